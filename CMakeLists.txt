@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.29)
+project(et_replay VERSION 0.1.0 LANGUAGES CXX)
+
+option(ET_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ET_COVERAGE "Instrument the library for lcov" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# Designated initialisers leave fields at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD AND NOT CMAKE_LINKER_TYPE)
+  set(CMAKE_LINKER_TYPE MOLD)
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(GTest REQUIRED CONFIG)
+find_package(indicators REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+include(cmake/LibTorch.cmake)
+
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(ET_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

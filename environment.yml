@@ -1,0 +1,34 @@
+# Everything that builds, tests and lints the project. ./dev creates it on first use.
+name: et_replay
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - gxx=14.4
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - mold=2.40
+  # Libraries
+  - libtorch=2.13.0=cpu_mkl*
+  - nlohmann_json=3.12
+  - cli11=2.7
+  - fmt=12.1
+  - zlib=1.3
+  - indicators=2.3
+  - gtest=1.17
+  - gmock=1.17
+  # Recording fixtures and fresh jobs
+  - python=3.12
+  - pytorch=2.13.0=cpu_mkl*
+  # Launcher tests
+  - openmpi=5.0
+  # Linters and coverage
+  - clang=22.1
+  - clang-tools=22.1
+  - lcov=1.16
+  - ruff=0.16
+  - mypy=1.20
+  - shellcheck=0.11
+  - actionlint=1.7

@@ -1,0 +1,53 @@
+#include "et/backend/emulated_backend.h"
+
+#include <algorithm>
+
+#include "et/backend/flat_tensors.h"
+
+namespace et {
+namespace {
+
+class Done : public Work {
+ public:
+  Status Wait() override { return Ok(); }
+};
+
+void Imitate(const at::Tensor& output, const at::Tensor& own) {
+  const std::int64_t copied = own.defined() ? std::min(own.numel(), output.numel()) : 0;
+  if (copied > 0 && own.data_ptr() != output.data_ptr())
+    output.narrow(0, 0, copied).copy_(own.narrow(0, 0, copied));
+  if (copied < output.numel()) output.narrow(0, copied, output.numel() - copied).fill_(1);
+}
+
+class EmulatedBackend : public CommBackend {
+ public:
+  std::string Name() const override { return "emulated peers"; }
+  Status CreateGroups(std::span<const Group> /*groups*/) override { return Ok(); }
+
+  Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
+                                       const IoTensors& tensors) override {
+    const Collective& collective = call.collective;
+    const bool keeps_its_data = IsInPlace(collective.kind) && !IsTransfer(collective.kind);
+    if (!keeps_its_data) {
+      const FlatTensors flat(tensors);
+      for (int member = 0; member < call.seat.group_size; ++member) {
+        if (Reduces(collective.kind) && member != call.seat.position) continue;
+        const std::vector<Slice> own = InputsSentTo(collective, call.seat, member);
+        const std::vector<Slice> sent =
+            own.empty() ? InputsSentTo(collective, call.seat, call.seat.position) : own;
+        const std::vector<Slice> received = OutputsReceivedFrom(collective, call.seat, member);
+        for (std::size_t i = 0; i < received.size(); ++i) {
+          Imitate(flat.Output(received[i]), i < sent.size() ? flat.Input(sent[i]) : at::Tensor());
+        }
+      }
+      flat.CopyBack();
+    }
+    return std::unique_ptr<Work>(std::make_unique<Done>());
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<CommBackend> MakeEmulatedBackend() { return std::make_unique<EmulatedBackend>(); }
+
+}  // namespace et

@@ -1,0 +1,16 @@
+#ifndef ET_BACKEND_EMULATED_BACKEND_H_
+#define ET_BACKEND_EMULATED_BACKEND_H_
+
+#include <memory>
+
+#include "et/backend/comm_backend.h"
+
+namespace et {
+
+// Lets one rank of a job run alone. Nothing is sent: each output is filled at once with the
+// rank's own data, as if its peers held the same, and a reduction leaves that data as it is.
+std::unique_ptr<CommBackend> MakeEmulatedBackend();
+
+}  // namespace et
+
+#endif  // ET_BACKEND_EMULATED_BACKEND_H_

@@ -1,0 +1,1 @@
+// Included by ProcessGroupGloo.hpp. All that it needs is in gloo/context.h.

@@ -1,0 +1,120 @@
+#include "et/backend/rendezvous.h"
+
+#include <fmt/format.h>
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+#include <utility>
+
+#include "et/base/text.h"
+#include "et/launch/network.h"
+
+namespace et {
+
+Result<Rendezvous> Rendezvous::Join(const Identity& identity, std::chrono::milliseconds timeout) {
+  c10d::TCPStoreOptions options;
+  options.port = identity.store_port;
+  options.isServer = identity.rank == 0 && !identity.store_is_hosted;
+  options.waitWorkers = false;
+  options.timeout = timeout;
+  options.masterListenFd = identity.store_socket;
+  // A launcher's MASTER_ADDR may be this machine's outside name even so.
+  const bool is_loopback = identity.is_single_machine() && !identity.store_is_hosted;
+  if (options.isServer && is_loopback && !identity.store_socket) {
+    Result<Listener> listener = ListenOnLoopback(identity.store_port);
+    if (!listener.ok()) return listener.error();
+    options.masterListenFd = listener->socket.Release();
+  }
+  const std::string host = is_loopback ? "127.0.0.1" : identity.store_host;
+  try {
+    auto store = c10::make_intrusive<c10d::TCPStore>(host, options);
+    return Rendezvous(c10::make_intrusive<c10d::PrefixStore>(identity.key_prefix, std::move(store)),
+                      identity, timeout);
+  } catch (const std::exception& error) {
+    return MachineError(fmt::format("rank {} cannot {} the store at {}:{}: {}", identity.rank,
+                                    options.isServer ? "serve" : "reach rank 0 and", host,
+                                    identity.store_port, FirstLine(error.what())));
+  }
+}
+
+Rendezvous::Rendezvous(c10::intrusive_ptr<c10d::Store> store, Identity identity,
+                       std::chrono::milliseconds timeout)
+    : store_(std::move(store)), identity_(std::move(identity)), timeout_(timeout) {}
+
+std::vector<std::string> Rendezvous::Announce(const std::string& bytes) {
+  ++round_;
+  std::vector<std::string> keys;
+  keys.reserve(identity_.world_size);
+  for (int rank = 0; rank < identity_.world_size; ++rank)
+    keys.push_back(fmt::format("round/{}/{}", round_, rank));
+  // The store refuses a value over 8 MiB, but not one that grows to it.
+  constexpr std::size_t kPiece = 4U << 20U;
+  const std::string& own = keys[identity_.rank];
+  for (std::size_t at = 0; at < bytes.size(); at += kPiece) {
+    const std::string_view piece = std::string_view(bytes).substr(at, kPiece);
+    store_->append(own + "/data", {piece.begin(), piece.end()});
+  }
+  store_->set(own, std::string("here"));
+  return keys;
+}
+
+Error Rendezvous::Absentees(const std::string& purpose, const std::vector<std::string>& keys,
+                            const std::exception& error) {
+  try {
+    std::vector<int> absent;
+    for (int rank = 0; rank < std::ssize(keys); ++rank) {
+      if (!store_->check({keys[rank]})) absent.push_back(rank);
+    }
+    if (!absent.empty()) {
+      return TraceError(
+          fmt::format("rank {} did not {} within {:g} s",
+                      absent.size() == 1 ? std::to_string(absent[0]) : FormatList(absent), purpose,
+                      std::chrono::duration<double>(timeout_).count()));
+    }
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): the store is gone, as told below.
+  }
+  return TraceError(fmt::format(
+      "lost the store, which {} serves, while waiting for the ranks to {}: {}",
+      identity_.store_is_hosted ? identity_.launcher : "rank 0", purpose, FirstLine(error.what())));
+}
+
+Result<std::vector<std::string>> Rendezvous::AllGather(const std::string& purpose,
+                                                       const std::string& bytes) {
+  std::vector<std::string> keys;
+  try {
+    keys = Announce(bytes + '.');  // Never empty, so that its key exists.
+    store_->wait(keys, timeout_);
+    std::vector<std::string> gathered;
+    for (const std::string& key : keys) {
+      gathered.push_back(store_->get_to_str(key + "/data"));
+      gathered.back().pop_back();
+    }
+    return gathered;
+  } catch (const std::exception& error) {
+    return Absentees(purpose, keys, error);
+  }
+}
+
+Status Rendezvous::Barrier(const std::string& purpose) {
+  std::vector<std::string> keys;
+  try {
+    keys = Announce("");
+    store_->wait(keys, timeout_);
+    return Ok();
+  } catch (const std::exception& error) {
+    return Absentees(purpose, keys, error);
+  }
+}
+
+Status Rendezvous::Leave() {
+  if (identity_.rank == 0) return Barrier("finish");
+  try {
+    Announce("");
+    return Ok();
+  } catch (const std::exception& error) {
+    return Absentees("finish", {}, error);
+  }
+}
+
+}  // namespace et

@@ -1,0 +1,92 @@
+#include "et/backend/watchdog.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "et/base/text.h"
+
+namespace et {
+
+using namespace std::chrono_literals;
+
+// Shared with a thread that cannot be joined: a stopped store never answers it.
+struct Watchdog::State {
+  static constexpr auto kPollPeriod = 250ms;
+  static constexpr auto kAnswerTime = 2s;
+
+  std::string StoreIsGone() const {
+    return fmt::format("{}, which serves the store, has died or stopped",
+                       identity.store_is_hosted ? identity.launcher : "rank 0");
+  }
+
+  std::string CallTheRoll() const {
+    const Place place = progress->place();
+    const std::string where =
+        place.node ? fmt::format("in {} (node {})", progress->description(), *place.node)
+                   : "while " + progress->description();
+    store->set("alarm", std::string("raised"));
+    store->set(fmt::format("answer/{}", identity.rank), progress->waits() ? "" : where);
+    std::this_thread::sleep_for(kAnswerTime);
+    std::vector<int> silent;
+    std::string busy;
+    for (int rank = 0; rank < identity.world_size; ++rank) {
+      const std::string key = fmt::format("answer/{}", rank);
+      if (!store->check({key})) {
+        silent.push_back(rank);
+      } else if (const std::string answer = store->get_to_str(key);
+                 busy.empty() && !answer.empty()) {
+        busy = fmt::format("rank {} is late, still {}", rank, answer);
+      }
+    }
+    if (identity.rank == 0)
+      std::this_thread::sleep_for(2 * kPollPeriod);  // Others are still reading.
+    const std::string own = fmt::format("; rank {} was {}", identity.rank, where);
+    if (silent.empty()) return (busy.empty() ? "every rank is waiting" : busy) + own;
+    return fmt::format("rank {} has died or stopped{}",
+                       silent.size() == 1 ? std::to_string(silent[0]) : FormatList(silent), own);
+  }
+
+  void Run() {
+    std::string found;
+    try {
+      while (!is_over && !is_raised && !store->check({"alarm"}))
+        std::this_thread::sleep_for(kPollPeriod);
+      if (!is_over) found = CallTheRoll();
+    } catch (const std::exception&) {
+      found = StoreIsGone();
+      std::this_thread::sleep_for(kAnswerTime);  // The run may just be ending.
+    }
+    conclusion.set_value(found);
+    if (!is_over && !is_raised) on_alarm(found);
+  }
+
+  c10::intrusive_ptr<c10d::Store> store;
+  Identity identity;
+  const Progress* progress = nullptr;
+  std::function<void(const std::string&)> on_alarm;
+  std::atomic<bool> is_raised = false;
+  std::atomic<bool> is_over = false;
+  std::promise<std::string> conclusion;
+};
+
+Watchdog::Watchdog(const Rendezvous& rendezvous, const Progress& progress,
+                   std::function<void(const std::string&)> on_alarm)
+    : state_(std::make_shared<State>(rendezvous.store()->clone(), rendezvous.identity(), &progress,
+                                     std::move(on_alarm))) {
+  std::thread([state = state_] { state->Run(); }).detach();
+}
+
+Watchdog::~Watchdog() { state_->is_over = true; }
+
+std::string Watchdog::Raise() {
+  state_->is_raised = true;
+  std::future<std::string> conclusion = state_->conclusion.get_future();
+  const bool is_ready = conclusion.wait_for(2 * State::kAnswerTime) == std::future_status::ready;
+  return is_ready ? conclusion.get() : state_->StoreIsGone();
+}
+
+}  // namespace et

@@ -1,0 +1,35 @@
+#ifndef ET_BASE_BYTE_SOURCE_H_
+#define ET_BASE_BYTE_SOURCE_H_
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "et/base/result.h"
+
+namespace et {
+
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  // Fills `buffer` and returns the count, which falls short only at the end of the data. A gzip
+  // stream that stops early just ends; one that is damaged is an error.
+  virtual Result<std::size_t> Read(std::span<char> buffer) = 0;
+
+  // Whether the data ended in the middle of a gzip stream.
+  virtual bool EndedEarly() const { return false; }
+
+  // The share of the source consumed so far, from 0 to 1.
+  virtual double Progress() const = 0;
+};
+
+// The file's bytes, unzipped if its content is gzip, whatever its name.
+Result<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
+
+std::unique_ptr<ByteSource> OpenText(std::string text);
+
+}  // namespace et
+
+#endif  // ET_BASE_BYTE_SOURCE_H_

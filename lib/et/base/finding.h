@@ -1,0 +1,66 @@
+#ifndef ET_BASE_FINDING_H_
+#define ET_BASE_FINDING_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "et/base/rule.h"
+
+namespace et {
+
+using NodeId = std::int64_t;
+
+struct Place {
+  std::optional<int> rank;
+  std::optional<NodeId> node;
+
+  bool operator==(const Place&) const = default;
+};
+
+struct Finding {
+  Rule rule = Rule::kMissingRank;
+  Place place;  // Between ranks: the odd one out, or nowhere for a tie.
+  std::string message;
+  std::vector<Place> involves;  // Every side of a finding between ranks.
+  std::string subject;          // Repeats of a rule with one subject on one rank are folded.
+  std::int64_t count = 1;       // This finding and the repeats folded into it.
+
+  Severity severity() const { return Describe(rule).severity; }
+};
+
+std::ostream& operator<<(std::ostream& out, const Finding& finding);
+
+// Findings in the order first seen, with repeats folded so that a file with one fault in a
+// million nodes costs one entry.
+class Findings {
+ public:
+  void Add(Finding finding);
+  // A finding about one node of a trace whose rank `Merge` supplies later.
+  void Add(Rule rule, std::optional<NodeId> node, std::string message, std::string subject = {});
+
+  // Adds `other`, giving `rank` to those of its findings that have none.
+  void Merge(const Findings& other, std::optional<int> rank = std::nullopt);
+
+  bool Has(Severity severity) const;
+  bool Has(Rule rule) const;
+
+  using value_type = Finding;
+  using const_iterator = std::vector<Finding>::const_iterator;
+  const_iterator begin() const { return findings_.begin(); }
+  const_iterator end() const { return findings_.end(); }
+  bool empty() const { return findings_.empty(); }
+  std::size_t size() const { return findings_.size(); }
+
+ private:
+  std::vector<Finding> findings_;
+  std::map<std::tuple<Rule, std::optional<int>, std::string>, std::size_t> positions_;
+};
+
+}  // namespace et
+
+#endif  // ET_BASE_FINDING_H_

@@ -1,0 +1,239 @@
+#include "et/base/rule.h"
+
+#include <algorithm>
+#include <array>
+
+namespace et {
+namespace {
+
+using enum Severity;
+
+constexpr auto kCatalogue = std::to_array<RuleInfo>({
+    {Rule::kMissingRank, "PATH-001", kError, "A folder holds a trace for every rank of its job.",
+     "Copy the missing ranks' files into the folder, or name one file to check it alone."},
+    {Rule::kDoubledRank, "PATH-002", kError, "Each rank has one trace.",
+     "Keep one file for each rank, or put each job in a folder of its own."},
+    {Rule::kRankOutsideJob, "PATH-003", kError,
+     "Every trace in a folder belongs to a rank of the job that the traces describe.",
+     "Move traces of other jobs out of the folder."},
+    {Rule::kPartOfLargerJob, "PATH-004", kIncomplete,
+     "A file that is checked alone holds its whole job.",
+     "Pass the folder that holds every rank's trace."},
+    {Rule::kEmptyFile, "FILE-001", kError, "The file is not empty.",
+     "Record again, and call unregister_callback() before the process exits."},
+    {Rule::kCutOff, "FILE-002", kError, "The file runs to the end of its JSON.",
+     "The job died, or the copy is partial. Record or copy again; et_replay --salvage uses "
+     "the whole nodes."},
+    {Rule::kInvalidJson, "FILE-003", kError, "The file is JSON.",
+     "Record again with one file for each rank: ranks that share a path overwrite each other."},
+    {Rule::kMissingKey, "FILE-004", kError,
+     "The file and its nodes have the keys of their schema, with values of the right type.",
+     "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
+    {Rule::kUnknownSchema, "FILE-005", kError,
+     "The schema is a 1.x version of the execution trace format.",
+     "Record with a PyTorch that writes schema 1.x."},
+    {Rule::kNewerSchema, "FILE-006", kWarning,
+     "The schema is one that this version knows (1.0.1 to 1.1.1).",
+     "The file was read as 1.1.1. Upgrade et_replay if the results look wrong."},
+    {Rule::kUnescapedLabel, "FILE-007", kWarning, "Labels hold no raw quote, backslash or newline.",
+     "PyTorch does not escape record_function names. Rename the label if other tools must "
+     "read the file."},
+    {Rule::kMissingResource, "FILE-008", kWarning,
+     "Kernel sources that the trace names lie in its resources folder.",
+     "Copy or unpack the _resources folder beside the trace."},
+    {Rule::kLimitPassed, "FILE-009", kIncomplete,
+     "The file is within the limits on size and nesting.",
+     "Record fewer steps. docs/traces.md lists the limits."},
+    {Rule::kUnreadableFile, "FILE-010", kError, "The file can be read and its gzip data is sound.",
+     "Check the file's permissions, or copy it again."},
+    {Rule::kNoOperator, "FILE-011", kIncomplete,
+     "The trace holds at least one operator or collective.",
+     "Call start() on the observer before the step and stop() after it."},
+    {Rule::kClashingIds, "GRAPH-001", kError, "No two nodes share an id.",
+     "Use the file as PyTorch wrote it; traces cannot be joined by concatenation."},
+    {Rule::kParentCycle, "GRAPH-002", kError, "No node is its own ancestor, the root apart.",
+     "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
+    {Rule::kMissingRoot, "GRAPH-003", kError,
+     "The trace has its process node, which PyTorch writes last.",
+     "Record again, and call unregister_callback() before the process exits."},
+    {Rule::kMissingParent, "GRAPH-004", kWarning, "Every node's parent is in the file.",
+     "Nothing to do: exceptions (activation checkpointing) and stop() inside a range cause "
+     "this, and the orphans are replayed."},
+    {Rule::kWorkerIds, "GRAPH-005", kWarning, "No forked process wrote into the file.",
+     "Record with num_workers=0, or start the DataLoader's workers before the observer is "
+     "registered."},
+    {Rule::kUnsetParent, "GRAPH-006", kError,
+     "No node has parent 0, which marks a node that the observer failed to record.",
+     "The observer fails on sparse CSR and other unusual layouts. Record without them."},
+    {Rule::kArgumentCount, "OP-001", kError,
+     "An operator has as many inputs and outputs as its schema.",
+     "The observer fails on sparse CSR and other unusual layouts. Record without them."},
+    {Rule::kArgumentType, "OP-002", kError,
+     "Each argument has a type that the operator's schema takes.",
+     "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
+    {Rule::kRaggedArrays, "OP-003", kError,
+     "A node's values, shapes, types and strides describe the same arguments.",
+     "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
+    {Rule::kUnreadableOpSchema, "OP-004", kError,
+     "An operator's op_schema is a function signature.",
+     "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
+    {Rule::kElementCount, "TENSOR-001", kError,
+     "A tensor's element count is the product of its shape.",
+     "When editing a trace, change a tensor's shape and element count together."},
+    {Rule::kNegativeSize, "TENSOR-002", kError,
+     "No size, stride, offset or element count is negative.",
+     "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
+    {Rule::kItemSize, "TENSOR-003", kError, "A tensor's item size is that of its dtype.",
+     "When editing a trace, change a tensor's type and item size together."},
+    {Rule::kUnknownDType, "TENSOR-004", kError, "Every tensor has a dtype that PyTorch writes.",
+     "Upgrade et_replay if the dtype is new in PyTorch."},
+    {Rule::kTensorTooLarge, "TENSOR-005", kError, "No tensor spans more than 2^48 bytes.",
+     "No machine holds such a tensor, so the file is damaged. Record again."},
+    {Rule::kUnreadableCollective, "COMM-001", kError,
+     "A collective's record has a known name and layout.",
+     "Upgrade et_replay if the collective is new in PyTorch."},
+    {Rule::kUndeclaredGroup, "COMM-002", kError,
+     "The members of a named group can be found in some rank's trace.",
+     "Create every group before the observer starts, or name the members with --groups."},
+    {Rule::kPeerOutsideGroup, "COMM-003", kError,
+     "The peer of a send or receive is a rank of its group.",
+     "Peers are numbered within the group. Check the node against the group table."},
+    {Rule::kRootOutsideGroup, "COMM-004", kError,
+     "The root of a rooted collective is a rank of its group.",
+     "Roots are numbered within the group. Check the node against the group table."},
+    {Rule::kSplits, "COMM-005", kError,
+     "An all-to-all has one split for each member, and the splits add up to its tensors.",
+     "When editing a trace, change the splits and the tensors together."},
+    {Rule::kBufferSizes, "COMM-006", kError,
+     "A collective's inputs and outputs fit each other and the size of its group.",
+     "When editing a trace, change a collective's inputs and outputs together."},
+    {Rule::kRecordDisagrees, "COMM-007", kError,
+     "A record's named attributes, its arguments and its c10d operator say the same.",
+     "When editing a trace, change every copy of the value."},
+    {Rule::kUnreadableGroupTable, "COMM-008", kWarning, "The process group table is whole.",
+     "Nothing to do unless groups come out ambiguous: they were rebuilt from the records and "
+     "the other ranks."},
+    {Rule::kGroupMembership, "COMM-009", kError,
+     "A rank is a member of each group it uses, at the place and size that it records.",
+     "Check that each file's name carries the rank that wrote it."},
+    {Rule::kGroupTablesDisagree, "MATCH-001", kError,
+     "Members of a group declare the same members.",
+     "Check that all files come from one run and are named after their ranks."},
+    {Rule::kKindDiffers, "MATCH-002", kError,
+     "Members of a group issue the same kind of collective at the same turn.",
+     "Check that all ranks ran the same code path and recorded the same steps."},
+    {Rule::kDTypeDiffers, "MATCH-003", kError,
+     "Members of a group use the same dtype in a collective.",
+     "Check that all files come from one run with one precision setting."},
+    {Rule::kSizeDiffers, "MATCH-004", kError, "Members of a group agree on a collective's sizes.",
+     "Check that all files come from one run and record the same steps."},
+    {Rule::kRootDiffers, "MATCH-005", kError, "Members of a group name the same root.",
+     "Check that all files come from one run and are named after their ranks."},
+    {Rule::kMissingCollective, "MATCH-006", kError,
+     "Every member of a group issues each of its collectives.",
+     "Start and stop the observer at the same step on every rank."},
+    {Rule::kOrderDiffers, "MATCH-007", kError,
+     "Members of a group issue its collectives in the same order.",
+     "Check that all ranks ran the same code path."},
+    {Rule::kAllToAllPair, "MATCH-008", kError,
+     "In an all-to-all, each rank expects what the other sends it.",
+     "Check that all files come from one run and are named after their ranks."},
+    {Rule::kUnmatchedTransfer, "MATCH-009", kError,
+     "Each send has a receive of the same size and tag on its peer.",
+     "Start and stop the observer at the same step on every rank."},
+    {Rule::kDeadlock, "MATCH-010", kError, "No ranks wait for each other in a cycle.",
+     "Issue collectives in one order on all ranks, and post receives before blocking on sends."},
+    {Rule::kNoGroupFits, "MATCH-011", kError,
+     "Some choice of groups explains the collectives that name none.",
+     "Check that all ranks recorded the same steps of one run, or name the groups with "
+     "--groups."},
+    {Rule::kAmbiguousGroup, "MATCH-012", kWarning,
+     "Only one choice of groups explains the collectives that name none.",
+     "The choice made cannot deadlock. To settle it, edit the output of et_trace comms --json "
+     "and pass it as --groups."},
+    {Rule::kOneMemberFit, "MATCH-013", kWarning,
+     "The ranks' collectives fit without one-member groups.",
+     "A collective may be missing or resized on another rank. Check the node, or name its "
+     "group with --groups."},
+    {Rule::kReductionDiffers, "MATCH-014", kError, "Members of a group name the same reduction.",
+     "Check that all ranks ran the same code path."},
+    {Rule::kOutputDiffers, "REPLAY-001", kError, "Each output has its recorded shape and dtype.",
+     "If the trace is unedited, this LibTorch differs from the recording one: replay with "
+     "that version."},
+    {Rule::kDataDependentShape, "REPLAY-002", kIncomplete,
+     "Generated data gives each data-dependent shape as recorded.",
+     "Record with ENABLE_PYTORCH_EXECUTION_TRACE_SAVE_INTEGRAL_TENSOR_DATA naming the "
+     "operator."},
+    {Rule::kOperatorFailed, "REPLAY-003", kError, "Each operator accepts its recorded arguments.",
+     "If the trace is unedited, this LibTorch differs from the recording one: replay with "
+     "that version."},
+    {Rule::kStoodIn, "REPLAY-004", kIncomplete, "All recorded work can run here.",
+     "Load custom operators with --load-library, and record without torch.compile."},
+    {Rule::kSkipped, "REPLAY-005", kIncomplete, "No work is left out on request.",
+     "Run without --skip and --auto-shrink."},
+    {Rule::kCrash, "REPLAY-006", kError, "No rank crashes.",
+     "Leave the operator out with --skip to replay the rest, and report the trace."},
+    {Rule::kStall, "REPLAY-007", kError, "Every rank makes progress within the time-out.",
+     "Look at the rank named, or raise --timeout if it is only slow."},
+    {Rule::kWrongCollectiveResult, "REPLAY-008", kError,
+     "Each collective delivers what its members sent.",
+     "The backend or the network is at fault, not the trace. Try another one."},
+    {Rule::kTooLittleMemory, "REPLAY-009", kIncomplete, "The replay fits in this machine's memory.",
+     "Try --recycle-storages, one rank with --rank N --emulate-peers, or et_conformance "
+     "--level probe."},
+    {Rule::kStridesDiffer, "REPLAY-010", kWarning,
+     "On the recorded kind of device, each output has its recorded strides.",
+     "Nothing to do unless timing matters: the output is copied into the recorded layout."},
+    {Rule::kDetachedBuffer, "REPLAY-011", kError,
+     "In combined mode, collectives carry the tensors that compute wrote.",
+     "The replayer is at fault, not the trace. Report it with the trace."},
+    {Rule::kModesDisagree, "REPLAY-012", kError,
+     "Combined mode runs exactly what compute-only and comm-only run together.",
+     "The replayer is at fault, not the trace. Report it with the trace."},
+    {Rule::kRecyclingChangesResults, "REPLAY-013", kError,
+     "Results are the same with and without storage recycling.",
+     "Replay without --recycle-storages, and report it with the trace."},
+    {Rule::kRecordingDiffers, "REPLAY-014", kError,
+     "A recording of the replay holds every operator that ran as recorded.",
+     "The replayer is at fault, not the trace. Report it with the trace."},
+    {Rule::kWorkersMixedIn, "REPLAY-015", kIncomplete,
+     "Every replayed node comes from the rank's own process.",
+     "Record with num_workers=0, or start the DataLoader's workers before the observer is "
+     "registered."},
+    {Rule::kCollectiveFailed, "REPLAY-016", kError, "Each collective completes.",
+     "Look at the rank named and at the network, or raise --timeout if a rank is only slow."},
+    {Rule::kLibraryNotLoaded, "REPLAY-017", kWarning,
+     "Each library named with --load-library loads.",
+     "Check the path, and that the library was built for this version of LibTorch."},
+    {Rule::kFilteredRun, "KIT-001", kIncomplete, "Every check of the level runs.",
+     "Run without --gtest_filter and without sharding."},
+    {Rule::kStaleExpectation, "KIT-002", kError, "Each expected failure still occurs.",
+     "Remove the entry from the expected-failure list."},
+});
+
+constexpr bool FollowsTheEnum() {
+  for (std::size_t i = 0; i < kCatalogue.size(); ++i) {
+    if (static_cast<std::size_t>(kCatalogue[i].rule) != i) return false;
+  }
+  return kCatalogue.back().rule == Rule::kStaleExpectation;
+}
+static_assert(FollowsTheEnum());
+
+}  // namespace
+
+std::string_view ToString(Severity severity) {
+  if (severity == kError) return "error";
+  return severity == kWarning ? "warning" : "incomplete";
+}
+
+std::span<const RuleInfo> RuleCatalogue() { return kCatalogue; }
+
+const RuleInfo& Describe(Rule rule) { return kCatalogue.at(static_cast<std::size_t>(rule)); }
+
+std::optional<Rule> FindRule(std::string_view id) {
+  const auto* found = std::ranges::find(kCatalogue, id, &RuleInfo::id);
+  if (found == kCatalogue.end()) return std::nullopt;
+  return found->rule;
+}
+
+}  // namespace et

@@ -1,0 +1,120 @@
+#ifndef ET_BASE_RULE_H_
+#define ET_BASE_RULE_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace et {
+
+// In rising order of weight.
+enum class Severity : std::uint8_t {
+  kWarning,     // Worth knowing; the trace can still be certified.
+  kIncomplete,  // Nothing is known to be wrong, but something could not be checked.
+  kError,
+};
+
+std::string_view ToString(Severity severity);
+
+// Everything a finding can be about. Users see the ids in the catalogue, which are never reused.
+enum class Rule : std::uint8_t {
+  kMissingRank,
+  kDoubledRank,
+  kRankOutsideJob,
+  kPartOfLargerJob,
+
+  kEmptyFile,
+  kCutOff,
+  kInvalidJson,
+  kMissingKey,
+  kUnknownSchema,
+  kNewerSchema,
+  kUnescapedLabel,
+  kMissingResource,
+  kLimitPassed,
+  kUnreadableFile,
+  kNoOperator,
+
+  kClashingIds,
+  kParentCycle,
+  kMissingRoot,
+  kMissingParent,
+  kWorkerIds,
+  kUnsetParent,
+
+  kArgumentCount,
+  kArgumentType,
+  kRaggedArrays,
+  kUnreadableOpSchema,
+
+  kElementCount,
+  kNegativeSize,
+  kItemSize,
+  kUnknownDType,
+  kTensorTooLarge,
+
+  kUnreadableCollective,
+  kUndeclaredGroup,
+  kPeerOutsideGroup,
+  kRootOutsideGroup,
+  kSplits,
+  kBufferSizes,
+  kRecordDisagrees,
+  kUnreadableGroupTable,
+  kGroupMembership,
+
+  kGroupTablesDisagree,
+  kKindDiffers,
+  kDTypeDiffers,
+  kSizeDiffers,
+  kRootDiffers,
+  kMissingCollective,
+  kOrderDiffers,
+  kAllToAllPair,
+  kUnmatchedTransfer,
+  kDeadlock,
+  kNoGroupFits,
+  kAmbiguousGroup,
+  kOneMemberFit,
+  kReductionDiffers,
+
+  kOutputDiffers,
+  kDataDependentShape,
+  kOperatorFailed,
+  kStoodIn,
+  kSkipped,
+  kCrash,
+  kStall,
+  kWrongCollectiveResult,
+  kTooLittleMemory,
+  kStridesDiffer,
+  kDetachedBuffer,
+  kModesDisagree,
+  kRecyclingChangesResults,
+  kRecordingDiffers,
+  kWorkersMixedIn,
+  kCollectiveFailed,
+  kLibraryNotLoaded,
+
+  kFilteredRun,
+  kStaleExpectation,
+};
+
+struct RuleInfo {
+  Rule rule;
+  std::string_view id;
+  Severity severity;
+  std::string_view requirement;  // What holds when the rule is met.
+  std::string_view remedy;       // What to try when it is not.
+};
+
+// Every rule, in the order of the enum.
+std::span<const RuleInfo> RuleCatalogue();
+
+const RuleInfo& Describe(Rule rule);
+std::optional<Rule> FindRule(std::string_view id);
+
+}  // namespace et
+
+#endif  // ET_BASE_RULE_H_

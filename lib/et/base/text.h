@@ -1,0 +1,49 @@
+#ifndef ET_BASE_TEXT_H_
+#define ET_BASE_TEXT_H_
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace et {
+
+// `text` with control characters written as escapes, so that a label cannot drive a terminal.
+std::string Printable(std::string_view text);
+
+std::string Lowercase(std::string_view text);
+std::string_view FirstLine(std::string_view text);
+
+// "1 rank", "2 ranks".
+std::string Counted(std::int64_t count, std::string_view noun);
+// "1.5 GiB".
+std::string FormatBytes(std::int64_t bytes);
+// "[2, 3]". The middle of a long list is left out.
+std::string FormatList(std::span<const std::int64_t> numbers);
+std::string FormatList(std::span<const int> numbers);
+
+// The whole of `text` as a decimal number.
+template <typename Integer>
+std::optional<Integer> ParseInteger(std::string_view text) {
+  Integer value{};
+  const char* const end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || rest != end) return std::nullopt;
+  return value;
+}
+
+inline bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+inline bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, text) != choices.end();
+}
+
+}  // namespace et
+
+#endif  // ET_BASE_TEXT_H_

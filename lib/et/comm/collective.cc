@@ -1,0 +1,155 @@
+#include "et/comm/collective.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "et/base/limits.h"
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+using enum CollectiveKind;
+
+constexpr auto kKindNames = std::to_array<std::string_view>({"all_reduce",
+                                                             "all_reduce_coalesced",
+                                                             "broadcast",
+                                                             "reduce",
+                                                             "all_gather",
+                                                             "all_gather_coalesced",
+                                                             "all_gather_into_tensor",
+                                                             "all_gather_into_tensor_coalesced",
+                                                             "gather",
+                                                             "scatter",
+                                                             "reduce_scatter",
+                                                             "reduce_scatter_tensor",
+                                                             "reduce_scatter_tensor_coalesced",
+                                                             "all_to_all",
+                                                             "all_to_all_single",
+                                                             "barrier",
+                                                             "monitored_barrier",
+                                                             "send",
+                                                             "recv",
+                                                             "recv_any_source"});
+
+constexpr auto kReductionNames =
+    std::to_array<std::string_view>({"sum", "avg", "product", "min", "max", "band", "bor", "bxor"});
+
+std::int64_t MemberAt(const RecordedGroup& group, int position) {
+  return group.start.value_or(0) + (std::int64_t{group.stride.value_or(1)} * position);
+}
+
+}  // namespace
+
+std::string_view ToString(CollectiveKind kind) { return kKindNames.at(static_cast<int>(kind)); }
+
+bool IsTransfer(CollectiveKind kind) {
+  return kind == kSend || kind == kRecv || kind == kRecvAnySource;
+}
+
+bool IsBarrier(CollectiveKind kind) { return kind == kBarrier || kind == kMonitoredBarrier; }
+
+bool IsRooted(CollectiveKind kind) {
+  return kind == kBroadcast || kind == kReduce || kind == kGather || kind == kScatter;
+}
+
+bool IsAllToAll(CollectiveKind kind) { return kind == kAllToAll || kind == kAllToAllSingle; }
+
+bool IsInPlace(CollectiveKind kind) {
+  return kind == kAllReduce || kind == kAllReduceCoalesced || kind == kBroadcast ||
+         kind == kReduce || IsTransfer(kind);
+}
+
+bool Reduces(CollectiveKind kind) {
+  return kind == kAllReduce || kind == kAllReduceCoalesced || kind == kReduce ||
+         kind == kReduceScatter || kind == kReduceScatterTensor ||
+         kind == kReduceScatterTensorCoalesced;
+}
+
+std::string_view ToString(Reduction reduction) {
+  return kReductionNames.at(static_cast<int>(reduction));
+}
+
+std::optional<Reduction> ParseReduction(std::string_view name) {
+  const auto* found = std::ranges::find(kReductionNames, Lowercase(name));
+  if (found == kReductionNames.end()) return std::nullopt;
+  return static_cast<Reduction>(found - kReductionNames.begin());
+}
+
+std::int64_t Collective::Bytes() const {
+  return SaturatingMultiply(std::max(Sum(in_numel), Sum(out_numel)), Describe(dtype).item_size);
+}
+
+const std::vector<std::int64_t>& SharedSizes(const Collective& collective) {
+  static const std::vector<std::int64_t> kNone;
+  if (IsAllToAll(collective.kind)) return kNone;
+  const bool inputs_vary = collective.kind == kAllGather || collective.kind == kScatter;
+  return inputs_vary ? collective.out_numel : collective.in_numel;
+}
+
+std::string ToText(const Collective& collective) {
+  std::string text(ToString(collective.kind));
+  if (IsBarrier(collective.kind)) return text;
+  if (collective.reduction) text += fmt::format(" ({})", ToString(*collective.reduction));
+  text += fmt::format(" of {}{}", Describe(collective.dtype).name, FormatList(collective.in_numel));
+  if (!IsInPlace(collective.kind)) text += " into " + FormatList(collective.out_numel);
+  if (collective.root) text += fmt::format(" with root {}", *collective.root);
+  if (collective.peer) {
+    text += fmt::format(" {} {}", collective.kind == kSend ? "to" : "from", *collective.peer);
+  }
+  if (collective.tag != 0) text += fmt::format(" with tag {}", collective.tag);
+  return text;
+}
+
+std::optional<int> RecordedWorldSize(const RankComms& comms) {
+  const auto is_plausible = [](int size) { return size > 0 && size <= kMaxRanks; };
+  for (const DeclaredGroup& group : comms.groups) {
+    if (group.members.empty() && is_plausible(group.size)) return group.size;
+  }
+  for (const Collective& collective : comms.collectives) {
+    const RecordedGroup& group = collective.group;
+    if (group.is_default && is_plausible(group.size.value_or(0))) return group.size;
+  }
+  return std::nullopt;
+}
+
+int LeastWorldSize(const RankComms& comms) {
+  if (const auto recorded = RecordedWorldSize(comms)) return *recorded;
+  std::int64_t least = 1;
+  for (const DeclaredGroup& group : comms.groups) {
+    for (const int member : group.members) least = std::max(least, std::int64_t{member} + 1);
+  }
+  for (const Collective& collective : comms.collectives) {
+    const RecordedGroup& group = collective.group;
+    if (group.size) least = std::max(least, MemberAt(group, *group.size - 1) + 1);
+    least = std::max({least, std::int64_t{group.own_position.value_or(0)} + 1,
+                      std::ssize(collective.in_splits)});
+    if (collective.kind == kAllGather) least = std::max(least, std::ssize(collective.out_numel));
+  }
+  return static_cast<int>(std::min<std::int64_t>(least, kMaxRanks));
+}
+
+std::optional<int> RecordedRank(const RankComms& comms) {
+  const int world_size = LeastWorldSize(comms);
+  for (const Collective& collective : comms.collectives) {
+    const RecordedGroup& group = collective.group;
+    if (!group.own_position) continue;
+    if (!group.start && group.size.value_or(world_size) != world_size) continue;
+    const std::int64_t rank = MemberAt(group, *group.own_position);
+    if (rank >= 0 && rank < world_size) return static_cast<int>(rank);
+  }
+  // A rank's table lists only groups that it belongs to.
+  std::optional<std::vector<int>> common;
+  for (const DeclaredGroup& group : comms.groups) {
+    if (group.members.empty()) continue;
+    if (!common) common = group.members;
+    std::erase_if(*common, [&](int rank) { return std::ranges::count(group.members, rank) == 0; });
+  }
+  if (common && common->size() == 1) return common->front();
+  return std::nullopt;
+}
+
+}  // namespace et

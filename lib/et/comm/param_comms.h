@@ -1,0 +1,31 @@
+#ifndef ET_COMM_PARAM_COMMS_H_
+#define ET_COMM_PARAM_COMMS_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "et/base/finding.h"
+#include "et/comm/recorded_call.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// A record_param_comms node, as NCCL writes one for each call and each wait.
+struct ParamComms {
+  enum class Role : std::uint8_t { kCall, kWait, kInit };
+
+  Role role = Role::kCall;
+  RecordedCall call;  // Of a wait, only the group.
+  std::int64_t sequence = 0;
+  std::optional<bool> is_transfer;  // Whether `sequence` counts sends and receives.
+  bool root_is_reliable = true;     // The oldest layouts may hold the rank's own number instead.
+};
+
+inline bool IsParamComms(const Node& node) { return node.name == "record_param_comms"; }
+
+// Reads any of the layouts that PyTorch has used. Faults go to `findings`.
+std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings);
+
+}  // namespace et
+
+#endif  // ET_COMM_PARAM_COMMS_H_

@@ -1,0 +1,35 @@
+#ifndef ET_COMM_RECORDED_CALL_H_
+#define ET_COMM_RECORDED_CALL_H_
+
+#include <algorithm>
+#include <optional>
+
+#include "et/base/limits.h"
+#include "et/comm/collective.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// A collective together with its place in the trace.
+struct RecordedCall {
+  Collective collective;
+  NodeIndex node = kNoNode;   // The node that describes it best.
+  NodeIndex outer = kNoNode;  // That node, or the c10d operator around it.
+  TensorList inputs;
+  TensorList outputs;
+  bool is_blocking = false;  // Known to be waited for at once.
+
+  // Sets the tensors and the sizes that follow from them. The kind must be set.
+  void SetBuffers(TensorList in, TensorList out);
+};
+
+// A recorded rank or size as an int. Absurd values stay absurd, for the rules to reject.
+inline std::optional<int> AsRank(const Value& value) {
+  const auto number = value.integer();
+  if (!number) return std::nullopt;
+  return static_cast<int>(std::clamp<std::int64_t>(*number, -kMaxRanks, kMaxRanks));
+}
+
+}  // namespace et
+
+#endif  // ET_COMM_RECORDED_CALL_H_

@@ -1,0 +1,29 @@
+#ifndef ET_CONFORMANCE_CHECKS_H_
+#define ET_CONFORMANCE_CHECKS_H_
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "et/conformance/session.h"
+
+namespace et {
+
+struct CheckReport {
+  Findings findings;
+  std::string detail;
+  std::optional<CheckOutcome> outcome;  // Set if the findings do not tell: it had nothing to go on.
+};
+
+struct Check {
+  std::string_view name;
+  Level level;  // Static checks belong to every level, the others to their own.
+  CheckReport (*run)(Session& session);
+};
+
+std::span<const Check> AllChecks();
+
+}  // namespace et
+
+#endif  // ET_CONFORMANCE_CHECKS_H_

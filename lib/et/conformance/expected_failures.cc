@@ -1,0 +1,68 @@
+#include "et/conformance/expected_failures.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+constexpr std::string_view kSpace = " \t\r";
+
+std::string_view Trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::string_view Take(std::string_view& text, std::string_view separators) {
+  const std::string_view taken = text.substr(0, text.find_first_of(separators));
+  text = Trim(text.substr(std::min(taken.size() + 1, text.size())));
+  return taken;
+}
+
+Result<ExpectedFailure> ParseEntry(std::string_view line) {
+  ExpectedFailure entry{.line = std::string(line)};
+  const std::string_view id = Take(line, kSpace);
+  const std::optional<Rule> rule = FindRule(id);
+  if (!rule)
+    return UsageError(fmt::format("\"{}\" is not a rule id; see --list-rules", Printable(id)));
+  entry.rule = *rule;
+  while (line.starts_with("rank=") || line.starts_with("node=")) {
+    const bool is_rank = Take(line, "=") == "rank";
+    const std::string_view digits = Take(line, kSpace);
+    if (is_rank) entry.place.rank = ParseInteger<int>(digits);
+    if (!is_rank) entry.place.node = ParseInteger<NodeId>(digits);
+    if (is_rank ? !entry.place.rank : !entry.place.node) {
+      return UsageError(fmt::format("\"{}\" is not a number", Printable(digits)));
+    }
+  }
+  entry.text = line;
+  return entry;
+}
+
+}  // namespace
+
+bool ExpectedFailure::Matches(const Finding& finding) const {
+  const auto is_at = [&](const Place& other) {
+    return (!place.rank || place.rank == other.rank) && (!place.node || place.node == other.node);
+  };
+  return finding.rule == rule && Contains(finding.message, text) &&
+         (is_at(finding.place) || std::ranges::any_of(finding.involves, is_at));
+}
+
+Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::vector<ExpectedFailure> entries;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = Trim(Take(text, "\n"));
+    if (line.empty() || line.starts_with('#')) continue;
+    Result<ExpectedFailure> entry = ParseEntry(line);
+    if (!entry.ok()) return UsageError(fmt::format("line {}: {}", number, entry.error().message));
+    entries.push_back(*std::move(entry));
+  }
+  return entries;
+}
+
+}  // namespace et

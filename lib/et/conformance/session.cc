@@ -1,0 +1,203 @@
+#include "et/conformance/session.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "et/conformance/checks.h"
+#include "et/launch/memory.h"
+#include "et/report/text_report.h"
+
+namespace et {
+
+Session::Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions options,
+                 Replayer& replayer)
+    : path_(std::move(path)),
+      job_(std::move(job)),
+      options_(std::move(options)),
+      replayer_(replayer) {}
+
+std::vector<std::string> Session::CheckNames() const {
+  std::vector<std::string> names;
+  for (const Check& check : AllChecks()) {
+    if (check.level == Level::kStatic || check.level == options_.level)
+      names.emplace_back(check.name);
+  }
+  return names;
+}
+
+bool Session::has_collectives() const {
+  return std::ranges::any_of(
+      job_.ranks, [](const RankSummary& rank) { return !rank.comms.collectives.empty(); });
+}
+
+std::optional<Finding> Session::MemoryShortage(bool recycles) const {
+  if (!replayer_.is_local()) return std::nullopt;  // Each rank looks at its own machine.
+  std::vector<Cost> costs;
+  for (const RankSummary& rank : job_.ranks) {
+    costs.push_back(rank.cost);
+    if (recycles) costs.back().peak_bytes = rank.cost.recycled_peak_bytes;
+  }
+  return CheckMemory(costs, options_.available_memory);
+}
+
+std::optional<std::filesystem::path> Session::recording_folder() const {
+  return recordings_ ? std::optional(recordings_->path()) : std::nullopt;
+}
+
+void Session::NoteVerified(const std::vector<std::int64_t>& counts) {
+  if (verified_.empty()) verified_ = counts;
+  for (std::size_t i = 0; i < counts.size(); ++i) verified_[i] = std::min(verified_[i], counts[i]);
+}
+
+Result<RunOutcome> Session::Start(Run run) {
+  ReplayOrder order{.recycles = run != Run::kCombinedKept, .probes = run == Run::kProbe};
+  if (run == Run::kCompute || run == Run::kProbe) order.mode = Mode::kCompute;
+  if (run == Run::kComm) order.mode = Mode::kComm;
+  if (run == Run::kCombined) {
+    auto folder = replayer_.is_local() ? TemporaryFolder::Create()
+                                       : TemporaryFolder::Create(std::filesystem::current_path());
+    if (!folder.ok()) return folder.error();
+    order.record_into = recordings_.emplace(*std::move(folder)).path();
+  }
+  return replayer_.Run(job_, path_, order);
+}
+
+const RunOutcome* Session::Outcome(Run run) {
+  // Without collectives the two modes have one plan.
+  if (run == Run::kCompute && !has_collectives()) run = Run::kCombined;
+  if (!outcomes_.contains(run)) {
+    // What crashed or stalled once would only do so again.
+    const bool is_hopeless = error_ || std::ranges::any_of(outcomes_, [](const auto& entry) {
+                               return entry.second && !entry.second->finished;
+                             });
+    std::optional<RunOutcome>& outcome = outcomes_[run];
+    if (!is_hopeless && job_.is_runnable() &&
+        (run == Run::kProbe || !MemoryShortage(/*recycles=*/true))) {
+      Result<RunOutcome> started = Start(run);
+      if (started.ok()) {
+        outcome = *std::move(started);
+      } else {
+        error_ = started.error();
+      }
+    }
+  }
+  const std::optional<RunOutcome>& outcome = outcomes_[run];
+  return outcome ? &*outcome : nullptr;
+}
+
+bool Session::IsExpected(const Finding& finding) const {
+  return std::ranges::any_of(options_.expected_failures,
+                             [&](const ExpectedFailure& entry) { return entry.Matches(finding); });
+}
+
+CheckResult Session::RunCheck(const std::string& name, std::vector<std::string>& complaints) {
+  const Check& check = *std::ranges::find(AllChecks(), name, &Check::name);
+  const CheckReport report = check.run(*this);
+  Findings standing;
+  Severity worst = Severity::kWarning;
+  bool has_known_failure = false;
+  for (const Finding& finding : report.findings) {
+    // Every mode meets the same operators, and each fault is counted once.
+    const bool is_repeat = std::ranges::any_of(replay_findings_, [&](const Finding& other) {
+      return other.rule == finding.rule && other.place.rank == finding.place.rank &&
+             other.subject == finding.subject;
+    });
+    if (check.level != Level::kStatic && !is_repeat) replay_findings_.Add(finding);
+    const Severity severity = SeverityOf(finding, options_.is_strict);
+    if (severity == Severity::kWarning) continue;
+    has_known_failure = has_known_failure || IsExpected(finding);
+    if (IsExpected(finding)) continue;
+    worst = std::max(worst, severity);
+    standing.Add(finding);
+  }
+  complaints = FindingLines(standing, &job_);
+  CheckOutcome outcome = has_known_failure ? CheckOutcome::kKnownFailure
+                                           : report.outcome.value_or(CheckOutcome::kPassed);
+  if (worst != Severity::kWarning)
+    outcome = worst == Severity::kError ? CheckOutcome::kFailed : CheckOutcome::kIncomplete;
+  return results_[name] = {name, outcome, report.detail};
+}
+
+void Session::AddKitFindings(Certificate& certificate) const {
+  const std::size_t left_out = certificate.checks.size() - results_.size();
+  if (left_out > 0) {
+    certificate.findings.Add(
+        Rule::kFilteredRun, std::nullopt,
+        fmt::format("a filter left out {} of {} checks", left_out, certificate.checks.size()));
+  }
+  // An entry may be about a check that did not get to run.
+  if (left_out > 0 || (!job_.is_runnable() && options_.level != Level::kStatic)) return;
+  for (const ExpectedFailure& entry : options_.expected_failures) {
+    if (std::ranges::any_of(certificate.findings,
+                            [&](const Finding& finding) { return entry.Matches(finding); }))
+      continue;
+    certificate.findings.Add(Rule::kStaleExpectation, std::nullopt,
+                             fmt::format("\"{}\" is expected, but no longer occurs", entry.line),
+                             entry.line);
+  }
+}
+
+void Session::AddRanks(Certificate& certificate) const {
+  for (const RankSummary& rank : job_.ranks)
+    certificate.ranks.push_back({rank.comms.rank, rank.file, rank.account});
+  for (std::size_t i = 0; i < verified_.size(); ++i)
+    certificate.ranks[i].collectives_verified = verified_[i];
+  const auto entry = outcomes_.find(options_.level == Level::kProbe ? Run::kProbe : Run::kCombined);
+  if (entry == outcomes_.end()) return;
+  const std::optional<RunOutcome>& outcome = entry->second;
+  for (std::size_t i = 0;
+       outcome && outcome->ranks.size() == job_.ranks.size() && i < job_.ranks.size(); ++i) {
+    const RankResult& result = outcome->ranks[i];
+    if (!result.finished) continue;
+    RankCertificate& rank = certificate.ranks[i];
+    rank.account = result.account;
+    rank.operators_replayed = result.account.operators.replayed();
+    rank.collectives_replayed = result.account.collectives.replayed();
+    rank.substituted = result.substituted;
+  }
+}
+
+void Session::Judge(Certificate& certificate) const {
+  certificate.verdict = Verdict::kCertified;
+  for (const Finding& finding : certificate.findings) {
+    const Severity severity = SeverityOf(finding, options_.is_strict);
+    if (severity == Severity::kWarning) continue;
+    Verdict verdict = severity == Severity::kError ? Verdict::kNonconformant : Verdict::kIncomplete;
+    if (finding.rule == Rule::kStaleExpectation) verdict = Verdict::kRegressed;
+    if (IsExpected(finding)) verdict = Verdict::kKnownFailures;
+    if (verdict <= certificate.verdict) continue;
+    certificate.verdict = verdict;
+    Findings decisive;
+    decisive.Add(finding);
+    certificate.reason = FindingLines(decisive, &job_).front();
+    certificate.remedy = Describe(finding.rule).remedy;
+  }
+}
+
+Result<Certificate> Session::Conclude() const {
+  if (error_) return *error_;
+  Certificate certificate{.path = path_.string(),
+                          .level = options_.level,
+                          .is_strict = options_.is_strict,
+                          .world_size = job_.world_size,
+                          .findings = job_.findings};
+  certificate.findings.Merge(replay_findings_);
+  for (const std::string& name : CheckNames()) {
+    certificate.checks.push_back(results_.contains(name) ? results_.at(name) : CheckResult{name});
+  }
+  AddKitFindings(certificate);
+  AddRanks(certificate);
+  Judge(certificate);
+  certificate.finding_lines = FindingLines(certificate.findings, &job_);
+  // The promise of a certificate rests on this, and not on every failure leaving a finding.
+  const auto not_run =
+      std::ranges::find(certificate.checks, CheckOutcome::kNotRun, &CheckResult::outcome);
+  if (certificate.verdict == Verdict::kCertified && not_run != certificate.checks.end()) {
+    return MachineError(fmt::format("{} could not run, and no finding says why", not_run->name));
+  }
+  return certificate;
+}
+
+}  // namespace et

@@ -1,0 +1,75 @@
+#ifndef ET_CONFORMANCE_SESSION_H_
+#define ET_CONFORMANCE_SESSION_H_
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/base/files.h"
+#include "et/conformance/expected_failures.h"
+#include "et/conformance/replayer.h"
+#include "et/report/certificate.h"
+#include "et/rules/job_analysis.h"
+
+namespace et {
+
+struct ConformanceOptions {
+  Level level = Level::kReplay;
+  bool is_strict = false;
+  std::vector<ExpectedFailure> expected_failures;
+  std::int64_t available_memory = 0;
+};
+
+// The runs that the replay checks draw on.
+enum class Run : std::uint8_t { kProbe, kCompute, kComm, kCombined, kCombinedKept };
+
+// The certification of one job. Checks may be asked for in any order, or not at all: each starts
+// the runs it needs, and no run happens twice.
+class Session {
+ public:
+  // `replayer` must outlive the session.
+  Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions options,
+          Replayer& replayer);
+
+  // "Suite.Name" of each check at the session's level, in order.
+  std::vector<std::string> CheckNames() const;
+  // Also gives the findings that keep the check from passing, as text.
+  CheckResult RunCheck(const std::string& name, std::vector<std::string>& complaints);
+
+  // Fails if the machine or the request was at fault, so that there is no verdict.
+  Result<Certificate> Conclude() const;
+
+  // For the checks.
+  const JobAnalysis& job() const { return job_; }
+  bool has_collectives() const;
+  std::optional<Finding> MemoryShortage(bool recycles) const;
+  // Null if the run cannot be made, or came to an error.
+  const RunOutcome* Outcome(Run run);
+  std::optional<std::filesystem::path> recording_folder() const;
+  // Notes how many of each rank's collectives were right; the worst run counts.
+  void NoteVerified(const std::vector<std::int64_t>& counts);
+
+ private:
+  Result<RunOutcome> Start(Run run);
+  bool IsExpected(const Finding& finding) const;
+  void AddKitFindings(Certificate& certificate) const;
+  void AddRanks(Certificate& certificate) const;
+  void Judge(Certificate& certificate) const;
+
+  std::filesystem::path path_;
+  JobAnalysis job_;
+  ConformanceOptions options_;
+  Replayer& replayer_;
+  std::map<Run, std::optional<RunOutcome>> outcomes_;
+  std::optional<TemporaryFolder> recordings_;
+  std::map<std::string, CheckResult> results_;
+  Findings replay_findings_;
+  std::vector<std::int64_t> verified_;
+  std::optional<Error> error_;
+};
+
+}  // namespace et
+
+#endif  // ET_CONFORMANCE_SESSION_H_

@@ -1,0 +1,145 @@
+#include "et/launch/child.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <sstream>
+
+#include "et/base/files.h"
+#include "et/results/wire.h"
+
+namespace et {
+namespace {
+
+constexpr std::string_view kLinkVariable = "ET_SUPERVISOR_LINK";
+
+void* MapProgress(int file) {
+  return mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+}
+
+std::string ReadAll(const Descriptor& file) {
+  std::string bytes(std::max<off_t>(lseek(file.get(), 0, SEEK_END), 0), '\0');
+  bytes.resize(std::max<ssize_t>(pread(file.get(), bytes.data(), bytes.size(), 0), 0));
+  return bytes;
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Runs between fork and exec, where a program with threads may make system calls and no more.
+[[noreturn]] void BecomeChild(pid_t parent, int output, const std::vector<int>& inherited,
+                              const std::vector<char*>& arguments,
+                              const std::vector<char*>& variables) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  dup2(output, STDOUT_FILENO);
+  dup2(output, STDERR_FILENO);
+  for (const int descriptor : inherited) fcntl(descriptor, F_SETFD, 0);
+  if (getppid() == parent) execvpe(arguments.front(), arguments.data(), variables.data());
+  constexpr std::string_view kFailure = "the program could not be started\n";
+  _exit(write(STDERR_FILENO, kFailure.data(), kFailure.size()) < 0 ? 126 : 127);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& command,
+                                            Environment environment,
+                                            const std::optional<Identity>& identity) {
+  const auto failure = [&] {
+    return MachineError(fmt::format("cannot start {}: {}", command.front(), SystemReason()));
+  };
+  std::unique_ptr<Child> child(new Child());
+  child->output_ = Descriptor(memfd_create("output", MFD_CLOEXEC));
+  child->results_ = Descriptor(memfd_create("results", MFD_CLOEXEC));
+  const Descriptor board(memfd_create("progress", MFD_CLOEXEC));
+  if (!child->output_.is_open() || !child->results_.is_open() ||
+      ftruncate(board.get(), sizeof(Progress)) != 0) {
+    return failure();
+  }
+  void* const shared = MapProgress(board.get());
+  if (shared == MAP_FAILED) return failure();
+  child->progress_ = new (shared) Progress();
+  child->progress_->Begin("starting");
+
+  std::vector<int> inherited;
+  if (identity) {
+    child->progress_->set_rank(identity->rank);
+    inherited = {board.get(), child->results_.get(), identity->store_socket.value_or(-1)};
+    environment[std::string(kLinkVariable)] =
+        fmt::format("{} {} {} {} {} {}", identity->rank, identity->world_size, identity->store_port,
+                    inherited[0], inherited[1], inherited[2]);
+  }
+  std::vector<std::string> arguments = command;
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : environment)
+    variables.push_back(fmt::format("{}={}", name, value));
+  const std::vector<char*> argument_pointers = Pointers(arguments);
+  const std::vector<char*> variable_pointers = Pointers(variables);
+  const pid_t parent = getpid();
+  child->pid_ = fork();
+  if (child->pid_ < 0) return failure();
+  if (child->pid_ == 0)
+    BecomeChild(parent, child->output_.get(), inherited, argument_pointers, variable_pointers);
+  return child;
+}
+
+Child::~Child() {
+  if (pid_ > 0) Kill();
+  if (progress_ != nullptr) munmap(progress_, sizeof(Progress));
+}
+
+void Child::Poll() {
+  int status = 0;
+  if (status_ || waitpid(pid_, &status, WNOHANG | WUNTRACED | WCONTINUED) != pid_) return;
+  is_stopped_ = WIFSTOPPED(status);
+  if (WIFEXITED(status) || WIFSIGNALED(status)) status_ = status;
+}
+
+void Child::Kill() {
+  Poll();
+  if (status_) return;
+  was_killed_ = true;
+  kill(pid_, SIGKILL);
+  waitpid(pid_, &status_.emplace(-1), 0);
+}
+
+std::optional<int> Child::signal() const {
+  if (!status_ || was_killed_ || !WIFSIGNALED(*status_)) return std::nullopt;
+  return WTERMSIG(*status_);
+}
+
+std::string Child::Output() const { return ReadAll(output_); }
+std::string Child::Results() const { return ReadAll(results_); }
+
+std::optional<Supervision> Supervision::Find(const Environment& environment) {
+  const auto link = environment.find(kLinkVariable);
+  if (link == environment.end()) return std::nullopt;
+  Supervision supervision;
+  Identity& identity = supervision.identity;
+  int board = -1;
+  int socket = -1;
+  std::istringstream(link->second) >> identity.rank >> identity.world_size >> identity.store_port >>
+      board >> supervision.results_file >> socket;
+  void* const shared = MapProgress(board);
+  if (shared == MAP_FAILED) return std::nullopt;
+  supervision.progress = static_cast<Progress*>(shared);
+  identity.local_size = identity.world_size;
+  if (socket >= 0) identity.store_socket = socket;
+  return supervision;
+}
+
+Status Supervision::Send(const std::vector<RankResult>& results) const {
+  const std::string bytes = Encode(results);
+  if (write(results_file, bytes.data(), bytes.size()) == std::ssize(bytes)) return Ok();
+  return MachineError("cannot hand back the results: " + SystemReason());
+}
+
+}  // namespace et

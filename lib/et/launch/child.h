@@ -1,0 +1,67 @@
+#ifndef ET_LAUNCH_CHILD_H_
+#define ET_LAUNCH_CHILD_H_
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/launch/descriptor.h"
+#include "et/launch/identity.h"
+#include "et/results/progress.h"
+#include "et/results/rank_result.h"
+
+namespace et {
+
+// A process that cannot outlive this object, nor the thread that started it. It talks to its
+// parent through memory files, so that nothing is left on disk however either of them ends.
+class Child {
+ public:
+  // With an identity, the process finds itself supervised through `Supervision::Find`.
+  static Result<std::unique_ptr<Child>> Start(const std::vector<std::string>& command,
+                                              Environment environment,
+                                              const std::optional<Identity>& identity);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  void Poll();  // Notes whether it has ended, stopped or continued.
+  void Kill();
+
+  bool is_running() const { return !status_; }
+  bool is_stopped() const { return is_stopped_; }
+  std::optional<int> signal() const;  // The one that ended it, unless Kill sent it.
+  bool succeeded() const { return status_ == 0; }
+  const Progress& progress() const { return *progress_; }
+  std::string Output() const;  // Standard output and error together.
+  std::string Results() const;
+
+ private:
+  Child() = default;
+
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+  bool is_stopped_ = false;
+  bool was_killed_ = false;
+  Descriptor output_;
+  Descriptor results_;
+  Progress* progress_ = nullptr;
+};
+
+// The child's end of that link.
+struct Supervision {
+  static std::optional<Supervision> Find(const Environment& environment);
+
+  Status Send(const std::vector<RankResult>& results) const;
+
+  Identity identity;
+  Progress* progress = nullptr;
+  int results_file = -1;
+};
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_CHILD_H_

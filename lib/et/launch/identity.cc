@@ -1,0 +1,155 @@
+#include "et/launch/identity.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "et/base/limits.h"
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+struct Launcher {
+  std::string_view name;
+  std::string_view sign;  // A variable that only its own processes have.
+  std::string_view rank;
+  std::string_view world_size;
+  std::string_view local_size;
+};
+
+// Launchers nest (srun starts torchrun, mpirun runs in an allocation), so the innermost is first.
+constexpr auto kLaunchers = std::to_array<Launcher>({
+    {"torchrun", "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
+    {"MVAPICH", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE",
+     "MV2_COMM_WORLD_LOCAL_SIZE"},
+    {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    {"MPICH", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
+    {"RANK and WORLD_SIZE", "RANK", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
+    {"srun", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_TASKS_PER_NODE"},
+    {"MPICH", "PMI_RANK", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
+});
+
+class Variables {
+ public:
+  explicit Variables(const Environment& environment) : environment_(environment) {}
+
+  // The first of `names` that is set and not empty.
+  std::string_view Get(std::initializer_list<std::string_view> names) const {
+    for (const std::string_view name : names) {
+      const auto found = environment_.find(name);
+      if (found != environment_.end() && !found->second.empty()) return found->second;
+    }
+    return {};
+  }
+
+  Result<int> Number(std::string_view name, int least, int most) const {
+    const auto number = ParseInteger<int>(Get({name}));
+    if (number && *number >= least && *number <= most) return *number;
+    return UsageError(fmt::format("{} is \"{}\", but must be a number from {} to {}", name,
+                                  Get({name}), least, most));
+  }
+
+  bool Started(const Launcher& launcher) const {
+    if (Get({launcher.sign}).empty() || Get({launcher.world_size}).empty()) return false;
+    // SLURM numbers its batch, external and interactive steps just below 2^32.
+    return launcher.name != "srun" || ParseInteger<int>(Get({"SLURM_STEP_ID"})).value_or(-1) >= 0;
+  }
+
+ private:
+  const Environment& environment_;
+};
+
+// A port that every rank of a run derives alike, and that other runs on the host likely do not.
+// It lies below the range from which Linux gives out ports for outgoing connections.
+int PortOfRun(const Variables& variables) {
+  std::uint64_t hash = 0;
+  for (const std::string_view name :
+       {"SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME",
+        "PMI_JOBID", "MPIRUN_ID"}) {
+    for (const char character : variables.Get({name})) hash = Mix(hash, character);
+  }
+  constexpr int kTorchDefault = 29500;
+  return hash == 0 ? kTorchDefault : 20000 + static_cast<int>(hash % 9000);
+}
+
+Status FindStore(const Variables& variables, Identity& identity) {
+  const std::string_view slurm_hosts =
+      variables.Get({"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
+  if (const std::string_view host = variables.Get({"MASTER_ADDR"}); !host.empty()) {
+    identity.store_host = host;
+  } else if (!identity.is_single_machine() && !slurm_hosts.empty()) {
+    identity.store_host = FirstHost(slurm_hosts);
+  } else if (!identity.is_single_machine()) {
+    return UsageError(fmt::format("{} does not say where rank 0 runs; set MASTER_ADDR to that host",
+                                  identity.launcher));
+  }
+  identity.store_port = PortOfRun(variables);
+  if (!variables.Get({"MASTER_PORT"}).empty()) {
+    const Result<int> port = variables.Number("MASTER_PORT", 1, 65535);
+    if (!port.ok()) return port.error();
+    identity.store_port = *port;
+  }
+  identity.store_is_hosted = variables.Get({"TORCHELASTIC_USE_AGENT_STORE"}) == "True";
+  identity.key_prefix = fmt::format("et_replay/{}", variables.Get({"TORCHELASTIC_RESTART_COUNT"}));
+  return Ok();
+}
+
+}  // namespace
+
+Environment ProcessEnvironment() {
+  Environment environment;
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
+}
+
+std::string FirstHost(std::string_view host_list) {
+  std::string host;
+  while (!host_list.empty() && host_list.front() != ',') {
+    const bool is_range = host_list.front() == '[';
+    if (is_range) host_list.remove_prefix(1);
+    host += host_list.substr(0, host_list.find_first_of(is_range ? "-,]" : "[,"));
+    const std::size_t end = host_list.find_first_of(is_range ? "]" : "[,");
+    if (end == std::string_view::npos) break;
+    host_list.remove_prefix(is_range ? end + 1 : end);
+  }
+  return host;
+}
+
+Result<std::optional<Identity>> DetectLauncher(const Environment& environment) {
+  const Variables variables(environment);
+  const auto* launcher = std::ranges::find_if(
+      kLaunchers, [&](const Launcher& each) { return variables.Started(each); });
+  if (launcher == kLaunchers.end()) return std::optional<Identity>();
+  const Result<int> world_size = variables.Number(launcher->world_size, 1, kMaxRanks);
+  if (!world_size.ok()) return world_size.error();
+  const Result<int> rank = variables.Number(launcher->rank, 0, *world_size - 1);
+  if (!rank.ok()) return rank.error();
+
+  // SLURM writes "4(x2),3" for 4, 4 and 3 tasks.
+  std::string_view local = variables.Get({launcher->local_size});
+  local = local.substr(0, local.find_first_of("(,"));
+  const std::string_view master = variables.Get({"MASTER_ADDR"});
+  const bool shows_other_hosts = master.empty()
+                                     ? variables.Get({"SLURM_STEP_NUM_NODES", "SLURM_NNODES"}) > "1"
+                                     : master != "localhost" && !master.starts_with("127.");
+  Identity identity{
+      .launcher = std::string(launcher->name),
+      .rank = *rank,
+      .world_size = *world_size,
+      .local_size = std::clamp(
+          ParseInteger<int>(local).value_or(shows_other_hosts ? 1 : *world_size), 1, *world_size)};
+  if (const Status found = FindStore(variables, identity); !found.ok()) return found.error();
+  return std::optional(identity);
+}
+
+}  // namespace et

@@ -1,0 +1,41 @@
+#ifndef ET_LAUNCH_IDENTITY_H_
+#define ET_LAUNCH_IDENTITY_H_
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "et/base/result.h"
+
+namespace et {
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+Environment ProcessEnvironment();
+
+// Who this process is among those of a run, and where they meet.
+struct Identity {
+  std::string launcher;  // For messages: srun, torchrun, ...
+  int rank = 0;
+  int world_size = 1;
+  int local_size = 1;  // Processes on this machine.
+  std::string store_host = "127.0.0.1";
+  int store_port = 0;
+  std::optional<int> store_socket;  // Rank 0: already listening there.
+  bool store_is_hosted = false;     // By the launcher, so rank 0 is a client too.
+  std::string key_prefix;           // Keeps this run's keys apart in a hosted store.
+
+  bool is_single_machine() const { return local_size == world_size; }
+};
+
+// The identity that a launcher gave this process; empty if there is no launcher. A batch or
+// interactive SLURM shell has SLURM's variables too, but only an srun step counts.
+Result<std::optional<Identity>> DetectLauncher(const Environment& environment);
+
+// The first host of a SLURM list such as "gpu[007-010,15],cpu3".
+std::string FirstHost(std::string_view host_list);
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_IDENTITY_H_

@@ -1,0 +1,51 @@
+#include "et/launch/network.h"
+
+#include <fmt/format.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+
+#include "et/base/files.h"
+
+namespace et {
+
+Result<Listener> ListenOnLoopback(int port) {
+  Descriptor listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  const int reuse = port != 0 ? 1 : 0;  // A fixed port may linger from the run before.
+  if (!listener.is_open() ||
+      setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse)) != 0 ||
+      bind(listener.get(), generic, size) != 0 || listen(listener.get(), SOMAXCONN) != 0 ||
+      getsockname(listener.get(), generic, &size) != 0) {
+    return MachineError(
+        fmt::format("cannot listen on 127.0.0.1, port {}: {}", port, SystemReason()));
+  }
+  return Listener{std::move(listener), ntohs(address.sin_port)};
+}
+
+std::optional<std::string> LocalAddressTowards(const std::string& host) {
+  const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(host.c_str(), "9", &wanted, &found) != 0) return std::nullopt;
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  // Connecting a datagram socket only picks the route.
+  const Descriptor probe(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sockaddr_storage local{};
+  auto* const generic = reinterpret_cast<sockaddr*>(&local);
+  socklen_t size = sizeof(local);
+  std::array<char, NI_MAXHOST> text{};
+  if (connect(probe.get(), found->ai_addr, found->ai_addrlen) != 0 ||
+      getsockname(probe.get(), generic, &size) != 0 ||
+      getnameinfo(generic, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+    return std::nullopt;
+  }
+  return text.data();
+}
+
+}  // namespace et

@@ -1,0 +1,26 @@
+#ifndef ET_LAUNCH_NETWORK_H_
+#define ET_LAUNCH_NETWORK_H_
+
+#include <optional>
+#include <string>
+
+#include "et/base/result.h"
+#include "et/launch/descriptor.h"
+
+namespace et {
+
+struct Listener {
+  Descriptor socket;
+  int port = 0;
+};
+
+// Listens on 127.0.0.1 alone; on a free port if `port` is 0. The store would listen on every
+// interface if left to itself.
+Result<Listener> ListenOnLoopback(int port);
+
+// This machine's address on the route to `host`, found without sending anything.
+std::optional<std::string> LocalAddressTowards(const std::string& host);
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_NETWORK_H_

@@ -1,0 +1,187 @@
+#include "et/match/agreement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+// The seat that most others disagree with, and one that it disagrees with.
+struct Sides {
+  int odd = 0;
+  int usual = 0;
+  bool has_odd_one_out = false;
+};
+
+Sides TakeSides(const std::vector<std::uint64_t>& opinions) {
+  std::map<std::uint64_t, int> votes;
+  for (const std::uint64_t opinion : opinions) ++votes[opinion];
+  const auto support = [&](std::uint64_t opinion) { return votes[opinion]; };
+  const auto usual = std::ranges::max_element(opinions, {}, support);
+  const auto odd =
+      std::ranges::find_if(opinions, [&](std::uint64_t opinion) { return opinion != *usual; });
+  return {.odd = static_cast<int>(odd - opinions.begin()),
+          .usual = static_cast<int>(usual - opinions.begin()),
+          .has_odd_one_out = opinions.size() > 2 && support(*usual) == std::ssize(opinions) - 1};
+}
+
+class LaneChecker {
+ public:
+  LaneChecker(std::span<const RankComms> ranks, const Lane& lane, JobMatch& match)
+      : ranks_(ranks), lane_(lane), match_(match), seats_(static_cast<int>(lane.ranks.size())) {}
+
+  void Check() {
+    std::size_t turns = 0;
+    for (const std::vector<int>& calls : lane_.calls) turns = std::max(turns, calls.size());
+    for (turn_ = 0; turn_ < turns; ++turn_) {
+      const auto keys =
+          Poll([&](int seat) { return CallAt(seat) != nullptr ? MatchKey(*CallAt(seat)) : 0; });
+      if (!IsUnanimous(keys)) return ReportDifference(keys);
+      if (!ReductionsAgree() || (IsAllToAll(CallAt(0)->kind) && !PairsAgree())) return;
+    }
+  }
+
+ private:
+  const Collective* CallAt(int seat) const {
+    const std::vector<int>& calls = lane_.calls[seat];
+    return turn_ < calls.size() ? &ranks_[lane_.ranks[seat]].collectives[calls[turn_]] : nullptr;
+  }
+
+  Place PlaceAt(int seat) const {
+    const Collective* const call = CallAt(seat);
+    return {lane_.ranks[seat], call != nullptr ? std::optional(call->node) : std::nullopt};
+  }
+
+  std::string Describe(int seat) const {
+    const Collective* const call = CallAt(seat);
+    if (call == nullptr) return fmt::format("rank {} has none", lane_.ranks[seat]);
+    return fmt::format("rank {} has {} (node {})", lane_.ranks[seat], ToText(*call), call->node);
+  }
+
+  template <typename Opinion>
+  std::vector<std::uint64_t> Poll(const Opinion& opinion) const {
+    std::vector<std::uint64_t> opinions(seats_);
+    for (int seat = 0; seat < seats_; ++seat) opinions[seat] = opinion(seat);
+    return opinions;
+  }
+
+  static bool IsUnanimous(const std::vector<std::uint64_t>& opinions) {
+    return std::ranges::count(opinions, opinions.front()) == std::ssize(opinions);
+  }
+
+  void Report(Rule rule, Sides sides, const std::string& message) {
+    Finding finding{.rule = rule,
+                    .message = fmt::format("on group {}, {}",
+                                           FormatList(match_.groups[lane_.group].members), message),
+                    .subject = FormatList(lane_.ranks)};
+    if (sides.has_odd_one_out) finding.place = PlaceAt(sides.odd);
+    for (int seat = 0; seat < seats_; ++seat) finding.involves.push_back(PlaceAt(seat));
+    match_.findings.Add(std::move(finding));
+  }
+
+  void ReportDifference(const std::vector<std::uint64_t>& keys) {
+    const auto counts = Poll([&](int seat) { return lane_.calls[seat].size(); });
+    Sides sides = TakeSides(keys);
+    const auto both = [&] { return Describe(sides.usual) + " but " + Describe(sides.odd); };
+    if (lane_.is_transfer) {
+      const std::string tally =
+          IsUnanimous(counts)
+              ? ""
+              : fmt::format("rank {} has {} for rank {}, which has {}; ", lane_.ranks[0],
+                            Counted(std::ssize(lane_.calls[0]), "send"), lane_.ranks[1],
+                            Counted(std::ssize(lane_.calls[1]), "receive"));
+      return Report(Rule::kUnmatchedTransfer, sides,
+                    fmt::format("{}at transfer {}, {}", tally, turn_ + 1, both()));
+    }
+    if (!IsUnanimous(counts)) {
+      if (const Sides by_count = TakeSides(counts);
+          keys[by_count.odd] != keys[by_count.usual] || !sides.has_odd_one_out) {
+        sides = by_count;
+      }
+      return Report(
+          Rule::kMissingCollective, sides,
+          fmt::format(
+              "rank {} issues {} but rank {} issues {}; they part at collective {}, where {}",
+              lane_.ranks[sides.usual], Counted(std::ssize(lane_.calls[sides.usual]), "collective"),
+              lane_.ranks[sides.odd], counts[sides.odd], turn_ + 1, both()));
+    }
+    const Rule rule = WhatDiffers(sides);
+    Report(rule, sides,
+           fmt::format("collective {} {}: {}", turn_ + 1,
+                       rule == Rule::kOrderDiffers ? "is out of order" : "differs", both()));
+  }
+
+  Rule WhatDiffers(Sides sides) const {
+    const auto unordered = Poll([&](int seat) {
+      std::uint64_t sum = 0;
+      for (const int call : lane_.calls[seat])
+        sum += MatchKey(ranks_[lane_.ranks[seat]].collectives[call]);
+      return sum;
+    });
+    if (IsUnanimous(unordered)) return Rule::kOrderDiffers;
+    const Collective& odd = *CallAt(sides.odd);
+    const Collective& usual = *CallAt(sides.usual);
+    if (odd.kind != usual.kind) return Rule::kKindDiffers;
+    if (odd.dtype != usual.dtype) return Rule::kDTypeDiffers;
+    return odd.root != usual.root ? Rule::kRootDiffers : Rule::kSizeDiffers;
+  }
+
+  bool ReductionsAgree() {
+    if (!Reduces(CallAt(0)->kind)) return true;
+    const auto reductions =
+        Poll([&](int seat) { return HashOf(CallAt(seat)->reduction.value_or(Reduction::kSum)); });
+    if (IsUnanimous(reductions)) return true;
+    const Sides sides = TakeSides(reductions);
+    Report(Rule::kReductionDiffers, sides,
+           fmt::format("collective {} differs: {} but {}", turn_ + 1, Describe(sides.usual),
+                       Describe(sides.odd)));
+    return false;
+  }
+
+  bool PairsAgree() {
+    std::vector<std::pair<int, int>> bad_pairs;
+    std::vector<std::size_t> faults(seats_);
+    for (int from = 0; from < seats_; ++from) {
+      for (int to = 0; to < seats_; ++to) {
+        if (AllToAllSent(*CallAt(from), seats_, to) == AllToAllReceived(*CallAt(to), seats_, from))
+          continue;
+        bad_pairs.emplace_back(from, to);
+        ++faults[from];
+        if (to != from) ++faults[to];
+      }
+    }
+    if (bad_pairs.empty()) return true;
+    const auto [from, to] = bad_pairs.front();
+    // One rank is to blame if it alone is in every pair that disagrees.
+    const Sides sides{.odd = static_cast<int>(std::ranges::max_element(faults) - faults.begin()),
+                      .has_odd_one_out = std::ranges::count(faults, bad_pairs.size()) == 1};
+    Report(
+        Rule::kAllToAllPair, sides,
+        fmt::format("in collective {}, {}, rank {} (node {}) sends {} to rank {} (node {}), which "
+                    "expects {}",
+                    turn_ + 1, ToString(CallAt(from)->kind), lane_.ranks[from], CallAt(from)->node,
+                    Counted(AllToAllSent(*CallAt(from), seats_, to), "element"), lane_.ranks[to],
+                    CallAt(to)->node, AllToAllReceived(*CallAt(to), seats_, from)));
+    return false;
+  }
+
+  std::span<const RankComms> ranks_;
+  const Lane& lane_;
+  JobMatch& match_;
+  int seats_;
+  std::size_t turn_ = 0;
+};
+
+}  // namespace
+
+void CheckAgreement(std::span<const RankComms> ranks, std::span<const Lane> lanes,
+                    JobMatch& match) {
+  for (const Lane& lane : lanes) LaneChecker(ranks, lane, match).Check();
+}
+
+}  // namespace et

@@ -1,0 +1,16 @@
+#ifndef ET_MATCH_AGREEMENT_H_
+#define ET_MATCH_AGREEMENT_H_
+
+#include <span>
+
+#include "et/match/job_match.h"
+#include "et/match/lanes.h"
+
+namespace et {
+
+// Adds to the findings of `match` the first point in each lane at which its ranks disagree.
+void CheckAgreement(std::span<const RankComms> ranks, std::span<const Lane> lanes, JobMatch& match);
+
+}  // namespace et
+
+#endif  // ET_MATCH_AGREEMENT_H_

@@ -1,0 +1,173 @@
+#include "et/match/candidates.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "et/base/text.h"
+#include "et/match/directory.h"
+
+namespace et {
+namespace {
+
+std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& members, Seat seat) {
+  const RecordedGroup& group = call.group;
+  const auto misfit = [&](const std::string& fault) {
+    return Misfit{Rule::kGroupMembership, fmt::format("{}: {}", ToString(call.kind), fault)};
+  };
+  if (members.empty())
+    return misfit("the recorded start, stride and size reach past the job's last rank");
+  if (seat.position == seat.group_size) {
+    return misfit("the rank is not a member of its group " + FormatList(members));
+  }
+  if (group.size && *group.size != seat.group_size) {
+    return misfit(fmt::format("the record gives a group of {}, but its group is {}", *group.size,
+                              FormatList(members)));
+  }
+  if (group.own_position && *group.own_position != seat.position) {
+    return misfit(
+        fmt::format("it was recorded as member {} of its group, but this rank is member {} of {}",
+                    *group.own_position, seat.position, FormatList(members)));
+  }
+  return FindMisfit(call, seat);
+}
+
+class CandidateFinder {
+ public:
+  CandidateFinder(std::span<const RankComms> ranks, JobMatch& match)
+      : ranks_(ranks), match_(match), directory_(ranks, match.world_size, match.findings) {}
+
+  Candidates Find(const GivenGroups& given) && {
+    Candidates candidates;
+    for (const RankComms& rank : ranks_) {
+      rank_ = rank.rank;
+      options_.clear();
+      const auto stated = given.find(rank_);
+      std::vector<Assignment>& assignments = match_.ranks.emplace_back();
+      RankCandidates& open = candidates.emplace_back();
+      for (const Collective& call : rank.collectives) {
+        const Members* const members =
+            stated == given.end() ? nullptr : stated->second.GroupOf(assignments.size(), call.node);
+        std::vector<Assignment> choices = members != nullptr
+                                              ? Fitting(call, {At(*members, GroupSource::kGiven)})
+                                              : Fitting(call, OptionsFor(call));
+        assignments.push_back(choices.front());
+        if (choices.size() > 1) open.choices[assignments.size() - 1] = std::move(choices);
+      }
+    }
+    SeparateNamesakes();
+    return candidates;
+  }
+
+ private:
+  Assignment At(const Members& members, GroupSource source) {
+    const auto [entry, is_new] = numbers_.try_emplace(members, match_.groups.size());
+    if (is_new) match_.groups.push_back({.members = members});
+    const auto position = static_cast<int>(std::ranges::find(members, rank_) - members.begin());
+    return {.group = entry->second,
+            .seat = {position, static_cast<int>(members.size())},
+            .source = source};
+  }
+
+  const std::vector<Assignment>& OptionsFor(const Collective& call) {
+    const RecordedGroup& group = call.group;
+    const auto [entry, is_new] =
+        options_.try_emplace({group.name, group.address, group.size, group.start, group.stride});
+    std::vector<Assignment>& options = entry->second;
+    if (!is_new) return options;
+    if (const auto members = directory_.Resolve(rank_, call, match_.findings)) {
+      options.push_back(At(*members, GroupSource::kRecorded));
+      return options;
+    }
+    has_unnamed_calls_ = true;
+    std::vector<Members> groups = directory_.DeclaredGroupsOf(rank_);
+    const bool is_part_of_world = group.size || group.own_position.value_or(rank_) != rank_;
+    if (is_part_of_world &&
+        std::ranges::count(groups, group.size.value_or(0), std::ranges::ssize) == 0) {
+      for (Members& regular : directory_.RegularGroupsOf(rank_, group.size)) {
+        if (std::ranges::count(groups, regular) == 0) groups.push_back(std::move(regular));
+      }
+    }
+    // A job that makes small groups makes them to use them; a group of one does nothing.
+    std::ranges::stable_sort(groups, {}, [](const Members& members) {
+      return std::pair(members.size() == 1, members.size());
+    });
+    for (const Members& members : groups) options.push_back(At(members, GroupSource::kInferred));
+    return options;
+  }
+
+  // Never empty: where nothing fits, the fault is reported against the largest group.
+  std::vector<Assignment> Fitting(const Collective& call, const std::vector<Assignment>& options) {
+    std::vector<Assignment> fitting;
+    for (Assignment option : options) {
+      if (FindGroupMisfit(call, match_.MembersOf(option), option.seat)) continue;
+      if (call.kind != CollectiveKind::kRecvAnySource) {
+        option.peer = call.peer;
+        fitting.push_back(option);
+        continue;
+      }
+      for (option.peer = 0; *option.peer < option.seat.group_size; ++*option.peer) {
+        if (option.peer != option.seat.position || option.seat.group_size == 1)
+          fitting.push_back(option);
+      }
+    }
+    if (!fitting.empty()) return fitting;
+    const Assignment& largest = *std::ranges::max_element(
+        options, {}, [](const Assignment& option) { return option.seat.group_size; });
+    if (const auto misfit = FindGroupMisfit(call, match_.MembersOf(largest), largest.seat)) {
+      match_.findings.Add(
+          {.rule = misfit->rule, .place = {rank_, call.node}, .message = misfit->message});
+    }
+    return {largest};
+  }
+
+  // Two groups with the same members are two communicators, whose calls may interleave
+  // differently on each rank. That can be told only if every call names its group.
+  void SeparateNamesakes() {
+    if (has_unnamed_calls_) return;
+    std::vector<bool> has_namesakes(match_.groups.size());
+    for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+      std::map<int, std::string_view> names;
+      for (std::size_t call = 0; call < match_.ranks[rank].size(); ++call) {
+        const std::string& name = ranks_[rank].collectives[call].group.name;
+        const int group = match_.ranks[rank][call].group;
+        if (name.empty() || ranks_[rank].collectives[call].kind == CollectiveKind::kRecvAnySource)
+          return;
+        if (names.try_emplace(group, name).first->second != name) has_namesakes[group] = true;
+      }
+    }
+    std::map<std::pair<int, std::string_view>, int> separated;
+    for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+      for (std::size_t call = 0; call < match_.ranks[rank].size(); ++call) {
+        int& group = match_.ranks[rank][call].group;
+        if (!has_namesakes[group]) continue;
+        const std::string& name = ranks_[rank].collectives[call].group.name;
+        const auto [entry, is_new] = separated.try_emplace({group, name}, match_.groups.size());
+        if (is_new) match_.groups.push_back({match_.groups[group].members, name});
+        group = entry->second;
+      }
+    }
+  }
+
+  using Description = std::tuple<std::string, std::int64_t, std::optional<int>, std::optional<int>,
+                                 std::optional<int>>;
+
+  std::span<const RankComms> ranks_;
+  JobMatch& match_;
+  GroupDirectory directory_;
+  std::map<Members, int> numbers_;
+  bool has_unnamed_calls_ = false;
+  int rank_ = 0;
+  std::map<Description, std::vector<Assignment>> options_;  // Of the current rank.
+};
+
+}  // namespace
+
+Candidates FindCandidates(std::span<const RankComms> ranks, const GivenGroups& given,
+                          JobMatch& match) {
+  return CandidateFinder(ranks, match).Find(given);
+}
+
+}  // namespace et

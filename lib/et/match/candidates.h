@@ -1,0 +1,26 @@
+#ifndef ET_MATCH_CANDIDATES_H_
+#define ET_MATCH_CANDIDATES_H_
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "et/match/job_match.h"
+
+namespace et {
+
+struct RankCandidates {
+  // For each call that one rank's records leave open, every assignment that fits, likeliest first.
+  std::map<std::size_t, std::vector<Assignment>> choices;
+};
+
+using Candidates = std::vector<RankCandidates>;
+
+// Fills in the groups of `match` and gives each call its likeliest assignment. A call that fits
+// no group gets a COMM finding.
+Candidates FindCandidates(std::span<const RankComms> ranks, const GivenGroups& given,
+                          JobMatch& match);
+
+}  // namespace et
+
+#endif  // ET_MATCH_CANDIDATES_H_

@@ -1,0 +1,137 @@
+#include "et/match/deadlock.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <numeric>
+
+namespace et {
+namespace {
+
+class Simulation {
+ public:
+  Simulation(std::span<const RankComms> ranks, std::span<const Lane> lanes)
+      : ranks_(ranks), lanes_(lanes), states_(ranks.size()), arrivals_(lanes.size()) {
+    for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+      states_[rank].turns.resize(ranks[rank].collectives.size());
+      states_[rank].blockers.resize(ranks[rank].collectives.size() + 1);
+    }
+    for (int lane = 0; lane < std::ssize(lanes); ++lane) {
+      arrivals_[lane].resize(lanes[lane].calls.front().size());
+      for (std::size_t seat = 0; seat < lanes[lane].ranks.size(); ++seat) {
+        int turn = 0;
+        for (const int call : lanes[lane].calls[seat])
+          states_[lanes[lane].ranks[seat]].turns[call] = {lane, turn++};
+      }
+    }
+  }
+
+  void Run() {
+    std::vector<int> ready(ranks_.size());
+    std::iota(ready.begin(), ready.end(), 0);
+    while (!ready.empty()) {
+      const int rank = ready.back();
+      ready.pop_back();
+      State& state = states_[rank];
+      while (state.issued < std::ssize(state.turns) && state.blockers[state.issued] == 0)
+        Issue(rank, ready);
+    }
+  }
+
+  // For each rank that `rank` is waiting for, the call at which it waits.
+  std::map<int, int> Awaited(int rank) const {
+    std::map<int, int> awaited;
+    const State& state = states_[rank];
+    for (int call = 0; call < state.issued && state.blockers[state.issued] > 0; ++call) {
+      if (WaitPoint(rank, call) != state.issued) continue;
+      const auto [lane, turn] = state.turns[call];
+      for (std::size_t seat = 0; seat < lanes_[lane].ranks.size(); ++seat) {
+        const int other = lanes_[lane].ranks[seat];
+        if (lanes_[lane].calls[seat][turn] >= states_[other].issued) awaited.emplace(other, call);
+      }
+    }
+    return awaited;
+  }
+
+ private:
+  struct Turn {
+    int lane;
+    int turn;
+  };
+  struct State {
+    int issued = 0;
+    std::vector<Turn> turns;    // For each call.
+    std::vector<int> blockers;  // How many unfinished calls are waited for before each call.
+  };
+
+  int WaitPoint(int rank, int call) const {
+    const std::vector<Collective>& calls = ranks_[rank].collectives;
+    return std::clamp(calls[call].waited_after, call + 1, static_cast<int>(calls.size()));
+  }
+
+  void Issue(int rank, std::vector<int>& ready) {
+    const int call = states_[rank].issued++;
+    ++states_[rank].blockers[WaitPoint(rank, call)];
+    const auto [lane, turn] = states_[rank].turns[call];
+    if (++arrivals_[lane][turn] < lanes_[lane].ranks.size()) return;
+    for (std::size_t seat = 0; seat < lanes_[lane].ranks.size(); ++seat) {
+      const int member = lanes_[lane].ranks[seat];
+      if (--states_[member].blockers[WaitPoint(member, lanes_[lane].calls[seat][turn])] == 0)
+        ready.push_back(member);
+    }
+  }
+
+  std::span<const RankComms> ranks_;
+  std::span<const Lane> lanes_;
+  std::vector<State> states_;
+  std::vector<std::vector<std::size_t>> arrivals_;  // By lane and turn.
+};
+
+using WaitGraph = std::vector<std::map<int, int>>;
+
+std::vector<int> ShortestCycleFrom(int start, const WaitGraph& graph) {
+  std::map<int, int> came_from;
+  for (std::deque<int> queue = {start}; !queue.empty(); queue.pop_front()) {
+    for (const auto& [next, call] : graph[queue.front()]) {
+      if (came_from.emplace(next, queue.front()).second) queue.push_back(next);
+    }
+    if (!came_from.contains(start)) continue;
+    std::vector<int> cycle;
+    for (int rank = came_from[start]; rank != start; rank = came_from[rank]) cycle.push_back(rank);
+    cycle.push_back(start);
+    std::ranges::reverse(cycle);
+    return cycle;
+  }
+  return {};
+}
+
+}  // namespace
+
+void CheckForDeadlock(std::span<const RankComms> ranks, std::span<const Lane> lanes,
+                      Findings& findings) {
+  Simulation simulation(ranks, lanes);
+  simulation.Run();
+  WaitGraph graph;
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) graph.push_back(simulation.Awaited(rank));
+  std::vector<int> shortest;
+  for (int rank = 0; rank < std::ssize(ranks) && shortest.size() != 2; ++rank) {
+    std::vector<int> cycle = ShortestCycleFrom(rank, graph);
+    if (!cycle.empty() && (shortest.empty() || cycle.size() < shortest.size()))
+      shortest = std::move(cycle);
+  }
+  if (shortest.empty()) return;
+  Finding finding{.rule = Rule::kDeadlock, .message = "deadlock"};
+  for (std::size_t i = 0; i < shortest.size(); ++i) {
+    const int rank = shortest[i];
+    const int next = shortest[(i + 1) % shortest.size()];
+    const Collective& call = ranks[rank].collectives[graph[rank].at(next)];
+    finding.message += fmt::format("{} rank {} waits for rank {} in {} (node {})",
+                                   i == 0 ? ":" : ";", rank, next, ToText(call), call.node);
+    finding.involves.push_back({rank, call.node});
+  }
+  findings.Add(std::move(finding));
+}
+
+}  // namespace et

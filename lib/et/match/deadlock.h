@@ -1,0 +1,19 @@
+#ifndef ET_MATCH_DEADLOCK_H_
+#define ET_MATCH_DEADLOCK_H_
+
+#include <span>
+
+#include "et/base/finding.h"
+#include "et/match/lanes.h"
+
+namespace et {
+
+// Plays the ranks' calls and waits on a model in which a call completes only once every seat of
+// its lane has issued it; nothing is buffered. Reports the shortest cycle if they get stuck.
+// The lanes must agree.
+void CheckForDeadlock(std::span<const RankComms> ranks, std::span<const Lane> lanes,
+                      Findings& findings);
+
+}  // namespace et
+
+#endif  // ET_MATCH_DEADLOCK_H_

@@ -1,0 +1,105 @@
+#include "et/match/given_groups.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "et/base/files.h"
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+Status CheckMembers(const std::vector<int>& members, int rank, int world_size) {
+  const std::set<int> distinct(members.begin(), members.end());
+  if (distinct.size() == members.size() && distinct.contains(rank) && *distinct.begin() >= 0 &&
+      *distinct.rbegin() < world_size) {
+    return Ok();
+  }
+  return UsageError(fmt::format("--groups: {} cannot be a group of rank {} in a job of {}",
+                                FormatList(members), rank, Counted(world_size, "rank")));
+}
+
+Status CheckCalls(const GivenRank& given, const RankComms& rank) {
+  if (!given.in_order.empty() && given.in_order.size() != rank.collectives.size()) {
+    return UsageError(fmt::format(
+        "--groups lists {} without node ids for rank {}, which replays {}",
+        Counted(std::ssize(given.in_order), "collective"), rank.rank, rank.collectives.size()));
+  }
+  if (rank.collectives.empty()) return Ok();
+  std::set<NodeId> nodes;
+  for (const Collective& collective : rank.collectives) nodes.insert(collective.node);
+  // Entries before or after the selected step are fine; one between its calls is a mistake.
+  bool any = given.by_node.empty();
+  for (const auto& [node, members] : given.by_node) {
+    any = any || nodes.contains(node);
+    if (node > *nodes.begin() && node < *nodes.rbegin() && !nodes.contains(node)) {
+      return UsageError(
+          fmt::format("--groups: node {} of rank {} is not a collective", node, rank.rank));
+    }
+  }
+  if (any) return Ok();
+  return UsageError(
+      fmt::format("--groups names none of the collectives that rank {} replays", rank.rank));
+}
+
+}  // namespace
+
+const std::vector<int>* GivenRank::GroupOf(std::size_t call, NodeId node) const {
+  if (call < in_order.size()) return &in_order[call];
+  const auto found = by_node.find(node);
+  return found == by_node.end() ? nullptr : &found->second;
+}
+
+Result<GivenGroups> ParseGivenGroups(std::string_view json) {
+  GivenGroups given;
+  try {
+    const auto document = nlohmann::json::parse(json);
+    for (const auto& rank : document.at("ranks")) {
+      GivenRank& calls = given[rank.at("rank").get<int>()];
+      for (const auto& call : rank.at("collectives")) {
+        auto members = call.at("group").get<std::vector<int>>();
+        if (call.contains("node")) {
+          calls.by_node[call.at("node").get<NodeId>()] = std::move(members);
+        } else {
+          calls.in_order.push_back(std::move(members));
+        }
+      }
+      if (!calls.by_node.empty() && !calls.in_order.empty()) {
+        return UsageError("give a \"node\" for all of a rank's collectives or for none");
+      }
+    }
+  } catch (const nlohmann::json::exception& error) {
+    return UsageError(fmt::format(
+        R"({}; expected {{"ranks": [{{"rank": 0, "collectives": [{{"node": 38, "group": [0, 2]}}]}}]}})",
+        error.what()));
+  }
+  return given;
+}
+
+Result<GivenGroups> ReadGivenGroups(const std::filesystem::path& file) {
+  const Result<std::string> text = ReadFile(file);
+  if (!text.ok()) return text.error();
+  Result<GivenGroups> given = ParseGivenGroups(*text);
+  if (!given.ok()) return UsageError(fmt::format("{}: {}", file.string(), given.error().message));
+  return given;
+}
+
+Status CheckGivenGroups(const GivenGroups& given, std::span<const RankComms> ranks,
+                        int world_size) {
+  for (const auto& [rank, calls] : given) {
+    std::set<std::vector<int>> groups(calls.in_order.begin(), calls.in_order.end());
+    for (const auto& [node, members] : calls.by_node) groups.insert(members);
+    for (const std::vector<int>& members : groups) {
+      if (Status status = CheckMembers(members, rank, world_size); !status.ok()) return status;
+    }
+    const auto comms = std::ranges::find(ranks, rank, &RankComms::rank);
+    if (comms == ranks.end()) continue;
+    if (Status status = CheckCalls(calls, *comms); !status.ok()) return status;
+  }
+  return Ok();
+}
+
+}  // namespace et

@@ -1,0 +1,53 @@
+#include "et/match/job_match.h"
+
+#include <algorithm>
+#include <array>
+
+#include "et/match/agreement.h"
+#include "et/match/candidates.h"
+#include "et/match/deadlock.h"
+#include "et/match/inference.h"
+#include "et/match/lanes.h"
+
+namespace et {
+namespace {
+
+bool HasChoices(const Candidates& candidates) {
+  return std::ranges::any_of(candidates,
+                             [](const RankCandidates& rank) { return !rank.choices.empty(); });
+}
+
+}  // namespace
+
+std::string_view ToString(GroupSource source) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"recorded", "given", "inferred", "ambiguous"});
+  return kNames.at(static_cast<std::size_t>(source));
+}
+
+JobMatch MatchJob(std::span<const RankComms> ranks, const GivenGroups& given) {
+  JobMatch match{.world_size = static_cast<int>(ranks.size())};
+  const Candidates candidates = FindCandidates(ranks, given, match);
+  // Each stage would only echo the faults of the one before.
+  if (match.findings.Has(Severity::kError)) return match;
+  if (HasChoices(candidates) && !InferGroups(ranks, candidates, match)) return match;
+  const std::vector<Lane> lanes = BuildLanes(ranks, match);
+  CheckAgreement(ranks, lanes, match);
+  if (!match.findings.Has(Severity::kError)) CheckForDeadlock(ranks, lanes, match.findings);
+  match.is_runnable = !match.findings.Has(Severity::kError);
+  return match;
+}
+
+JobMatch MatchAlone(const RankComms& rank, int world_size, const GivenGroups& given) {
+  JobMatch match{.world_size = world_size};
+  const Candidates candidates = FindCandidates({&rank, 1}, given, match);
+  for (const auto& [call, choices] : candidates.front().choices) {
+    const bool is_one_group = choices.front().group == choices.back().group;
+    match.ranks.front()[call].source =
+        is_one_group ? choices.front().source : GroupSource::kAmbiguous;
+  }
+  match.is_runnable = !match.findings.Has(Severity::kError);
+  return match;
+}
+
+}  // namespace et

@@ -1,0 +1,125 @@
+#include "et/match/shrink.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <optional>
+
+#include "et/base/numbers.h"
+
+namespace et {
+namespace {
+
+using enum CollectiveKind;
+using Sizes = std::vector<std::int64_t>;
+
+// `survivors` are positions in the recorded group.
+std::optional<int> NewPosition(const std::vector<int>& survivors, int position) {
+  const auto found = std::ranges::find(survivors, position);
+  if (found == survivors.end()) return std::nullopt;
+  return static_cast<int>(found - survivors.begin());
+}
+
+// Sizes after dropping what went to, or came from, the members that are gone.
+template <typename Route>
+Sizes KeptSizes(const std::vector<int>& survivors, bool is_list, const Route& route) {
+  Sizes sizes;
+  for (const int member : survivors) {
+    for (const Slice& slice : route(member)) {
+      if (is_list || slice.tensor == sizes.size()) sizes.push_back(0);
+      (is_list ? sizes.back() : sizes[slice.tensor]) += slice.count;
+    }
+  }
+  return sizes;
+}
+
+void Resize(const Collective& recorded, Seat seat, const std::vector<int>& survivors,
+            Collective& call) {
+  const auto sent = [&](int member) { return InputsSentTo(recorded, seat, member); };
+  const auto received = [&](int member) { return OutputsReceivedFrom(recorded, seat, member); };
+  const std::size_t listed =
+      call.root == NewPosition(survivors, seat.position) ? survivors.size() : 0;
+  switch (call.kind) {
+    case kAllGather:
+    case kAllGatherCoalesced:
+      call.out_numel = KeptSizes(survivors, true, received);
+      break;
+    case kAllGatherIntoTensor:
+    case kAllGatherIntoTensorCoalesced:
+      call.out_numel = KeptSizes(survivors, false, received);
+      break;
+    case kReduceScatter:
+      call.in_numel = KeptSizes(survivors, true, sent);
+      break;
+    case kReduceScatterTensor:
+    case kReduceScatterTensorCoalesced:
+      call.in_numel = KeptSizes(survivors, false, sent);
+      break;
+    case kGather:
+      call.out_numel.assign(listed, call.in_numel.front());
+      break;
+    case kScatter:
+      call.in_numel.assign(listed, call.out_numel.front());
+      break;
+    case kAllToAll:
+      call.in_numel = KeptSizes(survivors, true, sent);
+      call.out_numel = KeptSizes(survivors, true, received);
+      break;
+    case kAllToAllSingle:
+      call.in_splits = KeptSizes(survivors, true, sent);
+      call.out_splits = KeptSizes(survivors, true, received);
+      call.in_numel = {call.in_rows = Sum(call.in_splits)};
+      call.out_numel = {call.out_rows = Sum(call.out_splits)};
+      break;
+    default:
+      break;
+  }
+}
+
+std::optional<Collective> ShrinkCall(const Collective& recorded, const Assignment& assignment,
+                                     const std::vector<int>& survivors) {
+  Collective call = recorded;
+  call.group = {.name = "shrunk " + std::to_string(assignment.group)};
+  if (assignment.peer) {
+    call.peer = NewPosition(survivors, *assignment.peer);
+    if (!call.peer) return std::nullopt;
+    if (call.kind == kRecvAnySource) call.kind = kRecv;
+  }
+  if (call.root) call.root = NewPosition(survivors, *call.root).value_or(0);
+  Resize(recorded, assignment.seat, survivors, call);
+  return call;
+}
+
+}  // namespace
+
+ShrunkJob Shrink(std::span<const RankComms> ranks, const JobMatch& match, int world_size) {
+  ShrunkJob job;
+  for (int rank = 0; rank < world_size; ++rank) {
+    RankComms& shrunk = job.ranks.emplace_back(rank);
+    std::vector<bool>& kept = job.kept.emplace_back();
+    std::map<std::string, std::vector<int>> groups;
+    std::vector<int> kept_before = {0};
+    for (const Collective& recorded : ranks[rank].collectives) {
+      const Assignment& assignment = match.ranks[rank][kept.size()];
+      std::vector<int> members = match.MembersOf(assignment);
+      std::vector<int> survivors(members.size());
+      std::iota(survivors.begin(), survivors.end(), 0);
+      std::erase_if(survivors, [&](int position) { return members[position] >= world_size; });
+      std::erase_if(members, [&](int member) { return member >= world_size; });
+      std::optional<Collective> call = ShrinkCall(recorded, assignment, survivors);
+      kept.push_back(call.has_value());
+      if (call) {
+        groups[call->group.name] = std::move(members);
+        shrunk.collectives.push_back(*std::move(call));
+      }
+      kept_before.push_back(static_cast<int>(shrunk.collectives.size()));
+    }
+    for (Collective& call : shrunk.collectives)
+      call.waited_after = kept_before.at(call.waited_after);
+    for (auto& [name, members] : groups)
+      shrunk.groups.push_back({.name = name, .members = std::move(members)});
+  }
+  return job;
+}
+
+}  // namespace et

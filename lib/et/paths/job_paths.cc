@@ -1,0 +1,242 @@
+#include "et/paths/job_paths.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+
+#include "et/base/limits.h"
+#include "et/base/text.h"
+#include "et/paths/content.h"
+
+namespace et {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+
+std::string_view WithoutSuffix(std::string_view name, std::string_view suffix) {
+  if (Lowercase(name).ends_with(suffix)) name.remove_suffix(suffix.size());
+  return name;
+}
+
+std::string_view Stem(std::string_view name) {
+  return WithoutSuffix(WithoutSuffix(name, ".gz"), ".json");
+}
+
+std::optional<int> AsRank(std::string_view digits) {
+  const std::optional<int> rank = ParseInteger<int>(digits);
+  return rank && *rank < kMaxRanks ? rank : std::nullopt;
+}
+
+// The number after the word "rank", wherever it stands in the name.
+std::optional<int> SpelledOutRank(std::string_view name) {
+  const std::string lower = Lowercase(name);
+  for (auto at = lower.rfind("rank"); at != std::string::npos;
+       at = at == 0 ? std::string::npos : lower.rfind("rank", at - 1)) {
+    std::string_view rest = std::string_view(lower).substr(at + 4);
+    if (rest.find_first_of("-_.") == 0) rest.remove_prefix(1);
+    if (const auto rank = AsRank(rest.substr(0, rest.find_first_not_of(kDigits)))) return rank;
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> FindResources(const fs::path& trace) {
+  // PyTorch strips one extension for kernel sources and keeps none for integer data.
+  const std::string name = trace.filename().string();
+  for (const std::string_view stem : {Stem(name), WithoutSuffix(name, ".gz")}) {
+    const fs::path folder = trace.parent_path() / fmt::format("{}_resources", stem);
+    std::error_code ignored;
+    if (fs::is_directory(folder, ignored)) return folder;
+  }
+  return std::nullopt;
+}
+
+RankPaths PathsOf(const fs::path& trace) {
+  return {.rank = RankInFileName(trace.filename().string()),
+          .trace = trace,
+          .resources = FindResources(trace)};
+}
+
+std::string FileNames(std::span<const RankPaths> ranks) {
+  constexpr std::size_t kShown = 12;
+  std::string names;
+  for (const RankPaths& rank : ranks.first(std::min(kShown, ranks.size()))) {
+    names += (names.empty() ? "" : ", ") + rank.trace.filename().string();
+  }
+  return ranks.size() > kShown ? fmt::format("{} and {} more", names, ranks.size() - kShown)
+                               : names;
+}
+
+struct Listing {
+  std::vector<RankPaths> traces;
+  std::vector<RankPaths> damaged;  // Named like a rank's trace, but showing no sign of being one.
+  std::vector<fs::path> kineto;
+  std::vector<std::string> others;  // "NAME is ...".
+};
+
+Result<Listing> List(const fs::path& folder) {
+  std::error_code error;
+  std::set<fs::path> files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    std::error_code ignored;
+    if (entry.is_regular_file(ignored)) files.insert(entry.path());
+  }
+  if (error) return UsageError(fmt::format("cannot list {}: {}", folder.string(), error.message()));
+  Listing listing;
+  for (const fs::path& file : files) {
+    const std::string name = file.filename().string();
+    const Content content = IdentifyFile(file);
+    const bool is_blank = content == Content::kEmpty || content == Content::kUnreadable;
+    const bool is_junk = content == Content::kUnknown && SpelledOutRank(name).has_value();
+    if (content == Content::kExecutionTrace) {
+      listing.traces.push_back(PathsOf(file));
+    } else if ((is_blank || is_junk) && Contains(Lowercase(name), ".json") && name[0] != '.') {
+      listing.damaged.push_back(PathsOf(file));
+    } else {
+      if (content == Content::kKineto) listing.kineto.push_back(file);
+      listing.others.push_back(fmt::format("{} is {}", name, Describe(content)));
+    }
+  }
+  return listing;
+}
+
+// A damaged file stands for its rank only where no sound trace does.
+void AdmitDamagedFiles(Listing& listing) {
+  const bool any_sound = !listing.traces.empty();
+  std::set<std::optional<int>> taken;
+  for (const RankPaths& trace : listing.traces) taken.insert(trace.rank);
+  for (RankPaths& file : listing.damaged) {
+    if ((file.rank || !any_sound) && taken.insert(file.rank).second) {
+      listing.traces.push_back(std::move(file));
+    }
+  }
+}
+
+Error NoTraceIn(const fs::path& folder, const Listing& listing) {
+  std::string message = "no execution trace in " + folder.string();
+  constexpr std::size_t kShown = 3;
+  for (std::size_t i = 0; i < std::min(kShown, listing.others.size()); ++i) {
+    message += (i == 0 ? ": " : ". ") + listing.others[i];
+  }
+  if (!FindJobFolders(folder).empty()) {
+    message += ". Its subfolders hold some: name one, or use et_conformance --recursive";
+  }
+  return UsageError(message);
+}
+
+void ReportDoubledRanks(JobPaths& job) {
+  std::map<std::optional<int>, std::vector<RankPaths>> by_rank;
+  for (const RankPaths& paths : job.ranks) by_rank[paths.rank].push_back(paths);
+  for (const auto& [rank, files] : by_rank) {
+    if (!rank) {
+      job.findings.Add(Rule::kRankOutsideJob, std::nullopt,
+                       fmt::format("no rank in the name of {}; among several traces each needs "
+                                   "one, as in rank-0.json. Files seen: {}",
+                                   FileNames(files), FileNames(job.ranks)));
+    } else if (files.size() > 1) {
+      job.findings.Add({.rule = Rule::kDoubledRank,
+                        .place = {.rank = rank},
+                        .message = fmt::format("rank {} has {} traces: {}", *rank, files.size(),
+                                               FileNames(files))});
+    }
+  }
+}
+
+Result<JobPaths> FindInFolder(const fs::path& folder) {
+  Result<Listing> listing = List(folder);
+  if (!listing.ok()) return listing.error();
+  AdmitDamagedFiles(*listing);
+  if (listing->traces.empty()) return NoTraceIn(folder, *listing);
+
+  JobPaths job{.ranks = std::move(listing->traces), .is_folder = true};
+  std::ranges::stable_sort(job.ranks, {}, &RankPaths::rank);
+  std::map<std::optional<int>, fs::path> kineto;
+  for (const fs::path& file : listing->kineto) {
+    kineto.emplace(RankInFileName(file.filename().string()), file);
+  }
+  for (RankPaths& paths : job.ranks) {
+    if (kineto.contains(paths.rank)) paths.kineto = kineto[paths.rank];
+  }
+  // The number in a lone trace's name may be a step or a process id. Its records say more.
+  if (job.ranks.size() > 1) {
+    ReportDoubledRanks(job);
+    ReportMissingRanks(job, job.ranks.back().rank.value_or(-1) + 1, job.findings);
+  }
+  return job;
+}
+
+}  // namespace
+
+std::optional<int> RankInFileName(std::string_view name) {
+  const std::string_view stem = Stem(name);
+  if (const auto rank = SpelledOutRank(stem)) return rank;
+  // Otherwise the last number that stands alone: job_3, job.3.et, 3.
+  for (std::string_view rest = stem; !rest.empty();) {
+    const auto separator = rest.find_last_of("-_.");
+    const std::string_view word = rest.substr(separator + 1);
+    if (!word.empty() && word.find_first_not_of(kDigits) == std::string_view::npos) {
+      return AsRank(word);
+    }
+    rest = rest.substr(0, separator == std::string_view::npos ? 0 : separator);
+  }
+  return std::nullopt;
+}
+
+Result<JobPaths> FindJob(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) return UsageError(fmt::format("cannot read {}: {}", path.string(), error.message()));
+  if (fs::is_directory(status)) return FindInFolder(path);
+  if (!fs::is_regular_file(status)) {
+    return UsageError(path.string() + " is neither a file nor a folder");
+  }
+  const Content content = IdentifyFile(path);
+  if (content != Content::kExecutionTrace && content != Content::kEmpty &&
+      content != Content::kUnreadable) {
+    return UsageError(fmt::format("{} is {}", path.string(), Describe(content)));
+  }
+  return JobPaths{.ranks = {PathsOf(path)}};
+}
+
+std::vector<fs::path> FindJobFolders(const fs::path& root) {
+  std::set<fs::path> folders;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(root, fs::directory_options::skip_permission_denied,
+                                              error);
+       entry != fs::end(entry); entry.increment(error)) {
+    const fs::path folder = entry->path().parent_path();
+    if (folders.contains(folder) || !entry->is_regular_file(error)) continue;
+    const Content content = IdentifyFile(entry->path());
+    const bool is_blank = content == Content::kEmpty || content == Content::kUnreadable;
+    if (content == Content::kExecutionTrace ||
+        (is_blank && Contains(Lowercase(entry->path().filename().string()), ".json"))) {
+      folders.insert(folder);
+    }
+  }
+  return {folders.begin(), folders.end()};
+}
+
+void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings) {
+  std::set<std::optional<int>> present;
+  for (const RankPaths& paths : job.ranks) present.insert(paths.rank);
+  std::vector<int> missing;
+  for (int rank = 0; rank < world_size; ++rank) {
+    if (!present.contains(rank)) missing.push_back(rank);
+  }
+  if (missing.empty()) return;
+  const std::string which = missing.size() == 1 ? fmt::format("rank {}", missing.front())
+                                                : "ranks " + FormatList(missing);
+  findings.Add({.rule = Rule::kMissingRank,
+                .place = {.rank = missing.front()},
+                .message = fmt::format("no trace for {} of {}; files seen: {}", which, world_size,
+                                       FileNames(job.ranks))});
+}
+
+fs::path ReplayRecordingPath(const fs::path& output_folder, int rank) {
+  return output_folder / "replay_et" / fmt::format("rank-{}.json", rank);
+}
+
+}  // namespace et

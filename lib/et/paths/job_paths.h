@@ -1,0 +1,45 @@
+#ifndef ET_PATHS_JOB_PATHS_H_
+#define ET_PATHS_JOB_PATHS_H_
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "et/base/finding.h"
+#include "et/base/result.h"
+
+namespace et {
+
+struct RankPaths {
+  std::optional<int> rank;  // From the file's name.
+  std::filesystem::path trace;
+  std::optional<std::filesystem::path> resources;
+  std::optional<std::filesystem::path> kineto;
+};
+
+struct JobPaths {
+  std::vector<RankPaths> ranks;  // Never empty; in rising order of rank.
+  bool is_folder = false;
+  Findings findings;  // Ranks that are missing or doubled, as far as the names show.
+};
+
+// The rank in a name such as rank-3.json, Rank03_et.json.gz, job_3.json or job.3.json.
+std::optional<int> RankInFileName(std::string_view name);
+
+// The traces at `path`, a file or a folder. Fails with a usage error if there is none. A file
+// that is empty or unreadable counts as a trace if it is named like one, so that it is reported.
+Result<JobPaths> FindJob(const std::filesystem::path& path);
+
+// Every folder at or below `root` that holds an execution trace, sorted.
+std::vector<std::filesystem::path> FindJobFolders(const std::filesystem::path& root);
+
+// PATH-001 for each rank below `world_size` that `job` lacks.
+void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings);
+
+// Where the recording of a replay goes.
+std::filesystem::path ReplayRecordingPath(const std::filesystem::path& output_folder, int rank);
+
+}  // namespace et
+
+#endif  // ET_PATHS_JOB_PATHS_H_

@@ -1,0 +1,153 @@
+#include "et/plan/backend_internals.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_set>
+
+#include "et/base/text.h"
+#include "et/comm/c10d_calls.h"
+#include "et/plan/op_traits.h"
+
+namespace et {
+namespace {
+
+using Storages = std::unordered_set<std::int64_t>;
+
+bool OnlyMovesData(const Node& node) {
+  return OnlyViews(node) || OnlyAllocates(node) ||
+         IsOneOf(node.name, {"aten::clone", "aten::copy_", "aten::contiguous"});
+}
+
+void Insert(std::span<const Value> values, Storages& storages) {
+  ForEachTensor(values, [&](const RecordedTensor& tensor) {
+    if (HasData(tensor)) storages.insert(tensor.storage);
+  });
+}
+
+bool TouchesAny(const Node& node, const Storages& storages) {
+  return std::ranges::any_of(TensorsOf(node.inputs), [&](const RecordedTensor* input) {
+    return storages.contains(input->storage);
+  });
+}
+
+bool TouchesOnly(const Node& node, const Storages& storages) {
+  return std::ranges::all_of(TensorsOf(node.inputs), [&](const RecordedTensor* input) {
+    return !HasData(*input) || input->shape().empty() || storages.contains(input->storage);
+  });
+}
+
+class Finder {
+ public:
+  Finder(const Trace& trace, const CallTree& tree)
+      : trace_(trace), tree_(tree), is_internal_(trace.nodes.size()) {}
+
+  std::vector<bool> Find(const CommLog& log) && {
+    for (const RecordedCall& call : log.calls) MarkInsideCall(call);
+    MarkHelperThreads();
+    if (tree_.has_gloo()) MarkCopiesAfterWaits(log);
+    return std::move(is_internal_);
+  }
+
+ private:
+  void MarkSubtree(NodeIndex node) {
+    is_internal_[node] = true;
+    for (const NodeIndex inner : tree_.descendants(node)) is_internal_[inner] = true;
+  }
+
+  // Real compute can be recorded under a collective, so only what stays within the call's own
+  // buffers counts as the backend's.
+  void MarkInsideCall(const RecordedCall& call) {
+    const bool nesting_is_exact = !tree_.has_gloo() || tree_.knows_exit_order();
+    Storages own;
+    Insert(trace_.nodes[call.outer].inputs, own);
+    for (const NodeIndex inner : tree_.descendants(call.outer)) {
+      const Node& node = trace_.nodes[inner];
+      if (node.schema == nullptr || IsC10dOperator(node)) continue;
+      if (!is_internal_[inner]) {
+        if (!TouchesOnly(node, own) || !(nesting_is_exact || OnlyMovesData(node))) continue;
+        MarkSubtree(inner);
+      }
+      Insert(node.outputs, own);
+    }
+    buffers_.insert(own.begin(), own.end());
+  }
+
+  // Gloo's workers and intra-op thread pools record operators too. Unlike autograd's threads and
+  // the user's, they have no labels and work only on behalf of another thread's node.
+  void MarkHelperThreads() {
+    std::map<std::int32_t, std::vector<NodeIndex>> outermost;
+    std::set<std::int32_t> independent;
+    for (NodeIndex index = 0; index < std::ssize(trace_.nodes); ++index) {
+      const Node& node = trace_.nodes[index];
+      if (node.is_root() || node.is_thread() || IsBackendRange(node)) continue;
+      if (independent.empty() || node.schema == nullptr || IsC10dOperator(node)) {
+        independent.insert(node.thread);
+      }
+      const NodeIndex parent = tree_.parent(index);
+      if (node.schema != nullptr && (parent == kNoNode || trace_.nodes[parent].schema == nullptr)) {
+        outermost[node.thread].push_back(index);
+      }
+    }
+    std::vector<NodeIndex> hosts;
+    for (const std::int32_t thread : independent) {
+      hosts.insert(hosts.end(), outermost[thread].begin(), outermost[thread].end());
+    }
+    std::ranges::sort(hosts);
+    const auto runs_inside_host = [&](NodeIndex node) {
+      const auto after = std::ranges::lower_bound(hosts, node);
+      return tree_.knows_exit_order() && after != hosts.begin() &&
+             trace_.nodes[after[-1]].file_position > trace_.nodes[node].file_position;
+    };
+    const auto serves_gloo = [&](NodeIndex index) {
+      const Node& node = trace_.nodes[index];
+      return tree_.has_gloo() &&
+             (TouchesAny(node, buffers_) ||
+              std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse));
+    };
+    for (const auto& [thread, nodes] : outermost) {
+      if (independent.contains(thread)) continue;
+      if (std::ranges::any_of(nodes, serves_gloo) || std::ranges::all_of(nodes, runs_inside_host)) {
+        for (const NodeIndex node : nodes) MarkSubtree(node);
+      }
+    }
+  }
+
+  // Gloo reduces a private copy for a reduce-scatter, and cuts the result out of it when the
+  // caller waits: on the caller's thread, outside any node of its own.
+  void MarkCopiesAfterWaits(const CommLog& log) {
+    std::vector<bool> is_in_call(trace_.nodes.size());
+    for (const RecordedCall& call : log.calls) {
+      if (!Reduces(call.collective.kind) || IsInPlace(call.collective.kind)) continue;
+      for (const NodeIndex child : tree_.children(call.outer))
+        is_in_call[child] = is_internal_[child];
+    }
+    Storages private_copies;
+    for (NodeIndex index = 0; index < std::ssize(trace_.nodes); ++index) {
+      const Node& node = trace_.nodes[index];
+      if (is_in_call[index] && !OnlyViews(node)) Insert(node.outputs, private_copies);
+      if (is_internal_[index] || node.schema == nullptr || private_copies.empty()) continue;
+      if (OnlyMovesData(node) && TouchesAny(node, private_copies)) {
+        MarkSubtree(index);
+        continue;
+      }
+      ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
+        private_copies.erase(output.storage);  // The address has passed to another tensor.
+      });
+    }
+  }
+
+  const Trace& trace_;
+  const CallTree& tree_;
+  std::vector<bool> is_internal_;
+  Storages buffers_;  // Of all calls, with the backend's temporaries.
+};
+
+}  // namespace
+
+std::vector<bool> FindBackendInternals(const Trace& trace, const CallTree& tree,
+                                       const CommLog& log) {
+  return Finder(trace, tree).Find(log);
+}
+
+}  // namespace et

@@ -1,0 +1,38 @@
+#ifndef ET_PLAN_CATALOG_H_
+#define ET_PLAN_CATALOG_H_
+
+#include <cstdint>
+#include <string>
+
+#include "et/trace/trace.h"
+
+namespace et {
+
+struct Support {
+  enum class Level : std::uint8_t { kRuns, kTranslated, kUnavailable };
+
+  Level level = Level::kRuns;
+  std::string reason;  // Why it is unavailable.
+};
+
+// How the planner learns what can run here, without linking LibTorch.
+class OperatorCatalog {
+ public:
+  virtual ~OperatorCatalog() = default;
+
+  // `node` has a schema.
+  virtual Support Check(const Node& node) = 0;
+};
+
+// For tools that run nothing: assumes that PyTorch's own operators run, and no others.
+class AssumedCatalog : public OperatorCatalog {
+ public:
+  Support Check(const Node& node) override {
+    if (node.name.starts_with("aten::") || node.name.starts_with("prims::")) return {};
+    return {Support::Level::kUnavailable, "it is not part of PyTorch"};
+  }
+};
+
+}  // namespace et
+
+#endif  // ET_PLAN_CATALOG_H_

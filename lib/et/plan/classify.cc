@@ -1,0 +1,196 @@
+#include "et/plan/classify.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "et/comm/c10d_calls.h"
+#include "et/comm/param_comms.h"
+#include "et/plan/backend_internals.h"
+#include "et/plan/op_traits.h"
+#include "et/plan/saved_tensors.h"
+#include "et/plan/wrappers.h"
+
+namespace et {
+namespace {
+
+using enum NodeClass;
+
+class Classifier {
+ public:
+  Classifier(const Trace& trace, const CallTree& tree, const CommLog& log, OperatorCatalog& catalog,
+             const std::vector<std::string>& skipped)
+      : trace_(trace),
+        tree_(tree),
+        catalog_(catalog),
+        skipped_(skipped),
+        is_internal_(FindBackendInternals(trace, tree, log)),
+        comm_roles_(trace.nodes.size(), Role::kNone),
+        holds_comm_(trace.nodes.size()),
+        holds_wrapper_(trace.nodes.size()),
+        hides_children_(trace.nodes.size()) {
+    result_.classes.resize(trace.nodes.size());
+    result_.roles.resize(trace.nodes.size());
+    result_.null_storage = FindNullStorage(trace, tree);
+    for (const RecordedCall& call : log.calls) comm_roles_[call.node] = Role::kCall;
+    for (const RecordedWait& wait : log.waits) comm_roles_[wait.node] = Role::kWait;
+  }
+
+  Classification Run() && {
+    SurveyFromBelow();
+    for (const NodeIndex node : tree_.top_down()) Decide(node);
+    for (const NodeIndex producer : FindHiddenProducers(trace_, tree_, result_.roles))
+      Expose(producer);
+    return std::move(result_);
+  }
+
+ private:
+  bool IsPhantom(const RecordedTensor& tensor) const {
+    return tensor.storage == result_.null_storage && HasData(tensor);
+  }
+
+  // An operator on subclass wrappers, whose local tensors only its children see.
+  bool WorksOnPhantoms(const Node& node) const {
+    bool any = false;
+    for (const auto values : {node.inputs, node.outputs}) {
+      ForEachTensor(values, [&](const RecordedTensor& tensor) { any = any || IsPhantom(tensor); });
+    }
+    return any;
+  }
+
+  static bool ReturnsOnlyMetaTensors(const Node& node) {
+    const TensorList outputs = TensorsOf(node.outputs);
+    return !outputs.empty() && std::ranges::all_of(outputs, &RecordedTensor::is_meta);
+  }
+
+  void SurveyFromBelow() {
+    for (const NodeIndex index : tree_.top_down() | std::views::reverse) {
+      const Node& node = trace_.nodes[index];
+      if (IsWaitTensor(node) && !WorksOnPhantoms(node)) comm_roles_[index] = Role::kWait;
+      if (node.schema != nullptr && Redispatches(trace_, tree_, index))
+        holds_wrapper_[index] = true;
+      const NodeIndex parent = tree_.parent(index);
+      if (parent == kNoNode) continue;
+      if (holds_comm_[index] || comm_roles_[index] != Role::kNone) holds_comm_[parent] = true;
+      if (holds_wrapper_[index]) holds_wrapper_[parent] = true;
+    }
+  }
+
+  void Set(NodeIndex node, NodeClass node_class, Role role = Role::kNone) {
+    result_.classes[node] = node_class;
+    result_.roles[node] = role;
+    hides_children_[node] = role == Role::kOperator;
+  }
+
+  void StandIn(NodeIndex node, std::string_view reason, Role role) {
+    Set(node, kStoodIn, role);
+    result_.reasons[node] = reason;
+  }
+
+  void Decide(NodeIndex index) {
+    const Node& node = trace_.nodes[index];
+    const NodeIndex parent = tree_.parent(index);
+    const bool is_hidden = parent != kNoNode && hides_children_[parent];
+    result_.reasons.erase(index);
+    if (comm_roles_[index] != Role::kNone) {
+      Set(index, kRun, comm_roles_[index]);
+    } else if (is_hidden || is_internal_[index]) {
+      Set(index, kCovered);
+      hides_children_[index] = true;
+    } else if (IsBackendRange(node) || IsParamComms(node)) {
+      Set(index, kCovered);
+    } else if (node.schema == nullptr || node.name.starts_with("profiler::")) {
+      const std::string_view work = UndescribedWork(trace_, tree_, index);
+      work.empty() ? Set(index, kLabel) : StandIn(index, work, Role::kNothing);
+    } else {
+      DecideOperator(index);
+    }
+  }
+
+  void DecideOperator(NodeIndex index) {
+    const Node& node = trace_.nodes[index];
+    if (holds_comm_[index]) return DecideCommWrapper(index);
+    if (std::ranges::count(skipped_, node.name) > 0) return Set(index, kSkipped, Role::kOperator);
+    if (WorksOnPhantoms(node) && !IsHint(node) && !InnerOperators(trace_, tree_, index).empty()) {
+      return Set(index, kExpanded);
+    }
+    if (IsHint(node) || WorksOnPhantoms(node) || ReturnsOnlyMetaTensors(node)) {
+      Set(index, kTranslated, Role::kNothing);
+      hides_children_[index] = true;
+      return;
+    }
+    if (holds_wrapper_[index] &&
+        (Redispatches(trace_, tree_, index) || ChildrenDoTheWork(trace_, tree_, index))) {
+      return Set(index, kExpanded);
+    }
+    const Support support = Check(node);
+    if (support.level != Support::Level::kUnavailable) {
+      return Set(index, support.level == Support::Level::kRuns ? kRun : kTranslated,
+                 Role::kOperator);
+    }
+    if (ChildrenDoTheWork(trace_, tree_, index)) return Set(index, kExpanded);
+    StandIn(index, support.reason, Role::kOperator);
+  }
+
+  // An operator around a collective cannot run, as its group is an object that is not recorded.
+  void DecideCommWrapper(NodeIndex index) {
+    const Node& node = trace_.nodes[index];
+    if (IsC10dOperator(node) || IsFunctionalCollective(node) || IsWaitTensor(node) ||
+        WorksOnPhantoms(node) || OnlyViews(node) || ChildrenDoTheWork(trace_, tree_, index)) {
+      Set(index, kExpanded);
+    } else if (Check(node).level == Support::Level::kRuns && node.name.starts_with("aten::")) {
+      Set(index, kRun, Role::kOperator);  // The collective only strayed under it.
+    } else {
+      StandIn(index, "only its collectives and inner operators are recorded", Role::kNothing);
+    }
+  }
+
+  Support Check(const Node& node) {
+    if (IsUnsafe(node)) return {Support::Level::kUnavailable, "it touches files or the process"};
+    return catalog_.Check(node);
+  }
+
+  // Expands the operators around `producer`, so that the tensor it makes is a value of the plan.
+  void Expose(NodeIndex producer) {
+    std::vector<NodeIndex> around;
+    for (NodeIndex node = producer; result_.classes[node] == kCovered;) {
+      node = tree_.parent(node);
+      if (node == kNoNode || is_internal_[node]) return;
+      if (trace_.nodes[node].schema != nullptr) around.push_back(node);
+    }
+    if (around.empty() || result_.classes[around.back()] != kRun) return;
+    if (!std::ranges::all_of(around, [&](NodeIndex node) { return CanExpand(node); })) return;
+    for (const NodeIndex node : around | std::views::reverse) {
+      Set(node, kExpanded);
+      for (const NodeIndex inner : tree_.descendants(node)) Decide(inner);
+    }
+  }
+
+  // Expanding must not trade an operator that runs for children that do not.
+  bool CanExpand(NodeIndex node) {
+    return ChildrenDoTheWork(trace_, tree_, node) &&
+           std::ranges::all_of(InnerOperators(trace_, tree_, node), [&](NodeIndex child) {
+             return IsHint(trace_.nodes[child]) ||
+                    Check(trace_.nodes[child]).level != Support::Level::kUnavailable;
+           });
+  }
+
+  const Trace& trace_;
+  const CallTree& tree_;
+  OperatorCatalog& catalog_;
+  const std::vector<std::string>& skipped_;
+  std::vector<bool> is_internal_;
+  std::vector<Role> comm_roles_;
+  std::vector<bool> holds_comm_;     // A call or wait lies below the node.
+  std::vector<bool> holds_wrapper_;  // The node, or one below it, redispatches.
+  std::vector<bool> hides_children_;
+  Classification result_;
+};
+
+}  // namespace
+
+Classification Classify(const Trace& trace, const CallTree& tree, const CommLog& log,
+                        OperatorCatalog& catalog, const std::vector<std::string>& skipped) {
+  return Classifier(trace, tree, log, catalog, skipped).Run();
+}
+
+}  // namespace et

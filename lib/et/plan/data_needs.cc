@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+#include "et/plan/operator_needs.h"
+#include "et/plan/passes.h"
+#include "et/plan/recorded_data.h"
+
+namespace et {
+namespace {
+
+using Pattern = DataNeed::Pattern;
+
+// These hold of every part of a tensor, and of any tensor gathered from its elements.
+bool HoldsOfEachElement(Pattern pattern) {
+  return pattern == Pattern::kAny || pattern == Pattern::kPositive ||
+         pattern == Pattern::kProbability;
+}
+
+// The output's elements are the first argument's, in the same order.
+bool Copies(const Node& node) {
+  return IsOneOf(node.name,
+                 {"aten::to", "aten::_to_copy", "aten::clone", "aten::contiguous", "aten::reshape",
+                  "aten::flatten", "aten::pin_memory", "aten::_pin_memory", "aten::type_as"});
+}
+
+// Each of the output's elements is one of the first argument's.
+bool Rearranges(const Node& node) {
+  return IsOneOf(node.name,
+                 {"aten::cat", "aten::stack", "aten::index_select", "aten::gather", "aten::index",
+                  "aten::masked_select", "aten::repeat", "aten::tile", "aten::roll", "aten::flip",
+                  "aten::sort", "aten::pad", "aten::constant_pad_nd", "aten::masked_fill",
+                  "aten::maximum", "aten::_foreach_maximum_"});
+}
+
+void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
+  if (other.bounds) {
+    const Bounds known = need.bounds.value_or(*other.bounds);
+    const Bounds both{std::max(known.min, other.bounds->min),
+                      std::min(known.max, other.bounds->max)};
+    if (both.min <= both.max) need.bounds = both;
+  }
+  if (is_whole && other.saved) need.saved = other.saved;
+  if (other.pattern == Pattern::kAny || !(is_whole || HoldsOfEachElement(other.pattern))) return;
+  if (need.pattern == Pattern::kPositive && other.pattern == Pattern::kProbability) return;
+  need.pattern = other.pattern;
+  need.count = other.count;
+  need.sparse_dims = other.sparse_dims;
+}
+
+class NeedPropagator {
+ public:
+  NeedPropagator(const CallTree& tree, Plan& plan)
+      : plan_(plan), recorded_(*plan.trace, tree, plan.options.resources) {}
+
+  // Needs travel against the data, from each consumer back to the storages that feed it.
+  void Run() {
+    for (Step& step : plan_.steps | std::views::reverse) {
+      if (step.kind == Step::Kind::kCollective) PassThroughCollective(step);
+      if (step.kind != Step::Kind::kOperator) continue;
+      PassThroughOperator(step);
+      for (const InputNeed& need : NeedsOf(plan_.NodeOf(step))) {
+        Apply(step.inputs[need.input], need.need, true);
+        if (need.is_required) step.needs.push_back(need);
+      }
+      for (const InputNeed& fact : recorded_.About(step.node)) AddFact(step, fact);
+    }
+    for (const PlannedValue& value : plan_.values) {
+      if (value.is_flat) continue;
+      std::int64_t& fan_in = plan_.storages[value.storage].fan_in;
+      fan_in = std::max(fan_in, FanIn(*value.tensor));
+    }
+  }
+
+ private:
+  // A flat tensor is probably cut into matrices later, about as wide as they are high.
+  static std::int64_t FanIn(const RecordedTensor& tensor) {
+    constexpr std::int64_t kWidestLayer = 1 << 14;
+    const auto shape = tensor.shape();
+    const auto root =
+        static_cast<std::int64_t>(std::sqrt(std::max(0.0, static_cast<double>(tensor.numel()))));
+    return std::min(shape.size() < 2 ? root : Product(shape.subspan(1)), kWidestLayer);
+  }
+
+  bool IsWhole(ValueIndex index) const {
+    const PlannedValue& value = plan_.values[index];
+    const RecordedTensor& tensor = *value.tensor;
+    return tensor.is_sparse() || SaturatingMultiply(tensor.numel(), tensor.layout->item_size) ==
+                                     plan_.storages[value.storage].bytes;
+  }
+
+  void Apply(ValueIndex value, const DataNeed& need, bool keeps_order) {
+    if (value == kNone) return;
+    Narrow(plan_.storages[plan_.StorageOf(value)].need, need, keeps_order && IsWhole(value));
+  }
+
+  void Pass(ValueIndex from, ValueIndex to, bool keeps_order) {
+    if (from == kNone) return;
+    const DataNeed need = plan_.storages[plan_.StorageOf(from)].need;
+    const bool same_type =
+        to != kNone && plan_.values[to].tensor->dtype() == plan_.values[from].tensor->dtype();
+    DataNeed passed = need;
+    if (!same_type) passed.saved.reset();
+    Apply(to, passed, keeps_order && IsWhole(from));
+  }
+
+  void PassThroughOperator(const Step& step) {
+    const Node& node = plan_.NodeOf(step);
+    if (node.name == "aten::copy_" && step.inputs.size() == 2)
+      Pass(step.inputs[0], step.inputs[1], false);
+    const bool copies = Copies(node);
+    if (step.outputs.empty() || node.inputs.empty() || !(copies || Rearranges(node))) return;
+    for (std::size_t i = 0; i < TensorsOf(node.inputs.front()).size(); ++i) {
+      Pass(step.outputs.front(), step.inputs[i], copies);
+    }
+  }
+
+  void PassThroughCollective(const Step& step) {
+    // Unconstrained integers would all be 1, and a wrong peer or offset would not show.
+    constexpr Bounds kTelling{0, 7};
+    for (const ValueIndex input : step.inputs) {
+      if (step.outputs != step.inputs && !step.outputs.empty())
+        Pass(step.outputs.front(), input, false);
+      DataNeed& need = plan_.storages[plan_.StorageOf(input)].need;
+      if (plan_.options.mode == Mode::kComm && IsInteger(plan_.values[input].tensor->dtype())) {
+        need.bounds = kTelling;
+      }
+    }
+  }
+
+  // Saved data also replaces what an operator computed, where this one cares about the values.
+  void AddFact(Step& step, const InputNeed& fact) {
+    Apply(step.inputs[fact.input], fact.need, true);
+    const auto required = std::ranges::find(step.needs, fact.input, &InputNeed::input);
+    if (fact.need.saved && required != step.needs.end()) required->need.saved = fact.need.saved;
+  }
+
+  Plan& plan_;
+  RecordedData recorded_;
+};
+
+}  // namespace
+
+void DeriveDataNeeds(const CallTree& tree, Plan& plan) { NeedPropagator(tree, plan).Run(); }
+
+}  // namespace et

@@ -1,0 +1,287 @@
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "et/base/numbers.h"
+#include "et/plan/passes.h"
+
+namespace et {
+namespace {
+
+using Geometry = std::pair<std::int64_t, const TensorLayout*>;  // Offset and layout.
+
+Geometry GeometryOf(const RecordedTensor& tensor) { return {tensor.offset, tensor.layout}; }
+
+bool SameView(const RecordedTensor& a, const RecordedTensor& b) {
+  return a.storage == b.storage && GeometryOf(a) == GeometryOf(b);
+}
+
+// How PyTorch passes a Python number where an operator takes a tensor.
+bool LooksLikeNumber(const RecordedTensor& tensor) {
+  const DType dtype = tensor.dtype();
+  return tensor.shape().empty() && tensor.offset == 0 && tensor.layout->device == "cpu" &&
+         (dtype == DType::kFloat64 || dtype == DType::kInt64 || dtype == DType::kComplex128);
+}
+
+bool AllocatesOutputs(const Node& node) {
+  return node.schema != nullptr &&
+         std::ranges::none_of(node.schema->returns, &Parameter::is_alias) &&
+         std::ranges::none_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse);
+}
+
+// Tensor and storage ids are addresses, and the trace records no frees. So an id means what the
+// latest node to return it made, until the id shows up in a way that this cannot explain.
+class Linker {
+ public:
+  Linker(const CallTree& tree, Plan& plan) : tree_(tree), plan_(plan), nodes_(plan.trace->nodes) {}
+
+  void Link(const CommLog& log) {
+    std::unordered_map<NodeIndex, const RecordedCall*> calls;
+    for (const RecordedCall& call : log.calls) calls[call.node] = &call;
+    std::unordered_map<NodeIndex, const RecordedWait*> waits;
+    for (const RecordedWait& wait : log.waits) waits[wait.node] = &wait;
+
+    for (NodeIndex node = 0; node < std::ssize(nodes_); ++node) {
+      step_ = {.node = node};
+      if (plan_.roles[node] == Role::kOperator) {
+        AddOperator();
+      } else if (plan_.roles[node] == Role::kCall) {
+        AddCall(*calls.at(node));
+      } else if (waits.contains(node) && plan_.roles[node] == Role::kWait) {
+        for (const std::size_t call : waits[node]->calls) AddWait(node, log.calls[call]);
+      } else if (plan_.roles[node] == Role::kWait) {
+        AddWaitTensor();
+      }
+    }
+  }
+
+ private:
+  // What a recorded storage id stands for now.
+  struct Allocation {
+    StorageIndex storage = kNone;
+    std::vector<DType> dtypes;
+    std::map<Geometry, ValueIndex> values;
+  };
+
+  void AddOperator() {
+    const Node& node = nodes_[step_.node];
+    const NodeClass node_class = plan_.classes[step_.node];
+    const bool runs = node_class == NodeClass::kRun || node_class == NodeClass::kTranslated;
+    step_.kind = runs ? Step::Kind::kOperator : Step::Kind::kStandIn;
+    step_.accesses = AccessesOf(node);
+    ForEachTensor(node.inputs,
+                  [&](const RecordedTensor& input) { step_.inputs.push_back(Resolve(input)); });
+    MarkWrappedNumbers(node);
+    RetireScratch(node);
+    std::unordered_set<std::int64_t> allocated;
+    ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
+      if (HasData(output) && !SharesInputStorage(node, output) &&
+          allocated.insert(output.storage).second) {
+        Allocate(output, /*is_input=*/false);
+      }
+      step_.outputs.push_back(Define(output));
+    });
+    plan_.steps.push_back(std::move(step_));
+  }
+
+  void AddCall(const RecordedCall& call) {
+    const CollectiveKind kind = call.collective.kind;
+    step_.kind = Step::Kind::kCollective;
+    step_.call = static_cast<int>(plan_.comms.collectives.size());
+    const bool receives = IsTransfer(kind) && kind != CollectiveKind::kSend;
+    const Access access = receives                                           ? Access::kOverwrite
+                          : IsInPlace(kind) && kind != CollectiveKind::kSend ? Access::kUpdate
+                                                                             : Access::kRead;
+    for (const RecordedTensor* input : call.inputs) step_.inputs.push_back(Resolve(*input));
+    step_.accesses.assign(step_.inputs.size(), access);
+    if (IsInPlace(kind)) {
+      step_.outputs = step_.inputs;
+    } else {
+      for (const RecordedTensor* output : call.outputs) step_.outputs.push_back(Resolve(*output));
+    }
+    call_numbers_[call.node] = step_.call;
+    plan_.comms.collectives.push_back(call.collective);
+    plan_.steps.push_back(std::move(step_));
+    if (call.is_blocking) AddWait(call.node, call);
+  }
+
+  void AddWait(NodeIndex node, const RecordedCall& call) {
+    const auto number = call_numbers_.find(call.node);
+    if (number == call_numbers_.end()) return;  // It was issued before the selected part.
+    plan_.steps.push_back({.kind = Step::Kind::kWait,
+                           .node = node,
+                           .call = number->second,
+                           .is_recorded_wait = true});
+  }
+
+  // Names the tensor and not the call, which PlaceWaits finds.
+  void AddWaitTensor() {
+    step_.kind = Step::Kind::kWait;
+    step_.is_recorded_wait = true;
+    ForEachTensor(nodes_[step_.node].inputs, [&](const RecordedTensor& input) {
+      step_.inputs.push_back(Resolve(input));
+      step_.accesses.push_back(Access::kRead);
+    });
+    plan_.steps.push_back(std::move(step_));
+  }
+
+  ValueIndex Resolve(const RecordedTensor& tensor) {
+    if (!tensor.is_defined()) return kNone;
+    if (const ValueIndex known = FindSameObject(tensor); known != kNone) return known;
+    if (!HasData(tensor)) {
+      // Autograd hands a saved sparse tensor back under another id.
+      const auto latest = latest_sparse_.find(tensor.layout);
+      return latest != latest_sparse_.end() ? latest->second
+                                            : AddDataless(tensor, /*is_input=*/true);
+    }
+    const auto found = allocations_.find(tensor.storage);
+    if (found == allocations_.end() || LooksLikeNumber(tensor) || !CanHold(found->second, tensor)) {
+      if (found != allocations_.end() && IsSavedScalar(found->second, tensor)) {
+        return found->second.values[GeometryOf(tensor)];
+      }
+      Allocate(tensor, /*is_input=*/true);
+    } else if (const auto same = found->second.values.find(GeometryOf(tensor));
+               same != found->second.values.end()) {
+      return same->second;
+    }
+    return AddView(tensor);
+  }
+
+  // In a job that computes in float64, a scalar saved for the backward pass looks like a number.
+  bool IsSavedScalar(const Allocation& allocation, const RecordedTensor& tensor) const {
+    return allocation.values.contains(GeometryOf(tensor)) &&
+           !plan_.storages[allocation.storage].is_input &&
+           nodes_[step_.node].name.ends_with("_backward");
+  }
+
+  ValueIndex FindSameObject(const RecordedTensor& tensor) const {
+    const auto found = by_tensor_id_.find(tensor.id);
+    if (found == by_tensor_id_.end()) return kNone;
+    const PlannedValue& value = plan_.values[found->second];
+    if (!SameView(*value.tensor, tensor) || value.is_wrapped_number) return kNone;
+    if (!HasData(tensor)) return found->second;
+    const auto allocation = allocations_.find(tensor.storage);
+    const bool is_current =
+        allocation != allocations_.end() && allocation->second.storage == value.storage;
+    return is_current ? found->second : kNone;
+  }
+
+  // Whether a tensor that no node returned can be a view of `allocation`, and not a stranger
+  // that got its address after it was freed. An input's size is unknown, so it can grow.
+  bool CanHold(const Allocation& allocation, const RecordedTensor& tensor) const {
+    const PlannedStorage& storage = plan_.storages[allocation.storage];
+    return std::ranges::count(allocation.dtypes, tensor.dtype()) > 0 &&
+           (storage.is_input ? !LooksLikeNumber(*storage.first_tensor)
+                             : tensor.EndByte() <= storage.bytes);
+  }
+
+  ValueIndex Define(const RecordedTensor& output) {
+    if (!output.is_defined()) return kNone;
+    const TensorList inputs = TensorsOf(nodes_[step_.node].inputs);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i]->id != output.id || step_.inputs[i] == kNone) continue;
+      if (SameView(*inputs[i], output)) return by_tensor_id_[output.id] = step_.inputs[i];
+      Forget(*inputs[i], step_.inputs[i]);  // t_ or resize_ changed the very object.
+    }
+    if (!HasData(output)) return AddDataless(output, /*is_input=*/false);
+    // An empty view has no storage in the plan, but resize_ can make it cover the real one again.
+    if (!allocations_.contains(output.storage)) Allocate(output, /*is_input=*/false);
+    return AddView(output);
+  }
+
+  void Forget(const RecordedTensor& tensor, ValueIndex value) {
+    const auto object = by_tensor_id_.find(plan_.values[value].tensor->id);
+    if (object != by_tensor_id_.end() && object->second == value) by_tensor_id_.erase(object);
+    const auto allocation = allocations_.find(tensor.storage);
+    if (allocation != allocations_.end()) allocation->second.values.erase(GeometryOf(tensor));
+  }
+
+  void Retire(std::int64_t storage_id) {
+    const auto found = allocations_.find(storage_id);
+    if (found == allocations_.end()) return;
+    step_.reclaims.push_back(found->second.storage);
+    allocations_.erase(found);
+  }
+
+  void Allocate(const RecordedTensor& tensor, bool is_input) {
+    Retire(tensor.storage);
+    allocations_[tensor.storage].storage = static_cast<StorageIndex>(plan_.storages.size());
+    plan_.storages.push_back({.first_tensor = &tensor, .is_input = is_input});
+  }
+
+  ValueIndex AddView(const RecordedTensor& tensor) {
+    Allocation& allocation = allocations_.at(tensor.storage);
+    if (std::ranges::count(allocation.dtypes, tensor.dtype()) == 0) {
+      allocation.dtypes.push_back(tensor.dtype());
+    }
+    PlannedStorage& storage = plan_.storages[allocation.storage];
+    storage.bytes = std::max(storage.bytes, tensor.EndByte());
+    return allocation.values[GeometryOf(tensor)] = AddValue(tensor, allocation.storage);
+  }
+
+  ValueIndex AddDataless(const RecordedTensor& tensor, bool is_input) {
+    plan_.storages.push_back({.first_tensor = &tensor, .is_input = is_input});
+    const ValueIndex value = AddValue(tensor, static_cast<StorageIndex>(plan_.storages.size() - 1));
+    if (tensor.is_sparse()) latest_sparse_[tensor.layout] = value;
+    return value;
+  }
+
+  ValueIndex AddValue(const RecordedTensor& tensor, StorageIndex storage) {
+    plan_.values.push_back({.tensor = &tensor, .storage = storage});
+    return by_tensor_id_[tensor.id] = static_cast<ValueIndex>(plan_.values.size() - 1);
+  }
+
+  // A real 0-dim tensor would have promoted the result to its own type in the same places.
+  void MarkWrappedNumbers(const Node& node) {
+    for (std::size_t i = 0; i < step_.inputs.size(); ++i) {
+      if (step_.inputs[i] == kNone || step_.accesses[i] != Access::kRead) continue;
+      PlannedValue& value = plan_.values[step_.inputs[i]];
+      const RecordedTensor& tensor = *value.tensor;
+      const bool is_first_use = std::ranges::count(TensorsOf(node.inputs), &tensor) > 0;
+      if (!is_first_use || !LooksLikeNumber(tensor) || !plan_.storages[value.storage].is_input)
+        continue;
+      value.is_wrapped_number = std::ranges::count(TensorsOf(node.outputs), tensor.dtype(),
+                                                   &RecordedTensor::dtype) == 0 ||
+                                (tensor.dtype() == DType::kInt64 && step_.inputs.size() > 1);
+    }
+  }
+
+  // What an operator allocates inside shows that the addresses' earlier tensors are gone.
+  void RetireScratch(const Node& outer) {
+    std::map<std::int64_t, std::int64_t> scratch;
+    for (const NodeIndex inner : tree_.descendants(step_.node)) {
+      const Node& node = nodes_[inner];
+      if (node.outputs.empty() || !AllocatesOutputs(node)) continue;
+      ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
+        if (!HasData(output) || SharesInputStorage(node, output) ||
+            SharesInputStorage(outer, output))
+          return;
+        Retire(output.storage);
+        scratch[output.storage] = std::max(scratch[output.storage], output.EndByte());
+      });
+    }
+    ForEachTensor(outer.outputs,
+                  [&](const RecordedTensor& output) { scratch.erase(output.storage); });
+    for (const auto& [id, bytes] : scratch)
+      step_.scratch_bytes = SaturatingAdd(step_.scratch_bytes, bytes);
+  }
+
+  const CallTree& tree_;
+  Plan& plan_;
+  const std::vector<Node>& nodes_;
+  Step step_;  // The one being built.
+  std::unordered_map<std::int64_t, Allocation> allocations_;
+  std::unordered_map<std::int64_t, ValueIndex> by_tensor_id_;
+  std::unordered_map<const TensorLayout*, ValueIndex> latest_sparse_;
+  std::unordered_map<NodeIndex, int> call_numbers_;
+};
+
+}  // namespace
+
+void LinkDataflow(const CallTree& tree, const CommLog& log, Plan& plan) {
+  Linker(tree, plan).Link(log);
+}
+
+}  // namespace et

@@ -1,0 +1,25 @@
+#ifndef ET_PLAN_DERIVED_PLANS_H_
+#define ET_PLAN_DERIVED_PLANS_H_
+
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "et/plan/plan.h"
+
+namespace et {
+
+// An operator's name with the shapes, strides and dtypes of its tensors and its other arguments.
+std::string SignatureOf(const Node& node);
+
+// From a compute-only plan, one that runs each signature not yet in `seen` once, on inputs of its
+// own, and adds it there. Repeats become "not selected".
+Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen);
+
+// From a comm-only plan, one that issues `comms` in place of the calls marked in `kept`. The
+// other calls become "skipped".
+Plan ShrunkPlan(Plan plan, RankComms comms, const std::vector<bool>& kept);
+
+}  // namespace et
+
+#endif  // ET_PLAN_DERIVED_PLANS_H_

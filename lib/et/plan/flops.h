@@ -1,0 +1,17 @@
+#ifndef ET_PLAN_FLOPS_H_
+#define ET_PLAN_FLOPS_H_
+
+#include <cstdint>
+
+#include "et/trace/call_tree.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// The floating-point operations of the matrix products, convolutions and attention in or below
+// `node`, at two for each multiply-add. Element-wise work is not counted.
+std::int64_t CountFlops(const Trace& trace, const CallTree& tree, NodeIndex node);
+
+}  // namespace et
+
+#endif  // ET_PLAN_FLOPS_H_

@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <utility>
+
+#include "et/base/numbers.h"
+#include "et/plan/passes.h"
+
+namespace et {
+namespace {
+
+// Both ends are included.
+struct Lifetime {
+  StepIndex first = kNone;
+  StepIndex last = kNone;
+
+  void Extend(StepIndex step) {
+    if (first == kNone) first = step;
+    last = step;
+  }
+};
+
+struct Lifetimes {
+  std::vector<Lifetime> values;
+  std::vector<Lifetime> storages;
+};
+
+Lifetimes FindSupplies(Plan& plan) {
+  Lifetimes lifetimes{std::vector<Lifetime>(plan.values.size()),
+                      std::vector<Lifetime>(plan.storages.size())};
+  for (StepIndex index = 0; index < std::ssize(plan.steps); ++index) {
+    Step& step = plan.steps[index];
+    const auto use = [&](ValueIndex value, bool must_exist) {
+      if (value == kNone) return;
+      if (must_exist && lifetimes.values[value].first == kNone) {
+        step.supplies.push_back(value);
+        plan.storages[plan.StorageOf(value)].is_viewed = true;
+      }
+      lifetimes.values[value].Extend(index);
+      lifetimes.storages[plan.StorageOf(value)].Extend(index);
+    };
+    for (const ValueIndex input : step.inputs) use(input, true);
+    for (const ValueIndex output : step.outputs) use(output, step.kind == Step::Kind::kCollective);
+  }
+  return lifetimes;
+}
+
+// Python, a fused kernel or a collective that is not replayed may fill an `empty` unseen. Reading
+// it as allocated would bring in stray NaNs and indices.
+void FindWritesAndFills(Plan& plan) {
+  std::vector<Step*> unfilled(plan.storages.size());  // The step that allocated each.
+  const auto touch = [&](ValueIndex value, Access access) {
+    if (value == kNone || access == Access::kNone) return;
+    const StorageIndex storage = plan.StorageOf(value);
+    if (access != Access::kRead) plan.storages[storage].is_written = true;
+    Step* const allocation = std::exchange(unfilled[storage], nullptr);
+    if (allocation != nullptr && access != Access::kOverwrite) allocation->fills_output = true;
+  };
+  for (Step& step : plan.steps) {
+    if (step.kind == Step::Kind::kWait) continue;
+    if (step.kind == Step::Kind::kStandIn) continue;  // It neither reads nor writes.
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) touch(step.inputs[i], step.accesses[i]);
+    for (const ValueIndex output : step.outputs) {
+      if (step.kind == Step::Kind::kCollective) {
+        if (step.outputs != step.inputs) touch(output, Access::kOverwrite);
+      } else if (output != kNone && OnlyAllocates(plan.NodeOf(step)) &&
+                 plan.storages[plan.StorageOf(output)].first_tensor == plan.values[output].tensor) {
+        unfilled[plan.StorageOf(output)] = &step;
+      }
+    }
+  }
+}
+
+std::int64_t PeakBytes(const Plan& plan, const std::vector<Lifetime>& lifetimes, bool recycles) {
+  // Sizes are capped so that these sums cannot overflow, at more than any machine has.
+  const std::int64_t cap = kSaturated / (std::ssize(plan.storages) + 2);
+  std::vector<std::int64_t> change(plan.steps.size() + 1);
+  for (std::size_t storage = 0; storage < lifetimes.size(); ++storage) {
+    if (lifetimes[storage].first == kNone) continue;
+    const std::int64_t bytes = std::clamp<std::int64_t>(plan.storages[storage].bytes, 0, cap);
+    const bool is_kept = plan.storages[storage].is_input && !recycles;
+    change[is_kept ? 0 : lifetimes[storage].first] += bytes;
+    change[is_kept ? plan.steps.size() : lifetimes[storage].last + 1] -= bytes;
+  }
+  std::int64_t live = 0;
+  std::int64_t peak = 0;
+  for (std::size_t step = 0; step < plan.steps.size(); ++step) {
+    live += change[step];
+    const bool runs = plan.steps[step].kind == Step::Kind::kOperator;
+    peak = std::max(peak, live + (runs ? std::min(plan.steps[step].scratch_bytes, cap) : 0));
+  }
+  return peak;
+}
+
+}  // namespace
+
+void AssignLifetimes(Plan& plan) {
+  const Lifetimes lifetimes = FindSupplies(plan);
+  FindWritesAndFills(plan);
+  for (ValueIndex value = 0; value < std::ssize(plan.values); ++value) {
+    const StepIndex last = lifetimes.values[value].last;
+    if (last != kNone) plan.steps[last].releases.push_back(value);
+  }
+  for (StorageIndex storage = 0; storage < std::ssize(plan.storages); ++storage) {
+    const StepIndex last = lifetimes.storages[storage].last;
+    if (last != kNone && plan.storages[storage].is_viewed) {
+      plan.steps[last].storage_releases.push_back(storage);
+    }
+  }
+  plan.cost.recycled_peak_bytes = PeakBytes(plan, lifetimes.storages, /*recycles=*/true);
+  plan.cost.peak_bytes = PeakBytes(plan, lifetimes.storages, plan.options.recycle_storages);
+}
+
+}  // namespace et

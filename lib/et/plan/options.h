@@ -1,0 +1,38 @@
+#ifndef ET_PLAN_OPTIONS_H_
+#define ET_PLAN_OPTIONS_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace et {
+
+enum class Mode : std::uint8_t { kFull, kCompute, kComm };
+
+inline std::string_view ToString(Mode mode) {
+  if (mode == Mode::kFull) return "full";
+  return mode == Mode::kCompute ? "comp" : "comm";
+}
+
+struct StepChoice {
+  enum class Kind : std::uint8_t { kAll, kFirstWhole, kNumbered };
+
+  Kind kind = Kind::kAll;
+  std::int64_t number = 0;  // The N of ProfilerStep#N.
+};
+
+struct PlanOptions {
+  Mode mode = Mode::kFull;
+  StepChoice step;
+  std::string subgraph;              // Only what ran inside labels whose name contains this.
+  std::vector<std::string> skipped;  // Operator names.
+  bool recycle_storages = false;
+  std::optional<std::filesystem::path> resources;  // Where saved integer data lies.
+};
+
+}  // namespace et
+
+#endif  // ET_PLAN_OPTIONS_H_

@@ -1,0 +1,109 @@
+#ifndef ET_PLAN_PLAN_H_
+#define ET_PLAN_PLAN_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/comm/collective.h"
+#include "et/plan/account.h"
+#include "et/plan/catalog.h"
+#include "et/plan/classify.h"
+#include "et/plan/data_need.h"
+#include "et/plan/op_traits.h"
+#include "et/plan/options.h"
+#include "et/plan/selection.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+using StepIndex = std::int32_t;
+using ValueIndex = std::int32_t;
+using StorageIndex = std::int32_t;
+inline constexpr std::int32_t kNone = -1;
+
+// One allocation of the recorded job. A recorded storage id names many of these in turn.
+struct PlannedStorage {
+  const RecordedTensor* first_tensor = nullptr;  // Gives the dtype and the device.
+  std::int64_t bytes = 0;
+  bool is_input = false;    // No step makes it, so its data is generated.
+  bool is_written = false;  // A step changes it, so each pass starts by generating it again.
+  bool is_viewed = false;   // A value is supplied as a view of it.
+  DataNeed need;            // For generated data.
+  std::int64_t fan_in = 1;  // How many of its elements a product sums at most; scales the data.
+};
+
+// One tensor of the recorded job.
+struct PlannedValue {
+  const RecordedTensor* tensor = nullptr;
+  StorageIndex storage = kNone;
+  bool is_flat = false;            // All of its storage as one dimension, whatever was recorded.
+  bool is_wrapped_number = false;  // A Python number, which takes no part in type promotion.
+};
+
+struct Step {
+  enum class Kind : std::uint8_t { kOperator, kStandIn, kCollective, kWait };
+
+  Kind kind = Kind::kOperator;
+  NodeIndex node = kNoNode;  // For a wait that the trace does not record, that of its collective.
+  int call = kNone;          // Into Plan::comms.collectives.
+  // For an operator these follow TensorsOf(node.inputs) and TensorsOf(node.outputs), with kNone
+  // for undefined tensors. For a collective and its wait they are its buffers.
+  std::vector<ValueIndex> inputs;
+  std::vector<ValueIndex> outputs;
+  std::vector<Access> accesses;  // For each input.
+  std::vector<InputNeed> needs;  // Those that are required.
+
+  std::vector<ValueIndex> supplies;  // Made before the step, as no earlier step returns them.
+  std::vector<ValueIndex> releases;  // Dropped after the step, their last.
+  std::vector<StorageIndex> storage_releases;
+  std::vector<StorageIndex> reclaims;  // The job's allocator gave out their addresses again here.
+  std::int64_t scratch_bytes = 0;      // Allocated and freed within the step.
+  bool fills_output = false;           // It only allocates, yet its result is read.
+  bool is_recorded_wait = false;
+};
+
+struct Cost {
+  std::int64_t flops = 0;  // Of matrix products, convolutions and attention.
+  std::int64_t comm_bytes = 0;
+  std::int64_t peak_bytes = 0;           // Of tensors, as planned.
+  std::int64_t recycled_peak_bytes = 0;  // The same with storage recycling.
+};
+
+// What one rank runs, in order. Immutable: a replay keeps its state in a frame.
+struct Plan {
+  std::shared_ptr<const Trace> trace;
+  PlanOptions options;
+  std::vector<ProfilerStep> profiler_steps;
+  std::optional<std::int64_t> profiler_step;  // The one selected, if it is not all.
+
+  std::vector<NodeClass> classes;  // For each node.
+  std::vector<Role> roles;
+  std::map<NodeIndex, std::string> reasons;  // Why each node is stood in.
+
+  std::vector<Step> steps;
+  std::vector<PlannedValue> values;
+  std::vector<PlannedStorage> storages;
+  RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
+  Cost cost;
+  Findings findings;  // About the collectives' records.
+
+  const Node& NodeOf(const Step& step) const { return trace->nodes[step.node]; }
+  StorageIndex StorageOf(ValueIndex value) const { return values[value].storage; }
+};
+
+// Fails only if `options` selects what the trace lacks. Sizes in a damaged trace give a plan
+// that must not be run; the rules tell.
+Result<Plan> BuildPlan(std::shared_ptr<const Trace> trace, const PlanOptions& options,
+                       OperatorCatalog& catalog);
+
+Account CountClasses(std::span<const NodeClass> classes, std::span<const Role> roles);
+inline Account CountClasses(const Plan& plan) { return CountClasses(plan.classes, plan.roles); }
+
+}  // namespace et
+
+#endif  // ET_PLAN_PLAN_H_

@@ -1,0 +1,20 @@
+#ifndef ET_PLAN_SAVED_TENSORS_H_
+#define ET_PLAN_SAVED_TENSORS_H_
+
+#include <span>
+#include <vector>
+
+#include "et/plan/classify.h"
+#include "et/trace/call_tree.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// The nodes inside a running operator whose output a later operator takes. Autograd saves such
+// tensors for the backward pass: a norm's statistics, a dropout's mask, a pooling's indices.
+std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& tree,
+                                           std::span<const Role> roles);
+
+}  // namespace et
+
+#endif  // ET_PLAN_SAVED_TENSORS_H_

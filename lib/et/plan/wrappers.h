@@ -1,0 +1,34 @@
+#ifndef ET_PLAN_WRAPPERS_H_
+#define ET_PLAN_WRAPPERS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "et/trace/call_tree.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// The operators nearest below `node`, looking through labels.
+std::vector<NodeIndex> InnerOperators(const Trace& trace, const CallTree& tree, NodeIndex node);
+
+// Whether the operators inside `node` compute or alias all that it returns and mutates, so that
+// running them does its work. Only allocating or filling with a constant does not count.
+bool ChildrenDoTheWork(const Trace& trace, const CallTree& tree, NodeIndex node);
+
+// Whether the operator only passes its call on to itself, as autocast does after casting.
+bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node);
+
+// The id that stands for a null data pointer. A non-empty tensor with it is a subclass wrapper
+// (DTensor, say) or a fake tensor, and holds no data of its own.
+std::optional<std::int64_t> FindNullStorage(const Trace& trace, const CallTree& tree);
+
+// Why a node without a schema is work that the trace shows but does not describe; empty for a
+// mere label.
+std::string_view UndescribedWork(const Trace& trace, const CallTree& tree, NodeIndex node);
+
+}  // namespace et
+
+#endif  // ET_PLAN_WRAPPERS_H_

@@ -1,0 +1,186 @@
+#include "et/replay/arguments.h"
+
+#include <ATen/core/List.h>
+#include <ATen/core/jit_type.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "et/base/text.h"
+#include "et/plan/op_traits.h"
+
+namespace et {
+namespace {
+
+using c10::TypeKind;
+using Kind = Value::Kind;
+
+c10::TypePtr WithoutOptional(const c10::TypePtr& type) {
+  return type->kind() == TypeKind::OptionalType ? type->containedType(0) : type;
+}
+
+std::optional<c10::IValue> ToScalar(const Value& value, TypeKind kind) {
+  const bool is_number = kind == TypeKind::NumberType || kind == TypeKind::AnyType;
+  if (const auto flag = value.boolean();
+      flag && (is_number || kind == TypeKind::BoolType || kind == TypeKind::SymBoolType))
+    return *flag;
+  if (const auto integer = value.integer();
+      integer && (is_number || kind == TypeKind::IntType || kind == TypeKind::SymIntType))
+    return *integer;
+  if (const auto real = value.number();
+      real && (is_number || kind == TypeKind::FloatType || kind == TypeKind::SymFloatType))
+    return *real;
+  if (value.is(Kind::kOpaque) && value.text() == "ComplexDouble")
+    return c10::complex<double>(1, 1);  // Not recorded.
+  if (value.is(Kind::kString) && kind != TypeKind::DeviceObjType) return std::string(value.text());
+  return std::nullopt;
+}
+
+std::optional<c10::IValue> ToConstant(const Value& value, const c10::TypePtr& declared,
+                                      const Device& device) {
+  const c10::TypePtr type = WithoutOptional(declared);
+  // Random numbers come from the default generator, which each pass seeds.
+  if (type != declared && (value.is(Kind::kNone) || type->kind() == TypeKind::GeneratorType))
+    return c10::IValue();
+  if (type->kind() == TypeKind::DeviceObjType && !value.text().empty())
+    return device.Place(value.text());
+  if (type->kind() != TypeKind::ListType) return ToScalar(value, type->kind());
+  if (!value.is(Kind::kList)) return std::nullopt;
+  const c10::impl::GenericList list(type->containedType(0));
+  for (const Value& item : value.items()) {
+    std::optional<c10::IValue> converted = ToConstant(item, type->containedType(0), device);
+    if (!converted) return std::nullopt;
+    list.push_back(*std::move(converted));
+  }
+  return list;
+}
+
+// The trace keeps six decimals, so a guard against dividing by zero is itself recorded as zero.
+bool IsLostEpsilon(const Node& node, std::string_view argument, const Value& value) {
+  if (!value.is(Kind::kDouble) || value.number() != 0.0) return false;
+  if (Contains(argument, "eps")) return true;
+  if (argument == "min") return node.name.starts_with("aten::clamp");
+  return IsOneOf(argument, {"other", "scalar"}) &&
+         IsOneOf(node.name,
+                 {"aten::add", "aten::add_", "aten::_foreach_add", "aten::_foreach_add_",
+                  "aten::_foreach_div", "aten::_foreach_div_", "aten::_foreach_clamp_min_"});
+}
+
+class Binder {
+ public:
+  Binder(const Node& node, const Translation* translation, const Device& device)
+      : node_(node),
+        translation_(translation),
+        device_(device),
+        inputs_(TensorsOf(node.inputs)),
+        is_used_(node.inputs.size()) {}
+
+  Result<BoundArguments> Bind(const c10::FunctionSchema& schema) && {
+    for (const c10::Argument& argument : schema.arguments()) {
+      const std::optional<Value> value = ValueFor(schema, argument.name());
+      if (!value && !argument.default_value()) {
+        return TraceError(
+            fmt::format("the trace has no value for its argument {}", argument.name()));
+      }
+      if (!value) {
+        bound_.constants.push_back(argument.default_value().value_or(c10::IValue()));
+      } else if (!Add(argument, Adjusted(argument.name(), *value))) {
+        return TraceError(fmt::format("its argument {} is recorded as {}, which gives no {}",
+                                      argument.name(), ToText(*value), argument.type()->str()));
+      }
+    }
+    for (std::size_t i = 0; i < is_used_.size() && translation_ == nullptr; ++i) {
+      // An argument from a newer PyTorch does no harm while it is switched off.
+      const Value& value = node_.inputs[i];
+      if (is_used_[i] || value.is(Kind::kNone) || value.boolean() == false || value.number() == 0.0)
+        continue;
+      return TraceError(fmt::format("this LibTorch does not know its argument {}",
+                                    node_.schema->arguments[i].name));
+    }
+    return std::move(bound_);
+  }
+
+ private:
+  std::optional<Value> ValueFor(const c10::FunctionSchema& schema, std::string_view name) {
+    std::optional<std::size_t> index = node_.schema->IndexOf(name);
+    if (translation_ != nullptr) {
+      if (translation_->constants.contains(name)) return translation_->constants.at(name);
+      if (!index && translation_->renamed.contains(name))
+        index = node_.schema->IndexOf(translation_->renamed.at(name));
+    } else if (const std::size_t position = bound_.constants.size();
+               !index && position < node_.inputs.size()) {
+      // The argument in this place may have been renamed.
+      if (!schema.argumentIndexWithName(node_.schema->arguments[position].name)) index = position;
+    }
+    if (!index) return std::nullopt;
+    is_used_[*index] = true;
+    return node_.inputs[*index];
+  }
+
+  Value Adjusted(std::string_view argument, const Value& value) const {
+    const RecordedTensor* const result =
+        node_.outputs.empty() ? nullptr : node_.outputs.front().tensor();
+    if (IsLostEpsilon(node_, argument, value)) return Value::Double(1e-8);
+    if (argument == "pin_memory" && value.boolean() == true && device_.Place("cuda").is_cpu())
+      return Value::Bool(false);
+    if (result == nullptr || !result->is_defined()) return value;
+    // A copy between devices is still a copy when both are this one.
+    if (argument == "copy" && HasData(*result) && !SharesInputStorage(node_, *result))
+      return Value::Bool(true);
+    // The job's default dtype is not recorded, but what it led to is.
+    if (argument == "dtype" && value.is(Kind::kNone) && inputs_.empty())
+      return Value::Int(static_cast<std::int64_t>(result->dtype()));
+    return value;
+  }
+
+  int InputIndex(const Value& value) const {
+    const auto found = std::ranges::find(inputs_, value.tensor());
+    return found == inputs_.end() || !(*found)->is_defined()
+               ? -1
+               : static_cast<int>(found - inputs_.begin());
+  }
+
+  bool Add(const c10::Argument& argument, const Value& value) {
+    const c10::TypePtr type = WithoutOptional(argument.type());
+    const bool is_list = type->kind() == TypeKind::ListType;
+    const c10::TypePtr item = is_list ? type->containedType(0) : type;
+    const bool is_none =
+        type != argument.type() && (is_list ? value.is(Kind::kNone) : InputIndex(value) < 0);
+    if (WithoutOptional(item)->kind() != TypeKind::TensorType || is_none) {
+      std::optional<c10::IValue> constant =
+          ToConstant(value.is(Kind::kTensor) && InputIndex(value) < 0 ? Value() : value,
+                     argument.type(), device_);
+      if (constant) bound_.constants.push_back(*std::move(constant));
+      return constant.has_value();
+    }
+    TensorArgument& slot = bound_.tensors.emplace_back(bound_.constants.size());
+    bound_.constants.emplace_back();
+    if (!is_list) {
+      slot.inputs = {InputIndex(value)};
+      return value.is(Kind::kTensor) || value.is(Kind::kNone);
+    }
+    slot.form = item->kind() == TypeKind::OptionalType ? TensorArgument::Form::kOptionalList
+                                                       : TensorArgument::Form::kList;
+    for (const Value& element : value.items()) slot.inputs.push_back(InputIndex(element));
+    return value.is(Kind::kList);
+  }
+
+  const Node& node_;
+  const Translation* translation_;
+  const Device& device_;
+  TensorList inputs_;
+  std::vector<bool> is_used_;
+  BoundArguments bound_;
+};
+
+}  // namespace
+
+Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema& schema,
+                                     const Translation* translation, const Device& device) {
+  if (node.inputs.size() != node.schema->arguments.size())
+    return TraceError("its inputs do not fit its schema");
+  return Binder(node, translation, device).Bind(schema);
+}
+
+}  // namespace et

@@ -1,0 +1,38 @@
+#ifndef ET_REPLAY_ARGUMENTS_H_
+#define ET_REPLAY_ARGUMENTS_H_
+
+#include <ATen/core/function_schema.h>
+#include <ATen/core/ivalue.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "et/backend/device.h"
+#include "et/base/result.h"
+#include "et/replay/translations.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// An argument that is filled in from the frame at each call.
+struct TensorArgument {
+  enum class Form : std::uint8_t { kTensor, kList, kOptionalList };
+
+  std::size_t position = 0;
+  Form form = Form::kTensor;
+  std::vector<int> inputs;  // Into TensorsOf(node.inputs); -1 for None.
+};
+
+struct BoundArguments {
+  std::vector<c10::IValue> constants;  // Every argument, with None in place of the tensors.
+  std::vector<TensorArgument> tensors;
+};
+
+// Gives each argument of `schema` the recorded input of the same name, else its default, so that
+// traces from older and newer PyTorch versions bind. The error says why they cannot.
+Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema& schema,
+                                     const Translation* translation, const Device& device);
+
+}  // namespace et
+
+#endif  // ET_REPLAY_ARGUMENTS_H_

@@ -1,0 +1,60 @@
+#ifndef ET_REPLAY_EXECUTOR_H_
+#define ET_REPLAY_EXECUTOR_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "et/backend/comm_backend.h"
+#include "et/replay/frame.h"
+#include "et/replay/operator_step.h"
+#include "et/replay/verifier.h"
+#include "et/results/progress.h"
+#include "et/results/rank_result.h"
+
+namespace et {
+
+// What an executor runs on. All of it must outlive the executor.
+struct ExecutionContext {
+  Device& device;
+  Progress& progress;
+  CommBackend* backend = nullptr;  // With its groups created. Null if the plan has no collective.
+  std::span<const PreparedComm> calls;
+  std::uint64_t seed = 0;
+  bool verifies = false;  // Gather a judge's evidence during the first pass.
+};
+
+// Runs a plan, pass after pass. Operators are looked up once, here; a pass looks up no name.
+class Executor {
+ public:
+  Executor(const Plan& plan, const ExecutionContext& context);
+
+  // Everything before a pass that should not be timed.
+  void Prepare();
+  // False if a collective failed, after which no further pass can run. An operator that fails is
+  // reported and stood in. The first pass also checks inputs and outputs.
+  [[nodiscard]] bool RunPass();
+
+  // The account, findings and evidence of the passes so far.
+  RankResult Summarize() const;
+
+ private:
+  bool RunStep(const Step& step, std::size_t index);
+  Status Launch(const Step& step);
+  Status Wait(const Step& step);
+
+  const Plan& plan_;
+  ExecutionContext context_;
+  Frame frame_;
+  std::vector<std::optional<OperatorStep>> operators_;  // For each step.
+  std::vector<std::unique_ptr<Work>> in_flight_;        // For each call.
+  RankResult result_;
+  std::optional<Verifier> verifier_;
+  bool is_first_pass_ = true;
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_EXECUTOR_H_

@@ -1,0 +1,139 @@
+#include "et/replay/frame.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/record_function.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "et/base/numbers.h"
+
+namespace et {
+namespace {
+
+at::Tensor View(c10::Storage storage, DType dtype, at::IntArrayRef shape, at::IntArrayRef strides,
+                std::int64_t offset) {
+  const at::ScalarType type = ScalarTypeOf(dtype);
+  const c10::DispatchKeySet keys(c10::computeDispatchKey(type, at::kStrided, storage.device()));
+  at::Tensor view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys,
+                                                             c10::scalarTypeToTypeMeta(type));
+  view.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides, offset);
+  return view;
+}
+
+at::Tensor FlatView(const c10::Storage& storage, DType dtype) {
+  return View(storage, dtype,
+              {static_cast<std::int64_t>(storage.nbytes()) / Describe(dtype).item_size}, {1}, 0);
+}
+
+}  // namespace
+
+Frame::Frame(const Plan& plan, const Device& device, std::uint64_t seed)
+    : plan_(plan),
+      device_(device),
+      seed_(seed),
+      values_(plan.values.size()),
+      storages_(plan.storages.size()),
+      kept_(plan.storages.size()) {}
+
+Recipe Frame::RecipeFor(StorageIndex storage) const {
+  return {plan_.storages[storage].need, plan_.storages[storage].fan_in, Mix(seed_, storage)};
+}
+
+bool Frame::IsKept(const PlannedStorage& storage) const {
+  constexpr std::int64_t kTinyBytes = 256;  // Cheaper to keep than to make within the timed pass.
+  return storage.is_input && storage.is_viewed &&
+         (!plan_.options.recycle_storages || storage.bytes <= kTinyBytes);
+}
+
+void Frame::Reset() {
+  const at::DisableRecordFunctionGuard not_part_of_the_trace;
+  std::ranges::fill(values_, at::Tensor());
+  for (StorageIndex index = 0; index < std::ssize(plan_.storages); ++index) {
+    const PlannedStorage& storage = plan_.storages[index];
+    if (IsKept(storage) && storage.bytes > 0) {
+      if (!kept_[index]) {
+        kept_[index] = GenerateStorage(index);
+      } else if (storage.is_written) {
+        Fill(FlatView(kept_[index], storage.first_tensor->dtype()), RecipeFor(index));
+      }
+    }
+    storages_[index] = kept_[index];
+  }
+  for (const Step& step : plan_.steps) {
+    for (const ValueIndex value : step.supplies) {
+      if (IsKept(plan_.storages[plan_.StorageOf(value)])) Supply(value);
+    }
+  }
+}
+
+c10::Storage Frame::GenerateStorage(StorageIndex storage) const {
+  const RecordedTensor& like = *plan_.storages[storage].first_tensor;
+  const std::int64_t item_size = like.layout->item_size;
+  const at::Tensor flat = at::detail::empty_cpu(
+      {(plan_.storages[storage].bytes + item_size - 1) / item_size}, ScalarTypeOf(like.dtype()));
+  Fill(flat, RecipeFor(storage));
+  return flat.to(device_.Place(like.layout->device)).storage();
+}
+
+at::Tensor Frame::ViewOrGenerate(ValueIndex value, c10::Storage storage) const {
+  const PlannedValue& planned = plan_.values[value];
+  const RecordedTensor& like = *planned.tensor;
+  if (planned.is_flat) return FlatView(storage, like.dtype());
+  // An operator may have made a smaller storage here than it did in the job.
+  if (HasData(like) && storage && std::cmp_less_equal(like.EndByte(), storage.nbytes())) {
+    return View(std::move(storage), like.dtype(), like.layout->shape,
+                like.layout->StridesOrContiguous(), like.offset);
+  }
+  return Generate(like, RecipeFor(planned.storage), device_.Place(like.layout->device));
+}
+
+const at::Tensor& Frame::Supply(ValueIndex value) {
+  at::Tensor& tensor = values_[value];
+  if (tensor.defined()) return tensor;
+  const at::DisableRecordFunctionGuard not_part_of_the_trace;
+  const PlannedValue& planned = plan_.values[value];
+  c10::Storage& storage = storages_[planned.storage];
+  if (!storage && (planned.is_flat || HasData(*planned.tensor)))
+    storage = GenerateStorage(planned.storage);
+  tensor = ViewOrGenerate(value, storage);
+  if (planned.is_wrapped_number) tensor.unsafeGetTensorImpl()->set_wrapped_number(true);
+  return tensor;
+}
+
+at::Tensor Frame::StandIn(const Step& step, ValueIndex output) {
+  const at::DisableRecordFunctionGuard not_part_of_the_trace;
+  const StorageIndex storage = plan_.StorageOf(output);
+  for (const std::vector<ValueIndex>* side : {&step.inputs, &step.outputs}) {
+    for (const ValueIndex other : *side) {
+      if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage)
+        continue;
+      if (other == output) return values_[other];
+      if (values_[other].has_storage()) return ViewOrGenerate(output, values_[other].storage());
+    }
+  }
+  return ViewOrGenerate(
+      output, HasData(*plan_.values[output].tensor) ? GenerateStorage(storage) : c10::Storage());
+}
+
+void Frame::FillAllocation(ValueIndex value) {
+  const at::DisableRecordFunctionGuard not_part_of_the_trace;
+  const at::Tensor& tensor = values_[value];
+  if (!tensor.has_storage() || tensor.is_meta()) return;
+  Fill(FlatView(tensor.storage(), plan_.values[value].tensor->dtype()),
+       RecipeFor(plan_.StorageOf(value)));
+}
+
+void Frame::Set(ValueIndex value, at::Tensor tensor) {
+  const StorageIndex storage = plan_.StorageOf(value);
+  if (plan_.storages[storage].is_viewed && !storages_[storage] && tensor.has_storage())
+    storages_[storage] = tensor.storage();
+  values_[value] = std::move(tensor);
+}
+
+void Frame::Release(const Step& step) {
+  for (const ValueIndex value : step.releases) values_[value].reset();
+  for (const StorageIndex storage : step.storage_releases) storages_[storage] = {};
+}
+
+}  // namespace et

@@ -1,0 +1,58 @@
+#ifndef ET_REPLAY_FRAME_H_
+#define ET_REPLAY_FRAME_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "et/backend/device.h"
+#include "et/plan/plan.h"
+#include "et/tensors/generator.h"
+
+namespace et {
+
+// The tensors of a replay in progress, by the plan's value numbers.
+class Frame {
+ public:
+  // Allocates nothing. `plan` and `device` must outlive the frame.
+  Frame(const Plan& plan, const Device& device, std::uint64_t seed);
+
+  // Brings the inputs to the state in which every pass starts, so that all passes compute the
+  // same and nothing drifts towards overflow. With storage recycling only tiny inputs are made
+  // here.
+  void Reset();
+
+  // Makes `value` if it is not there: a view of the storage that an earlier step made, or of one
+  // with generated data.
+  const at::Tensor& Supply(ValueIndex value);
+  // A tensor of the recorded shape for an output of `step` that it did not deliver.
+  at::Tensor StandIn(const Step& step, ValueIndex output);
+  // Fills the storage of a newly allocated `value`.
+  void FillAllocation(ValueIndex value);
+
+  const at::Tensor& operator[](ValueIndex value) const { return values_[value]; }
+  void Set(ValueIndex value, at::Tensor tensor);
+  // Drops what `step` is the last to use.
+  void Release(const Step& step);
+
+  Recipe RecipeFor(StorageIndex storage) const;
+  const Plan& plan() const { return plan_; }
+  const Device& device() const { return device_; }
+
+ private:
+  bool IsKept(const PlannedStorage& storage) const;
+  c10::Storage GenerateStorage(StorageIndex storage) const;
+  at::Tensor ViewOrGenerate(ValueIndex value, c10::Storage storage) const;
+
+  const Plan& plan_;
+  const Device& device_;
+  std::uint64_t seed_;
+  std::vector<at::Tensor> values_;
+  std::vector<c10::Storage> storages_;  // Those that values are supplied from, while they are live.
+  std::vector<c10::Storage> kept_;      // Inputs that stay between passes.
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_FRAME_H_

@@ -1,0 +1,56 @@
+#ifndef ET_REPLAY_OPERATOR_STEP_H_
+#define ET_REPLAY_OPERATOR_STEP_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/replay/frame.h"
+#include "et/replay/operators.h"
+#include "et/replay/output_check.h"
+
+namespace et {
+
+// Runs one operator of a plan. Every pass computes the same, so the first one looks at the data
+// and decides what has to be mended, and later passes only repeat that.
+class OperatorStep {
+ public:
+  // A step that is stood in by the plan has no operator.
+  OperatorStep(const Step& step, std::unique_ptr<BoundOperator> op)
+      : step_(&step), operator_(std::move(op)) {}
+
+  // Regenerates the substituted inputs; call it before each pass.
+  void Reset(const Frame& frame);
+  void Run(Frame& frame, bool is_first_pass, Findings& findings);
+
+  // Why the operator was stood in after all; empty if it runs.
+  const std::optional<std::string>& failure() const { return failure_; }
+  bool runs() const { return operator_ != nullptr; }
+  bool replaces_computed_input() const { return replaces_computed_input_; }
+  bool got_recorded_inputs() const { return got_recorded_inputs_; }
+
+ private:
+  struct Substitute {
+    const InputNeed* need;
+    at::Tensor tensor;
+  };
+
+  void CheckInputs(const Frame& frame);
+  void CheckOutputs(const Frame& frame, std::span<const at::Tensor> outputs, Findings& findings);
+  void Call(const Frame& frame, std::vector<at::Tensor>& outputs);
+  void Fail(const Frame& frame, const std::exception& error, Findings& findings);
+  at::Tensor GenerateFor(const InputNeed& need, const Frame& frame) const;
+
+  const Step* step_;
+  std::unique_ptr<BoundOperator> operator_;
+  std::vector<Substitute> substitutes_;
+  std::vector<Repair> repairs_;  // For each output; empty if none needs any.
+  std::optional<std::string> failure_;
+  bool replaces_computed_input_ = false;
+  bool got_recorded_inputs_ = true;
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_OPERATOR_STEP_H_

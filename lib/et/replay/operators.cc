@@ -1,0 +1,125 @@
+#include "et/replay/operators.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "et/replay/arguments.h"
+
+namespace et {
+namespace {
+
+class DispatchedOperator : public BoundOperator {
+ public:
+  DispatchedOperator(c10::OperatorHandle handle, BoundArguments arguments, const Node& node)
+      : handle_(std::move(handle)), arguments_(std::move(arguments)) {
+    for (const Value& output : node.outputs) tensors_in_output_.push_back(TensorsOf(output).size());
+  }
+
+  void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
+    std::vector<c10::IValue> stack = arguments_.constants;
+    for (const TensorArgument& argument : arguments_.tensors)
+      stack[argument.position] = Gather(argument, inputs);
+    handle_.callBoxed(stack);
+    outputs.clear();
+    for (std::size_t i = 0; i < tensors_in_output_.size(); ++i) {
+      const std::size_t end = outputs.size() + tensors_in_output_[i];
+      if (i < stack.size() && stack[i].isTensor())
+        outputs.push_back(std::move(stack[i]).toTensor());
+      if (i < stack.size() && stack[i].isList()) {
+        for (const c10::IValue& item : stack[i].toListRef()) {
+          if (item.isTensor()) outputs.push_back(item.toTensor());
+        }
+      }
+      outputs.resize(end);
+    }
+  }
+
+ private:
+  static c10::IValue Gather(const TensorArgument& argument,
+                            std::span<const at::Tensor* const> inputs) {
+    const auto tensor = [&](int input) { return input < 0 ? at::Tensor() : *inputs[input]; };
+    if (argument.form == TensorArgument::Form::kTensor) return tensor(argument.inputs.front());
+    if (argument.form == TensorArgument::Form::kList) {
+      const c10::List<at::Tensor> list;
+      list.reserve(argument.inputs.size());
+      for (const int input : argument.inputs) list.push_back(tensor(input));
+      return list;
+    }
+    const c10::List<std::optional<at::Tensor>> list;
+    for (const int input : argument.inputs)
+      list.push_back(input < 0 ? std::nullopt : std::optional(*inputs[input]));
+    return list;
+  }
+
+  c10::OperatorHandle handle_;
+  BoundArguments arguments_;
+  std::vector<std::size_t> tensors_in_output_;
+};
+
+const Translation* TranslationOf(const Node& node, const Device& device) {
+  return device.Place("cuda").is_cpu() ? FindCpuTranslation(node.schema->name) : nullptr;
+}
+
+// What the trace fails to hold about a node, whatever could run it.
+std::optional<std::string> MissingFromTrace(const Node& node) {
+  constexpr std::size_t kLengthOfCutList = 4097;
+  if (std::ranges::any_of(node.inputs, [](const Value& input) {
+        return input.items().size() == kLengthOfCutList;
+      })) {
+    return "PyTorch cut one of its lists off at 4097 items";
+  }
+  const auto is_quantized = [](const RecordedTensor* tensor) {
+    return tensor->is_defined() && c10::isQIntType(static_cast<c10::ScalarType>(tensor->dtype()));
+  };
+  if (std::ranges::any_of(TensorsOf(node.inputs), is_quantized) ||
+      std::ranges::any_of(TensorsOf(node.outputs), is_quantized)) {
+    return "the trace holds no scales for its quantized tensors";
+  }
+  return std::nullopt;
+}
+
+bool HasKernel(const c10::OperatorHandle& handle, const Node& node, const Device& device) {
+  const bool is_sparse = std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse) ||
+                         std::ranges::any_of(TensorsOf(node.outputs), &RecordedTensor::is_sparse);
+  return is_sparse || handle.hasComputedKernelForDispatchKey(
+                          c10::computeDispatchKey(at::kFloat, at::kStrided, device.Place("cuda")));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device) {
+  const Translation* const translation = TranslationOf(node, device);
+  const c10::OperatorName name = translation != nullptr
+                                     ? c10::OperatorName(std::string(translation->to), "")
+                                     : c10::OperatorName(node.schema->name, node.schema->overload);
+  std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(name);
+  if (!handle) {
+    return TraceError(name.name.starts_with("aten::") ? "this LibTorch does not have it"
+                                                      : "its library is not loaded");
+  }
+  if (const auto missing = MissingFromTrace(node)) return TraceError(*missing);
+  if (!HasKernel(*handle, node, device)) return TraceError("it has no kernel for this device");
+  Result<BoundArguments> arguments = BindArguments(node, handle->schema(), translation, device);
+  if (!arguments.ok()) return arguments.error();
+  return std::unique_ptr<BoundOperator>(
+      std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node));
+}
+
+Support TorchCatalog::Check(const Node& node) {
+  const auto bound = BindOperator(node, device_);
+  if (!bound.ok()) return {Support::Level::kUnavailable, bound.error().message};
+  return {TranslationOf(node, device_) != nullptr ? Support::Level::kTranslated
+                                                  : Support::Level::kRuns};
+}
+
+Status LoadOperatorLibrary(const std::filesystem::path& library) {
+  // A bare name would be searched for on the system's paths.
+  if (dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr)
+    return Ok();
+  return UsageError(dlerror());  // NOLINT(concurrency-mt-unsafe)
+}
+
+}  // namespace et

@@ -1,0 +1,47 @@
+#ifndef ET_REPLAY_OPERATORS_H_
+#define ET_REPLAY_OPERATORS_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "et/backend/device.h"
+#include "et/base/result.h"
+#include "et/plan/catalog.h"
+
+namespace et {
+
+// An operator that has been looked up, with its constant arguments converted.
+class BoundOperator {
+ public:
+  virtual ~BoundOperator() = default;
+
+  // `inputs` and `outputs` follow the node's recorded tensors. An output that the operator does
+  // not return is left undefined. Throws what the operator throws.
+  virtual void Call(std::span<const at::Tensor* const> inputs,
+                    std::vector<at::Tensor>& outputs) = 0;
+};
+
+// The error says why `node` cannot run here.
+Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device);
+
+// Answers the planner from LibTorch's dispatcher.
+class TorchCatalog : public OperatorCatalog {
+ public:
+  explicit TorchCatalog(const Device& device) : device_(device) {}
+
+  Support Check(const Node& node) override;
+
+ private:
+  const Device& device_;
+};
+
+// Registers a library's custom operators for the rest of the process.
+Status LoadOperatorLibrary(const std::filesystem::path& library);
+
+}  // namespace et
+
+#endif  // ET_REPLAY_OPERATORS_H_

@@ -1,0 +1,91 @@
+#include "et/replay/output_check.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "et/base/text.h"
+#include "et/plan/op_traits.h"
+
+namespace et {
+namespace {
+
+std::string Describe(const at::Tensor& tensor) {
+  if (!tensor.defined()) return "undefined";
+  return fmt::format("{}{}", Describe(static_cast<DType>(tensor.scalar_type())).name,
+                     FormatList(tensor.sizes()));
+}
+
+// The stride of a dimension of size 1 means nothing, and kernels differ in it.
+bool HasStrides(const at::Tensor& actual, const TensorLayout& layout) {
+  if (!layout.strides || actual.layout() != at::kStrided || actual.numel() == 0) return true;
+  for (std::size_t dim = 0; dim < layout.shape.size(); ++dim) {
+    if (layout.shape[dim] > 1 && actual.strides()[dim] != (*layout.strides)[dim]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool RunsElsewhere(const Node& node, const Device& device) {
+  bool differs = false;
+  for (const auto values : {node.inputs, node.outputs}) {
+    ForEachTensor(values, [&](const RecordedTensor& tensor) {
+      const std::string& recorded = tensor.layout->device;
+      differs = differs || (!recorded.empty() && !recorded.starts_with(c10::DeviceTypeName(
+                                                     device.Place(recorded).type(), true)));
+    });
+  }
+  return differs;
+}
+
+bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded) {
+  return actual.defined() && std::ranges::equal(actual.sizes(), recorded.shape()) &&
+         actual.scalar_type() == ScalarTypeOf(recorded.dtype());
+}
+
+Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& recorded,
+                   const at::Tensor& actual, bool runs_elsewhere, Findings& findings) {
+  if (HasShapeAndType(actual, recorded)) {
+    if (HasStrides(actual, *recorded.layout) || SharesInputStorage(node, recorded))
+      return Repair::kKeep;
+    if (!runs_elsewhere) {
+      findings.Add(Rule::kStridesDiffer, node.id,
+                   fmt::format("{}: output {} was recorded with strides {} but replayed with {}",
+                               node.name, index, FormatList(recorded.layout->StridesOrContiguous()),
+                               FormatList(actual.strides())),
+                   std::string(node.name));
+    }
+    return Repair::kRestride;
+  }
+  const bool has_shape = actual.defined() && std::ranges::equal(actual.sizes(), recorded.shape());
+  const std::string difference = fmt::format("{}: output {} was recorded as {} but replayed as {}",
+                                             node.name, index, ToText(recorded), Describe(actual));
+  // The results after the first are what a kernel saves for its backward pass, in a form of the
+  // device's own. This device's backward kernel wants this device's form.
+  const bool is_saved_state =
+      index > 0 && node.outputs.size() > 1 && !node.name.ends_with("_backward");
+  if (!has_shape && actual.defined() && HasDataDependentShape(node)) {
+    findings.Add(Rule::kDataDependentShape, node.id,
+                 difference + "; the replay went on with the recorded shape",
+                 std::string(node.name));
+  } else if (runs_elsewhere && is_saved_state) {
+    return actual.defined() ? Repair::kKeep : Repair::kReplace;
+  } else if (!runs_elsewhere || !(has_shape || (index > 0 && !actual.defined()))) {
+    findings.Add(Rule::kOutputDiffers, node.id, difference, std::string(node.name));
+  }
+  return has_shape && !SharesInputStorage(node, recorded) && !recorded.is_sparse()
+             ? Repair::kRestride
+             : Repair::kReplace;
+}
+
+at::Tensor Restrided(const at::Tensor& actual, const RecordedTensor& recorded) {
+  const at::Tensor copy =
+      actual.new_empty_strided(actual.sizes(), recorded.layout->StridesOrContiguous(),
+                               actual.options().dtype(ScalarTypeOf(recorded.dtype())));
+  // A broadcast layout has one place for many elements, and copy_ refuses to write it.
+  if (recorded.layout->Span() < recorded.numel()) return actual.to(copy.scalar_type());
+  return copy.copy_(actual);
+}
+
+}  // namespace et

@@ -1,0 +1,34 @@
+#ifndef ET_REPLAY_OUTPUT_CHECK_H_
+#define ET_REPLAY_OUTPUT_CHECK_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+
+#include "et/backend/device.h"
+#include "et/base/finding.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// What an output needs so that the operators after it see what they saw in the job.
+enum class Repair : std::uint8_t {
+  kKeep,
+  kRestride,  // A copy with the recorded dtype and strides.
+  kReplace,   // Generated data of the recorded shape.
+};
+
+// Whether the node was recorded on another kind of device than it runs on.
+bool RunsElsewhere(const Node& node, const Device& device);
+
+// Compares output `index` of `node` with its record, and reports a difference.
+Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& recorded,
+                   const at::Tensor& actual, bool runs_elsewhere, Findings& findings);
+
+at::Tensor Restrided(const at::Tensor& actual, const RecordedTensor& recorded);
+
+bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded);
+
+}  // namespace et
+
+#endif  // ET_REPLAY_OUTPUT_CHECK_H_

@@ -1,0 +1,25 @@
+#ifndef ET_REPLAY_PREP_COMMS_H_
+#define ET_REPLAY_PREP_COMMS_H_
+
+#include <span>
+#include <vector>
+
+#include "et/backend/comm_backend.h"
+#include "et/match/job_match.h"
+
+namespace et {
+
+struct PreparedComms {
+  // The groups of the match, with no members for those that no call of any rank uses.
+  std::vector<Group> groups;
+  std::vector<PreparedComm> calls;
+};
+
+// Decides where each of a rank's calls goes and how large it is: group, peer, reduction, counts.
+// It allocates no tensor. `index` is the rank's place in `match.ranks`.
+PreparedComms PrepComms(std::span<const Collective> collectives, const JobMatch& match,
+                        std::size_t index);
+
+}  // namespace et
+
+#endif  // ET_REPLAY_PREP_COMMS_H_

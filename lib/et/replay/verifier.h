@@ -1,0 +1,32 @@
+#ifndef ET_REPLAY_VERIFIER_H_
+#define ET_REPLAY_VERIFIER_H_
+
+#include <vector>
+
+#include "et/backend/comm_backend.h"
+#include "et/replay/frame.h"
+#include "et/results/rank_result.h"
+
+namespace et {
+
+// Watches one pass and keeps in a RankResult the evidence that a judge needs.
+class Verifier {
+ public:
+  Verifier(const Plan& plan, RankResult& result);
+
+  void AfterOperator(const Step& step, const Frame& frame);
+  void BeforeLaunch(const Step& step, const PreparedComm& call, const IoTensors& tensors);
+  void AfterWait(const Step& step, const PreparedComm& call, const IoTensors& tensors);
+
+ private:
+  void CheckCarriesCompute(const Step& step, std::span<const ValueIndex> values,
+                           std::span<const at::Tensor> tensors);
+
+  const Plan& plan_;
+  RankResult& result_;
+  std::vector<const void*> produced_;  // The identity of each storage that an operator made.
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_VERIFIER_H_

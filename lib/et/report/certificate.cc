@@ -1,0 +1,98 @@
+#include "et/report/certificate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+template <typename Enum>
+std::string_view Pick(Enum value, std::initializer_list<std::string_view> names) {
+  return std::data(names)[static_cast<std::size_t>(value)];
+}
+
+std::string Totals(const Certificate& certificate) {
+  Account all;
+  std::int64_t operators = 0;
+  std::int64_t collectives = 0;
+  std::int64_t verified = 0;
+  std::int64_t substituted = 0;
+  for (const RankCertificate& rank : certificate.ranks) {
+    all.operators[NodeClass::kRun] += rank.account.operators.total();
+    all.collectives[NodeClass::kRun] += rank.account.collectives.total();
+    operators += rank.operators_replayed;
+    collectives += rank.collectives_replayed;
+    verified += rank.collectives_verified;
+    substituted += std::ssize(rank.substituted);
+  }
+  const std::string job = Counted(certificate.world_size, "rank");
+  if (certificate.level == Level::kStatic) {
+    return fmt::format("{}, {} and {}; nothing was run\n", job,
+                       Counted(all.operators.total(), "operator"),
+                       Counted(all.collectives.total(), "collective"));
+  }
+  if (certificate.level == Level::kProbe)
+    return fmt::format("{}, {} ran once each\n", job, Counted(operators, "distinct operator"));
+  return fmt::format(
+      "{}; {} of {} operators replayed{}; {} of {} collectives replayed, {} verified\n", job,
+      operators, all.operators.total(),
+      substituted > 0
+          ? fmt::format(" ({} with a generated index or mask in place of a computed one)",
+                        substituted)
+          : "",
+      collectives, all.collectives.total(), verified);
+}
+
+}  // namespace
+
+std::string_view ToString(Level level) { return Pick(level, {"static", "probe", "replay"}); }
+
+std::string_view ToString(Verdict verdict) {
+  return Pick(verdict, {"certified", "known_failures", "incomplete", "regressed", "nonconformant"});
+}
+
+std::string_view ToString(CheckOutcome outcome) {
+  return Pick(outcome,
+              {"passed", "failed", "known_failure", "incomplete", "nothing_to_check", "not_run"});
+}
+
+Verdict WorstVerdict(const std::vector<Certificate>& certificates) {
+  Verdict worst = Verdict::kCertified;
+  for (const Certificate& certificate : certificates) worst = std::max(worst, certificate.verdict);
+  return worst;
+}
+
+std::string CheckLine(const CheckResult& check) {
+  const std::string_view mark =
+      Pick(check.outcome, {"ok", "FAILED", "known", "partly", "n/a", "not run"});
+  if (check.detail.empty()) return fmt::format("  {:<8} {}\n", mark, check.name);
+  return fmt::format("  {:<8} {:<34} {}\n", mark, check.name, Printable(check.detail));
+}
+
+std::string SummaryText(const Certificate& certificate) {
+  constexpr std::size_t kShown = 30;
+  std::string text = "\n";
+  const std::vector<std::string>& lines = certificate.finding_lines;
+  for (std::size_t i = 0; i < std::min(lines.size(), kShown); ++i) text += lines[i] + "\n";
+  if (lines.size() > kShown)
+    text += fmt::format("... and {} more; --json lists them all\n", lines.size() - kShown);
+  if (!lines.empty()) text += "\n";
+  text += Totals(certificate);
+  if (!certificate.reason.empty())
+    text += fmt::format("Why: {}\nWhat to do: {}\n", certificate.reason, certificate.remedy);
+  return text +
+         fmt::format("{} ({})\n", ToString(certificate.verdict), ToString(certificate.level));
+}
+
+std::string VerdictRow(const Certificate& certificate) {
+  return fmt::format(
+      "{:<23} {}{}\n",
+      fmt::format("{} ({})", ToString(certificate.verdict), ToString(certificate.level)),
+      Printable(certificate.path), certificate.reason.empty() ? "" : "  " + certificate.reason);
+}
+
+}  // namespace et

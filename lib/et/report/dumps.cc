@@ -1,0 +1,91 @@
+#include "et/report/dumps.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "et/base/text.h"
+#include "et/report/text_report.h"
+#include "et/trace/call_tree.h"
+
+namespace et {
+namespace {
+
+class PlanPrinter {
+ public:
+  explicit PlanPrinter(const Plan& plan) : plan_(plan), is_declared_(plan.values.size()) {}
+
+  std::string Line(const Step& step) {
+    const Node& node = plan_.NodeOf(step);
+    std::string line = fmt::format("{:>6} ", node.id);
+    if (step.kind == Step::Kind::kWait) {
+      line += fmt::format("wait for node {} ({})", plan_.comms.collectives[step.call].node,
+                          step.is_recorded_wait ? "recorded" : "inferred");
+    } else {
+      const bool is_collective = step.kind == Step::Kind::kCollective;
+      line += fmt::format(
+          "{}({})", is_collective ? ToString(plan_.comms.collectives[step.call].kind) : node.name,
+          Names(step.inputs));
+      if (!step.outputs.empty()) line += " -> " + Names(step.outputs);
+      if (plan_.classes[step.node] != NodeClass::kRun)
+        line += fmt::format(" [{}]", ToString(plan_.classes[step.node]));
+      if (step.fills_output) line += " [filled]";
+    }
+    return Printable(step.releases.empty() ? line : line + "; frees " + Names(step.releases)) +
+           "\n";
+  }
+
+ private:
+  std::string Name(ValueIndex index) {
+    if (index == kNone) return "undefined";
+    if (is_declared_[index]) return fmt::format("%{}", index);
+    is_declared_[index] = true;
+    const PlannedValue& value = plan_.values[index];
+    if (value.is_wrapped_number) return fmt::format("%{}=number", index);
+    const std::string type =
+        value.is_flat ? FormatBytes(plan_.storages[value.storage].bytes) : ToText(*value.tensor);
+    return fmt::format("%{}={}@{}{}", index, type,
+                       plan_.storages[value.storage].is_input ? "input" : "", value.storage);
+  }
+
+  std::string Names(const std::vector<ValueIndex>& values) {
+    std::string names;
+    for (const ValueIndex value : values) names += (names.empty() ? "" : ", ") + Name(value);
+    return names;
+  }
+
+  const Plan& plan_;
+  std::vector<bool> is_declared_;
+};
+
+}  // namespace
+
+std::string TraceText(const Trace& trace) {
+  const CallTree tree(trace);
+  std::vector<int> depths(trace.nodes.size());
+  std::string text = "schema " + Printable(trace.schema) + "\n";
+  for (const NodeIndex index : tree.top_down()) {
+    const Node& node = trace.nodes[index];
+    if (tree.parent(index) != kNoNode) depths[index] = depths[tree.parent(index)] + 1;
+    constexpr int kDeepestIndent = 40;
+    text += fmt::format("{:>6} {:{}}{}", node.id, "", std::min(depths[index], kDeepestIndent),
+                        Printable(node.name));
+    if (!node.inputs.empty()) text += "(" + ToText(node.inputs) + ")";
+    text += node.outputs.empty() ? "\n" : " -> " + ToText(node.outputs) + "\n";
+  }
+  return text;
+}
+
+std::string PlanText(const Plan& plan) {
+  std::string text = AccountText(CountClasses(plan)) + "\n";
+  PlanPrinter printer(plan);
+  for (const Step& step : plan.steps) text += printer.Line(step);
+  for (const auto& [index, reason] : plan.reasons) {
+    const Node& node = plan.trace->nodes[index];
+    text +=
+        Printable(fmt::format("node {} ({}) is stood in: {}", node.id, node.name, reason)) + "\n";
+  }
+  return text;
+}
+
+}  // namespace et

@@ -1,0 +1,20 @@
+#ifndef ET_REPORT_DUMPS_H_
+#define ET_REPORT_DUMPS_H_
+
+#include <string>
+
+#include "et/plan/plan.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// Every node, indented as it really nested.
+std::string TraceText(const Trace& trace);
+
+// The steps in order. A value is written %3, and is declared with its storage, as in
+// %3=float32[4]@2, where a step returns it or it has to be supplied.
+std::string PlanText(const Plan& plan);
+
+}  // namespace et
+
+#endif  // ET_REPORT_DUMPS_H_

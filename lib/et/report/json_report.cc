@@ -1,0 +1,157 @@
+#include "et/report/json_report.h"
+
+#include <nlohmann/json.hpp>
+
+namespace et {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+
+// Labels need not be UTF-8.
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json ToJson(const Findings& findings, bool is_strict) {
+  Json list = Json::array();
+  for (const Finding& finding : findings) {
+    Json involves = Json::array();
+    for (const Place& place : finding.involves)
+      involves.push_back({{"rank", OrNull(place.rank)}, {"node", OrNull(place.node)}});
+    list.push_back({{"rule", Describe(finding.rule).id},
+                    {"severity", ToString(SeverityOf(finding, is_strict))},
+                    {"rank", OrNull(finding.place.rank)},
+                    {"node", OrNull(finding.place.node)},
+                    {"message", finding.message},
+                    {"involves", involves},
+                    {"count", finding.count},
+                    {"remedy", Describe(finding.rule).remedy}});
+  }
+  return list;
+}
+
+Json NodesJson(const ClassCounts& nodes) {
+  Json json = {{"total", nodes.total()}};
+  for (std::size_t i = 0; i < kNodeClassNames.size(); ++i)
+    json[kNodeClassNames.at(i)] = nodes.counts.at(i);
+  return json;
+}
+
+Json ToJson(const RankCertificate& rank) {
+  const ClassCounts& operators = rank.account.operators;
+  return {{"rank", rank.rank},
+          {"file", rank.file},
+          {"nodes", NodesJson(rank.account.nodes)},
+          {"operators",
+           {{"total", operators.total()},
+            {"replayed", rank.operators_replayed},
+            {"stood_in", operators[NodeClass::kStoodIn]},
+            {"skipped", operators[NodeClass::kSkipped]}}},
+          {"collectives",
+           {{"total", rank.account.collectives.total()},
+            {"replayed", rank.collectives_replayed},
+            {"verified", rank.collectives_verified}}},
+          {"substituted_inputs", rank.substituted}};
+}
+
+Json ToJson(const Certificate& certificate) {
+  Json checks = Json::array();
+  for (const CheckResult& check : certificate.checks)
+    checks.push_back({{"name", check.name}, {"outcome", ToString(check.outcome)}});
+  Json ranks = Json::array();
+  for (const RankCertificate& rank : certificate.ranks) ranks.push_back(ToJson(rank));
+  return {{"format_version", kFormatVersion},
+          {"verdict", ToString(certificate.verdict)},
+          {"level", ToString(certificate.level)},
+          {"trace", certificate.path},
+          {"world_size", certificate.world_size},
+          {"checks", checks},
+          {"findings", ToJson(certificate.findings, certificate.is_strict)},
+          {"ranks", ranks}};
+}
+
+Json ToJson(const Collective& call, const Assignment& assignment, const JobMatch& match) {
+  const std::vector<int>& members = match.MembersOf(assignment);
+  const auto global = [&](std::optional<int> position) {
+    return position && *position >= 0 && *position < std::ssize(members) ? Json(members[*position])
+                                                                         : Json();
+  };
+  Json json = {{"node", call.node},
+               {"kind", ToString(call.kind)},
+               {"group", members},
+               {"group_source", ToString(assignment.source)},
+               {"dtype", IsBarrier(call.kind) ? Json() : Json(Describe(call.dtype).name)},
+               {"in_numel", call.in_numel},
+               {"out_numel", call.out_numel}};
+  if (call.root) json["root"] = global(call.root);
+  if (IsTransfer(call.kind)) {
+    json["peer"] = global(assignment.peer);
+    json["peer_source"] = call.peer ? "recorded" : "inferred";
+    json["tag"] = call.tag;
+  }
+  if (Reduces(call.kind)) {
+    json["reduction"] = ToString(call.reduction.value_or(Reduction::kSum));
+    json["reduction_source"] = call.reduction ? "recorded" : "assumed";
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string CertificateJson(const Certificate& certificate) { return Dump(ToJson(certificate)); }
+
+std::string CertificatesJson(const std::vector<Certificate>& certificates) {
+  Json jobs = Json::array();
+  for (const Certificate& certificate : certificates) jobs.push_back(ToJson(certificate));
+  return Dump({{"format_version", kFormatVersion},
+               {"verdict", ToString(WorstVerdict(certificates))},
+               {"jobs", jobs}});
+}
+
+std::string CommsJson(const JobAnalysis& job) {
+  Json ranks = Json::array();
+  for (std::size_t index = 0; job.match && index < job.ranks.size(); ++index) {
+    const RankComms& comms = job.ranks[index].comms;
+    Json calls = Json::array();
+    for (std::size_t call = 0; call < comms.collectives.size(); ++call) {
+      calls.push_back(ToJson(comms.collectives[call], job.match->ranks[index][call], *job.match));
+    }
+    ranks.push_back({{"rank", comms.rank}, {"collectives", calls}});
+  }
+  return Dump({{"format_version", kFormatVersion},
+               {"world_size", job.world_size},
+               {"findings", ToJson(job.findings, false)},
+               {"ranks", ranks}});
+}
+
+std::string JobInfoJson(const JobAnalysis& job) {
+  Json ranks = Json::array();
+  for (const RankSummary& rank : job.ranks) {
+    Json steps = Json::array();
+    for (const ProfilerStep& step : rank.profiler_steps) steps.push_back(step.number);
+    ranks.push_back({{"rank", rank.comms.rank},
+                     {"file", rank.file},
+                     {"schema", rank.schema},
+                     {"steps", steps},
+                     {"nodes", NodesJson(rank.account.nodes)},
+                     {"operators", rank.account.operators.total()},
+                     {"collectives", rank.account.collectives.total()},
+                     {"comm_bytes", rank.cost.comm_bytes},
+                     {"flops", rank.cost.flops},
+                     {"peak_bytes", rank.cost.peak_bytes},
+                     {"recycled_peak_bytes", rank.cost.recycled_peak_bytes}});
+  }
+  return Dump({{"format_version", kFormatVersion},
+               {"world_size", job.world_size},
+               {"findings", ToJson(job.findings, false)},
+               {"ranks", ranks}});
+}
+
+}  // namespace et

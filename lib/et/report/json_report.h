@@ -1,0 +1,20 @@
+#ifndef ET_REPORT_JSON_REPORT_H_
+#define ET_REPORT_JSON_REPORT_H_
+
+#include <string>
+
+#include "et/report/certificate.h"
+#include "et/rules/job_analysis.h"
+
+// docs/formats.md describes these.
+namespace et {
+
+std::string CertificateJson(const Certificate& certificate);
+// The certificates of --recursive, under "jobs".
+std::string CertificatesJson(const std::vector<Certificate>& certificates);
+std::string CommsJson(const JobAnalysis& job);
+std::string JobInfoJson(const JobAnalysis& job);
+
+}  // namespace et
+
+#endif  // ET_REPORT_JSON_REPORT_H_

@@ -1,0 +1,216 @@
+#include "et/report/text_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+std::string Origin(const Finding& finding, const JobAnalysis* job) {
+  std::string origin;
+  if (const std::optional<int> rank = finding.place.rank) {
+    origin = fmt::format("rank {}: ", *rank);
+    for (const RankSummary& summary :
+         job != nullptr ? job->ranks : std::span<const RankSummary>()) {
+      if (summary.comms.rank == *rank && finding.rule != Rule::kMissingRank)
+        origin = summary.file + ": ";
+    }
+  }
+  if (finding.place.node) origin += fmt::format("node {}: ", *finding.place.node);
+  return origin;
+}
+
+std::string FormatFlops(std::int64_t flops) {
+  auto amount = static_cast<double>(flops);
+  std::string_view prefixes = " kMGTPE";
+  for (; amount >= 1000; amount /= 1000) prefixes.remove_prefix(1);
+  return fmt::format("{:.3g} {}FLOP", amount, prefixes.front() == ' ' ? "" : prefixes.substr(0, 1));
+}
+
+std::string Tally(std::string_view what, const ClassCounts& counts) {
+  std::string text = fmt::format("{} of {} {} replayed", counts.replayed(), counts.total(), what);
+  if (counts[NodeClass::kStoodIn] > 0)
+    text += fmt::format(", {} stood in", counts[NodeClass::kStoodIn]);
+  if (counts[NodeClass::kSkipped] > 0)
+    text += fmt::format(", {} skipped", counts[NodeClass::kSkipped]);
+  return text;
+}
+
+std::string StepsText(const RankSummary& rank) {
+  std::string text;
+  for (const ProfilerStep& step : rank.profiler_steps) {
+    text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", step.number,
+                        Counted(step.end - step.begin, "node"));
+  }
+  return text.empty() ? "none marked" : text;
+}
+
+}  // namespace
+
+std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysis* job) {
+  struct Entry {
+    const Finding* first;
+    std::int64_t count = 0;
+    std::set<std::optional<int>> ranks;
+  };
+  std::vector<Entry> entries;
+  std::map<std::tuple<Rule, std::string>, std::size_t> positions;
+  for (const Finding& finding : findings) {
+    // Errors stay apart unless they say the same; a warning is the same on every rank.
+    const bool by_subject = finding.severity() != Severity::kError;
+    const auto [position, is_new] = positions.try_emplace(
+        {finding.rule, by_subject ? finding.subject : finding.message}, entries.size());
+    if (is_new) entries.push_back({&finding});
+    entries[position->second].count += finding.count;
+    entries[position->second].ranks.insert(finding.place.rank);
+  }
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const Entry& entry) { return entry.first->severity(); });
+  std::vector<std::string> lines;
+  for (const auto& [finding, count, ranks] : entries) {
+    std::string line =
+        fmt::format("{}{} {}: {}", Origin(*finding, job), ToString(finding->severity()),
+                    Describe(finding->rule).id, finding->message);
+    if (count > 1)
+      line += fmt::format(" ({} times{})", count,
+                          ranks.size() > 1 ? fmt::format(" on {} ranks", ranks.size()) : "");
+    lines.push_back(Printable(line));
+  }
+  return lines;
+}
+
+std::string FindingsText(const Findings& findings, const JobAnalysis* job) {
+  std::string text;
+  for (const std::string& line : FindingLines(findings, job)) text += line + "\n";
+  std::set<Rule> advised;
+  for (const Finding& finding : findings) {
+    if (finding.severity() == Severity::kWarning || !advised.insert(finding.rule).second) continue;
+    text += fmt::format("For {}: {}\n", Describe(finding.rule).id, Describe(finding.rule).remedy);
+  }
+  return text;
+}
+
+std::string AccountText(const Account& account) {
+  std::string text = Counted(account.nodes.total(), "node");
+  std::string_view separator = ": ";
+  for (std::size_t i = 0; i < kNodeClassNames.size(); ++i) {
+    if (account.nodes.counts.at(i) == 0) continue;
+    std::string name(kNodeClassNames.at(i));
+    std::ranges::replace(name, '_', ' ');
+    text +=
+        fmt::format("{}{} {}", std::exchange(separator, ", "), account.nodes.counts.at(i), name);
+  }
+  return text;
+}
+
+std::string JobInfoText(const JobAnalysis& job) {
+  std::string text = fmt::format("A job of {}, with {}.\n", Counted(job.world_size, "rank"),
+                                 Counted(std::ssize(job.ranks), "trace"));
+  for (const RankSummary& rank : job.ranks) {
+    std::map<std::string_view, int> kinds;
+    for (const Collective& call : rank.comms.collectives) ++kinds[ToString(call.kind)];
+    std::string by_kind;
+    for (const auto& [kind, count] : kinds)
+      by_kind += fmt::format("{}{} {}", by_kind.empty() ? ": " : ", ", count, kind);
+    text += fmt::format(
+        "\nrank {}: {}, schema {}{}\n"
+        "  steps        {}\n"
+        "  operators    {}, {}\n"
+        "  collectives  {}, {}{}\n"
+        "  peak memory  {}, or {} with --recycle-storages\n"
+        "  account      {}\n",
+        rank.comms.rank, Printable(rank.file), Printable(rank.schema),
+        rank.is_whole ? "" : " (only its whole nodes)", StepsText(rank),
+        rank.account.operators.total(), FormatFlops(rank.cost.flops),
+        rank.account.collectives.total(), FormatBytes(rank.cost.comm_bytes), by_kind,
+        FormatBytes(rank.cost.peak_bytes), FormatBytes(rank.cost.recycled_peak_bytes),
+        AccountText(rank.account));
+  }
+  return text +
+         "\nThe account assumes that PyTorch's own operators run here, and that no custom library "
+         "is loaded.\n";
+}
+
+std::string CommsText(const JobAnalysis& job) {
+  std::string text;
+  for (std::size_t index = 0; job.match && index < job.ranks.size(); ++index) {
+    const RankComms& comms = job.ranks[index].comms;
+    text += fmt::format("rank {}: {}\n", comms.rank,
+                        Counted(std::ssize(comms.collectives), "collective"));
+    for (std::size_t number = 0; number < comms.collectives.size(); ++number) {
+      const Collective& call = comms.collectives[number];
+      const Assignment& assignment = job.match->ranks[index][number];
+      text +=
+          fmt::format("  node {:<6} {} on {} ({})", call.node, ToText(call),
+                      FormatList(job.match->MembersOf(assignment)), ToString(assignment.source));
+      if (assignment.peer && !call.peer)
+        text += fmt::format(", from {} (inferred)", *assignment.peer);
+      text += Reduces(call.kind) && !call.reduction ? ", sum (assumed)\n" : "\n";
+    }
+  }
+  return text;
+}
+
+std::string ReplayText(const std::vector<RankResult>& ranks) {
+  std::string text;
+  if (ranks.empty()) return text;
+  text +=
+      fmt::format("Device: {}{}\n", ranks.front().device,
+                  ranks.front().backend.empty() ? "" : "; collectives on " + ranks.front().backend);
+  for (const RankResult& rank : ranks) {
+    if (rank.account.nodes.total() == 0) continue;
+    text += fmt::format("rank {}: {}; {}\n  {}\n  peak memory {} in all; {} of tensors predicted\n",
+                        rank.rank, Tally("operators", rank.account.operators),
+                        Tally("collectives", rank.account.collectives), AccountText(rank.account),
+                        FormatBytes(rank.peak_bytes), FormatBytes(rank.predicted_bytes));
+    if (rank.substituted.empty()) continue;
+    text += fmt::format("  generated indices or masks replaced computed ones at nodes {}\n",
+                        FormatList(rank.substituted));
+  }
+  const std::optional<Timing> timing = SummarizeIterations(ranks);
+  if (timing && std::ranges::all_of(ranks, &RankResult::finished)) {
+    text += fmt::format(
+        "Replay time per iteration: {:.3f} ms\n  mean of {}; median {:.3f}, least {:.3f}, most "
+        "{:.3f}\n",
+        timing->mean_ms, ranks.front().iteration_ms.size(), timing->median_ms, timing->min_ms,
+        timing->max_ms);
+  }
+  return text;
+}
+
+std::string RuleText(const RuleInfo& rule) {
+  return fmt::format("{} ({})\nRule: {}\nWhat to try: {}\n", rule.id, ToString(rule.severity),
+                     rule.requirement, rule.remedy);
+}
+
+std::string RuleListText() {
+  std::string text;
+  for (const RuleInfo& rule : RuleCatalogue())
+    text += fmt::format("{:<11} {:<11} {}\n", rule.id, ToString(rule.severity), rule.requirement);
+  return text;
+}
+
+std::string RulesMarkdown() {
+  std::string text =
+      "# Rules\n\n"
+      "Each finding names one of these rules. An `error` makes a trace nonconformant, `incomplete` "
+      "means that\n"
+      "something could not be checked, and a `warning` stands in a certified trace unless "
+      "`--strict` is given.\n"
+      "Ids are never reused. `et_conformance --explain ID` prints one rule.\n\n"
+      "This page is generated from `lib/et/base/rule.cc` by `./dev golden`.\n\n"
+      "| Id | Severity | Rule | What to try |\n| --- | --- | --- | --- |\n";
+  for (const RuleInfo& rule : RuleCatalogue()) {
+    text += fmt::format("| {} | {} | {} | {} |\n", rule.id, ToString(rule.severity),
+                        rule.requirement, rule.remedy);
+  }
+  return text;
+}
+
+}  // namespace et

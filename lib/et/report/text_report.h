@@ -1,0 +1,32 @@
+#ifndef ET_REPORT_TEXT_REPORT_H_
+#define ET_REPORT_TEXT_REPORT_H_
+
+#include <string>
+#include <vector>
+
+#include "et/plan/plan.h"
+#include "et/results/rank_result.h"
+#include "et/rules/job_analysis.h"
+
+// Text for a terminal. Each function returns whole lines, and text from a trace has its control
+// characters escaped.
+namespace et {
+
+// Findings by falling severity, as "FILE: node N: error ID: message". One that differs only in
+// its rank is shown once. `job` supplies the file names and may be null.
+std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysis* job);
+// Those lines, and what to try for each rule above a warning.
+std::string FindingsText(const Findings& findings, const JobAnalysis* job);
+
+std::string AccountText(const Account& account);  // One line, without its end.
+std::string JobInfoText(const JobAnalysis& job);
+std::string CommsText(const JobAnalysis& job);
+std::string ReplayText(const std::vector<RankResult>& ranks);
+
+std::string RuleText(const RuleInfo& rule);
+std::string RuleListText();
+std::string RulesMarkdown();  // docs/rules.md
+
+}  // namespace et
+
+#endif  // ET_REPORT_TEXT_REPORT_H_

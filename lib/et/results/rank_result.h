@@ -1,0 +1,68 @@
+#ifndef ET_RESULTS_RANK_RESULT_H_
+#define ET_RESULTS_RANK_RESULT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/base/finding.h"
+#include "et/base/result.h"
+#include "et/plan/account.h"
+
+namespace et {
+
+// Enough of some elements to tell whether they arrived, without sending them all to the judge.
+struct Digest {
+  std::uint64_t hash = 0;       // Of every byte.
+  std::vector<double> samples;  // For reductions: at places that depend only on the length.
+};
+
+struct CallDigests {
+  std::vector<Digest> sent;  // By member of the group.
+  std::vector<Digest> received;
+};
+
+// A few of an operator's output elements, added up.
+struct Checksum {
+  NodeId node = 0;
+  double sum = 0;
+  double magnitude = 0;  // The same sum of absolute values.
+};
+
+// What one rank's replay hands back.
+struct RankResult {
+  int rank = 0;
+  bool finished = false;       // It ran every pass to the end.
+  std::optional<Error> error;  // What stopped it, if that is not a finding.
+  std::string device;
+  std::string backend;  // Empty if it had no collective to run.
+  Account account;
+  Findings findings;
+  std::vector<double> iteration_ms;
+  std::int64_t predicted_bytes = 0;
+  std::int64_t peak_bytes = 0;  // Of the whole process.
+  // Computed inputs that were replaced with generated ones, to be valid or give a recorded shape.
+  std::vector<NodeId> substituted;
+
+  // Only when verifying.
+  std::vector<NodeId> executed;  // Operators and collectives, in order.
+  std::vector<NodeId> run_as_recorded;
+  std::vector<CallDigests> digests;  // For each collective.
+  std::vector<Checksum> checksums;
+  std::int64_t non_finite_outputs = 0;
+};
+
+struct Timing {
+  double mean_ms = 0;
+  double median_ms = 0;
+  double min_ms = 0;
+  double max_ms = 0;
+};
+
+// An iteration takes as long as its slowest rank. Empty if none was timed.
+std::optional<Timing> SummarizeIterations(const std::vector<RankResult>& ranks);
+
+}  // namespace et
+
+#endif  // ET_RESULTS_RANK_RESULT_H_

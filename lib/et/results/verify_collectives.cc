@@ -1,0 +1,162 @@
+#include "et/results/verify_collectives.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+
+#include "et/match/lanes.h"
+
+namespace et {
+namespace {
+
+double Combine(Reduction reduction, double a, double b) {
+  const auto bits = [](double value) { return static_cast<std::int64_t>(value); };
+  switch (reduction) {
+    case Reduction::kProduct:
+      return a * b;
+    case Reduction::kMin:
+      return std::min(a, b);
+    case Reduction::kMax:
+      return std::max(a, b);
+    // NOLINTBEGIN(*-signed-bitwise): the elements are signed integers.
+    case Reduction::kBitAnd:
+      return static_cast<double>(bits(a) & bits(b));
+    case Reduction::kBitOr:
+      return static_cast<double>(bits(a) | bits(b));
+    case Reduction::kBitXor:
+      return static_cast<double>(bits(a) ^ bits(b));
+    // NOLINTEND(*-signed-bitwise)
+    default:
+      return a + b;
+  }
+}
+
+// Empty if `actual` is a result that reducing `operands` in the collective's dtype can give.
+std::optional<double> ExpectedInstead(const Collective& call, const std::vector<double>& operands,
+                                      double actual) {
+  const Reduction reduction = call.reduction.value_or(Reduction::kSum);
+  const DTypeInfo& dtype = Describe(call.dtype);
+  const auto count = static_cast<double>(operands.size());
+  double expected = operands.front();
+  double magnitude = std::abs(expected);
+  for (const double operand : std::span(operands).subspan(1)) {
+    expected = Combine(reduction, expected, operand);
+    magnitude =
+        reduction == Reduction::kProduct ? std::abs(expected) : magnitude + std::abs(operand);
+  }
+  if (reduction == Reduction::kAvg) expected /= count;
+  if (dtype.kind == DTypeClass::kBool) expected = expected != 0 ? 1 : 0;
+  // Which of NaN and infinity comes out, and whether half precision overflows, depends on order.
+  constexpr double kLargestHalf = 65504;
+  if (!std::isfinite(magnitude) ||
+      (!std::isfinite(actual) && dtype.item_size <= 2 && magnitude > kLargestHalf)) {
+    return std::nullopt;
+  }
+  double error = std::abs(actual - expected);
+  if (dtype.epsilon == 0) {
+    if (reduction == Reduction::kAvg) error = std::abs(actual - std::trunc(expected));
+    error = std::fmod(error, std::exp2(8 * dtype.item_size));  // Integers wrap around.
+  }
+  // Near zero the formats of one and two bytes round to a fixed step, not a relative one.
+  const double smallest_step = dtype.epsilon * (dtype.item_size == 1 ? 0x1p-6 : 0x1p-14);
+  const double tolerance = count * ((std::max(dtype.epsilon, 0x1p-52) * magnitude) + smallest_step);
+  return error <= tolerance ? std::nullopt : std::optional(expected);
+}
+
+// One exchange: the call of each seat at one turn of a lane.
+class Exchange {
+ public:
+  Exchange(std::span<const RankComms> ranks, const JobMatch& match,
+           std::span<const RankResult> results, const Lane& lane, std::size_t turn)
+      : lane_(lane) {
+    for (std::size_t seat = 0; seat < lane.ranks.size(); ++seat) {
+      const int rank = lane.ranks[seat];
+      const int call = lane.calls[seat][turn];
+      sides_.push_back({&ranks[rank].collectives[call], &results[rank].digests.at(call),
+                        match.ranks[rank][call].seat.position});
+    }
+  }
+
+  const Collective& call(std::size_t seat) const { return *sides_[seat].call; }
+
+  // Empty if what arrived at `seat` is right.
+  std::optional<std::string> FaultAt(std::size_t seat) const {
+    if (Reduces(call(seat).kind)) return ReductionFaultAt(seat);
+    for (std::size_t from = 0; from < sides_.size(); ++from) {
+      if (lane_.is_transfer && from >= seat) break;  // Data goes only from seat 0 to seat 1.
+      if (Sent(from, seat).hash != Received(seat, from).hash) {
+        return fmt::format("did not deliver the data that rank {} sent", lane_.ranks[from]);
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct Side {
+    const Collective* call;
+    const CallDigests* digests;
+    int position;
+  };
+
+  const Digest& Sent(std::size_t from, std::size_t to) const {
+    return sides_[from].digests->sent.at(sides_[to].position);
+  }
+  const Digest& Received(std::size_t to, std::size_t from) const {
+    return sides_[to].digests->received.at(sides_[from].position);
+  }
+
+  std::optional<std::string> ReductionFaultAt(std::size_t seat) const {
+    const Digest& result = Received(seat, seat);
+    for (std::size_t sample = 0; sample < result.samples.size(); ++sample) {
+      std::vector<double> operands;
+      for (std::size_t from = 0; from < sides_.size(); ++from)
+        operands.push_back(Sent(from, seat).samples.at(sample));
+      if (const auto expected = ExpectedInstead(call(seat), operands, result.samples[sample])) {
+        return fmt::format("gave {:g} where the members' inputs reduce to {:g}",
+                           result.samples[sample], *expected);
+      }
+    }
+    // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
+    const CollectiveKind kind = call(seat).kind;
+    const bool is_shared =
+        kind == CollectiveKind::kAllReduce || kind == CollectiveKind::kAllReduceCoalesced;
+    std::size_t same = 0;
+    for (std::size_t other = 0; other < sides_.size(); ++other)
+      same += Received(other, other).hash == result.hash ? 1 : 0;
+    if (is_shared && same * 2 <= sides_.size())
+      return "gave a result that differs from the other ranks'";
+    return std::nullopt;
+  }
+
+  const Lane& lane_;
+  std::vector<Side> sides_;
+};
+
+}  // namespace
+
+std::vector<std::int64_t> VerifyCollectives(std::span<const RankComms> ranks, const JobMatch& match,
+                                            std::span<const RankResult> results,
+                                            Findings& findings) {
+  std::vector<std::int64_t> verified(ranks.size());
+  for (const Lane& lane : BuildLanes(ranks, match)) {
+    for (std::size_t turn = 0; turn < lane.calls.front().size(); ++turn) {
+      const Exchange exchange(ranks, match, results, lane, turn);
+      for (std::size_t seat = 0; seat < lane.ranks.size(); ++seat) {
+        const std::optional<std::string> fault = exchange.FaultAt(seat);
+        if (!fault) {
+          ++verified[lane.ranks[seat]];
+          continue;
+        }
+        findings.Add({.rule = Rule::kWrongCollectiveResult,
+                      .place = {lane.ranks[seat], exchange.call(seat).node},
+                      .message = ToText(exchange.call(seat)) + " " + *fault});
+      }
+    }
+  }
+  return verified;
+}
+
+}  // namespace et

@@ -1,0 +1,174 @@
+#include "et/rules/job_analysis.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "et/base/parallel.h"
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+// What most ranks' records say, so that one damaged table does not outvote the rest.
+int WorldSizeByRecords(const std::vector<RankSummary>& ranks) {
+  std::map<int, int> votes;
+  for (const RankSummary& rank : ranks) {
+    if (const auto size = RecordedWorldSize(rank.comms)) ++votes[*size];
+  }
+  const auto count = static_cast<int>(ranks.size());
+  if (votes.contains(count)) return count;
+  if (!votes.empty()) {
+    return std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
+  }
+  std::vector<int> least;
+  for (const RankSummary& rank : ranks) least.push_back(LeastWorldSize(rank.comms));
+  std::ranges::sort(least);
+  return std::max(least[least.size() / 2], count);
+}
+
+Status PlaceLoneTrace(JobAnalysis& job, const JobOptions& options) {
+  RankSummary& only = job.ranks.front();
+  std::optional<int>& rank = job.paths.ranks.front().rank;
+  if (rank >= job.world_size) rank.reset();  // The number in the name is something else.
+  if (const auto recorded = RecordedRank(only.comms)) rank = recorded;
+  if (options.rank) rank = options.rank;
+  only.comms.rank = rank.value_or(0);
+  rank = only.comms.rank;
+  if (only.comms.rank >= job.world_size) {
+    if (RecordedWorldSize(only.comms)) {
+      return UsageError(fmt::format("--rank {} is not in a job of {}", only.comms.rank,
+                                    Counted(job.world_size, "rank")));
+    }
+    job.world_size = only.comms.rank + 1;
+  }
+  if (job.world_size == 1) return Ok();
+  if (job.paths.is_folder) {
+    ReportMissingRanks(job.paths, job.world_size, job.findings);
+    return Ok();
+  }
+  job.is_partial = true;
+  job.findings.Add(
+      {.rule = Rule::kPartOfLargerJob,
+       .place = {.rank = rank},
+       .message = fmt::format("this is rank {} of a job of {}, so nothing was checked across ranks",
+                              only.comms.rank, Counted(job.world_size, "rank"))});
+  return Ok();
+}
+
+void PlaceTraces(JobAnalysis& job) {
+  for (std::size_t i = 0; i < job.ranks.size(); ++i) {
+    const int rank = job.ranks[i].comms.rank = job.paths.ranks[i].rank.value_or(0);
+    if (rank < job.world_size || !RecordedWorldSize(job.ranks[i].comms)) continue;
+    job.findings.Add(
+        {.rule = Rule::kRankOutsideJob,
+         .place = {.rank = rank},
+         .message = fmt::format("{} is named as rank {}, but the traces describe a job of {}",
+                                job.ranks[i].file, rank, Counted(job.world_size, "rank"))});
+  }
+  if (!job.findings.Has(Rule::kRankOutsideJob)) {
+    job.world_size = std::max(job.world_size, job.ranks.back().comms.rank + 1);
+  }
+  // The names alone show gaps; the records also show ranks missing at the end.
+  Findings by_name;
+  for (const Finding& finding : job.paths.findings) {
+    if (finding.rule != Rule::kMissingRank) by_name.Add(finding);
+  }
+  job.findings.Merge(by_name);
+  if (job.paths.ranks.front().rank) ReportMissingRanks(job.paths, job.world_size, job.findings);
+}
+
+void GatherFindings(JobAnalysis& job, const JobOptions& options) {
+  for (const RankSummary& rank : job.ranks) {
+    Findings kept;
+    for (const Finding& finding : rank.findings) {
+      const bool is_salvaged =
+          options.salvages && finding.rule == Rule::kCutOff && rank.account.nodes.total() > 0;
+      if (!is_salvaged) kept.Add(finding);
+    }
+    job.findings.Merge(kept, rank.comms.rank);
+  }
+}
+
+}  // namespace
+
+std::vector<RankComms> JobAnalysis::Comms() const {
+  std::vector<RankComms> comms;
+  comms.reserve(ranks.size());
+  for (const RankSummary& rank : ranks) comms.push_back(rank.comms);
+  return comms;
+}
+
+Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
+  Result<JobPaths> paths = FindJob(path);
+  if (!paths.ok() || !options.rank) return paths;
+  if (paths->ranks.size() > 1) {
+    std::erase_if(paths->ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
+  }
+  if (paths->ranks.size() != 1) {
+    return UsageError(fmt::format("{} has {} for rank {}", path.string(),
+                                  Counted(std::ssize(paths->ranks), "trace"), *options.rank));
+  }
+  return JobPaths{.ranks = std::move(paths->ranks)};
+}
+
+Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,
+                             const JobOptions& options) {
+  JobAnalysis job{.paths = std::move(paths),
+                  .world_size = WorldSizeByRecords(ranks),
+                  .ranks = std::move(ranks)};
+  if (job.ranks.size() > 1) {
+    PlaceTraces(job);
+  } else if (const Status placed = PlaceLoneTrace(job, options); !placed.ok()) {
+    return placed.error();
+  }
+  GatherFindings(job, options);
+  if (job.findings.Has(Severity::kError) || job.findings.Has(Rule::kLimitPassed)) return job;
+
+  std::vector<RankComms> comms = job.Comms();
+  if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok())
+    return fits.error();
+  if (options.plan.mode == Mode::kCompute) {
+    for (RankComms& rank : comms)
+      rank.collectives.clear();  // They will not run, so they need not match.
+  }
+  job.match = job.is_partial ? MatchAlone(comms.front(), job.world_size, options.groups)
+                             : MatchJob(comms, options.groups);
+  job.findings.Merge(job.match->findings);
+  return job;
+}
+
+Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptions& options,
+                               const ProgressCallback& on_progress) {
+  Result<JobPaths> paths = ChooseTraces(path, options);
+  if (!paths.ok()) return paths.error();
+  const std::size_t count = paths->ranks.size();
+  std::vector<RankSummary> summaries(count);
+  std::vector<std::optional<Error>> errors(count);
+  std::mutex progress_lock;
+  double done = 0;
+  ParallelFor(count, [&](std::size_t index) {
+    double own = 0;
+    const auto report = [&](double share) {
+      const std::scoped_lock lock(progress_lock);
+      done += share - std::exchange(own, share);
+      if (on_progress) on_progress(done / static_cast<double>(count));
+    };
+    AssumedCatalog catalog;
+    Result<RankAnalysis> analysis = AnalyzeRank(paths->ranks[index], options.plan, catalog, report);
+    if (analysis.ok()) {
+      summaries[index] = std::move(analysis->summary);
+    } else {
+      errors[index] = analysis.error();
+    }
+  });
+  for (const std::optional<Error>& error : errors) {
+    if (error) return *error;
+  }
+  return JudgeJob(*std::move(paths), std::move(summaries), options);
+}
+
+}  // namespace et

@@ -1,0 +1,49 @@
+#ifndef ET_RULES_JOB_ANALYSIS_H_
+#define ET_RULES_JOB_ANALYSIS_H_
+
+#include <optional>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/match/job_match.h"
+#include "et/paths/job_paths.h"
+#include "et/rules/rank_analysis.h"
+
+namespace et {
+
+struct JobOptions {
+  PlanOptions plan;
+  GivenGroups groups;
+  std::optional<int> rank;  // Of a single file; or the one rank of a folder to look at alone.
+  bool salvages = false;    // Go on with the whole nodes of a file that is cut off.
+};
+
+// A job as far as it can be known without running it.
+struct JobAnalysis {
+  JobPaths paths;
+  int world_size = 1;
+  std::vector<RankSummary> ranks;  // Parallel to paths.ranks.
+  bool is_partial = false;         // One rank of a larger job.
+  std::optional<JobMatch> match;   // Empty if faults in the files leave nothing to match.
+  Findings findings;               // All of them.
+
+  std::vector<RankComms> Comms() const;
+  bool is_runnable() const {
+    return match && match->is_runnable && !findings.Has(Severity::kError);
+  }
+};
+
+// Reads each rank's trace, on all cores, and applies every static rule.
+Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptions& options,
+                               const ProgressCallback& on_progress = {});
+
+// The rules across ranks, for summaries gathered in some other way.
+Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,
+                             const JobOptions& options);
+
+// The traces to read: all those at `path`, or only the one that `options.rank` picks.
+Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options);
+
+}  // namespace et
+
+#endif  // ET_RULES_JOB_ANALYSIS_H_

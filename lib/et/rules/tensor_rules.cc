@@ -1,0 +1,65 @@
+#include "et/rules/tensor_rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "et/base/limits.h"
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+bool AnyNegative(std::span<const std::int64_t> numbers) {
+  return std::ranges::any_of(numbers, [](std::int64_t number) { return number < 0; });
+}
+
+void CheckTensor(const Node& node, const RecordedTensor& tensor, Findings& findings) {
+  const TensorLayout& layout = *tensor.layout;
+  const auto report = [&](Rule rule, const std::string& fault) {
+    findings.Add(
+        rule, node.id,
+        fmt::format("{}: a tensor of shape {} {}", node.name, FormatList(layout.shape), fault));
+  };
+  if (layout.dtype == DType::kUnknown) {
+    return report(Rule::kUnknownDType,
+                  fmt::format("has the unknown dtype \"{}\"", layout.type_name));
+  }
+  if (AnyNegative(layout.shape) || (layout.strides && AnyNegative(*layout.strides)) ||
+      layout.numel < 0 || tensor.offset < 0) {
+    return report(
+        Rule::kNegativeSize,
+        fmt::format("has a negative size: strides {}, offset {}, {} elements",
+                    FormatList(layout.StridesOrContiguous()), tensor.offset, layout.numel));
+  }
+  // Sparse and undefined tensors have no storage, and zeros in place of its facts.
+  if (layout.device.empty() && layout.numel == 0 && layout.item_size == 0) return;
+  if (layout.item_size != Describe(layout.dtype).item_size) {
+    return report(Rule::kItemSize,
+                  fmt::format("has item size {}, but {} has {}", layout.item_size,
+                              Describe(layout.dtype).name, Describe(layout.dtype).item_size));
+  }
+  if (layout.numel != tensor.numel()) {
+    return report(Rule::kElementCount, fmt::format("is recorded with {} elements, not {}",
+                                                   layout.numel, tensor.numel()));
+  }
+  if (std::max(tensor.EndByte(), SaturatingMultiply(layout.numel, layout.item_size)) >
+      kMaxTensorBytes) {
+    report(Rule::kTensorTooLarge,
+           fmt::format("spans more than the limit of {}", FormatBytes(kMaxTensorBytes)));
+  }
+}
+
+}  // namespace
+
+void CheckTensors(const Trace& trace, Findings& findings) {
+  for (const Node& node : trace.nodes) {
+    for (const auto values : {node.inputs, node.outputs}) {
+      ForEachTensor(values,
+                    [&](const RecordedTensor& tensor) { CheckTensor(node, tensor, findings); });
+    }
+  }
+}
+
+}  // namespace et

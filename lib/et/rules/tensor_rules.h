@@ -1,0 +1,14 @@
+#ifndef ET_RULES_TENSOR_RULES_H_
+#define ET_RULES_TENSOR_RULES_H_
+
+#include "et/base/finding.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// The TENSOR rules: each recorded tensor against itself.
+void CheckTensors(const Trace& trace, Findings& findings);
+
+}  // namespace et
+
+#endif  // ET_RULES_TENSOR_RULES_H_

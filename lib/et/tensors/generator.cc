@@ -1,0 +1,164 @@
+#include "et/tensors/generator.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/_sparse_coo_tensor_unsafe.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "et/backend/device.h"
+#include "et/base/files.h"
+#include "et/base/numbers.h"
+#include "et/tensors/integer_patterns.h"
+
+namespace et {
+namespace {
+
+using enum DataNeed::Pattern;
+
+// Plain data repeats after this many elements, so that filling gigabytes costs a copy and no
+// more. It is prime, so that rows of any usual width differ.
+constexpr std::int64_t kPeriod = 4099;
+
+at::Tensor Empty(at::IntArrayRef shape, at::ScalarType type) {
+  return at::detail::empty_cpu(shape, type);
+}
+
+std::span<char> BytesOf(const at::Tensor& tensor) {
+  return {static_cast<char*>(tensor.data_ptr()), tensor.nbytes()};
+}
+
+template <typename Number>
+at::Tensor ToTensor(const std::vector<Number>& numbers) {
+  at::Tensor tensor = Empty({std::ssize(numbers)}, c10::CppTypeToScalarType<Number>::value);
+  std::ranges::copy(numbers, static_cast<Number*>(tensor.data_ptr()));
+  return tensor;
+}
+
+void Tile(const at::Tensor& tensor, const at::Tensor& block) {
+  const at::Tensor typed =
+      c10::isBitsType(tensor.scalar_type()) || tensor.scalar_type() == at::kFloat4_e2m1fn_x2
+          ? block
+          : block.to(tensor.scalar_type());
+  const std::span<const char> source = BytesOf(typed);
+  for (std::span<char> rest = BytesOf(tensor); !rest.empty();) {
+    const std::size_t count = std::min(rest.size(), source.size());
+    std::memcpy(rest.data(), source.data(), count);
+    rest = rest.subspan(count);
+  }
+}
+
+std::vector<double> GenerateFloats(std::int64_t count, const Recipe& recipe) {
+  const DataNeed::Pattern pattern = recipe.need.pattern;
+  // A lone number is a scale, a step count or a Python constant, for all of which 1 is safe.
+  if (count == 1 && pattern != kProbability) return {1.0};
+  // Magnitudes of 1/4 to 1 have a mean square of 7/16, and stay away from zero for division.
+  const double scale = std::min(
+      1.0, std::sqrt(16.0 / 7 / static_cast<double>(std::max<std::int64_t>(recipe.fan_in, 1))));
+  std::vector<double> numbers(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint64_t bits = Mix(recipe.seed, i);
+    const double magnitude = 0.25 + (0.75 * std::ldexp(static_cast<double>(bits >> 11U), -53));
+    if (pattern == kPositive || pattern == kProbability) {
+      numbers[i] = pattern == kPositive ? magnitude : magnitude - 0.125;
+    } else {
+      numbers[i] = ((bits & 1U) != 0 ? scale : -scale) * magnitude;
+    }
+  }
+  return numbers;
+}
+
+bool CountsValues(DataNeed::Pattern pattern) {
+  return pattern != kAny && pattern != kPositive && pattern != kProbability &&
+         pattern != kPositiveDefinite;
+}
+
+bool FillFromFile(const at::Tensor& tensor, const DataNeed& need) {
+  if (!need.saved) return false;
+  const Result<std::string> bytes = ReadFile(*need.saved);
+  if (!bytes.ok() || bytes->size() != tensor.nbytes()) return false;
+  std::ranges::copy(*bytes, BytesOf(tensor).begin());
+  DataNeed unsaved = need;
+  unsaved.saved.reset();
+  return Satisfies(tensor, unsaved);
+}
+
+at::Tensor GenerateSparse(const RecordedTensor& like, const Recipe& recipe) {
+  const auto shape = like.shape();
+  const bool is_given = recipe.need.pattern == kSparseEntries;
+  const auto dims = std::clamp<std::int64_t>(recipe.need.sparse_dims, 0, std::ssize(shape));
+  const std::int64_t places = Product(shape.first(dims));
+  // The trace does not record the number of entries. An embedding's gradient has few.
+  const std::int64_t entries = is_given ? recipe.need.count : std::min<std::int64_t>(places, 64);
+  std::vector<std::int64_t> indices(dims * entries);
+  for (std::int64_t entry = 0; entry < entries && places > 0; ++entry) {
+    std::int64_t place = entries <= places ? entry * (places / entries) : entry % places;
+    for (std::int64_t dim = dims; dim-- > 0; place /= shape[dim])
+      indices[(dim * entries) + entry] = place % shape[dim];
+  }
+  std::vector<std::int64_t> values_shape(shape.begin() + dims, shape.end());
+  values_shape.insert(values_shape.begin(), entries);
+  const at::Tensor values = Empty(values_shape, ScalarTypeOf(like.dtype()));
+  Fill(values, {.need = {.pattern = kPositive}, .seed = recipe.seed});
+  return at::_sparse_coo_tensor_unsafe(
+      ToTensor(indices).view({dims, entries}), values, {shape.data(), shape.size()},
+      values.options().layout(at::kSparse), /*is_coalesced=*/entries <= places);
+}
+
+}  // namespace
+
+void Fill(const at::Tensor& tensor, const Recipe& recipe) {
+  const std::int64_t count = tensor.numel();
+  if (count == 0 || FillFromFile(tensor, recipe.need)) return;
+  DataNeed need = recipe.need;
+  if (!CountsValues(need.pattern) && (tensor.is_floating_point() || tensor.is_complex())) {
+    Tile(tensor, ToTensor(GenerateFloats(std::min(count, kPeriod), recipe)));
+    return;
+  }
+  if (tensor.scalar_type() == at::kBool && !need.bounds && count > 1) need.bounds = Bounds{0, 1};
+  // Indices into a large table must not repeat soon, or the table would fit in the cache.
+  const bool may_repeat =
+      !CountsValues(need.pattern) && (!need.bounds || need.bounds->max < kPeriod);
+  Tile(tensor, ToTensor(GenerateIntegers(may_repeat ? std::min(count, kPeriod) : count, need,
+                                         recipe.seed)));
+}
+
+at::Tensor Generate(const RecordedTensor& like, const Recipe& recipe, c10::Device device) {
+  const at::IntArrayRef shape(like.shape().data(), like.shape().size());
+  if (device.is_meta()) return at::detail::empty_meta(shape, ScalarTypeOf(like.dtype()));
+  if (like.is_sparse()) return GenerateSparse(like, recipe).to(device);
+  at::Tensor tensor = Empty(shape, ScalarTypeOf(like.dtype()));
+  Fill(tensor, recipe);
+  if (recipe.need.pattern == kPositiveDefinite && tensor.dim() >= 2) {
+    tensor = tensor.add(tensor.mH()).contiguous();
+    tensor.diagonal(0, -2, -1).fill_(2 * (tensor.size(-1) + 1));  // Dominant, and so definite.
+  }
+  return tensor.to(device);
+}
+
+bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
+  if (tensor.is_sparse()) return need.pattern != kSparseEntries || tensor._nnz() == need.count;
+  if (tensor.numel() == 0 || tensor.is_meta()) return true;
+  if (need.pattern == kPositive)
+    return tensor.ge(0).logical_and(tensor.isfinite()).all().item<bool>() &&
+           tensor.max().item<double>() > 0;
+  if (need.pattern == kProbability)
+    return tensor.ge(0).logical_and(tensor.le(1)).all().item<bool>();
+  if (need.pattern == kPositiveDefinite) return false;  // Only factorising it would tell.
+  if (need.pattern == kNonZeroCount)
+    return tensor.count_nonzero().item<std::int64_t>() == need.count;
+  if (need.saved) {
+    const at::Tensor saved = Empty(tensor.sizes(), tensor.scalar_type());
+    if (FillFromFile(saved, need)) return saved.equal(tensor.cpu());
+  }
+  // Floats are compared by their bits, which is all that counting values needs.
+  const at::Tensor numbers =
+      (tensor.is_floating_point() ? tensor.to(at::kDouble).view(at::kLong) : tensor.to(at::kLong))
+          .cpu()
+          .contiguous();
+  return IntegersSatisfy(
+      {numbers.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(numbers.numel())}, need);
+}
+
+}  // namespace et

@@ -1,0 +1,46 @@
+#include "et/trace/arena.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "et/base/numbers.h"
+
+namespace et {
+
+std::size_t TraceArena::LayoutHash::operator()(const TensorLayout& layout) const {
+  std::uint64_t hash = HashOf(layout.dtype);
+  for (const std::int64_t size : layout.shape) hash = Mix(hash, size);
+  if (layout.strides) {
+    for (const std::int64_t stride : *layout.strides) hash = Mix(hash, stride);
+  }
+  return hash;
+}
+
+bool TraceArena::LayoutEqual::operator()(const TensorLayout& a, const TensorLayout& b) const {
+  const auto fields = [](const TensorLayout& layout) {
+    return std::tie(layout.numel, layout.item_size, layout.shape, layout.strides, layout.type_name,
+                    layout.device);
+  };
+  return fields(a) == fields(b);
+}
+
+std::string_view TraceArena::Intern(std::string_view text) {
+  if (const auto found = texts_.find(text); found != texts_.end()) return *found;
+  const std::span<char> copy = NewArray<char>(text.size());
+  std::ranges::copy(text, copy.begin());
+  return *texts_.emplace(copy.data(), copy.size()).first;
+}
+
+const TensorLayout* TraceArena::Intern(const TensorLayout& layout) {
+  const auto found = layouts_.find(layout);
+  return found != layouts_.end() ? &*found : &*layouts_.insert(layout).first;
+}
+
+const OpSchema* TraceArena::InternSchema(std::string_view text) {
+  auto found = schemas_.find(text);
+  if (found == schemas_.end()) found = schemas_.emplace(Intern(text), ParseOpSchema(text)).first;
+  const std::optional<OpSchema>& schema = found->second;
+  return schema ? &*schema : nullptr;
+}
+
+}  // namespace et

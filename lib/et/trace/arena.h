@@ -1,0 +1,51 @@
+#ifndef ET_TRACE_ARENA_H_
+#define ET_TRACE_ARENA_H_
+
+#include <memory>
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "et/trace/op_schema.h"
+#include "et/trace/value.h"
+
+namespace et {
+
+// The memory behind a Trace. A trace repeats a few names, schemas and layouts millions of times,
+// so each is held once. What is handed out stays valid for the arena's life.
+class TraceArena {
+ public:
+  template <typename T>
+  std::span<T> NewArray(std::size_t count) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    if (count == 0) return {};
+    auto* items = static_cast<T*>(memory_.allocate(count * sizeof(T), alignof(T)));
+    std::uninitialized_default_construct_n(items, count);
+    return {items, count};
+  }
+
+  std::string_view Intern(std::string_view text);
+  const TensorLayout* Intern(const TensorLayout& layout);
+  // Null if `text` is not a signature.
+  const OpSchema* InternSchema(std::string_view text);
+
+ private:
+  struct LayoutHash {
+    std::size_t operator()(const TensorLayout& layout) const;
+  };
+  struct LayoutEqual {
+    bool operator()(const TensorLayout& a, const TensorLayout& b) const;
+  };
+
+  std::pmr::monotonic_buffer_resource memory_;
+  std::unordered_set<std::string_view> texts_;
+  std::unordered_set<TensorLayout, LayoutHash, LayoutEqual> layouts_;
+  std::unordered_map<std::string_view, std::optional<OpSchema>> schemas_;
+};
+
+}  // namespace et
+
+#endif  // ET_TRACE_ARENA_H_

@@ -1,0 +1,68 @@
+#ifndef ET_TRACE_DTYPE_H_
+#define ET_TRACE_DTYPE_H_
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace et {
+
+// The numbers are those of c10::ScalarType, which traces also use for dtype arguments.
+enum class DType : std::int8_t {
+  kUnknown = -2,
+  kUndefined = -1,  // The type of an undefined tensor.
+  kUInt8 = 0,
+  kInt8 = 1,
+  kInt16 = 2,
+  kInt32 = 3,
+  kInt64 = 4,
+  kFloat16 = 5,
+  kFloat32 = 6,
+  kFloat64 = 7,
+  kComplex32 = 8,
+  kComplex64 = 9,
+  kComplex128 = 10,
+  kBool = 11,
+  kQInt8 = 12,
+  kQUInt8 = 13,
+  kQInt32 = 14,
+  kBFloat16 = 15,
+  kQUInt4x2 = 16,
+  kQUInt2x4 = 17,
+  kBits8 = 21,
+  kBits16 = 22,
+  kFloat8E5M2 = 23,
+  kFloat8E4M3Fn = 24,
+  kFloat8E5M2Fnuz = 25,
+  kFloat8E4M3Fnuz = 26,
+  kUInt16 = 27,
+  kUInt32 = 28,
+  kUInt64 = 29,
+  kFloat8E8M0Fnu = 44,
+  kFloat4E2M1FnX2 = 45,
+};
+
+enum class DTypeClass : std::uint8_t { kBool, kInteger, kFloat, kComplex, kOpaque };
+
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;         // As in Python: float32.
+  std::string_view cpp_name;     // As in a trace's types: float.
+  std::string_view scalar_name;  // As in record_param_comms: Float.
+  int item_size;
+  DTypeClass kind;
+  double epsilon;  // The relative rounding error of one operation; 0 for exact types.
+};
+
+std::span<const DTypeInfo> KnownDTypes();
+const DTypeInfo& Describe(DType dtype);
+
+// The dtype that a trace spells `cpp_name`, whichever compiler built the recording PyTorch.
+DType ParseDType(std::string_view cpp_name);
+
+inline bool IsInteger(DType dtype) { return Describe(dtype).kind == DTypeClass::kInteger; }
+inline bool IsFloat(DType dtype) { return Describe(dtype).kind == DTypeClass::kFloat; }
+
+}  // namespace et
+
+#endif  // ET_TRACE_DTYPE_H_

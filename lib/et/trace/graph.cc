@@ -1,0 +1,97 @@
+#include "et/trace/graph.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+// A forked worker inherits the observer, its counters and its open file, and writes on under the
+// ids that the main process also uses. Every such id lies above that of the DataLoader call that
+// forked, and the worker's nodes are its own, not copies.
+bool CouldBeFromWorker(const Node& first, const Node& second, bool has_workers) {
+  const bool is_copy = first.record_id == second.record_id && first.name == second.name &&
+                       second.file_position == first.file_position + 1;
+  return has_workers && !is_copy;
+}
+
+void ReportSharedIds(Trace& trace) {
+  const bool has_workers = std::ranges::any_of(trace.nodes, [](const Node& node) {
+    return node.schema == nullptr && Contains(node.name, "_MultiProcessingDataLoaderIter");
+  });
+  for (std::size_t i = 1; i < trace.nodes.size(); ++i) {
+    const Node& first = trace.nodes[i - 1];
+    const Node& second = trace.nodes[i];
+    if (first.id != second.id) continue;
+    const std::string clash = fmt::format("{} and {} share an id", first.name, second.name);
+    if (CouldBeFromWorker(first, second, has_workers)) {
+      trace.findings.Add(Rule::kWorkerIds, first.id,
+                         clash + ": forked DataLoader workers wrote into this file");
+    } else {
+      trace.findings.Add(Rule::kClashingIds, first.id, clash);
+    }
+  }
+}
+
+// Among nodes that share the id, a parent is the next to end after its child.
+NodeIndex FindParent(const std::vector<Node>& nodes, const Node& child) {
+  const auto same_id = std::ranges::equal_range(nodes, child.parent_id, {}, &Node::id);
+  if (same_id.empty()) return kNoNode;
+  auto parent = std::ranges::upper_bound(same_id, child.file_position, {}, &Node::file_position);
+  if (parent == same_id.end()) --parent;
+  return static_cast<NodeIndex>(parent - nodes.begin());
+}
+
+void ResolveParents(Trace& trace) {
+  const bool has_root = std::ranges::any_of(trace.nodes, &Node::is_root);
+  if (!has_root && trace.is_whole && !trace.nodes.empty()) {
+    trace.findings.Add(Rule::kMissingRoot, std::nullopt, "the process node (id 1) is missing");
+  }
+  for (Node& node : trace.nodes) {
+    if (node.is_root()) continue;
+    node.parent = FindParent(trace.nodes, node);
+    if (node.parent != kNoNode) continue;
+    if (node.parent_id == 0) {
+      trace.findings.Add(Rule::kUnsetParent, node.id,
+                         fmt::format("{} has parent 0: PyTorch failed while recording it, and "
+                                     "nodes may be missing",
+                                     node.name));
+    } else if (has_root) {
+      trace.findings.Add(
+          Rule::kMissingParent, node.id,
+          fmt::format("the parent of {}, node {}, is not in the file", node.name, node.parent_id));
+    }
+  }
+}
+
+void BreakCycles(Trace& trace) {
+  std::vector<NodeIndex> reached_from(trace.nodes.size(), kNoNode);
+  for (NodeIndex start = 0; start < std::ssize(trace.nodes); ++start) {
+    NodeIndex at = start;
+    for (; at != kNoNode && reached_from[at] == kNoNode; at = trace.nodes[at].parent) {
+      reached_from[at] = start;
+    }
+    if (at == kNoNode || reached_from[at] != start) continue;
+    Node& node = trace.nodes[at];
+    trace.findings.Add(Rule::kParentCycle, node.id,
+                       fmt::format("{} is its own ancestor: its parent, node {}, starts a cycle",
+                                   node.name, node.parent_id));
+    node.parent = kNoNode;
+  }
+}
+
+}  // namespace
+
+void LinkNodes(Trace& trace) {
+  std::ranges::sort(trace.nodes, {},
+                    [](const Node& node) { return std::tuple(node.id, node.file_position); });
+  ReportSharedIds(trace);
+  ResolveParents(trace);
+  BreakCycles(trace);
+}
+
+}  // namespace et

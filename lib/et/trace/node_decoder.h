@@ -1,0 +1,52 @@
+#ifndef ET_TRACE_NODE_DECODER_H_
+#define ET_TRACE_NODE_DECODER_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/base/finding.h"
+#include "et/trace/arena.h"
+#include "et/trace/json_tape.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// Turns a node's JSON into a Node. It goes by the keys and not by the file's schema label, which
+// may come after the nodes and does not fix their layout anyway.
+class NodeDecoder {
+ public:
+  NodeDecoder(TraceArena& arena, Findings& findings) : arena_(arena), findings_(findings) {}
+
+  // Faults go to the findings. Empty if the node has no id.
+  std::optional<Node> Decode(const JsonToken& json);
+
+ private:
+  // One argument, or a list of them, across the four parallel arrays. Null where absent.
+  struct Columns {
+    const JsonToken* value = nullptr;
+    const JsonToken* shape = nullptr;
+    const JsonToken* type = nullptr;
+    const JsonToken* strides = nullptr;
+  };
+
+  void DecodeAttributes(const JsonToken& json);
+  void DecodeAttribute(std::string_view name, const JsonToken& value);
+  std::span<const Value> DecodeArguments(const JsonToken& json, std::string_view side);
+  Value DecodeValue(const Columns& columns, std::string_view type);
+  Value DecodeList(const Columns& columns, std::string_view item_types);
+  Value DecodeTensor(const Columns& columns, std::string_view dtype);
+  Value DecodePlain(const JsonToken& json);
+  void Report(Rule rule, const std::string& fault);
+
+  TraceArena& arena_;
+  Findings& findings_;
+  Node node_;
+  // Scratch space, kept to spare an allocation for each node.
+  TensorLayout layout_;
+  std::vector<Attribute> attributes_;
+};
+
+}  // namespace et
+
+#endif  // ET_TRACE_NODE_DECODER_H_

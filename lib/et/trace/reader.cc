@@ -1,0 +1,257 @@
+#include "et/trace/reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "et/base/limits.h"
+#include "et/base/text.h"
+#include "et/trace/arena.h"
+#include "et/trace/graph.h"
+#include "et/trace/json_tape.h"
+#include "et/trace/node_decoder.h"
+
+namespace et {
+namespace {
+
+using Outcome = JsonTape::Outcome;
+
+void CheckSchemaLabel(const std::string& label, Findings& findings) {
+  std::array<std::optional<int>, 3> version;
+  std::string_view rest = std::string_view(label).substr(0, label.find('-'));
+  for (std::optional<int>& part : version) {
+    const std::size_t dot = std::min(rest.find('.'), rest.size());
+    part = ParseInteger<int>(rest.substr(0, dot));
+    rest.remove_prefix(std::min(dot + 1, rest.size()));
+  }
+  constexpr std::array<std::optional<int>, 3> kOldest = {1, 0, 1};
+  constexpr std::array<std::optional<int>, 3> kNewest = {1, 1, 1};
+  if (version[0] != 1 || !version[1] || !version[2] || version < kOldest) {
+    findings.Add(Rule::kUnknownSchema, std::nullopt,
+                 fmt::format("schema \"{}\" is unknown; 1.0.1 to 1.1.1 are supported", label));
+  } else if (version > kNewest) {
+    findings.Add(Rule::kNewerSchema, std::nullopt,
+                 fmt::format("schema \"{}\" is newer than 1.1.1, and was read as that", label));
+  }
+}
+
+// The observer prints a label between `"name": "` and the next key without escaping it. Empty if
+// `node` does not start as the observer starts one.
+std::string_view FindRawLabel(std::string_view node) {
+  constexpr std::string_view kOpening = R"("name": ")";
+  constexpr std::size_t kWithin = 96;
+  const std::size_t key = node.substr(0, kWithin).find(kOpening);
+  if (key == std::string_view::npos) return {};
+  const bool follows_id = Contains(node.substr(0, key), "\"id\"");
+  node.remove_prefix(key + kOpening.size());
+  const std::size_t end = node.find(follows_id ? R"(", "ctrl_deps": )" : R"(", "id": )");
+  // A label that reaches the inputs has swallowed its own node's end: the fault is another.
+  if (end == std::string_view::npos || Contains(node.substr(0, end), "\"inputs\":")) return {};
+  return node.substr(0, end);
+}
+
+class Reader {
+ public:
+  Reader(ByteSource& source, const ProgressCallback& on_progress)
+      : source_(source), on_progress_(on_progress) {}
+
+  Trace Read() && {
+    trace_.is_whole = ReadDocument();
+    if (trace_.is_whole) CheckEnvelope();
+    trace_.arena = arena_;
+    trace_.nodes.shrink_to_fit();
+    LinkNodes(trace_);
+    return std::move(trace_);
+  }
+
+ private:
+  std::string_view Unread() const { return std::string_view(window_).substr(position_); }
+
+  // Drops what has been consumed and reads on. False at the end of the data, or on a fault.
+  bool Refill() {
+    if (exhausted_) return false;
+    lines_dropped_ += std::count(window_.data(), window_.data() + position_, '\n');
+    bytes_dropped_ += static_cast<std::int64_t>(position_);
+    window_.erase(0, std::exchange(position_, 0));
+    const std::size_t kept = window_.size();
+    if (std::cmp_greater(kept, kMaxNodeBytes)) return Refuse("a value", kMaxNodeBytes);
+    if (bytes_dropped_ > kMaxTraceBytes) return Refuse("the unzipped file", kMaxTraceBytes);
+    const std::size_t wanted = std::max<std::size_t>(256U << 10U, kept);
+    window_.resize(kept + wanted);
+    const Result<std::size_t> count = source_.Read(std::span(window_).subspan(kept));
+    window_.resize(kept + (count.ok() ? *count : 0));
+    if (!count.ok()) return Stop(Rule::kUnreadableFile, count.error().message);
+    exhausted_ = *count < wanted;
+    if (on_progress_) on_progress_(source_.Progress());
+    return *count > 0;
+  }
+
+  // The next character that is not white space; empty at the end of the data.
+  std::optional<char> Peek() {
+    while (true) {
+      position_ = std::min(window_.find_first_not_of(" \t\r\n", position_), window_.size());
+      if (position_ < window_.size()) return window_[position_];
+      if (!Refill()) return std::nullopt;
+    }
+  }
+
+  bool Take(char wanted) {
+    if (Peek() != wanted) return false;
+    ++position_;
+    return true;
+  }
+
+  bool Expect(char wanted, std::string_view description) {
+    return Take(wanted) || (Peek() ? Invalid(0, description) : CutOff());
+  }
+
+  // Parses the next value onto the tape and moves past it.
+  bool ParseValue(bool is_node = false) {
+    if (!Peek()) return CutOff();
+    label_was_raw_ = false;
+    while (true) {
+      Outcome outcome = tape_.Parse(Unread());
+      if (outcome == Outcome::kInvalid && is_node) {
+        constexpr std::size_t kLongestLabel = 64U << 10U;
+        if (Unread().size() < kLongestLabel && Refill()) continue;
+        const std::string_view label = FindRawLabel(Unread().substr(0, kLongestLabel));
+        label_was_raw_ = !label.empty();
+        outcome = tape_.Parse(Unread(), label);
+      }
+      if (outcome == Outcome::kParsed) break;
+      if (outcome == Outcome::kInvalid) return Invalid(tape_.consumed(), tape_.expected());
+      if (outcome == Outcome::kTooDeep) {
+        return Stop(Rule::kLimitPassed, fmt::format("brackets nest deeper than the limit of {} {}",
+                                                    kMaxJsonDepth, Where(tape_.consumed())));
+      }
+      if (!Refill()) return CutOff();
+    }
+    position_ += tape_.consumed();
+    return true;
+  }
+
+  bool ReadDocument() {
+    Refill();
+    if (window_.starts_with("\xEF\xBB\xBF")) position_ = 3;
+    if (!Peek())
+      return source_.EndedEarly() ? CutOff() : Stop(Rule::kEmptyFile, "the file is empty");
+    if (!Expect('{', "'{'")) return false;
+    if (!Take('}')) {
+      do {
+        if (!ReadMember()) return false;
+      } while (Take(','));
+      if (!Expect('}', "',' or '}'")) return false;
+    }
+    if (Peek()) return Invalid(0, "the end of the file");
+    return source_.EndedEarly() ? CutOff() : !stopped_;
+  }
+
+  bool ReadMember() {
+    if (Peek() != '"') return Expect('"', "a key");
+    if (!ParseValue()) return false;
+    const std::string key(tape_.root().text);
+    if (!Expect(':', "':'")) return false;
+    if (key == "nodes" && Take('[')) return ReadNodes();
+    if (!ParseValue()) return false;
+    if (key == "schema") trace_.schema = tape_.root().text;
+    return true;
+  }
+
+  bool ReadNodes() {
+    has_nodes_ = true;
+    if (Take(']')) return true;
+    do {
+      if (!ParseValue(/*is_node=*/true)) return false;
+      std::optional<Node> node = decoder_.Decode(tape_.root());
+      if (!node) continue;
+      if (label_was_raw_) {
+        trace_.findings.Add(Rule::kUnescapedLabel, node->id,
+                            fmt::format("the label '{}' is not escaped, so the file is not strict "
+                                        "JSON; it was read as PyTorch wrote it",
+                                        node->name));
+      }
+      node->file_position = static_cast<std::int32_t>(trace_.nodes.size());
+      trace_.nodes.push_back(*node);
+    } while (Take(','));
+    return Expect(']', "',' or ']'");
+  }
+
+  void CheckEnvelope() {
+    if (!has_nodes_) {
+      trace_.findings.Add(Rule::kMissingKey, std::nullopt, "the file has no \"nodes\" list",
+                          "nodes");
+    }
+    if (trace_.schema.empty()) {
+      trace_.findings.Add(Rule::kMissingKey, std::nullopt, "the file has no \"schema\" string",
+                          "schema");
+    } else {
+      CheckSchemaLabel(trace_.schema, trace_.findings);
+    }
+  }
+
+  std::string Where(std::size_t ahead) const {
+    const std::size_t end = std::min(position_ + ahead, window_.size());
+    const std::string place =
+        fmt::format("at line {} (byte {})",
+                    lines_dropped_ + std::count(window_.data(), window_.data() + end, '\n') + 1,
+                    bytes_dropped_ + static_cast<std::int64_t>(end));
+    if (trace_.nodes.empty()) return place + ", before any node";
+    return fmt::format("{}, after {}; the last is node {} ({})", place,
+                       Counted(std::ssize(trace_.nodes), "whole node"), trace_.nodes.back().id,
+                       trace_.nodes.back().name);
+  }
+
+  bool Invalid(std::size_t ahead, std::string_view expected) {
+    return Stop(Rule::kInvalidJson,
+                fmt::format("invalid JSON: expected {} {}", expected, Where(ahead)));
+  }
+
+  bool CutOff() { return Stop(Rule::kCutOff, "the file is cut off " + Where(window_.size())); }
+
+  bool Refuse(std::string_view what, std::int64_t limit) {
+    return Stop(Rule::kLimitPassed, fmt::format("{} is larger than the limit of {} {}", what,
+                                                FormatBytes(limit), Where(0)));
+  }
+
+  // Only the first fault is reported: the rest follow from it.
+  bool Stop(Rule rule, std::string message) {
+    if (!stopped_) trace_.findings.Add(rule, std::nullopt, std::move(message));
+    stopped_ = exhausted_ = true;
+    return false;
+  }
+
+  ByteSource& source_;
+  const ProgressCallback& on_progress_;
+  std::string window_;
+  std::size_t position_ = 0;
+  std::int64_t bytes_dropped_ = 0;
+  std::int64_t lines_dropped_ = 0;
+  bool exhausted_ = false;
+  bool stopped_ = false;
+  bool has_nodes_ = false;
+  bool label_was_raw_ = false;
+  JsonTape tape_;
+  Trace trace_;
+  std::shared_ptr<TraceArena> arena_ = std::make_shared<TraceArena>();
+  NodeDecoder decoder_{*arena_, trace_.findings};
+};
+
+}  // namespace
+
+Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress) {
+  return Reader(source, on_progress).Read();
+}
+
+Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress) {
+  const auto source = OpenFile(file);
+  if (source.ok()) return ReadTrace(**source, on_progress);
+  Trace trace{.is_whole = false};
+  trace.findings.Add(Rule::kUnreadableFile, std::nullopt, source.error().message);
+  return trace;
+}
+
+Trace ParseTrace(std::string text) { return ReadTrace(*OpenText(std::move(text))); }
+
+}  // namespace et

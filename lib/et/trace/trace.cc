@@ -1,0 +1,29 @@
+#include "et/trace/trace.h"
+
+#include <algorithm>
+
+namespace et {
+namespace {
+
+constexpr Value kNone;
+
+bool IsObserverNode(std::string_view name, std::string_view ending) {
+  return name.starts_with("[pytorch|profiler|") && name.ends_with(ending);
+}
+
+}  // namespace
+
+const Value& Node::Argument(std::string_view argument) const {
+  const auto index = schema != nullptr ? schema->IndexOf(argument) : std::nullopt;
+  return index && *index < inputs.size() ? inputs[*index] : kNone;
+}
+
+const Value& Node::Attr(std::string_view attribute) const {
+  const auto found = std::ranges::find(attributes, attribute, &Attribute::name);
+  return found == attributes.end() ? kNone : found->value;
+}
+
+bool Node::is_root() const { return IsObserverNode(name, "|process]"); }
+bool Node::is_thread() const { return IsObserverNode(name, "|thread]"); }
+
+}  // namespace et

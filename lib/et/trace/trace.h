@@ -1,0 +1,64 @@
+#ifndef ET_TRACE_TRACE_H_
+#define ET_TRACE_TRACE_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/base/finding.h"
+#include "et/trace/op_schema.h"
+#include "et/trace/value.h"
+
+namespace et {
+
+class TraceArena;
+
+// A node's place in Trace::nodes.
+using NodeIndex = std::int32_t;
+inline constexpr NodeIndex kNoNode = -1;
+
+struct Attribute {
+  std::string_view name;
+  Value value;
+};
+
+struct Node {
+  NodeId id = 0;
+  NodeId parent_id = 0;
+  std::string_view name;
+  const OpSchema* schema = nullptr;  // Null for labels.
+  std::span<const Value> inputs;
+  std::span<const Value> outputs;
+  std::span<const Attribute> attributes;  // Those not held in a field here, unless empty.
+  std::int64_t record_id = 0;             // rf_id: Kineto's "Record function id".
+  std::int32_t thread = 0;
+  std::int32_t scope = 0;  // at::RecordScope.
+  // Nodes get their id on entry and are written on exit, so in a file that no tool has sorted
+  // this is the order in which they ended.
+  std::int32_t file_position = 0;
+  NodeIndex parent = kNoNode;  // As recorded. None for the root, orphans and one node of a cycle.
+
+  // The input that the schema calls `argument`, or None.
+  const Value& Argument(std::string_view argument) const;
+  // The attribute called `attribute`, or None.
+  const Value& Attr(std::string_view attribute) const;
+
+  bool is_root() const;
+  bool is_thread() const;
+};
+
+// One rank's execution trace, the same for every schema version. Immutable; copies share memory.
+struct Trace {
+  std::string schema;
+  std::vector<Node> nodes;  // In the order they began.
+  bool is_whole = true;     // False if reading stopped early; `nodes` holds those read whole.
+  Findings findings;        // What the reader saw wrong with the file and its graph.
+  std::shared_ptr<const TraceArena> arena;
+};
+
+}  // namespace et
+
+#endif  // ET_TRACE_TRACE_H_

@@ -1,0 +1,100 @@
+#include "et/trace/value.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+
+namespace et {
+
+std::vector<std::int64_t> TensorLayout::StridesOrContiguous() const {
+  if (strides) return *strides;
+  std::vector<std::int64_t> contiguous(shape.size(), 1);
+  for (std::size_t i = shape.size(); i-- > 1;) {
+    contiguous[i - 1] = SaturatingMultiply(contiguous[i], std::max<std::int64_t>(shape[i], 1));
+  }
+  return contiguous;
+}
+
+std::int64_t TensorLayout::Span() const {
+  const std::int64_t count = Product(shape);
+  if (count <= 0 || !strides) return std::max<std::int64_t>(count, 0);
+  std::int64_t span = 1;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    span = SaturatingAdd(span, SaturatingMultiply(SaturatingAdd(shape[i], -1), (*strides)[i]));
+  }
+  return span;
+}
+
+std::int64_t RecordedTensor::numel() const { return Product(layout->shape); }
+
+std::int64_t RecordedTensor::BeginByte() const {
+  return SaturatingMultiply(offset, layout->item_size);
+}
+
+std::int64_t RecordedTensor::EndByte() const {
+  return SaturatingMultiply(SaturatingAdd(offset, layout->Span()), layout->item_size);
+}
+
+std::optional<bool> Value::boolean() const {
+  return is(Kind::kBool) ? std::optional(data_.integer != 0) : std::nullopt;
+}
+
+std::optional<std::int64_t> Value::integer() const {
+  return is(Kind::kInt) ? std::optional(data_.integer) : std::nullopt;
+}
+
+std::optional<double> Value::number() const {
+  if (is(Kind::kInt)) return static_cast<double>(data_.integer);
+  return is(Kind::kDouble) ? std::optional(data_.real) : std::nullopt;
+}
+
+std::string_view Value::text() const {
+  const bool has_text = is(Kind::kString) || is(Kind::kDevice) || is(Kind::kOpaque);
+  return has_text ? std::string_view(data_.text, size_) : std::string_view();
+}
+
+std::span<const Value> Value::items() const {
+  return is(Kind::kList) ? std::span(data_.items, size_) : std::span<const Value>();
+}
+
+std::vector<std::int64_t> Value::integers() const {
+  std::vector<std::int64_t> numbers;
+  for (const Value& item : items()) {
+    if (const auto number = item.integer()) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+TensorList TensorsOf(std::span<const Value> values) {
+  TensorList tensors;
+  ForEachTensor(values, [&](const RecordedTensor& tensor) { tensors.push_back(&tensor); });
+  return tensors;
+}
+
+std::string ToText(const RecordedTensor& tensor) {
+  if (!tensor.is_defined()) return "undefined";
+  return fmt::format("{}{}{}", tensor.is_sparse() ? "sparse " : "", Describe(tensor.dtype()).name,
+                     FormatList(tensor.shape()));
+}
+
+std::string ToText(const Value& value) {
+  if (const auto flag = value.boolean()) return *flag ? "true" : "false";
+  if (const auto integer = value.integer()) return std::to_string(*integer);
+  if (const auto number = value.number()) return fmt::format("{:#}", *number);
+  if (const RecordedTensor* tensor = value.tensor()) return ToText(*tensor);
+  if (value.is(Value::Kind::kList)) return "[" + ToText(value.items()) + "]";
+  if (value.is(Value::Kind::kOpaque)) return fmt::format("<{}>", value.text());
+  if (value.is(Value::Kind::kNone)) return "None";
+  return fmt::format("\"{}\"", Printable(value.text()));
+}
+
+std::string ToText(std::span<const Value> values) {
+  std::string text;
+  for (const Value& value : values) text += (text.empty() ? "" : ", ") + ToText(value);
+  return text;
+}
+
+}  // namespace et

@@ -1,0 +1,134 @@
+#ifndef ET_TRACE_VALUE_H_
+#define ET_TRACE_VALUE_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/trace/dtype.h"
+
+namespace et {
+
+// What tensors of one size and type have in common. A trace holds each layout once, so two
+// tensors of one trace have equal layouts exactly when they point to the same one.
+struct TensorLayout {
+  DType dtype = DType::kUndefined;
+  std::string type_name;  // As spelled in the file.
+  std::int64_t numel = 0;
+  std::int64_t item_size = 0;
+  std::string device;  // Empty where the tensor has no storage: undefined or sparse.
+  std::vector<std::int64_t> shape;
+  std::optional<std::vector<std::int64_t>> strides;  // Recorded from schema 1.1.1 on.
+
+  // The recorded strides, else those of a contiguous tensor.
+  std::vector<std::int64_t> StridesOrContiguous() const;
+  // The elements from the first to one past the last that the tensor reaches in its storage.
+  std::int64_t Span() const;
+};
+
+// A tensor as the trace records it. Both ids are addresses in disguise and recur for unrelated
+// tensors; the planner gives tensors their identity.
+struct RecordedTensor {
+  std::int64_t id = 0;
+  std::int64_t storage = 0;
+  std::int64_t offset = 0;  // In elements.
+  const TensorLayout* layout = nullptr;
+
+  DType dtype() const { return layout->dtype; }
+  std::span<const std::int64_t> shape() const { return layout->shape; }
+  std::int64_t numel() const;  // From the shape, which sparse tensors have too.
+  bool is_defined() const { return dtype() != DType::kUndefined; }
+  bool is_sparse() const { return is_defined() && layout->device.empty(); }
+  bool is_meta() const { return layout->device == "meta"; }
+  bool is_on_host() const { return layout->device == "cpu" || layout->device.empty(); }
+
+  std::int64_t BeginByte() const;
+  std::int64_t EndByte() const;
+};
+
+// An argument or result. It points into the Trace that it came from.
+class Value {
+ public:
+  enum class Kind : std::uint8_t {
+    kNone,
+    kBool,
+    kInt,
+    kDouble,
+    kString,
+    kDevice,
+    kTensor,
+    kList,
+    kOpaque,  // Not printable by the observer. `text` names the type: Object, Generator, ...
+  };
+
+  Value() = default;
+  static Value Bool(bool value) { return {Kind::kBool, 0, {.integer = value ? 1 : 0}}; }
+  static Value Int(std::int64_t value) { return {Kind::kInt, 0, {.integer = value}}; }
+  static Value Double(double value) { return {Kind::kDouble, 0, {.real = value}}; }
+  static Value Text(Kind kind, std::string_view text) {
+    return {kind, text.size(), {.text = text.data()}};
+  }
+  static Value Tensor(const RecordedTensor* tensor) {
+    return {Kind::kTensor, 0, {.tensor = tensor}};
+  }
+  static Value List(std::span<const Value> items) {
+    return {Kind::kList, items.size(), {.items = items.data()}};
+  }
+
+  Kind kind() const { return kind_; }
+  bool is(Kind kind) const { return kind_ == kind; }
+
+  // Each of these is empty for a value of another kind.
+  std::optional<bool> boolean() const;
+  std::optional<std::int64_t> integer() const;
+  std::optional<double> number() const;  // Of an integer too.
+  std::string_view text() const;
+  const RecordedTensor* tensor() const { return is(Kind::kTensor) ? data_.tensor : nullptr; }
+  std::span<const Value> items() const;
+  std::vector<std::int64_t> integers() const;  // The integers of a list.
+
+ private:
+  union Data {
+    std::int64_t integer;
+    double real;
+    const char* text;
+    const RecordedTensor* tensor;
+    const Value* items;
+  };
+
+  Value(Kind kind, std::size_t size, Data data)
+      : kind_(kind), size_(static_cast<std::uint32_t>(size)), data_(data) {}
+
+  Kind kind_ = Kind::kNone;
+  std::uint32_t size_ = 0;
+  Data data_{.integer = 0};
+};
+
+// Calls `visit` with each tensor among `values`, lists flattened, undefined ones too.
+template <typename Visitor>
+void ForEachTensor(std::span<const Value> values, const Visitor& visit) {
+  for (const Value& value : values) {
+    if (const RecordedTensor* tensor = value.tensor()) {
+      visit(*tensor);
+    } else if (value.is(Value::Kind::kList)) {
+      ForEachTensor(value.items(), visit);
+    }
+  }
+}
+
+using TensorList = std::vector<const RecordedTensor*>;
+
+TensorList TensorsOf(std::span<const Value> values);
+inline TensorList TensorsOf(const Value& value) { return TensorsOf({&value, 1}); }
+
+// "float32[2, 3]".
+std::string ToText(const RecordedTensor& tensor);
+std::string ToText(const Value& value);
+std::string ToText(std::span<const Value> values);
+
+}  // namespace et
+
+#endif  // ET_TRACE_VALUE_H_

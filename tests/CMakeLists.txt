@@ -1,0 +1,41 @@
+include(GoogleTest)
+
+# Tests spend their time compiling, not running.
+add_compile_options(-O0)
+
+set(ET_TEST_DEFINITIONS
+    ET_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+    ET_PROGRAM_DIR="${PROJECT_BINARY_DIR}/bin")
+
+# et_test(NAME LABEL label SOURCES glob... LINK library... [WHOLE])
+# Each case is a CTest test of its own. WHOLE runs them in one process instead, since a process
+# that links LibTorch takes half a second to start.
+function(et_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg WHOLE LABEL "SOURCES;LINK")
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE ${arg_LINK} GTest::gmock_main)
+  target_compile_definitions(${name} PRIVATE ${ET_TEST_DEFINITIONS})
+  if(arg_WHOLE)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL})
+  else()
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES LABELS ${arg_LABEL})
+  endif()
+endfunction()
+
+et_test(front_tests LABEL unit LINK et::testing
+        SOURCES unit/base/*.cc unit/paths/*.cc unit/trace/*.cc unit/comm/*.cc unit/plan/*.cc)
+et_test(judge_tests LABEL unit LINK et::testing et::conformance_kit
+        SOURCES unit/match/*.cc unit/rules/*.cc unit/results/*.cc unit/report/*.cc unit/launch/*.cc
+                unit/conformance/*.cc)
+et_test(torch_tests LABEL unit WHOLE LINK et::torch_testing
+        SOURCES unit/backend/*.cc unit/tensors/*.cc unit/replay/*.cc)
+et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
+et_test(integration_tests LABEL integration LINK et::testing SOURCES integration/*_test.cc support/*.cc)
+et_test(corpus_tests LABEL corpus LINK et::testing SOURCES corpus/*_test.cc support/*.cc)
+et_test(slow_corpus_tests LABEL slow LINK et::testing SOURCES corpus/slow/*.cc support/*.cc)

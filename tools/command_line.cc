@@ -1,0 +1,120 @@
+#include "command_line.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <iostream>
+
+#include "et/base/limits.h"
+#include "et/base/text.h"
+#include "et/report/progress_bar.h"
+
+namespace et {
+
+int Fail(const Error& error) {
+  std::cout.flush();
+  std::istringstream lines(error.message);
+  for (std::string line; std::getline(lines, line);)
+    std::cerr << program_invocation_short_name << ": " << Printable(line) << '\n';
+  if (error.fault == Fault::kUsage) return kExitUsage;
+  return error.fault == Fault::kTrace ? kExitFailed : kExitMachine;
+}
+
+int GuardedMain(const std::function<int()>& body) noexcept {
+  try {
+    const int status = body();
+    return std::cout.flush() ? status : Fail(MachineError("cannot write to standard output"));
+  } catch (const std::bad_alloc&) {
+    return Fail(MachineError("out of memory"));
+  } catch (const std::exception& error) {
+    return Fail(MachineError(std::string(FirstLine(error.what()))));
+  }
+}
+
+std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv) {
+  app.set_version_flag("--version", app.get_name() + " " ET_VERSION);
+  if (argc < 2) {
+    std::cerr << app.help();
+    return kExitUsage;
+  }
+  try {
+    app.parse(argc, argv);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitOk : kExitUsage;
+  }
+}
+
+void AddJobFlags(CLI::App& app, JobOptions& options) {
+  app.add_option("--rank", options.rank,
+                 "Take this rank alone: the rank of a single file, or one rank of a folder")
+      ->check(CLI::Range(0, kMaxRanks - 1).description(""))
+      ->type_name("N");
+  const auto read_groups = [&options](const std::string& file) {
+    Result<GivenGroups> groups = ReadGivenGroups(file);
+    if (!groups.ok()) throw CLI::ValidationError("--groups", groups.error().message);
+    options.groups = *std::move(groups);
+  };
+  app.add_option_function<std::string>(
+         "--groups", read_groups,
+         "The groups of collectives that name none, as et_trace comms --json prints them")
+      ->type_name("FILE");
+}
+
+void AddSkipFlag(CLI::App& app, PlanOptions& options) {
+  app.add_option("--skip", options.skipped,
+                 "Leave out an operator, such as aten::mm, and supply its outputs; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+}
+
+void AddPlanFlags(CLI::App& app, PlanOptions& options) {
+  const auto set_mode = [&options](const std::string& name) {
+    for (const Mode mode : {Mode::kFull, Mode::kCompute, Mode::kComm}) {
+      if (name == ToString(mode)) options.mode = mode;
+    }
+  };
+  CLI::Option* const mode = app.add_option_function<std::string>(
+                                   "-m,--replay-mode", set_mode,
+                                   "Compute and collectives (the default), or only one of them")
+                                ->check(CLI::IsMember({"full", "comp", "comm"}).description(""))
+                                ->type_name("full|comp|comm");
+  app.add_flag_callback(
+         "-c,--compute", [&options] { options.mode = Mode::kCompute; }, "The same as -m comp")
+      ->excludes(mode);
+  const auto set_step = [&options](const std::string& text) {
+    const auto number = ParseInteger<std::int64_t>(text);
+    if (!number && text != "all")
+      throw CLI::ValidationError("--step", "give the N of a ProfilerStep#N, or all");
+    options.step = {number ? StepChoice::Kind::kNumbered : StepChoice::Kind::kAll,
+                    number.value_or(0)};
+  };
+  const bool takes_all = options.step.kind == StepChoice::Kind::kAll;
+  app.add_option_function<std::string>("--step", set_step,
+                                       takes_all
+                                           ? "The profiler step; by default all"
+                                           : "The profiler step; by default the first whole one")
+      ->type_name("N|all");
+  app.add_option("--subgraph", options.subgraph,
+                 "Only what ran inside labels whose name contains this")
+      ->type_name("NAME");
+  app.add_flag("--recycle-storages,--recycle_storages", options.recycle_storages,
+               "Make inputs and buffers when they are needed, and free them once dead");
+  AddSkipFlag(app, options);
+}
+
+void AddTimeoutFlag(CLI::App& app, std::chrono::milliseconds& timeout) {
+  const auto set = [&timeout](double seconds) {
+    timeout = std::chrono::milliseconds(static_cast<std::int64_t>(seconds * 1000));
+  };
+  app.add_option_function<double>("--timeout", set,
+                                  "The longest that any wait may take; by default 600")
+      ->check(CLI::Range(0.1, 1e6).description(""))
+      ->type_name("SECONDS");
+}
+
+ProgressCallback TerminalProgress(const std::string& label) {
+  return isatty(STDERR_FILENO) != 0 ? MakeProgressBar(std::cerr, label) : nullptr;
+}
+
+}  // namespace et

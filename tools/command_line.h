@@ -1,0 +1,43 @@
+#ifndef ET_TOOLS_COMMAND_LINE_H_
+#define ET_TOOLS_COMMAND_LINE_H_
+
+#include <CLI/CLI.hpp>
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "et/base/result.h"
+#include "et/rules/job_analysis.h"
+
+// What the programs share: exit statuses, flags and the terminal.
+namespace et {
+
+inline constexpr int kExitOk = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitIncomplete = 3;
+inline constexpr int kExitMachine = 4;
+
+// Prints the error under the program's name and returns its exit status.
+int Fail(const Error& error);
+
+// Runs a program's body, so that an exception ends in a message and not in an abort.
+int GuardedMain(const std::function<int()>& body) noexcept;
+
+// Empty if the program should go on; otherwise the status to exit with, after help or an error.
+std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
+
+// The flags that say which job is meant, for every program. --groups is read as it is parsed.
+void AddJobFlags(CLI::App& app, JobOptions& options);
+// --step, --subgraph, --replay-mode and the others that shape a plan.
+void AddPlanFlags(CLI::App& app, PlanOptions& options);
+void AddSkipFlag(CLI::App& app, PlanOptions& options);
+void AddTimeoutFlag(CLI::App& app, std::chrono::milliseconds& timeout);
+
+// A bar on standard error if that is a terminal; otherwise null.
+ProgressCallback TerminalProgress(const std::string& label);
+
+}  // namespace et
+
+#endif  // ET_TOOLS_COMMAND_LINE_H_
