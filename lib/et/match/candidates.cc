@@ -90,9 +90,10 @@ class CandidateFinder {
         if (std::ranges::count(groups, regular) == 0) groups.push_back(std::move(regular));
       }
     }
-    // A job that makes small groups makes them to use them; a group of one does nothing.
+    // A job that makes small groups makes them to use them; a group of one does nothing. Going
+    // by spread next makes all ranks try the same dimension of a mesh first.
     std::ranges::stable_sort(groups, {}, [](const Members& members) {
-      return std::pair(members.size() == 1, members.size());
+      return std::tuple(members.size() == 1, members.size(), std::ranges::max(members) - std::ranges::min(members));
     });
     for (const Members& members : groups) options.push_back(At(members, GroupSource::kInferred));
     return options;
@@ -113,6 +114,9 @@ class CandidateFinder {
           fitting.push_back(option);
       }
     }
+    // Gloo cannot send to the sender, so that reading is a last resort.
+    const auto is_to_self = [](const Assignment& option) { return option.peer == option.seat.position; };
+    if (!std::ranges::all_of(fitting, is_to_self)) std::erase_if(fitting, is_to_self);
     if (!fitting.empty()) return fitting;
     const Assignment& largest = *std::ranges::max_element(
         options, {}, [](const Assignment& option) { return option.seat.group_size; });

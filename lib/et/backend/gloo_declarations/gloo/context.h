@@ -10,7 +10,11 @@
 
 namespace gloo {
 
-class Context;
+// NOLINTBEGIN(*-identifier-naming): the names are those that c10d uses.
+class Context {
+ public:
+  void setTimeout(std::chrono::milliseconds timeout);
+};
 
 namespace transport {
 
@@ -21,7 +25,6 @@ class UnboundBuffer {};
 
 namespace rendezvous {
 
-// NOLINTBEGIN(*-identifier-naming): the names are those that c10d overrides.
 class Store {
  public:
   virtual ~Store() = default;
