@@ -1,0 +1,49 @@
+#ifndef ET_TESTING_MATCHERS_H_
+#define ET_TESTING_MATCHERS_H_
+
+#include <gmock/gmock.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "et/base/finding.h"
+#include "et/base/result.h"
+
+namespace et {
+
+// A Finding of the rule with this id ("COMM-004") whose message matches.
+MATCHER_P2(IsFinding, id, message,
+           "is " + std::string(id) + " with a message that " +
+               ::testing::DescribeMatcher<const std::string&>(message)) {
+  return Describe(arg.rule).id == id &&
+         ::testing::ExplainMatchResult(message, arg.message, result_listener);
+}
+
+// A Finding at exactly this place. std::nullopt stands for no rank, or no node.
+inline auto IsAt(std::optional<int> rank, std::optional<NodeId> node) {
+  return ::testing::Field("place", &Finding::place,
+                          ::testing::AllOf(::testing::Field("rank", &Place::rank, rank),
+                                           ::testing::Field("node", &Place::node, node)));
+}
+
+// A Result or Status that holds a value.
+MATCHER(IsOk, negation ? "fails" : "succeeds") {
+  if (!arg.ok()) *result_listener << "which fails with: " << arg.error();
+  return arg.ok();
+}
+
+// A Result or Status that holds an error whose message matches.
+MATCHER_P(FailsWith, message,
+          "fails with a message that " + ::testing::DescribeMatcher<const std::string&>(message)) {
+  if (arg.ok()) {
+    *result_listener << "which succeeds";
+    return false;
+  }
+  *result_listener << "which fails with: " << arg.error();
+  return ::testing::Value(arg.error().message, message);
+}
+
+}  // namespace et
+
+#endif  // ET_TESTING_MATCHERS_H_
