@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "et/backend/flat_tensors.h"
+#include "et/backend/self_transfers.h"
 
 namespace et {
 namespace {
@@ -28,7 +29,9 @@ class EmulatedBackend : public CommBackend {
                                        const IoTensors& tensors) override {
     const Collective& collective = call.collective;
     const bool keeps_its_data = IsInPlace(collective.kind) && !IsTransfer(collective.kind);
-    if (!keeps_its_data) {
+    if (collective.peer == call.seat.position) {
+      self_transfers_.Post(call, FlatTensors(tensors));
+    } else if (!keeps_its_data) {
       const FlatTensors flat(tensors);
       for (int member = 0; member < call.seat.group_size; ++member) {
         if (Reduces(collective.kind) && member != call.seat.position) continue;
@@ -44,6 +47,9 @@ class EmulatedBackend : public CommBackend {
     }
     return std::unique_ptr<Work>(std::make_unique<Done>());
   }
+
+ private:
+  SelfTransfers self_transfers_;
 };
 
 }  // namespace

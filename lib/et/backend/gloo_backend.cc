@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <functional>
 #include <map>
 #include <utility>
@@ -10,6 +9,7 @@
 #include "et/backend/byte_exchange.h"
 #include "et/backend/flat_tensors.h"
 #include "et/backend/gloo_group.h"
+#include "et/backend/self_transfers.h"
 #include "et/base/text.h"
 
 namespace et {
@@ -187,7 +187,10 @@ class GlooBackend : public CommBackend {
       return MakeWork({group.allreduce(sparse)}, [] {});
     }
     const FlatTensors flat(tensors);
-    if (call.collective.peer == call.seat.position) return StartTransferToSelf(call, flat);
+    if (call.collective.peer == call.seat.position) {
+      self_transfers_.Post(call, flat);
+      return MakeWork({}, [] {});
+    }
     if (GlooLacks(call)) {
       ByteExchange exchange(call, flat);
       const Handle handle = group.alltoall_base(exchange.received, exchange.sent,
@@ -208,23 +211,9 @@ class GlooBackend : public CommBackend {
     });
   }
 
-  // NCCL lets a rank send to itself within a batch; Gloo has no connection for that.
-  std::unique_ptr<Work> StartTransferToSelf(const PreparedComm& call, const FlatTensors& flat) {
-    auto& [sends, receives] = unpaired_[{call.group, call.collective.tag}];
-    (call.collective.kind == kSend ? sends : receives).push_back(flat);
-    if (!sends.empty() && !receives.empty()) {
-      receives.front().outputs().front().copy_(sends.front().inputs().front());
-      receives.front().CopyBack();
-      sends.pop_front();
-      receives.pop_front();
-    }
-    return MakeWork({}, [] {});
-  }
-
   const Rendezvous& rendezvous_;
   std::map<int, c10::intrusive_ptr<c10d::Backend>> groups_;
-  std::map<std::pair<int, int>, std::array<std::deque<FlatTensors>, 2>>
-      unpaired_;  // By group and tag.
+  SelfTransfers self_transfers_;
 };
 
 }  // namespace
