@@ -1,0 +1,520 @@
+#ifndef ET_TESTING_BACKEND_CONTRACT_H_
+#define ET_TESTING_BACKEND_CONTRACT_H_
+
+// What every CommBackend must do, as a GoogleTest suite. To hold a backend to it:
+//
+//   struct MyRanks {
+//     static constexpr int kCount = 3;  // From 1 to 3.
+//     static std::unique_ptr<CommBackend> MakeBackend(const Rendezvous& rendezvous);
+//   };
+//   INSTANTIATE_TYPED_TEST_SUITE_P(Mine, BackendContract, MyRanks);  // In et::contract.
+//
+// Expected values follow torch.distributed's documentation, and owe nothing to comm/routing.h.
+
+#include <ATen/EmptyTensor.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <numeric>
+#include <stdexcept>
+#include <thread>
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
+#include <vector>
+
+#include "et/backend/comm_backend.h"
+#include "et/backend/rendezvous.h"
+
+namespace et {
+
+// Runs `body` as each rank of a job, on threads that share one store. An exception fails the test.
+inline void RunRanksAsThreads(int count, const std::function<void(Rendezvous&)>& body) {
+  const auto store = c10::make_intrusive<c10d::HashStore>();
+  std::vector<std::jthread> threads;
+  threads.reserve(count);
+  for (int rank = 0; rank < count; ++rank) {
+    threads.emplace_back([&, rank] {
+      SCOPED_TRACE(::testing::Message() << "rank " << rank);
+      Rendezvous rendezvous(store, {.rank = rank, .world_size = count, .local_size = count},
+                            std::chrono::seconds(20));
+      try {
+        body(rendezvous);
+      } catch (const std::exception& error) {
+        ADD_FAILURE() << error.what();
+      }
+    });
+  }
+}
+
+namespace contract {
+
+using enum CollectiveKind;
+using Numbers = std::vector<double>;
+using Tensors = std::vector<at::Tensor>;
+
+// Numbers that tell from which rank, part and place they come.
+inline Numbers Ramp(int rank, int part, std::int64_t count) {
+  Numbers numbers(count);
+  std::iota(numbers.begin(), numbers.end(), (1000.0 * (rank + 1)) + (100.0 * part));
+  return numbers;
+}
+
+// Complex elements get an imaginary part too.
+inline at::Tensor ToTensor(const Numbers& numbers, at::ScalarType type = at::kFloat) {
+  const at::Tensor tensor = at::detail::empty_cpu({std::ssize(numbers)}, at::kDouble);
+  std::ranges::copy(numbers, tensor.mutable_data_ptr<double>());
+  return (c10::isComplexType(type) ? tensor.mul(c10::complex<double>(1, 2)) : tensor).to(type);
+}
+
+inline at::Tensor Blank(std::int64_t count, at::ScalarType type = at::kFloat) {
+  return ToTensor(Numbers(count), type);
+}
+
+// Bools are read as bytes, to show those that are neither true nor false.
+inline Numbers ToNumbers(const at::Tensor& tensor) {
+  at::Tensor flat = tensor.contiguous().view({tensor.numel()});
+  if (flat.is_complex()) flat = flat.to(at::kComplexDouble).view(at::kDouble);
+  if (flat.scalar_type() == at::kBool) flat = flat.view(at::kByte);
+  flat = flat.to(at::kDouble).contiguous();
+  const std::span<const double> numbers(flat.const_data_ptr<double>(), flat.numel());
+  return {numbers.begin(), numbers.end()};
+}
+
+inline ::testing::AssertionResult Holds(const at::Tensor& tensor, const Numbers& numbers) {
+  const Numbers actual = ToNumbers(tensor);
+  const Numbers expected = ToNumbers(ToTensor(numbers, tensor.scalar_type()));
+  if (actual == expected) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure()
+         << tensor.scalar_type() << " " << ::testing::PrintToString(actual) << " should be "
+         << ::testing::PrintToString(expected);
+}
+
+inline IoTensors InPlace(const Tensors& tensors) { return {tensors, tensors}; }
+
+// One rank's use of one group. Failures are thrown.
+struct Member {
+  // Takes the dtype and the sizes from `tensors`.
+  std::unique_ptr<Work> Launch(Collective collective, const IoTensors& tensors) const {
+    for (const at::Tensor& input : tensors.inputs) collective.in_numel.push_back(input.numel());
+    for (const at::Tensor& output : tensors.outputs) collective.out_numel.push_back(output.numel());
+    const Tensors& any = tensors.inputs.empty() ? tensors.outputs : tensors.inputs;
+    if (!any.empty()) collective.dtype = static_cast<DType>(any.front().scalar_type());
+    PreparedComm call{collective, group, {rank, size}};
+    call.reduction = collective.reduction.value_or(Reduction::kSum);
+    for (int member = 0; IsAllToAll(collective.kind) && member < size; ++member) {
+      call.send_counts.push_back(AllToAllSent(collective, size, member));
+      call.receive_counts.push_back(AllToAllReceived(collective, size, member));
+    }
+    if (const auto misfit = FindMisfit(collective, call.seat))
+      throw std::logic_error(misfit->message);
+    Result<std::unique_ptr<Work>> work = backend->Launch(call, tensors);
+    if (!work.ok()) throw std::runtime_error(ToText(collective) + ": " + work.error().message);
+    return *std::move(work);
+  }
+
+  static void Wait(const std::unique_ptr<Work>& work) {
+    if (const Status status = work->Wait(); !status.ok())
+      throw std::runtime_error(status.error().message);
+  }
+
+  void Run(const Collective& collective, const IoTensors& tensors) const {
+    Wait(Launch(collective, tensors));
+  }
+
+  Tensors ForEach(const std::function<at::Tensor(int)>& make) const {
+    Tensors tensors(size);
+    for (int member = 0; member < size; ++member) tensors[member] = make(member);
+    return tensors;
+  }
+
+  Numbers Joined(const std::function<Numbers(int)>& part) const {
+    Numbers joined;
+    for (int member = 0; member < size; ++member)
+      std::ranges::copy(part(member), std::back_inserter(joined));
+    return joined;
+  }
+
+  Numbers Reduced(const std::function<Numbers(int)>& operand,
+                  const std::function<double(double, double)>& combine = std::plus()) const {
+    Numbers total = operand(0);
+    for (int member = 1; member < size; ++member)
+      std::ranges::transform(total, operand(member), total.begin(), combine);
+    return total;
+  }
+
+  Numbers SumOfRamps(int part, std::int64_t count) const {
+    return Reduced([&](int member) { return Ramp(member, part, count); });
+  }
+
+  int last() const { return size - 1; }
+  int next() const { return (rank + 1) % size; }
+  int previous() const { return (rank + last()) % size; }
+
+  CommBackend* backend = nullptr;
+  Rendezvous* rendezvous = nullptr;
+  int rank = 0;  // Within the group.
+  int size = 1;
+  int group = 0;
+};
+
+inline constexpr int kEndsGroup = 2;    // The last rank, then the first.
+inline constexpr int kMiddleGroup = 3;  // The middle rank alone.
+
+template <typename Ranks>
+void OnEveryRank(const std::function<void(const Member&)>& body) {
+  std::vector<Group> groups = {
+      {std::vector<int>(Ranks::kCount)}, {}, {{Ranks::kCount - 1}}, {{Ranks::kCount / 2}}};
+  std::iota(groups[0].members.begin(), groups[0].members.end(), 0);
+  if (Ranks::kCount > 1) groups[kEndsGroup].members.push_back(0);
+  RunRanksAsThreads(Ranks::kCount, [&](Rendezvous& rendezvous) {
+    const std::unique_ptr<CommBackend> backend = Ranks::MakeBackend(rendezvous);
+    EXPECT_NE(backend->Name(), "");
+    const Status created = backend->CreateGroups(groups);
+    ASSERT_TRUE(created.ok()) << created.error();
+    body({backend.get(), &rendezvous, rendezvous.identity().rank, Ranks::kCount});
+    EXPECT_TRUE(rendezvous.Barrier("finish").ok());
+  });
+}
+
+// Each of these runs the collectives of one family with `count` elements for each member.
+
+inline void CheckReductions(const Member& self, std::int64_t count) {
+  const auto own = [&](int part) { return ToTensor(Ramp(self.rank, part, count)); };
+  const Tensors tensors = {own(0), own(1), own(2), own(3)};
+  self.Run({.kind = kAllReduce}, InPlace({tensors[0]}));
+  self.Run({.kind = kAllReduceCoalesced}, InPlace({tensors[1], tensors[2]}));
+  self.Run({.kind = kReduce, .root = self.last()}, InPlace({tensors[3]}));
+  for (int part = 0; part < (self.rank == self.last() ? 4 : 3); ++part)
+    EXPECT_TRUE(Holds(tensors[part], self.SumOfRamps(part, count))) << "part " << part;
+}
+
+inline void CheckAllGathers(const Member& self, std::int64_t count) {
+  const Tensors own = {ToTensor(Ramp(self.rank, 0, count)), ToTensor(Ramp(self.rank, 1, count))};
+  const Tensors list = self.ForEach([&](int) { return Blank(count); });
+  self.Run({.kind = kAllGather}, {{own[0]}, list});
+  Tensors lists(own.size() * self.size);
+  std::ranges::generate(lists, [&] { return Blank(count); });
+  self.Run({.kind = kAllGatherCoalesced}, {own, lists});
+  for (int member = 0; member < self.size; ++member) {
+    EXPECT_TRUE(Holds(list[member], Ramp(member, 0, count)));
+    for (int part = 0; part < 2; ++part)
+      EXPECT_TRUE(Holds(lists[(2 * member) + part], Ramp(member, part, count)));
+  }
+
+  const auto all = [&](int part) {
+    return self.Joined([&](int member) { return Ramp(member, part, count); });
+  };
+  const at::Tensor stacked = Blank(self.size * count).view({self.size, count});
+  self.Run({.kind = kAllGatherIntoTensor}, {{own[0]}, {stacked}});
+  EXPECT_TRUE(Holds(stacked, all(0)));
+  const Tensors flats = {Blank(self.size * count), Blank(self.size * count)};
+  self.Run({.kind = kAllGatherIntoTensorCoalesced}, {own, flats});
+  EXPECT_TRUE(Holds(flats[0], all(0)));
+  EXPECT_TRUE(Holds(flats[1], all(1)));
+}
+
+inline void CheckReduceScatters(const Member& self, std::int64_t count) {
+  const auto shares = [&](int first_part) {
+    return ToTensor(self.Joined([&](int to) { return Ramp(self.rank, first_part + to, count); }));
+  };
+  const Tensors list = self.ForEach([&](int to) { return ToTensor(Ramp(self.rank, to, count)); });
+  const Tensors results = {Blank(count), Blank(count), Blank(count), Blank(count)};
+  self.Run({.kind = kReduceScatter}, {list, {results[0]}});
+  self.Run({.kind = kReduceScatterTensor}, {{shares(1)}, {results[1]}});
+  self.Run({.kind = kReduceScatterTensorCoalesced},
+           {{shares(2), shares(3)}, {results[2], results[3]}});
+  for (int part = 0; part < 4; ++part)
+    EXPECT_TRUE(Holds(results[part], self.SumOfRamps(part + self.rank, count))) << "part " << part;
+  EXPECT_TRUE(Holds(list.front(), Ramp(self.rank, 0, count))) << "an input was changed";
+}
+
+inline void CheckRootedMoves(const Member& self, std::int64_t count) {
+  const int root = self.last();
+  const bool is_root = self.rank == root;
+  const at::Tensor broadcast = ToTensor(Ramp(self.rank, 0, count));
+  self.Run({.kind = kBroadcast, .root = root}, InPlace({broadcast}));
+  EXPECT_TRUE(Holds(broadcast, Ramp(root, 0, count)));
+
+  const Tensors gathered = is_root ? self.ForEach([&](int) { return Blank(count); }) : Tensors();
+  self.Run({.kind = kGather, .root = root}, {{ToTensor(Ramp(self.rank, 1, count))}, gathered});
+  for (int from = 0; from < std::ssize(gathered); ++from)
+    EXPECT_TRUE(Holds(gathered[from], Ramp(from, 1, count)));
+
+  const Tensors shares = self.ForEach([&](int to) { return ToTensor(Ramp(root, to, count)); });
+  const at::Tensor share = Blank(count);
+  self.Run({.kind = kScatter, .root = root}, {is_root ? shares : Tensors(), {share}});
+  EXPECT_TRUE(Holds(share, Ramp(root, self.rank, count)));
+}
+
+inline void CheckAllToAlls(const Member& self, std::int64_t count) {
+  const auto sent = [&](int to) { return Ramp(self.rank, to, count); };
+  const auto received = [&](int from) { return Ramp(from, self.rank, count); };
+  const Tensors list = self.ForEach([&](int) { return Blank(count); });
+  self.Run({.kind = kAllToAll}, {self.ForEach([&](int to) { return ToTensor(sent(to)); }), list});
+  for (int from = 0; from < self.size; ++from) EXPECT_TRUE(Holds(list[from], received(from)));
+
+  const std::int64_t rows = self.size * count;
+  const at::Tensor single = Blank(rows);
+  self.Run({.kind = kAllToAllSingle, .in_rows = rows, .out_rows = rows},
+           {{ToTensor(self.Joined(sent))}, {single}});
+  EXPECT_TRUE(Holds(single, self.Joined(received)));
+}
+
+inline void CheckTransfers(const Member& self, std::int64_t count) {
+  for (const CollectiveKind kind : {kRecv, kRecvAnySource}) {
+    const at::Tensor received = Blank(count);
+    const auto send = self.Launch({.kind = kSend, .peer = self.next()},
+                                  InPlace({ToTensor(Ramp(self.rank, 0, count))}));
+    self.Run({.kind = kind, .peer = self.previous()}, InPlace({received}));
+    Member::Wait(send);
+    EXPECT_TRUE(Holds(received, Ramp(self.previous(), 0, count)));
+  }
+}
+
+inline void CheckEveryFamily(const Member& self, std::int64_t count) {
+  for (const auto check : {CheckReductions, CheckAllGathers, CheckReduceScatters, CheckRootedMoves,
+                           CheckAllToAlls, CheckTransfers}) {
+    check(self, count);
+  }
+}
+
+inline void CheckReduction(const Member& self, Reduction reduction, at::ScalarType type,
+                           const std::function<double(double, double)>& combine) {
+  SCOPED_TRACE(ToString(reduction));
+  const auto operand = [](int member) { return Numbers{3.0 * (member + 1), 12.0 - (3 * member)}; };
+  Numbers expected = self.Reduced(operand, combine);
+  for (double& number : expected) number /= reduction == Reduction::kAvg ? self.size : 1;
+  const at::Tensor tensor = ToTensor(operand(self.rank), type);
+  self.Run({.kind = kAllReduce, .reduction = reduction}, InPlace({tensor}));
+  EXPECT_TRUE(Holds(tensor, expected));
+
+  const at::Tensor share = Blank(2, type);
+  const at::Tensor shares = ToTensor(self.Joined([&](int) { return operand(self.rank); }), type);
+  self.Run({.kind = kReduceScatterTensor, .reduction = reduction}, {{shares}, {share}});
+  EXPECT_TRUE(Holds(share, expected));
+}
+
+template <typename Ranks>
+class BackendContract : public ::testing::Test {};
+
+TYPED_TEST_SUITE_P(BackendContract);
+
+TYPED_TEST_P(BackendContract, AllReducesAndReduces) {
+  OnEveryRank<TypeParam>([](const Member& self) { CheckReductions(self, 5); });
+}
+
+TYPED_TEST_P(BackendContract, AllGathers) {
+  OnEveryRank<TypeParam>([](const Member& self) { CheckAllGathers(self, 5); });
+}
+
+TYPED_TEST_P(BackendContract, ReduceScatters) {
+  OnEveryRank<TypeParam>([](const Member& self) { CheckReduceScatters(self, 5); });
+}
+
+TYPED_TEST_P(BackendContract, BroadcastsGathersAndScatters) {
+  OnEveryRank<TypeParam>([](const Member& self) { CheckRootedMoves(self, 5); });
+}
+
+TYPED_TEST_P(BackendContract, ExchangesAllToAll) {
+  OnEveryRank<TypeParam>([](const Member& self) { CheckAllToAlls(self, 5); });
+}
+
+TYPED_TEST_P(BackendContract, SendsAndReceives) {
+  OnEveryRank<TypeParam>([](const Member& self) { CheckTransfers(self, 5); });
+}
+
+TYPED_TEST_P(BackendContract, AcceptsTensorsWithNoElements) {
+  OnEveryRank<TypeParam>([](const Member& self) { CheckEveryFamily(self, 0); });
+}
+
+TYPED_TEST_P(BackendContract, NumbersRanksWithinTheirSubGroup) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const auto in_group = [&](int group, int position, int size) {
+      CheckEveryFamily({self.backend, self.rendezvous, position, size, group}, 2);
+    };
+    if (self.rank == self.last()) in_group(kEndsGroup, 0, std::min(self.size, 2));
+    if (self.rank == 0 && self.size > 1) in_group(kEndsGroup, 1, 2);
+    if (self.rank == self.size / 2) in_group(kMiddleGroup, 0, 1);
+  });
+}
+
+TYPED_TEST_P(BackendContract, BarrierHoldsEveryRankUntilTheLastComes) {
+  for (const CollectiveKind kind : {kBarrier, kMonitoredBarrier}) {
+    std::atomic<int> arrived = 0;
+    OnEveryRank<TypeParam>([&](const Member& self) {
+      if (self.rank == self.last()) std::this_thread::sleep_for(std::chrono::milliseconds(30));
+      ++arrived;
+      self.Run({.kind = kind}, {});
+      EXPECT_EQ(arrived, self.size);
+    });
+  }
+}
+
+TYPED_TEST_P(BackendContract, TakesUnevenLists) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const auto length = [](int member) { return (member + 2) % 3; };  // 2, 0, 1.
+    const Tensors gathered = self.ForEach([&](int from) { return Blank(length(from)); });
+    self.Run({.kind = kAllGather}, {{ToTensor(Ramp(self.rank, 0, length(self.rank)))}, gathered});
+    for (int from = 0; from < self.size; ++from)
+      EXPECT_TRUE(Holds(gathered[from], Ramp(from, 0, length(from))));
+
+    const at::Tensor share = Blank(length(self.rank));
+    self.Run(
+        {.kind = kReduceScatter},
+        {self.ForEach([&](int to) { return ToTensor(Ramp(self.rank, to, length(to))); }), {share}});
+    EXPECT_TRUE(Holds(share, self.SumOfRamps(self.rank, length(self.rank))));
+  });
+}
+
+TYPED_TEST_P(BackendContract, TakesUnevenAndZeroSplits) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    constexpr std::int64_t kRow = 2;
+    const auto rows = [](int from, int to) { return (1 + from + (2 * to)) % 3; };
+    const auto sent = [&](int to) { return Ramp(self.rank, to, kRow * rows(self.rank, to)); };
+    const auto due = [&](int from) { return Ramp(from, self.rank, kRow * rows(from, self.rank)); };
+    const Tensors list = self.ForEach([&](int from) { return Blank(std::ssize(due(from))); });
+    self.Run({.kind = kAllToAll}, {self.ForEach([&](int to) { return ToTensor(sent(to)); }), list});
+    Collective call{.kind = kAllToAllSingle};
+    for (int member = 0; member < self.size; ++member) {
+      EXPECT_TRUE(Holds(list[member], due(member)));
+      call.in_rows += call.in_splits.emplace_back(rows(self.rank, member));
+      call.out_rows += call.out_splits.emplace_back(rows(member, self.rank));
+    }
+    const at::Tensor single = Blank(call.out_rows * kRow).view({-1, kRow});
+    self.Run(call, {{ToTensor(self.Joined(sent)).view({-1, kRow})}, {single}});
+    EXPECT_TRUE(Holds(single, self.Joined(due)));
+  });
+}
+
+TYPED_TEST_P(BackendContract, WritesNonContiguousBuffersAndNotTheirGaps) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const at::Tensor transposed = Blank(6).view({3, 2}).t();
+    transposed.copy_(ToTensor(Ramp(self.rank, 0, 6)).view({2, 3}));
+    const at::Tensor columns = Blank(std::int64_t{12} * self.size).view({-1, 2});
+    self.Run({.kind = kAllGatherIntoTensor}, {{transposed}, {columns.select(1, 1)}});
+    EXPECT_TRUE(
+        Holds(columns.select(1, 1), self.Joined([](int from) { return Ramp(from, 0, 6); })));
+    EXPECT_EQ(columns.select(1, 0).count_nonzero().item<int>(), 0);
+
+    self.Run({.kind = kAllReduce}, InPlace({transposed}));
+    EXPECT_TRUE(Holds(transposed, self.SumOfRamps(0, 6)));
+  });
+}
+
+TYPED_TEST_P(BackendContract, MovesAndAddsEveryNumericType) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const auto small = [](int member) { return Numbers{0, 1, 1.0 * member, 2.0 - member}; };
+    for (const at::ScalarType type :
+         {at::kBool, at::kByte, at::kChar, at::kShort, at::kInt, at::kLong, at::kUInt16,
+          at::kUInt64, at::kFloat8_e4m3fn, at::kFloat8_e5m2, at::kHalf, at::kBFloat16, at::kDouble,
+          at::kComplexFloat, at::kComplexDouble}) {
+      const at::Tensor own = ToTensor(small(self.rank), type);
+      const at::Tensor gathered = Blank(own.numel() * self.size, type);
+      self.Run({.kind = kAllGatherIntoTensor}, {{own}, {gathered}});
+      EXPECT_TRUE(Holds(gathered, self.Joined(small)));
+      self.Run({.kind = kAllReduce}, InPlace({own}));
+      EXPECT_TRUE(Holds(own, self.Reduced(small)));
+    }
+  });
+}
+
+TYPED_TEST_P(BackendContract, AppliesEachReduction) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    for (const at::ScalarType type : {at::kFloat, at::kLong, at::kShort}) {
+      CheckReduction(self, Reduction::kSum, type, std::plus());
+      CheckReduction(self, Reduction::kAvg, type, std::plus());
+      CheckReduction(self, Reduction::kProduct, type, std::multiplies());
+      CheckReduction(self, Reduction::kMin, type, std::ranges::min);
+      CheckReduction(self, Reduction::kMax, type, std::ranges::max);
+      if (type == at::kFloat) continue;
+      CheckReduction(self, Reduction::kBitAnd, type, std::bit_and<unsigned>());
+      CheckReduction(self, Reduction::kBitOr, type, std::bit_or<unsigned>());
+      CheckReduction(self, Reduction::kBitXor, type, std::bit_xor<unsigned>());
+    }
+  });
+}
+
+TYPED_TEST_P(BackendContract, AddsSparseTensors) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const auto dense = [](int member) {
+      Numbers numbers = {0, 0, 0, 0, 7};
+      numbers[member] = member + 1;
+      return numbers;
+    };
+    const at::Tensor sparse = ToTensor(dense(self.rank)).to_sparse();
+    self.Run({.kind = kAllReduce}, InPlace({sparse}));
+    EXPECT_TRUE(Holds(sparse.to_dense(), self.Reduced(dense)));
+  });
+}
+
+TYPED_TEST_P(BackendContract, SendsToItselfInEitherOrder) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const Tensors received = {Blank(3), Blank(3)};
+    const Collective send{.kind = kSend, .peer = self.rank};
+    const Collective receive{.kind = kRecv, .peer = self.rank};
+    for (const auto& work : {self.Launch(receive, InPlace({received[0]})),
+                             self.Launch(send, InPlace({ToTensor(Ramp(self.rank, 0, 3))})),
+                             self.Launch(send, InPlace({ToTensor(Ramp(self.rank, 1, 3))})),
+                             self.Launch(receive, InPlace({received[1]}))}) {
+      Member::Wait(work);
+    }
+    EXPECT_TRUE(Holds(received[0], Ramp(self.rank, 0, 3)));
+    EXPECT_TRUE(Holds(received[1], Ramp(self.rank, 1, 3)));
+  });
+}
+
+TYPED_TEST_P(BackendContract, PairsTransfersByTag) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    std::vector<std::unique_ptr<Work>> sends;
+    for (const int tag : {1, 2}) {
+      sends.push_back(self.Launch({.kind = kSend, .peer = self.next(), .tag = tag},
+                                  InPlace({ToTensor(Ramp(self.rank, tag, 3))})));
+    }
+    for (const int tag : {2, 1}) {
+      const at::Tensor received = Blank(3);
+      self.Run({.kind = kRecv, .peer = self.previous(), .tag = tag}, InPlace({received}));
+      EXPECT_TRUE(Holds(received, Ramp(self.previous(), tag, 3)));
+    }
+    std::ranges::for_each(sends, Member::Wait);
+  });
+}
+
+// The other ranks launch nothing until rank 0 has launched everything.
+TYPED_TEST_P(BackendContract, LaunchWaitsForNoOtherRank) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const auto meet = [&] { EXPECT_TRUE(self.rendezvous->Barrier("return from Launch").ok()); };
+    const Tensors own = self.ForEach([&](int to) { return ToTensor(Ramp(self.rank, to, 2)); });
+    const Tensors exchanged = self.ForEach([](int) { return Blank(2); });
+    const at::Tensor sum = ToTensor(Ramp(self.rank, 0, 2));
+    const at::Tensor share = Blank(2);
+    const at::Tensor shares = ToTensor(self.Joined([&](int to) { return Ramp(self.rank, to, 2); }));
+    if (self.rank != 0) meet();
+    const auto works = {self.Launch({.kind = kAllReduce}, InPlace({sum})),
+                        self.Launch({.kind = kAllToAll}, {own, exchanged}),
+                        self.Launch({.kind = kReduceScatter}, {own, {share}}),
+                        self.Launch({.kind = kReduceScatterTensor}, {{shares}, {Blank(2)}}),
+                        self.Launch({.kind = kBarrier}, {})};
+    if (self.rank == 0) meet();
+    std::for_each(std::rbegin(works), std::rend(works), Member::Wait);
+    EXPECT_TRUE(Holds(sum, self.SumOfRamps(0, 2)));
+    EXPECT_TRUE(Holds(share, self.SumOfRamps(self.rank, 2)));
+    EXPECT_TRUE(Holds(exchanged.back(), Ramp(self.last(), self.rank, 2)));
+  });
+}
+
+REGISTER_TYPED_TEST_SUITE_P(BackendContract, AllReducesAndReduces, AllGathers, ReduceScatters,
+                            BroadcastsGathersAndScatters, ExchangesAllToAll, SendsAndReceives,
+                            AcceptsTensorsWithNoElements, NumbersRanksWithinTheirSubGroup,
+                            BarrierHoldsEveryRankUntilTheLastComes, TakesUnevenLists,
+                            TakesUnevenAndZeroSplits, WritesNonContiguousBuffersAndNotTheirGaps,
+                            MovesAndAddsEveryNumericType, AppliesEachReduction, AddsSparseTensors,
+                            SendsToItselfInEitherOrder, PairsTransfersByTag,
+                            LaunchWaitsForNoOtherRank);
+
+}  // namespace contract
+}  // namespace et
+
+#endif  // ET_TESTING_BACKEND_CONTRACT_H_
