@@ -78,7 +78,9 @@ class Reader {
     const std::size_t kept = window_.size();
     if (std::cmp_greater(kept, kMaxNodeBytes)) return Refuse("a value", kMaxNodeBytes);
     if (bytes_dropped_ > kMaxTraceBytes) return Refuse("the unzipped file", kMaxTraceBytes);
-    const std::size_t wanted = std::max<std::size_t>(256U << 10U, kept);
+    // The window doubles for a large value, but only up to the limit.
+    const std::size_t room = static_cast<std::size_t>(kMaxNodeBytes) - kept;
+    const std::size_t wanted = std::max<std::size_t>(256U << 10U, std::min(kept, room));
     window_.resize(kept + wanted);
     const Result<std::size_t> count = source_.Read(std::span(window_).subspan(kept));
     window_.resize(kept + (count.ok() ? *count : 0));

@@ -8,6 +8,16 @@
 #include "et/base/text.h"
 
 namespace et {
+namespace {
+
+// Never reads as an integer. fmt's own "{:#}" gives 1.0 or 1., depending on its version.
+std::string DoubleText(double number) {
+  std::string text = fmt::format("{}", number);
+  if (text.find_first_not_of("-0123456789") == std::string::npos) text += ".0";
+  return text;
+}
+
+}  // namespace
 
 std::vector<std::int64_t> TensorLayout::StridesOrContiguous() const {
   if (strides) return *strides;
@@ -83,7 +93,7 @@ std::string ToText(const RecordedTensor& tensor) {
 std::string ToText(const Value& value) {
   if (const auto flag = value.boolean()) return *flag ? "true" : "false";
   if (const auto integer = value.integer()) return std::to_string(*integer);
-  if (const auto number = value.number()) return fmt::format("{:#}", *number);
+  if (const auto number = value.number()) return DoubleText(*number);
   if (const RecordedTensor* tensor = value.tensor()) return ToText(*tensor);
   if (value.is(Value::Kind::kList)) return "[" + ToText(value.items()) + "]";
   if (value.is(Value::Kind::kOpaque)) return fmt::format("<{}>", value.text());
