@@ -210,6 +210,25 @@ TEST_F(Classes, AnOperatorIsExpandedToExposeATensorSavedForBackward) {
   EXPECT_EQ(In(2), plan_.steps[0].outputs.at(1));
 }
 
+TEST_F(Classes, AnOperatorWithItsOwnKernelIsNotExpandedToExposeATensor) {
+  b_.BeginOp(kMm, {x_, x_});
+  const TestTensor hidden = Call(kClone, {x_});
+  b_.End({Call(kClone, {x_})});
+  Call(kRelu, {hidden});
+  EXPECT_EQ(Steps(), "clone clone relu");
+  ON_CALL(catalog_, Check).WillByDefault(::testing::Return(Support{.has_own_kernel = true}));
+  EXPECT_EQ(Steps(), "mm relu");
+}
+
+TEST_F(Classes, AMatmulOfUnequalRanksRunsAsItsChildrenShow) {
+  for (const Dims& right : {Dims{4, 4}, Dims{2, 4, 4}}) {
+    const Args operands = {b_.Tensor({2, 4, 4}), b_.Tensor(right)};
+    b_.BeginOp("aten::matmul(Tensor self, Tensor other) -> Tensor", operands);
+    b_.End({Call(kMm, operands, {2, 4, 4})});
+  }
+  EXPECT_EQ(Steps(), "mm matmul");
+}
+
 TEST_F(Classes, CompiledCodeAndTritonKernelsAreWorkThatIsNotReplayed) {
   const NodeId region = b_.BeginLabel("Torch-Compiled Region: 0/0");
   const NodeId graph = b_.BeginLabel("## Call CompiledFxGraph abc ##");
