@@ -30,7 +30,8 @@ class EmulatedBackend : public CommBackend {
     const Collective& collective = call.collective;
     const bool keeps_its_data = IsInPlace(collective.kind) && !IsTransfer(collective.kind);
     if (collective.peer == call.seat.position) {
-      self_transfers_.Post(call, FlatTensors(tensors));
+      const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
+      if (!posted.ok()) return posted.error();
     } else if (!keeps_its_data) {
       const FlatTensors flat(tensors);
       for (int member = 0; member < call.seat.group_size; ++member) {

@@ -178,8 +178,8 @@ class GlooBackend : public CommBackend {
   }
 
  private:
-  std::unique_ptr<Work> Start(c10d::Backend& group, const PreparedComm& call,
-                              const IoTensors& tensors) {
+  Result<std::unique_ptr<Work>> Start(c10d::Backend& group, const PreparedComm& call,
+                                      const IoTensors& tensors) {
     const CollectiveKind kind = call.collective.kind;
     if (IsBarrier(kind)) return MakeWork({group.barrier()}, [] {});
     if (kind == kAllReduce && tensors.inputs.front().is_sparse()) {
@@ -188,7 +188,8 @@ class GlooBackend : public CommBackend {
     }
     const FlatTensors flat(tensors);
     if (call.collective.peer == call.seat.position) {
-      self_transfers_.Post(call, flat);
+      if (const Status posted = self_transfers_.Post(call, flat); !posted.ok())
+        return posted.error();
       return MakeWork({}, [] {});
     }
     if (GlooLacks(call)) {

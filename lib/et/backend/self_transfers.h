@@ -1,6 +1,8 @@
 #ifndef ET_BACKEND_SELF_TRANSFERS_H_
 #define ET_BACKEND_SELF_TRANSFERS_H_
 
+#include <fmt/format.h>
+
 #include <array>
 #include <deque>
 #include <map>
@@ -14,14 +16,22 @@ namespace et {
 // for that: the data is copied as soon as both the send and the receive have been posted.
 class SelfTransfers {
  public:
-  void Post(const PreparedComm& call, const FlatTensors& tensors) {
+  // Fails if a send and its receive differ in size.
+  Status Post(const PreparedComm& call, const FlatTensors& tensors) {
     auto& [sends, receives] = unpaired_[{call.group, call.collective.tag}];
     (call.collective.kind == CollectiveKind::kSend ? sends : receives).push_back(tensors);
-    if (sends.empty() || receives.empty()) return;
-    receives.front().outputs().front().copy_(sends.front().inputs().front());
+    if (sends.empty() || receives.empty()) return Ok();
+    const at::Tensor& source = sends.front().inputs().front();
+    const at::Tensor& target = receives.front().outputs().front();
+    if (source.nbytes() != target.nbytes()) {
+      return TraceError(fmt::format("the rank sends itself {} bytes but receives {}",
+                                    source.nbytes(), target.nbytes()));
+    }
+    AsBytes(target).copy_(AsBytes(source));
     receives.front().CopyBack();
     sends.pop_front();
     receives.pop_front();
+    return Ok();
   }
 
  private:

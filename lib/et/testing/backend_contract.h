@@ -466,6 +466,14 @@ TYPED_TEST_P(BackendContract, SendsToItselfInEitherOrder) {
   });
 }
 
+TYPED_TEST_P(BackendContract, RefusesASendToItselfOfAnotherSize) {
+  OnEveryRank<TypeParam>([](const Member& self) {
+    const auto send = self.Launch({.kind = kSend, .peer = self.rank}, InPlace({Blank(1)}));
+    EXPECT_THROW(self.Run({.kind = kRecv, .peer = self.rank}, InPlace({Blank(2)})),
+                 std::runtime_error);
+  });
+}
+
 TYPED_TEST_P(BackendContract, PairsTransfersByTag) {
   OnEveryRank<TypeParam>([](const Member& self) {
     std::vector<std::unique_ptr<Work>> sends;
@@ -511,8 +519,8 @@ REGISTER_TYPED_TEST_SUITE_P(BackendContract, AllReducesAndReduces, AllGathers, R
                             BarrierHoldsEveryRankUntilTheLastComes, TakesUnevenLists,
                             TakesUnevenAndZeroSplits, WritesNonContiguousBuffersAndNotTheirGaps,
                             MovesAndAddsEveryNumericType, AppliesEachReduction, AddsSparseTensors,
-                            SendsToItselfInEitherOrder, PairsTransfersByTag,
-                            LaunchWaitsForNoOtherRank);
+                            SendsToItselfInEitherOrder, RefusesASendToItselfOfAnotherSize,
+                            PairsTransfersByTag, LaunchWaitsForNoOtherRank);
 
 }  // namespace contract
 }  // namespace et
