@@ -1,0 +1,504 @@
+#include "et/replay/executor.h"
+
+#include <c10/core/CPUAllocator.h>
+
+#include <algorithm>
+
+#include "et/replay/generate_io_tensors.h"
+#include "et/replay/prep_comms.h"
+#include "et/testing/matchers.h"
+#include "et/testing/mock_comm_backend.h"
+#include "et/testing/trace_builder.h"
+
+namespace et {
+namespace {
+
+using ::testing::_;
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+constexpr std::string_view kNeg = "aten::neg(Tensor self) -> Tensor";
+constexpr std::string_view kMm = "aten::mm(Tensor self, Tensor mat2) -> Tensor";
+constexpr std::string_view kNonzero = "aten::nonzero(Tensor self) -> Tensor";
+
+// Stands before LibTorch's CPU allocator for its own lifetime.
+class AllocationCounter {
+ public:
+  AllocationCounter() {
+    allocator_.real = c10::GetCPUAllocator();
+    allocator_.count = 0;
+    allocator_.peak_bytes = initial_bytes_;
+    c10::SetCPUAllocator(&allocator_);
+  }
+  AllocationCounter(const AllocationCounter&) = delete;
+  AllocationCounter& operator=(const AllocationCounter&) = delete;
+  ~AllocationCounter() { c10::SetCPUAllocator(allocator_.real); }
+
+  std::int64_t count() const { return allocator_.count; }
+  std::int64_t live_bytes() const { return allocator_.live_bytes - initial_bytes_; }
+  std::int64_t peak_bytes() const { return allocator_.peak_bytes - initial_bytes_; }
+
+ private:
+  struct Counting : c10::Allocator {
+    struct Block {
+      c10::DataPtr data;
+      std::int64_t bytes;
+    };
+
+    c10::DataPtr allocate(std::size_t bytes) override {
+      auto* const block = new Block{real->allocate(bytes), static_cast<std::int64_t>(bytes)};
+      ++count;
+      peak_bytes = std::max(peak_bytes, live_bytes += block->bytes);
+      return {block->data.get(), block, Free, c10::kCPU};
+    }
+    void copy_data(void* to, const void* from, std::size_t bytes) const override {
+      default_copy_data(to, from, bytes);
+    }
+    static void Free(void* context) {
+      const std::unique_ptr<Block> block(static_cast<Block*>(context));
+      Instance().live_bytes -= block->bytes;
+    }
+
+    c10::Allocator* real = nullptr;
+    std::int64_t count = 0;
+    std::int64_t live_bytes = 0;
+    std::int64_t peak_bytes = 0;
+  };
+
+  // Tensors point to their allocator, and may outlive the counter.
+  static Counting& Instance() {
+    static Counting instance;
+    return instance;
+  }
+
+  Counting& allocator_ = Instance();
+  const std::int64_t initial_bytes_ = allocator_.live_bytes;
+};
+
+std::vector<double> Elements(const at::Tensor& tensor) {
+  const at::Tensor flat = tensor.to(at::kDouble).contiguous();
+  const std::span<const double> numbers(flat.const_data_ptr<double>(), flat.numel());
+  return {numbers.begin(), numbers.end()};
+}
+
+// Rank 0 of a job whose two ranks recorded the same. A test sees a tensor by all-reducing it.
+class Replaying : public ::testing::Test {
+ protected:
+  Replaying() {
+    builder_.GroupTable({{.name = "0", .size = 2}});
+    ON_CALL(backend_, Wait).WillByDefault([this](const PreparedComm&, const IoTensors& tensors) {
+      seen_.push_back(Elements(tensors.inputs.at(0)));
+      return Ok();
+    });
+  }
+
+  TestTensor Full(const Dims& shape, const Arg& value, DType dtype = DType::kFloat32) {
+    TestTensor result = builder_.Tensor(shape, dtype);
+    builder_.Op("aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype) -> Tensor",
+                {Arg::Ints(shape), value, Arg()}, {result});
+    return result;
+  }
+
+  TestTensor Neg(const TestTensor& input) {
+    TestTensor result = builder_.Tensor(input.shape, ParseDType(input.type_name), input.device);
+    last_neg_ = builder_.Op(kNeg, {input}, {result});
+    return result;
+  }
+
+  NodeId AllReduce(const TestTensor& tensor, bool is_async = false) {
+    return builder_.Gloo({.inputs = {tensor}, .is_async = is_async});
+  }
+
+  void MakePlan(const PlanOptions& options = {}) {
+    executor_.reset();
+    TorchCatalog catalog(device_);
+    plan_ = *BuildPlan(std::make_shared<Trace>(builder_.Build()), options, catalog);
+    std::vector<RankComms> ranks(2, plan_.comms);
+    ranks[1].rank = 1;
+    match_ = MatchJob(ranks);
+    comms_ = PrepComms(plan_.comms.collectives, match_, 0);
+  }
+
+  void Start(std::uint64_t seed = 0, bool verifies = true) {
+    executor_ = std::make_unique<Executor>(
+        plan_, ExecutionContext{device_, progress_, &backend_, comms_.calls, seed, verifies});
+  }
+
+  bool RunPass() {
+    executor_->Prepare();
+    return executor_->RunPass();
+  }
+
+  // Two passes, since only the first decides what to mend.
+  RankResult Replay(const PlanOptions& options = {}) {
+    MakePlan(options);
+    Start();
+    EXPECT_TRUE(RunPass() && RunPass());
+    return executor_->Summarize();
+  }
+
+  const Step& FirstCollective() const {
+    return *std::ranges::find(plan_.steps, Step::Kind::kCollective, &Step::kind);
+  }
+
+  TraceBuilder builder_;
+  NodeId last_neg_ = 0;
+  CpuDevice device_;
+  Progress progress_;
+  ::testing::NiceMock<MockCommBackend> backend_;
+  std::vector<std::vector<double>> seen_;  // The first input of each call, when it is waited for.
+  Plan plan_;
+  JobMatch match_;
+  PreparedComms comms_;
+  std::unique_ptr<Executor> executor_;
+};
+
+TEST(PrepComms, DecidesEverythingAndAllocatesNoTensor) {
+  const std::vector<Collective> calls = {
+      {.kind = CollectiveKind::kAllToAllSingle,
+       .dtype = DType::kFloat32,
+       .in_numel = {30},
+       .out_numel = {40},
+       .in_splits = {3, 0},
+       .in_rows = 3,
+       .out_rows = 4},
+      {.kind = CollectiveKind::kAllReduce, .in_numel = {1 << 30}, .reduction = Reduction::kMax},
+      {.kind = CollectiveKind::kRecvAnySource, .in_numel = {4}}};
+  const Assignment pair{.group = 2, .seat = {1, 2}};
+  const JobMatch match{.groups = {{{0, 1, 2}}, {{0}}, {{2, 1}}},
+                       .ranks = {{{.group = 1}}, {pair, pair, {2, {1, 2}, 0}}}};
+  const AllocationCounter allocations;
+  const PreparedComms prepared = PrepComms(calls, match, 1);
+  EXPECT_EQ(allocations.count(), 0);
+
+  EXPECT_THAT(prepared.groups.at(0).members, IsEmpty()) << "no rank uses it";
+  EXPECT_THAT(prepared.groups.at(1).members, ElementsAre(0));
+  EXPECT_THAT(prepared.groups.at(2).members, ElementsAre(2, 1));
+  ASSERT_EQ(prepared.calls.size(), 3U);
+  EXPECT_EQ(prepared.calls[0].group, 2);
+  EXPECT_EQ(prepared.calls[0].seat.position, 1);
+  EXPECT_THAT(prepared.calls[0].send_counts, ElementsAre(30, 0));
+  EXPECT_THAT(prepared.calls[0].receive_counts, ElementsAre(20, 20));
+  EXPECT_EQ(prepared.calls[0].reduction, Reduction::kSum);
+  EXPECT_EQ(prepared.calls[1].reduction, Reduction::kMax);
+  EXPECT_EQ(prepared.calls[2].collective.peer, 0);
+}
+
+class IoTensorsOfACall : public Replaying {
+ protected:
+  IoTensorsOfACall() {
+    const TestTensor input = builder_.View(Full({10}, 3), {4}, 2);
+    builder_.Gloo({CollectiveKind::kAllGatherIntoTensor, {input}, {Full({2, 4}, 0)}});
+  }
+
+  // Runs the operators before the call.
+  void Compute(Frame& frame, Verifier& verifier) {
+    Findings findings;
+    for (const Step& step : std::span(plan_.steps).first(2)) {
+      OperatorStep(step, *BindOperator(plan_.NodeOf(step), device_)).Run(frame, true, findings);
+      verifier.AfterOperator(step, frame);
+    }
+  }
+};
+
+TEST_F(IoTensorsOfACall, AreFreshAndFlatInCommMode) {
+  MakePlan({Mode::kComm});
+  const AllocationCounter allocations;
+  Frame frame(plan_, device_, 0);
+  EXPECT_EQ(allocations.count(), 0);
+  const IoTensors tensors = GenerateIoTensors(FirstCollective(), frame);
+  EXPECT_EQ(allocations.live_bytes(), (4 + 8) * 4);
+  EXPECT_THAT(tensors.inputs.at(0).sizes(), ElementsAre(4));
+  EXPECT_THAT(tensors.outputs.at(0).sizes(), ElementsAre(8));
+}
+
+TEST_F(IoTensorsOfACall, AreTheStoragesOfComputeInFullMode) {
+  MakePlan();
+  Frame frame(plan_, device_, 0);
+  RankResult result;
+  Verifier verifier(plan_, result);
+  Compute(frame, verifier);
+  const AllocationCounter allocations;
+  const IoTensors tensors = GenerateIoTensors(FirstCollective(), frame);
+  EXPECT_EQ(allocations.count(), 0);
+  EXPECT_EQ(tensors.inputs.at(0).data_ptr(), frame[plan_.steps[0].outputs[0]][2].data_ptr());
+  EXPECT_TRUE(tensors.outputs.at(0).is_same(frame[plan_.steps[1].outputs[0]]));
+
+  verifier.BeforeLaunch(FirstCollective(), comms_.calls[0], tensors);
+  EXPECT_THAT(result.findings, IsEmpty());
+  verifier.BeforeLaunch(FirstCollective(), comms_.calls[0],
+                        {{tensors.inputs[0].clone()}, tensors.outputs});
+  EXPECT_THAT(result.findings,
+              ElementsAre(IsFinding("REPLAY-011", HasSubstr("not the one compute wrote"))));
+}
+
+TEST_F(Replaying, FreesEachOutputAtItsLastUse) {
+  constexpr std::int64_t kBytes = 4000;
+  Neg(Neg(Neg(Neg(Neg(builder_.Tensor({kBytes / 4}))))));
+  MakePlan();
+  Start(0, /*verifies=*/false);
+  executor_->Prepare();
+  const AllocationCounter allocations;
+  ASSERT_TRUE(executor_->RunPass());
+  EXPECT_EQ(allocations.count(), 5);
+  EXPECT_EQ(allocations.peak_bytes(), 2 * kBytes);
+  EXPECT_EQ(allocations.live_bytes(), 0);
+  EXPECT_EQ(executor_->Summarize().predicted_bytes, 3 * kBytes);
+}
+
+TEST_F(Replaying, RecyclingKeepsNoLargeInputBetweenPasses) {
+  Neg(builder_.Tensor({1000}));
+  for (const bool recycles : {false, true}) {
+    MakePlan({.recycle_storages = recycles});
+    Start();
+    const AllocationCounter allocations;
+    ASSERT_TRUE(RunPass());
+    EXPECT_EQ(allocations.live_bytes(), recycles ? 0 : 4000);
+  }
+}
+
+TEST_F(Replaying, WaitsForEachCallAtTheFirstUseOfItsResultOrAtTheEnd) {
+  const TestTensors buckets = {Full({2}, 1), Full({3}, 2), Full({4}, 3)};
+  const NodeId first = AllReduce(buckets[0], /*is_async=*/true);
+  const NodeId second = AllReduce(buckets[1], /*is_async=*/true);
+  Neg(buckets[1]);
+  const NodeId blocking = AllReduce(buckets[2]);
+  MakePlan();
+  Start();
+  const ::testing::InSequence in_order;
+  EXPECT_CALL(backend_, Launch(IsCallOf(first), _));
+  EXPECT_CALL(backend_, Launch(IsCallOf(second), _));
+  EXPECT_CALL(backend_, Wait(IsCallOf(second), _));
+  EXPECT_CALL(backend_, Launch(IsCallOf(blocking), _));
+  EXPECT_CALL(backend_, Wait(IsCallOf(blocking), _));
+  EXPECT_CALL(backend_, Wait(IsCallOf(first), _));
+  EXPECT_TRUE(RunPass());
+}
+
+TEST_F(Replaying, ACallCarriesWhatComputeWroteAndTheNextOperatorReadsItsResult) {
+  const TestTensor gradient = Neg(Full({2}, 3));
+  const NodeId reduce = AllReduce(gradient, /*is_async=*/true);
+  AllReduce(Neg(gradient));
+  ON_CALL(backend_, Wait(IsCallOf(reduce), _))
+      .WillByDefault([](const PreparedComm&, const IoTensors& tensors) {
+        EXPECT_THAT(Elements(tensors.inputs[0]), ElementsAre(-3, -3));
+        tensors.outputs[0].fill_(7);
+        return Ok();
+      });
+  const RankResult result = Replay();
+  EXPECT_THAT(seen_, ElementsAre(ElementsAre(-7, -7), ElementsAre(-7, -7)));
+  EXPECT_THAT(result.findings, IsEmpty());
+  EXPECT_THAT(result.executed, ElementsAre(_, _, reduce, last_neg_, _));
+  EXPECT_THAT(result.digests.at(0).sent.at(1).samples, ElementsAre(-3, -3));
+  EXPECT_THAT(result.digests.at(0).received.at(1).samples, ElementsAre(7, 7));
+  EXPECT_EQ(result.checksums.back().sum, -14);
+}
+
+TEST_F(Replaying, EachModeRunsOnlyItsPart) {
+  const NodeId reduce = AllReduce(Neg(builder_.Tensor({2})));
+  EXPECT_THAT(Replay({Mode::kCompute}).executed, ElementsAre(last_neg_));
+  EXPECT_THAT(seen_, IsEmpty());
+  EXPECT_THAT(Replay({Mode::kComm}).executed, ElementsAre(reduce));
+}
+
+TEST_F(Replaying, AFailedWaitEndsThePassAtItsNode) {
+  const NodeId reduce = AllReduce(builder_.Tensor({2}));
+  AllReduce(builder_.Tensor({3}));
+  MakePlan();
+  Start();
+  EXPECT_CALL(backend_, Launch).Times(1);
+  EXPECT_CALL(backend_, Wait).WillOnce(::testing::Return(Status(TraceError("timed out"))));
+  EXPECT_FALSE(RunPass());
+  EXPECT_THAT(
+      executor_->Summarize().findings,
+      ElementsAre(AllOf(IsFinding("REPLAY-016", "all_reduce of float32[2] failed: timed out"),
+                        IsAt(std::nullopt, reduce))));
+  EXPECT_EQ(progress_.place().node, reduce);
+  EXPECT_TRUE(progress_.waits());
+}
+
+TEST_F(Replaying, AFailedLaunchIsNotWaitedFor) {
+  AllReduce(builder_.Tensor({2}));
+  MakePlan();
+  Start();
+  EXPECT_CALL(backend_, Launch).WillOnce([] { return TraceError("no route"); });
+  EXPECT_CALL(backend_, Wait).Times(0);
+  EXPECT_FALSE(RunPass());
+  EXPECT_THAT(executor_->Summarize().findings,
+              ElementsAre(IsFinding("REPLAY-016", HasSubstr("no route"))));
+}
+
+TEST_F(Replaying, EveryPassComputesTheSameFromItsSeed) {
+  const TestTensor weights = builder_.Tensor({100});
+  const TestTensor noise = builder_.Tensor({100});
+  builder_.Op("aten::rand_like(Tensor self) -> Tensor", {weights}, {noise});
+  builder_.Op("aten::add_.Tensor(Tensor(a!) self, Tensor other) -> Tensor(a!)", {weights, noise},
+              {weights});
+  AllReduce(weights);
+  Replay();
+  Replay({.recycle_storages = true});
+  ASSERT_EQ(seen_.size(), 4U);
+  EXPECT_THAT(seen_, Each(seen_[0]));
+  Start(/*seed=*/1);
+  ASSERT_TRUE(RunPass());
+  EXPECT_NE(seen_.back(), seen_[0]);
+}
+
+TEST_F(Replaying, FillsAnAllocationThatIsReadUnwritten) {
+  const TestTensor empty = builder_.Tensor({16}, DType::kInt64);
+  builder_.Op("aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype) -> Tensor",
+              {Arg::Ints({16}), 4}, {empty});
+  AllReduce(Neg(empty));
+  Replay();
+  EXPECT_THAT(seen_, ElementsAre(Each(-1), Each(-1)));
+}
+
+TEST_F(Replaying, APythonNumberTakesNoPartInTypePromotion) {
+  builder_.Op("aten::mul.Tensor(Tensor self, Tensor other) -> Tensor",
+              {builder_.Tensor({}), builder_.Tensor({}, DType::kFloat64)}, {builder_.Tensor({})});
+  EXPECT_THAT(Replay().findings, IsEmpty());
+}
+
+TEST_F(Replaying, GeneratesInputsThatHaveNoStorage) {
+  TestTensor sparse = builder_.Tensor({5, 2}, DType::kFloat32, "");
+  sparse.storage = 0;
+  builder_.Op("aten::to_dense(Tensor self) -> Tensor", {sparse}, {builder_.Tensor({5, 2})});
+  Neg(builder_.Tensor({0, 3}));
+  const RankResult result = Replay();
+  EXPECT_THAT(result.findings, IsEmpty());
+  EXPECT_EQ(result.run_as_recorded.size(), 2U);
+}
+
+TEST_F(Replaying, CountsNaNsButNotInfinities) {
+  constexpr std::string_view kLog = "aten::log(Tensor self) -> Tensor";
+  builder_.Op(kLog, {Full({2}, 0)}, {builder_.Tensor({2})});
+  builder_.Op(kLog, {Full({3}, -1)}, {builder_.Tensor({3})});
+  EXPECT_EQ(Replay().non_finite_outputs, 3);
+}
+
+TEST_F(Replaying, ReportsAWrongShapeAndGoesOnWithTheRecordedOne) {
+  const TestTensor recorded = builder_.Tensor({5});
+  const NodeId node = builder_.Op(kNeg, {builder_.Tensor({4})}, {recorded});
+  Neg(recorded);
+  const RankResult result = Replay();
+  EXPECT_THAT(result.findings,
+              ElementsAre(AllOf(
+                  IsFinding("REPLAY-001", HasSubstr("as float32[5] but replayed as float32[4]")),
+                  IsAt(std::nullopt, node))));
+  EXPECT_THAT(result.run_as_recorded, Contains(last_neg_));
+}
+
+TEST_F(Replaying, ReportsAWrongDTypeAndKeepsTheValues) {
+  const TestTensor recorded = builder_.Tensor({2}, DType::kInt32);
+  builder_.Op(kNeg, {Full({2}, 3)}, {recorded});
+  AllReduce(Neg(recorded));
+  EXPECT_THAT(Replay().findings,
+              ElementsAre(IsFinding("REPLAY-001", HasSubstr("int32[2] but replayed as float32"))));
+  EXPECT_THAT(seen_, ElementsAre(Each(3), Each(3)));
+}
+
+TEST_F(Replaying, ReportsWrongStridesAndGoesOnWithTheRecordedOnes) {
+  const TestTensor recorded = builder_.View(builder_.Tensor({6}), {2, 3}, 0, {1, 2});
+  builder_.Op(kNeg, {Full({2, 3}, 3)}, {recorded});
+  AllReduce(recorded);
+  EXPECT_CALL(backend_, Wait).Times(2).WillRepeatedly([](const auto&, const IoTensors& tensors) {
+    EXPECT_THAT(tensors.inputs[0].strides(), ElementsAre(1, 2));
+    EXPECT_THAT(Elements(tensors.inputs[0]), Each(-3));
+    return Ok();
+  });
+  EXPECT_THAT(Replay().findings,
+              ElementsAre(IsFinding("REPLAY-010", HasSubstr("[1, 2] but replayed with [3, 1]"))));
+}
+
+TEST_F(Replaying, AnotherDeviceMayDifferInLayoutDTypeAndSavedStateButNotInShape) {
+  const auto on_gpu = [&](const Dims& shape, DType dtype = DType::kFloat32) {
+    return builder_.Tensor(shape, dtype, "cuda:0");
+  };
+  builder_.Op(kNeg, {on_gpu({2, 3})}, {builder_.View(on_gpu({6}), {2, 3}, 0, {1, 2})});
+  builder_.Op(kNeg, {on_gpu({2, 3})}, {builder_.View(on_gpu({3}), {2, 3}, 0, {0, 1})});
+  builder_.Op(kNeg, {on_gpu({2})}, {on_gpu({2}, DType::kFloat16)});
+  const TestTensor buffer = on_gpu({0});
+  builder_.Op("aten::log_sigmoid_forward(Tensor self) -> (Tensor, Tensor, Tensor)", {on_gpu({2})},
+              {on_gpu({2}), buffer, on_gpu({7})});
+  EXPECT_THAT(Replay().findings, IsEmpty());
+
+  builder_.Op("aten::sum(Tensor self) -> Tensor", {buffer}, {on_gpu({9})});
+  const RankResult result = Replay();
+  EXPECT_THAT(result.findings, ElementsAre(IsFinding("REPLAY-001", HasSubstr("float32[9]"))));
+  EXPECT_EQ(result.run_as_recorded.size(), 4U) << "the sum gets the CPU's form of the buffer";
+}
+
+TEST_F(Replaying, AFailingOperatorIsReportedAndStoodIn) {
+  const TestTensor product = builder_.Tensor({2, 5});
+  const NodeId node =
+      builder_.Op(kMm, {builder_.Tensor({2, 3}), builder_.Tensor({4, 5})}, {product});
+  Neg(product);
+  const RankResult result = Replay();
+  EXPECT_THAT(result.findings,
+              ElementsAre(AllOf(IsFinding("REPLAY-003", HasSubstr("float32[2, 3], float32[4, 5]")),
+                                IsAt(std::nullopt, node)),
+                          IsFinding("REPLAY-004", HasSubstr("cannot be multiplied"))));
+  EXPECT_THAT(result.executed, ElementsAre(last_neg_));
+  EXPECT_EQ(result.account.operators[NodeClass::kStoodIn], 1);
+  EXPECT_EQ(result.account.operators.replayed(), 1);
+}
+
+TEST_F(Replaying, AKernelThatThisMachineLacksIsNoFaultOfTheTrace) {
+  Neg(builder_.Tensor({2}, DType::kFloat8E5M2));
+  EXPECT_THAT(Replay().findings, ElementsAre(IsFinding("REPLAY-004", HasSubstr("failed here"))));
+}
+
+TEST_F(Replaying, AStandInKeepsTheAliasesOfItsOperator) {
+  const TestTensor base = Full({4}, 3);
+  const TestTensor view = builder_.View(base, {2}, 1);
+  builder_.Op("custom::scale_(Tensor(a!) self) -> Tensor(a!)", {base}, {base});
+  builder_.Op("aten::alias(Tensor(a) self) -> Tensor(a)", {base}, {view});
+  AllReduce(view);
+  EXPECT_THAT(Replay({.skipped = {"aten::alias"}}).findings,
+              ElementsAre(IsFinding("REPLAY-004", HasSubstr("its library is not loaded")),
+                          IsFinding("REPLAY-005", "aten::alias was skipped")));
+  EXPECT_THAT(seen_, ElementsAre(ElementsAre(3, 3), ElementsAre(3, 3)));
+}
+
+TEST_F(Replaying, SubstitutesAComputedIndexOnlyIfItIsInvalid) {
+  const auto look_up = [&](int index) {
+    return builder_.Op("aten::embedding(Tensor weight, Tensor indices) -> Tensor",
+                       {builder_.Tensor({10, 3}), Full({4}, index, DType::kInt64)},
+                       {builder_.Tensor({4, 3})});
+  };
+  look_up(9);
+  const NodeId past_the_table = look_up(10);
+  const RankResult result = Replay();
+  EXPECT_THAT(result.findings, IsEmpty());
+  EXPECT_THAT(result.substituted, ElementsAre(past_the_table));
+}
+
+TEST_F(Replaying, ReportsADataDependentShapeThatNoDataGives) {
+  builder_.Op(kNonzero, {builder_.Tensor({4})}, {builder_.Tensor({3, 1}, DType::kInt64)});
+  EXPECT_THAT(Replay().findings, IsEmpty());
+
+  const TestTensor too_many = builder_.Tensor({9, 1}, DType::kInt64);
+  builder_.Op(kNonzero, {builder_.Tensor({4})}, {too_many});
+  Neg(too_many);
+  const RankResult result = Replay();
+  EXPECT_THAT(
+      result.findings,
+      ElementsAre(IsFinding("REPLAY-002", HasSubstr("int64[9, 1] but replayed as int64[4"))));
+  EXPECT_THAT(result.run_as_recorded, Contains(last_neg_));
+}
+
+TEST_F(Replaying, WarnsOfDataLoaderWorkersMixedIn) {
+  Trace trace = builder_.Build();
+  trace.findings.Add(Rule::kWorkerIds, std::nullopt, "ids repeat");
+  AssumedCatalog catalog;
+  plan_ = *BuildPlan(std::make_shared<Trace>(trace), {}, catalog);
+  Start();
+  EXPECT_THAT(executor_->Summarize().findings, ElementsAre(IsFinding("REPLAY-015", _)));
+}
+
+}  // namespace
+}  // namespace et
