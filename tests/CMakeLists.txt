@@ -36,6 +36,19 @@ et_test(judge_tests LABEL unit LINK et::testing et::conformance_kit
 et_test(torch_tests LABEL unit WHOLE LINK et::torch_testing
         SOURCES unit/backend/*.cc unit/tensors/*.cc unit/replay/*.cc)
 et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
-et_test(integration_tests LABEL integration LINK et::testing SOURCES integration/*_test.cc support/*.cc)
-et_test(corpus_tests LABEL corpus LINK et::testing SOURCES corpus/*_test.cc support/*.cc)
-et_test(slow_corpus_tests LABEL slow LINK et::testing SOURCES corpus/slow/*.cc support/*.cc)
+
+# These run the programs as users do.
+add_library(test_support STATIC support/edited_job.cc support/programs.cc)
+target_include_directories(test_support PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC et::testing)
+target_compile_definitions(test_support PRIVATE ${ET_TEST_DEFINITIONS})
+add_dependencies(test_support programs)
+
+add_library(custom_operators MODULE integration/custom_operators/library.cc)
+target_link_libraries(custom_operators PRIVATE et::libtorch)
+
+et_test(integration_tests LABEL integration LINK test_support SOURCES integration/*.cc)
+target_compile_definitions(integration_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>")
+add_dependencies(integration_tests custom_operators)
+et_test(corpus_tests LABEL corpus LINK test_support SOURCES corpus/*.cc)
+et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)

@@ -13,6 +13,9 @@ struct Support {
 
   Level level = Level::kRuns;
   std::string reason;  // Why it is unavailable.
+  // It has a kernel of its own, so the operators inside it are not all of its work: addmm copies
+  // its bias with copy_, and then multiplies unseen.
+  bool has_own_kernel = false;
 };
 
 // How the planner learns what can run here, without linking LibTorch.

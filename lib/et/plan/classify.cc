@@ -15,6 +15,14 @@ namespace {
 
 using enum NodeClass;
 
+// Whether matmul folds a batch into one mm depends on requires_grad, which is not recorded. Its
+// children show what it chose.
+bool ChoosesByAutograd(const Node& node) {
+  if (node.name != "aten::matmul") return false;
+  const TensorList operands = TensorsOf(node.inputs);
+  return operands.size() == 2 && operands[0]->shape().size() != operands[1]->shape().size();
+}
+
 class Classifier {
  public:
   Classifier(const Trace& trace, const CallTree& tree, const CommLog& log, OperatorCatalog& catalog,
@@ -66,8 +74,10 @@ class Classifier {
     for (const NodeIndex index : tree_.top_down() | std::views::reverse) {
       const Node& node = trace_.nodes[index];
       if (IsWaitTensor(node) && !WorksOnPhantoms(node)) comm_roles_[index] = Role::kWait;
-      if (node.schema != nullptr && Redispatches(trace_, tree_, index))
+      if (node.schema != nullptr &&
+          (Redispatches(trace_, tree_, index) || ChoosesByAutograd(node))) {
         holds_wrapper_[index] = true;
+      }
       const NodeIndex parent = tree_.parent(index);
       if (parent == kNoNode) continue;
       if (holds_comm_[index] || comm_roles_[index] != Role::kNone) holds_comm_[parent] = true;
@@ -118,8 +128,7 @@ class Classifier {
       hides_children_[index] = true;
       return;
     }
-    if (holds_wrapper_[index] &&
-        (Redispatches(trace_, tree_, index) || ChildrenDoTheWork(trace_, tree_, index))) {
+    if (holds_wrapper_[index] && (Redispatches(trace_, tree_, index) || CanExpand(index))) {
       return Set(index, kExpanded);
     }
     const Support support = Check(node);
@@ -167,7 +176,7 @@ class Classifier {
 
   // Expanding must not trade an operator that runs for children that do not.
   bool CanExpand(NodeIndex node) {
-    return ChildrenDoTheWork(trace_, tree_, node) &&
+    return !Check(trace_.nodes[node]).has_own_kernel && ChildrenDoTheWork(trace_, tree_, node) &&
            std::ranges::all_of(InnerOperators(trace_, tree_, node), [&](NodeIndex child) {
              return IsHint(trace_.nodes[child]) ||
                     Check(trace_.nodes[child]).level != Support::Level::kUnavailable;
@@ -181,7 +190,7 @@ class Classifier {
   std::vector<bool> is_internal_;
   std::vector<Role> comm_roles_;
   std::vector<bool> holds_comm_;     // A call or wait lies below the node.
-  std::vector<bool> holds_wrapper_;  // The node, or one below it, redispatches.
+  std::vector<bool> holds_wrapper_;  // The node, or one below it, must be expanded.
   std::vector<bool> hides_children_;
   Classification result_;
 };

@@ -35,7 +35,8 @@ std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& t
           allocation.makers.try_emplace({output.offset, output.layout}, maker).first->second;
       if (maker == outer) {
         known = kNoNode;
-      } else if (known != kNoNode && !tree.IsWithin(maker, known)) {
+      } else if (known != kNoNode && !tree.IsWithin(maker, known) &&
+                 !SharesInputStorage(node, output)) {
         known = maker;
       }
     });

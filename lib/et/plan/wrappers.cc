@@ -109,7 +109,11 @@ std::vector<NodeIndex> InnerOperators(const Trace& trace, const CallTree& tree, 
 bool ChildrenDoTheWork(const Trace& trace, const CallTree& tree, NodeIndex node) {
   const std::vector<NodeIndex> children = InnerOperators(trace, tree, node);
   std::unordered_set<std::int64_t> computed;  // Sparse results all have storage 0.
+  std::unordered_set<std::int64_t> returned;
   for (const NodeIndex child : children) {
+    ForEachTensor(trace.nodes[child].outputs, [&](const RecordedTensor& output) {
+      if (!SharesInputStorage(trace.nodes[child], output)) returned.insert(output.storage);
+    });
     if (OnlyInitialises(trace.nodes[child])) continue;
     ForEachResult(trace.nodes[child],
                   [&](const RecordedTensor& result) { computed.insert(result.storage); });
@@ -118,7 +122,10 @@ bool ChildrenDoTheWork(const Trace& trace, const CallTree& tree, NodeIndex node)
   bool all_computed = true;
   ForEachResult(trace.nodes[node], [&](const RecordedTensor& result) {
     if (HasData(result) || result.is_sparse()) {
-      all_computed = all_computed && computed.contains(result.storage);
+      // A result that no child made was made by a kernel, which does more than its children show.
+      all_computed =
+          all_computed && computed.contains(result.storage) &&
+          (returned.contains(result.storage) || SharesInputStorage(trace.nodes[node], result));
     }
   });
   return !children.empty() && has_effect && all_computed;

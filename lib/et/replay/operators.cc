@@ -111,8 +111,12 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
 Support TorchCatalog::Check(const Node& node) {
   const auto bound = BindOperator(node, device_);
   if (!bound.ok()) return {Support::Level::kUnavailable, bound.error().message};
-  return {TranslationOf(node, device_) != nullptr ? Support::Level::kTranslated
-                                                  : Support::Level::kRuns};
+  if (TranslationOf(node, device_) != nullptr)
+    return {.level = Support::Level::kTranslated, .has_own_kernel = true};
+  const auto handle =
+      c10::Dispatcher::singleton().findSchema({node.schema->name, node.schema->overload});
+  return {.has_own_kernel = !handle || !handle->hasKernelForDispatchKey(
+                                           c10::DispatchKey::CompositeImplicitAutograd)};
 }
 
 Status LoadOperatorLibrary(const std::filesystem::path& library) {

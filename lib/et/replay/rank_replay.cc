@@ -153,9 +153,19 @@ class RankSession {
     return JudgeJob(*std::move(paths), std::move(summaries), request_.job);
   }
 
-  Status RunPasses(std::span<const PreparedComm> calls) {
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is allocating yet.
+  void TuneAllocator() const {
     // With memory zeroed when it is allocated, what operators leave unwritten compares equal.
-    if (request_.verifies) mallopt(M_PERTURB, 0xff);  // NOLINT(concurrency-mt-unsafe)
+    if (request_.verifies) mallopt(M_PERTURB, 0xff);
+    // Left alone, glibc keeps freed tensors of up to 32 MiB in its heap, and a large replay
+    // outgrows its prediction by the holes between them.
+    constexpr std::int64_t kLargeReplay = std::int64_t{4} << 30;
+    if (plan_.cost.peak_bytes > kLargeReplay) mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+
+  Status RunPasses(std::span<const PreparedComm> calls) {
+    TuneAllocator();
     Executor executor(plan_, {device_, progress_, backend_.get(), calls,
                               HashOf(request_.seed, rank_), request_.verifies});
     std::vector<double> iteration_ms;

@@ -1,0 +1,63 @@
+#ifndef ET_TESTS_SUPPORT_PROGRAMS_H_
+#define ET_TESTS_SUPPORT_PROGRAMS_H_
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "et/base/files.h"
+
+namespace et {
+
+using Words = std::vector<std::string>;
+
+struct Ending {
+  int status = -1;     // 128 and the signal's number, if one ended it.
+  std::string output;  // Standard output and error together.
+};
+
+std::ostream& operator<<(std::ostream& out, const Ending& ending);
+
+// A program of this build, or any on the PATH. `variables` are NAME=VALUE.
+class Process {
+ public:
+  explicit Process(Words command, const Words& variables = {});
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  pid_t pid() const { return pid_; }
+  std::vector<pid_t> Children() const;
+  Ending Wait();
+
+ private:
+  TemporaryFolder folder_;
+  pid_t pid_ = 0;
+};
+
+Ending RunProgram(const Words& command, const Words& variables = {});
+
+struct Certified {
+  Ending ending;
+  nlohmann::json json;  // Null if none was written.
+
+  std::vector<std::string> Messages(const std::string& rule) const;
+};
+
+Certified Certify(const std::filesystem::path& trace, const Words& flags = {});
+
+// The account of every rank adds up, and all its work was replayed and verified.
+void ExpectReplayedWhole(const Certified& certified);
+
+std::filesystem::path Fixture(const std::string& name);
+// Empty where ET_CORPUS_DIR is not set.
+std::filesystem::path Corpus(const std::string& name);
+nlohmann::json ReadJson(const std::filesystem::path& file);
+
+}  // namespace et
+
+#endif  // ET_TESTS_SUPPORT_PROGRAMS_H_
