@@ -120,7 +120,7 @@ std::string CommsJson(const JobAnalysis& job) {
   for (std::size_t index = 0; job.match && index < job.ranks.size(); ++index) {
     const RankComms& comms = job.ranks[index].comms;
     Json calls = Json::array();
-    for (std::size_t call = 0; call < comms.collectives.size(); ++call) {
+    for (std::size_t call = 0; call < job.match->ranks[index].size(); ++call) {
       calls.push_back(ToJson(comms.collectives[call], job.match->ranks[index][call], *job.match));
     }
     ranks.push_back({{"rank", comms.rank}, {"collectives", calls}});

@@ -142,8 +142,8 @@ std::string CommsText(const JobAnalysis& job) {
   for (std::size_t index = 0; job.match && index < job.ranks.size(); ++index) {
     const RankComms& comms = job.ranks[index].comms;
     text += fmt::format("rank {}: {}\n", comms.rank,
-                        Counted(std::ssize(comms.collectives), "collective"));
-    for (std::size_t number = 0; number < comms.collectives.size(); ++number) {
+                        Counted(std::ssize(job.match->ranks[index]), "collective"));
+    for (std::size_t number = 0; number < job.match->ranks[index].size(); ++number) {
       const Collective& call = comms.collectives[number];
       const Assignment& assignment = job.match->ranks[index][number];
       text +=
