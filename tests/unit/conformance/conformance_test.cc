@@ -1,0 +1,328 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "et/conformance/comparisons.h"
+#include "et/conformance/gtest_checks.h"
+#include "et/conformance/session.h"
+#include "et/launch/memory.h"
+#include "et/results/wire.h"
+#include "et/testing/matchers.h"
+#include "et/testing/trace_builder.h"
+
+namespace et {
+namespace {
+
+namespace fs = std::filesystem;
+using enum CheckOutcome;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+JobAnalysis Fixture(const std::string& name) {
+  return *AnalyzeJob(ET_SOURCE_DIR "/fixtures/" + name, {});
+}
+
+// Hands back a faultless replay of a job of all-reduces, after `spoil` has had the last rank's
+// part.
+class FakeReplayer : public Replayer {
+ public:
+  Result<RunOutcome> Run(const JobAnalysis& job, const fs::path& /*path*/,
+                         const ReplayOrder& order) override {
+    orders.push_back(order);
+    std::vector<RankResult> results;
+    for (const RankSummary& rank : job.ranks) {
+      RankResult result{.rank = rank.comms.rank,
+                        .finished = true,
+                        .account = rank.account,
+                        .checksums = {{1, 2, 2}}};
+      if (order.mode != Mode::kComm) result.executed.push_back(1);
+      if (order.mode != Mode::kCompute) result.executed.push_back(2);
+      const std::vector<Digest> each(job.world_size);
+      result.digests.assign(rank.comms.collectives.size(), {each, each});
+      results.push_back(result);
+    }
+    if (spoil) spoil(order, results.back());
+    return CombineResults(results);
+  }
+  bool is_local() const override { return true; }
+
+  std::function<void(const ReplayOrder&, RankResult&)> spoil;
+  std::vector<ReplayOrder> orders;
+};
+
+class SessionTest : public ::testing::Test {
+ protected:
+  Result<Certificate> Conclude(const std::string& left_out = "") {
+    replayer_.orders.clear();
+    Session session("job", job_, options_, replayer_);
+    std::vector<std::string> complaints;
+    for (const std::string& name : session.CheckNames()) {
+      if (name != left_out) outcomes_[name] = session.RunCheck(name, complaints).outcome;
+    }
+    return session.Conclude();
+  }
+
+  // The verdict, then the ids of all findings.
+  std::string Judged(const std::string& left_out = "") {
+    const Result<Certificate> certificate = Conclude(left_out);
+    if (!certificate.ok()) return certificate.error().message;
+    std::string text(ToString(certificate->verdict));
+    for (const Finding& finding : certificate->findings)
+      text += " " + std::string(Describe(finding.rule).id);
+    return text;
+  }
+
+  void Plant(Rule rule) {
+    job_.findings.Add({.rule = rule, .place = {1, 7}, .message = "planted"});
+  }
+  void Expect(std::string_view list) { options_.expected_failures = *ParseExpectedFailures(list); }
+
+  JobAnalysis job_ = Fixture("ddp_2r");
+  ConformanceOptions options_ = {.available_memory = std::int64_t{1} << 40};
+  FakeReplayer replayer_;
+  std::map<std::string, CheckOutcome> outcomes_;
+};
+
+TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
+  EXPECT_EQ(Judged(), "certified");
+  for (const auto& [name, outcome] : outcomes_) EXPECT_EQ(outcome, kPassed) << name;
+  EXPECT_EQ(replayer_.orders.size(), 4U);
+  const RankCertificate rank = Conclude()->ranks.at(1);
+  EXPECT_EQ(rank.operators_replayed, rank.account.operators.total());
+  EXPECT_EQ(rank.collectives_verified, 3);
+}
+
+TEST_F(SessionTest, LowerLevelsRunNothingOrOneProbe) {
+  options_.level = Level::kStatic;
+  EXPECT_EQ(Judged(), "certified");
+  EXPECT_TRUE(replayer_.orders.empty());
+  options_ = {.level = Level::kProbe, .available_memory = 0};
+  EXPECT_EQ(Judged(), "certified");
+  EXPECT_TRUE(replayer_.orders.size() == 1 && replayer_.orders[0].probes);
+}
+
+TEST_F(SessionTest, AJobWithoutCollectivesHasNoneToCheck) {
+  job_ = Fixture("view_then_inplace");
+  EXPECT_EQ(Judged(), "certified");
+  EXPECT_EQ(outcomes_["Replay.CommOnly"], kNothingToCheck);
+  EXPECT_EQ(replayer_.orders.size(), 2U);
+}
+
+TEST_F(SessionTest, OneFileOfALargerJobIsIncomplete) {
+  job_ = Fixture("ddp_2r/rank-1.json.gz");
+  EXPECT_EQ(Judged(), "incomplete PATH-004");
+  EXPECT_EQ(outcomes_["Static.RanksAgree"], kNotRun);
+  EXPECT_EQ(outcomes_["Replay.Combined"], kPassed);
+}
+
+TEST_F(SessionTest, EachStaticErrorFailsItsOwnCheckAndStopsTheReplay) {
+  const JobAnalysis healthy = job_;
+  const std::map<Rule, std::string> checks = {
+      {Rule::kMissingRank, "EveryRankHasATrace"},  {Rule::kCutOff, "FilesAreWhole"},
+      {Rule::kParentCycle, "GraphIsSound"},        {Rule::kItemSize, "OperatorsAreWellFormed"},
+      {Rule::kSplits, "CollectivesAreWellFormed"}, {Rule::kSizeDiffers, "RanksAgree"},
+      {Rule::kDeadlock, "NothingDeadlocks"}};
+  for (const auto& [rule, check] : checks) {
+    job_ = healthy;
+    Plant(rule);
+    EXPECT_EQ(Judged(), "nonconformant " + std::string(Describe(rule).id));
+    for (const auto& [name, outcome] : outcomes_)
+      EXPECT_EQ(outcome == kFailed, name == "Static." + check) << name;
+    EXPECT_TRUE(replayer_.orders.empty());
+  }
+}
+
+TEST_F(SessionTest, AnErrorOutranksWhatIsIncompleteAndGivesTheReason) {
+  Plant(Rule::kNoOperator);
+  Plant(Rule::kItemSize);
+  EXPECT_EQ(Conclude()->reason, "rank-1.json.gz: node 7: error TENSOR-003: planted");
+}
+
+TEST_F(SessionTest, AWarningStandsUnlessStrict) {
+  Plant(Rule::kMissingParent);
+  EXPECT_EQ(Judged(), "certified GRAPH-004");
+  options_.is_strict = true;
+  EXPECT_EQ(Judged(), "nonconformant GRAPH-004");
+}
+
+TEST_F(SessionTest, AFilteredRunIsNeverCertified) {
+  EXPECT_EQ(Judged("Static.GraphIsSound"), "incomplete KIT-001");
+}
+
+TEST_F(SessionTest, ExpectedFailuresMustOccurAndExcuseNothingElse) {
+  options_.level = Level::kStatic;
+  Expect("TENSOR-003 rank=1");
+  EXPECT_EQ(Judged(), "regressed KIT-002");
+  Plant(Rule::kItemSize);
+  EXPECT_EQ(Judged(), "known_failures TENSOR-003");
+  EXPECT_EQ(outcomes_["Static.OperatorsAreWellFormed"], kKnownFailure);
+  Plant(Rule::kSplits);
+  EXPECT_EQ(Judged(), "nonconformant TENSOR-003 COMM-005");
+}
+
+TEST_F(SessionTest, TooLittleMemoryIsIncompleteAndSkipsWhatDoesNotFit) {
+  options_.available_memory = 1;
+  EXPECT_EQ(Judged(), "incomplete REPLAY-009");
+  EXPECT_TRUE(replayer_.orders.empty());
+  options_.available_memory = 2 * (kProcessBytes + job_.ranks[0].cost.recycled_peak_bytes);
+  EXPECT_EQ(Judged(), "incomplete REPLAY-009");
+  EXPECT_EQ(outcomes_["Replay.Combined"], kPassed);
+  EXPECT_EQ(outcomes_["Replay.RecyclingKeepsResults"], kIncomplete);
+}
+
+TEST_F(SessionTest, AFindingOfEveryModeCountsOnce) {
+  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) {
+    rank.findings.Add(Rule::kStoodIn, 1, "custom");
+  };
+  EXPECT_EQ(Judged(), "incomplete REPLAY-004");
+  EXPECT_EQ(Conclude()->findings.begin()->count, 1);
+}
+
+TEST_F(SessionTest, NothingRunsAfterACrash) {
+  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) {
+    rank.finished = false;
+    rank.findings.Add(Rule::kCrash, 1, "crashed");
+  };
+  EXPECT_EQ(Judged(), "nonconformant REPLAY-006");
+  EXPECT_EQ(replayer_.orders.size(), 1U);
+}
+
+TEST_F(SessionTest, ThereIsNoVerdictIfTheMachineFailsOrARunEndsUnexplained) {
+  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) { rank.error = MachineError("disk"); };
+  EXPECT_EQ(Judged(), "disk");
+  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) { rank.finished = false; };
+  EXPECT_THAT(Judged(), HasSubstr("could not run"));
+}
+
+TEST_F(SessionTest, AWrongResultInOneModeIsNotVerified) {
+  replayer_.spoil = [](const ReplayOrder& order, RankResult& rank) {
+    if (order.mode == Mode::kComm) rank.digests[0].received[1].hash = 5;
+  };
+  EXPECT_THAT(Judged(), HasSubstr("nonconformant REPLAY-008"));
+  EXPECT_EQ(Conclude()->ranks.at(1).collectives_verified, 2);
+}
+
+TEST_F(SessionTest, EachComparisonCanFail) {
+  const NodeId node = job_.ranks[1].comms.collectives[0].node;
+  replayer_.spoil = [node](const ReplayOrder& order, RankResult& rank) {
+    if (order.mode == Mode::kComm) rank.executed.clear();
+    if (!order.recycles) rank.checksums[0].sum = 1;
+    rank.run_as_recorded = {node};
+  };
+  EXPECT_EQ(Judged(), "nonconformant REPLAY-012 REPLAY-013 REPLAY-014");
+}
+
+// Checks become tests only if they are registered before the program's tests run.
+bool RegisterChecksOfAHealthyJob() {
+  static FakeReplayer replayer;
+  const RankSummary rank{.comms = {.collectives = {Collective()}}};
+  static Session session("job", {.ranks = {rank}, .match = JobMatch{.is_runnable = true}},
+                         {.level = Level::kStatic}, replayer);
+  RegisterChecks(session, "Registered", [](const CheckResult& result) {
+    const ::testing::TestInfo& test = *::testing::UnitTest::GetInstance()->current_test_info();
+    EXPECT_EQ(std::string(test.test_suite_name()) + "." + test.name(), "Registered" + result.name);
+    EXPECT_EQ(result.outcome, kPassed);
+  });
+  return true;
+}
+
+[[maybe_unused]] const bool kAreRegistered = RegisterChecksOfAHealthyJob();
+
+TEST(Replay012, AcceptsOnlyTheUnion) {
+  const RankResult compute{.executed = {1, 5}};
+  const RankResult comm{.executed = {3}};
+  EXPECT_THAT(CompareModes(compute, comm, {.executed = {1, 3, 5}}), IsEmpty());
+  EXPECT_THAT(CompareModes(compute, comm, {.executed = {1, 5}}),
+              ElementsAre(IsAt(std::nullopt, 3)));
+  EXPECT_THAT(CompareModes(compute, comm, {.executed = {1, 3, 5, 6}}),
+              ElementsAre(IsFinding("REPLAY-012", HasSubstr("combined mode alone"))));
+}
+
+TEST(Replay013, AcceptsOnlyRoundingDifferences) {
+  const RankResult kept{.checksums = {{4, 1, 10}}};
+  EXPECT_THAT(CompareRecycling({.checksums = {{4, 1.01, 10}}}, kept), IsEmpty());
+  EXPECT_THAT(CompareRecycling({.checksums = {{4, 2, 10}}}, kept),
+              ElementsAre(IsAt(std::nullopt, 4)));
+  EXPECT_THAT(CompareRecycling({}, kept),
+              ElementsAre(IsFinding("REPLAY-013", HasSubstr("0 operators"))));
+}
+
+TEST(Replay014, AcceptsOnlyARecordingWithEachOperatorInItsShape) {
+  RankResult replay;
+  const auto relus = [&](const Dims& sizes) {
+    TraceBuilder builder;
+    for (const std::int64_t size : sizes) {
+      replay.run_as_recorded.push_back(
+          builder.Op("aten::relu(Tensor self) -> ()", {builder.Tensor({size})}));
+    }
+    return builder.Build();
+  };
+  const Trace more = relus({4, 9, 4});
+  const Trace resized = relus({4, 5});
+  replay.run_as_recorded.clear();
+  const Trace original = relus({4, 4});
+  EXPECT_THAT(CompareRecording(original, replay, more), IsEmpty());
+  EXPECT_THAT(CompareRecording(original, replay, resized),
+              ElementsAre(IsFinding("REPLAY-014", HasSubstr("aten::relu(float32[4])"))));
+}
+
+TEST(ExpectedFailures, MatchByRulePlaceAndText) {
+  const Finding finding{
+      .rule = Rule::kSizeDiffers, .message = "sizes differ here", .involves = {{0, 8}, {1, 9}}};
+  const auto matches = [&](const std::string& line) {
+    return ParseExpectedFailures("\xEF\xBB\xBF# why\r\n\r\n " + line + "\r\n")
+        ->at(0)
+        .Matches(finding);
+  };
+  EXPECT_TRUE(matches("MATCH-004"));
+  EXPECT_TRUE(matches("MATCH-004 node=9 rank=1 differ here"));
+  EXPECT_FALSE(matches("MATCH-003"));
+  EXPECT_FALSE(matches("MATCH-004 rank=0 node=9"));
+  EXPECT_FALSE(matches("MATCH-004 other words"));
+}
+
+TEST(ExpectedFailures, ErrorsNameTheLine) {
+  EXPECT_THAT(ParseExpectedFailures("# a\n\nNOPE-1"), FailsWith(HasSubstr("line 3: \"NOPE-1\"")));
+  EXPECT_THAT(ParseExpectedFailures("OP-001 rank=x"), FailsWith(HasSubstr("not a number")));
+}
+
+class ProgramReplayerTest : public ::testing::Test {
+ protected:
+  // Replays with a shell script in place of et_replay.
+  Result<RunOutcome> Replay(const std::string& script, const std::string& launcher,
+                            const ReplayOrder& order = {}) {
+    const fs::path program = folder_.path() / "a $program";
+    EXPECT_THAT(WriteAtomically(program, "#!/bin/sh\n" + script), IsOk());
+    EXPECT_THAT(WriteAtomically(program.string() + ".results",
+                                Encode(std::vector<RankResult>{{.finished = true}})),
+                IsOk());
+    fs::permissions(program, fs::perms::owner_all);
+    return ProgramReplayer({.program = program, .flags = {"--extra"}, .launcher = launcher})
+        .Run(Fixture("ddp_2r/rank-1.json.gz"), "/job", order);
+  }
+
+ private:
+  TemporaryFolder folder_ = *TemporaryFolder::Create();
+};
+
+TEST_F(ProgramReplayerTest, TurnsTheOrderIntoFlags) {
+  EXPECT_THAT(
+      Replay("echo \"$@\"; exit 1", "", {.mode = Mode::kComm, .record_into = "/out"}),
+      FailsWith(AllOf(HasSubstr("--trace-path=/job --replay-mode=comm --step=all"),
+                      HasSubstr("--verify"),
+                      HasSubstr("--recycle-storages --et --output-path=/out --rank=1 --extra"))));
+}
+
+TEST_F(ProgramReplayerTest, ReadsResultsBackFromALauncher) {
+  const Result<RunOutcome> outcome =
+      Replay(R"(for last; do :; done; cp "$0.results" "${last#--results=}")", "env A=1");
+  ASSERT_THAT(outcome, IsOk());
+  EXPECT_TRUE(outcome->finished && outcome->ranks.size() == 1);
+  EXPECT_THAT(Replay("echo no nodes $A", "env A=free"), FailsWith(HasSubstr("no nodes free")));
+}
+
+}  // namespace
+}  // namespace et
