@@ -1,0 +1,123 @@
+#include "et/testing/golden.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "et/base/files.h"
+#include "et/report/dumps.h"
+#include "et/report/text_report.h"
+#include "et/rules/job_analysis.h"
+
+namespace et {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+
+fs::path Source(const fs::path& relative) { return ET_SOURCE_DIR / relative; }
+
+std::vector<std::string> FixtureNames() {
+  std::vector<std::string> names;
+  for (const fs::path& folder : FindJobFolders(Source("fixtures"))) {
+    names.push_back(folder.filename().string());
+  }
+  return names;
+}
+
+class Golden : public ::testing::TestWithParam<std::string> {
+ protected:
+  static fs::path Folder() { return Source("fixtures") / GetParam(); }
+  static fs::path FirstRank() { return Folder() / "rank-0.json.gz"; }
+  static fs::path View(const std::string& view) {
+    return Source("tests/golden") / (GetParam() + "." + view + ".txt");
+  }
+};
+
+TEST_P(Golden, Parsed) {
+  EXPECT_THAT(TraceText(ReadTrace(FirstRank())), MatchesGolden(View("parsed")));
+}
+
+TEST_P(Golden, Planned) {
+  AssumedCatalog catalog;
+  const Result<RankAnalysis> rank = AnalyzeRank(RankPaths{.trace = FirstRank()}, {}, catalog);
+  ASSERT_TRUE(rank.ok()) << rank.error();
+  EXPECT_THAT(PlanText(rank->plan), MatchesGolden(View("planned")));
+}
+
+TEST_P(Golden, Reported) {
+  const Result<JobAnalysis> job = AnalyzeJob(Folder(), {});
+  ASSERT_TRUE(job.ok()) << job.error();
+  EXPECT_TRUE(job->is_runnable());
+  EXPECT_THAT(JobInfoText(*job) + "\n" + CommsText(*job) + FindingsText(job->findings, &*job),
+              MatchesGolden(View("reported")));
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Golden, ::testing::ValuesIn(FixtureNames()),
+                         [](const auto& fixture) { return fixture.param; });
+
+TEST(GoldenFiles, EachBelongsToAFixture) {
+  const std::vector<std::string> fixtures = FixtureNames();
+  for (const fs::directory_entry& entry : fs::directory_iterator(Source("tests/golden"))) {
+    if (entry.path().extension() != ".txt") continue;
+    EXPECT_THAT(fixtures, ::testing::Contains(entry.path().stem().stem().string()));
+  }
+}
+
+TEST(RulesPage, FollowsTheCatalogue) {
+  EXPECT_THAT(RulesMarkdown(), MatchesGolden(Source("docs/rules.md")));
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): these tests start no thread.
+class GoldenMatcherTest : public ::testing::Test {
+ protected:
+  static void SetUpdating(const std::string& value) { setenv(kVariable, value.c_str(), 1); }
+
+  void SetUp() override {
+    if (const char* const value = std::getenv(kVariable)) saved_ = value;
+    SetUpdating("0");
+  }
+  void TearDown() override { SetUpdating(saved_); }
+
+  fs::path File() const { return folder_.path() / "view.txt"; }
+
+  // Empty if `text` matches.
+  std::string Complaint(const std::string& text) const {
+    ::testing::StringMatchResultListener listener;
+    return MatchesGolden(File()).MatchAndExplain(text, &listener) ? "" : listener.str();
+  }
+
+ private:
+  static constexpr const char* kVariable = "ET_UPDATE_GOLDEN";
+
+  TemporaryFolder folder_ = *TemporaryFolder::Create();
+  std::string saved_;
+};
+// NOLINTEND(concurrency-mt-unsafe)
+
+TEST_F(GoldenMatcherTest, MissingFileFailsAndIsNotCreated) {
+  EXPECT_THAT(Complaint(""), HasSubstr("ET_UPDATE_GOLDEN=1"));
+  EXPECT_FALSE(fs::exists(File()));
+  EXPECT_THAT(::testing::DescribeMatcher<const std::string&>(MatchesGolden(File())),
+              HasSubstr("view.txt"));
+}
+
+TEST_F(GoldenMatcherTest, ShowsTheFirstLineThatDiffers) {
+  ASSERT_TRUE(WriteAtomically(File(), "one\ntwo\n").ok());
+  EXPECT_EQ(Complaint("one\ntwo\n"), "");
+  EXPECT_THAT(Complaint("one\ntwelve\n"), HasSubstr("line 2\n  golden: two\n  actual: twelve\n"));
+  EXPECT_THAT(Complaint("one\ntwo\nthree\n"), HasSubstr("line 3"));
+}
+
+TEST_F(GoldenMatcherTest, RewritesOnRequest) {
+  SetUpdating("1");
+  EXPECT_EQ(Complaint("new\n"), "");
+  EXPECT_EQ(*ReadFile(File()), "new\n");
+}
+
+}  // namespace
+}  // namespace et
