@@ -14,8 +14,9 @@ namespace et {
 int Fail(const Error& error) {
   std::cout.flush();
   std::istringstream lines(error.message);
-  for (std::string line; std::getline(lines, line);)
+  for (std::string line; std::getline(lines, line);) {
     std::cerr << program_invocation_short_name << ": " << Printable(line) << '\n';
+  }
   if (error.fault == Fault::kUsage) return kExitUsage;
   return error.fault == Fault::kTrace ? kExitFailed : kExitMachine;
 }
@@ -84,8 +85,9 @@ void AddPlanFlags(CLI::App& app, PlanOptions& options) {
       ->excludes(mode);
   const auto set_step = [&options](const std::string& text) {
     const auto number = ParseInteger<std::int64_t>(text);
-    if (!number && text != "all")
+    if (!number && text != "all") {
       throw CLI::ValidationError("--step", "give the N of a ProfilerStep#N, or all");
+    }
     options.step = {number ? StepChoice::Kind::kNumbered : StepChoice::Kind::kAll,
                     number.value_or(0)};
   };

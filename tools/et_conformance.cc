@@ -158,22 +158,26 @@ int Main(std::vector<char*> arguments) {
   AddFlags(app, flags);
   const bool lists_tests = GTEST_FLAG_GET(list_tests);
   if (!lists_tests || arguments.size() > 1) {
-    if (const auto status = ParseFlags(app, static_cast<int>(arguments.size()), arguments.data()))
+    if (const auto status = ParseFlags(app, static_cast<int>(arguments.size()), arguments.data())) {
       return *status;
+    }
   }
   if (flags.explained_rule) return Explain(*flags.explained_rule);
   if (flags.lists_rules) {
     std::cout << RuleListText();
     return kExitOk;
   }
-  if (flags.path.empty() && !lists_tests)
+  if (flags.path.empty() && !lists_tests) {
     return Fail(UsageError("--trace is required; see --help"));
-  if (const Status writable = flags.json ? CheckWritable(*flags.json) : Ok(); !writable.ok())
+  }
+  if (const Status writable = flags.json ? CheckWritable(*flags.json) : Ok(); !writable.ok()) {
     return Fail(writable.error());
+  }
 
   for (const std::string flag : {"--groups", "--skip", "--load-library", "--seed"}) {
-    for (const std::string& value : app.get_option(flag)->results())
+    for (const std::string& value : app.get_option(flag)->results()) {
       flags.replayer.flags.insert(flags.replayer.flags.end(), {flag, value});
+    }
   }
   flags.replayer.program = SiblingProgram("et_replay");
   flags.replayer.make_progress_bar = [] { return TerminalProgress("Replaying"); };

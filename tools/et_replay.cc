@@ -37,14 +37,16 @@ void Announce(const ReplayFlags& flags, const JobAnalysis& job, int processes) {
                        was_chosen ? "" : " (the first whole one; --step chooses another)");
   }
   std::string ranks = Counted(job.world_size, "rank");
-  if (job.is_partial)
+  if (job.is_partial) {
     ranks = fmt::format("rank {} of {} alone, with its peers emulated", first.comms.rank,
                         job.world_size);
+  }
   if (processes < std::ssize(job.ranks)) ranks += fmt::format(" shrunk to {}", processes);
   std::cout << fmt::format("Replaying {} in {} mode on {}\n", part,
                            ToString(flags.request.job.plan.mode), ranks);
-  if (!std::ranges::all_of(job.ranks, &RankSummary::is_whole))
+  if (!std::ranges::all_of(job.ranks, &RankSummary::is_whole)) {
     std::cout << "Salvaging: only the whole nodes of a cut-off file are replayed\n";
+  }
   std::cout.flush();
 }
 
@@ -130,8 +132,9 @@ int RunLaunched(const ReplayFlags& flags, const Identity& identity) {
   static Progress progress;
   progress.set_rank(identity.rank);
   // Each rank can see this for itself, and need not wait for the others to say so.
-  if (const auto paths = TracesFor(flags.request, identity); !paths.ok())
+  if (const auto paths = TracesFor(flags.request, identity); !paths.ok()) {
     return FailReplay(paths.error());
+  }
   Result<Rendezvous> rendezvous = Rendezvous::Join(identity, flags.timeout);
   if (!rendezvous.ok()) return FailReplay(rendezvous.error());
   Watchdog watchdog(*rendezvous, progress,
@@ -149,8 +152,9 @@ int RunLaunched(const ReplayFlags& flags, const Identity& identity) {
   if (!replay.result.finished || !replay.job) {
     std::cerr << FindingsText(replay.result.findings, nullptr);
     if (error) Fail(*error);
-    if (flags.results_file)
+    if (flags.results_file) {
       std::ignore = WriteAtomically(*flags.results_file, Encode(std::vector{replay.result}));
+    }
     ExitNow(replay.result.findings.Has(Rule::kTooLittleMemory)
                 ? kExitFailed
                 : Fail(TraceError(watchdog.Raise())));
@@ -181,11 +185,13 @@ int Main(int argc, char** argv) {
   ReplayFlags flags;
   if (const auto status = ParseReplayFlags(argc, argv, flags)) return *status;
   const Environment environment = ProcessEnvironment();
-  if (const auto supervision = Supervision::Find(environment))
+  if (const auto supervision = Supervision::Find(environment)) {
     return RunSupervised(flags, *supervision);
+  }
   if (const auto& folder = flags.request.record_into) {
-    if (const Status prepared = PrepareOutputFolder(*folder); !prepared.ok())
+    if (const Status prepared = PrepareOutputFolder(*folder); !prepared.ok()) {
       return FailReplay(prepared.error());
+    }
   }
   const auto launched = DetectLauncher(flags.ignores_launcher ? Environment() : environment);
   if (!launched.ok()) return FailReplay(launched.error());

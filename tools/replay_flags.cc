@@ -61,8 +61,9 @@ std::optional<int> ParseReplayFlags(int argc, char** argv, ReplayFlags& flags) {
       "here.");
   if (const auto status = ParseFlags(app, argc, argv)) return status;
 
-  if (request.path.empty())
+  if (request.path.empty()) {
     return Fail(UsageError("--input or --trace-path is required; see --help"));
+  }
   if (emulates->count() > 0 && !request.job.rank && std::filesystem::is_directory(request.path)) {
     return Fail(UsageError("--emulate-peers needs --rank to pick one of a folder's traces"));
   }

@@ -74,7 +74,7 @@ TEST(Conformance, NamesBothSidesOfAResizedAllReduce) {
   const EditedJob job(Fixture("ddp_2r"), 1,
                       {{marker, ",64,4", ",32,4"}, {marker, "[[[64]]", "[[[32]]"}});
   const auto names_both = HasSubstr(
-      "rank 0 has all_reduce of float32[64] (node 106) but rank 1 has all_reduce of float32[32] "
+      "rank 0 has all_reduce of float32[64] (node 108) but rank 1 has all_reduce of float32[32] "
       "(node 106)");
   for (const Ending& ending :
        {Certify(job.path()).ending, RunProgram({"et_replay", "--trace-path", job.path()})}) {

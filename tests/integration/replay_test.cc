@@ -90,8 +90,9 @@ std::map<std::string, int> KernelsIn(const fs::path& file) {
     if (IsOneOf(node.name, {"aten::mm", "aten::addmm", "aten::bmm"}) ||
         Contains(node.name, "_foreach") || Contains(node.name, "flash_attention")) {
       std::string tensors;
-      for (const RecordedTensor* input : TensorsOf(node.inputs))
+      for (const RecordedTensor* input : TensorsOf(node.inputs)) {
         tensors += input->is_defined() ? ToText(*input) : "";
+      }
       ++kernels[std::string(node.name) + tensors];
     }
   }

@@ -19,8 +19,9 @@ std::ostream& operator<<(std::ostream& out, const Ending& ending) {
 }
 
 Process::Process(Words command, const Words& variables) : folder_(*TemporaryFolder::Create()) {
-  if (command.front().starts_with("et_"))
+  if (command.front().starts_with("et_")) {
     command.front() = fs::path(ET_PROGRAM_DIR) / command.front();
+  }
   command.insert(command.begin(), variables.begin(), variables.end());
   command.insert(command.begin(), "env");
   std::vector<char*> arguments;
@@ -88,8 +89,9 @@ void ExpectReplayedWhole(const Certified& certified) {
   EXPECT_EQ(certified.json.at("ranks").size(), certified.json.at("world_size"));
   for (const nlohmann::json& rank : certified.json.at("ranks")) {
     std::int64_t classified = 0;
-    for (const auto& [name, count] : rank.at("nodes").items())
+    for (const auto& [name, count] : rank.at("nodes").items()) {
       classified += name == "total" ? 0 : count.get<int>();
+    }
     EXPECT_EQ(classified, rank.at("nodes").at("total"));
     EXPECT_GT(rank.at("operators").at("total"), 0);
     EXPECT_EQ(rank.at("operators").at("replayed"), rank.at("operators").at("total"));

@@ -15,8 +15,9 @@ class Done : public Work {
 
 void Imitate(const at::Tensor& output, const at::Tensor& own) {
   const std::int64_t copied = own.defined() ? std::min(own.numel(), output.numel()) : 0;
-  if (copied > 0 && own.data_ptr() != output.data_ptr())
+  if (copied > 0 && own.data_ptr() != output.data_ptr()) {
     output.narrow(0, 0, copied).copy_(own.narrow(0, 0, copied));
+  }
   if (copied < output.numel()) output.narrow(0, copied, output.numel() - copied).fill_(1);
 }
 

@@ -61,8 +61,9 @@ bool GlooLacks(const PreparedComm& call) {
   const Collective& collective = call.collective;
   if (collective.kind == kAllToAll) return true;
   if ((collective.kind == kAllGather || collective.kind == kReduceScatter) &&
-      IsUneven(SharedSizes(collective)))
+      IsUneven(SharedSizes(collective))) {
     return true;
+  }
   if (!Reduces(collective.kind)) return false;
   using enum DType;
   constexpr std::array kReducible = {kFloat16, kBFloat16, kFloat32, kFloat64, kUInt8,
@@ -80,8 +81,9 @@ Options Reducing(const PreparedComm& call) {
   Options options;
   options.reduceOp = kOps.at(static_cast<std::size_t>(call.reduction));
   // Gloo adds bools as bytes, which would leave values that are neither true nor false.
-  if (call.collective.dtype == DType::kBool && options.reduceOp == Op::SUM)
+  if (call.collective.dtype == DType::kBool && options.reduceOp == Op::SUM) {
     options.reduceOp = Op::MAX;
+  }
   return options;
 }
 
@@ -134,8 +136,9 @@ Handle StartMove(c10d::Backend& group, const PreparedComm& call, Tensors in, Ten
       lists.push_back(out);
       return group.allgather(lists, in);
     case kAllGatherCoalesced:
-      for (auto first = out.begin(); first != out.end(); first += std::ssize(in))
+      for (auto first = out.begin(); first != out.end(); first += std::ssize(in)) {
         lists.emplace_back(first, first + std::ssize(in));
+      }
       return group.allgather_coalesced(lists, in);
     case kAllToAllSingle: {
       std::array counts = {call.receive_counts, call.send_counts};
@@ -188,8 +191,9 @@ class GlooBackend : public CommBackend {
     }
     const FlatTensors flat(tensors);
     if (call.collective.peer == call.seat.position) {
-      if (const Status posted = self_transfers_.Post(call, flat); !posted.ok())
+      if (const Status posted = self_transfers_.Post(call, flat); !posted.ok()) {
         return posted.error();
+      }
       return MakeWork({}, [] {});
     }
     if (GlooLacks(call)) {
@@ -206,8 +210,9 @@ class GlooBackend : public CommBackend {
     const int divisor =
         Reduces(kind) && call.reduction == Reduction::kAvg ? call.seat.group_size : 1;
     return MakeWork({handle}, [=] {
-      for (const at::Tensor& output : divisor > 1 ? flat.outputs() : Tensors())
+      for (const at::Tensor& output : divisor > 1 ? flat.outputs() : Tensors()) {
         output.div_(divisor);
+      }
       if (kind != kSend) flat.CopyBack();
     });
   }

@@ -13,8 +13,9 @@ using Gloo = c10d::ProcessGroupGloo;
 std::shared_ptr<gloo::transport::Device> OpenNetworkDevice(const Identity& identity) {
   if (identity.is_single_machine()) return Gloo::createDeviceForHostname("127.0.0.1");
   const std::string interfaces = ProcessEnvironment()["GLOO_SOCKET_IFNAME"];
-  if (!interfaces.empty())
+  if (!interfaces.empty()) {
     return Gloo::createDeviceForInterface(interfaces.substr(0, interfaces.find(',')));
+  }
   const std::optional<std::string> address = LocalAddressTowards(identity.store_host);
   return address ? Gloo::createDeviceForHostname(*address) : Gloo::createDefaultDevice();
 }

@@ -45,8 +45,9 @@ std::vector<std::string> Rendezvous::Announce(const std::string& bytes) {
   ++round_;
   std::vector<std::string> keys;
   keys.reserve(identity_.world_size);
-  for (int rank = 0; rank < identity_.world_size; ++rank)
+  for (int rank = 0; rank < identity_.world_size; ++rank) {
     keys.push_back(fmt::format("round/{}/{}", round_, rank));
+  }
   // The store refuses a value over 8 MiB, but not one that grows to it.
   constexpr std::size_t kPiece = 4U << 20U;
   const std::string& own = keys[identity_.rank];
@@ -71,8 +72,8 @@ Error Rendezvous::Absentees(const std::string& purpose, const std::vector<std::s
                       absent.size() == 1 ? std::to_string(absent[0]) : FormatList(absent), purpose,
                       std::chrono::duration<double>(timeout_).count()));
     }
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the store is gone, as told below.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The store is gone, as told below.
   }
   return TraceError(fmt::format(
       "lost the store, which {} serves, while waiting for the ranks to {}: {}",

@@ -42,8 +42,9 @@ struct Watchdog::State {
         busy = fmt::format("rank {} is late, still {}", rank, answer);
       }
     }
-    if (identity.rank == 0)
+    if (identity.rank == 0) {
       std::this_thread::sleep_for(2 * kPollPeriod);  // Others are still reading.
+    }
     const std::string own = fmt::format("; rank {} was {}", identity.rank, where);
     if (silent.empty()) return (busy.empty() ? "every rank is waiting" : busy) + own;
     return fmt::format("rank {} has died or stopped{}",
@@ -53,8 +54,9 @@ struct Watchdog::State {
   void Run() {
     std::string found;
     try {
-      while (!is_over && !is_raised && !store->check({"alarm"}))
+      while (!is_over && !is_raised && !store->check({"alarm"})) {
         std::this_thread::sleep_for(kPollPeriod);
+      }
       if (!is_over) found = CallTheRoll();
     } catch (const std::exception&) {
       found = StoreIsGone();

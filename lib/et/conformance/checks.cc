@@ -51,15 +51,17 @@ bool Finished(const RunOutcome* outcome) { return outcome != nullptr && outcome-
 CheckReport FitsInMemory(Session& session) {
   if (!session.job().is_runnable()) return NotRun();
   CheckReport report;
-  if (const auto shortage = session.MemoryShortage(/*recycles=*/true))
+  if (const auto shortage = session.MemoryShortage(/*recycles=*/true)) {
     report.findings.Add(*shortage);
+  }
   return report;
 }
 
 template <Run kRun>
 CheckReport Replays(Session& session) {
-  if (kRun == Run::kComm && session.job().is_runnable() && !session.has_collectives())
+  if (kRun == Run::kComm && session.job().is_runnable() && !session.has_collectives()) {
     return NothingToCheck("no collectives");
+  }
   const RunOutcome* const outcome = session.Outcome(kRun);
   if (outcome == nullptr) return NotRun();
   std::int64_t operators = 0;
@@ -69,8 +71,9 @@ CheckReport Replays(Session& session) {
     collectives += rank.account.collectives.replayed();
   }
   CheckReport report{.findings = outcome->findings};
-  if (outcome->finished)
+  if (outcome->finished) {
     report.detail = Counted(operators, "operator") + ", " + Counted(collectives, "collective");
+  }
   return report;
 }
 
@@ -90,8 +93,9 @@ CheckReport CollectiveResultsAreRight(Session& session) {
 }
 
 CheckReport CombinedIsTheUnion(Session& session) {
-  if (session.job().is_runnable() && !session.has_collectives())
+  if (session.job().is_runnable() && !session.has_collectives()) {
     return NothingToCheck("no collectives");
+  }
   const std::array runs = {session.Outcome(Run::kCompute), session.Outcome(Run::kComm),
                            session.Outcome(Run::kCombined)};
   if (!std::ranges::all_of(runs, Finished)) return NotRun();

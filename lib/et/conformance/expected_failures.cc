@@ -26,8 +26,9 @@ Result<ExpectedFailure> ParseEntry(std::string_view line) {
   ExpectedFailure entry{.line = std::string(line)};
   const std::string_view id = Take(line, kSpace);
   const std::optional<Rule> rule = FindRule(id);
-  if (!rule)
+  if (!rule) {
     return UsageError(fmt::format("\"{}\" is not a rule id; see --list-rules", Printable(id)));
+  }
   entry.rule = *rule;
   while (line.starts_with("rank=") || line.starts_with("node=")) {
     const bool is_rank = Take(line, "=") == "rank";

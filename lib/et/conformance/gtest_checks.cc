@@ -20,8 +20,9 @@ class CheckTest : public testing::Test {
     std::string text;
     for (const std::string& complaint : complaints) text += complaint + "\n";
     if (result.outcome == CheckOutcome::kFailed) GTEST_FAIL() << text;
-    if (result.outcome != CheckOutcome::kPassed)
+    if (result.outcome != CheckOutcome::kPassed) {
       GTEST_SKIP() << ToString(result.outcome) << ": " << text << result.detail;
+    }
   }
 
   Session& session_;

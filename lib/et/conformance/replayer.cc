@@ -22,8 +22,9 @@ Result<RunOutcome> ProgramReplayer::Run(const JobAnalysis& job, const std::files
       order.probes ? "--probe" : "--verify",
       fmt::format("--timeout={}", std::chrono::duration<double>(options_.timeout).count())};
   if (order.recycles) command.emplace_back("--recycle-storages");
-  if (order.record_into)
+  if (order.record_into) {
     command.insert(command.end(), {"--et", "--output-path=" + order.record_into->string()});
+  }
   if (job.is_partial) command.push_back(fmt::format("--rank={}", job.ranks.front().comms.rank));
   command.insert(command.end(), options_.flags.begin(), options_.flags.end());
   if (!is_local() && !order.probes) return RunThroughLauncher(std::move(command));

@@ -21,8 +21,9 @@ Session::Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions
 std::vector<std::string> Session::CheckNames() const {
   std::vector<std::string> names;
   for (const Check& check : AllChecks()) {
-    if (check.level == Level::kStatic || check.level == options_.level)
+    if (check.level == Level::kStatic || check.level == options_.level) {
       names.emplace_back(check.name);
+    }
   }
   return names;
 }
@@ -115,8 +116,9 @@ CheckResult Session::RunCheck(const std::string& name, std::vector<std::string>&
   complaints = FindingLines(standing, &job_);
   CheckOutcome outcome = has_known_failure ? CheckOutcome::kKnownFailure
                                            : report.outcome.value_or(CheckOutcome::kPassed);
-  if (worst != Severity::kWarning)
+  if (worst != Severity::kWarning) {
     outcome = worst == Severity::kError ? CheckOutcome::kFailed : CheckOutcome::kIncomplete;
+  }
   return results_[name] = {name, outcome, report.detail};
 }
 
@@ -131,8 +133,9 @@ void Session::AddKitFindings(Certificate& certificate) const {
   if (left_out > 0 || (!job_.is_runnable() && options_.level != Level::kStatic)) return;
   for (const ExpectedFailure& entry : options_.expected_failures) {
     if (std::ranges::any_of(certificate.findings,
-                            [&](const Finding& finding) { return entry.Matches(finding); }))
+                            [&](const Finding& finding) { return entry.Matches(finding); })) {
       continue;
+    }
     certificate.findings.Add(Rule::kStaleExpectation, std::nullopt,
                              fmt::format("\"{}\" is expected, but no longer occurs", entry.line),
                              entry.line);
@@ -140,10 +143,12 @@ void Session::AddKitFindings(Certificate& certificate) const {
 }
 
 void Session::AddRanks(Certificate& certificate) const {
-  for (const RankSummary& rank : job_.ranks)
+  for (const RankSummary& rank : job_.ranks) {
     certificate.ranks.push_back({rank.comms.rank, rank.file, rank.account});
-  for (std::size_t i = 0; i < verified_.size(); ++i)
+  }
+  for (std::size_t i = 0; i < verified_.size(); ++i) {
     certificate.ranks[i].collectives_verified = verified_[i];
+  }
   const auto entry = outcomes_.find(options_.level == Level::kProbe ? Run::kProbe : Run::kCombined);
   if (entry == outcomes_.end()) return;
   const std::optional<RunOutcome>& outcome = entry->second;

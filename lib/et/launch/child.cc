@@ -79,15 +79,17 @@ Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& comm
   }
   std::vector<std::string> arguments = command;
   std::vector<std::string> variables;
-  for (const auto& [name, value] : environment)
+  for (const auto& [name, value] : environment) {
     variables.push_back(fmt::format("{}={}", name, value));
+  }
   const std::vector<char*> argument_pointers = Pointers(arguments);
   const std::vector<char*> variable_pointers = Pointers(variables);
   const pid_t parent = getpid();
   child->pid_ = fork();
   if (child->pid_ < 0) return failure();
-  if (child->pid_ == 0)
+  if (child->pid_ == 0) {
     BecomeChild(parent, child->output_.get(), inherited, argument_pointers, variable_pointers);
+  }
   return child;
 }
 

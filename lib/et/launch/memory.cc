@@ -67,8 +67,9 @@ std::optional<Finding> CheckMemory(std::span<const Cost> costs, std::int64_t ava
   std::string message =
       fmt::format("the replay needs {} for {}, but {} is available", FormatBytes(needed),
                   Counted(std::ssize(costs), "rank"), FormatBytes(available));
-  if (recycled < needed)
+  if (recycled < needed) {
     message += fmt::format("; with --recycle-storages it needs {}", FormatBytes(recycled));
+  }
   return Finding{.rule = Rule::kTooLittleMemory, .message = message};
 }
 

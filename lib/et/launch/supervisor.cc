@@ -85,12 +85,15 @@ std::string LastWords(const Child& child) {
 }
 
 // The rank that the others are waiting for: one that was stopped, else one that is not waiting.
-std::optional<Finding> FindStall(const Children& children, std::chrono::milliseconds timeout) {
+std::optional<Finding> FindStall(const Children& children, bool has_failure,
+                                 std::chrono::milliseconds timeout) {
   const auto culpability = [](const auto& child) {
     return std::tuple(child->is_running(), child->is_stopped(), !child->progress().waits());
   };
   const Child& stalled = **std::ranges::max_element(children, {}, culpability);
   if (!stalled.is_running()) return std::nullopt;
+  // After a failure, a rank that waits is only waiting for the one that failed.
+  if (has_failure && !stalled.is_stopped() && stalled.progress().waits()) return std::nullopt;
   const Place place = stalled.progress().place();
   Finding finding{
       .rule = Rule::kStall,
@@ -127,12 +130,14 @@ Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
       if (child->signal()) culprit = child.get();
     }
   }
-  const std::optional<Finding> stall = FindStall(*children, run.timeout);
+  const std::optional<Finding> stall = FindStall(*children, culprit != nullptr, run.timeout);
   std::vector<RankResult> results;
   for (const auto& child : *children) {
     child->Kill();
-    if (auto own = DecodeResults(child->Results()); own.ok())
+    if (culprit == nullptr && child->succeeded() && child->Results().empty()) culprit = child.get();
+    if (auto own = DecodeResults(child->Results()); own.ok()) {
       std::ranges::move(*own, std::back_inserter(results));
+    }
   }
 
   const std::optional<int> signal = culprit != nullptr ? culprit->signal() : std::nullopt;
@@ -148,6 +153,13 @@ Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
     return MachineError(fmt::format("rank {} ({}) exited {}{}", rank, run.command.front(),
                                     Whereabouts(culprit->progress()), LastWords(*culprit)));
   }
+  // A rank that gave up on a meeting knows who stayed away, but not where that rank is.
+  bool gave_up = false;
+  for (RankResult& result : results) {
+    if (!stall || !result.error || result.error->fault != Fault::kTrace) continue;
+    result.error.reset();
+    gave_up = true;
+  }
   Result<RunOutcome> outcome = CombineResults(std::move(results));
   if (!outcome.ok()) return outcome;
   outcome->finished = outcome->finished && culprit == nullptr && !stall;
@@ -158,7 +170,8 @@ Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
          .message = fmt::format("rank {} crashed ({}) {}{}", rank,
                                 strsignal(*signal),  // NOLINT(concurrency-mt-unsafe)
                                 Whereabouts(culprit->progress()), LastWords(*culprit))});
-  } else if (stall && (culprit == nullptr || outcome->findings.Has(Rule::kCollectiveFailed))) {
+  } else if (stall &&
+             (culprit == nullptr || gave_up || outcome->findings.Has(Rule::kCollectiveFailed))) {
     outcome->findings.Add(*stall);
   }
   return outcome;

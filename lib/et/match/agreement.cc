@@ -119,8 +119,9 @@ class LaneChecker {
   Rule WhatDiffers(Sides sides) const {
     const auto unordered = Poll([&](int seat) {
       std::uint64_t sum = 0;
-      for (const int call : lane_.calls[seat])
+      for (const int call : lane_.calls[seat]) {
         sum += MatchKey(ranks_[lane_.ranks[seat]].collectives[call]);
+      }
       return sum;
     });
     if (IsUnanimous(unordered)) return Rule::kOrderDiffers;
@@ -148,8 +149,10 @@ class LaneChecker {
     std::vector<std::size_t> faults(seats_);
     for (int from = 0; from < seats_; ++from) {
       for (int to = 0; to < seats_; ++to) {
-        if (AllToAllSent(*CallAt(from), seats_, to) == AllToAllReceived(*CallAt(to), seats_, from))
+        if (AllToAllSent(*CallAt(from), seats_, to) ==
+            AllToAllReceived(*CallAt(to), seats_, from)) {
           continue;
+        }
         bad_pairs.emplace_back(from, to);
         ++faults[from];
         if (to != from) ++faults[to];

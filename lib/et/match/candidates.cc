@@ -17,8 +17,9 @@ std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& mem
   const auto misfit = [&](const std::string& fault) {
     return Misfit{Rule::kGroupMembership, fmt::format("{}: {}", ToString(call.kind), fault)};
   };
-  if (members.empty())
+  if (members.empty()) {
     return misfit("the recorded start, stride and size reach past the job's last rank");
+  }
   if (seat.position == seat.group_size) {
     return misfit("the rank is not a member of its group " + FormatList(members));
   }
@@ -93,7 +94,8 @@ class CandidateFinder {
     // A job that makes small groups makes them to use them; a group of one does nothing. Going
     // by spread next makes all ranks try the same dimension of a mesh first.
     std::ranges::stable_sort(groups, {}, [](const Members& members) {
-      return std::tuple(members.size() == 1, members.size(), std::ranges::max(members) - std::ranges::min(members));
+      return std::tuple(members.size() == 1, members.size(),
+                        std::ranges::max(members) - std::ranges::min(members));
     });
     for (const Members& members : groups) options.push_back(At(members, GroupSource::kInferred));
     return options;
@@ -110,12 +112,15 @@ class CandidateFinder {
         continue;
       }
       for (option.peer = 0; *option.peer < option.seat.group_size; ++*option.peer) {
-        if (option.peer != option.seat.position || option.seat.group_size == 1)
+        if (option.peer != option.seat.position || option.seat.group_size == 1) {
           fitting.push_back(option);
+        }
       }
     }
     // Gloo cannot send to the sender, so that reading is a last resort.
-    const auto is_to_self = [](const Assignment& option) { return option.peer == option.seat.position; };
+    const auto is_to_self = [](const Assignment& option) {
+      return option.peer == option.seat.position;
+    };
     if (!std::ranges::all_of(fitting, is_to_self)) std::erase_if(fitting, is_to_self);
     if (!fitting.empty()) return fitting;
     const Assignment& largest = *std::ranges::max_element(
@@ -137,8 +142,9 @@ class CandidateFinder {
       for (std::size_t call = 0; call < match_.ranks[rank].size(); ++call) {
         const std::string& name = ranks_[rank].collectives[call].group.name;
         const int group = match_.ranks[rank][call].group;
-        if (name.empty() || ranks_[rank].collectives[call].kind == CollectiveKind::kRecvAnySource)
+        if (name.empty() || ranks_[rank].collectives[call].kind == CollectiveKind::kRecvAnySource) {
           return;
+        }
         if (names.try_emplace(group, name).first->second != name) has_namesakes[group] = true;
       }
     }

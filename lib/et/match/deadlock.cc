@@ -22,8 +22,9 @@ class Simulation {
       arrivals_[lane].resize(lanes[lane].calls.front().size());
       for (std::size_t seat = 0; seat < lanes[lane].ranks.size(); ++seat) {
         int turn = 0;
-        for (const int call : lanes[lane].calls[seat])
+        for (const int call : lanes[lane].calls[seat]) {
           states_[lanes[lane].ranks[seat]].turns[call] = {lane, turn++};
+        }
       }
     }
   }
@@ -35,8 +36,9 @@ class Simulation {
       const int rank = ready.back();
       ready.pop_back();
       State& state = states_[rank];
-      while (state.issued < std::ssize(state.turns) && state.blockers[state.issued] == 0)
+      while (state.issued < std::ssize(state.turns) && state.blockers[state.issued] == 0) {
         Issue(rank, ready);
+      }
     }
   }
 
@@ -78,8 +80,9 @@ class Simulation {
     if (++arrivals_[lane][turn] < lanes_[lane].ranks.size()) return;
     for (std::size_t seat = 0; seat < lanes_[lane].ranks.size(); ++seat) {
       const int member = lanes_[lane].ranks[seat];
-      if (--states_[member].blockers[WaitPoint(member, lanes_[lane].calls[seat][turn])] == 0)
+      if (--states_[member].blockers[WaitPoint(member, lanes_[lane].calls[seat][turn])] == 0) {
         ready.push_back(member);
+      }
     }
   }
 
@@ -118,8 +121,9 @@ void CheckForDeadlock(std::span<const RankComms> ranks, std::span<const Lane> la
   std::vector<int> shortest;
   for (int rank = 0; rank < std::ssize(ranks) && shortest.size() != 2; ++rank) {
     std::vector<int> cycle = ShortestCycleFrom(rank, graph);
-    if (!cycle.empty() && (shortest.empty() || cycle.size() < shortest.size()))
+    if (!cycle.empty() && (shortest.empty() || cycle.size() < shortest.size())) {
       shortest = std::move(cycle);
+    }
   }
   if (shortest.empty()) return;
   Finding finding{.rule = Rule::kDeadlock, .message = "deadlock"};

@@ -86,8 +86,9 @@ const Members* GroupDirectory::Declared(int rank, const std::string& name) const
 
 std::optional<Members> GroupDirectory::Spaced(const RecordedGroup& group) const {
   if (!group.start || !group.stride || !group.size || *group.size < 1) return std::nullopt;
-  if (*group.start + (std::int64_t{*group.size - 1} * *group.stride) >= std::ssize(world_))
+  if (*group.start + (std::int64_t{*group.size - 1} * *group.stride) >= std::ssize(world_)) {
     return Members();
+  }
   Members members(*group.size);
   for (int i = 0; i < *group.size; ++i) members[i] = *group.start + (i * *group.stride);
   return members;
@@ -115,14 +116,16 @@ std::optional<Members> GroupDirectory::Resolve(int rank, const Collective& call,
         versions->second, [&](const Members& members) { return Has(members, rank); });
     if (own != versions->second.end()) return *own;
   }
-  if (!spaced && (group.is_default || group.name == "0" || group.size == std::ssize(world_)))
+  if (!spaced && (group.is_default || group.name == "0" || group.size == std::ssize(world_))) {
     spaced = world_;
+  }
   if (!spaced && group.size == 1) spaced = Members{rank};
   if (!spaced && !group.name.empty() && is_whole_job_) {
     const Members& users = users_.at(group.name);
     if (users.size() == 1 ||
-        group.size.value_or(static_cast<int>(users.size())) == std::ssize(users))
+        group.size.value_or(static_cast<int>(users.size())) == std::ssize(users)) {
       spaced = users;
+    }
   }
   if (spaced) CheckUndeclaredName(rank, call, *spaced, findings);
   return spaced;

@@ -30,8 +30,9 @@ class Inference {
                 ? std::span(open->second)
                 : std::span<const Assignment>(&match.ranks[rank][calls.size()], 1);
         SearchCall& call = calls.emplace_back(&collective, MatchKey(collective));
-        for (const Assignment& choice : choices)
+        for (const Assignment& choice : choices) {
           call.options.push_back({choice, table_.Locate(collective, choice, match)});
+        }
       }
       budget_ += 8 * std::ssize(calls);
     }
@@ -72,14 +73,31 @@ class Inference {
     for (std::vector<SearchCall>& calls : all_) {
       for (SearchCall& call : calls) {
         const bool had_company = !std::ranges::all_of(call.options, IsAlone);
+        const std::vector<SearchOption> fitting = call.options;
         std::erase_if(call.options, [&](const SearchOption& option) {
           return seats_offered[HashOf(option.place.lane, call.key)] <
                  table_.lanes()[option.place.lane].ranks.size();
         });
+        if (call.options.empty()) NoteLoneAbsentee(call.key, fitting, offers);
         if (had_company && std::ranges::any_of(call.options, IsAlone)) {
           may_be_alone_.insert(call.collective);
         }
       }
+    }
+  }
+
+  // A call that all members of a group but one have points at that one.
+  void NoteLoneAbsentee(std::uint64_t key, const std::vector<SearchOption>& options,
+                        const std::unordered_set<std::uint64_t>& offers) {
+    for (const SearchOption& option : options) {
+      const std::vector<int>& members = table_.lanes()[option.place.lane].ranks;
+      std::vector<int> absent;
+      for (std::size_t seat = 0; seat < members.size() && absent.size() < 2; ++seat) {
+        if (!offers.contains(Mix(HashOf(option.place.lane, key), seat))) {
+          absent.push_back(members[seat]);
+        }
+      }
+      if (absent.size() == 1 && members.size() > 2) lone_absentees_.insert(absent.front());
     }
   }
 
@@ -91,8 +109,9 @@ class Inference {
         const bool blocks = in_one_order && !IsTransfer(call.collective->kind);
         call.wait_point = std::clamp(blocks ? 0 : call.collective->waited_after, number + 1,
                                      static_cast<int>(calls.size()));
-        if (!allows_alone && may_be_alone_.contains(call.collective))
+        if (!allows_alone && may_be_alone_.contains(call.collective)) {
           std::erase_if(call.options, IsAlone);
+        }
       }
     }
     return problem;
@@ -103,8 +122,9 @@ class Inference {
                                        bool is_exhaustive) {
     for (const bool is_proven : {true, false}) {
       for (const SearchOption& option : call.options) {
-        if (option.assignment.group != group && (is_proven ? option.is_feasible : !is_exhaustive))
+        if (option.assignment.group != group && (is_proven ? option.is_feasible : !is_exhaustive)) {
           return &option;
+        }
       }
     }
     // Any collective fits one-member groups on all of its ranks.
@@ -147,6 +167,7 @@ class Inference {
   // Ranks mostly come in sets that run one program. The odd one out runs a program of its own,
   // in a job where no other rank does.
   std::optional<int> OddRankOut() const {
+    if (lone_absentees_.size() == 1) return *lone_absentees_.begin();
     std::map<std::uint64_t, std::vector<int>> programs;
     for (int rank = 0; rank < std::ssize(all_); ++rank) {
       std::uint64_t program = 0;
@@ -177,8 +198,9 @@ class Inference {
       if (finding.place.rank == rank) finding.place = place;
       constexpr int kRanksShown = 4;
       if (rank >= kRanksShown && finding.place.rank != rank &&
-          (lonely == all_[rank].end() || partnerless.size() > 2))
+          (lonely == all_[rank].end() || partnerless.size() > 2)) {
         continue;
+      }
       finding.message += stuck == all_[rank].end()
                              ? fmt::format("; rank {} has no collective left", rank)
                              : fmt::format("; rank {} {} {} (node {})", rank,
@@ -194,6 +216,7 @@ class Inference {
   LaneTable table_;
   SearchProblem all_;
   std::unordered_set<const Collective*> may_be_alone_;  // Calls that fit larger groups by size too.
+  std::unordered_set<int> lone_absentees_;
   std::int64_t budget_ = 400'000;
 };
 

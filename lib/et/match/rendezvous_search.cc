@@ -18,8 +18,9 @@ class Board {
       ranks_.push_back({.blockers = std::vector<int>(calls.size() + 1)});
       unfinished_ += std::ssize(calls);
     }
-    for (const Lane& lane : lanes)
+    for (const Lane& lane : lanes) {
       traffic_.push_back({.issued = std::vector<std::size_t>(lane.ranks.size())});
+    }
   }
 
   bool is_finished() const { return unfinished_ == 0; }
@@ -85,8 +86,9 @@ class Board {
     const int lane = PlaceOf(rank, next_call(rank) - 1).lane;
     for (std::size_t seat = 0; seat < lanes_[lane].ranks.size(); ++seat) {
       if (traffic_[lane].issued[seat] <= ranks_[rank].turns.back() &&
-          visit(lanes_[lane].ranks[seat]))
+          visit(lanes_[lane].ranks[seat])) {
         return true;
+      }
     }
     return false;
   }
@@ -174,8 +176,9 @@ class Search {
       Fork& fork = path_.back();
       if (verdict) {
         board_.Undo(fork.rank);
-        if (*verdict)
+        if (*verdict) {
           CallOf(fork.rank).options[fork.untried.back()].is_feasible = fork.has_solution = true;
+        }
         fork.untried.pop_back();
       }
       // Out of budget, it only unwinds, which marks the solutions found so far.
@@ -212,8 +215,9 @@ class Search {
     const std::vector<SearchOption>& options = CallOf(*rank).options;
     Fork fork{.rank = *rank, .is_remembered = options.size() > 1};
     if (fork.is_remembered) {
-      if (const auto known = verdicts_.find(board_.hash()); known != verdicts_.end())
+      if (const auto known = verdicts_.find(board_.hash()); known != verdicts_.end()) {
         return known->second;
+      }
     }
     for (const bool joins : {false, true}) {
       for (auto option = static_cast<int>(options.size()); option-- > 0;) {
@@ -253,8 +257,9 @@ class Search {
     if (!outcome_.solution.empty() || board_.unfinished() >= fewest_unfinished_) return false;
     fewest_unfinished_ = board_.unfinished();
     outcome_.stuck_at.clear();
-    for (int rank = 0; rank < std::ssize(problem_); ++rank)
+    for (int rank = 0; rank < std::ssize(problem_); ++rank) {
       outcome_.stuck_at.push_back(board_.FirstUnfinished(rank));
+    }
     return false;
   }
 

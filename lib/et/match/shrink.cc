@@ -114,10 +114,12 @@ ShrunkJob Shrink(std::span<const RankComms> ranks, const JobMatch& match, int wo
       }
       kept_before.push_back(static_cast<int>(shrunk.collectives.size()));
     }
-    for (Collective& call : shrunk.collectives)
+    for (Collective& call : shrunk.collectives) {
       call.waited_after = kept_before.at(call.waited_after);
-    for (auto& [name, members] : groups)
+    }
+    for (auto& [name, members] : groups) {
       shrunk.groups.push_back({.name = name, .members = std::move(members)});
+    }
   }
   return job;
 }

@@ -66,8 +66,9 @@ Content Identify(std::string_view start) {
   const std::string_view head = start.substr(0, 64);
   if (Contains(head, "-chakra.") || Contains(head,
                                              "\x05"
-                                             "0.0.4"))
+                                             "0.0.4")) {
     return Content::kChakraProtobuf;
+  }
   return Content::kUnknown;
 }
 

@@ -47,7 +47,7 @@ std::optional<fs::path> FindResources(const fs::path& trace) {
   // PyTorch strips one extension for kernel sources and keeps none for integer data.
   const std::string name = trace.filename().string();
   for (const std::string_view stem : {Stem(name), WithoutSuffix(name, ".gz")}) {
-    const fs::path folder = trace.parent_path() / fmt::format("{}_resources", stem);
+    fs::path folder = trace.parent_path() / fmt::format("{}_resources", stem);
     std::error_code ignored;
     if (fs::is_directory(folder, ignored)) return folder;
   }

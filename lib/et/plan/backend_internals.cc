@@ -119,8 +119,9 @@ class Finder {
     std::vector<bool> is_in_call(trace_.nodes.size());
     for (const RecordedCall& call : log.calls) {
       if (!Reduces(call.collective.kind) || IsInPlace(call.collective.kind)) continue;
-      for (const NodeIndex child : tree_.children(call.outer))
+      for (const NodeIndex child : tree_.children(call.outer)) {
         is_in_call[child] = is_internal_[child];
+      }
     }
     Storages private_copies;
     for (NodeIndex index = 0; index < std::ssize(trace_.nodes); ++index) {

@@ -46,8 +46,9 @@ class Classifier {
   Classification Run() && {
     SurveyFromBelow();
     for (const NodeIndex node : tree_.top_down()) Decide(node);
-    for (const NodeIndex producer : FindHiddenProducers(trace_, tree_, result_.roles))
+    for (const NodeIndex producer : FindHiddenProducers(trace_, tree_, result_.roles)) {
       Expose(producer);
+    }
     return std::move(result_);
   }
 

@@ -28,11 +28,12 @@ bool Copies(const Node& node) {
 
 // Each of the output's elements is one of the first argument's.
 bool Rearranges(const Node& node) {
-  return IsOneOf(node.name,
-                 {"aten::cat", "aten::stack", "aten::index_select", "aten::gather", "aten::index",
-                  "aten::masked_select", "aten::repeat", "aten::tile", "aten::roll", "aten::flip",
-                  "aten::sort", "aten::pad", "aten::constant_pad_nd", "aten::masked_fill",
-                  "aten::maximum", "aten::_foreach_maximum_"});
+  return IsOneOf(
+      node.name,
+      {"aten::cat", "aten::stack", "aten::index_select", "aten::gather", "aten::index",
+       "aten::masked_select", "aten::repeat", "aten::tile", "aten::roll", "aten::flip",
+       "aten::sort", "aten::pad", "aten::constant_pad_nd", "aten::masked_fill", "aten::maximum",
+       "aten::sparse_mask", "aten::_values", "aten::values", "aten::_foreach_maximum_"});
 }
 
 void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
@@ -93,7 +94,10 @@ class NeedPropagator {
 
   void Apply(ValueIndex value, const DataNeed& need, bool keeps_order) {
     if (value == kNone) return;
-    Narrow(plan_.storages[plan_.StorageOf(value)].need, need, keeps_order && IsWhole(value));
+    PlannedStorage& storage = plan_.storages[plan_.StorageOf(value)];
+    // A count of entries travels no further, and would displace what does.
+    if (need.pattern == Pattern::kSparseEntries && !storage.is_input) return;
+    Narrow(storage.need, need, keeps_order && IsWhole(value));
   }
 
   void Pass(ValueIndex from, ValueIndex to, bool keeps_order) {
@@ -108,8 +112,9 @@ class NeedPropagator {
 
   void PassThroughOperator(const Step& step) {
     const Node& node = plan_.NodeOf(step);
-    if (node.name == "aten::copy_" && step.inputs.size() == 2)
+    if (node.name == "aten::copy_" && step.inputs.size() == 2) {
       Pass(step.inputs[0], step.inputs[1], false);
+    }
     const bool copies = Copies(node);
     if (step.outputs.empty() || node.inputs.empty() || !(copies || Rearranges(node))) return;
     for (std::size_t i = 0; i < TensorsOf(node.inputs.front()).size(); ++i) {
@@ -121,8 +126,9 @@ class NeedPropagator {
     // Unconstrained integers would all be 1, and a wrong peer or offset would not show.
     constexpr Bounds kTelling{0, 7};
     for (const ValueIndex input : step.inputs) {
-      if (step.outputs != step.inputs && !step.outputs.empty())
+      if (step.outputs != step.inputs && !step.outputs.empty()) {
         Pass(step.outputs.front(), input, false);
+      }
       DataNeed& need = plan_.storages[plan_.StorageOf(input)].need;
       if (plan_.options.mode == Mode::kComm && IsInteger(plan_.values[input].tensor->dtype())) {
         need.bounds = kTelling;

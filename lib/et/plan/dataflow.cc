@@ -240,8 +240,9 @@ class Linker {
       PlannedValue& value = plan_.values[step_.inputs[i]];
       const RecordedTensor& tensor = *value.tensor;
       const bool is_first_use = std::ranges::count(TensorsOf(node.inputs), &tensor) > 0;
-      if (!is_first_use || !LooksLikeNumber(tensor) || !plan_.storages[value.storage].is_input)
+      if (!is_first_use || !LooksLikeNumber(tensor) || !plan_.storages[value.storage].is_input) {
         continue;
+      }
       value.is_wrapped_number = std::ranges::count(TensorsOf(node.outputs), tensor.dtype(),
                                                    &RecordedTensor::dtype) == 0 ||
                                 (tensor.dtype() == DType::kInt64 && step_.inputs.size() > 1);
@@ -256,16 +257,18 @@ class Linker {
       if (node.outputs.empty() || !AllocatesOutputs(node)) continue;
       ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
         if (!HasData(output) || SharesInputStorage(node, output) ||
-            SharesInputStorage(outer, output))
+            SharesInputStorage(outer, output)) {
           return;
+        }
         Retire(output.storage);
         scratch[output.storage] = std::max(scratch[output.storage], output.EndByte());
       });
     }
     ForEachTensor(outer.outputs,
                   [&](const RecordedTensor& output) { scratch.erase(output.storage); });
-    for (const auto& [id, bytes] : scratch)
+    for (const auto& [id, bytes] : scratch) {
       step_.scratch_bytes = SaturatingAdd(step_.scratch_bytes, bytes);
+    }
   }
 
   const CallTree& tree_;

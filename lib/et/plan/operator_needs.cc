@@ -80,13 +80,15 @@ class NeedFinder {
   }
 
   void Require(std::string_view argument, const DataNeed& need) {
-    for (const RecordedTensor* tensor : TensorsOf(node_.Argument(argument)))
+    for (const RecordedTensor* tensor : TensorsOf(node_.Argument(argument))) {
       Add(*tensor, need, true);
+    }
   }
 
   void Prefer(std::string_view argument, const DataNeed& need) {
-    for (const RecordedTensor* tensor : TensorsOf(node_.Argument(argument)))
+    for (const RecordedTensor* tensor : TensorsOf(node_.Argument(argument))) {
       Add(*tensor, need, false);
+    }
   }
 
   void Embeddings() {
@@ -113,8 +115,9 @@ class NeedFinder {
       const bool is_flat = !node_.Argument("dim").integer();
       Require("indices", Below(is_flat ? Product(ShapeOf("self")) : SizeAt(ShapeOf("self"), dim)));
     } else if (Is({"index_select_backward", "value_selecting_reduction_backward"})) {
-      for (const auto argument : {"index", "indices"})
+      for (const auto argument : {"index", "indices"}) {
         Require(argument, Below(SizeAt(OutputShape(), dim)));
+      }
     } else if (Contains(name_, "max_pool") || Contains(name_, "max_unpool")) {
       const Shape plane = Contains(name_, "unpool") ? OutputShape() : ShapeOf("self");
       const std::size_t dims = Contains(name_, "3d") ? 3 : 2;
@@ -150,11 +153,13 @@ class NeedFinder {
     const bool assigns = TensorAt("values") != nullptr;
     const std::int64_t elements = Product(assigns ? ShapeOf("values") : OutputShape());
     // A value that is broadcast over the selection fits any mask.
-    if (assigns && selected == 0 && masks.size() == 1 && elements > 0 && elements <= untouched)
+    if (assigns && selected == 0 && masks.size() == 1 && elements > 0 && elements <= untouched) {
       return;
+    }
     if (selected == 0) selected = Ratio(elements, untouched);
-    for (const RecordedTensor* mask : masks)
+    for (const RecordedTensor* mask : masks) {
       Add(*mask, {.pattern = kNonZeroCount, .count = selected}, true);
+    }
   }
 
   void Losses() {
@@ -216,8 +221,9 @@ class NeedFinder {
     } else if (name_.starts_with("segment_reduce")) {
       const std::int64_t rows = SizeAt(ShapeOf("data"), IntAt("axis"));
       if (ShapeOf("lengths").size() == 1) Require("lengths", {.pattern = kSum, .count = rows});
-      if (ShapeOf("offsets").size() == 1)
+      if (ShapeOf("offsets").size() == 1) {
         Require("offsets", {.pattern = kOffsetsToEnd, .bounds = Bounds{0, rows}});
+      }
     } else if (Is({"remainder", "fmod", "floor_divide"})) {
       Require("other", {.pattern = kNonZeroCount, .count = Product(ShapeOf("other"))});
     }

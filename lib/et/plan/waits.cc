@@ -56,8 +56,9 @@ class WaitPlacer {
     if (in_flight_.empty()) return calls;
     ForEachTouch(step, [&](ValueIndex value, bool writes) {
       for (const Buffer& buffer : InFlight(plan_.StorageOf(value))) {
-        if ((writes || buffer.is_written) && Overlap(value, buffer.value))
+        if ((writes || buffer.is_written) && Overlap(value, buffer.value)) {
           calls.push_back(buffer.call);
+        }
       }
     });
     for (const StorageIndex storage : step.reclaims) {

@@ -23,16 +23,20 @@ c10::TypePtr WithoutOptional(const c10::TypePtr& type) {
 std::optional<c10::IValue> ToScalar(const Value& value, TypeKind kind) {
   const bool is_number = kind == TypeKind::NumberType || kind == TypeKind::AnyType;
   if (const auto flag = value.boolean();
-      flag && (is_number || kind == TypeKind::BoolType || kind == TypeKind::SymBoolType))
+      flag && (is_number || kind == TypeKind::BoolType || kind == TypeKind::SymBoolType)) {
     return *flag;
+  }
   if (const auto integer = value.integer();
-      integer && (is_number || kind == TypeKind::IntType || kind == TypeKind::SymIntType))
+      integer && (is_number || kind == TypeKind::IntType || kind == TypeKind::SymIntType)) {
     return *integer;
+  }
   if (const auto real = value.number();
-      real && (is_number || kind == TypeKind::FloatType || kind == TypeKind::SymFloatType))
+      real && (is_number || kind == TypeKind::FloatType || kind == TypeKind::SymFloatType)) {
     return *real;
-  if (value.is(Kind::kOpaque) && value.text() == "ComplexDouble")
+  }
+  if (value.is(Kind::kOpaque) && value.text() == "ComplexDouble") {
     return c10::complex<double>(1, 1);  // Not recorded.
+  }
   if (value.is(Kind::kString) && kind != TypeKind::DeviceObjType) return std::string(value.text());
   return std::nullopt;
 }
@@ -41,13 +45,15 @@ std::optional<c10::IValue> ToConstant(const Value& value, const c10::TypePtr& de
                                       const Device& device) {
   const c10::TypePtr type = WithoutOptional(declared);
   // Random numbers come from the default generator, which each pass seeds.
-  if (type != declared && (value.is(Kind::kNone) || type->kind() == TypeKind::GeneratorType))
+  if (type != declared && (value.is(Kind::kNone) || type->kind() == TypeKind::GeneratorType)) {
     return c10::IValue();
-  if (type->kind() == TypeKind::DeviceObjType && !value.text().empty())
+  }
+  if (type->kind() == TypeKind::DeviceObjType && !value.text().empty()) {
     return device.Place(value.text());
+  }
   if (type->kind() != TypeKind::ListType) return ToScalar(value, type->kind());
   if (!value.is(Kind::kList)) return std::nullopt;
-  const c10::impl::GenericList list(type->containedType(0));
+  c10::impl::GenericList list(type->containedType(0));
   for (const Value& item : value.items()) {
     std::optional<c10::IValue> converted = ToConstant(item, type->containedType(0), device);
     if (!converted) return std::nullopt;
@@ -93,8 +99,10 @@ class Binder {
     for (std::size_t i = 0; i < is_used_.size() && translation_ == nullptr; ++i) {
       // An argument from a newer PyTorch does no harm while it is switched off.
       const Value& value = node_.inputs[i];
-      if (is_used_[i] || value.is(Kind::kNone) || value.boolean() == false || value.number() == 0.0)
+      if (is_used_[i] || value.is(Kind::kNone) || value.boolean() == false ||
+          value.number() == 0.0) {
         continue;
+      }
       return TraceError(fmt::format("this LibTorch does not know its argument {}",
                                     node_.schema->arguments[i].name));
     }
@@ -106,8 +114,9 @@ class Binder {
     std::optional<std::size_t> index = node_.schema->IndexOf(name);
     if (translation_ != nullptr) {
       if (translation_->constants.contains(name)) return translation_->constants.at(name);
-      if (!index && translation_->renamed.contains(name))
+      if (!index && translation_->renamed.contains(name)) {
         index = node_.schema->IndexOf(translation_->renamed.at(name));
+      }
     } else if (const std::size_t position = bound_.constants.size();
                !index && position < node_.inputs.size()) {
       // The argument in this place may have been renamed.
@@ -122,15 +131,18 @@ class Binder {
     const RecordedTensor* const result =
         node_.outputs.empty() ? nullptr : node_.outputs.front().tensor();
     if (IsLostEpsilon(node_, argument, value)) return Value::Double(1e-8);
-    if (argument == "pin_memory" && value.boolean() == true && device_.Place("cuda").is_cpu())
+    if (argument == "pin_memory" && value.boolean() == true && device_.Place("cuda").is_cpu()) {
       return Value::Bool(false);
+    }
     if (result == nullptr || !result->is_defined()) return value;
     // A copy between devices is still a copy when both are this one.
-    if (argument == "copy" && HasData(*result) && !SharesInputStorage(node_, *result))
+    if (argument == "copy" && HasData(*result) && !SharesInputStorage(node_, *result)) {
       return Value::Bool(true);
+    }
     // The job's default dtype is not recorded, but what it led to is.
-    if (argument == "dtype" && value.is(Kind::kNone) && inputs_.empty())
+    if (argument == "dtype" && value.is(Kind::kNone) && inputs_.empty()) {
       return Value::Int(static_cast<std::int64_t>(result->dtype()));
+    }
     return value;
   }
 
@@ -151,8 +163,9 @@ class Binder {
       std::optional<c10::IValue> constant =
           ToConstant(value.is(Kind::kTensor) && InputIndex(value) < 0 ? Value() : value,
                      argument.type(), device_);
-      if (constant) bound_.constants.push_back(*std::move(constant));
-      return constant.has_value();
+      if (!constant) return false;
+      bound_.constants.push_back(*std::move(constant));
+      return true;
     }
     TensorArgument& slot = bound_.tensors.emplace_back(bound_.constants.size());
     bound_.constants.emplace_back();
@@ -178,8 +191,9 @@ class Binder {
 
 Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema& schema,
                                      const Translation* translation, const Device& device) {
-  if (node.inputs.size() != node.schema->arguments.size())
+  if (node.inputs.size() != node.schema->arguments.size()) {
     return TraceError("its inputs do not fit its schema");
+  }
   return Binder(node, translation, device).Bind(schema);
 }
 

@@ -19,8 +19,9 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
     std::optional<OperatorStep>& entry = operators_.emplace_back();
     if (step.kind == Step::Kind::kStandIn) entry.emplace(step, nullptr);
     // The planner asked the same question, so this cannot fail; if it does, `*` throws.
-    if (step.kind == Step::Kind::kOperator)
+    if (step.kind == Step::Kind::kOperator) {
       entry.emplace(step, *BindOperator(plan.NodeOf(step), context.device));
+    }
   }
   if (context.verifies) verifier_.emplace(plan, result_);
 }
@@ -84,8 +85,9 @@ Status Executor::Launch(const Step& step) {
 
 Status Executor::Wait(const Step& step) {
   Status status = std::exchange(in_flight_[step.call], nullptr)->Wait();
-  if (status.ok() && verifier_)
+  if (status.ok() && verifier_) {
     verifier_->AfterWait(step, context_.calls[step.call], GenerateIoTensors(step, frame_));
+  }
   return status;
 }
 
@@ -103,8 +105,9 @@ RankResult Executor::Summarize() const {
       reasons[node] = *failure;
     }
     if (op->replaces_computed_input()) result.substituted.push_back(id);
-    if (context_.verifies && classes[node] == NodeClass::kRun && op->got_recorded_inputs())
+    if (context_.verifies && classes[node] == NodeClass::kRun && op->got_recorded_inputs()) {
       result.run_as_recorded.push_back(id);
+    }
   }
   result.account = CountClasses(classes, plan_.roles);
   for (NodeIndex index = 0; index < std::ssize(classes); ++index) {

@@ -94,8 +94,9 @@ const at::Tensor& Frame::Supply(ValueIndex value) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const PlannedValue& planned = plan_.values[value];
   c10::Storage& storage = storages_[planned.storage];
-  if (!storage && (planned.is_flat || HasData(*planned.tensor)))
+  if (!storage && (planned.is_flat || HasData(*planned.tensor))) {
     storage = GenerateStorage(planned.storage);
+  }
   tensor = ViewOrGenerate(value, storage);
   if (planned.is_wrapped_number) tensor.unsafeGetTensorImpl()->set_wrapped_number(true);
   return tensor;
@@ -106,8 +107,9 @@ at::Tensor Frame::StandIn(const Step& step, ValueIndex output) {
   const StorageIndex storage = plan_.StorageOf(output);
   for (const std::vector<ValueIndex>* side : {&step.inputs, &step.outputs}) {
     for (const ValueIndex other : *side) {
-      if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage)
+      if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage) {
         continue;
+      }
       if (other == output) return values_[other];
       if (values_[other].has_storage()) return ViewOrGenerate(output, values_[other].storage());
     }
@@ -126,8 +128,9 @@ void Frame::FillAllocation(ValueIndex value) {
 
 void Frame::Set(ValueIndex value, at::Tensor tensor) {
   const StorageIndex storage = plan_.StorageOf(value);
-  if (plan_.storages[storage].is_viewed && !storages_[storage] && tensor.has_storage())
+  if (plan_.storages[storage].is_viewed && !storages_[storage] && tensor.has_storage()) {
     storages_[storage] = tensor.storage();
+  }
   values_[value] = std::move(tensor);
 }
 

@@ -11,8 +11,9 @@
 namespace et {
 
 void OperatorStep::Reset(const Frame& frame) {
-  for (Substitute& substitute : substitutes_)
+  for (Substitute& substitute : substitutes_) {
     substitute.tensor = GenerateFor(*substitute.need, frame);
+  }
 }
 
 at::Tensor OperatorStep::GenerateFor(const InputNeed& need, const Frame& frame) const {
@@ -30,8 +31,9 @@ void OperatorStep::CheckInputs(const Frame& frame) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const Plan& plan = frame.plan();
   for (const ValueIndex input : step_->inputs) {
-    if (input != kNone && !HasShapeAndType(frame[input], *plan.values[input].tensor))
+    if (input != kNone && !HasShapeAndType(frame[input], *plan.values[input].tensor)) {
       got_recorded_inputs_ = false;
+    }
   }
   for (const InputNeed& need : step_->needs) {
     const ValueIndex input = step_->inputs[need.input];
@@ -57,10 +59,12 @@ void OperatorStep::CheckOutputs(const Frame& frame, std::span<const at::Tensor> 
 
 void OperatorStep::Call(const Frame& frame, std::vector<at::Tensor>& outputs) {
   c10::SmallVector<const at::Tensor*, 8> inputs;
-  for (const ValueIndex input : step_->inputs)
+  for (const ValueIndex input : step_->inputs) {
     inputs.push_back(input == kNone ? nullptr : &frame[input]);
-  for (const Substitute& substitute : substitutes_)
+  }
+  for (const Substitute& substitute : substitutes_) {
     inputs[substitute.need->input] = &substitute.tensor;
+  }
   operator_->Call({inputs.data(), inputs.size()}, outputs);
 }
 

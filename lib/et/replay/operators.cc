@@ -20,14 +20,16 @@ class DispatchedOperator : public BoundOperator {
 
   void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
     std::vector<c10::IValue> stack = arguments_.constants;
-    for (const TensorArgument& argument : arguments_.tensors)
+    for (const TensorArgument& argument : arguments_.tensors) {
       stack[argument.position] = Gather(argument, inputs);
+    }
     handle_.callBoxed(stack);
     outputs.clear();
     for (std::size_t i = 0; i < tensors_in_output_.size(); ++i) {
       const std::size_t end = outputs.size() + tensors_in_output_[i];
-      if (i < stack.size() && stack[i].isTensor())
+      if (i < stack.size() && stack[i].isTensor()) {
         outputs.push_back(std::move(stack[i]).toTensor());
+      }
       if (i < stack.size() && stack[i].isList()) {
         for (const c10::IValue& item : stack[i].toListRef()) {
           if (item.isTensor()) outputs.push_back(item.toTensor());
@@ -49,8 +51,9 @@ class DispatchedOperator : public BoundOperator {
       return list;
     }
     const c10::List<std::optional<at::Tensor>> list;
-    for (const int input : argument.inputs)
+    for (const int input : argument.inputs) {
       list.push_back(input < 0 ? std::nullopt : std::optional(*inputs[input]));
+    }
     return list;
   }
 
@@ -111,8 +114,9 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
 Support TorchCatalog::Check(const Node& node) {
   const auto bound = BindOperator(node, device_);
   if (!bound.ok()) return {Support::Level::kUnavailable, bound.error().message};
-  if (TranslationOf(node, device_) != nullptr)
+  if (TranslationOf(node, device_) != nullptr) {
     return {.level = Support::Level::kTranslated, .has_own_kernel = true};
+  }
   const auto handle =
       c10::Dispatcher::singleton().findSchema({node.schema->name, node.schema->overload});
   return {.has_own_kernel = !handle || !handle->hasKernelForDispatchKey(
@@ -121,8 +125,9 @@ Support TorchCatalog::Check(const Node& node) {
 
 Status LoadOperatorLibrary(const std::filesystem::path& library) {
   // A bare name would be searched for on the system's paths.
-  if (dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr)
+  if (dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr) {
     return Ok();
+  }
   return UsageError(dlerror());  // NOLINT(concurrency-mt-unsafe)
 }
 

@@ -47,8 +47,9 @@ bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded) {
 Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& recorded,
                    const at::Tensor& actual, bool runs_elsewhere, Findings& findings) {
   if (HasShapeAndType(actual, recorded)) {
-    if (HasStrides(actual, *recorded.layout) || SharesInputStorage(node, recorded))
+    if (HasStrides(actual, *recorded.layout) || SharesInputStorage(node, recorded)) {
       return Repair::kKeep;
+    }
     if (!runs_elsewhere) {
       findings.Add(Rule::kStridesDiffer, node.id,
                    fmt::format("{}: output {} was recorded with strides {} but replayed with {}",
@@ -71,7 +72,7 @@ Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& re
                  std::string(node.name));
   } else if (runs_elsewhere && is_saved_state) {
     return actual.defined() ? Repair::kKeep : Repair::kReplace;
-  } else if (!runs_elsewhere || !(has_shape || (index > 0 && !actual.defined()))) {
+  } else if (!runs_elsewhere || (!has_shape && (index == 0 || actual.defined()))) {
     findings.Add(Rule::kOutputDiffers, node.id, difference, std::string(node.name));
   }
   return has_shape && !SharesInputStorage(node, recorded) && !recorded.is_sparse()

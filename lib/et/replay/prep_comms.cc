@@ -25,8 +25,9 @@ PreparedComms PrepComms(std::span<const Collective> collectives, const JobMatch&
   PreparedComms prepared{.groups = std::vector<Group>(match.groups.size())};
   for (const std::vector<Assignment>& rank : match.ranks) {
     for (const Assignment& call : rank) {
-      if (prepared.groups[call.group].members.empty())
+      if (prepared.groups[call.group].members.empty()) {
         prepared.groups[call.group] = match.groups[call.group];
+      }
     }
   }
   for (std::size_t call = 0; call < match.ranks[index].size(); ++call) {

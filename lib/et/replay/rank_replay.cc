@@ -26,8 +26,9 @@ Findings LoadLibraries(const ReplayRequest& request) {
   Findings findings;
   for (const std::filesystem::path& library : request.libraries) {
     const Status loaded = LoadOperatorLibrary(library);
-    if (!loaded.ok())
+    if (!loaded.ok()) {
       findings.Add(Rule::kLibraryNotLoaded, std::nullopt, loaded.error().message, library.string());
+    }
   }
   return findings;
 }
@@ -91,8 +92,9 @@ class RankSession {
     if (identity_.world_size < std::ssize(job.ranks)) {
       ShrunkJob shrunk = Shrink(job.Comms(), match, identity_.world_size);
       match = MatchJob(shrunk.ranks);
-      if (!match.is_runnable)
+      if (!match.is_runnable) {
         return TraceError("the shrunk job does not match: " + match.findings.begin()->message);
+      }
       plan_ = ShrunkPlan(std::move(plan_), std::move(shrunk.ranks[rank_]), shrunk.kept[rank_]);
     }
     // A supervisor has added up its ranks already. Under a launcher, neighbours are taken to be
@@ -143,12 +145,14 @@ class RankSession {
     if (!messages.ok()) return messages.error();
     std::vector<RankSummary> summaries(traces);
     for (std::size_t process = 0; process < messages->size(); ++process) {
-      if ((*messages)[process].empty())
+      if ((*messages)[process].empty()) {
         return TraceError(fmt::format("rank {} could not plan its trace", process));
+      }
       Result<std::vector<RankSummary>> theirs = DecodeSummaries((*messages)[process]);
       if (!theirs.ok()) return theirs.error();
-      for (std::size_t i = 0; i < theirs->size(); ++i)
+      for (std::size_t i = 0; i < theirs->size(); ++i) {
         summaries.at(process + (i * messages->size())) = std::move((*theirs)[i]);
+      }
     }
     return JudgeJob(*std::move(paths), std::move(summaries), request_.job);
   }
@@ -189,8 +193,9 @@ class RankSession {
   Result<bool> RunPass(Executor& executor, int pass, std::vector<double>& iteration_ms) {
     executor.Prepare();
     progress_.BeginMeeting("waiting for the other ranks to start a pass");
-    if (const Status met = rendezvous_.Barrier(fmt::format("start pass {}", pass + 1)); !met.ok())
+    if (const Status met = rendezvous_.Barrier(fmt::format("start pass {}", pass + 1)); !met.ok()) {
       return met.error();
+    }
     std::optional<Recording> recording;
     if (request_.record_into && pass == request_.warmup_iterations) {
       const std::filesystem::path file = ReplayRecordingPath(*request_.record_into, rank_);
@@ -235,8 +240,9 @@ Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identit
   Result<JobPaths> paths = ChooseTraces(request.path, request.job);
   if (!paths.ok()) return paths;
   const std::int64_t traces = std::ssize(paths->ranks);
-  if (traces == identity.world_size || (traces > identity.world_size && request.shrinks))
+  if (traces == identity.world_size || (traces > identity.world_size && request.shrinks)) {
     return paths;
+  }
   return UsageError(fmt::format(
       "the world size is {} (from {}), but {} holds {}; start one process for each{}",
       identity.world_size, identity.launcher, request.path.string(), Counted(traces, "trace"),

@@ -49,8 +49,9 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
   for (const ValueIndex value : results) {
     if (value == kNone) continue;
     const void*& produced = produced_[plan_.StorageOf(value)];
-    if (produced == nullptr && frame[value].has_storage())
+    if (produced == nullptr && frame[value].has_storage()) {
       produced = frame[value].storage().unsafeGetStorageImpl();
+    }
     if (OnlyAllocates(node) || OnlyViews(node)) continue;
     constexpr int kSamples = 8;
     for (const double sample : SampleElements(frame[value], kSamples)) {

@@ -35,8 +35,9 @@ std::string Totals(const Certificate& certificate) {
                        Counted(all.operators.total(), "operator"),
                        Counted(all.collectives.total(), "collective"));
   }
-  if (certificate.level == Level::kProbe)
+  if (certificate.level == Level::kProbe) {
     return fmt::format("{}, {} ran once each\n", job, Counted(operators, "distinct operator"));
+  }
   return fmt::format(
       "{}; {} of {} operators replayed{}; {} of {} collectives replayed, {} verified\n", job,
       operators, all.operators.total(),
@@ -78,12 +79,14 @@ std::string SummaryText(const Certificate& certificate) {
   std::string text = "\n";
   const std::vector<std::string>& lines = certificate.finding_lines;
   for (std::size_t i = 0; i < std::min(lines.size(), kShown); ++i) text += lines[i] + "\n";
-  if (lines.size() > kShown)
+  if (lines.size() > kShown) {
     text += fmt::format("... and {} more; --json lists them all\n", lines.size() - kShown);
+  }
   if (!lines.empty()) text += "\n";
   text += Totals(certificate);
-  if (!certificate.reason.empty())
+  if (!certificate.reason.empty()) {
     text += fmt::format("Why: {}\nWhat to do: {}\n", certificate.reason, certificate.remedy);
+  }
   return text +
          fmt::format("{} ({})\n", ToString(certificate.verdict), ToString(certificate.level));
 }

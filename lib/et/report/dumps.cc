@@ -27,8 +27,9 @@ class PlanPrinter {
           "{}({})", is_collective ? ToString(plan_.comms.collectives[step.call].kind) : node.name,
           Names(step.inputs));
       if (!step.outputs.empty()) line += " -> " + Names(step.outputs);
-      if (plan_.classes[step.node] != NodeClass::kRun)
+      if (plan_.classes[step.node] != NodeClass::kRun) {
         line += fmt::format(" [{}]", ToString(plan_.classes[step.node]));
+      }
       if (step.fills_output) line += " [filled]";
     }
     return Printable(step.releases.empty() ? line : line + "; frees " + Names(step.releases)) +

@@ -23,8 +23,9 @@ Json ToJson(const Findings& findings, bool is_strict) {
   Json list = Json::array();
   for (const Finding& finding : findings) {
     Json involves = Json::array();
-    for (const Place& place : finding.involves)
+    for (const Place& place : finding.involves) {
       involves.push_back({{"rank", OrNull(place.rank)}, {"node", OrNull(place.node)}});
+    }
     list.push_back({{"rule", Describe(finding.rule).id},
                     {"severity", ToString(SeverityOf(finding, is_strict))},
                     {"rank", OrNull(finding.place.rank)},
@@ -39,8 +40,9 @@ Json ToJson(const Findings& findings, bool is_strict) {
 
 Json NodesJson(const ClassCounts& nodes) {
   Json json = {{"total", nodes.total()}};
-  for (std::size_t i = 0; i < kNodeClassNames.size(); ++i)
+  for (std::size_t i = 0; i < kNodeClassNames.size(); ++i) {
     json[kNodeClassNames.at(i)] = nodes.counts.at(i);
+  }
   return json;
 }
 
@@ -63,8 +65,9 @@ Json ToJson(const RankCertificate& rank) {
 
 Json ToJson(const Certificate& certificate) {
   Json checks = Json::array();
-  for (const CheckResult& check : certificate.checks)
+  for (const CheckResult& check : certificate.checks) {
     checks.push_back({{"name", check.name}, {"outcome", ToString(check.outcome)}});
+  }
   Json ranks = Json::array();
   for (const RankCertificate& rank : certificate.ranks) ranks.push_back(ToJson(rank));
   return {{"format_version", kFormatVersion},

@@ -18,8 +18,9 @@ std::string Origin(const Finding& finding, const JobAnalysis* job) {
     origin = fmt::format("rank {}: ", *rank);
     for (const RankSummary& summary :
          job != nullptr ? job->ranks : std::span<const RankSummary>()) {
-      if (summary.comms.rank == *rank && finding.rule != Rule::kMissingRank)
+      if (summary.comms.rank == *rank && finding.rule != Rule::kMissingRank) {
         origin = summary.file + ": ";
+      }
     }
   }
   if (finding.place.node) origin += fmt::format("node {}: ", *finding.place.node);
@@ -29,16 +30,21 @@ std::string Origin(const Finding& finding, const JobAnalysis* job) {
 std::string FormatFlops(std::int64_t flops) {
   auto amount = static_cast<double>(flops);
   std::string_view prefixes = " kMGTPE";
-  for (; amount >= 1000; amount /= 1000) prefixes.remove_prefix(1);
+  while (amount >= 1000) {
+    amount /= 1000;
+    prefixes.remove_prefix(1);
+  }
   return fmt::format("{:.3g} {}FLOP", amount, prefixes.front() == ' ' ? "" : prefixes.substr(0, 1));
 }
 
 std::string Tally(std::string_view what, const ClassCounts& counts) {
   std::string text = fmt::format("{} of {} {} replayed", counts.replayed(), counts.total(), what);
-  if (counts[NodeClass::kStoodIn] > 0)
+  if (counts[NodeClass::kStoodIn] > 0) {
     text += fmt::format(", {} stood in", counts[NodeClass::kStoodIn]);
-  if (counts[NodeClass::kSkipped] > 0)
+  }
+  if (counts[NodeClass::kSkipped] > 0) {
     text += fmt::format(", {} skipped", counts[NodeClass::kSkipped]);
+  }
   return text;
 }
 
@@ -77,9 +83,10 @@ std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysi
     std::string line =
         fmt::format("{}{} {}: {}", Origin(*finding, job), ToString(finding->severity()),
                     Describe(finding->rule).id, finding->message);
-    if (count > 1)
+    if (count > 1) {
       line += fmt::format(" ({} times{})", count,
                           ranks.size() > 1 ? fmt::format(" on {} ranks", ranks.size()) : "");
+    }
     lines.push_back(Printable(line));
   }
   return lines;
@@ -116,8 +123,9 @@ std::string JobInfoText(const JobAnalysis& job) {
     std::map<std::string_view, int> kinds;
     for (const Collective& call : rank.comms.collectives) ++kinds[ToString(call.kind)];
     std::string by_kind;
-    for (const auto& [kind, count] : kinds)
+    for (const auto& [kind, count] : kinds) {
       by_kind += fmt::format("{}{} {}", by_kind.empty() ? ": " : ", ", count, kind);
+    }
     text += fmt::format(
         "\nrank {}: {}, schema {}{}\n"
         "  steps        {}\n"
@@ -149,8 +157,9 @@ std::string CommsText(const JobAnalysis& job) {
       text +=
           fmt::format("  node {:<6} {} on {} ({})", call.node, ToText(call),
                       FormatList(job.match->MembersOf(assignment)), ToString(assignment.source));
-      if (assignment.peer && !call.peer)
+      if (assignment.peer && !call.peer) {
         text += fmt::format(", from {} (inferred)", *assignment.peer);
+      }
       text += Reduces(call.kind) && !call.reduction ? ", sum (assumed)\n" : "\n";
     }
   }
@@ -169,6 +178,10 @@ std::string ReplayText(const std::vector<RankResult>& ranks) {
                         rank.rank, Tally("operators", rank.account.operators),
                         Tally("collectives", rank.account.collectives), AccountText(rank.account),
                         FormatBytes(rank.peak_bytes), FormatBytes(rank.predicted_bytes));
+    if (rank.non_finite_outputs > 0) {
+      text += fmt::format("  {} NaN\n",
+                          Counted(rank.non_finite_outputs, "sampled output") + " came out");
+    }
     if (rank.substituted.empty()) continue;
     text += fmt::format("  generated indices or masks replaced computed ones at nodes {}\n",
                         FormatList(rank.substituted));
@@ -191,8 +204,9 @@ std::string RuleText(const RuleInfo& rule) {
 
 std::string RuleListText() {
   std::string text;
-  for (const RuleInfo& rule : RuleCatalogue())
+  for (const RuleInfo& rule : RuleCatalogue()) {
     text += fmt::format("{:<11} {:<11} {}\n", rule.id, ToString(rule.severity), rule.requirement);
+  }
   return text;
 }
 

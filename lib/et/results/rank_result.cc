@@ -9,8 +9,9 @@ std::optional<Timing> SummarizeIterations(const std::vector<RankResult>& ranks) 
   std::vector<double> slowest;
   for (const RankResult& rank : ranks) {
     slowest.resize(std::max(slowest.size(), rank.iteration_ms.size()));
-    for (std::size_t i = 0; i < rank.iteration_ms.size(); ++i)
+    for (std::size_t i = 0; i < rank.iteration_ms.size(); ++i) {
       slowest[i] = std::max(slowest[i], rank.iteration_ms[i]);
+    }
   }
   if (slowest.empty()) return std::nullopt;
   std::ranges::sort(slowest);

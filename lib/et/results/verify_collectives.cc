@@ -108,27 +108,38 @@ class Exchange {
     return sides_[to].digests->received.at(sides_[from].position);
   }
 
-  std::optional<std::string> ReductionFaultAt(std::size_t seat) const {
+  std::optional<std::string> SampleFaultAt(std::size_t seat) const {
     const Digest& result = Received(seat, seat);
     for (std::size_t sample = 0; sample < result.samples.size(); ++sample) {
       std::vector<double> operands;
-      for (std::size_t from = 0; from < sides_.size(); ++from)
+      for (std::size_t from = 0; from < sides_.size(); ++from) {
         operands.push_back(Sent(from, seat).samples.at(sample));
+      }
       if (const auto expected = ExpectedInstead(call(seat), operands, result.samples[sample])) {
         return fmt::format("gave {:g} where the members' inputs reduce to {:g}",
                            result.samples[sample], *expected);
       }
     }
-    // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
-    const CollectiveKind kind = call(seat).kind;
-    const bool is_shared =
-        kind == CollectiveKind::kAllReduce || kind == CollectiveKind::kAllReduceCoalesced;
-    std::size_t same = 0;
-    for (std::size_t other = 0; other < sides_.size(); ++other)
-      same += Received(other, other).hash == result.hash ? 1 : 0;
-    if (is_shared && same * 2 <= sides_.size())
-      return "gave a result that differs from the other ranks'";
     return std::nullopt;
+  }
+
+  // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
+  std::optional<std::string> ReductionFaultAt(std::size_t seat) const {
+    if (auto fault = SampleFaultAt(seat)) return fault;
+    const CollectiveKind kind = call(seat).kind;
+    if (kind != CollectiveKind::kAllReduce && kind != CollectiveKind::kAllReduceCoalesced) {
+      return std::nullopt;
+    }
+    int lead = 0;
+    for (std::size_t other = 0; other < sides_.size(); ++other) {
+      if (Received(other, other).hash == Received(seat, seat).hash) {
+        ++lead;
+      } else if (!SampleFaultAt(other)) {  // A rank known to be wrong has no vote.
+        --lead;
+      }
+    }
+    if (lead > 0) return std::nullopt;
+    return "gave a result that differs from the other ranks'";
   }
 
   const Lane& lane_;

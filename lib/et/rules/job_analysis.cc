@@ -129,11 +129,13 @@ Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,
   if (job.findings.Has(Severity::kError) || job.findings.Has(Rule::kLimitPassed)) return job;
 
   std::vector<RankComms> comms = job.Comms();
-  if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok())
+  if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok()) {
     return fits.error();
+  }
   if (options.plan.mode == Mode::kCompute) {
-    for (RankComms& rank : comms)
+    for (RankComms& rank : comms) {
       rank.collectives.clear();  // They will not run, so they need not match.
+    }
   }
   job.match = job.is_partial ? MatchAlone(comms.front(), job.world_size, options.groups)
                              : MatchJob(comms, options.groups);

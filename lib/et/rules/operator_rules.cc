@@ -65,10 +65,12 @@ void CheckSide(const Node& node, std::string_view side, std::span<const Value> v
 void CheckOperators(const Trace& trace, Findings& findings) {
   for (const Node& node : trace.nodes) {
     if (node.schema == nullptr) continue;
-    if (!node.schema->has_varargs)
+    if (!node.schema->has_varargs) {
       CheckSide(node, "input", node.inputs, node.schema->arguments, findings);
-    if (!node.schema->has_varreturns)
+    }
+    if (!node.schema->has_varreturns) {
       CheckSide(node, "output", node.outputs, node.schema->returns, findings);
+    }
   }
 }
 

@@ -18,8 +18,9 @@ void CheckKernelSources(const Trace& trace, const PlanOptions& options, Findings
     if (recorded.empty()) continue;
     const std::filesystem::path name = std::filesystem::path(recorded).filename();
     std::error_code ignored;
-    if (options.resources && std::filesystem::is_regular_file(*options.resources / name, ignored))
+    if (options.resources && std::filesystem::is_regular_file(*options.resources / name, ignored)) {
       continue;
+    }
     findings.Add(Rule::kMissingResource, node.id,
                  fmt::format("the source of {}, {}, is not in a resources folder beside the trace",
                              node.name, name.string()));

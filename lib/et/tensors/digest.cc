@@ -35,9 +35,10 @@ Digest DigestOf(std::span<const at::Tensor> pieces, bool with_samples) {
     const at::Tensor host = piece.cpu();
     const std::string_view bytes(static_cast<const char*>(host.const_data_ptr()), host.nbytes());
     digest.hash = Mix(digest.hash, std::hash<std::string_view>()(bytes));
-    if (with_samples)
+    if (with_samples) {
       std::ranges::copy(SampleElements(host, kSamplesOfEachPiece),
                         std::back_inserter(digest.samples));
+    }
   }
   return digest;
 }

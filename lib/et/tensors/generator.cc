@@ -52,7 +52,8 @@ void Tile(const at::Tensor& tensor, const at::Tensor& block) {
 std::vector<double> GenerateFloats(std::int64_t count, const Recipe& recipe) {
   const DataNeed::Pattern pattern = recipe.need.pattern;
   // A lone number is a scale, a step count or a Python constant, for all of which 1 is safe.
-  if (count == 1 && pattern != kProbability) return {1.0};
+  // Not so for a logarithm, which may go on to be a divisor.
+  if (count == 1 && pattern != kProbability) return {pattern == kPositive ? 2.0 : 1.0};
   // Magnitudes of 1/4 to 1 have a mean square of 7/16, and stay away from zero for division.
   const double scale = std::min(
       1.0, std::sqrt(16.0 / 7 / static_cast<double>(std::max<std::int64_t>(recipe.fan_in, 1))));
@@ -94,8 +95,9 @@ at::Tensor GenerateSparse(const RecordedTensor& like, const Recipe& recipe) {
   std::vector<std::int64_t> indices(dims * entries);
   for (std::int64_t entry = 0; entry < entries && places > 0; ++entry) {
     std::int64_t place = entries <= places ? entry * (places / entries) : entry % places;
-    for (std::int64_t dim = dims; dim-- > 0; place /= shape[dim])
+    for (std::int64_t dim = dims; dim-- > 0; place /= shape[dim]) {
       indices[(dim * entries) + entry] = place % shape[dim];
+    }
   }
   std::vector<std::int64_t> values_shape(shape.begin() + dims, shape.end());
   values_shape.insert(values_shape.begin(), entries);
@@ -140,14 +142,17 @@ at::Tensor Generate(const RecordedTensor& like, const Recipe& recipe, c10::Devic
 bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
   if (tensor.is_sparse()) return need.pattern != kSparseEntries || tensor._nnz() == need.count;
   if (tensor.numel() == 0 || tensor.is_meta()) return true;
-  if (need.pattern == kPositive)
+  if (need.pattern == kPositive) {
     return tensor.ge(0).logical_and(tensor.isfinite()).all().item<bool>() &&
            tensor.max().item<double>() > 0;
-  if (need.pattern == kProbability)
+  }
+  if (need.pattern == kProbability) {
     return tensor.ge(0).logical_and(tensor.le(1)).all().item<bool>();
+  }
   if (need.pattern == kPositiveDefinite) return false;  // Only factorising it would tell.
-  if (need.pattern == kNonZeroCount)
+  if (need.pattern == kNonZeroCount) {
     return tensor.count_nonzero().item<std::int64_t>() == need.count;
+  }
   if (need.saved) {
     const at::Tensor saved = Empty(tensor.sizes(), tensor.scalar_type());
     if (FillFromFile(saved, need)) return saved.equal(tensor.cpu());

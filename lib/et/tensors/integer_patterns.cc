@@ -22,8 +22,9 @@ std::int64_t Draw(std::uint64_t seed, std::size_t index, Bounds bounds) {
 
 // Not std::shuffle, whose results differ between standard libraries.
 void Shuffle(Numbers& numbers, std::uint64_t seed) {
-  for (std::size_t i = numbers.size(); i > 1; --i)
+  for (std::size_t i = numbers.size(); i > 1; --i) {
     std::swap(numbers[i - 1], numbers[Mix(seed, i) % i]);
+  }
 }
 
 // `total` in near-equal shares, the larger first.
@@ -35,8 +36,9 @@ void Spread(std::span<std::int64_t> shares, std::int64_t total) {
 
 std::int64_t CountRuns(std::span<const std::int64_t> numbers) {
   std::int64_t runs = 0;
-  for (std::size_t i = 0; i < numbers.size(); ++i)
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
     runs += i == 0 || numbers[i] != numbers[i - 1] ? 1 : 0;
+  }
   return runs;
 }
 
@@ -46,8 +48,9 @@ Numbers GenerateIntegers(std::int64_t count, const DataNeed& need, std::uint64_t
   Numbers numbers(count, 1);
   if (count == 0) return numbers;
   Bounds bounds = need.bounds.value_or(Bounds{1, 1});
-  if (bounds.max >= 0 && bounds.min < 0)
+  if (bounds.max >= 0 && bounds.min < 0) {
     bounds.min = 0;  // Valid as an index, but not what jobs use.
+  }
   const std::int64_t wanted = std::clamp<std::int64_t>(need.count, 0, count);
   const std::int64_t lowest = need.bounds ? bounds.min : 0;
   for (std::int64_t i = 0; i < count; ++i) {
@@ -71,8 +74,9 @@ Numbers GenerateIntegers(std::int64_t count, const DataNeed& need, std::uint64_t
   if (need.pattern == kNonZeroCount || need.pattern == kDistinctCount) Shuffle(numbers, seed);
   if (need.pattern == kSum) Spread(numbers, need.count);
   if (need.pattern == kReachesMax || need.pattern == kDescendingSum) numbers.front() = bounds.max;
-  if (need.pattern == kDescendingSum)
+  if (need.pattern == kDescendingSum) {
     Spread(std::span(numbers).subspan(1), need.count - bounds.max);
+  }
   return numbers;
 }
 

@@ -108,16 +108,18 @@ struct Member {
       call.send_counts.push_back(AllToAllSent(collective, size, member));
       call.receive_counts.push_back(AllToAllReceived(collective, size, member));
     }
-    if (const auto misfit = FindMisfit(collective, call.seat))
+    if (const auto misfit = FindMisfit(collective, call.seat)) {
       throw std::logic_error(misfit->message);
+    }
     Result<std::unique_ptr<Work>> work = backend->Launch(call, tensors);
     if (!work.ok()) throw std::runtime_error(ToText(collective) + ": " + work.error().message);
     return *std::move(work);
   }
 
   static void Wait(const std::unique_ptr<Work>& work) {
-    if (const Status status = work->Wait(); !status.ok())
+    if (const Status status = work->Wait(); !status.ok()) {
       throw std::runtime_error(status.error().message);
+    }
   }
 
   void Run(const Collective& collective, const IoTensors& tensors) const {
@@ -132,16 +134,18 @@ struct Member {
 
   Numbers Joined(const std::function<Numbers(int)>& part) const {
     Numbers joined;
-    for (int member = 0; member < size; ++member)
+    for (int member = 0; member < size; ++member) {
       std::ranges::copy(part(member), std::back_inserter(joined));
+    }
     return joined;
   }
 
   Numbers Reduced(const std::function<Numbers(int)>& operand,
                   const std::function<double(double, double)>& combine = std::plus()) const {
     Numbers total = operand(0);
-    for (int member = 1; member < size; ++member)
+    for (int member = 1; member < size; ++member) {
       std::ranges::transform(total, operand(member), total.begin(), combine);
+    }
     return total;
   }
 
@@ -187,8 +191,9 @@ inline void CheckReductions(const Member& self, std::int64_t count) {
   self.Run({.kind = kAllReduce}, InPlace({tensors[0]}));
   self.Run({.kind = kAllReduceCoalesced}, InPlace({tensors[1], tensors[2]}));
   self.Run({.kind = kReduce, .root = self.last()}, InPlace({tensors[3]}));
-  for (int part = 0; part < (self.rank == self.last() ? 4 : 3); ++part)
+  for (int part = 0; part < (self.rank == self.last() ? 4 : 3); ++part) {
     EXPECT_TRUE(Holds(tensors[part], self.SumOfRamps(part, count))) << "part " << part;
+  }
 }
 
 inline void CheckAllGathers(const Member& self, std::int64_t count) {
@@ -200,8 +205,9 @@ inline void CheckAllGathers(const Member& self, std::int64_t count) {
   self.Run({.kind = kAllGatherCoalesced}, {own, lists});
   for (int member = 0; member < self.size; ++member) {
     EXPECT_TRUE(Holds(list[member], Ramp(member, 0, count)));
-    for (int part = 0; part < 2; ++part)
+    for (int part = 0; part < 2; ++part) {
       EXPECT_TRUE(Holds(lists[(2 * member) + part], Ramp(member, part, count)));
+    }
   }
 
   const auto all = [&](int part) {
@@ -226,8 +232,9 @@ inline void CheckReduceScatters(const Member& self, std::int64_t count) {
   self.Run({.kind = kReduceScatterTensor}, {{shares(1)}, {results[1]}});
   self.Run({.kind = kReduceScatterTensorCoalesced},
            {{shares(2), shares(3)}, {results[2], results[3]}});
-  for (int part = 0; part < 4; ++part)
+  for (int part = 0; part < 4; ++part) {
     EXPECT_TRUE(Holds(results[part], self.SumOfRamps(part + self.rank, count))) << "part " << part;
+  }
   EXPECT_TRUE(Holds(list.front(), Ramp(self.rank, 0, count))) << "an input was changed";
 }
 
@@ -240,8 +247,9 @@ inline void CheckRootedMoves(const Member& self, std::int64_t count) {
 
   const Tensors gathered = is_root ? self.ForEach([&](int) { return Blank(count); }) : Tensors();
   self.Run({.kind = kGather, .root = root}, {{ToTensor(Ramp(self.rank, 1, count))}, gathered});
-  for (int from = 0; from < std::ssize(gathered); ++from)
+  for (int from = 0; from < std::ssize(gathered); ++from) {
     EXPECT_TRUE(Holds(gathered[from], Ramp(from, 1, count)));
+  }
 
   const Tensors shares = self.ForEach([&](int to) { return ToTensor(Ramp(root, to, count)); });
   const at::Tensor share = Blank(count);
@@ -358,8 +366,9 @@ TYPED_TEST_P(BackendContract, TakesUnevenLists) {
     const auto length = [](int member) { return (member + 2) % 3; };  // 2, 0, 1.
     const Tensors gathered = self.ForEach([&](int from) { return Blank(length(from)); });
     self.Run({.kind = kAllGather}, {{ToTensor(Ramp(self.rank, 0, length(self.rank)))}, gathered});
-    for (int from = 0; from < self.size; ++from)
+    for (int from = 0; from < self.size; ++from) {
       EXPECT_TRUE(Holds(gathered[from], Ramp(from, 0, length(from))));
+    }
 
     const at::Tensor share = Blank(length(self.rank));
     self.Run(

@@ -170,8 +170,9 @@ Value NodeDecoder::DecodeValue(const Columns& columns, std::string_view type) {
   if (type.starts_with("Tensor")) return DecodeTensor(columns, Bracketed(type));
   if (json.is(Json::kArray)) return DecodeList(columns, Bracketed(type));
   // Tools that rewrite a trace print 1.0 as 1.
-  if (json.is(Json::kInt) && type == "Double")
+  if (json.is(Json::kInt) && type == "Double") {
     return Value::Double(static_cast<double>(json.integer));
+  }
   if (!json.is(Json::kString) || type == "String") return DecodePlain(json);
   if (type == "Device") return Value::Text(Value::Kind::kDevice, arena_.Intern(json.text));
   if (json.text == "<None>") return {};

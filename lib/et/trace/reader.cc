@@ -137,8 +137,9 @@ class Reader {
   bool ReadDocument() {
     Refill();
     if (window_.starts_with("\xEF\xBB\xBF")) position_ = 3;
-    if (!Peek())
+    if (!Peek()) {
       return source_.EndedEarly() ? CutOff() : Stop(Rule::kEmptyFile, "the file is empty");
+    }
     if (!Expect('{', "'{'")) return false;
     if (!Take('}')) {
       do {

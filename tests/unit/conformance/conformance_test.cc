@@ -70,8 +70,9 @@ class SessionTest : public ::testing::Test {
     const Result<Certificate> certificate = Conclude(left_out);
     if (!certificate.ok()) return certificate.error().message;
     std::string text(ToString(certificate->verdict));
-    for (const Finding& finding : certificate->findings)
+    for (const Finding& finding : certificate->findings) {
       text += " " + std::string(Describe(finding.rule).id);
+    }
     return text;
   }
 
@@ -129,8 +130,9 @@ TEST_F(SessionTest, EachStaticErrorFailsItsOwnCheckAndStopsTheReplay) {
     job_ = healthy;
     Plant(rule);
     EXPECT_EQ(Judged(), "nonconformant " + std::string(Describe(rule).id));
-    for (const auto& [name, outcome] : outcomes_)
+    for (const auto& [name, outcome] : outcomes_) {
       EXPECT_EQ(outcome == kFailed, name == "Static." + check) << name;
+    }
     EXPECT_TRUE(replayer_.orders.empty());
   }
 }

@@ -63,8 +63,9 @@ class FaultInjection : public ::testing::TestWithParam<BackendFault> {
       EXPECT_THAT(rendezvous.Barrier("finish"), IsOk());
     });
     std::vector<std::int64_t> wrong = VerifyCollectives(ranks_, match_, results, findings_);
-    for (int rank = 0; rank < kRanks; ++rank)
+    for (int rank = 0; rank < kRanks; ++rank) {
       wrong[rank] = std::ssize(ranks_[rank].collectives) - wrong[rank];
+    }
     return wrong;
   }
 

@@ -50,8 +50,9 @@ Parameter ToParameter(const c10::Argument& argument) {
 
 void ExpectSame(const std::vector<Parameter>& ours, const std::vector<c10::Argument>& theirs) {
   ASSERT_EQ(ours.size(), theirs.size());
-  for (std::size_t i = 0; i < ours.size(); ++i)
+  for (std::size_t i = 0; i < ours.size(); ++i) {
     EXPECT_EQ(FactsOf(ours[i]), FactsOf(ToParameter(theirs[i])));
+  }
 }
 
 TEST(AgreesWithLibTorch, OnTheSchemaOfEveryRegisteredOperator) {
@@ -338,10 +339,12 @@ TEST_F(CpuTranslation, NamesOnlyArgumentsThatExist) {
     SCOPED_TRACE(translation.from);
     const c10::FunctionSchema to = SchemaOf(std::string(translation.to));
     EXPECT_THAT(SchemaOf(std::string(translation.from)).arguments(), ::testing::Not(IsEmpty()));
-    for (const auto& entry : translation.renamed)
+    for (const auto& entry : translation.renamed) {
       EXPECT_TRUE(to.argumentIndexWithName(entry.first));
-    for (const auto& entry : translation.constants)
+    }
+    for (const auto& entry : translation.constants) {
       EXPECT_TRUE(to.argumentIndexWithName(entry.first));
+    }
   }
 }
 

@@ -41,8 +41,9 @@ TEST(Wire, CarriesSummariesThatStillMatch) {
   Declare(job, "g", {1, 0});
   for (const CollectiveKind kind : KindsWithoutTransfers()) Exchange(job, {1, 0}, kind, 3, "g", 1);
   std::vector<RankSummary> sent;
-  for (const RankComms& rank : job)
+  for (const RankComms& rank : job) {
     sent.push_back({.file = "f", .comms = rank, .profiler_steps = {{.number = 2}}});
+  }
   const std::vector<RankSummary> got = *DecodeSummaries(Encode(sent));
   EXPECT_TRUE(MatchJob(Job{got.at(0).comms, got.at(1).comms}).is_runnable);
   EXPECT_EQ(ToText(got[1].comms.collectives.at(2)), "broadcast of float32[3] with root 1");

@@ -149,8 +149,9 @@ class JobRules : public ::testing::Test {
   }
 
   void WriteRanks(std::initializer_list<int> ranks, int world_size) const {
-    for (const int rank : ranks)
+    for (const int rank : ranks) {
       Write("rank-" + std::to_string(rank) + ".json", RankJson(world_size));
+    }
   }
 
   JobAnalysis Analyze(const JobOptions& options = {}) const {

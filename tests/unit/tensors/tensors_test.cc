@@ -71,8 +71,9 @@ TEST_P(IntegerPattern, IsMetByGeneratedData) {
 
 TEST_P(IntegerPattern, TellsGoodDataFromBad) {
   EXPECT_TRUE(Satisfies(ToTensor(GetParam().good), GetParam().need));
-  for (const Integers& bad : GetParam().bad)
+  for (const Integers& bad : GetParam().bad) {
     EXPECT_FALSE(Satisfies(ToTensor(bad), GetParam().need)) << ::testing::PrintToString(bad);
+  }
 }
 
 TEST_P(IntegerPattern, IsMetByNoElements) {
@@ -144,8 +145,9 @@ TEST(GeneratedFloats, ArePositiveOnRequest) {
   const at::Tensor tensor = Make({500}, DType::kBFloat16, {{kPositive}});
   EXPECT_GT(tensor.min().item<double>(), 0);
   EXPECT_TRUE(Satisfies(tensor, {kPositive}));
-  for (const double bad : {-1.0, std::numeric_limits<double>::infinity(), std::nan("")})
+  for (const double bad : {-1.0, std::numeric_limits<double>::infinity(), std::nan("")}) {
     EXPECT_FALSE(Satisfies(ToTensor<double>({1, bad}), {kPositive})) << bad;
+  }
   EXPECT_FALSE(Satisfies(ToTensor<double>({0, 0}), {kPositive}));
 }
 
@@ -156,8 +158,9 @@ TEST(GeneratedFloats, AreProbabilitiesWithAFiniteLogitOnRequest) {
     EXPECT_LT(tensor.max().item<double>(), 1);
     EXPECT_TRUE(Satisfies(tensor, {kProbability}));
   }
-  for (const double bad : {-0.1, 1.1, std::nan("")})
+  for (const double bad : {-0.1, 1.1, std::nan("")}) {
     EXPECT_FALSE(Satisfies(ToTensor<double>({0.5, bad}), {kProbability})) << bad;
+  }
 }
 
 TEST(GeneratedFloats, ArePositiveDefiniteOnRequestButNeverTakenToBe) {
