@@ -11,7 +11,7 @@ function(et_library name)
   endif()
 endfunction()
 
-et_library(core base paths trace comm plan match rules results report launch)
+et_library(core base paths trace comm plan match rules results summary report launch)
 target_link_libraries(et_core PUBLIC fmt::fmt Threads::Threads
                       PRIVATE indicators::indicators nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
@@ -20,6 +20,11 @@ target_link_libraries(et_conformance_kit PUBLIC et::core GTest::gtest
                       PRIVATE nlohmann_json::nlohmann_json)
 
 et_library(torch backend tensors replay)
+if(ET_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS et/backend/cuda/*.cc)
+  target_sources(et_torch PRIVATE ${cuda_sources})
+  target_compile_definitions(et_torch PRIVATE ET_CUDA)
+endif()
 target_link_libraries(et_torch PUBLIC et::core et::libtorch PRIVATE ${CMAKE_DL_LIBS})
 set_source_files_properties(
   et/backend/gloo_group.cc PROPERTIES

@@ -64,10 +64,10 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "registered."},
     {Rule::kUnsetParent, "GRAPH-006", kError,
      "No node has parent 0, which marks a node that the observer failed to record.",
-     "The observer fails on sparse CSR and other unusual layouts. Record without them."},
+     "PyTorch cannot record sparse CSR or strided nested tensors. Record without them."},
     {Rule::kArgumentCount, "OP-001", kError,
      "An operator has as many inputs and outputs as its schema.",
-     "The observer fails on sparse CSR and other unusual layouts. Record without them."},
+     "PyTorch cannot record sparse CSR or strided nested tensors. Record without them."},
     {Rule::kArgumentType, "OP-002", kError,
      "Each argument has a type that the operator's schema takes.",
      "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
@@ -157,6 +157,9 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "group with --groups."},
     {Rule::kReductionDiffers, "MATCH-014", kError, "Members of a group name the same reduction.",
      "Check that all ranks ran the same code path."},
+    {Rule::kUnlistedGroups, "MATCH-015", kWarning,
+     "The groups in the ranks' tables explain the collectives that name none.",
+     "Create every group before the observer starts, or name the members with --groups."},
     {Rule::kOutputDiffers, "REPLAY-001", kError, "Each output has its recorded shape and dtype.",
      "If the trace is unedited, this LibTorch differs from the recording one: replay with "
      "that version."},
@@ -168,7 +171,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "If the trace is unedited, this LibTorch differs from the recording one: replay with "
      "that version."},
     {Rule::kStoodIn, "REPLAY-004", kIncomplete, "All recorded work can run here.",
-     "Load custom operators with --load-library, and record without torch.compile."},
+     "Load a custom operator with --load-library. Record compiled or quantized code in eager "
+     "mode, or accept the gap with --expect-failures."},
     {Rule::kSkipped, "REPLAY-005", kIncomplete, "No work is left out on request.",
      "Run without --skip and --auto-shrink."},
     {Rule::kCrash, "REPLAY-006", kError, "No rank crashes.",

@@ -78,6 +78,7 @@ enum class Rule : std::uint8_t {
   kAmbiguousGroup,
   kOneMemberFit,
   kReductionDiffers,
+  kUnlistedGroups,
 
   kOutputDiffers,
   kDataDependentShape,

@@ -77,6 +77,7 @@ std::string Whereabouts(const Progress& progress) {
 
 std::string LastWords(const Child& child) {
   std::string output = child.Output();
+  output.erase(std::min(output.find("\nframe #"), output.size()));  // A backtrace of c10's.
   output.erase(output.find_last_not_of(" \n") + 1);
   constexpr std::size_t kShown = 300;
   return output.empty() ? ""

@@ -37,8 +37,11 @@ std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& mem
 
 class CandidateFinder {
  public:
-  CandidateFinder(std::span<const RankComms> ranks, JobMatch& match)
-      : ranks_(ranks), match_(match), directory_(ranks, match.world_size, match.findings) {}
+  CandidateFinder(std::span<const RankComms> ranks, JobMatch& match, bool doubts_tables)
+      : ranks_(ranks),
+        match_(match),
+        doubts_tables_(doubts_tables),
+        directory_(ranks, match.world_size, match.findings) {}
 
   Candidates Find(const GivenGroups& given) && {
     Candidates candidates;
@@ -85,8 +88,8 @@ class CandidateFinder {
     has_unnamed_calls_ = true;
     std::vector<Members> groups = directory_.DeclaredGroupsOf(rank_);
     const bool is_part_of_world = group.size || group.own_position.value_or(rank_) != rank_;
-    if (is_part_of_world &&
-        std::ranges::count(groups, group.size.value_or(0), std::ranges::ssize) == 0) {
+    if (doubts_tables_ || (is_part_of_world && std::ranges::count(groups, group.size.value_or(0),
+                                                                  std::ranges::ssize) == 0)) {
       for (Members& regular : directory_.RegularGroupsOf(rank_, group.size)) {
         if (std::ranges::count(groups, regular) == 0) groups.push_back(std::move(regular));
       }
@@ -166,6 +169,7 @@ class CandidateFinder {
 
   std::span<const RankComms> ranks_;
   JobMatch& match_;
+  bool doubts_tables_;
   GroupDirectory directory_;
   std::map<Members, int> numbers_;
   bool has_unnamed_calls_ = false;
@@ -176,8 +180,8 @@ class CandidateFinder {
 }  // namespace
 
 Candidates FindCandidates(std::span<const RankComms> ranks, const GivenGroups& given,
-                          JobMatch& match) {
-  return CandidateFinder(ranks, match).Find(given);
+                          JobMatch& match, bool doubts_tables) {
+  return CandidateFinder(ranks, match, doubts_tables).Find(given);
 }
 
 }  // namespace et

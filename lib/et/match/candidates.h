@@ -17,9 +17,10 @@ struct RankCandidates {
 using Candidates = std::vector<RankCandidates>;
 
 // Fills in the groups of `match` and gives each call its likeliest assignment. A call that fits
-// no group gets a COMM finding.
+// no group gets a COMM finding. With `doubts_tables`, evenly spaced groups that no table declares
+// are candidates too.
 Candidates FindCandidates(std::span<const RankComms> ranks, const GivenGroups& given,
-                          JobMatch& match);
+                          JobMatch& match, bool doubts_tables = false);
 
 }  // namespace et
 

@@ -17,6 +17,19 @@ bool HasChoices(const Candidates& candidates) {
                              [](const RankCandidates& rank) { return !rank.choices.empty(); });
 }
 
+JobMatch Match(std::span<const RankComms> ranks, const GivenGroups& given, bool doubts_tables) {
+  JobMatch match{.world_size = static_cast<int>(ranks.size())};
+  const Candidates candidates = FindCandidates(ranks, given, match, doubts_tables);
+  // Each stage would only echo the faults of the one before.
+  if (match.findings.Has(Severity::kError)) return match;
+  if (HasChoices(candidates) && !InferGroups(ranks, candidates, match)) return match;
+  const std::vector<Lane> lanes = BuildLanes(ranks, match);
+  CheckAgreement(ranks, lanes, match);
+  if (!match.findings.Has(Severity::kError)) CheckForDeadlock(ranks, lanes, match.findings);
+  match.is_runnable = !match.findings.Has(Severity::kError);
+  return match;
+}
+
 }  // namespace
 
 std::string_view ToString(GroupSource source) {
@@ -26,16 +39,17 @@ std::string_view ToString(GroupSource source) {
 }
 
 JobMatch MatchJob(std::span<const RankComms> ranks, const GivenGroups& given) {
-  JobMatch match{.world_size = static_cast<int>(ranks.size())};
-  const Candidates candidates = FindCandidates(ranks, given, match);
-  // Each stage would only echo the faults of the one before.
-  if (match.findings.Has(Severity::kError)) return match;
-  if (HasChoices(candidates) && !InferGroups(ranks, candidates, match)) return match;
-  const std::vector<Lane> lanes = BuildLanes(ranks, match);
-  CheckAgreement(ranks, lanes, match);
-  if (!match.findings.Has(Severity::kError)) CheckForDeadlock(ranks, lanes, match.findings);
-  match.is_runnable = !match.findings.Has(Severity::kError);
-  return match;
+  JobMatch match = Match(ranks, given, /*doubts_tables=*/false);
+  // Groups made after the recording began are in no table. Past this size there are too many
+  // ways to cut a job for trying them to be quick.
+  constexpr std::size_t kLargestJobToRetry = 64;
+  if (match.is_runnable || ranks.size() > kLargestJobToRetry) return match;
+  JobMatch retried = Match(ranks, given, /*doubts_tables=*/true);
+  if (!retried.is_runnable) return match;
+  retried.findings.Add(
+      Rule::kUnlistedGroups, std::nullopt,
+      "the ranks agree only if they used evenly spaced groups that no table declares");
+  return retried;
 }
 
 JobMatch MatchAlone(const RankComms& rank, int world_size, const GivenGroups& given) {

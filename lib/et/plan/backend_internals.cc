@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "et/base/text.h"
@@ -44,6 +45,7 @@ class Finder {
 
   std::vector<bool> Find(const CommLog& log) && {
     for (const RecordedCall& call : log.calls) MarkInsideCall(call);
+    if (tree_.has_gloo() && tree_.knows_exit_order()) FindCallbacks();
     MarkHelperThreads();
     if (tree_.has_gloo()) MarkCopiesAfterWaits(log);
     return std::move(is_internal_);
@@ -71,6 +73,39 @@ class Finder {
       Insert(node.outputs, own);
     }
     buffers_.insert(own.begin(), own.end());
+    buffers_of_call_[call.outer] = std::move(own);
+  }
+
+  // A future's callbacks, such as a DDP hook's, run on Gloo's worker too, but they are the job's
+  // own work. They use a call's buffers after Gloo's range for that call has ended.
+  void FindCallbacks() {
+    std::unordered_map<std::int64_t, NodeIndex> latest_call;  // By storage.
+    std::unordered_map<NodeIndex, std::int32_t> ended_at;     // By call, a position in the file.
+    std::map<std::int32_t, bool> is_in_callback;              // By thread.
+    for (NodeIndex index = 0; index < std::ssize(trace_.nodes); ++index) {
+      const Node& node = trace_.nodes[index];
+      if (const auto call = buffers_of_call_.find(index); call != buffers_of_call_.end()) {
+        for (const std::int64_t storage : call->second) latest_call[storage] = index;
+      }
+      const NodeIndex parent = tree_.parent(index);
+      if (parent != kNoNode && trace_.nodes[parent].schema != nullptr) continue;
+      bool follows_its_call = false;
+      bool serves_a_call = std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse);
+      ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
+        const auto call = latest_call.find(input.storage);
+        if (call == latest_call.end()) return;
+        if (IsBackendRange(node)) {
+          ended_at[call->second] = std::max(ended_at[call->second], node.file_position);
+        }
+        const auto end = ended_at.find(call->second);
+        (end != ended_at.end() && end->second < node.file_position ? follows_its_call
+                                                                   : serves_a_call) = true;
+      });
+      // What follows on the thread is the same callback's, until Gloo's next work.
+      bool& in_callback = is_in_callback[node.thread];
+      in_callback = !serves_a_call && (follows_its_call || (in_callback && !OnlyMovesData(node)));
+      if (in_callback) callbacks_.insert(index);
+    }
   }
 
   // Gloo's workers and intra-op thread pools record operators too. Unlike autograd's threads and
@@ -107,8 +142,10 @@ class Finder {
     };
     for (const auto& [thread, nodes] : outermost) {
       if (independent.contains(thread)) continue;
-      if (std::ranges::any_of(nodes, serves_gloo) || std::ranges::all_of(nodes, runs_inside_host)) {
-        for (const NodeIndex node : nodes) MarkSubtree(node);
+      const bool is_gloos = std::ranges::any_of(nodes, serves_gloo);
+      if (!is_gloos && !std::ranges::all_of(nodes, runs_inside_host)) continue;
+      for (const NodeIndex node : nodes) {
+        if (!is_gloos || !callbacks_.contains(node)) MarkSubtree(node);
       }
     }
   }
@@ -141,6 +178,8 @@ class Finder {
   const Trace& trace_;
   const CallTree& tree_;
   std::vector<bool> is_internal_;
+  std::unordered_map<NodeIndex, Storages> buffers_of_call_;
+  std::unordered_set<NodeIndex> callbacks_;
   Storages buffers_;  // Of all calls, with the backend's temporaries.
 };
 

@@ -15,9 +15,10 @@ namespace {
 
 using enum NodeClass;
 
-// Whether matmul folds a batch into one mm depends on requires_grad, which is not recorded. Its
-// children show what it chose.
+// Whether matmul folds a batch into one mm, and which kernel embedding_bag takes, depend on
+// requires_grad, which is not recorded. Their children show what they chose.
 bool ChoosesByAutograd(const Node& node) {
+  if (node.name == "aten::embedding_bag") return true;
   if (node.name != "aten::matmul") return false;
   const TensorList operands = TensorsOf(node.inputs);
   return operands.size() == 2 && operands[0]->shape().size() != operands[1]->shape().size();
@@ -32,6 +33,7 @@ class Classifier {
         catalog_(catalog),
         skipped_(skipped),
         is_internal_(FindBackendInternals(trace, tree, log)),
+        storageless_(FindStoragelessWrappers(trace)),
         comm_roles_(trace.nodes.size(), Role::kNone),
         holds_comm_(trace.nodes.size()),
         holds_wrapper_(trace.nodes.size()),
@@ -54,7 +56,14 @@ class Classifier {
 
  private:
   bool IsPhantom(const RecordedTensor& tensor) const {
-    return tensor.storage == result_.null_storage && HasData(tensor);
+    return (tensor.storage == result_.null_storage && HasData(tensor)) ||
+           storageless_.contains(tensor.layout);
+  }
+
+  bool TakesStoragelessWrapper(const Node& node) const {
+    return std::ranges::any_of(TensorsOf(node.inputs), [&](const RecordedTensor* input) {
+      return storageless_.contains(input->layout);
+    });
   }
 
   // An operator on subclass wrappers, whose local tensors only its children see.
@@ -121,6 +130,13 @@ class Classifier {
     const Node& node = trace_.nodes[index];
     if (holds_comm_[index]) return DecideCommWrapper(index);
     if (std::ranges::count(skipped_, node.name) > 0) return Set(index, kSkipped, Role::kOperator);
+    if (!storageless_.empty() && TakesStoragelessWrapper(node) &&
+        ComputesUnseen(trace_, tree_, index)) {
+      StandIn(index, "its tensors are wrappers whose contents the trace does not show",
+              Role::kNothing);
+      hides_children_[index] = true;
+      return;
+    }
     if (WorksOnPhantoms(node) && !IsHint(node) && !InnerOperators(trace_, tree_, index).empty()) {
       return Set(index, kExpanded);
     }
@@ -189,6 +205,7 @@ class Classifier {
   OperatorCatalog& catalog_;
   const std::vector<std::string>& skipped_;
   std::vector<bool> is_internal_;
+  std::unordered_set<const TensorLayout*> storageless_;
   std::vector<Role> comm_roles_;
   std::vector<bool> holds_comm_;     // A call or wait lies below the node.
   std::vector<bool> holds_wrapper_;  // The node, or one below it, must be expanded.

@@ -70,6 +70,7 @@ bool IsFusedFunction(const Trace& trace, const CallTree& tree, NodeIndex index) 
   const Node& node = trace.nodes[index];
   if (node.scope > kBackwardFunctionScope || TensorsOf(node.inputs).empty() ||
       IsBuiltInBackward(node.name) || IsParamComms(node) ||
+      IsOneOf(node.name, {"PythonSubclass", "PythonDispatchMode"}) ||
       node.name.starts_with("torch::autograd::Copy")) {
     return false;
   }
@@ -163,6 +164,51 @@ std::optional<std::int64_t> FindNullStorage(const Trace& trace, const CallTree& 
       std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
   if (best == votes.end() || best->second <= 0) return std::nullopt;
   return best->first;
+}
+
+std::unordered_set<const TensorLayout*> FindStoragelessWrappers(const Trace& trace) {
+  std::unordered_set<const TensorLayout*> storageless;
+  bool mentions_sparse = false;
+  for (const Node& node : trace.nodes) {
+    for (const auto values : {node.inputs, node.outputs}) {
+      ForEachTensor(values, [&](const RecordedTensor& tensor) {
+        if (!tensor.is_sparse()) return;
+        storageless.insert(tensor.layout);
+        mentions_sparse =
+            mentions_sparse || Contains(node.name, "sparse") || Contains(node.name, "coalesce");
+      });
+    }
+  }
+  // A sparse tensor is recorded with strides of zero. So is a wrapper that was expanded.
+  const auto looks_sparse = [](const TensorLayout* layout) {
+    return !layout->shape.empty() && (!layout->strides || std::ranges::count(*layout->strides, 0) ==
+                                                              std::ssize(layout->shape));
+  };
+  if (mentions_sparse || std::ranges::all_of(storageless, looks_sparse)) {
+    std::erase_if(storageless, looks_sparse);
+  }
+  return storageless;
+}
+
+bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node) {
+  const auto computes = [&](NodeIndex index) {
+    const Node& op = trace.nodes[index];
+    const auto is_new = [](const Parameter& result) {
+      return result.base_type == "Tensor" && !result.is_alias;
+    };
+    if (OnlyInitialises(op) || OnlyViews(op) ||
+        IsOneOf(op.name, {"aten::_unsafe_view", "aten::_unpack_dual"})) {
+      return false;
+    }
+    return std::ranges::any_of(op.schema->returns, is_new) ||
+           std::ranges::any_of(op.schema->arguments, &Parameter::is_written);
+  };
+  const auto is_passed_on = [&](NodeIndex inner) {
+    return trace.nodes[inner].name == trace.nodes[node].name || computes(inner);
+  };
+  return computes(node) && std::ranges::none_of(tree.descendants(node), [&](NodeIndex inner) {
+           return trace.nodes[inner].schema != nullptr && is_passed_on(inner);
+         });
 }
 
 std::string_view UndescribedWork(const Trace& trace, const CallTree& tree, NodeIndex node) {

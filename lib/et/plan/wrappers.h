@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "et/trace/call_tree.h"
@@ -24,6 +25,13 @@ bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node);
 // The id that stands for a null data pointer. A non-empty tensor with it is a subclass wrapper
 // (DTensor, say) or a fake tensor, and holds no data of its own.
 std::optional<std::int64_t> FindNullStorage(const Trace& trace, const CallTree& tree);
+
+// The layouts of tensors that have no storage and are not sparse: the wrappers of torch.func,
+// jagged nested tensors, and oneDNN's opaque tensors.
+std::unordered_set<const TensorLayout*> FindStoragelessWrappers(const Trace& trace);
+
+// Whether an operator computes something, yet none of the operators inside it does.
+bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node);
 
 // Why a node without a schema is work that the trace shows but does not describe; empty for a
 // mere label.

@@ -100,8 +100,9 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
                                      : c10::OperatorName(node.schema->name, node.schema->overload);
   std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(name);
   if (!handle) {
-    return TraceError(name.name.starts_with("aten::") ? "this LibTorch does not have it"
-                                                      : "its library is not loaded");
+    return TraceError(name.name.starts_with("aten::")
+                          ? "this LibTorch does not have it"
+                          : "its library is not loaded, or does not have it");
   }
   if (const auto missing = MissingFromTrace(node)) return TraceError(*missing);
   if (!HasKernel(*handle, node, device)) return TraceError("it has no kernel for this device");

@@ -9,6 +9,7 @@
 #include "et/base/finding.h"
 #include "et/base/result.h"
 #include "et/plan/account.h"
+#include "et/results/timeline.h"
 
 namespace et {
 
@@ -40,6 +41,7 @@ struct RankResult {
   Account account;
   Findings findings;
   std::vector<double> iteration_ms;
+  Timeline timeline;  // Of the one pass in which every step was timed.
   std::int64_t predicted_bytes = 0;
   std::int64_t peak_bytes = 0;  // Of the whole process.
   // Computed inputs that were replaced with generated ones, to be valid or give a recorded shape.

@@ -43,8 +43,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSummary, file, schema, is_whole, findings
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Digest, hash, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallDigests, sent, received)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checksum, node, sum, magnitude)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, kind, node, name, start_us, duration_us, allocated_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, finished, error, device, backend, account,
-                                   findings, iteration_ms, predicted_bytes, peak_bytes, substituted,
+                                   findings, iteration_ms, timeline, predicted_bytes, peak_bytes, substituted,
                                    executed, run_as_recorded, digests, checksums,
                                    non_finite_outputs)
 // NOLINTEND(misc-use-internal-linkage)

@@ -217,7 +217,8 @@ TEST_F(Catalog, TellsRunningFromTranslating) {
 
 TEST_F(Catalog, SaysWhyAnOperatorCannotRun) {
   EXPECT_EQ(WhyNot("aten::future(Tensor self) -> Tensor", {x_}), "this LibTorch does not have it");
-  EXPECT_EQ(WhyNot("custom::op(Tensor self) -> Tensor", {x_}), "its library is not loaded");
+  EXPECT_EQ(WhyNot("custom::op(Tensor self) -> Tensor", {x_}),
+            "its library is not loaded, or does not have it");
   EXPECT_EQ(WhyNot("aten::cudnn_grid_sampler(Tensor self, Tensor grid) -> Tensor", {x_, y_}),
             "it has no kernel for this device");
   EXPECT_THAT(WhyNot("aten::neg(Tensor self) -> Tensor", {builder_.Tensor({2}, DType::kQInt8)}),
