@@ -19,6 +19,7 @@ dependencies:
   - indicators=2.3
   - gtest=1.17
   - gmock=1.17
+  - benchmark=1.9
   # Recording fixtures and fresh jobs
   - python=3.12
   - pytorch=2.13.0=cpu_mkl*

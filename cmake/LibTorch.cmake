@@ -1,10 +1,79 @@
-# LibTorch as the imported target et::libtorch. find_package(Torch) would also link protobuf and
-# abseil, add stray run paths and warn about Kineto; none of that is needed here.
-find_path(LIBTORCH_INCLUDE_DIR ATen/core/Tensor.h REQUIRED)
-find_library(LIBTORCH_CPU torch_cpu REQUIRED)
-find_library(LIBTORCH_C10 c10 REQUIRED)
+# LibTorch as the imported target et::libtorch: that of the Python in ET_PYTHON, else the one on
+# the search path. Sets ET_CUDA if it has CUDA. find_package(Torch) would also link protobuf and
+# abseil, add stray run paths and turn on nvcc; none of that is needed here.
+set(ET_PYTHON "" CACHE STRING "Build against the PyTorch of this Python")
+set(ET_CUDA OFF)
 
-add_library(et::libtorch INTERFACE IMPORTED)
-target_include_directories(et::libtorch SYSTEM INTERFACE ${LIBTORCH_INCLUDE_DIR})
+add_library(et::libtorch INTERFACE IMPORTED GLOBAL)
 target_compile_definitions(et::libtorch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO)
-target_link_libraries(et::libtorch INTERFACE ${LIBTORCH_CPU} ${LIBTORCH_C10})
+
+if(NOT ET_PYTHON)
+  find_path(LIBTORCH_INCLUDE_DIR ATen/core/Tensor.h)
+  if(NOT LIBTORCH_INCLUDE_DIR)
+    message(FATAL_ERROR "LibTorch was not found. Set ET_PYTHON to a Python that has PyTorch, or "
+                        "ET_WITH_LIBTORCH to OFF for static checks alone")
+  endif()
+  find_library(LIBTORCH_CPU torch_cpu REQUIRED)
+  find_library(LIBTORCH_C10 c10 REQUIRED)
+  target_include_directories(et::libtorch SYSTEM INTERFACE ${LIBTORCH_INCLUDE_DIR})
+  target_link_libraries(et::libtorch INTERFACE ${LIBTORCH_CPU} ${LIBTORCH_C10})
+  return()
+endif()
+
+execute_process(COMMAND ${ET_PYTHON} -W ignore ${CMAKE_CURRENT_LIST_DIR}/describe_torch.py
+                OUTPUT_VARIABLE et_torch_facts RESULT_VARIABLE et_torch_status)
+if(NOT et_torch_status EQUAL 0)
+  message(FATAL_ERROR "ET_PYTHON is ${ET_PYTHON}, which has no usable PyTorch (${et_torch_status})")
+endif()
+foreach(fact root version cuda nccl)
+  string(JSON et_torch_${fact} GET ${et_torch_facts} ${fact})
+endforeach()
+if(et_torch_version VERSION_LESS 2.10)
+  message(FATAL_ERROR "${ET_PYTHON} has PyTorch ${et_torch_version}, but 2.10 or later is needed")
+endif()
+
+# The wheel's include folder also holds other versions of libraries that are used here, such as
+# fmt, so the compiler is shown only PyTorch's own parts.
+set(LIBTORCH_INCLUDE_DIR ${CMAKE_BINARY_DIR}/pytorch-${et_torch_version}/include)
+file(MAKE_DIRECTORY ${LIBTORCH_INCLUDE_DIR})
+foreach(part ATen c10 caffe2 torch)
+  file(CREATE_LINK ${et_torch_root}/include/${part} ${LIBTORCH_INCLUDE_DIR}/${part} SYMBOLIC)
+endforeach()
+# With -isystem in the options it comes before any prefix that holds another LibTorch.
+set_property(TARGET et::libtorch APPEND PROPERTY INTERFACE_COMPILE_OPTIONS
+             "SHELL:-isystem ${LIBTORCH_INCLUDE_DIR}")
+target_link_libraries(et::libtorch INTERFACE ${et_torch_root}/lib/libtorch_cpu.so
+                                             ${et_torch_root}/lib/libc10.so)
+if(NOT et_torch_cuda)
+  return()
+endif()
+
+set(ET_CUDA ON)
+find_package(CUDAToolkit REQUIRED)
+string(REGEX MATCH "^[0-9]+" et_cuda_major ${et_torch_cuda})
+if(NOT CUDAToolkit_VERSION_MAJOR EQUAL et_cuda_major)
+  message(FATAL_ERROR "PyTorch was built with CUDA ${et_torch_cuda}, but the toolkit is "
+                      "${CUDAToolkit_VERSION}; set CUDAToolkit_ROOT to one of the same major version")
+endif()
+
+find_path(ET_NCCL_INCLUDE_DIR nccl.h HINTS ${et_torch_root}/../nvidia/nccl/include
+          PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_CMAKE_PATH REQUIRED)
+file(STRINGS ${ET_NCCL_INCLUDE_DIR}/nccl.h et_nccl_header REGEX "^#define NCCL_VERSION_CODE ")
+string(REGEX MATCH "[0-9]+" et_nccl_header "${et_nccl_header}")
+if(NOT et_nccl_header EQUAL et_torch_nccl)
+  message(FATAL_ERROR "${ET_NCCL_INCLUDE_DIR}/nccl.h is NCCL ${et_nccl_header}, but PyTorch was "
+                      "built with ${et_torch_nccl}; set ET_NCCL_INCLUDE_DIR to that one's headers")
+endif()
+# The toolkit may have an nccl.h of its own, and this one must win.
+file(CREATE_LINK ${ET_NCCL_INCLUDE_DIR}/nccl.h ${LIBTORCH_INCLUDE_DIR}/nccl.h SYMBOLIC)
+
+find_library(ET_CUDART libcudart.so.${et_cuda_major} NO_DEFAULT_PATH REQUIRED
+             HINTS ${et_torch_root}/../nvidia/cu${et_cuda_major}/lib
+                   ${et_torch_root}/../nvidia/cuda_runtime/lib ${CUDAToolkit_LIBRARY_DIR})
+add_library(et::cuda INTERFACE IMPORTED GLOBAL)
+target_include_directories(et::cuda SYSTEM INTERFACE ${ET_NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(et::cuda INTERFACE ET_CUDA USE_C10D_NCCL
+                                              ET_TORCH_NCCL_VERSION=${et_torch_nccl})
+target_link_libraries(et::cuda INTERFACE ${et_torch_root}/lib/libtorch_cuda.so
+                                         ${et_torch_root}/lib/libc10_cuda.so ${ET_CUDART})
+target_link_libraries(et::libtorch INTERFACE et::cuda)

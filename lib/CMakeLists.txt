@@ -1,29 +1,50 @@
+# These run once, outside the timed passes, and optimising them would double their compile time.
+set(untimed_stages results summary report launch conformance testing)
+
 # A library made of whole stages. ci/layers checks that a stage includes only earlier ones.
 function(et_library name)
-  list(TRANSFORM ARGN REPLACE "(.+)" "et/\\1/*.cc" OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  add_library(et_${name} STATIC ${sources})
+  add_library(et_${name} STATIC)
+  foreach(stage IN LISTS ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS et/${stage}/*.cc)
+    target_sources(et_${name} PRIVATE ${sources})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${stage})
+    if(stage IN_LIST untimed_stages AND NOT ET_COVERAGE)
+      set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/et_${name}.dir/Unity/unity_${stage}_cxx.cxx
+                   PROPERTY COMPILE_OPTIONS -Og)
+    endif()
+  endforeach()
+  set_target_properties(et_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
   add_library(et::${name} ALIAS et_${name})
-  target_include_directories(et_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  set_target_properties(et_${name} PROPERTIES EXPORT_NAME ${name})
+  target_compile_features(et_${name} PUBLIC cxx_std_20)
+  target_include_directories(et_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   if(ET_COVERAGE)
     target_compile_options(et_${name} PRIVATE --coverage -fprofile-update=atomic)
     target_link_options(et_${name} PUBLIC --coverage)
   endif()
 endfunction()
 
+# Users of the installed kit need no library that is only headers.
+set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
 et_library(core base paths trace comm plan match rules results summary report launch)
 target_link_libraries(et_core PUBLIC fmt::fmt Threads::Threads
-                      PRIVATE indicators::indicators nlohmann_json::nlohmann_json ZLIB::ZLIB)
+                      PRIVATE $<BUILD_INTERFACE:indicators::indicators> ${json} ZLIB::ZLIB)
 
 et_library(conformance_kit conformance)
-target_link_libraries(et_conformance_kit PUBLIC et::core GTest::gtest
-                      PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(et_conformance_kit PUBLIC et::core GTest::gtest)
+
+et_library(testing testing)
+target_link_libraries(et_testing PUBLIC et::core GTest::gmock)
+
+if(NOT ET_WITH_LIBTORCH)
+  return()
+endif()
 
 et_library(torch backend tensors replay)
 if(ET_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS et/backend/cuda/*.cc)
   target_sources(et_torch PRIVATE ${cuda_sources})
-  target_compile_definitions(et_torch PRIVATE ET_CUDA)
 endif()
 target_link_libraries(et_torch PUBLIC et::core et::libtorch PRIVATE ${CMAKE_DL_LIBS})
 set_source_files_properties(
@@ -31,9 +52,7 @@ set_source_files_properties(
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/et/backend/gloo_declarations
   COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
 
-et_library(testing testing)
-target_link_libraries(et_testing PUBLIC et::core GTest::gmock nlohmann_json::nlohmann_json)
-
 add_library(et_torch_testing INTERFACE)
 add_library(et::torch_testing ALIAS et_torch_testing)
+set_target_properties(et_torch_testing PROPERTIES EXPORT_NAME torch_testing)
 target_link_libraries(et_torch_testing INTERFACE et::testing et::torch)

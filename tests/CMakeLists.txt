@@ -13,9 +13,6 @@ set(ET_TEST_DEFINITIONS
 function(et_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg WHOLE LABEL "SOURCES;LINK")
   file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${name} ${sources})
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE ${arg_LINK} GTest::gmock_main)
@@ -32,17 +29,21 @@ et_test(front_tests LABEL unit LINK et::testing
         SOURCES unit/base/*.cc unit/paths/*.cc unit/trace/*.cc unit/comm/*.cc unit/plan/*.cc)
 et_test(judge_tests LABEL unit LINK et::testing et::conformance_kit
         SOURCES unit/match/*.cc unit/rules/*.cc unit/results/*.cc unit/report/*.cc unit/launch/*.cc
-                unit/conformance/*.cc)
+                unit/summary/*.cc unit/conformance/*.cc)
+et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
+et_add_trace_tests(golden ../fixtures LEVEL static BASELINES baselines)
+if(NOT ET_WITH_LIBTORCH)
+  return()
+endif()
 et_test(torch_tests LABEL unit WHOLE LINK et::torch_testing
         SOURCES unit/backend/*.cc unit/tensors/*.cc unit/replay/*.cc)
-et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
 
 # These run the programs as users do.
 add_library(test_support STATIC support/edited_job.cc support/programs.cc)
 target_include_directories(test_support PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC et::testing)
+target_link_libraries(test_support PUBLIC et::testing nlohmann_json::nlohmann_json)
 target_compile_definitions(test_support PRIVATE ${ET_TEST_DEFINITIONS})
-add_dependencies(test_support programs)
+add_dependencies(test_support et_programs)
 
 add_library(custom_operators MODULE integration/custom_operators/library.cc)
 target_link_libraries(custom_operators PRIVATE et::libtorch)
@@ -52,3 +53,8 @@ target_compile_definitions(integration_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARG
 add_dependencies(integration_tests custom_operators)
 et_test(corpus_tests LABEL corpus LINK test_support SOURCES corpus/*.cc)
 et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)
+
+if(ET_CUDA)
+  et_test(gpu_tests LABEL gpu WHOLE LINK et::torch_testing SOURCES gpu/*.cc)
+  set_tests_properties(gpu_tests PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n.  SKIPPED")
+endif()

@@ -1,18 +1,30 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Flags are parsed once, and optimising CLI11 takes longer than all its parsing ever will.
+add_compile_options(-O0)
+
 add_library(et_command_line STATIC command_line.cc)
 target_link_libraries(et_command_line PUBLIC et::core CLI11::CLI11)
 target_compile_definitions(et_command_line PRIVATE ET_VERSION="${PROJECT_VERSION}")
 
-add_executable(et_replay et_replay.cc replay_flags.cc)
-target_link_libraries(et_replay PRIVATE et_command_line et::torch)
+add_custom_target(et_programs)
+function(et_program name)
+  add_executable(${name} ${name}.cc)
+  add_executable(et::${name} ALIAS ${name})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  add_dependencies(et_programs ${name})
+endfunction()
 
-# These two start at once, since they do not link LibTorch.
-add_executable(et_conformance et_conformance.cc)
-target_link_libraries(et_conformance PRIVATE et_command_line et::conformance_kit)
-add_dependencies(et_conformance et_replay)
+# These start at once, since they do not link LibTorch.
+et_program(et_conformance et_command_line et::conformance_kit)
+et_program(et_trace et_command_line et::conformance_kit)
+et_program(validate_trace et_command_line)
 
-add_executable(et_trace et_trace.cc)
-target_link_libraries(et_trace PRIVATE et_command_line)
-
-add_custom_target(programs DEPENDS et_conformance et_replay et_trace)
+if(ET_WITH_LIBTORCH)
+  add_library(et_replay_program STATIC param_spellings.cc replay_flags.cc replay_output.cc
+                                       replay_program.cc)
+  target_link_libraries(et_replay_program PUBLIC et_command_line et::torch)
+  et_program(et_replay et_replay_program)
+  et_program(comm_replay et_replay_program)
+  add_dependencies(et_conformance et_replay)
+endif()

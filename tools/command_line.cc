@@ -1,7 +1,9 @@
 #include "command_line.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <iostream>
 
@@ -10,6 +12,42 @@
 #include "et/report/progress_bar.h"
 
 namespace et {
+namespace {
+
+struct LimitFlag {
+  std::string_view name;
+  std::int64_t Limits::* limit;
+  std::string_view what;
+
+  bool is_size() const { return name.ends_with("-size"); }
+};
+
+constexpr auto kLimitFlags = std::to_array<LimitFlag>({
+    {"--max-file-size", &Limits::file_bytes, "A trace, unzipped"},
+    {"--max-compression-ratio", &Limits::compression_ratio, "Unzipped bytes for each zipped one"},
+    {"--max-node-size", &Limits::node_bytes, "The text of one node"},
+    {"--max-nesting", &Limits::nesting, "Brackets within brackets"},
+    {"--max-nodes", &Limits::nodes, "Nodes in a trace"},
+    {"--max-ranks", &Limits::ranks, "Ranks in a job"},
+    {"--max-tensor-size", &Limits::tensor_bytes, "One tensor"},
+});
+
+void AddLimitFlags(CLI::App& app, Limits& limits) {
+  for (const LimitFlag& flag : kLimitFlags) {
+    std::int64_t& limit = limits.*flag.limit;
+    const std::string usual = flag.is_size() ? FormatBytes(limit) : std::to_string(limit);
+    CLI::Option* const option = app.add_option(std::string(flag.name), limit,
+                                               fmt::format("{}; by default {}", flag.what, usual));
+    if (flag.is_size()) {
+      option->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""));
+    }
+    option->check(CLI::Range(std::int64_t{1}, kHighestLimits.*flag.limit).description(""))
+        ->type_name(flag.is_size() ? "SIZE" : "N")
+        ->group("Limits");
+  }
+}
+
+}  // namespace
 
 int Fail(const Error& error) {
   std::cout.flush();
@@ -60,6 +98,16 @@ void AddJobFlags(CLI::App& app, JobOptions& options) {
          "--groups", read_groups,
          "The groups of collectives that name none, as et_trace comms --json prints them")
       ->type_name("FILE");
+  AddLimitFlags(app, options.limits);
+}
+
+std::vector<std::string> LimitFlags(const Limits& limits) {
+  std::vector<std::string> flags;
+  for (const LimitFlag& flag : kLimitFlags) {
+    if (limits.*flag.limit == Limits().*flag.limit) continue;
+    flags.push_back(fmt::format("{}={}", flag.name, limits.*flag.limit));
+  }
+  return flags;
 }
 
 void AddSkipFlag(CLI::App& app, PlanOptions& options) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "et/base/result.h"
 #include "et/rules/job_analysis.h"
@@ -28,8 +29,11 @@ int GuardedMain(const std::function<int()>& body) noexcept;
 // Empty if the program should go on; otherwise the status to exit with, after help or an error.
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
 
-// The flags that say which job is meant, for every program. --groups is read as it is parsed.
+// The flags that say which job is meant and how much of it is read, for every program. --groups
+// is read as it is parsed.
 void AddJobFlags(CLI::App& app, JobOptions& options);
+// The flags that give a child process these limits.
+std::vector<std::string> LimitFlags(const Limits& limits);
 // --step, --subgraph, --replay-mode and the others that shape a plan.
 void AddPlanFlags(CLI::App& app, PlanOptions& options);
 void AddSkipFlag(CLI::App& app, PlanOptions& options);

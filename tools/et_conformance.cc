@@ -5,10 +5,16 @@
 
 #include "command_line.h"
 #include "et/base/files.h"
+#include "et/base/text.h"
 #include "et/conformance/gtest_checks.h"
 #include "et/launch/memory.h"
+#include "et/paths/content.h"
+#include "et/report/ci_reports.h"
+#include "et/report/html_report.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
+#include "et/summary/baseline_file.h"
+#include "kit_flags.h"
 
 namespace et {
 namespace {
@@ -20,30 +26,52 @@ struct Flags {
   JobOptions job;
   ConformanceOptions conformance;
   ProgramReplayer::Options replayer;
+  std::optional<fs::path> baseline;
+  std::optional<fs::path> new_baseline;
   std::optional<fs::path> json;
+  std::optional<fs::path> junit;
+  std::optional<fs::path> markdown;
+  std::optional<fs::path> annotations;
+  std::optional<fs::path> html;
   bool is_recursive = false;
+  bool lists_jobs = false;
   bool lists_rules = false;
   std::optional<std::string> explained_rule;
 };
 
+void AddBaselineFlags(CLI::App& app, Flags& flags) {
+  app.add_option("--baseline", flags.baseline, "Fail if the job is worse than this baseline")
+      ->type_name("FILE");
+  app.add_option("--write-baseline", flags.new_baseline, "Save the job's summary as a baseline")
+      ->type_name("FILE");
+  AddToleranceFlag(app, flags.conformance.tolerances);
+  app.add_flag("--gate-time", flags.conformance.is_timed,
+               "Also time the replay, for the baseline that is read or written");
+}
+
+void AddReportFlags(CLI::App& app, Flags& flags) {
+  app.add_option("--json", flags.json, "Write the certificate as JSON")->type_name("FILE");
+  app.add_option("--html", flags.html, "Write a page with charts")->type_name("FILE");
+  app.add_option("--junit", flags.junit, "Write JUnit XML")->type_name("FILE");
+  app.add_option("--markdown", flags.markdown, "Write a summary for a pull request")
+      ->type_name("FILE");
+  app.add_option("--annotations", flags.annotations,
+                 "Write GitHub annotations, for a workflow to print")
+      ->type_name("FILE");
+}
+
 void AddFlags(CLI::App& app, Flags& flags) {
   app.add_option("--trace,trace", flags.path, "A trace, or a folder with one for each rank")
       ->type_name("PATH");
-  const auto set_level = [&flags](const std::string& name) {
-    for (const Level level : {Level::kStatic, Level::kProbe, Level::kReplay}) {
-      if (name == ToString(level)) flags.conformance.level = level;
-    }
-  };
-  app.add_option_function<std::string>("--level", set_level,
-                                       "static runs nothing; probe runs each operator signature "
-                                       "once; replay (the default) runs it all")
-      ->check(CLI::IsMember({"static", "probe", "replay"}).description(""))
-      ->type_name("LEVEL");
-  app.add_option("--json", flags.json, "Write the certificate as JSON")->type_name("FILE");
+  AddLevelFlag(app, flags.conformance.level,
+               "static runs nothing; probe runs each operator signature once; replay (the "
+               "default) runs it all");
+  AddBaselineFlags(app, flags);
+  AddReportFlags(app, flags);
   app.add_flag("--strict", flags.conformance.is_strict, "Count warnings as errors");
   app.add_flag("--recursive", flags.is_recursive, "Certify every job under the folder, a row each");
   const auto read_expected = [&flags](const std::string& file) {
-    const Result<std::string> text = ReadFile(file);
+    const Result<std::string> text = ReadTextFile(file);
     auto entries = text.ok() ? ParseExpectedFailures(*text) : text.error();
     if (!entries.ok()) throw CLI::ValidationError("--expect-failures", entries.error().message);
     flags.conformance.expected_failures = *std::move(entries);
@@ -55,23 +83,19 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->excludes("--recursive");
   AddJobFlags(app, flags.job);
   AddSkipFlag(app, flags.job.plan);
-  app.add_option("--load-library", "Load a library of custom operators; may be repeated")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->type_name("FILE");
-  app.add_option("--seed", "The seed of all generated data; by default 0")
-      ->check(CLI::TypeValidator<std::uint64_t>(""))
-      ->type_name("N");
+  AddReplayerFlags(app);
   app.add_option("--launcher", flags.replayer.launcher,
                  "Start the ranks through this command, such as \"srun -n 16\"")
       ->type_name("COMMAND");
   AddTimeoutFlag(app, flags.replayer.timeout);
+  app.add_flag("--list-jobs", flags.lists_jobs, "Print the folders that --recursive would certify");
   app.add_flag("--list-rules", flags.lists_rules, "Print every rule");
   app.add_option("--explain", flags.explained_rule, "Print one rule and what to try")
       ->type_name("ID");
   app.footer(
       "GoogleTest's flags work too: --gtest_filter, --gtest_list_tests, --gtest_output=xml:FILE.\n"
-      "Exit status: 0 certified, 1 nonconformant, 2 bad usage, 3 incomplete, 4 the machine "
-      "failed.");
+      "Exit status: 0 certified, 1 nonconformant or regressed, 2 bad usage, 3 incomplete, 4 the "
+      "machine failed.");
 }
 
 int ExitStatus(Verdict verdict) {
@@ -81,9 +105,70 @@ int ExitStatus(Verdict verdict) {
 
 int Explain(const std::string& id) {
   const std::optional<Rule> rule = FindRule(id);
-  if (!rule) return Fail(UsageError(id + " is not a rule id; see --list-rules"));
+  if (!rule) {
+    return Fail(UsageError(id + " is not a rule id; see --list-rules"));
+  }
   std::cout << RuleText(Describe(*rule));
   return kExitOk;
+}
+
+int ListJobs(const fs::path& root) {
+  const std::vector<fs::path> folders = FindJobFolders(root);
+  if (folders.empty()) {
+    return Fail(UsageError("no folder of traces at or under " + root.string()));
+  }
+  for (const fs::path& folder : folders) {
+    std::cout << Printable(folder.lexically_relative(root).string()) << '\n';
+  }
+  return kExitOk;
+}
+
+// With --recursive the flag names a folder that is laid out like the traces, or is theirs.
+fs::path BaselineOf(const Flags& flags, const fs::path& given, const fs::path& job) {
+  if (!flags.is_recursive) return given;
+  return (given / job.lexically_relative(flags.path) / "baseline.json").lexically_normal();
+}
+
+Status CheckRequest(const Flags& flags) {
+  if (flags.conformance.is_timed && flags.conformance.level != Level::kReplay) {
+    return UsageError("--gate-time needs --level replay");
+  }
+  if (flags.conformance.is_timed && !flags.baseline && !flags.new_baseline) {
+    return UsageError("--gate-time needs --baseline or --write-baseline");
+  }
+  for (const auto& file :
+       {flags.json, flags.junit, flags.markdown, flags.annotations, flags.html}) {
+    if (Status writable = file ? CheckOutputPath(*file) : Ok(); !writable.ok()) return writable;
+  }
+  return Ok();
+}
+
+Result<ConformanceOptions> OptionsFor(const Flags& flags, const fs::path& job) {
+  if (flags.new_baseline) {
+    const fs::path file = BaselineOf(flags, *flags.new_baseline, job);
+    std::error_code ignored;  // The check that follows reports it.
+    if (flags.is_recursive) fs::create_directories(file.parent_path(), ignored);
+    if (const Status writable = CheckOutputPath(file); !writable.ok()) return writable.error();
+  }
+  ConformanceOptions options = flags.conformance;
+  if (!flags.baseline) return options;
+  const fs::path file = BaselineOf(flags, *flags.baseline, job);
+  Result<JobSummary> summary = ReadBaseline(file);
+  if (!summary.ok()) return summary.error();
+  if (options.is_timed && !summary->time) {
+    return UsageError(file.string() + " holds no time; write it again with --gate-time");
+  }
+  options.baseline = {file.string(), *std::move(summary)};
+  return options;
+}
+
+Result<ProfiledJob> ReadJob(const Flags& flags, const fs::path& path) {
+  if (flags.baseline || flags.new_baseline || flags.html) {
+    return ProfileJob(path, flags.job, TerminalProgress("Reading"));
+  }
+  Result<JobAnalysis> job = AnalyzeJob(path, flags.job, TerminalProgress("Reading"));
+  if (!job.ok()) return job.error();
+  return ProfiledJob{*std::move(job)};
 }
 
 Status OpenSessions(const Flags& flags, Replayer& replayer, std::deque<Session>& sessions) {
@@ -91,9 +176,12 @@ Status OpenSessions(const Flags& flags, Replayer& replayer, std::deque<Session>&
       flags.is_recursive ? FindJobFolders(flags.path) : std::vector<fs::path>();
   if (paths.empty()) paths = {flags.path};
   for (const fs::path& path : paths) {
-    Result<JobAnalysis> job = AnalyzeJob(path, flags.job, TerminalProgress("Reading"));
+    Result<ConformanceOptions> options = OptionsFor(flags, path);
+    if (!options.ok()) return options.error();
+    Result<ProfiledJob> job = ReadJob(flags, path);
     if (!job.ok()) return job.error();
-    Session& session = sessions.emplace_back(path, *std::move(job), flags.conformance, replayer);
+    Session& session = sessions.emplace_back(path, std::move(job->analysis), *std::move(options),
+                                             replayer, std::move(job->ranks));
     const auto print = [&flags, &session](const CheckResult& check) {
       if (!flags.is_recursive) {
         std::cout << CheckLine(check) << std::flush;
@@ -107,6 +195,34 @@ Status OpenSessions(const Flags& flags, Replayer& replayer, std::deque<Session>&
                    print);
   }
   return Ok();
+}
+
+Status WriteReports(const Flags& flags, const std::vector<Certificate>& certificates) {
+  Status status = Ok();
+  const auto write = [&](const std::optional<fs::path>& file, const auto& report) {
+    if (file && status.ok()) status = WriteAtomically(*file, report(certificates));
+  };
+  write(flags.json, [&](const std::vector<Certificate>& all) {
+    return flags.is_recursive ? CertificatesJson(all) : CertificateJson(all.front());
+  });
+  write(flags.junit, JUnitXml);
+  write(flags.markdown, MarkdownSummary);
+  write(flags.annotations, GitHubAnnotations);
+  write(flags.html, HtmlReport);
+  return status;
+}
+
+// A job that is merely incomplete or regressed has a sound summary; a faulty one has not.
+Status WriteBaseline(const Flags& flags, const Session& session, const Certificate& certificate) {
+  const fs::path file = BaselineOf(flags, *flags.new_baseline, certificate.path);
+  const std::optional<JobSummary>& summary = session.summary();
+  if (!summary || certificate.verdict == Verdict::kNonconformant) {
+    return TraceError(file.string() + " was not written, since the job's traces are at fault");
+  }
+  if (flags.conformance.is_timed && !summary->time) {
+    return TraceError(file.string() + " was not written, since the job could not be timed");
+  }
+  return WriteAtomically(file, BaselineJson(*summary));
 }
 
 int Report(const Flags& flags, const std::deque<Session>& sessions) {
@@ -125,13 +241,14 @@ int Report(const Flags& flags, const std::deque<Session>& sessions) {
   } else {
     std::cout << SummaryText(certificates.front());
   }
-  if (flags.json) {
-    const Status written =
-        WriteAtomically(*flags.json, flags.is_recursive ? CertificatesJson(certificates)
-                                                        : CertificateJson(certificates.front()));
-    if (!written.ok()) return Fail(written.error());
+  const Status reported = WriteReports(flags, certificates);
+  if (!reported.ok()) return Fail(reported.error());
+  int status = ExitStatus(verdict);
+  for (std::size_t i = 0; flags.new_baseline && i < sessions.size(); ++i) {
+    const Status written = WriteBaseline(flags, sessions[i], certificates[i]);
+    if (!written.ok()) status = Fail(written.error());
   }
-  return ExitStatus(verdict);
+  return status;
 }
 
 // GoogleTest would answer --help with its own, so it sees only its own flags.
@@ -170,19 +287,15 @@ int Main(std::vector<char*> arguments) {
   if (flags.path.empty() && !lists_tests) {
     return Fail(UsageError("--trace is required; see --help"));
   }
-  if (const Status writable = flags.json ? CheckWritable(*flags.json) : Ok(); !writable.ok()) {
-    return Fail(writable.error());
-  }
+  if (flags.lists_jobs) return ListJobs(flags.path);
+  if (const Status sound = CheckRequest(flags); !sound.ok()) return Fail(sound.error());
 
-  for (const std::string flag : {"--groups", "--skip", "--load-library", "--seed"}) {
-    for (const std::string& value : app.get_option(flag)->results()) {
-      flags.replayer.flags.insert(flags.replayer.flags.end(), {flag, value});
-    }
-  }
+  flags.replayer.flags = ReplayerArguments(app, flags.job.limits);
   flags.replayer.program = SiblingProgram("et_replay");
   flags.replayer.make_progress_bar = [] { return TerminalProgress("Replaying"); };
   flags.conformance.available_memory = AvailableMemory();
   ProgramReplayer replayer(flags.replayer);
+  TemporaryFolder::RemoveAllOnSignal();
   std::deque<Session> sessions;
   if (flags.path.empty()) {
     RegisterChecks(sessions.emplace_back("", JobAnalysis(), flags.conformance, replayer), "",

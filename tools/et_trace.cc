@@ -2,18 +2,34 @@
 
 #include "command_line.h"
 #include "et/base/text.h"
+#include "et/conformance/reduce.h"
+#include "et/conformance/session.h"
+#include "et/launch/memory.h"
 #include "et/report/dumps.h"
+#include "et/report/escape.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
+#include "et/summary/baseline_file.h"
+#include "kit_flags.h"
 
 namespace et {
 namespace {
 
+namespace fs = std::filesystem;
+
 struct Flags {
-  std::filesystem::path path;
+  fs::path path;
   JobOptions job;
   bool prints_json = false;
   bool prints_nodes = false;
+
+  fs::path other_path;
+  Tolerances tolerances;
+
+  fs::path output;
+  Level level = Level::kStatic;
+  ReduceOptions reduce;
+  ProgramReplayer::Options replayer;
 };
 
 // Findings go to standard error, so that the output can be piped.
@@ -50,9 +66,120 @@ int ShowPlans(const Flags& flags) {
   return Conclude(findings, nullptr);
 }
 
+// A side of a difference is a job's traces, or a baseline.
+Result<JobSummary> ReadSide(const fs::path& path, const JobOptions& options) {
+  const Result<ProfiledJob> job = ProfileJob(path, options, TerminalProgress("Reading"));
+  if (!job.ok()) {
+    const Result<std::string> start = ReadStart(path, std::size_t{1} << 20U);
+    const bool is_baseline = start.ok() && Contains(*start, "\"format_version\"");
+    return is_baseline ? ReadBaseline(path) : job.error();
+  }
+  if (!job->analysis.is_runnable()) {
+    std::cerr << FindingsText(job->analysis.findings, &job->analysis);
+    return TraceError(path.string() + " is at fault, so it cannot be compared");
+  }
+  return Summarize(job->analysis, job->ranks, MeasureTraffic(job->analysis));
+}
+
+int ShowDifference(const Flags& flags) {
+  const Result<JobSummary> before = ReadSide(flags.path, flags.job);
+  if (!before.ok()) return Fail(before.error());
+  const Result<JobSummary> after = ReadSide(flags.other_path, flags.job);
+  if (!after.ok()) return Fail(after.error());
+  const Difference difference = Compare(*before, *after, flags.tolerances);
+  if (flags.prints_json) {
+    std::cout << DifferenceJson(difference);
+  } else {
+    std::cout << DifferenceText(difference, difference.size())
+              << (HasRegressed(difference) ? "regressed\n" : "no regression\n");
+  }
+  return HasRegressed(difference) ? kExitFailed : kExitOk;
+}
+
+Result<Findings> Judge(const Flags& flags, const fs::path& path) {
+  Result<JobAnalysis> job = AnalyzeJob(path, flags.job);
+  if (!job.ok()) return job.error();
+  ProgramReplayer replayer(flags.replayer);
+  Session session(path, *std::move(job),
+                  {.level = flags.level, .available_memory = AvailableMemory()}, replayer);
+  for (const std::string& name : session.CheckNames()) {
+    const CheckResult check = session.RunCheck(name);
+    // The later checks would cost a replay each.
+    if (check.outcome == CheckOutcome::kFailed && !flags.reduce.rule) break;
+  }
+  const Result<Certificate> certificate = session.Conclude();
+  if (!certificate.ok()) return certificate.error();
+  return certificate->findings;
+}
+
+int ReduceJob(Flags& flags, const CLI::App& command) {
+  flags.replayer.program = SiblingProgram("et_replay");
+  flags.replayer.flags = ReplayerArguments(command, flags.job.limits);
+  TemporaryFolder::RemoveAllOnSignal();
+  flags.reduce.judge = [&flags](const fs::path& path) { return Judge(flags, path); };
+  const Result<Reduced> reduced = Reduce(flags.path, flags.output, flags.reduce);
+  if (!reduced.ok()) return Fail(reduced.error());
+  for (const ReducedFile& file : reduced->files) {
+    std::cout << ForTerminal((flags.output / file.name).string()) << ": " << file.nodes_after
+              << " of " << Counted(file.nodes_before, "node") << '\n';
+  }
+  Findings kept;
+  kept.Add(reduced->finding);
+  std::cout << "After " << Counted(reduced->trials, "trial") << " it still gives:\n  "
+            << ForTerminal(FindingLines(kept, nullptr).front()) << '\n';
+  if (reduced->ran_out_of_trials) std::cout << "A higher --max-trials may make it smaller.\n";
+  return kExitOk;
+}
+
+CLI::App* AddDiffCommand(CLI::App& app, Flags& flags) {
+  CLI::App* const diff =
+      app.add_subcommand("diff", "What changed from one job to another; exits 1 if it is worse");
+  diff->add_option("before", flags.path, "A job's traces, or a baseline")
+      ->required()
+      ->type_name("");
+  diff->add_option("after", flags.other_path, "The same")->required()->type_name("");
+  AddToleranceFlag(*diff, flags.tolerances);
+  AddJobFlags(*diff, flags.job);
+  AddPlanFlags(*diff, flags.job.plan);
+  diff->add_flag("--json", flags.prints_json, "Print JSON");
+  return diff;
+}
+
+CLI::App* AddReduceCommand(CLI::App& app, Flags& flags) {
+  CLI::App* const reduce =
+      app.add_subcommand("reduce", "Shrink a failing job to a small one with the same finding");
+  reduce->add_option("path", flags.path, "A trace, or a folder with one for each rank")
+      ->required()
+      ->type_name("");
+  reduce->add_option("-o,--output,output", flags.output, "A new or empty folder for the result")
+      ->required()
+      ->type_name("DIR");
+  const auto set_rule = [&flags](const std::string& id) {
+    flags.reduce.rule = FindRule(id);
+    if (!flags.reduce.rule) {
+      throw CLI::ValidationError("--rule", Printable(id) + " is no rule id");
+    }
+  };
+  reduce
+      ->add_option_function<std::string>("--rule", set_rule,
+                                         "The finding to keep; by default the gravest")
+      ->type_name("ID");
+  AddLevelFlag(*reduce, flags.level, "The level that shows the finding; by default static");
+  reduce
+      ->add_option("--max-trials", flags.reduce.max_trials,
+                   "Stop after trying this many smaller jobs; by default 2000")
+      ->check(CLI::Range(1, 1'000'000'000).description(""))
+      ->type_name("N");
+  AddJobFlags(*reduce, flags.job);
+  AddSkipFlag(*reduce, flags.job.plan);
+  AddReplayerFlags(*reduce);
+  AddTimeoutFlag(*reduce, flags.replayer.timeout);
+  return reduce;
+}
+
 int Main(int argc, char** argv) {
   Flags flags;
-  CLI::App app("Looks at PyTorch execution traces without running them.", "et_trace");
+  CLI::App app("Shows, compares and reduces PyTorch execution traces.", "et_trace");
   app.require_subcommand(1);
   CLI::App* const info = app.add_subcommand(
       "info", "Ranks, steps, operators, collectives, predicted cost and the node account");
@@ -68,7 +195,11 @@ int Main(int argc, char** argv) {
   }
   plan->add_flag("--nodes", flags.prints_nodes,
                  "Print every node as it nested, in place of the steps");
+  const CLI::App* const diff = AddDiffCommand(app, flags);
+  const CLI::App* const reduce = AddReduceCommand(app, flags);
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
+  if (diff->parsed()) return ShowDifference(flags);
+  if (reduce->parsed()) return ReduceJob(flags, *reduce);
   return plan->parsed() ? ShowPlans(flags) : ShowJob(flags, comms->parsed());
 }
 

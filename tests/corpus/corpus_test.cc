@@ -124,6 +124,14 @@ TEST_F(CorpusTest, WriterQuirksAreNotRejected) {
   EXPECT_GT(files, 0);
 }
 
+TEST_F(CorpusTest, ValidateTraceCountsAsParamDoes) {
+  EXPECT_THAT(
+      RunProgram({"validate_trace", Corpus("public/resnet_one_of_2_ranks/resnet_2gpu_et.json.gz")}),
+      FieldsAre(0, HasSubstr("num ops = 3711, num comms = 27,")));
+  EXPECT_THAT(RunProgram({"validate_trace", Corpus("public/gpt2/hf_GPT2_et.json.gz")}),
+              FieldsAre(0, HasSubstr("num ops = 8581,")));
+}
+
 TEST_F(CorpusTest, AGpuTraceReplaysOnTheCpu) {
   EXPECT_THAT(
       RunProgram({"et_replay", "--input", Corpus("public/linear/linear_et.json.gz"),

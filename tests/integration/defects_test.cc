@@ -64,7 +64,7 @@ std::vector<Defect> Defects() {
       {"ArgumentTooFew",
        "ddp_2r",
        1,
-       {{R"~("aten::mm")~", "Tensor mat2,", "Tensor mat2, Tensor mat3,"}},
+       {{R"~("aten::mm")~", "Tensor mat2)", "Tensor mat2, Tensor mat3)"}},
        "OP-001"},
       {"OutputTooFew",
        "ddp_2r",

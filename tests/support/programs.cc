@@ -9,6 +9,7 @@
 #include <fstream>
 #include <iterator>
 
+#include "et/base/text.h"
 #include "et/launch/identity.h"
 
 namespace et {
@@ -19,7 +20,7 @@ std::ostream& operator<<(std::ostream& out, const Ending& ending) {
 }
 
 Process::Process(Words command, const Words& variables) : folder_(*TemporaryFolder::Create()) {
-  if (command.front().starts_with("et_")) {
+  if (!Contains(command.front(), "/") && fs::exists(fs::path(ET_PROGRAM_DIR) / command.front())) {
     command.front() = fs::path(ET_PROGRAM_DIR) / command.front();
   }
   command.insert(command.begin(), variables.begin(), variables.end());

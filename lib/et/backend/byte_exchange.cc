@@ -58,6 +58,14 @@ ByteExchange::ByteExchange(const PreparedComm& call, const FlatTensors& tensors)
   }
 }
 
+PreparedComm ByteExchange::AsAllToAll(const PreparedComm& call) const {
+  return {.collective = {.kind = CollectiveKind::kAllToAllSingle, .dtype = DType::kUInt8},
+          .group = call.group,
+          .seat = call.seat,
+          .send_counts = sent_bytes,
+          .receive_counts = received_bytes};
+}
+
 void ByteExchange::Finish(const PreparedComm& call, const FlatTensors& tensors) const {
   std::vector<at::Tensor> totals;
   std::int64_t offset = 0;

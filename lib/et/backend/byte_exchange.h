@@ -16,6 +16,9 @@ class ByteExchange {
   // Packs the inputs.
   ByteExchange(const PreparedComm& call, const FlatTensors& tensors);
 
+  // The all-to-all that stands for `call`, from `sent` to `received`.
+  PreparedComm AsAllToAll(const PreparedComm& call) const;
+
   // Unpacks `received` into the outputs, once the all-to-all is complete.
   void Finish(const PreparedComm& call, const FlatTensors& tensors) const;
 

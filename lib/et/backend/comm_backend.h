@@ -3,7 +3,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +15,10 @@
 #include "et/match/job_match.h"
 
 namespace et {
+
+// A send or receive's place in a batch, all of whose calls are launched before any is waited for.
+// Within a group, either all transfers of all members are in batches or none is.
+enum class Batch : std::uint8_t { kAlone, kContinues, kEnds };
 
 // All that a backend needs to know of a call but its tensors.
 struct PreparedComm {
@@ -24,6 +30,7 @@ struct PreparedComm {
   std::vector<std::int64_t> send_counts;
   std::vector<std::int64_t> receive_counts;
   std::string description;
+  Batch batch = Batch::kAlone;
 };
 
 // A call's tensors, of any shape and strides, with the element counts that the call states. Those
@@ -33,13 +40,26 @@ struct IoTensors {
   std::vector<at::Tensor> outputs;
 };
 
+struct WorkTime {
+  // From the launch until the backend took the call up. If empty, a group runs one at a time.
+  std::optional<double> queued_us;
+  double running_us = 0;
+};
+
+// Blocks the host until a call has really ended, or the time-out has passed. It holds no tensor.
+using Receipt = std::function<Result<WorkTime>()>;
+
 // A call in flight. It keeps its tensors alive.
 class Work {
  public:
   virtual ~Work() = default;
 
-  // Returns once the outputs hold the result, or the backend's time-out has passed. Call it once.
+  // Work given to the device after this sees the result. Fails at the backend's time-out. Call it
+  // once.
   virtual Status Wait() = 0;
+  // Asked for after Wait, and called at the end of the pass, in order of launch. Null where a call
+  // has ended when Wait returns and the backend does not time it.
+  virtual Receipt TakeReceipt() { return nullptr; }
 };
 
 // Used from one thread. After a failure a backend is good only for being destroyed.

@@ -4,6 +4,9 @@ namespace et {
 namespace {
 
 at::Tensor Flatten(const at::Tensor& tensor) {
+  if (tensor.layout() == at::kStrided && tensor.dim() == 1 && tensor.stride(0) == 1) {
+    return tensor;
+  }
   const at::Tensor dense = (tensor.is_sparse() ? tensor.to_dense() : tensor).contiguous();
   return dense.as_strided({dense.numel()}, {1});
 }
@@ -31,5 +34,14 @@ void FlatTensors::CopyBack() const {
 }
 
 at::Tensor AsBytes(const at::Tensor& flat) { return flat.view(at::kByte); }
+
+at::Tensor ViewOfStorage(c10::Storage storage, at::ScalarType type, at::IntArrayRef shape,
+                         at::IntArrayRef strides, std::int64_t offset) {
+  const c10::DispatchKeySet keys(c10::computeDispatchKey(type, at::kStrided, storage.device()));
+  at::Tensor view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys,
+                                                             c10::scalarTypeToTypeMeta(type));
+  view.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides, offset);
+  return view;
+}
 
 }  // namespace et

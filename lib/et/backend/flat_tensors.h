@@ -34,6 +34,10 @@ class FlatTensors {
 
 at::Tensor AsBytes(const at::Tensor& flat);
 
+// Runs no operator, so it is not recorded and costs no dispatch.
+at::Tensor ViewOfStorage(c10::Storage storage, at::ScalarType type, at::IntArrayRef shape,
+                         at::IntArrayRef strides, std::int64_t offset);
+
 }  // namespace et
 
 #endif  // ET_BACKEND_FLAT_TENSORS_H_

@@ -97,6 +97,17 @@ Result<std::vector<std::string>> Rendezvous::AllGather(const std::string& purpos
   }
 }
 
+Result<std::vector<std::string>> Rendezvous::Gather(const std::string& purpose,
+                                                    const std::string& bytes) {
+  if (identity_.rank == 0) return AllGather(purpose, bytes);
+  try {
+    Announce(bytes + '.');
+    return std::vector<std::string>();
+  } catch (const std::exception& error) {
+    return Absentees(purpose, {}, error);
+  }
+}
+
 Status Rendezvous::Barrier(const std::string& purpose) {
   std::vector<std::string> keys;
   try {
@@ -109,13 +120,8 @@ Status Rendezvous::Barrier(const std::string& purpose) {
 }
 
 Status Rendezvous::Leave() {
-  if (identity_.rank == 0) return Barrier("finish");
-  try {
-    Announce("");
-    return Ok();
-  } catch (const std::exception& error) {
-    return Absentees("finish", {}, error);
-  }
+  const auto gathered = Gather("finish", "");
+  return gathered.ok() ? Ok() : gathered.error();
 }
 
 }  // namespace et

@@ -27,8 +27,10 @@ class FileSource : public ByteSource {
 
   bool EndedEarly() const override { return ended_early_; }
 
+  std::int64_t StoredBytes() const override { return gzoffset(file_.get()); }
+
   double Progress() const override {
-    return static_cast<double>(gzoffset(file_.get())) /
+    return static_cast<double>(StoredBytes()) /
            static_cast<double>(std::max<std::uintmax_t>(size_, 1));
   }
 
@@ -48,6 +50,8 @@ class TextSource : public ByteSource {
     return count;
   }
 
+  std::int64_t StoredBytes() const override { return static_cast<std::int64_t>(position_); }
+
   double Progress() const override {
     return static_cast<double>(position_) /
            static_cast<double>(std::max<std::size_t>(text_.size(), 1));
@@ -62,7 +66,9 @@ class TextSource : public ByteSource {
 
 Result<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path) {
   gzFile file = gzopen(path.c_str(), "rbe");
-  if (file == nullptr) return UsageError("cannot read " + path.string() + ": " + SystemReason());
+  if (file == nullptr) {
+    return UsageError("cannot read " + path.string() + ": " + SystemReason());
+  }
   std::error_code ignored;  // The size only scales the progress bar.
   return std::unique_ptr<ByteSource>(
       std::make_unique<FileSource>(file, std::filesystem::file_size(path, ignored)));

@@ -1,6 +1,7 @@
 #ifndef ET_BASE_BYTE_SOURCE_H_
 #define ET_BASE_BYTE_SOURCE_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -20,6 +21,9 @@ class ByteSource {
 
   // Whether the data ended in the middle of a gzip stream.
   virtual bool EndedEarly() const { return false; }
+
+  // The bytes consumed so far, as they are stored: fewer than were read if they are zipped.
+  virtual std::int64_t StoredBytes() const = 0;
 
   // The share of the source consumed so far, from 0 to 1.
   virtual double Progress() const = 0;

@@ -1,12 +1,22 @@
 #include "et/base/files.h"
 
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <semaphore.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
+#include <mutex>
+#include <random>
+#include <set>
 #include <sstream>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "et/base/byte_source.h"
@@ -19,17 +29,76 @@ Error CannotWrite(const fs::path& path, const std::string& reason) {
   return MachineError("cannot write " + path.string() + ": " + reason);
 }
 
-// A terminal, pipe or device cannot be replaced, and a link must be followed, not replaced.
-bool WritesInPlace(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_other(path, ignored) || fs::is_symlink(path, ignored);
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-bool Write(const fs::path& path, std::string_view text) {
-  std::ofstream out(path, std::ios::binary);
-  out << text;
-  out.close();
-  return !out.fail();
+// The file that writing to `path` replaces, which need not exist yet. Empty if it cannot be
+// replaced: a terminal, pipe or device, or a descriptor such as /dev/stdout.
+std::optional<fs::path> FileToReplace(fs::path path) {
+  constexpr int kMostLinks = 40;  // As in Linux, which will name the loop.
+  std::error_code ignored;
+  path = fs::absolute(path, ignored);
+  for (int links = 0; fs::is_symlink(path, ignored); ++links) {
+    const fs::path folder = fs::canonical(path.parent_path(), ignored);
+    if (links == kMostLinks || IsWithin(folder, "/proc")) return std::nullopt;
+    path = folder / fs::read_symlink(path, ignored);
+  }
+  return fs::is_other(path, ignored) ? std::nullopt : std::optional(path);
+}
+
+bool WriteAll(int file, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = write(file, text.data(), text.size());
+    if (count < 0 && errno != EINTR) return false;
+    text.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
+// Closes `file` without hiding the reason for an earlier failure.
+bool Close(int file, bool succeeded) {
+  const int reason = errno;
+  if (close(file) != 0 && succeeded) return false;
+  errno = reason;
+  return succeeded;
+}
+
+// Where the file system allows, the draft has no name until it is whole, so a kill leaves none.
+bool WriteDraft(const fs::path& draft, const fs::path& target, std::string_view text) {
+  int file = open(draft.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  const bool is_nameless = file >= 0;
+  if (!is_nameless) file = open(draft.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+  if (file < 0) return false;
+  if (struct stat old{}; stat(target.c_str(), &old) == 0) fchmod(file, old.st_mode & 0777U);
+  const std::string handle = fmt::format("/proc/self/fd/{}", file);
+  return Close(file, WriteAll(file, text) && fsync(file) == 0 &&
+                         (!is_nameless || linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, draft.c_str(),
+                                                 AT_SYMLINK_FOLLOW) == 0));
+}
+
+struct LiveFolders {
+  std::mutex lock;
+  std::set<fs::path> paths;
+  sem_t signalled{};
+  volatile std::sig_atomic_t signal = 0;
+};
+
+// Never destroyed, since a signal may come while the process is exiting.
+LiveFolders& Live() {
+  static auto* const folders = new LiveFolders;
+  return *folders;
+}
+
+// A handler may not touch files, so a thread does. It keeps the lock, so that no folder is made.
+void RemoveFoldersOnceSignalled() {
+  while (sem_wait(&Live().signalled) != 0) {
+  }
+  const std::scoped_lock held(Live().lock);
+  std::error_code ignored;
+  for (const fs::path& path : Live().paths) fs::remove_all(path, ignored);
+  std::signal(Live().signal, SIG_DFL);
+  std::raise(Live().signal);
 }
 
 }  // namespace
@@ -39,10 +108,16 @@ std::string SystemReason() { return std::generic_category().message(errno); }
 Result<std::string> ReadStart(const fs::path& path, std::size_t limit) {
   auto source = OpenFile(path);
   if (!source.ok()) return source.error();
-  std::string text(limit, '\0');
-  const Result<std::size_t> count = (*source)->Read(text);
-  if (!count.ok()) return count.error();
-  text.resize(*count);
+  std::string text;
+  // The limit may be far above the size, so the text grows as it is read.
+  for (std::size_t size = 0; size == text.size() && size < limit;) {
+    const std::size_t known = size;
+    size = std::min(limit, std::max<std::size_t>(2 * known, 64U << 10U));
+    text.resize(size);
+    const Result<std::size_t> count = (*source)->Read(std::span(text).subspan(known));
+    if (!count.ok()) return count.error();
+    text.resize(known + *count);
+  }
   return text;
 }
 
@@ -56,13 +131,29 @@ Result<std::string> ReadFile(const fs::path& path) {
   return std::move(text).str();
 }
 
+std::optional<fs::path> FindFileInside(const fs::path& folder, std::string_view name) {
+  const fs::path file = folder / fs::path(name).filename();
+  std::error_code ignored;
+  if (!fs::is_regular_file(file, ignored)) return std::nullopt;
+  const bool stays = !fs::is_symlink(file, ignored) ||
+                     IsWithin(fs::canonical(file, ignored), fs::canonical(folder, ignored));
+  return stays ? std::optional(file) : std::nullopt;
+}
+
 Status WriteAtomically(const fs::path& path, std::string_view text) {
-  if (WritesInPlace(path)) {
-    if (!Write(path, text)) return CannotWrite(path, SystemReason());
+  const std::optional<fs::path> target = FileToReplace(path);
+  if (!target) {
+    const int file = open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
+    if (file >= 0 && Close(file, WriteAll(file, text))) return Ok();
+    return CannotWrite(path, SystemReason());
+  }
+  // Not the process id, which writers on other machines or in other containers may share.
+  std::random_device random;
+  const fs::path draft =
+      target->parent_path() / fmt::format(".{:08x}{:08x}.tmp", random(), random());
+  if (WriteDraft(draft, *target, text) && std::rename(draft.c_str(), target->c_str()) == 0) {
     return Ok();
   }
-  const fs::path draft = path.string() + "." + std::to_string(getpid()) + ".tmp";
-  if (Write(draft, text) && std::rename(draft.c_str(), path.c_str()) == 0) return Ok();
   Error error = CannotWrite(path, SystemReason());
   unlink(draft.c_str());
   return error;
@@ -71,8 +162,8 @@ Status WriteAtomically(const fs::path& path, std::string_view text) {
 Status CheckWritable(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) return CannotWrite(path, "it is a folder");
-  const fs::path needed =
-      WritesInPlace(path) ? path : fs::absolute(path, ignored).parent_path() / ".";
+  const std::optional<fs::path> target = FileToReplace(path);
+  const fs::path needed = target ? target->parent_path() / "." : path;
   if (access(needed.c_str(), W_OK) != 0) return CannotWrite(path, SystemReason());
   return Ok();
 }
@@ -81,10 +172,12 @@ Result<TemporaryFolder> TemporaryFolder::Create(const fs::path& parent) {
   std::error_code error;
   std::string name =
       ((parent.empty() ? fs::temp_directory_path(error) : parent) / "et_replay-XXXXXX").string();
+  const std::scoped_lock held(Live().lock);
   if (error || mkdtemp(name.data()) == nullptr) {
     return MachineError("cannot create a temporary folder: " +
                         (error ? error.message() : SystemReason()));
   }
+  Live().paths.insert(name);
   return TemporaryFolder(name);
 }
 
@@ -92,8 +185,24 @@ TemporaryFolder::TemporaryFolder(TemporaryFolder&& other) noexcept
     : path_(std::exchange(other.path_, {})) {}
 
 TemporaryFolder::~TemporaryFolder() {
+  if (path_.empty()) return;
+  const std::scoped_lock held(Live().lock);
   std::error_code ignored;
-  if (!path_.empty()) fs::remove_all(path_, ignored);
+  fs::remove_all(path_, ignored);
+  Live().paths.erase(path_);
+}
+
+void TemporaryFolder::RemoveAllOnSignal() {
+  sem_init(&Live().signalled, 0, 0);
+  std::thread(RemoveFoldersOnceSignalled).detach();
+  const auto handler = [](int signal) {
+    Live().signal = signal;
+    sem_post(&Live().signalled);
+  };
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+    // nohup and background jobs start with some of these ignored.
+    if (std::signal(signal, handler) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
 }
 
 }  // namespace et

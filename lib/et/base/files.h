@@ -2,6 +2,7 @@
 #define ET_BASE_FILES_H_
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,13 @@ Result<std::string> ReadStart(const std::filesystem::path& path, std::size_t lim
 // The bytes of a file as they are.
 Result<std::string> ReadFile(const std::filesystem::path& path);
 
-// Replaces `path` in one step: after a kill or a full disk it holds the old text or the new.
+// The regular file called `name` in `folder`. Only the last part of the name counts, and a link
+// must end within the folder, so that a stranger's files cannot point at the user's.
+std::optional<std::filesystem::path> FindFileInside(const std::filesystem::path& folder,
+                                                    std::string_view name);
+
+// Replaces the file at `path`, or at the end of its links, in one step: after a kill or a full
+// disk it holds the old text or the new. A device, pipe or open descriptor is written in place.
 Status WriteAtomically(const std::filesystem::path& path, std::string_view text);
 
 // Fails if WriteAtomically would, for want of a folder or of permission.
@@ -33,6 +40,9 @@ class TemporaryFolder {
   TemporaryFolder(TemporaryFolder&& other) noexcept;
   TemporaryFolder& operator=(TemporaryFolder&&) = delete;
   ~TemporaryFolder();
+
+  // For a program's main: an interrupt, a hang-up or SIGTERM then removes every folder first.
+  static void RemoveAllOnSignal();
 
   const std::filesystem::path& path() const { return path_; }
 

@@ -5,12 +5,28 @@
 
 namespace et {
 
-// Each limit lies above anything a real job writes. docs/traces.md states them for users.
-inline constexpr std::int64_t kMaxTraceBytes = std::int64_t{64} << 30;  // Unzipped.
-inline constexpr std::int64_t kMaxNodeBytes = std::int64_t{64} << 20;
-inline constexpr int kMaxJsonDepth = 64;
+// How much of a job is read before it is refused. Each default lies above anything that a real
+// job writes, and each has a flag; docs/safety.md states them for users.
+struct Limits {
+  std::int64_t file_bytes = std::int64_t{64} << 30;  // Unzipped.
+  std::int64_t compression_ratio = 200;
+  std::int64_t node_bytes = std::int64_t{64} << 20;
+  std::int64_t nesting = 64;                   // Of brackets.
+  std::int64_t nodes = std::int64_t{1} << 25;  // In one file.
+  std::int64_t ranks = std::int64_t{1} << 18;
+  std::int64_t tensor_bytes = std::int64_t{1} << 48;
+};
+
 inline constexpr int kMaxRanks = 1 << 20;
-inline constexpr std::int64_t kMaxTensorBytes = std::int64_t{1} << 48;
+
+// How far each limit can be raised before an index, a sum of sizes or the stack would overflow.
+inline constexpr Limits kHighestLimits = {.file_bytes = std::int64_t{1} << 60,
+                                          .compression_ratio = 1 << 20,
+                                          .node_bytes = std::int64_t{1} << 31,
+                                          .nesting = 1024,
+                                          .nodes = std::int64_t{1} << 30,
+                                          .ranks = kMaxRanks,
+                                          .tensor_bytes = std::int64_t{1} << 60};
 
 }  // namespace et
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cctype>
+#include <array>
 
 namespace et {
 namespace {
@@ -35,7 +35,10 @@ std::string Printable(std::string_view text) {
 std::string Lowercase(std::string_view text) {
   std::string lower(text);
   for (char& character : lower) {
-    character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
+    // Not std::tolower, which follows the locale: in Turkish, I has another lower case.
+    if (character >= 'A' && character <= 'Z') {
+      character = static_cast<char>(character - 'A' + 'a');
+    }
   }
   return lower;
 }
@@ -59,5 +62,13 @@ std::string FormatBytes(std::int64_t bytes) {
 
 std::string FormatList(std::span<const std::int64_t> numbers) { return FormatNumbers(numbers); }
 std::string FormatList(std::span<const int> numbers) { return FormatNumbers(numbers); }
+
+std::string FormatFlops(std::int64_t flops) {
+  auto amount = static_cast<double>(flops);
+  std::size_t thousands = 0;
+  for (; amount >= 999.5; amount /= 1000) ++thousands;
+  constexpr auto kPrefixes = std::to_array({"", "k", "M", "G", "T", "P", "E"});
+  return fmt::format("{:.3g} {}FLOP", amount, kPrefixes.at(thousands));
+}
 
 }  // namespace et

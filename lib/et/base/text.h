@@ -22,6 +22,9 @@ std::string_view FirstLine(std::string_view text);
 std::string Counted(std::int64_t count, std::string_view noun);
 // "1.5 GiB".
 std::string FormatBytes(std::int64_t bytes);
+// "6.14 kFLOP".
+std::string FormatFlops(std::int64_t flops);
+
 // "[2, 3]". The middle of a long list is left out.
 std::string FormatList(std::span<const std::int64_t> numbers);
 std::string FormatList(std::span<const int> numbers);

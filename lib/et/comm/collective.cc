@@ -127,7 +127,9 @@ int LeastWorldSize(const RankComms& comms) {
     if (group.size) least = std::max(least, MemberAt(group, *group.size - 1) + 1);
     least = std::max({least, std::int64_t{group.own_position.value_or(0)} + 1,
                       std::ssize(collective.in_splits)});
-    if (collective.kind == kAllGather) least = std::max(least, std::ssize(collective.out_numel));
+    if (collective.kind == kAllGather) {
+      least = std::max(least, std::ssize(collective.out_numel));
+    }
   }
   return static_cast<int>(std::min<std::int64_t>(least, kMaxRanks));
 }
@@ -146,7 +148,9 @@ std::optional<int> RecordedRank(const RankComms& comms) {
   for (const DeclaredGroup& group : comms.groups) {
     if (group.members.empty()) continue;
     if (!common) common = group.members;
-    std::erase_if(*common, [&](int rank) { return std::ranges::count(group.members, rank) == 0; });
+    std::vector<int> members = group.members;
+    std::ranges::sort(members);
+    std::erase_if(*common, [&](int rank) { return !std::ranges::binary_search(members, rank); });
   }
   if (common && common->size() == 1) return common->front();
   return std::nullopt;

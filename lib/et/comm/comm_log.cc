@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <limits>
 #include <map>
-#include <ranges>
+#include <set>
+#include <tuple>
 #include <utility>
 
 #include "et/base/numbers.h"
@@ -14,9 +16,57 @@
 namespace et {
 namespace {
 
-bool SameGroup(const RecordedGroup& a, const RecordedGroup& b) {
-  return a.name == b.name && a.address == b.address;
-}
+// The calls that no recorded wait has named yet. Groups count separately, so any number of calls
+// may have one sequence number.
+class UnwaitedCalls {
+ public:
+  void Add(std::int64_t sequence, const Collective& call, std::size_t index) {
+    const bool is_transfer = IsTransfer(call.kind);
+    by_group_.emplace(sequence, is_transfer, call.group.name, call.group.address, index);
+    by_age_.emplace(sequence, is_transfer, index);
+  }
+
+  // Most waits name no group, and then that of the latest call with the number is meant. Returns
+  // that group's calls with the number, the latest first.
+  std::vector<std::size_t> Take(const ParamComms& wait, std::span<const RecordedCall> calls) {
+    const auto is_meant = [&](bool transfer) { return wait.is_transfer != !transfer; };
+    const RecordedGroup* group = &wait.call.collective.group;
+    if (group->name.empty()) {
+      std::optional<std::size_t> latest;
+      for (const bool transfer : {false, true}) {
+        if (is_meant(transfer)) latest = std::max(latest, Latest(wait.sequence, transfer));
+      }
+      if (!latest) return {};
+      group = &calls[*latest].collective.group;
+    }
+    std::vector<std::size_t> taken;
+    for (const bool transfer : {false, true}) {
+      if (!is_meant(transfer)) continue;
+      auto entry = by_group_.lower_bound({wait.sequence, transfer, group->name, group->address, 0});
+      const auto end =
+          by_group_.upper_bound({wait.sequence, transfer, group->name, group->address, kLast});
+      for (; entry != end; entry = by_group_.erase(entry)) {
+        taken.push_back(std::get<std::size_t>(*entry));
+        by_age_.erase({wait.sequence, transfer, taken.back()});
+      }
+    }
+    std::ranges::sort(taken, std::greater());
+    return taken;
+  }
+
+ private:
+  static constexpr std::size_t kLast = std::numeric_limits<std::size_t>::max();
+
+  std::optional<std::size_t> Latest(std::int64_t sequence, bool transfer) const {
+    const auto after = by_age_.upper_bound({sequence, transfer, kLast});
+    if (after == by_age_.lower_bound({sequence, transfer, 0})) return std::nullopt;
+    return std::get<std::size_t>(*std::prev(after));
+  }
+
+  // Both start with the sequence number and whether it counts transfers, and end with the call.
+  std::set<std::tuple<std::int64_t, bool, std::string, std::int64_t, std::size_t>> by_group_;
+  std::set<std::tuple<std::int64_t, bool, std::size_t>> by_age_;
+};
 
 class CommLogReader {
  public:
@@ -53,7 +103,9 @@ class CommLogReader {
         tree_.children(index), [&](NodeIndex child) { return IsParamComms(trace_.nodes[child]); });
     // Helpers such as c10d::check_for_nan take no group, and are ordinary operators.
     const bool is_helper = node.schema != nullptr && !node.schema->IndexOf("process_group");
-    if (call || (!has_record && !is_helper && node.schema != nullptr)) Add(std::move(call), index);
+    if (call || (!has_record && !is_helper && node.schema != nullptr)) {
+      Add(std::move(call), index);
+    }
   }
 
   void Add(std::optional<RecordedCall> call, NodeIndex index) {
@@ -83,7 +135,7 @@ class CommLogReader {
     std::optional<ParamComms> record = ReadParamComms(trace_.nodes[index], log_.findings);
     if (!record || record->role == ParamComms::Role::kInit) return;
     if (record->role == ParamComms::Role::kWait) {
-      log_.waits.push_back({index, TakeAwaited(*record)});
+      log_.waits.push_back({index, unwaited_.Take(*record, log_.calls)});
       return;
     }
     const auto around = call_at_.find(tree_.parent(index));
@@ -97,7 +149,8 @@ class CommLogReader {
       Refine(call, *record, index);
       call_at_[index] = around->second;
     }
-    unwaited_[record->sequence].push_back(call_at_[index]);
+    const std::size_t call = call_at_[index];
+    unwaited_.Add(record->sequence, log_.calls[call].collective, call);
   }
 
   // Replaces a c10d:: operator's account of a call by that of the record inside it.
@@ -128,24 +181,6 @@ class CommLogReader {
     }
   }
 
-  // Groups count separately and most waits name none, so the latest call with the number is meant.
-  std::vector<std::size_t> TakeAwaited(const ParamComms& wait) {
-    std::vector<std::size_t>& candidates = unwaited_[wait.sequence];
-    const std::string& name = wait.call.collective.group.name;
-    std::vector<std::size_t> awaited;
-    for (const std::size_t index : candidates | std::views::reverse) {
-      const Collective& call = log_.calls[index].collective;
-      if (!name.empty() && call.group.name != name) continue;
-      if (wait.is_transfer.value_or(IsTransfer(call.kind)) != IsTransfer(call.kind)) continue;
-      if (awaited.empty() || SameGroup(call.group, log_.calls[awaited[0]].collective.group)) {
-        awaited.push_back(index);
-      }
-    }
-    std::erase_if(candidates,
-                  [&](std::size_t index) { return std::ranges::count(awaited, index) > 0; });
-    return awaited;
-  }
-
   // An old record gives its group's size and the rank's place in it only for some kinds of call.
   void ShareWhatGroupsKnow() {
     std::map<std::int64_t, RecordedGroup> known;
@@ -154,7 +189,9 @@ class CommLogReader {
       const Collective& collective = call.collective;
       RecordedGroup& group = known[collective.group.address];
       if (!group.own_position) group.own_position = collective.group.own_position;
-      if (!group.size && !collective.in_splits.empty()) group.size = collective.in_splits.size();
+      if (!group.size && !collective.in_splits.empty()) {
+        group.size = collective.in_splits.size();
+      }
     }
     for (RecordedCall& call : log_.calls) {
       RecordedGroup& group = call.collective.group;
@@ -170,7 +207,7 @@ class CommLogReader {
   CommLog log_;
   std::map<NodeIndex, std::size_t> call_at_;
   std::map<NodeIndex, NodeIndex> wrapped_;  // A functional collective's first call.
-  std::map<std::int64_t, std::vector<std::size_t>> unwaited_;  // By sequence number.
+  UnwaitedCalls unwaited_;
 };
 
 }  // namespace

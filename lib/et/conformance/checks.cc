@@ -1,10 +1,13 @@
 #include "et/conformance/checks.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "et/base/text.h"
 #include "et/conformance/comparisons.h"
+#include "et/report/escape.h"
 #include "et/results/verify_collectives.h"
 
 namespace et {
@@ -132,10 +135,35 @@ CheckReport RecordingMatches(Session& session) {
   CheckReport report;
   for (std::size_t i = 0; i < outcome->ranks.size(); ++i) {
     const RankResult& rank = outcome->ranks[i];
-    const Trace original = ReadTrace(session.job().paths.ranks[i].trace);
-    report.findings.Merge(
-        CompareRecording(original, rank, ReadTrace(ReplayRecordingPath(*folder, rank.rank))),
-        rank.rank);
+    const RankPaths& paths = session.job().paths.ranks[i];
+    const Trace original = ReadTrace(paths.trace, {}, paths.limits);
+    const Trace recording = ReadTrace(ReplayRecordingPath(*folder, rank.rank), {}, paths.limits);
+    report.findings.Merge(CompareRecording(original, rank, recording), rank.rank);
+  }
+  return report;
+}
+
+CheckReport IsTimed(Session& session) {
+  if (!session.job().is_runnable()) return NotRun();
+  CheckReport report{.findings = session.MeasureTime()};
+  if (!session.summary() || !session.summary()->time) {
+    report.outcome = CheckOutcome::kNotRun;
+    return report;
+  }
+  const StepTime& time = *session.summary()->time;
+  report.detail = fmt::format("{:.3f} ms, the median of {} launches", time.median_ms(),
+                              time.launches_ms.size());
+  return report;
+}
+
+CheckReport NothingRegressed(Session& session) {
+  const std::optional<Difference>& difference = session.CompareWithBaseline();
+  if (!difference) return NotRun();
+  CheckReport report;
+  for (const Change& change : *difference) {
+    if (change.effect != Change::Effect::kWorse) break;
+    report.complaints.push_back(ForTerminal(change.Text()));
+    report.outcome = CheckOutcome::kFailed;
   }
   return report;
 }
@@ -170,6 +198,10 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Replay.CombinedIsTheUnion", Level::kReplay, CombinedIsTheUnion},
     {"Replay.RecyclingKeepsResults", Level::kReplay, RecyclingKeepsResults},
     {"Replay.RecordingMatches", Level::kReplay, RecordingMatches},
+    {"Replay.IsTimed", Level::kReplay, IsTimed,
+     [](const ConformanceOptions& options) { return options.is_timed; }},
+    {kBaselineCheck, Level::kStatic, NothingRegressed,
+     [](const ConformanceOptions& options) { return options.baseline.has_value(); }},
 });
 
 }  // namespace

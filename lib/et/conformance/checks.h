@@ -14,12 +14,14 @@ struct CheckReport {
   Findings findings;
   std::string detail;
   std::optional<CheckOutcome> outcome;  // Set if the findings do not tell: it had nothing to go on.
+  std::vector<std::string> complaints;  // Those that are no findings.
 };
 
 struct Check {
   std::string_view name;
   Level level;  // Static checks belong to every level, the others to their own.
   CheckReport (*run)(Session& session);
+  bool (*is_asked_for)(const ConformanceOptions& options) = nullptr;  // Null if it always is.
 };
 
 std::span<const Check> AllChecks();

@@ -9,11 +9,11 @@
 namespace et {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r";
+constexpr std::string_view kBlank = " \t\r";
 
 std::string_view Trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
 }
 
 std::string_view Take(std::string_view& text, std::string_view separators) {
@@ -24,7 +24,7 @@ std::string_view Take(std::string_view& text, std::string_view separators) {
 
 Result<ExpectedFailure> ParseEntry(std::string_view line) {
   ExpectedFailure entry{.line = std::string(line)};
-  const std::string_view id = Take(line, kSpace);
+  const std::string_view id = Take(line, kBlank);
   const std::optional<Rule> rule = FindRule(id);
   if (!rule) {
     return UsageError(fmt::format("\"{}\" is not a rule id; see --list-rules", Printable(id)));
@@ -32,7 +32,7 @@ Result<ExpectedFailure> ParseEntry(std::string_view line) {
   entry.rule = *rule;
   while (line.starts_with("rank=") || line.starts_with("node=")) {
     const bool is_rank = Take(line, "=") == "rank";
-    const std::string_view digits = Take(line, kSpace);
+    const std::string_view digits = Take(line, kBlank);
     if (is_rank) entry.place.rank = ParseInteger<int>(digits);
     if (!is_rank) entry.place.node = ParseInteger<NodeId>(digits);
     if (is_rank ? !entry.place.rank : !entry.place.node) {
@@ -54,13 +54,14 @@ bool ExpectedFailure::Matches(const Finding& finding) const {
 }
 
 Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::vector<ExpectedFailure> entries;
   for (int number = 1; !text.empty(); ++number) {
     const std::string_view line = Trim(Take(text, "\n"));
     if (line.empty() || line.starts_with('#')) continue;
     Result<ExpectedFailure> entry = ParseEntry(line);
-    if (!entry.ok()) return UsageError(fmt::format("line {}: {}", number, entry.error().message));
+    if (!entry.ok()) {
+      return UsageError(fmt::format("line {}: {}", number, entry.error().message));
+    }
     entries.push_back(*std::move(entry));
   }
   return entries;

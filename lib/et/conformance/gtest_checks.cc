@@ -14,11 +14,10 @@ class CheckTest : public testing::Test {
 
  private:
   void TestBody() override {
-    std::vector<std::string> complaints;
-    const CheckResult result = session_.RunCheck(name_, complaints);
+    const CheckResult result = session_.RunCheck(name_);
     on_result_(result);
     std::string text;
-    for (const std::string& complaint : complaints) text += complaint + "\n";
+    for (const std::string& complaint : result.complaints) text += complaint + "\n";
     if (result.outcome == CheckOutcome::kFailed) GTEST_FAIL() << text;
     if (result.outcome != CheckOutcome::kPassed) {
       GTEST_SKIP() << ToString(result.outcome) << ": " << text << result.detail;

@@ -12,15 +12,19 @@ namespace et {
 
 Result<RunOutcome> ProgramReplayer::Run(const JobAnalysis& job, const std::filesystem::path& path,
                                         const ReplayOrder& order) {
+  if (std::error_code ignored; !std::filesystem::exists(options_.program, ignored)) {
+    return UsageError(options_.program +
+                      " is missing, as in a build without LibTorch; use --level static");
+  }
   std::vector<std::string> command = {
       options_.program,
       "--trace-path=" + std::filesystem::absolute(path).string(),
       fmt::format("--replay-mode={}", ToString(order.mode)),
       "--step=all",
-      "--warmup-iter=0",
-      "--iter=1",
-      order.probes ? "--probe" : "--verify",
+      order.is_timed ? "--warmup-iter=2" : "--warmup-iter=0",
+      order.is_timed ? "--iter=5" : "--iter=1",
       fmt::format("--timeout={}", std::chrono::duration<double>(options_.timeout).count())};
+  if (!order.is_timed) command.emplace_back(order.probes ? "--probe" : "--verify");
   if (order.recycles) command.emplace_back("--recycle-storages");
   if (order.record_into) {
     command.insert(command.end(), {"--et", "--output-path=" + order.record_into->string()});

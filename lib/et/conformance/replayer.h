@@ -14,11 +14,12 @@
 
 namespace et {
 
-// One verifying pass over all steps of a job.
+// One verifying pass over all steps of a job, or several timed ones that verify nothing.
 struct ReplayOrder {
   Mode mode = Mode::kFull;
   bool recycles = true;
   bool probes = false;
+  bool is_timed = false;
   std::optional<std::filesystem::path> record_into;
 };
 

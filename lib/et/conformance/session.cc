@@ -3,24 +3,32 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "et/conformance/checks.h"
 #include "et/launch/memory.h"
 #include "et/report/text_report.h"
+#include "et/results/measurements.h"
 
 namespace et {
 
 Session::Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions options,
-                 Replayer& replayer)
+                 Replayer& replayer, std::vector<RankProfile> profiles)
     : path_(std::move(path)),
       job_(std::move(job)),
       options_(std::move(options)),
-      replayer_(replayer) {}
+      replayer_(replayer),
+      profiles_(std::move(profiles)) {
+  if (profiles_.empty() || !job_.is_runnable()) return;
+  traffic_ = MeasureTraffic(job_);
+  summary_ = Summarize(job_, profiles_, *traffic_);
+}
 
 std::vector<std::string> Session::CheckNames() const {
   std::vector<std::string> names;
   for (const Check& check : AllChecks()) {
+    if (check.is_asked_for != nullptr && !check.is_asked_for(options_)) continue;
     if (check.level == Level::kStatic || check.level == options_.level) {
       names.emplace_back(check.name);
     }
@@ -34,7 +42,9 @@ bool Session::has_collectives() const {
 }
 
 std::optional<Finding> Session::MemoryShortage(bool recycles) const {
-  if (!replayer_.is_local()) return std::nullopt;  // Each rank looks at its own machine.
+  if (!replayer_.is_local()) {
+    return std::nullopt;  // Each rank looks at its own machine.
+  }
   std::vector<Cost> costs;
   for (const RankSummary& rank : job_.ranks) {
     costs.push_back(rank.cost);
@@ -49,7 +59,9 @@ std::optional<std::filesystem::path> Session::recording_folder() const {
 
 void Session::NoteVerified(const std::vector<std::int64_t>& counts) {
   if (verified_.empty()) verified_ = counts;
-  for (std::size_t i = 0; i < counts.size(); ++i) verified_[i] = std::min(verified_[i], counts[i]);
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    verified_[i] = std::min(verified_[i], counts[i]);
+  }
 }
 
 Result<RunOutcome> Session::Start(Run run) {
@@ -65,16 +77,19 @@ Result<RunOutcome> Session::Start(Run run) {
   return replayer_.Run(job_, path_, order);
 }
 
+// What crashed or stalled once would only do so again.
+bool Session::IsHopeless() const {
+  return error_ || std::ranges::any_of(outcomes_, [](const auto& entry) {
+           return entry.second && !entry.second->finished;
+         });
+}
+
 const RunOutcome* Session::Outcome(Run run) {
   // Without collectives the two modes have one plan.
   if (run == Run::kCompute && !has_collectives()) run = Run::kCombined;
   if (!outcomes_.contains(run)) {
-    // What crashed or stalled once would only do so again.
-    const bool is_hopeless = error_ || std::ranges::any_of(outcomes_, [](const auto& entry) {
-                               return entry.second && !entry.second->finished;
-                             });
     std::optional<RunOutcome>& outcome = outcomes_[run];
-    if (!is_hopeless && job_.is_runnable() &&
+    if (!IsHopeless() && job_.is_runnable() &&
         (run == Run::kProbe || !MemoryShortage(/*recycles=*/true))) {
       Result<RunOutcome> started = Start(run);
       if (started.ok()) {
@@ -88,14 +103,58 @@ const RunOutcome* Session::Outcome(Run run) {
   return outcome ? &*outcome : nullptr;
 }
 
+// Passes of one process share its luck with memory and cores, so only launches show the noise.
+const Findings& Session::MeasureTime() {
+  constexpr int kLaunches = 7;
+  if (timing_findings_) return *timing_findings_;
+  Findings& findings = timing_findings_.emplace();
+  if (!summary_ || IsHopeless()) return findings;
+  if (const auto shortage = MemoryShortage(/*recycles=*/false)) {
+    findings.Add(*shortage);
+    return findings;
+  }
+  StepTime time;
+  for (int launch = 0; launch < kLaunches; ++launch) {
+    const Result<RunOutcome> outcome =
+        replayer_.Run(job_, path_, {.recycles = false, .is_timed = true});
+    if (!outcome.ok()) {
+      error_ = outcome.error();
+      return findings;
+    }
+    if (!outcome->finished) return findings = outcome->findings;
+    time.device = outcome->ranks.front().device;
+    time.launches_ms.push_back(std::ceil(IterationTimes(outcome->ranks).p50 * 1e3) / 1e3);
+  }
+  std::ranges::sort(time.launches_ms);
+  summary_->time = std::move(time);
+  return findings;
+}
+
+const std::optional<Difference>& Session::CompareWithBaseline() {
+  if (!summary_ || difference_) return difference_;
+  const JobSummary& baseline = options_.baseline->summary;
+  if (options_.is_timed) {
+    MeasureTime();
+    if (!summary_->time || !baseline.time) return difference_;
+    if (summary_->time->device != baseline.time->device) {
+      error_ = UsageError(fmt::format("{} was timed on {}, but this replay ran on {}",
+                                      options_.baseline->file, baseline.time->device,
+                                      summary_->time->device));
+      return difference_;
+    }
+  }
+  return difference_ = Compare(baseline, *summary_, options_.tolerances);
+}
+
 bool Session::IsExpected(const Finding& finding) const {
   return std::ranges::any_of(options_.expected_failures,
                              [&](const ExpectedFailure& entry) { return entry.Matches(finding); });
 }
 
-CheckResult Session::RunCheck(const std::string& name, std::vector<std::string>& complaints) {
+CheckResult Session::RunCheck(const std::string& name) {
   const Check& check = *std::ranges::find(AllChecks(), name, &Check::name);
   const CheckReport report = check.run(*this);
+  CheckResult result{.name = name, .detail = report.detail, .complaints = report.complaints};
   Findings standing;
   Severity worst = Severity::kWarning;
   bool has_known_failure = false;
@@ -112,14 +171,17 @@ CheckResult Session::RunCheck(const std::string& name, std::vector<std::string>&
     if (IsExpected(finding)) continue;
     worst = std::max(worst, severity);
     standing.Add(finding);
+    for (const Place& place : finding.place.rank ? std::vector{finding.place} : finding.involves) {
+      if (place.rank) result.ranks.insert(*place.rank);
+    }
   }
-  complaints = FindingLines(standing, &job_);
-  CheckOutcome outcome = has_known_failure ? CheckOutcome::kKnownFailure
-                                           : report.outcome.value_or(CheckOutcome::kPassed);
+  std::ranges::move(FindingLines(standing, &job_), std::back_inserter(result.complaints));
+  result.outcome = has_known_failure ? CheckOutcome::kKnownFailure
+                                     : report.outcome.value_or(CheckOutcome::kPassed);
   if (worst != Severity::kWarning) {
-    outcome = worst == Severity::kError ? CheckOutcome::kFailed : CheckOutcome::kIncomplete;
+    result.outcome = worst == Severity::kError ? CheckOutcome::kFailed : CheckOutcome::kIncomplete;
   }
-  return results_[name] = {name, outcome, report.detail};
+  return results_[name] = result;
 }
 
 void Session::AddKitFindings(Certificate& certificate) const {
@@ -164,6 +226,43 @@ void Session::AddRanks(Certificate& certificate) const {
   }
 }
 
+void Session::AddFigures(Certificate& certificate) const {
+  if (!traffic_) return;
+  certificate.traffic = traffic_;
+  const auto combined = outcomes_.find(Run::kCombined);
+  const std::span<const RankResult> replayed = combined != outcomes_.end() && combined->second
+                                                   ? combined->second->ranks
+                                                   : std::span<const RankResult>();
+  // One chart has one clock, so an estimate is never drawn beside a measurement.
+  certificate.are_timelines_measured =
+      replayed.size() == job_.ranks.size() &&
+      std::ranges::none_of(replayed, [](const RankResult& rank) { return rank.timeline.empty(); });
+  for (std::size_t i = 0; i < job_.ranks.size(); ++i) {
+    RankCertificate& rank = certificate.ranks[i];
+    rank.flops = job_.ranks[i].cost.flops;
+    rank.bytes_sent = traffic_->bytes_sent[i];
+    rank.peak_bytes = job_.ranks[i].cost.peak_bytes;
+    rank.timeline = certificate.are_timelines_measured ? Coarsen(replayed[i].timeline)
+                                                       : profiles_[i].estimated_timeline;
+    rank.live_bytes = profiles_[i].live_bytes;
+  }
+}
+
+void Session::JudgeBaseline(Certificate& certificate) const {
+  if (!options_.baseline) return;
+  certificate.baseline = options_.baseline->file;
+  certificate.difference = difference_;
+  if (difference_ && HasRegressed(*difference_) && certificate.verdict < Verdict::kRegressed) {
+    certificate.verdict = Verdict::kRegressed;
+    certificate.reason = difference_->front().Text();
+    certificate.remedy = "If the change is meant, run with --write-baseline and commit the file.";
+  } else if (!difference_ && certificate.verdict == Verdict::kKnownFailures) {
+    certificate.verdict = Verdict::kIncomplete;
+    certificate.reason = "an expected failure kept the job from being compared with its baseline";
+    certificate.remedy = "Mend that failure, or run without --baseline.";
+  }
+}
+
 void Session::Judge(Certificate& certificate) const {
   certificate.verdict = Verdict::kCertified;
   for (const Finding& finding : certificate.findings) {
@@ -194,7 +293,9 @@ Result<Certificate> Session::Conclude() const {
   }
   AddKitFindings(certificate);
   AddRanks(certificate);
+  AddFigures(certificate);
   Judge(certificate);
+  JudgeBaseline(certificate);
   certificate.finding_lines = FindingLines(certificate.findings, &job_);
   // The promise of a certificate rests on this, and not on every failure leaving a finding.
   const auto not_run =

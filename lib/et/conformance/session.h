@@ -15,11 +15,19 @@
 
 namespace et {
 
+struct Baseline {
+  std::string file;
+  JobSummary summary;
+};
+
 struct ConformanceOptions {
   Level level = Level::kReplay;
   bool is_strict = false;
   std::vector<ExpectedFailure> expected_failures;
   std::int64_t available_memory = 0;
+  std::optional<Baseline> baseline;
+  Tolerances tolerances;
+  bool is_timed = false;  // At level replay.
 };
 
 // The runs that the replay checks draw on.
@@ -29,17 +37,19 @@ enum class Run : std::uint8_t { kProbe, kCompute, kComm, kCombined, kCombinedKep
 // the runs it needs, and no run happens twice.
 class Session {
  public:
-  // `replayer` must outlive the session.
+  // `replayer` must outlive the session. Baselines and charts need the job's `profiles`.
   Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions options,
-          Replayer& replayer);
+          Replayer& replayer, std::vector<RankProfile> profiles = {});
 
   // "Suite.Name" of each check at the session's level, in order.
   std::vector<std::string> CheckNames() const;
-  // Also gives the findings that keep the check from passing, as text.
-  CheckResult RunCheck(const std::string& name, std::vector<std::string>& complaints);
+  CheckResult RunCheck(const std::string& name);
 
   // Fails if the machine or the request was at fault, so that there is no verdict.
   Result<Certificate> Conclude() const;
+
+  // Empty without profiles, or if the job cannot run.
+  const std::optional<JobSummary>& summary() const { return summary_; }
 
   // For the checks.
   const JobAnalysis& job() const { return job_; }
@@ -50,12 +60,19 @@ class Session {
   std::optional<std::filesystem::path> recording_folder() const;
   // Notes how many of each rank's collectives were right; the worst run counts.
   void NoteVerified(const std::vector<std::int64_t>& counts);
+  // Gives the summary its time, or returns the findings that stood in the way.
+  const Findings& MeasureTime();
+  // Empty if there is nothing to compare, or no time where one is asked for.
+  const std::optional<Difference>& CompareWithBaseline();
 
  private:
+  bool IsHopeless() const;
   Result<RunOutcome> Start(Run run);
   bool IsExpected(const Finding& finding) const;
   void AddKitFindings(Certificate& certificate) const;
   void AddRanks(Certificate& certificate) const;
+  void AddFigures(Certificate& certificate) const;
+  void JudgeBaseline(Certificate& certificate) const;
   void Judge(Certificate& certificate) const;
 
   std::filesystem::path path_;
@@ -68,6 +85,11 @@ class Session {
   Findings replay_findings_;
   std::vector<std::int64_t> verified_;
   std::optional<Error> error_;
+  std::vector<RankProfile> profiles_;
+  std::optional<Traffic> traffic_;
+  std::optional<JobSummary> summary_;
+  std::optional<Findings> timing_findings_;
+  std::optional<Difference> difference_;
 };
 
 }  // namespace et

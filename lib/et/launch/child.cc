@@ -134,6 +134,7 @@ std::optional<Supervision> Supervision::Find(const Environment& environment) {
   if (shared == MAP_FAILED) return std::nullopt;
   supervision.progress = static_cast<Progress*>(shared);
   identity.local_size = identity.world_size;
+  identity.local_rank = identity.rank;
   if (socket >= 0) identity.store_socket = socket;
   return supervision;
 }

@@ -19,19 +19,21 @@ struct Launcher {
   std::string_view rank;
   std::string_view world_size;
   std::string_view local_size;
+  std::string_view local_rank;
 };
 
 // Launchers nest (srun starts torchrun, mpirun runs in an allocation), so the innermost is first.
 constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"torchrun", "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
+    {"torchrun", "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_RANK"},
     {"MVAPICH", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE",
-     "MV2_COMM_WORLD_LOCAL_SIZE"},
+     "MV2_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_RANK"},
     {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"MPICH", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
-    {"RANK and WORLD_SIZE", "RANK", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
-    {"srun", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_TASKS_PER_NODE"},
-    {"MPICH", "PMI_RANK", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
+     "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+    {"MPICH", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"},
+    {"RANK and WORLD_SIZE", "RANK", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_RANK"},
+    {"srun", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_TASKS_PER_NODE",
+     "SLURM_LOCALID"},
+    {"MPICH", "PMI_RANK", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"},
 });
 
 class Variables {
@@ -149,6 +151,9 @@ Result<std::optional<Identity>> DetectLauncher(const Environment& environment) {
       .world_size = *world_size,
       .local_size = std::clamp(
           ParseInteger<int>(local).value_or(shows_other_hosts ? 1 : *world_size), 1, *world_size)};
+  // Scripts that set RANK from SLURM's variables often leave the local rank to SLURM's.
+  const auto local_rank = ParseInteger<int>(variables.Get({launcher->local_rank, "SLURM_LOCALID"}));
+  identity.local_rank = std::max(local_rank.value_or(*rank % identity.local_size), 0);
   if (const Status found = FindStore(variables, identity); !found.ok()) return found.error();
   return std::optional(identity);
 }

@@ -20,6 +20,7 @@ struct Identity {
   int rank = 0;
   int world_size = 1;
   int local_size = 1;  // Processes on this machine.
+  int local_rank = 0;
   std::string store_host = "127.0.0.1";
   int store_port = 0;
   std::optional<int> store_socket;  // Rank 0: already listening there.

@@ -144,8 +144,24 @@ class LaneChecker {
     return false;
   }
 
+  // Even splits take a few bytes to record, so they must not cost a look at every pair.
+  bool AllSplitAlike() const {
+    const std::int64_t share = AllToAllSent(*CallAt(0), seats_, 0);
+    for (int seat = 0; seat < seats_; ++seat) {
+      const Collective& call = *CallAt(seat);
+      if (call.kind != CollectiveKind::kAllToAllSingle || !call.in_splits.empty() ||
+          !call.out_splits.empty() || AllToAllSent(call, seats_, 0) != share ||
+          AllToAllReceived(call, seats_, 0) != share) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   bool PairsAgree() {
-    std::vector<std::pair<int, int>> bad_pairs;
+    if (AllSplitAlike()) return true;
+    std::pair<int, int> first_bad_pair;
+    std::size_t bad_pairs = 0;
     std::vector<std::size_t> faults(seats_);
     for (int from = 0; from < seats_; ++from) {
       for (int to = 0; to < seats_; ++to) {
@@ -153,16 +169,16 @@ class LaneChecker {
             AllToAllReceived(*CallAt(to), seats_, from)) {
           continue;
         }
-        bad_pairs.emplace_back(from, to);
+        if (bad_pairs++ == 0) first_bad_pair = {from, to};
         ++faults[from];
         if (to != from) ++faults[to];
       }
     }
-    if (bad_pairs.empty()) return true;
-    const auto [from, to] = bad_pairs.front();
+    if (bad_pairs == 0) return true;
+    const auto [from, to] = first_bad_pair;
     // One rank is to blame if it alone is in every pair that disagrees.
     const Sides sides{.odd = static_cast<int>(std::ranges::max_element(faults) - faults.begin()),
-                      .has_odd_one_out = std::ranges::count(faults, bad_pairs.size()) == 1};
+                      .has_odd_one_out = std::ranges::count(faults, bad_pairs) == 1};
     Report(
         Rule::kAllToAllPair, sides,
         fmt::format("in collective {}, {}, rank {} (node {}) sends {} to rank {} (node {}), which "

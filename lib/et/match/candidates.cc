@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -41,7 +42,12 @@ class CandidateFinder {
       : ranks_(ranks),
         match_(match),
         doubts_tables_(doubts_tables),
-        directory_(ranks, match.world_size, match.findings) {}
+        directory_(ranks, match.world_size, match.findings) {
+    for (const RankComms& rank : ranks) {
+      allowance_ += kAllowanceForEachCall * std::ssize(rank.collectives);
+      for (const DeclaredGroup& group : rank.groups) allowance_ += std::ssize(group.members);
+    }
+  }
 
   Candidates Find(const GivenGroups& given) && {
     Candidates candidates;
@@ -50,28 +56,47 @@ class CandidateFinder {
       options_.clear();
       const auto stated = given.find(rank_);
       std::vector<Assignment>& assignments = match_.ranks.emplace_back();
+      assignments.reserve(rank.collectives.size());
       RankCandidates& open = candidates.emplace_back();
       for (const Collective& call : rank.collectives) {
         const Members* const members =
             stated == given.end() ? nullptr : stated->second.GroupOf(assignments.size(), call.node);
-        std::vector<Assignment> choices = members != nullptr
-                                              ? Fitting(call, {At(*members, GroupSource::kGiven)})
-                                              : Fitting(call, OptionsFor(call));
+        std::vector<Assignment> choices =
+            members != nullptr
+                ? Fitting(call, {At(directory_.Intern(*members), GroupSource::kGiven)})
+                : Fitting(call, OptionsFor(call));
+        if (members != nullptr) allowance_ += std::ssize(*members);
         assignments.push_back(choices.front());
         if (choices.size() > 1) open.choices[assignments.size() - 1] = std::move(choices);
+        if (!IsWithinAllowance()) return GiveUp();
       }
     }
     SeparateNamesakes();
+    if (!IsWithinAllowance()) return GiveUp();
     return candidates;
   }
 
  private:
-  Assignment At(const Members& members, GroupSource source) {
-    const auto [entry, is_new] = numbers_.try_emplace(members, match_.groups.size());
-    if (is_new) match_.groups.push_back({.members = members});
-    const auto position = static_cast<int>(std::ranges::find(members, rank_) - members.begin());
+  // A record of a few bytes can stand for a large group, or fit any of thousands. The allowance
+  // keeps time and memory linear in the size of the traces. Its unit is one member of one group.
+  static constexpr std::int64_t kAllowanceForEachCall = 128;
+  static constexpr std::int64_t kCostOfAnOption = 4;
+
+  bool IsWithinAllowance() const { return directory_.members_held() <= allowance_; }
+
+  Candidates GiveUp() {
+    match_.ranks.clear();
+    match_.findings.Add(Rule::kLimitPassed, std::nullopt,
+                        "the groups that the collectives may have used are too many or too large "
+                        "for the size of the traces; name them with --groups");
+    return {};
+  }
+
+  Assignment At(const Roster* roster, GroupSource source) {
+    const auto [entry, is_new] = numbers_.try_emplace(roster, match_.groups.size());
+    if (is_new) match_.groups.push_back({.members = roster->members()});
     return {.group = entry->second,
-            .seat = {position, static_cast<int>(members.size())},
+            .seat = {roster->PositionOf(rank_), roster->size()},
             .source = source};
   }
 
@@ -81,26 +106,26 @@ class CandidateFinder {
         options_.try_emplace({group.name, group.address, group.size, group.start, group.stride});
     std::vector<Assignment>& options = entry->second;
     if (!is_new) return options;
-    if (const auto members = directory_.Resolve(rank_, call, match_.findings)) {
-      options.push_back(At(*members, GroupSource::kRecorded));
+    if (const Roster* const roster = directory_.Resolve(rank_, call, match_.findings)) {
+      options.push_back(At(roster, GroupSource::kRecorded));
       return options;
     }
     has_unnamed_calls_ = true;
-    std::vector<Members> groups = directory_.DeclaredGroupsOf(rank_);
+    std::vector<const Roster*> groups = directory_.DeclaredGroupsOf(rank_);
     const bool is_part_of_world = group.size || group.own_position.value_or(rank_) != rank_;
     if (doubts_tables_ || (is_part_of_world && std::ranges::count(groups, group.size.value_or(0),
-                                                                  std::ranges::ssize) == 0)) {
-      for (Members& regular : directory_.RegularGroupsOf(rank_, group.size)) {
-        if (std::ranges::count(groups, regular) == 0) groups.push_back(std::move(regular));
+                                                                  &Roster::size) == 0)) {
+      std::set<const Roster*> listed(groups.begin(), groups.end());
+      for (const Roster* regular : directory_.RegularGroupsOf(rank_, group.size)) {
+        if (listed.insert(regular).second) groups.push_back(regular);
       }
     }
     // A job that makes small groups makes them to use them; a group of one does nothing. Going
     // by spread next makes all ranks try the same dimension of a mesh first.
-    std::ranges::stable_sort(groups, {}, [](const Members& members) {
-      return std::tuple(members.size() == 1, members.size(),
-                        std::ranges::max(members) - std::ranges::min(members));
+    std::ranges::stable_sort(groups, {}, [](const Roster* roster) {
+      return std::tuple(roster->size() == 1, roster->size(), roster->Spread());
     });
-    for (const Members& members : groups) options.push_back(At(members, GroupSource::kInferred));
+    for (const Roster* roster : groups) options.push_back(At(roster, GroupSource::kInferred));
     return options;
   }
 
@@ -108,8 +133,11 @@ class CandidateFinder {
   std::vector<Assignment> Fitting(const Collective& call, const std::vector<Assignment>& options) {
     std::vector<Assignment> fitting;
     for (Assignment option : options) {
+      const bool is_from_any = call.kind == CollectiveKind::kRecvAnySource;
+      allowance_ -= kCostOfAnOption * (is_from_any ? option.seat.group_size : 1);
+      if (!IsWithinAllowance()) return {option};
       if (FindGroupMisfit(call, match_.MembersOf(option), option.seat)) continue;
-      if (call.kind != CollectiveKind::kRecvAnySource) {
+      if (!is_from_any) {
         option.peer = call.peer;
         fitting.push_back(option);
         continue;
@@ -158,7 +186,11 @@ class CandidateFinder {
         if (!has_namesakes[group]) continue;
         const std::string& name = ranks_[rank].collectives[call].group.name;
         const auto [entry, is_new] = separated.try_emplace({group, name}, match_.groups.size());
-        if (is_new) match_.groups.push_back({match_.groups[group].members, name});
+        if (is_new) {
+          allowance_ -= std::ssize(match_.groups[group].members);
+          if (!IsWithinAllowance()) return;
+          match_.groups.push_back({match_.groups[group].members, name});
+        }
         group = entry->second;
       }
     }
@@ -171,7 +203,8 @@ class CandidateFinder {
   JobMatch& match_;
   bool doubts_tables_;
   GroupDirectory directory_;
-  std::map<Members, int> numbers_;
+  std::map<const Roster*, int> numbers_;
+  std::int64_t allowance_ = std::int64_t{1} << 23;
   bool has_unnamed_calls_ = false;
   int rank_ = 0;
   std::map<Description, std::vector<Assignment>> options_;  // Of the current rank.

@@ -18,7 +18,7 @@ using Candidates = std::vector<RankCandidates>;
 
 // Fills in the groups of `match` and gives each call its likeliest assignment. A call that fits
 // no group gets a COMM finding. With `doubts_tables`, evenly spaced groups that no table declares
-// are candidates too.
+// are candidates too. If the candidates pass their limit, `match` is left with no ranks.
 Candidates FindCandidates(std::span<const RankComms> ranks, const GivenGroups& given,
                           JobMatch& match, bool doubts_tables = false);
 

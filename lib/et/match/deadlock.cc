@@ -6,6 +6,8 @@
 #include <deque>
 #include <map>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 namespace et {
 namespace {
@@ -43,16 +45,12 @@ class Simulation {
   }
 
   // For each rank that `rank` is waiting for, the call at which it waits.
-  std::map<int, int> Awaited(int rank) const {
+  std::map<int, int> Awaited(int rank) {
     std::map<int, int> awaited;
     const State& state = states_[rank];
     for (int call = 0; call < state.issued && state.blockers[state.issued] > 0; ++call) {
       if (WaitPoint(rank, call) != state.issued) continue;
-      const auto [lane, turn] = state.turns[call];
-      for (std::size_t seat = 0; seat < lanes_[lane].ranks.size(); ++seat) {
-        const int other = lanes_[lane].ranks[seat];
-        if (lanes_[lane].calls[seat][turn] >= states_[other].issued) awaited.emplace(other, call);
-      }
+      for (const int other : Latecomers(state.turns[call])) awaited.emplace(other, call);
     }
     return awaited;
   }
@@ -67,6 +65,19 @@ class Simulation {
     std::vector<Turn> turns;    // For each call.
     std::vector<int> blockers;  // How many unfinished calls are waited for before each call.
   };
+
+  // Only the first few, or half of a large job would wait for each rank of the other half.
+  const std::vector<int>& Latecomers(Turn exchange) {
+    constexpr std::size_t kMost = 32;
+    const auto [entry, is_new] = latecomers_.try_emplace({exchange.lane, exchange.turn});
+    std::vector<int>& late = entry->second;
+    const Lane& lane = lanes_[exchange.lane];
+    for (std::size_t seat = 0; is_new && seat < lane.ranks.size() && late.size() < kMost; ++seat) {
+      const int other = lane.ranks[seat];
+      if (lane.calls[seat][exchange.turn] >= states_[other].issued) late.push_back(other);
+    }
+    return late;
+  }
 
   int WaitPoint(int rank, int call) const {
     const std::vector<Collective>& calls = ranks_[rank].collectives;
@@ -90,6 +101,7 @@ class Simulation {
   std::span<const Lane> lanes_;
   std::vector<State> states_;
   std::vector<std::vector<std::size_t>> arrivals_;  // By lane and turn.
+  std::map<std::pair<int, int>, std::vector<int>> latecomers_;
 };
 
 using WaitGraph = std::vector<std::map<int, int>>;
@@ -102,12 +114,25 @@ std::vector<int> ShortestCycleFrom(int start, const WaitGraph& graph) {
     }
     if (!came_from.contains(start)) continue;
     std::vector<int> cycle;
-    for (int rank = came_from[start]; rank != start; rank = came_from[rank]) cycle.push_back(rank);
+    for (int rank = came_from[start]; rank != start; rank = came_from[rank]) {
+      cycle.push_back(rank);
+    }
     cycle.push_back(start);
     std::ranges::reverse(cycle);
     return cycle;
   }
   return {};
+}
+
+// A rank that is stuck waits for another that is, so following the waits ends in a cycle.
+std::optional<int> FindRankInCycle(const WaitGraph& graph) {
+  const auto stuck = std::ranges::find_if(graph, [](const auto& waits) { return !waits.empty(); });
+  if (stuck == graph.end()) return std::nullopt;
+  auto rank = static_cast<int>(stuck - graph.begin());
+  for (std::vector<bool> seen(graph.size()); !seen[rank]; rank = graph[rank].begin()->first) {
+    seen[rank] = true;
+  }
+  return rank;
 }
 
 }  // namespace
@@ -117,15 +142,25 @@ void CheckForDeadlock(std::span<const RankComms> ranks, std::span<const Lane> la
   Simulation simulation(ranks, lanes);
   simulation.Run();
   WaitGraph graph;
-  for (int rank = 0; rank < std::ssize(ranks); ++rank) graph.push_back(simulation.Awaited(rank));
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    graph.push_back(simulation.Awaited(rank));
+  }
+  const std::optional<int> in_cycle = FindRankInCycle(graph);
+  if (!in_cycle) return;
+  // Each try may visit every rank, so a large job gets only a few.
+  constexpr int kMostTries = 64;
   std::vector<int> shortest;
-  for (int rank = 0; rank < std::ssize(ranks) && shortest.size() != 2; ++rank) {
+  const auto try_from = [&](int rank) {
     std::vector<int> cycle = ShortestCycleFrom(rank, graph);
     if (!cycle.empty() && (shortest.empty() || cycle.size() < shortest.size())) {
       shortest = std::move(cycle);
     }
+  };
+  for (int rank = 0; rank < std::ssize(ranks) && rank < kMostTries && shortest.size() != 2;
+       ++rank) {
+    try_from(rank);
   }
-  if (shortest.empty()) return;
+  try_from(*in_cycle);
   Finding finding{.rule = Rule::kDeadlock, .message = "deadlock"};
   for (std::size_t i = 0; i < shortest.size(); ++i) {
     const int rank = shortest[i];

@@ -9,8 +9,8 @@
 namespace et {
 
 // Plays the ranks' calls and waits on a model in which a call completes only once every seat of
-// its lane has issued it; nothing is buffered. Reports the shortest cycle if they get stuck.
-// The lanes must agree.
+// its lane has issued it; nothing is buffered. Reports a cycle if they get stuck: the
+// shortest, unless the job is large. The lanes must agree.
 void CheckForDeadlock(std::span<const RankComms> ranks, std::span<const Lane> lanes,
                       Findings& findings);
 

@@ -3,68 +3,108 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "et/base/text.h"
 
 namespace et {
-namespace {
 
-bool Has(const Members& members, int rank) {
-  return std::ranges::find(members, rank) != members.end();
+Roster::Roster(Members members) : members_(std::move(members)) {
+  by_rank_.reserve(members_.size());
+  for (int position = 0; position < size(); ++position) {
+    by_rank_.emplace_back(members_[position], position);
+  }
+  std::ranges::sort(by_rank_);
+  are_distinct_ =
+      std::ranges::adjacent_find(by_rank_, {}, &std::pair<int, int>::first) == by_rank_.end();
 }
 
-}  // namespace
+int Roster::PositionOf(int rank) const {
+  const auto found = std::ranges::lower_bound(by_rank_, std::pair(rank, 0));
+  return found != by_rank_.end() && found->first == rank ? found->second : size();
+}
+
+bool Roster::FitsIn(int world_size) const {
+  return are_distinct_ && !by_rank_.empty() && by_rank_.front().first >= 0 &&
+         by_rank_.back().first < world_size;
+}
+
+std::int64_t Roster::Spread() const {
+  return by_rank_.empty() ? 0 : std::int64_t{by_rank_.back().first} - by_rank_.front().first;
+}
 
 GroupDirectory::GroupDirectory(std::span<const RankComms> ranks, int world_size, Findings& findings)
-    : world_(world_size), is_whole_job_(std::ssize(ranks) == world_size) {
-  std::iota(world_.begin(), world_.end(), 0);
+    : is_whole_job_(std::ssize(ranks) == world_size) {
+  Members world;
+  for (int rank = 0; rank < world_size; ++rank) {
+    world.push_back(rank);
+    if (world_size % (rank + 1) == 0) divisors_.push_back(rank + 1);
+  }
+  world_ = Intern(world);
   for (const RankComms& rank : ranks) {
-    for (const DeclaredGroup& group : rank.groups) {
-      const Members& members = group.members.empty() ? world_ : group.members;
-      const std::set<int> distinct(group.members.begin(), group.members.end());
-      const bool is_possible =
-          distinct.size() == group.members.size() &&
-          (distinct.empty() || (*distinct.begin() >= 0 && *distinct.rbegin() < world_size));
-      if (is_possible && Has(members, rank.rank) &&
-          (group.size == 0 || group.size == std::ssize(members))) {
-        tables_[rank.rank][group.name] = &*declared_[group.name].insert(members).first;
-        continue;
-      }
-      findings.Add({.rule = Rule::kGroupMembership,
-                    .place = {.rank = rank.rank},
-                    .message = fmt::format(
-                        "its table gives group \"{}\" size {} and members {}, which "
-                        "cannot be for rank {} of {}",
-                        group.name, group.size, FormatList(members), rank.rank, world_size)});
-    }
+    for (const DeclaredGroup& group : rank.groups) Declare(rank.rank, group, findings);
     for (const Collective& call : rank.collectives) {
       if (call.group.name.empty()) continue;
       Members& users = users_[call.group.name];
       if (users.empty() || users.back() != rank.rank) users.push_back(rank.rank);
     }
   }
+  Rosters declared;
+  for (const auto& [name, versions] : declared_) {
+    declared.insert(versions.begin(), versions.end());
+  }
+  declared.erase(world_);
+  for (const Roster* roster : declared) {
+    for (const int member : roster->members()) declared_with_[member].push_back(roster);
+  }
   CheckTables(findings);
+}
+
+const Roster* GroupDirectory::Intern(const Members& members) {
+  if (const auto found = known_.find(members); found != known_.end()) return *found;
+  members_held_ += std::ssize(members);
+  return *known_.insert(&rosters_.emplace_back(members)).first;
+}
+
+void GroupDirectory::Declare(int rank, const DeclaredGroup& group, Findings& findings) {
+  const Roster* const roster = group.members.empty() ? world_ : Intern(group.members);
+  if (roster->FitsIn(world_->size()) && roster->Has(rank) &&
+      (group.size == 0 || group.size == roster->size())) {
+    declared_[group.name].insert(roster);
+    tables_[rank][group.name] = roster;
+    return;
+  }
+  findings.Add({.rule = Rule::kGroupMembership,
+                .place = {.rank = rank},
+                .message = fmt::format("its table gives group \"{}\" size {} and members {}, which "
+                                       "cannot be for rank {} of {}",
+                                       group.name, group.size, FormatList(roster->members()), rank,
+                                       world_->size())});
 }
 
 // Groups that share a name share no member, unless someone's table is wrong.
 void GroupDirectory::CheckTables(Findings& findings) const {
   for (const auto& [name, versions] : declared_) {
-    for (const Members& members : versions) {
+    if (versions.size() == 1) continue;
+    for (const Roster* roster : versions) {
       std::vector<Place> agreeing;
       std::vector<Place> differing;
-      const Members* other = nullptr;
-      for (const int member : members) {
-        const Members* const own = Declared(member, name);
-        if (own != nullptr && own != &members) other = own;
-        if (own != nullptr) (own == &members ? agreeing : differing).push_back({.rank = member});
+      const Roster* other = nullptr;
+      const auto ask = [&](int member) {
+        const Roster* const own = Declared(member, name);
+        if (own != nullptr && own != roster) other = own;
+        if (own != nullptr) (own == roster ? agreeing : differing).push_back({.rank = member});
+      };
+      if (roster == world_) {  // Few of its members may be at hand.
+        for (const auto& [rank, table] : tables_) ask(rank);
+      } else {
+        std::ranges::for_each(roster->members(), ask);
       }
       if (other == nullptr || agreeing.empty()) continue;
       Finding finding{
           .rule = Rule::kGroupTablesDisagree,
           .message = fmt::format("group \"{}\" is {} on rank {} but {} on rank {}", name,
-                                 FormatList(members), agreeing[0].rank.value_or(0),
-                                 FormatList(*other), differing.back().rank.value_or(0)),
+                                 FormatList(roster->members()), agreeing[0].rank.value_or(0),
+                                 FormatList(other->members()), differing.back().rank.value_or(0)),
           .involves = agreeing,
           .subject = name};
       finding.involves.insert(finding.involves.end(), differing.begin(), differing.end());
@@ -77,66 +117,75 @@ void GroupDirectory::CheckTables(Findings& findings) const {
   }
 }
 
-const Members* GroupDirectory::Declared(int rank, const std::string& name) const {
+const Roster* GroupDirectory::Declared(int rank, const std::string& name) const {
   const auto table = tables_.find(rank);
   if (table == tables_.end() || name.empty()) return nullptr;
   const auto row = table->second.find(name);
   return row == table->second.end() ? nullptr : row->second;
 }
 
-std::optional<Members> GroupDirectory::Spaced(const RecordedGroup& group) const {
-  if (!group.start || !group.stride || !group.size || *group.size < 1) return std::nullopt;
-  if (*group.start + (std::int64_t{*group.size - 1} * *group.stride) >= std::ssize(world_)) {
-    return Members();
+// A group that reaches past the last rank has no members.
+const Roster* GroupDirectory::Spaced(const RecordedGroup& group) {
+  if (!group.start || !group.stride || !group.size || *group.size < 1) return nullptr;
+  if (*group.start + (std::int64_t{*group.size - 1} * *group.stride) >= world_->size()) {
+    return Intern({});
   }
-  Members members(*group.size);
-  for (int i = 0; i < *group.size; ++i) members[i] = *group.start + (i * *group.stride);
-  return members;
+  const Roster*& roster = spaced_[{*group.start, *group.stride, *group.size}];
+  if (roster == nullptr) {
+    Members members(*group.size);
+    for (int i = 0; i < *group.size; ++i) members[i] = *group.start + (i * *group.stride);
+    roster = Intern(members);
+  }
+  return roster;
 }
 
-std::optional<Members> GroupDirectory::Resolve(int rank, const Collective& call,
-                                               Findings& findings) const {
+// The ranks that give the group's name, if they can be all of its members.
+const Roster* GroupDirectory::UsersOf(const RecordedGroup& group) {
+  if (group.name.empty() || !is_whole_job_) return nullptr;
+  const Roster*& users = user_rosters_[group.name];
+  if (users == nullptr) users = Intern(users_.at(group.name));
+  const bool fits = users->size() == 1 || group.size.value_or(users->size()) == users->size();
+  return fits ? users : nullptr;
+}
+
+const Roster* GroupDirectory::Resolve(int rank, const Collective& call, Findings& findings) {
   const RecordedGroup& group = call.group;
-  std::optional<Members> spaced = Spaced(group);
-  if (const Members* const declared = Declared(rank, group.name)) {
-    if (spaced && *spaced != *declared) {
+  const Roster* roster = Spaced(group);
+  if (const Roster* const declared = Declared(rank, group.name)) {
+    if (roster != nullptr && roster != declared) {
       findings.Add({.rule = Rule::kGroupMembership,
                     .place = {rank, call.node},
                     .message = fmt::format(
                         "{}: the record gives start {}, stride {} and size {}, but the "
                         "table has {} for group \"{}\"",
                         ToString(call.kind), group.start.value_or(0), group.stride.value_or(0),
-                        group.size.value_or(0), FormatList(*declared), group.name)});
+                        group.size.value_or(0), FormatList(declared->members()), group.name)});
     }
-    return *declared;
+    return declared;
   }
   if (const auto versions = declared_.find(group.name);
-      versions != declared_.end() && !spaced && !group.name.empty()) {
-    const auto own = std::ranges::find_if(
-        versions->second, [&](const Members& members) { return Has(members, rank); });
-    if (own != versions->second.end()) return *own;
-  }
-  if (!spaced && (group.is_default || group.name == "0" || group.size == std::ssize(world_))) {
-    spaced = world_;
-  }
-  if (!spaced && group.size == 1) spaced = Members{rank};
-  if (!spaced && !group.name.empty() && is_whole_job_) {
-    const Members& users = users_.at(group.name);
-    if (users.size() == 1 ||
-        group.size.value_or(static_cast<int>(users.size())) == std::ssize(users)) {
-      spaced = users;
+      versions != declared_.end() && roster == nullptr && !group.name.empty()) {
+    for (const Roster* version : versions->second) {
+      if (version->Has(rank)) return version;
     }
   }
-  if (spaced) CheckUndeclaredName(rank, call, *spaced, findings);
-  return spaced;
+  if (roster == nullptr &&
+      (group.is_default || group.name == "0" || group.size == world_->size())) {
+    roster = world_;
+  }
+  if (roster == nullptr) roster = group.size == 1 ? Intern({rank}) : UsersOf(group);
+  if (roster != nullptr) CheckUndeclaredName(rank, call, *roster, findings);
+  return roster;
 }
 
 // A group made after the recording began is in no table, but all its members name it.
-void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call, const Members& members,
+void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call, const Roster& roster,
                                          Findings& findings) const {
   const std::string& name = call.group.name;
-  if (name.empty() || !is_whole_job_ || !tables_.contains(rank) || declared_.contains(name)) return;
-  const bool is_alone = members.size() == 1 && (call.group.size == 1 || world_.size() == 1);
+  if (name.empty() || !is_whole_job_ || !tables_.contains(rank) || declared_.contains(name)) {
+    return;
+  }
+  const bool is_alone = roster.size() == 1 && (call.group.size == 1 || world_->size() == 1);
   if (users_.at(name).size() > 1 || is_alone) return;
   findings.Add({.rule = Rule::kUndeclaredGroup,
                 .place = {rank, call.node},
@@ -145,26 +194,22 @@ void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call, const
                     ToString(call.kind), name)});
 }
 
-std::vector<Members> GroupDirectory::DeclaredGroupsOf(int rank) const {
-  std::set<Members> groups = {world_};
-  for (const auto& [name, versions] : declared_) {
-    for (const Members& members : versions) {
-      if (Has(members, rank)) groups.insert(members);
-    }
-  }
-  return {groups.begin(), groups.end()};
+std::vector<const Roster*> GroupDirectory::DeclaredGroupsOf(int rank) const {
+  const auto found = declared_with_.find(rank);
+  if (found == declared_with_.end()) return {world_};
+  std::vector<const Roster*> groups = found->second;
+  groups.insert(std::ranges::lower_bound(groups, world_, ByMembers()), world_);
+  return groups;
 }
 
-std::vector<Members> GroupDirectory::RegularGroupsOf(int rank, std::optional<int> size) const {
-  const auto world_size = static_cast<int>(world_.size());
-  std::vector<Members> groups;
-  for (int count = std::max(size.value_or(2), 2);
-       count <= std::min(size.value_or(world_size), world_size); ++count) {
-    for (int stride = 1; world_size % count == 0 && stride * count <= world_size; ++stride) {
-      if (world_size % (stride * count) != 0) continue;
+std::vector<const Roster*> GroupDirectory::RegularGroupsOf(int rank, std::optional<int> size) {
+  std::vector<const Roster*> groups;
+  for (const int count : divisors_) {
+    if (count < 2 || size.value_or(count) != count) continue;
+    for (const int stride : divisors_) {
+      if (world_->size() / count % stride != 0) continue;
       const int start = rank - (rank / stride % count * stride);
-      groups.push_back(
-          Spaced({.size = count, .start = start, .stride = stride}).value_or(Members()));
+      groups.push_back(Spaced({.size = count, .start = start, .stride = stride}));
     }
   }
   return groups;

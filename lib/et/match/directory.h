@@ -1,11 +1,15 @@
 #ifndef ET_MATCH_DIRECTORY_H_
 #define ET_MATCH_DIRECTORY_H_
 
+#include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "et/base/finding.h"
@@ -15,6 +19,26 @@ namespace et {
 
 using Members = std::vector<int>;
 
+// A group's members, in the group's own order. A directory holds each list once, so two groups
+// have the same members exactly when they point to the same roster.
+class Roster {
+ public:
+  explicit Roster(Members members);
+
+  const Members& members() const { return members_; }
+  int size() const { return static_cast<int>(members_.size()); }
+  int PositionOf(int rank) const;  // size() if it is no member.
+  bool Has(int rank) const { return PositionOf(rank) < size(); }
+  // Whether the members are distinct ranks of such a job.
+  bool FitsIn(int world_size) const;
+  std::int64_t Spread() const;  // From the lowest member to the highest.
+
+ private:
+  Members members_;
+  std::vector<std::pair<int, int>> by_rank_;  // Each member and its position.
+  bool are_distinct_ = true;
+};
+
 // What the ranks' tables and records together say about groups. Names are opaque, and one name
 // may have different members on different ranks.
 class GroupDirectory {
@@ -22,29 +46,50 @@ class GroupDirectory {
   // Reports tables that contradict each other. `ranks` may be a part of the job.
   GroupDirectory(std::span<const RankComms> ranks, int world_size, Findings& findings);
 
-  const Members& world() const { return world_; }
+  const Roster* Intern(const Members& members);
+  // Of all rosters together. A few bytes of a record can describe a large group.
+  std::int64_t members_held() const { return members_held_; }
 
-  // The members of the group that `rank` names or describes in `call`; empty if that takes
-  // inference.
-  std::optional<Members> Resolve(int rank, const Collective& call, Findings& findings) const;
+  // The group that `rank` names or describes in `call`; null if that takes inference.
+  const Roster* Resolve(int rank, const Collective& call, Findings& findings);
 
   // The groups that `rank` might have used where it names none.
-  std::vector<Members> DeclaredGroupsOf(int rank) const;
+  std::vector<const Roster*> DeclaredGroupsOf(int rank) const;
   // The groups of `rank` if the job is cut into evenly spaced groups of `size`, or of any size.
-  std::vector<Members> RegularGroupsOf(int rank, std::optional<int> size) const;
+  std::vector<const Roster*> RegularGroupsOf(int rank, std::optional<int> size);
 
  private:
+  // By members and not by address, so that every process derives the same groups.
+  struct ByMembers {
+    using is_transparent = void;
+    bool operator()(const Roster* a, const Roster* b) const {
+      return a != b && a->members() < b->members();
+    }
+    bool operator()(const Roster* a, const Members& b) const { return a->members() < b; }
+    bool operator()(const Members& a, const Roster* b) const { return a < b->members(); }
+  };
+  using Rosters = std::set<const Roster*, ByMembers>;
+
+  void Declare(int rank, const DeclaredGroup& group, Findings& findings);
   void CheckTables(Findings& findings) const;
-  const Members* Declared(int rank, const std::string& name) const;
-  std::optional<Members> Spaced(const RecordedGroup& group) const;
-  void CheckUndeclaredName(int rank, const Collective& call, const Members& members,
+  const Roster* Declared(int rank, const std::string& name) const;
+  const Roster* Spaced(const RecordedGroup& group);
+  const Roster* UsersOf(const RecordedGroup& group);
+  void CheckUndeclaredName(int rank, const Collective& call, const Roster& roster,
                            Findings& findings) const;
 
-  Members world_;
+  std::deque<Roster> rosters_;
+  Rosters known_;
+  std::int64_t members_held_ = 0;
+  const Roster* world_ = nullptr;
+  std::vector<int> divisors_;  // Of the world size, rising.
   bool is_whole_job_;
-  std::map<int, std::map<std::string, const Members*>> tables_;  // By rank and name.
-  std::map<std::string, std::set<Members>> declared_;            // By anyone, by name.
+  std::map<std::tuple<int, int, int>, const Roster*> spaced_;   // By start, stride and size.
+  std::map<int, std::map<std::string, const Roster*>> tables_;  // By rank and name.
+  std::map<std::string, Rosters> declared_;                     // By anyone, by name.
+  std::map<int, std::vector<const Roster*>> declared_with_;     // By anyone, by member.
   std::map<std::string, Members> users_;  // The ranks whose calls give each name.
+  std::map<std::string, const Roster*> user_rosters_;
 };
 
 }  // namespace et

@@ -3,14 +3,36 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <stdexcept>
 
-#include "et/base/files.h"
 #include "et/base/text.h"
+#include "et/paths/content.h"
 
 namespace et {
 namespace {
+
+// The library's own conversion would turn 1.5, true or 2^32 + 1 into rank 1.
+template <typename Integer>
+Integer WholeNumber(const nlohmann::json& value) {
+  const double number = value.is_number() ? value.get<double>() : 0.5;
+  if (number != std::trunc(number) ||
+      std::abs(number) >= static_cast<double>(std::numeric_limits<Integer>::max())) {
+    throw std::invalid_argument(fmt::format(
+        "{} is not a rank or node id", value.is_primitive() ? value.dump() : value.type_name()));
+  }
+  return value.get<Integer>();
+}
+
+const nlohmann::json::array_t& ListAt(const nlohmann::json& object, const char* key) {
+  if (!object.at(key).is_array()) {
+    throw std::invalid_argument(fmt::format("\"{}\" is no list", key));
+  }
+  return object.at(key).get_ref<const nlohmann::json::array_t&>();
+}
 
 Status CheckMembers(const std::vector<int>& members, int rank, int world_size) {
   const std::set<int> distinct(members.begin(), members.end());
@@ -57,12 +79,15 @@ Result<GivenGroups> ParseGivenGroups(std::string_view json) {
   GivenGroups given;
   try {
     const auto document = nlohmann::json::parse(json);
-    for (const auto& rank : document.at("ranks")) {
-      GivenRank& calls = given[rank.at("rank").get<int>()];
-      for (const auto& call : rank.at("collectives")) {
-        auto members = call.at("group").get<std::vector<int>>();
+    for (const auto& rank : ListAt(document, "ranks")) {
+      GivenRank& calls = given[WholeNumber<int>(rank.at("rank"))];
+      for (const auto& call : ListAt(rank, "collectives")) {
+        std::vector<int> members;
+        for (const auto& member : ListAt(call, "group")) {
+          members.push_back(WholeNumber<int>(member));
+        }
         if (call.contains("node")) {
-          calls.by_node[call.at("node").get<NodeId>()] = std::move(members);
+          calls.by_node[WholeNumber<NodeId>(call.at("node"))] = std::move(members);
         } else {
           calls.in_order.push_back(std::move(members));
         }
@@ -71,7 +96,9 @@ Result<GivenGroups> ParseGivenGroups(std::string_view json) {
         return UsageError("give a \"node\" for all of a rank's collectives or for none");
       }
     }
-  } catch (const nlohmann::json::exception& error) {
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
     return UsageError(fmt::format(
         R"({}; expected {{"ranks": [{{"rank": 0, "collectives": [{{"node": 38, "group": [0, 2]}}]}}]}})",
         error.what()));
@@ -80,10 +107,12 @@ Result<GivenGroups> ParseGivenGroups(std::string_view json) {
 }
 
 Result<GivenGroups> ReadGivenGroups(const std::filesystem::path& file) {
-  const Result<std::string> text = ReadFile(file);
+  const Result<std::string> text = ReadTextFile(file);
   if (!text.ok()) return text.error();
   Result<GivenGroups> given = ParseGivenGroups(*text);
-  if (!given.ok()) return UsageError(fmt::format("{}: {}", file.string(), given.error().message));
+  if (!given.ok()) {
+    return UsageError(fmt::format("{}: {}", file.string(), given.error().message));
+  }
   return given;
 }
 

@@ -21,7 +21,7 @@ JobMatch Match(std::span<const RankComms> ranks, const GivenGroups& given, bool 
   JobMatch match{.world_size = static_cast<int>(ranks.size())};
   const Candidates candidates = FindCandidates(ranks, given, match, doubts_tables);
   // Each stage would only echo the faults of the one before.
-  if (match.findings.Has(Severity::kError)) return match;
+  if (match.ranks.empty() || match.findings.Has(Severity::kError)) return match;
   if (HasChoices(candidates) && !InferGroups(ranks, candidates, match)) return match;
   const std::vector<Lane> lanes = BuildLanes(ranks, match);
   CheckAgreement(ranks, lanes, match);
@@ -55,6 +55,7 @@ JobMatch MatchJob(std::span<const RankComms> ranks, const GivenGroups& given) {
 JobMatch MatchAlone(const RankComms& rank, int world_size, const GivenGroups& given) {
   JobMatch match{.world_size = world_size};
   const Candidates candidates = FindCandidates({&rank, 1}, given, match);
+  if (match.ranks.empty()) return match;
   for (const auto& [call, choices] : candidates.front().choices) {
     const bool is_one_group = choices.front().group == choices.back().group;
     match.ranks.front()[call].source =

@@ -40,7 +40,8 @@ struct Assignment {
 struct JobMatch {
   int world_size = 1;
   std::vector<Group> groups;  // Every rank derives the same list, in the same order.
-  std::vector<std::vector<Assignment>> ranks;  // Parallel to the RankComms and their collectives.
+  // Parallel to the RankComms and their collectives. Empty if a limit was passed.
+  std::vector<std::vector<Assignment>> ranks;
   Findings findings;
   bool is_runnable = false;  // Every call has its partners, and nothing deadlocks.
 

@@ -1,5 +1,10 @@
 #include "et/paths/content.h"
 
+#include <fmt/format.h>
+
+#include <utility>
+#include <vector>
+
 #include "et/base/files.h"
 #include "et/base/text.h"
 
@@ -8,23 +13,40 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr std::string_view kSpace = " \t\r\n";
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 bool HasAny(std::string_view text, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return Contains(text, part); });
 }
 
-bool HasKey(std::string_view text, std::string_view quoted_key, char value_start) {
-  for (auto at = text.find(quoted_key); at != std::string_view::npos;
-       at = text.find(quoted_key, at + 1)) {
-    const auto value = text.find_first_not_of(" \t\r\n:", at + quoted_key.size());
-    if (value != std::string_view::npos && text[value] == value_start) return true;
+// The keys of the outermost object, each with the first character of its value.
+std::vector<std::pair<std::string_view, char>> OutermostKeys(std::string_view text) {
+  std::vector<std::pair<std::string_view, char>> keys;
+  std::int64_t depth = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '{' || text[at] == '[') ++depth;
+    if (text[at] == '}' || text[at] == ']') --depth;
+    if (text[at] != '"') continue;
+    const std::size_t start = ++at;
+    while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+    const std::size_t colon = text.find_first_not_of(kSpace, at + 1);
+    if (depth != 1 || colon == std::string_view::npos || text[colon] != ':') continue;
+    const std::size_t value = text.find_first_not_of(kSpace, colon + 1);
+    if (value == std::string_view::npos) break;
+    keys.emplace_back(text.substr(start, at - start), text[value]);
   }
-  return false;
+  return keys;
 }
 
 Content IdentifyJsonObject(std::string_view start) {
+  const auto keys = OutermostKeys(start);
+  const auto has = [&](std::string_view key, char value_start) {
+    return std::ranges::find(keys, std::pair(key, value_start)) != keys.end();
+  };
   // Tools reorder keys, so the start may show the header or only the first nodes.
-  const bool has_nodes = HasKey(start, "\"nodes\"", '[');
-  const bool has_schema = HasKey(start, "\"schema\"", '"');
+  const bool has_nodes = has("nodes", '[');
+  const bool has_schema = has("schema", '"');
   const bool has_trace_keys =
       HasAny(start, {"\"ctrl_deps\"", "\"rf_id\"", "\"op_schema\"", "\"start_ts\"", "-chakra."});
   if ((has_nodes && (has_schema || has_trace_keys)) || (has_schema && has_trace_keys)) {
@@ -33,48 +55,60 @@ Content IdentifyJsonObject(std::string_view start) {
   if (HasAny(start, {"\"traceEvents\"", "\"schemaVersion\"", "\"deviceProperties\""})) {
     return Content::kKineto;
   }
-  return Content::kOtherJson;
+  // A trace cut off within its first line shows little more than its opening brace.
+  constexpr std::size_t kHeaderBytes = 128;
+  const bool is_stub = start.size() < kHeaderBytes && start[start.find_last_not_of(kSpace)] != '}';
+  return is_stub ? Content::kExecutionTrace : Content::kOtherJson;
 }
 
-bool IsUnclosed(std::string_view text) { return text[text.find_last_not_of(" \t\r\n")] != '}'; }
+bool IsArchive(std::string_view start) {
+  constexpr std::size_t kTarMagicOffset = 257;
+  // Zip, gzip inside gzip, Zstandard, xz, bzip2 and 7-Zip.
+  const auto magics = {"PK\x03\x04"sv,  "\x1f\x8b"sv, "\x28\xb5\x2f\xfd"sv,
+                       "\xfd\x37zXZ"sv, "BZh"sv,      "7z\xbc\xaf"sv};
+  // Text may hold the word there by chance, but no NUL.
+  return std::ranges::any_of(magics, [&](auto magic) { return start.starts_with(magic); }) ||
+         (start.substr(std::min(start.size(), kTarMagicOffset)).starts_with("ustar") &&
+          Contains(start.substr(0, kTarMagicOffset + 8), "\0"sv));
+}
+
+// It starts with the length of its header, which can be any byte, a brace too. The header holds
+// a version or an attribute called schema, each after its own length.
+bool IsChakraProtobuf(std::string_view start) {
+  return HasAny(start.substr(0, 64), {"\0050.0.4", "\006schema", "\0221.0.", "\0221.1."});
+}
 
 }  // namespace
 
 Content Identify(std::string_view start) {
-  if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
-  const auto first = start.find_first_not_of(" \t\r\n");
+  if (start.starts_with(kByteOrderMark)) start.remove_prefix(kByteOrderMark.size());
+  const auto first = start.find_first_not_of(kSpace);
   if (first == std::string_view::npos) return Content::kEmpty;
   if (start.starts_with("\x00\x05\x16\x07"sv)) return Content::kAppleDouble;
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
       start.starts_with("{\x00"sv) || start.starts_with("\x00{"sv)) {
     return Content::kUtf16;
   }
-  constexpr std::size_t kTarMagicOffset = 257;
-  if (start.starts_with("PK\x03\x04") ||
-      start.substr(std::min(start.size(), kTarMagicOffset)).starts_with("ustar")) {
-    return Content::kArchive;
-  }
+  if (IsArchive(start)) return Content::kArchive;
   if (start.starts_with("version https://git-lfs")) return Content::kGitLfsPointer;
-  if (start[first] == '{') {
-    const Content content = IdentifyJsonObject(start);
-    // A trace cut off within its first line shows little more than its opening brace.
-    constexpr std::size_t kHeaderBytes = 128;
-    const bool is_stub = start.size() < kHeaderBytes && IsUnclosed(start);
-    return content == Content::kOtherJson && is_stub ? Content::kExecutionTrace : content;
-  }
-  if (start[first] == '[') return Content::kOtherJson;
-  const std::string_view head = start.substr(0, 64);
-  if (Contains(head, "-chakra.") || Contains(head,
-                                             "\x05"
-                                             "0.0.4")) {
-    return Content::kChakraProtobuf;
-  }
-  return Content::kUnknown;
+  if (IsChakraProtobuf(start)) return Content::kChakraProtobuf;
+  if (start[first] == '{') return IdentifyJsonObject(start);
+  if (start[first] != '[') return Content::kUnknown;
+  // Old profilers write the list of events alone.
+  return Contains(start, "\"ph\"") ? Content::kKineto : Content::kOtherJson;
 }
 
 Content IdentifyFile(const std::filesystem::path& path) {
-  const Result<std::string> start = ReadStart(path, std::size_t{16} << 10U);
-  return start.ok() ? Identify(*start) : Content::kUnreadable;
+  Content content = Content::kUnreadable;
+  // A tool may have put a long member of its own before the nodes.
+  for (const std::size_t limit : {16U << 10U, 16U << 20U}) {
+    const Result<std::string> start = ReadStart(path, limit);
+    if (!start.ok()) return Content::kUnreadable;
+    content = Identify(*start);
+    const bool is_open = content == Content::kOtherJson || content == Content::kEmpty;
+    if (!is_open || start->size() < limit) break;
+  }
+  return content;
 }
 
 std::string_view Describe(Content content) {
@@ -95,7 +129,7 @@ std::string_view Describe(Content content) {
     case Content::kArchive:
       return "an archive; unpack it first";
     case Content::kGitLfsPointer:
-      return "a Git LFS pointer; fetch the trace with git lfs pull";
+      return "a Git LFS pointer; fetch the file with git lfs pull";
     case Content::kUtf16:
       return "UTF-16 text; save it as UTF-8";
     case Content::kChakraProtobuf:
@@ -104,6 +138,36 @@ std::string_view Describe(Content content) {
       break;
   }
   return "not an execution trace";
+}
+
+Result<std::string> ReadTextFile(const std::filesystem::path& path) {
+  constexpr std::size_t kLargest = std::size_t{512} << 20U;
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    return UsageError(path.string() + " is a folder");
+  }
+  Result<std::string> text = ReadStart(path, kLargest);
+  if (!text.ok()) return UsageError(text.error().message);
+  if (text->size() == kLargest) {
+    return UsageError(
+        fmt::format("{} reaches the limit of {}", path.string(), FormatBytes(kLargest)));
+  }
+  const Content content = Identify(std::string_view(*text).substr(0, 1024));
+  if (content == Content::kUtf16 || content == Content::kArchive ||
+      content == Content::kGitLfsPointer) {
+    return UsageError(fmt::format("{} is {}", path.string(), Describe(content)));
+  }
+  if (text->starts_with(kByteOrderMark)) text->erase(0, kByteOrderMark.size());
+  return text;
+}
+
+Status CheckOutputPath(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored) &&
+      IdentifyFile(path) == Content::kExecutionTrace) {
+    return UsageError(path.string() + " is an execution trace, and will not be written over");
+  }
+  return CheckWritable(path);
 }
 
 }  // namespace et

@@ -3,7 +3,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
+
+#include "et/base/result.h"
 
 namespace et {
 
@@ -28,6 +31,13 @@ Content IdentifyFile(const std::filesystem::path& path);
 
 // Completes "FILE is ...", with what to do about it where there is something.
 std::string_view Describe(Content content);
+
+// A settings file as people pass one on: unzipped, and without a byte-order mark. Fails with a
+// usage error that says what the file is, if it is plainly no text of its own.
+Result<std::string> ReadTextFile(const std::filesystem::path& path);
+
+// Fails if `path` cannot be written, or if writing it would replace a trace.
+Status CheckOutputPath(const std::filesystem::path& path);
 
 }  // namespace et
 

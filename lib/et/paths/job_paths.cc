@@ -75,6 +75,7 @@ struct Listing {
   std::vector<RankPaths> damaged;  // Named like a rank's trace, but showing no sign of being one.
   std::vector<fs::path> kineto;
   std::vector<std::string> others;  // "NAME is ...".
+  std::map<int, std::string> others_by_rank;
 };
 
 Result<Listing> List(const fs::path& folder) {
@@ -84,7 +85,9 @@ Result<Listing> List(const fs::path& folder) {
     std::error_code ignored;
     if (entry.is_regular_file(ignored)) files.insert(entry.path());
   }
-  if (error) return UsageError(fmt::format("cannot list {}: {}", folder.string(), error.message()));
+  if (error) {
+    return UsageError(fmt::format("cannot list {}: {}", folder.string(), error.message()));
+  }
   Listing listing;
   for (const fs::path& file : files) {
     const std::string name = file.filename().string();
@@ -98,6 +101,9 @@ Result<Listing> List(const fs::path& folder) {
     } else {
       if (content == Content::kKineto) listing.kineto.push_back(file);
       listing.others.push_back(fmt::format("{} is {}", name, Describe(content)));
+      if (const auto rank = RankInFileName(name); rank && content != Content::kAppleDouble) {
+        listing.others_by_rank.emplace(*rank, listing.others.back());
+      }
     }
   }
   return listing;
@@ -151,7 +157,9 @@ Result<JobPaths> FindInFolder(const fs::path& folder) {
   AdmitDamagedFiles(*listing);
   if (listing->traces.empty()) return NoTraceIn(folder, *listing);
 
-  JobPaths job{.ranks = std::move(listing->traces), .is_folder = true};
+  JobPaths job{.ranks = std::move(listing->traces),
+               .is_folder = true,
+               .passed_over = std::move(listing->others_by_rank)};
   std::ranges::stable_sort(job.ranks, {}, &RankPaths::rank);
   std::map<std::optional<int>, fs::path> kineto;
   for (const fs::path& file : listing->kineto) {
@@ -188,7 +196,9 @@ std::optional<int> RankInFileName(std::string_view name) {
 Result<JobPaths> FindJob(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (error) return UsageError(fmt::format("cannot read {}: {}", path.string(), error.message()));
+  if (error) {
+    return UsageError(fmt::format("cannot read {}: {}", path.string(), error.message()));
+  }
   if (fs::is_directory(status)) return FindInFolder(path);
   if (!fs::is_regular_file(status)) {
     return UsageError(path.string() + " is neither a file nor a folder");
@@ -229,10 +239,13 @@ void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings)
   if (missing.empty()) return;
   const std::string which = missing.size() == 1 ? fmt::format("rank {}", missing.front())
                                                 : "ranks " + FormatList(missing);
-  findings.Add({.rule = Rule::kMissingRank,
-                .place = {.rank = missing.front()},
-                .message = fmt::format("no trace for {} of {}; files seen: {}", which, world_size,
-                                       FileNames(job.ranks))});
+  const auto other = job.passed_over.find(missing.front());
+  findings.Add(
+      {.rule = Rule::kMissingRank,
+       .place = {.rank = missing.front()},
+       .message = fmt::format("no trace for {} of {}; files seen: {}{}", which, world_size,
+                              FileNames(job.ranks),
+                              other == job.passed_over.end() ? "" : ". " + other->second)});
 }
 
 fs::path ReplayRecordingPath(const fs::path& output_folder, int rank) {

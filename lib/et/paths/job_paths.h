@@ -2,11 +2,14 @@
 #define ET_PATHS_JOB_PATHS_H_
 
 #include <filesystem>
+#include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "et/base/finding.h"
+#include "et/base/limits.h"
 #include "et/base/result.h"
 
 namespace et {
@@ -16,12 +19,14 @@ struct RankPaths {
   std::filesystem::path trace;
   std::optional<std::filesystem::path> resources;
   std::optional<std::filesystem::path> kineto;
+  Limits limits;  // On what is read from these files.
 };
 
 struct JobPaths {
   std::vector<RankPaths> ranks;  // Never empty; in rising order of rank.
   bool is_folder = false;
   Findings findings;  // Ranks that are missing or doubled, as far as the names show.
+  std::map<int, std::string> passed_over;  // By the rank in its name: "NAME is UTF-16 text".
 };
 
 // The rank in a name such as rank-3.json, Rank03_et.json.gz, job_3.json or job.3.json.

@@ -77,10 +77,12 @@ class Finder {
   }
 
   // A future's callbacks, such as a DDP hook's, run on Gloo's worker too, but they are the job's
-  // own work. They use a call's buffers after Gloo's range for that call has ended.
+  // own work. They use a call's buffers after Gloo's range for that call has ended, or they use
+  // another thread's tensor that no call was given.
   void FindCallbacks() {
     std::unordered_map<std::int64_t, NodeIndex> latest_call;  // By storage.
     std::unordered_map<NodeIndex, std::int32_t> ended_at;     // By call, a position in the file.
+    std::unordered_map<std::int64_t, std::int32_t> owners;    // By storage, a thread.
     std::map<std::int32_t, bool> is_in_callback;              // By thread.
     for (NodeIndex index = 0; index < std::ssize(trace_.nodes); ++index) {
       const Node& node = trace_.nodes[index];
@@ -91,9 +93,15 @@ class Finder {
       if (parent != kNoNode && trace_.nodes[parent].schema != nullptr) continue;
       bool follows_its_call = false;
       bool serves_a_call = std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse);
+      bool uses_the_jobs_tensor = false;
       ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
         const auto call = latest_call.find(input.storage);
-        if (call == latest_call.end()) return;
+        if (call == latest_call.end()) {
+          uses_the_jobs_tensor |=
+              HasData(input) && !input.shape().empty() &&
+              owners.try_emplace(input.storage, node.thread).first->second != node.thread;
+          return;
+        }
         if (IsBackendRange(node)) {
           ended_at[call->second] = std::max(ended_at[call->second], node.file_position);
         }
@@ -101,9 +109,13 @@ class Finder {
         (end != ended_at.end() && end->second < node.file_position ? follows_its_call
                                                                    : serves_a_call) = true;
       });
+      ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
+        if (!SharesInputStorage(node, output)) owners[output.storage] = node.thread;
+      });
       // What follows on the thread is the same callback's, until Gloo's next work.
       bool& in_callback = is_in_callback[node.thread];
-      in_callback = !serves_a_call && (follows_its_call || (in_callback && !OnlyMovesData(node)));
+      in_callback = uses_the_jobs_tensor ||
+                    (!serves_a_call && (follows_its_call || (in_callback && !OnlyMovesData(node))));
       if (in_callback) callbacks_.insert(index);
     }
   }

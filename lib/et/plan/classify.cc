@@ -1,6 +1,7 @@
 #include "et/plan/classify.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "et/comm/c10d_calls.h"
@@ -37,7 +38,9 @@ class Classifier {
         comm_roles_(trace.nodes.size(), Role::kNone),
         holds_comm_(trace.nodes.size()),
         holds_wrapper_(trace.nodes.size()),
-        hides_children_(trace.nodes.size()) {
+        hides_children_(trace.nodes.size()),
+        stays_hidden_(trace.nodes.size()),
+        can_expand_(trace.nodes.size()) {
     result_.classes.resize(trace.nodes.size());
     result_.roles.resize(trace.nodes.size());
     result_.null_storage = FindNullStorage(trace, tree);
@@ -61,23 +64,21 @@ class Classifier {
   }
 
   bool TakesStoragelessWrapper(const Node& node) const {
-    return std::ranges::any_of(TensorsOf(node.inputs), [&](const RecordedTensor* input) {
-      return storageless_.contains(input->layout);
+    return AnyTensor(node.inputs, [&](const RecordedTensor& input) {
+      return storageless_.contains(input.layout);
     });
   }
 
   // An operator on subclass wrappers, whose local tensors only its children see.
   bool WorksOnPhantoms(const Node& node) const {
-    bool any = false;
-    for (const auto values : {node.inputs, node.outputs}) {
-      ForEachTensor(values, [&](const RecordedTensor& tensor) { any = any || IsPhantom(tensor); });
-    }
-    return any;
+    if (!result_.null_storage && storageless_.empty()) return false;
+    const auto is_phantom = [&](const RecordedTensor& tensor) { return IsPhantom(tensor); };
+    return AnyTensor(node.inputs, is_phantom) || AnyTensor(node.outputs, is_phantom);
   }
 
   static bool ReturnsOnlyMetaTensors(const Node& node) {
-    const TensorList outputs = TensorsOf(node.outputs);
-    return !outputs.empty() && std::ranges::all_of(outputs, &RecordedTensor::is_meta);
+    return !AnyTensor(node.outputs, std::not_fn(&RecordedTensor::is_meta)) &&
+           CountTensors(node.outputs) > 0;
   }
 
   void SurveyFromBelow() {
@@ -111,6 +112,7 @@ class Classifier {
     const NodeIndex parent = tree_.parent(index);
     const bool is_hidden = parent != kNoNode && hides_children_[parent];
     result_.reasons.erase(index);
+    stays_hidden_[index] = false;
     if (comm_roles_[index] != Role::kNone) {
       Set(index, kRun, comm_roles_[index]);
     } else if (is_hidden || is_internal_[index]) {
@@ -129,7 +131,9 @@ class Classifier {
   void DecideOperator(NodeIndex index) {
     const Node& node = trace_.nodes[index];
     if (holds_comm_[index]) return DecideCommWrapper(index);
-    if (std::ranges::count(skipped_, node.name) > 0) return Set(index, kSkipped, Role::kOperator);
+    if (std::ranges::count(skipped_, node.name) > 0) {
+      return Set(index, kSkipped, Role::kOperator);
+    }
     if (!storageless_.empty() && TakesStoragelessWrapper(node) &&
         ComputesUnseen(trace_, tree_, index)) {
       StandIn(index, "its tensors are wrappers whose contents the trace does not show",
@@ -163,7 +167,8 @@ class Classifier {
     if (IsC10dOperator(node) || IsFunctionalCollective(node) || IsWaitTensor(node) ||
         WorksOnPhantoms(node) || OnlyViews(node) || ChildrenDoTheWork(trace_, tree_, index)) {
       Set(index, kExpanded);
-    } else if (Check(node).level == Support::Level::kRuns && node.name.starts_with("aten::")) {
+    } else if (Check(node).level == Support::Level::kRuns && node.name.starts_with("aten::") &&
+               !tree_.IsTall(index)) {
       Set(index, kRun, Role::kOperator);  // The collective only strayed under it.
     } else {
       StandIn(index, "only its collectives and inner operators are recorded", Role::kNothing);
@@ -171,33 +176,58 @@ class Classifier {
   }
 
   Support Check(const Node& node) {
-    if (IsUnsafe(node)) return {Support::Level::kUnavailable, "it touches files or the process"};
+    if (IsUnsafe(node)) {
+      return {Support::Level::kUnavailable, "it touches files or the process"};
+    }
     return catalog_.Check(node);
   }
 
   // Expands the operators around `producer`, so that the tensor it makes is a value of the plan.
   void Expose(NodeIndex producer) {
     std::vector<NodeIndex> around;
-    for (NodeIndex node = producer; result_.classes[node] == kCovered;) {
+    NodeIndex node = producer;
+    bool is_possible = true;
+    while (is_possible && result_.classes[node] == kCovered) {
       node = tree_.parent(node);
-      if (node == kNoNode || is_internal_[node]) return;
-      if (trace_.nodes[node].schema != nullptr) around.push_back(node);
+      if (node == kNoNode) return;
+      around.push_back(node);
+      is_possible = !is_internal_[node] && !stays_hidden_[node] &&
+                    (trace_.nodes[node].schema == nullptr || CanExpand(node));
     }
-    if (around.empty() || result_.classes[around.back()] != kRun) return;
-    if (!std::ranges::all_of(around, [&](NodeIndex node) { return CanExpand(node); })) return;
-    for (const NodeIndex node : around | std::views::reverse) {
-      Set(node, kExpanded);
-      for (const NodeIndex inner : tree_.descendants(node)) Decide(inner);
+    if (!is_possible || result_.classes[node] != kRun) {
+      // The next producer in here need not climb as far.
+      for (const NodeIndex outer : around) stays_hidden_[outer] = true;
+      return;
+    }
+    for (const NodeIndex outer : around | std::views::reverse) {
+      if (trace_.nodes[outer].schema == nullptr) continue;
+      const bool hid_children = hides_children_[outer];
+      Set(outer, kExpanded);
+      if (hid_children) DecideUncovered(outer);
+    }
+  }
+
+  // Nothing changes below a node that hides or shows its children as it did before.
+  void DecideUncovered(NodeIndex node) {
+    const auto inner = tree_.descendants(node);
+    for (std::size_t i = 0; i < inner.size(); ++i) {
+      const bool hid_children = hides_children_[inner[i]];
+      Decide(inner[i]);
+      if (hides_children_[inner[i]] == hid_children) i += tree_.descendants(inner[i]).size();
     }
   }
 
   // Expanding must not trade an operator that runs for children that do not.
   bool CanExpand(NodeIndex node) {
-    return !Check(trace_.nodes[node]).has_own_kernel && ChildrenDoTheWork(trace_, tree_, node) &&
-           std::ranges::all_of(InnerOperators(trace_, tree_, node), [&](NodeIndex child) {
-             return IsHint(trace_.nodes[child]) ||
-                    Check(trace_.nodes[child]).level != Support::Level::kUnavailable;
-           });
+    std::optional<bool>& known = can_expand_[node];
+    if (!known) {
+      known = !Check(trace_.nodes[node]).has_own_kernel && ChildrenDoTheWork(trace_, tree_, node) &&
+              std::ranges::all_of(InnerOperators(trace_, tree_, node), [&](NodeIndex child) {
+                return IsHint(trace_.nodes[child]) ||
+                       Check(trace_.nodes[child]).level != Support::Level::kUnavailable;
+              });
+    }
+    return *known;
   }
 
   const Trace& trace_;
@@ -210,6 +240,8 @@ class Classifier {
   std::vector<bool> holds_comm_;     // A call or wait lies below the node.
   std::vector<bool> holds_wrapper_;  // The node, or one below it, must be expanded.
   std::vector<bool> hides_children_;
+  std::vector<bool> stays_hidden_;  // What lies below the node could not be exposed.
+  std::vector<std::optional<bool>> can_expand_;
   Classification result_;
 };
 

@@ -44,7 +44,9 @@ void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
     if (both.min <= both.max) need.bounds = both;
   }
   if (is_whole && other.saved) need.saved = other.saved;
-  if (other.pattern == Pattern::kAny || !(is_whole || HoldsOfEachElement(other.pattern))) return;
+  if (other.pattern == Pattern::kAny || !(is_whole || HoldsOfEachElement(other.pattern))) {
+    return;
+  }
   if (need.pattern == Pattern::kPositive && other.pattern == Pattern::kProbability) return;
   need.pattern = other.pattern;
   need.count = other.count;
@@ -117,8 +119,9 @@ class NeedPropagator {
     }
     const bool copies = Copies(node);
     if (step.outputs.empty() || node.inputs.empty() || !(copies || Rearranges(node))) return;
-    for (std::size_t i = 0; i < TensorsOf(node.inputs.front()).size(); ++i) {
-      Pass(step.outputs.front(), step.inputs[i], copies);
+    for (const ValueIndex input :
+         std::span(step.inputs).first(CountTensors(node.inputs.first(1)))) {
+      Pass(step.outputs.front(), input, copies);
     }
   }
 
@@ -139,8 +142,9 @@ class NeedPropagator {
   // Saved data also replaces what an operator computed, where this one cares about the values.
   void AddFact(Step& step, const InputNeed& fact) {
     Apply(step.inputs[fact.input], fact.need, true);
+    if (!fact.need.saved) return;
     const auto required = std::ranges::find(step.needs, fact.input, &InputNeed::input);
-    if (fact.need.saved && required != step.needs.end()) required->need.saved = fact.need.saved;
+    if (required != step.needs.end()) required->need.saved = fact.need.saved;
   }
 
   Plan& plan_;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
+#include <memory_resource>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "et/base/numbers.h"
@@ -28,7 +28,11 @@ bool LooksLikeNumber(const RecordedTensor& tensor) {
 bool AllocatesOutputs(const Node& node) {
   return node.schema != nullptr &&
          std::ranges::none_of(node.schema->returns, &Parameter::is_alias) &&
-         std::ranges::none_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse);
+         !AnyTensor(node.inputs, &RecordedTensor::is_sparse);
+}
+
+std::uint64_t BitOf(DType dtype) {
+  return std::uint64_t{1} << (static_cast<int>(dtype) - static_cast<int>(DType::kUnknown));
 }
 
 // Tensor and storage ids are addresses, and the trace records no frees. So an id means what the
@@ -43,7 +47,9 @@ class Linker {
     std::unordered_map<NodeIndex, const RecordedWait*> waits;
     for (const RecordedWait& wait : log.waits) waits[wait.node] = &wait;
 
+    Reserve(log);
     for (NodeIndex node = 0; node < std::ssize(nodes_); ++node) {
+      if (plan_.roles[node] == Role::kNone) continue;
       step_ = {.node = node};
       if (plan_.roles[node] == Role::kOperator) {
         AddOperator();
@@ -61,9 +67,32 @@ class Linker {
   // What a recorded storage id stands for now.
   struct Allocation {
     StorageIndex storage = kNone;
-    std::vector<DType> dtypes;
-    std::map<Geometry, ValueIndex> values;
+    std::uint64_t dtypes = 0;  // A bit for each that it has been seen as.
+    std::pmr::map<Geometry, ValueIndex> values;
   };
+
+  struct Input {
+    std::int64_t id;
+    std::size_t position;
+    const RecordedTensor* tensor;
+
+    auto operator<=>(const Input&) const = default;
+  };
+
+  // Steps, values and storages are large, and a vector that grows touches their memory twice.
+  void Reserve(const CommLog& log) {
+    std::size_t steps = log.calls.size();
+    std::size_t tensors = 0;
+    for (NodeIndex node = 0; node < std::ssize(nodes_); ++node) {
+      if (plan_.roles[node] == Role::kNone) continue;
+      ++steps;
+      tensors += CountTensors(nodes_[node].outputs);
+    }
+    plan_.steps.reserve(steps);
+    plan_.values.reserve(2 * tensors);
+    plan_.storages.reserve(2 * tensors);
+    plan_.comms.collectives.reserve(log.calls.size());
+  }
 
   void AddOperator() {
     const Node& node = nodes_[step_.node];
@@ -71,15 +100,23 @@ class Linker {
     const bool runs = node_class == NodeClass::kRun || node_class == NodeClass::kTranslated;
     step_.kind = runs ? Step::Kind::kOperator : Step::Kind::kStandIn;
     step_.accesses = AccessesOf(node);
-    ForEachTensor(node.inputs,
-                  [&](const RecordedTensor& input) { step_.inputs.push_back(Resolve(input)); });
-    MarkWrappedNumbers(node);
+    const auto first_new_value = static_cast<ValueIndex>(plan_.values.size());
+    step_.inputs.reserve(step_.accesses.size());
+    inputs_by_id_.clear();
+    ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
+      if (input.is_defined()) inputs_by_id_.push_back({input.id, step_.inputs.size(), &input});
+      step_.inputs.push_back(Resolve(input));
+    });
+    std::ranges::sort(inputs_by_id_);
+    MarkWrappedNumbers(node, first_new_value);
     RetireScratch(node);
-    std::unordered_set<std::int64_t> allocated;
+    const auto first_new_storage = static_cast<StorageIndex>(plan_.storages.size());
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
-      if (HasData(output) && !SharesInputStorage(node, output) &&
-          allocated.insert(output.storage).second) {
-        Allocate(output, /*is_input=*/false);
+      if (HasData(output) && !SharesInputStorage(node, output)) {
+        const auto known = allocations_.find(output.storage);
+        if (known == allocations_.end() || known->second.storage < first_new_storage) {
+          Allocate(output, /*is_input=*/false);
+        }
       }
       step_.outputs.push_back(Define(output));
     });
@@ -99,7 +136,9 @@ class Linker {
     if (IsInPlace(kind)) {
       step_.outputs = step_.inputs;
     } else {
-      for (const RecordedTensor* output : call.outputs) step_.outputs.push_back(Resolve(*output));
+      for (const RecordedTensor* output : call.outputs) {
+        step_.outputs.push_back(Resolve(*output));
+      }
     }
     call_numbers_[call.node] = step_.call;
     plan_.comms.collectives.push_back(call.collective);
@@ -109,7 +148,9 @@ class Linker {
 
   void AddWait(NodeIndex node, const RecordedCall& call) {
     const auto number = call_numbers_.find(call.node);
-    if (number == call_numbers_.end()) return;  // It was issued before the selected part.
+    if (number == call_numbers_.end()) {
+      return;  // It was issued before the selected part.
+    }
     plan_.steps.push_back({.kind = Step::Kind::kWait,
                            .node = node,
                            .call = number->second,
@@ -172,18 +213,18 @@ class Linker {
   // that got its address after it was freed. An input's size is unknown, so it can grow.
   bool CanHold(const Allocation& allocation, const RecordedTensor& tensor) const {
     const PlannedStorage& storage = plan_.storages[allocation.storage];
-    return std::ranges::count(allocation.dtypes, tensor.dtype()) > 0 &&
+    return (allocation.dtypes & BitOf(tensor.dtype())) != 0 &&
            (storage.is_input ? !LooksLikeNumber(*storage.first_tensor)
                              : tensor.EndByte() <= storage.bytes);
   }
 
   ValueIndex Define(const RecordedTensor& output) {
     if (!output.is_defined()) return kNone;
-    const TensorList inputs = TensorsOf(nodes_[step_.node].inputs);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i]->id != output.id || step_.inputs[i] == kNone) continue;
-      if (SameView(*inputs[i], output)) return by_tensor_id_[output.id] = step_.inputs[i];
-      Forget(*inputs[i], step_.inputs[i]);  // t_ or resize_ changed the very object.
+    const auto same = std::ranges::lower_bound(inputs_by_id_, output.id, {}, &Input::id);
+    if (same != inputs_by_id_.end() && same->id == output.id) {
+      const ValueIndex value = step_.inputs[same->position];
+      if (SameView(*same->tensor, output)) return by_tensor_id_[output.id] = value;
+      Forget(*same->tensor, value);  // t_ or resize_ changed the very object.
     }
     if (!HasData(output)) return AddDataless(output, /*is_input=*/false);
     // An empty view has no storage in the plan, but resize_ can make it cover the real one again.
@@ -207,15 +248,15 @@ class Linker {
 
   void Allocate(const RecordedTensor& tensor, bool is_input) {
     Retire(tensor.storage);
-    allocations_[tensor.storage].storage = static_cast<StorageIndex>(plan_.storages.size());
+    allocations_.emplace(tensor.storage,
+                         Allocation{.storage = static_cast<StorageIndex>(plan_.storages.size()),
+                                    .values = std::pmr::map<Geometry, ValueIndex>(&memory_)});
     plan_.storages.push_back({.first_tensor = &tensor, .is_input = is_input});
   }
 
   ValueIndex AddView(const RecordedTensor& tensor) {
     Allocation& allocation = allocations_.at(tensor.storage);
-    if (std::ranges::count(allocation.dtypes, tensor.dtype()) == 0) {
-      allocation.dtypes.push_back(tensor.dtype());
-    }
+    allocation.dtypes |= BitOf(tensor.dtype());
     PlannedStorage& storage = plan_.storages[allocation.storage];
     storage.bytes = std::max(storage.bytes, tensor.EndByte());
     return allocation.values[GeometryOf(tensor)] = AddValue(tensor, allocation.storage);
@@ -234,17 +275,19 @@ class Linker {
   }
 
   // A real 0-dim tensor would have promoted the result to its own type in the same places.
-  void MarkWrappedNumbers(const Node& node) {
+  void MarkWrappedNumbers(const Node& node, ValueIndex first_new_value) {
+    std::uint64_t results = 0;
+    ForEachTensor(node.outputs,
+                  [&](const RecordedTensor& output) { results |= BitOf(output.dtype()); });
     for (std::size_t i = 0; i < step_.inputs.size(); ++i) {
       if (step_.inputs[i] == kNone || step_.accesses[i] != Access::kRead) continue;
       PlannedValue& value = plan_.values[step_.inputs[i]];
       const RecordedTensor& tensor = *value.tensor;
-      const bool is_first_use = std::ranges::count(TensorsOf(node.inputs), &tensor) > 0;
+      const bool is_first_use = step_.inputs[i] >= first_new_value;
       if (!is_first_use || !LooksLikeNumber(tensor) || !plan_.storages[value.storage].is_input) {
         continue;
       }
-      value.is_wrapped_number = std::ranges::count(TensorsOf(node.outputs), tensor.dtype(),
-                                                   &RecordedTensor::dtype) == 0 ||
+      value.is_wrapped_number = (results & BitOf(tensor.dtype())) == 0 ||
                                 (tensor.dtype() == DType::kInt64 && step_.inputs.size() > 1);
     }
   }
@@ -274,9 +317,11 @@ class Linker {
   const CallTree& tree_;
   Plan& plan_;
   const std::vector<Node>& nodes_;
-  Step step_;  // The one being built.
-  std::unordered_map<std::int64_t, Allocation> allocations_;
-  std::unordered_map<std::int64_t, ValueIndex> by_tensor_id_;
+  Step step_;                                   // The one being built.
+  std::vector<Input> inputs_by_id_;             // Its defined inputs.
+  std::pmr::monotonic_buffer_resource memory_;  // The maps' many small nodes go all at once.
+  std::pmr::unordered_map<std::int64_t, Allocation> allocations_{&memory_};
+  std::pmr::unordered_map<std::int64_t, ValueIndex> by_tensor_id_{&memory_};
   std::unordered_map<const TensorLayout*, ValueIndex> latest_sparse_;
   std::unordered_map<NodeIndex, int> call_numbers_;
 };

@@ -66,15 +66,17 @@ Plan ShrunkPlan(Plan plan, RankComms comms, const std::vector<bool>& kept) {
   std::vector<int> new_numbers;
   int next = 0;
   for (const bool is_kept : kept) new_numbers.push_back(is_kept ? next++ : kNone);
+  std::vector<Step> steps;
   for (Step& step : plan.steps) {
-    step.call = new_numbers[step.call];
-    if (step.call == kNone && step.kind == Step::Kind::kCollective) {
+    if (step.call == kNone || (step.call = new_numbers[step.call]) != kNone) {
+      steps.push_back(std::move(step));
+    } else if (step.kind == Step::Kind::kCollective) {
       plan.classes[step.node] = NodeClass::kSkipped;
     }
   }
-  std::erase_if(plan.steps, [](const Step& step) { return step.call == kNone; });
+  plan.steps = std::move(steps);
   plan.comms = std::move(comms);
-  GiveCallsFreshBuffers(plan);
+  if (plan.options.mode == Mode::kComm) GiveCallsFreshBuffers(plan);
   FinishPlan(CallTree(*plan.trace), plan);
   return plan;
 }

@@ -16,8 +16,8 @@ std::string SignatureOf(const Node& node);
 // own, and adds it there. Repeats become "not selected".
 Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen);
 
-// From a comm-only plan, one that issues `comms` in place of the calls marked in `kept`. The
-// other calls become "skipped".
+// A plan that issues `comms` in place of the calls marked in `kept`. The other calls become
+// "skipped". Only in a comm-only plan may their sizes have changed.
 Plan ShrunkPlan(Plan plan, RankComms comms, const std::vector<bool>& kept);
 
 }  // namespace et

@@ -38,7 +38,9 @@ Lifetimes FindSupplies(Plan& plan) {
       lifetimes.storages[plan.StorageOf(value)].Extend(index);
     };
     for (const ValueIndex input : step.inputs) use(input, true);
-    for (const ValueIndex output : step.outputs) use(output, step.kind == Step::Kind::kCollective);
+    for (const ValueIndex output : step.outputs) {
+      use(output, step.kind == Step::Kind::kCollective);
+    }
   }
   return lifetimes;
 }
@@ -56,8 +58,12 @@ void FindWritesAndFills(Plan& plan) {
   };
   for (Step& step : plan.steps) {
     if (step.kind == Step::Kind::kWait) continue;
-    if (step.kind == Step::Kind::kStandIn) continue;  // It neither reads nor writes.
-    for (std::size_t i = 0; i < step.inputs.size(); ++i) touch(step.inputs[i], step.accesses[i]);
+    if (step.kind == Step::Kind::kStandIn) {
+      continue;  // It neither reads nor writes.
+    }
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+      touch(step.inputs[i], step.accesses[i]);
+    }
     for (const ValueIndex output : step.outputs) {
       if (step.kind == Step::Kind::kCollective) {
         if (step.outputs != step.inputs) touch(output, Access::kOverwrite);
@@ -69,7 +75,8 @@ void FindWritesAndFills(Plan& plan) {
   }
 }
 
-std::int64_t PeakBytes(const Plan& plan, const std::vector<Lifetime>& lifetimes, bool recycles) {
+std::vector<std::int64_t> LiveBytes(const Plan& plan, const std::vector<Lifetime>& lifetimes,
+                                    bool recycles) {
   // Sizes are capped so that these sums cannot overflow, at more than any machine has.
   const std::int64_t cap = kSaturated / (std::ssize(plan.storages) + 2);
   std::vector<std::int64_t> change(plan.steps.size() + 1);
@@ -80,14 +87,18 @@ std::int64_t PeakBytes(const Plan& plan, const std::vector<Lifetime>& lifetimes,
     change[is_kept ? 0 : lifetimes[storage].first] += bytes;
     change[is_kept ? plan.steps.size() : lifetimes[storage].last + 1] -= bytes;
   }
+  std::vector<std::int64_t> bytes(plan.steps.size());
   std::int64_t live = 0;
-  std::int64_t peak = 0;
   for (std::size_t step = 0; step < plan.steps.size(); ++step) {
     live += change[step];
     const bool runs = plan.steps[step].kind == Step::Kind::kOperator;
-    peak = std::max(peak, live + (runs ? std::min(plan.steps[step].scratch_bytes, cap) : 0));
+    bytes[step] = live + (runs ? std::min(plan.steps[step].scratch_bytes, cap) : 0);
   }
-  return peak;
+  return bytes;
+}
+
+std::int64_t Peak(const std::vector<std::int64_t>& bytes) {
+  return bytes.empty() ? 0 : std::ranges::max(bytes);
 }
 
 }  // namespace
@@ -105,8 +116,9 @@ void AssignLifetimes(Plan& plan) {
       plan.steps[last].storage_releases.push_back(storage);
     }
   }
-  plan.cost.recycled_peak_bytes = PeakBytes(plan, lifetimes.storages, /*recycles=*/true);
-  plan.cost.peak_bytes = PeakBytes(plan, lifetimes.storages, plan.options.recycle_storages);
+  plan.live_bytes = LiveBytes(plan, lifetimes.storages, plan.options.recycle_storages);
+  plan.cost.peak_bytes = Peak(plan.live_bytes);
+  plan.cost.recycled_peak_bytes = Peak(LiveBytes(plan, lifetimes.storages, /*recycles=*/true));
 }
 
 }  // namespace et

@@ -45,12 +45,8 @@ bool OnlyInitialises(const Node& node) {
 }
 
 bool SharesInputStorage(const Node& node, const RecordedTensor& tensor) {
-  bool shares = false;
-  ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
-    shares = shares ||
-             (input.storage == tensor.storage && (tensor.storage != 0 || input.id == tensor.id));
-  });
-  return shares;
+  return node.HasInputIn(tensor.storage,
+                         tensor.storage == 0 ? std::optional(tensor.id) : std::nullopt);
 }
 
 bool OnlyViews(const Node& node) {
@@ -79,9 +75,11 @@ bool IsHint(const Node& node) {
 bool IsUnsafe(const Node& node) {
   const std::string& name = node.schema->name;
   return name.starts_with("prim::") || name.starts_with("debugprims::") ||
+         name.starts_with("profiler::") || name.starts_with("symm_mem::") ||
          IsOneOf(name, {"aten::from_file", "aten::save", "aten::_print", "aten::warn",
                         "aten::manual_seed", "aten::set_grad_enabled", "aten::backward",
-                        "aten::_backward", "aten::_cufft_set_plan_cache_max_size"});
+                        "aten::_backward", "aten::_cufft_set_plan_cache_max_size",
+                        "aten::_cufft_clear_plan_cache"});
 }
 
 bool HasDataDependentShape(const Node& node) {

@@ -90,7 +90,8 @@ struct Plan {
   std::vector<PlannedStorage> storages;
   RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
   Cost cost;
-  Findings findings;  // About the collectives' records.
+  std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.
+  Findings findings;                     // About the collectives' records.
 
   const Node& NodeOf(const Step& step) const { return trace->nodes[step.node]; }
   StorageIndex StorageOf(ValueIndex value) const { return values[value].storage; }

@@ -4,7 +4,8 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <utility>
+#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "et/plan/data_need.h"
@@ -23,12 +24,12 @@ class RecordedData {
   std::vector<InputNeed> About(NodeIndex node) const;
 
  private:
-  void Collect(NodeIndex source, const TensorList& wanted, std::vector<InputNeed>& needs) const;
+  using View = std::tuple<std::int64_t, std::int64_t, const TensorLayout*>;  // Storage and offset.
+  using Facts = std::map<View, DataNeed>;
 
   const Trace& trace_;
   const CallTree& tree_;
-  std::map<std::pair<NodeId, std::size_t>, std::filesystem::path> files_;  // By node and input.
-  bool has_ranges_ = false;
+  std::unordered_map<NodeIndex, Facts> facts_;  // About the inputs of each node that has any.
 };
 
 }  // namespace et

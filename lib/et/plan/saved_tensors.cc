@@ -1,6 +1,7 @@
 #include "et/plan/saved_tensors.h"
 
 #include <map>
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 
@@ -11,9 +12,11 @@ namespace {
 
 // The tensors seen in a storage since its address was last given out.
 struct Allocation {
+  explicit Allocation(std::pmr::memory_resource* memory) : makers(memory) {}
+
   NodeIndex allocated_in = kNoNode;  // A running operator.
   // By offset and layout, the hidden node that made the tensor; kNoNode if it is in plain sight.
-  std::map<std::pair<std::int64_t, const TensorLayout*>, NodeIndex> makers;
+  std::pmr::map<std::pair<std::int64_t, const TensorLayout*>, NodeIndex> makers;
 };
 
 }  // namespace
@@ -21,15 +24,20 @@ struct Allocation {
 std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& tree,
                                            std::span<const Role> roles) {
   std::vector<NodeIndex> producers;
-  std::unordered_map<std::int64_t, Allocation> allocations;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<std::int64_t, Allocation> allocations(&memory);
+  const auto allocation_of = [&](const RecordedTensor& tensor) -> Allocation& {
+    return allocations.try_emplace(tensor.storage, &memory).first->second;
+  };
   const auto define_outputs = [&](NodeIndex outer, NodeIndex maker) {
     const Node& node = trace.nodes[maker];
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
       if (!HasData(output)) return;
-      Allocation& allocation = allocations[output.storage];
+      Allocation& allocation = allocation_of(output);
       if (allocation.allocated_in != outer && !SharesInputStorage(node, output) &&
           !SharesInputStorage(trace.nodes[outer], output)) {
-        allocation = {.allocated_in = outer};
+        allocation.allocated_in = outer;
+        allocation.makers.clear();
       }
       NodeIndex& known =
           allocation.makers.try_emplace({output.offset, output.layout}, maker).first->second;
@@ -45,7 +53,7 @@ std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& t
     if (roles[index] != Role::kOperator) continue;
     ForEachTensor(trace.nodes[index].inputs, [&](const RecordedTensor& input) {
       if (!HasData(input)) return;
-      auto& makers = allocations[input.storage].makers;
+      auto& makers = allocation_of(input).makers;
       NodeIndex& maker = makers.try_emplace({input.offset, input.layout}, kNoNode).first->second;
       if (maker != kNoNode) producers.push_back(std::exchange(maker, kNoNode));
     });

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "et/base/text.h"
 
@@ -11,9 +12,16 @@ namespace {
 
 // Tells where a node's lifetime ends among the nodes of all threads. On a GPU the backward pass
 // runs on a thread of its own, so a range's descendants are not all of it.
-class Lifetimes {
+class NodeExtents {
  public:
-  Lifetimes(const Trace& trace, const CallTree& tree) : trace_(trace), tree_(tree) {
+  NodeExtents(const Trace& trace, const CallTree& tree)
+      : trace_(trace), last_inside_(trace.nodes.size()) {
+    for (const NodeIndex node : tree.top_down() | std::views::reverse) {
+      last_inside_[node] = std::max(last_inside_[node], node);
+      if (const NodeIndex parent = tree.parent(node); parent != kNoNode) {
+        last_inside_[parent] = std::max(last_inside_[parent], last_inside_[node]);
+      }
+    }
     if (!tree.knows_exit_order()) return;
     latest_begun_.resize(trace.nodes.size());
     for (NodeIndex node = 0; node < std::ssize(trace.nodes); ++node) {
@@ -25,14 +33,13 @@ class Lifetimes {
   }
 
   NodeIndex End(NodeIndex node) const {
-    NodeIndex last = latest_begun_.empty() ? node : latest_begun_[trace_.nodes[node].file_position];
-    for (const NodeIndex inner : tree_.descendants(node)) last = std::max(last, inner);
-    return last + 1;
+    if (latest_begun_.empty()) return last_inside_[node] + 1;
+    return std::max(last_inside_[node], latest_begun_[trace_.nodes[node].file_position]) + 1;
   }
 
  private:
   const Trace& trace_;
-  const CallTree& tree_;
+  std::vector<NodeIndex> last_inside_;
   std::vector<NodeIndex> latest_begun_;  // By the time each position of the file was written.
 };
 
@@ -60,7 +67,6 @@ Result<std::optional<ProfilerStep>> ChooseStep(const std::vector<ProfilerStep>& 
 
 std::vector<ProfilerStep> FindSteps(const Trace& trace, const CallTree& tree) {
   constexpr std::string_view kPrefix = "ProfilerStep#";
-  const Lifetimes lifetimes(trace, tree);
   std::vector<ProfilerStep> steps;
   for (NodeIndex node = 0; node < std::ssize(trace.nodes); ++node) {
     const std::string_view name = trace.nodes[node].name;
@@ -70,7 +76,7 @@ std::vector<ProfilerStep> FindSteps(const Trace& trace, const CallTree& tree) {
     if (!steps.empty()) steps.back().end = node;
     steps.push_back({.number = *number, .begin = node});
   }
-  if (!steps.empty()) steps.back().end = lifetimes.End(steps.back().begin);
+  if (!steps.empty()) steps.back().end = NodeExtents(trace, tree).End(steps.back().begin);
   for (ProfilerStep& step : steps) {
     step.operators = std::count_if(
         trace.nodes.begin() + step.begin, trace.nodes.begin() + step.end, [](const Node& node) {
@@ -81,6 +87,9 @@ std::vector<ProfilerStep> FindSteps(const Trace& trace, const CallTree& tree) {
 }
 
 Result<Selection> Select(const Trace& trace, const CallTree& tree, const PlanOptions& options) {
+  if (options.step.kind == StepChoice::Kind::kAll && options.subgraph.empty()) {
+    return Selection{.contains = std::vector<bool>(trace.nodes.size(), true)};
+  }
   const auto chosen = ChooseStep(FindSteps(trace, tree), options.step);
   if (!chosen.ok()) return chosen.error();
   const std::optional<ProfilerStep>& step = *chosen;
@@ -89,7 +98,7 @@ Result<Selection> Select(const Trace& trace, const CallTree& tree, const PlanOpt
 
   Selection selection{.contains = std::vector<bool>(trace.nodes.size())};
   if (step) selection.step = number;
-  const Lifetimes lifetimes(trace, tree);
+  const NodeExtents lifetimes(trace, tree);
   NodeIndex selected_until = options.subgraph.empty() ? end : 0;
   for (NodeIndex node = begin; node < end; ++node) {
     if (node >= selected_until && Contains(trace.nodes[node].name, options.subgraph)) {

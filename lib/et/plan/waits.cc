@@ -1,5 +1,7 @@
 #include <algorithm>
-#include <unordered_map>
+#include <bit>
+#include <limits>
+#include <tuple>
 #include <utility>
 
 #include "et/plan/passes.h"
@@ -20,12 +22,101 @@ void ForEachTouch(const Step& step, const Visitor& visit) {
   }
 }
 
+// The buffers that calls in flight hold. Buckets of one flat storage are reduced while others are
+// still being filled, so it is byte ranges that conflict, and not storages. Any number may be in
+// flight, so they are kept in order of their first bytes, under a tree of their furthest ends.
+class HeldBuffers {
+ public:
+  explicit HeldBuffers(const Plan& plan) : plan_(plan) {
+    for (const Step& step : plan.steps) {
+      if (step.kind != Step::Kind::kCollective) continue;
+      ForEachTouch(step, [&](ValueIndex value, bool) { keys_.push_back(KeyOf(value)); });
+    }
+    std::ranges::sort(keys_);
+    keys_.erase(std::ranges::unique(keys_).begin(), keys_.end());
+    holders_.resize(keys_.size());
+    leaves_ = std::bit_ceil(keys_.size());
+    ends_.assign(2 * leaves_, kLowest);
+  }
+
+  void Add(ValueIndex value, int call) {
+    const std::size_t slot = FirstFrom(KeyOf(value));
+    holders_[slot].push_back(call);
+    // Above kLowest, whatever a damaged trace says.
+    SetEnd(slot, std::max<std::int64_t>(plan_.values[value].tensor->EndByte(), 0));
+  }
+
+  // Both move the holders of some buffers to `calls`, and forget them.
+  void TakeOverlapping(ValueIndex value, std::vector<int>& calls) {
+    if (ends_[1] == kLowest) return;
+    const StorageIndex storage = plan_.StorageOf(value);
+    const RecordedTensor& tensor = *plan_.values[value].tensor;
+    Take(FirstFrom({storage, kLowest, 0}), FirstFrom({storage, tensor.EndByte(), 0}),
+         tensor.BeginByte(), calls);
+    // A buffer of no bytes overlaps only itself.
+    const std::size_t own = FirstFrom(KeyOf(value));
+    if (own < keys_.size() && keys_[own] == KeyOf(value)) Take(own, own + 1, kLowest, calls);
+  }
+
+  void TakeAllIn(StorageIndex storage, std::vector<int>& calls) {
+    Take(FirstFrom({storage, kLowest, 0}), FirstFrom({storage + 1, kLowest, 0}), kLowest, calls);
+  }
+
+ private:
+  using Key = std::tuple<StorageIndex, std::int64_t, ValueIndex>;  // With its first byte.
+  static constexpr std::int64_t kLowest = std::numeric_limits<std::int64_t>::min();
+
+  Key KeyOf(ValueIndex value) const {
+    return {plan_.StorageOf(value), plan_.values[value].tensor->BeginByte(), value};
+  }
+
+  std::size_t FirstFrom(const Key& key) const {
+    return std::ranges::lower_bound(keys_, key) - keys_.begin();
+  }
+
+  void SetEnd(std::size_t slot, std::int64_t end) {
+    ends_[leaves_ + slot] = end;
+    for (std::size_t node = (leaves_ + slot) / 2; node > 0; node /= 2) {
+      ends_[node] = std::max(ends_[2 * node], ends_[(2 * node) + 1]);
+    }
+  }
+
+  // The slots from `first` to before `last` that end after `byte`.
+  void Take(std::size_t first, std::size_t last, std::int64_t byte, std::vector<int>& calls) {
+    for (first += leaves_, last += leaves_; first < last; first /= 2, last /= 2) {
+      if (first % 2 == 1) TakeBelow(first++, byte, calls);
+      if (last % 2 == 1) TakeBelow(--last, byte, calls);
+    }
+  }
+
+  void TakeBelow(std::size_t node, std::int64_t byte, std::vector<int>& calls) {
+    if (ends_[node] <= byte) return;
+    if (node < leaves_) {
+      TakeBelow(2 * node, byte, calls);
+      TakeBelow((2 * node) + 1, byte, calls);
+      return;
+    }
+    std::vector<int>& holders = holders_[node - leaves_];
+    calls.insert(calls.end(), holders.begin(), holders.end());
+    holders.clear();
+    SetEnd(node - leaves_, kLowest);
+  }
+
+  const Plan& plan_;
+  std::vector<Key> keys_;
+  std::vector<std::vector<int>> holders_;  // Some may have been waited for since.
+  std::size_t leaves_ = 0;
+  std::vector<std::int64_t> ends_;  // Node n has the children 2n and 2n + 1.
+};
+
 class WaitPlacer {
  public:
-  explicit WaitPlacer(Plan& plan) : plan_(plan) {}
+  explicit WaitPlacer(Plan& plan) : plan_(plan), read_(plan), written_(read_) {}
 
   void Place() {
-    for (Step& step : std::exchange(plan_.steps, {})) {
+    std::vector<Step> steps = std::exchange(plan_.steps, {});
+    plan_.steps.reserve(steps.size() + plan_.comms.collectives.size());
+    for (Step& step : steps) {
       const Step* const recorded = step.kind == Step::Kind::kWait ? &step : nullptr;
       for (const int call : Conflicts(step)) Wait(call, recorded);
       if (recorded != nullptr) continue;
@@ -36,47 +127,27 @@ class WaitPlacer {
   }
 
  private:
-  struct Buffer {
-    int call;
-    ValueIndex value;
-    bool is_written;
-  };
-
-  // Buckets of one flat storage are reduced while others are still being filled, so it is byte
-  // ranges that conflict, and not storages.
-  bool Overlap(ValueIndex a, ValueIndex b) const {
-    const RecordedTensor& first = *plan_.values[a].tensor;
-    const RecordedTensor& second = *plan_.values[b].tensor;
-    return a == b || (first.BeginByte() < second.EndByte() && second.BeginByte() < first.EndByte());
-  }
-
   std::vector<int> Conflicts(const Step& step) {
     std::vector<int> calls;
     if (step.kind == Step::Kind::kWait && step.call != kNone) calls.push_back(step.call);
-    if (in_flight_.empty()) return calls;
+    if (in_flight_ == 0) return calls;
     ForEachTouch(step, [&](ValueIndex value, bool writes) {
-      for (const Buffer& buffer : InFlight(plan_.StorageOf(value))) {
-        if ((writes || buffer.is_written) && Overlap(value, buffer.value)) {
-          calls.push_back(buffer.call);
-        }
-      }
+      written_.TakeOverlapping(value, calls);
+      if (writes) read_.TakeOverlapping(value, calls);
     });
     for (const StorageIndex storage : step.reclaims) {
-      for (const Buffer& buffer : InFlight(storage)) calls.push_back(buffer.call);
+      written_.TakeAllIn(storage, calls);
+      read_.TakeAllIn(storage, calls);
     }
     std::ranges::sort(calls);
     return calls;
   }
 
-  std::span<const Buffer> InFlight(StorageIndex storage) const {
-    const auto found = in_flight_.find(storage);
-    return found == in_flight_.end() ? std::span<const Buffer>() : found->second;
-  }
-
   void Launch(const Step& step) {
+    ++in_flight_;
     launches_.push_back(static_cast<StepIndex>(plan_.steps.size()));
     ForEachTouch(step, [&](ValueIndex value, bool writes) {
-      in_flight_[plan_.StorageOf(value)].push_back({step.call, value, writes});
+      (writes ? written_ : read_).Add(value, step.call);
     });
   }
 
@@ -84,12 +155,7 @@ class WaitPlacer {
     const StepIndex launched = std::exchange(launches_[call], kNone);
     if (launched == kNone) return;
     const Step& launch = plan_.steps[launched];
-    ForEachTouch(launch, [&](ValueIndex value, bool) {
-      const auto buffers = in_flight_.find(plan_.StorageOf(value));
-      if (buffers == in_flight_.end()) return;
-      std::erase_if(buffers->second, [&](const Buffer& buffer) { return buffer.call == call; });
-      if (buffers->second.empty()) in_flight_.erase(buffers);
-    });
+    --in_flight_;
     plan_.comms.collectives[call].waited_after = static_cast<int>(launches_.size());
     // The wait lists the buffers, which keeps them alive while the work is in flight.
     plan_.steps.push_back({.kind = Step::Kind::kWait,
@@ -102,11 +168,19 @@ class WaitPlacer {
 
   Plan& plan_;
   std::vector<StepIndex> launches_;  // For each call so far; kNone once it has been waited for.
-  std::unordered_map<StorageIndex, std::vector<Buffer>> in_flight_;
+  int in_flight_ = 0;
+  HeldBuffers read_;
+  HeldBuffers written_;
 };
 
 }  // namespace
 
-void PlaceWaits(Plan& plan) { WaitPlacer(plan).Place(); }
+void PlaceWaits(Plan& plan) {
+  if (plan.comms.collectives.empty()) {
+    std::erase_if(plan.steps, [](const Step& step) { return step.kind == Step::Kind::kWait; });
+  } else {
+    WaitPlacer(plan).Place();
+  }
+}
 
 }  // namespace et

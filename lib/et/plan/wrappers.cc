@@ -1,7 +1,6 @@
 #include "et/plan/wrappers.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <unordered_set>
 
@@ -37,30 +36,27 @@ void ForEachResult(const Node& node, const Visitor& visit) {
   }
 }
 
-bool Mentions(const Node& node, std::int64_t storage) {
-  return std::ranges::count(TensorsOf(node.inputs), storage, &RecordedTensor::storage) > 0;
-}
-
 // A wrapper's id is the one that the call which Python passes on no longer has.
 void VoteOnWrapperInputs(const Trace& trace, const CallTree& tree, NodeIndex marker,
-                         std::map<std::int64_t, int>& votes) {
+                         std::unordered_set<NodeIndex>& voted, std::map<std::int64_t, int>& votes) {
   const NodeIndex wrapper = tree.parent(marker);
-  if (wrapper == kNoNode) return;
+  if (wrapper == kNoNode || tree.IsTall(marker) || voted.contains(wrapper)) return;
   const auto inner = tree.descendants(marker);
   const auto passed_on = std::find_if(inner.rbegin(), inner.rend(), [&](NodeIndex node) {
     return trace.nodes[node].name == trace.nodes[wrapper].name;
   });
   if (passed_on == inner.rend()) return;
+  voted.insert(wrapper);
   ForEachTensor(trace.nodes[wrapper].inputs, [&](const RecordedTensor& input) {
     if (HasData(input) && !input.shape().empty()) {
-      votes[input.storage] += Mentions(trace.nodes[*passed_on], input.storage) ? -1 : 1;
+      votes[input.storage] += trace.nodes[*passed_on].HasInputIn(input.storage) ? -1 : 1;
     }
   });
 }
 
 // Autograd's own nodes end in Backward0, Backward1 and so on, and dispatch all their work.
 bool IsBuiltInBackward(std::string_view name) {
-  return name.size() > 1 && std::isdigit(static_cast<unsigned char>(name.back())) != 0 &&
+  return name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
          name.substr(0, name.size() - 1).ends_with("Backward");
 }
 
@@ -68,12 +64,16 @@ bool IsBuiltInBackward(std::string_view name) {
 bool IsFusedFunction(const Trace& trace, const CallTree& tree, NodeIndex index) {
   constexpr int kBackwardFunctionScope = 1;
   const Node& node = trace.nodes[index];
-  if (node.scope > kBackwardFunctionScope || TensorsOf(node.inputs).empty() ||
+  if (node.scope > kBackwardFunctionScope || CountTensors(node.inputs) == 0 ||
       IsBuiltInBackward(node.name) || IsParamComms(node) ||
       IsOneOf(node.name, {"PythonSubclass", "PythonDispatchMode"}) ||
       node.name.starts_with("torch::autograd::Copy")) {
     return false;
   }
+  const bool allocates = std::ranges::any_of(
+      tree.children(index), [&](NodeIndex child) { return OnlyAllocates(trace.nodes[child]); });
+  // What cannot be looked through is not passed as a mere label.
+  if (!allocates || tree.IsTall(index)) return allocates;
   std::unordered_set<std::int64_t> unwritten;
   std::vector<NodeIndex> inner = InnerOperators(trace, tree, index);
   for (const NodeIndex child : inner) {
@@ -119,7 +119,7 @@ bool ChildrenDoTheWork(const Trace& trace, const CallTree& tree, NodeIndex node)
     ForEachResult(trace.nodes[child],
                   [&](const RecordedTensor& result) { computed.insert(result.storage); });
   }
-  bool has_effect = !computed.empty() || !TensorsOf(trace.nodes[node].outputs).empty();
+  bool has_effect = !computed.empty() || CountTensors(trace.nodes[node].outputs) > 0;
   bool all_computed = true;
   ForEachResult(trace.nodes[node], [&](const RecordedTensor& result) {
     if (HasData(result) || result.is_sparse()) {
@@ -149,10 +149,11 @@ bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node) {
 }
 
 std::optional<std::int64_t> FindNullStorage(const Trace& trace, const CallTree& tree) {
+  std::unordered_set<NodeIndex> voted;
   std::map<std::int64_t, int> votes;
   for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
     const Node& node = trace.nodes[index];
-    if (node.name == "PythonSubclass") VoteOnWrapperInputs(trace, tree, index, votes);
+    if (node.name == "PythonSubclass") VoteOnWrapperInputs(trace, tree, index, voted, votes);
     const RecordedTensor* const output = node.outputs.empty() ? nullptr : node.outputs[0].tensor();
     if (output == nullptr || output->storage == 0) continue;
     if (output->is_meta() || (node.name == "aten::empty" && output->numel() == 0) ||

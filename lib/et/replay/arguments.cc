@@ -37,7 +37,9 @@ std::optional<c10::IValue> ToScalar(const Value& value, TypeKind kind) {
   if (value.is(Kind::kOpaque) && value.text() == "ComplexDouble") {
     return c10::complex<double>(1, 1);  // Not recorded.
   }
-  if (value.is(Kind::kString) && kind != TypeKind::DeviceObjType) return std::string(value.text());
+  if (value.is(Kind::kString) && kind != TypeKind::DeviceObjType) {
+    return std::string(value.text());
+  }
   return std::nullopt;
 }
 
@@ -120,7 +122,9 @@ class Binder {
     } else if (const std::size_t position = bound_.constants.size();
                !index && position < node_.inputs.size()) {
       // The argument in this place may have been renamed.
-      if (!schema.argumentIndexWithName(node_.schema->arguments[position].name)) index = position;
+      if (!schema.argumentIndexWithName(node_.schema->arguments[position].name)) {
+        index = position;
+      }
     }
     if (!index) return std::nullopt;
     is_used_[*index] = true;
@@ -131,13 +135,16 @@ class Binder {
     const RecordedTensor* const result =
         node_.outputs.empty() ? nullptr : node_.outputs.front().tensor();
     if (IsLostEpsilon(node_, argument, value)) return Value::Double(1e-8);
-    if (argument == "pin_memory" && value.boolean() == true && device_.Place("cuda").is_cpu()) {
+    if (argument == "pin_memory" && value.boolean() == true && device_.compute_device().is_cpu()) {
       return Value::Bool(false);
     }
     if (result == nullptr || !result->is_defined()) return value;
     // A copy between devices is still a copy when both are this one.
     if (argument == "copy" && HasData(*result) && !SharesInputStorage(node_, *result)) {
       return Value::Bool(true);
+    }
+    if (argument == "device" && value.is(Kind::kNone) && inputs_.empty() && !result->is_sparse()) {
+      return Value::Text(Kind::kDevice, result->layout->device);
     }
     // The job's default dtype is not recorded, but what it led to is.
     if (argument == "dtype" && value.is(Kind::kNone) && inputs_.empty()) {

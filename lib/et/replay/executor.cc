@@ -1,11 +1,11 @@
 #include "et/replay/executor.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <fmt/format.h>
 
 #include <utility>
 
+#include "et/base/text.h"
 #include "et/replay/generate_io_tensors.h"
 
 namespace et {
@@ -14,7 +14,10 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
     : plan_(plan),
       context_(context),
       frame_(plan, context.device, context.seed),
-      in_flight_(context.calls.size()) {
+      timer_(plan, context.calls, context.device),
+      in_flight_(context.calls.size()),
+      receipts_(context.calls.size()) {
+  operators_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
     std::optional<OperatorStep>& entry = operators_.emplace_back();
     if (step.kind == Step::Kind::kStandIn) entry.emplace(step, nullptr);
@@ -28,67 +31,132 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
 
 void Executor::Prepare() {
   context_.progress.Begin("generating inputs");
-  frame_.Reset();
-  for (std::optional<OperatorStep>& step : operators_) {
-    if (step) step->Reset(frame_);
+  try {
+    frame_.Reset();
+    for (std::optional<OperatorStep>& step : operators_) {
+      if (step) step->Reset(frame_);
+    }
+  } catch (const c10::OutOfMemoryError& error) {
+    FailDevice(nullptr, error.what(), /*is_full=*/true);
   }
-  at::Generator random_numbers = at::detail::getDefaultCPUGenerator();
-  random_numbers.set_current_seed(context_.seed);
+  context_.device.Seed(context_.seed);
+  if (const Status idle = context_.device.Synchronize(); !idle.ok()) {
+    FailDevice(nullptr, idle.error().message, /*is_full=*/false);
+  }
 }
 
-bool Executor::RunPass() {
+bool Executor::RunPass(const PassOptions& options) {
+  if (has_failed_) return false;
   // The backward pass is in the trace, so autograd has nothing to record.
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
-    if (!RunStep(plan_.steps[index], index)) return false;
+  std::size_t index = 0;
+  timer_.Start(options.detail);
+  try {
+    for (; index < plan_.steps.size(); ++index) {
+      if (options.before_step) options.before_step(plan_.steps[index]);
+      if (!RunStep(plan_.steps[index], index)) return false;
+    }
+  } catch (const c10::Error& error) {
+    return FailDevice(&plan_.NodeOf(plan_.steps[index]), error.what(),
+                      dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr);
   }
-  context_.device.Synchronize();
+  return EndPass();
+}
+
+bool Executor::EndPass() {
+  timer_.Stop();
+  for (std::size_t index = 0; index < receipts_.size(); ++index) {
+    const Receipt receipt = std::exchange(receipts_[index], nullptr);
+    if (!receipt) continue;
+    const PreparedComm& call = context_.calls[index];
+    context_.progress.Enter(call.collective.node, call.description, /*waits=*/true);
+    const Result<WorkTime> time = receipt();
+    if (!time.ok()) return FailCall(call, time.error());
+    timer_.Note(index, *time);
+  }
+  if (const Status idle = context_.device.Synchronize(); !idle.ok()) {
+    return FailDevice(nullptr, idle.error().message, /*is_full=*/false);
+  }
   is_first_pass_ = false;
   verifier_.reset();
   return true;
 }
 
 bool Executor::RunStep(const Step& step, std::size_t index) {
-  const Node& node = plan_.NodeOf(step);
-  if (std::optional<OperatorStep>& op = operators_[index]) {
-    context_.progress.Enter(node.id, node.name, /*waits=*/false);
-    for (const ValueIndex value : step.supplies) frame_.Supply(value);
-    op->Run(frame_, is_first_pass_, result_.findings);
-    if (verifier_) verifier_->AfterOperator(step, frame_);
-    if (verifier_ && op->runs()) result_.executed.push_back(node.id);
+  if (operators_[index]) {
+    if (!RunOperator(step, index)) return false;
   } else {
     const PreparedComm& call = context_.calls[step.call];
-    context_.progress.Enter(call.collective.node, call.description, step.kind == Step::Kind::kWait);
-    const Status status = step.kind == Step::Kind::kWait ? Wait(step) : Launch(step);
-    if (!status.ok()) {
-      result_.findings.Add(Rule::kCollectiveFailed, call.collective.node,
-                           fmt::format("{} failed: {}", call.description, status.error().message));
-      return false;
-    }
+    const bool waits = step.kind == Step::Kind::kWait;
+    context_.progress.Enter(call.collective.node, call.description, waits);
+    const Status status = waits ? Wait(step, index) : Launch(step, index);
+    if (!status.ok()) return FailCall(call, status.error());
   }
   frame_.Release(step);
   return true;
 }
 
-Status Executor::Launch(const Step& step) {
+bool Executor::RunOperator(const Step& step, std::size_t index) {
+  const Node& node = plan_.NodeOf(step);
+  OperatorStep& op = *operators_[index];
+  context_.progress.Enter(node.id, node.name, /*waits=*/false);
+  for (const ValueIndex value : step.supplies) frame_.Supply(value);
+  timer_.Before(step, index);
+  op.Run(frame_, is_first_pass_, result_.findings);
+  timer_.After(step, index);
+  if (!is_first_pass_) return true;
+  // A kernel's failed assertion shows only later, so this is what ties it to its node.
+  if (const Status idle = context_.device.Synchronize(); !idle.ok()) {
+    return FailDevice(&node, idle.error().message, /*is_full=*/false);
+  }
+  if (verifier_) verifier_->AfterOperator(step, frame_);
+  if (verifier_ && op.runs()) result_.executed.push_back(node.id);
+  return true;
+}
+
+Status Executor::Launch(const Step& step, std::size_t index) {
   const PreparedComm& call = context_.calls[step.call];
   const IoTensors tensors = GenerateIoTensors(step, frame_);
   if (verifier_) {
     verifier_->BeforeLaunch(step, call, tensors);
     result_.executed.push_back(call.collective.node);
   }
+  timer_.Before(step, index);
   Result<std::unique_ptr<Work>> work = context_.backend->Launch(call, tensors);
+  timer_.After(step, index);
   if (!work.ok()) return work.error();
   in_flight_[step.call] = *std::move(work);
   return Ok();
 }
 
-Status Executor::Wait(const Step& step) {
-  Status status = std::exchange(in_flight_[step.call], nullptr)->Wait();
-  if (status.ok() && verifier_) {
+Status Executor::Wait(const Step& step, std::size_t index) {
+  const std::unique_ptr<Work> work = std::move(in_flight_[step.call]);
+  timer_.Before(step, index);
+  Status status = work->Wait();
+  timer_.After(step, index);
+  if (!status.ok()) return status;
+  receipts_[step.call] = work->TakeReceipt();
+  if (verifier_) {
     verifier_->AfterWait(step, context_.calls[step.call], GenerateIoTensors(step, frame_));
   }
   return status;
+}
+
+bool Executor::FailCall(const PreparedComm& call, const Error& error) {
+  result_.findings.Add(Rule::kCollectiveFailed, call.collective.node,
+                       fmt::format("{} failed: {}", call.description, error.message));
+  has_failed_ = true;
+  return false;
+}
+
+bool Executor::FailDevice(const Node* node, std::string_view reason, bool is_full) {
+  result_.findings.Add(
+      is_full ? Rule::kTooLittleMemory : Rule::kCrash,
+      node != nullptr ? std::optional(node->id) : std::nullopt,
+      fmt::format("the device {}{}: {}", is_full ? "ran out of memory" : "failed",
+                  node != nullptr ? fmt::format(" in {}", node->name) : "", FirstLine(reason)));
+  has_failed_ = true;
+  return false;
 }
 
 RankResult Executor::Summarize() const {

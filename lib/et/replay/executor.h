@@ -2,6 +2,7 @@
 #define ET_REPLAY_EXECUTOR_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include "et/backend/comm_backend.h"
 #include "et/replay/frame.h"
 #include "et/replay/operator_step.h"
+#include "et/replay/pass_timer.h"
 #include "et/replay/verifier.h"
 #include "et/results/progress.h"
 #include "et/results/rank_result.h"
@@ -26,6 +28,11 @@ struct ExecutionContext {
   bool verifies = false;  // Gather a judge's evidence during the first pass.
 };
 
+struct PassOptions {
+  Detail detail = Detail::kCalls;
+  std::function<void(const Step&)> before_step;
+};
+
 // Runs a plan, pass after pass. Operators are looked up once, here; a pass looks up no name.
 class Executor {
  public:
@@ -33,26 +40,36 @@ class Executor {
 
   // Everything before a pass that should not be timed.
   void Prepare();
-  // False if a collective failed, after which no further pass can run. An operator that fails is
-  // reported and stood in. The first pass also checks inputs and outputs.
-  [[nodiscard]] bool RunPass();
+  // False if a collective or the device failed, after which no further pass can run. An operator
+  // that fails is reported and stood in. The first pass also checks inputs and outputs, and waits
+  // for the device after each operator; later ones wait for it only at their end.
+  [[nodiscard]] bool RunPass(const PassOptions& options = {});
 
+  // Of the last pass.
+  const PassTimer& times() const { return timer_; }
   // The account, findings and evidence of the passes so far.
   RankResult Summarize() const;
 
  private:
   bool RunStep(const Step& step, std::size_t index);
-  Status Launch(const Step& step);
-  Status Wait(const Step& step);
+  bool RunOperator(const Step& step, std::size_t index);
+  Status Launch(const Step& step, std::size_t index);
+  Status Wait(const Step& step, std::size_t index);
+  bool EndPass();
+  bool FailCall(const PreparedComm& call, const Error& error);
+  bool FailDevice(const Node* node, std::string_view reason, bool is_full);
 
   const Plan& plan_;
   ExecutionContext context_;
   Frame frame_;
+  PassTimer timer_;
   std::vector<std::optional<OperatorStep>> operators_;  // For each step.
   std::vector<std::unique_ptr<Work>> in_flight_;        // For each call.
+  std::vector<Receipt> receipts_;                       // The same.
   RankResult result_;
   std::optional<Verifier> verifier_;
   bool is_first_pass_ = true;
+  bool has_failed_ = false;
 };
 
 }  // namespace et

@@ -1,29 +1,22 @@
 #include "et/replay/frame.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty.h>
 #include <ATen/record_function.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "et/backend/flat_tensors.h"
 #include "et/base/numbers.h"
 
 namespace et {
 namespace {
 
-at::Tensor View(c10::Storage storage, DType dtype, at::IntArrayRef shape, at::IntArrayRef strides,
-                std::int64_t offset) {
-  const at::ScalarType type = ScalarTypeOf(dtype);
-  const c10::DispatchKeySet keys(c10::computeDispatchKey(type, at::kStrided, storage.device()));
-  at::Tensor view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys,
-                                                             c10::scalarTypeToTypeMeta(type));
-  view.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides, offset);
-  return view;
-}
-
 at::Tensor FlatView(const c10::Storage& storage, DType dtype) {
-  return View(storage, dtype,
-              {static_cast<std::int64_t>(storage.nbytes()) / Describe(dtype).item_size}, {1}, 0);
+  return ViewOfStorage(storage, ScalarTypeOf(dtype),
+                       {static_cast<std::int64_t>(storage.nbytes()) / Describe(dtype).item_size},
+                       {1}, 0);
 }
 
 }  // namespace
@@ -32,9 +25,11 @@ Frame::Frame(const Plan& plan, const Device& device, std::uint64_t seed)
     : plan_(plan),
       device_(device),
       seed_(seed),
+      places_(PlaceStorages(plan, device)),
       values_(plan.values.size()),
       storages_(plan.storages.size()),
-      kept_(plan.storages.size()) {}
+      kept_(plan.storages.size()),
+      blocks_(plan.storages.size()) {}
 
 Recipe Frame::RecipeFor(StorageIndex storage) const {
   return {plan_.storages[storage].need, plan_.storages[storage].fan_in, Mix(seed_, storage)};
@@ -55,7 +50,7 @@ void Frame::Reset() {
       if (!kept_[index]) {
         kept_[index] = GenerateStorage(index);
       } else if (storage.is_written) {
-        Fill(FlatView(kept_[index], storage.first_tensor->dtype()), RecipeFor(index));
+        FillStorage(FlatView(kept_[index], storage.first_tensor->dtype()), index);
       }
     }
     storages_[index] = kept_[index];
@@ -67,13 +62,31 @@ void Frame::Reset() {
   }
 }
 
-c10::Storage Frame::GenerateStorage(StorageIndex storage) const {
+// Copying from the host would make it wait, so the data is kept on the device for later passes.
+void Frame::FillStorage(const at::Tensor& flat, StorageIndex storage) {
+  if (blocks_[storage].defined()) return Tile(flat, blocks_[storage]);
+  const at::Tensor block =
+      GenerateBlock(flat.numel(), flat.scalar_type(), RecipeFor(storage)).to(flat.device());
+  Tile(flat, block);
+  constexpr std::int64_t kWorthKeeping = 64 << 10;
+  const PlannedStorage& planned = plan_.storages[storage];
+  const bool is_filled_again = planned.is_written || !IsKept(planned);
+  if (is_filled_again && (!flat.is_cpu() || block.numel() <= kWorthKeeping)) {
+    blocks_[storage] = block;
+  }
+}
+
+c10::Storage Frame::GenerateStorage(StorageIndex storage) {
   const RecordedTensor& like = *plan_.storages[storage].first_tensor;
   const std::int64_t item_size = like.layout->item_size;
-  const at::Tensor flat = at::detail::empty_cpu(
-      {(plan_.storages[storage].bytes + item_size - 1) / item_size}, ScalarTypeOf(like.dtype()));
-  Fill(flat, RecipeFor(storage));
-  return flat.to(device_.Place(like.layout->device)).storage();
+  const std::int64_t count = (plan_.storages[storage].bytes + item_size - 1) / item_size;
+  const auto [device, is_pinned] = places_[storage];
+  const at::ScalarType type = ScalarTypeOf(like.dtype());
+  const at::Tensor flat = device.is_cpu()
+                              ? at::Tensor(at::detail::empty_cpu({count}, type, is_pinned))
+                              : at::empty({count}, at::dtype(type).device(device));
+  if (!device.is_meta()) FillStorage(flat, storage);
+  return flat.storage();
 }
 
 at::Tensor Frame::ViewOrGenerate(ValueIndex value, c10::Storage storage) const {
@@ -82,10 +95,10 @@ at::Tensor Frame::ViewOrGenerate(ValueIndex value, c10::Storage storage) const {
   if (planned.is_flat) return FlatView(storage, like.dtype());
   // An operator may have made a smaller storage here than it did in the job.
   if (HasData(like) && storage && std::cmp_less_equal(like.EndByte(), storage.nbytes())) {
-    return View(std::move(storage), like.dtype(), like.layout->shape,
-                like.layout->StridesOrContiguous(), like.offset);
+    return ViewOfStorage(std::move(storage), ScalarTypeOf(like.dtype()), like.layout->shape,
+                         like.layout->StridesOrContiguous(), like.offset);
   }
-  return Generate(like, RecipeFor(planned.storage), device_.Place(like.layout->device));
+  return Generate(like, RecipeFor(planned.storage), places_[planned.storage].device);
 }
 
 const at::Tensor& Frame::Supply(ValueIndex value) {
@@ -122,8 +135,8 @@ void Frame::FillAllocation(ValueIndex value) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const at::Tensor& tensor = values_[value];
   if (!tensor.has_storage() || tensor.is_meta()) return;
-  Fill(FlatView(tensor.storage(), plan_.values[value].tensor->dtype()),
-       RecipeFor(plan_.StorageOf(value)));
+  FillStorage(FlatView(tensor.storage(), plan_.values[value].tensor->dtype()),
+              plan_.StorageOf(value));
 }
 
 void Frame::Set(ValueIndex value, at::Tensor tensor) {

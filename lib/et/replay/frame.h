@@ -8,6 +8,7 @@
 
 #include "et/backend/device.h"
 #include "et/plan/plan.h"
+#include "et/replay/placement.h"
 #include "et/tensors/generator.h"
 
 namespace et {
@@ -42,15 +43,18 @@ class Frame {
 
  private:
   bool IsKept(const PlannedStorage& storage) const;
-  c10::Storage GenerateStorage(StorageIndex storage) const;
+  void FillStorage(const at::Tensor& flat, StorageIndex storage);
+  c10::Storage GenerateStorage(StorageIndex storage);
   at::Tensor ViewOrGenerate(ValueIndex value, c10::Storage storage) const;
 
   const Plan& plan_;
   const Device& device_;
   std::uint64_t seed_;
+  std::vector<Placement> places_;
   std::vector<at::Tensor> values_;
   std::vector<c10::Storage> storages_;  // Those that values are supplied from, while they are live.
   std::vector<c10::Storage> kept_;      // Inputs that stay between passes.
+  std::vector<at::Tensor> blocks_;      // What each storage is filled with.
 };
 
 }  // namespace et

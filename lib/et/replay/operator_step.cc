@@ -94,6 +94,8 @@ void OperatorStep::Run(Frame& frame, bool is_first_pass, Findings& findings) {
       if (is_first_pass) CheckInputs(frame);
       Call(frame, outputs);
       if (is_first_pass) CheckOutputs(frame, outputs, findings);
+    } catch (const c10::OutOfMemoryError&) {
+      throw;  // Its stand-in would not fit either.
     } catch (const std::exception& error) {
       Fail(frame, error, findings);
     }

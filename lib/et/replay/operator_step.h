@@ -22,6 +22,7 @@ class OperatorStep {
 
   // Regenerates the substituted inputs; call it before each pass.
   void Reset(const Frame& frame);
+  // Throws only when the device has failed or is full.
   void Run(Frame& frame, bool is_first_pass, Findings& findings);
 
   // Why the operator was stood in after all; empty if it runs.

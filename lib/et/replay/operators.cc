@@ -15,11 +15,15 @@ class DispatchedOperator : public BoundOperator {
  public:
   DispatchedOperator(c10::OperatorHandle handle, BoundArguments arguments, const Node& node)
       : handle_(std::move(handle)), arguments_(std::move(arguments)) {
-    for (const Value& output : node.outputs) tensors_in_output_.push_back(TensorsOf(output).size());
+    for (const Value& output : node.outputs) {
+      tensors_in_output_.push_back(TensorsOf(output).size());
+    }
   }
 
   void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
-    std::vector<c10::IValue> stack = arguments_.constants;
+    // Kept between calls, so that a call allocates no stack of its own.
+    static thread_local std::vector<c10::IValue> stack;
+    stack.assign(arguments_.constants.begin(), arguments_.constants.end());
     for (const TensorArgument& argument : arguments_.tensors) {
       stack[argument.position] = Gather(argument, inputs);
     }
@@ -37,6 +41,7 @@ class DispatchedOperator : public BoundOperator {
       }
       outputs.resize(end);
     }
+    stack.clear();
   }
 
  private:
@@ -63,7 +68,11 @@ class DispatchedOperator : public BoundOperator {
 };
 
 const Translation* TranslationOf(const Node& node, const Device& device) {
-  return device.Place("cuda").is_cpu() ? FindCpuTranslation(node.schema->name) : nullptr;
+  if (device.compute_device().is_cpu()) {
+    return FindTranslation(CpuTranslations(), node.schema->name);
+  }
+  return device.Place("cpu").is_cpu() ? nullptr
+                                      : FindTranslation(CudaTranslations(), node.schema->name);
 }
 
 // What the trace fails to hold about a node, whatever could run it.
@@ -87,8 +96,13 @@ std::optional<std::string> MissingFromTrace(const Node& node) {
 bool HasKernel(const c10::OperatorHandle& handle, const Node& node, const Device& device) {
   const bool is_sparse = std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse) ||
                          std::ranges::any_of(TensorsOf(node.outputs), &RecordedTensor::is_sparse);
-  return is_sparse || handle.hasComputedKernelForDispatchKey(
-                          c10::computeDispatchKey(at::kFloat, at::kStrided, device.Place("cuda")));
+  const auto has_kernel_on = [&](c10::Device place) {
+    return handle.hasComputedKernelForDispatchKey(
+        c10::computeDispatchKey(at::kFloat, at::kStrided, place));
+  };
+  return is_sparse || has_kernel_on(device.compute_device()) ||
+         (std::ranges::all_of(TensorsOf(node.inputs), &RecordedTensor::is_on_host) &&
+          !device.compute_device().is_cpu() && has_kernel_on(c10::kCPU));
 }
 
 }  // namespace

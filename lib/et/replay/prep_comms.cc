@@ -18,7 +18,32 @@ PreparedComm Prepare(const Collective& collective, const Assignment& assignment)
   return call;
 }
 
+bool JoinsNext(const RankComms& rank, const std::vector<Assignment>& places, std::size_t call) {
+  if (call + 1 >= places.size()) return false;
+  const Collective& first = rank.collectives[call];
+  const Collective& second = rank.collectives[call + 1];
+  return IsTransfer(first.kind) && IsTransfer(second.kind) &&
+         places[call].group == places[call + 1].group && first.waited_after == second.waited_after;
+}
+
 }  // namespace
+
+void MarkBatches(std::span<const RankComms> ranks, const JobMatch& match, std::size_t index,
+                 std::span<PreparedComm> calls) {
+  std::vector<bool> has_batches(match.groups.size());
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    for (std::size_t call = 0; call < match.ranks[rank].size(); ++call) {
+      if (JoinsNext(ranks[rank], match.ranks[rank], call)) {
+        has_batches[match.ranks[rank][call].group] = true;
+      }
+    }
+  }
+  for (std::size_t call = 0; call < calls.size(); ++call) {
+    if (!IsTransfer(calls[call].collective.kind) || !has_batches[calls[call].group]) continue;
+    calls[call].batch =
+        JoinsNext(ranks[index], match.ranks[index], call) ? Batch::kContinues : Batch::kEnds;
+  }
+}
 
 PreparedComms PrepComms(std::span<const Collective> collectives, const JobMatch& match,
                         std::size_t index) {

@@ -2,21 +2,23 @@
 
 #include <fmt/format.h>
 #include <malloc.h>
-#include <torch/csrc/profiler/standalone/execution_trace_observer.h>
+#include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <utility>
 
+#include "et/backend/blocking_backend.h"
 #include "et/backend/emulated_backend.h"
-#include "et/backend/gloo_backend.h"
-#include "et/backend/rendezvous.h"
+#include "et/backend/platform.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/launch/memory.h"
-#include "et/match/shrink.h"
 #include "et/plan/derived_plans.h"
-#include "et/replay/executor.h"
+#include "et/replay/passes.h"
 #include "et/replay/prep_comms.h"
+#include "et/replay/saved_results.h"
+#include "et/results/kineto.h"
 #include "et/results/wire.h"
 
 namespace et {
@@ -33,26 +35,19 @@ Findings LoadLibraries(const ReplayRequest& request) {
   return findings;
 }
 
-// Records what runs during its life as an execution trace.
-class Recording {
- public:
-  explicit Recording(const std::filesystem::path& file) {
-    std::error_code ignored;  // The observer reports it.
-    std::filesystem::create_directories(file.parent_path(), ignored);
-    is_on_ = torch::profiler::impl::addExecutionTraceObserver(file.string());
-    if (is_on_) torch::profiler::impl::enableExecutionTraceObserver();
-  }
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording() {
-    if (is_on_) torch::profiler::impl::removeExecutionTraceObserver();
-  }
+std::string HostName() {
+  std::array<char, 256> name = {};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
 
-  bool is_on() const { return is_on_; }
-
- private:
-  bool is_on_ = false;
-};
+// `processes` like this one share the host's memory.
+std::optional<Finding> FindShortage(const Plan& plan, const Device& device, int processes) {
+  if (const std::optional<DeviceMemory> own = device.OwnMemory()) {
+    return CheckMemory({&plan.cost, 1}, own->available);
+  }
+  return CheckMemory(std::vector(processes, plan.cost), AvailableMemory() + PeakResidentBytes());
+}
 
 class RankSession {
  public:
@@ -72,58 +67,133 @@ class RankSession {
     findings.Merge(result.findings, rank_);
     result.findings = findings;
     if (!status.ok()) result.error = status.error();
-    result.device = device_.Name();
+    result.host = HostName();
+    result.local_rank = identity_.local_rank;
+    if (platform_.device) {
+      result.device = platform_.device->Name();
+      if (const auto memory = platform_.device->OwnMemory()) {
+        result.device_peak_bytes = memory->peak;
+      }
+    }
     if (backend_ != nullptr) result.backend = backend_->Name();
     result.peak_bytes = PeakResidentBytes();
     // After a failure Gloo's threads may be stuck in a call, and destroying a group joins them.
-    if (!result.finished) std::ignore = backend_.release();
+    // Destroying NCCL's groups takes all ranks, and ending the process frees them as well.
+    if (!result.finished || !platform_.gpu.empty()) std::ignore = backend_.release();
     return std::move(replay_);
   }
 
  private:
   Status Replay() {
+    const auto start = std::chrono::steady_clock::now();
+    if (Status opened = OpenDevicesTogether(); !opened.ok()) return opened;
     Result<JobAnalysis> analysis = AnalyzeTogether();
     if (!analysis.ok()) return analysis.error();
     const JobAnalysis& job = replay_.job.emplace(*std::move(analysis));
-    if (!job.is_runnable() || !job.match) return Ok();
-    rank_ = job.ranks[identity_.rank].comms.rank;
+    if (!job.is_runnable()) return Ok();
+    const Result<EditedComms> edited = CommsToRun(job, request_, identity_.world_size);
+    if (!edited.ok()) return edited.error();
+    const int index = identity_.rank;
+    rank_ = job.ranks[index].comms.rank;
     progress_.set_rank(rank_);
-    JobMatch match = *job.match;
-    if (identity_.world_size < std::ssize(job.ranks)) {
-      ShrunkJob shrunk = Shrink(job.Comms(), match, identity_.world_size);
-      match = MatchJob(shrunk.ranks);
-      if (!match.is_runnable) {
-        return TraceError("the shrunk job does not match: " + match.findings.begin()->message);
-      }
-      plan_ = ShrunkPlan(std::move(plan_), std::move(shrunk.ranks[rank_]), shrunk.kept[rank_]);
+    const CommEdits& edits = request_.edits;
+    if (plan_.options.mode != Mode::kCompute &&
+        (request_.shrinks || edits.allowed || edits.most_calls > 0 || edits.evens_splits)) {
+      plan_ = ShrunkPlan(std::move(plan_), edited->ranks[index], edited->kept[index]);
     }
+    if (RanOnGpu(*plan_.trace)) platform_.device->KeepHostTensors();
     // A supervisor has added up its ranks already. Under a launcher, neighbours are taken to be
     // alike.
-    const std::vector<Cost> costs(identity_.launcher.empty() ? 1 : identity_.local_size,
-                                  plan_.cost);
-    if (const auto shortage = CheckMemory(costs, AvailableMemory() + PeakResidentBytes())) {
+    if (const auto shortage = FindShortage(plan_, *platform_.device,
+                                           identity_.launcher.empty() ? 1 : identity_.local_size)) {
       replay_.result.findings.Add(*shortage);
       return Ok();
     }
-    const PreparedComms comms = PrepComms(plan_.comms.collectives, match, identity_.rank);
-    if (std::ranges::any_of(match.ranks, [](const auto& calls) { return !calls.empty(); })) {
-      progress_.BeginMeeting("creating process groups");
-      backend_ = job.is_partial ? MakeEmulatedBackend() : MakeGlooBackend(rendezvous_);
-      if (const Status created = backend_->CreateGroups(comms.groups); !created.ok()) {
-        return MachineError(
-            fmt::format("rank {} cannot create its groups: {}", rank_, created.error().message));
-      }
+    PreparedComms comms = PrepComms(plan_.comms.collectives, edited->match, index);
+    MarkBatches(edited->ranks, edited->match, index, comms.calls);
+    const std::chrono::duration<double, std::milli> planning =
+        std::chrono::steady_clock::now() - start;
+    if (std::ranges::any_of(edited->match.ranks,
+                            [](const auto& calls) { return !calls.empty(); })) {
+      if (Status connected = Connect(job, comms); !connected.ok()) return connected;
+    } else if (request_.accuracy.save_into || request_.accuracy.check_against) {
+      return UsageError("no collective runs, so there are no results to save or check");
     }
-    return RunPasses(comms.calls);
+
+    TuneAllocator();
+    RankResult& result = replay_.result;
+    result = RunPasses(plan_,
+                       {*platform_.device, progress_, backend_.get(), comms.calls,
+                        HashOf(request_.seed, rank_), request_.verifies},
+                       request_, rendezvous_, rank_);
+    result.planning_ms = planning.count();
+    for (const ReplayedCall& call : result.calls) {
+      result.groups.try_emplace(call.group, comms.groups[call.group].members);
+    }
+    if (!result.finished) return Ok();
+    CompareWithJob(job.paths.ranks[index]);
+    if (saved_results_ == nullptr) return Ok();
+    result.findings.Merge(saved_results_->mismatches());
+    return saved_results_->Save();
+  }
+
+  Status OpenDevicesTogether() {
+    progress_.Begin("opening its device");
+    Result<Platform> platform = OpenPlatform(request_.device, identity_.local_rank);
+    progress_.BeginMeeting("comparing devices with the other ranks");
+    const auto gpus = rendezvous_.AllGather("open its device", platform.ok() ? platform->gpu : "");
+    if (!platform.ok()) return platform.error();
+    platform_ = *std::move(platform);
+    return gpus.ok() ? CheckGpusDiffer(*gpus) : gpus.error();
+  }
+
+  Status Connect(const JobAnalysis& job, const PreparedComms& comms) {
+    backend_ = job.is_partial ? MakeEmulatedBackend() : platform_.MakeBackend(rendezvous_);
+    if (request_.edits.blocks) backend_ = MakeBlockingBackend(std::move(backend_));
+    if (request_.accuracy.save_into || request_.accuracy.check_against) {
+      auto saved = std::make_unique<SavedResults>(std::move(backend_), request_.accuracy, rank_);
+      saved_results_ = saved.get();
+      backend_ = std::move(saved);
+      if (Status loaded = saved_results_->Load(comms.calls); !loaded.ok()) return loaded;
+    }
+    progress_.BeginMeeting("creating process groups");
+    if (const Status created = backend_->CreateGroups(comms.groups); !created.ok()) {
+      return MachineError(
+          fmt::format("rank {} cannot create its groups: {}", rank_, created.error().message));
+    }
+    return Ok();
+  }
+
+  // The replay has been measured by now, so a Kineto trace that cannot be read is only named.
+  void CompareWithJob(const RankPaths& paths) {
+    if (request_.verifies && !request_.kineto) return;
+    std::optional<std::filesystem::path> file = request_.kineto ? std::nullopt : paths.kineto;
+    if (!file && (request_.kineto || identity_.world_size == 1)) {
+      file = FindKinetoTrace(
+          request_.kineto.value_or(std::filesystem::absolute(paths.trace).parent_path()), rank_);
+    }
+    if (!file && !request_.kineto) return;
+    OriginalTime& original =
+        replay_.result.original.emplace(file.value_or(request_.kineto.value_or("")).string());
+    progress_.Begin("reading " + original.file);
+    const auto source =
+        file ? OpenFile(*file) : UsageError("it holds no Kineto trace of this rank");
+    const auto step_ms =
+        source.ok() ? AddOriginalTimes(**source, plan_, replay_.result.timeline) : source.error();
+    if (step_ms.ok()) {
+      original.step_ms = *step_ms;
+    } else {
+      original.fault = step_ms.error().message;
+    }
   }
 
   // Reads this process's own trace; when shrinking, also its share of those that will not run.
   Result<std::vector<RankSummary>> ReadOwnTraces(const JobPaths& paths) {
     std::vector<RankSummary> summaries;
-    for (std::size_t index = identity_.rank; index < paths.ranks.size();
+    for (std::size_t index = request_.shares_trace ? 0 : identity_.rank; index < paths.ranks.size();
          index += identity_.world_size) {
       progress_.Begin("reading " + paths.ranks[index].trace.filename().string());
-      TorchCatalog catalog(device_);
+      TorchCatalog catalog(*platform_.device);
       auto analysis = AnalyzeRank(paths.ranks[index], request_.job.plan, catalog,
                                   [&](double) { progress_.Tick(); });
       if (!analysis.ok()) return analysis.error();
@@ -143,6 +213,9 @@ class RankSession {
     const auto messages = rendezvous_.AllGather("read its trace", own.ok() ? Encode(*own) : "");
     if (!own.ok()) return own.error();
     if (!messages.ok()) return messages.error();
+    if (request_.shares_trace) {
+      return ShareTrace(paths->ranks.front(), own->front(), identity_.world_size, request_.job);
+    }
     std::vector<RankSummary> summaries(traces);
     for (std::size_t process = 0; process < messages->size(); ++process) {
       if ((*messages)[process].empty()) {
@@ -168,61 +241,22 @@ class RankSession {
   }
   // NOLINTEND(concurrency-mt-unsafe)
 
-  Status RunPasses(std::span<const PreparedComm> calls) {
-    TuneAllocator();
-    Executor executor(plan_, {device_, progress_, backend_.get(), calls,
-                              HashOf(request_.seed, rank_), request_.verifies});
-    std::vector<double> iteration_ms;
-    const int passes = request_.warmup_iterations + request_.iterations;
-    Result<bool> is_sound = true;
-    for (int pass = 0; pass < passes && is_sound.ok() && *is_sound; ++pass) {
-      is_sound = RunPass(executor, pass, iteration_ms);
-      progress_.set_share_done(static_cast<double>(pass + 1) / passes);
-    }
-    replay_.result = executor.Summarize();
-    replay_.result.iteration_ms = std::move(iteration_ms);
-    if (!is_sound.ok()) return is_sound.error();
-    if (!*is_sound) return Ok();
-    // A rank that closed its connections early would fail a peer that is still receiving.
-    progress_.BeginMeeting("waiting for the other ranks to finish");
-    Status status = rendezvous_.Barrier("finish its last pass");
-    replay_.result.finished = status.ok();
-    return status;
-  }
-
-  Result<bool> RunPass(Executor& executor, int pass, std::vector<double>& iteration_ms) {
-    executor.Prepare();
-    progress_.BeginMeeting("waiting for the other ranks to start a pass");
-    if (const Status met = rendezvous_.Barrier(fmt::format("start pass {}", pass + 1)); !met.ok()) {
-      return met.error();
-    }
-    std::optional<Recording> recording;
-    if (request_.record_into && pass == request_.warmup_iterations) {
-      const std::filesystem::path file = ReplayRecordingPath(*request_.record_into, rank_);
-      if (!recording.emplace(file).is_on()) return MachineError("cannot write " + file.string());
-    }
-    const auto start = std::chrono::steady_clock::now();
-    if (!executor.RunPass()) return false;
-    const std::chrono::duration<double, std::milli> elapsed =
-        std::chrono::steady_clock::now() - start;
-    if (pass >= request_.warmup_iterations) iteration_ms.push_back(elapsed.count());
-    return true;
-  }
-
   const ReplayRequest& request_;
   Rendezvous& rendezvous_;
   Progress& progress_;
   const Identity& identity_;
   int rank_ = identity_.rank;  // In the job, which differs for one rank replayed alone.
-  CpuDevice device_;
+  Platform platform_;
   Plan plan_;
   std::unique_ptr<CommBackend> backend_;
+  SavedResults* saved_results_ = nullptr;  // The backend, if results are saved or checked.
   RankReplay replay_;
 };
 
 RankResult Probe(Plan plan, const ReplayRequest& request, Device& device, Progress& progress) {
   RankResult result;
-  if (const auto shortage = CheckMemory({&plan.cost, 1}, AvailableMemory())) {
+  if (RanOnGpu(*plan.trace)) device.KeepHostTensors();
+  if (const auto shortage = FindShortage(plan, device, 1)) {
     result.findings.Add(*shortage);
     return result;
   }
@@ -236,19 +270,6 @@ RankResult Probe(Plan plan, const ReplayRequest& request, Device& device, Progre
 
 }  // namespace
 
-Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identity) {
-  Result<JobPaths> paths = ChooseTraces(request.path, request.job);
-  if (!paths.ok()) return paths;
-  const std::int64_t traces = std::ssize(paths->ranks);
-  if (traces == identity.world_size || (traces > identity.world_size && request.shrinks)) {
-    return paths;
-  }
-  return UsageError(fmt::format(
-      "the world size is {} (from {}), but {} holds {}; start one process for each{}",
-      identity.world_size, identity.launcher, request.path.string(), Counted(traces, "trace"),
-      traces > identity.world_size ? ", or use --auto-shrink or --local" : ""));
-}
-
 RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress) {
   return RankSession(request, rendezvous, progress).Run();
 }
@@ -259,7 +280,9 @@ std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progres
   const Findings notices = LoadLibraries(request);
   PlanOptions options = request.job.plan;
   options.mode = Mode::kCompute;
-  CpuDevice device;
+  const Result<Platform> platform = OpenPlatform(request.device, 0);
+  if (!platform.ok()) return {{.error = platform.error()}};
+  Device& device = *platform->device;
   TorchCatalog catalog(device);
   std::unordered_set<std::string> seen;
   std::vector<RankResult> results;

@@ -61,8 +61,23 @@ std::span<const Translation> CpuTranslations() {
   return kTable;
 }
 
-const Translation* FindCpuTranslation(std::string_view name) {
-  const auto table = CpuTranslations();
+std::span<const Translation> CudaTranslations() {
+  static const std::array kGradients = {Value::Bool(true), Value::Bool(true), Value::Bool(true),
+                                        Value::Bool(false)};
+  // Of CUDA's attention kernels, only this one takes float32 and a mask.
+  static const std::vector<Translation> kTable = {
+      {"aten::_scaled_dot_product_flash_attention_for_cpu",
+       "aten::_scaled_dot_product_efficient_attention",
+       {{"attn_bias", "attn_mask"}},
+       {{"compute_log_sumexp", Value::Bool(true)}}},
+      {"aten::_scaled_dot_product_flash_attention_for_cpu_backward",
+       "aten::_scaled_dot_product_efficient_attention_backward",
+       {{"attn_bias", "attn_mask"}, {"grad_out_", "grad_out"}},
+       {{"philox_seed", {}}, {"philox_offset", {}}, {"grad_input_mask", Value::List(kGradients)}}}};
+  return kTable;
+}
+
+const Translation* FindTranslation(std::span<const Translation> table, std::string_view name) {
   const auto found = std::ranges::find(table, name, &Translation::from);
   return found == table.end() ? nullptr : &*found;
 }

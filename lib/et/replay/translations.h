@@ -9,8 +9,8 @@
 
 namespace et {
 
-// A CPU operator that does the work of a GPU one. Its arguments are taken from the recorded node
-// by name, and its results stand for the first of the node's.
+// An operator that does the work of another device's. Its arguments are taken from the recorded
+// node by name, and its results stand for the first of the node's.
 struct Translation {
   std::string_view from;
   std::string_view to;
@@ -18,10 +18,11 @@ struct Translation {
   std::map<std::string_view, Value> constants;
 };
 
-std::span<const Translation> CpuTranslations();
+std::span<const Translation> CpuTranslations();   // For GPU traces on the CPU.
+std::span<const Translation> CudaTranslations();  // For CPU traces on a GPU.
 
 // Null if `name` has none.
-const Translation* FindCpuTranslation(std::string_view name);
+const Translation* FindTranslation(std::span<const Translation> table, std::string_view name);
 
 }  // namespace et
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "et/base/text.h"
+#include "et/report/escape.h"
 
 namespace et {
 namespace {
@@ -15,7 +16,9 @@ std::string_view Pick(Enum value, std::initializer_list<std::string_view> names)
   return std::data(names)[static_cast<std::size_t>(value)];
 }
 
-std::string Totals(const Certificate& certificate) {
+}  // namespace
+
+std::string TotalsText(const Certificate& certificate) {
   Account all;
   std::int64_t operators = 0;
   std::int64_t collectives = 0;
@@ -31,15 +34,15 @@ std::string Totals(const Certificate& certificate) {
   }
   const std::string job = Counted(certificate.world_size, "rank");
   if (certificate.level == Level::kStatic) {
-    return fmt::format("{}, {} and {}; nothing was run\n", job,
+    return fmt::format("{}, {} and {}; nothing was run", job,
                        Counted(all.operators.total(), "operator"),
                        Counted(all.collectives.total(), "collective"));
   }
   if (certificate.level == Level::kProbe) {
-    return fmt::format("{}, {} ran once each\n", job, Counted(operators, "distinct operator"));
+    return fmt::format("{}, {} ran once each", job, Counted(operators, "distinct operator"));
   }
   return fmt::format(
-      "{}; {} of {} operators replayed{}; {} of {} collectives replayed, {} verified\n", job,
+      "{}; {} of {} operators replayed{}; {} of {} collectives replayed, {} verified", job,
       operators, all.operators.total(),
       substituted > 0
           ? fmt::format(" ({} with a generated index or mask in place of a computed one)",
@@ -47,8 +50,6 @@ std::string Totals(const Certificate& certificate) {
           : "",
       collectives, all.collectives.total(), verified);
 }
-
-}  // namespace
 
 std::string_view ToString(Level level) { return Pick(level, {"static", "probe", "replay"}); }
 
@@ -63,39 +64,65 @@ std::string_view ToString(CheckOutcome outcome) {
 
 Verdict WorstVerdict(const std::vector<Certificate>& certificates) {
   Verdict worst = Verdict::kCertified;
-  for (const Certificate& certificate : certificates) worst = std::max(worst, certificate.verdict);
+  for (const Certificate& certificate : certificates) {
+    worst = std::max(worst, certificate.verdict);
+  }
   return worst;
 }
 
+std::string_view Mark(CheckOutcome outcome) {
+  return Pick(outcome, {"ok", "FAILED", "known", "partly", "n/a", "not run"});
+}
+
+std::string VerdictText(const Certificate& certificate) {
+  return fmt::format("{} ({})", ToString(certificate.verdict), ToString(certificate.level));
+}
+
+std::string DifferenceText(const Difference& difference, std::size_t most_details) {
+  if (difference.empty()) return "  no change\n";
+  std::string text;
+  std::size_t details = 0;
+  for (const Change& change : difference) {
+    if (change.effect == Change::Effect::kChanged && ++details > most_details) continue;
+    text += fmt::format("  {:<9} {}\n", ToString(change.effect), ForTerminal(change.Text()));
+  }
+  if (details <= most_details) return text;
+  return text + fmt::format("  ... and {} more; --json lists them all\n", details - most_details);
+}
+
 std::string CheckLine(const CheckResult& check) {
-  const std::string_view mark =
-      Pick(check.outcome, {"ok", "FAILED", "known", "partly", "n/a", "not run"});
+  const std::string_view mark = Mark(check.outcome);
   if (check.detail.empty()) return fmt::format("  {:<8} {}\n", mark, check.name);
-  return fmt::format("  {:<8} {:<34} {}\n", mark, check.name, Printable(check.detail));
+  return fmt::format("  {:<8} {:<34} {}\n", mark, check.name, ForTerminal(check.detail));
 }
 
 std::string SummaryText(const Certificate& certificate) {
   constexpr std::size_t kShown = 30;
   std::string text = "\n";
   const std::vector<std::string>& lines = certificate.finding_lines;
-  for (std::size_t i = 0; i < std::min(lines.size(), kShown); ++i) text += lines[i] + "\n";
+  for (std::size_t i = 0; i < std::min(lines.size(), kShown); ++i) {
+    text += ForTerminal(lines[i]) + "\n";
+  }
   if (lines.size() > kShown) {
     text += fmt::format("... and {} more; --json lists them all\n", lines.size() - kShown);
   }
   if (!lines.empty()) text += "\n";
-  text += Totals(certificate);
-  if (!certificate.reason.empty()) {
-    text += fmt::format("Why: {}\nWhat to do: {}\n", certificate.reason, certificate.remedy);
+  if (certificate.difference) {
+    constexpr std::size_t kShownDetails = 4;
+    text += fmt::format("Against {}:\n{}\n", ForTerminal(certificate.baseline),
+                        DifferenceText(*certificate.difference, kShownDetails));
   }
-  return text +
-         fmt::format("{} ({})\n", ToString(certificate.verdict), ToString(certificate.level));
+  text += TotalsText(certificate) + "\n";
+  if (!certificate.reason.empty()) {
+    text += fmt::format("Why: {}\nWhat to do: {}\n", ForTerminal(certificate.reason),
+                        certificate.remedy);
+  }
+  return text + VerdictText(certificate) + "\n";
 }
 
 std::string VerdictRow(const Certificate& certificate) {
-  return fmt::format(
-      "{:<23} {}{}\n",
-      fmt::format("{} ({})", ToString(certificate.verdict), ToString(certificate.level)),
-      Printable(certificate.path), certificate.reason.empty() ? "" : "  " + certificate.reason);
+  return fmt::format("{:<23} {}{}\n", VerdictText(certificate), ForTerminal(certificate.path),
+                     certificate.reason.empty() ? "" : "  " + ForTerminal(certificate.reason));
 }
 
 }  // namespace et

@@ -2,12 +2,15 @@
 #define ET_REPORT_CERTIFICATE_H_
 
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "et/base/finding.h"
 #include "et/plan/account.h"
+#include "et/summary/difference.h"
 
 namespace et {
 
@@ -35,10 +38,17 @@ std::string_view ToString(Level level);
 std::string_view ToString(Verdict verdict);
 std::string_view ToString(CheckOutcome outcome);
 
+// As the terminal shows it: "ok", "FAILED".
+std::string_view Mark(CheckOutcome outcome);
+
+inline constexpr std::string_view kBaselineCheck = "Baseline.NothingRegressed";
+
 struct CheckResult {
   std::string name;
   CheckOutcome outcome = CheckOutcome::kNotRun;
   std::string detail;
+  std::vector<std::string> complaints;  // What keeps it from passing.
+  std::set<int> ranks;                  // Those that the complaints name.
 };
 
 struct RankCertificate {
@@ -49,6 +59,13 @@ struct RankCertificate {
   std::int64_t collectives_replayed = 0;
   std::int64_t collectives_verified = 0;
   std::vector<NodeId> substituted;
+
+  // Only where the certificate has `traffic`.
+  std::int64_t flops = 0;
+  std::int64_t bytes_sent = 0;
+  std::int64_t peak_bytes = 0;
+  Timeline timeline;
+  std::vector<std::int64_t> live_bytes;
 };
 
 // What et_conformance concluded about one job.
@@ -64,6 +81,11 @@ struct Certificate {
   std::vector<std::string> finding_lines;  // The findings as text, the gravest first.
   std::string reason;                      // The finding that decided the verdict.
   std::string remedy;
+
+  std::string baseline;  // Its file, if one was given.
+  std::optional<Difference> difference;
+  std::optional<Traffic> traffic;  // If the job was profiled and its ranks agree.
+  bool are_timelines_measured = false;
 };
 
 inline Severity SeverityOf(const Finding& finding, bool is_strict) {
@@ -72,6 +94,13 @@ inline Severity SeverityOf(const Finding& finding, bool is_strict) {
 }
 
 Verdict WorstVerdict(const std::vector<Certificate>& certificates);
+
+// "certified (replay)".
+std::string VerdictText(const Certificate& certificate);
+// One sentence, without a line's end.
+std::string TotalsText(const Certificate& certificate);
+// A line for each change, up to `most_details` of those that only explain the others.
+std::string DifferenceText(const Difference& difference, std::size_t most_details);
 
 std::string CheckLine(const CheckResult& check);
 // What follows the checks' lines. It ends with the verdict, why, and what to do.

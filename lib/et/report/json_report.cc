@@ -1,23 +1,11 @@
 #include "et/report/json_report.h"
 
-#include <nlohmann/json.hpp>
+#include "et/report/json_values.h"
 
 namespace et {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kFormatVersion = 1;
-
-// Labels need not be UTF-8.
-std::string Dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
-template <typename T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json ToJson(const Findings& findings, bool is_strict) {
   Json list = Json::array();
@@ -63,6 +51,19 @@ Json ToJson(const RankCertificate& rank) {
           {"substituted_inputs", rank.substituted}};
 }
 
+Json ToJson(const Difference& difference) {
+  Json list = Json::array();
+  for (const Change& change : difference) {
+    list.push_back({{"effect", ToString(change.effect)},
+                    {"what", change.what},
+                    {"where", change.where},
+                    {"before", change.before},
+                    {"after", change.after},
+                    {"note", change.note}});
+  }
+  return list;
+}
+
 Json ToJson(const Certificate& certificate) {
   Json checks = Json::array();
   for (const CheckResult& check : certificate.checks) {
@@ -77,6 +78,7 @@ Json ToJson(const Certificate& certificate) {
           {"world_size", certificate.world_size},
           {"checks", checks},
           {"findings", ToJson(certificate.findings, certificate.is_strict)},
+          {"changes", certificate.difference ? ToJson(*certificate.difference) : Json()},
           {"ranks", ranks}};
 }
 
@@ -116,6 +118,12 @@ std::string CertificatesJson(const std::vector<Certificate>& certificates) {
   return Dump({{"format_version", kFormatVersion},
                {"verdict", ToString(WorstVerdict(certificates))},
                {"jobs", jobs}});
+}
+
+std::string DifferenceJson(const Difference& difference) {
+  return Dump({{"format_version", kFormatVersion},
+               {"regressed", HasRegressed(difference)},
+               {"changes", ToJson(difference)}});
 }
 
 std::string CommsJson(const JobAnalysis& job) {

@@ -12,6 +12,7 @@ namespace et {
 std::string CertificateJson(const Certificate& certificate);
 // The certificates of --recursive, under "jobs".
 std::string CertificatesJson(const std::vector<Certificate>& certificates);
+std::string DifferenceJson(const Difference& difference);
 std::string CommsJson(const JobAnalysis& job);
 std::string JobInfoJson(const JobAnalysis& job);
 

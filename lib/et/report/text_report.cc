@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "et/base/text.h"
+#include "et/results/measurements.h"
 
 namespace et {
 namespace {
@@ -25,16 +26,6 @@ std::string Origin(const Finding& finding, const JobAnalysis* job) {
   }
   if (finding.place.node) origin += fmt::format("node {}: ", *finding.place.node);
   return origin;
-}
-
-std::string FormatFlops(std::int64_t flops) {
-  auto amount = static_cast<double>(flops);
-  std::string_view prefixes = " kMGTPE";
-  while (amount >= 1000) {
-    amount /= 1000;
-    prefixes.remove_prefix(1);
-  }
-  return fmt::format("{:.3g} {}FLOP", amount, prefixes.front() == ' ' ? "" : prefixes.substr(0, 1));
 }
 
 std::string Tally(std::string_view what, const ClassCounts& counts) {
@@ -97,7 +88,9 @@ std::string FindingsText(const Findings& findings, const JobAnalysis* job) {
   for (const std::string& line : FindingLines(findings, job)) text += line + "\n";
   std::set<Rule> advised;
   for (const Finding& finding : findings) {
-    if (finding.severity() == Severity::kWarning || !advised.insert(finding.rule).second) continue;
+    if (finding.severity() == Severity::kWarning || !advised.insert(finding.rule).second) {
+      continue;
+    }
     text += fmt::format("For {}: {}\n", Describe(finding.rule).id, Describe(finding.rule).remedy);
   }
   return text;
@@ -178,6 +171,10 @@ std::string ReplayText(const std::vector<RankResult>& ranks) {
                         rank.rank, Tally("operators", rank.account.operators),
                         Tally("collectives", rank.account.collectives), AccountText(rank.account),
                         FormatBytes(rank.peak_bytes), FormatBytes(rank.predicted_bytes));
+    if (rank.device_peak_bytes) {
+      text += fmt::format("  {} of tensors measured on the device\n",
+                          FormatBytes(*rank.device_peak_bytes));
+    }
     if (rank.non_finite_outputs > 0) {
       text += fmt::format("  {} NaN\n",
                           Counted(rank.non_finite_outputs, "sampled output") + " came out");
@@ -186,13 +183,12 @@ std::string ReplayText(const std::vector<RankResult>& ranks) {
     text += fmt::format("  generated indices or masks replaced computed ones at nodes {}\n",
                         FormatList(rank.substituted));
   }
-  const std::optional<Timing> timing = SummarizeIterations(ranks);
-  if (timing && std::ranges::all_of(ranks, &RankResult::finished)) {
+  const Distribution timing = IterationTimes(ranks);
+  if (timing.count > 0 && std::ranges::all_of(ranks, &RankResult::finished)) {
     text += fmt::format(
         "Replay time per iteration: {:.3f} ms\n  mean of {}; median {:.3f}, least {:.3f}, most "
         "{:.3f}\n",
-        timing->mean_ms, ranks.front().iteration_ms.size(), timing->median_ms, timing->min_ms,
-        timing->max_ms);
+        timing.mean, timing.count, timing.p50, timing.min, timing.max);
   }
   return text;
 }

@@ -2,12 +2,14 @@
 #define ET_RESULTS_RANK_RESULT_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "et/base/finding.h"
 #include "et/base/result.h"
+#include "et/comm/routing.h"
 #include "et/plan/account.h"
 #include "et/results/timeline.h"
 
@@ -31,19 +33,42 @@ struct Checksum {
   double magnitude = 0;  // The same sum of absolute values.
 };
 
+struct ReplayedCall {
+  Collective collective;
+  Seat seat;
+  int group = 0;                    // Into RankResult::groups.
+  std::vector<std::string> labels;  // Those around it in the trace, the outermost first.
+  std::vector<CallTime> times;      // For each timed pass.
+};
+
+// What the job's own Kineto trace says of the part that was replayed.
+struct OriginalTime {
+  std::string file;
+  std::optional<double> step_ms;
+  std::string fault;  // Why it could not be read.
+};
+
 // What one rank's replay hands back.
 struct RankResult {
   int rank = 0;
   bool finished = false;       // It ran every pass to the end.
   std::optional<Error> error;  // What stopped it, if that is not a finding.
+  std::string host;
+  int local_rank = 0;
   std::string device;
   std::string backend;  // Empty if it had no collective to run.
   Account account;
   Findings findings;
   std::vector<double> iteration_ms;
   Timeline timeline;  // Of the one pass in which every step was timed.
+  std::vector<ReplayedCall> calls;
+  std::map<int, std::vector<int>> groups;  // The members of those that the calls use.
+  std::optional<OriginalTime> original;
+  double planning_ms = 0;    // Reading, planning and matching.
+  double allocation_ms = 0;  // Generating the inputs for the first pass.
   std::int64_t predicted_bytes = 0;
-  std::int64_t peak_bytes = 0;  // Of the whole process.
+  std::int64_t peak_bytes = 0;                    // Of the whole process, on the host.
+  std::optional<std::int64_t> device_peak_bytes;  // Of tensors on a GPU.
   // Computed inputs that were replaced with generated ones, to be valid or give a recorded shape.
   std::vector<NodeId> substituted;
 
@@ -54,16 +79,6 @@ struct RankResult {
   std::vector<Checksum> checksums;
   std::int64_t non_finite_outputs = 0;
 };
-
-struct Timing {
-  double mean_ms = 0;
-  double median_ms = 0;
-  double min_ms = 0;
-  double max_ms = 0;
-};
-
-// An iteration takes as long as its slowest rank. Empty if none was timed.
-std::optional<Timing> SummarizeIterations(const std::vector<RankResult>& ranks);
 
 }  // namespace et
 

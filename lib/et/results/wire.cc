@@ -2,28 +2,28 @@
 
 #include <nlohmann/json.hpp>
 
+// NOLINTBEGIN(*-identifier-naming): the library looks for these names.
 template <typename T>
 struct nlohmann::adl_serializer<std::optional<T>> {
-  static void to_json(json& out, const std::optional<T>& value) {  // NOLINT(*-identifier-naming)
+  static void to_json(nlohmann::json& out, const std::optional<T>& value) {
     if (value) out = *value;
   }
-  static void from_json(const json& in, std::optional<T>& value) {  // NOLINT(*-identifier-naming)
+  static void from_json(const nlohmann::json& in, std::optional<T>& value) {
     if (!in.is_null()) value = in.get<T>();
   }
 };
 
 namespace et {
 
-// NOLINTBEGIN(misc-use-internal-linkage): the library finds these by argument-dependent lookup.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Error, fault, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, rank, node)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, rule, place, message, involves, subject, count)
 
-void to_json(nlohmann::json& out, const Findings& findings) {  // NOLINT(*-identifier-naming)
+void to_json(nlohmann::json& out, const Findings& findings) {
   out = std::vector(findings.begin(), findings.end());
 }
 
-void from_json(const nlohmann::json& in, Findings& findings) {  // NOLINT(*-identifier-naming)
+void from_json(const nlohmann::json& in, Findings& findings) {
   for (const nlohmann::json& finding : in) findings.Add(finding.get<Finding>());
 }
 
@@ -43,12 +43,26 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSummary, file, schema, is_whole, findings
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Digest, hash, samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallDigests, sent, received)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checksum, node, sum, magnitude)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, kind, node, name, start_us, duration_us, allocated_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, finished, error, device, backend, account,
-                                   findings, iteration_ms, timeline, predicted_bytes, peak_bytes, substituted,
-                                   executed, run_as_recorded, digests, checksums,
-                                   non_finite_outputs)
-// NOLINTEND(misc-use-internal-linkage)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, kind, node, name, start_us, duration_us, original_us,
+                                   allocated_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, position, group_size)
+
+void to_json(nlohmann::json& out, const CallTime& time) {
+  out = std::array{time.launch_us, time.waited_us, time.latency_us};
+}
+
+void from_json(const nlohmann::json& in, CallTime& time) {
+  time = {in.at(0).get<float>(), in.at(1).get<float>(), in.at(2).get<float>()};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayedCall, collective, seat, group, labels, times)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OriginalTime, file, step_ms, fault)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, finished, error, host, local_rank, device,
+                                   backend, account, findings, iteration_ms, timeline, calls,
+                                   groups, original, planning_ms, allocation_ms, predicted_bytes,
+                                   peak_bytes, device_peak_bytes, substituted, executed,
+                                   run_as_recorded, digests, checksums, non_finite_outputs)
+// NOLINTEND(*-identifier-naming)
 
 namespace {
 

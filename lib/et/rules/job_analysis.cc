@@ -33,7 +33,9 @@ int WorldSizeByRecords(const std::vector<RankSummary>& ranks) {
 Status PlaceLoneTrace(JobAnalysis& job, const JobOptions& options) {
   RankSummary& only = job.ranks.front();
   std::optional<int>& rank = job.paths.ranks.front().rank;
-  if (rank >= job.world_size) rank.reset();  // The number in the name is something else.
+  if (rank >= job.world_size) {
+    rank.reset();  // The number in the name is something else.
+  }
   if (const auto recorded = RecordedRank(only.comms)) rank = recorded;
   if (options.rank) rank = options.rank;
   only.comms.rank = rank.value_or(0);
@@ -93,6 +95,21 @@ void GatherFindings(JobAnalysis& job, const JobOptions& options) {
   }
 }
 
+Result<JobMatch> MatchRanks(std::span<const RankComms> comms, const JobAnalysis& job,
+                            const JobOptions& options) {
+  if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok()) {
+    return fits.error();
+  }
+  std::vector<RankComms> without_calls;
+  if (options.plan.mode == Mode::kCompute)  // They will not run, so they need not match.
+    for (const RankComms& rank : comms) {
+      without_calls.push_back({rank.rank, rank.groups});
+      comms = without_calls;
+    }
+  return job.is_partial ? MatchAlone(comms.front(), job.world_size, options.groups)
+                        : MatchJob(comms, options.groups);
+}
+
 }  // namespace
 
 std::vector<RankComms> JobAnalysis::Comms() const {
@@ -104,7 +121,9 @@ std::vector<RankComms> JobAnalysis::Comms() const {
 
 Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
   Result<JobPaths> paths = FindJob(path);
-  if (!paths.ok() || !options.rank) return paths;
+  if (!paths.ok()) return paths;
+  for (RankPaths& rank : paths->ranks) rank.limits = options.limits;
+  if (!options.rank) return paths;
   if (paths->ranks.size() > 1) {
     std::erase_if(paths->ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
   }
@@ -126,25 +145,30 @@ Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,
     return placed.error();
   }
   GatherFindings(job, options);
+  if (job.world_size > options.limits.ranks) {
+    job.findings.Add(
+        Rule::kLimitPassed, std::nullopt,
+        fmt::format("the job has more ranks than the limit of {} (--max-ranks raises it)",
+                    options.limits.ranks));
+  }
   if (job.findings.Has(Severity::kError) || job.findings.Has(Rule::kLimitPassed)) return job;
 
-  std::vector<RankComms> comms = job.Comms();
-  if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok()) {
-    return fits.error();
-  }
-  if (options.plan.mode == Mode::kCompute) {
-    for (RankComms& rank : comms) {
-      rank.collectives.clear();  // They will not run, so they need not match.
-    }
-  }
-  job.match = job.is_partial ? MatchAlone(comms.front(), job.world_size, options.groups)
-                             : MatchJob(comms, options.groups);
-  job.findings.Merge(job.match->findings);
+  // The calls are most of a large job's memory, so they are lent and not copied.
+  std::vector<RankComms> comms(job.ranks.size());
+  const auto swap_comms = [&] {
+    for (std::size_t i = 0; i < comms.size(); ++i) std::swap(comms[i], job.ranks[i].comms);
+  };
+  swap_comms();
+  Result<JobMatch> match = MatchRanks(comms, job, options);
+  swap_comms();
+  if (!match.ok()) return match.error();
+  job.findings.Merge(match->findings);
+  if (!match->ranks.empty()) job.match = *std::move(match);
   return job;
 }
 
 Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptions& options,
-                               const ProgressCallback& on_progress) {
+                               const ProgressCallback& on_progress, const PlanCallback& on_plan) {
   Result<JobPaths> paths = ChooseTraces(path, options);
   if (!paths.ok()) return paths.error();
   const std::size_t count = paths->ranks.size();
@@ -162,6 +186,7 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
     AssumedCatalog catalog;
     Result<RankAnalysis> analysis = AnalyzeRank(paths->ranks[index], options.plan, catalog, report);
     if (analysis.ok()) {
+      if (on_plan) on_plan(index, analysis->plan);
       summaries[index] = std::move(analysis->summary);
     } else {
       errors[index] = analysis.error();

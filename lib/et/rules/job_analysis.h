@@ -16,6 +16,7 @@ struct JobOptions {
   GivenGroups groups;
   std::optional<int> rank;  // Of a single file; or the one rank of a folder to look at alone.
   bool salvages = false;    // Go on with the whole nodes of a file that is cut off.
+  Limits limits;
 };
 
 // A job as far as it can be known without running it.
@@ -33,9 +34,13 @@ struct JobAnalysis {
   }
 };
 
+// Sees the plan of JobAnalysis::ranks[index] before it is let go. Called from several threads.
+using PlanCallback = std::function<void(std::size_t index, const Plan& plan)>;
+
 // Reads each rank's trace, on all cores, and applies every static rule.
 Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptions& options,
-                               const ProgressCallback& on_progress = {});
+                               const ProgressCallback& on_progress = {},
+                               const PlanCallback& on_plan = {});
 
 // The rules across ranks, for summaries gathered in some other way.
 Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
+#include "et/base/files.h"
 #include "et/rules/operator_rules.h"
 #include "et/rules/tensor_rules.h"
 
@@ -12,29 +14,29 @@ namespace et {
 namespace {
 
 void CheckKernelSources(const Trace& trace, const PlanOptions& options, Findings& findings) {
+  std::map<std::string_view, bool> is_present;
   for (const Node& node : trace.nodes) {
-    // Only the base name counts, so that a trace cannot point outside its folder.
     const std::string_view recorded = node.Attr("kernel_file").text();
     if (recorded.empty()) continue;
-    const std::filesystem::path name = std::filesystem::path(recorded).filename();
-    std::error_code ignored;
-    if (options.resources && std::filesystem::is_regular_file(*options.resources / name, ignored)) {
-      continue;
+    const auto [entry, is_new] = is_present.try_emplace(recorded);
+    if (is_new) {
+      entry->second = options.resources && FindFileInside(*options.resources, recorded);
     }
+    if (entry->second) continue;
     findings.Add(Rule::kMissingResource, node.id,
                  fmt::format("the source of {}, {}, is not in a resources folder beside the trace",
-                             node.name, name.string()));
+                             node.name, std::filesystem::path(recorded).filename().string()));
   }
 }
 
 }  // namespace
 
-Result<RankAnalysis> AnalyzeRank(Trace trace, const PlanOptions& options,
-                                 OperatorCatalog& catalog) {
+Result<RankAnalysis> AnalyzeRank(Trace trace, const PlanOptions& options, OperatorCatalog& catalog,
+                                 const Limits& limits) {
   RankSummary summary{
       .schema = trace.schema, .is_whole = trace.is_whole, .findings = trace.findings};
   CheckOperators(trace, summary.findings);
-  CheckTensors(trace, summary.findings);
+  CheckTensors(trace, limits.tensor_bytes, summary.findings);
   CheckKernelSources(trace, options, summary.findings);
 
   // A damaged file may lack the step asked for, but the damage is the thing to report.
@@ -61,10 +63,12 @@ Result<RankAnalysis> AnalyzeRank(Trace trace, const PlanOptions& options,
 Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, PlanOptions options,
                                  OperatorCatalog& catalog, const ProgressCallback& on_progress) {
   options.resources = paths.resources;
-  Result<RankAnalysis> analysis =
-      AnalyzeRank(ReadTrace(paths.trace, on_progress), options, catalog);
+  Result<RankAnalysis> analysis = AnalyzeRank(ReadTrace(paths.trace, on_progress, paths.limits),
+                                              options, catalog, paths.limits);
   const std::string file = paths.trace.filename().string();
-  if (!analysis.ok()) return Error{analysis.error().fault, file + ": " + analysis.error().message};
+  if (!analysis.ok()) {
+    return Error{analysis.error().fault, file + ": " + analysis.error().message};
+  }
   analysis->summary.file = file;
   return analysis;
 }

@@ -32,7 +32,8 @@ struct RankAnalysis {
 };
 
 // Plans a trace and applies every rule that concerns one rank.
-Result<RankAnalysis> AnalyzeRank(Trace trace, const PlanOptions& options, OperatorCatalog& catalog);
+Result<RankAnalysis> AnalyzeRank(Trace trace, const PlanOptions& options, OperatorCatalog& catalog,
+                                 const Limits& limits = {});
 Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, PlanOptions options,
                                  OperatorCatalog& catalog,
                                  const ProgressCallback& on_progress = {});

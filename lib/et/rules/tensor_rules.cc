@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "et/base/limits.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 
@@ -15,7 +14,8 @@ bool AnyNegative(std::span<const std::int64_t> numbers) {
   return std::ranges::any_of(numbers, [](std::int64_t number) { return number < 0; });
 }
 
-void CheckTensor(const Node& node, const RecordedTensor& tensor, Findings& findings) {
+void CheckTensor(const Node& node, const RecordedTensor& tensor, std::int64_t max_bytes,
+                 Findings& findings) {
   const TensorLayout& layout = *tensor.layout;
   const auto report = [&](Rule rule, const std::string& fault) {
     findings.Add(
@@ -44,20 +44,21 @@ void CheckTensor(const Node& node, const RecordedTensor& tensor, Findings& findi
     return report(Rule::kElementCount, fmt::format("is recorded with {} elements, not {}",
                                                    layout.numel, tensor.numel()));
   }
-  if (std::max(tensor.EndByte(), SaturatingMultiply(layout.numel, layout.item_size)) >
-      kMaxTensorBytes) {
+  if (std::max(tensor.EndByte(), SaturatingMultiply(layout.numel, layout.item_size)) > max_bytes) {
     report(Rule::kTensorTooLarge,
-           fmt::format("spans more than the limit of {}", FormatBytes(kMaxTensorBytes)));
+           fmt::format("spans more than the limit of {} (--max-tensor-size raises it)",
+                       FormatBytes(max_bytes)));
   }
 }
 
 }  // namespace
 
-void CheckTensors(const Trace& trace, Findings& findings) {
+void CheckTensors(const Trace& trace, std::int64_t max_bytes, Findings& findings) {
   for (const Node& node : trace.nodes) {
     for (const auto values : {node.inputs, node.outputs}) {
-      ForEachTensor(values,
-                    [&](const RecordedTensor& tensor) { CheckTensor(node, tensor, findings); });
+      ForEachTensor(values, [&](const RecordedTensor& tensor) {
+        CheckTensor(node, tensor, max_bytes, findings);
+      });
     }
   }
 }

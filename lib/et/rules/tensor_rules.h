@@ -7,7 +7,7 @@
 namespace et {
 
 // The TENSOR rules: each recorded tensor against itself.
-void CheckTensors(const Trace& trace, Findings& findings);
+void CheckTensors(const Trace& trace, std::int64_t max_bytes, Findings& findings);
 
 }  // namespace et
 

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "et/backend/device.h"
+#include "et/backend/flat_tensors.h"
 #include "et/base/files.h"
 #include "et/base/numbers.h"
 #include "et/tensors/integer_patterns.h"
@@ -36,17 +37,9 @@ at::Tensor ToTensor(const std::vector<Number>& numbers) {
   return tensor;
 }
 
-void Tile(const at::Tensor& tensor, const at::Tensor& block) {
-  const at::Tensor typed =
-      c10::isBitsType(tensor.scalar_type()) || tensor.scalar_type() == at::kFloat4_e2m1fn_x2
-          ? block
-          : block.to(tensor.scalar_type());
-  const std::span<const char> source = BytesOf(typed);
-  for (std::span<char> rest = BytesOf(tensor); !rest.empty();) {
-    const std::size_t count = std::min(rest.size(), source.size());
-    std::memcpy(rest.data(), source.data(), count);
-    rest = rest.subspan(count);
-  }
+at::Tensor BytesAs(at::ScalarType type, const at::Tensor& numbers) {
+  const bool is_opaque = c10::isBitsType(type) || type == at::kFloat4_e2m1fn_x2;
+  return AsBytes(is_opaque ? numbers : numbers.to(type));
 }
 
 std::vector<double> GenerateFloats(std::int64_t count, const Recipe& recipe) {
@@ -110,20 +103,43 @@ at::Tensor GenerateSparse(const RecordedTensor& like, const Recipe& recipe) {
 
 }  // namespace
 
-void Fill(const at::Tensor& tensor, const Recipe& recipe) {
-  const std::int64_t count = tensor.numel();
-  if (count == 0 || FillFromFile(tensor, recipe.need)) return;
+at::Tensor GenerateBlock(std::int64_t count, at::ScalarType type, const Recipe& recipe) {
   DataNeed need = recipe.need;
-  if (!CountsValues(need.pattern) && (tensor.is_floating_point() || tensor.is_complex())) {
-    Tile(tensor, ToTensor(GenerateFloats(std::min(count, kPeriod), recipe)));
-    return;
+  if (count == 0) return Empty({0}, at::kByte);
+  if (need.saved) {
+    const at::Tensor saved = Empty({count}, type);
+    if (FillFromFile(saved, need)) return AsBytes(saved);
   }
-  if (tensor.scalar_type() == at::kBool && !need.bounds && count > 1) need.bounds = Bounds{0, 1};
+  if (!CountsValues(need.pattern) && (c10::isFloatingType(type) || c10::isComplexType(type))) {
+    return BytesAs(type, ToTensor(GenerateFloats(std::min(count, kPeriod), recipe)));
+  }
+  if (type == at::kBool && !need.bounds && count > 1) need.bounds = Bounds{0, 1};
   // Indices into a large table must not repeat soon, or the table would fit in the cache.
   const bool may_repeat =
       !CountsValues(need.pattern) && (!need.bounds || need.bounds->max < kPeriod);
-  Tile(tensor, ToTensor(GenerateIntegers(may_repeat ? std::min(count, kPeriod) : count, need,
-                                         recipe.seed)));
+  return BytesAs(type, ToTensor(GenerateIntegers(may_repeat ? std::min(count, kPeriod) : count,
+                                                 need, recipe.seed)));
+}
+
+void Tile(const at::Tensor& tensor, const at::Tensor& block) {
+  const auto size = static_cast<std::int64_t>(tensor.nbytes());
+  const std::int64_t period = block.numel();
+  if (size == 0 || period == 0) return;
+  if (tensor.is_cpu()) {
+    char* const bytes = BytesOf(tensor).data();
+    for (std::int64_t at = 0; at < size; at += period) {
+      std::memcpy(bytes + at, block.const_data_ptr(), std::min(period, size - at));
+    }
+    return;
+  }
+  const at::Tensor bytes = AsBytes(tensor.view({-1}));
+  const std::int64_t whole = size / period * period;
+  bytes.narrow(0, 0, whole).view({size / period, period}).copy_(block);
+  bytes.narrow(0, whole, size - whole).copy_(block.narrow(0, 0, size - whole));
+}
+
+void Fill(const at::Tensor& tensor, const Recipe& recipe) {
+  Tile(tensor, GenerateBlock(tensor.numel(), tensor.scalar_type(), recipe));
 }
 
 at::Tensor Generate(const RecordedTensor& like, const Recipe& recipe, c10::Device device) {
@@ -149,7 +165,9 @@ bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
   if (need.pattern == kProbability) {
     return tensor.ge(0).logical_and(tensor.le(1)).all().item<bool>();
   }
-  if (need.pattern == kPositiveDefinite) return false;  // Only factorising it would tell.
+  if (need.pattern == kPositiveDefinite) {
+    return false;  // Only factorising it would tell.
+  }
   if (need.pattern == kNonZeroCount) {
     return tensor.count_nonzero().item<std::int64_t>() == need.count;
   }

@@ -19,7 +19,13 @@ struct Recipe {
   std::uint64_t seed = 0;
 };
 
-// Fills a contiguous tensor on the CPU.
+// The data of `count` elements, as bytes on the CPU: all of it, or a part that repeats.
+at::Tensor GenerateBlock(std::int64_t count, at::ScalarType type, const Recipe& recipe);
+
+// Repeats `block` over a contiguous tensor on the same device, without making the host wait.
+void Tile(const at::Tensor& tensor, const at::Tensor& block);
+
+// Both of those, for a contiguous tensor on the CPU.
 void Fill(const at::Tensor& tensor, const Recipe& recipe);
 
 // A new contiguous tensor of the recorded shape and dtype, sparse if that was.

@@ -6,6 +6,9 @@
 //   struct MyRanks {
 //     static constexpr int kCount = 3;  // From 1 to 3.
 //     static std::unique_ptr<CommBackend> MakeBackend(const Rendezvous& rendezvous);
+//     // For a backend on an accelerator, also these. With fewer devices than ranks the tests skip.
+//     static c10::Device DeviceOf(int rank);
+//     static int DeviceCount();
 //   };
 //   INSTANTIATE_TYPED_TEST_SUITE_P(Mine, BackendContract, MyRanks);  // In et::contract.
 //
@@ -15,6 +18,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <functional>
@@ -62,11 +66,16 @@ inline Numbers Ramp(int rank, int part, std::int64_t count) {
   return numbers;
 }
 
+// Where the rank that this thread plays keeps its tensors.
+inline thread_local c10::Device rank_device = c10::kCPU;
+
 // Complex elements get an imaginary part too.
 inline at::Tensor ToTensor(const Numbers& numbers, at::ScalarType type = at::kFloat) {
   const at::Tensor tensor = at::detail::empty_cpu({std::ssize(numbers)}, at::kDouble);
   std::ranges::copy(numbers, tensor.mutable_data_ptr<double>());
-  return (c10::isComplexType(type) ? tensor.mul(c10::complex<double>(1, 2)) : tensor).to(type);
+  return (c10::isComplexType(type) ? tensor.mul(c10::complex<double>(1, 2)) : tensor)
+      .to(type)
+      .to(rank_device);
 }
 
 inline at::Tensor Blank(std::int64_t count, at::ScalarType type = at::kFloat) {
@@ -75,7 +84,7 @@ inline at::Tensor Blank(std::int64_t count, at::ScalarType type = at::kFloat) {
 
 // Bools are read as bytes, to show those that are neither true nor false.
 inline Numbers ToNumbers(const at::Tensor& tensor) {
-  at::Tensor flat = tensor.contiguous().view({tensor.numel()});
+  at::Tensor flat = tensor.cpu().contiguous().view({tensor.numel()});
   if (flat.is_complex()) flat = flat.to(at::kComplexDouble).view(at::kDouble);
   if (flat.scalar_type() == at::kBool) flat = flat.view(at::kByte);
   flat = flat.to(at::kDouble).contiguous();
@@ -97,13 +106,17 @@ inline IoTensors InPlace(const Tensors& tensors) { return {tensors, tensors}; }
 // One rank's use of one group. Failures are thrown.
 struct Member {
   // Takes the dtype and the sizes from `tensors`.
-  std::unique_ptr<Work> Launch(Collective collective, const IoTensors& tensors) const {
+  std::unique_ptr<Work> Launch(Collective collective, const IoTensors& tensors,
+                               Batch batch = Batch::kAlone) const {
     for (const at::Tensor& input : tensors.inputs) collective.in_numel.push_back(input.numel());
-    for (const at::Tensor& output : tensors.outputs) collective.out_numel.push_back(output.numel());
+    for (const at::Tensor& output : tensors.outputs) {
+      collective.out_numel.push_back(output.numel());
+    }
     const Tensors& any = tensors.inputs.empty() ? tensors.outputs : tensors.inputs;
     if (!any.empty()) collective.dtype = static_cast<DType>(any.front().scalar_type());
     PreparedComm call{collective, group, {rank, size}};
     call.reduction = collective.reduction.value_or(Reduction::kSum);
+    call.batch = batch;
     for (int member = 0; IsAllToAll(collective.kind) && member < size; ++member) {
       call.send_counts.push_back(AllToAllSent(collective, size, member));
       call.receive_counts.push_back(AllToAllReceived(collective, size, member));
@@ -119,6 +132,11 @@ struct Member {
   static void Wait(const std::unique_ptr<Work>& work) {
     if (const Status status = work->Wait(); !status.ok()) {
       throw std::runtime_error(status.error().message);
+    }
+    if (const Receipt receipt = work->TakeReceipt()) {
+      if (const Result<WorkTime> time = receipt(); !time.ok()) {
+        throw std::runtime_error(time.error().message);
+      }
     }
   }
 
@@ -174,6 +192,9 @@ void OnEveryRank(const std::function<void(const Member&)>& body) {
   std::iota(groups[0].members.begin(), groups[0].members.end(), 0);
   if (Ranks::kCount > 1) groups[kEndsGroup].members.push_back(0);
   RunRanksAsThreads(Ranks::kCount, [&](Rendezvous& rendezvous) {
+    if constexpr (requires { Ranks::DeviceOf(0); }) {
+      rank_device = Ranks::DeviceOf(rendezvous.identity().rank);
+    }
     const std::unique_ptr<CommBackend> backend = Ranks::MakeBackend(rendezvous);
     EXPECT_NE(backend->Name(), "");
     const Status created = backend->CreateGroups(groups);
@@ -274,9 +295,11 @@ inline void CheckAllToAlls(const Member& self, std::int64_t count) {
 inline void CheckTransfers(const Member& self, std::int64_t count) {
   for (const CollectiveKind kind : {kRecv, kRecvAnySource}) {
     const at::Tensor received = Blank(count);
-    const auto send = self.Launch({.kind = kSend, .peer = self.next()},
-                                  InPlace({ToTensor(Ramp(self.rank, 0, count))}));
-    self.Run({.kind = kind, .peer = self.previous()}, InPlace({received}));
+    const auto send =
+        self.Launch({.kind = kSend, .peer = self.next()},
+                    InPlace({ToTensor(Ramp(self.rank, 0, count))}), Batch::kContinues);
+    Member::Wait(
+        self.Launch({.kind = kind, .peer = self.previous()}, InPlace({received}), Batch::kEnds));
     Member::Wait(send);
     EXPECT_TRUE(Holds(received, Ramp(self.previous(), 0, count)));
   }
@@ -306,7 +329,16 @@ inline void CheckReduction(const Member& self, Reduction reduction, at::ScalarTy
 }
 
 template <typename Ranks>
-class BackendContract : public ::testing::Test {};
+class BackendContract : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if constexpr (requires { Ranks::DeviceCount(); }) {
+      if (Ranks::DeviceCount() < Ranks::kCount) {
+        GTEST_SKIP() << "it needs " << Ranks::kCount << " devices";
+      }
+    }
+  }
+};
 
 TYPED_TEST_SUITE_P(BackendContract);
 
@@ -508,12 +540,20 @@ TYPED_TEST_P(BackendContract, LaunchWaitsForNoOtherRank) {
     const at::Tensor sum = ToTensor(Ramp(self.rank, 0, 2));
     const at::Tensor share = Blank(2);
     const at::Tensor shares = ToTensor(self.Joined([&](int to) { return Ramp(self.rank, to, 2); }));
-    if (self.rank != 0) meet();
-    const auto works = {self.Launch({.kind = kAllReduce}, InPlace({sum})),
+    const auto launch_all = [&] {
+      return std::array{self.Launch({.kind = kAllReduce}, InPlace({sum})),
                         self.Launch({.kind = kAllToAll}, {own, exchanged}),
                         self.Launch({.kind = kReduceScatter}, {own, {share}}),
                         self.Launch({.kind = kReduceScatterTensor}, {{shares}, {Blank(2)}}),
                         self.Launch({.kind = kBarrier}, {})};
+    };
+    // A backend may connect the members at the first call of each kind.
+    std::ranges::for_each(launch_all(), Member::Wait);
+    sum.copy_(ToTensor(Ramp(self.rank, 0, 2)));
+    share.zero_();
+    exchanged.back().zero_();
+    if (self.rank != 0) meet();
+    const auto works = launch_all();
     if (self.rank == 0) meet();
     std::for_each(std::rbegin(works), std::rend(works), Member::Wait);
     EXPECT_TRUE(Holds(sum, self.SumOfRamps(0, 2)));

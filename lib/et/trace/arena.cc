@@ -1,18 +1,25 @@
 #include "et/trace/arena.h"
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
-
-#include "et/base/numbers.h"
 
 namespace et {
 
 std::size_t TraceArena::LayoutHash::operator()(const TensorLayout& layout) const {
-  std::uint64_t hash = HashOf(layout.dtype);
-  for (const std::int64_t size : layout.shape) hash = Mix(hash, size);
+  // One multiplication for each field, since this runs for every tensor in the file.
+  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15U;
+  std::uint64_t hash = 0;
+  const auto add = [&](std::uint64_t field) { hash = (std::rotl(hash, 23) ^ field) * kOdd; };
+  add(layout.numel);
+  add(layout.item_size);
+  for (const std::int64_t size : layout.shape) add(size);
   if (layout.strides) {
-    for (const std::int64_t stride : *layout.strides) hash = Mix(hash, stride);
+    for (const std::int64_t stride : *layout.strides) add(stride);
   }
+  for (const char character : layout.device) add(character);
+  add(layout.dtype == DType::kUnknown ? std::hash<std::string>()(layout.type_name)
+                                      : static_cast<std::uint64_t>(layout.dtype));
   return hash;
 }
 
@@ -38,7 +45,9 @@ const TensorLayout* TraceArena::Intern(const TensorLayout& layout) {
 
 const OpSchema* TraceArena::InternSchema(std::string_view text) {
   auto found = schemas_.find(text);
-  if (found == schemas_.end()) found = schemas_.emplace(Intern(text), ParseOpSchema(text)).first;
+  if (found == schemas_.end()) {
+    found = schemas_.emplace(Intern(text), ParseOpSchema(text)).first;
+  }
   const std::optional<OpSchema>& schema = found->second;
   return schema ? &*schema : nullptr;
 }

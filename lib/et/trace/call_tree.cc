@@ -82,6 +82,7 @@ void CallTree::Index() {
   }
 
   positions_.resize(count);
+  top_down_.reserve(count);
   while (!pending.empty()) {
     const NodeIndex node = pending.back();
     pending.pop_back();
@@ -90,8 +91,12 @@ void CallTree::Index() {
     pending.insert(pending.end(), children(node).rbegin(), children(node).rend());
   }
   sizes_.assign(count, 1);
+  heights_.resize(count);
   for (const NodeIndex node : top_down_ | std::views::reverse) {
-    if (parents_[node] != kNoNode) sizes_[parents_[node]] += sizes_[node];
+    const NodeIndex parent = parents_[node];
+    if (parent == kNoNode) continue;
+    sizes_[parent] += sizes_[node];
+    heights_[parent] = std::max(heights_[parent], heights_[node] + 1);
   }
 }
 

@@ -28,12 +28,17 @@ class CallTree {
   // Every node, parents before their children.
   std::span<const NodeIndex> top_down() const { return top_down_; }
   bool IsWithin(NodeIndex node, NodeIndex ancestor) const;  // A node is within itself.
+  // Whether far more levels lie below the node than any program nests. Looking through all that
+  // lies below each such node would take quadratic time, so callers judge them by less.
+  bool IsTall(NodeIndex node) const { return heights_[node] > kMostLevels; }
 
   bool has_gloo() const { return has_gloo_; }
   // Whether `file_position` is the order of exit.
   bool knows_exit_order() const { return knows_exit_order_; }
 
  private:
+  static constexpr NodeIndex kMostLevels = 256;
+
   void NestByLifetime(const Trace& trace);
   void Index();
 
@@ -43,6 +48,7 @@ class CallTree {
   std::vector<NodeIndex> top_down_;
   std::vector<NodeIndex> positions_;  // In `top_down_`.
   std::vector<NodeIndex> sizes_;      // Of each subtree.
+  std::vector<NodeIndex> heights_;
   bool has_gloo_ = false;
   bool knows_exit_order_ = false;
 };

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 #include "et/base/text.h"
 
@@ -37,8 +37,35 @@ void ReportSharedIds(Trace& trace) {
   }
 }
 
+// Sorts small keys and then moves each node once, since nodes are large.
+void SortById(std::vector<Node>& nodes) {
+  std::vector<std::pair<NodeId, NodeIndex>> order;
+  order.reserve(nodes.size());
+  for (const Node& node : nodes) order.emplace_back(node.id, node.file_position);
+  std::ranges::stable_sort(order, {}, &std::pair<NodeId, NodeIndex>::first);
+  for (NodeIndex start = 0; start < std::ssize(nodes); ++start) {
+    if (order[start].second == start) continue;
+    const Node displaced = nodes[start];
+    NodeIndex at = start;
+    for (; order[at].second != start; at = std::exchange(order[at].second, at)) {
+      nodes[at] = nodes[order[at].second];
+    }
+    nodes[at] = displaced;
+    order[at].second = at;
+  }
+}
+
 // Among nodes that share the id, a parent is the next to end after its child.
-NodeIndex FindParent(const std::vector<Node>& nodes, const Node& child) {
+NodeIndex FindParent(const std::vector<Node>& nodes, NodeIndex index) {
+  const Node& child = nodes[index];
+  // Mostly it is the node before, or one of the first few around that.
+  NodeIndex near = index - 1;
+  for (int tries = 0; near != kNoNode && tries < 8; ++tries, near = nodes[near].parent) {
+    if (nodes[near].id != child.parent_id) continue;
+    const bool is_shared = (near > 0 && nodes[near - 1].id == child.parent_id) ||
+                           (near + 1 < std::ssize(nodes) && nodes[near + 1].id == child.parent_id);
+    if (!is_shared) return near;
+  }
   const auto same_id = std::ranges::equal_range(nodes, child.parent_id, {}, &Node::id);
   if (same_id.empty()) return kNoNode;
   auto parent = std::ranges::upper_bound(same_id, child.file_position, {}, &Node::file_position);
@@ -51,9 +78,10 @@ void ResolveParents(Trace& trace) {
   if (!has_root && trace.is_whole && !trace.nodes.empty()) {
     trace.findings.Add(Rule::kMissingRoot, std::nullopt, "the process node (id 1) is missing");
   }
-  for (Node& node : trace.nodes) {
+  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
+    Node& node = trace.nodes[index];
     if (node.is_root()) continue;
-    node.parent = FindParent(trace.nodes, node);
+    node.parent = FindParent(trace.nodes, index);
     if (node.parent != kNoNode) continue;
     if (node.parent_id == 0) {
       trace.findings.Add(Rule::kUnsetParent, node.id,
@@ -87,8 +115,7 @@ void BreakCycles(Trace& trace) {
 }  // namespace
 
 void LinkNodes(Trace& trace) {
-  std::ranges::sort(trace.nodes, {},
-                    [](const Node& node) { return std::tuple(node.id, node.file_position); });
+  SortById(trace.nodes);
   ReportSharedIds(trace);
   ResolveParents(trace);
   BreakCycles(trace);

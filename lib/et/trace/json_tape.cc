@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
+#include <cstring>
 #include <limits>
 #include <optional>
-
-#include "et/base/limits.h"
 
 namespace et {
 namespace {
@@ -15,14 +15,35 @@ using Kind = JsonToken::Kind;
 
 bool IsDigit(char character) { return character >= '0' && character <= '9'; }
 
-constexpr std::array<bool, 256> kEndsPlainText = [] {
-  std::array<bool, 256> table{};
-  std::fill_n(table.begin(), 0x20, true);
-  table['"'] = table['\\'] = true;
-  return table;
-}();
+bool EndsPlainText(char character) {
+  return character == '"' || character == '\\' || static_cast<unsigned char>(character) < 0x20;
+}
 
-bool EndsPlainText(char character) { return kEndsPlainText[static_cast<unsigned char>(character)]; }
+// The first character that EndsPlainText, found eight bytes at a time. The NUL at `end` is one.
+[[gnu::always_inline]] inline const char* SkipPlainText(const char* at, const char* end) {
+  constexpr std::uint64_t kEach = 0x0101010101010101U;
+  for (; std::endian::native == std::endian::little && end - at >= 8; at += 8) {
+    std::uint64_t bytes = 0;
+    std::memcpy(&bytes, at, sizeof(bytes));
+    // Flipping bit 1 puts the quote just above the control characters. A subtraction then sets
+    // the top bit of the first byte that is too small.
+    const std::uint64_t borrows =
+        ((bytes ^ (kEach * 2)) - (kEach * 0x21)) | ((bytes ^ (kEach * '\\')) - kEach);
+    const std::uint64_t hits = borrows & ~bytes & (kEach * 0x80);
+    if (hits != 0) return at + (std::countr_zero(hits) / 8);
+  }
+  while (!EndsPlainText(*at)) ++at;
+  return at;
+}
+
+[[gnu::always_inline]] inline const char* SkipSpace(const char* at) {
+  if (*at == ' ') ++at;
+  if (*at > ' ') [[likely]] {
+    return at;
+  }
+  while (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t') ++at;
+  return at;
+}
 
 std::optional<unsigned> ParseHex(std::string_view text, std::size_t digits) {
   if (text.size() < digits) return std::nullopt;
@@ -41,159 +62,173 @@ void AppendUtf8(unsigned code, std::string& text) {
 
 }  // namespace
 
-const JsonToken* JsonToken::Find(std::string_view key) const {
-  if (!is(Kind::kObject)) return nullptr;
-  for (const JsonToken* member = first_child(); member != next(); member = member[1].next()) {
-    if (member->text == key) return member + 1;
-  }
+const char* JsonTape::Fail(const char* at, std::string_view expected) {
+  at_ = at;
+  expected_ = expected;
   return nullptr;
+}
+
+[[gnu::always_inline]] inline JsonToken& JsonTape::Add(Kind kind) {
+  JsonToken& token = tokens_.emplace_back();
+  token.kind = kind;
+  return token;
+}
+
+[[gnu::always_inline]] inline const char* JsonTape::ParseString(const char* at) {
+  const char* const start = at + 1;
+  const char* const stop = SkipPlainText(start, end_);
+  if (*stop != '"' || start == verbatim_.data()) [[unlikely]] {
+    return ParseOddString(start);
+  }
+  Add(Kind::kString).text = {start, stop};
+  return stop + 1;
+}
+
+// Nearly every number is a short run of digits.
+[[gnu::always_inline]] inline const char* JsonTape::ParseInteger(const char* at) {
+  constexpr std::ptrdiff_t kDigitsThatFit = 18;
+  const char* stop = at;
+  std::uint64_t value = 0;
+  for (; IsDigit(*stop); ++stop) value = (value * 10) + (*stop - '0');
+  if (stop - at > kDigitsThatFit || (*stop != ',' && *stop != ']' && *stop != '}')) {
+    return ParseNumber(at);
+  }
+  Add(Kind::kInt).integer = static_cast<std::int64_t>(value);
+  return stop;
+}
+
+[[gnu::always_inline]] inline const char* JsonTape::ParseValue(const char* at, int depth) {
+  if (*at == '"') return ParseString(at);
+  if (IsDigit(*at)) return ParseInteger(at);
+  if (*at != '[' && *at != '{') {
+    return *at == '-' && IsDigit(at[1]) ? ParseNumber(at) : ParseWord(at);
+  }
+  if (depth >= max_depth_) [[unlikely]] {
+    too_deep_ = true;
+    return Fail(at, "");
+  }
+  return *at == '[' ? ParseArray(at, depth + 1) : ParseObject(at, depth + 1);
 }
 
 JsonTape::Outcome JsonTape::Parse(std::string_view text, std::string_view verbatim) {
   tokens_.clear();
   unescaped_.clear();
-  begin_ = at_ = text.data();
+  begin_ = text.data();
   end_ = begin_ + text.size();
   verbatim_ = verbatim;
   too_deep_ = false;
-  if (ParseValue(0)) return Outcome::kParsed;
+  if (const char* const stop = ParseValue(SkipSpace(begin_), 0)) {
+    at_ = stop;
+    return Outcome::kParsed;
+  }
   if (too_deep_) return Outcome::kTooDeep;
   return at_ >= end_ ? Outcome::kNeedsMore : Outcome::kInvalid;
 }
 
-bool JsonTape::Fail(std::string_view expected) {
-  expected_ = expected;
-  return false;
-}
-
-void JsonTape::SkipSpace() {
-  while (*at_ == ' ' || *at_ == '\n' || *at_ == '\r' || *at_ == '\t') ++at_;
-}
-
-bool JsonTape::ParseValue(int depth) {
-  SkipSpace();
-  if (*at_ == '"') return ParseString();
-  if (*at_ == '[' || *at_ == '{') return ParseContainer(depth + 1, *at_ == '{');
-  if (IsDigit(*at_) || (*at_ == '-' && IsDigit(at_[1]))) return ParseNumber();
-  return ParseWord();
-}
-
-bool JsonTape::ParseContainer(int depth, bool is_object) {
-  too_deep_ = depth > kMaxJsonDepth;
-  if (too_deep_) return false;
-  const char close = is_object ? '}' : ']';
+const char* JsonTape::ParseArray(const char* at, int depth) {
   const std::size_t self = tokens_.size();
-  tokens_.push_back({.kind = is_object ? Kind::kObject : Kind::kArray});
-  ++at_;
-  SkipSpace();
+  Add(Kind::kArray);
   std::uint32_t size = 0;
-  for (; *at_ != close; ++size) {
-    if (size > 0) {
-      if (*at_ != ',') return Fail(is_object ? "',' or '}'" : "',' or ']'");
-      ++at_;
+  for (at = SkipSpace(at + 1); *at != ']'; at = SkipSpace(at)) {
+    if (size++ > 0) {
+      if (*at != ',') return Fail(at, "',' or ']'");
+      at = SkipSpace(at + 1);
     }
-    if (is_object) {
-      SkipSpace();
-      if (*at_ != '"') return Fail("a key");
-      if (!ParseString()) return false;
-      SkipSpace();
-      if (*at_ != ':') return Fail("':'");
-      ++at_;
-    }
-    if (!ParseValue(depth)) return false;
-    SkipSpace();
+    at = ParseValue(at, depth);
+    if (at == nullptr) return nullptr;
   }
-  ++at_;
   tokens_[self].size = size;
   tokens_[self].extent = static_cast<std::uint32_t>(tokens_.size() - self);
-  return true;
+  return at + 1;
 }
 
-bool JsonTape::ParseString() {
-  const char* const start = ++at_;
-  const char* stop = start;
-  if (start == verbatim_.data()) {
-    stop += verbatim_.size();
-  } else {
-    while (!EndsPlainText(*stop)) ++stop;
-  }
-  at_ = stop;
-  if (*stop != '"') return ParseEscapedString(start);
-  tokens_.push_back({.kind = Kind::kString, .text = {start, stop}});
-  ++at_;
-  return true;
-}
-
-bool JsonTape::ParseEscapedString(const char* start) {
-  std::string& text = unescaped_.emplace_back(start, at_);
-  while (*at_ != '"') {
-    if (*at_ != '\\') {
-      if (EndsPlainText(*at_)) return Fail("the end of a string");
-      text += *at_++;
-      continue;
+const char* JsonTape::ParseObject(const char* at, int depth) {
+  const std::size_t self = tokens_.size();
+  Add(Kind::kObject);
+  std::uint32_t size = 0;
+  for (at = SkipSpace(at + 1); *at != '}'; at = SkipSpace(at)) {
+    if (size++ > 0) {
+      if (*at != ',') {
+        return Fail(at, "',' or '}'");
+      }
+      at = SkipSpace(at + 1);
     }
-    ++at_;
+    if (*at != '"') return Fail(at, "a key");
+    at = ParseString(at);
+    if (at == nullptr) return nullptr;
+    at = SkipSpace(at);
+    if (*at != ':') return Fail(at, "':'");
+    at = ParseValue(SkipSpace(at + 1), depth);
+    if (at == nullptr) return nullptr;
+  }
+  tokens_[self].size = size;
+  tokens_[self].extent = static_cast<std::uint32_t>(tokens_.size() - self);
+  return at + 1;
+}
+
+// One with escapes, or the one that is taken as it stands.
+const char* JsonTape::ParseOddString(const char* start) {
+  const char* at = start == verbatim_.data() ? start + verbatim_.size() : start;
+  std::string& text = unescaped_.emplace_back(start, at);
+  while (true) {
+    const char* const stop = SkipPlainText(at, end_);
+    text.append(at, stop);
+    if (*stop == '"') {
+      Add(Kind::kString).text = text;
+      return stop + 1;
+    }
+    if (*stop != '\\') return Fail(stop, "the end of a string");
+    at = stop + 1;
     constexpr std::string_view kLetters = "\"\\/bfnrt";
     constexpr std::string_view kMeanings = "\"\\/\b\f\n\r\t";
-    if (const auto letter = kLetters.find(*at_); letter != std::string_view::npos) {
+    if (const auto letter = kLetters.find(*at); letter != std::string_view::npos) {
       text += kMeanings[letter];
-      ++at_;
-    } else if (*at_ != 'u' || !AppendUnicodeEscape(text)) {
-      return Fail("an escape sequence");
+      ++at;
+    } else {
+      at = *at == 'u' ? AppendUnicodeEscape(at, text) : Fail(at, "an escape sequence");
+      if (at == nullptr) return nullptr;
     }
   }
-  ++at_;
-  tokens_.push_back({.kind = Kind::kString, .text = text});
-  return true;
 }
 
-bool JsonTape::AppendUnicodeEscape(std::string& text) {
-  const std::string_view rest(at_ + 1, end_);
+const char* JsonTape::AppendUnicodeEscape(const char* at, std::string& text) {
+  const std::string_view rest(at + 1, end_);
   if (const auto wide = ParseHex(rest, 8); wide && rest.starts_with("ffffff")) {
     text += static_cast<char>(*wide & 0xFFU);  // The observer printed a negative char as an int.
-    at_ += 9;
-    return true;
+    return at + 9;
   }
   const std::optional<unsigned> unit = ParseHex(rest, 4);
-  if (!unit) {
-    if (rest.size() < 4) at_ = end_;
-    return false;
-  }
+  if (!unit) return Fail(rest.size() < 4 ? end_ : at, "an escape sequence");
   unsigned code = *unit;
-  at_ += 5;
+  at += 5;
   if ((code & 0xFC00U) == 0xD800U && rest.substr(4).starts_with("\\u")) {
     if (const auto low = ParseHex(rest.substr(6), 4); low && (*low & 0xFC00U) == 0xDC00U) {
       code = 0x10000U + ((code & 0x3FFU) << 10U) + (*low & 0x3FFU);
-      at_ += 6;
+      at += 6;
     }
   }
   AppendUtf8(code, text);
-  return true;
+  return at;
 }
 
-bool JsonTape::ParseNumber() {
-  JsonToken token{.kind = Kind::kInt};
-  std::from_chars_result parsed = std::from_chars(at_, end_, token.integer);
+const char* JsonTape::ParseNumber(const char* at) {
+  JsonToken& token = Add(Kind::kInt);
+  std::from_chars_result parsed = std::from_chars(at, end_, token.integer);
   if (*parsed.ptr == '.' || *parsed.ptr == 'e' || *parsed.ptr == 'E') {
-    token.kind = Kind::kDouble;
-    parsed = std::from_chars(at_, end_, token.real);
-  } else if (parsed.ec != std::errc()) {
+    token = {.kind = Kind::kDouble};
+    parsed = std::from_chars(at, end_, token.real);
+  } else if (parsed.ec != std::errc() && *at != '-') {
     std::uint64_t bits = 0;  // Pointers and seeds use the top bit.
-    parsed = std::from_chars(at_, end_, bits);
+    parsed = std::from_chars(at, end_, bits);
     token.integer = static_cast<std::int64_t>(bits);
   }
-  if (parsed.ec != std::errc()) return Fail("a number of at most 64 bits");
-  at_ = parsed.ptr;
-  // The digits, or an exponent, may go on in text that has not been read yet.
-  if (std::string_view(at_, end_).find_first_not_of("eE+-") == std::string_view::npos) {
-    at_ = end_;
-    return false;
-  }
-  tokens_.push_back(token);
-  return true;
+  // The digits, a fraction or an exponent may go on in text that has not been read yet.
+  const bool is_marker = *parsed.ptr == 'e' || *parsed.ptr == 'E';
+  if (parsed.ptr == end_ || (is_marker && end_ - parsed.ptr <= 2)) return Fail(end_, "a digit");
+  return parsed.ec == std::errc() ? parsed.ptr : Fail(at, "a number of at most 64 bits");
 }
 
-bool JsonTape::ParseWord() {
+const char* JsonTape::ParseWord(const char* at) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   static constexpr auto kWords = std::to_array<JsonToken>({
@@ -208,16 +243,15 @@ bool JsonTape::ParseWord() {
       {.kind = Kind::kDouble, .real = -kInfinity, .text = "-Infinity"},
       {.kind = Kind::kDouble, .real = kNan, .text = "NaN"},
   });
-  const std::string_view rest(at_, end_);
+  const std::string_view rest(at, end_);
   for (const JsonToken& word : kWords) {
     if (rest.starts_with(word.text)) {
-      at_ += word.text.size();
       tokens_.push_back(word);
-      return true;
+      return at + word.text.size();
     }
-    if (word.text.starts_with(rest)) at_ = end_;
   }
-  return Fail("a value");
+  const auto is_cut = [&](const JsonToken& word) { return word.text.starts_with(rest); };
+  return Fail(std::ranges::any_of(kWords, is_cut) ? end_ : at, "a value");
 }
 
 }  // namespace et

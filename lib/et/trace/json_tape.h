@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "et/base/limits.h"
+
 namespace et {
 
 // One JSON value, followed on the tape by its children. An object's children alternate between
@@ -25,7 +27,14 @@ struct JsonToken {
   const JsonToken* first_child() const { return this + 1; }
   const JsonToken* next() const { return this + extent; }
   // The value of member `key`; null if there is none or this is no object.
-  const JsonToken* Find(std::string_view key) const;
+  // It is inline so that each key is compared as a constant.
+  [[gnu::always_inline]] const JsonToken* Find(std::string_view key) const {
+    if (!is(Kind::kObject)) return nullptr;
+    for (const JsonToken* member = first_child(); member != next(); member = member[1].next()) {
+      if (member->text == key) return member + 1;
+    }
+    return nullptr;
+  }
 };
 
 // Parses one value at a time into a reused buffer. A JSON library will not do, because what
@@ -34,6 +43,8 @@ struct JsonToken {
 class JsonTape {
  public:
   enum class Outcome : std::uint8_t { kParsed, kNeedsMore, kInvalid, kTooDeep };
+
+  explicit JsonTape(std::int64_t max_depth = Limits().nesting) : max_depth_(max_depth) {}
 
   // Parses the value at the start of `text`, which a NUL must follow in memory. If `verbatim`
   // lies within `text`, the string that starts there is taken as it stands. Tokens point into
@@ -46,16 +57,21 @@ class JsonTape {
   std::string_view expected() const { return expected_; }  // After kInvalid.
 
  private:
-  bool ParseValue(int depth);
-  bool ParseContainer(int depth, bool is_object);
-  bool ParseString();
-  bool ParseEscapedString(const char* start);
-  bool AppendUnicodeEscape(std::string& text);
-  bool ParseNumber();
-  bool ParseWord();
-  void SkipSpace();
-  bool Fail(std::string_view expected);
+  // Each takes the place where its value starts and returns where it ends, or null on a fault.
+  // The place is passed and not kept in a member, so that it stays in a register.
+  const char* ParseValue(const char* at, int depth);
+  const char* ParseArray(const char* at, int depth);
+  const char* ParseObject(const char* at, int depth);
+  const char* ParseString(const char* at);
+  const char* ParseOddString(const char* start);
+  const char* ParseInteger(const char* at);
+  const char* ParseNumber(const char* at);
+  const char* ParseWord(const char* at);
+  const char* AppendUnicodeEscape(const char* at, std::string& text);
+  const char* Fail(const char* at, std::string_view expected);
+  JsonToken& Add(JsonToken::Kind kind);
 
+  std::int64_t max_depth_;
   std::vector<JsonToken> tokens_;
   std::deque<std::string> unescaped_;
   const char* begin_ = nullptr;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "et/base/text.h"
 
@@ -46,8 +47,9 @@ std::string_view TakeType(std::string_view& types) {
 
 // What the outer brackets of "Tensor(float)" or "GenericList[Int,Int]" hold.
 std::string_view Bracketed(std::string_view type) {
-  const auto open = type.find_first_of("([");
-  if (open == std::string_view::npos || open + 2 > type.size()) return {};
+  std::size_t open = 0;
+  while (open < type.size() && type[open] != '(' && type[open] != '[') ++open;
+  if (open + 2 > type.size()) return {};
   return type.substr(open + 1, type.size() - open - 2);
 }
 
@@ -56,6 +58,15 @@ std::optional<double> NonFinite(std::string_view text) {
   if (text == "-inf") return -std::numeric_limits<double>::infinity();
   if (text == "nan" || text == "-nan") return std::numeric_limits<double>::quiet_NaN();
   return std::nullopt;
+}
+
+// A kernel or copy that a linker took over from a Kineto trace.
+bool IsDeviceActivity(const JsonToken& node) {
+  const JsonToken* const category = node.Find("cat");
+  return category != nullptr &&
+         IsOneOf(Lowercase(category->text),
+                 {"kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset", "gpu_user_annotation",
+                  "cuda_runtime", "cuda_driver", "cuda_sync"});
 }
 
 }  // namespace
@@ -82,9 +93,29 @@ std::optional<Node> NodeDecoder::Decode(const JsonToken& json) {
     Report(Rule::kMissingKey, R"(it has no integer "ctrl_deps" (in schema 1.0.1, "parent"))");
   }
   DecodeAttributes(json);
+  if (IsDeviceActivity(json)) {
+    // A linker copies the operator that launched it, so all but the name would repeat that work.
+    node_.name = arena_.Intern(fmt::format("device: {}", node_.name));
+    node_.schema = nullptr;
+    node_.attributes = {};
+    return node_;
+  }
+  values_decoded_ = 0;
   node_.inputs = DecodeArguments(json, "input");
+  constexpr std::size_t kMostToScan = 32;
+  if (values_decoded_ > kMostToScan) IndexInputs();
   node_.outputs = DecodeArguments(json, "output");
   return node_;
+}
+
+void NodeDecoder::IndexInputs() {
+  const auto tensors = arena_.NewArray<const RecordedTensor*>(CountTensors(node_.inputs));
+  auto next = tensors.begin();
+  ForEachTensor(node_.inputs, [&](const RecordedTensor& tensor) { *next++ = &tensor; });
+  std::ranges::sort(tensors, {}, [](const RecordedTensor* tensor) {
+    return std::pair(tensor->storage, tensor->id);
+  });
+  node_.input_index = &(arena_.NewArray<TensorsByStorage>(1).front() = {tensors});
 }
 
 void NodeDecoder::DecodeAttributes(const JsonToken& json) {
@@ -128,7 +159,7 @@ void NodeDecoder::DecodeAttribute(std::string_view name, const JsonToken& value)
       Report(Rule::kUnreadableOpSchema,
              fmt::format("op_schema \"{}\" is no signature", value.text));
     }
-  } else if (!IsOneOf(name, {"fw_parent", "seq_id", "fw_tid"})) {  // Autograd's bookkeeping.
+  } else if (name != "fw_parent" && name != "seq_id" && name != "fw_tid") {  // Autograd's own.
     attributes_.push_back({arena_.Intern(name), DecodePlain(value)});
   }
 }
@@ -167,6 +198,7 @@ std::span<const Value> NodeDecoder::DecodeArguments(const JsonToken& json, std::
 
 Value NodeDecoder::DecodeValue(const Columns& columns, std::string_view type) {
   const JsonToken& json = *columns.value;
+  ++values_decoded_;
   if (type.starts_with("Tensor")) return DecodeTensor(columns, Bracketed(type));
   if (json.is(Json::kArray)) return DecodeList(columns, Bracketed(type));
   // Tools that rewrite a trace print 1.0 as 1.
@@ -228,7 +260,7 @@ Value NodeDecoder::DecodeTensor(const Columns& columns, std::string_view dtype) 
   }
   layout_.numel = field[3].integer;
   layout_.item_size = field[4].integer;
-  layout_.device = field[5].text;
+  if (layout_.device != field[5].text) layout_.device = field[5].text;
   RecordedTensor& tensor = arena_.NewArray<RecordedTensor>(1).front();
   tensor = {field[0].integer, field[1].integer, field[2].integer, arena_.Intern(layout_)};
   return Value::Tensor(&tensor);

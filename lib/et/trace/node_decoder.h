@@ -30,6 +30,7 @@ class NodeDecoder {
     const JsonToken* strides = nullptr;
   };
 
+  void IndexInputs();
   void DecodeAttributes(const JsonToken& json);
   void DecodeAttribute(std::string_view name, const JsonToken& value);
   std::span<const Value> DecodeArguments(const JsonToken& json, std::string_view side);
@@ -42,6 +43,7 @@ class NodeDecoder {
   TraceArena& arena_;
   Findings& findings_;
   Node node_;
+  std::size_t values_decoded_ = 0;
   // Scratch space, kept to spare an allocation for each node.
   TensorLayout layout_;
   std::vector<Attribute> attributes_;

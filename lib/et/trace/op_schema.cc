@@ -81,7 +81,10 @@ std::optional<Parameter> ParseParameter(std::string_view text) {
 
 bool ParseParameters(std::string_view text, std::vector<Parameter>& parameters, bool& is_variadic) {
   bool keyword_only = false;
+  // No operator comes near this, and it keeps a look-up by name cheap.
+  constexpr std::size_t kMostParameters = 1024;
   while (!Trim(text).empty()) {
+    if (parameters.size() == kMostParameters) return false;
     const std::size_t comma = FindOutermost(text, ",");
     const std::string_view item = Trim(text.substr(0, comma));
     text = comma == kNotFound ? "" : text.substr(comma + 1);

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
-#include "et/base/limits.h"
+#include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/trace/arena.h"
 #include "et/trace/graph.h"
@@ -52,16 +53,28 @@ std::string_view FindRawLabel(std::string_view node) {
   return node.substr(0, end);
 }
 
+// In blocks of a fixed size, which the compiler turns into vector instructions.
+std::int64_t CountLines(std::string_view text) {
+  constexpr std::size_t kBlock = 128;
+  std::int64_t lines = 0;
+  for (; text.size() >= kBlock; text.remove_prefix(kBlock)) {
+    std::uint8_t in_block = 0;
+    for (std::size_t i = 0; i < kBlock; ++i) in_block += text[i] == '\n' ? 1 : 0;
+    lines += in_block;
+  }
+  return lines + std::ranges::count(text, '\n');
+}
+
 class Reader {
  public:
-  Reader(ByteSource& source, const ProgressCallback& on_progress)
-      : source_(source), on_progress_(on_progress) {}
+  Reader(ByteSource& source, const ProgressCallback& on_progress, const Limits& limits)
+      : source_(source), on_progress_(on_progress), limits_(limits), tape_(limits.nesting) {}
 
   Trace Read() && {
     trace_.is_whole = ReadDocument();
     if (trace_.is_whole) CheckEnvelope();
     trace_.arena = arena_;
-    trace_.nodes.shrink_to_fit();
+    if (trace_.findings.Has(Rule::kLimitPassed)) trace_.nodes = std::vector<Node>();
     LinkNodes(trace_);
     return std::move(trace_);
   }
@@ -72,14 +85,13 @@ class Reader {
   // Drops what has been consumed and reads on. False at the end of the data, or on a fault.
   bool Refill() {
     if (exhausted_) return false;
-    lines_dropped_ += std::count(window_.data(), window_.data() + position_, '\n');
+    lines_dropped_ += CountLines(std::string_view(window_).substr(0, position_));
     bytes_dropped_ += static_cast<std::int64_t>(position_);
     window_.erase(0, std::exchange(position_, 0));
     const std::size_t kept = window_.size();
-    if (std::cmp_greater(kept, kMaxNodeBytes)) return Refuse("a value", kMaxNodeBytes);
-    if (bytes_dropped_ > kMaxTraceBytes) return Refuse("the unzipped file", kMaxTraceBytes);
+    if (std::cmp_greater(kept, limits_.node_bytes)) return RefuseValue();
     // The window doubles for a large value, but only up to the limit.
-    const std::size_t room = static_cast<std::size_t>(kMaxNodeBytes) - kept;
+    const std::size_t room = static_cast<std::size_t>(limits_.node_bytes) - kept;
     const std::size_t wanted = std::max<std::size_t>(256U << 10U, std::min(kept, room));
     window_.resize(kept + wanted);
     const Result<std::size_t> count = source_.Read(std::span(window_).subspan(kept));
@@ -87,13 +99,28 @@ class Reader {
     if (!count.ok()) return Stop(Rule::kUnreadableFile, count.error().message);
     exhausted_ = *count < wanted;
     if (on_progress_) on_progress_(source_.Progress());
-    return *count > 0;
+    return IsWithinSize() && *count > 0;
+  }
+
+  bool IsWithinSize() {
+    // A short file can do no harm, however well it packs.
+    constexpr std::int64_t kAnyRatioUpTo = std::int64_t{16} << 20;
+    const std::int64_t unzipped = bytes_dropped_ + std::ssize(window_);
+    if (unzipped > limits_.file_bytes) {
+      return Refuse("the unzipped file is larger", FormatBytes(limits_.file_bytes), "file-size");
+    }
+    if (unzipped > kAnyRatioUpTo &&
+        unzipped > SaturatingMultiply(source_.StoredBytes(), limits_.compression_ratio)) {
+      return Refuse("the compression ratio is higher",
+                    fmt::format("{} to 1", limits_.compression_ratio), "compression-ratio");
+    }
+    return true;
   }
 
   // The next character that is not white space; empty at the end of the data.
   std::optional<char> Peek() {
     while (true) {
-      position_ = std::min(window_.find_first_not_of(" \t\r\n", position_), window_.size());
+      position_ += std::strspn(window_.c_str() + position_, " \t\r\n");
       if (position_ < window_.size()) return window_[position_];
       if (!Refill()) return std::nullopt;
     }
@@ -125,11 +152,12 @@ class Reader {
       if (outcome == Outcome::kParsed) break;
       if (outcome == Outcome::kInvalid) return Invalid(tape_.consumed(), tape_.expected());
       if (outcome == Outcome::kTooDeep) {
-        return Stop(Rule::kLimitPassed, fmt::format("brackets nest deeper than the limit of {} {}",
-                                                    kMaxJsonDepth, Where(tape_.consumed())));
+        position_ += tape_.consumed();
+        return Refuse("brackets nest deeper", std::to_string(limits_.nesting), "nesting");
       }
       if (!Refill()) return CutOff();
     }
+    if (std::cmp_greater(tape_.consumed(), limits_.node_bytes)) return RefuseValue();
     position_ += tape_.consumed();
     return true;
   }
@@ -167,6 +195,9 @@ class Reader {
     if (Take(']')) return true;
     do {
       if (!ParseValue(/*is_node=*/true)) return false;
+      if (++nodes_seen_ > limits_.nodes) {
+        return Refuse("there are more nodes", std::to_string(limits_.nodes), "nodes");
+      }
       std::optional<Node> node = decoder_.Decode(tape_.root());
       if (!node) continue;
       if (label_was_raw_) {
@@ -198,7 +229,7 @@ class Reader {
     const std::size_t end = std::min(position_ + ahead, window_.size());
     const std::string place =
         fmt::format("at line {} (byte {})",
-                    lines_dropped_ + std::count(window_.data(), window_.data() + end, '\n') + 1,
+                    lines_dropped_ + CountLines(std::string_view(window_).substr(0, end)) + 1,
                     bytes_dropped_ + static_cast<std::int64_t>(end));
     if (trace_.nodes.empty()) return place + ", before any node";
     return fmt::format("{}, after {}; the last is node {} ({})", place,
@@ -213,9 +244,13 @@ class Reader {
 
   bool CutOff() { return Stop(Rule::kCutOff, "the file is cut off " + Where(window_.size())); }
 
-  bool Refuse(std::string_view what, std::int64_t limit) {
-    return Stop(Rule::kLimitPassed, fmt::format("{} is larger than the limit of {} {}", what,
-                                                FormatBytes(limit), Where(0)));
+  bool Refuse(std::string_view fault, const std::string& limit, std::string_view flag) {
+    return Stop(Rule::kLimitPassed, fmt::format("{} than the limit of {} (--max-{} raises it) {}",
+                                                fault, limit, flag, Where(0)));
+  }
+
+  bool RefuseValue() {
+    return Refuse("a value is larger", FormatBytes(limits_.node_bytes), "node-size");
   }
 
   // Only the first fault is reported: the rest follow from it.
@@ -227,10 +262,12 @@ class Reader {
 
   ByteSource& source_;
   const ProgressCallback& on_progress_;
+  const Limits& limits_;
   std::string window_;
   std::size_t position_ = 0;
   std::int64_t bytes_dropped_ = 0;
   std::int64_t lines_dropped_ = 0;
+  std::int64_t nodes_seen_ = 0;
   bool exhausted_ = false;
   bool stopped_ = false;
   bool has_nodes_ = false;
@@ -243,13 +280,14 @@ class Reader {
 
 }  // namespace
 
-Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress) {
-  return Reader(source, on_progress).Read();
+Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress, const Limits& limits) {
+  return Reader(source, on_progress, limits).Read();
 }
 
-Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress) {
+Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress,
+                const Limits& limits) {
   const auto source = OpenFile(file);
-  if (source.ok()) return ReadTrace(**source, on_progress);
+  if (source.ok()) return ReadTrace(**source, on_progress, limits);
   Trace trace{.is_whole = false};
   trace.findings.Add(Rule::kUnreadableFile, std::nullopt, source.error().message);
   return trace;

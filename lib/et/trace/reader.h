@@ -6,6 +6,7 @@
 #include <string>
 
 #include "et/base/byte_source.h"
+#include "et/base/limits.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -14,9 +15,12 @@ namespace et {
 using ProgressCallback = std::function<void(double)>;
 
 // Reads a trace one node at a time, never holding the whole file. These cannot fail: whatever is
-// wrong goes to the trace's findings, and the nodes read before a fatal fault are kept.
-Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress = {});
-Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress = {});
+// wrong goes to the trace's findings, and the nodes read before a fatal fault are kept. Past a
+// limit none are.
+Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress = {},
+                const Limits& limits = {});
+Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress = {},
+                const Limits& limits = {});
 Trace ParseTrace(std::string text);
 
 }  // namespace et

@@ -23,6 +23,18 @@ const Value& Node::Attr(std::string_view attribute) const {
   return found == attributes.end() ? kNone : found->value;
 }
 
+bool Node::HasInputIn(std::int64_t storage, std::optional<std::int64_t> tensor) const {
+  if (input_index != nullptr) {
+    const auto same =
+        std::ranges::equal_range(input_index->tensors, storage, {}, &RecordedTensor::storage);
+    return tensor ? std::ranges::binary_search(same, *tensor, {}, &RecordedTensor::id)
+                  : !same.empty();
+  }
+  return AnyTensor(inputs, [&](const RecordedTensor& input) {
+    return input.storage == storage && tensor.value_or(input.id) == input.id;
+  });
+}
+
 bool Node::is_root() const { return IsObserverNode(name, "|process]"); }
 bool Node::is_thread() const { return IsObserverNode(name, "|thread]"); }
 

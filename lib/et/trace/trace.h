@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +26,11 @@ struct Attribute {
   Value value;
 };
 
+// Tensors in rising order of storage, then of id.
+struct TensorsByStorage {
+  std::span<const RecordedTensor* const> tensors;
+};
+
 struct Node {
   NodeId id = 0;
   NodeId parent_id = 0;
@@ -32,8 +38,9 @@ struct Node {
   const OpSchema* schema = nullptr;  // Null for labels.
   std::span<const Value> inputs;
   std::span<const Value> outputs;
-  std::span<const Attribute> attributes;  // Those not held in a field here, unless empty.
-  std::int64_t record_id = 0;             // rf_id: Kineto's "Record function id".
+  std::span<const Attribute> attributes;          // Those not held in a field here, unless empty.
+  const TensorsByStorage* input_index = nullptr;  // Only where the inputs are too many to scan.
+  std::int64_t record_id = 0;                     // rf_id: Kineto's "Record function id".
   std::int32_t thread = 0;
   std::int32_t scope = 0;  // at::RecordScope.
   // Nodes get their id on entry and are written on exit, so in a file that no tool has sorted
@@ -45,6 +52,8 @@ struct Node {
   const Value& Argument(std::string_view argument) const;
   // The attribute called `attribute`, or None.
   const Value& Attr(std::string_view attribute) const;
+  // Whether an input tensor lies in `storage` and, if one is given, has the id `tensor`.
+  bool HasInputIn(std::int64_t storage, std::optional<std::int64_t> tensor = std::nullopt) const;
 
   bool is_root() const;
   bool is_thread() const;

@@ -66,10 +66,6 @@ std::string_view Value::text() const {
   return has_text ? std::string_view(data_.text, size_) : std::string_view();
 }
 
-std::span<const Value> Value::items() const {
-  return is(Kind::kList) ? std::span(data_.items, size_) : std::span<const Value>();
-}
-
 std::vector<std::int64_t> Value::integers() const {
   std::vector<std::int64_t> numbers;
   for (const Value& item : items()) {
@@ -80,6 +76,7 @@ std::vector<std::int64_t> Value::integers() const {
 
 TensorList TensorsOf(std::span<const Value> values) {
   TensorList tensors;
+  tensors.reserve(CountTensors(values));
   ForEachTensor(values, [&](const RecordedTensor& tensor) { tensors.push_back(&tensor); });
   return tensors;
 }

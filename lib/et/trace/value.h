@@ -2,6 +2,7 @@
 #define ET_TRACE_VALUE_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -87,7 +88,9 @@ class Value {
   std::optional<double> number() const;  // Of an integer too.
   std::string_view text() const;
   const RecordedTensor* tensor() const { return is(Kind::kTensor) ? data_.tensor : nullptr; }
-  std::span<const Value> items() const;
+  std::span<const Value> items() const {
+    return is(Kind::kList) ? std::span(data_.items, size_) : std::span<const Value>();
+  }
   std::vector<std::int64_t> integers() const;  // The integers of a list.
 
  private:
@@ -117,6 +120,25 @@ void ForEachTensor(std::span<const Value> values, const Visitor& visit) {
       ForEachTensor(value.items(), visit);
     }
   }
+}
+
+// Whether `holds` is true of any tensor that ForEachTensor would visit.
+template <typename Predicate>
+bool AnyTensor(std::span<const Value> values, const Predicate& holds) {
+  for (const Value& value : values) {
+    const RecordedTensor* const tensor = value.tensor();
+    if (tensor != nullptr ? std::invoke(holds, *tensor)
+                          : value.is(Value::Kind::kList) && AnyTensor(value.items(), holds)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+inline std::size_t CountTensors(std::span<const Value> values) {
+  std::size_t count = 0;
+  ForEachTensor(values, [&](const RecordedTensor&) { ++count; });
+  return count;
 }
 
 using TensorList = std::vector<const RecordedTensor*>;

@@ -150,6 +150,24 @@ TEST_F(Files, WriteReplacesTheTextAndLeavesNoDraft) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_.path()), {}), 1);
 }
 
+TEST_F(Files, ANameCannotLeaveItsFolder) {
+  const fs::path inside = folder_.path() / "resources";
+  fs::create_directory(inside);
+  ASSERT_THAT(WriteAtomically(file_, "private"), IsOk());
+  ASSERT_THAT(WriteAtomically(inside / "data", "shared"), IsOk());
+  fs::create_symlink(file_, inside / "link");
+  EXPECT_EQ(FindFileInside(inside, "/elsewhere/data"), inside / "data");
+  for (const std::string& name :
+       {file_.string(), std::string("../report.json"), std::string("link")}) {
+    EXPECT_FALSE(FindFileInside(inside, name)) << name;
+  }
+}
+
+TEST_F(Files, ADeviceIsWrittenInPlace) {
+  EXPECT_THAT(WriteAtomically("/dev/null", "text"), IsOk());
+  EXPECT_THAT(WriteAtomically("/dev/full", "text"), FailsWith(::testing::HasSubstr("No space")));
+}
+
 TEST_F(Files, WriteFollowsALink) {
   const fs::path link = folder_.path() / "link";
   fs::create_symlink(file_, link);

@@ -21,7 +21,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-JobAnalysis Fixture(const std::string& name) {
+JobAnalysis Analyzed(const std::string& name) {
   return *AnalyzeJob(ET_SOURCE_DIR "/fixtures/" + name, {});
 }
 
@@ -58,9 +58,8 @@ class SessionTest : public ::testing::Test {
   Result<Certificate> Conclude(const std::string& left_out = "") {
     replayer_.orders.clear();
     Session session("job", job_, options_, replayer_);
-    std::vector<std::string> complaints;
     for (const std::string& name : session.CheckNames()) {
-      if (name != left_out) outcomes_[name] = session.RunCheck(name, complaints).outcome;
+      if (name != left_out) outcomes_[name] = session.RunCheck(name).outcome;
     }
     return session.Conclude();
   }
@@ -81,7 +80,7 @@ class SessionTest : public ::testing::Test {
   }
   void Expect(std::string_view list) { options_.expected_failures = *ParseExpectedFailures(list); }
 
-  JobAnalysis job_ = Fixture("ddp_2r");
+  JobAnalysis job_ = Analyzed("ddp_2r");
   ConformanceOptions options_ = {.available_memory = std::int64_t{1} << 40};
   FakeReplayer replayer_;
   std::map<std::string, CheckOutcome> outcomes_;
@@ -106,14 +105,14 @@ TEST_F(SessionTest, LowerLevelsRunNothingOrOneProbe) {
 }
 
 TEST_F(SessionTest, AJobWithoutCollectivesHasNoneToCheck) {
-  job_ = Fixture("view_then_inplace");
+  job_ = Analyzed("view_then_inplace");
   EXPECT_EQ(Judged(), "certified");
   EXPECT_EQ(outcomes_["Replay.CommOnly"], kNothingToCheck);
   EXPECT_EQ(replayer_.orders.size(), 2U);
 }
 
 TEST_F(SessionTest, OneFileOfALargerJobIsIncomplete) {
-  job_ = Fixture("ddp_2r/rank-1.json.gz");
+  job_ = Analyzed("ddp_2r/rank-1.json.gz");
   EXPECT_EQ(Judged(), "incomplete PATH-004");
   EXPECT_EQ(outcomes_["Static.RanksAgree"], kNotRun);
   EXPECT_EQ(outcomes_["Replay.Combined"], kPassed);
@@ -275,9 +274,7 @@ TEST(ExpectedFailures, MatchByRulePlaceAndText) {
   const Finding finding{
       .rule = Rule::kSizeDiffers, .message = "sizes differ here", .involves = {{0, 8}, {1, 9}}};
   const auto matches = [&](const std::string& line) {
-    return ParseExpectedFailures("\xEF\xBB\xBF# why\r\n\r\n " + line + "\r\n")
-        ->at(0)
-        .Matches(finding);
+    return ParseExpectedFailures("# why\r\n\r\n " + line + "\r\n")->at(0).Matches(finding);
   };
   EXPECT_TRUE(matches("MATCH-004"));
   EXPECT_TRUE(matches("MATCH-004 node=9 rank=1 differ here"));
@@ -303,7 +300,7 @@ class ProgramReplayerTest : public ::testing::Test {
                 IsOk());
     fs::permissions(program, fs::perms::owner_all);
     return ProgramReplayer({.program = program, .flags = {"--extra"}, .launcher = launcher})
-        .Run(Fixture("ddp_2r/rank-1.json.gz"), "/job", order);
+        .Run(Analyzed("ddp_2r/rank-1.json.gz"), "/job", order);
   }
 
  private:

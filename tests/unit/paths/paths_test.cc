@@ -58,7 +58,7 @@ TEST(Identify, GoesByContent) {
       {"\xFF\xFE{\x00"s, kUtf16},
       {"{\x00\"\x00"s, kUtf16},
       {"PK\x03\x04", kArchive},
-      {std::string(257, 'x') + "ustar", kArchive},
+      {std::string(257, '\0') + "ustar", kArchive},
       {"version https://git-lfs.github.com/spec/v1\n", kGitLfsPointer},
       {"\x14\x0a\x12"
        "1.0.2-chakra.0.0.4",

@@ -309,10 +309,11 @@ TEST_F(Classes, GloosOwnCopiesForAReduceScatterAreNotReplayed) {
 }
 
 TEST_F(Classes, HelperThreadsAreCoveredButAutogradsThreadIsNot) {
-  AllReduce(x_);
+  b_.StartGloo({.inputs = {x_}});
   b_.OnThread(2);
   Call(kClone, {x_});
   b_.OnThread(1);
+  b_.FinishGloo();
   b_.BeginOp(kMm, {x_, x_});
   b_.OnThread(3);
   Call(kMul, {b_.Tensor({4}), b_.Tensor({4})});
@@ -323,6 +324,16 @@ TEST_F(Classes, HelperThreadsAreCoveredButAutogradsThreadIsNot) {
   Call(kRelu, {x_});
   b_.End();
   EXPECT_EQ(Steps(), "all_reduce#0 wait#0 mm relu");
+}
+
+TEST_F(Classes, AHookThatRunsOnGloosWorkerIsTheJobsWork) {
+  const TestTensor compressed = Call(kClone, {x_});
+  b_.StartGloo({.inputs = {compressed}, .is_async = true});
+  b_.OnThread(2);
+  Call(kClone, {compressed});
+  b_.Op(kCopy, {x_, compressed}, {x_});
+  b_.FinishGloo();
+  EXPECT_EQ(Steps(), "clone all_reduce#0 wait#0 copy_");
 }
 
 using Dataflow = PlanTest;

@@ -211,7 +211,9 @@ TEST_F(IoTensorsOfACall, AreFreshAndFlatInCommMode) {
   Frame frame(plan_, device_, 0);
   EXPECT_EQ(allocations.count(), 0);
   const IoTensors tensors = GenerateIoTensors(FirstCollective(), frame);
-  EXPECT_EQ(allocations.live_bytes(), (4 + 8) * 4);
+  EXPECT_GE(allocations.live_bytes(), (4 + 8) * 4);
+  EXPECT_EQ(tensors.inputs.at(0).storage().nbytes(), 4 * 4);
+  EXPECT_EQ(tensors.outputs.at(0).storage().nbytes(), 8 * 4);
   EXPECT_THAT(tensors.inputs.at(0).sizes(), ElementsAre(4));
   EXPECT_THAT(tensors.outputs.at(0).sizes(), ElementsAre(8));
 }
@@ -250,14 +252,34 @@ TEST_F(Replaying, FreesEachOutputAtItsLastUse) {
   EXPECT_EQ(executor_->Summarize().predicted_bytes, 3 * kBytes);
 }
 
+TEST_F(Replaying, ATimedPassAllocatesOnlyItsOperatorsResults) {
+  TestTensor tensor = builder_.Tensor({1000});
+  for (int i = 0; i < 50; ++i) tensor = Neg(tensor);
+  Replay();
+  executor_->Prepare();
+  const AllocationCounter allocations;
+  ASSERT_TRUE(executor_->RunPass());
+  EXPECT_EQ(allocations.count(), 50);
+}
+
+TEST_F(Replaying, MemoryStaysFlatOverManyPasses) {
+  AllReduce(Neg(builder_.Tensor({1000})));
+  const AllocationCounter allocations;
+  Replay({.recycle_storages = true});
+  const std::int64_t live = allocations.live_bytes();
+  for (int pass = 0; pass < 100; ++pass) ASSERT_TRUE(RunPass());
+  EXPECT_EQ(allocations.live_bytes(), live);
+}
+
 TEST_F(Replaying, RecyclingKeepsNoLargeInputBetweenPasses) {
-  Neg(builder_.Tensor({1000}));
+  Neg(builder_.Tensor({1'000'000}));
   for (const bool recycles : {false, true}) {
     MakePlan({.recycle_storages = recycles});
     Start();
     const AllocationCounter allocations;
     ASSERT_TRUE(RunPass());
-    EXPECT_EQ(allocations.live_bytes(), recycles ? 0 : 4000);
+    // What may stay is the short block of data from which the input is filled again.
+    EXPECT_NEAR(allocations.live_bytes(), recycles ? 0 : 4'000'000, 64 << 10);
   }
 }
 
@@ -366,11 +388,19 @@ TEST_F(Replaying, APythonNumberTakesNoPartInTypePromotion) {
 TEST_F(Replaying, GeneratesInputsThatHaveNoStorage) {
   TestTensor sparse = builder_.Tensor({5, 2}, DType::kFloat32, "");
   sparse.storage = 0;
+  sparse.strides = {0, 0};
   builder_.Op("aten::to_dense(Tensor self) -> Tensor", {sparse}, {builder_.Tensor({5, 2})});
   Neg(builder_.Tensor({0, 3}));
   const RankResult result = Replay();
   EXPECT_THAT(result.findings, IsEmpty());
   EXPECT_EQ(result.run_as_recorded.size(), 2U);
+}
+
+TEST_F(Replaying, DoesNotTakeAWrapperWithoutStorageForASparseTensor) {
+  TestTensor wrapper = builder_.Tensor({5, 2}, DType::kFloat32, "");
+  wrapper.storage = 0;
+  builder_.Op(kNeg, {wrapper}, {builder_.Tensor({5, 2})});
+  EXPECT_THAT(Replay().findings, ElementsAre(IsFinding("REPLAY-004", HasSubstr("wrappers"))));
 }
 
 TEST_F(Replaying, CountsNaNsButNotInfinities) {

@@ -336,7 +336,9 @@ class CpuTranslation : public BoundCall {
 };
 
 TEST_F(CpuTranslation, NamesOnlyArgumentsThatExist) {
-  for (const Translation& translation : CpuTranslations()) {
+  std::vector<Translation> both(CpuTranslations().begin(), CpuTranslations().end());
+  std::ranges::copy(CudaTranslations(), std::back_inserter(both));
+  for (const Translation& translation : both) {
     SCOPED_TRACE(translation.from);
     const c10::FunctionSchema to = SchemaOf(std::string(translation.to));
     EXPECT_THAT(SchemaOf(std::string(translation.from)).arguments(), ::testing::Not(IsEmpty()));
@@ -345,6 +347,20 @@ TEST_F(CpuTranslation, NamesOnlyArgumentsThatExist) {
     }
     for (const auto& entry : translation.constants) {
       EXPECT_TRUE(to.argumentIndexWithName(entry.first));
+    }
+  }
+}
+
+TEST(CudaTranslation, GivesEveryArgumentAValue) {
+  for (const Translation& translation : CudaTranslations()) {
+    const c10::FunctionSchema from = SchemaOf(std::string(translation.from));
+    const c10::FunctionSchema to = SchemaOf(std::string(translation.to));
+    for (const c10::Argument& argument : to.arguments()) {
+      const auto renamed = translation.renamed.find(argument.name());
+      EXPECT_TRUE(translation.constants.contains(argument.name()) ||
+                  from.argumentIndexWithName(
+                      renamed != translation.renamed.end() ? renamed->second : argument.name()))
+          << translation.to << " " << argument.name();
     }
   }
 }

@@ -39,7 +39,9 @@ TEST(Wire, CarriesResultsWithNanAndBytesThatAreNotText) {
 TEST(Wire, CarriesSummariesThatStillMatch) {
   Job job = NewJob(2);
   Declare(job, "g", {1, 0});
-  for (const CollectiveKind kind : KindsWithoutTransfers()) Exchange(job, {1, 0}, kind, 3, "g", 1);
+  for (const CollectiveKind kind : KindsWithoutTransfers()) {
+    Exchange(job, {1, 0}, kind, 3, "g", 1);
+  }
   std::vector<RankSummary> sent;
   for (const RankComms& rank : job) {
     sent.push_back({.file = "f", .comms = rank, .profiler_steps = {{.number = 2}}});
@@ -54,17 +56,6 @@ TEST(Wire, BlamesTheMachineForAMessageThatIsCutOff) {
   const std::string bytes = Encode(std::vector<RankResult>(1));
   EXPECT_EQ(DecodeResults(bytes.substr(0, bytes.size() / 2)).error().fault, Fault::kMachine);
   EXPECT_FALSE(DecodeSummaries(bytes).ok());
-}
-
-TEST(Timing, AnIterationTakesAsLongAsItsSlowestRank) {
-  const Timing timing =
-      SummarizeIterations({{.iteration_ms = {1, 9, 2, 4}}, {.iteration_ms = {3, 1, 1, 4}}})
-          .value_or(Timing());
-  EXPECT_DOUBLE_EQ(timing.mean_ms, 4.5);
-  EXPECT_DOUBLE_EQ(timing.median_ms, 3.5);
-  EXPECT_DOUBLE_EQ(timing.min_ms, 2);
-  EXPECT_DOUBLE_EQ(timing.max_ms, 9);
-  EXPECT_FALSE(SummarizeIterations(std::vector<RankResult>(2)));
 }
 
 TEST(ProgressBoard, HoldsOnlyTheLatestPlace) {

@@ -21,7 +21,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-constexpr const char* kRelu = "aten::relu(Tensor self) -> Tensor";
+constexpr const char* kReluSchema = "aten::relu(Tensor self) -> Tensor";
 
 std::string Replaced(std::string text, const std::string& from, const std::string& to) {
   EXPECT_THAT(text, HasSubstr(from));
@@ -36,7 +36,7 @@ std::string SmallTrace() {
   TraceBuilder b;
   const TestTensor x = b.Tensor({2, 3});
   b.BeginLabel("step", {-12, 0.5, true, false, "a\"b"});
-  b.Op(kRelu, {x}, {b.Tensor({2, 3})});
+  b.Op(kReluSchema, {x}, {b.Tensor({2, 3})});
   b.End();
   return b.Json();
 }
@@ -198,7 +198,7 @@ TEST(Reader, SaysWhereTheJsonIsInvalid) {
 TEST(Reader, RefusesNestingAndValuesPastTheLimits) {
   EXPECT_THAT(ParseTrace("{\"a\": " + std::string(100000, '[')).findings,
               ElementsAre(IsFinding("FILE-009", HasSubstr("nest deeper"))));
-  EXPECT_THAT(ParseTrace("{\"a\": \"" + std::string(kMaxNodeBytes + (1 << 20), 'x')).findings,
+  EXPECT_THAT(ParseTrace("{\"a\": \"" + std::string(Limits().node_bytes + (1 << 20), 'x')).findings,
               ElementsAre(IsFinding("FILE-009", HasSubstr("64.0 MiB"))));
 }
 
@@ -391,9 +391,9 @@ TEST(CallTree, MendsTheLinksThatAGlooCallInFlightShifts) {
   const TestTensor x = b.Tensor({4});
   const NodeId step = b.BeginLabel("step");
   const NodeId call = b.StartGloo({.inputs = {x}});
-  const NodeId later = b.BeginOp(kRelu, {x});
+  const NodeId later = b.BeginOp(kReluSchema, {x});
   b.FinishGloo();
-  const NodeId inner = b.Op(kRelu, {x}, {x});
+  const NodeId inner = b.Op(kReluSchema, {x}, {x});
   b.End({x});
   b.End();
   const Trace trace = b.Build();

@@ -1,0 +1,117 @@
+"""Runs a job in eager PyTorch, and prints the median milliseconds of its step or records one."""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.multiprocessing.spawn import start_processes
+from torch.nn.parallel import DistributedDataParallel
+from torch.profiler import ExecutionTraceObserver
+
+Step = Callable[[], None]
+
+
+def training(model: nn.Module, inputs: Tensor) -> Step:
+    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+
+    def step() -> None:
+        model(inputs).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def encoder(width: int) -> nn.Module:
+    layer = nn.TransformerEncoderLayer(width, 8, 4 * width, dropout=0, batch_first=True)
+    return nn.TransformerEncoder(layer, 3, enable_nested_tensor=False)
+
+
+def transformer(device: str) -> Step:
+    return training(encoder(256).to(device), torch.randn(8, 128, 256, device=device))
+
+
+def ddp(device: str) -> Step:
+    width, tokens = (256, 128) if device == "cpu" else (1024, 1024)
+    model = DistributedDataParallel(encoder(width).to(device), bucket_cap_mb=2)
+    return training(model, torch.randn(8, tokens, width, device=device))
+
+
+def cnn(device: str) -> Step:
+    layers: list[nn.Module] = []
+    for before, after in [(3, 32), (32, 64), (64, 128), (128, 256)]:
+        layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after)]
+        layers += [nn.ReLU(), nn.MaxPool2d(2)]
+    return training(nn.Sequential(*layers).to(device), torch.randn(32, 3, 64, 64, device=device))
+
+
+def tiny(device: str) -> Step:
+    other = torch.zeros(4, device=device)
+
+    def step() -> None:
+        last = other
+        for _ in range(5000 // 4):
+            last = last.add(other).mul(other).relu().neg()
+
+    return step
+
+
+JOBS = {job.__name__: job for job in (transformer, ddp, cnn, tiny)}
+
+
+def run_rank(rank: int, options: argparse.Namespace, store: Path) -> None:
+    if options.cuda:
+        torch.cuda.set_device(rank)
+    if options.job == "ddp":
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        backend = "nccl" if options.cuda else "gloo"
+        dist.init_process_group(backend, store.as_uri(), rank=rank, world_size=options.ranks)
+    step = JOBS[options.job]("cuda" if options.cuda else "cpu")
+
+    def milliseconds() -> float:
+        start = time.perf_counter()
+        step()
+        if options.cuda:
+            torch.cuda.synchronize()
+        return 1000 * (time.perf_counter() - start)
+
+    for _ in range(3):
+        milliseconds()
+    if options.record:
+        options.record.mkdir(parents=True, exist_ok=True)
+        observer = ExecutionTraceObserver()
+        observer.register_callback(str(options.record / f"rank-{rank}.json"))
+        observer.start()
+        step()
+        observer.stop()
+        observer.unregister_callback()
+    else:
+        median = statistics.median(milliseconds() for _ in range(10))
+        if rank == 0:
+            print(f"{median:.3f}", flush=True)
+    if options.job == "ddp":
+        dist.barrier()
+        dist.destroy_process_group()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("--ranks", type=int, default=1, help="for ddp")
+    parser.add_argument("--cuda", action="store_true")
+    parser.add_argument("--record", type=Path, metavar="DIR")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = (options, Path(folder) / "store")
+        start_processes(run_rank, arguments, nprocs=options.ranks, start_method="fork")
+
+
+if __name__ == "__main__":
+    main()

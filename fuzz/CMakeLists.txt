@@ -1,0 +1,19 @@
+# libFuzzer targets, which ci/fuzz builds with clang. Instrumented code is slow to compile, so they
+# take only the sources that they need.
+set(lib ${PROJECT_SOURCE_DIR}/lib)
+file(GLOB sources CONFIGURE_DEPENDS ${lib}/et/base/*.cc ${lib}/et/paths/*.cc ${lib}/et/trace/*.cc
+     ${lib}/et/comm/*.cc ${lib}/et/plan/*.cc ${lib}/et/match/*.cc ${lib}/et/rules/*.cc)
+add_library(et_fuzzed STATIC ${sources} ${lib}/et/launch/identity.cc)
+target_include_directories(et_fuzzed PUBLIC ${lib})
+target_link_libraries(et_fuzzed PUBLIC fmt::fmt Threads::Threads
+                      PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+# Or clang-tidy would check each of them twice.
+set_target_properties(et_fuzzed PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_custom_target(fuzzers)
+foreach(name trace schema file_name host_list)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cc)
+  target_link_libraries(${name}_fuzzer PRIVATE et_fuzzed)
+  target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name}_fuzzer)
+endforeach()

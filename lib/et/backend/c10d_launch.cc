@@ -1,0 +1,135 @@
+#include "et/backend/c10d_launch.h"
+
+#include <algorithm>
+#include <array>
+
+// PyTorch 2.14 renames the single-tensor calls, and earlier versions have only the old names.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+namespace et {
+namespace {
+
+using enum CollectiveKind;
+using Tensors = std::vector<at::Tensor>;
+
+c10d::ReduceOp ReduceOpOf(const PreparedComm& call, bool averages) {
+  using Op = c10d::ReduceOp;
+  // Gloo adds bools as bytes, which would leave values that are neither true nor false.
+  if (call.collective.dtype == DType::kBool && call.reduction == Reduction::kSum) {
+    return Op::MAX;
+  }
+  const std::array in_order_of_reduction = {
+      Op::SUM, averages ? Op::AVG : Op::SUM, Op::PRODUCT, Op::MIN, Op::MAX, Op::BAND, Op::BOR,
+      Op::BXOR};
+  return in_order_of_reduction.at(static_cast<std::size_t>(call.reduction));
+}
+
+template <typename Options>
+Options With(const c10d::ReduceOp& op) {
+  Options options;
+  options.reduceOp = op;
+  return options;
+}
+
+template <typename Options>
+Options Rooted(const PreparedComm& call, Options options = {}) {
+  options.rootRank = call.collective.root.value_or(0);
+  return options;
+}
+
+C10dWork StartReduction(c10d::Backend& group, const PreparedComm& call, bool averages, Tensors& in,
+                        Tensors& out) {
+  const c10d::ReduceOp op = ReduceOpOf(call, averages);
+  std::vector<Tensors> lists = {in};
+  switch (call.collective.kind) {
+    case kReduce:
+      return group.reduce(in, Rooted(call, With<c10d::ReduceOptions>(op)));
+    case kReduceScatter:
+      return group.reduce_scatter(out, lists, With<c10d::ReduceScatterOptions>(op));
+    case kReduceScatterTensor:
+      return group._reduce_scatter_base(out.front(), in.front(),
+                                        With<c10d::ReduceScatterOptions>(op));
+    case kReduceScatterTensorCoalesced:
+      return group.reduce_scatter_tensor_coalesced(out, in, With<c10d::ReduceScatterOptions>(op));
+    default:
+      return in.size() == 1
+                 ? group.allreduce(in, With<c10d::AllreduceOptions>(op))
+                 : group.allreduce_coalesced(in, With<c10d::AllreduceCoalescedOptions>(op));
+  }
+}
+
+// Data that is only moved goes as bytes, so that its type does not matter.
+C10dWork StartMove(c10d::Backend& group, const PreparedComm& call, Tensors& in, Tensors& out) {
+  const std::int64_t item_size = (in.empty() ? out : in).front().element_size();
+  for (Tensors* side : {&in, &out}) std::ranges::transform(*side, side->begin(), AsBytes);
+  const Collective& collective = call.collective;
+  std::vector<Tensors> lists;
+  const bool is_root = collective.root == call.seat.position;
+  switch (collective.kind) {
+    case kSend:
+      return group.send(in, collective.peer.value_or(0), collective.tag);
+    case kRecv:
+    case kRecvAnySource:
+      return group.recv(out, collective.peer.value_or(0), collective.tag);
+    case kBroadcast:
+      return group.broadcast(in, Rooted<c10d::BroadcastOptions>(call));
+    case kGather:
+      if (is_root) lists.push_back(out);
+      return group.gather(lists, in, Rooted<c10d::GatherOptions>(call));
+    case kScatter:
+      if (is_root) lists.push_back(in);
+      return group.scatter(out, lists, Rooted<c10d::ScatterOptions>(call));
+    case kAllGather:
+      lists.push_back(out);
+      return group.allgather(lists, in);
+    case kAllGatherCoalesced:
+      for (auto first = out.begin(); first != out.end(); first += std::ssize(in)) {
+        lists.emplace_back(first, first + std::ssize(in));
+      }
+      return group.allgather_coalesced(lists, in);
+    case kAllToAll:
+      return group.alltoall(out, in);
+    case kAllToAllSingle: {
+      std::array counts = {call.receive_counts, call.send_counts};
+      for (std::vector<std::int64_t>& side : counts) {
+        for (std::int64_t& count : side) count *= item_size;
+      }
+      return group.alltoall_base(out.front(), in.front(), counts[0], counts[1]);
+    }
+    default:
+      return in.size() == 1 ? group._allgather_base(out.front(), in.front())
+                            : group.allgather_into_tensor_coalesced(out, in);
+  }
+}
+
+}  // namespace
+
+std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<const Group> groups,
+                                         int rank) {
+  std::map<int, C10dGroup> own_groups;
+  for (int number = 0; number < std::ssize(groups); ++number) {
+    const std::vector<int>& members = groups[number].members;
+    const auto own = std::ranges::find(members, rank);
+    if (own == members.end()) continue;
+    own_groups[number] =
+        create(number, {static_cast<int>(own - members.begin()), static_cast<int>(members.size())});
+  }
+  return own_groups;
+}
+
+bool IsPlainReduction(const PreparedComm& call) {
+  if (!Reduces(call.collective.kind)) return true;
+  using enum DType;
+  constexpr std::array kReducible = {kFloat16, kBFloat16, kFloat32, kFloat64, kUInt8,
+                                     kInt8,    kInt32,    kInt64,   kBool};
+  return std::ranges::count(kReducible, call.collective.dtype) > 0 &&
+         (call.reduction != Reduction::kAvg || IsFloat(call.collective.dtype));
+}
+
+C10dWork StartCall(c10d::Backend& group, const PreparedComm& call, IoTensors flat, bool averages) {
+  return Reduces(call.collective.kind)
+             ? StartReduction(group, call, averages, flat.inputs, flat.outputs)
+             : StartMove(group, call, flat.inputs, flat.outputs);
+}
+
+}  // namespace et

@@ -1,0 +1,20 @@
+#ifndef ET_BACKEND_CUDA_CUDA_DEVICE_H_
+#define ET_BACKEND_CUDA_CUDA_DEVICE_H_
+
+#include <memory>
+#include <string>
+
+#include "et/backend/device.h"
+
+namespace et {
+
+int CudaDeviceCount();
+std::string CudaVersion();
+std::string CudaDeviceUuid(int index);
+
+// Computes on the GPU's current stream. Throws if the GPU cannot be used.
+std::unique_ptr<Device> MakeCudaDevice(int index, bool allows_tf32);
+
+}  // namespace et
+
+#endif  // ET_BACKEND_CUDA_CUDA_DEVICE_H_

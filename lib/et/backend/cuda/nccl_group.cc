@@ -1,0 +1,46 @@
+#include "et/backend/cuda/nccl_group.h"
+
+#include <fmt/format.h>
+#include <torch/csrc/cuda/nccl.h>
+
+#include <cstdlib>
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+
+// ProcessGroupNCCL::Options embeds ncclConfig_t, whose size changes between versions. With another
+// version's header the heap is corrupted, and nothing says so.
+static_assert(
+    NCCL_VERSION_CODE == ET_TORCH_NCCL_VERSION,
+    "this nccl.h is not from the NCCL that PyTorch was built with; set ET_NCCL_INCLUDE_DIR");
+
+namespace et {
+
+std::string NcclVersion() { return fmt::format("{}.{}.{}", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH); }
+
+Status CheckNcclVersion() {
+  const std::uint64_t packed = torch::cuda::nccl::version();
+  const std::string loaded =
+      fmt::format("{}.{}.{}", packed >> 32U, (packed >> 16U) & 0xffffU, packed & 0xffffU);
+  if (loaded == NcclVersion()) return Ok();
+  return MachineError(
+      fmt::format("this program was built for NCCL {}, but its PyTorch now has {}; build it again",
+                  NcclVersion(), loaded));
+}
+
+GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous) {
+  // By default c10d answers a time-out by ending the process. In this mode it only aborts the
+  // communicator, which frees a host that is stuck on the device, and the rank can name the call.
+  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe)
+  return [&rendezvous](int group, Seat seat) {
+    const auto options = c10d::ProcessGroupNCCL::Options::create();
+    options->timeout = rendezvous.timeout();
+    options->group_name = std::to_string(group);
+    const auto store =
+        c10::make_intrusive<c10d::PrefixStore>("nccl/" + options->group_name, rendezvous.store());
+    C10dGroup created =
+        c10::make_intrusive<c10d::ProcessGroupNCCL>(store, seat.position, seat.group_size, options);
+    created->enableCollectivesTiming();
+    return created;
+  };
+}
+
+}  // namespace et

@@ -1,0 +1,21 @@
+#ifndef ET_BACKEND_CUDA_NCCL_GROUP_H_
+#define ET_BACKEND_CUDA_NCCL_GROUP_H_
+
+#include <string>
+
+#include "et/backend/c10d_launch.h"
+#include "et/backend/rendezvous.h"
+
+namespace et {
+
+// Of the header that this was compiled with.
+std::string NcclVersion();
+
+// Fails if the LibTorch that was loaded has another NCCL than the one this was compiled against.
+Status CheckNcclVersion();
+
+GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous);
+
+}  // namespace et
+
+#endif  // ET_BACKEND_CUDA_NCCL_GROUP_H_

@@ -1,0 +1,27 @@
+#ifndef ET_BACKEND_NCCL_BACKEND_H_
+#define ET_BACKEND_NCCL_BACKEND_H_
+
+#include <chrono>
+#include <memory>
+
+#include "et/backend/c10d_launch.h"
+
+namespace et {
+
+struct NcclSetup {
+  // Makes groups that behave as ProcessGroupNCCL does: a call runs on a stream of the group's own
+  // once the compute stream has got that far, and a wait holds back that stream but not the host.
+  GroupFactory create_group;
+  c10::Device device = c10::kCPU;
+  int rank = 0;
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  // For what NCCL cannot carry: tensors on the host, and transfers with a tag.
+  std::unique_ptr<CommBackend> host_backend;
+};
+
+// Every decision about NCCL. It calls no CUDA function itself, so it is tested without a device.
+std::unique_ptr<CommBackend> MakeNcclBackend(NcclSetup setup);
+
+}  // namespace et
+
+#endif  // ET_BACKEND_NCCL_BACKEND_H_

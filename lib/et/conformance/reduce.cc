@@ -1,0 +1,303 @@
+#include "et/conformance/reduce.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+#include <utility>
+
+#include "et/base/byte_source.h"
+#include "et/base/files.h"
+#include "et/conformance/split_trace.h"
+#include "et/paths/job_paths.h"
+
+namespace et {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct File {
+  RankPaths paths;
+  std::string name;
+  SplitTrace trace;
+  std::vector<std::vector<std::size_t>> children;
+  std::vector<bool> is_pinned;     // The root, group tables, and what the finding names.
+  std::vector<bool> holds_pinned;  // Those and their ancestors.
+};
+
+using Kept = std::vector<std::vector<bool>>;                    // By file and node.
+using Unit = std::vector<std::pair<std::size_t, std::size_t>>;  // Nodes that go or stay together.
+
+Result<std::string> ReadUnzipped(const fs::path& file, std::int64_t& room) {
+  auto source = OpenFile(file);
+  if (!source.ok()) return source.error();
+  std::string text;
+  for (std::string block(std::size_t{1} << 20U, '\0'); room > 0;) {
+    const Result<std::size_t> count = (*source)->Read(block);
+    if (!count.ok()) return count.error();
+    text.append(block, 0, *count);
+    room -= static_cast<std::int64_t>(*count);
+    if (*count < block.size()) return text;
+  }
+  return UsageError("the job is larger than 4 GiB unzipped, which is too much to reduce");
+}
+
+bool Names(const Finding& finding, const RankPaths& file, bool is_alone, NodeId node) {
+  const auto is_here = [&](const Place& place) {
+    return place.node == node && (is_alone || place.rank == file.rank);
+  };
+  return is_here(finding.place) || std::ranges::any_of(finding.involves, is_here);
+}
+
+Result<std::vector<File>> LoadFiles(const JobPaths& job, const Finding& finding) {
+  std::vector<File> files;
+  std::int64_t room = std::int64_t{4} << 30;
+  for (const RankPaths& paths : job.ranks) {
+    Result<std::string> text = ReadUnzipped(paths.trace, room);
+    if (!text.ok()) return text.error();
+    // Reduced files are plain text, unless that name is taken too.
+    fs::path name = paths.trace.filename();
+    const fs::path plain = fs::path(paths.trace).replace_extension();
+    if (name.extension() == ".gz" && std::ranges::count(job.ranks, plain, &RankPaths::trace) == 0) {
+      name = plain.filename();
+    }
+    File& file = files.emplace_back(File{paths, name.string(), SplitTrace(*std::move(text))});
+    const std::vector<SplitTrace::Node>& nodes = file.trace.nodes();
+    file.children.resize(nodes.size());
+    file.is_pinned = file.holds_pinned = std::vector<bool>(nodes.size());
+    for (std::size_t index = 0; index < nodes.size(); ++index) {
+      const SplitTrace::Node& node = nodes[index];
+      if (node.parent) file.children[*node.parent].push_back(index);
+      if (node.name.ends_with("|process]") || node.name == "## process_group:init ##" ||
+          (node.id && Names(finding, paths, job.ranks.size() == 1, *node.id))) {
+        file.is_pinned[index] = file.holds_pinned[index] = true;
+        for (const std::size_t above : file.trace.Ancestors(index)) {
+          file.holds_pinned[above] = true;
+        }
+      }
+    }
+  }
+  return files;
+}
+
+Result<Finding> ChooseFinding(const Findings& findings, const ReduceOptions& options) {
+  const auto chosen = options.rule ? std::ranges::find(findings, *options.rule, &Finding::rule)
+                                   : std::ranges::max_element(findings, {}, &Finding::severity);
+  if (chosen != findings.end() && (options.rule || chosen->severity() != Severity::kWarning)) {
+    return *chosen;
+  }
+  if (options.rule) {
+    return UsageError(fmt::format("the job has no {} at this --level", Describe(*options.rule).id));
+  }
+  return UsageError(
+      "the job does not fail at this --level, so there is nothing to reduce; --rule picks a "
+      "warning");
+}
+
+// Delta debugging: tries to drop ever smaller runs of units, and keeps each drop that leaves the
+// finding standing.
+class Reducer {
+ public:
+  Reducer(std::vector<File> files, Findings original, Finding finding, fs::path folder,
+          bool is_folder, const ReduceOptions& options)
+      : files_(std::move(files)),
+        original_(std::move(original)),
+        folder_(std::move(folder)),
+        is_folder_(is_folder),
+        options_(options),
+        result_{.finding = std::move(finding)},
+        written_(files_.size()) {
+    for (const File& file : files_) kept_.emplace_back(file.trace.nodes().size(), true);
+  }
+
+  Result<Reduced> Run() && {
+    // Most findings need no more than the nodes they name, and one trial tells.
+    Kept named;
+    for (const File& file : files_) named.push_back(file.holds_pinned);
+    const auto starts = [&] { return Try(named) || Try(kept_); };
+    if (!starts() && !(CopyResources() && starts())) {
+      return error_.value_or(TraceError(fmt::format("{} does not recur in a copy of the job",
+                                                    Describe(result_.finding.rule).id)));
+    }
+    for (Kept before; before != kept_ && CanGoOn();) {
+      before = kept_;
+      if (files_.size() > 1) Shrink(Pass::kAcrossRanks);
+      Shrink(Pass::kSubtrees);
+      Shrink(Pass::kSingleNodes);
+    }
+    if (error_ || !Write(kept_)) return *error_;
+    for (std::size_t file = 0; file < files_.size(); ++file) {
+      result_.files.push_back(
+          {files_[file].name, std::ssize(kept_[file]), std::ranges::count(kept_[file], true)});
+    }
+    result_.ran_out_of_trials = !CanGoOn();
+    return std::move(result_);
+  }
+
+ private:
+  enum class Pass : std::uint8_t {
+    kAcrossRanks,  // The n-th node of a name on every rank, as ranks must lose a collective alike.
+    kSubtrees,
+    kSingleNodes,  // The children move up.
+  };
+
+  bool CanGoOn() const { return !error_ && result_.trials < options_.max_trials; }
+
+  // In the order the nodes began, so that a run of them holds whole subtrees.
+  std::vector<std::size_t> Removable(std::size_t file, Pass pass) const {
+    const std::vector<SplitTrace::Node>& nodes = files_[file].trace.nodes();
+    std::vector<std::size_t> indices;
+    for (std::size_t node = 0; node < nodes.size(); ++node) {
+      const bool stays = pass == Pass::kSingleNodes ? files_[file].is_pinned[node] ||
+                                                          nodes[node].name.ends_with("|thread]")
+                                                    : files_[file].holds_pinned[node];
+      if (kept_[file][node] && !stays) indices.push_back(node);
+    }
+    std::ranges::stable_sort(indices, {}, [&](std::size_t node) { return nodes[node].id; });
+    return indices;
+  }
+
+  std::vector<Unit> Units(Pass pass) const {
+    std::vector<Unit> units;
+    std::map<std::pair<std::string_view, int>, std::size_t> positions;
+    for (std::size_t file = 0; file < files_.size(); ++file) {
+      std::map<std::string_view, int> seen;
+      for (const std::size_t node : Removable(file, pass)) {
+        const std::string_view name = files_[file].trace.nodes()[node].name;
+        const std::size_t position =
+            pass == Pass::kAcrossRanks
+                ? positions.try_emplace({name, seen[name]++}, units.size()).first->second
+                : units.size();
+        units.resize(std::max(units.size(), position + 1));
+        units[position].emplace_back(file, node);
+      }
+    }
+    return units;
+  }
+
+  Kept Without(std::span<const Unit> units, Pass pass) const {
+    Kept kept = kept_;
+    Unit pending;
+    for (const Unit& unit : units) pending.insert(pending.end(), unit.begin(), unit.end());
+    while (!pending.empty()) {
+      const auto [file, node] = pending.back();
+      pending.pop_back();
+      if (!kept[file][node]) continue;
+      kept[file][node] = false;
+      if (pass == Pass::kSingleNodes) continue;
+      for (const std::size_t child : files_[file].children[node]) {
+        pending.emplace_back(file, child);
+      }
+    }
+    return kept;
+  }
+
+  void Shrink(Pass pass) {
+    const std::vector<Unit> units = Units(pass);
+    for (std::size_t run = units.size(); run > 0; run = run == 1 ? 0 : (run + 1) / 2) {
+      for (std::size_t first = 0; first < units.size() && CanGoOn(); first += run) {
+        const Kept kept =
+            Without(std::span(units).subspan(first, std::min(run, units.size() - first)), pass);
+        if (kept != kept_) Try(kept);
+      }
+    }
+  }
+
+  bool Write(const Kept& kept) {
+    for (std::size_t file = 0; file < files_.size(); ++file) {
+      if (written_[file] == kept[file]) continue;
+      const Status status =
+          WriteAtomically(folder_ / files_[file].name, files_[file].trace.Write(kept[file]));
+      if (!status.ok()) error_ = status.error();
+      written_[file] = kept[file];
+    }
+    return !error_;
+  }
+
+  bool Try(const Kept& kept) {
+    ++result_.trials;
+    if (!Write(kept)) return false;
+    const Result<Findings> findings =
+        options_.judge(is_folder_ ? folder_ : folder_ / files_.front().name);
+    if (!findings.ok()) {
+      // Any other fault is that of a job cut down too far.
+      if (findings.error().fault == Fault::kMachine) error_ = findings.error();
+      return false;
+    }
+    const auto identity = [](const Finding& finding) {
+      return std::tie(finding.rule, finding.subject, finding.place, finding.involves);
+    };
+    const auto same = std::ranges::find(*findings, identity(result_.finding), identity);
+    const bool has_new_error = std::ranges::any_of(*findings, [&](const Finding& finding) {
+      return finding.severity() == Severity::kError && !original_.Has(finding.rule);
+    });
+    if (same == findings->end() || has_new_error) return false;
+    result_.finding = *same;
+    kept_ = kept;
+    return true;
+  }
+
+  // Saved data can be large, so it comes along only if the finding needs it.
+  bool CopyResources() {
+    bool has_any = false;
+    for (const File& file : files_) {
+      const std::optional<fs::path>& resources = file.paths.resources;
+      if (!resources) continue;
+      std::error_code error;
+      fs::copy(*resources, folder_ / resources->filename(), fs::copy_options::recursive, error);
+      if (error) {
+        error_ = MachineError("cannot copy " + resources->string() + ": " + error.message());
+      }
+      has_any = true;
+    }
+    return has_any;
+  }
+
+  std::vector<File> files_;
+  Findings original_;
+  fs::path folder_;
+  bool is_folder_;
+  const ReduceOptions& options_;
+  Reduced result_;
+  Kept kept_;
+  std::vector<std::optional<std::vector<bool>>> written_;
+  std::optional<Error> error_;
+};
+
+}  // namespace
+
+Result<Reduced> Reduce(const fs::path& path, const fs::path& output, const ReduceOptions& options) {
+  std::error_code error;
+  const fs::path target = (fs::absolute(output, error) / "").lexically_normal().parent_path();
+  if (fs::exists(target, error) &&
+      !(fs::is_directory(target, error) && fs::is_empty(target, error))) {
+    return UsageError(output.string() + " already exists; name a new or empty folder");
+  }
+  const auto cannot_write = [&](const std::string& reason) {
+    return MachineError(fmt::format("cannot write {}: {}", output.string(), reason));
+  };
+  // Beside the target, so that one rename puts it in place.
+  const Result<TemporaryFolder> scratch = TemporaryFolder::Create(target.parent_path());
+  if (!scratch.ok()) return cannot_write(scratch.error().message);
+  const fs::path draft = scratch->path() / "job";
+  if (!fs::create_directory(draft, error)) return cannot_write(error.message());
+
+  const Result<JobPaths> job = FindJob(path);
+  if (!job.ok()) return job.error();
+  Result<Findings> findings = options.judge(path);
+  if (!findings.ok()) return findings.error();
+  Result<Finding> finding = ChooseFinding(*findings, options);
+  if (!finding.ok()) return finding.error();
+  Result<std::vector<File>> files = LoadFiles(*job, *finding);
+  if (!files.ok()) return files.error();
+  Result<Reduced> reduced = Reducer(*std::move(files), *std::move(findings), *std::move(finding),
+                                    draft, job->is_folder, options)
+                                .Run();
+  if (!reduced.ok()) return reduced;
+  fs::rename(draft, target, error);
+  return error ? cannot_write(error.message()) : reduced;
+}
+
+}  // namespace et

@@ -1,0 +1,77 @@
+#include "et/replay/pass_timer.h"
+
+#include <algorithm>
+#include <map>
+
+namespace et {
+
+PassTimer::PassTimer(const Plan& plan, std::span<const PreparedComm> calls, Device& device)
+    : plan_(plan), calls_(calls), device_(device), flights_(calls.size()) {
+  for (std::size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
+    if (step.kind == Step::Kind::kCollective) flights_[step.call].launch = index;
+    if (step.kind == Step::Kind::kWait) flights_[step.call].wait = index;
+  }
+}
+
+void PassTimer::Start(Detail detail) {
+  detail_ = detail;
+  for (Flight& flight : flights_) flight.time.reset();
+  growth_.assign(detail == Detail::kCalls ? 0 : plan_.steps.size(), 0);
+  device_.Mark(0);
+}
+
+void PassTimer::Mark(std::size_t step, bool is_end) {
+  const bool counts_memory = detail_ == Detail::kStepsAndMemory;
+  if (counts_memory && !is_end) growth_[step] = -device_.AllocatedBytes();
+  device_.Mark(Slot(step, is_end));
+  if (counts_memory && is_end) growth_[step] += device_.AllocatedBytes();
+}
+
+CallTime PassTimer::TimeOfCall(std::size_t call) const {
+  const Flight& flight = flights_[call];
+  const double launch = device_.MicrosecondsTo(Slot(flight.launch, false));
+  const double waited = device_.MicrosecondsTo(Slot(flight.wait, true));
+  return {static_cast<float>(launch), static_cast<float>(waited),
+          static_cast<float>(flight.time ? flight.time->running_us : waited - launch)};
+}
+
+Timeline PassTimer::MakeTimeline() const {
+  Timeline timeline;
+  std::map<int, double> busy_until;  // By group.
+  for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
+    const Step& step = plan_.steps[index];
+    const double start = device_.MicrosecondsTo(Slot(index, false));
+    Span span{.node = plan_.NodeOf(step).id,
+              .name = std::string(plan_.NodeOf(step).name),
+              .start_us = start,
+              .duration_us = device_.MicrosecondsTo(Slot(index, true)) - start,
+              .allocated_bytes = growth_[index]};
+    if (step.call == kNone) {
+      if (step.kind == Step::Kind::kOperator) timeline.push_back(std::move(span));
+      continue;
+    }
+    const PreparedComm& call = calls_[step.call];
+    span.kind = Span::Kind::kExposed;
+    span.node = call.collective.node;
+    span.name = ToString(call.collective.kind);
+    timeline.push_back(span);
+    if (step.kind == Step::Kind::kWait) continue;
+    const std::optional<WorkTime>& time = flights_[step.call].time;
+    span.kind = Span::Kind::kCollective;
+    span.duration_us = TimeOfCall(step.call).latency_us;
+    span.allocated_bytes = 0;
+    if (time && time->queued_us) {
+      span.start_us += *time->queued_us;
+    } else if (time) {
+      span.start_us = std::max(start, busy_until[call.group]);
+      if (call.batch != Batch::kContinues) {
+        busy_until[call.group] = span.start_us + span.duration_us;
+      }
+    }
+    timeline.push_back(std::move(span));
+  }
+  return timeline;
+}
+
+}  // namespace et

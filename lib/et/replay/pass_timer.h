@@ -1,0 +1,65 @@
+#ifndef ET_REPLAY_PASS_TIMER_H_
+#define ET_REPLAY_PASS_TIMER_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "et/backend/comm_backend.h"
+#include "et/backend/device.h"
+#include "et/plan/plan.h"
+#include "et/results/timeline.h"
+
+namespace et {
+
+// What a pass measures besides its own length.
+enum class Detail : std::uint8_t {
+  kCalls,  // Two marks for each collective, and none for an operator.
+  kSteps,
+  kStepsAndMemory,
+};
+
+// Marks a pass on the device's clock. Its results can be read once the device is idle.
+class PassTimer {
+ public:
+  PassTimer(const Plan& plan, std::span<const PreparedComm> calls, Device& device);
+
+  void Start(Detail detail);
+  void Before(const Step& step, std::size_t index) {
+    if (detail_ != Detail::kCalls || step.kind == Step::Kind::kCollective) Mark(index, false);
+  }
+  void After(const Step& step, std::size_t index) {
+    if (detail_ != Detail::kCalls || step.kind == Step::Kind::kWait) Mark(index, true);
+  }
+  void Stop() { device_.Mark(1); }
+  void Note(std::size_t call, const WorkTime& time) { flights_[call].time = time; }
+
+  double Milliseconds() const { return device_.MicrosecondsTo(1) / 1000; }
+  CallTime TimeOfCall(std::size_t call) const;
+  // Only after a pass that timed its steps.
+  Timeline MakeTimeline() const;
+
+ private:
+  struct Flight {
+    std::size_t launch = 0;  // Steps.
+    std::size_t wait = 0;
+    std::optional<WorkTime> time;
+  };
+
+  static std::size_t Slot(std::size_t step, bool is_end) {
+    return 2 + (2 * step) + (is_end ? 1 : 0);
+  }
+  void Mark(std::size_t step, bool is_end);
+
+  const Plan& plan_;
+  std::span<const PreparedComm> calls_;
+  Device& device_;
+  Detail detail_ = Detail::kCalls;
+  std::vector<Flight> flights_;       // For each call.
+  std::vector<std::int64_t> growth_;  // For each step.
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_PASS_TIMER_H_

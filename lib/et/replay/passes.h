@@ -1,0 +1,18 @@
+#ifndef ET_REPLAY_PASSES_H_
+#define ET_REPLAY_PASSES_H_
+
+#include "et/backend/rendezvous.h"
+#include "et/replay/executor.h"
+#include "et/replay/request.h"
+
+namespace et {
+
+// Runs the passes that `request` asks for, in step with the other ranks: the warm-up, the timed
+// ones, and one more in which every operator is timed. A run of a single pass has no other; its
+// checks disturb it more than timing does.
+RankResult RunPasses(const Plan& plan, const ExecutionContext& context,
+                     const ReplayRequest& request, Rendezvous& rendezvous, int rank);
+
+}  // namespace et
+
+#endif  // ET_REPLAY_PASSES_H_

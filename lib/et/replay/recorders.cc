@@ -1,0 +1,108 @@
+#include "et/replay/recorders.h"
+
+#include <ATen/record_function.h>
+#include <fmt/format.h>
+#include <torch/csrc/autograd/profiler_kineto.h>
+#include <torch/csrc/profiler/standalone/execution_trace_observer.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace et {
+namespace {
+
+namespace profiler = torch::profiler::impl;
+
+// Kineto writes names into its JSON without escaping them.
+std::string PlainName(std::string name) {
+  std::ranges::replace(name, '"', '\'');
+  std::ranges::replace(name, '\\', '/');
+  std::ranges::replace_if(name, [](unsigned char byte) { return byte < ' '; }, ' ');
+  return name;
+}
+
+}  // namespace
+
+std::vector<NodeIndex> LabelsAround(const Trace& trace, const CallTree& tree, NodeIndex node) {
+  std::vector<NodeIndex> labels;
+  while ((node = tree.parent(node)) != kNoNode) {
+    const Node& around = trace.nodes[node];
+    if (around.schema == nullptr && !around.is_root() && !around.is_thread()) {
+      labels.push_back(node);
+    }
+  }
+  std::ranges::reverse(labels);
+  return labels;
+}
+
+TraceRecording::TraceRecording(const std::filesystem::path& file) {
+  std::error_code ignored;  // The observer reports it.
+  std::filesystem::create_directories(file.parent_path(), ignored);
+  is_on_ = profiler::addExecutionTraceObserver(file.string());
+  if (is_on_) profiler::enableExecutionTraceObserver();
+}
+
+TraceRecording::~TraceRecording() {
+  if (is_on_) profiler::removeExecutionTraceObserver();
+}
+
+KinetoRecording::KinetoRecording(const Plan& plan, bool uses_cuda)
+    : plan_(plan), tree_(*plan.trace) {
+  const profiler::ProfilerConfig config(profiler::ProfilerState::KINETO,
+                                        /*report_input_shapes=*/true);
+  std::set<profiler::ActivityType> activities = {profiler::ActivityType::CPU};
+  if (uses_cuda) activities.insert(profiler::ActivityType::CUDA);
+  torch::autograd::profiler::prepareProfiler(config, activities);
+  torch::autograd::profiler::enableProfiler(config, activities);
+}
+
+KinetoRecording::~KinetoRecording() {
+  CloseTo(0);
+  if (is_on_) torch::autograd::profiler::disableProfiler();
+}
+
+void KinetoRecording::Open(std::string name) {
+  at::RecordFunction& range =
+      *ranges_.emplace_back(std::make_unique<at::RecordFunction>(at::RecordScope::USER_SCOPE));
+  if (range.isActive()) range.before(PlainName(std::move(name)));
+}
+
+void KinetoRecording::CloseTo(std::size_t depth) {
+  while (ranges_.size() > depth) ranges_.pop_back();
+}
+
+void KinetoRecording::BeginPass(int number) {
+  labels_.clear();
+  Open(fmt::format("# PARAM replay {}", number));
+}
+
+void KinetoRecording::BeginStep(const Step& step) {
+  const std::vector<NodeIndex> labels = LabelsAround(*plan_.trace, tree_, step.node);
+  // A wait that the trace does not record has no labels of its own.
+  if (step.kind != Step::Kind::kWait || step.is_recorded_wait) {
+    const auto first_new = std::ranges::mismatch(labels, labels_).in1;
+    CloseTo(1 + (first_new - labels.begin()));
+    for (auto label = first_new; label != labels.end(); ++label) {
+      Open(std::string(plan_.trace->nodes[*label].name));
+    }
+    labels_ = labels;
+  }
+  CloseTo(1 + labels_.size());
+  const Node& node = plan_.NodeOf(step);
+  Open(step.call == kNone ? fmt::format("node {}: {}", node.id, node.name)
+                          : fmt::format("node {}: {}{}", node.id,
+                                        step.kind == Step::Kind::kWait ? "wait for " : "",
+                                        ToText(plan_.comms.collectives[step.call])));
+}
+
+Status KinetoRecording::Save(const std::filesystem::path& file) {
+  CloseTo(0);
+  is_on_ = false;
+  std::error_code error;
+  std::filesystem::remove(file, error);  // Kineto only logs a failure to write.
+  torch::autograd::profiler::disableProfiler()->save(file.string());
+  return std::filesystem::exists(file, error) ? Ok()
+                                              : MachineError("cannot write " + file.string());
+}
+
+}  // namespace et

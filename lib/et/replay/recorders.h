@@ -1,0 +1,65 @@
+#ifndef ET_REPLAY_RECORDERS_H_
+#define ET_REPLAY_RECORDERS_H_
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/plan/plan.h"
+#include "et/trace/call_tree.h"
+
+namespace at {
+struct RecordFunction;
+}  // namespace at
+
+// PyTorch's own recorders, turned on a replay.
+namespace et {
+
+// The labels around `node`, the outermost first.
+std::vector<NodeIndex> LabelsAround(const Trace& trace, const CallTree& tree, NodeIndex node);
+
+// Records what runs during its life as an execution trace.
+class TraceRecording {
+ public:
+  explicit TraceRecording(const std::filesystem::path& file);
+  TraceRecording(const TraceRecording&) = delete;
+  TraceRecording& operator=(const TraceRecording&) = delete;
+  ~TraceRecording();
+
+  bool is_on() const { return is_on_; }
+
+ private:
+  bool is_on_ = false;
+};
+
+// Records passes with Kineto. Each step is a range named after its node, within ranges for the
+// labels that were around that node in the job.
+class KinetoRecording {
+ public:
+  KinetoRecording(const Plan& plan, bool uses_cuda);
+  KinetoRecording(const KinetoRecording&) = delete;
+  KinetoRecording& operator=(const KinetoRecording&) = delete;
+  ~KinetoRecording();
+
+  void BeginPass(int number);
+  void BeginStep(const Step& step);
+  void EndPass() { CloseTo(0); }
+  // Ends the recording.
+  Status Save(const std::filesystem::path& file);
+
+ private:
+  void Open(std::string name);
+  void CloseTo(std::size_t depth);
+
+  const Plan& plan_;
+  CallTree tree_;
+  std::vector<std::unique_ptr<at::RecordFunction>> ranges_;  // The pass, labels, the step.
+  std::vector<NodeIndex> labels_;
+  bool is_on_ = true;
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_RECORDERS_H_

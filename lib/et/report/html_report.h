@@ -1,0 +1,16 @@
+#ifndef ET_REPORT_HTML_REPORT_H_
+#define ET_REPORT_HTML_REPORT_H_
+
+#include <span>
+#include <string>
+
+#include "et/report/certificate.h"
+
+namespace et {
+
+// One page, with a part for each job. It has no script and loads nothing.
+std::string HtmlReport(std::span<const Certificate> certificates);
+
+}  // namespace et
+
+#endif  // ET_REPORT_HTML_REPORT_H_

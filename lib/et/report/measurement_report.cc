@@ -1,0 +1,211 @@
+#include "et/report/measurement_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "et/base/text.h"
+#include "et/report/json_values.h"
+#include "et/results/measurements.h"
+
+namespace et {
+namespace {
+
+using Ranks = std::span<const RankResult>;
+
+constexpr int kMeasurementsVersion = 1;
+
+template <typename Row, typename Format>
+std::string Table(const std::string& heading, const std::vector<Row>& rows, std::size_t most,
+                  const Format& format) {
+  if (rows.empty()) return "";
+  std::string text = "\n" + heading + "\n";
+  for (std::size_t i = 0; i < std::min(rows.size(), most); ++i) {
+    text += Printable(format(rows[i])) + "\n";
+  }
+  if (rows.size() > most) {
+    text += fmt::format("... and {} more; --json has them all\n", rows.size() - most);
+  }
+  return text;
+}
+
+std::string RanksTable(Ranks ranks) {
+  constexpr std::size_t kShown = 16;
+  std::vector<std::pair<const RankResult*, Distribution>> rows;
+  for (const RankResult& rank : ranks) rows.emplace_back(&rank, Distribute(rank.iteration_ms));
+  if (rows.size() > kShown) {
+    std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.p50; });
+  }
+  return Table(fmt::format("{:<6}{:>12}{:>12}{:>12}{:>12}{:>12}", "Rank", "median ms", "deviation",
+                           "compute ms", "comm ms", "exposed ms"),
+               rows, kShown, [](const auto& row) {
+                 const Breakdown parts = BreakDown(row.first->timeline);
+                 return fmt::format("{:<6}{:>12.3f}{:>12.3f}{:>12.3f}{:>12.3f}{:>12.3f}",
+                                    row.first->rank, row.second.p50, row.second.deviation,
+                                    parts.compute_ms, parts.communication_ms, parts.exposed_ms);
+               });
+}
+
+std::string OperatorsTable(Ranks ranks) {
+  const std::vector<OperatorTime> rows = OperatorTimes(ranks);
+  double total_ms = 0;
+  for (const OperatorTime& row : rows) total_ms += row.total_ms;
+  const bool compares = std::ranges::any_of(
+      rows, [](const OperatorTime& row) { return row.original_ms.has_value(); });
+  const auto beside = [&](const std::string& text) {
+    return compares ? fmt::format("{:>14}", text) : "";
+  };
+  return Table(fmt::format("{:<48}{:>8}{:>12}{:>8}{}", "Operator", "calls", "ms", "share",
+                           beside("original ms")),
+               rows, 10, [&](const OperatorTime& row) {
+                 return fmt::format(
+                     "{:<48}{:>8.6g}{:>12.3f}{:>7.1f}%{}", row.name, row.calls, row.total_ms,
+                     total_ms > 0 ? 100 * row.total_ms / total_ms : 0,
+                     beside(row.original_ms ? fmt::format("{:.3f}", *row.original_ms) : "-"));
+               });
+}
+
+std::string CollectivesTable(Ranks ranks) {
+  return Table(fmt::format("{:<24}{:>10}{:>10}{:>10}{:>10}{:>12}{:>12}  {}", "Collective", "size",
+                           "p50 us", "p90 us", "p99 us", "algbw GB/s", "busbw GB/s", "group"),
+               CollectiveTimes(ranks), 12, [](const CollectiveTime& row) {
+                 return fmt::format("{:<24}{:>10}{:>10.1f}{:>10.1f}{:>10.1f}{:>12.3f}{:>12.3f}  {}",
+                                    ToString(row.kind), FormatBytes(row.bytes), row.latency_us.p50,
+                                    row.latency_us.p90, row.latency_us.p99, row.algorithm_gb_per_s,
+                                    row.bus_gb_per_s.p50, FormatList(row.group));
+               });
+}
+
+std::string OriginalText(Ranks ranks) {
+  std::optional<double> slowest_ms;
+  std::string text;
+  bool is_compared = false;
+  for (const RankResult& rank : ranks) {
+    if (!rank.original) continue;
+    const OriginalTime& original = *rank.original;
+    slowest_ms = std::max(slowest_ms, original.step_ms);
+    if (!original.fault.empty()) {
+      text += Printable(fmt::format("rank {}: {} was not used: {}", rank.rank, original.file,
+                                    original.fault)) +
+              "\n";
+    } else if (std::ranges::any_of(rank.timeline,
+                                   [](const Span& span) { return span.original_us.has_value(); })) {
+      is_compared = true;
+    } else if (rank.account.operators.replayed() > 0) {
+      text += Printable(fmt::format("rank {}: no operator of {} matches the trace", rank.rank,
+                                    original.file)) +
+              "\n";
+    }
+  }
+  if (slowest_ms > 0) {
+    const double replayed_ms = IterationTimes(ranks).p50;
+    text += fmt::format("Original step: {:.3f} ms; replayed: {:.3f} ms ({:.2f}x)\n", *slowest_ms,
+                        replayed_ms, replayed_ms / *slowest_ms);
+  }
+  if (slowest_ms || is_compared) {
+    text += "The original times include the cost of recording the job.\n";
+  }
+  return text.empty() ? "" : "\n" + text;
+}
+
+Json ToJson(const Distribution& spread) {
+  return {{"count", spread.count}, {"mean", spread.mean}, {"deviation", spread.deviation},
+          {"min", spread.min},     {"p50", spread.p50},   {"p90", spread.p90},
+          {"p95", spread.p95},     {"p99", spread.p99},   {"max", spread.max}};
+}
+
+Json ToJson(const ClassCounts& counts) {
+  return {{"total", counts.total()},
+          {"replayed", counts.replayed()},
+          {"stood_in", counts[NodeClass::kStoodIn]},
+          {"skipped", counts[NodeClass::kSkipped]}};
+}
+
+Json ToJson(const RankResult& rank) {
+  const Breakdown parts = BreakDown(rank.timeline);
+  return {{"rank", rank.rank},
+          {"device", rank.device},
+          {"backend", rank.backend},
+          {"iteration_ms", ToJson(Distribute(rank.iteration_ms))},
+          {"iterations_ms", rank.iteration_ms},
+          {"original_step_ms", rank.original ? OrNull(rank.original->step_ms) : Json()},
+          {"compute_ms", parts.compute_ms},
+          {"communication_ms", parts.communication_ms},
+          {"exposed_communication_ms", parts.exposed_ms},
+          {"planning_ms", rank.planning_ms},
+          {"allocation_ms", rank.allocation_ms},
+          {"peak_bytes",
+           {{"predicted", rank.predicted_bytes},
+            {"process", rank.peak_bytes},
+            {"device", OrNull(rank.device_peak_bytes)}}},
+          {"operators", ToJson(rank.account.operators)},
+          {"collectives", ToJson(rank.account.collectives)}};
+}
+
+}  // namespace
+
+std::string MeasurementsText(Ranks ranks) {
+  return RanksTable(ranks) + OperatorsTable(ranks) + CollectivesTable(ranks) + OriginalText(ranks);
+}
+
+std::string MeasurementsJson(Ranks ranks, const Findings& findings) {
+  Json json = {{"format_version", kMeasurementsVersion},
+               {"iteration_ms", ToJson(IterationTimes(ranks))},
+               {"operator_coverage", OperatorCoverage(ranks)}};
+  for (const char* list : {"ranks", "operators", "collectives", "findings"}) {
+    json[list] = Json::array();
+  }
+  for (const RankResult& rank : ranks) json["ranks"].push_back(ToJson(rank));
+  for (const OperatorTime& row : OperatorTimes(ranks)) {
+    json["operators"].push_back({{"name", row.name},
+                                 {"calls", row.calls},
+                                 {"ms", row.total_ms},
+                                 {"original_ms", OrNull(row.original_ms)}});
+  }
+  for (const CollectiveTime& row : CollectiveTimes(ranks)) {
+    json["collectives"].push_back(
+        {{"kind", ToString(row.kind)},
+         {"dtype", IsBarrier(row.kind) ? Json() : Json(Describe(row.dtype).name)},
+         {"bytes", row.bytes},
+         {"group", row.group},
+         {"latency_us", ToJson(row.latency_us)},
+         {"algbw_gb_per_s", row.algorithm_gb_per_s},
+         {"busbw_gb_per_s", row.bus_gb_per_s.p50}});
+  }
+  for (const Finding& finding : findings) {
+    json["findings"].push_back({{"rule", Describe(finding.rule).id},
+                                {"severity", ToString(finding.severity())},
+                                {"rank", OrNull(finding.place.rank)},
+                                {"node", OrNull(finding.place.node)},
+                                {"message", finding.message}});
+  }
+  return Dump(json);
+}
+
+std::string DebugText(const RankResult& rank) {
+  std::vector<double> times;
+  for (const Span& span : rank.timeline) {
+    if (span.kind == Span::Kind::kOperator) times.push_back(span.duration_us);
+  }
+  const Distribution spread = Distribute(std::move(times));
+  return fmt::format(
+      "\nRank {} set-up: {:.3f} ms to read and plan, {:.3f} ms to generate inputs\n"
+      "Time of one operator in us: p50 {:.2f}, p90 {:.2f}, p99 {:.2f}, most {:.2f}\n",
+      rank.rank, rank.planning_ms, rank.allocation_ms, spread.p50, spread.p90, spread.p99,
+      spread.max);
+}
+
+std::string MemoryGrowthText(const RankResult& rank) {
+  Timeline rows = rank.timeline;
+  std::erase_if(rows, [](const Span& span) { return span.allocated_bytes <= 0; });
+  std::ranges::stable_sort(rows, std::greater(), &Span::allocated_bytes);
+  constexpr std::size_t kShown = 100;
+  rows.resize(std::min(rows.size(), kShown));
+  return Table(fmt::format("Largest growth of allocated memory on rank {}", rank.rank), rows,
+               kShown, [](const Span& span) {
+                 return fmt::format("{:>12}  node {} ({})", FormatBytes(span.allocated_bytes),
+                                    span.node, span.name);
+               });
+}
+
+}  // namespace et

@@ -1,0 +1,69 @@
+#include "et/summary/traffic.h"
+
+#include <map>
+
+#include "et/base/numbers.h"
+
+namespace et {
+namespace {
+
+using enum CollectiveKind;
+
+constexpr int kMostCells = 64;
+
+bool IsAllReduce(CollectiveKind kind) { return kind == kAllReduce || kind == kAllReduceCoalesced; }
+
+bool SendsAllMembersAlike(CollectiveKind kind) {
+  return !IsRooted(kind) && !IsTransfer(kind) && !IsAllToAll(kind) && kind != kReduceScatter;
+}
+
+std::int64_t BytesTo(const Collective& call, Seat seat, int member) {
+  const std::int64_t elements = IsAllToAll(call.kind)
+                                    ? AllToAllSent(call, seat.group_size, member)
+                                    : ElementCount(InputsSentTo(call, seat, member));
+  const std::int64_t bytes = SaturatingMultiply(elements, Describe(call.dtype).item_size);
+  return IsAllReduce(call.kind) ? SaturatingMultiply(bytes, 2) / seat.group_size : bytes;
+}
+
+void AddRank(const JobAnalysis& job, std::size_t index, Traffic& traffic) {
+  const RankComms& comms = job.ranks[index].comms;
+  const auto send = [&](int to, std::int64_t bytes) {
+    if (to == comms.rank) return;
+    std::int64_t& cell =
+        traffic.cells.at(comms.rank / traffic.ranks_per_cell).at(to / traffic.ranks_per_cell);
+    cell = SaturatingAdd(cell, bytes);
+    traffic.bytes_sent[index] = SaturatingAdd(traffic.bytes_sent[index], bytes);
+  };
+  std::map<int, std::int64_t> to_each_member;  // By group, so that a large one is walked once.
+  for (std::size_t number = 0; number < job.match->ranks[index].size(); ++number) {
+    const Collective& call = comms.collectives[number];
+    const Assignment& assignment = job.match->ranks[index][number];
+    const std::vector<int>& members = job.match->MembersOf(assignment);
+    if (IsBarrier(call.kind)) continue;
+    if (SendsAllMembersAlike(call.kind)) {
+      std::int64_t& bytes = to_each_member[assignment.group];
+      bytes = SaturatingAdd(bytes, BytesTo(call, assignment.seat, 0));
+      continue;
+    }
+    for (int member = 0; member < std::ssize(members); ++member) {
+      send(members[member], BytesTo(call, assignment.seat, member));
+    }
+  }
+  for (const auto& [group, bytes] : to_each_member) {
+    for (const int member : job.match->groups[group].members) send(member, bytes);
+  }
+}
+
+}  // namespace
+
+Traffic MeasureTraffic(const JobAnalysis& job) {
+  const int ranks_per_cell = (job.world_size + kMostCells - 1) / kMostCells;
+  const std::size_t cells = (job.world_size + ranks_per_cell - 1) / ranks_per_cell;
+  Traffic traffic{.bytes_sent = std::vector<std::int64_t>(job.ranks.size()),
+                  .cells = std::vector(cells, std::vector<std::int64_t>(cells)),
+                  .ranks_per_cell = ranks_per_cell};
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) AddRank(job, index, traffic);
+  return traffic;
+}
+
+}  // namespace et

@@ -1,0 +1,127 @@
+// Files as strangers send them, and faults of the machine.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "et/testing/trace_builder.h"
+#include "support/script.h"
+
+namespace et {
+namespace {
+
+using testing::EndsWith;
+using testing::FieldsAre;
+using testing::HasSubstr;
+
+class Strangers : public Script {
+ protected:
+  void Write(const std::string& name, const std::string& text) const {
+    ASSERT_TRUE(WriteAtomically(File(name), text).ok());
+  }
+};
+
+TEST_F(Strangers, AResavedJobHasTheSameBaseline) {
+  const auto through_python = [](const std::string& options) {
+    return "python -c 'import json, sys; json.dump(json.load(sys.stdin) | {\"x\": [1]}, "
+           "sys.stdout, " +
+           options + ")'";
+  };
+  ASSERT_EQ(Sh("et_conformance ddp_2r --level static --write-baseline clean").status, 0);
+  for (const std::string& filter :
+       Words{R"({ printf '\xef\xbb\xbf'; sed 's/$/\r/'; })",
+             through_python(R"(separators=(",", ":"))"), through_python("indent=4, sort_keys=True"),
+             "split -b 9000 --filter gzip"}) {
+    EXPECT_THAT(
+        Sh("mkdir -p 'größe job' && for r in 0 1; do zcat ddp_2r/rank-$r.json.gz | " + filter +
+           " >file$r && ln -sf ../file$r 'größe job'/Rank0$r.json; done && "
+           "LC_ALL=xx_YY.bad et_conformance 'größe job' --level static --write-baseline b "
+           "&& cmp b clean"),
+        FieldsAre(0, testing::_))
+        << filter;
+  }
+}
+
+TEST_F(Strangers, OtherKindsOfFileAreNamed) {
+  const std::map<std::string, std::string> makers = {
+      {"tar chz ddp_2r", "unpack it"},
+      {"echo version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
+      {"zcat mlp_step/* | iconv -t UTF-16", "UTF-16"},
+      {R"(printf '\x07\x0a\x050.0.4')", "Chakra protobuf"},
+      {R"(echo '{"traceEvents": []}')", "Kineto"}};
+  for (const auto& [maker, name] : makers) {
+    EXPECT_THAT(Sh(maker + " >rank-0.json; et_conformance rank-0.json"),
+                FieldsAre(2, HasSubstr(name)));
+  }
+}
+
+TEST_F(Strangers, MonstersEndInTheirCauseWithinLittleMemory) {
+  const std::string start = R"({"schema": "1.1.1-chakra.0.0.4", "nodes": [)";
+  Write("start", start);
+  ASSERT_EQ(Sh(R"({ cat start; head -c 100M /dev/zero | tr '\0' ' '; } | gzip >bomb)").status, 0);
+  Write("brackets", start + std::string(100'000, '['));
+  TraceBuilder huge;
+  huge.Op("aten::neg(Tensor self) -> Tensor", {huge.Tensor({1LL << 31, 1LL << 31})});
+  Write("huge", huge.Json());
+  TraceBuilder cycle;
+  const NodeId node = cycle.Op("aten::neg(Tensor self) -> Tensor", {cycle.Tensor({1})});
+  nlohmann::json trace = nlohmann::json::parse(cycle.Json());
+  trace["nodes"][1]["ctrl_deps"] = trace["nodes"][0]["ctrl_deps"] = node;
+  Write("cycle", trace.dump());
+
+  const std::map<std::string, std::string> causes = {{"bomb", "--max-compression-ratio"},
+                                                     {"brackets", "--max-nesting"},
+                                                     {"huge", "--max-tensor-size"},
+                                                     {"cycle", "its own ancestor"}};
+  for (const auto& [file, cause] : causes) {
+    EXPECT_THAT(Sh("ulimit -v 2097152; et_conformance " + file),
+                FieldsAre(testing::AnyOf(1, 3), HasSubstr(cause)));
+  }
+}
+
+TEST_F(Strangers, EachLimitHasAFlagThatReachesTheRanks) {
+  for (const std::string flag : {"--max-file-size", "--max-node-size", "--max-nesting",
+                                 "--max-nodes", "--max-ranks", "--max-tensor-size"}) {
+    const Ending ending = Sh("et_conformance ddp_2r " + flag + " 1");
+    EXPECT_NE(ending.status, 0);
+    EXPECT_THAT(ending.output, HasSubstr(flag));
+  }
+  const std::string deep = std::string(99, '[') + std::string(99, ']');
+  EXPECT_THAT(Sh(R"(zcat mlp_step/* | sed 's/"pid":/"x": )" + deep +
+                 ", &/' >t.json; et_conformance t.json --max-nesting 200"),
+              FieldsAre(0, EndsWith("certified (replay)\n")));
+}
+
+TEST_F(Strangers, AnOperatorThatTouchesFilesNeverRuns) {
+  TraceBuilder builder;
+  builder.Op("aten::from_file(str filename, bool? shared=None, int? size=0) -> Tensor",
+             {File("made").string(), true, 4}, {builder.Tensor({4})});
+  Write("t.json", builder.Json());
+  EXPECT_THAT(Sh("et_conformance t.json"), FieldsAre(3, HasSubstr("aten::from_file was stood in")));
+  EXPECT_FALSE(std::filesystem::exists(File("made")));
+}
+
+TEST_F(Strangers, AFullDiskLeavesTheOldReportWhole) {
+  Write("r.html", "old");
+  EXPECT_THAT(Sh("set -o pipefail; (trap '' XFSZ; ulimit -f 1; "
+                 "et_conformance ddp_2r --level static --html r.html) 2>&1 | cat"),
+              FieldsAre(4, HasSubstr("cannot write r.html")));
+  EXPECT_THAT(Sh("cat r.html; ls -A | grep tmp"), FieldsAre(1, "old"));
+}
+
+TEST_F(Strangers, ATraceIsNeverWrittenOver) {
+  EXPECT_THAT(Sh("cp mlp_step/* t.gz; et_conformance t.gz --json t.gz"),
+              FieldsAre(2, HasSubstr("will not be written over")));
+  EXPECT_EQ(Sh("cmp t.gz mlp_step/*").status, 0);
+}
+
+TEST_F(Strangers, AnInterruptedRunLeavesNoTemporaryFile) {
+  EXPECT_THAT(Sh("mkdir tmp; (TMPDIR=tmp et_conformance ddp_2r >log & "
+                 "until ls tmp | grep -q et_replay; do sleep 0.01; done; kill $!; wait $!; "
+                 "echo $?; ls -A tmp)"),
+              FieldsAre(0, "143\n"));
+}
+
+}  // namespace
+}  // namespace et

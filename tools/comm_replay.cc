@@ -1,0 +1,3 @@
+#include "replay_program.h"
+
+int main(int argc, char** argv) { return et::RunReplayProgram(et::Front::kCommReplay, argc, argv); }

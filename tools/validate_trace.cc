@@ -1,0 +1,43 @@
+#include <iostream>
+
+#include "command_line.h"
+#include "et/report/param_report.h"
+#include "et/report/text_report.h"
+
+namespace et {
+namespace {
+
+int Main(int argc, char** argv) {
+  std::filesystem::path path;
+  JobOptions options;
+  CLI::App app(
+      "Applies the static rules to one execution trace, and answers as PARAM's validate_trace "
+      "does. "
+      "et_conformance also checks a job's ranks against each other.",
+      "validate_trace");
+  app.add_option("file", path, "A trace, plain or gzipped")->required()->type_name("");
+  AddJobFlags(app, options);
+  if (const auto status = ParseFlags(app, argc, argv)) return *status;
+  if (std::filesystem::is_directory(path)) {
+    return Fail(UsageError(path.string() +
+                           " is a folder; check a whole job with et_conformance --level static"));
+  }
+  const Result<JobAnalysis> job = AnalyzeJob(path, options, TerminalProgress("Reading"));
+  if (!job.ok()) return Fail(job.error());
+  Findings reasons;
+  for (const Finding& finding : job->findings) {
+    if (finding.rule != Rule::kPartOfLargerJob) reasons.Add(finding);
+  }
+  const bool is_valid = job->ranks.front().is_whole && !reasons.Has(Severity::kError);
+  std::cout << ParamCountsText(ReadTrace(path, {}, options.limits))
+            << "Trace validation result =  " << (is_valid ? "True" : "False") << '\n'
+            << FindingsText(reasons, &*job);
+  return is_valid ? kExitOk : kExitFailed;
+}
+
+}  // namespace
+}  // namespace et
+
+int main(int argc, char** argv) {
+  return et::GuardedMain([&] { return et::Main(argc, argv); });
+}
