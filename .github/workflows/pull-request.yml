@@ -25,3 +25,14 @@ jobs:
           key: ${{ hashFiles('environment.yml') }}-${{ github.sha }}
           restore-keys: ${{ hashFiles('environment.yml') }}-
       - run: .ci/run
+
+  fixtures:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./
+        with:
+          trace: fixtures
+          baseline: tests/baselines
+          flags: --recursive
