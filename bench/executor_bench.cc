@@ -32,9 +32,11 @@ double Milliseconds(const Action& action) {
 struct Turns {
   template <typename Loop>
   void Take(Executor& executor, const Loop& loop) {
+    const bool loop_goes_first = ratios.size() % 2 == 0;
+    if (loop_goes_first) loop_ms.push_back(Milliseconds(loop));
     if (!executor.RunPass()) throw std::runtime_error("the replay failed");
     replay_ms.push_back(executor.times().Milliseconds());
-    loop_ms.push_back(Milliseconds(loop));
+    if (!loop_goes_first) loop_ms.push_back(Milliseconds(loop));
     ratios.push_back(replay_ms.back() / loop_ms.back());
   }
 
@@ -111,7 +113,7 @@ void AllReduces(benchmark::State& state) {
     Progress progress;
     Executor executor(plan, {device, progress, backend.get(), comms.calls});
     Turns turns;
-    for (int turn = 0; turn < (state.range(0) > (1 << 20) ? 21 : 301); ++turn) {
+    for (int turn = 0; turn < (state.range(0) > (1 << 20) ? 30 : 300); ++turn) {
       executor.Prepare();
       plain->barrier()->wait();
       turns.Take(executor, [&] {

@@ -1,4 +1,5 @@
-# These run once, outside the timed passes, and optimising them would double their compile time.
+# These run once, outside the timed passes, so they are optimised less and compile sooner. Not less
+# than this: the linker may take their copy of a template for the code that is timed.
 set(untimed_stages results summary report launch conformance testing)
 
 # A library made of whole stages. ci/layers checks that a stage includes only earlier ones.
@@ -10,7 +11,7 @@ function(et_library name)
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${stage})
     if(stage IN_LIST untimed_stages AND NOT ET_COVERAGE)
       set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/et_${name}.dir/Unity/unity_${stage}_cxx.cxx
-                   PROPERTY COMPILE_OPTIONS -Og)
+                   PROPERTY COMPILE_OPTIONS -O1)
     endif()
   endforeach()
   set_target_properties(et_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
@@ -47,10 +48,10 @@ if(ET_CUDA)
   target_sources(et_torch PRIVATE ${cuda_sources})
 endif()
 target_link_libraries(et_torch PUBLIC et::core et::libtorch PRIVATE ${CMAKE_DL_LIBS})
-set_source_files_properties(
-  et/backend/gloo_group.cc PROPERTIES
-  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/et/backend/gloo_declarations
-  COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
+set_source_files_properties(et/backend/gloo_group.cc PROPERTIES INCLUDE_DIRECTORIES
+                            ${CMAKE_CURRENT_SOURCE_DIR}/et/backend/gloo_declarations)
+set_source_files_properties(et/backend/gloo_group.cc et/backend/cuda/nccl_group.cc PROPERTIES
+                            COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
 
 add_library(et_torch_testing INTERFACE)
 add_library(et::torch_testing ALIAS et_torch_testing)

@@ -1,7 +1,9 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-# Flags are parsed once, and optimising CLI11 takes longer than all its parsing ever will.
-add_compile_options(-O0)
+# As for the untimed stages of lib/.
+if(NOT ET_COVERAGE)
+  add_compile_options(-O1)
+endif()
 
 add_library(et_command_line STATIC command_line.cc)
 target_link_libraries(et_command_line PUBLIC et::core CLI11::CLI11)

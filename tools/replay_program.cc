@@ -40,34 +40,6 @@ Result<JobAnalysis> AnalyzeWholeJob(const ReplayRequest& request, int least_rank
                   : one;
 }
 
-// No launcher, or a dry run: checks the job, then starts this program again for each rank.
-int Supervise(const ReplayFlags& flags, std::optional<int> ranks,
-              std::vector<std::string> command) {
-  const ReplayRequest& request = flags.request;
-  const Result<JobAnalysis> job = AnalyzeWholeJob(request, ranks.value_or(1));
-  if (!job.ok()) return FailReplay(job.error());
-  if (!job->is_runnable()) return Refuse(*job);
-  const auto traces = static_cast<int>(job->ranks.size());
-  const int processes = std::min(ranks.value_or(request.shrinks ? 2 : traces), traces);
-  if (flags.is_dry_run) return ReportDryRun(flags, *job, request.shrinks ? processes : traces);
-  if (!request.shrinks && processes < traces) {
-    return FailReplay(CommsToRun(*job, request, processes).error());
-  }
-  std::vector<Cost> costs;
-  for (const RankSummary& rank : job->ranks) costs.push_back(rank.cost);
-  const bool uses_host_memory = request.device.kind == DeviceRequest::Kind::kCpu || GpuCount() == 0;
-  if (const auto shortage = CheckMemory(costs, AvailableMemory());
-      shortage && uses_host_memory && processes == traces) {
-    RunOutcome refusal;
-    refusal.findings.Add(*shortage);
-    return Report(flags, *job, refusal);
-  }
-  Announce(flags, *job, processes);
-  command.front() = SiblingProgram(flags.front == Front::kEtReplay ? "et_replay" : "comm_replay");
-  return Report(flags, *job,
-                RunLocalRanks({command, processes, flags.timeout, TerminalProgress("Replaying")}));
-}
-
 // One of a supervisor's processes. It prints nothing: the supervisor reports.
 int RunSupervised(const ReplayFlags& flags, const Supervision& supervision) {
   std::vector<RankResult> results;
@@ -87,6 +59,42 @@ int RunSupervised(const ReplayFlags& flags, const Supervision& supervision) {
   }
   const bool is_sent = supervision.Send(results).ok();
   ExitNow(is_sent && result.finished && rendezvous->Leave().ok() ? kExitOk : kExitFailed);
+}
+
+// No launcher, or a dry run: checks the job, then starts this program again for each rank.
+int Supervise(const ReplayFlags& flags, std::optional<int> ranks,
+              std::vector<std::string> command) {
+  const ReplayRequest& request = flags.request;
+  const Result<JobAnalysis> job = AnalyzeWholeJob(request, ranks.value_or(1));
+  if (!job.ok()) return FailReplay(job.error());
+  if (!job->is_runnable()) return Refuse(*job);
+  const auto traces = static_cast<int>(job->ranks.size());
+  const int processes = std::min(ranks.value_or(request.shrinks ? 2 : traces), traces);
+  if (flags.is_dry_run) return ReportDryRun(flags, *job, request.shrinks ? processes : traces);
+  if (!request.shrinks && processes < traces) {
+    return FailReplay(CommsToRun(*job, request, processes).error());
+  }
+  std::vector<Cost> costs;
+  for (const RankSummary& rank : job->ranks) costs.push_back(rank.cost);
+  const bool uses_cpu = request.device.kind == DeviceRequest::Kind::kCpu || GpuCount() == 0;
+  if (const auto shortage = CheckMemory(costs, AvailableMemory());
+      shortage && uses_cpu && processes == traces) {
+    RunOutcome refusal;
+    refusal.findings.Add(*shortage);
+    return Report(flags, *job, refusal);
+  }
+  Announce(flags, *job, processes);
+  command.front() = SiblingProgram(flags.front == Front::kEtReplay ? "et_replay" : "comm_replay");
+  LocalRun run{command, processes, flags.timeout, TerminalProgress("Replaying")};
+  // A fork saves loading LibTorch again. But LibTorch has read its number of threads by now, which
+  // several ranks must share out, and CUDA does not survive one.
+  if (processes == 1 && uses_cpu) {
+    run.body = [&flags](const Environment& environment) {
+      return GuardedMain(
+          [&] { return RunSupervised(flags, Supervision::Find(environment).value()); });
+    };
+  }
+  return Report(flags, *job, RunLocalRanks(run));
 }
 
 Result<std::vector<RankResult>> GatherResults(Rendezvous& rendezvous, const RankResult& own) {

@@ -35,15 +35,18 @@ std::vector<char*> Pointers(std::vector<std::string>& texts) {
   return pointers;
 }
 
-// Runs between fork and exec, where a program with threads may make system calls and no more.
-[[noreturn]] void BecomeChild(pid_t parent, int output, const std::vector<int>& inherited,
-                              const std::vector<char*>& arguments,
-                              const std::vector<char*>& variables) {
+// These run between fork and exec, where a program with threads may make system calls and no more.
+void BecomeChild(pid_t parent, int output, const std::vector<int>& inherited) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
   for (const int descriptor : inherited) fcntl(descriptor, F_SETFD, 0);
-  if (getppid() == parent) execvpe(arguments.front(), arguments.data(), variables.data());
+}
+
+[[noreturn]] void Execute(const std::vector<char*>& arguments,
+                          const std::vector<char*>& variables) {
+  execvpe(arguments.front(), arguments.data(), variables.data());
   constexpr std::string_view kFailure = "the program could not be started\n";
   _exit(write(STDERR_FILENO, kFailure.data(), kFailure.size()) < 0 ? 126 : 127);
 }
@@ -52,7 +55,8 @@ std::vector<char*> Pointers(std::vector<std::string>& texts) {
 
 Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& command,
                                             Environment environment,
-                                            const std::optional<Identity>& identity) {
+                                            const std::optional<Identity>& identity,
+                                            const ChildBody& body) {
   const auto failure = [&] {
     return MachineError(fmt::format("cannot start {}: {}", command.front(), SystemReason()));
   };
@@ -88,7 +92,9 @@ Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& comm
   child->pid_ = fork();
   if (child->pid_ < 0) return failure();
   if (child->pid_ == 0) {
-    BecomeChild(parent, child->output_.get(), inherited, argument_pointers, variable_pointers);
+    BecomeChild(parent, child->output_.get(), inherited);
+    if (body) _exit(body(environment));
+    Execute(argument_pointers, variable_pointers);
   }
   return child;
 }

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,14 +17,19 @@
 
 namespace et {
 
+// What a forked process does with its variables. It returns its exit status, and must not throw.
+using ChildBody = std::function<int(const Environment&)>;
+
 // A process that cannot outlive this object, nor the thread that started it. It talks to its
 // parent through memory files, so that nothing is left on disk however either of them ends.
 class Child {
  public:
-  // With an identity, the process finds itself supervised through `Supervision::Find`.
+  // With an identity, the process finds itself supervised through `Supervision::Find`. With a
+  // body it runs that in place of the command, which only a caller with no other thread may ask.
   static Result<std::unique_ptr<Child>> Start(const std::vector<std::string>& command,
                                               Environment environment,
-                                              const std::optional<Identity>& identity);
+                                              const std::optional<Identity>& identity,
+                                              const ChildBody& body = nullptr);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();

@@ -34,7 +34,7 @@ Result<Children> StartRanks(const LocalRun& run) {
   for (int rank = 0; rank < run.processes; ++rank) {
     Identity identity{.rank = rank, .world_size = run.processes, .store_port = listener->port};
     if (rank == 0) identity.store_socket = listener->socket.get();
-    auto child = Child::Start(run.command, environment, identity);
+    auto child = Child::Start(run.command, environment, identity, run.body);
     if (!child.ok()) return child.error();
     children.push_back(*std::move(child));
   }
@@ -135,7 +135,9 @@ Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
   std::vector<RankResult> results;
   for (const auto& child : *children) {
     child->Kill();
-    if (culprit == nullptr && child->succeeded() && child->Results().empty()) culprit = child.get();
+    if (culprit == nullptr && child->succeeded() && child->Results().empty()) {
+      culprit = child.get();
+    }
     if (auto own = DecodeResults(child->Results()); own.ok()) {
       std::ranges::move(*own, std::back_inserter(results));
     }
@@ -149,7 +151,9 @@ Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
         fmt::format("rank {} was killed from outside (signal {}, perhaps for want of memory) {}",
                     rank, *signal, Whereabouts(culprit->progress())));
   }
-  if (signal) std::erase_if(results, [](const RankResult& result) { return !result.finished; });
+  if (signal) {
+    std::erase_if(results, [](const RankResult& result) { return !result.finished; });
+  }
   if (!signal && culprit != nullptr && culprit->Results().empty()) {
     return MachineError(fmt::format("rank {} ({}) exited {}{}", rank, run.command.front(),
                                     Whereabouts(culprit->progress()), LastWords(*culprit)));

@@ -7,6 +7,7 @@
 
 #include "et/base/finding.h"
 #include "et/base/result.h"
+#include "et/launch/child.h"
 #include "et/results/rank_result.h"
 #include "et/trace/reader.h"
 
@@ -17,6 +18,7 @@ struct LocalRun {
   int processes = 1;
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   ProgressCallback on_progress;
+  ChildBody body;  // If set, each process is only forked.
 };
 
 struct RunOutcome {

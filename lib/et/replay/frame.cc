@@ -29,7 +29,11 @@ Frame::Frame(const Plan& plan, const Device& device, std::uint64_t seed)
       values_(plan.values.size()),
       storages_(plan.storages.size()),
       kept_(plan.storages.size()),
-      blocks_(plan.storages.size()) {}
+      blocks_(plan.storages.size()) {
+  for (const PlannedValue& value : plan.values) {
+    viewed_.push_back(plan.storages[value.storage].is_viewed ? value.storage : kNone);
+  }
+}
 
 Recipe Frame::RecipeFor(StorageIndex storage) const {
   return {plan_.storages[storage].need, plan_.storages[storage].fan_in, Mix(seed_, storage)};
@@ -140,8 +144,8 @@ void Frame::FillAllocation(ValueIndex value) {
 }
 
 void Frame::Set(ValueIndex value, at::Tensor tensor) {
-  const StorageIndex storage = plan_.StorageOf(value);
-  if (plan_.storages[storage].is_viewed && !storages_[storage] && tensor.has_storage()) {
+  const StorageIndex storage = viewed_[value];
+  if (storage != kNone && !storages_[storage] && tensor.has_storage()) {
     storages_[storage] = tensor.storage();
   }
   values_[value] = std::move(tensor);

@@ -51,6 +51,7 @@ class Frame {
   const Device& device_;
   std::uint64_t seed_;
   std::vector<Placement> places_;
+  std::vector<StorageIndex> viewed_;  // For each value, its storage if others are supplied from it.
   std::vector<at::Tensor> values_;
   std::vector<c10::Storage> storages_;  // Those that values are supplied from, while they are live.
   std::vector<c10::Storage> kept_;      // Inputs that stay between passes.

@@ -101,11 +101,11 @@ Result<JobMatch> MatchRanks(std::span<const RankComms> comms, const JobAnalysis&
     return fits.error();
   }
   std::vector<RankComms> without_calls;
-  if (options.plan.mode == Mode::kCompute)  // They will not run, so they need not match.
-    for (const RankComms& rank : comms) {
-      without_calls.push_back({rank.rank, rank.groups});
-      comms = without_calls;
-    }
+  if (options.plan.mode == Mode::kCompute) {
+    // They will not run, so they need not match.
+    for (const RankComms& rank : comms) without_calls.push_back({rank.rank, rank.groups});
+    comms = without_calls;
+  }
   return job.is_partial ? MatchAlone(comms.front(), job.world_size, options.groups)
                         : MatchJob(comms, options.groups);
 }
