@@ -1,9 +1,13 @@
 # libFuzzer targets, which ci/fuzz builds with clang. Instrumented code is slow to compile, so they
 # take only the sources that they need.
 set(lib ${PROJECT_SOURCE_DIR}/lib)
-file(GLOB sources CONFIGURE_DEPENDS ${lib}/et/base/*.cc ${lib}/et/paths/*.cc ${lib}/et/trace/*.cc
-     ${lib}/et/comm/*.cc ${lib}/et/plan/*.cc ${lib}/et/match/*.cc ${lib}/et/rules/*.cc)
-add_library(et_fuzzed STATIC ${sources} ${lib}/et/launch/identity.cc)
+add_library(et_fuzzed STATIC ${lib}/et/launch/identity.cc)
+foreach(stage base paths trace comm plan match rules)
+  file(GLOB sources CONFIGURE_DEPENDS ${lib}/et/${stage}/*.cc)
+  target_sources(et_fuzzed PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${stage})
+endforeach()
+set_target_properties(et_fuzzed PROPERTIES UNITY_BUILD_MODE GROUP)
 target_include_directories(et_fuzzed PUBLIC ${lib})
 target_link_libraries(et_fuzzed PUBLIC fmt::fmt Threads::Threads
                       PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)

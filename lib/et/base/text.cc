@@ -66,7 +66,10 @@ std::string FormatList(std::span<const int> numbers) { return FormatNumbers(numb
 std::string FormatFlops(std::int64_t flops) {
   auto amount = static_cast<double>(flops);
   std::size_t thousands = 0;
-  for (; amount >= 999.5; amount /= 1000) ++thousands;
+  while (amount >= 999.5) {
+    amount /= 1000;
+    ++thousands;
+  }
   constexpr auto kPrefixes = std::to_array({"", "k", "M", "G", "T", "P", "E"});
   return fmt::format("{:.3g} {}FLOP", amount, kPrefixes.at(thousands));
 }

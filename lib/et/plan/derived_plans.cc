@@ -68,7 +68,9 @@ Plan ShrunkPlan(Plan plan, RankComms comms, const std::vector<bool>& kept) {
   for (const bool is_kept : kept) new_numbers.push_back(is_kept ? next++ : kNone);
   std::vector<Step> steps;
   for (Step& step : plan.steps) {
-    if (step.call == kNone || (step.call = new_numbers[step.call]) != kNone) {
+    const bool is_operator = step.call == kNone;
+    if (!is_operator) step.call = new_numbers[step.call];
+    if (is_operator || step.call != kNone) {
       steps.push_back(std::move(step));
     } else if (step.kind == Step::Kind::kCollective) {
       plan.classes[step.node] = NodeClass::kSkipped;

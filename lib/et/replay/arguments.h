@@ -3,6 +3,7 @@
 
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
+#include <c10/util/SmallVector.h>
 
 #include <cstdint>
 #include <vector>
@@ -20,12 +21,13 @@ struct TensorArgument {
 
   std::size_t position = 0;
   Form form = Form::kTensor;
-  std::vector<int> inputs;  // Into TensorsOf(node.inputs); -1 for None.
+  c10::SmallVector<int, 2> inputs;  // Into TensorsOf(node.inputs); -1 for None.
 };
 
+// A small call lies in one piece of memory, which the executor fetches ahead.
 struct BoundArguments {
-  std::vector<c10::IValue> constants;  // Every argument, with None in place of the tensors.
-  std::vector<TensorArgument> tensors;
+  c10::SmallVector<c10::IValue, 4> constants;  // Every argument, with None in place of the tensors.
+  c10::SmallVector<TensorArgument, 2> tensors;
 };
 
 // Gives each argument of `schema` the recorded input of the same name, else its default, so that

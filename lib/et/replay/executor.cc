@@ -83,6 +83,9 @@ bool Executor::EndPass() {
 }
 
 bool Executor::RunStep(const Step& step, std::size_t index) {
+  if (const std::size_t next = index + 1; next < operators_.size() && operators_[next]) {
+    operators_[next]->Prefetch(plan_.NodeOf(plan_.steps[next]));
+  }
   if (operators_[index]) {
     if (!RunOperator(step, index)) return false;
   } else {

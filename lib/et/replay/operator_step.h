@@ -22,6 +22,18 @@ class OperatorStep {
 
   // Regenerates the substituted inputs; call it before each pass.
   void Reset(const Frame& frame);
+  // A long plan outgrows the cache, and waiting for its data would be a quarter of a tiny operator.
+  void Prefetch(const Node& node) const {
+    constexpr std::size_t kLine = 64;
+    for (std::size_t line = 0; runs() && line < 4; ++line) {
+      __builtin_prefetch(reinterpret_cast<const char*>(operator_.get()) + (line * kLine));
+    }
+    __builtin_prefetch(&node);
+    __builtin_prefetch(step_->inputs.data());
+    __builtin_prefetch(step_->outputs.data());
+    __builtin_prefetch(step_->releases.data());
+  }
+
   // Throws only when the device has failed or is full.
   void Run(Frame& frame, bool is_first_pass, Findings& findings);
 

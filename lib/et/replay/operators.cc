@@ -64,7 +64,7 @@ class DispatchedOperator : public BoundOperator {
 
   c10::OperatorHandle handle_;
   BoundArguments arguments_;
-  std::vector<std::size_t> tensors_in_output_;
+  c10::SmallVector<std::size_t, 1> tensors_in_output_;
 };
 
 const Translation* TranslationOf(const Node& node, const Device& device) {

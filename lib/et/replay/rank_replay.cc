@@ -236,8 +236,8 @@ class RankSession {
     if (request_.verifies) mallopt(M_PERTURB, 0xff);
     // Left alone, glibc keeps freed tensors of up to 32 MiB in its heap, and a large replay
     // outgrows its prediction by the holes between them.
-    constexpr std::int64_t kLargeReplay = std::int64_t{4} << 30;
-    if (plan_.cost.peak_bytes > kLargeReplay) mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    const std::int64_t large = std::int64_t{plan_.options.recycle_storages ? 1 : 4} << 30;
+    if (plan_.cost.peak_bytes > large) mallopt(M_MMAP_THRESHOLD, 1 << 20);
   }
   // NOLINTEND(concurrency-mt-unsafe)
 
@@ -253,7 +253,8 @@ class RankSession {
   RankReplay replay_;
 };
 
-RankResult Probe(Plan plan, const ReplayRequest& request, Device& device, Progress& progress) {
+RankResult Probe(const Plan& plan, const ReplayRequest& request, Device& device,
+                 Progress& progress) {
   RankResult result;
   if (RanOnGpu(*plan.trace)) device.KeepHostTensors();
   if (const auto shortage = FindShortage(plan, device, 1)) {
