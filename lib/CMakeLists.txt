@@ -20,7 +20,9 @@ function(et_library name)
   target_compile_features(et_${name} PUBLIC cxx_std_20)
   target_include_directories(et_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   if(ET_COVERAGE)
-    target_compile_options(et_${name} PRIVATE --coverage -fprofile-update=atomic)
+    # Counting the libraries' templates too would make the tests and lcov several times slower.
+    target_compile_options(et_${name} PRIVATE --coverage -fprofile-update=atomic
+                                              -fprofile-filter-files=lib/et/)
     target_link_options(et_${name} PUBLIC --coverage)
   endif()
 endfunction()

@@ -1,8 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-# As for the untimed stages of lib/.
 if(NOT ET_COVERAGE)
-  add_compile_options(-O1)
+  add_compile_options(-O1)  # As for the untimed stages of lib/.
 endif()
 
 add_library(et_command_line STATIC command_line.cc)
@@ -26,6 +25,7 @@ if(ET_WITH_LIBTORCH)
   add_library(et_replay_program STATIC param_spellings.cc replay_flags.cc replay_output.cc
                                        replay_program.cc)
   target_link_libraries(et_replay_program PUBLIC et_command_line et::torch)
+  target_compile_definitions(et_replay_program PRIVATE $<$<BOOL:${ET_COVERAGE}>:ET_COVERAGE>)
   et_program(et_replay et_replay_program)
   et_program(comm_replay et_replay_program)
   add_dependencies(et_conformance et_replay)

@@ -19,12 +19,19 @@
 #include "et/results/wire.h"
 #include "replay_output.h"
 
+#ifdef ET_COVERAGE
+extern "C" void __gcov_dump();  // NOLINT
+#endif
+
 namespace et {
 namespace {
 
 // After a failure, threads may be stuck in Gloo or the store, and destructors would wait for them.
 [[noreturn]] void ExitNow(int status) {
   std::cout.flush();
+#ifdef ET_COVERAGE
+  __gcov_dump();
+#endif
   std::_Exit(status);
 }
 
