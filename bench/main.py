@@ -11,7 +11,7 @@ import replay_rows
 import static_rows
 from compare import report
 
-PARTS = ("gpt2", "ranks", "shapes", "loops", "fidelity", "start", "memory")
+PARTS = ("gpt2", "ranks", "shapes", "loops", "eager", "fidelity", "start", "memory")
 
 
 def main() -> int:
@@ -30,7 +30,8 @@ def main() -> int:
             "ranks": static_rows.parallel_job_rows(programs, scratch),
             "shapes": static_rows.shape_rows(programs, scratch),
             "loops": replay_rows.loop_rows(build, scratch),
-            "fidelity": replay_rows.fidelity_rows(build, scratch),
+            "eager": replay_rows.job_rows(build, scratch, "tiny"),
+            "fidelity": replay_rows.job_rows(build, scratch, "transformer", "cnn", "ddp"),
             "start": replay_rows.start_rows(build, corpus, scratch),
             "memory": replay_rows.memory_rows(build, corpus, scratch),
         }

@@ -41,14 +41,14 @@ def loop_rows(build: Path, scratch: Path) -> Iterator[Row]:
         yield Row(work, result["ratio"], "at most", target, detail)
 
 
-def fidelity_rows(build: Path, scratch: Path) -> Iterator[Row]:
+def job_rows(build: Path, scratch: Path, *names: str) -> Iterator[Row]:
     def own_ms(name: str) -> float:
         return float(job(name).split()[-1])
 
     def replayed_ms(name: str) -> float:
         return float(replay(build, scratch / name, "--warmup-iter=3")["iteration_ms"]["p50"])
 
-    for name in ("tiny", "transformer", "cnn", "ddp"):
+    for name in names:
         job(name, "--record", scratch / name)
         own, replayed = interleave([partial(own_ms, name), partial(replayed_ms, name)], rounds=7)
         ratio = statistics.median(ours / theirs for ours, theirs in zip(replayed, own))
