@@ -1,6 +1,7 @@
 #include "et/plan/operator_needs.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "et/base/numbers.h"
@@ -32,7 +33,9 @@ class NeedFinder {
  public:
   explicit NeedFinder(const Node& node)
       : node_(node), name_(node.name.substr(node.name.rfind(':') + 1)) {
-    if (name_.starts_with("_foreach_")) name_.remove_prefix(std::string_view("_foreach_").size());
+    if (name_.starts_with("_foreach_")) {
+      name_.remove_prefix(std::string_view("_foreach_").size());
+    }
     if (name_.starts_with('_')) name_.remove_prefix(1);
     if (name_.ends_with('_')) name_.remove_suffix(1);
   }
@@ -72,11 +75,14 @@ class NeedFinder {
   void Add(const RecordedTensor& tensor, const DataNeed& need, bool is_required) {
     const bool is_about_floats = need.pattern == kPositive || need.pattern == kProbability;
     if (!tensor.is_defined() || tensor.numel() == 0) return;
-    if (is_about_floats ? !IsFloat(tensor.dtype()) : need.bounds && IsFloat(tensor.dtype())) return;
-    const TensorList inputs = TensorsOf(node_.inputs);
-    const auto input =
-        static_cast<std::size_t>(std::ranges::find(inputs, &tensor) - inputs.begin());
-    needs_.push_back({input, need, is_required});
+    if (is_about_floats ? !IsFloat(tensor.dtype()) : need.bounds && IsFloat(tensor.dtype())) {
+      return;
+    }
+    if (positions_.empty()) {
+      const TensorList inputs = TensorsOf(node_.inputs);
+      for (std::size_t i = 0; i < inputs.size(); ++i) positions_.emplace(inputs[i], i);
+    }
+    needs_.push_back({positions_.at(&tensor), need, is_required});
   }
 
   void Require(std::string_view argument, const DataNeed& need) {
@@ -129,7 +135,9 @@ class NeedFinder {
   }
 
   void AdvancedIndexing() {
-    if (!Is({"index", "unsafe_index", "index_put", "index_put_impl", "unsafe_index_put"})) return;
+    if (!Is({"index", "unsafe_index", "index_put", "index_put_impl", "unsafe_index_put"})) {
+      return;
+    }
     const Shape indexed = ShapeOf("self");
     std::int64_t dim = 0;
     std::int64_t untouched = Product(indexed);  // The elements that one set of indices selects.
@@ -171,7 +179,9 @@ class NeedFinder {
       Prefer("target", {.pattern = kProbability});
       Prefer("total_weight", {.pattern = kPositive});
     } else if (Is({"binary_cross_entropy", "binary_cross_entropy_backward"})) {
-      for (const auto argument : {"self", "target"}) Require(argument, {.pattern = kProbability});
+      for (const auto argument : {"self", "target"}) {
+        Require(argument, {.pattern = kProbability});
+      }
     }
   }
 
@@ -297,6 +307,7 @@ class NeedFinder {
   const Node& node_;
   std::string_view name_;  // Without its namespace and the marks of private and in-place forms.
   std::vector<InputNeed> needs_;
+  std::unordered_map<const RecordedTensor*, std::size_t> positions_;  // Among the inputs.
 };
 
 }  // namespace
