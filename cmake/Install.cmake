@@ -38,7 +38,8 @@ et_install_component(programs ${programs})
 
 et_install_component(core et_core)
 et_install_component(testing et_testing)
-set(headers rules/job_analysis.h testing/golden.h testing/matchers.h testing/trace_builder.h)
+set(headers base/files.h rules/job_analysis.h testing/golden.h testing/matchers.h
+            testing/trace_builder.h)
 if(ET_WITH_LIBTORCH)
   et_install_component(torch et_torch)
   et_install_component(torch_testing et_torch_testing)

@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.29)
 project(own_backend LANGUAGES CXX)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 set(KIT_URL "" CACHE STRING "Build the kit from this git repository, not from an installed one")
 if(KIT_URL)
