@@ -210,5 +210,16 @@ TEST(Launched, ASurvivorNamesTheRankThatStopped) {
   }
 }
 
+// With compute alone, the ranks spend most of their time in the store's barriers.
+TEST(Launched, AStoppedStoreDoesNotHangTheRankThatWaitsInIt) {
+  const auto ranks =
+      Launch(Replay(Fixture("ddp_2r"), {"-m", "comp", "--iter", "100000000", "--timeout", "5"}), 2);
+  const std::string tasks = "/proc/" + std::to_string(ranks[1]->pid()) + "/task";
+  ASSERT_TRUE(Eventually([&] { return std::distance(fs::directory_iterator(tasks), {}) >= 3; }));
+  std::this_thread::sleep_for(500ms);
+  kill(ranks[0]->pid(), SIGSTOP);
+  EXPECT_THAT(ranks[1]->Wait(), FieldsAre(1, ContainsRegex("rank 0.* has died or stopped")));
+}
+
 }  // namespace
 }  // namespace et

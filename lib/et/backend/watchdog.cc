@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 
 // Shared with a thread that cannot be joined: a stopped store never answers it.
 struct Watchdog::State {
+  using Clock = std::chrono::steady_clock;
   static constexpr auto kPollPeriod = 250ms;
   static constexpr auto kAnswerTime = 2s;
 
@@ -55,6 +56,7 @@ struct Watchdog::State {
     std::string found;
     try {
       while (!is_over && !is_raised && !store->check({"alarm"})) {
+        answered = Clock::now();
         std::this_thread::sleep_for(kPollPeriod);
       }
       if (!is_over) found = CallTheRoll();
@@ -62,8 +64,19 @@ struct Watchdog::State {
       found = StoreIsGone();
       std::this_thread::sleep_for(kAnswerTime);  // The run may just be ending.
     }
+    is_concluded = true;
     conclusion.set_value(found);
     if (!is_over && !is_raised) on_alarm(found);
+  }
+
+  // The store's client waits for ever on a server that is stopped, in Run and in the rank alike.
+  void WatchTheStore(std::chrono::milliseconds timeout) const {
+    while (!is_over && !is_raised && !is_concluded) {
+      if (Clock::now() - answered.load() > timeout + (2 * kAnswerTime)) {
+        return on_alarm(StoreIsGone());
+      }
+      std::this_thread::sleep_for(kPollPeriod);
+    }
   }
 
   c10::intrusive_ptr<c10d::Store> store;
@@ -72,6 +85,8 @@ struct Watchdog::State {
   std::function<void(const std::string&)> on_alarm;
   std::atomic<bool> is_raised = false;
   std::atomic<bool> is_over = false;
+  std::atomic<bool> is_concluded = false;
+  std::atomic<Clock::time_point> answered = Clock::now();
   std::promise<std::string> conclusion;
 };
 
@@ -80,6 +95,9 @@ Watchdog::Watchdog(const Rendezvous& rendezvous, const Progress& progress,
     : state_(std::make_shared<State>(rendezvous.store()->clone(), rendezvous.identity(), &progress,
                                      std::move(on_alarm))) {
   std::thread([state = state_] { state->Run(); }).detach();
+  std::thread([state = state_, timeout = rendezvous.timeout()] {
+    state->WatchTheStore(timeout);
+  }).detach();
 }
 
 Watchdog::~Watchdog() { state_->is_over = true; }
