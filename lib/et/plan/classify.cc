@@ -194,7 +194,9 @@ class Classifier {
       is_possible = !is_internal_[node] && !stays_hidden_[node] &&
                     (trace_.nodes[node].schema == nullptr || CanExpand(node));
     }
-    if (!is_possible || result_.classes[node] != kRun) {
+    const bool runs = result_.classes[node] == kRun || (result_.classes[node] == kTranslated &&
+                                                        result_.roles[node] == Role::kOperator);
+    if (!is_possible || !runs) {
       // The next producer in here need not climb as far.
       for (const NodeIndex outer : around) stays_hidden_[outer] = true;
       return;

@@ -67,6 +67,30 @@ class DispatchedOperator : public BoundOperator {
   c10::SmallVector<std::size_t, 1> tensors_in_output_;
 };
 
+// The same product, of copies in the layout that the CPU multiplies fast.
+class RelaidProduct : public BoundOperator {
+ public:
+  RelaidProduct(std::unique_ptr<BoundOperator> product, std::size_t first_factor)
+      : product_(std::move(product)), first_factor_(first_factor) {}
+
+  void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
+    const at::Tensor left = inputs[first_factor_]->contiguous();
+    const at::Tensor right = inputs[first_factor_ + 1]->mT().contiguous().mT();
+    std::vector<const at::Tensor*> relaid(inputs.begin(), inputs.end());
+    relaid[first_factor_] = &left;
+    relaid[first_factor_ + 1] = &right;
+    product_->Call(relaid, outputs);
+  }
+
+ private:
+  std::unique_ptr<BoundOperator> product_;
+  std::size_t first_factor_;
+};
+
+std::optional<std::size_t> FactorsToRelay(const Node& node, const Device& device) {
+  return device.compute_device().is_cpu() ? FindHalfFactors(node) : std::nullopt;
+}
+
 const Translation* TranslationOf(const Node& node, const Device& device) {
   if (device.compute_device().is_cpu()) {
     return FindTranslation(CpuTranslations(), node.schema->name);
@@ -122,8 +146,12 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
   if (!HasKernel(*handle, node, device)) return TraceError("it has no kernel for this device");
   Result<BoundArguments> arguments = BindArguments(node, handle->schema(), translation, device);
   if (!arguments.ok()) return arguments.error();
-  return std::unique_ptr<BoundOperator>(
-      std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node));
+  std::unique_ptr<BoundOperator> bound =
+      std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node);
+  if (const auto first = FactorsToRelay(node, device)) {
+    bound = std::make_unique<RelaidProduct>(std::move(bound), *first);
+  }
+  return bound;
 }
 
 Support TorchCatalog::Check(const Node& node) {
@@ -134,8 +162,10 @@ Support TorchCatalog::Check(const Node& node) {
   }
   const auto handle =
       c10::Dispatcher::singleton().findSchema({node.schema->name, node.schema->overload});
-  return {.has_own_kernel = !handle || !handle->hasKernelForDispatchKey(
-                                           c10::DispatchKey::CompositeImplicitAutograd)};
+  return {
+      .level = FactorsToRelay(node, device_) ? Support::Level::kTranslated : Support::Level::kRuns,
+      .has_own_kernel =
+          !handle || !handle->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)};
 }
 
 Status LoadOperatorLibrary(const std::filesystem::path& library) {

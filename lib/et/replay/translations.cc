@@ -4,6 +4,8 @@
 #include <array>
 #include <vector>
 
+#include "et/base/text.h"
+
 namespace et {
 namespace {
 
@@ -80,6 +82,24 @@ std::span<const Translation> CudaTranslations() {
 const Translation* FindTranslation(std::span<const Translation> table, std::string_view name) {
   const auto found = std::ranges::find(table, name, &Translation::from);
   return found == table.end() ? nullptr : &*found;
+}
+
+std::optional<std::size_t> FindHalfFactors(const Node& node) {
+  const bool has_bias = IsOneOf(node.schema->name, {"aten::addmm", "aten::baddbmm"});
+  if (!has_bias && !IsOneOf(node.schema->name, {"aten::mm", "aten::bmm", "aten::matmul"})) {
+    return std::nullopt;
+  }
+  const std::size_t first = has_bias ? 1 : 0;
+  const TensorList inputs = TensorsOf(node.inputs);
+  const auto is_half_matrix = [](const RecordedTensor* factor) {
+    return IsFloat(factor->dtype()) && factor->layout->item_size == 2 &&
+           factor->shape().size() >= 2 && !factor->is_on_host();
+  };
+  if (inputs.size() < first + 2 || !is_half_matrix(inputs[first]) ||
+      !is_half_matrix(inputs[first + 1])) {
+    return std::nullopt;
+  }
+  return first;
 }
 
 }  // namespace et

@@ -2,9 +2,11 @@
 #define ET_REPLAY_TRANSLATIONS_H_
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 
+#include "et/trace/trace.h"
 #include "et/trace/value.h"
 
 namespace et {
@@ -23,6 +25,11 @@ std::span<const Translation> CudaTranslations();  // For CPU traces on a GPU.
 
 // Null if `name` has none.
 const Translation* FindTranslation(std::span<const Translation> table, std::string_view name);
+
+// LibTorch's CPU kernels for products of 16-bit floats are up to 50 times slower unless both
+// factors are contiguous along the dimension that is summed. For such a product that was recorded
+// on a GPU, this is the place of the first factor among the node's tensors; the second follows.
+std::optional<std::size_t> FindHalfFactors(const Node& node);
 
 }  // namespace et
 

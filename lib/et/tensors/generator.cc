@@ -38,7 +38,7 @@ at::Tensor ToTensor(const std::vector<Number>& numbers) {
 }
 
 at::Tensor BytesAs(at::ScalarType type, const at::Tensor& numbers) {
-  const bool is_opaque = c10::isBitsType(type) || type == at::kFloat4_e2m1fn_x2;
+  const bool is_opaque = Describe(static_cast<DType>(type)).kind == DTypeClass::kOpaque;
   return AsBytes(is_opaque ? numbers : numbers.to(type));
 }
 

@@ -47,6 +47,23 @@ constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {kQUInt2x4, "quint2x4", "c10::quint2x4", "QUInt2x4", 1, kOpaque, 0},
     {kBits8, "bits8", "c10::bits8", "Bits8", 1, kOpaque, 0},
     {kBits16, "bits16", "c10::bits16", "Bits16", 2, kOpaque, 0},
+    {kBits1x8, "bits1x8", "c10::bits1x8", "Bits1x8", 1, kOpaque, 0},
+    {kBits2x4, "bits2x4", "c10::bits2x4", "Bits2x4", 1, kOpaque, 0},
+    {kBits4x2, "bits4x2", "c10::bits4x2", "Bits4x2", 1, kOpaque, 0},
+    {kUInt1, "uint1", "c10::dummy_uint1_7_t<1>", "UInt1", 1, kOpaque, 0},
+    {kUInt2, "uint2", "c10::dummy_uint1_7_t<2>", "UInt2", 1, kOpaque, 0},
+    {kUInt3, "uint3", "c10::dummy_uint1_7_t<3>", "UInt3", 1, kOpaque, 0},
+    {kUInt4, "uint4", "c10::dummy_uint1_7_t<4>", "UInt4", 1, kOpaque, 0},
+    {kUInt5, "uint5", "c10::dummy_uint1_7_t<5>", "UInt5", 1, kOpaque, 0},
+    {kUInt6, "uint6", "c10::dummy_uint1_7_t<6>", "UInt6", 1, kOpaque, 0},
+    {kUInt7, "uint7", "c10::dummy_uint1_7_t<7>", "UInt7", 1, kOpaque, 0},
+    {kInt1, "int1", "c10::dummy_int1_7_t<1>", "Int1", 1, kOpaque, 0},
+    {kInt2, "int2", "c10::dummy_int1_7_t<2>", "Int2", 1, kOpaque, 0},
+    {kInt3, "int3", "c10::dummy_int1_7_t<3>", "Int3", 1, kOpaque, 0},
+    {kInt4, "int4", "c10::dummy_int1_7_t<4>", "Int4", 1, kOpaque, 0},
+    {kInt5, "int5", "c10::dummy_int1_7_t<5>", "Int5", 1, kOpaque, 0},
+    {kInt6, "int6", "c10::dummy_int1_7_t<6>", "Int6", 1, kOpaque, 0},
+    {kInt7, "int7", "c10::dummy_int1_7_t<7>", "Int7", 1, kOpaque, 0},
 });
 
 constexpr DTypeInfo kUndefinedInfo{

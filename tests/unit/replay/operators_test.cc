@@ -1,6 +1,7 @@
 #include "et/replay/operators.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/conv_transpose2d.h>
 #include <ATen/ops/rand.h>
@@ -363,6 +364,22 @@ TEST(CudaTranslation, GivesEveryArgumentAValue) {
           << translation.to << " " << argument.name();
     }
   }
+}
+
+TEST_F(OneNode, AHalfProductFromAGpuRunsInTheLayoutThatIsFastHere) {
+  const auto level_on = [&](const std::string& device, DType dtype) {
+    const auto matrix = [&] { return builder_.Tensor({3, 3}, dtype, device); };
+    const Node& node = Record("aten::addmm(Tensor self, Tensor mat1, Tensor mat2) -> Tensor",
+                              {matrix(), matrix(), matrix()}, {matrix()});
+    const Tensors inputs = at::arange(27).view({3, 3, 3}).mT().to(ScalarTypeOf(dtype)).unbind();
+    Tensors outputs;
+    (*BindOperator(node, device_))->Call(std::array{&inputs[0], &inputs[1], &inputs[2]}, outputs);
+    EXPECT_TRUE(outputs.at(0).equal(inputs[0].addmm(inputs[1], inputs[2])));
+    return TorchCatalog(device_).Check(node).level;
+  };
+  EXPECT_EQ(level_on("cuda:0", DType::kFloat16), Support::Level::kTranslated);
+  EXPECT_EQ(level_on("cuda:0", DType::kFloat32), Support::Level::kRuns);
+  EXPECT_EQ(level_on("cpu", DType::kFloat16), Support::Level::kRuns);
 }
 
 TEST_F(CpuTranslation, Convolves) {
