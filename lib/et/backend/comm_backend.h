@@ -31,6 +31,8 @@ struct PreparedComm {
   std::vector<std::int64_t> receive_counts;
   std::string description;
   Batch batch = Batch::kAlone;
+  // A transfer of a job that would deadlock if a group's calls ran in the order launched.
+  bool must_overtake = false;
 };
 
 // A call's tensors, of any shape and strides, with the element counts that the call states. Those

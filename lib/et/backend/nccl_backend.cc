@@ -43,6 +43,10 @@ struct Flight {
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
     if (const std::exception_ptr error = handle->exception()) std::rethrow_exception(error);
+    // c10d's watchdog notes a time-out on its own copy of the handle, so only the group tells.
+    if (group->getError() != c10d::ErrorType::SUCCESS) {
+      return TraceError("its communicator was aborted, after a time-out or an error of NCCL's");
+    }
     return WorkTime{.running_us = 1000.0 * handle->getDuration()};
   }
 
@@ -92,11 +96,33 @@ bool NcclLacks(const PreparedComm& call) {
          (Reduces(call.collective.kind) && call.reduction >= Reduction::kBitAnd);
 }
 
+bool IsEvenListGather(const Collective& call) {
+  return call.kind == kAllGather &&
+         std::ranges::min(call.out_numel) == std::ranges::max(call.out_numel);
+}
+
+// c10d also gathers into one tensor and copies from it, but its handle would keep that tensor.
+void StartListGather(c10d::Backend& group, PreparedComm call, const FlatTensors& flat,
+                     NcclWork& work) {
+  const at::Tensor& own = flat.inputs().front();
+  const at::Tensor gathered = own.new_empty({call.seat.group_size, own.numel()});
+  call.collective.kind = kAllGatherIntoTensor;
+  work.flight->handle = StartCall(group, call, Borrow({{own}, {gathered}}), /*averages=*/true);
+  work.finish = [flat, gathered] {
+    for (std::int64_t member = 0; member < gathered.size(0); ++member) {
+      flat.outputs()[member].copy_(gathered[member]);
+    }
+    flat.CopyBack();
+  };
+}
+
 class NcclBackend : public CommBackend {
  public:
   explicit NcclBackend(NcclSetup setup) : setup_(std::move(setup)) {}
 
-  std::string Name() const override { return "NCCL"; }
+  std::string Name() const override {
+    return used_host_ ? "NCCL, and Gloo for what it cannot carry" : "NCCL";
+  }
 
   Status CreateGroups(std::span<const Group> groups) override {
     Status created = setup_.host_backend->CreateGroups(groups);
@@ -130,13 +156,15 @@ class NcclBackend : public CommBackend {
   Result<std::unique_ptr<Work>> Route(const PreparedComm& call, const IoTensors& tensors) {
     const std::vector<at::Tensor>& any = tensors.inputs.empty() ? tensors.outputs : tensors.inputs;
     if (!any.empty() && any.front().device() != setup_.device) {
+      used_host_ = true;
       return setup_.host_backend->Launch(call, tensors);
     }
     auto work = std::make_unique<NcclWork>();
     if (call.collective.peer == call.seat.position) {
       const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
       if (!posted.ok()) return posted.error();
-    } else if (call.collective.tag != 0) {
+    } else if (call.collective.tag != 0 || call.must_overtake) {
+      used_host_ = true;
       return Stage(call, any.front());
     } else {
       Start(call, FlatTensors(tensors), *work);
@@ -168,6 +196,8 @@ class NcclBackend : public CommBackend {
     } else if (call.batch != Batch::kAlone) {
       batch_ = work.flight;
       batch_->held_back.emplace_back(call, Borrow({flat.inputs(), flat.outputs()}));
+    } else if (IsEvenListGather(call.collective)) {
+      StartListGather(*group, call, flat, work);
     } else if (NcclLacks(call)) {
       const ByteExchange exchange(call, flat);
       work.flight->handle =
@@ -197,6 +227,7 @@ class NcclBackend : public CommBackend {
   std::map<int, C10dGroup> groups_;
   std::shared_ptr<Flight> batch_;  // The one that has begun.
   SelfTransfers self_transfers_;
+  bool used_host_ = false;
 };
 
 }  // namespace

@@ -15,7 +15,8 @@ struct NcclSetup {
   c10::Device device = c10::kCPU;
   int rank = 0;
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
-  // For what NCCL cannot carry: tensors on the host, and transfers with a tag.
+  // For what NCCL cannot carry: tensors on the host, and transfers that have a tag or must
+  // overtake.
   std::unique_ptr<CommBackend> host_backend;
 };
 

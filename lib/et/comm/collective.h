@@ -78,8 +78,11 @@ struct Collective {
   int tag = 0;
   std::optional<Reduction> reduction;  // Only functional collectives record it.
   RecordedGroup group;
-  // How many calls the rank has issued when it waits for this one. The planner sets it.
+  bool is_from_nccl = false;  // It has a record_param_comms node.
+  // The planner sets these: how many calls the rank has issued when it waits for this one, and a
+  // number that transfers share if they were launched together.
   int waited_after = 0;
+  std::optional<int> batch;
 
   std::int64_t Bytes() const;  // The larger of input and output.
 };

@@ -164,7 +164,7 @@ class CommLogReader {
         IsBarrier(asked.kind) ? outer.is_blocking : call.is_blocking || outer.is_blocking;
     if (IsBarrier(asked.kind)) {
       call.inputs = call.outputs = {};
-      done = {.node = done.node, .kind = asked.kind, .group = done.group};
+      done = {.node = done.node, .kind = asked.kind, .group = done.group, .is_from_nccl = true};
     }
     if (!record.root_is_reliable && asked.root) done.root = asked.root;
     AddWrapperFacts(call);

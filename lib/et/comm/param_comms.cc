@@ -168,12 +168,14 @@ std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings) {
         fmt::format("record_param_comms has inputs of no known layout: {}", ToText(node.inputs)));
     return std::nullopt;
   }
-  ParamComms record{.call = {.collective = {.node = node.id, .group = ReadGroup(*fields)}},
-                    .sequence = fields->sequence.integer().value_or(0),
-                    .root_is_reliable = fields->is_modern()};
+  ParamComms record{
+      .call = {.collective = {.node = node.id, .group = ReadGroup(*fields), .is_from_nccl = true}},
+      .sequence = fields->sequence.integer().value_or(0),
+      .root_is_reliable = fields->is_modern()};
   if (const auto pair = fields->sequence.items(); pair.size() == 2) {
     record.sequence = pair[0].integer().value_or(0);
     record.is_transfer = pair[1].boolean();
+    if (record.is_transfer == true) record.call.transfer_number = record.sequence;
   }
   if (fields->name == "wait" || fields->name == "init") {
     record.role = fields->name == "wait" ? ParamComms::Role::kWait : ParamComms::Role::kInit;

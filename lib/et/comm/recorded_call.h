@@ -18,6 +18,8 @@ struct RecordedCall {
   TensorList inputs;
   TensorList outputs;
   bool is_blocking = false;  // Known to be waited for at once.
+  // Of a transfer in a recent NCCL record. Those of one batch_isend_irecv share it.
+  std::optional<std::int64_t> transfer_number;
 
   // Sets the tensors and the sizes that follow from them. The kind must be set.
   void SetBuffers(TensorList in, TensorList out);

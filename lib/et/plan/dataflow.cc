@@ -141,9 +141,24 @@ class Linker {
       }
     }
     call_numbers_[call.node] = step_.call;
-    plan_.comms.collectives.push_back(call.collective);
+    const std::optional<int> batch = BatchOf(call);
+    plan_.comms.collectives.emplace_back(call.collective).batch = batch;
+    last_call_ = &call;
     plan_.steps.push_back(std::move(step_));
     if (call.is_blocking) AddWait(call.node, call);
+  }
+
+  // Where the records do not number the batches, transfers are one if nothing ran between them.
+  std::optional<int> BatchOf(const RecordedCall& call) const {
+    if (!IsTransfer(call.collective.kind)) return std::nullopt;
+    if (last_call_ == nullptr || !IsTransfer(last_call_->collective.kind)) return step_.call;
+    auto earlier = plan_.steps.rbegin();
+    while (earlier->kind == Step::Kind::kOperator && OnlyViews(plan_.NodeOf(*earlier))) {
+      ++earlier;
+    }
+    const bool joins = call.transfer_number ? call.transfer_number == last_call_->transfer_number
+                                            : earlier->kind == Step::Kind::kCollective;
+    return joins ? plan_.comms.collectives.back().batch : step_.call;
   }
 
   void AddWait(NodeIndex node, const RecordedCall& call) {
@@ -324,6 +339,7 @@ class Linker {
   std::pmr::unordered_map<std::int64_t, ValueIndex> by_tensor_id_{&memory_};
   std::unordered_map<const TensorLayout*, ValueIndex> latest_sparse_;
   std::unordered_map<NodeIndex, int> call_numbers_;
+  const RecordedCall* last_call_ = nullptr;
 };
 
 }  // namespace

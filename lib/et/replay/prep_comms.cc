@@ -1,5 +1,11 @@
 #include "et/replay/prep_comms.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "et/match/deadlock.h"
+#include "et/match/lanes.h"
+
 namespace et {
 namespace {
 
@@ -18,12 +24,43 @@ PreparedComm Prepare(const Collective& collective, const Assignment& assignment)
   return call;
 }
 
-bool JoinsNext(const RankComms& rank, const std::vector<Assignment>& places, std::size_t call) {
-  if (call + 1 >= places.size()) return false;
-  const Collective& first = rank.collectives[call];
-  const Collective& second = rank.collectives[call + 1];
-  return IsTransfer(first.kind) && IsTransfer(second.kind) &&
-         places[call].group == places[call + 1].group && first.waited_after == second.waited_after;
+// For each call, whether the next is launched with it. A wait for a member ends a batch.
+std::vector<bool> FindJoins(const RankComms& rank, const std::vector<Assignment>& places) {
+  std::vector<bool> joins(places.size());
+  int first_wait = 0;
+  for (std::size_t call = 0; call + 1 < places.size(); ++call) {
+    const Collective& own = rank.collectives[call];
+    first_wait =
+        call > 0 && joins[call - 1] ? std::min(first_wait, own.waited_after) : own.waited_after;
+    joins[call] = own.batch && own.batch == rank.collectives[call + 1].batch &&
+                  places[call].group == places[call + 1].group &&
+                  std::cmp_greater(first_wait, call + 1);
+  }
+  return joins;
+}
+
+bool IsGlooTransfer(const Collective& call) { return IsTransfer(call.kind) && !call.is_from_nccl; }
+
+// Gloo's transfers overtake each other, but NCCL runs a group's calls in order. The job is safe
+// there if it would run with each call, or batch, holding up its rank until it has ended.
+bool TransfersMustOvertake(std::span<const RankComms> ranks, const JobMatch& match) {
+  const auto has_any = [](const RankComms& rank) {
+    return std::ranges::any_of(rank.collectives, IsGlooTransfer);
+  };
+  if (std::ssize(ranks) != match.world_size || std::ranges::none_of(ranks, has_any)) {
+    return false;
+  }
+  std::vector<RankComms> in_order(ranks.begin(), ranks.end());
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    const std::vector<bool> joins = FindJoins(ranks[rank], match.ranks[rank]);
+    std::vector<Collective>& calls = in_order[rank].collectives;
+    for (auto call = static_cast<int>(joins.size()); call-- > 0;) {
+      calls[call].waited_after = joins[call] ? calls[call + 1].waited_after : call + 1;
+    }
+  }
+  Findings findings;
+  CheckForDeadlock(in_order, BuildLanes(in_order, match), findings);
+  return !findings.empty();
 }
 
 }  // namespace
@@ -32,16 +69,18 @@ void MarkBatches(std::span<const RankComms> ranks, const JobMatch& match, std::s
                  std::span<PreparedComm> calls) {
   std::vector<bool> has_batches(match.groups.size());
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    for (std::size_t call = 0; call < match.ranks[rank].size(); ++call) {
-      if (JoinsNext(ranks[rank], match.ranks[rank], call)) {
-        has_batches[match.ranks[rank][call].group] = true;
-      }
+    const std::vector<bool> joins = FindJoins(ranks[rank], match.ranks[rank]);
+    for (std::size_t call = 0; call < joins.size(); ++call) {
+      if (joins[call]) has_batches[match.ranks[rank][call].group] = true;
     }
   }
-  for (std::size_t call = 0; call < calls.size(); ++call) {
-    if (!IsTransfer(calls[call].collective.kind) || !has_batches[calls[call].group]) continue;
-    calls[call].batch =
-        JoinsNext(ranks[index], match.ranks[index], call) ? Batch::kContinues : Batch::kEnds;
+  const bool must_overtake = TransfersMustOvertake(ranks, match);
+  const std::vector<bool> joins = FindJoins(ranks[index], match.ranks[index]);
+  for (std::size_t number = 0; number < calls.size(); ++number) {
+    PreparedComm& call = calls[number];
+    call.must_overtake = must_overtake && IsGlooTransfer(call.collective);
+    if (!IsTransfer(call.collective.kind) || !has_batches[call.group]) continue;
+    call.batch = joins[number] ? Batch::kContinues : Batch::kEnds;
   }
 }
 

@@ -20,9 +20,9 @@ struct PreparedComms {
 PreparedComms PrepComms(std::span<const Collective> collectives, const JobMatch& match,
                         std::size_t index);
 
-// Joins neighbouring transfers of a group that are waited for together into batches, as
-// batch_isend_irecv did in the job. NCCL runs a batch on another communicator than a lone transfer,
-// so one batch on any of `ranks` puts all of that group's transfers into batches.
+// Marks the transfers that are launched together, as batch_isend_irecv did in the job, and those
+// that must overtake. NCCL runs a batch on another communicator than a lone transfer, so one batch
+// on any of `ranks` puts all of that group's transfers into batches.
 void MarkBatches(std::span<const RankComms> ranks, const JobMatch& match, std::size_t index,
                  std::span<PreparedComm> calls);
 

@@ -31,7 +31,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedGroup, name, address, size, start, st
                                    is_default)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Collective, node, kind, dtype, in_numel, out_numel, in_splits,
                                    out_splits, in_rows, out_rows, root, peer, tag, reduction, group,
-                                   waited_after)
+                                   is_from_nccl, waited_after, batch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeclaredGroup, name, address, members, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankComms, rank, groups, collectives)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClassCounts, counts)

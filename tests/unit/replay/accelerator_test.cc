@@ -3,6 +3,7 @@
 #include <ATen/ops/ones.h>
 #include <gmock/gmock.h>
 
+#include <regex>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "et/backend/nccl_backend.h"
@@ -24,6 +25,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::NiceMock;
 using ::testing::Return;
+using ::testing::StartsWith;
 using Tensors = std::vector<at::Tensor>;
 
 // What the host asked of the device, in order, and how the device answers.
@@ -32,6 +34,7 @@ struct Script {
 
   std::string log;
   bool ends_calls = true;
+  c10d::ErrorType error = c10d::ErrorType::SUCCESS;
 };
 
 // Its clock goes on by a millisecond at each event.
@@ -96,6 +99,12 @@ class FakeGroup : public c10d::Backend {
   C10dWork recv(Tensors& tensors, int /*from*/, int /*tag*/) override {
     return Start("recv", tensors);
   }
+  C10dWork _allgather_base(at::Tensor& output, at::Tensor& input,
+                           const c10d::AllgatherOptions& /*options*/) override {
+    output.view({getSize(), -1}).copy_(input);
+    return Start("all_gather_into_tensor", {output});
+  }
+  c10d::ErrorType getError() override { return script_.error; }
   void startCoalescing() override { script_.Log("open batch"); }
   C10dWork endCoalescing() override { return Start("batch"); }
   void abort() override { script_.Log("abort"); }
@@ -134,15 +143,27 @@ class OnMockGpu : public ::testing::Test {
     plan_ = *BuildPlan(std::make_shared<Trace>(builder_.Build()), options, catalog);
   }
 
-  // Rank 1 did the same, with sends and receives swapped.
-  void Start(const PlanOptions& options = {}) {
+  TestTensor Transfer(CollectiveKind kind, std::optional<int> nccl_number = std::nullopt) {
+    TestTensor tensor = builder_.Tensor({4});
+    const TestCall call{.kind = kind, .inputs = {tensor}, .root_or_peer = 1, .is_async = true};
+    nccl_number ? builder_.Nccl(call, *nccl_number) : builder_.Gloo(call);
+    return tensor;
+  }
+
+  // The operators and launches of a pass.
+  std::string Launches() {
+    return std::regex_replace(TimedPass(), std::regex("event, |wait [^,]*, |, event, sync$"), "");
+  }
+
+  // Rank 1 did the same, with sends and receives swapped unless the job is a ring.
+  void Start(const PlanOptions& options = {}, bool is_ring = false) {
     MakePlan(options);
     std::vector<RankComms> ranks(2, plan_.comms);
     ranks[1].rank = 1;
     for (Collective& call : ranks[1].collectives) {
       call.group.own_position = 1;
       if (!IsTransfer(call.kind)) continue;
-      call.kind = call.kind == kSend ? kRecv : kSend;
+      if (!is_ring) call.kind = call.kind == kSend ? kRecv : kSend;
       call.peer = 0;
     }
     const JobMatch match = MatchJob(ranks);
@@ -204,15 +225,62 @@ TEST_F(OnMockGpu, OnlyTheDetailedPassTimesOperators) {
 }
 
 TEST_F(OnMockGpu, ABatchIsLaunchedWholeAndWaitedForOnce) {
-  builder_.Gloo(
-      {.kind = kSend, .inputs = {builder_.Tensor({4})}, .root_or_peer = 1, .is_async = true});
-  builder_.Gloo(
-      {.kind = kRecv, .inputs = {builder_.Tensor({4})}, .root_or_peer = 1, .is_async = true});
+  Transfer(kSend);
+  Transfer(kRecv);
   Op("abs", builder_.Tensor({2}));
   Start();
   EXPECT_EQ(TimedPass(),
             "event, event, event, open batch, send, recv, batch, abs, wait batch, event, event, "
             "event, sync");
+}
+
+TEST_F(OnMockGpu, ARingIsOneBatchThoughItsMembersAreWaitedForApart) {
+  Transfer(kSend);
+  builder_.Gloo({.inputs = {Op("abs", Transfer(kRecv))}});
+  Start({}, /*is_ring=*/true);
+  EXPECT_THAT(Launches(), StartsWith("open batch, send, recv, batch, abs, all_reduce 4"));
+}
+
+TEST_F(OnMockGpu, ASendLeavesBeforeTheComputeThatFollowsIt) {
+  Transfer(kSend);
+  Op("abs", builder_.Tensor({2}));
+  Transfer(kSend);
+  Start();
+  EXPECT_THAT(Launches(), StartsWith("send, abs, send"));
+}
+
+TEST_F(OnMockGpu, NcclsOwnNumbersTellItsBatches) {
+  Transfer(kSend, 7);
+  Transfer(kSend, 8);
+  Transfer(kRecv, 8);
+  Start();
+  EXPECT_THAT(Launches(), StartsWith("open batch, send, batch, open batch, send, recv, batch"));
+}
+
+TEST_F(OnMockGpu, GloosTransfersThatWouldDeadlockInOrderGoThroughTheHost) {
+  Transfer(kSend);
+  Op("abs", builder_.Tensor({2}));
+  Transfer(kRecv);
+  Start({}, /*is_ring=*/true);
+  EXPECT_CALL(*host_, Launch).Times(4);
+  EXPECT_THAT(Launches(), testing::Not(HasSubstr("send")));
+  EXPECT_THAT(backend_->Name(), HasSubstr("Gloo"));
+}
+
+TEST_F(OnMockGpu, AListIsGatheredThroughOneTensor) {
+  const Tensors outputs = {at::ones({2}), at::ones({2})};
+  const PreparedComm call{.collective = {.kind = kAllGather, .out_numel = {2, 2}}, .seat = {0, 2}};
+  ASSERT_THAT((*backend_->Launch(call, {{at::ones({2}).mul(5)}, outputs}))->Wait(), IsOk());
+  EXPECT_EQ(outputs[0].add(outputs[1]).sum().item<float>(), 20);
+}
+
+TEST_F(OnMockGpu, ACallThatC10dTimedOutHasFailed) {
+  RecordOverlap();
+  Start();
+  script_.error = c10d::ErrorType::TIMEOUT;
+  EXPECT_FALSE(executor_->RunPass());
+  EXPECT_THAT(executor_->Summarize().findings,
+              Contains(IsFinding("REPLAY-016", HasSubstr("aborted"))));
 }
 
 TEST_F(OnMockGpu, ARecycledBufferIsWaitedForBeforeItsMemoryIsUsedAgain) {

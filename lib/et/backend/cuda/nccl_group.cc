@@ -27,9 +27,15 @@ Status CheckNcclVersion() {
 }
 
 GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous) {
-  // By default c10d answers a time-out by ending the process. In this mode it only aborts the
-  // communicator, which frees a host that is stuck on the device, and the rank can name the call.
-  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/0);  // NOLINT(concurrency-mt-unsafe)
+  // By default c10d answers a time-out or a device's fault by ending the process, after a minute
+  // for a dump. Like this it only aborts the communicator, which frees a host that is stuck on the
+  // device, and the rank can name the node. torchrun always sets the first, so it is overwritten.
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/1);
+  setenv("TORCH_NCCL_RETHROW_CUDA_ERRORS", "0", /*overwrite=*/0);
+  setenv("TORCH_NCCL_DUMP_ON_TIMEOUT", "0", /*overwrite=*/0);
+  setenv("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "250", /*overwrite=*/0);
+  // NOLINTEND(concurrency-mt-unsafe)
   return [&rendezvous](int group, Seat seat) {
     const auto options = c10d::ProcessGroupNCCL::Options::create();
     options->timeout = rendezvous.timeout();
