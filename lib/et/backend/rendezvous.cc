@@ -28,8 +28,12 @@ Result<Rendezvous> Rendezvous::Join(const Identity& identity, std::chrono::milli
   const std::string host = is_loopback ? "127.0.0.1" : identity.store_host;
   try {
     auto store = c10::make_intrusive<c10d::TCPStore>(host, options);
-    return Rendezvous(c10::make_intrusive<c10d::PrefixStore>(identity.key_prefix, std::move(store)),
-                      identity, timeout);
+    // A launcher's store outlives the program, and a script may run it again.
+    const std::int64_t run =
+        store->add(fmt::format("{}/runs/{}", identity.key_prefix, identity.rank), 1);
+    const std::string prefix = fmt::format("{}/{}", identity.key_prefix, run);
+    return Rendezvous(c10::make_intrusive<c10d::PrefixStore>(prefix, std::move(store)), identity,
+                      timeout);
   } catch (const std::exception& error) {
     return MachineError(fmt::format("rank {} cannot {} the store at {}:{}: {}", identity.rank,
                                     options.isServer ? "serve" : "reach rank 0 and", host,

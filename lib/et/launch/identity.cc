@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "et/base/limits.h"
 #include "et/base/numbers.h"
@@ -38,7 +39,11 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
 
 class Variables {
  public:
-  explicit Variables(const Environment& environment) : environment_(environment) {}
+  explicit Variables(Environment environment) : environment_(std::move(environment)) {}
+
+  void Forget(std::string_view prefix) {
+    std::erase_if(environment_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+  }
 
   // The first of `names` that is set and not empty.
   std::string_view Get(std::initializer_list<std::string_view> names) const {
@@ -63,7 +68,7 @@ class Variables {
   }
 
  private:
-  const Environment& environment_;
+  Environment environment_;
 };
 
 // A port that every rank of a run derives alike, and that other runs on the host likely do not.
@@ -129,10 +134,15 @@ std::string FirstHost(std::string_view host_list) {
 }
 
 Result<std::optional<Identity>> DetectLauncher(const Environment& environment) {
-  const Variables variables(environment);
+  Variables variables(environment);
   const auto* launcher = std::ranges::find_if(
       kLaunchers, [&](const Launcher& each) { return variables.Started(each); });
   if (launcher == kLaunchers.end()) return std::optional<Identity>();
+  // mpirun starts its daemons on the other nodes with srun, so only their ranks are in that step.
+  if (IsOneOf(launcher->name, {"Open MPI", "MPICH", "MVAPICH"})) {
+    variables.Forget("SLURM_STEP_");
+  }
+
   const Result<int> world_size = variables.Number(launcher->world_size, 1, kMaxRanks);
   if (!world_size.ok()) return world_size.error();
   const Result<int> rank = variables.Number(launcher->rank, 0, *world_size - 1);
