@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <iostream>
 
 #include "et/base/limits.h"
@@ -60,6 +61,8 @@ int Fail(const Error& error) {
 }
 
 int GuardedMain(const std::function<int()>& body) noexcept {
+  std::signal(SIGCHLD, SIG_DFL);  // Left ignored by a parent, it would hide how children end.
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past ulimit -f then fails as on a full disk.
   try {
     const int status = body();
     return std::cout.flush() ? status : Fail(MachineError("cannot write to standard output"));

@@ -129,6 +129,17 @@ fs::path BaselineOf(const Flags& flags, const fs::path& given, const fs::path& j
   return (given / job.lexically_relative(flags.path) / "baseline.json").lexically_normal();
 }
 
+// GoogleTest opens its report only at the end, and aborts if it cannot.
+Status CheckGoogleTestOutput() {
+  const std::string flag = GTEST_FLAG_GET(output);
+  if (!Contains(flag, ":")) return Ok();
+  const fs::path file = fs::absolute(flag.substr(flag.find(':') + 1) +
+                                     (flag.ends_with('/') || flag.ends_with(':') ? "report" : ""));
+  std::error_code ignored;  // It would make the folders too.
+  fs::create_directories(file.parent_path(), ignored);
+  return CheckOutputPath(file);
+}
+
 Status CheckRequest(const Flags& flags) {
   if (flags.conformance.is_timed && flags.conformance.level != Level::kReplay) {
     return UsageError("--gate-time needs --level replay");
@@ -140,7 +151,7 @@ Status CheckRequest(const Flags& flags) {
        {flags.json, flags.junit, flags.markdown, flags.annotations, flags.html}) {
     if (Status writable = file ? CheckOutputPath(*file) : Ok(); !writable.ok()) return writable;
   }
-  return Ok();
+  return CheckGoogleTestOutput();
 }
 
 Result<ConformanceOptions> OptionsFor(const Flags& flags, const fs::path& job) {

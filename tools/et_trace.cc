@@ -6,7 +6,6 @@
 #include "et/conformance/session.h"
 #include "et/launch/memory.h"
 #include "et/report/dumps.h"
-#include "et/report/escape.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
 #include "et/summary/baseline_file.h"
@@ -120,13 +119,13 @@ int ReduceJob(Flags& flags, const CLI::App& command) {
   const Result<Reduced> reduced = Reduce(flags.path, flags.output, flags.reduce);
   if (!reduced.ok()) return Fail(reduced.error());
   for (const ReducedFile& file : reduced->files) {
-    std::cout << ForTerminal((flags.output / file.name).string()) << ": " << file.nodes_after
+    std::cout << Printable((flags.output / file.name).string()) << ": " << file.nodes_after
               << " of " << Counted(file.nodes_before, "node") << '\n';
   }
   Findings kept;
   kept.Add(reduced->finding);
   std::cout << "After " << Counted(reduced->trials, "trial") << " it still gives:\n  "
-            << ForTerminal(FindingLines(kept, nullptr).front()) << '\n';
+            << Printable(FindingLines(kept, nullptr).front()) << '\n';
   if (reduced->ran_out_of_trials) std::cout << "A higher --max-trials may make it smaller.\n";
   return kExitOk;
 }

@@ -205,7 +205,7 @@ class Parser {
     // How et_conformance drives this program.
     app_.add_flag("--verify", request_.verifies);
     app_.add_flag("--probe", flags_.probes);
-    app_.add_option("--results", flags_.results_file);
+    app_.add_option("--results", flags_.results_folder);
   }
 
   Status SettlePath() {

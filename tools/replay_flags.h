@@ -37,7 +37,7 @@ struct ReplayFlags {
   bool ignores_launcher = false;
   bool is_dry_run = false;
   bool probes = false;
-  std::optional<std::filesystem::path> results_file;
+  std::optional<std::filesystem::path> results_folder;
 };
 
 // Empty if the program should go on; otherwise the status to exit with.

@@ -1,5 +1,7 @@
 #include "replay_program.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -13,6 +15,7 @@
 #include "et/base/text.h"
 #include "et/launch/child.h"
 #include "et/launch/memory.h"
+#include "et/launch/rank_failure.h"
 #include "et/launch/supervisor.h"
 #include "et/replay/rank_replay.h"
 #include "et/report/text_report.h"
@@ -116,6 +119,18 @@ Result<std::vector<RankResult>> GatherResults(Rendezvous& rendezvous, const Rank
   return results;
 }
 
+// For et_conformance --launcher. Each rank has a file of its own, since several may fail at once.
+Status HandBack(const ReplayFlags& flags, int rank, const std::vector<RankResult>& results) {
+  if (!flags.results_folder) return Ok();
+  return WriteAtomically(*flags.results_folder / fmt::format("rank-{}", rank), Encode(results));
+}
+
+void ReportOwnFailure(const ReplayFlags& flags, int rank, const RankResult& result) {
+  std::cerr << FindingsText(result.findings, nullptr);
+  if (result.error) Fail(*result.error);
+  std::ignore = HandBack(flags, rank, {result});
+}
+
 // One of a launcher's processes. Rank 0 reports for all; a rank that fails speaks for itself.
 int RunLaunched(const ReplayFlags& flags, const Identity& identity) {
   static Progress progress;
@@ -124,6 +139,12 @@ int RunLaunched(const ReplayFlags& flags, const Identity& identity) {
   if (const auto paths = TracesFor(flags.request, identity); !paths.ok()) {
     return FailReplay(paths.error());
   }
+  progress.BeginMeeting("joining the other ranks");
+  WatchOwnRank(progress, flags.timeout, [flags, rank = identity.rank](const Finding& finding) {
+    RankResult result{.rank = rank};
+    result.findings.Add(finding);
+    ReportOwnFailure(flags, rank, result);
+  });
   Result<Rendezvous> rendezvous = Rendezvous::Join(identity, flags.timeout);
   if (!rendezvous.ok()) return FailReplay(rendezvous.error());
   Watchdog watchdog(*rendezvous, progress,
@@ -139,21 +160,17 @@ int RunLaunched(const ReplayFlags& flags, const Identity& identity) {
     ExitNow(status);
   }
   if (!replay.result.finished || !replay.job) {
-    std::cerr << FindingsText(replay.result.findings, nullptr);
-    if (error) Fail(*error);
-    if (flags.results_file) {
-      std::ignore = WriteAtomically(*flags.results_file, Encode(std::vector{replay.result}));
-    }
+    ReportOwnFailure(flags, identity.rank, replay.result);
     ExitNow(replay.result.findings.Has(Rule::kTooLittleMemory)
                 ? kExitFailed
                 : Fail(TraceError(watchdog.Raise())));
   }
+  progress.BeginMeeting("gathering the results");
   Result<std::vector<RankResult>> results = GatherResults(*rendezvous, replay.result);
   if (!results.ok()) ExitNow(FailReplay(results.error()));
   int status = kExitOk;
   if (identity.rank == 0) {
-    const Status written =
-        flags.results_file ? WriteAtomically(*flags.results_file, Encode(*results)) : Ok();
+    const Status written = HandBack(flags, 0, *results);
     Announce(flags, *replay.job, identity.world_size);
     status = written.ok() ? Report(flags, *replay.job, CombineResults(*std::move(results)))
                           : FailReplay(written.error());

@@ -137,6 +137,19 @@ TEST(Conformance, ACrashOrHangIsAFindingWithItsNode) {
               ElementsAre(HasSubstr("rank 0 stalled in sample::hang (node ")));
 }
 
+TEST(Conformance, ACrashOrHangUnderALauncherIsAFindingToo) {
+  for (const auto& [name, rule] :
+       {std::pair("sample::crash", "REPLAY-006"), {"sample::hang", "REPLAY-007"}}) {
+    const EditedJob job(Fixture("ddp_2r"), 1, {{R"("aten::relu")", "aten::relu", name}});
+    const Certified certified =
+        Certify(job.path(), {"--load-library", ET_CUSTOM_OPERATORS, "--timeout", "5", "--launcher",
+                             "mpirun --allow-run-as-root --oversubscribe -n 2"});
+    ASSERT_EQ(certified.ending.status, 1) << certified.ending;
+    EXPECT_THAT(certified.Messages(rule),
+                ElementsAre(AllOf(HasSubstr("rank 1 "), HasSubstr(name))));
+  }
+}
+
 TEST(Conformance, ExpectedFailuresPassUntilTheyAreStale) {
   const TemporaryFolder folder = *TemporaryFolder::Create();
   const fs::path list = folder.path() / "expected.txt";

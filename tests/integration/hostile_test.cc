@@ -93,6 +93,19 @@ TEST_F(Strangers, EachLimitHasAFlagThatReachesTheRanks) {
               FieldsAre(0, EndsWith("certified (replay)\n")));
 }
 
+TEST_F(Strangers, DeepOrCutOffSettingsAreRefused) {
+  const std::string deep = std::string(100'000, '[') + std::string(100'000, ']');
+  Write("deep.json", R"({"skip nodes": {}, "import modules": )" + deep + "}");
+  for (const std::string command :
+       {"et_conformance ddp_2r --baseline", "et_conformance ddp_2r --groups",
+        "et_replay --trace-path ddp_2r --replay-config"}) {
+    EXPECT_THAT(Sh(command + " deep.json"), FieldsAre(2, HasSubstr("nest deeper"))) << command;
+  }
+  EXPECT_THAT(
+      Sh("echo REPLAY-004 | gzip | head -c -4 >list; et_conformance ddp_2r --expect-failures list"),
+      FieldsAre(2, HasSubstr("cut off")));
+}
+
 TEST_F(Strangers, AnOperatorThatTouchesFilesNeverRuns) {
   TraceBuilder builder;
   builder.Op("aten::from_file(str filename, bool? shared=None, int? size=0) -> Tensor",
@@ -104,10 +117,33 @@ TEST_F(Strangers, AnOperatorThatTouchesFilesNeverRuns) {
 
 TEST_F(Strangers, AFullDiskLeavesTheOldReportWhole) {
   Write("r.html", "old");
-  EXPECT_THAT(Sh("set -o pipefail; (trap '' XFSZ; ulimit -f 1; "
+  EXPECT_THAT(Sh("set -o pipefail; (ulimit -f 1; "
                  "et_conformance ddp_2r --level static --html r.html) 2>&1 | cat"),
               FieldsAre(4, HasSubstr("cannot write r.html")));
   EXPECT_THAT(Sh("cat r.html; ls -A | grep tmp"), FieldsAre(1, "old"));
+}
+
+TEST_F(Strangers, ARecordingThatDoesNotFitIsTheMachinesFault) {
+  EXPECT_THAT(Sh("ulimit -f 32; et_conformance mlp_step"),
+              FieldsAre(4, HasSubstr("cannot write all of")));
+  EXPECT_THAT(Sh("ulimit -f 32; et_replay --trace-path mlp_step --profile-replay"),
+              FieldsAre(1, HasSubstr("cannot write all of")));
+}
+
+TEST_F(Strangers, AnUnwritableGoogleTestReportIsFoundFirst) {
+  EXPECT_THAT(Sh("touch file; et_conformance ddp_2r --gtest_output=xml:file/r.xml"),
+              FieldsAre(4, testing::StartsWith("et_conformance: cannot write")));
+}
+
+TEST_F(Strangers, AParentThatIgnoresItsChildrenChangesNothing) {
+  EXPECT_THAT(Sh("env --ignore-signal=CHLD et_conformance mlp_step --timeout 20"),
+              FieldsAre(0, EndsWith("certified (replay)\n")));
+}
+
+TEST_F(Strangers, AClosedPipeLeavesNoTemporaryFile) {
+  EXPECT_THAT(Sh("mkdir tmp; mkfifo pipe; (TMPDIR=tmp et_conformance ddp_2r >pipe & "
+                 "grep -q Replay.CommOnly pipe; wait; ls -A tmp)"),
+              FieldsAre(0, ""));
 }
 
 TEST_F(Strangers, ATraceIsNeverWrittenOver) {

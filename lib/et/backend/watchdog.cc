@@ -25,10 +25,7 @@ struct Watchdog::State {
   }
 
   std::string CallTheRoll() const {
-    const Place place = progress->place();
-    const std::string where =
-        place.node ? fmt::format("in {} (node {})", progress->description(), *place.node)
-                   : "while " + progress->description();
+    const std::string where = progress->Whereabouts();
     store->set("alarm", std::string("raised"));
     store->set(fmt::format("answer/{}", identity.rank), progress->waits() ? "" : where);
     std::this_thread::sleep_for(kAnswerTime);

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "et/base/files.h"
+#include "et/base/numbers.h"
+#include "et/base/text.h"
 
 namespace et {
 namespace {
@@ -65,17 +67,34 @@ class TextSource : public ByteSource {
 }  // namespace
 
 Result<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path) {
+  std::error_code no_size;  // A pipe has none, and the size only scales the progress bar.
+  const std::uintmax_t size = std::filesystem::file_size(path, no_size);
+  // A link may lead to one of the kernel's files, which claim to be empty but can block a reader.
+  if (size == 0) return OpenText("");
   gzFile file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) {
     return UsageError("cannot read " + path.string() + ": " + SystemReason());
   }
-  std::error_code ignored;  // The size only scales the progress bar.
-  return std::unique_ptr<ByteSource>(
-      std::make_unique<FileSource>(file, std::filesystem::file_size(path, ignored)));
+  return std::unique_ptr<ByteSource>(std::make_unique<FileSource>(file, size));
 }
 
 std::unique_ptr<ByteSource> OpenText(std::string text) {
   return std::make_unique<TextSource>(std::move(text));
+}
+
+std::optional<std::string> FindExcess(const ByteSource& source, std::int64_t unzipped,
+                                      const Limits& limits) {
+  // A short file can do no harm, however well it packs.
+  constexpr std::int64_t kAnyRatioUpTo = std::int64_t{16} << 20;
+  if (unzipped > limits.file_bytes) {
+    return LimitText("the unzipped file is larger", FormatBytes(limits.file_bytes), "file-size");
+  }
+  if (unzipped > kAnyRatioUpTo &&
+      unzipped > SaturatingMultiply(source.StoredBytes(), limits.compression_ratio)) {
+    return LimitText("the compression ratio is higher",
+                     std::to_string(limits.compression_ratio) + " to 1", "compression-ratio");
+  }
+  return std::nullopt;
 }
 
 }  // namespace et

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "et/base/limits.h"
 #include "et/base/result.h"
 
 namespace et {
@@ -33,6 +35,11 @@ class ByteSource {
 Result<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
 
 std::unique_ptr<ByteSource> OpenText(std::string text);
+
+// Says which limit a file has passed, and the flag that raises it, once `unzipped` bytes of it
+// have been read.
+std::optional<std::string> FindExcess(const ByteSource& source, std::int64_t unzipped,
+                                      const Limits& limits);
 
 }  // namespace et
 

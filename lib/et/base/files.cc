@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <semaphore.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,10 +15,10 @@
 #include <set>
 #include <sstream>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "et/base/byte_source.h"
+#include "et/base/signals.h"
 
 namespace et {
 namespace fs = std::filesystem;
@@ -80,8 +79,6 @@ bool WriteDraft(const fs::path& draft, const fs::path& target, std::string_view 
 struct LiveFolders {
   std::mutex lock;
   std::set<fs::path> paths;
-  sem_t signalled{};
-  volatile std::sig_atomic_t signal = 0;
 };
 
 // Never destroyed, since a signal may come while the process is exiting.
@@ -90,22 +87,11 @@ LiveFolders& Live() {
   return *folders;
 }
 
-// A handler may not touch files, so a thread does. It keeps the lock, so that no folder is made.
-void RemoveFoldersOnceSignalled() {
-  while (sem_wait(&Live().signalled) != 0) {
-  }
-  const std::scoped_lock held(Live().lock);
-  std::error_code ignored;
-  for (const fs::path& path : Live().paths) fs::remove_all(path, ignored);
-  std::signal(Live().signal, SIG_DFL);
-  std::raise(Live().signal);
-}
-
 }  // namespace
 
 std::string SystemReason() { return std::generic_category().message(errno); }
 
-Result<std::string> ReadStart(const fs::path& path, std::size_t limit) {
+Result<std::string> ReadStart(const fs::path& path, std::size_t limit, bool* ended_early) {
   auto source = OpenFile(path);
   if (!source.ok()) return source.error();
   std::string text;
@@ -118,6 +104,7 @@ Result<std::string> ReadStart(const fs::path& path, std::size_t limit) {
     if (!count.ok()) return count.error();
     text.resize(known + *count);
   }
+  if (ended_early != nullptr) *ended_early = (*source)->EndedEarly();
   return text;
 }
 
@@ -131,13 +118,18 @@ Result<std::string> ReadFile(const fs::path& path) {
   return std::move(text).str();
 }
 
+bool StaysInItsFolder(const fs::path& path) {
+  std::error_code ignored;
+  return !fs::is_symlink(path, ignored) ||
+         IsWithin(fs::canonical(path, ignored),
+                  fs::canonical(fs::absolute(path).parent_path(), ignored));
+}
+
 std::optional<fs::path> FindFileInside(const fs::path& folder, std::string_view name) {
   const fs::path file = folder / fs::path(name).filename();
   std::error_code ignored;
-  if (!fs::is_regular_file(file, ignored)) return std::nullopt;
-  const bool stays = !fs::is_symlink(file, ignored) ||
-                     IsWithin(fs::canonical(file, ignored), fs::canonical(folder, ignored));
-  return stays ? std::optional(file) : std::nullopt;
+  if (!fs::is_regular_file(file, ignored) || !StaysInItsFolder(file)) return std::nullopt;
+  return file;
 }
 
 Status WriteAtomically(const fs::path& path, std::string_view text) {
@@ -193,16 +185,11 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 void TemporaryFolder::RemoveAllOnSignal() {
-  sem_init(&Live().signalled, 0, 0);
-  std::thread(RemoveFoldersOnceSignalled).detach();
-  const auto handler = [](int signal) {
-    Live().signal = signal;
-    sem_post(&Live().signalled);
-  };
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
-    // nohup and background jobs start with some of these ignored.
-    if (std::signal(signal, handler) == SIG_IGN) std::signal(signal, SIG_IGN);
-  }
+  BeforeDyingOf({SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}, [](int /*signal*/) {
+    Live().lock.lock();  // For good, so that no other folder is made.
+    std::error_code ignored;
+    for (const fs::path& path : Live().paths) fs::remove_all(path, ignored);
+  });
 }
 
 }  // namespace et

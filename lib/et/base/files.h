@@ -13,14 +13,20 @@ namespace et {
 // The text of errno.
 std::string SystemReason();
 
-// Up to `limit` bytes from the start of a file, unzipped if it is gzip.
-Result<std::string> ReadStart(const std::filesystem::path& path, std::size_t limit);
+// Up to `limit` bytes from the start of a file, unzipped if it is gzip. `ended_early` is told
+// whether that gzip data is cut off.
+Result<std::string> ReadStart(const std::filesystem::path& path, std::size_t limit,
+                              bool* ended_early = nullptr);
 
 // The bytes of a file as they are.
 Result<std::string> ReadFile(const std::filesystem::path& path);
 
-// The regular file called `name` in `folder`. Only the last part of the name counts, and a link
-// must end within the folder, so that a stranger's files cannot point at the user's.
+// False for a link that leads out of the folder it lies in, as a stranger's might to reach the
+// user's own files.
+bool StaysInItsFolder(const std::filesystem::path& path);
+
+// The regular file called `name` in `folder`, if it stays there. Only the last part of the name
+// counts.
 std::optional<std::filesystem::path> FindFileInside(const std::filesystem::path& folder,
                                                     std::string_view name);
 
@@ -41,7 +47,8 @@ class TemporaryFolder {
   TemporaryFolder& operator=(TemporaryFolder&&) = delete;
   ~TemporaryFolder();
 
-  // For a program's main: an interrupt, a hang-up or SIGTERM then removes every folder first.
+  // For a program's main: an interrupt, a closed pipe or a request to end then removes every folder
+  // first.
   static void RemoveAllOnSignal();
 
   const std::filesystem::path& path() const { return path_; }

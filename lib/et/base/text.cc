@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <bit>
+#include <nlohmann/json.hpp>
 
 namespace et {
 namespace {
@@ -15,21 +17,47 @@ std::string FormatNumbers(std::span<const Number> numbers) {
   return fmt::format("[{}, ..., {}]", fmt::join(numbers.first(kShown - 2), ", "), numbers.back());
 }
 
+// C1 controls, line separators, the marks that reorder text, and what XML forbids.
+bool IsHazard(unsigned code) {
+  return (code >= 0x80 && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
+}
+
 }  // namespace
 
 std::string Printable(std::string_view text) {
+  const std::string valid = ValidUtf8(std::string(text));
   std::string printable;
-  for (const char character : text) {
-    const auto byte = static_cast<unsigned char>(character);
-    if (character == '\n') {
-      printable += "\\n";
-    } else if (byte < 0x20 || byte == 0x7f) {
-      printable += fmt::format("\\x{:02x}", byte);
-    } else {
-      printable += character;
+  for (std::size_t at = 0; at < valid.size();) {
+    const auto lead = static_cast<unsigned char>(valid[at]);
+    const auto length = static_cast<unsigned>(std::max(std::countl_one(lead), 1));
+    unsigned code = lead & (0xffU >> length);
+    for (unsigned i = 1; i < length; ++i) {
+      code = (code << 6U) | (static_cast<unsigned char>(valid[at + i]) & 0x3fU);
     }
+    if (code < 0x20 || code == 0x7f) {
+      printable += code == '\n' ? "\\n" : fmt::format("\\x{:02x}", code);
+    } else if (IsHazard(code)) {
+      printable += fmt::format("\\u{:04x}", code);
+    } else {
+      printable.append(valid, at, length);
+    }
+    at += length;
   }
   return printable;
+}
+
+std::string ValidUtf8(std::string text) {
+  using Json = nlohmann::json;
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return text;
+  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace))
+      .get<std::string>();
+}
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kBlank = " \t\r";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
 }
 
 std::string Lowercase(std::string_view text) {
@@ -47,6 +75,10 @@ std::string_view FirstLine(std::string_view text) { return text.substr(0, text.f
 
 std::string Counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string LimitText(std::string_view fault, std::string_view limit, std::string_view flag) {
+  return fmt::format("{} than the limit of {} (--max-{} raises it)", fault, limit, flag);
 }
 
 std::string FormatBytes(std::int64_t bytes) {

@@ -12,14 +12,24 @@
 
 namespace et {
 
-// `text` with control characters written as escapes, so that a label cannot drive a terminal.
+// Any bytes as one line of valid UTF-8, with control characters and the marks that reorder text
+// written as escapes, so that a label cannot drive a terminal.
 std::string Printable(std::string_view text);
+
+// `text` as a JSON file would give it back: bytes that are not UTF-8 become U+FFFD.
+std::string ValidUtf8(std::string text);
+
+// Without spaces, tabs and carriage returns at either end.
+std::string_view Trim(std::string_view text);
 
 std::string Lowercase(std::string_view text);
 std::string_view FirstLine(std::string_view text);
 
 // "1 rank", "2 ranks".
 std::string Counted(std::int64_t count, std::string_view noun);
+// "FAULT than the limit of LIMIT (--max-FLAG raises it)".
+std::string LimitText(std::string_view fault, std::string_view limit, std::string_view flag);
+
 // "1.5 GiB".
 std::string FormatBytes(std::int64_t bytes);
 // "6.14 kFLOP".

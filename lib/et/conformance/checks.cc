@@ -7,7 +7,6 @@
 
 #include "et/base/text.h"
 #include "et/conformance/comparisons.h"
-#include "et/report/escape.h"
 #include "et/results/verify_collectives.h"
 
 namespace et {
@@ -162,7 +161,7 @@ CheckReport NothingRegressed(Session& session) {
   CheckReport report;
   for (const Change& change : *difference) {
     if (change.effect != Change::Effect::kWorse) break;
-    report.complaints.push_back(ForTerminal(change.Text()));
+    report.complaints.push_back(Printable(change.Text()));
     report.outcome = CheckOutcome::kFailed;
   }
   return report;

@@ -11,11 +11,6 @@ namespace {
 
 constexpr std::string_view kBlank = " \t\r";
 
-std::string_view Trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlank) + 1);
-}
-
 std::string_view Take(std::string_view& text, std::string_view separators) {
   const std::string_view taken = text.substr(0, text.find_first_of(separators));
   text = Trim(text.substr(std::min(taken.size() + 1, text.size())));

@@ -245,8 +245,14 @@ class Reducer {
     for (const File& file : files_) {
       const std::optional<fs::path>& resources = file.paths.resources;
       if (!resources) continue;
+      const fs::path copy = folder_ / resources->filename();
       std::error_code error;
-      fs::copy(*resources, folder_ / resources->filename(), fs::copy_options::recursive, error);
+      fs::create_directory(copy, error);
+      // The result is sent to others, so a link must not draw the user's own files into it.
+      for (const fs::path& entry : fs::directory_iterator(*resources, error)) {
+        if (error || !FindFileInside(*resources, entry.string())) continue;
+        fs::copy_file(entry, copy / entry.filename(), error);
+      }
       if (error) {
         error_ = MachineError("cannot copy " + resources->string() + ": " + error.message());
       }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <functional>
 #include <thread>
 
 #include "et/base/files.h"
@@ -9,6 +11,29 @@
 #include "et/results/wire.h"
 
 namespace et {
+namespace {
+
+// Rank 0 leaves the results of all ranks in `folder`, or each rank that failed its own.
+Result<std::vector<RankResult>> ReadResults(const std::filesystem::path& folder) {
+  std::vector<RankResult> results;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
+    if (!file.filename().string().starts_with("rank-")) {
+      continue;  // The draft of a killed rank.
+    }
+    const Result<std::string> bytes = ReadFile(file);
+    Result<std::vector<RankResult>> own = bytes.ok() ? DecodeResults(*bytes) : bytes.error();
+    if (!own.ok()) return own;
+    std::ranges::move(*own, std::back_inserter(results));
+  }
+  std::ranges::stable_sort(results, {}, &RankResult::rank);
+  return results;
+}
+
+bool Broke(const RankResult& rank) {
+  return rank.findings.Has(Rule::kCrash) || rank.findings.Has(Rule::kStall);
+}
+
+}  // namespace
 
 Result<RunOutcome> ProgramReplayer::Run(const JobAnalysis& job, const std::filesystem::path& path,
                                         const ReplayOrder& order) {
@@ -43,8 +68,7 @@ Result<RunOutcome> ProgramReplayer::RunThroughLauncher(std::vector<std::string> 
   // A cluster's nodes share the working folder, but not the temporary one.
   const Result<TemporaryFolder> folder = TemporaryFolder::Create(std::filesystem::current_path());
   if (!folder.ok()) return folder.error();
-  const std::filesystem::path results = folder->path() / "results";
-  command.push_back("--results=" + results.string());
+  command.push_back("--results=" + folder->path().string());
   // Only the user's launcher is read by the shell; paths follow as arguments and stay text.
   command.insert(command.begin(), {"/bin/sh", "-c", "exec " + options_.launcher + " \"$@\"", "sh"});
   const auto child = Child::Start(command, ProcessEnvironment(), std::nullopt);
@@ -53,13 +77,14 @@ Result<RunOutcome> ProgramReplayer::RunThroughLauncher(std::vector<std::string> 
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     (*child)->Poll();
   }
-  const Result<std::string> bytes = ReadFile(results);
-  if (!bytes.ok()) {
+  Result<std::vector<RankResult>> ranks = ReadResults(folder->path());
+  if (!ranks.ok()) return ranks.error();
+  if (ranks->empty()) {
     return MachineError(fmt::format("`{}` ended with no results. It printed:\n{}",
                                     options_.launcher, (*child)->Output()));
   }
-  Result<std::vector<RankResult>> ranks = DecodeResults(*bytes);
-  if (!ranks.ok()) return ranks.error();
+  // After a crash or a stall, what the other ranks say is only that they lost their peer.
+  if (std::ranges::any_of(*ranks, Broke)) std::erase_if(*ranks, std::not_fn(Broke));
   return CombineResults(*std::move(ranks));
 }
 

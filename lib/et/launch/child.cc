@@ -8,8 +8,10 @@
 
 #include <csignal>
 #include <sstream>
+#include <tuple>
 
 #include "et/base/files.h"
+#include "et/launch/memory.h"
 #include "et/results/wire.h"
 
 namespace et {
@@ -36,9 +38,14 @@ std::vector<char*> Pointers(std::vector<std::string>& texts) {
 }
 
 // These run between fork and exec, where a program with threads may make system calls and no more.
-void BecomeChild(pid_t parent, int output, const std::vector<int>& inherited) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>& inherited) {
+  // A launcher must get the chance to stop its own ranks.
+  prctl(PR_SET_PDEATHSIG, is_rank ? SIGKILL : SIGTERM);
   if (getppid() != parent) _exit(1);
+  if (is_rank) {  // Should memory run out, the kernel kills a rank before anything else.
+    const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+    std::ignore = write(score.get(), "1000", 4);
+  }
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
   for (const int descriptor : inherited) fcntl(descriptor, F_SETFD, 0);
@@ -92,7 +99,7 @@ Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& comm
   child->pid_ = fork();
   if (child->pid_ < 0) return failure();
   if (child->pid_ == 0) {
-    BecomeChild(parent, child->output_.get(), inherited);
+    BecomeChild(parent, identity.has_value(), child->output_.get(), inherited);
     if (body) _exit(body(environment));
     Execute(argument_pointers, variable_pointers);
   }
@@ -123,6 +130,8 @@ std::optional<int> Child::signal() const {
   if (!status_ || was_killed_ || !WIFSIGNALED(*status_)) return std::nullopt;
   return WTERMSIG(*status_);
 }
+
+std::int64_t Child::HeldBytes() const { return is_running() ? AnonymousBytes(pid_) : 0; }
 
 std::string Child::Output() const { return ReadAll(output_); }
 std::string Child::Results() const { return ReadAll(results_); }

@@ -41,6 +41,7 @@ class Child {
   bool is_stopped() const { return is_stopped_; }
   std::optional<int> signal() const;  // The one that ended it, unless Kill sent it.
   bool succeeded() const { return status_ == 0; }
+  std::int64_t HeldBytes() const;
   const Progress& progress() const { return *progress_; }
   std::string Output() const;  // Standard output and error together.
   std::string Results() const;

@@ -52,6 +52,15 @@ std::int64_t AvailableMemory(const fs::path& root) {
   return available;
 }
 
+std::int64_t SpareMemory() {
+  const std::int64_t available = AvailableMemory();
+  return available - std::min(available / 32, std::int64_t{512} << 20);
+}
+
+std::int64_t AnonymousBytes(int process) {
+  return ReadNumber(fmt::format("/proc/{}/status", process), "RssAnon:").value_or(0) * 1024;
+}
+
 std::int64_t PeakResidentBytes() {
   return ReadNumber("/proc/self/status", "VmHWM:").value_or(0) * 1024;
 }

@@ -4,15 +4,17 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <thread>
 #include <utility>
 
+#include "et/base/numbers.h"
 #include "et/base/parallel.h"
+#include "et/base/signals.h"
 #include "et/base/text.h"
 #include "et/launch/child.h"
 #include "et/launch/network.h"
+#include "et/launch/rank_failure.h"
 #include "et/results/wire.h"
 
 namespace et {
@@ -41,12 +43,32 @@ Result<Children> StartRanks(const LocalRun& run) {
   return children;
 }
 
-// Returns when all have ended, one has failed, or none has moved for the time-out. The result is
-// the first to fail: those after it only lost their peer.
-const Child* Watch(const Children& children, const LocalRun& run) {
+// Recorded shapes predict the memory, but an operator's other arguments can ask for any amount.
+std::optional<Finding> FindOverdraft(const Children& children, std::int64_t allowed) {
+  std::vector<std::int64_t> held;
+  for (const auto& child : children) held.push_back(child->HeldBytes());
+  if (Sum(held) <= allowed) return std::nullopt;
+  const auto most = std::ranges::max_element(held);
+  const Progress& rank = children[most - held.begin()]->progress();
+  return Finding{
+      .rule = Rule::kTooLittleMemory,
+      .place = rank.place(),
+      .message = fmt::format(
+          "the replay was stopped at the {} of memory that is available; rank {} held {} {}",
+          FormatBytes(allowed), rank.rank(), FormatBytes(*most), rank.Whereabouts())};
+}
+
+struct Watched {
+  const Child* failed = nullptr;  // The first to fail: those after it only lost their peer.
+  std::optional<Finding> overdraft;
+};
+
+// Returns when all have ended, one has failed, they take too much memory, or none has moved for
+// the time-out.
+Watched Watch(const Children& children, const LocalRun& run) {
   std::uint64_t last_ticks = 0;
   Clock::time_point last_move = Clock::now();
-  while (true) {
+  for (std::uint64_t round = 1;; ++round) {
     std::uint64_t ticks = 0;
     double least_done = 1;
     const Child* failed = nullptr;
@@ -57,22 +79,35 @@ const Child* Watch(const Children& children, const LocalRun& run) {
       const bool has_failed = !child->is_running() && !child->succeeded();
       if (has_failed && (failed == nullptr || child->signal() == SIGKILL)) failed = child.get();
     }
-    if (failed != nullptr || std::ranges::none_of(children, &Child::is_running)) return failed;
+    if (failed != nullptr || std::ranges::none_of(children, &Child::is_running)) {
+      return {failed};
+    }
+    // Not in every round, since this shares the cores with the passes being timed.
+    if (round % 8 == 0) {
+      if (auto overdraft = FindOverdraft(children, run.memory)) {
+        return {.overdraft = std::move(overdraft)};
+      }
+    }
     if (std::exchange(last_ticks, ticks) != ticks) last_move = Clock::now();
     // Loading LibTorch in many processes can take longer than a short time-out.
     const bool is_starting = std::ranges::any_of(children, [](const auto& child) {
       return child->progress().ticks() == 1 && !child->is_stopped();
     });
-    if (Clock::now() - last_move > run.timeout + (is_starting ? 60s : 500ms)) return nullptr;
+    if (Clock::now() - last_move > run.timeout + (is_starting ? 60s : 500ms)) return {};
     if (run.on_progress) run.on_progress(least_done);
     std::this_thread::sleep_for(5ms);
   }
 }
 
-std::string Whereabouts(const Progress& progress) {
-  const Place place = progress.place();
-  return place.node ? fmt::format("in {} (node {})", progress.description(), *place.node)
-                    : "while " + progress.description();
+// A rank that lost its peer can exit before the peer's death shows.
+const Child* FindCulprit(const Children& children, const Child* failed) {
+  if (failed == nullptr || failed->signal()) return failed;
+  std::this_thread::sleep_for(200ms);
+  for (const auto& child : children) {
+    child->Poll();
+    if (child->signal()) failed = child.get();
+  }
+  return failed;
 }
 
 std::string LastWords(const Child& child) {
@@ -95,16 +130,23 @@ std::optional<Finding> FindStall(const Children& children, bool has_failure,
   if (!stalled.is_running()) return std::nullopt;
   // After a failure, a rank that waits is only waiting for the one that failed.
   if (has_failure && !stalled.is_stopped() && stalled.progress().waits()) return std::nullopt;
-  const Place place = stalled.progress().place();
-  Finding finding{
-      .rule = Rule::kStall,
-      .place = place,
-      .message = fmt::format("rank {} {} {}; the time-out is {:g} s", place.rank.value_or(0),
-                             stalled.is_stopped() ? "was stopped" : "stalled",
-                             Whereabouts(stalled.progress()),
-                             std::chrono::duration<double>(timeout).count())};
+  Finding finding = StallOf(stalled.progress(), stalled.is_stopped(), timeout);
   for (const auto& child : children) finding.involves.push_back(child->progress().place());
   return finding;
+}
+
+// The machine's fault, if `culprit` neither crashed nor said what went wrong.
+Status CheckEnding(const Child& culprit, const LocalRun& run) {
+  const Progress& rank = culprit.progress();
+  const std::optional<int> signal = culprit.signal();
+  if (signal && !IsCrash(*signal)) {
+    return MachineError(
+        fmt::format("rank {} was killed from outside (signal {}{}) {}", rank.rank(), *signal,
+                    *signal == SIGKILL ? ", perhaps for want of memory" : "", rank.Whereabouts()));
+  }
+  if (signal || !culprit.Results().empty()) return Ok();
+  return MachineError(fmt::format("rank {} ({}) exited {}{}", rank.rank(), run.command.front(),
+                                  rank.Whereabouts(), LastWords(culprit)));
 }
 
 }  // namespace
@@ -122,15 +164,13 @@ Result<RunOutcome> CombineResults(std::vector<RankResult> results) {
 Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
   Result<Children> children = StartRanks(run);
   if (!children.ok()) return children.error();
-  const Child* culprit = Watch(*children, run);
-  if (culprit != nullptr && !culprit->signal()) {
-    // A rank that lost its peer can exit before the peer's death shows.
-    std::this_thread::sleep_for(200ms);
-    for (const auto& child : *children) {
-      child->Poll();
-      if (child->signal()) culprit = child.get();
-    }
+  const Watched watched = Watch(*children, run);
+  if (watched.overdraft) {
+    RunOutcome stopped;
+    stopped.findings.Add(*watched.overdraft);
+    return stopped;
   }
+  const Child* culprit = FindCulprit(*children, watched.failed);
   const std::optional<Finding> stall = FindStall(*children, culprit != nullptr, run.timeout);
   std::vector<RankResult> results;
   for (const auto& child : *children) {
@@ -143,20 +183,12 @@ Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
     }
   }
 
-  const std::optional<int> signal = culprit != nullptr ? culprit->signal() : std::nullopt;
-  const int rank = culprit != nullptr ? culprit->progress().place().rank.value_or(0) : 0;
-  if (signal &&
-      (*signal == SIGKILL || *signal == SIGTERM || *signal == SIGINT || *signal == SIGHUP)) {
-    return MachineError(
-        fmt::format("rank {} was killed from outside (signal {}, perhaps for want of memory) {}",
-                    rank, *signal, Whereabouts(culprit->progress())));
+  if (const Status ending = culprit != nullptr ? CheckEnding(*culprit, run) : Ok(); !ending.ok()) {
+    return ending.error();
   }
-  if (signal) {
+  const std::optional<int> crash = culprit != nullptr ? culprit->signal() : std::nullopt;
+  if (crash) {
     std::erase_if(results, [](const RankResult& result) { return !result.finished; });
-  }
-  if (!signal && culprit != nullptr && culprit->Results().empty()) {
-    return MachineError(fmt::format("rank {} ({}) exited {}{}", rank, run.command.front(),
-                                    Whereabouts(culprit->progress()), LastWords(*culprit)));
   }
   // A rank that gave up on a meeting knows who stayed away, but not where that rank is.
   bool gave_up = false;
@@ -168,13 +200,10 @@ Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
   Result<RunOutcome> outcome = CombineResults(std::move(results));
   if (!outcome.ok()) return outcome;
   outcome->finished = outcome->finished && culprit == nullptr && !stall;
-  if (signal) {
-    outcome->findings.Add(
-        {.rule = Rule::kCrash,
-         .place = culprit->progress().place(),
-         .message = fmt::format("rank {} crashed ({}) {}{}", rank,
-                                strsignal(*signal),  // NOLINT(concurrency-mt-unsafe)
-                                Whereabouts(culprit->progress()), LastWords(*culprit))});
+  if (crash) {
+    Finding finding = CrashOf(culprit->progress(), *crash);
+    finding.message += LastWords(*culprit);
+    outcome->findings.Add(std::move(finding));
   } else if (stall &&
              (culprit == nullptr || gave_up || outcome->findings.Has(Rule::kCollectiveFailed))) {
     outcome->findings.Add(*stall);

@@ -8,6 +8,7 @@
 #include "et/base/finding.h"
 #include "et/base/result.h"
 #include "et/launch/child.h"
+#include "et/launch/memory.h"
 #include "et/results/rank_result.h"
 #include "et/trace/reader.h"
 
@@ -18,7 +19,8 @@ struct LocalRun {
   int processes = 1;
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   ProgressCallback on_progress;
-  ChildBody body;  // If set, each process is only forked.
+  std::int64_t memory = SpareMemory();  // What the processes may hold together.
+  ChildBody body;                       // If set, each process is only forked.
 };
 
 struct RunOutcome {
@@ -27,9 +29,9 @@ struct RunOutcome {
   bool finished = false;          // Every rank ran to its end.
 };
 
-// Starts the processes with a store on a free loopback port, and stops them all once one fails or
-// none has moved for the time-out. A crash or stall is a finding that names the rank and node; a
-// kill from outside is an error.
+// Starts the processes with a store on a free loopback port, and stops them all once one fails,
+// they take too much memory, or none has moved for the time-out. Each of those is a finding that
+// names the rank and node; a kill from outside is an error.
 Result<RunOutcome> RunLocalRanks(const LocalRun& run);
 
 // What the results of all ranks, however gathered, amount to.

@@ -9,6 +9,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "et/base/json.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
 
@@ -27,11 +28,21 @@ Integer WholeNumber(const nlohmann::json& value) {
   return value.get<Integer>();
 }
 
+const nlohmann::json& MemberAt(const nlohmann::json& object, const char* key) {
+  if (!object.contains(key)) throw std::invalid_argument(fmt::format("\"{}\" is missing", key));
+  return object.at(key);
+}
+
 const nlohmann::json::array_t& ListAt(const nlohmann::json& object, const char* key) {
-  if (!object.at(key).is_array()) {
-    throw std::invalid_argument(fmt::format("\"{}\" is no list", key));
-  }
-  return object.at(key).get_ref<const nlohmann::json::array_t&>();
+  const nlohmann::json& list = MemberAt(object, key);
+  if (!list.is_array()) throw std::invalid_argument(fmt::format("\"{}\" is no list", key));
+  return list.get_ref<const nlohmann::json::array_t&>();
+}
+
+Error Malformed(const std::string& fault) {
+  return UsageError(
+      fault +
+      R"(; expected {"ranks": [{"rank": 0, "collectives": [{"node": 38, "group": [0, 2]}]}]})");
 }
 
 Status CheckMembers(const std::vector<int>& members, int rank, int world_size) {
@@ -76,11 +87,12 @@ const std::vector<int>* GivenRank::GroupOf(std::size_t call, NodeId node) const 
 }
 
 Result<GivenGroups> ParseGivenGroups(std::string_view json) {
+  const Result<nlohmann::json> document = ParseJson<nlohmann::json>(json);
+  if (!document.ok()) return Malformed(document.error().message);
   GivenGroups given;
   try {
-    const auto document = nlohmann::json::parse(json);
-    for (const auto& rank : ListAt(document, "ranks")) {
-      GivenRank& calls = given[WholeNumber<int>(rank.at("rank"))];
+    for (const auto& rank : ListAt(*document, "ranks")) {
+      GivenRank& calls = given[WholeNumber<int>(MemberAt(rank, "rank"))];
       for (const auto& call : ListAt(rank, "collectives")) {
         std::vector<int> members;
         for (const auto& member : ListAt(call, "group")) {
@@ -96,12 +108,8 @@ Result<GivenGroups> ParseGivenGroups(std::string_view json) {
         return UsageError("give a \"node\" for all of a rank's collectives or for none");
       }
     }
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    return UsageError(fmt::format(
-        R"({}; expected {{"ranks": [{{"rank": 0, "collectives": [{{"node": 38, "group": [0, 2]}}]}}]}})",
-        error.what()));
+  } catch (const std::invalid_argument& error) {
+    return Malformed(error.what());
   }
   return given;
 }

@@ -146,8 +146,10 @@ Result<std::string> ReadTextFile(const std::filesystem::path& path) {
   if (std::filesystem::is_directory(path, ignored)) {
     return UsageError(path.string() + " is a folder");
   }
-  Result<std::string> text = ReadStart(path, kLargest);
+  bool ended_early = false;
+  Result<std::string> text = ReadStart(path, kLargest, &ended_early);
   if (!text.ok()) return UsageError(text.error().message);
+  if (ended_early) return UsageError(path.string() + " is gzip data that is cut off");
   if (text->size() == kLargest) {
     return UsageError(
         fmt::format("{} reaches the limit of {}", path.string(), FormatBytes(kLargest)));

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 #include <string>
 
+#include "et/base/files.h"
 #include "et/base/limits.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
@@ -43,15 +45,24 @@ std::optional<int> SpelledOutRank(std::string_view name) {
   return std::nullopt;
 }
 
-std::optional<fs::path> FindResources(const fs::path& trace) {
+std::optional<fs::path> ResourcesBeside(const fs::path& trace) {
   // PyTorch strips one extension for kernel sources and keeps none for integer data.
   const std::string name = trace.filename().string();
   for (const std::string_view stem : {Stem(name), WithoutSuffix(name, ".gz")}) {
     fs::path folder = trace.parent_path() / fmt::format("{}_resources", stem);
     std::error_code ignored;
-    if (fs::is_directory(folder, ignored)) return folder;
+    if (fs::is_directory(folder, ignored) && StaysInItsFolder(folder)) return folder;
   }
   return std::nullopt;
+}
+
+// A link to a trace has the resources of the trace.
+std::optional<fs::path> FindResources(const fs::path& trace) {
+  std::optional<fs::path> folder = ResourcesBeside(trace);
+  std::error_code ignored;
+  if (folder || !fs::is_symlink(trace, ignored)) return folder;
+  const fs::path target = fs::canonical(trace, ignored);
+  return target.empty() ? std::nullopt : ResourcesBeside(target);
 }
 
 RankPaths PathsOf(const fs::path& trace) {
@@ -70,6 +81,62 @@ std::string FileNames(std::span<const RankPaths> ranks) {
                                : names;
 }
 
+// A link whose target is gone counts, so that it is reported.
+bool IsFile(const fs::directory_entry& entry) {
+  std::error_code ignored;
+  return entry.is_regular_file(ignored) || (entry.is_symlink(ignored) && !entry.exists(ignored));
+}
+
+bool IsNamedAsJson(const std::string& name) {
+  return Contains(Lowercase(name), ".json") && name[0] != '.';
+}
+
+// Whether a file shows no sign of being a trace, yet is named like one and is nothing else.
+bool LooksDamaged(const std::string& name, Content content) {
+  const bool is_blank = content == Content::kEmpty || content == Content::kUnreadable;
+  const bool is_junk = content == Content::kUnknown && SpelledOutRank(name).has_value();
+  return (is_blank || is_junk) && IsNamedAsJson(name);
+}
+
+// Whether a folder that holds this file is meant to be a job, even if it cannot be read as one.
+bool ShowsAJob(const fs::path& file) {
+  using enum Content;
+  const std::string name = file.filename().string();
+  const Content content = IdentifyFile(file);
+  const bool is_wrapped = content == kGitLfsPointer || content == kArchive ||
+                          (content == kUtf16 && RankInFileName(name).has_value());
+  return content == kExecutionTrace || LooksDamaged(name, content) ||
+         (is_wrapped && IsNamedAsJson(name));
+}
+
+// Follows links, but visits each folder once: under its own name if it has one below `root`.
+std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most) {
+  std::vector<fs::path> jobs;
+  std::set<fs::path> visited;
+  std::error_code ignored;
+  // A link to a folder above would lead to all that lies beside the root.
+  for (fs::path above = fs::canonical(root, ignored); above.has_relative_path();) {
+    visited.insert(above = above.parent_path());
+  }
+  std::set<std::pair<bool, fs::path>> pending = {{false, root}};  // Links come last.
+  while (!pending.empty() && jobs.size() < most) {
+    const fs::path folder = pending.extract(pending.begin()).value().second;
+    if (!fs::is_directory(folder, ignored) ||
+        !visited.insert(fs::canonical(folder, ignored)).second) {
+      continue;
+    }
+    std::error_code error;
+    bool is_job = false;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+      if (entry.is_directory(ignored)) pending.emplace(entry.is_symlink(ignored), entry.path());
+      is_job = is_job || (IsFile(entry) && ShowsAJob(entry.path()));
+    }
+    if (is_job || error) jobs.push_back(folder);
+  }
+  std::ranges::sort(jobs);
+  return jobs;
+}
+
 struct Listing {
   std::vector<RankPaths> traces;
   std::vector<RankPaths> damaged;  // Named like a rank's trace, but showing no sign of being one.
@@ -82,8 +149,7 @@ Result<Listing> List(const fs::path& folder) {
   std::error_code error;
   std::set<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    std::error_code ignored;
-    if (entry.is_regular_file(ignored)) files.insert(entry.path());
+    if (IsFile(entry)) files.insert(entry.path());
   }
   if (error) {
     return UsageError(fmt::format("cannot list {}: {}", folder.string(), error.message()));
@@ -92,11 +158,9 @@ Result<Listing> List(const fs::path& folder) {
   for (const fs::path& file : files) {
     const std::string name = file.filename().string();
     const Content content = IdentifyFile(file);
-    const bool is_blank = content == Content::kEmpty || content == Content::kUnreadable;
-    const bool is_junk = content == Content::kUnknown && SpelledOutRank(name).has_value();
     if (content == Content::kExecutionTrace) {
       listing.traces.push_back(PathsOf(file));
-    } else if ((is_blank || is_junk) && Contains(Lowercase(name), ".json") && name[0] != '.') {
+    } else if (LooksDamaged(name, content)) {
       listing.damaged.push_back(PathsOf(file));
     } else {
       if (content == Content::kKineto) listing.kineto.push_back(file);
@@ -127,7 +191,7 @@ Error NoTraceIn(const fs::path& folder, const Listing& listing) {
   for (std::size_t i = 0; i < std::min(kShown, listing.others.size()); ++i) {
     message += (i == 0 ? ": " : ". ") + listing.others[i];
   }
-  if (!FindJobFolders(folder).empty()) {
+  if (const auto jobs = FindSomeJobFolders(folder, 2); !jobs.empty() && jobs.back() != folder) {
     message += ". Its subfolders hold some: name one, or use et_conformance --recursive";
   }
   return UsageError(message);
@@ -212,21 +276,7 @@ Result<JobPaths> FindJob(const fs::path& path) {
 }
 
 std::vector<fs::path> FindJobFolders(const fs::path& root) {
-  std::set<fs::path> folders;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(root, fs::directory_options::skip_permission_denied,
-                                              error);
-       entry != fs::end(entry); entry.increment(error)) {
-    const fs::path folder = entry->path().parent_path();
-    if (folders.contains(folder) || !entry->is_regular_file(error)) continue;
-    const Content content = IdentifyFile(entry->path());
-    const bool is_blank = content == Content::kEmpty || content == Content::kUnreadable;
-    if (content == Content::kExecutionTrace ||
-        (is_blank && Contains(Lowercase(entry->path().filename().string()), ".json"))) {
-      folders.insert(folder);
-    }
-  }
-  return {folders.begin(), folders.end()};
+  return FindSomeJobFolders(root, std::numeric_limits<std::size_t>::max());
 }
 
 void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings) {

@@ -73,6 +73,9 @@ class PassRunner {
       options.before_step = [this](const Step& step) { profile_->BeginStep(step); };
     }
     if (!executor_.RunPass(options)) return false;
+    if (const Status saved = recording ? recording->Finish() : Ok(); !saved.ok()) {
+      return saved.error();
+    }
     if (timed >= 0 && timed < request_.iterations) KeepTimes();
     if (const Status saved = EndProfiledPass(timed); !saved.ok()) return saved.error();
     return true;

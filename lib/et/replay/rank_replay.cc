@@ -179,7 +179,8 @@ class RankSession {
     const auto source =
         file ? OpenFile(*file) : UsageError("it holds no Kineto trace of this rank");
     const auto step_ms =
-        source.ok() ? AddOriginalTimes(**source, plan_, replay_.result.timeline) : source.error();
+        source.ok() ? AddOriginalTimes(**source, plan_, replay_.result.timeline, paths.limits)
+                    : source.error();
     if (step_ms.ok()) {
       original.step_ms = *step_ms;
     } else {

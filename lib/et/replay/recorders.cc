@@ -6,6 +6,7 @@
 #include <torch/csrc/profiler/standalone/execution_trace_observer.h>
 
 #include <algorithm>
+#include <fstream>
 #include <utility>
 
 namespace et {
@@ -19,6 +20,17 @@ std::string PlainName(std::string name) {
   std::ranges::replace(name, '\\', '/');
   std::ranges::replace_if(name, [](unsigned char byte) { return byte < ' '; }, ' ');
   return name;
+}
+
+// Neither recorder reports a write that failed, but then the file lacks its last member.
+Status CheckWritten(const std::filesystem::path& file, std::string_view last_key) {
+  constexpr std::streamoff kTail = 8192;
+  std::ifstream in(file, std::ios::binary | std::ios::ate);
+  in.seekg(std::max<std::streamoff>(in.tellg() - kTail, 0));
+  std::string tail(kTail, '\0');
+  tail.resize(in.read(tail.data(), kTail).gcount());
+  if (tail.find('}', tail.rfind(last_key)) != std::string::npos) return Ok();
+  return MachineError("cannot write all of " + file.string() + "; the disk may be full");
 }
 
 }  // namespace
@@ -35,7 +47,7 @@ std::vector<NodeIndex> LabelsAround(const Trace& trace, const CallTree& tree, No
   return labels;
 }
 
-TraceRecording::TraceRecording(const std::filesystem::path& file) {
+TraceRecording::TraceRecording(const std::filesystem::path& file) : file_(file) {
   std::error_code ignored;  // The observer reports it.
   std::filesystem::create_directories(file.parent_path(), ignored);
   is_on_ = profiler::addExecutionTraceObserver(file.string());
@@ -44,6 +56,12 @@ TraceRecording::TraceRecording(const std::filesystem::path& file) {
 
 TraceRecording::~TraceRecording() {
   if (is_on_) profiler::removeExecutionTraceObserver();
+}
+
+Status TraceRecording::Finish() {
+  is_on_ = false;
+  profiler::removeExecutionTraceObserver();
+  return CheckWritten(file_, "\"finish_ts\"");
 }
 
 KinetoRecording::KinetoRecording(const Plan& plan, bool uses_cuda)
@@ -98,11 +116,10 @@ void KinetoRecording::BeginStep(const Step& step) {
 Status KinetoRecording::Save(const std::filesystem::path& file) {
   CloseTo(0);
   is_on_ = false;
-  std::error_code error;
-  std::filesystem::remove(file, error);  // Kineto only logs a failure to write.
+  std::error_code ignored;  // An older profile must not pass for this one.
+  std::filesystem::remove(file, ignored);
   torch::autograd::profiler::disableProfiler()->save(file.string());
-  return std::filesystem::exists(file, error) ? Ok()
-                                              : MachineError("cannot write " + file.string());
+  return CheckWritten(file, "\"traceName\"");
 }
 
 }  // namespace et

@@ -29,8 +29,11 @@ class TraceRecording {
   ~TraceRecording();
 
   bool is_on() const { return is_on_; }
+  // Ends the recording.
+  Status Finish();
 
  private:
+  std::filesystem::path file_;
   bool is_on_ = false;
 };
 

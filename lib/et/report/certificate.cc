@@ -6,7 +6,6 @@
 #include <array>
 
 #include "et/base/text.h"
-#include "et/report/escape.h"
 
 namespace et {
 namespace {
@@ -84,7 +83,7 @@ std::string DifferenceText(const Difference& difference, std::size_t most_detail
   std::size_t details = 0;
   for (const Change& change : difference) {
     if (change.effect == Change::Effect::kChanged && ++details > most_details) continue;
-    text += fmt::format("  {:<9} {}\n", ToString(change.effect), ForTerminal(change.Text()));
+    text += fmt::format("  {:<9} {}\n", ToString(change.effect), Printable(change.Text()));
   }
   if (details <= most_details) return text;
   return text + fmt::format("  ... and {} more; --json lists them all\n", details - most_details);
@@ -93,7 +92,7 @@ std::string DifferenceText(const Difference& difference, std::size_t most_detail
 std::string CheckLine(const CheckResult& check) {
   const std::string_view mark = Mark(check.outcome);
   if (check.detail.empty()) return fmt::format("  {:<8} {}\n", mark, check.name);
-  return fmt::format("  {:<8} {:<34} {}\n", mark, check.name, ForTerminal(check.detail));
+  return fmt::format("  {:<8} {:<34} {}\n", mark, check.name, Printable(check.detail));
 }
 
 std::string SummaryText(const Certificate& certificate) {
@@ -101,7 +100,7 @@ std::string SummaryText(const Certificate& certificate) {
   std::string text = "\n";
   const std::vector<std::string>& lines = certificate.finding_lines;
   for (std::size_t i = 0; i < std::min(lines.size(), kShown); ++i) {
-    text += ForTerminal(lines[i]) + "\n";
+    text += Printable(lines[i]) + "\n";
   }
   if (lines.size() > kShown) {
     text += fmt::format("... and {} more; --json lists them all\n", lines.size() - kShown);
@@ -109,20 +108,20 @@ std::string SummaryText(const Certificate& certificate) {
   if (!lines.empty()) text += "\n";
   if (certificate.difference) {
     constexpr std::size_t kShownDetails = 4;
-    text += fmt::format("Against {}:\n{}\n", ForTerminal(certificate.baseline),
+    text += fmt::format("Against {}:\n{}\n", Printable(certificate.baseline),
                         DifferenceText(*certificate.difference, kShownDetails));
   }
   text += TotalsText(certificate) + "\n";
   if (!certificate.reason.empty()) {
-    text += fmt::format("Why: {}\nWhat to do: {}\n", ForTerminal(certificate.reason),
-                        certificate.remedy);
+    text +=
+        fmt::format("Why: {}\nWhat to do: {}\n", Printable(certificate.reason), certificate.remedy);
   }
   return text + VerdictText(certificate) + "\n";
 }
 
 std::string VerdictRow(const Certificate& certificate) {
-  return fmt::format("{:<23} {}{}\n", VerdictText(certificate), ForTerminal(certificate.path),
-                     certificate.reason.empty() ? "" : "  " + ForTerminal(certificate.reason));
+  return fmt::format("{:<23} {}{}\n", VerdictText(certificate), Printable(certificate.path),
+                     certificate.reason.empty() ? "" : "  " + Printable(certificate.reason));
 }
 
 }  // namespace et

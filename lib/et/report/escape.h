@@ -7,7 +7,6 @@
 // Any bytes, as one line of valid UTF-8 that stays text in the format named.
 namespace et {
 
-std::string ForTerminal(std::string_view text);
 // For HTML too, in an element or a quoted attribute.
 std::string ForXml(std::string_view text);
 // A whole code span, in which GitHub makes no link, mention or table cell.

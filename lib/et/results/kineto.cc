@@ -9,9 +9,11 @@
 #include <nlohmann/json.hpp>
 #include <regex>
 #include <set>
+#include <stdexcept>
 #include <unordered_map>
 
 #include "et/base/files.h"
+#include "et/base/json.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
 #include "et/paths/job_paths.h"
@@ -22,20 +24,28 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
+// A fault ends the data, and is kept so that it is not taken for one of the JSON.
 class SourceBuffer : public std::streambuf {
  public:
-  explicit SourceBuffer(ByteSource& source) : source_(source) {}
+  SourceBuffer(ByteSource& source, const Limits& limits) : source_(source), limits_(limits) {}
+
+  const std::optional<std::string>& fault() const { return fault_; }
 
  private:
   int_type underflow() override {
     const Result<std::size_t> count = source_.Read(bytes_);
-    if (!count.ok() || *count == 0) return traits_type::eof();
+    if (count.ok()) unzipped_ += static_cast<std::int64_t>(*count);
+    fault_ = count.ok() ? FindExcess(source_, unzipped_, limits_) : count.error().message;
+    if (fault_ || *count == 0) return traits_type::eof();
     setg(bytes_.data(), bytes_.data(), bytes_.data() + *count);
     return traits_type::to_int_type(bytes_.front());
   }
 
   ByteSource& source_;
+  const Limits& limits_;
   std::vector<char> bytes_ = std::vector<char>(64U << 10U);
+  std::int64_t unzipped_ = 0;
+  std::optional<std::string> fault_;
 };
 
 struct Range {
@@ -127,6 +137,37 @@ class Profile {
   std::unordered_map<std::int64_t, double> kernel_us_;                   // By launch.
 };
 
+// The file may be large, so only the fields that are used are kept, of one event at a time.
+Status ReadEvents(ByteSource& source, const Limits& limits, Profile& profile) {
+  using enum Json::parse_event_t;
+  constexpr int kEventDepth = 2;
+  const auto keeps = [&](int depth, Json::parse_event_t event, const Json& value) {
+    if (depth >= limits.nesting && (event == array_start || event == object_start)) {
+      throw std::length_error(
+          LimitText("brackets nest deeper", std::to_string(limits.nesting), "nesting"));
+    }
+    if (event == key) {
+      return IsOneOf(value.get_ref<const std::string&>(),
+                     {"traceEvents", "ph", "cat", "name", "tid", "ts", "dur", "args", "correlation",
+                      "Record function id"});
+    }
+    if (event == array_start) return depth == kEventDepth - 1;
+    if (event == object_start) return depth <= kEventDepth + 1;
+    if (depth == kEventDepth && event == object_end) profile.Add(value);
+    return depth != kEventDepth;
+  };
+  SourceBuffer buffer(source, limits);
+  std::istream in(&buffer);
+  try {
+    const bool has_events = Json::parse(in, keeps).contains("traceEvents");
+    return has_events ? Ok() : UsageError("it is not a Kineto trace");
+  } catch (const Json::exception& error) {
+    return UsageError(buffer.fault().value_or(JsonFault(error)));
+  } catch (const std::length_error& error) {
+    return UsageError(error.what());
+  }
+}
+
 std::optional<int> RankOfKinetoTrace(const fs::path& file) {
   static const std::regex kRank(R"("distributedInfo"\s*:\s*\{[^{}]{0,200}?"rank"\s*:\s*(\d{1,7}))");
   const Result<std::string> start = ReadStart(file, std::size_t{16} << 10U);
@@ -154,21 +195,9 @@ std::optional<fs::path> FindKinetoTrace(const fs::path& path, int rank) {
 }
 
 Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& plan,
-                                               Timeline& timeline) {
+                                               Timeline& timeline, const Limits& limits) {
   Profile profile;
-  SourceBuffer buffer(kineto);
-  std::istream in(&buffer);
-  try {
-    // Each event is dropped once it has been read, since the file may be large.
-    const Json rest = Json::parse(in, [&](int depth, Json::parse_event_t event, const Json& value) {
-      if (depth != 2 || event != Json::parse_event_t::object_end) return true;
-      profile.Add(value);
-      return false;
-    });
-    if (!rest.contains("traceEvents")) return UsageError("it is not a Kineto trace");
-  } catch (const Json::exception& error) {
-    return UsageError(error.what());
-  }
+  if (const Status read = ReadEvents(kineto, limits, profile); !read.ok()) return read.error();
   const std::unordered_map<NodeId, const Range*> matched = profile.Match(*plan.trace);
   for (Span& span : timeline) {
     const auto range = matched.find(span.node);

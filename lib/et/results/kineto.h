@@ -18,7 +18,7 @@ std::optional<std::filesystem::path> FindKinetoTrace(const std::filesystem::path
 // `timeline` its time in the job: that of the kernels it launched, in a job that launched any.
 // Returns the time of the plan's steps in milliseconds, if the trace marks them.
 Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& plan,
-                                               Timeline& timeline);
+                                               Timeline& timeline, const Limits& limits = {});
 
 // Replaces a file by its gzipped form, named with .gz at the end.
 Status GzipFile(const std::filesystem::path& file);

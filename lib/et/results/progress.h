@@ -35,10 +35,17 @@ class Progress {
   void set_rank(int rank) { rank_ = rank; }
   void set_share_done(double share) { share_done_.store(share, kOrder); }
 
+  int rank() const { return rank_; }
   std::uint64_t ticks() const { return ticks_.load(kOrder); }
   bool waits() const { return waits_; }
   double share_done() const { return share_done_; }
   std::string description() const { return {description_.data(), length_}; }
+  // "in aten::mm (node 12)", "while reading rank-0.json".
+  std::string Whereabouts() const {
+    const NodeId node = node_;
+    if (node == kNoNodeId) return "while " + description();
+    return "in " + description() + " (node " + std::to_string(node) + ")";
+  }
   Place place() const {
     return {rank_, node_ == kNoNodeId ? std::nullopt : std::optional(node_.load())};
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "et/base/json.h"
+
 namespace et {
 namespace {
 
@@ -14,12 +16,9 @@ constexpr const char* kModules = "import modules";
 }  // namespace
 
 Result<ReplayConfig> ParseReplayConfig(std::string_view text) {
-  OrderedJson json;
-  try {
-    json = OrderedJson::parse(text);
-  } catch (const OrderedJson::exception& error) {
-    return UsageError(std::string("it is not JSON in UTF-8: ") + error.what());
-  }
+  const Result<OrderedJson> parsed = ParseJson<OrderedJson>(text);
+  if (!parsed.ok()) return parsed.error();
+  const OrderedJson& json = *parsed;
   if (!json.contains(kSkipped) || !json[kSkipped].is_object()) {
     return UsageError(
         R"(it needs "skip nodes", an object that gives each operator's name a reason)");

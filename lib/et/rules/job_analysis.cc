@@ -148,8 +148,7 @@ Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,
   if (job.world_size > options.limits.ranks) {
     job.findings.Add(
         Rule::kLimitPassed, std::nullopt,
-        fmt::format("the job has more ranks than the limit of {} (--max-ranks raises it)",
-                    options.limits.ranks));
+        LimitText("the job has more ranks", std::to_string(options.limits.ranks), "ranks"));
   }
   if (job.findings.Has(Severity::kError) || job.findings.Has(Rule::kLimitPassed)) return job;
 

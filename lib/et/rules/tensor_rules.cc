@@ -45,9 +45,7 @@ void CheckTensor(const Node& node, const RecordedTensor& tensor, std::int64_t ma
                                                    layout.numel, tensor.numel()));
   }
   if (std::max(tensor.EndByte(), SaturatingMultiply(layout.numel, layout.item_size)) > max_bytes) {
-    report(Rule::kTensorTooLarge,
-           fmt::format("spans more than the limit of {} (--max-tensor-size raises it)",
-                       FormatBytes(max_bytes)));
+    report(Rule::kTensorTooLarge, LimitText("spans more", FormatBytes(max_bytes), "tensor-size"));
   }
 }
 

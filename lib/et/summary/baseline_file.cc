@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "et/base/files.h"
+#include "et/base/json.h"
 #include "et/base/limits.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
@@ -214,12 +215,10 @@ std::string BaselineJson(const JobSummary& summary) {
 }
 
 Result<JobSummary> ParseBaseline(std::string_view json) {
+  const Result<Json> parsed = ParseJson<Json>(json);
+  if (!parsed.ok()) return parsed.error();
   try {
-    const Json parsed = Json::parse(json);
-    return Read(Field(parsed, ""));
-  } catch (const Json::exception& error) {
-    const std::string_view what = error.what();  // It opens with the library's own error code.
-    return UsageError(fmt::format("it is not UTF-8 JSON: {}", what.substr(what.find(' ') + 1)));
+    return Read(Field(*parsed, ""));
   } catch (const std::invalid_argument& error) {
     return UsageError(error.what());
   }
@@ -234,12 +233,6 @@ Result<JobSummary> ReadBaseline(const std::filesystem::path& file) {
   if (summary.ok()) return summary;
   return UsageError(fmt::format("{} is not a usable baseline: {}", file.string(),
                                 Printable(summary.error().message)));
-}
-
-std::string ValidUtf8(std::string text) {
-  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return text;
-  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace))
-      .get<std::string>();
 }
 
 }  // namespace et

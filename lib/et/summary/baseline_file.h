@@ -17,9 +17,6 @@ std::string BaselineJson(const JobSummary& summary);
 Result<JobSummary> ParseBaseline(std::string_view json);
 Result<JobSummary> ReadBaseline(const std::filesystem::path& file);
 
-// `text` as a JSON file would give it back: bytes that are not UTF-8 become U+FFFD.
-std::string ValidUtf8(std::string text);
-
 }  // namespace et
 
 #endif  // ET_SUMMARY_BASELINE_FILE_H_

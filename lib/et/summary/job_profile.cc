@@ -11,7 +11,6 @@
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/plan/flops.h"
-#include "et/summary/baseline_file.h"
 
 namespace et {
 namespace {

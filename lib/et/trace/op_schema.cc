@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "et/base/text.h"
+
 namespace et {
 namespace {
 
 constexpr std::size_t kNotFound = std::string_view::npos;
-
-std::string_view Trim(std::string_view text) {
-  const auto first = text.find_first_not_of(' ');
-  if (first == kNotFound) return {};
-  return text.substr(first, text.find_last_not_of(' ') - first + 1);
-}
 
 // The first of `wanted` that lies outside all brackets and quotes.
 std::size_t FindOutermost(std::string_view text, std::string_view wanted) {

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <utility>
 
-#include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/trace/arena.h"
 #include "et/trace/graph.h"
@@ -99,22 +98,8 @@ class Reader {
     if (!count.ok()) return Stop(Rule::kUnreadableFile, count.error().message);
     exhausted_ = *count < wanted;
     if (on_progress_) on_progress_(source_.Progress());
-    return IsWithinSize() && *count > 0;
-  }
-
-  bool IsWithinSize() {
-    // A short file can do no harm, however well it packs.
-    constexpr std::int64_t kAnyRatioUpTo = std::int64_t{16} << 20;
-    const std::int64_t unzipped = bytes_dropped_ + std::ssize(window_);
-    if (unzipped > limits_.file_bytes) {
-      return Refuse("the unzipped file is larger", FormatBytes(limits_.file_bytes), "file-size");
-    }
-    if (unzipped > kAnyRatioUpTo &&
-        unzipped > SaturatingMultiply(source_.StoredBytes(), limits_.compression_ratio)) {
-      return Refuse("the compression ratio is higher",
-                    fmt::format("{} to 1", limits_.compression_ratio), "compression-ratio");
-    }
-    return true;
+    const auto excess = FindExcess(source_, bytes_dropped_ + std::ssize(window_), limits_);
+    return excess ? Refuse(*excess) : *count > 0;
   }
 
   // The next character that is not white space; empty at the end of the data.
@@ -153,7 +138,8 @@ class Reader {
       if (outcome == Outcome::kInvalid) return Invalid(tape_.consumed(), tape_.expected());
       if (outcome == Outcome::kTooDeep) {
         position_ += tape_.consumed();
-        return Refuse("brackets nest deeper", std::to_string(limits_.nesting), "nesting");
+        return Refuse(
+            LimitText("brackets nest deeper", std::to_string(limits_.nesting), "nesting"));
       }
       if (!Refill()) return CutOff();
     }
@@ -196,7 +182,7 @@ class Reader {
     do {
       if (!ParseValue(/*is_node=*/true)) return false;
       if (++nodes_seen_ > limits_.nodes) {
-        return Refuse("there are more nodes", std::to_string(limits_.nodes), "nodes");
+        return Refuse(LimitText("there are more nodes", std::to_string(limits_.nodes), "nodes"));
       }
       std::optional<Node> node = decoder_.Decode(tape_.root());
       if (!node) continue;
@@ -244,13 +230,12 @@ class Reader {
 
   bool CutOff() { return Stop(Rule::kCutOff, "the file is cut off " + Where(window_.size())); }
 
-  bool Refuse(std::string_view fault, const std::string& limit, std::string_view flag) {
-    return Stop(Rule::kLimitPassed, fmt::format("{} than the limit of {} (--max-{} raises it) {}",
-                                                fault, limit, flag, Where(0)));
+  bool Refuse(const std::string& excess) {
+    return Stop(Rule::kLimitPassed, excess + " " + Where(0));
   }
 
   bool RefuseValue() {
-    return Refuse("a value is larger", FormatBytes(limits_.node_bytes), "node-size");
+    return Refuse(LimitText("a value is larger", FormatBytes(limits_.node_bytes), "node-size"));
   }
 
   // Only the first fault is reported: the rest follow from it.

@@ -41,6 +41,7 @@ TEST(Numbers, HashDependsOnOrderAndLength) {
 
 TEST(Text, EscapesControlCharactersButNotUnicode) {
   EXPECT_EQ(Printable("a\n\x1b[31m\x7f é"), "a\\n\\x1b[31m\\x7f é");
+  EXPECT_EQ(Printable("\u009bJ \u202ez \x9b"), "\\u009bJ \\u202ez \ufffd");
 }
 
 TEST(Text, FormatsCountsAndSizes) {

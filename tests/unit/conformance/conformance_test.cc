@@ -317,7 +317,7 @@ TEST_F(ProgramReplayerTest, TurnsTheOrderIntoFlags) {
 
 TEST_F(ProgramReplayerTest, ReadsResultsBackFromALauncher) {
   const Result<RunOutcome> outcome =
-      Replay(R"(for last; do :; done; cp "$0.results" "${last#--results=}")", "env A=1");
+      Replay(R"(for last; do :; done; cp "$0.results" "${last#--results=}/rank-0")", "env A=1");
   ASSERT_THAT(outcome, IsOk());
   EXPECT_TRUE(outcome->finished && outcome->ranks.size() == 1);
   EXPECT_THAT(Replay("echo no nodes $A", "env A=free"), FailsWith(HasSubstr("no nodes free")));

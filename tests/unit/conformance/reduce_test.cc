@@ -70,6 +70,20 @@ TEST_F(Reducing, KeepsWhatTheFindingNeedsButDoesNotName) {
   EXPECT_LT(trace.nodes.size(), 8U);
 }
 
+TEST_F(Reducing, CopiesResourcesThatItNeedsButNoFileThatTheyLinkTo) {
+  const fs::path resources = WriteJob(5) / "rank-0_resources";
+  fs::create_directory(resources);
+  for (const fs::path& file : {resources / "kept.dat", folder_.path() / "private"}) {
+    ASSERT_THAT(WriteAtomically(file, "1"), IsOk());
+  }
+  fs::create_symlink(folder_.path() / "private", resources / "linked.dat");
+  const auto judge = [](const fs::path& path) -> Result<Findings> {
+    return fs::exists(path / "rank-0_resources/kept.dat") ? StaticFindings(path) : Findings();
+  };
+  ASSERT_THAT(Reduce(resources.parent_path(), output_, {.judge = judge}), IsOk());
+  EXPECT_FALSE(fs::exists(output_ / "rank-0_resources/linked.dat"));
+}
+
 TEST_F(Reducing, SaysWhenItRanOutOfTrials) {
   EXPECT_TRUE(
       Reduce(WriteJob(5), output_, {.max_trials = 1, .judge = StaticFindings})->ran_out_of_trials);

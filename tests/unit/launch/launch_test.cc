@@ -2,10 +2,15 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <csignal>
+#include <iostream>
+#include <thread>
+
 #include "et/base/files.h"
 #include "et/launch/child.h"
 #include "et/launch/memory.h"
 #include "et/launch/network.h"
+#include "et/launch/rank_failure.h"
 #include "et/launch/supervisor.h"
 #include "et/results/wire.h"
 #include "et/testing/matchers.h"
@@ -84,6 +89,19 @@ TEST(Launcher, RanksOfOneStepDeriveOnePort) {
   EXPECT_TRUE(port > 1024 && port < 32768) << port;
   EXPECT_EQ(Detect(Srun({{"SLURM_PROCID", "0"}})).store_port, port);
   EXPECT_NE(Detect(Srun({{"SLURM_STEP_ID", "1"}})).store_port, port);
+}
+
+TEST(Launcher, MpirunsRanksMeetThoughOnlySomeAreInAnSrunStep) {
+  const Environment first = {{"SLURM_JOB_ID", "77"},
+                             {"SLURM_JOB_NODELIST", "gpu[1-2]"},
+                             {"OMPI_COMM_WORLD_RANK", "0"},
+                             {"OMPI_COMM_WORLD_SIZE", "2"},
+                             {"OMPI_COMM_WORLD_LOCAL_SIZE", "1"}};
+  const Identity second = Detect(With(
+      first,
+      {{"OMPI_COMM_WORLD_RANK", "1"}, {"SLURM_STEP_ID", "0"}, {"SLURM_STEP_NODELIST", "gpu2"}}));
+  EXPECT_EQ(second.store_host, "gpu1");
+  EXPECT_EQ(second.store_port, Detect(first).store_port);
 }
 
 TEST(Launcher, BadVariablesAreNamed) {
@@ -209,6 +227,17 @@ TEST_F(Supervisor, AStalledRankEndsTheRun) {
   EXPECT_THAT(outcome.findings, ElementsAre(IsFinding("REPLAY-007", HasSubstr("rank 1 stalled"))));
 }
 
+TEST_F(Supervisor, StopsRanksThatTakeMoreMemoryThanThereIs) {
+  const RunOutcome outcome = *RunLocalRanks({.command = {"sleep", "60"}, .memory = 1});
+  EXPECT_FALSE(outcome.finished);
+  EXPECT_THAT(outcome.findings, ElementsAre(IsFinding("REPLAY-009", HasSubstr("rank 0 held"))));
+}
+
+TEST_F(Supervisor, ARankIsTheFirstThatTheKernelKills) {
+  EXPECT_THAT(RunRanks("cat /proc/$$/oom_score_adj; exit 3", "exec sleep 60"),
+              FailsWith(HasSubstr("last printed: 1000")));
+}
+
 TEST_F(Supervisor, AnExitWithoutResultsShowsTheOutput) {
   EXPECT_THAT(RunRanks("echo no library >&2; exit 3", "exec sleep 60"),
               FailsWith(AllOf(HasSubstr("rank 0"), HasSubstr("no library"))));
@@ -241,6 +270,22 @@ TEST(SupervisedRank, FindsItsIdentityAndHandsBackResults) {
   ASSERT_THAT(link.Send({{.rank = 1}}), IsOk());
   EXPECT_EQ(DecodeResults(*ReadFile("/proc/self/fd/" + file))->at(0).rank, 1);
   EXPECT_THAT(Supervision().Send({}), FailsWith(HasSubstr("cannot hand back")));
+}
+
+void FailUnderOwnWatch(int signal) {
+  static Progress progress;
+  progress.Enter(12, "aten::mm", /*waits=*/false);
+  WatchOwnRank(progress, signal == 0 ? 100ms : 60s,
+               [](const Finding& finding) { std::cerr << finding; });
+  std::raise(signal);
+  std::this_thread::sleep_for(60s);
+}
+
+TEST(UnsupervisedRankDeathTest, ReportsItsOwnCrashOrStall) {
+  EXPECT_EXIT(FailUnderOwnWatch(SIGFPE), testing::KilledBySignal(SIGFPE),
+              "node 12: error REPLAY-006: rank 0 crashed .* in aten::mm");
+  EXPECT_EXIT(FailUnderOwnWatch(0), testing::ExitedWithCode(1),
+              "node 12: error REPLAY-007: rank 0 stalled in aten::mm");
 }
 
 TEST(Sibling, LiesBesideTheRunningProgram) {

@@ -202,6 +202,42 @@ TEST_F(JobFolder, FindsJobsAtAnyDepth) {
   EXPECT_THAT(FindJobFolders(root()), ElementsAre(root() / "a", root() / "b/deep"));
 }
 
+TEST_F(JobFolder, FindsALinkedJobOnceAndNothingAboveTheRoot) {
+  Write("all/run/rank0.json");
+  Write("kept/rank0.json");
+  Write("other/rank0.json");
+  fs::create_symlink("run", root() / "all/latest");
+  fs::create_symlink("../kept", root() / "all/linked");
+  fs::create_symlink("..", root() / "all/up");
+  fs::create_symlink(".", root() / "all/loop");
+  EXPECT_THAT(FindJobFolders(root() / "all"),
+              ElementsAre(root() / "all/linked", root() / "all/run"));
+}
+
+TEST_F(JobFolder, DoesNotPassOverAJobThatIsStillWrapped) {
+  const std::string pointer = "version https://git-lfs.github.com/spec/v1\n";
+  Write("lfs/rank0.json.gz", pointer);
+  Write("packed/rank0.json.zst", "\x28\xb5\x2f\xfd");
+  Write("pictures/plot.png", pointer);
+  EXPECT_THAT(FindJobFolders(root()), ElementsAre(root() / "lfs", root() / "packed"));
+  EXPECT_THAT(FindJob(root() / "lfs"), FailsWith(testing::EndsWith("git lfs pull")));
+}
+
+TEST_F(JobFolder, KeepsALinkWhoseTargetIsGone) {
+  Write("rank0.json");
+  fs::create_symlink("gone", root() / "rank1.json");
+  EXPECT_THAT(Names(), ElementsAre("rank0.json", "rank1.json"));
+}
+
+TEST_F(JobFolder, TakesResourcesFromBesideALinkedTraceButNotThroughALink) {
+  fs::create_symlink(Write("store/rank0.json"), root() / "rank0.json");
+  const fs::path stored = Write("store/rank0_resources/kernel.py", "").parent_path();
+  EXPECT_EQ(Job().ranks.at(0).resources, fs::canonical(stored));
+  Write("sent/rank0.json");
+  fs::create_symlink(stored, root() / "sent/rank0_resources");
+  EXPECT_EQ(FindJob(root() / "sent")->ranks.at(0).resources, std::nullopt);
+}
+
 TEST_F(JobFolder, FindsTheRecordingOfAReplayAgain) {
   const fs::path path = Write(ReplayRecordingPath("out", 3));
   EXPECT_EQ(FindJob(path.parent_path())->ranks.at(0).rank, 3);

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "et/base/text.h"
 #include "et/report/ci_reports.h"
 #include "et/report/escape.h"
 #include "et/report/html_report.h"
@@ -46,9 +47,9 @@ std::vector<Certificate> HostileCertificate(int ranks = 2) {
 }
 
 TEST(Escape, LeavesOrdinaryTextAlone) {
-  EXPECT_EQ(ForTerminal("größe 模型"), "größe 模型");
+  EXPECT_EQ(Printable("größe 模型"), "größe 模型");
   EXPECT_EQ(ForXml("a<b & \"c\""), "a&lt;b &amp; &quot;c&quot;");
-  EXPECT_EQ(ForTerminal("a\xe2\x80\xa8z"), "a\\u2028z");
+  EXPECT_EQ(Printable("a\xe2\x80\xa8z"), "a\\u2028z");
   EXPECT_EQ(ForAnnotationProperty("a:b,5%"), "a%3Ab%2C5%25");
 }
 

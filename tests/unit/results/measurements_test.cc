@@ -195,6 +195,23 @@ TEST_F(Kineto, RefusesOtherFiles) {
   EXPECT_THAT(Read("]"), FailsWith(HasSubstr("parse error")));
 }
 
+TEST_F(Kineto, KeepsToTheLimitsOfATrace) {
+  const std::string deep = std::string(100'000, '[') + std::string(100'000, ']');
+  EXPECT_THAT(Read(Event("cpu_op", "aten::neg", 1, 7, R"("name": )" + deep)),
+              FailsWith(HasSubstr("--max-nesting")));
+  EXPECT_THAT(
+      AddOriginalTimes(*OpenText(R"({"traceEvents": []})"), plan_, timeline_, {.file_bytes = 9}),
+      FailsWith(HasSubstr("--max-file-size")));
+}
+
+TEST_F(Kineto, PassesOverFieldsThatItDoesNotUse) {
+  ASSERT_THAT(
+      Read(Event("cpu_op", "aten::neg", 1, 7,
+                 R"("Input Dims": [[2], {"dur": 1}], "x": {"args": {}}, "Record function id": 3)")),
+      IsOk());
+  EXPECT_EQ(timeline_[1].original_us, 7);
+}
+
 TEST_F(Kineto, BelongsToTheRankThatItStatesElseToThatInItsName) {
   const fs::path stated =
       Write("a_7.json", R"({"distributedInfo": {"rank": 1}, "traceEvents": []})");

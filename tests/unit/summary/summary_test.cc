@@ -185,7 +185,7 @@ TEST(Baseline, NamesTheFaultyKey) {
   EXPECT_THAT(edited(R"("bytes_sent": )", R"("bytes_sent": -)"),
               FailsWith(HasSubstr("costs[0].bytes_sent must be a whole number")));
   EXPECT_THAT(edited(R"("ranks": "0")", R"("ranks": "0-9")"), FailsWith(HasSubstr("below 2")));
-  EXPECT_THAT(ParseBaseline(json.substr(0, 40)), FailsWith(HasSubstr("not UTF-8 JSON")));
+  EXPECT_THAT(ParseBaseline(json.substr(0, 40)), FailsWith(HasSubstr("not JSON in UTF-8")));
   EXPECT_THAT(ReadBaseline("missing.json"), FailsWith(HasSubstr("--write-baseline")));
 }
 

@@ -1,0 +1,54 @@
+#include "et/base/signals.h"
+
+#include <poll.h>
+#include <semaphore.h>
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+#include <utility>
+
+namespace et {
+namespace {
+
+sem_t signalled;
+std::atomic<int> fatal_signal = 0;
+
+void DieOf(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void HandleFatalSignal(int signal) {
+  fatal_signal = signal;
+  sem_post(&signalled);
+  if (!IsCrash(signal)) return;
+  // This thread cannot go on, and may hold a lock that the last act needs.
+  constexpr int kGraceMs = 3000;
+  poll(nullptr, 0, kGraceMs);
+  DieOf(signal);
+}
+
+}  // namespace
+
+void BeforeDyingOf(std::initializer_list<int> signals, std::function<void(int)> last_act) {
+  sem_init(&signalled, 0, 0);
+  std::thread([last_act = std::move(last_act)] {
+    while (sem_wait(&signalled) != 0) {
+    }
+    const int signal = fatal_signal;
+    last_act(signal);
+    DieOf(signal);
+  }).detach();
+  for (const int signal : signals) {
+    // nohup and background jobs start with some signals ignored.
+    if (std::signal(signal, HandleFatalSignal) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
+
+bool IsCrash(int signal) {
+  return signal == SIGSEGV || signal == SIGABRT || signal == SIGFPE || signal == SIGBUS ||
+         signal == SIGILL || signal == SIGTRAP;
+}
+
+}  // namespace et

@@ -1,0 +1,59 @@
+#include "et/launch/rank_failure.h"
+
+#include <fmt/format.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+#include "et/base/signals.h"
+
+namespace et {
+namespace {
+
+// It counts its naps and not the clock, so that a job which was suspended has not stalled.
+void AwaitStall(const Progress& progress, std::chrono::milliseconds timeout) {
+  using namespace std::chrono_literals;
+  constexpr auto kNap = 100ms;
+  // A wait has a time-out of its own that names the rank at fault, so this is only a backstop.
+  const auto longest_wait = (2 * timeout) + 60s;
+  std::uint64_t last_ticks = 0;
+  for (auto still = 0ms; still <= (progress.waits() ? longest_wait : timeout);) {
+    std::this_thread::sleep_for(kNap);
+    const std::uint64_t ticks = progress.ticks();
+    still = std::exchange(last_ticks, ticks) == ticks ? still + kNap : 0ms;
+  }
+}
+
+}  // namespace
+
+Finding CrashOf(const Progress& rank, int signal) {
+  return {.rule = Rule::kCrash,
+          .place = rank.place(),
+          .message = fmt::format("rank {} crashed ({}) {}", rank.rank(),
+                                 strsignal(signal),  // NOLINT(concurrency-mt-unsafe)
+                                 rank.Whereabouts())};
+}
+
+Finding StallOf(const Progress& rank, bool is_stopped, std::chrono::milliseconds timeout) {
+  return {.rule = Rule::kStall,
+          .place = rank.place(),
+          .message = fmt::format("rank {} {} {}; the time-out is {:g} s", rank.rank(),
+                                 is_stopped ? "was stopped" : "stalled", rank.Whereabouts(),
+                                 std::chrono::duration<double>(timeout).count())};
+}
+
+void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
+                  const std::function<void(const Finding&)>& report) {
+  BeforeDyingOf({SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGTRAP},
+                [&progress, report](int signal) { report(CrashOf(progress, signal)); });
+  std::thread([&progress, timeout, report] {
+    AwaitStall(progress, timeout);
+    report(StallOf(progress, /*is_stopped=*/false, timeout));
+    std::_Exit(1);
+  }).detach();
+}
+
+}  // namespace et

@@ -1,0 +1,24 @@
+#ifndef ET_LAUNCH_RANK_FAILURE_H_
+#define ET_LAUNCH_RANK_FAILURE_H_
+
+#include <chrono>
+#include <functional>
+
+#include "et/base/finding.h"
+#include "et/results/progress.h"
+
+namespace et {
+
+// REPLAY-006 and REPLAY-007, at the place that the rank has reached.
+Finding CrashOf(const Progress& rank, int signal);
+Finding StallOf(const Progress& rank, bool is_stopped, std::chrono::milliseconds timeout);
+
+// For a rank under a launcher, which has no supervisor to see it crash or stall. `report` gets the
+// finding on another thread. The process then dies of its crash, or exits with status 1.
+// `progress` must outlive the process.
+void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
+                  const std::function<void(const Finding&)>& report);
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_RANK_FAILURE_H_
