@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <ranges>
 #include <utility>
 
 #include "et/base/limits.h"
@@ -191,14 +190,6 @@ Result<std::vector<std::string>> RespellFlags(std::span<const std::string> argum
                         argument.substr(equals));
   }
   return respelled;
-}
-
-std::vector<std::string> SplitAtCommas(std::string_view text) {
-  std::vector<std::string> parts;
-  for (const auto part : std::views::split(text, ',')) {
-    parts.emplace_back(part.begin(), part.end());
-  }
-  return parts;
 }
 
 std::optional<std::vector<std::pair<int, int>>> ParseRankRanges(std::string_view text) {

@@ -23,8 +23,6 @@ Result<std::vector<std::string>> RespellFlags(std::span<const std::string> argum
 // "3", "0,2", "0:3" or "all", as ranges with both ends included.
 std::optional<std::vector<std::pair<int, int>>> ParseRankRanges(std::string_view text);
 
-std::vector<std::string> SplitAtCommas(std::string_view text);
-
 }  // namespace et
 
 #endif  // ET_TOOLS_PARAM_SPELLINGS_H_

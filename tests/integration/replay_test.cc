@@ -183,6 +183,18 @@ TEST(Launched, RankZeroReportsForAll) {
   EXPECT_THAT(ranks[1]->Wait(), FieldsAre(0, testing::Not(HasSubstr("Replay time"))));
 }
 
+TEST(Launched, GlooUsesEveryInterfaceThatIsNamed) {
+  const auto on = [](const std::string& interfaces) {
+    Words command = Replay(Fixture("ddp_2r"));
+    command.front() = fs::path(ET_PROGRAM_DIR) / command.front();
+    command.insert(command.begin(), {"env", "LOCAL_WORLD_SIZE=1", "MASTER_ADDR=127.0.0.1",
+                                     "GLOO_SOCKET_IFNAME=" + interfaces});
+    return Launch(command, 2).front()->Wait();
+  };
+  EXPECT_THAT(on("lo,lo"), FieldsAre(0, HasSubstr("3 of 3 collectives")));
+  EXPECT_THAT(on("lo,absent0"), FieldsAre(1, HasSubstr("absent0")));
+}
+
 TEST(Launched, AnotherWorldSizeIsAClearError) {
   EXPECT_THAT(RunProgram(Replay(Fixture("ddp_2r")), {"RANK=2", "WORLD_SIZE=3"}),
               FieldsAre(2, AllOf(HasSubstr("the world size is 3"), HasSubstr("holds 2 traces"))));

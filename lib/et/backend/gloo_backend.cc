@@ -15,8 +15,8 @@ namespace {
 using enum CollectiveKind;
 using Clock = std::chrono::steady_clock;
 
-// When each of a group's two worker threads last ended a call.
-using Workers = std::array<Clock::time_point, 2>;
+// When each of a group's worker threads last ended a call.
+using Workers = std::vector<Clock::time_point>;
 
 // A call starts when it has been launched and a worker is free.
 Receipt TimeCall(const C10dWork& handle, Clock::time_point launch, Workers& workers) {
@@ -76,6 +76,8 @@ class GlooBackend : public CommBackend {
     return Guarded([&] {
       groups_ =
           CreateOwnGroups(MakeGlooGroupFactory(rendezvous_), groups, rendezvous_.identity().rank);
+      const Workers idle(GlooWorkerCount(rendezvous_.identity()));
+      for (const auto& [number, group] : groups_) workers_[number] = idle;
       return Ok();
     });
   }

@@ -3,6 +3,7 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
+#include "et/base/text.h"
 #include "et/launch/network.h"
 
 namespace et {
@@ -10,22 +11,36 @@ namespace {
 
 using Gloo = c10d::ProcessGroupGloo;
 
-std::shared_ptr<gloo::transport::Device> OpenNetworkDevice(const Identity& identity) {
-  if (identity.is_single_machine()) return Gloo::createDeviceForHostname("127.0.0.1");
-  const std::string interfaces = ProcessEnvironment()["GLOO_SOCKET_IFNAME"];
-  if (!interfaces.empty()) {
-    return Gloo::createDeviceForInterface(interfaces.substr(0, interfaces.find(',')));
+using NetworkDevices = std::vector<std::shared_ptr<gloo::transport::Device>>;
+
+std::vector<std::string> NamedInterfaces(const Identity& identity) {
+  if (identity.is_single_machine()) return {};
+  return SplitAtCommas(ProcessEnvironment()["GLOO_SOCKET_IFNAME"]);
+}
+
+NetworkDevices OpenNetworkDevices(const Identity& identity) {
+  if (identity.is_single_machine()) return {Gloo::createDeviceForHostname("127.0.0.1")};
+  NetworkDevices devices;
+  for (const std::string& interface : NamedInterfaces(identity)) {
+    devices.push_back(Gloo::createDeviceForInterface(interface));
   }
+  if (!devices.empty()) return devices;
   const std::optional<std::string> address = LocalAddressTowards(identity.store_host);
-  return address ? Gloo::createDeviceForHostname(*address) : Gloo::createDefaultDevice();
+  return {address ? Gloo::createDeviceForHostname(*address) : Gloo::createDefaultDevice()};
 }
 
 }  // namespace
 
+int GlooWorkerCount(const Identity& identity) {
+  return 2 * std::max(static_cast<int>(NamedInterfaces(identity).size()), 1);
+}
+
 GroupFactory MakeGlooGroupFactory(const Rendezvous& rendezvous) {
-  return [&rendezvous, device = OpenNetworkDevice(rendezvous.identity())](int group, Seat seat) {
+  return [&rendezvous, devices = OpenNetworkDevices(rendezvous.identity()),
+          workers = GlooWorkerCount(rendezvous.identity())](int group, Seat seat) {
     const auto options = Gloo::Options::create(rendezvous.timeout());
-    options->devices.push_back(device);
+    options->devices = devices;
+    options->threads = workers;
     const auto store = c10::make_intrusive<c10d::PrefixStore>("group/" + std::to_string(group),
                                                               rendezvous.store());
     return c10::intrusive_ptr<c10d::Backend>(

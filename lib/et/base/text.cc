@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 namespace et {
 namespace {
@@ -69,6 +70,14 @@ std::string Lowercase(std::string_view text) {
     }
   }
   return lower;
+}
+
+std::vector<std::string> SplitAtCommas(std::string_view text) {
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(text, ',')) {
+    parts.emplace_back(part.begin(), part.end());
+  }
+  return parts;
 }
 
 std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }

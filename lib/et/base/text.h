@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace et {
 
@@ -23,6 +24,8 @@ std::string ValidUtf8(std::string text);
 std::string_view Trim(std::string_view text);
 
 std::string Lowercase(std::string_view text);
+std::vector<std::string> SplitAtCommas(std::string_view text);
+
 std::string_view FirstLine(std::string_view text);
 
 // "1 rank", "2 ranks".

@@ -148,14 +148,15 @@ class Linker {
     if (call.is_blocking) AddWait(call.node, call);
   }
 
-  // Where the records do not number the batches, transfers are one if nothing ran between them.
+  // Where the records do not number the batches, transfers are one if nothing is computed between.
   std::optional<int> BatchOf(const RecordedCall& call) const {
     if (!IsTransfer(call.collective.kind)) return std::nullopt;
     if (last_call_ == nullptr || !IsTransfer(last_call_->collective.kind)) return step_.call;
-    auto earlier = plan_.steps.rbegin();
-    while (earlier->kind == Step::Kind::kOperator && OnlyViews(plan_.NodeOf(*earlier))) {
-      ++earlier;
-    }
+    const auto earlier =
+        std::find_if(plan_.steps.rbegin(), plan_.steps.rend(), [&](const Step& step) {
+          return step.kind != Step::Kind::kOperator ||
+                 !(OnlyViews(plan_.NodeOf(step)) || OnlyAllocates(plan_.NodeOf(step)));
+        });
     const bool joins = call.transfer_number ? call.transfer_number == last_call_->transfer_number
                                             : earlier->kind == Step::Kind::kCollective;
     return joins ? plan_.comms.collectives.back().batch : step_.call;
