@@ -41,6 +41,20 @@ TEST(Conformance, CertifiesAJobRecordedJustNow) {
   EXPECT_EQ(certified.json["ranks"][1]["collectives"]["verified"], 3);
 }
 
+TEST(Conformance, MultipliesASparseMatrixThatWasMadeBeforeTheRecording) {
+  const TemporaryFolder folder = *TemporaryFolder::Create();
+  const std::string job = R"(
+import sys, torch
+adjacency = torch.eye(6).to_sparse()
+table = torch.nn.Embedding(6, 4, sparse=True)
+step = lambda: torch.sparse.mm(adjacency, table(torch.arange(6))).sum().backward()
+step()
+observer = torch.profiler.ExecutionTraceObserver().register_callback(sys.argv[1])
+observer.start(); step(); observer.stop(); observer.unregister_callback())";
+  ASSERT_EQ(RunProgram({"python", "-c", job, folder.path() / "rank-0.json"}).status, 0);
+  ExpectReplayedWhole(Certify(folder.path()));
+}
+
 TEST(Conformance, CollectivesAreThoseTheProgramIssued) {
   for (const std::string name : {"collectives_3r", "transformer_3d_8r"}) {
     const nlohmann::json issued = ReadJson(Fixture(name) / "issued.json");

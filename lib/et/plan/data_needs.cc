@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <set>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -75,6 +76,10 @@ class NeedPropagator {
       std::int64_t& fan_in = plan_.storages[value.storage].fan_in;
       fan_in = std::max(fan_in, FanIn(*value.tensor));
     }
+    const auto is_sparse = [](const PlannedStorage& storage) {
+      return storage.first_tensor->is_sparse();
+    };
+    if (std::ranges::any_of(plan_.storages, is_sparse)) ChooseSparseDimensions();
   }
 
  private:
@@ -85,6 +90,25 @@ class NeedPropagator {
     const auto root =
         static_cast<std::int64_t>(std::sqrt(std::max(0.0, static_cast<double>(tensor.numel()))));
     return std::min(shape.size() < 2 ? root : Product(shape.subspan(1)), kWidestLayer);
+  }
+
+  // The trace does not say how many dimensions are sparse. An embedding's gradient has dense rows;
+  // anything else, such as a graph's adjacency, is taken to have none.
+  void ChooseSparseDimensions() {
+    std::set<std::vector<std::int64_t>> gradients;
+    for (const Node& node : plan_.trace->nodes) {
+      if (node.outputs.empty() || !node.name.ends_with("_sparse_backward")) continue;
+      ForEachTensor(node.outputs,
+                    [&](const RecordedTensor& output) { gradients.insert(output.layout->shape); });
+    }
+    for (PlannedStorage& storage : plan_.storages) {
+      const RecordedTensor& tensor = *storage.first_tensor;
+      if (!tensor.is_sparse() || storage.need.pattern == Pattern::kSparseEntries ||
+          gradients.contains(tensor.layout->shape)) {
+        continue;
+      }
+      storage.need.sparse_dims = std::ssize(tensor.shape());
+    }
   }
 
   bool IsWhole(ValueIndex index) const {

@@ -9,6 +9,7 @@
 
 #include "et/base/text.h"
 #include "et/plan/op_traits.h"
+#include "et/replay/rounded_floats.h"
 
 namespace et {
 namespace {
@@ -62,17 +63,6 @@ std::optional<c10::IValue> ToConstant(const Value& value, const c10::TypePtr& de
     list.push_back(*std::move(converted));
   }
   return list;
-}
-
-// The trace keeps six decimals, so a guard against dividing by zero is itself recorded as zero.
-bool IsLostEpsilon(const Node& node, std::string_view argument, const Value& value) {
-  if (!value.is(Kind::kDouble) || value.number() != 0.0) return false;
-  if (Contains(argument, "eps")) return true;
-  if (argument == "min") return node.name.starts_with("aten::clamp");
-  return IsOneOf(argument, {"other", "scalar"}) &&
-         IsOneOf(node.name,
-                 {"aten::add", "aten::add_", "aten::_foreach_add", "aten::_foreach_add_",
-                  "aten::_foreach_div", "aten::_foreach_div_", "aten::_foreach_clamp_min_"});
 }
 
 class Binder {
@@ -131,10 +121,21 @@ class Binder {
     return node_.inputs[*index];
   }
 
-  Value Adjusted(std::string_view argument, const Value& value) const {
+  Value Adjusted(std::string_view argument, const Value& value) {
     const RecordedTensor* const result =
         node_.outputs.empty() ? nullptr : node_.outputs.front().tensor();
-    if (IsLostEpsilon(node_, argument, value)) return Value::Double(1e-8);
+    if (value.is(Kind::kDouble)) {
+      return Value::Double(Unrounded(node_, argument, *value.number()));
+    }
+    if (argument == "scale_factors" && value.is(Kind::kList)) {
+      scales_.assign(value.items().begin(), value.items().end());
+      for (std::size_t i = 0; i < scales_.size(); ++i) {
+        if (!scales_[i].is(Kind::kDouble)) continue;
+        scales_[i] =
+            Value::Double(Unrounded(node_, argument, *scales_[i].number(), i, scales_.size()));
+      }
+      return Value::List(scales_);
+    }
     if (argument == "pin_memory" && value.boolean() == true && device_.compute_device().is_cpu()) {
       return Value::Bool(false);
     }
@@ -191,6 +192,7 @@ class Binder {
   const Device& device_;
   TensorList inputs_;
   std::vector<bool> is_used_;
+  std::vector<Value> scales_;  // The items of the one list that is adjusted.
   BoundArguments bound_;
 };
 

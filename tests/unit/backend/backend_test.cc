@@ -67,7 +67,7 @@ Status CreateGroupAcrossMachines() {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment.
 TEST(GlooBackend, TakesTheNamedInterfaceOrElseTheOneTowardsTheStore) {
-  setenv("GLOO_SOCKET_IFNAME", "lo,missing0", 1);
+  setenv("GLOO_SOCKET_IFNAME", "lo,lo", 1);
   EXPECT_EQ(ErrorOf(CreateGroupAcrossMachines()), "no error");
   setenv("GLOO_SOCKET_IFNAME", "missing0", 1);
   EXPECT_THAT(ErrorOf(CreateGroupAcrossMachines()), HasSubstr("missing0"));

@@ -366,6 +366,30 @@ TEST(CudaTranslation, GivesEveryArgumentAValue) {
   }
 }
 
+TEST_F(OneNode, AFloatRoundedToSixDecimalsStillGivesTheRecordedShape) {
+  const auto shape_of = [&](const Node& node, const at::Tensor& input) {
+    Tensors outputs;
+    (*BindOperator(node, device_))->Call(std::array{&input}, outputs);
+    return outputs.at(0).sizes().vec();
+  };
+  const auto range = [&](double end, double step, int recorded) {
+    return shape_of(
+        Record("aten::arange.start_step(Scalar start, Scalar end, Scalar step) -> Tensor",
+               {0, end, step}, {builder_.Tensor({recorded})}),
+        {});
+  };
+  EXPECT_EQ(range(1, 1.0 / 3, 3), Dims{3});
+  EXPECT_EQ(range(-1, -1.0 / 7, 7), Dims{7});
+  EXPECT_EQ(range(5e-6, 3e-7, 17), Dims{17});
+  EXPECT_EQ(range(1, 0.25, 9), Dims{4}) << "no rounding explains this record";
+  const Node& shrink = Record(
+      "aten::upsample_nearest2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) "
+      "-> Tensor",
+      {builder_.Tensor({1, 1, 12, 6}), Arg::None(), Arg::List({1.0 / 3, 0.5})},
+      {builder_.Tensor({1, 1, 4, 3})});
+  EXPECT_EQ(shape_of(shrink, at::rand({1, 1, 12, 6})), (Dims{1, 1, 4, 3}));
+}
+
 TEST_F(OneNode, AHalfProductFromAGpuRunsInTheLayoutThatIsFastHere) {
   const auto level_on = [&](const std::string& device, DType dtype) {
     const auto matrix = [&] { return builder_.Tensor({3, 3}, dtype, device); };
