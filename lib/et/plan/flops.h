@@ -8,8 +8,8 @@
 
 namespace et {
 
-// The floating-point operations of the matrix products, convolutions and attention in or below
-// `node`, at two for each multiply-add. Element-wise work is not counted.
+// The floating-point operations of the matrix products, convolutions, recurrent layers and
+// attention in or below `node`, at two for each multiply-add. Element-wise work is not counted.
 std::int64_t CountFlops(const Trace& trace, const CallTree& tree, NodeIndex node);
 
 }  // namespace et

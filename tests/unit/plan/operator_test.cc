@@ -214,6 +214,23 @@ TEST_F(FlopCount, IsTwoForEachMultiplyAddOfAProduct) {
   EXPECT_EQ(Flops("relu(Tensor self)", {left}, {left}), 0);
 }
 
+TEST_F(FlopCount, CoversInPlaceSummedAndRecurrentProducts) {
+  const TestTensor result = Floats({2, 5});
+  EXPECT_EQ(Flops("addmm_(Tensor(a!) self, Tensor mat1)", {result, Floats({2, 3})}, {result}), 60);
+  EXPECT_EQ(Flops("addbmm(Tensor self, Tensor batch1, Tensor batch2)",
+                  {result, Floats({4, 2, 3}), Floats({4, 3, 5})}, {result}),
+            240);
+  constexpr std::int64_t kLstm = std::int64_t{2} * 10 * 4 * 128 * (16 + 32);
+  const TestTensor input = Floats({10, 4, 16});
+  const TestTensors weights = {Floats({128, 16}), Floats({128, 32}), Floats({128})};
+  EXPECT_EQ(Flops("mkldnn_rnn_layer(Tensor input, Tensor weight0, Tensor weight1)",
+                  {input, weights[0], weights[1]}),
+            kLstm);
+  EXPECT_EQ(Flops("_cudnn_rnn_backward(Tensor input, Tensor[] weight, int stride)",
+                  {input, Arg::Tensors(weights), 4}),
+            2 * kLstm);
+}
+
 TEST_F(FlopCount, OfAConvolutionIsTheSameTransposedAndForEachGradient) {
   constexpr std::int64_t kFlops = std::int64_t{2} * 8 * 6 * 6 * 3 * 3 * 3;
   const TestTensor image = Floats({1, 3, 8, 8});
