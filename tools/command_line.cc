@@ -6,7 +6,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <iostream>
+#include <map>
 
 #include "et/base/limits.h"
 #include "et/base/text.h"
@@ -85,6 +87,24 @@ std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitOk : kExitUsage;
   }
+}
+
+Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags) {
+  std::map<std::filesystem::path, std::string> users;
+  for (const char* const flag : flags) {
+    if (app.count(flag) == 0) continue;
+    const std::string& name = app.get_option(flag)->results().back();
+    // Several outputs may share a terminal, a pipe or /dev/null.
+    if (name.empty() || name.starts_with("/dev/")) continue;
+    std::error_code error;
+    const std::filesystem::path file =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(name), error);
+    const auto [user, is_new] = users.try_emplace(error ? std::filesystem::path(name) : file, flag);
+    if (!is_new) {
+      return UsageError(fmt::format("{} and {} both name {}", user->second, flag, name));
+    }
+  }
+  return Ok();
 }
 
 void AddJobFlags(CLI::App& app, JobOptions& options) {

@@ -29,6 +29,9 @@ int GuardedMain(const std::function<int()>& body) noexcept;
 // Empty if the program should go on; otherwise the status to exit with, after help or an error.
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
 
+// Fails if two of these parsed flags name one file, which an output would then destroy.
+Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags);
+
 // The flags that say which job is meant and how much of it is read, for every program. --groups
 // is read as it is parsed.
 void AddJobFlags(CLI::App& app, JobOptions& options);

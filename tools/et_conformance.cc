@@ -2,11 +2,13 @@
 
 #include <deque>
 #include <iostream>
+#include <set>
 
 #include "command_line.h"
 #include "et/base/files.h"
 #include "et/base/text.h"
 #include "et/conformance/gtest_checks.h"
+#include "et/conformance/many_jobs.h"
 #include "et/launch/memory.h"
 #include "et/paths/content.h"
 #include "et/report/ci_reports.h"
@@ -125,8 +127,7 @@ int ListJobs(const fs::path& root) {
 
 // With --recursive the flag names a folder that is laid out like the traces, or is theirs.
 fs::path BaselineOf(const Flags& flags, const fs::path& given, const fs::path& job) {
-  if (!flags.is_recursive) return given;
-  return (given / job.lexically_relative(flags.path) / "baseline.json").lexically_normal();
+  return flags.is_recursive ? BaselineIn(given, flags.path, job) : given;
 }
 
 // GoogleTest opens its report only at the end, and aborts if it cannot.
@@ -182,28 +183,49 @@ Result<ProfiledJob> ReadJob(const Flags& flags, const fs::path& path) {
   return ProfiledJob{*std::move(job)};
 }
 
-Status OpenSessions(const Flags& flags, Replayer& replayer, std::deque<Session>& sessions) {
-  std::vector<fs::path> paths =
+struct Jobs {
+  std::deque<Session> sessions;
+  std::vector<Certificate> unopened;
+  std::set<std::string> shown;  // The paths whose rows have been printed.
+};
+
+Status OpenSession(const Flags& flags, const fs::path& path, Replayer& replayer, Jobs& jobs) {
+  // What is no job needs no baseline, and no folder for one.
+  if (const auto found = flags.is_recursive ? FindJob(path) : JobPaths(); !found.ok()) {
+    return found.error();
+  }
+  Result<ConformanceOptions> options = OptionsFor(flags, path);
+  if (!options.ok()) return options.error();
+  Result<ProfiledJob> job = ReadJob(flags, path);
+  if (!job.ok()) return job.error();
+  Session& session = jobs.sessions.emplace_back(path, std::move(job->analysis), *std::move(options),
+                                                replayer, std::move(job->ranks));
+  const auto print = [&flags, &session, &jobs](const CheckResult& check) {
+    if (!flags.is_recursive) {
+      std::cout << CheckLine(check) << std::flush;
+    } else if (check.name == session.CheckNames().back()) {
+      const Result<Certificate> certificate = session.Conclude();
+      if (!certificate.ok()) return;
+      jobs.shown.insert(certificate->path);
+      std::cout << VerdictRow(*certificate) << std::flush;
+    }
+  };
+  RegisterChecks(
+      session, flags.is_recursive ? path.lexically_relative(flags.path).string() + "/" : "", print);
+  return Ok();
+}
+
+Status OpenJobs(const Flags& flags, Replayer& replayer, Jobs& jobs) {
+  const std::vector<fs::path> paths =
       flags.is_recursive ? FindJobFolders(flags.path) : std::vector<fs::path>();
-  if (paths.empty()) paths = {flags.path};
+  if (paths.empty()) return OpenSession(flags, flags.path, replayer, jobs);
+  const Level level = flags.conformance.level;
+  if (flags.baseline) jobs.unopened = VanishedJobs(*flags.baseline, flags.path, paths, level);
   for (const fs::path& path : paths) {
-    Result<ConformanceOptions> options = OptionsFor(flags, path);
-    if (!options.ok()) return options.error();
-    Result<ProfiledJob> job = ReadJob(flags, path);
-    if (!job.ok()) return job.error();
-    Session& session = sessions.emplace_back(path, std::move(job->analysis), *std::move(options),
-                                             replayer, std::move(job->ranks));
-    const auto print = [&flags, &session](const CheckResult& check) {
-      if (!flags.is_recursive) {
-        std::cout << CheckLine(check) << std::flush;
-      } else if (check.name == session.CheckNames().back()) {
-        const Result<Certificate> certificate = session.Conclude();
-        if (certificate.ok()) std::cout << VerdictRow(*certificate) << std::flush;
-      }
-    };
-    RegisterChecks(session,
-                   flags.is_recursive ? path.lexically_relative(flags.path).string() + "/" : "",
-                   print);
+    Status opened = OpenSession(flags, path, replayer, jobs);
+    if (opened.ok()) continue;
+    if (opened.error().fault == Fault::kMachine) return opened;
+    jobs.unopened.push_back(UnreadJob(path, level, opened.error()));
   }
   return Ok();
 }
@@ -236,27 +258,26 @@ Status WriteBaseline(const Flags& flags, const Session& session, const Certifica
   return WriteAtomically(file, BaselineJson(*summary));
 }
 
-int Report(const Flags& flags, const std::deque<Session>& sessions) {
+int Report(const Flags& flags, const Jobs& jobs) {
   std::vector<Certificate> certificates;
-  for (const Session& session : sessions) {
+  for (const Session& session : jobs.sessions) {
     Result<Certificate> certificate = session.Conclude();
     if (!certificate.ok()) return Fail(certificate.error());
     certificates.push_back(*std::move(certificate));
   }
-  const Verdict verdict = WorstVerdict(certificates);
-  if (flags.is_recursive) {
-    std::cout << '\n'
-              << std::ranges::count(certificates, verdict, &Certificate::verdict) << " of "
-              << certificates.size() << " jobs: " << ToString(verdict) << " ("
-              << ToString(flags.conformance.level) << ")\n";
-  } else {
-    std::cout << SummaryText(certificates.front());
+  certificates.insert(certificates.end(), jobs.unopened.begin(), jobs.unopened.end());
+  for (const Certificate& certificate : certificates) {
+    if (flags.is_recursive && !jobs.shown.contains(certificate.path)) {
+      std::cout << VerdictRow(certificate);
+    }
   }
+  std::cout << (flags.is_recursive ? JobsSummaryText(certificates)
+                                   : SummaryText(certificates.front()));
   const Status reported = WriteReports(flags, certificates);
   if (!reported.ok()) return Fail(reported.error());
-  int status = ExitStatus(verdict);
-  for (std::size_t i = 0; flags.new_baseline && i < sessions.size(); ++i) {
-    const Status written = WriteBaseline(flags, sessions[i], certificates[i]);
+  int status = ExitStatus(WorstVerdict(certificates));
+  for (std::size_t i = 0; flags.new_baseline && i < jobs.sessions.size(); ++i) {
+    const Status written = WriteBaseline(flags, jobs.sessions[i], certificates[i]);
     if (!written.ok()) status = Fail(written.error());
   }
   return status;
@@ -299,6 +320,13 @@ int Main(std::vector<char*> arguments) {
     return Fail(UsageError("--trace is required; see --help"));
   }
   if (flags.lists_jobs) return ListJobs(flags.path);
+  // --write-baseline may well name the file that --baseline reads.
+  for (const char* const baseline : {"--baseline", "--write-baseline"}) {
+    const Status apart =
+        CheckFilesDiffer(app, {baseline, "--groups", "--expect-failures", "--json", "--html",
+                               "--junit", "--markdown", "--annotations"});
+    if (!apart.ok()) return Fail(apart.error());
+  }
   if (const Status sound = CheckRequest(flags); !sound.ok()) return Fail(sound.error());
 
   flags.replayer.flags = ReplayerArguments(app, flags.job.limits);
@@ -307,17 +335,17 @@ int Main(std::vector<char*> arguments) {
   flags.conformance.available_memory = AvailableMemory();
   ProgramReplayer replayer(flags.replayer);
   TemporaryFolder::RemoveAllOnSignal();
-  std::deque<Session> sessions;
+  Jobs jobs;
   if (flags.path.empty()) {
-    RegisterChecks(sessions.emplace_back("", JobAnalysis(), flags.conformance, replayer), "",
+    RegisterChecks(jobs.sessions.emplace_back("", JobAnalysis(), flags.conformance, replayer), "",
                    nullptr);
-  } else if (const Status opened = OpenSessions(flags, replayer, sessions); !opened.ok()) {
+  } else if (const Status opened = OpenJobs(flags, replayer, jobs); !opened.ok()) {
     return Fail(opened.error());
   }
   GTEST_FLAG_SET(catch_exceptions, false);
   // The verdict says more than GoogleTest's status, which knows nothing of "incomplete".
   std::ignore = RUN_ALL_TESTS();
-  return lists_tests ? kExitOk : Report(flags, sessions);
+  return lists_tests ? kExitOk : Report(flags, jobs);
 }
 
 }  // namespace

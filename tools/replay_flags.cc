@@ -302,6 +302,10 @@ class Parser {
   }
 
   Status SettleOutputs() {
+    if (Status apart = CheckFilesDiffer(app_, {"--json", "--groups", "--replay-config"});
+        !apart.ok()) {
+      return apart;
+    }
     ReportFlags& report = flags_.report;
     if (Has("--json")) report.json = Text("--json");
     const fs::path folder = Text("--output-path").empty() ? "." : Text("--output-path");

@@ -11,6 +11,7 @@
 namespace et {
 namespace {
 
+using testing::AllOf;
 using testing::EndsWith;
 using testing::FieldsAre;
 using testing::HasSubstr;
@@ -144,6 +145,38 @@ TEST_F(Strangers, AClosedPipeLeavesNoTemporaryFile) {
   EXPECT_THAT(Sh("mkdir tmp; mkfifo pipe; (TMPDIR=tmp et_conformance ddp_2r >pipe & "
                  "grep -q Replay.CommOnly pipe; wait; ls -A tmp)"),
               FieldsAre(0, ""));
+}
+
+TEST_F(Strangers, AReportNeverReplacesAnInputOrAnotherReport) {
+  const std::string check = "et_conformance ddp_2r --level static ";
+  ASSERT_EQ(Sh(check + "--write-baseline b").status, 0);
+  EXPECT_THAT(Sh(check + "--baseline b --json ./b"), FieldsAre(2, HasSubstr("both name")));
+  EXPECT_THAT(Sh(check + "--json r --html r"), FieldsAre(2, HasSubstr("both name")));
+  EXPECT_EQ(Sh(check + "--baseline b --write-baseline b --json /dev/null --html /dev/null").status,
+            0);
+}
+
+TEST_F(Strangers, NoJobOfATreeIsPassedOverOrStopsTheOthers) {
+  const std::string check =
+      "et_conformance tree --recursive --level static --html r.html --junit r.xml --baseline kept/";
+  ASSERT_EQ(Sh("mkdir tree; cp -rL ddp_2r mlp_step tree; "
+               "et_conformance tree --recursive --level static --write-baseline kept && " +
+               check)
+                .status,
+            0);
+  EXPECT_THAT(Sh("tar czhf tree/new.tgz two_steps; " + check),
+              FieldsAre(3, AllOf(HasSubstr("certified (static)"),
+                                 HasSubstr("PATH-005: tree/new.tgz is an archive"),
+                                 EndsWith("1 of 3 jobs: incomplete (static)\n"))));
+  EXPECT_THAT(Sh("rm -r tree/mlp_step; " + check),
+              FieldsAre(1, HasSubstr("tree/mlp_step\nWhy: error KIT-003")));
+}
+
+TEST_F(Strangers, OneListOfExpectedFailuresServesEveryLevel) {
+  Write("list", "\xef\xbb\xbfREPLAY-005 aten::relu  # too slow\r\n");
+  const std::string check = "et_conformance mlp_step --skip aten::relu --expect-failures list";
+  EXPECT_THAT(Sh(check), FieldsAre(0, EndsWith("known_failures (replay)\n")));
+  EXPECT_THAT(Sh(check + " --level static"), FieldsAre(0, EndsWith("certified (static)\n")));
 }
 
 TEST_F(Strangers, ATraceIsNeverWrittenOver) {

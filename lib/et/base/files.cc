@@ -166,8 +166,9 @@ Result<TemporaryFolder> TemporaryFolder::Create(const fs::path& parent) {
       ((parent.empty() ? fs::temp_directory_path(error) : parent) / "et_replay-XXXXXX").string();
   const std::scoped_lock held(Live().lock);
   if (error || mkdtemp(name.data()) == nullptr) {
-    return MachineError("cannot create a temporary folder: " +
-                        (error ? error.message() : SystemReason()));
+    return MachineError(fmt::format("cannot create a temporary folder in {}: {}",
+                                    parent.empty() ? "TMPDIR" : parent.string(),
+                                    error ? error.message() : SystemReason()));
   }
   Live().paths.insert(name);
   return TemporaryFolder(name);

@@ -15,17 +15,22 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "Keep one file for each rank, or put each job in a folder of its own."},
     {Rule::kRankOutsideJob, "PATH-003", kError,
      "Every trace in a folder belongs to a rank of the job that the traces describe.",
-     "Move traces of other jobs out of the folder."},
+     "Name each file after its rank, from rank-0.json on, and move other jobs' traces out of the "
+     "folder."},
     {Rule::kPartOfLargerJob, "PATH-004", kIncomplete,
      "A file that is checked alone holds its whole job.",
      "Pass the folder that holds every rank's trace."},
+    {Rule::kUnreadJob, "PATH-005", kIncomplete,
+     "With --recursive, all that may be a job can be checked as one.",
+     "Do as the message says, or move what is no job out of the tree."},
     {Rule::kEmptyFile, "FILE-001", kError, "The file is not empty.",
      "Record again, and call unregister_callback() before the process exits."},
     {Rule::kCutOff, "FILE-002", kError, "The file runs to the end of its JSON.",
      "The job died, or the copy is partial. Record or copy again; et_replay --salvage uses "
      "the whole nodes."},
     {Rule::kInvalidJson, "FILE-003", kError, "The file is JSON.",
-     "Record again with one file for each rank: ranks that share a path overwrite each other."},
+     "Copy the file again. If it was written so, record with one file for each rank: ranks that "
+     "share a path overwrite each other."},
     {Rule::kMissingKey, "FILE-004", kError,
      "The file and its nodes have the keys of their schema, with values of the right type.",
      "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
@@ -172,8 +177,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "If the trace is unedited, this LibTorch differs from the recording one: replay with "
      "that version."},
     {Rule::kStoodIn, "REPLAY-004", kIncomplete, "All recorded work can run here.",
-     "Load a custom operator with --load-library. Record compiled or quantized code in eager "
-     "mode, or accept the gap with --expect-failures."},
+     "Accept the gap with --expect-failures; or load a custom operator with --load-library, and "
+     "record compiled or quantized code in eager mode."},
     {Rule::kSkipped, "REPLAY-005", kIncomplete, "No work is left out on request.",
      "Run without --skip and --auto-shrink."},
     {Rule::kCrash, "REPLAY-006", kError, "No rank crashes.",
@@ -214,13 +219,15 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "Run without --gtest_filter and without sharding."},
     {Rule::kStaleExpectation, "KIT-002", kError, "Each expected failure still occurs.",
      "Remove the entry from the expected-failure list."},
+    {Rule::kVanishedJob, "KIT-003", kError, "With --recursive, each baseline still has its job.",
+     "Check that the job was recorded. If it is gone for good, delete its baseline."},
 });
 
 constexpr bool FollowsTheEnum() {
   for (std::size_t i = 0; i < kCatalogue.size(); ++i) {
     if (static_cast<std::size_t>(kCatalogue[i].rule) != i) return false;
   }
-  return kCatalogue.back().rule == Rule::kStaleExpectation;
+  return kCatalogue.back().rule == Rule::kVanishedJob;
 }
 static_assert(FollowsTheEnum());
 

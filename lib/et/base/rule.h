@@ -23,6 +23,7 @@ enum class Rule : std::uint8_t {
   kDoubledRank,
   kRankOutsideJob,
   kPartOfLargerJob,
+  kUnreadJob,
 
   kEmptyFile,
   kCutOff,
@@ -100,6 +101,7 @@ enum class Rule : std::uint8_t {
 
   kFilteredRun,
   kStaleExpectation,
+  kVanishedJob,
 };
 
 struct RuleInfo {

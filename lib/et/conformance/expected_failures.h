@@ -20,7 +20,8 @@ struct ExpectedFailure {
   bool Matches(const Finding& finding) const;
 };
 
-// One entry a line: `RULE-ID [rank=N] [node=N] [text]`. A line that starts with # is a comment.
+// One entry a line: `RULE-ID [rank=N] [node=N] [text]`. A # that starts a line or stands alone
+// begins a comment.
 Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text);
 
 }  // namespace et

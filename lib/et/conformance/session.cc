@@ -194,6 +194,10 @@ void Session::AddKitFindings(Certificate& certificate) const {
   // An entry may be about a check that did not get to run.
   if (left_out > 0 || (!job_.is_runnable() && options_.level != Level::kStatic)) return;
   for (const ExpectedFailure& entry : options_.expected_failures) {
+    // So that one list serves this level and the others.
+    if (options_.level == Level::kStatic && Describe(entry.rule).id.starts_with("REPLAY-")) {
+      continue;
+    }
     if (std::ranges::any_of(certificate.findings,
                             [&](const Finding& finding) { return entry.Matches(finding); })) {
       continue;
@@ -276,7 +280,10 @@ void Session::Judge(Certificate& certificate) const {
     Findings decisive;
     decisive.Add(finding);
     certificate.reason = FindingLines(decisive, &job_).front();
-    certificate.remedy = Describe(finding.rule).remedy;
+    certificate.remedy = severity == finding.severity()
+                             ? Describe(finding.rule).remedy
+                             : "--strict counts this warning as an error. Mend it, or list it with "
+                               "--expect-failures.";
   }
 }
 

@@ -109,6 +109,17 @@ bool ShowsAJob(const fs::path& file) {
          (is_wrapped && IsNamedAsJson(name));
 }
 
+// A link that leads nowhere, or an archive that has not been unpacked beside itself.
+bool MayHideAJob(const fs::path& file) {
+  std::error_code ignored;
+  if (!fs::exists(file, ignored)) return true;
+  const std::string name = file.filename().string();
+  const std::size_t suffix = std::min({name.find(".tar"), name.find(".tgz"), name.find(".zip")});
+  return suffix != std::string::npos &&
+         !fs::is_directory(file.parent_path() / name.substr(0, suffix), ignored) &&
+         IdentifyFile(file) == Content::kArchive;
+}
+
 // Follows links, but visits each folder once: under its own name if it has one below `root`.
 std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most) {
   std::vector<fs::path> jobs;
@@ -126,12 +137,20 @@ std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most)
       continue;
     }
     std::error_code error;
-    bool is_job = false;
+    std::vector<fs::path> files;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-      if (entry.is_directory(ignored)) pending.emplace(entry.is_symlink(ignored), entry.path());
-      is_job = is_job || (IsFile(entry) && ShowsAJob(entry.path()));
+      if (IsFile(entry)) files.push_back(entry.path());
+      // Tools such as Git and Jupyter keep copies in hidden folders.
+      if (!entry.is_directory(ignored) || entry.path().filename().string().starts_with('.')) {
+        continue;
+      }
+      pending.emplace(entry.is_symlink(ignored), entry.path());
     }
-    if (is_job || error) jobs.push_back(folder);
+    if (error || std::ranges::any_of(files, ShowsAJob)) {
+      jobs.push_back(folder);
+    } else {
+      std::ranges::copy_if(files, std::back_inserter(jobs), MayHideAJob);
+    }
   }
   std::ranges::sort(jobs);
   return jobs;
@@ -191,7 +210,10 @@ Error NoTraceIn(const fs::path& folder, const Listing& listing) {
   for (std::size_t i = 0; i < std::min(kShown, listing.others.size()); ++i) {
     message += (i == 0 ? ": " : ". ") + listing.others[i];
   }
-  if (const auto jobs = FindSomeJobFolders(folder, 2); !jobs.empty() && jobs.back() != folder) {
+  const auto is_subfolder = [&](const fs::path& job) {
+    return job != folder && fs::is_directory(job);
+  };
+  if (std::ranges::any_of(FindSomeJobFolders(folder, 8), is_subfolder)) {
     message += ". Its subfolders hold some: name one, or use et_conformance --recursive";
   }
   return UsageError(message);

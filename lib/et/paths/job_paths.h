@@ -36,9 +36,9 @@ std::optional<int> RankInFileName(std::string_view name);
 // that is empty or unreadable counts as a trace if it is named like one, so that it is reported.
 Result<JobPaths> FindJob(const std::filesystem::path& path);
 
-// Every folder at or below `root` that holds an execution trace, sorted. So that no job is passed
-// over in silence, also those that may hold one but that FindJob refuses: one that cannot be
-// listed, or whose JSON files are still Git LFS pointers or packed.
+// Every folder at or below `root` that holds an execution trace, sorted; hidden ones are left out.
+// So that no job is passed over in silence, also what may be one but that FindJob refuses: an
+// archive, a broken link, or a folder that cannot be listed or holds Git LFS pointers.
 std::vector<std::filesystem::path> FindJobFolders(const std::filesystem::path& root);
 
 // PATH-001 for each rank below `world_size` that `job` lacks.

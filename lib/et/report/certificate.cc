@@ -15,6 +15,12 @@ std::string_view Pick(Enum value, std::initializer_list<std::string_view> names)
   return std::data(names)[static_cast<std::size_t>(value)];
 }
 
+std::string WhyText(const Certificate& certificate) {
+  if (certificate.reason.empty()) return "";
+  return fmt::format("Why: {}\nWhat to do: {}\n", Printable(certificate.reason),
+                     certificate.remedy);
+}
+
 }  // namespace
 
 std::string TotalsText(const Certificate& certificate) {
@@ -111,17 +117,21 @@ std::string SummaryText(const Certificate& certificate) {
     text += fmt::format("Against {}:\n{}\n", Printable(certificate.baseline),
                         DifferenceText(*certificate.difference, kShownDetails));
   }
-  text += TotalsText(certificate) + "\n";
-  if (!certificate.reason.empty()) {
-    text +=
-        fmt::format("Why: {}\nWhat to do: {}\n", Printable(certificate.reason), certificate.remedy);
-  }
-  return text + VerdictText(certificate) + "\n";
+  return text + TotalsText(certificate) + "\n" + WhyText(certificate) + VerdictText(certificate) +
+         "\n";
 }
 
 std::string VerdictRow(const Certificate& certificate) {
   return fmt::format("{:<23} {}{}\n", VerdictText(certificate), Printable(certificate.path),
                      certificate.reason.empty() ? "" : "  " + Printable(certificate.reason));
+}
+
+std::string JobsSummaryText(const std::vector<Certificate>& certificates) {
+  const Certificate& worst = *std::ranges::max_element(certificates, {}, &Certificate::verdict);
+  return fmt::format("\n{}{}{} of {} jobs: {}\n",
+                     worst.reason.empty() ? "" : Printable(worst.path) + "\n", WhyText(worst),
+                     std::ranges::count(certificates, worst.verdict, &Certificate::verdict),
+                     certificates.size(), VerdictText(worst));
 }
 
 }  // namespace et

@@ -107,6 +107,8 @@ std::string CheckLine(const CheckResult& check);
 std::string SummaryText(const Certificate& certificate);
 // One line for each job.
 std::string VerdictRow(const Certificate& certificate);
+// What follows those rows: why the first of the worst jobs is so, what to do, and their number.
+std::string JobsSummaryText(const std::vector<Certificate>& certificates);
 
 }  // namespace et
 

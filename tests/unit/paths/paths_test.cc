@@ -219,7 +219,12 @@ TEST_F(JobFolder, DoesNotPassOverAJobThatIsStillWrapped) {
   Write("lfs/rank0.json.gz", pointer);
   Write("packed/rank0.json.zst", "\x28\xb5\x2f\xfd");
   Write("pictures/plot.png", pointer);
-  EXPECT_THAT(FindJobFolders(root()), ElementsAre(root() / "lfs", root() / "packed"));
+  Write("pictures/.copies/rank0.json");
+  Write("pictures.zip", "PK\x03\x04");
+  Write("run.zip", "PK\x03\x04");
+  fs::create_symlink("gone", root() / "stale");
+  EXPECT_THAT(FindJobFolders(root()),
+              ElementsAre(root() / "lfs", root() / "packed", root() / "run.zip", root() / "stale"));
   EXPECT_THAT(FindJob(root() / "lfs"), FailsWith(testing::EndsWith("git lfs pull")));
 }
 
