@@ -50,8 +50,9 @@ bool ExpectedFailure::Matches(const Finding& finding) const {
 
 Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text) {
   std::vector<ExpectedFailure> entries;
+  const std::string_view line_end = Contains(text, "\n") ? "\n" : "\r";
   for (int number = 1; !text.empty(); ++number) {
-    const std::string_view whole = Take(text, "\n");
+    const std::string_view whole = Take(text, line_end);
     const std::string_view line =
         Trim(whole.substr(0, std::min(whole.find(" # "), whole.find("\t# "))));
     if (line.empty() || line.starts_with('#')) continue;

@@ -286,6 +286,7 @@ TEST(ExpectedFailures, MatchByRulePlaceAndText) {
 TEST(ExpectedFailures, ErrorsNameTheLine) {
   EXPECT_THAT(ParseExpectedFailures("# a\n\nNOPE-1"), FailsWith(HasSubstr("line 3: \"NOPE-1\"")));
   EXPECT_THAT(ParseExpectedFailures("OP-001 rank=x"), FailsWith(HasSubstr("not a number")));
+  EXPECT_THAT(ParseExpectedFailures("# a\rNOPE-1"), FailsWith(HasSubstr("line 2")));
 }
 
 class ProgramReplayerTest : public ::testing::Test {
