@@ -42,15 +42,17 @@ bool Eventually(const Condition& condition) {
   return false;
 }
 
-// A rank has Gloo's worker threads once it has made its groups.
-bool IsReplaying(pid_t rank) {
+bool HasThread(pid_t rank, std::string_view thread) {
   std::error_code gone;
   for (const auto& task : fs::directory_iterator("/proc/" + std::to_string(rank) + "/task", gone)) {
     const Result<std::string> name = ReadFile(task.path() / "comm");
-    if (name.ok() && Contains(*name, "gloo_runloop")) return true;
+    if (name.ok() && Contains(*name, thread)) return true;
   }
   return false;
 }
+
+// A rank has Gloo's worker threads once it has made its groups.
+bool IsReplaying(pid_t rank) { return HasThread(rank, "gloo_runloop"); }
 
 bool IsGone(pid_t process) {
   const Result<std::string> stat = ReadFile("/proc/" + std::to_string(process) + "/stat");
@@ -226,8 +228,7 @@ TEST(Launched, ASurvivorNamesTheRankThatStopped) {
 TEST(Launched, AStoppedStoreDoesNotHangTheRankThatWaitsInIt) {
   const auto ranks =
       Launch(Replay(Fixture("ddp_2r"), {"-m", "comp", "--iter", "100000000", "--timeout", "5"}), 2);
-  const std::string tasks = "/proc/" + std::to_string(ranks[1]->pid()) + "/task";
-  ASSERT_TRUE(Eventually([&] { return std::distance(fs::directory_iterator(tasks), {}) >= 3; }));
+  ASSERT_TRUE(Eventually([&] { return HasThread(ranks[1]->pid(), "et_watchdog"); }));
   std::this_thread::sleep_for(500ms);
   kill(ranks[0]->pid(), SIGSTOP);
   EXPECT_THAT(ranks[1]->Wait(), FieldsAre(1, ContainsRegex("rank 0.* has died or stopped")));

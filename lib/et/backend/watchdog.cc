@@ -1,6 +1,7 @@
 #include "et/backend/watchdog.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <future>
@@ -50,6 +51,7 @@ struct Watchdog::State {
   }
 
   void Run() {
+    pthread_setname_np(pthread_self(), "et_watchdog");
     std::string found;
     try {
       while (!is_over && !is_raised && !store->check({"alarm"})) {

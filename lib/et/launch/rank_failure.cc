@@ -51,7 +51,11 @@ void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
                 [&progress, report](int signal) { report(CrashOf(progress, signal)); });
   std::thread([&progress, timeout, report] {
     AwaitStall(progress, timeout);
-    report(StallOf(progress, /*is_stopped=*/false, timeout));
+    Finding stall = StallOf(progress, /*is_stopped=*/false, timeout);
+    if (progress.waits()) {
+      stall.message += ". The rank or store that it waits for does not answer";
+    }
+    report(stall);
     std::_Exit(1);
   }).detach();
 }
