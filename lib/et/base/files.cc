@@ -126,7 +126,7 @@ bool StaysInItsFolder(const fs::path& path) {
 }
 
 std::optional<fs::path> FindFileInside(const fs::path& folder, std::string_view name) {
-  const fs::path file = folder / fs::path(name).filename();
+  fs::path file = folder / fs::path(name).filename();
   std::error_code ignored;
   if (!fs::is_regular_file(file, ignored) || !StaysInItsFolder(file)) return std::nullopt;
   return file;
