@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -89,11 +90,13 @@ std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv) {
   }
 }
 
-Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags) {
-  std::map<std::filesystem::path, std::string> users;
+Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags,
+                        std::map<std::string, std::string> files) {
   for (const char* const flag : flags) {
-    if (app.count(flag) == 0) continue;
-    const std::string& name = app.get_option(flag)->results().back();
+    if (app.count(flag) > 0) files[flag] = app.get_option(flag)->results().back();
+  }
+  std::map<std::filesystem::path, std::string> users;
+  for (const auto& [flag, name] : files) {
     // Several outputs may share a terminal, a pipe or /dev/null.
     if (name.empty() || name.starts_with("/dev/")) continue;
     std::error_code error;
@@ -105,6 +108,17 @@ Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> 
     }
   }
   return Ok();
+}
+
+void WarnOfIdleSkips(const std::vector<std::string>& names, const Findings& findings) {
+  for (const std::string& name : names) {
+    const auto is_its = [&](const Finding& finding) {
+      return finding.rule == Rule::kSkipped && finding.subject == name;
+    };
+    if (std::ranges::any_of(findings, is_its)) continue;
+    std::cerr << program_invocation_short_name << ": --skip " << Printable(name)
+              << " left nothing out; et_trace plan lists the operators that run\n";
+  }
 }
 
 void AddJobFlags(CLI::App& app, JobOptions& options) {

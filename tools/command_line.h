@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <chrono>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,8 +30,13 @@ int GuardedMain(const std::function<int()>& body) noexcept;
 // Empty if the program should go on; otherwise the status to exit with, after help or an error.
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
 
-// Fails if two of these parsed flags name one file, which an output would then destroy.
-Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags);
+// Fails if two of these parsed flags, or of the `files` of other flags, name one file, which an
+// output would then destroy.
+Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags,
+                        std::map<std::string, std::string> files = {});
+
+// Warns of each name given to --skip that left nothing out of a replay with these findings.
+void WarnOfIdleSkips(const std::vector<std::string>& names, const Findings& findings);
 
 // The flags that say which job is meant and how much of it is read, for every program. --groups
 // is read as it is parsed.

@@ -130,12 +130,18 @@ fs::path BaselineOf(const Flags& flags, const fs::path& given, const fs::path& j
   return flags.is_recursive ? BaselineIn(given, flags.path, job) : given;
 }
 
+// Empty if there is none. For a folder, it is some name inside.
+fs::path GoogleTestOutput() {
+  const std::string flag = GTEST_FLAG_GET(output);
+  if (!Contains(flag, ":")) return {};
+  return flag.substr(flag.find(':') + 1) +
+         (flag.ends_with('/') || flag.ends_with(':') ? "report" : "");
+}
+
 // GoogleTest opens its report only at the end, and aborts if it cannot.
 Status CheckGoogleTestOutput() {
-  const std::string flag = GTEST_FLAG_GET(output);
-  if (!Contains(flag, ":")) return Ok();
-  const fs::path file = fs::absolute(flag.substr(flag.find(':') + 1) +
-                                     (flag.ends_with('/') || flag.ends_with(':') ? "report" : ""));
+  if (GoogleTestOutput().empty()) return Ok();
+  const fs::path file = fs::absolute(GoogleTestOutput());
   std::error_code ignored;  // It would make the folders too.
   fs::create_directories(file.parent_path(), ignored);
   return CheckOutputPath(file);
@@ -265,6 +271,11 @@ int Report(const Flags& flags, const Jobs& jobs) {
     if (!certificate.ok()) return Fail(certificate.error());
     certificates.push_back(*std::move(certificate));
   }
+  Findings findings;
+  for (const Certificate& certificate : certificates) findings.Merge(certificate.findings);
+  if (flags.conformance.level != Level::kStatic && !findings.Has(Severity::kError)) {
+    WarnOfIdleSkips(flags.job.plan.skipped, findings);
+  }
   certificates.insert(certificates.end(), jobs.unopened.begin(), jobs.unopened.end());
   for (const Certificate& certificate : certificates) {
     if (flags.is_recursive && !jobs.shown.contains(certificate.path)) {
@@ -322,10 +333,14 @@ int Main(std::vector<char*> arguments) {
   if (flags.lists_jobs) return ListJobs(flags.path);
   // --write-baseline may well name the file that --baseline reads.
   for (const char* const baseline : {"--baseline", "--write-baseline"}) {
-    const Status apart =
-        CheckFilesDiffer(app, {baseline, "--groups", "--expect-failures", "--json", "--html",
-                               "--junit", "--markdown", "--annotations"});
+    const Status apart = CheckFilesDiffer(app,
+                                          {baseline, "--groups", "--expect-failures", "--json",
+                                           "--html", "--junit", "--markdown", "--annotations"},
+                                          {{"--gtest_output", GoogleTestOutput()}});
     if (!apart.ok()) return Fail(apart.error());
+  }
+  if (app.count("--tolerance") > 0 && !flags.baseline && !flags.new_baseline) {
+    return Fail(UsageError("--tolerance needs --baseline"));
   }
   if (const Status sound = CheckRequest(flags); !sound.ok()) return Fail(sound.error());
 

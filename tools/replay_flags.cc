@@ -339,6 +339,7 @@ class Parser {
   }
 
   Status SettleConfig() {
+    flags_.report.typed_skips = request_.job.plan.skipped;
     const std::string file = Text("--replay-config");
     if (file.empty()) return Ok();
     if (Has("--update-replay-config")) flags_.report.config_to_update = file;

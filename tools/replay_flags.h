@@ -21,6 +21,7 @@ struct ReportFlags {
   std::optional<std::filesystem::path> folder;    // --output-path
   std::vector<std::pair<int, int>> output_ranks;  // Both ends are included.
   std::optional<std::filesystem::path> config_to_update;
+  std::vector<std::string> typed_skips;  // Not those of a config, which serves many jobs.
   int calls_in_batch = 0;
   bool debugs = false;
   bool checks_results = false;

@@ -177,6 +177,7 @@ int Report(const ReplayFlags& flags, const JobAnalysis& job, const Result<RunOut
   }
   (outcome->finished ? std::cout : std::cerr) << FindingsText(findings, &job);
   if (!outcome->finished) return FailReplay(TraceError("the replay failed"));
+  WarnOfIdleSkips(flags.report.typed_skips, findings);
   PrintFigures(flags, outcome->ranks);
   if (const Status written = WriteFiles(flags, outcome->ranks, findings); !written.ok()) {
     return FailReplay(written.error());

@@ -20,6 +20,7 @@ TEST_F(Gate, ARegressionIsNamedInEveryReport) {
               FieldsAre(0, EndsWith("certified (static)\n")));
   const std::string gate = "et_conformance ddp_2r --level static --baseline b.json ";
   EXPECT_EQ(Sh(gate).status, 0);
+  EXPECT_THAT(Sh(gate + "--rank 1"), FieldsAre(1, HasSubstr("baseline is of a whole job")));
   ASSERT_EQ(Sh(R"(sed -i 's/"bytes_sent": [0-9]*/"bytes_sent": 400/' b.json)").status, 0);
   EXPECT_THAT(
       Sh(gate + "--json r.json --junit r.xml --markdown r.md --annotations r.txt --html r.html"),

@@ -151,6 +151,9 @@ TEST_F(Strangers, AReportNeverReplacesAnInputOrAnotherReport) {
   const std::string check = "et_conformance ddp_2r --level static ";
   ASSERT_EQ(Sh(check + "--write-baseline b").status, 0);
   EXPECT_THAT(Sh(check + "--baseline b --json ./b"), FieldsAre(2, HasSubstr("both name")));
+  EXPECT_THAT(Sh(check + "--baseline b --gtest_output=xml:b"),
+              FieldsAre(2, HasSubstr("both name")));
+  EXPECT_THAT(Sh(check + "--json -"), FieldsAre(2, HasSubstr("/dev/stdout")));
   EXPECT_THAT(Sh(check + "--json r --html r"), FieldsAre(2, HasSubstr("both name")));
   EXPECT_EQ(Sh(check + "--baseline b --write-baseline b --json /dev/null --html /dev/null").status,
             0);
@@ -177,6 +180,15 @@ TEST_F(Strangers, OneListOfExpectedFailuresServesEveryLevel) {
   const std::string check = "et_conformance mlp_step --skip aten::relu --expect-failures list";
   EXPECT_THAT(Sh(check), FieldsAre(0, EndsWith("known_failures (replay)\n")));
   EXPECT_THAT(Sh(check + " --level static"), FieldsAre(0, EndsWith("certified (static)\n")));
+}
+
+TEST_F(Strangers, AFlagThatDidNothingIsNamed) {
+  for (const std::string program : {"et_conformance", "et_replay --iter 1 --trace-path"}) {
+    EXPECT_THAT(Sh(program + " mlp_step --skip aten::relu --skip aten::rleu 2>&1 | grep nothing"),
+                FieldsAre(0, testing::MatchesRegex("[a-z_]*: --skip aten::rleu left [^\n]*\n")));
+  }
+  EXPECT_THAT(Sh("et_conformance mlp_step --tolerance flops=5"),
+              FieldsAre(2, HasSubstr("needs --baseline")));
 }
 
 TEST_F(Strangers, ATraceIsNeverWrittenOver) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -186,7 +187,7 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 void TemporaryFolder::RemoveAllOnSignal() {
-  BeforeDyingOf({SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}, [](int /*signal*/) {
+  BeforeDyingOf(std::array{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}, [](int /*signal*/) {
     Live().lock.lock();  // For good, so that no other folder is made.
     std::error_code ignored;
     for (const fs::path& path : Live().paths) fs::remove_all(path, ignored);

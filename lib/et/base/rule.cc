@@ -174,8 +174,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "Record with ENABLE_PYTORCH_EXECUTION_TRACE_SAVE_INTEGRAL_TENSOR_DATA naming the "
      "operator."},
     {Rule::kOperatorFailed, "REPLAY-003", kError, "Each operator accepts its recorded arguments.",
-     "If the trace is unedited, this LibTorch differs from the recording one: replay with "
-     "that version."},
+     "If the trace is unedited, replay with the LibTorch that recorded it; or, if it is values "
+     "that the operator refuses, record its integers as for REPLAY-002."},
     {Rule::kStoodIn, "REPLAY-004", kIncomplete, "All recorded work can run here.",
      "Accept the gap with --expect-failures; or load a custom operator with --load-library, and "
      "record compiled or quantized code in eager mode."},

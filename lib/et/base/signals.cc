@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <semaphore.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <thread>
@@ -31,7 +32,7 @@ void HandleFatalSignal(int signal) {
 
 }  // namespace
 
-void BeforeDyingOf(std::initializer_list<int> signals, std::function<void(int)> last_act) {
+void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> last_act) {
   sem_init(&signalled, 0, 0);
   std::thread([last_act = std::move(last_act)] {
     while (sem_wait(&signalled) != 0) {
@@ -46,9 +47,6 @@ void BeforeDyingOf(std::initializer_list<int> signals, std::function<void(int)> 
   }
 }
 
-bool IsCrash(int signal) {
-  return signal == SIGSEGV || signal == SIGABRT || signal == SIGFPE || signal == SIGBUS ||
-         signal == SIGILL || signal == SIGTRAP;
-}
+bool IsCrash(int signal) { return std::ranges::count(kCrashSignals, signal) > 0; }
 
 }  // namespace et

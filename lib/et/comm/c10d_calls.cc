@@ -83,7 +83,7 @@ bool IsFunctionalCollective(const Node& node) {
 }
 
 bool IsWaitTensor(const Node& node) {
-  return IsInFunctionalNamespace(node) && BaseName(node) == "wait_tensor";
+  return IsInFunctionalNamespace(node) && IsOneOf(BaseName(node), {"wait_tensor", "wait_tensors"});
 }
 
 std::optional<RecordedCall> ReadC10dOperator(const Node& node) {
@@ -109,7 +109,9 @@ std::optional<RecordedCall> ReadFunctionalCollective(const Node& node) {
   // A reduction or broadcast works in place on the copy that it returns.
   const TensorList outputs = TensorsOf(node.outputs);
   call.SetBuffers(IsInPlace(form->kind) ? outputs : TensorsOf(node.inputs.front()), outputs);
-  if (form->kind == kBroadcast) call.collective.root = AsRank(node.Argument("src")).value_or(-1);
+  if (form->kind == kBroadcast) {
+    call.collective.root = AsRank(node.Argument("src")).value_or(-1);
+  }
   AddFunctionalFacts(node, call.collective);
   return call;
 }

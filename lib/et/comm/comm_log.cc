@@ -2,71 +2,41 @@
 
 #include <fmt/format.h>
 
-#include <limits>
 #include <map>
-#include <set>
-#include <tuple>
+#include <span>
 #include <utility>
 
 #include "et/base/numbers.h"
+#include "et/base/text.h"
 #include "et/comm/c10d_calls.h"
 #include "et/comm/group_table.h"
 #include "et/comm/param_comms.h"
+#include "et/comm/unwaited_calls.h"
 
 namespace et {
 namespace {
 
-// The calls that no recorded wait has named yet. Groups count separately, so any number of calls
-// may have one sequence number.
-class UnwaitedCalls {
- public:
-  void Add(std::int64_t sequence, const Collective& call, std::size_t index) {
-    const bool is_transfer = IsTransfer(call.kind);
-    by_group_.emplace(sequence, is_transfer, call.group.name, call.group.address, index);
-    by_age_.emplace(sequence, is_transfer, index);
-  }
-
-  // Most waits name no group, and then that of the latest call with the number is meant. Returns
-  // that group's calls with the number, the latest first.
-  std::vector<std::size_t> Take(const ParamComms& wait, std::span<const RecordedCall> calls) {
-    const auto is_meant = [&](bool transfer) { return wait.is_transfer != !transfer; };
-    const RecordedGroup* group = &wait.call.collective.group;
-    if (group->name.empty()) {
-      std::optional<std::size_t> latest;
-      for (const bool transfer : {false, true}) {
-        if (is_meant(transfer)) latest = std::max(latest, Latest(wait.sequence, transfer));
-      }
-      if (!latest) return {};
-      group = &calls[*latest].collective.group;
+std::int64_t BytesOfBothSides(const RecordedCall& call) {
+  std::int64_t bytes = 0;
+  for (const TensorList* side : {&call.inputs, &call.outputs}) {
+    for (const RecordedTensor* tensor : *side) {
+      bytes = SaturatingAdd(bytes, SaturatingMultiply(tensor->numel(), tensor->layout->item_size));
     }
-    std::vector<std::size_t> taken;
-    for (const bool transfer : {false, true}) {
-      if (!is_meant(transfer)) continue;
-      auto entry = by_group_.lower_bound({wait.sequence, transfer, group->name, group->address, 0});
-      const auto end =
-          by_group_.upper_bound({wait.sequence, transfer, group->name, group->address, kLast});
-      for (; entry != end; entry = by_group_.erase(entry)) {
-        taken.push_back(std::get<std::size_t>(*entry));
-        by_age_.erase({wait.sequence, transfer, taken.back()});
-      }
-    }
-    std::ranges::sort(taken, std::greater());
-    return taken;
   }
+  return bytes;
+}
 
- private:
-  static constexpr std::size_t kLast = std::numeric_limits<std::size_t>::max();
-
-  std::optional<std::size_t> Latest(std::int64_t sequence, bool transfer) const {
-    const auto after = by_age_.upper_bound({sequence, transfer, kLast});
-    if (after == by_age_.lower_bound({sequence, transfer, 0})) return std::nullopt;
-    return std::get<std::size_t>(*std::prev(after));
+// nccl2 takes a list of outputs for each input, where Gloo takes one for each member.
+void OrderOutputsByMember(RecordedCall& call) {
+  const std::size_t inputs = call.inputs.size();
+  if (inputs == 0 || call.outputs.size() % inputs != 0) return;
+  const std::size_t members = call.outputs.size() / inputs;
+  TensorList outputs;
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    outputs.push_back(call.outputs[(i % inputs * members) + (i / inputs)]);
   }
-
-  // Both start with the sequence number and whether it counts transfers, and end with the call.
-  std::set<std::tuple<std::int64_t, bool, std::string, std::int64_t, std::size_t>> by_group_;
-  std::set<std::tuple<std::int64_t, bool, std::size_t>> by_age_;
-};
+  call.SetBuffers(call.inputs, std::move(outputs));
+}
 
 class CommLogReader {
  public:
@@ -84,6 +54,7 @@ class CommLogReader {
         Add(ReadFunctionalCollective(node), index);
       }
     }
+    CheckLaunchedBytes();
     ShareWhatGroupsKnow();
     return std::move(log_);
   }
@@ -138,7 +109,17 @@ class CommLogReader {
       log_.waits.push_back({index, unwaited_.Take(*record, log_.calls)});
       return;
     }
+    if (record->role == ParamComms::Role::kBatch) return AddBatch(*record);
     const auto around = call_at_.find(tree_.parent(index));
+    if (record->role == ParamComms::Role::kLaunch && around != call_at_.end()) {
+      return AddLaunch(around->second, *record);
+    }
+    if (!record->is_kind_known) {
+      log_.findings.Add(
+          Rule::kUnreadableCollective, trace_.nodes[index].id,
+          fmt::format("record_param_comms names the unknown collective \"{}\"", record->name));
+      return;
+    }
     if (around == call_at_.end()) {
       Add(std::move(record->call), index);
     } else if (RecordedCall& call = log_.calls[around->second];
@@ -151,6 +132,69 @@ class CommLogReader {
     }
     const std::size_t call = call_at_[index];
     unwaited_.Add(record->sequence, log_.calls[call].collective, call);
+  }
+
+  // The c10d:: operator describes the call, and a launch adds the group.
+  void AddLaunch(std::size_t number, const ParamComms& launch) {
+    RecordedCall& call = log_.calls[number];
+    const Collective& done = launch.call.collective;
+    if (call.collective.kind == CollectiveKind::kAllGatherCoalesced &&
+        !call.collective.is_from_nccl) {
+      OrderOutputsByMember(call);
+    }
+    TakeGroup(call, done);
+    if (done.root != call.collective.root || done.peer != call.collective.peer) {
+      Disagree(done, call.collective);
+    }
+    launched_bytes_[number] = SaturatingAdd(launched_bytes_[number], BytesOfBothSides(launch.call));
+    // A transfer repeats the number of the collective before it, so no wait can name it.
+    if (!IsTransfer(call.collective.kind)) {
+      unwaited_.Add(launch.sequence, call.collective, number);
+    }
+  }
+
+  void AddBatch(const ParamComms& batch) {
+    const Collective& done = batch.call.collective;
+    const std::size_t count =
+        std::min(done.in_numel.size() + done.out_numel.size(), log_.calls.size());
+    std::vector<std::int64_t> sent;
+    std::vector<std::int64_t> received;
+    for (RecordedCall& call : std::span(log_.calls).last(count)) {
+      const Collective& asked = call.collective;
+      if (!IsTransfer(asked.kind) || asked.is_from_nccl) continue;
+      (asked.kind == CollectiveKind::kSend ? sent : received).push_back(Sum(asked.in_numel));
+      TakeGroup(call, done);
+    }
+    if (sent == done.in_numel && received == done.out_numel) return;
+    log_.findings.Add(
+        Rule::kRecordDisagrees, done.node,
+        fmt::format("the batch sends {} elements and receives {}, but the c10d operators before "
+                    "it send {} and receive {}",
+                    FormatList(done.in_numel), FormatList(done.out_numel), FormatList(sent),
+                    FormatList(received)));
+  }
+
+  static void TakeGroup(RecordedCall& call, const Collective& launch) {
+    call.collective.group = launch.group;
+    call.collective.is_from_nccl = true;
+    call.transfer_number = launch.node;
+  }
+
+  void CheckLaunchedBytes() {
+    for (const auto& [number, bytes] : launched_bytes_) {
+      const RecordedCall& call = log_.calls[number];
+      if (bytes == BytesOfBothSides(call)) continue;
+      log_.findings.Add(Rule::kRecordDisagrees, call.collective.node,
+                        fmt::format("{} has buffers of {} bytes, but the records inside it have {}",
+                                    ToText(call.collective), BytesOfBothSides(call), bytes));
+    }
+  }
+
+  void Disagree(const Collective& done, const Collective& asked) {
+    log_.findings.Add(
+        Rule::kRecordDisagrees, done.node,
+        fmt::format("the record is {}, but the c10d operator around it (node {}) is {}",
+                    ToText(done), asked.node, ToText(asked)));
   }
 
   // Replaces a c10d:: operator's account of a call by that of the record inside it.
@@ -174,10 +218,7 @@ class CommLogReader {
     if (done.kind != asked.kind || done.root != asked.root || done.peer != asked.peer ||
         bytes(done, done.in_numel) != bytes(asked, asked.in_numel) ||
         bytes(done, done.out_numel) != bytes(asked, asked.out_numel)) {
-      log_.findings.Add(
-          Rule::kRecordDisagrees, done.node,
-          fmt::format("the record is {}, but the c10d operator around it (node {}) is {}",
-                      ToText(done), asked.node, ToText(asked)));
+      Disagree(done, asked);
     }
   }
 
@@ -206,7 +247,8 @@ class CommLogReader {
   const CallTree& tree_;
   CommLog log_;
   std::map<NodeIndex, std::size_t> call_at_;
-  std::map<NodeIndex, NodeIndex> wrapped_;  // A functional collective's first call.
+  std::map<NodeIndex, NodeIndex> wrapped_;              // A functional collective's first call.
+  std::map<std::size_t, std::int64_t> launched_bytes_;  // By call.
   UnwaitedCalls unwaited_;
 };
 

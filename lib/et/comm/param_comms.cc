@@ -103,6 +103,18 @@ RecordedGroup ReadGroup(const Fields& fields) {
   return group;
 }
 
+// What tells nccl2's records is that their splits are the sizes of their tensors. ProcessGroupNCCL
+// writes that only for an all-to-all of lists, on which the two agree.
+bool IsLaunch(const Node& node, const Fields& fields) {
+  if (fields.tensors == nullptr || !fields.tensors->is(Value::Kind::kList)) return false;
+  const auto are_sizes = [](const Value& splits, const TensorList& tensors) {
+    return std::ranges::equal(splits.integers(), tensors, {}, {}, &RecordedTensor::numel);
+  };
+  return fields.name == "all_to_all_v_single" ||
+         (fields.name != "all_to_all" && are_sizes(fields.in_splits, TensorsOf(*fields.tensors)) &&
+          are_sizes(fields.out_splits, TensorsOf(node.outputs)));
+}
+
 void ReadCall(const Node& node, const Fields& fields, CollectiveKind kind, RecordedCall& call) {
   Collective& collective = call.collective;
   // Old versions also call the even single-tensor form all_to_all.
@@ -170,6 +182,7 @@ std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings) {
   }
   ParamComms record{
       .call = {.collective = {.node = node.id, .group = ReadGroup(*fields), .is_from_nccl = true}},
+      .name = fields->name,
       .sequence = fields->sequence.integer().value_or(0),
       .root_is_reliable = fields->is_modern()};
   if (const auto pair = fields->sequence.items(); pair.size() == 2) {
@@ -182,13 +195,13 @@ std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings) {
     return record;
   }
   const std::optional<CollectiveKind> kind = KindOf(fields->name);
-  if (!kind) {
-    findings.Add(
-        Rule::kUnreadableCollective, node.id,
-        fmt::format("record_param_comms names the unknown collective \"{}\"", fields->name));
-    return std::nullopt;
+  record.is_kind_known = kind.has_value();
+  if (IsLaunch(node, *fields)) {
+    record.role =
+        fields->name == "batch_op_issue" ? ParamComms::Role::kBatch : ParamComms::Role::kLaunch;
   }
-  ReadCall(node, *fields, *kind, record.call);
+  // An all-to-all stands for any kind that has two sides and no root.
+  ReadCall(node, *fields, kind.value_or(kAllToAll), record.call);
   CompareAttributes(node, *fields, record.call.collective, findings);
   return record;
 }

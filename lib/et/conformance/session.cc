@@ -259,7 +259,10 @@ void Session::JudgeBaseline(Certificate& certificate) const {
   if (difference_ && HasRegressed(*difference_) && certificate.verdict < Verdict::kRegressed) {
     certificate.verdict = Verdict::kRegressed;
     certificate.reason = difference_->front().Text();
-    certificate.remedy = "If the change is meant, run with --write-baseline and commit the file.";
+    certificate.remedy =
+        job_.is_partial && options_.baseline->summary.ranks.size() > 1
+            ? "The baseline is of a whole job. Pass the folder of all its ranks, without --rank."
+            : "If the change is meant, run with --write-baseline and commit the file.";
   } else if (!difference_ && certificate.verdict == Verdict::kKnownFailures) {
     certificate.verdict = Verdict::kIncomplete;
     certificate.reason = "an expected failure kept the job from being compared with its baseline";

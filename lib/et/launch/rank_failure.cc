@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <thread>
@@ -47,7 +46,7 @@ Finding StallOf(const Progress& rank, bool is_stopped, std::chrono::milliseconds
 
 void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
                   const std::function<void(const Finding&)>& report) {
-  BeforeDyingOf({SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGTRAP},
+  BeforeDyingOf(kCrashSignals,
                 [&progress, report](int signal) { report(CrashOf(progress, signal)); });
   std::thread([&progress, timeout, report] {
     AwaitStall(progress, timeout);

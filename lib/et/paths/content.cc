@@ -164,6 +164,7 @@ Result<std::string> ReadTextFile(const std::filesystem::path& path) {
 }
 
 Status CheckOutputPath(const std::filesystem::path& path) {
+  if (path == "-") return UsageError("for standard output give /dev/stdout, not -");
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored) &&
       IdentifyFile(path) == Content::kExecutionTrace) {

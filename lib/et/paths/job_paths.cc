@@ -214,7 +214,9 @@ Error NoTraceIn(const fs::path& folder, const Listing& listing) {
     return job != folder && fs::is_directory(job);
   };
   if (std::ranges::any_of(FindSomeJobFolders(folder, 8), is_subfolder)) {
-    message += ". Its subfolders hold some: name one, or use et_conformance --recursive";
+    message +=
+        ". Its subfolders hold some: name one, or use et_conformance --recursive. If they hold the "
+        "ranks of one job, link those traces into one folder as rank-N.json";
   }
   return UsageError(message);
 }

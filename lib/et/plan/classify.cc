@@ -17,9 +17,11 @@ namespace {
 using enum NodeClass;
 
 // Whether matmul folds a batch into one mm, and which kernel embedding_bag takes, depend on
-// requires_grad, which is not recorded. Their children show what they chose.
-bool ChoosesByAutograd(const Node& node) {
+// requires_grad; where tensor_split cuts may depend on a tensor's values. Neither is recorded, but
+// the children show what was chosen.
+bool ChoosesUnseen(const Node& node) {
   if (node.name == "aten::embedding_bag") return true;
+  if (node.name == "aten::tensor_split") return CountTensors(node.inputs) > 1;
   if (node.name != "aten::matmul") return false;
   const TensorList operands = TensorsOf(node.inputs);
   return operands.size() == 2 && operands[0]->shape().size() != operands[1]->shape().size();
@@ -85,8 +87,7 @@ class Classifier {
     for (const NodeIndex index : tree_.top_down() | std::views::reverse) {
       const Node& node = trace_.nodes[index];
       if (IsWaitTensor(node) && !WorksOnPhantoms(node)) comm_roles_[index] = Role::kWait;
-      if (node.schema != nullptr &&
-          (Redispatches(trace_, tree_, index) || ChoosesByAutograd(node))) {
+      if (node.schema != nullptr && (Redispatches(trace_, tree_, index) || ChoosesUnseen(node))) {
         holds_wrapper_[index] = true;
       }
       const NodeIndex parent = tree_.parent(index);

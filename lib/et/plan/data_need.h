@@ -37,6 +37,7 @@ struct DataNeed {
   std::optional<Bounds> bounds;
   std::int64_t count = 0;
   std::int64_t sparse_dims = 1;
+  std::optional<std::int64_t> along;  // The pattern runs along this dimension, alike in all rows.
   std::optional<std::int64_t> also_valid;      // Outside the bounds, yet accepted: ignore_index.
   std::optional<std::filesystem::path> saved;  // The job's own data, as raw bytes.
 

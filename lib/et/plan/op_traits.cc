@@ -69,7 +69,8 @@ bool IsHint(const Node& node) {
       node.name == "aten::set_" && node.Argument("source").is(Value::Kind::kOpaque);
   return sets_storage || node.name.ends_with("::_wrap_tensor_autograd") ||
          IsOneOf(node.name, {"aten::record_stream", "aten::retain_grad", "aten::requires_grad_",
-                             "aten::set_data", "inductor::resize_storage_bytes_"});
+                             "aten::set_data", "inductor::resize_storage_bytes_",
+                             "fsdp::record_grad_output_stream"});
 }
 
 bool IsUnsafe(const Node& node) {

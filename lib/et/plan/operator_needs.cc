@@ -24,6 +24,15 @@ DataNeed Below(std::int64_t limit) {
   return {.bounds = Bounds{0, std::max<std::int64_t>(limit, 1) - 1}};
 }
 
+// The number of elements that two shapes broadcast to.
+std::int64_t BroadcastCount(Shape a, Shape b) {
+  std::int64_t count = 1;
+  for (std::int64_t dim = -std::max(std::ssize(a), std::ssize(b)); dim < 0; ++dim) {
+    count = SaturatingMultiply(count, std::max(SizeAt(a, dim), SizeAt(b, dim)));
+  }
+  return count;
+}
+
 bool IsMask(const RecordedTensor& tensor) {
   return tensor.dtype() == DType::kBool || tensor.dtype() == DType::kUInt8;
 }
@@ -178,6 +187,11 @@ class NeedFinder {
       Require("target", classes);
       Prefer("target", {.pattern = kProbability});
       Prefer("total_weight", {.pattern = kPositive});
+    } else if (name_.starts_with("multilabel_margin_loss")) {
+      DataNeed labels = Below(SizeAt(ShapeOf("self"), -1));
+      labels.also_valid = -1;  // It ends a row.
+      Require("target", labels);
+      Require("is_target", {.pattern = kProbability});
     } else if (Is({"binary_cross_entropy", "binary_cross_entropy_backward"})) {
       for (const auto argument : {"self", "target"}) {
         Require(argument, {.pattern = kProbability});
@@ -193,7 +207,7 @@ class NeedFinder {
       Require("condition", {.pattern = kNonZeroCount, .count = rows});
     } else if (name_.starts_with("masked_select") || name_.starts_with("masked_scatter")) {
       const std::int64_t mask = Product(ShapeOf("mask"));
-      const std::int64_t masked = Product(node_.inputs.empty() ? Shape() : MaskedShape());
+      const std::int64_t masked = BroadcastCount(MaskedShape(), ShapeOf("mask"));
       const std::int64_t copies = std::max<std::int64_t>(Ratio(masked, mask), 1);
       const Shape picked = TensorAt("source") != nullptr ? ShapeOf("source")
                            : TensorAt("grad") != nullptr ? ShapeOf("grad")
@@ -218,10 +232,12 @@ class NeedFinder {
       DataNeed need = Below(last);
       if (std::max(IntAt("num_classes"), IntAt("minlength")) < last) need.pattern = kReachesMax;
       Require("self", need);
-    } else if (Is({"unique", "unique2", "unique_consecutive"}) &&
-               !node_.Argument("dim").integer()) {
-      Require("self", {.pattern = name_ == "unique_consecutive" ? kRunCount : kDistinctCount,
-                       .count = last});
+    } else if (Is({"unique", "unique2", "unique_dim", "unique_consecutive",
+                   "unique_dim_consecutive"})) {
+      const std::optional<std::int64_t> dim = node_.Argument("dim").integer();
+      Require("self", {.pattern = name_.ends_with("consecutive") ? kRunCount : kDistinctCount,
+                       .count = SizeAt(OutputShape(), dim.value_or(-1)),
+                       .along = dim});
     } else if (name_ == "repeat_interleave" && TensorAt("repeats") != nullptr) {
       std::int64_t total = SizeAt(OutputShape(), IntAt("dim"));
       if (TensorAt("repeats")->numel() == 1 && TensorAt("self") != nullptr) {
@@ -230,10 +246,8 @@ class NeedFinder {
       Require("repeats", {.pattern = kSum, .count = total});
     } else if (name_.starts_with("segment_reduce")) {
       const std::int64_t rows = SizeAt(ShapeOf("data"), IntAt("axis"));
-      if (ShapeOf("lengths").size() == 1) Require("lengths", {.pattern = kSum, .count = rows});
-      if (ShapeOf("offsets").size() == 1) {
-        Require("offsets", {.pattern = kOffsetsToEnd, .bounds = Bounds{0, rows}});
-      }
+      Require("lengths", {.pattern = kSum, .count = rows, .along = -1});
+      Require("offsets", {.pattern = kOffsetsToEnd, .bounds = Bounds{0, rows}, .along = -1});
     } else if (Is({"remainder", "fmod", "floor_divide"})) {
       Require("other", {.pattern = kNonZeroCount, .count = Product(ShapeOf("other"))});
     }
@@ -291,6 +305,8 @@ class NeedFinder {
       Require("self", {.pattern = kPositive});
     } else if (Is({"bernoulli", "logit"})) {
       Require(node_.name.ends_with('_') ? "p" : "self", {.pattern = kProbability});
+    } else if (name_ == "cov") {
+      Require("aweights", {.pattern = kPositive});
     } else if (name_ == "normal") {
       Require("std", {.pattern = kPositive});
     } else if (Is({"cholesky", "linalg_cholesky", "linalg_cholesky_ex"})) {

@@ -58,8 +58,10 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
       // Masks are made of infinities, but no healthy job makes a NaN.
       if (std::isnan(sample)) ++result_.non_finite_outputs;
       if (!std::isfinite(sample)) continue;
-      checksum.sum += sample;
-      checksum.magnitude += std::abs(sample);
+      // A mask may also be the lowest double, two of which would overflow the sum.
+      const double bounded = std::clamp(sample, -1e300, 1e300);
+      checksum.sum += bounded;
+      checksum.magnitude += std::abs(bounded);
     }
   }
   result_.checksums.push_back(checksum);

@@ -147,7 +147,13 @@ at::Tensor Generate(const RecordedTensor& like, const Recipe& recipe, c10::Devic
   if (device.is_meta()) return at::detail::empty_meta(shape, ScalarTypeOf(like.dtype()));
   if (like.is_sparse()) return GenerateSparse(like, recipe).to(device);
   at::Tensor tensor = Empty(shape, ScalarTypeOf(like.dtype()));
-  Fill(tensor, recipe);
+  if (const auto dim = recipe.need.along; dim && tensor.dim() > 1 && !recipe.need.saved) {
+    const at::Tensor row = Empty({tensor.size(*dim)}, tensor.scalar_type());
+    Fill(row, recipe);
+    tensor.transpose(*dim, -1).copy_(row);
+  } else {
+    Fill(tensor, recipe);
+  }
   if (recipe.need.pattern == kPositiveDefinite && tensor.dim() >= 2) {
     tensor = tensor.add(tensor.mH()).contiguous();
     tensor.diagonal(0, -2, -1).fill_(2 * (tensor.size(-1) + 1));  // Dominant, and so definite.
@@ -174,6 +180,9 @@ bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
   if (need.saved) {
     const at::Tensor saved = Empty(tensor.sizes(), tensor.scalar_type());
     if (FillFromFile(saved, need)) return saved.equal(tensor.cpu());
+  }
+  if (need.along && tensor.dim() > 1) {
+    return false;  // Only running the operator would tell.
   }
   // Floats are compared by their bits, which is all that counting values needs.
   const at::Tensor numbers =

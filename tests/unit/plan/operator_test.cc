@@ -119,6 +119,11 @@ TEST_F(OperatorNeeds, LossTargetsAreClassesOrProbabilities) {
   EXPECT_EQ(Needs("nll_loss_backward(Tensor self, Tensor target, Tensor total_weight)",
                   {Floats({10}), Longs({}), Floats({})}),
             "1:[0,9] 2:positive?");
+  EXPECT_EQ(
+      Needs("multilabel_margin_loss(Tensor self, Tensor target)", {Floats({8, 3}), Longs({8, 3})}),
+      "1:[0,2]or-1");
+  EXPECT_EQ(Needs("cov(Tensor self, Tensor? aweights)", {Floats({2, 3}), Floats({3})}),
+            "1:positive");
   EXPECT_EQ(Needs("binary_cross_entropy(Tensor self, Tensor target)", {Floats({8}), Floats({8})}),
             "0:probability 1:probability");
 }
@@ -130,6 +135,9 @@ TEST_F(OperatorNeeds, MasksSelectAsManyAsWereRecorded) {
   EXPECT_EQ(
       Needs("masked_select(Tensor self, Tensor mask)", {Floats({6, 5}), Mask({5})}, {Floats({12})}),
       "1:nonzero=2");
+  EXPECT_EQ(Needs("masked_select(Tensor self, Tensor mask)", {Floats({3, 1, 5}), Mask({4, 5})},
+                  {Floats({12})}),
+            "1:nonzero=4");
   EXPECT_EQ(Needs("masked_select_backward(Tensor grad, Tensor input, Tensor mask)",
                   {Floats({3}), Floats({5}), Mask({5})}),
             "2:nonzero=3");

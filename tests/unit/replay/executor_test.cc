@@ -3,6 +3,7 @@
 #include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "et/replay/generate_io_tensors.h"
 #include "et/replay/prep_comms.h"
@@ -519,6 +520,54 @@ TEST_F(Replaying, ReportsADataDependentShapeThatNoDataGives) {
       result.findings,
       ElementsAre(IsFinding("REPLAY-002", HasSubstr("int64[9, 1] but replayed as int64[4"))));
   EXPECT_THAT(result.run_as_recorded, Contains(last_neg_));
+}
+
+TEST_F(Replaying, GivesEachRowThePatternThatItsOperatorNeeds) {
+  const auto longs = [&](const Dims& shape) { return builder_.Tensor(shape, DType::kInt64); };
+  builder_.Op(
+      "aten::unique_dim(Tensor self, int dim, bool sorted, bool return_inverse, bool "
+      "return_counts) "
+      "-> (Tensor, Tensor, Tensor)",
+      {longs({7, 3}), 0, true, true, true}, {longs({4, 3}), longs({7}), longs({4})});
+  builder_.Op(
+      "aten::segment_reduce(Tensor data, str reduce, *, Tensor? lengths, int axis) -> Tensor",
+      {builder_.Tensor({2, 5}), "max", longs({2, 3}), 1}, {builder_.Tensor({2, 3})});
+  const RankResult result = Replay();
+  EXPECT_THAT(result.findings, IsEmpty());
+  EXPECT_EQ(result.account.operators.replayed(), 2);
+}
+
+TEST_F(Replaying, SumsAMaskOfTheLowestDoubleWithoutOverflow) {
+  builder_.Op("aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype) -> Tensor",
+              {Arg::Ints({4}), -1.7e308, 7}, {builder_.Tensor({4}, DType::kFloat64)});
+  const Checksum checksum = Replay().checksums.at(0);
+  EXPECT_TRUE(std::isfinite(checksum.magnitude));
+  EXPECT_LT(checksum.sum, -1e300);
+}
+
+TEST_F(Replaying, AWaitForSeveralTensorsIsNoOperator) {
+  const Arg both = Arg::Tensors({Full({2}, 1), Full({3}, 2)});
+  builder_.Op("_c10d_functional::wait_tensors(Tensor[] tensors) -> Tensor[]", {both}, {both});
+  const RankResult result = Replay();
+  EXPECT_THAT(result.findings, IsEmpty());
+  EXPECT_EQ(result.account.operators.total(), 2);
+}
+
+TEST_F(Replaying, CutsWhereTheJobsTensorOfIndicesDid) {
+  const TestTensor whole = Full({5}, 1);
+  const TestTensor head = builder_.View(whole, {2}, 0);
+  const TestTensor tail = builder_.View(whole, {3}, 2);
+  const std::string slice =
+      "aten::slice.Tensor(Tensor(a) self, int dim, SymInt? start, SymInt? end, SymInt step) -> "
+      "Tensor(a)";
+  builder_.BeginOp(
+      "aten::tensor_split.tensor_indices_or_sections(Tensor(a -> *) self, Tensor "
+      "tensor_indices_or_sections, int dim) -> Tensor(a)[]",
+      {whole, builder_.Tensor({1}, DType::kInt64), 0});
+  builder_.Op(slice, {whole, 0, 0, 2, 1}, {head});
+  builder_.Op(slice, {whole, 0, 2, 5, 1}, {tail});
+  builder_.End({Arg::Tensors({head, tail})});
+  EXPECT_THAT(Replay().findings, IsEmpty());
 }
 
 TEST_F(Replaying, WarnsOfDataLoaderWorkersMixedIn) {
