@@ -165,8 +165,10 @@ TEST_F(Classes, AnOperatorThatTouchesFilesNeverRuns) {
 TEST_F(Classes, HintsAndMetaTensorsNeedNoStep) {
   const NodeId hint =
       b_.Op("aten::record_stream(Tensor(a!) self, Stream s) -> ()", {x_, Arg::Opaque("Stream")});
+  const NodeId fsdp_hint = b_.Op("fsdp::record_grad_output_stream(Tensor grad) -> ()", {x_});
   const NodeId meta = b_.Op(kEmpty, {Arg::Ints({4})}, {b_.Tensor({4}, DType::kFloat32, "meta")});
   EXPECT_EQ(Steps(), "");
+  EXPECT_EQ(ClassOf(fsdp_hint), "translated");
   EXPECT_EQ(ClassOf(hint), "translated");
   EXPECT_EQ(ClassOf(meta), "translated");
 }
