@@ -62,6 +62,17 @@ TEST_F(OnGpu, ACpuTraceRunsThereAndIsTimedByEvents) {
   EXPECT_GE(platform_.device->OwnMemory().value_or(DeviceMemory()).peak, 2 * 4 * matrix.numel);
 }
 
+TEST_F(OnGpu, TheCpusAttentionRunsWithABroadcastMaskAndSharedHeads) {
+  const TestTensor key = builder_.Tensor({2, 2, 6, 8});
+  builder_.Op(
+      "aten::_scaled_dot_product_flash_attention_for_cpu(Tensor query, Tensor key, Tensor value, "
+      "float dropout_p, bool is_causal, Tensor? attn_mask) -> (Tensor, Tensor)",
+      {builder_.Tensor({2, 4, 5, 8}), key, key, 0.0, false, builder_.Tensor({2, 1, 5, 6})},
+      {builder_.Tensor({2, 4, 5, 8}), builder_.Tensor({2, 4, 5})});
+  EXPECT_GT(Replay(), 0);
+  EXPECT_THAT(findings_, ::testing::IsEmpty());
+}
+
 TEST_F(OnGpu, RunningOutOfMemoryNamesTheNode) {
   const TestTensor vector = builder_.Tensor({1 << 20});
   const NodeId node = builder_.Op("aten::outer(Tensor self, Tensor vec2) -> Tensor",

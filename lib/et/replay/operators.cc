@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "et/replay/arguments.h"
+#include "et/replay/efficient_attention.h"
 
 namespace et {
 namespace {
@@ -150,6 +151,9 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
       std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node);
   if (const auto first = FactorsToRelay(node, device)) {
     bound = std::make_unique<RelaidProduct>(std::move(bound), *first);
+  }
+  if (translation != nullptr && translation->to.find("efficient_attention") != std::string::npos) {
+    bound = FitToEfficientAttention(node, std::move(bound));
   }
   return bound;
 }
