@@ -10,6 +10,7 @@
 #include "et/base/limits.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/launch/network.h"
 
 namespace et {
 namespace {
@@ -71,15 +72,24 @@ class Variables {
   Environment environment_;
 };
 
-// A port that every rank of a run derives alike, and that other runs on the host likely do not.
-// It lies below the range from which Linux gives out ports for outgoing connections.
-int PortOfRun(const Variables& variables) {
+// A number that every rank of a run derives alike and other runs do not; 0 if nothing names it.
+std::uint64_t HashOfRun(const Variables& variables, const Identity& identity) {
   std::uint64_t hash = 0;
   for (const std::string_view name :
        {"SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME",
         "PMI_JOBID", "MPIRUN_ID"}) {
     for (const char character : variables.Get({name})) hash = Mix(hash, character);
   }
+  // MPICH's Hydra exports no id, but one proxy of its own serves a run's ranks on each machine.
+  const auto socket = ParseInteger<int>(variables.Get({"PMI_FD"}));
+  if (socket && identity.launcher == "MPICH" && identity.is_single_machine()) {
+    if (const auto proxy = PeerProcess(*socket)) hash = Mix(hash, *proxy);
+  }
+  return hash;
+}
+
+// Below the range from which Linux gives out ports for outgoing connections.
+int PortOfRun(std::uint64_t hash) {
   constexpr int kTorchDefault = 29500;
   return hash == 0 ? kTorchDefault : 20000 + static_cast<int>(hash % 9000);
 }
@@ -95,14 +105,18 @@ Status FindStore(const Variables& variables, Identity& identity) {
     return UsageError(fmt::format("{} does not say where rank 0 runs; set MASTER_ADDR to that host",
                                   identity.launcher));
   }
-  identity.store_port = PortOfRun(variables);
-  if (!variables.Get({"MASTER_PORT"}).empty()) {
+  identity.key_prefix = fmt::format("et_replay/{}", variables.Get({"TORCHELASTIC_RESTART_COUNT"}));
+  if (variables.Get({"MASTER_PORT"}).empty()) {
+    const std::uint64_t run = HashOfRun(variables, identity);
+    identity.store_port = PortOfRun(run);
+    // Two runs may still derive one port. The second then fails, but must not join the first.
+    identity.key_prefix += fmt::format("/{:x}", run);
+  } else {
     const Result<int> port = variables.Number("MASTER_PORT", 1, 65535);
     if (!port.ok()) return port.error();
     identity.store_port = *port;
   }
   identity.store_is_hosted = variables.Get({"TORCHELASTIC_USE_AGENT_STORE"}) == "True";
-  identity.key_prefix = fmt::format("et_replay/{}", variables.Get({"TORCHELASTIC_RESTART_COUNT"}));
   return Ok();
 }
 

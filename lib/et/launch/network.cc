@@ -48,4 +48,11 @@ std::optional<std::string> LocalAddressTowards(const std::string& host) {
   return text.data();
 }
 
+std::optional<int> PeerProcess(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer.pid;
+}
+
 }  // namespace et

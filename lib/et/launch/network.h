@@ -21,6 +21,9 @@ Result<Listener> ListenOnLoopback(int port);
 // This machine's address on the route to `host`, found without sending anything.
 std::optional<std::string> LocalAddressTowards(const std::string& host);
 
+// The process at the other end of a local socket.
+std::optional<int> PeerProcess(int socket);
+
 }  // namespace et
 
 #endif  // ET_LAUNCH_NETWORK_H_

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
+#include <array>
 #include <csignal>
 #include <iostream>
 #include <thread>
@@ -89,6 +91,28 @@ TEST(Launcher, RanksOfOneStepDeriveOnePort) {
   EXPECT_TRUE(port > 1024 && port < 32768) << port;
   EXPECT_EQ(Detect(Srun({{"SLURM_PROCID", "0"}})).store_port, port);
   EXPECT_NE(Detect(Srun({{"SLURM_STEP_ID", "1"}})).store_port, port);
+  EXPECT_EQ(Detect(Srun({{"SLURM_PROCID", "0"}})).key_prefix, Detect(Srun()).key_prefix);
+  EXPECT_NE(Detect(Srun({{"SLURM_STEP_ID", "1"}})).key_prefix, Detect(Srun()).key_prefix);
+}
+
+TEST(Launcher, AHydraRunOnOneMachineIsKnownByItsProxy) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  const Descriptor first(ends[0]);
+  const Descriptor second(ends[1]);
+  EXPECT_EQ(PeerProcess(first.get()), getpid());
+
+  const auto run_of = [](int socket, const std::string& local_size) {
+    const Identity identity = Detect({{"PMI_RANK", "1"},
+                                      {"PMI_SIZE", "2"},
+                                      {"PMI_FD", std::to_string(socket)},
+                                      {"MPI_LOCALNRANKS", local_size},
+                                      {"MASTER_ADDR", "head"}});
+    return std::pair(identity.store_port, identity.key_prefix);
+  };
+  EXPECT_EQ(run_of(first.get(), "2"), run_of(second.get(), "2"));
+  EXPECT_NE(run_of(first.get(), "2"), run_of(-1, "2"));
+  EXPECT_EQ(run_of(first.get(), "1"), run_of(-1, "1")) << "each machine has a proxy of its own";
 }
 
 TEST(Launcher, MpirunsRanksMeetThoughOnlySomeAreInAnSrunStep) {
