@@ -122,8 +122,14 @@ bool IsPlainReduction(const PreparedComm& call) {
   using enum DType;
   constexpr std::array kReducible = {kFloat16, kBFloat16, kFloat32, kFloat64, kUInt8,
                                      kInt8,    kInt32,    kInt64,   kBool};
-  return std::ranges::count(kReducible, call.collective.dtype) > 0 &&
-         (call.reduction != Reduction::kAvg || IsFloat(call.collective.dtype));
+  const auto is_reducible = [&](DType dtype) {
+    return std::ranges::count(kReducible, dtype) > 0 &&
+           (call.reduction != Reduction::kAvg || IsFloat(dtype));
+  };
+  // A sum of bools is launched as another reduction, which would not suit the rest.
+  const std::vector<DType>& mixed = call.collective.mixed_dtypes;
+  return is_reducible(call.collective.dtype) && std::ranges::all_of(mixed, is_reducible) &&
+         std::ranges::count(mixed, kBool) == 0;
 }
 
 C10dWork StartCall(c10d::Backend& group, const PreparedComm& call, IoTensors flat, bool averages) {

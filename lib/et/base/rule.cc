@@ -111,7 +111,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "An all-to-all has one split for each member, and the splits add up to its tensors.",
      "When editing a trace, change the splits and the tensors together."},
     {Rule::kBufferSizes, "COMM-006", kError,
-     "A collective's inputs and outputs fit each other and the size of its group.",
+     "A collective's inputs and outputs fit each other, in size and dtype, and the size of its "
+     "group.",
      "When editing a trace, change a collective's inputs and outputs together."},
     {Rule::kRecordDisagrees, "COMM-007", kError,
      "A record's named attributes, its arguments and its c10d operator say the same.",

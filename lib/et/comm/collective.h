@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,6 +45,7 @@ bool IsRooted(CollectiveKind kind);
 bool IsAllToAll(CollectiveKind kind);
 bool IsInPlace(CollectiveKind kind);  // Its outputs are its inputs.
 bool Reduces(CollectiveKind kind);
+bool MayMixDTypes(CollectiveKind kind);  // Each input with its output is a call of its own.
 
 enum class Reduction : std::uint8_t { kSum, kAvg, kProduct, kMin, kMax, kBitAnd, kBitOr, kBitXor };
 
@@ -65,7 +67,8 @@ struct RecordedGroup {
 struct Collective {
   NodeId node = 0;
   CollectiveKind kind = CollectiveKind::kBarrier;
-  DType dtype = DType::kUndefined;
+  DType dtype = DType::kUndefined;     // Of the first tensor.
+  std::vector<DType> mixed_dtypes;     // Of each input and its output, if they are not all alike.
   std::vector<std::int64_t> in_numel;  // One entry a tensor, nested lists flattened.
   std::vector<std::int64_t> out_numel;
   // all_to_all_single: rows of dimension 0 for each member (none if even), and in all.
@@ -84,6 +87,10 @@ struct Collective {
   int waited_after = 0;
   std::optional<int> batch;
 
+  // Takes those of the inputs, or of the outputs if there is no input. The kind must be set.
+  void SetDTypes(std::vector<DType> dtypes);
+  DType DTypeOf(std::size_t tensor) const;
+  std::int64_t BytesOf(std::span<const std::int64_t> numel) const;  // Of one of the two sides.
   std::int64_t Bytes() const;  // The larger of input and output.
 };
 

@@ -26,6 +26,25 @@ std::int64_t BytesOfBothSides(const RecordedCall& call) {
   return bytes;
 }
 
+// Data that is only moved may arrive as another type of its size.
+void CheckDTypes(const RecordedCall& call, Findings& findings) {
+  for (const TensorList* side : {&call.inputs, &call.outputs}) {
+    for (std::size_t i = 0; i < side->size(); ++i) {
+      const RecordedTensor& tensor = *(*side)[i];
+      const DType expected = call.collective.DTypeOf(i);
+      const bool fits = Reduces(call.collective.kind)
+                            ? tensor.dtype() == expected
+                            : Describe(tensor.dtype()).item_size == Describe(expected).item_size;
+      if (fits || tensor.numel() == 0) continue;
+      findings.Add(Rule::kBufferSizes, call.collective.node,
+                   fmt::format("{}: {} {} is {}, where {} was expected", ToText(call.collective),
+                               side == &call.inputs ? "input" : "output", i, ToText(tensor),
+                               Describe(expected).name));
+      return;
+    }
+  }
+}
+
 // nccl2 takes a list of outputs for each input, where Gloo takes one for each member.
 void OrderOutputsByMember(RecordedCall& call) {
   const std::size_t inputs = call.inputs.size();
@@ -55,6 +74,7 @@ class CommLogReader {
       }
     }
     CheckLaunchedBytes();
+    for (const RecordedCall& call : log_.calls) CheckDTypes(call, log_.findings);
     ShareWhatGroupsKnow();
     return std::move(log_);
   }
@@ -212,12 +232,9 @@ class CommLogReader {
     }
     if (!record.root_is_reliable && asked.root) done.root = asked.root;
     AddWrapperFacts(call);
-    const auto bytes = [](const Collective& collective, const std::vector<std::int64_t>& numel) {
-      return SaturatingMultiply(Sum(numel), Describe(collective.dtype).item_size);
-    };
     if (done.kind != asked.kind || done.root != asked.root || done.peer != asked.peer ||
-        bytes(done, done.in_numel) != bytes(asked, asked.in_numel) ||
-        bytes(done, done.out_numel) != bytes(asked, asked.out_numel)) {
+        done.BytesOf(done.in_numel) != asked.BytesOf(asked.in_numel) ||
+        done.BytesOf(done.out_numel) != asked.BytesOf(asked.out_numel)) {
       Disagree(done, asked);
     }
   }

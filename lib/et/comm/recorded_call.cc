@@ -31,7 +31,9 @@ void RecordedCall::SetBuffers(TensorList in, TensorList out) {
   collective.in_rows = Rows(inputs);
   collective.out_rows = Rows(outputs);
   const TensorList& typed = inputs.empty() ? outputs : inputs;
-  if (!typed.empty()) collective.dtype = typed.front()->dtype();
+  std::vector<DType> dtypes(typed.size());
+  std::ranges::transform(typed, dtypes.begin(), &RecordedTensor::dtype);
+  collective.SetDTypes(std::move(dtypes));
 }
 
 }  // namespace et

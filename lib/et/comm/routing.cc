@@ -216,10 +216,4 @@ std::int64_t AllToAllReceived(const Collective& collective, int group_size, int 
                     member);
 }
 
-std::int64_t ElementCount(std::span<const Slice> slices) {
-  std::int64_t count = 0;
-  for (const Slice& slice : slices) count = SaturatingAdd(count, slice.count);
-  return count;
-}
-
 }  // namespace et

@@ -45,8 +45,6 @@ std::vector<Slice> OutputsReceivedFrom(const Collective& collective, Seat seat, 
 std::int64_t AllToAllSent(const Collective& collective, int group_size, int member);
 std::int64_t AllToAllReceived(const Collective& collective, int group_size, int member);
 
-std::int64_t ElementCount(std::span<const Slice> slices);
-
 }  // namespace et
 
 #endif  // ET_COMM_ROUTING_H_

@@ -128,7 +128,9 @@ class LaneChecker {
     const Collective& odd = *CallAt(sides.odd);
     const Collective& usual = *CallAt(sides.usual);
     if (odd.kind != usual.kind) return Rule::kKindDiffers;
-    if (odd.dtype != usual.dtype) return Rule::kDTypeDiffers;
+    if (odd.dtype != usual.dtype || odd.mixed_dtypes != usual.mixed_dtypes) {
+      return Rule::kDTypeDiffers;
+    }
     return odd.root != usual.root ? Rule::kRootDiffers : Rule::kSizeDiffers;
   }
 

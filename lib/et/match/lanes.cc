@@ -40,6 +40,7 @@ std::vector<Lane> BuildLanes(std::span<const RankComms> ranks, const JobMatch& m
 std::uint64_t MatchKey(const Collective& call) {
   std::uint64_t key = HashOf(IsTransfer(call.kind) ? CollectiveKind::kSend : call.kind, call.dtype,
                              call.root.value_or(-1));
+  for (const DType dtype : call.mixed_dtypes) key = Mix(key, HashOf(dtype));
   for (const std::int64_t size : SharedSizes(call)) key = Mix(key, size);
   return key;
 }

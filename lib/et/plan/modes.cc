@@ -37,9 +37,13 @@ void FilterByMode(const CallTree& tree, Plan& plan) {
 void GiveCallsFreshBuffers(Plan& plan) {
   const std::vector<PlannedValue> recorded = std::exchange(plan.values, {});
   plan.storages.clear();
-  const auto buffers = [&](const RecordedTensor* like, const std::vector<std::int64_t>& sizes) {
+  const auto buffers = [&](const Collective& call, const std::vector<ValueIndex>& originals,
+                           const std::vector<std::int64_t>& sizes) {
     std::vector<ValueIndex> values;
     for (const std::int64_t numel : sizes) {
+      const bool has_own_dtype = !call.mixed_dtypes.empty() && values.size() < originals.size();
+      const RecordedTensor* const like =
+          recorded[originals[has_own_dtype ? values.size() : 0]].tensor;
       values.push_back(static_cast<ValueIndex>(plan.values.size()));
       plan.values.push_back(
           {.tensor = like, .storage = values.back(), .is_flat = !like->is_sparse()});
@@ -60,10 +64,9 @@ void GiveCallsFreshBuffers(Plan& plan) {
     launches[step.call] = &step;
     if (step.inputs.empty() && step.outputs.empty()) continue;
     const Collective& call = plan.comms.collectives[step.call];
-    const RecordedTensor* const like =
-        recorded[(step.inputs.empty() ? step.outputs : step.inputs)[0]].tensor;
-    step.inputs = buffers(like, call.in_numel);
-    step.outputs = IsInPlace(call.kind) ? step.inputs : buffers(like, call.out_numel);
+    const std::vector<ValueIndex> originals = step.inputs.empty() ? step.outputs : step.inputs;
+    step.inputs = buffers(call, originals, call.in_numel);
+    step.outputs = IsInPlace(call.kind) ? step.inputs : buffers(call, originals, call.out_numel);
     step.accesses.resize(step.inputs.size(),
                          step.accesses.empty() ? Access::kRead : step.accesses[0]);
   }

@@ -95,6 +95,7 @@ Json ToJson(const Collective& call, const Assignment& assignment, const JobMatch
                {"dtype", IsBarrier(call.kind) ? Json() : Json(Describe(call.dtype).name)},
                {"in_numel", call.in_numel},
                {"out_numel", call.out_numel}};
+  for (const DType dtype : call.mixed_dtypes) json["dtypes"].push_back(Describe(dtype).name);
   if (call.root) json["root"] = global(call.root);
   if (IsTransfer(call.kind)) {
     json["peer"] = global(assignment.peer);

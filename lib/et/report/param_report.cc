@@ -105,8 +105,8 @@ std::string MessageSizesText(std::span<const Collective> calls) {
   for (const Collective& call : calls) {
     if (IsBarrier(call.kind)) continue;
     auto& [inputs, outputs] = sizes[ParamName(call.kind)];
-    inputs.push_back(static_cast<double>(Sum(call.in_numel)) * Describe(call.dtype).item_size);
-    outputs.push_back(static_cast<double>(Sum(call.out_numel)) * Describe(call.dtype).item_size);
+    inputs.push_back(static_cast<double>(call.BytesOf(call.in_numel)));
+    outputs.push_back(static_cast<double>(call.BytesOf(call.out_numel)));
   }
   constexpr double kMegabyte = 1 << 20;
   std::string text = fmt::format("\n+++++ {} msgs recorded +++++\n", calls.size()) +

@@ -17,6 +17,8 @@ namespace et {
 
 // Enough of some elements to tell whether they arrived, without sending them all to the judge.
 struct Digest {
+  static constexpr int kSamplesOfEachTensor = 64;
+
   std::uint64_t hash = 0;       // Of every byte.
   std::vector<double> samples;  // For reductions: at places that depend only on the length.
 };

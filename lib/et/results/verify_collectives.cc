@@ -34,11 +34,20 @@ double Combine(Reduction reduction, double a, double b) {
   }
 }
 
-// Empty if `actual` is a result that reducing `operands` in the collective's dtype can give.
-std::optional<double> ExpectedInstead(const Collective& call, const std::vector<double>& operands,
-                                      double actual) {
-  const Reduction reduction = call.reduction.value_or(Reduction::kSum);
-  const DTypeInfo& dtype = Describe(call.dtype);
+// Of each sample in the digest of a call that mixes dtypes; else empty.
+std::vector<DType> SampleDTypes(const Collective& call) {
+  std::vector<DType> dtypes;
+  for (std::size_t i = 0; i < call.mixed_dtypes.size(); ++i) {
+    if (Describe(call.mixed_dtypes[i]).kind == DTypeClass::kOpaque) continue;
+    const auto count = std::min<std::int64_t>(call.out_numel.at(i), Digest::kSamplesOfEachTensor);
+    dtypes.insert(dtypes.end(), count, call.mixed_dtypes[i]);
+  }
+  return dtypes;
+}
+
+// Empty if `actual` is a result that reducing `operands` in `dtype` can give.
+std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtype,
+                                      const std::vector<double>& operands, double actual) {
   const auto count = static_cast<double>(operands.size());
   double expected = operands.front();
   double magnitude = std::abs(expected);
@@ -110,12 +119,16 @@ class Exchange {
 
   std::optional<std::string> SampleFaultAt(std::size_t seat) const {
     const Digest& result = Received(seat, seat);
+    const Reduction reduction = call(seat).reduction.value_or(Reduction::kSum);
+    std::vector<DType> dtypes = SampleDTypes(call(seat));
+    dtypes.resize(result.samples.size(), call(seat).dtype);
     for (std::size_t sample = 0; sample < result.samples.size(); ++sample) {
       std::vector<double> operands;
       for (std::size_t from = 0; from < sides_.size(); ++from) {
         operands.push_back(Sent(from, seat).samples.at(sample));
       }
-      if (const auto expected = ExpectedInstead(call(seat), operands, result.samples[sample])) {
+      if (const auto expected = ExpectedInstead(reduction, Describe(dtypes[sample]), operands,
+                                                result.samples[sample])) {
         return fmt::format("gave {:g} where the members' inputs reduce to {:g}",
                            result.samples[sample], *expected);
       }

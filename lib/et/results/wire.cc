@@ -29,9 +29,9 @@ void from_json(const nlohmann::json& in, Findings& findings) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedGroup, name, address, size, start, stride, own_position,
                                    is_default)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Collective, node, kind, dtype, in_numel, out_numel, in_splits,
-                                   out_splits, in_rows, out_rows, root, peer, tag, reduction, group,
-                                   is_from_nccl, waited_after, batch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Collective, node, kind, dtype, mixed_dtypes, in_numel, out_numel,
+                                   in_splits, out_splits, in_rows, out_rows, root, peer, tag,
+                                   reduction, group, is_from_nccl, waited_after, batch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeclaredGroup, name, address, members, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankComms, rank, groups, collectives)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClassCounts, counts)

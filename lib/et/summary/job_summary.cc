@@ -11,13 +11,24 @@
 namespace et {
 namespace {
 
+// "float32[12]": the elements of each dtype on one side of a call.
+std::string Totals(const Collective& call, std::span<const std::int64_t> numel) {
+  std::map<std::string_view, std::int64_t> totals = {{Describe(call.dtype).name, 0}};
+  for (std::size_t i = 0; i < numel.size(); ++i) {
+    std::int64_t& total = totals[Describe(call.DTypeOf(i)).name];
+    total = SaturatingAdd(total, numel[i]);
+  }
+  std::string text;
+  for (const auto& [dtype, total] : totals) {
+    text += fmt::format("{}{}[{}]", text.empty() ? "" : ", ", dtype, total);
+  }
+  return text;
+}
+
 std::string Signature(const Collective& call) {
   if (IsBarrier(call.kind)) return fmt::format("{}()", ToString(call.kind));
-  const std::string_view dtype = Describe(call.dtype).name;
-  const std::string text =
-      fmt::format("{}({}[{}])", ToString(call.kind), dtype, Sum(call.in_numel));
-  return IsInPlace(call.kind) ? text
-                              : fmt::format("{} -> {}[{}]", text, dtype, Sum(call.out_numel));
+  const std::string text = fmt::format("{}({})", ToString(call.kind), Totals(call, call.in_numel));
+  return IsInPlace(call.kind) ? text : text + " -> " + Totals(call, call.out_numel);
 }
 
 // A call counts once: as the first member of its group saw it, or its sender, or a lone trace.

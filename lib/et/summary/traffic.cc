@@ -1,5 +1,6 @@
 #include "et/summary/traffic.h"
 
+#include <array>
 #include <map>
 
 #include "et/base/numbers.h"
@@ -18,10 +19,11 @@ bool SendsAllMembersAlike(CollectiveKind kind) {
 }
 
 std::int64_t BytesTo(const Collective& call, Seat seat, int member) {
-  const std::int64_t elements = IsAllToAll(call.kind)
-                                    ? AllToAllSent(call, seat.group_size, member)
-                                    : ElementCount(InputsSentTo(call, seat, member));
-  const std::int64_t bytes = SaturatingMultiply(elements, Describe(call.dtype).item_size);
+  if (IsAllToAll(call.kind))
+    return call.BytesOf(std::array{AllToAllSent(call, seat.group_size, member)});
+  std::vector<std::int64_t> numel;
+  for (const Slice& slice : InputsSentTo(call, seat, member)) numel.push_back(slice.count);
+  const std::int64_t bytes = call.BytesOf(numel);
   return IsAllReduce(call.kind) ? SaturatingMultiply(bytes, 2) / seat.group_size : bytes;
 }
 

@@ -28,7 +28,6 @@ std::vector<double> SampleElements(const at::Tensor& tensor, int count) {
 }
 
 Digest DigestOf(std::span<const at::Tensor> pieces, bool with_samples) {
-  constexpr int kSamplesOfEachPiece = 64;
   Digest digest;
   for (const at::Tensor& piece : pieces) {
     if (piece.numel() == 0) continue;
@@ -36,7 +35,7 @@ Digest DigestOf(std::span<const at::Tensor> pieces, bool with_samples) {
     const std::string_view bytes(static_cast<const char*>(host.const_data_ptr()), host.nbytes());
     digest.hash = Mix(digest.hash, std::hash<std::string_view>()(bytes));
     if (with_samples) {
-      std::ranges::copy(SampleElements(host, kSamplesOfEachPiece),
+      std::ranges::copy(SampleElements(host, Digest::kSamplesOfEachTensor),
                         std::back_inserter(digest.samples));
     }
   }

@@ -63,8 +63,8 @@ inline void CheckAllGathers(const Member& self, std::int64_t count) {
   const at::Tensor stacked = Blank(self.size * count).view({self.size, count});
   self.Run({.kind = kAllGatherIntoTensor}, {{own[0]}, {stacked}});
   EXPECT_TRUE(Holds(stacked, all(0)));
-  const Tensors flats = {Blank(self.size * count), Blank(self.size * count)};
-  self.Run({.kind = kAllGatherIntoTensorCoalesced}, {own, flats});
+  const Tensors flats = {Blank(self.size * count), Blank(self.size * count, at::kLong)};
+  self.Run({.kind = kAllGatherIntoTensorCoalesced}, {{own[0], own[1].to(at::kLong)}, flats});
   EXPECT_TRUE(Holds(flats[0], all(0)));
   EXPECT_TRUE(Holds(flats[1], all(1)));
 }
@@ -74,15 +74,21 @@ inline void CheckReduceScatters(const Member& self, std::int64_t count) {
     return ToTensor(self.Joined([&](int to) { return Ramp(self.rank, first_part + to, count); }));
   };
   const Tensors list = self.ForEach([&](int to) { return ToTensor(Ramp(self.rank, to, count)); });
-  const Tensors results = {Blank(count), Blank(count), Blank(count), Blank(count)};
+  const Tensors results = {Blank(count), Blank(count), Blank(count), Blank(count, at::kLong)};
   self.Run({.kind = kReduceScatter}, {list, {results[0]}});
   self.Run({.kind = kReduceScatterTensor}, {{shares(1)}, {results[1]}});
   self.Run({.kind = kReduceScatterTensorCoalesced},
-           {{shares(2), shares(3)}, {results[2], results[3]}});
+           {{shares(2), shares(3).to(at::kLong)}, {results[2], results[3]}});
   for (int part = 0; part < 4; ++part) {
     EXPECT_TRUE(Holds(results[part], self.SumOfRamps(part + self.rank, count))) << "part " << part;
   }
   EXPECT_TRUE(Holds(list.front(), Ramp(self.rank, 0, count))) << "an input was changed";
+
+  const Tensors beside_bools = {Blank(count, at::kBool), Blank(count)};
+  self.Run({.kind = kReduceScatterTensorCoalesced},
+           {{shares(0).to(at::kBool), shares(1)}, beside_bools});
+  EXPECT_TRUE(Holds(beside_bools[0], Numbers(count, 1)));
+  EXPECT_TRUE(Holds(beside_bools[1], self.SumOfRamps(1 + self.rank, count)));
 }
 
 inline void CheckRootedMoves(const Member& self, std::int64_t count) {

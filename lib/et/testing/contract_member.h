@@ -100,7 +100,9 @@ struct Member {
       collective.out_numel.push_back(output.numel());
     }
     const Tensors& any = tensors.inputs.empty() ? tensors.outputs : tensors.inputs;
-    if (!any.empty()) collective.dtype = static_cast<DType>(any.front().scalar_type());
+    std::vector<DType> dtypes;
+    for (const at::Tensor& tensor : any) dtypes.push_back(static_cast<DType>(tensor.scalar_type()));
+    collective.SetDTypes(std::move(dtypes));
     PreparedComm call{collective, group, {rank, size}};
     call.reduction = collective.reduction.value_or(Reduction::kSum);
     call.batch = batch;

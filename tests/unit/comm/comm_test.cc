@@ -129,6 +129,31 @@ TEST_F(CommLogTest, ReadsTheKindsOnlyGlooHas) {
                                    "all_gather_coalesced of float32[4] into [4]"));
 }
 
+TEST_F(CommLogTest, ACoalescedGatherMayMixDTypes) {
+  const auto halves = [&](std::int64_t count) { return b_.Tensor({count}, DType::kBFloat16); };
+  b_.Gloo({kAllGatherIntoTensorCoalesced, {x_, halves(3)}, {b_.Tensor({8}), halves(6)}});
+  EXPECT_THAT(
+      Calls(),
+      ElementsAre("all_gather_into_tensor_coalesced of [float32[4], bfloat16[3]] into [8, 6]"));
+  EXPECT_EQ(Call(0).Bytes(), 44);
+  EXPECT_THAT(log_.findings, IsEmpty());
+}
+
+TEST_F(CommLogTest, RejectsBuffersWhoseDTypesDoNotFit) {
+  b_.Gloo({kAllGatherIntoTensor, {x_}, {b_.Tensor({8}, DType::kInt32)}});
+  EXPECT_THAT(Read().findings, IsEmpty());
+  b_.Gloo({kAllGatherIntoTensor, {x_}, {b_.Tensor({8}, DType::kFloat16)}});
+  EXPECT_THAT(
+      Read().findings,
+      ElementsAre(IsFinding("COMM-006", HasSubstr("output 0 is float16[8], where float32"))));
+}
+
+TEST_F(CommLogTest, RejectsAReductionOfTwoDTypesOfOneSize) {
+  b_.Gloo({kAllReduceCoalesced, {x_, b_.Tensor({2}, DType::kInt32)}});
+  EXPECT_THAT(Read().findings,
+              ElementsAre(IsFinding("COMM-006", HasSubstr("input 1 is int32[2]"))));
+}
+
 TEST_F(CommLogTest, KnowsACallBlocksOnlyWhereTheRecordSaysSo) {
   b_.Gloo({.inputs = {x_}, .is_async = false});
   b_.Gloo({.inputs = {x_}, .is_async = true});
@@ -438,9 +463,9 @@ TEST(Routing, CountsAnAllToAllAsItsSlicesDo) {
   for (const Collective& call :
        {Uneven({}, {3, 2}), Uneven({0, 4}, {1, 4}), Sized(kAllToAll, {1, 2}, {3, 2})}) {
     for (const int member : {0, 1}) {
-      EXPECT_EQ(AllToAllSent(call, 2, member), ElementCount(InputsSentTo(call, kSeat, member)));
+      EXPECT_EQ(AllToAllSent(call, 2, member), InputsSentTo(call, kSeat, member).at(0).count);
       EXPECT_EQ(AllToAllReceived(call, 2, member),
-                ElementCount(OutputsReceivedFrom(call, kSeat, member)));
+                OutputsReceivedFrom(call, kSeat, member).at(0).count);
     }
   }
 }

@@ -269,6 +269,15 @@ TEST(Match003, RejectsAnotherDType) {
   ExpectRejected(job, "rank 1: node 100: error MATCH-003", "int32[4]");
 }
 
+TEST(Match003, RejectsAnotherDTypeLaterInACoalescedCall) {
+  Job job = NewJob(3);
+  Exchange(job, World(3), kAllGatherIntoTensorCoalesced, 4);
+  for (const int rank : World(3)) First(job, rank).SetDTypes({DType::kFloat32, DType::kInt64});
+  EXPECT_THAT(GroupOf(Accepted(job), 1, 0), ::testing::StartsWith("0 1 2"));
+  First(job, 1).SetDTypes({DType::kFloat32, DType::kInt32});
+  ExpectRejected(job, "rank 1: node 100: error MATCH-003", "int32[5]");
+}
+
 TEST(Match004, RejectsAnotherSize) {
   Job job = WorldJob(3);
   Resize(First(job, 2), 5);

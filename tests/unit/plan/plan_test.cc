@@ -527,6 +527,16 @@ TEST_F(Modes, CommGivesEachCallBuffersOfItsOwn) {
   EXPECT_EQ(plan_.cost.flops, 0);
 }
 
+TEST_F(PlanTest, CommKeepsEachDTypeOfACoalescedCall) {
+  b_.Gloo({CollectiveKind::kAllGatherIntoTensorCoalesced,
+           {x_, b_.Tensor({3}, DType::kInt64)},
+           {b_.Tensor({8}), b_.Tensor({6}, DType::kInt64)}});
+  Steps({.mode = Mode::kComm});
+  EXPECT_EQ(Storage(plan_.steps.at(0).inputs.at(1)).bytes, 24);
+  EXPECT_EQ(Storage(plan_.steps.at(0).outputs.at(1)).bytes, 48);
+  EXPECT_EQ(plan_.cost.comm_bytes, 80);
+}
+
 TEST_F(Modes, AShrunkPlanIssuesTheKeptCallsAtTheirNewSizes) {
   Steps({.mode = Mode::kComm});
   RankComms comms = plan_.comms;

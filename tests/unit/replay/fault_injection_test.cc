@@ -19,7 +19,9 @@ using ::testing::Le;
 bool ReceivesFromAPeer(const PreparedComm& call) {
   for (int member = 0; member < call.seat.group_size; ++member) {
     if (member == call.seat.position) continue;
-    if (ElementCount(OutputsReceivedFrom(call.collective, call.seat, member)) > 0) return true;
+    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.seat, member)) {
+      if (slice.count > 0) return true;
+    }
   }
   return false;
 }

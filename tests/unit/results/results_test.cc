@@ -131,6 +131,20 @@ std::string AllReduceFaults(const Reduced& test, double result, std::uint64_t la
   return Faults(job, results);
 }
 
+TEST(Replay008, HoldsEachTensorOfACoalescedCallToItsOwnRounding) {
+  const auto faults = [](double in_bfloat16, double in_float32) {
+    Job job = NewJob(2);
+    Exchange(job, World(2), kReduceScatterTensorCoalesced, 1);
+    for (RankComms& rank : job) rank.collectives[0].SetDTypes({DType::kBFloat16, DType::kFloat32});
+    const Digest input{.samples = {1, 1, 1}};
+    const Digest output{.samples = {in_bfloat16, 2, in_float32}};
+    return Faults(job,
+                  std::vector<RankResult>(2, {.digests = {{{input, input}, {output, output}}}}));
+  };
+  EXPECT_EQ(faults(2.01, 2), "");
+  EXPECT_THAT(faults(2, 2.01), HasSubstr("REPLAY-008"));
+}
+
 TEST(Replay008, AcceptsEachReductionOnlyWithinItsRounding) {
   using enum Reduction;
   using enum DType;
