@@ -26,16 +26,13 @@ std::int64_t BytesOfBothSides(const RecordedCall& call) {
   return bytes;
 }
 
-// Data that is only moved may arrive as another type of its size.
+// PyTorch refuses such a call, so a healthy job has none.
 void CheckDTypes(const RecordedCall& call, Findings& findings) {
   for (const TensorList* side : {&call.inputs, &call.outputs}) {
     for (std::size_t i = 0; i < side->size(); ++i) {
       const RecordedTensor& tensor = *(*side)[i];
       const DType expected = call.collective.DTypeOf(i);
-      const bool fits = Reduces(call.collective.kind)
-                            ? tensor.dtype() == expected
-                            : Describe(tensor.dtype()).item_size == Describe(expected).item_size;
-      if (fits || tensor.numel() == 0) continue;
+      if (tensor.dtype() == expected || tensor.numel() == 0) continue;
       findings.Add(Rule::kBufferSizes, call.collective.node,
                    fmt::format("{}: {} {} is {}, where {} was expected", ToText(call.collective),
                                side == &call.inputs ? "input" : "output", i, ToText(tensor),

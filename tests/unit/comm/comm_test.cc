@@ -140,7 +140,7 @@ TEST_F(CommLogTest, ACoalescedGatherMayMixDTypes) {
 }
 
 TEST_F(CommLogTest, RejectsBuffersWhoseDTypesDoNotFit) {
-  b_.Gloo({kAllGatherIntoTensor, {x_}, {b_.Tensor({8}, DType::kInt32)}});
+  b_.Gloo({kAllGatherIntoTensor, {x_}, {b_.Tensor({8})}});
   EXPECT_THAT(Read().findings, IsEmpty());
   b_.Gloo({kAllGatherIntoTensor, {x_}, {b_.Tensor({8}, DType::kFloat16)}});
   EXPECT_THAT(
