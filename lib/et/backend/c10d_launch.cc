@@ -74,7 +74,9 @@ C10dWork StartMove(c10d::Backend& group, const PreparedComm& call, Tensors& in, 
     case kBroadcast:
       return group.broadcast(in, Rooted<c10d::BroadcastOptions>(call));
     case kGather:
-      if (is_root) lists.push_back(out);
+      if (is_root) {
+        lists.push_back(out.size() == 1 ? out.front().tensor_split(call.seat.group_size) : out);
+      }
       return group.gather(lists, in, Rooted<c10d::GatherOptions>(call));
     case kScatter:
       if (is_root) lists.push_back(in);

@@ -26,6 +26,7 @@ constexpr auto kC10dForms = std::to_array<Form>({
     {"_allgather_base_", kAllGatherIntoTensor, "input_tensor", "output_tensor"},
     {"allgather_into_tensor_coalesced_", kAllGatherIntoTensorCoalesced, "inputs", "outputs"},
     {"gather_", kGather, "input_tensors", "output_tensors"},
+    {"gather_into_tensor_", kGather, "input_tensor", "output_tensor"},
     {"scatter_", kScatter, "input_tensors", "output_tensors"},
     {"reduce_scatter_", kReduceScatter, "input_tensors", "output_tensors"},
     {"_reduce_scatter_base_", kReduceScatterTensor, "input_tensor", "output_tensor"},

@@ -22,7 +22,7 @@ enum class CollectiveKind : std::uint8_t {
   kAllGatherCoalesced,
   kAllGatherIntoTensor,
   kAllGatherIntoTensorCoalesced,
-  kGather,
+  kGather,  // The root has an output for each member, or one for all of them.
   kScatter,
   kReduceScatter,
   kReduceScatterTensor,

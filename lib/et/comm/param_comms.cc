@@ -34,6 +34,7 @@ constexpr auto kNames = std::to_array<std::pair<std::string_view, CollectiveKind
     {"alltoallv", kAllToAllSingle},
     {"alltoallbase", kAllToAllSingle},
     {"gather", kGather},
+    {"gathersingle", kGather},
     {"scatter", kScatter},
     {"send", kSend},
     {"recv", kRecv},

@@ -84,6 +84,9 @@ bool BuffersFit(const Collective& collective, Seat seat) {
     case kReduceScatterTensorCoalesced:
       return IsMultiple(in, out, seat.group_size);
     case kGather:
+      if (collective.root == seat.position && out.size() == 1) {
+        return IsMultiple(out, in, seat.group_size);
+      }
       return FitsRootedList(in, out, seat, collective.root == seat.position);
     case kScatter:
       return FitsRootedList(out, in, seat, collective.root == seat.position);
@@ -188,6 +191,7 @@ std::vector<Slice> OutputsReceivedFrom(const Collective& collective, Seat seat, 
       return {};
     case kGather:
       if (collective.root != seat.position) return {};
+      if (out.size() == 1) return Chunks(out, seat.group_size, member);
       [[fallthrough]];
     case kAllGather:
     case kAllToAll:

@@ -100,6 +100,11 @@ inline void CheckRootedMoves(const Member& self, std::int64_t count) {
 
   const Tensors gathered = is_root ? self.ForEach([&](int) { return Blank(count); }) : Tensors();
   self.Run({.kind = kGather, .root = root}, {{ToTensor(Ramp(self.rank, 1, count))}, gathered});
+  const at::Tensor single = Blank(is_root ? self.size * count : 0);
+  self.Run({.kind = kGather, .root = root}, {{ToTensor(Ramp(self.rank, 1, count))}, {single}});
+  if (is_root) {
+    EXPECT_TRUE(Holds(single, self.Joined([&](int member) { return Ramp(member, 1, count); })));
+  }
   for (int from = 0; from < std::ssize(gathered); ++from) {
     EXPECT_TRUE(Holds(gathered[from], Ramp(from, 1, count)));
   }

@@ -129,6 +129,20 @@ TEST_F(CommLogTest, ReadsTheKindsOnlyGlooHas) {
                                    "all_gather_coalesced of float32[4] into [4]"));
 }
 
+TEST_F(CommLogTest, ReadsAGatherIntoOneTensor) {
+  const TestTensor all = b_.Tensor({2, 4});
+  b_.BeginOp(
+      "c10d::gather_into_tensor_(Tensor output_tensor, Tensor input_tensor, Any process_group, int "
+      "root_rank) -> Tensor",
+      {all, x_, Arg::Opaque("Object"), 1});
+  BeginRecord({x_, Arg::Tuple({5, false}), Arg::Tuple({"7", ""}), 1, "gather_single"}, {0, 1, 2});
+  b_.End({all});
+  b_.End({all});
+  EXPECT_THAT(Calls(), ElementsAre("gather of float32[4] into [8] with root 1"));
+  EXPECT_EQ(Call(0).group.name, "7");
+  EXPECT_THAT(log_.findings, IsEmpty());
+}
+
 TEST_F(CommLogTest, ACoalescedGatherMayMixDTypes) {
   const auto halves = [&](std::int64_t count) { return b_.Tensor({count}, DType::kBFloat16); };
   b_.Gloo({kAllGatherIntoTensorCoalesced, {x_, halves(3)}, {b_.Tensor({8}), halves(6)}});
@@ -441,6 +455,7 @@ TEST(Routing, SaysWhichSlicesGoToAndComeFromEachMember) {
       {Sized(kAllGatherIntoTensor, {4}, {8}), "0:0+4;|0:0+4;", "0:0+4;|0:4+4;"},
       {Sized(kGather, {4}, {}, 0), "0:0+4;|", "|"},
       {Sized(kGather, {4}, {4, 4}, 1), "|0:0+4;", "0:0+4;|1:0+4;"},
+      {Sized(kGather, {4}, {8}, 1), "|0:0+4;", "0:0+4;|0:4+4;"},
       {Sized(kScatter, {}, {4}, 0), "|", "0:0+4;|"},
       {Sized(kScatter, {4, 4}, {4}, 1), "0:0+4;|1:0+4;", "|0:0+4;"},
       {Sized(kReduceScatter, {2, 4}, {4}), "0:0+2;|1:0+4;", "0:0+4;|0:0+4;"},
@@ -484,6 +499,7 @@ TEST(Routing, NamesWhatDoesNotFitTheGroup) {
       {Sized(kAllGatherIntoTensor, {4}, {12}), "COMM-006", "outputs of [12]"},
       {Sized(kReduceScatterTensor, {4}, {4}), "COMM-006", "inputs of [4]"},
       {Sized(kGather, {4}, {4, 4}, 0), "COMM-006", "gather"},
+      {Sized(kGather, {4}, {4}, 1), "COMM-006", "gather"},
       {Sized(kScatter, {2, 4}, {4}, 1), "COMM-006", "scatter"},
       {Sized(kAllToAll, {1, 2, 3}, {1, 2}), "COMM-006", "all_to_all"},
       {Uneven({}, {}), "COMM-005", "output splits (even) cannot divide 5 rows"},

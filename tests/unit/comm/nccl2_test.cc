@@ -97,6 +97,17 @@ TEST_F(Nccl2Records, AreSeveralForOneCoalescedCallWithOneWait) {
   EXPECT_THAT(log_.findings, IsEmpty());
 }
 
+TEST_F(Nccl2Records, ListTheSlicesOfAGatherIntoOneTensor) {
+  b_.BeginOp(
+      "c10d::gather_into_tensor_(Tensor output_tensor, Tensor input_tensor, Any process_group, int "
+      "root_rank) -> Tensor",
+      {whole_, x_, Arg::Opaque("Object"), 1});
+  Launch("gather", {x_}, {b_.View(whole_, {4}, 0), b_.View(whole_, {4}, 4)});
+  b_.End({whole_});
+  EXPECT_THAT(Calls(), ElementsAre("gather of float32[4] into [8] with root 1"));
+  EXPECT_THAT(log_.findings, IsEmpty());
+}
+
 TEST_F(Nccl2Records, ListACoalescedGathersOutputsByInput) {
   b_.BeginC10d({kAllGatherCoalesced, {x_, whole_}, {x_, y_, whole_, whole_}});
   Launch("all_gather", {x_, y_}, {x_});
