@@ -62,8 +62,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "The trace has its process node, which PyTorch writes last.",
      "Record again, and call unregister_callback() before the process exits."},
     {Rule::kMissingParent, "GRAPH-004", kWarning, "Every node's parent is in the file.",
-     "Nothing to do: exceptions (activation checkpointing) and stop() inside a range cause "
-     "this, and the orphans are replayed."},
+     "Nothing to do: exceptions (activation checkpointing), stop() inside a range and Gloo's "
+     "threads cause this, and the orphans are replayed."},
     {Rule::kWorkerIds, "GRAPH-005", kWarning, "No forked process wrote into the file.",
      "Record with num_workers=0, or start the DataLoader's workers before the observer is "
      "registered."},

@@ -66,7 +66,8 @@ JobSummary Summarize(const JobAnalysis& job, std::span<const RankProfile> profil
     CountCollectives(job, index, summary);
   }
   for (const Finding& finding : job.findings) {
-    summary.findings.emplace(Describe(finding.rule).id);
+    // Whether PyTorch loses the node of a Gloo call, and so leaves orphans, is a matter of timing.
+    if (finding.rule != Rule::kMissingParent) summary.findings.emplace(Describe(finding.rule).id);
   }
   return summary;
 }

@@ -65,6 +65,15 @@ std::string Replaced(std::string text, const std::string& from, const std::strin
   return text.replace(text.find(from), from.size(), to);
 }
 
+TEST(Summary, KeepsWarningsButNotThatOfOrphans) {
+  ProfiledJob job = Record({});
+  job.analysis.findings.Add({.rule = Rule::kMissingParent, .message = "a Gloo node was lost"});
+  job.analysis.findings.Add({.rule = Rule::kWorkerIds, .message = "a worker wrote"});
+  const JobSummary summary = Summarize(job.analysis, job.ranks, MeasureTraffic(job.analysis));
+  EXPECT_TRUE(summary.findings.contains("GRAPH-005"));
+  EXPECT_FALSE(summary.findings.contains("GRAPH-004"));
+}
+
 TEST(Summary, HoldsNothingOfOneRecording) {
   EXPECT_EQ(BaselineJson(SummaryOf({})), BaselineJson(SummaryOf({.unused_ids = 5})));
 }
