@@ -19,8 +19,9 @@ bool SendsAllMembersAlike(CollectiveKind kind) {
 }
 
 std::int64_t BytesTo(const Collective& call, Seat seat, int member) {
-  if (IsAllToAll(call.kind))
+  if (IsAllToAll(call.kind)) {
     return call.BytesOf(std::array{AllToAllSent(call, seat.group_size, member)});
+  }
   std::vector<std::int64_t> numel;
   for (const Slice& slice : InputsSentTo(call, seat, member)) numel.push_back(slice.count);
   const std::int64_t bytes = call.BytesOf(numel);
