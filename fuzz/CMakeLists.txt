@@ -1,7 +1,7 @@
 # libFuzzer targets, which ci/fuzz builds with clang. Instrumented code is slow to compile, so they
 # take only the sources that they need.
 set(lib ${PROJECT_SOURCE_DIR}/lib)
-add_library(et_fuzzed STATIC ${lib}/et/launch/identity.cc)
+add_library(et_fuzzed STATIC ${lib}/et/launch/identity.cc ${lib}/et/launch/network.cc)
 foreach(stage base paths trace comm plan match rules)
   file(GLOB sources CONFIGURE_DEPENDS ${lib}/et/${stage}/*.cc)
   target_sources(et_fuzzed PRIVATE ${sources})
