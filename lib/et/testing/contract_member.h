@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <numeric>
@@ -20,6 +21,12 @@
 #include "et/backend/rendezvous.h"
 
 namespace et {
+
+// c10d's flight recorder is one object for the process, and it changes a map before it takes its
+// lock, so ranks that are threads crash it. It reads this variable once, when the first group is
+// made, which may be in another test; so it is set before main.
+inline const bool kFlightRecorderIsOff =
+    setenv("TORCH_FR_BUFFER_SIZE", "0", /*replace=*/1) == 0;  // NOLINT(concurrency-mt-unsafe)
 
 // Runs `body` as each rank of a job, on threads that share one store. An exception fails the test.
 inline void RunRanksAsThreads(int count, const std::function<void(Rendezvous&)>& body) {
