@@ -26,6 +26,19 @@ json CommsOf(const fs::path& job) {
                          .output);
 }
 
+// The log leaves out what follows from torch.distributed's documentation: a barrier has no tensor,
+// a gather has no output but on its root, and the other calls without one work in place.
+json FactsIssued(const json& truth) {
+  const json inputs = truth.value("in_numel", json::array());
+  return {
+      {"dtype", truth.value("dtype", json())},
+      {"in_numel", inputs},
+      {"out_numel", truth.value("out_numel", truth["kind"] == "gather" ? json::array() : inputs)},
+      {"root", truth.value("root_global", json())},
+      {"peer", truth.value("peer_global", json())},
+      {"tag", truth.value("tag", json())}};
+}
+
 void ExpectAsIssued(const json& found, const json& truth, bool may_be_ambiguous) {
   EXPECT_EQ(found["kind"], truth["kind"]);
   if (found["group_source"] == "ambiguous") {
@@ -33,8 +46,13 @@ void ExpectAsIssued(const json& found, const json& truth, bool may_be_ambiguous)
   } else {
     EXPECT_EQ(found["group"], truth["group_ranks"]) << found;
   }
-  for (const char* const sizes : {"in_numel", "out_numel"}) {
-    EXPECT_EQ(found[sizes], truth.value(sizes, found[sizes])) << found;
+  json facts = FactsIssued(truth);
+  if (truth["kind"] == "recv_any_source") facts.erase("peer");  // The job never learnt it.
+  for (const auto& [name, issued] : facts.items()) {
+    EXPECT_EQ(found.value(name, json()), issued) << name << " of " << found;
+  }
+  if (found.value("reduction_source", "") == "recorded") {
+    EXPECT_EQ(found["reduction"], truth.at("reduce_op")) << found;
   }
 }
 
