@@ -32,7 +32,7 @@ std::vector<std::string> FixtureNames() {
 class Golden : public ::testing::TestWithParam<std::string> {
  protected:
   static fs::path Folder() { return Source("fixtures") / GetParam(); }
-  static fs::path FirstRank() { return Folder() / "rank-0.json.gz"; }
+  static fs::path FirstRank() { return FindJob(Folder())->ranks.front().trace; }
   static fs::path View(const std::string& view) {
     return Source("tests/golden") / (GetParam() + "." + view + ".txt");
   }
