@@ -51,6 +51,10 @@ target_link_libraries(custom_operators PRIVATE et::libtorch)
 et_test(integration_tests LABEL integration LINK test_support SOURCES integration/*.cc)
 target_compile_definitions(integration_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>")
 add_dependencies(integration_tests custom_operators)
+et_test(released_tests LABEL released LINK test_support SOURCES released/*.cc)
+# Not as one file, in which one header's includes would make up for another's.
+et_test(released_program LABEL released WHOLE LINK et::torch_testing SOURCES released/*/program/*.cc)
+set_target_properties(released_program PROPERTIES UNITY_BUILD OFF)
 et_test(corpus_tests LABEL corpus LINK test_support SOURCES corpus/*.cc)
 et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)
 
