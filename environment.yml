@@ -13,6 +13,7 @@ dependencies:
   # Libraries
   - libtorch=2.13.0=cpu_mkl*
   - nlohmann_json=3.12
+  - libboost-headers=1.91
   - cli11=2.7
   - fmt=12.1
   - zlib=1.3

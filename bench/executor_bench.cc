@@ -53,7 +53,7 @@ struct Turns {
 
 Plan PlanOf(const TraceBuilder& builder, const Device& device, Mode mode) {
   TorchCatalog catalog(device);
-  return *BuildPlan(std::make_shared<Trace>(builder.Build()), {.mode = mode}, catalog);
+  return *BuildPlan(std::make_shared<RankProgram>(builder.Build()), {.mode = mode}, catalog);
 }
 
 void TinyOperators(benchmark::State& state) {

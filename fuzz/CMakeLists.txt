@@ -2,7 +2,7 @@
 # take only the sources that they need.
 set(lib ${PROJECT_SOURCE_DIR}/lib)
 add_library(et_fuzzed STATIC ${lib}/et/launch/identity.cc ${lib}/et/launch/network.cc)
-foreach(stage base paths trace comm plan match rules)
+foreach(stage base paths trace ops program plan match rules)
   file(GLOB sources CONFIGURE_DEPENDS ${lib}/et/${stage}/*.cc)
   target_sources(et_fuzzed PRIVATE ${sources})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${stage})

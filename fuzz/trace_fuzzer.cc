@@ -7,6 +7,7 @@
 #include "et/match/shrink.h"
 #include "et/plan/derived_plans.h"
 #include "et/rules/job_analysis.h"
+#include "et/rules/rank_analysis.h"
 #include "fuzzing.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
@@ -27,7 +28,7 @@ JobOptions OptionsFor(std::size_t size) {
 }
 
 void CheckPlan(const Plan& plan) {
-  Require(CountClasses(plan).nodes.total() == std::ssize(plan.trace->nodes), "each node counts");
+  Require(CountClasses(plan).nodes.total() == std::ssize(plan.trace().nodes), "each node counts");
   std::vector<int> in_flight(plan.comms.collectives.size());
   for (const Step& step : plan.steps) {
     if (step.kind == Step::Kind::kCollective) ++in_flight.at(step.call);
@@ -44,7 +45,8 @@ void Analyze(std::string_view text) {
     constexpr std::size_t kMostRanks = 8;
     if (summaries.size() == kMostRanks) break;
     AssumedCatalog catalog;
-    Result<RankAnalysis> rank = AnalyzeRank(ParseTrace(std::string(file)), options.plan, catalog);
+    Result<RankAnalysis> rank = AnalyzeRank(
+        std::make_shared<RankProgram>(ParseTrace(std::string(file))), options.plan, catalog);
     if (!rank.ok()) return;
     CheckPlan(rank->plan);
     std::unordered_set<std::string> seen;
@@ -52,7 +54,7 @@ void Analyze(std::string_view text) {
     paths.ranks.push_back({.rank = static_cast<int>(summaries.size())});
     summaries.push_back(std::move(rank->summary));
   }
-  const Result<JobAnalysis> job = JudgeJob(std::move(paths), std::move(summaries), options);
+  const Result<JobAnalysis> job = CombineRanks(std::move(paths), std::move(summaries), options);
   if (!job.ok()) return;
   Require(job->is_runnable() || !job->findings.empty(), "a job that cannot run has a finding");
   if (job->is_runnable() && job->ranks.size() > 1 && options.plan.mode != Mode::kCompute) {

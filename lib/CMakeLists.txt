@@ -30,7 +30,7 @@ endfunction()
 # Users of the installed kit need no library that is only headers.
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-et_library(core base paths trace comm plan match rules results summary report launch)
+et_library(core base paths trace ops program plan match rules results summary report launch)
 target_link_libraries(et_core PUBLIC fmt::fmt Threads::Threads
                       PRIVATE $<BUILD_INTERFACE:indicators::indicators> ${json} ZLIB::ZLIB)
 

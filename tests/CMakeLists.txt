@@ -26,8 +26,9 @@ function(et_test name)
 endfunction()
 
 et_test(front_tests LABEL unit LINK et::testing
-        SOURCES unit/base/*.cc unit/paths/*.cc unit/trace/*.cc unit/comm/*.cc unit/plan/*.cc)
-et_test(judge_tests LABEL unit LINK et::testing et::conformance_kit
+        SOURCES unit/base/*.cc unit/paths/*.cc unit/trace/*.cc unit/ops/*.cc unit/program/*.cc
+                unit/plan/*.cc)
+et_test(job_tests LABEL unit LINK et::testing et::conformance_kit
         SOURCES unit/match/*.cc unit/rules/*.cc unit/results/*.cc unit/report/*.cc unit/launch/*.cc
                 unit/summary/*.cc unit/conformance/*.cc)
 et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)

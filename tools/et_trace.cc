@@ -8,6 +8,7 @@
 #include "et/report/dumps.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
+#include "et/rules/rank_analysis.h"
 #include "et/summary/baseline_file.h"
 #include "kit_flags.h"
 
@@ -59,7 +60,8 @@ int ShowPlans(const Flags& flags) {
         AnalyzeRank(rank, flags.job.plan, catalog, TerminalProgress("Reading"));
     if (!analysis.ok()) return Fail(analysis.error());
     std::cout << "# " << Printable(analysis->summary.file) << '\n'
-              << (flags.prints_nodes ? TraceText(*analysis->plan.trace) : PlanText(analysis->plan));
+              << (flags.prints_nodes ? NodesText(*analysis->plan.program)
+                                     : PlanText(analysis->plan));
     findings.Merge(analysis->summary.findings, rank.rank);
   }
   return Conclude(findings, nullptr);
@@ -95,7 +97,7 @@ int ShowDifference(const Flags& flags) {
   return HasRegressed(difference) ? kExitFailed : kExitOk;
 }
 
-Result<Findings> Judge(const Flags& flags, const fs::path& path) {
+Result<Findings> FindingsOf(const Flags& flags, const fs::path& path) {
   Result<JobAnalysis> job = AnalyzeJob(path, flags.job);
   if (!job.ok()) return job.error();
   ProgramReplayer replayer(flags.replayer);
@@ -115,7 +117,7 @@ int ReduceJob(Flags& flags, const CLI::App& command) {
   flags.replayer.program = SiblingProgram("et_replay");
   flags.replayer.flags = ReplayerArguments(command, flags.job.limits);
   TemporaryFolder::RemoveAllOnSignal();
-  flags.reduce.judge = [&flags](const fs::path& path) { return Judge(flags, path); };
+  flags.reduce.findings_of = [&flags](const fs::path& path) { return FindingsOf(flags, path); };
   const Result<Reduced> reduced = Reduce(flags.path, flags.output, flags.reduce);
   if (!reduced.ok()) return Fail(reduced.error());
   for (const ReducedFile& file : reduced->files) {

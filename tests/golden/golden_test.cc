@@ -12,6 +12,7 @@
 #include "et/report/dumps.h"
 #include "et/report/text_report.h"
 #include "et/rules/job_analysis.h"
+#include "et/rules/rank_analysis.h"
 
 namespace et {
 namespace {
@@ -39,7 +40,7 @@ class Golden : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(Golden, Parsed) {
-  EXPECT_THAT(TraceText(ReadTrace(FirstRank())), MatchesGolden(View("parsed")));
+  EXPECT_THAT(NodesText(RankProgram(ReadTrace(FirstRank()))), MatchesGolden(View("parsed")));
 }
 
 TEST_P(Golden, Planned) {

@@ -36,7 +36,7 @@ class OnGpu : public ::testing::Test {
   // The milliseconds of the second pass, or -1 if a pass failed.
   double Replay() {
     TorchCatalog catalog(*platform_.device);
-    const Plan plan = *BuildPlan(std::make_shared<Trace>(builder_.Build()), {}, catalog);
+    const Plan plan = *BuildPlan(std::make_shared<RankProgram>(builder_.Build()), {}, catalog);
     Progress progress;
     Executor executor(plan, {*platform_.device, progress});
     bool has_run = true;

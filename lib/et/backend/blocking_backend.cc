@@ -7,9 +7,9 @@ namespace {
 
 struct EndedWork : Work {
   Status Wait() override { return Ok(); }
-  Receipt TakeReceipt() override { return std::move(receipt); }
+  Completion TakeReceipt() override { return std::move(completion); }
 
-  Receipt receipt;
+  Completion completion;
 };
 
 class BlockingBackend : public CommBackend {
@@ -24,14 +24,14 @@ class BlockingBackend : public CommBackend {
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
     if (IsTransfer(call.collective.kind)) return real_->Launch(call, tensors);
-    const PreparedComm barrier{.group = call.group, .seat = call.seat};
+    const PreparedComm barrier{.group = call.group, .seat = call.membership()};
     auto ended = std::make_unique<EndedWork>();
     for (const PreparedComm* next : {&barrier, &call, &barrier}) {
       Result<std::unique_ptr<Work>> work =
           real_->Launch(*next, next == &call ? tensors : IoTensors());
       if (!work.ok()) return work;
       if (const Status status = (*work)->Wait(); !status.ok()) return status.error();
-      if (next == &call) ended->receipt = (*work)->TakeReceipt();
+      if (next == &call) ended->completion = (*work)->TakeReceipt();
     }
     return std::unique_ptr<Work>(std::move(ended));
   }

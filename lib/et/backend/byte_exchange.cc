@@ -36,14 +36,14 @@ at::Tensor Widened(const at::Tensor& bytes, at::ScalarType type) {
 
 ByteExchange::ByteExchange(const PreparedComm& call, const FlatTensors& tensors) {
   std::vector<at::Tensor> pieces;
-  for (int member = 0; member < call.seat.group_size; ++member) {
+  for (int member = 0; member < call.group_size(); ++member) {
     sent_bytes.push_back(0);
-    for (const Slice& slice : InputsSentTo(call.collective, call.seat, member)) {
+    for (const Slice& slice : InputsSentTo(call.collective, call.membership(), member)) {
       pieces.push_back(AsBytes(tensors.Input(slice)));
       sent_bytes.back() += pieces.back().numel();
     }
     received_bytes.push_back(0);
-    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.seat, member)) {
+    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership(), member)) {
       received_bytes.back() += slice.count * tensors.outputs()[slice.tensor].element_size();
     }
   }
@@ -61,7 +61,7 @@ ByteExchange::ByteExchange(const PreparedComm& call, const FlatTensors& tensors)
 PreparedComm ByteExchange::AsAllToAll(const PreparedComm& call) const {
   return {.collective = {.kind = CollectiveKind::kAllToAllSingle, .dtype = DType::kUInt8},
           .group = call.group,
-          .seat = call.seat,
+          .seat = call.membership(),
           .send_counts = sent_bytes,
           .receive_counts = received_bytes};
 }
@@ -69,9 +69,9 @@ PreparedComm ByteExchange::AsAllToAll(const PreparedComm& call) const {
 void ByteExchange::Finish(const PreparedComm& call, const FlatTensors& tensors) const {
   std::vector<at::Tensor> totals;
   std::int64_t offset = 0;
-  for (int member = 0; member < call.seat.group_size; ++member) {
+  for (int member = 0; member < call.group_size(); ++member) {
     std::size_t piece = 0;
-    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.seat, member)) {
+    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership(), member)) {
       const at::Tensor output = tensors.Output(slice);
       const at::Tensor bytes = received.narrow(0, offset, slice.count * output.element_size());
       offset += bytes.numel();
@@ -83,8 +83,8 @@ void ByteExchange::Finish(const PreparedComm& call, const FlatTensors& tensors) 
       if (member == 0) totals.push_back(operand);
       at::Tensor& total = totals[piece++];
       if (member > 0) total = Combine(call.reduction, total, operand);
-      if (member + 1 == call.seat.group_size) {
-        output.copy_(call.reduction == Reduction::kAvg ? total.div(call.seat.group_size) : total);
+      if (member + 1 == call.group_size()) {
+        output.copy_(call.reduction == Reduction::kAvg ? total.div(call.group_size()) : total);
       }
     }
   }

@@ -37,73 +37,6 @@ Options Rooted(const PreparedComm& call, Options options = {}) {
   return options;
 }
 
-C10dWork StartReduction(c10d::Backend& group, const PreparedComm& call, bool averages, Tensors& in,
-                        Tensors& out) {
-  const c10d::ReduceOp op = ReduceOpOf(call, averages);
-  std::vector<Tensors> lists = {in};
-  switch (call.collective.kind) {
-    case kReduce:
-      return group.reduce(in, Rooted(call, With<c10d::ReduceOptions>(op)));
-    case kReduceScatter:
-      return group.reduce_scatter(out, lists, With<c10d::ReduceScatterOptions>(op));
-    case kReduceScatterTensor:
-      return group._reduce_scatter_base(out.front(), in.front(),
-                                        With<c10d::ReduceScatterOptions>(op));
-    case kReduceScatterTensorCoalesced:
-      return group.reduce_scatter_tensor_coalesced(out, in, With<c10d::ReduceScatterOptions>(op));
-    default:
-      return in.size() == 1
-                 ? group.allreduce(in, With<c10d::AllreduceOptions>(op))
-                 : group.allreduce_coalesced(in, With<c10d::AllreduceCoalescedOptions>(op));
-  }
-}
-
-// Data that is only moved goes as bytes, so that its type does not matter.
-C10dWork StartMove(c10d::Backend& group, const PreparedComm& call, Tensors& in, Tensors& out) {
-  const std::int64_t item_size = (in.empty() ? out : in).front().element_size();
-  for (Tensors* side : {&in, &out}) std::ranges::transform(*side, side->begin(), AsBytes);
-  const Collective& collective = call.collective;
-  std::vector<Tensors> lists;
-  const bool is_root = collective.root == call.seat.position;
-  switch (collective.kind) {
-    case kSend:
-      return group.send(in, collective.peer.value_or(0), collective.tag);
-    case kRecv:
-    case kRecvAnySource:
-      return group.recv(out, collective.peer.value_or(0), collective.tag);
-    case kBroadcast:
-      return group.broadcast(in, Rooted<c10d::BroadcastOptions>(call));
-    case kGather:
-      if (is_root) {
-        lists.push_back(out.size() == 1 ? out.front().tensor_split(call.seat.group_size) : out);
-      }
-      return group.gather(lists, in, Rooted<c10d::GatherOptions>(call));
-    case kScatter:
-      if (is_root) lists.push_back(in);
-      return group.scatter(out, lists, Rooted<c10d::ScatterOptions>(call));
-    case kAllGather:
-      lists.push_back(out);
-      return group.allgather(lists, in);
-    case kAllGatherCoalesced:
-      for (auto first = out.begin(); first != out.end(); first += std::ssize(in)) {
-        lists.emplace_back(first, first + std::ssize(in));
-      }
-      return group.allgather_coalesced(lists, in);
-    case kAllToAll:
-      return group.alltoall(out, in);
-    case kAllToAllSingle: {
-      std::array counts = {call.receive_counts, call.send_counts};
-      for (std::vector<std::int64_t>& side : counts) {
-        for (std::int64_t& count : side) count *= item_size;
-      }
-      return group.alltoall_base(out.front(), in.front(), counts[0], counts[1]);
-    }
-    default:
-      return in.size() == 1 ? group._allgather_base(out.front(), in.front())
-                            : group.allgather_into_tensor_coalesced(out, in);
-  }
-}
-
 }  // namespace
 
 std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<const Group> groups,
@@ -135,9 +68,73 @@ bool IsPlainReduction(const PreparedComm& call) {
 }
 
 C10dWork StartCall(c10d::Backend& group, const PreparedComm& call, IoTensors flat, bool averages) {
-  return Reduces(call.collective.kind)
-             ? StartReduction(group, call, averages, flat.inputs, flat.outputs)
-             : StartMove(group, call, flat.inputs, flat.outputs);
+  const Collective& collective = call.collective;
+  Tensors& in = flat.inputs;
+  Tensors& out = flat.outputs;
+  const std::int64_t item_size = in.empty() ? 0 : in.front().element_size();
+  // Data that is only moved goes as bytes, so that its type does not matter.
+  for (Tensors* side : {&in, &out}) {
+    if (!Reduces(collective.kind)) std::ranges::transform(*side, side->begin(), AsBytes);
+  }
+  const c10d::ReduceOp op = ReduceOpOf(call, averages);
+  const bool is_root = collective.root == call.group_rank();
+  std::vector<Tensors> lists;
+  // No default, so that a new kind does not compile until it is launched as itself.
+  switch (collective.kind) {
+    case kAllReduce:
+    case kAllReduceCoalesced:
+      return in.size() == 1
+                 ? group.allreduce(in, With<c10d::AllreduceOptions>(op))
+                 : group.allreduce_coalesced(in, With<c10d::AllreduceCoalescedOptions>(op));
+    case kBroadcast:
+      return group.broadcast(in, Rooted<c10d::BroadcastOptions>(call));
+    case kReduce:
+      return group.reduce(in, Rooted(call, With<c10d::ReduceOptions>(op)));
+    case kAllGather:
+      lists = {out};
+      return group.allgather(lists, in);
+    case kAllGatherCoalesced:
+      for (auto first = out.begin(); first != out.end(); first += std::ssize(in)) {
+        lists.emplace_back(first, first + std::ssize(in));
+      }
+      return group.allgather_coalesced(lists, in);
+    case kAllGatherIntoTensor:
+    case kAllGatherIntoTensorCoalesced:
+      return in.size() == 1 ? group._allgather_base(out.front(), in.front())
+                            : group.allgather_into_tensor_coalesced(out, in);
+    case kGather:
+      if (is_root) lists = {out.size() == 1 ? out.front().tensor_split(call.group_size()) : out};
+      return group.gather(lists, in, Rooted<c10d::GatherOptions>(call));
+    case kScatter:
+      if (is_root) lists = {in};
+      return group.scatter(out, lists, Rooted<c10d::ScatterOptions>(call));
+    case kReduceScatter:
+      lists = {in};
+      return group.reduce_scatter(out, lists, With<c10d::ReduceScatterOptions>(op));
+    case kReduceScatterTensor:
+      return group._reduce_scatter_base(out.front(), in.front(),
+                                        With<c10d::ReduceScatterOptions>(op));
+    case kReduceScatterTensorCoalesced:
+      return group.reduce_scatter_tensor_coalesced(out, in, With<c10d::ReduceScatterOptions>(op));
+    case kAllToAll:
+      return group.alltoall(out, in);
+    case kAllToAllSingle: {
+      std::array counts = {call.receive_counts, call.send_counts};
+      for (std::vector<std::int64_t>& side : counts) {
+        for (std::int64_t& count : side) count *= item_size;
+      }
+      return group.alltoall_base(out.front(), in.front(), counts[0], counts[1]);
+    }
+    case kSend:
+      return group.send(in, collective.peer.value_or(0), collective.tag);
+    case kRecv:
+    case kRecvAnySource:
+      return group.recv(out, collective.peer.value_or(0), collective.tag);
+    case kBarrier:
+    case kMonitoredBarrier:
+      break;
+  }
+  return group.barrier();
 }
 
 }  // namespace et

@@ -11,8 +11,7 @@
 #include <vector>
 
 #include "et/base/result.h"
-#include "et/comm/routing.h"
-#include "et/match/job_match.h"
+#include "et/program/routing.h"
 
 namespace et {
 
@@ -24,7 +23,7 @@ enum class Batch : std::uint8_t { kAlone, kContinues, kEnds };
 struct PreparedComm {
   Collective collective;  // A receive from any source has its peer.
   int group = 0;          // Into the groups given to CreateGroups.
-  Seat seat;
+  Membership seat;        // The released name; read it through the functions below.
   Reduction reduction = Reduction::kSum;
   // For an all-to-all, the elements for each member.
   std::vector<std::int64_t> send_counts;
@@ -33,6 +32,10 @@ struct PreparedComm {
   Batch batch = Batch::kAlone;
   // A transfer of a job that would deadlock if a group's calls ran in the order launched.
   bool must_overtake = false;
+
+  Membership membership() const { return seat; }
+  int group_rank() const { return seat.position; }
+  int group_size() const { return seat.group_size; }
 };
 
 // A call's tensors, of any shape and strides, with the element counts that the call states. Those
@@ -49,7 +52,11 @@ struct WorkTime {
 };
 
 // Blocks the host until a call has really ended, or the time-out has passed. It holds no tensor.
-using Receipt = std::function<Result<WorkTime>()>;
+using Completion = std::function<Result<WorkTime>()>;
+
+// The names under which these were released.
+using Seat = Membership;
+using Receipt = Completion;
 
 // A call in flight. It keeps its tensors alive.
 class Work {
@@ -59,9 +66,9 @@ class Work {
   // Work given to the device after this sees the result. Fails at the backend's time-out. Call it
   // once.
   virtual Status Wait() = 0;
-  // Asked for after Wait, and called at the end of the pass, in order of launch. Null where a call
-  // has ended when Wait returns and the backend does not time it.
-  virtual Receipt TakeReceipt() { return nullptr; }
+  // Gives the Completion. Asked for after Wait, and called at the end of the pass, in order of
+  // launch. Null where a call has ended when Wait returns and the backend does not time it.
+  virtual Completion TakeReceipt() { return nullptr; }
 };
 
 // Used from one thread. After a failure a backend is good only for being destroyed.

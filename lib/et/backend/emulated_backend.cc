@@ -30,17 +30,18 @@ class EmulatedBackend : public CommBackend {
                                        const IoTensors& tensors) override {
     const Collective& collective = call.collective;
     const bool keeps_its_data = IsInPlace(collective.kind) && !IsTransfer(collective.kind);
-    if (collective.peer == call.seat.position) {
+    if (collective.peer == call.group_rank()) {
       const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
       if (!posted.ok()) return posted.error();
     } else if (!keeps_its_data) {
       const FlatTensors flat(tensors);
-      for (int member = 0; member < call.seat.group_size; ++member) {
-        if (Reduces(collective.kind) && member != call.seat.position) continue;
-        const std::vector<Slice> own = InputsSentTo(collective, call.seat, member);
+      for (int member = 0; member < call.group_size(); ++member) {
+        if (Reduces(collective.kind) && member != call.group_rank()) continue;
+        const std::vector<Slice> own = InputsSentTo(collective, call.membership(), member);
         const std::vector<Slice> sent =
-            own.empty() ? InputsSentTo(collective, call.seat, call.seat.position) : own;
-        const std::vector<Slice> received = OutputsReceivedFrom(collective, call.seat, member);
+            own.empty() ? InputsSentTo(collective, call.membership(), call.group_rank()) : own;
+        const std::vector<Slice> received =
+            OutputsReceivedFrom(collective, call.membership(), member);
         for (std::size_t i = 0; i < received.size(); ++i) {
           Imitate(flat.Output(received[i]), i < sent.size() ? flat.Input(sent[i]) : at::Tensor());
         }

@@ -19,7 +19,7 @@ using Clock = std::chrono::steady_clock;
 using Workers = std::vector<Clock::time_point>;
 
 // A call starts when it has been launched and a worker is free.
-Receipt TimeCall(const C10dWork& handle, Clock::time_point launch, Workers& workers) {
+Completion TimeCall(const C10dWork& handle, Clock::time_point launch, Workers& workers) {
   const auto end = std::make_shared<Clock::time_point>();
   // This runs before a wait for the call returns.
   handle->getFuture()->addCallback([end](c10::ivalue::Future&) { *end = Clock::now(); },
@@ -40,11 +40,11 @@ struct GlooWork : Work {
       return Ok();
     });
   }
-  Receipt TakeReceipt() override { return std::move(receipt); }
+  Completion TakeReceipt() override { return std::move(completion); }
 
   C10dWork handle;
   std::function<void()> finish;
-  Receipt receipt;
+  Completion completion;
 };
 
 bool IsUneven(const std::vector<std::int64_t>& sizes) {
@@ -86,14 +86,14 @@ class GlooBackend : public CommBackend {
                                        const IoTensors& tensors) override {
     return Guarded([&]() -> Result<std::unique_ptr<Work>> {
       auto work = std::make_unique<GlooWork>();
-      if (call.collective.peer == call.seat.position) {
+      if (call.collective.peer == call.group_rank()) {
         const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
         if (!posted.ok()) return posted.error();
       } else {
         const Clock::time_point launch = Clock::now();
         Start(*groups_.at(call.group), call, tensors, *work);
         if (TellsItsEnd(call)) {
-          work->receipt = TimeCall(work->handle, launch, workers_[call.group]);
+          work->completion = TimeCall(work->handle, launch, workers_[call.group]);
         }
       }
       return std::unique_ptr<Work>(std::move(work));
@@ -104,10 +104,6 @@ class GlooBackend : public CommBackend {
   static void Start(c10d::Backend& group, const PreparedComm& call, const IoTensors& tensors,
                     GlooWork& work) {
     const CollectiveKind kind = call.collective.kind;
-    if (IsBarrier(kind)) {
-      work.handle = group.barrier();
-      return;
-    }
     if (kind == kAllReduce && tensors.inputs.front().is_sparse()) {
       std::vector<at::Tensor> sparse = tensors.inputs;
       work.handle = group.allreduce(sparse);
@@ -126,8 +122,7 @@ class GlooBackend : public CommBackend {
       return;
     }
     work.handle = StartCall(group, call, {flat.inputs(), flat.outputs()}, /*averages=*/false);
-    const int divisor =
-        Reduces(kind) && call.reduction == Reduction::kAvg ? call.seat.group_size : 1;
+    const int divisor = Reduces(kind) && call.reduction == Reduction::kAvg ? call.group_size() : 1;
     work.finish = [=] {
       for (const at::Tensor& output : flat.outputs()) {
         if (divisor > 1) output.div_(divisor);

@@ -37,14 +37,14 @@ int GlooWorkerCount(const Identity& identity) {
 
 GroupFactory MakeGlooGroupFactory(const Rendezvous& rendezvous) {
   return [&rendezvous, devices = OpenNetworkDevices(rendezvous.identity()),
-          workers = GlooWorkerCount(rendezvous.identity())](int group, Seat seat) {
+          workers = GlooWorkerCount(rendezvous.identity())](int group, Membership membership) {
     const auto options = Gloo::Options::create(rendezvous.timeout());
     options->devices = devices;
     options->threads = workers;
     const auto store = c10::make_intrusive<c10d::PrefixStore>("group/" + std::to_string(group),
                                                               rendezvous.store());
     return c10::intrusive_ptr<c10d::Backend>(
-        c10::make_intrusive<Gloo>(store, seat.position, seat.group_size, options));
+        c10::make_intrusive<Gloo>(store, membership.position, membership.group_size, options));
   };
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 using enum CollectiveKind;
 
-// c10d's handle keeps a call's tensors, and the receipt needs the handle until the pass ends. So
+// c10d's handle keeps a call's tensors, and the completion needs the handle until the pass ends. So
 // c10d gets tensors that own nothing, and NcclWork keeps the memory until the compute stream has
 // been told to wait. The allocator reuses memory only in that stream's order, which is then safe.
 IoTensors Borrow(IoTensors tensors) {
@@ -69,7 +69,7 @@ struct NcclWork : Work {
     });
   }
 
-  Receipt TakeReceipt() override {
+  Completion TakeReceipt() override {
     if (!flight) return nullptr;
     return [landing = flight] { return Guarded([&] { return landing->Land(); }); };
   }
@@ -105,7 +105,7 @@ bool IsEvenListGather(const Collective& call) {
 void StartListGather(c10d::Backend& group, PreparedComm call, const FlatTensors& flat,
                      NcclWork& work) {
   const at::Tensor& own = flat.inputs().front();
-  const at::Tensor gathered = own.new_empty({call.seat.group_size, own.numel()});
+  const at::Tensor gathered = own.new_empty({call.group_size(), own.numel()});
   call.collective.kind = kAllGatherIntoTensor;
   work.flight->handle = StartCall(group, call, Borrow({{own}, {gathered}}), /*averages=*/true);
   work.finish = [flat, gathered] {
@@ -160,7 +160,7 @@ class NcclBackend : public CommBackend {
       return setup_.host_backend->Launch(call, tensors);
     }
     auto work = std::make_unique<NcclWork>();
-    if (call.collective.peer == call.seat.position) {
+    if (call.collective.peer == call.group_rank()) {
       const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
       if (!posted.ok()) return posted.error();
     } else if (call.collective.tag != 0 || call.must_overtake) {

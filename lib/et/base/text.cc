@@ -80,6 +80,12 @@ std::vector<std::string> SplitAtCommas(std::string_view text) {
   return parts;
 }
 
+std::vector<std::string_view> SplitAtSpaces(std::string_view text) {
+  std::vector<std::string_view> words;
+  for (const auto word : std::views::split(text, ' ')) words.emplace_back(word.begin(), word.end());
+  return words;
+}
+
 std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }
 
 std::string Counted(std::int64_t count, std::string_view noun) {

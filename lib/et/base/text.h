@@ -26,6 +26,8 @@ std::string_view Trim(std::string_view text);
 std::string Lowercase(std::string_view text);
 std::vector<std::string> SplitAtCommas(std::string_view text);
 
+std::vector<std::string_view> SplitAtSpaces(std::string_view text);
+
 std::string_view FirstLine(std::string_view text);
 
 // "1 rank", "2 ranks".

@@ -220,7 +220,7 @@ class Reducer {
     ++result_.trials;
     if (!Write(kept)) return false;
     const Result<Findings> findings =
-        options_.judge(is_folder_ ? folder_ : folder_ / files_.front().name);
+        options_.findings_of(is_folder_ ? folder_ : folder_ / files_.front().name);
     if (!findings.ok()) {
       // Any other fault is that of a job cut down too far.
       if (findings.error().fault == Fault::kMachine) error_ = findings.error();
@@ -292,7 +292,7 @@ Result<Reduced> Reduce(const fs::path& path, const fs::path& output, const Reduc
 
   const Result<JobPaths> job = FindJob(path);
   if (!job.ok()) return job.error();
-  Result<Findings> findings = options.judge(path);
+  Result<Findings> findings = options.findings_of(path);
   if (!findings.ok()) return findings.error();
   Result<Finding> finding = ChooseFinding(*findings, options);
   if (!finding.ok()) return finding.error();

@@ -17,7 +17,7 @@ struct ReduceOptions {
   std::optional<Rule> rule;  // Of the finding to keep; by default the gravest above a warning.
   int max_trials = 2000;
   // The findings of the job at a path: the original first, then each smaller one that is tried.
-  std::function<Result<Findings>(const std::filesystem::path&)> judge;
+  std::function<Result<Findings>(const std::filesystem::path&)> findings_of;
 };
 
 struct ReducedFile {

@@ -252,7 +252,7 @@ void Session::AddFigures(Certificate& certificate) const {
   }
 }
 
-void Session::JudgeBaseline(Certificate& certificate) const {
+void Session::ApplyBaseline(Certificate& certificate) const {
   if (!options_.baseline) return;
   certificate.baseline = options_.baseline->file;
   certificate.difference = difference_;
@@ -270,7 +270,7 @@ void Session::JudgeBaseline(Certificate& certificate) const {
   }
 }
 
-void Session::Judge(Certificate& certificate) const {
+void Session::DecideVerdict(Certificate& certificate) const {
   certificate.verdict = Verdict::kCertified;
   for (const Finding& finding : certificate.findings) {
     const Severity severity = SeverityOf(finding, options_.is_strict);
@@ -304,8 +304,8 @@ Result<Certificate> Session::Conclude() const {
   AddKitFindings(certificate);
   AddRanks(certificate);
   AddFigures(certificate);
-  Judge(certificate);
-  JudgeBaseline(certificate);
+  DecideVerdict(certificate);
+  ApplyBaseline(certificate);
   certificate.finding_lines = FindingLines(certificate.findings, &job_);
   // The promise of a certificate rests on this, and not on every failure leaving a finding.
   const auto not_run =

@@ -72,8 +72,8 @@ class Session {
   void AddKitFindings(Certificate& certificate) const;
   void AddRanks(Certificate& certificate) const;
   void AddFigures(Certificate& certificate) const;
-  void JudgeBaseline(Certificate& certificate) const;
-  void Judge(Certificate& certificate) const;
+  void ApplyBaseline(Certificate& certificate) const;
+  void DecideVerdict(Certificate& certificate) const;
 
   std::filesystem::path path_;
   JobAnalysis job_;

@@ -11,7 +11,7 @@
 namespace et {
 namespace {
 
-// The seat that most others disagree with, and one that it disagrees with.
+// The participant that most others disagree with, and one that it disagrees with.
 struct Sides {
   int odd = 0;
   int usual = 0;
@@ -30,43 +30,51 @@ Sides TakeSides(const std::vector<std::uint64_t>& opinions) {
           .has_odd_one_out = opinions.size() > 2 && support(*usual) == std::ssize(opinions) - 1};
 }
 
-class LaneChecker {
+class SequenceChecker {
  public:
-  LaneChecker(std::span<const RankComms> ranks, const Lane& lane, JobMatch& match)
-      : ranks_(ranks), lane_(lane), match_(match), seats_(static_cast<int>(lane.ranks.size())) {}
+  SequenceChecker(std::span<const RankComms> ranks, const Sequence& sequence, JobMatch& match)
+      : ranks_(ranks),
+        sequence_(sequence),
+        match_(match),
+        participants_(static_cast<int>(sequence.ranks.size())) {}
 
   void Check() {
     std::size_t turns = 0;
-    for (const std::vector<int>& calls : lane_.calls) turns = std::max(turns, calls.size());
+    for (const std::vector<int>& calls : sequence_.calls) turns = std::max(turns, calls.size());
     for (turn_ = 0; turn_ < turns; ++turn_) {
-      const auto keys =
-          Poll([&](int seat) { return CallAt(seat) != nullptr ? MatchKey(*CallAt(seat)) : 0; });
+      const auto keys = Poll([&](int participant) {
+        return CallAt(participant) != nullptr ? MatchKey(*CallAt(participant)) : 0;
+      });
       if (!IsUnanimous(keys)) return ReportDifference(keys);
       if (!ReductionsAgree() || (IsAllToAll(CallAt(0)->kind) && !PairsAgree())) return;
     }
   }
 
  private:
-  const Collective* CallAt(int seat) const {
-    const std::vector<int>& calls = lane_.calls[seat];
-    return turn_ < calls.size() ? &ranks_[lane_.ranks[seat]].collectives[calls[turn_]] : nullptr;
+  const Collective* CallAt(int participant) const {
+    const std::vector<int>& calls = sequence_.calls[participant];
+    return turn_ < calls.size() ? &ranks_[sequence_.ranks[participant]].collectives[calls[turn_]]
+                                : nullptr;
   }
 
-  Place PlaceAt(int seat) const {
-    const Collective* const call = CallAt(seat);
-    return {lane_.ranks[seat], call != nullptr ? std::optional(call->node) : std::nullopt};
+  Place PlaceAt(int participant) const {
+    const Collective* const call = CallAt(participant);
+    return {sequence_.ranks[participant],
+            call != nullptr ? std::optional(call->node) : std::nullopt};
   }
 
-  std::string Describe(int seat) const {
-    const Collective* const call = CallAt(seat);
-    if (call == nullptr) return fmt::format("rank {} has none", lane_.ranks[seat]);
-    return fmt::format("rank {} has {} (node {})", lane_.ranks[seat], ToText(*call), call->node);
+  std::string Describe(int participant) const {
+    const Collective* const call = CallAt(participant);
+    if (call == nullptr) return fmt::format("rank {} has none", sequence_.ranks[participant]);
+    return fmt::format("rank {} has {} (node {})", sequence_.ranks[participant], ToText(*call),
+                       call->node);
   }
 
   template <typename Opinion>
   std::vector<std::uint64_t> Poll(const Opinion& opinion) const {
-    std::vector<std::uint64_t> opinions(seats_);
-    for (int seat = 0; seat < seats_; ++seat) opinions[seat] = opinion(seat);
+    std::vector<std::uint64_t> opinions(participants_);
+    for (int participant = 0; participant < participants_; ++participant)
+      opinions[participant] = opinion(participant);
     return opinions;
   }
 
@@ -75,26 +83,28 @@ class LaneChecker {
   }
 
   void Report(Rule rule, Sides sides, const std::string& message) {
-    Finding finding{.rule = rule,
-                    .message = fmt::format("on group {}, {}",
-                                           FormatList(match_.groups[lane_.group].members), message),
-                    .subject = FormatList(lane_.ranks)};
+    Finding finding{
+        .rule = rule,
+        .message = fmt::format("on group {}, {}",
+                               FormatList(match_.groups[sequence_.group].members), message),
+        .subject = FormatList(sequence_.ranks)};
     if (sides.has_odd_one_out) finding.place = PlaceAt(sides.odd);
-    for (int seat = 0; seat < seats_; ++seat) finding.involves.push_back(PlaceAt(seat));
+    for (int participant = 0; participant < participants_; ++participant)
+      finding.involves.push_back(PlaceAt(participant));
     match_.findings.Add(std::move(finding));
   }
 
   void ReportDifference(const std::vector<std::uint64_t>& keys) {
-    const auto counts = Poll([&](int seat) { return lane_.calls[seat].size(); });
+    const auto counts = Poll([&](int participant) { return sequence_.calls[participant].size(); });
     Sides sides = TakeSides(keys);
     const auto both = [&] { return Describe(sides.usual) + " but " + Describe(sides.odd); };
-    if (lane_.is_transfer) {
+    if (sequence_.is_transfer) {
       const std::string tally =
           IsUnanimous(counts)
               ? ""
-              : fmt::format("rank {} has {} for rank {}, which has {}; ", lane_.ranks[0],
-                            Counted(std::ssize(lane_.calls[0]), "send"), lane_.ranks[1],
-                            Counted(std::ssize(lane_.calls[1]), "receive"));
+              : fmt::format("rank {} has {} for rank {}, which has {}; ", sequence_.ranks[0],
+                            Counted(std::ssize(sequence_.calls[0]), "send"), sequence_.ranks[1],
+                            Counted(std::ssize(sequence_.calls[1]), "receive"));
       return Report(Rule::kUnmatchedTransfer, sides,
                     fmt::format("{}at transfer {}, {}", tally, turn_ + 1, both()));
     }
@@ -107,8 +117,9 @@ class LaneChecker {
           Rule::kMissingCollective, sides,
           fmt::format(
               "rank {} issues {} but rank {} issues {}; they part at collective {}, where {}",
-              lane_.ranks[sides.usual], Counted(std::ssize(lane_.calls[sides.usual]), "collective"),
-              lane_.ranks[sides.odd], counts[sides.odd], turn_ + 1, both()));
+              sequence_.ranks[sides.usual],
+              Counted(std::ssize(sequence_.calls[sides.usual]), "collective"),
+              sequence_.ranks[sides.odd], counts[sides.odd], turn_ + 1, both()));
     }
     const Rule rule = WhatDiffers(sides);
     Report(rule, sides,
@@ -117,10 +128,10 @@ class LaneChecker {
   }
 
   Rule WhatDiffers(Sides sides) const {
-    const auto unordered = Poll([&](int seat) {
+    const auto unordered = Poll([&](int participant) {
       std::uint64_t sum = 0;
-      for (const int call : lane_.calls[seat]) {
-        sum += MatchKey(ranks_[lane_.ranks[seat]].collectives[call]);
+      for (const int call : sequence_.calls[participant]) {
+        sum += MatchKey(ranks_[sequence_.ranks[participant]].collectives[call]);
       }
       return sum;
     });
@@ -137,7 +148,7 @@ class LaneChecker {
   bool ReductionsAgree() {
     if (!Reduces(CallAt(0)->kind)) return true;
     const auto reductions =
-        Poll([&](int seat) { return HashOf(CallAt(seat)->reduction.value_or(Reduction::kSum)); });
+        Poll([&](int participant) { return HashOf(CallAt(participant)->ReductionToRun().value); });
     if (IsUnanimous(reductions)) return true;
     const Sides sides = TakeSides(reductions);
     Report(Rule::kReductionDiffers, sides,
@@ -148,12 +159,12 @@ class LaneChecker {
 
   // Even splits take a few bytes to record, so they must not cost a look at every pair.
   bool AllSplitAlike() const {
-    const std::int64_t share = AllToAllSent(*CallAt(0), seats_, 0);
-    for (int seat = 0; seat < seats_; ++seat) {
-      const Collective& call = *CallAt(seat);
+    const std::int64_t share = AllToAllSent(*CallAt(0), participants_, 0);
+    for (int participant = 0; participant < participants_; ++participant) {
+      const Collective& call = *CallAt(participant);
       if (call.kind != CollectiveKind::kAllToAllSingle || !call.in_splits.empty() ||
-          !call.out_splits.empty() || AllToAllSent(call, seats_, 0) != share ||
-          AllToAllReceived(call, seats_, 0) != share) {
+          !call.out_splits.empty() || AllToAllSent(call, participants_, 0) != share ||
+          AllToAllReceived(call, participants_, 0) != share) {
         return false;
       }
     }
@@ -164,11 +175,11 @@ class LaneChecker {
     if (AllSplitAlike()) return true;
     std::pair<int, int> first_bad_pair;
     std::size_t bad_pairs = 0;
-    std::vector<std::size_t> faults(seats_);
-    for (int from = 0; from < seats_; ++from) {
-      for (int to = 0; to < seats_; ++to) {
-        if (AllToAllSent(*CallAt(from), seats_, to) ==
-            AllToAllReceived(*CallAt(to), seats_, from)) {
+    std::vector<std::size_t> faults(participants_);
+    for (int from = 0; from < participants_; ++from) {
+      for (int to = 0; to < participants_; ++to) {
+        if (AllToAllSent(*CallAt(from), participants_, to) ==
+            AllToAllReceived(*CallAt(to), participants_, from)) {
           continue;
         }
         if (bad_pairs++ == 0) first_bad_pair = {from, to};
@@ -183,26 +194,27 @@ class LaneChecker {
                       .has_odd_one_out = std::ranges::count(faults, bad_pairs) == 1};
     Report(
         Rule::kAllToAllPair, sides,
-        fmt::format("in collective {}, {}, rank {} (node {}) sends {} to rank {} (node {}), which "
-                    "expects {}",
-                    turn_ + 1, ToString(CallAt(from)->kind), lane_.ranks[from], CallAt(from)->node,
-                    Counted(AllToAllSent(*CallAt(from), seats_, to), "element"), lane_.ranks[to],
-                    CallAt(to)->node, AllToAllReceived(*CallAt(to), seats_, from)));
+        fmt::format(
+            "in collective {}, {}, rank {} (node {}) sends {} to rank {} (node {}), which "
+            "expects {}",
+            turn_ + 1, ToString(CallAt(from)->kind), sequence_.ranks[from], CallAt(from)->node,
+            Counted(AllToAllSent(*CallAt(from), participants_, to), "element"), sequence_.ranks[to],
+            CallAt(to)->node, AllToAllReceived(*CallAt(to), participants_, from)));
     return false;
   }
 
   std::span<const RankComms> ranks_;
-  const Lane& lane_;
+  const Sequence& sequence_;
   JobMatch& match_;
-  int seats_;
+  int participants_;
   std::size_t turn_ = 0;
 };
 
 }  // namespace
 
-void CheckAgreement(std::span<const RankComms> ranks, std::span<const Lane> lanes,
+void CheckAgreement(std::span<const RankComms> ranks, std::span<const Sequence> sequences,
                     JobMatch& match) {
-  for (const Lane& lane : lanes) LaneChecker(ranks, lane, match).Check();
+  for (const Sequence& sequence : sequences) SequenceChecker(ranks, sequence, match).Check();
 }
 
 }  // namespace et

@@ -4,12 +4,13 @@
 #include <span>
 
 #include "et/match/job_match.h"
-#include "et/match/lanes.h"
+#include "et/match/sequences.h"
 
 namespace et {
 
-// Adds to the findings of `match` the first point in each lane at which its ranks disagree.
-void CheckAgreement(std::span<const RankComms> ranks, std::span<const Lane> lanes, JobMatch& match);
+// Adds to the findings of `match` the first point in each sequence at which its ranks disagree.
+void CheckAgreement(std::span<const RankComms> ranks, std::span<const Sequence> sequences,
+                    JobMatch& match);
 
 }  // namespace et
 

@@ -13,7 +13,8 @@
 namespace et {
 namespace {
 
-std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& members, Seat seat) {
+std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& members,
+                                      Membership membership) {
   const RecordedGroup& group = call.group;
   const auto misfit = [&](const std::string& fault) {
     return Misfit{Rule::kGroupMembership, fmt::format("{}: {}", ToString(call.kind), fault)};
@@ -21,19 +22,19 @@ std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& mem
   if (members.empty()) {
     return misfit("the recorded start, stride and size reach past the job's last rank");
   }
-  if (seat.position == seat.group_size) {
+  if (membership.position == membership.group_size) {
     return misfit("the rank is not a member of its group " + FormatList(members));
   }
-  if (group.size && *group.size != seat.group_size) {
+  if (group.size && *group.size != membership.group_size) {
     return misfit(fmt::format("the record gives a group of {}, but its group is {}", *group.size,
                               FormatList(members)));
   }
-  if (group.own_position && *group.own_position != seat.position) {
+  if (group.own_position && *group.own_position != membership.position) {
     return misfit(
         fmt::format("it was recorded as member {} of its group, but this rank is member {} of {}",
-                    *group.own_position, seat.position, FormatList(members)));
+                    *group.own_position, membership.position, FormatList(members)));
   }
-  return FindMisfit(call, seat);
+  return FindMisfit(call, membership);
 }
 
 class CandidateFinder {
@@ -62,9 +63,8 @@ class CandidateFinder {
         const Members* const members =
             stated == given.end() ? nullptr : stated->second.GroupOf(assignments.size(), call.node);
         std::vector<Assignment> choices =
-            members != nullptr
-                ? Fitting(call, {At(directory_.Intern(*members), GroupSource::kGiven)})
-                : Fitting(call, OptionsFor(call));
+            members != nullptr ? Fitting(call, {At(directory_.Intern(*members), Source::kGiven)})
+                               : Fitting(call, OptionsFor(call));
         if (members != nullptr) allowance_ += std::ssize(*members);
         assignments.push_back(choices.front());
         if (choices.size() > 1) open.choices[assignments.size() - 1] = std::move(choices);
@@ -92,11 +92,11 @@ class CandidateFinder {
     return {};
   }
 
-  Assignment At(const Roster* roster, GroupSource source) {
-    const auto [entry, is_new] = numbers_.try_emplace(roster, match_.groups.size());
-    if (is_new) match_.groups.push_back({.members = roster->members()});
+  Assignment At(const GroupRanks* group_ranks, Source source) {
+    const auto [entry, is_new] = numbers_.try_emplace(group_ranks, match_.groups.size());
+    if (is_new) match_.groups.push_back({.members = group_ranks->members()});
     return {.group = entry->second,
-            .seat = {roster->PositionOf(rank_), roster->size()},
+            .membership = {group_ranks->PositionOf(rank_), group_ranks->size()},
             .source = source};
   }
 
@@ -106,26 +106,27 @@ class CandidateFinder {
         options_.try_emplace({group.name, group.address, group.size, group.start, group.stride});
     std::vector<Assignment>& options = entry->second;
     if (!is_new) return options;
-    if (const Roster* const roster = directory_.Resolve(rank_, call, match_.findings)) {
-      options.push_back(At(roster, GroupSource::kRecorded));
+    if (const GroupRanks* const group_ranks = directory_.Resolve(rank_, call, match_.findings)) {
+      options.push_back(At(group_ranks, Source::kRecorded));
       return options;
     }
     has_unnamed_calls_ = true;
-    std::vector<const Roster*> groups = directory_.DeclaredGroupsOf(rank_);
+    std::vector<const GroupRanks*> groups = directory_.DeclaredGroupsOf(rank_);
     const bool is_part_of_world = group.size || group.own_position.value_or(rank_) != rank_;
     if (doubts_tables_ || (is_part_of_world && std::ranges::count(groups, group.size.value_or(0),
-                                                                  &Roster::size) == 0)) {
-      std::set<const Roster*> listed(groups.begin(), groups.end());
-      for (const Roster* regular : directory_.RegularGroupsOf(rank_, group.size)) {
+                                                                  &GroupRanks::size) == 0)) {
+      std::set<const GroupRanks*> listed(groups.begin(), groups.end());
+      for (const GroupRanks* regular : directory_.RegularGroupsOf(rank_, group.size)) {
         if (listed.insert(regular).second) groups.push_back(regular);
       }
     }
     // A job that makes small groups makes them to use them; a group of one does nothing. Going
     // by spread next makes all ranks try the same dimension of a mesh first.
-    std::ranges::stable_sort(groups, {}, [](const Roster* roster) {
-      return std::tuple(roster->size() == 1, roster->size(), roster->Spread());
+    std::ranges::stable_sort(groups, {}, [](const GroupRanks* group_ranks) {
+      return std::tuple(group_ranks->size() == 1, group_ranks->size(), group_ranks->Spread());
     });
-    for (const Roster* roster : groups) options.push_back(At(roster, GroupSource::kInferred));
+    for (const GroupRanks* group_ranks : groups)
+      options.push_back(At(group_ranks, Source::kInferred));
     return options;
   }
 
@@ -134,29 +135,29 @@ class CandidateFinder {
     std::vector<Assignment> fitting;
     for (Assignment option : options) {
       const bool is_from_any = call.kind == CollectiveKind::kRecvAnySource;
-      allowance_ -= kCostOfAnOption * (is_from_any ? option.seat.group_size : 1);
+      allowance_ -= kCostOfAnOption * (is_from_any ? option.membership.group_size : 1);
       if (!IsWithinAllowance()) return {option};
-      if (FindGroupMisfit(call, match_.MembersOf(option), option.seat)) continue;
+      if (FindGroupMisfit(call, match_.MembersOf(option), option.membership)) continue;
       if (!is_from_any) {
         option.peer = call.peer;
         fitting.push_back(option);
         continue;
       }
-      for (option.peer = 0; *option.peer < option.seat.group_size; ++*option.peer) {
-        if (option.peer != option.seat.position || option.seat.group_size == 1) {
+      for (option.peer = 0; *option.peer < option.membership.group_size; ++*option.peer) {
+        if (option.peer != option.membership.position || option.membership.group_size == 1) {
           fitting.push_back(option);
         }
       }
     }
     // Gloo cannot send to the sender, so that reading is a last resort.
     const auto is_to_self = [](const Assignment& option) {
-      return option.peer == option.seat.position;
+      return option.peer == option.membership.position;
     };
     if (!std::ranges::all_of(fitting, is_to_self)) std::erase_if(fitting, is_to_self);
     if (!fitting.empty()) return fitting;
     const Assignment& largest = *std::ranges::max_element(
-        options, {}, [](const Assignment& option) { return option.seat.group_size; });
-    if (const auto misfit = FindGroupMisfit(call, match_.MembersOf(largest), largest.seat)) {
+        options, {}, [](const Assignment& option) { return option.membership.group_size; });
+    if (const auto misfit = FindGroupMisfit(call, match_.MembersOf(largest), largest.membership)) {
       match_.findings.Add(
           {.rule = misfit->rule, .place = {rank_, call.node}, .message = misfit->message});
     }
@@ -203,7 +204,7 @@ class CandidateFinder {
   JobMatch& match_;
   bool doubts_tables_;
   GroupDirectory directory_;
-  std::map<const Roster*, int> numbers_;
+  std::map<const GroupRanks*, int> numbers_;
   std::int64_t allowance_ = std::int64_t{1} << 23;
   bool has_unnamed_calls_ = false;
   int rank_ = 0;

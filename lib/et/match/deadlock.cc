@@ -14,18 +14,19 @@ namespace {
 
 class Simulation {
  public:
-  Simulation(std::span<const RankComms> ranks, std::span<const Lane> lanes)
-      : ranks_(ranks), lanes_(lanes), states_(ranks.size()), arrivals_(lanes.size()) {
+  Simulation(std::span<const RankComms> ranks, std::span<const Sequence> sequences)
+      : ranks_(ranks), sequences_(sequences), states_(ranks.size()), arrivals_(sequences.size()) {
     for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
       states_[rank].turns.resize(ranks[rank].collectives.size());
       states_[rank].blockers.resize(ranks[rank].collectives.size() + 1);
     }
-    for (int lane = 0; lane < std::ssize(lanes); ++lane) {
-      arrivals_[lane].resize(lanes[lane].calls.front().size());
-      for (std::size_t seat = 0; seat < lanes[lane].ranks.size(); ++seat) {
+    for (int sequence = 0; sequence < std::ssize(sequences); ++sequence) {
+      arrivals_[sequence].resize(sequences[sequence].calls.front().size());
+      for (std::size_t participant = 0; participant < sequences[sequence].ranks.size();
+           ++participant) {
         int turn = 0;
-        for (const int call : lanes[lane].calls[seat]) {
-          states_[lanes[lane].ranks[seat]].turns[call] = {lane, turn++};
+        for (const int call : sequences[sequence].calls[participant]) {
+          states_[sequences[sequence].ranks[participant]].turns[call] = {sequence, turn++};
         }
       }
     }
@@ -57,7 +58,7 @@ class Simulation {
 
  private:
   struct Turn {
-    int lane;
+    int sequence;
     int turn;
   };
   struct State {
@@ -69,12 +70,14 @@ class Simulation {
   // Only the first few, or half of a large job would wait for each rank of the other half.
   const std::vector<int>& Latecomers(Turn exchange) {
     constexpr std::size_t kMost = 32;
-    const auto [entry, is_new] = latecomers_.try_emplace({exchange.lane, exchange.turn});
+    const auto [entry, is_new] = latecomers_.try_emplace({exchange.sequence, exchange.turn});
     std::vector<int>& late = entry->second;
-    const Lane& lane = lanes_[exchange.lane];
-    for (std::size_t seat = 0; is_new && seat < lane.ranks.size() && late.size() < kMost; ++seat) {
-      const int other = lane.ranks[seat];
-      if (lane.calls[seat][exchange.turn] >= states_[other].issued) late.push_back(other);
+    const Sequence& sequence = sequences_[exchange.sequence];
+    for (std::size_t participant = 0;
+         is_new && participant < sequence.ranks.size() && late.size() < kMost; ++participant) {
+      const int other = sequence.ranks[participant];
+      if (sequence.calls[participant][exchange.turn] >= states_[other].issued)
+        late.push_back(other);
     }
     return late;
   }
@@ -87,20 +90,22 @@ class Simulation {
   void Issue(int rank, std::vector<int>& ready) {
     const int call = states_[rank].issued++;
     ++states_[rank].blockers[WaitPoint(rank, call)];
-    const auto [lane, turn] = states_[rank].turns[call];
-    if (++arrivals_[lane][turn] < lanes_[lane].ranks.size()) return;
-    for (std::size_t seat = 0; seat < lanes_[lane].ranks.size(); ++seat) {
-      const int member = lanes_[lane].ranks[seat];
-      if (--states_[member].blockers[WaitPoint(member, lanes_[lane].calls[seat][turn])] == 0) {
+    const auto [sequence, turn] = states_[rank].turns[call];
+    if (++arrivals_[sequence][turn] < sequences_[sequence].ranks.size()) return;
+    for (std::size_t participant = 0; participant < sequences_[sequence].ranks.size();
+         ++participant) {
+      const int member = sequences_[sequence].ranks[participant];
+      if (--states_[member]
+                .blockers[WaitPoint(member, sequences_[sequence].calls[participant][turn])] == 0) {
         ready.push_back(member);
       }
     }
   }
 
   std::span<const RankComms> ranks_;
-  std::span<const Lane> lanes_;
+  std::span<const Sequence> sequences_;
   std::vector<State> states_;
-  std::vector<std::vector<std::size_t>> arrivals_;  // By lane and turn.
+  std::vector<std::vector<std::size_t>> arrivals_;  // By sequence and turn.
   std::map<std::pair<int, int>, std::vector<int>> latecomers_;
 };
 
@@ -137,9 +142,9 @@ std::optional<int> FindRankInCycle(const WaitGraph& graph) {
 
 }  // namespace
 
-void CheckForDeadlock(std::span<const RankComms> ranks, std::span<const Lane> lanes,
+void CheckForDeadlock(std::span<const RankComms> ranks, std::span<const Sequence> sequences,
                       Findings& findings) {
-  Simulation simulation(ranks, lanes);
+  Simulation simulation(ranks, sequences);
   simulation.Run();
   WaitGraph graph;
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {

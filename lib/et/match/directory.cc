@@ -8,7 +8,7 @@
 
 namespace et {
 
-Roster::Roster(Members members) : members_(std::move(members)) {
+GroupRanks::GroupRanks(Members members) : members_(std::move(members)) {
   by_rank_.reserve(members_.size());
   for (int position = 0; position < size(); ++position) {
     by_rank_.emplace_back(members_[position], position);
@@ -18,17 +18,17 @@ Roster::Roster(Members members) : members_(std::move(members)) {
       std::ranges::adjacent_find(by_rank_, {}, &std::pair<int, int>::first) == by_rank_.end();
 }
 
-int Roster::PositionOf(int rank) const {
+int GroupRanks::PositionOf(int rank) const {
   const auto found = std::ranges::lower_bound(by_rank_, std::pair(rank, 0));
   return found != by_rank_.end() && found->first == rank ? found->second : size();
 }
 
-bool Roster::FitsIn(int world_size) const {
+bool GroupRanks::FitsIn(int world_size) const {
   return are_distinct_ && !by_rank_.empty() && by_rank_.front().first >= 0 &&
          by_rank_.back().first < world_size;
 }
 
-std::int64_t Roster::Spread() const {
+std::int64_t GroupRanks::Spread() const {
   return by_rank_.empty() ? 0 : std::int64_t{by_rank_.back().first} - by_rank_.front().first;
 }
 
@@ -48,62 +48,62 @@ GroupDirectory::GroupDirectory(std::span<const RankComms> ranks, int world_size,
       if (users.empty() || users.back() != rank.rank) users.push_back(rank.rank);
     }
   }
-  Rosters declared;
+  GroupRanksSet declared;
   for (const auto& [name, versions] : declared_) {
     declared.insert(versions.begin(), versions.end());
   }
   declared.erase(world_);
-  for (const Roster* roster : declared) {
-    for (const int member : roster->members()) declared_with_[member].push_back(roster);
+  for (const GroupRanks* group_ranks : declared) {
+    for (const int member : group_ranks->members()) declared_with_[member].push_back(group_ranks);
   }
   CheckTables(findings);
 }
 
-const Roster* GroupDirectory::Intern(const Members& members) {
+const GroupRanks* GroupDirectory::Intern(const Members& members) {
   if (const auto found = known_.find(members); found != known_.end()) return *found;
   members_held_ += std::ssize(members);
-  return *known_.insert(&rosters_.emplace_back(members)).first;
+  return *known_.insert(&all_groups_.emplace_back(members)).first;
 }
 
 void GroupDirectory::Declare(int rank, const DeclaredGroup& group, Findings& findings) {
-  const Roster* const roster = group.members.empty() ? world_ : Intern(group.members);
-  if (roster->FitsIn(world_->size()) && roster->Has(rank) &&
-      (group.size == 0 || group.size == roster->size())) {
-    declared_[group.name].insert(roster);
-    tables_[rank][group.name] = roster;
+  const GroupRanks* const group_ranks = group.members.empty() ? world_ : Intern(group.members);
+  if (group_ranks->FitsIn(world_->size()) && group_ranks->Has(rank) &&
+      (group.size == 0 || group.size == group_ranks->size())) {
+    declared_[group.name].insert(group_ranks);
+    tables_[rank][group.name] = group_ranks;
     return;
   }
   findings.Add({.rule = Rule::kGroupMembership,
                 .place = {.rank = rank},
                 .message = fmt::format("its table gives group \"{}\" size {} and members {}, which "
                                        "cannot be for rank {} of {}",
-                                       group.name, group.size, FormatList(roster->members()), rank,
-                                       world_->size())});
+                                       group.name, group.size, FormatList(group_ranks->members()),
+                                       rank, world_->size())});
 }
 
 // Groups that share a name share no member, unless someone's table is wrong.
 void GroupDirectory::CheckTables(Findings& findings) const {
   for (const auto& [name, versions] : declared_) {
     if (versions.size() == 1) continue;
-    for (const Roster* roster : versions) {
+    for (const GroupRanks* group_ranks : versions) {
       std::vector<Place> agreeing;
       std::vector<Place> differing;
-      const Roster* other = nullptr;
+      const GroupRanks* other = nullptr;
       const auto ask = [&](int member) {
-        const Roster* const own = Declared(member, name);
-        if (own != nullptr && own != roster) other = own;
-        if (own != nullptr) (own == roster ? agreeing : differing).push_back({.rank = member});
+        const GroupRanks* const own = Declared(member, name);
+        if (own != nullptr && own != group_ranks) other = own;
+        if (own != nullptr) (own == group_ranks ? agreeing : differing).push_back({.rank = member});
       };
-      if (roster == world_) {  // Few of its members may be at hand.
+      if (group_ranks == world_) {  // Few of its members may be at hand.
         for (const auto& [rank, table] : tables_) ask(rank);
       } else {
-        std::ranges::for_each(roster->members(), ask);
+        std::ranges::for_each(group_ranks->members(), ask);
       }
       if (other == nullptr || agreeing.empty()) continue;
       Finding finding{
           .rule = Rule::kGroupTablesDisagree,
           .message = fmt::format("group \"{}\" is {} on rank {} but {} on rank {}", name,
-                                 FormatList(roster->members()), agreeing[0].rank.value_or(0),
+                                 FormatList(group_ranks->members()), agreeing[0].rank.value_or(0),
                                  FormatList(other->members()), differing.back().rank.value_or(0)),
           .involves = agreeing,
           .subject = name};
@@ -117,7 +117,7 @@ void GroupDirectory::CheckTables(Findings& findings) const {
   }
 }
 
-const Roster* GroupDirectory::Declared(int rank, const std::string& name) const {
+const GroupRanks* GroupDirectory::Declared(int rank, const std::string& name) const {
   const auto table = tables_.find(rank);
   if (table == tables_.end() || name.empty()) return nullptr;
   const auto row = table->second.find(name);
@@ -125,34 +125,34 @@ const Roster* GroupDirectory::Declared(int rank, const std::string& name) const 
 }
 
 // A group that reaches past the last rank has no members.
-const Roster* GroupDirectory::Spaced(const RecordedGroup& group) {
+const GroupRanks* GroupDirectory::Spaced(const RecordedGroup& group) {
   if (!group.start || !group.stride || !group.size || *group.size < 1) return nullptr;
   if (*group.start + (std::int64_t{*group.size - 1} * *group.stride) >= world_->size()) {
     return Intern({});
   }
-  const Roster*& roster = spaced_[{*group.start, *group.stride, *group.size}];
-  if (roster == nullptr) {
+  const GroupRanks*& group_ranks = spaced_[{*group.start, *group.stride, *group.size}];
+  if (group_ranks == nullptr) {
     Members members(*group.size);
     for (int i = 0; i < *group.size; ++i) members[i] = *group.start + (i * *group.stride);
-    roster = Intern(members);
+    group_ranks = Intern(members);
   }
-  return roster;
+  return group_ranks;
 }
 
 // The ranks that give the group's name, if they can be all of its members.
-const Roster* GroupDirectory::UsersOf(const RecordedGroup& group) {
+const GroupRanks* GroupDirectory::UsersOf(const RecordedGroup& group) {
   if (group.name.empty() || !is_whole_job_) return nullptr;
-  const Roster*& users = user_rosters_[group.name];
+  const GroupRanks*& users = user_groups_[group.name];
   if (users == nullptr) users = Intern(users_.at(group.name));
   const bool fits = users->size() == 1 || group.size.value_or(users->size()) == users->size();
   return fits ? users : nullptr;
 }
 
-const Roster* GroupDirectory::Resolve(int rank, const Collective& call, Findings& findings) {
+const GroupRanks* GroupDirectory::Resolve(int rank, const Collective& call, Findings& findings) {
   const RecordedGroup& group = call.group;
-  const Roster* roster = Spaced(group);
-  if (const Roster* const declared = Declared(rank, group.name)) {
-    if (roster != nullptr && roster != declared) {
+  const GroupRanks* group_ranks = Spaced(group);
+  if (const GroupRanks* const declared = Declared(rank, group.name)) {
+    if (group_ranks != nullptr && group_ranks != declared) {
       findings.Add({.rule = Rule::kGroupMembership,
                     .place = {rank, call.node},
                     .message = fmt::format(
@@ -164,28 +164,28 @@ const Roster* GroupDirectory::Resolve(int rank, const Collective& call, Findings
     return declared;
   }
   if (const auto versions = declared_.find(group.name);
-      versions != declared_.end() && roster == nullptr && !group.name.empty()) {
-    for (const Roster* version : versions->second) {
+      versions != declared_.end() && group_ranks == nullptr && !group.name.empty()) {
+    for (const GroupRanks* version : versions->second) {
       if (version->Has(rank)) return version;
     }
   }
-  if (roster == nullptr &&
+  if (group_ranks == nullptr &&
       (group.is_default || group.name == "0" || group.size == world_->size())) {
-    roster = world_;
+    group_ranks = world_;
   }
-  if (roster == nullptr) roster = group.size == 1 ? Intern({rank}) : UsersOf(group);
-  if (roster != nullptr) CheckUndeclaredName(rank, call, *roster, findings);
-  return roster;
+  if (group_ranks == nullptr) group_ranks = group.size == 1 ? Intern({rank}) : UsersOf(group);
+  if (group_ranks != nullptr) CheckUndeclaredName(rank, call, *group_ranks, findings);
+  return group_ranks;
 }
 
 // A group made after the recording began is in no table, but all its members name it.
-void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call, const Roster& roster,
-                                         Findings& findings) const {
+void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call,
+                                         const GroupRanks& group_ranks, Findings& findings) const {
   const std::string& name = call.group.name;
   if (name.empty() || !is_whole_job_ || !tables_.contains(rank) || declared_.contains(name)) {
     return;
   }
-  const bool is_alone = roster.size() == 1 && (call.group.size == 1 || world_->size() == 1);
+  const bool is_alone = group_ranks.size() == 1 && (call.group.size == 1 || world_->size() == 1);
   if (users_.at(name).size() > 1 || is_alone) return;
   findings.Add({.rule = Rule::kUndeclaredGroup,
                 .place = {rank, call.node},
@@ -194,16 +194,16 @@ void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call, const
                     ToString(call.kind), name)});
 }
 
-std::vector<const Roster*> GroupDirectory::DeclaredGroupsOf(int rank) const {
+std::vector<const GroupRanks*> GroupDirectory::DeclaredGroupsOf(int rank) const {
   const auto found = declared_with_.find(rank);
   if (found == declared_with_.end()) return {world_};
-  std::vector<const Roster*> groups = found->second;
+  std::vector<const GroupRanks*> groups = found->second;
   groups.insert(std::ranges::lower_bound(groups, world_, ByMembers()), world_);
   return groups;
 }
 
-std::vector<const Roster*> GroupDirectory::RegularGroupsOf(int rank, std::optional<int> size) {
-  std::vector<const Roster*> groups;
+std::vector<const GroupRanks*> GroupDirectory::RegularGroupsOf(int rank, std::optional<int> size) {
+  std::vector<const GroupRanks*> groups;
   for (const int count : divisors_) {
     if (count < 2 || size.value_or(count) != count) continue;
     for (const int stride : divisors_) {

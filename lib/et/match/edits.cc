@@ -18,8 +18,8 @@ using Channel = std::tuple<int, int, int, int>;
 Channel ChannelOf(const Collective& call, const Assignment& place) {
   if (!place.peer) return {place.group, -1, -1, 0};
   return call.kind == CollectiveKind::kSend
-             ? Channel{place.group, place.seat.position, *place.peer, call.tag}
-             : Channel{place.group, *place.peer, place.seat.position, call.tag};
+             ? Channel{place.group, place.membership.position, *place.peer, call.tag}
+             : Channel{place.group, *place.peer, place.membership.position, call.tag};
 }
 
 // Calls `visit` with each call of each rank, its exchange, and its number on the rank.
@@ -81,7 +81,7 @@ void EvenSplits(EditedComms& job) {
   ForEachCall(
       job, [&](Collective& call, const auto& exchange, std::size_t rank, std::size_t number) {
         if (call.kind != CollectiveKind::kAllToAllSingle) return;
-        const std::int64_t members = job.match.ranks[rank][number].seat.group_size;
+        const std::int64_t members = job.match.ranks[rank][number].membership.group_size;
         const auto [sent, senders] = sent_and_senders[exchange];
         const std::int64_t share = SaturatingAdd(sent, senders * members / 2) / (senders * members);
         call.in_splits = call.out_splits = std::vector(members, share);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "et/base/result.h"
-#include "et/comm/collective.h"
+#include "et/program/collective.h"
 
 namespace et {
 

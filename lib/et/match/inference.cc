@@ -9,13 +9,13 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/match/lanes.h"
 #include "et/match/rendezvous_search.h"
+#include "et/match/sequences.h"
 
 namespace et {
 namespace {
 
-bool IsAlone(const SearchOption& option) { return option.assignment.seat.group_size == 1; }
+bool IsAlone(const SearchOption& option) { return option.assignment.membership.group_size == 1; }
 
 class Inference {
  public:
@@ -47,7 +47,7 @@ class Inference {
       if (allows_alone && may_be_alone_.empty()) break;
       for (const bool in_one_order : {true, false}) {
         SearchProblem problem = Pose(allows_alone, in_one_order);
-        SearchOutcome outcome = SearchRendezvous(problem, table_.lanes(), budget_);
+        SearchOutcome outcome = SearchRendezvous(problem, table_.sequences(), budget_);
         if (!outcome.solution.empty()) {
           Adopt(problem, outcome, allows_alone);
           return true;
@@ -61,12 +61,13 @@ class Inference {
  private:
   void DropOptionsWithoutPartners() {
     std::unordered_set<std::uint64_t> offers;
-    std::unordered_map<std::uint64_t, std::size_t> seats_offered;
+    std::unordered_map<std::uint64_t, std::size_t> participants_offered;
     for (const std::vector<SearchCall>& calls : all_) {
       for (const SearchCall& call : calls) {
         for (const SearchOption& option : call.options) {
-          const std::uint64_t exchange = HashOf(option.place.lane, call.key);
-          if (offers.insert(Mix(exchange, option.place.seat)).second) ++seats_offered[exchange];
+          const std::uint64_t exchange = HashOf(option.place.sequence, call.key);
+          if (offers.insert(Mix(exchange, option.place.participant)).second)
+            ++participants_offered[exchange];
         }
       }
     }
@@ -75,8 +76,8 @@ class Inference {
         const bool had_company = !std::ranges::all_of(call.options, IsAlone);
         const std::vector<SearchOption> fitting = call.options;
         std::erase_if(call.options, [&](const SearchOption& option) {
-          return seats_offered[HashOf(option.place.lane, call.key)] <
-                 table_.lanes()[option.place.lane].ranks.size();
+          return participants_offered[HashOf(option.place.sequence, call.key)] <
+                 table_.sequences()[option.place.sequence].ranks.size();
         });
         if (call.options.empty()) NoteLoneAbsentee(call.key, fitting, offers);
         if (had_company && std::ranges::any_of(call.options, IsAlone)) {
@@ -90,11 +91,11 @@ class Inference {
   void NoteLoneAbsentee(std::uint64_t key, const std::vector<SearchOption>& options,
                         const std::unordered_set<std::uint64_t>& offers) {
     for (const SearchOption& option : options) {
-      const std::vector<int>& members = table_.lanes()[option.place.lane].ranks;
+      const std::vector<int>& members = table_.sequences()[option.place.sequence].ranks;
       std::vector<int> absent;
-      for (std::size_t seat = 0; seat < members.size() && absent.size() < 2; ++seat) {
-        if (!offers.contains(Mix(HashOf(option.place.lane, key), seat))) {
-          absent.push_back(members[seat]);
+      for (std::size_t member = 0; member < members.size() && absent.size() < 2; ++member) {
+        if (!offers.contains(Mix(HashOf(option.place.sequence, key), member))) {
+          absent.push_back(members[member]);
         }
       }
       if (absent.size() == 1 && members.size() > 2) lone_absentees_.insert(absent.front());
@@ -150,7 +151,7 @@ class Inference {
         const SearchOption* const rival =
             FindRival(call, all_[rank][number], assignment.group, outcome.is_exhaustive);
         if (rival == nullptr) continue;
-        assignment.source = GroupSource::kAmbiguous;
+        assignment.source = Source::kAmbiguous;
         match_.findings.Add(
             {.rule = Rule::kAmbiguousGroup,
              .message = fmt::format(
@@ -213,7 +214,7 @@ class Inference {
   }
 
   JobMatch& match_;
-  LaneTable table_;
+  SequenceTable table_;
   SearchProblem all_;
   std::unordered_set<const Collective*> may_be_alone_;  // Calls that fit larger groups by size too.
   std::unordered_set<int> lone_absentees_;

@@ -7,7 +7,7 @@
 #include "et/match/candidates.h"
 #include "et/match/deadlock.h"
 #include "et/match/inference.h"
-#include "et/match/lanes.h"
+#include "et/match/sequences.h"
 
 namespace et {
 namespace {
@@ -23,20 +23,14 @@ JobMatch Match(std::span<const RankComms> ranks, const GivenGroups& given, bool 
   // Each stage would only echo the faults of the one before.
   if (match.ranks.empty() || match.findings.Has(Severity::kError)) return match;
   if (HasChoices(candidates) && !InferGroups(ranks, candidates, match)) return match;
-  const std::vector<Lane> lanes = BuildLanes(ranks, match);
-  CheckAgreement(ranks, lanes, match);
-  if (!match.findings.Has(Severity::kError)) CheckForDeadlock(ranks, lanes, match.findings);
+  const std::vector<Sequence> sequences = BuildSequences(ranks, match);
+  CheckAgreement(ranks, sequences, match);
+  if (!match.findings.Has(Severity::kError)) CheckForDeadlock(ranks, sequences, match.findings);
   match.is_runnable = !match.findings.Has(Severity::kError);
   return match;
 }
 
 }  // namespace
-
-std::string_view ToString(GroupSource source) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"recorded", "given", "inferred", "ambiguous"});
-  return kNames.at(static_cast<std::size_t>(source));
-}
 
 JobMatch MatchJob(std::span<const RankComms> ranks, const GivenGroups& given) {
   JobMatch match = Match(ranks, given, /*doubts_tables=*/false);
@@ -58,8 +52,7 @@ JobMatch MatchAlone(const RankComms& rank, int world_size, const GivenGroups& gi
   if (match.ranks.empty()) return match;
   for (const auto& [call, choices] : candidates.front().choices) {
     const bool is_one_group = choices.front().group == choices.back().group;
-    match.ranks.front()[call].source =
-        is_one_group ? choices.front().source : GroupSource::kAmbiguous;
+    match.ranks.front()[call].source = is_one_group ? choices.front().source : Source::kAmbiguous;
   }
   match.is_runnable = !match.findings.Has(Severity::kError);
   return match;

@@ -9,32 +9,18 @@
 #include <vector>
 
 #include "et/base/finding.h"
-#include "et/comm/collective.h"
-#include "et/comm/routing.h"
 #include "et/match/given_groups.h"
+#include "et/program/collective.h"
+#include "et/program/routing.h"
 
 namespace et {
-
-enum class GroupSource : std::uint8_t {
-  kRecorded,
-  kGiven,      // By the user.
-  kInferred,   // No other membership fits.
-  kAmbiguous,  // One of several that fit.
-};
-
-std::string_view ToString(GroupSource source);
-
-struct Group {
-  std::vector<int> members;  // Global ranks, in the group's own order.
-  std::string name;          // Set only where it tells apart groups with the same members.
-};
 
 // Where one call takes place.
 struct Assignment {
   int group = 0;  // Into JobMatch::groups.
-  Seat seat;
+  Membership membership;
   std::optional<int> peer;  // Within the group. Set for a receive from any source too.
-  GroupSource source = GroupSource::kRecorded;
+  Source source = Source::kRecorded;
 };
 
 struct JobMatch {

@@ -12,14 +12,14 @@ namespace {
 // The ranks part-way through their calls. Every move can be undone.
 class Board {
  public:
-  Board(const SearchProblem& problem, std::span<const Lane> lanes)
-      : problem_(problem), lanes_(lanes) {
+  Board(const SearchProblem& problem, std::span<const Sequence> sequences)
+      : problem_(problem), sequences_(sequences) {
     for (const std::vector<SearchCall>& calls : problem) {
       ranks_.push_back({.blockers = std::vector<int>(calls.size() + 1)});
       unfinished_ += std::ssize(calls);
     }
-    for (const Lane& lane : lanes) {
-      traffic_.push_back({.issued = std::vector<std::size_t>(lane.ranks.size())});
+    for (const Sequence& sequence : sequences) {
+      traffic_.push_back({.issued = std::vector<std::size_t>(sequence.ranks.size())});
     }
   }
 
@@ -35,42 +35,42 @@ class Board {
   }
 
   // Whether other ranks have already issued the exchange that `place` would join.
-  bool IsOpen(LaneSeat place) const { return !Arrivals(place).empty(); }
+  bool IsOpen(SequencePlace place) const { return !Arrivals(place).empty(); }
 
   bool Allows(int rank, const SearchOption& option) const {
     const SearchCall& call = problem_[rank][next_call(rank)];
-    const auto size = static_cast<int>(lanes_[option.place.lane].ranks.size());
+    const auto size = static_cast<int>(sequences_[option.place.sequence].ranks.size());
     const std::span<const Arrival> arrivals = Arrivals(option.place);
     if (!arrivals.empty() && CallOf(arrivals.front()).key != call.key) return false;
     return !IsAllToAll(call.collective->kind) ||
            std::ranges::all_of(arrivals, [&](const Arrival& other) {
              const Collective& theirs = *CallOf(other).collective;
-             return AllToAllSent(*call.collective, size, other.seat) ==
-                        AllToAllReceived(theirs, size, option.place.seat) &&
-                    AllToAllSent(theirs, size, option.place.seat) ==
-                        AllToAllReceived(*call.collective, size, other.seat);
+             return AllToAllSent(*call.collective, size, other.participant) ==
+                        AllToAllReceived(theirs, size, option.place.participant) &&
+                    AllToAllSent(theirs, size, option.place.participant) ==
+                        AllToAllReceived(*call.collective, size, other.participant);
            });
   }
 
   void Issue(int rank, int option) {
     const int call = next_call(rank);
-    const LaneSeat place = problem_[rank][call].options[option].place;
-    Traffic& traffic = traffic_[place.lane];
-    const std::size_t turn = traffic.issued[place.seat]++;
+    const SequencePlace place = problem_[rank][call].options[option].place;
+    Traffic& traffic = traffic_[place.sequence];
+    const std::size_t turn = traffic.issued[place.participant]++;
     if (turn == traffic.turns.size()) traffic.turns.emplace_back();
     ranks_[rank].choices.push_back(option);
     ranks_[rank].turns.push_back(turn);
     hash_ ^= HashOf(rank, call);
-    traffic.turns[turn].push_back({rank, call, place.seat});
+    traffic.turns[turn].push_back({rank, call, place.participant});
     SetPending(traffic.turns[turn].back(), 1);
     if (traffic.turns[turn].size() == traffic.issued.size()) SetComplete(traffic.turns[turn], 1);
   }
 
   void Undo(int rank) {
     const int call = next_call(rank) - 1;
-    const LaneSeat place = PlaceOf(rank, call);
-    Traffic& traffic = traffic_[place.lane];
-    std::vector<Arrival>& arrivals = traffic.turns[--traffic.issued[place.seat]];
+    const SequencePlace place = PlaceOf(rank, call);
+    Traffic& traffic = traffic_[place.sequence];
+    std::vector<Arrival>& arrivals = traffic.turns[--traffic.issued[place.participant]];
     if (arrivals.size() == traffic.issued.size()) SetComplete(arrivals, -1);
     SetPending(arrivals.back(), -1);
     arrivals.pop_back();
@@ -83,10 +83,11 @@ class Board {
   template <typename Visitor>
   bool AnyLatecomer(int rank, const Visitor& visit) const {
     if (next_call(rank) == 0) return false;
-    const int lane = PlaceOf(rank, next_call(rank) - 1).lane;
-    for (std::size_t seat = 0; seat < lanes_[lane].ranks.size(); ++seat) {
-      if (traffic_[lane].issued[seat] <= ranks_[rank].turns.back() &&
-          visit(lanes_[lane].ranks[seat])) {
+    const int sequence = PlaceOf(rank, next_call(rank) - 1).sequence;
+    for (std::size_t participant = 0; participant < sequences_[sequence].ranks.size();
+         ++participant) {
+      if (traffic_[sequence].issued[participant] <= ranks_[rank].turns.back() &&
+          visit(sequences_[sequence].ranks[participant])) {
         return true;
       }
     }
@@ -105,7 +106,7 @@ class Board {
 
   int FirstUnfinished(int rank) const {
     for (int call = 0; call < next_call(rank); ++call) {
-      const Traffic& traffic = traffic_[PlaceOf(rank, call).lane];
+      const Traffic& traffic = traffic_[PlaceOf(rank, call).sequence];
       if (traffic.turns[ranks_[rank].turns[call]].size() < traffic.issued.size()) return call;
     }
     return next_call(rank);
@@ -115,10 +116,10 @@ class Board {
   struct Arrival {
     int rank;
     int call;
-    int seat;
+    int participant;
   };
   struct Traffic {
-    std::vector<std::size_t> issued;  // By seat.
+    std::vector<std::size_t> issued;  // By participant.
     std::vector<std::vector<Arrival>> turns;
   };
   struct Rank {
@@ -130,7 +131,7 @@ class Board {
   const SearchCall& CallOf(const Arrival& arrival) const {
     return problem_[arrival.rank][arrival.call];
   }
-  LaneSeat PlaceOf(int rank, int call) const {
+  SequencePlace PlaceOf(int rank, int call) const {
     return problem_[rank][call].options[ranks_[rank].choices[call]].place;
   }
 
@@ -138,9 +139,9 @@ class Board {
     return next_call(rank) > 0 && problem_[rank][next_call(rank) - 1].wait_point == next_call(rank);
   }
 
-  std::span<const Arrival> Arrivals(LaneSeat place) const {
-    const Traffic& traffic = traffic_[place.lane];
-    const std::size_t turn = traffic.issued[place.seat];
+  std::span<const Arrival> Arrivals(SequencePlace place) const {
+    const Traffic& traffic = traffic_[place.sequence];
+    const std::size_t turn = traffic.issued[place.participant];
     return turn < traffic.turns.size() ? traffic.turns[turn] : std::span<const Arrival>();
   }
 
@@ -157,7 +158,7 @@ class Board {
   }
 
   const SearchProblem& problem_;
-  std::span<const Lane> lanes_;
+  std::span<const Sequence> sequences_;
   std::vector<Rank> ranks_;
   std::vector<Traffic> traffic_;
   std::int64_t unfinished_ = 0;
@@ -166,8 +167,8 @@ class Board {
 
 class Search {
  public:
-  Search(SearchProblem& problem, std::span<const Lane> lanes)
-      : problem_(problem), board_(problem, lanes) {}
+  Search(SearchProblem& problem, std::span<const Sequence> sequences)
+      : problem_(problem), board_(problem, sequences) {}
 
   // A depth-first search with a stack of its own, since it goes as deep as the job has calls.
   SearchOutcome Run(std::int64_t budget) && {
@@ -273,9 +274,9 @@ class Search {
 
 }  // namespace
 
-SearchOutcome SearchRendezvous(SearchProblem& problem, std::span<const Lane> lanes,
+SearchOutcome SearchRendezvous(SearchProblem& problem, std::span<const Sequence> sequences,
                                std::int64_t budget) {
-  return Search(problem, lanes).Run(budget);
+  return Search(problem, sequences).Run(budget);
 }
 
 }  // namespace et

@@ -5,13 +5,13 @@
 #include <span>
 #include <vector>
 
-#include "et/match/lanes.h"
+#include "et/match/sequences.h"
 
 namespace et {
 
 struct SearchOption {
   Assignment assignment;
-  LaneSeat place;
+  SequencePlace place;
   bool is_feasible = false;  // Set by the search: some complete solution takes this option.
 };
 
@@ -32,8 +32,8 @@ struct SearchOutcome {
 
 // Looks for an option for each call under which all ranks run to their ends, and then for every
 // other. It plays the ranks in step, so that a wrong guess soon meets a rank that disagrees, and
-// remembers the states it has judged. At most `budget` calls are issued in all.
-SearchOutcome SearchRendezvous(SearchProblem& problem, std::span<const Lane> lanes,
+// remembers the states it has seen. At most `budget` calls are issued in all.
+SearchOutcome SearchRendezvous(SearchProblem& problem, std::span<const Sequence> sequences,
                                std::int64_t budget);
 
 }  // namespace et

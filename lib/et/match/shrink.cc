@@ -21,11 +21,11 @@ std::optional<int> NewPosition(const std::vector<int>& survivors, int position) 
 }
 
 // Sizes after dropping what went to, or came from, the members that are gone.
-template <typename Route>
-Sizes KeptSizes(const std::vector<int>& survivors, bool is_list, const Route& route) {
+template <typename SlicesOf>
+Sizes KeptSizes(const std::vector<int>& survivors, bool is_list, const SlicesOf& slices_of) {
   Sizes sizes;
   for (const int member : survivors) {
-    for (const Slice& slice : route(member)) {
+    for (const Slice& slice : slices_of(member)) {
       if (is_list || slice.tensor == sizes.size()) sizes.push_back(0);
       (is_list ? sizes.back() : sizes[slice.tensor]) += slice.count;
     }
@@ -33,47 +33,29 @@ Sizes KeptSizes(const std::vector<int>& survivors, bool is_list, const Route& ro
   return sizes;
 }
 
-void Resize(const Collective& recorded, Seat seat, const std::vector<int>& survivors,
+void Resize(const Collective& recorded, Membership membership, const std::vector<int>& survivors,
             Collective& call) {
-  const auto sent = [&](int member) { return InputsSentTo(recorded, seat, member); };
-  const auto received = [&](int member) { return OutputsReceivedFrom(recorded, seat, member); };
-  const std::size_t listed =
-      call.root == NewPosition(survivors, seat.position) ? survivors.size() : 0;
-  switch (call.kind) {
-    case kAllGather:
-    case kAllGatherCoalesced:
-      call.out_numel = KeptSizes(survivors, true, received);
-      break;
-    case kAllGatherIntoTensor:
-    case kAllGatherIntoTensorCoalesced:
-      call.out_numel = KeptSizes(survivors, false, received);
-      break;
-    case kReduceScatter:
-      call.in_numel = KeptSizes(survivors, true, sent);
-      break;
-    case kReduceScatterTensor:
-    case kReduceScatterTensorCoalesced:
-      call.in_numel = KeptSizes(survivors, false, sent);
-      break;
-    case kGather:
-      call.out_numel.assign(listed, call.in_numel.front());
-      break;
-    case kScatter:
-      call.in_numel.assign(listed, call.out_numel.front());
-      break;
-    case kAllToAll:
-      call.in_numel = KeptSizes(survivors, true, sent);
-      call.out_numel = KeptSizes(survivors, true, received);
-      break;
-    case kAllToAllSingle:
-      call.in_splits = KeptSizes(survivors, true, sent);
-      call.out_splits = KeptSizes(survivors, true, received);
-      call.in_numel = {call.in_rows = Sum(call.in_splits)};
-      call.out_numel = {call.out_rows = Sum(call.out_splits)};
-      break;
-    default:
-      break;
-  }
+  const auto sent = [&](int member) { return InputsSentTo(recorded, membership, member); };
+  const auto received = [&](int member) {
+    return OutputsReceivedFrom(recorded, membership, member);
+  };
+  const bool is_root = call.root == NewPosition(survivors, membership.position);
+  const auto resize = [&](Route route, Sizes& numel, const Sizes& opposite, const auto& slices_of) {
+    if (route.part == Route::Part::kWhole) return;
+    // A root that is gone has an heir, whose record shows only its own part.
+    if (route.members == Route::Members::kAllOnRoot) {
+      return numel.assign(is_root ? survivors.size() : 0, opposite.front());
+    }
+    numel = KeptSizes(survivors, route.part != Route::Part::kChunk, slices_of);
+  };
+  const CollectiveInfo& info = Describe(call.kind);
+  resize(info.inputs, call.in_numel, recorded.out_numel, sent);
+  resize(info.outputs, call.out_numel, recorded.in_numel, received);
+  if (info.inputs.part != Route::Part::kSplit) return;
+  call.in_splits = call.in_numel;
+  call.out_splits = call.out_numel;
+  call.in_numel = {call.in_rows = Sum(call.in_splits)};
+  call.out_numel = {call.out_rows = Sum(call.out_splits)};
 }
 
 std::optional<Collective> ShrinkCall(const Collective& recorded, const Assignment& assignment,
@@ -86,7 +68,7 @@ std::optional<Collective> ShrinkCall(const Collective& recorded, const Assignmen
     if (call.kind == kRecvAnySource) call.kind = kRecv;
   }
   if (call.root) call.root = NewPosition(survivors, *call.root).value_or(0);
-  Resize(recorded, assignment.seat, survivors, call);
+  Resize(recorded, assignment.membership, survivors, call);
   return call;
 }
 

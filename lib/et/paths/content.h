@@ -10,7 +10,7 @@
 
 namespace et {
 
-// What a file holds, judged from its bytes and never from its name.
+// What a file holds, told from its bytes and never from its name.
 enum class Content : std::uint8_t {
   kExecutionTrace,
   kKineto,

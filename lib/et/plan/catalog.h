@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "et/ops/op_traits.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -31,7 +32,7 @@ class OperatorCatalog {
 class AssumedCatalog : public OperatorCatalog {
  public:
   Support Check(const Node& node) override {
-    if (node.name.starts_with("aten::") || node.name.starts_with("prims::")) return {};
+    if (IsBuiltIn(node)) return {};
     return {Support::Level::kUnavailable, "it is not part of PyTorch"};
   }
 };

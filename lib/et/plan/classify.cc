@@ -4,10 +4,9 @@
 #include <functional>
 #include <ranges>
 
-#include "et/comm/c10d_calls.h"
-#include "et/comm/param_comms.h"
-#include "et/plan/backend_internals.h"
-#include "et/plan/op_traits.h"
+#include "et/ops/comm_ops.h"
+#include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
 #include "et/plan/saved_tensors.h"
 #include "et/plan/wrappers.h"
 
@@ -16,38 +15,27 @@ namespace {
 
 using enum NodeClass;
 
-// Whether matmul folds a batch into one mm, and which kernel embedding_bag takes, depend on
-// requires_grad; where tensor_split cuts may depend on a tensor's values. Neither is recorded, but
-// the children show what was chosen.
-bool ChoosesUnseen(const Node& node) {
-  if (node.name == "aten::embedding_bag") return true;
-  if (node.name == "aten::tensor_split") return CountTensors(node.inputs) > 1;
-  if (node.name != "aten::matmul") return false;
-  const TensorList operands = TensorsOf(node.inputs);
-  return operands.size() == 2 && operands[0]->shape().size() != operands[1]->shape().size();
-}
-
 class Classifier {
  public:
-  Classifier(const Trace& trace, const CallTree& tree, const CommLog& log, OperatorCatalog& catalog,
+  Classifier(const RankProgram& program, OperatorCatalog& catalog,
              const std::vector<std::string>& skipped)
-      : trace_(trace),
-        tree_(tree),
+      : trace_(program.trace),
+        tree_(program.tree),
         catalog_(catalog),
         skipped_(skipped),
-        is_internal_(FindBackendInternals(trace, tree, log)),
-        storageless_(FindStoragelessWrappers(trace)),
-        comm_roles_(trace.nodes.size(), Role::kNone),
-        holds_comm_(trace.nodes.size()),
-        holds_wrapper_(trace.nodes.size()),
-        hides_children_(trace.nodes.size()),
-        stays_hidden_(trace.nodes.size()),
-        can_expand_(trace.nodes.size()) {
-    result_.classes.resize(trace.nodes.size());
-    result_.roles.resize(trace.nodes.size());
-    result_.null_storage = FindNullStorage(trace, tree);
-    for (const RecordedCall& call : log.calls) comm_roles_[call.node] = Role::kCall;
-    for (const RecordedWait& wait : log.waits) comm_roles_[wait.node] = Role::kWait;
+        is_internal_(program.is_backend_internal.value),
+        storageless_(program.storageless_wrappers.value),
+        null_storage_(program.null_storage.value),
+        comm_roles_(trace_.nodes.size(), Role::kNone),
+        holds_comm_(trace_.nodes.size()),
+        holds_wrapper_(trace_.nodes.size()),
+        hides_children_(trace_.nodes.size()),
+        stays_hidden_(trace_.nodes.size()),
+        can_expand_(trace_.nodes.size()) {
+    result_.classes.resize(trace_.nodes.size());
+    result_.roles.resize(trace_.nodes.size());
+    for (const RecordedCall& call : program.comms.calls) comm_roles_[call.node] = Role::kCall;
+    for (const RecordedWait& wait : program.comms.waits) comm_roles_[wait.node] = Role::kWait;
   }
 
   Classification Run() && {
@@ -60,8 +48,8 @@ class Classifier {
   }
 
  private:
-  bool IsPhantom(const RecordedTensor& tensor) const {
-    return (tensor.storage == result_.null_storage && HasData(tensor)) ||
+  bool IsSubclassWrapper(const RecordedTensor& tensor) const {
+    return (tensor.storage == null_storage_ && HasData(tensor)) ||
            storageless_.contains(tensor.layout);
   }
 
@@ -72,10 +60,10 @@ class Classifier {
   }
 
   // An operator on subclass wrappers, whose local tensors only its children see.
-  bool WorksOnPhantoms(const Node& node) const {
-    if (!result_.null_storage && storageless_.empty()) return false;
-    const auto is_phantom = [&](const RecordedTensor& tensor) { return IsPhantom(tensor); };
-    return AnyTensor(node.inputs, is_phantom) || AnyTensor(node.outputs, is_phantom);
+  bool WorksOnWrappers(const Node& node) const {
+    if (!null_storage_ && storageless_.empty()) return false;
+    const auto is_wrapper = [&](const RecordedTensor& tensor) { return IsSubclassWrapper(tensor); };
+    return AnyTensor(node.inputs, is_wrapper) || AnyTensor(node.outputs, is_wrapper);
   }
 
   static bool ReturnsOnlyMetaTensors(const Node& node) {
@@ -86,8 +74,9 @@ class Classifier {
   void SurveyFromBelow() {
     for (const NodeIndex index : tree_.top_down() | std::views::reverse) {
       const Node& node = trace_.nodes[index];
-      if (IsWaitTensor(node) && !WorksOnPhantoms(node)) comm_roles_[index] = Role::kWait;
-      if (node.schema != nullptr && (Redispatches(trace_, tree_, index) || ChoosesUnseen(node))) {
+      if (IsWaitTensor(node) && !WorksOnWrappers(node)) comm_roles_[index] = Role::kWait;
+      if (node.schema != nullptr &&
+          (Redispatches(trace_, tree_, index) || Holds(InfoOf(node).chooses_unseen, node))) {
         holds_wrapper_[index] = true;
       }
       const NodeIndex parent = tree_.parent(index);
@@ -121,7 +110,7 @@ class Classifier {
       hides_children_[index] = true;
     } else if (IsBackendRange(node) || IsParamComms(node)) {
       Set(index, kCovered);
-    } else if (node.schema == nullptr || node.name.starts_with("profiler::")) {
+    } else if (IsLabel(node)) {
       const std::string_view work = UndescribedWork(trace_, tree_, index);
       work.empty() ? Set(index, kLabel) : StandIn(index, work, Role::kNothing);
     } else {
@@ -142,10 +131,10 @@ class Classifier {
       hides_children_[index] = true;
       return;
     }
-    if (WorksOnPhantoms(node) && !IsHint(node) && !InnerOperators(trace_, tree_, index).empty()) {
+    if (WorksOnWrappers(node) && !IsHint(node) && !InnerOperators(trace_, tree_, index).empty()) {
       return Set(index, kExpanded);
     }
-    if (IsHint(node) || WorksOnPhantoms(node) || ReturnsOnlyMetaTensors(node)) {
+    if (IsHint(node) || WorksOnWrappers(node) || ReturnsOnlyMetaTensors(node)) {
       Set(index, kTranslated, Role::kNothing);
       hides_children_[index] = true;
       return;
@@ -166,9 +155,9 @@ class Classifier {
   void DecideCommWrapper(NodeIndex index) {
     const Node& node = trace_.nodes[index];
     if (IsC10dOperator(node) || IsFunctionalCollective(node) || IsWaitTensor(node) ||
-        WorksOnPhantoms(node) || OnlyViews(node) || ChildrenDoTheWork(trace_, tree_, index)) {
+        WorksOnWrappers(node) || OnlyViews(node) || ChildrenDoTheWork(trace_, tree_, index)) {
       Set(index, kExpanded);
-    } else if (Check(node).level == Support::Level::kRuns && node.name.starts_with("aten::") &&
+    } else if (Check(node).level == Support::Level::kRuns && IsAten(node.name) &&
                !tree_.IsTall(index)) {
       Set(index, kRun, Role::kOperator);  // The collective only strayed under it.
     } else {
@@ -237,8 +226,9 @@ class Classifier {
   const CallTree& tree_;
   OperatorCatalog& catalog_;
   const std::vector<std::string>& skipped_;
-  std::vector<bool> is_internal_;
-  std::unordered_set<const TensorLayout*> storageless_;
+  const std::vector<bool>& is_internal_;
+  const std::unordered_set<const TensorLayout*>& storageless_;
+  std::optional<std::int64_t> null_storage_;
   std::vector<Role> comm_roles_;
   std::vector<bool> holds_comm_;     // A call or wait lies below the node.
   std::vector<bool> holds_wrapper_;  // The node, or one below it, must be expanded.
@@ -250,9 +240,9 @@ class Classifier {
 
 }  // namespace
 
-Classification Classify(const Trace& trace, const CallTree& tree, const CommLog& log,
-                        OperatorCatalog& catalog, const std::vector<std::string>& skipped) {
-  return Classifier(trace, tree, log, catalog, skipped).Run();
+Classification Classify(const RankProgram& program, OperatorCatalog& catalog,
+                        const std::vector<std::string>& skipped) {
+  return Classifier(program, catalog, skipped).Run();
 }
 
 }  // namespace et

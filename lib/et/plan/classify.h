@@ -7,11 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "et/comm/comm_log.h"
 #include "et/plan/account.h"
 #include "et/plan/catalog.h"
-#include "et/trace/call_tree.h"
-#include "et/trace/trace.h"
+#include "et/program/rank_program.h"
 
 namespace et {
 
@@ -28,13 +26,12 @@ struct Classification {
   std::vector<NodeClass> classes;  // For each node.
   std::vector<Role> roles;
   std::map<NodeIndex, std::string> reasons;  // For each node that is stood in.
-  std::optional<std::int64_t> null_storage;
 };
 
 // Chooses the nodes that do the recorded work: nothing lost, nothing twice. It is the outermost
 // operator, unless that is a wrapper, cannot run here, or hides a tensor that is used later.
-Classification Classify(const Trace& trace, const CallTree& tree, const CommLog& log,
-                        OperatorCatalog& catalog, const std::vector<std::string>& skipped);
+Classification Classify(const RankProgram& program, OperatorCatalog& catalog,
+                        const std::vector<std::string>& skipped);
 
 }  // namespace et
 

@@ -4,10 +4,8 @@
 #include <set>
 
 #include "et/base/numbers.h"
-#include "et/base/text.h"
-#include "et/plan/operator_needs.h"
+#include "et/ops/input_needs.h"
 #include "et/plan/passes.h"
-#include "et/plan/recorded_data.h"
 
 namespace et {
 namespace {
@@ -18,23 +16,6 @@ using Pattern = DataNeed::Pattern;
 bool HoldsOfEachElement(Pattern pattern) {
   return pattern == Pattern::kAny || pattern == Pattern::kPositive ||
          pattern == Pattern::kProbability;
-}
-
-// The output's elements are the first argument's, in the same order.
-bool Copies(const Node& node) {
-  return IsOneOf(node.name,
-                 {"aten::to", "aten::_to_copy", "aten::clone", "aten::contiguous", "aten::reshape",
-                  "aten::flatten", "aten::pin_memory", "aten::_pin_memory", "aten::type_as"});
-}
-
-// Each of the output's elements is one of the first argument's.
-bool Rearranges(const Node& node) {
-  return IsOneOf(
-      node.name,
-      {"aten::cat", "aten::stack", "aten::index_select", "aten::gather", "aten::index",
-       "aten::masked_select", "aten::repeat", "aten::tile", "aten::roll", "aten::flip",
-       "aten::sort", "aten::pad", "aten::constant_pad_nd", "aten::masked_fill", "aten::maximum",
-       "aten::sparse_mask", "aten::_values", "aten::values", "aten::_foreach_maximum_"});
 }
 
 void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
@@ -56,8 +37,7 @@ void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
 
 class NeedPropagator {
  public:
-  NeedPropagator(const CallTree& tree, Plan& plan)
-      : plan_(plan), recorded_(*plan.trace, tree, plan.options.resources) {}
+  explicit NeedPropagator(Plan& plan) : plan_(plan) {}
 
   // Needs travel against the data, from each consumer back to the storages that feed it.
   void Run() {
@@ -69,7 +49,9 @@ class NeedPropagator {
         Apply(step.inputs[need.input], need.need, true);
         if (need.is_required) step.needs.push_back(need);
       }
-      for (const InputNeed& fact : recorded_.About(step.node)) AddFact(step, fact);
+      for (const InputNeed& fact : plan_.program->recorded_data.About(step.node)) {
+        AddFact(step, fact);
+      }
     }
     for (const PlannedValue& value : plan_.values) {
       if (value.is_flat) continue;
@@ -96,8 +78,8 @@ class NeedPropagator {
   // anything else, such as a graph's adjacency, is taken to have none.
   void ChooseSparseDimensions() {
     std::set<std::vector<std::int64_t>> gradients;
-    for (const Node& node : plan_.trace->nodes) {
-      if (node.outputs.empty() || !node.name.ends_with("_sparse_backward")) continue;
+    for (const Node& node : plan_.trace().nodes) {
+      if (!InfoOf(node).returns_sparse_rows) continue;
       ForEachTensor(node.outputs,
                     [&](const RecordedTensor& output) { gradients.insert(output.layout->shape); });
     }
@@ -138,11 +120,13 @@ class NeedPropagator {
 
   void PassThroughOperator(const Step& step) {
     const Node& node = plan_.NodeOf(step);
-    if (node.name == "aten::copy_" && step.inputs.size() == 2) {
+    const Elements elements = InfoOf(node).elements;
+    if (elements == Elements::kCopiedToSelf && step.inputs.size() == 2) {
       Pass(step.inputs[0], step.inputs[1], false);
     }
-    const bool copies = Copies(node);
-    if (step.outputs.empty() || node.inputs.empty() || !(copies || Rearranges(node))) return;
+    const bool copies = elements == Elements::kCopied;
+    if (step.outputs.empty() || node.inputs.empty()) return;
+    if (!copies && elements != Elements::kRearranged) return;
     for (const ValueIndex input :
          std::span(step.inputs).first(CountTensors(node.inputs.first(1)))) {
       Pass(step.outputs.front(), input, copies);
@@ -172,11 +156,10 @@ class NeedPropagator {
   }
 
   Plan& plan_;
-  RecordedData recorded_;
 };
 
 }  // namespace
 
-void DeriveDataNeeds(const CallTree& tree, Plan& plan) { NeedPropagator(tree, plan).Run(); }
+void DeriveDataNeeds(Plan& plan) { NeedPropagator(plan).Run(); }
 
 }  // namespace et

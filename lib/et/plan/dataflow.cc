@@ -39,7 +39,8 @@ std::uint64_t BitOf(DType dtype) {
 // latest node to return it made, until the id shows up in a way that this cannot explain.
 class Linker {
  public:
-  Linker(const CallTree& tree, Plan& plan) : tree_(tree), plan_(plan), nodes_(plan.trace->nodes) {}
+  explicit Linker(Plan& plan)
+      : tree_(plan.program->tree), plan_(plan), nodes_(plan.trace().nodes) {}
 
   void Link(const CommLog& log) {
     std::unordered_map<NodeIndex, const RecordedCall*> calls;
@@ -145,7 +146,7 @@ class Linker {
     plan_.comms.collectives.emplace_back(call.collective).batch = batch;
     last_call_ = &call;
     plan_.steps.push_back(std::move(step_));
-    if (call.is_blocking) AddWait(call.node, call);
+    if (call.blocks.value) AddWait(call.node, call);
   }
 
   // Where the records do not number the batches, transfers are one if nothing is computed between.
@@ -170,13 +171,13 @@ class Linker {
     plan_.steps.push_back({.kind = Step::Kind::kWait,
                            .node = node,
                            .call = number->second,
-                           .is_recorded_wait = true});
+                           .wait_source = Source::kRecorded});
   }
 
   // Names the tensor and not the call, which PlaceWaits finds.
   void AddWaitTensor() {
     step_.kind = Step::Kind::kWait;
-    step_.is_recorded_wait = true;
+    step_.wait_source = Source::kRecorded;
     ForEachTensor(nodes_[step_.node].inputs, [&](const RecordedTensor& input) {
       step_.inputs.push_back(Resolve(input));
       step_.accesses.push_back(Access::kRead);
@@ -209,8 +210,7 @@ class Linker {
   // In a job that computes in float64, a scalar saved for the backward pass looks like a number.
   bool IsSavedScalar(const Allocation& allocation, const RecordedTensor& tensor) const {
     return allocation.values.contains(GeometryOf(tensor)) &&
-           !plan_.storages[allocation.storage].is_input &&
-           nodes_[step_.node].name.ends_with("_backward");
+           !plan_.storages[allocation.storage].is_input && IsBackward(nodes_[step_.node]);
   }
 
   ValueIndex FindSameObject(const RecordedTensor& tensor) const {
@@ -345,8 +345,6 @@ class Linker {
 
 }  // namespace
 
-void LinkDataflow(const CallTree& tree, const CommLog& log, Plan& plan) {
-  Linker(tree, plan).Link(log);
-}
+void LinkDataflow(Plan& plan) { Linker(plan).Link(plan.program->comms); }
 
 }  // namespace et

@@ -58,7 +58,7 @@ Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen) {
   const std::vector<PlannedStorage> storages = std::exchange(plan.storages, {});
   for (Step& step : plan.steps) Isolate(step, values, storages, plan);
   plan.options.recycle_storages = true;
-  FinishPlan(CallTree(*plan.trace), plan);
+  FinishPlan(plan);
   return plan;
 }
 
@@ -79,7 +79,7 @@ Plan ShrunkPlan(Plan plan, RankComms comms, const std::vector<bool>& kept) {
   plan.steps = std::move(steps);
   plan.comms = std::move(comms);
   if (plan.options.mode == Mode::kComm) GiveCallsFreshBuffers(plan);
-  FinishPlan(CallTree(*plan.trace), plan);
+  FinishPlan(plan);
   return plan;
 }
 

@@ -3,14 +3,13 @@
 
 #include <cstdint>
 
-#include "et/trace/call_tree.h"
-#include "et/trace/trace.h"
+#include "et/program/rank_program.h"
 
 namespace et {
 
 // The floating-point operations of the matrix products, convolutions, recurrent layers and
 // attention in or below `node`, at two for each multiply-add. Element-wise work is not counted.
-std::int64_t CountFlops(const Trace& trace, const CallTree& tree, NodeIndex node);
+std::int64_t CountFlops(const RankProgram& program, NodeIndex node);
 
 }  // namespace et
 

@@ -10,7 +10,8 @@ bool IsComm(const Step& step) {
   return step.kind == Step::Kind::kCollective || step.kind == Step::Kind::kWait;
 }
 
-void Deselect(const CallTree& tree, bool drops_comm, Plan& plan) {
+void Deselect(bool drops_comm, Plan& plan) {
+  const CallTree& tree = plan.program->tree;
   for (const NodeIndex node : tree.top_down()) {
     const Role role = plan.roles[node];
     const NodeIndex parent = tree.parent(node);
@@ -26,11 +27,11 @@ void Deselect(const CallTree& tree, bool drops_comm, Plan& plan) {
 
 }  // namespace
 
-void FilterByMode(const CallTree& tree, Plan& plan) {
+void FilterByMode(Plan& plan) {
   if (plan.options.mode == Mode::kFull) return;
   const bool drops_comm = plan.options.mode == Mode::kCompute;
   std::erase_if(plan.steps, [&](const Step& step) { return IsComm(step) == drops_comm; });
-  Deselect(tree, drops_comm, plan);
+  Deselect(drops_comm, plan);
   if (!drops_comm) GiveCallsFreshBuffers(plan);
 }
 

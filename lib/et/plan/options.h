@@ -2,8 +2,6 @@
 #define ET_PLAN_OPTIONS_H_
 
 #include <cstdint>
-#include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,7 +28,6 @@ struct PlanOptions {
   std::string subgraph;              // Only what ran inside labels whose name contains this.
   std::vector<std::string> skipped;  // Operator names.
   bool recycle_storages = false;
-  std::optional<std::filesystem::path> resources;  // Where saved integer data lies.
 };
 
 }  // namespace et

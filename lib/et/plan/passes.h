@@ -1,35 +1,33 @@
 #ifndef ET_PLAN_PASSES_H_
 #define ET_PLAN_PASSES_H_
 
-#include "et/comm/comm_log.h"
 #include "et/plan/plan.h"
-#include "et/trace/call_tree.h"
 
 // The passes of BuildPlan, in the order it runs them on a plan whose nodes are classified.
 namespace et {
 
 // Makes a step of each node that is work, and links each input to the value that it is.
-void LinkDataflow(const CallTree& tree, const CommLog& log, Plan& plan);
+void LinkDataflow(Plan& plan);
 
 // Leaves each collective exactly one wait: the recorded one, unless a step uses or the allocator
 // reuses one of its buffers sooner; at the latest, the end of the pass.
 void PlaceWaits(Plan& plan);
 
 // Keeps the steps of the plan's mode.
-void FilterByMode(const CallTree& tree, Plan& plan);
+void FilterByMode(Plan& plan);
 
 // With compute gone nothing ties one collective's buffers to another's, and sharing them would
 // feed a reduction its own result. Gives each call storages of its own, of the sizes it states.
 void GiveCallsFreshBuffers(Plan& plan);
 
 // Finds what generated data must be like, from the operators that it reaches.
-void DeriveDataNeeds(const CallTree& tree, Plan& plan);
+void DeriveDataNeeds(Plan& plan);
 
 // Decides when values are supplied and released, and predicts the peak memory from that.
 void AssignLifetimes(Plan& plan);
 
 // The last passes, which also mend a finished plan whose steps or storages were changed.
-void FinishPlan(const CallTree& tree, Plan& plan);
+void FinishPlan(Plan& plan);
 
 }  // namespace et
 

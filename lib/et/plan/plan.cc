@@ -3,20 +3,20 @@
 #include <utility>
 
 #include "et/base/numbers.h"
-#include "et/comm/comm_log.h"
 #include "et/plan/flops.h"
 #include "et/plan/passes.h"
-#include "et/trace/call_tree.h"
+#include "et/plan/selection.h"
 
 namespace et {
 namespace {
 
-void ApplySelection(const CallTree& tree, Selection& selection, Plan& plan) {
+void ApplySelection(Selection& selection, Plan& plan) {
+  const CallTree& tree = plan.program->tree;
   for (const NodeIndex node : tree.top_down()) {
     const NodeIndex parent = tree.parent(node);
     // An operator runs whole or not at all.
     if (plan.classes[node] == NodeClass::kCovered && parent != kNoNode &&
-        !plan.trace->nodes[parent].is_thread()) {
+        !plan.trace().nodes[parent].is_thread()) {
       selection.contains[node] = selection.contains[parent];
     }
     if (selection.contains[node]) continue;
@@ -25,11 +25,11 @@ void ApplySelection(const CallTree& tree, Selection& selection, Plan& plan) {
   }
 }
 
-void AddUpWork(const CallTree& tree, Plan& plan) {
+void AddUpWork(Plan& plan) {
   Cost& cost = plan.cost;
   for (const Step& step : plan.steps) {
     if (step.kind == Step::Kind::kOperator) {
-      cost.flops = SaturatingAdd(cost.flops, CountFlops(*plan.trace, tree, step.node));
+      cost.flops = SaturatingAdd(cost.flops, CountFlops(*plan.program, step.node));
     } else if (step.kind == Step::Kind::kCollective) {
       cost.comm_bytes = SaturatingAdd(cost.comm_bytes, plan.comms.collectives[step.call].Bytes());
     }
@@ -38,41 +38,37 @@ void AddUpWork(const CallTree& tree, Plan& plan) {
 
 }  // namespace
 
-Result<Plan> BuildPlan(std::shared_ptr<const Trace> trace, const PlanOptions& options,
+Result<Plan> BuildPlan(std::shared_ptr<const RankProgram> program, const PlanOptions& options,
                        OperatorCatalog& catalog) {
-  const CallTree tree(*trace);
-  Result<Selection> selection = Select(*trace, tree, options);
+  Result<Selection> selection = Select(*program, options);
   if (!selection.ok()) return selection.error();
-  CommLog log = ReadCommLog(*trace, tree);
-  Classification classification = Classify(*trace, tree, log, catalog, options.skipped);
+  Classification classification = Classify(*program, catalog, options.skipped);
 
-  Plan plan{.trace = std::move(trace),
+  Plan plan{.program = std::move(program),
             .options = options,
             .profiler_step = selection->step,
             .classes = std::move(classification.classes),
             .roles = std::move(classification.roles),
-            .reasons = std::move(classification.reasons),
-            .comms = {.groups = std::move(log.groups)},
-            .findings = std::move(log.findings)};
-  plan.profiler_steps = FindSteps(*plan.trace, tree);
-  ApplySelection(tree, *selection, plan);
-  LinkDataflow(tree, log, plan);
+            .reasons = std::move(classification.reasons)};
+  plan.comms.groups = plan.program->comms.groups;
+  ApplySelection(*selection, plan);
+  LinkDataflow(plan);
   PlaceWaits(plan);
-  FilterByMode(tree, plan);
-  FinishPlan(tree, plan);
+  FilterByMode(plan);
+  FinishPlan(plan);
   return plan;
 }
 
-void FinishPlan(const CallTree& tree, Plan& plan) {
+void FinishPlan(Plan& plan) {
   for (Step& step : plan.steps) {
     step.needs.clear();
     step.supplies = step.releases = step.storage_releases = {};
     step.fills_output = false;
   }
   plan.cost = {};
-  DeriveDataNeeds(tree, plan);
+  DeriveDataNeeds(plan);
   AssignLifetimes(plan);
-  AddUpWork(tree, plan);
+  AddUpWork(plan);
   std::erase_if(plan.reasons, [&](const auto& entry) {
     return plan.classes[entry.first] != NodeClass::kStoodIn;
   });

@@ -9,15 +9,15 @@
 #include <vector>
 
 #include "et/base/result.h"
-#include "et/comm/collective.h"
+#include "et/ops/data_need.h"
+#include "et/ops/op_traits.h"
 #include "et/plan/account.h"
 #include "et/plan/catalog.h"
 #include "et/plan/classify.h"
-#include "et/plan/data_need.h"
-#include "et/plan/op_traits.h"
+#include "et/plan/cost.h"
 #include "et/plan/options.h"
-#include "et/plan/selection.h"
-#include "et/trace/trace.h"
+#include "et/program/collective.h"
+#include "et/program/rank_program.h"
 
 namespace et {
 
@@ -64,21 +64,13 @@ struct Step {
   std::vector<StorageIndex> reclaims;  // The job's allocator gave out their addresses again here.
   std::int64_t scratch_bytes = 0;      // Allocated and freed within the step.
   bool fills_output = false;           // It only allocates, yet its result is read.
-  bool is_recorded_wait = false;
-};
-
-struct Cost {
-  std::int64_t flops = 0;  // Of matrix products, convolutions and attention.
-  std::int64_t comm_bytes = 0;
-  std::int64_t peak_bytes = 0;           // Of tensors, as planned.
-  std::int64_t recycled_peak_bytes = 0;  // The same with storage recycling.
+  Source wait_source = Source::kInferred;
 };
 
 // What one rank runs, in order. Immutable: a replay keeps its state in a frame.
 struct Plan {
-  std::shared_ptr<const Trace> trace;
+  std::shared_ptr<const RankProgram> program;
   PlanOptions options;
-  std::vector<ProfilerStep> profiler_steps;
   std::optional<std::int64_t> profiler_step;  // The one selected, if it is not all.
 
   std::vector<NodeClass> classes;  // For each node.
@@ -91,15 +83,15 @@ struct Plan {
   RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
   Cost cost;
   std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.
-  Findings findings;                     // About the collectives' records.
 
-  const Node& NodeOf(const Step& step) const { return trace->nodes[step.node]; }
+  const Trace& trace() const { return program->trace; }
+  const Node& NodeOf(const Step& step) const { return trace().nodes[step.node]; }
   StorageIndex StorageOf(ValueIndex value) const { return values[value].storage; }
 };
 
 // Fails only if `options` selects what the trace lacks. Sizes in a damaged trace give a plan
 // that must not be run; the rules tell.
-Result<Plan> BuildPlan(std::shared_ptr<const Trace> trace, const PlanOptions& options,
+Result<Plan> BuildPlan(std::shared_ptr<const RankProgram> program, const PlanOptions& options,
                        OperatorCatalog& catalog);
 
 Account CountClasses(std::span<const NodeClass> classes, std::span<const Role> roles);

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "et/plan/op_traits.h"
+#include "et/ops/op_traits.h"
 
 namespace et {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "et/plan/classify.h"
-#include "et/trace/call_tree.h"
+#include "et/program/call_tree.h"
 #include "et/trace/trace.h"
 
 namespace et {

@@ -7,20 +7,9 @@
 
 #include "et/base/result.h"
 #include "et/plan/options.h"
-#include "et/trace/call_tree.h"
-#include "et/trace/trace.h"
+#include "et/program/rank_program.h"
 
 namespace et {
-
-// A ProfilerStep#N range: the nodes of all threads from `begin` up to, not including, `end`.
-struct ProfilerStep {
-  std::int64_t number = 0;
-  NodeIndex begin = 0;
-  NodeIndex end = 0;
-  std::int64_t operators = 0;  // At any depth.
-};
-
-std::vector<ProfilerStep> FindSteps(const Trace& trace, const CallTree& tree);
 
 struct Selection {
   std::vector<bool> contains;        // For each node.
@@ -28,7 +17,7 @@ struct Selection {
 };
 
 // Fails if the step or subgraph asked for is not in the trace.
-Result<Selection> Select(const Trace& trace, const CallTree& tree, const PlanOptions& options);
+Result<Selection> Select(const RankProgram& program, const PlanOptions& options);
 
 }  // namespace et
 

@@ -158,12 +158,13 @@ class WaitPlacer {
     --in_flight_;
     plan_.comms.collectives[call].waited_after = static_cast<int>(launches_.size());
     // The wait lists the buffers, which keeps them alive while the work is in flight.
-    plan_.steps.push_back({.kind = Step::Kind::kWait,
-                           .node = recorded != nullptr ? recorded->node : launch.node,
-                           .call = call,
-                           .inputs = launch.inputs,
-                           .outputs = launch.outputs,
-                           .is_recorded_wait = recorded != nullptr});
+    plan_.steps.push_back(
+        {.kind = Step::Kind::kWait,
+         .node = recorded != nullptr ? recorded->node : launch.node,
+         .call = call,
+         .inputs = launch.inputs,
+         .outputs = launch.outputs,
+         .wait_source = recorded != nullptr ? recorded->wait_source : Source::kInferred});
   }
 
   Plan& plan_;

@@ -4,23 +4,12 @@
 #include <map>
 #include <unordered_set>
 
-#include "et/base/text.h"
-#include "et/comm/c10d_calls.h"
-#include "et/comm/param_comms.h"
-#include "et/plan/op_traits.h"
+#include "et/ops/comm_ops.h"
+#include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
 
 namespace et {
 namespace {
-
-bool IsKernel(const Node& node) {
-  return node.Attr("kernel_backend").text() == "triton" || node.name.starts_with("triton_");
-}
-
-bool IsCompiledCode(const Node& node) {
-  return node.name.starts_with("Torch-Compiled Region") ||
-         node.name.starts_with("## Call CompiledFxGraph") ||
-         IsOneOf(node.name, {"CompiledFunction", "CompiledFunctionBackward"});
-}
 
 // Calls `visit` with each tensor whose elements the node produces or changes.
 template <typename Visitor>
@@ -36,40 +25,9 @@ void ForEachResult(const Node& node, const Visitor& visit) {
   }
 }
 
-// A wrapper's id is the one that the call which Python passes on no longer has.
-void VoteOnWrapperInputs(const Trace& trace, const CallTree& tree, NodeIndex marker,
-                         std::unordered_set<NodeIndex>& voted, std::map<std::int64_t, int>& votes) {
-  const NodeIndex wrapper = tree.parent(marker);
-  if (wrapper == kNoNode || tree.IsTall(marker) || voted.contains(wrapper)) return;
-  const auto inner = tree.descendants(marker);
-  const auto passed_on = std::find_if(inner.rbegin(), inner.rend(), [&](NodeIndex node) {
-    return trace.nodes[node].name == trace.nodes[wrapper].name;
-  });
-  if (passed_on == inner.rend()) return;
-  voted.insert(wrapper);
-  ForEachTensor(trace.nodes[wrapper].inputs, [&](const RecordedTensor& input) {
-    if (HasData(input) && !input.shape().empty()) {
-      votes[input.storage] += trace.nodes[*passed_on].HasInputIn(input.storage) ? -1 : 1;
-    }
-  });
-}
-
-// Autograd's own nodes end in Backward0, Backward1 and so on, and dispatch all their work.
-bool IsBuiltInBackward(std::string_view name) {
-  return name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
-         name.substr(0, name.size() - 1).ends_with("Backward");
-}
-
 // A custom autograd function that calls its own kernel shows only the buffers it got ready.
 bool IsFusedFunction(const Trace& trace, const CallTree& tree, NodeIndex index) {
-  constexpr int kBackwardFunctionScope = 1;
-  const Node& node = trace.nodes[index];
-  if (node.scope > kBackwardFunctionScope || CountTensors(node.inputs) == 0 ||
-      IsBuiltInBackward(node.name) || IsParamComms(node) ||
-      IsOneOf(node.name, {"PythonSubclass", "PythonDispatchMode"}) ||
-      node.name.starts_with("torch::autograd::Copy")) {
-    return false;
-  }
+  if (!MayBeCustomFunction(trace.nodes[index])) return false;
   const bool allocates = std::ranges::any_of(
       tree.children(index), [&](NodeIndex child) { return OnlyAllocates(trace.nodes[child]); });
   // What cannot be looked through is not passed as a mere label.
@@ -82,14 +40,14 @@ bool IsFusedFunction(const Trace& trace, const CallTree& tree, NodeIndex index) 
       ForEachResult(step, [&](const RecordedTensor& result) {
         if (HasData(result)) unwritten.insert(result.storage);
       });
-    } else if (!OnlyViews(step) || step.name == "aten::lift_fresh") {
+    } else if (!OnlyViews(step) || InfoOf(step).wraps_python_data) {
       // Any later use shows that the buffer was filled: by an operator, a collective or Python.
       ForEachTensor(step.inputs,
                     [&](const RecordedTensor& input) { unwritten.erase(input.storage); });
     }
   }
   const auto is_other_work = [&](NodeIndex child) {
-    return IsKernel(trace.nodes[child]) || IsParamComms(trace.nodes[child]);
+    return IsTritonKernel(trace.nodes[child]) || IsParamComms(trace.nodes[child]);
   };
   return !unwritten.empty() && std::ranges::none_of(tree.descendants(index), is_other_work);
 }
@@ -148,57 +106,13 @@ bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node) {
          !std::ranges::equal(TensorsOf(last.inputs), TensorsOf(outer.inputs), same_dtype);
 }
 
-std::optional<std::int64_t> FindNullStorage(const Trace& trace, const CallTree& tree) {
-  std::unordered_set<NodeIndex> voted;
-  std::map<std::int64_t, int> votes;
-  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
-    const Node& node = trace.nodes[index];
-    if (node.name == "PythonSubclass") VoteOnWrapperInputs(trace, tree, index, voted, votes);
-    const RecordedTensor* const output = node.outputs.empty() ? nullptr : node.outputs[0].tensor();
-    if (output == nullptr || output->storage == 0) continue;
-    if (output->is_meta() || (node.name == "aten::empty" && output->numel() == 0) ||
-        (node.name.ends_with("::_wrap_tensor_autograd") && !SharesInputStorage(node, *output))) {
-      return output->storage;
-    }
-  }
-  const auto best =
-      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
-  if (best == votes.end() || best->second <= 0) return std::nullopt;
-  return best->first;
-}
-
-std::unordered_set<const TensorLayout*> FindStoragelessWrappers(const Trace& trace) {
-  std::unordered_set<const TensorLayout*> storageless;
-  bool mentions_sparse = false;
-  for (const Node& node : trace.nodes) {
-    for (const auto values : {node.inputs, node.outputs}) {
-      ForEachTensor(values, [&](const RecordedTensor& tensor) {
-        if (!tensor.is_sparse()) return;
-        storageless.insert(tensor.layout);
-        mentions_sparse =
-            mentions_sparse || Contains(node.name, "sparse") || Contains(node.name, "coalesce");
-      });
-    }
-  }
-  // A sparse tensor is recorded with strides of zero. So is a wrapper that was expanded.
-  const auto looks_sparse = [](const TensorLayout* layout) {
-    return !layout->shape.empty() && (!layout->strides || std::ranges::count(*layout->strides, 0) ==
-                                                              std::ssize(layout->shape));
-  };
-  if (mentions_sparse || std::ranges::all_of(storageless, looks_sparse)) {
-    std::erase_if(storageless, looks_sparse);
-  }
-  return storageless;
-}
-
 bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node) {
   const auto computes = [&](NodeIndex index) {
     const Node& op = trace.nodes[index];
     const auto is_new = [](const Parameter& result) {
       return result.base_type == "Tensor" && !result.is_alias;
     };
-    if (OnlyInitialises(op) || OnlyViews(op) ||
-        IsOneOf(op.name, {"aten::_unsafe_view", "aten::_unpack_dual"})) {
+    if (OnlyInitialises(op) || OnlyViews(op) || InfoOf(op).hides_alias) {
       return false;
     }
     return std::ranges::any_of(op.schema->returns, is_new) ||
@@ -213,7 +127,7 @@ bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node) {
 }
 
 std::string_view UndescribedWork(const Trace& trace, const CallTree& tree, NodeIndex node) {
-  if (IsKernel(trace.nodes[node])) return "it is a Triton kernel";
+  if (IsTritonKernel(trace.nodes[node])) return "it is a Triton kernel";
   const auto is_compiled = [&](NodeIndex inner) { return IsCompiledCode(trace.nodes[inner]); };
   if (is_compiled(node)) {
     return std::ranges::any_of(tree.descendants(node), is_compiled)

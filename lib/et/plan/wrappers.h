@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "et/trace/call_tree.h"
+#include "et/program/call_tree.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -21,14 +21,6 @@ bool ChildrenDoTheWork(const Trace& trace, const CallTree& tree, NodeIndex node)
 
 // Whether the operator only passes its call on to itself, as autocast does after casting.
 bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node);
-
-// The id that stands for a null data pointer. A non-empty tensor with it is a subclass wrapper
-// (DTensor, say) or a fake tensor, and holds no data of its own.
-std::optional<std::int64_t> FindNullStorage(const Trace& trace, const CallTree& tree);
-
-// The layouts of tensors that have no storage and are not sparse: the wrappers of torch.func,
-// jagged nested tensors, and oneDNN's opaque tensors.
-std::unordered_set<const TensorLayout*> FindStoragelessWrappers(const Trace& trace);
 
 // Whether an operator computes something, yet none of the operators inside it does.
 bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node);

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "et/base/text.h"
-#include "et/plan/op_traits.h"
-#include "et/replay/rounded_floats.h"
+#include "et/ops/op_traits.h"
+#include "et/ops/rounded_floats.h"
 
 namespace et {
 namespace {
@@ -122,8 +122,7 @@ class Binder {
   }
 
   Value Adjusted(std::string_view argument, const Value& value) {
-    const RecordedTensor* const result =
-        node_.outputs.empty() ? nullptr : node_.outputs.front().tensor();
+    const RecordedTensor* const result = FirstResult(node_);
     if (value.is(Kind::kDouble)) {
       return Value::Double(Unrounded(node_, argument, *value.number()));
     }

@@ -10,7 +10,7 @@
 
 #include "et/backend/device.h"
 #include "et/base/result.h"
-#include "et/replay/translations.h"
+#include "et/ops/op_traits.h"
 #include "et/trace/trace.h"
 
 namespace et {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "et/ops/op_traits.h"
 
 namespace et {
 namespace {
@@ -22,7 +23,7 @@ at::Tensor WithAlignedRows(const at::Tensor& mask) {
 class FittedAttention : public BoundOperator {
  public:
   FittedAttention(const Node& node, std::unique_ptr<BoundOperator> kernel)
-      : kernel_(std::move(kernel)), is_backward_(node.name.ends_with("_backward")) {
+      : kernel_(std::move(kernel)), is_backward_(IsBackward(node)) {
     const TensorList inputs = TensorsOf(node.inputs);
     const auto place_of = [&](std::string_view argument) {
       return std::ranges::find(inputs, node.Argument(argument).tensor()) - inputs.begin();

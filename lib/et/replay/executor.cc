@@ -16,7 +16,7 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
       frame_(plan, context.device, context.seed),
       timer_(plan, context.calls, context.device),
       in_flight_(context.calls.size()),
-      receipts_(context.calls.size()) {
+      completions_(context.calls.size()) {
   operators_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
     std::optional<OperatorStep>& entry = operators_.emplace_back();
@@ -65,12 +65,12 @@ bool Executor::RunPass(const PassOptions& options) {
 
 bool Executor::EndPass() {
   timer_.Stop();
-  for (std::size_t index = 0; index < receipts_.size(); ++index) {
-    const Receipt receipt = std::exchange(receipts_[index], nullptr);
-    if (!receipt) continue;
+  for (std::size_t index = 0; index < completions_.size(); ++index) {
+    const Completion completion = std::exchange(completions_[index], nullptr);
+    if (!completion) continue;
     const PreparedComm& call = context_.calls[index];
     context_.progress.Enter(call.collective.node, call.description, /*waits=*/true);
-    const Result<WorkTime> time = receipt();
+    const Result<WorkTime> time = completion();
     if (!time.ok()) return FailCall(call, time.error());
     timer_.Note(index, *time);
   }
@@ -138,7 +138,7 @@ Status Executor::Wait(const Step& step, std::size_t index) {
   Status status = work->Wait();
   timer_.After(step, index);
   if (!status.ok()) return status;
-  receipts_[step.call] = work->TakeReceipt();
+  completions_[step.call] = work->TakeReceipt();
   if (verifier_) {
     verifier_->AfterWait(step, context_.calls[step.call], GenerateIoTensors(step, frame_));
   }
@@ -170,7 +170,7 @@ RankResult Executor::Summarize() const {
     const std::optional<OperatorStep>& op = operators_[index];
     if (!op) continue;
     const NodeIndex node = plan_.steps[index].node;
-    const NodeId id = plan_.trace->nodes[node].id;
+    const NodeId id = plan_.trace().nodes[node].id;
     if (const std::optional<std::string>& failure = op->failure()) {
       classes[node] = NodeClass::kStoodIn;
       reasons[node] = *failure;
@@ -182,7 +182,7 @@ RankResult Executor::Summarize() const {
   }
   result.account = CountClasses(classes, plan_.roles);
   for (NodeIndex index = 0; index < std::ssize(classes); ++index) {
-    const Node& node = plan_.trace->nodes[index];
+    const Node& node = plan_.trace().nodes[index];
     if (classes[index] == NodeClass::kStoodIn) {
       result.findings.Add(Rule::kStoodIn, node.id,
                           fmt::format("{} was stood in: {}", node.name, reasons[index]),
@@ -192,7 +192,7 @@ RankResult Executor::Summarize() const {
                           std::string(node.name));
     }
   }
-  if (plan_.trace->findings.Has(Rule::kWorkerIds)) {
+  if (plan_.trace().findings.Has(Rule::kWorkerIds)) {
     result.findings.Add(Rule::kWorkersMixedIn, std::nullopt,
                         "the nodes of forked DataLoader workers cannot be told from the rank's "
                         "own, and were replayed with them");

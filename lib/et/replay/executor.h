@@ -25,7 +25,7 @@ struct ExecutionContext {
   CommBackend* backend = nullptr;  // With its groups created. Null if the plan has no collective.
   std::span<const PreparedComm> calls;
   std::uint64_t seed = 0;
-  bool verifies = false;  // Gather a judge's evidence during the first pass.
+  bool verifies = false;  // Gather what the checks compare during the first pass.
 };
 
 struct PassOptions {
@@ -65,7 +65,7 @@ class Executor {
   PassTimer timer_;
   std::vector<std::optional<OperatorStep>> operators_;  // For each step.
   std::vector<std::unique_ptr<Work>> in_flight_;        // For each call.
-  std::vector<Receipt> receipts_;                       // The same.
+  std::vector<Completion> completions_;                 // The same.
   RankResult result_;
   std::optional<Verifier> verifier_;
   bool is_first_pass_ = true;

@@ -93,11 +93,9 @@ std::optional<std::size_t> FactorsToRelay(const Node& node, const Device& device
 }
 
 const Translation* TranslationOf(const Node& node, const Device& device) {
-  if (device.compute_device().is_cpu()) {
-    return FindTranslation(CpuTranslations(), node.schema->name);
-  }
-  return device.Place("cpu").is_cpu() ? nullptr
-                                      : FindTranslation(CudaTranslations(), node.schema->name);
+  const OpInfo& info = FindOp(node.schema->name);
+  if (device.compute_device().is_cpu()) return info.on_cpu;
+  return device.Place("cpu").is_cpu() ? nullptr : info.on_cuda;
 }
 
 // What the trace fails to hold about a node, whatever could run it.
@@ -139,9 +137,8 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
                                      : c10::OperatorName(node.schema->name, node.schema->overload);
   std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(name);
   if (!handle) {
-    return TraceError(name.name.starts_with("aten::")
-                          ? "this LibTorch does not have it"
-                          : "its library is not loaded, or does not have it");
+    return TraceError(IsAten(name.name) ? "this LibTorch does not have it"
+                                        : "its library is not loaded, or does not have it");
   }
   if (const auto missing = MissingFromTrace(node)) return TraceError(*missing);
   if (!HasKernel(*handle, node, device)) return TraceError("it has no kernel for this device");
@@ -152,7 +149,7 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
   if (const auto first = FactorsToRelay(node, device)) {
     bound = std::make_unique<RelaidProduct>(std::move(bound), *first);
   }
-  if (translation != nullptr && translation->to.find("efficient_attention") != std::string::npos) {
+  if (translation != nullptr && translation->is_efficient_attention) {
     bound = FitToEfficientAttention(node, std::move(bound));
   }
   return bound;

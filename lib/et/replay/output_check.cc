@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "et/base/text.h"
-#include "et/plan/op_traits.h"
+#include "et/ops/op_traits.h"
 
 namespace et {
 namespace {
@@ -64,8 +64,7 @@ Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& re
                                              node.name, index, ToText(recorded), Describe(actual));
   // The results after the first are what a kernel saves for its backward pass, in a form of the
   // device's own. This device's backward kernel wants this device's form.
-  const bool is_saved_state =
-      index > 0 && node.outputs.size() > 1 && !node.name.ends_with("_backward");
+  const bool is_saved_state = index > 0 && node.outputs.size() > 1 && !IsBackward(node);
   if (!has_shape && actual.defined() && HasDataDependentShape(node)) {
     findings.Add(Rule::kDataDependentShape, node.id,
                  difference + "; the replay went on with the recorded shape",

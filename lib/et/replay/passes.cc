@@ -107,13 +107,13 @@ class PassRunner {
     result.timeline = executor_.times().MakeTimeline();
     result.allocation_ms = allocation_.count();
     if (call_times_.empty()) return;
-    const CallTree tree(*plan_.trace);
     for (const Step& step : plan_.steps) {
       if (step.kind != Step::Kind::kCollective) continue;
       const PreparedComm& call = context_.calls[step.call];
-      ReplayedCall& replayed = result.calls.emplace_back(call.collective, call.seat, call.group);
-      for (const NodeIndex label : LabelsAround(*plan_.trace, tree, step.node)) {
-        replayed.labels.emplace_back(plan_.trace->nodes[label].name);
+      ReplayedCall& replayed =
+          result.calls.emplace_back(call.collective, call.membership(), call.group);
+      for (const NodeIndex label : plan_.program->LabelsAround(step.node)) {
+        replayed.labels.emplace_back(plan_.trace().nodes[label].name);
       }
       replayed.times = std::move(call_times_[step.call]);
     }

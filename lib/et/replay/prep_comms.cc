@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "et/match/deadlock.h"
-#include "et/match/lanes.h"
+#include "et/match/sequences.h"
 
 namespace et {
 namespace {
@@ -12,14 +12,14 @@ namespace {
 PreparedComm Prepare(const Collective& collective, const Assignment& assignment) {
   PreparedComm call{.collective = collective,
                     .group = assignment.group,
-                    .seat = assignment.seat,
-                    .reduction = collective.reduction.value_or(Reduction::kSum),
+                    .seat = assignment.membership,
+                    .reduction = collective.ReductionToRun().value,
                     .description = ToText(collective)};
   // Naming the sender keeps a receive from any source from taking another one's message.
   call.collective.peer = assignment.peer;
-  for (int member = 0; IsAllToAll(collective.kind) && member < call.seat.group_size; ++member) {
-    call.send_counts.push_back(AllToAllSent(collective, call.seat.group_size, member));
-    call.receive_counts.push_back(AllToAllReceived(collective, call.seat.group_size, member));
+  for (int member = 0; IsAllToAll(collective.kind) && member < call.group_size(); ++member) {
+    call.send_counts.push_back(AllToAllSent(collective, call.group_size(), member));
+    call.receive_counts.push_back(AllToAllReceived(collective, call.group_size(), member));
   }
   return call;
 }
@@ -59,7 +59,7 @@ bool TransfersMustOvertake(std::span<const RankComms> ranks, const JobMatch& mat
     }
   }
   Findings findings;
-  CheckForDeadlock(in_order, BuildLanes(in_order, match), findings);
+  CheckForDeadlock(in_order, BuildSequences(in_order, match), findings);
   return !findings.empty();
 }
 

@@ -20,6 +20,7 @@
 #include "et/replay/saved_results.h"
 #include "et/results/kineto.h"
 #include "et/results/wire.h"
+#include "et/rules/rank_analysis.h"
 
 namespace et {
 namespace {
@@ -101,7 +102,7 @@ class RankSession {
         (request_.shrinks || edits.allowed || edits.most_calls > 0 || edits.evens_splits)) {
       plan_ = ShrunkPlan(std::move(plan_), edited->ranks[index], edited->kept[index]);
     }
-    if (RanOnGpu(*plan_.trace)) platform_.device->KeepHostTensors();
+    if (RanOnGpu(plan_.trace())) platform_.device->KeepHostTensors();
     // A supervisor has added up its ranks already. Under a launcher, neighbours are taken to be
     // alike.
     if (const auto shortage = FindShortage(plan_, *platform_.device,
@@ -228,7 +229,7 @@ class RankSession {
         summaries.at(process + (i * messages->size())) = std::move((*theirs)[i]);
       }
     }
-    return JudgeJob(*std::move(paths), std::move(summaries), request_.job);
+    return CombineRanks(*std::move(paths), std::move(summaries), request_.job);
   }
 
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is allocating yet.
@@ -257,7 +258,7 @@ class RankSession {
 RankResult Probe(const Plan& plan, const ReplayRequest& request, Device& device,
                  Progress& progress) {
   RankResult result;
-  if (RanOnGpu(*plan.trace)) device.KeepHostTensors();
+  if (RanOnGpu(plan.trace())) device.KeepHostTensors();
   if (const auto shortage = FindShortage(plan, device, 1)) {
     result.findings.Add(*shortage);
     return result;

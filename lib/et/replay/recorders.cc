@@ -35,18 +35,6 @@ Status CheckWritten(const std::filesystem::path& file, std::string_view last_key
 
 }  // namespace
 
-std::vector<NodeIndex> LabelsAround(const Trace& trace, const CallTree& tree, NodeIndex node) {
-  std::vector<NodeIndex> labels;
-  while ((node = tree.parent(node)) != kNoNode) {
-    const Node& around = trace.nodes[node];
-    if (around.schema == nullptr && !around.is_root() && !around.is_thread()) {
-      labels.push_back(node);
-    }
-  }
-  std::ranges::reverse(labels);
-  return labels;
-}
-
 TraceRecording::TraceRecording(const std::filesystem::path& file) : file_(file) {
   std::error_code ignored;  // The observer reports it.
   std::filesystem::create_directories(file.parent_path(), ignored);
@@ -64,8 +52,7 @@ Status TraceRecording::Finish() {
   return CheckWritten(file_, "\"finish_ts\"");
 }
 
-KinetoRecording::KinetoRecording(const Plan& plan, bool uses_cuda)
-    : plan_(plan), tree_(*plan.trace) {
+KinetoRecording::KinetoRecording(const Plan& plan, bool uses_cuda) : plan_(plan) {
   const profiler::ProfilerConfig config(profiler::ProfilerState::KINETO,
                                         /*report_input_shapes=*/true);
   std::set<profiler::ActivityType> activities = {profiler::ActivityType::CPU};
@@ -95,13 +82,13 @@ void KinetoRecording::BeginPass(int number) {
 }
 
 void KinetoRecording::BeginStep(const Step& step) {
-  const std::vector<NodeIndex> labels = LabelsAround(*plan_.trace, tree_, step.node);
+  const std::vector<NodeIndex> labels = plan_.program->LabelsAround(step.node);
   // A wait that the trace does not record has no labels of its own.
-  if (step.kind != Step::Kind::kWait || step.is_recorded_wait) {
+  if (step.kind != Step::Kind::kWait || step.wait_source == Source::kRecorded) {
     const auto first_new = std::ranges::mismatch(labels, labels_).in1;
     CloseTo(1 + (first_new - labels.begin()));
     for (auto label = first_new; label != labels.end(); ++label) {
-      Open(std::string(plan_.trace->nodes[*label].name));
+      Open(std::string(plan_.trace().nodes[*label].name));
     }
     labels_ = labels;
   }

@@ -8,7 +8,6 @@
 
 #include "et/base/result.h"
 #include "et/plan/plan.h"
-#include "et/trace/call_tree.h"
 
 namespace at {
 struct RecordFunction;
@@ -16,9 +15,6 @@ struct RecordFunction;
 
 // PyTorch's own recorders, turned on a replay.
 namespace et {
-
-// The labels around `node`, the outermost first.
-std::vector<NodeIndex> LabelsAround(const Trace& trace, const CallTree& tree, NodeIndex node);
 
 // Records what runs during its life as an execution trace.
 class TraceRecording {
@@ -57,7 +53,6 @@ class KinetoRecording {
   void CloseTo(std::size_t depth);
 
   const Plan& plan_;
-  CallTree tree_;
   std::vector<std::unique_ptr<at::RecordFunction>> ranges_;  // The pass, labels, the step.
   std::vector<NodeIndex> labels_;
   bool is_on_ = true;

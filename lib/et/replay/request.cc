@@ -32,7 +32,7 @@ Result<JobAnalysis> ShareTrace(const RankPaths& paths, RankSummary summary, int 
   for (Collective& call : summary.comms.collectives) call.group.own_position.reset();
   JobPaths job{.ranks = std::vector(world_size, paths), .is_folder = true};
   for (int rank = 0; rank < world_size; ++rank) job.ranks[rank].rank = rank;
-  return JudgeJob(std::move(job), std::vector(world_size, summary), options);
+  return CombineRanks(std::move(job), std::vector(world_size, summary), options);
 }
 
 Result<EditedComms> CommsToRun(const JobAnalysis& job, const ReplayRequest& request,

@@ -28,7 +28,7 @@ std::vector<at::Tensor> Snapshot(const std::vector<at::Tensor>& tensors) {
 bool HasResult(const PreparedComm& call) {
   const Collective& collective = call.collective;
   return collective.kind != CollectiveKind::kSend &&
-         (collective.kind != CollectiveKind::kReduce || collective.root == call.seat.position);
+         (collective.kind != CollectiveKind::kReduce || collective.root == call.group_rank());
 }
 
 bool Fit(const std::vector<at::Tensor>& tensors, const std::vector<std::int64_t>& sizes) {
@@ -48,7 +48,7 @@ class SavedResults::Watched : public Work {
     if (status.ok()) on_end_();
     return status;
   }
-  Receipt TakeReceipt() override { return real_->TakeReceipt(); }
+  Completion TakeReceipt() override { return real_->TakeReceipt(); }
 
  private:
   std::unique_ptr<Work> real_;

@@ -17,8 +17,8 @@ std::vector<Digest> DigestByMember(const PreparedComm& call, const Route& route,
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   std::vector<Digest> digests;
   std::vector<Slice> previous;
-  for (int member = 0; member < call.seat.group_size; ++member) {
-    std::vector<Slice> slices = route(call.collective, call.seat, member);
+  for (int member = 0; member < call.group_size(); ++member) {
+    std::vector<Slice> slices = route(call.collective, call.membership(), member);
     if (member > 0 && slices == previous) {
       digests.push_back(digests.back());
       continue;

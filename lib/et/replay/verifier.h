@@ -9,7 +9,7 @@
 
 namespace et {
 
-// Watches one pass and keeps in a RankResult the evidence that a judge needs.
+// Watches one pass and keeps in a RankResult what the checks compare.
 class Verifier {
  public:
   Verifier(const Plan& plan, RankResult& result);

@@ -6,7 +6,6 @@
 
 #include "et/base/text.h"
 #include "et/report/text_report.h"
-#include "et/trace/call_tree.h"
 
 namespace et {
 namespace {
@@ -20,7 +19,7 @@ class PlanPrinter {
     std::string line = fmt::format("{:>6} ", node.id);
     if (step.kind == Step::Kind::kWait) {
       line += fmt::format("wait for node {} ({})", plan_.comms.collectives[step.call].node,
-                          step.is_recorded_wait ? "recorded" : "inferred");
+                          ToString(step.wait_source));
     } else {
       const bool is_collective = step.kind == Step::Kind::kCollective;
       line += fmt::format(
@@ -61,8 +60,9 @@ class PlanPrinter {
 
 }  // namespace
 
-std::string TraceText(const Trace& trace) {
-  const CallTree tree(trace);
+std::string NodesText(const RankProgram& program) {
+  const Trace& trace = program.trace;
+  const CallTree& tree = program.tree;
   std::vector<int> depths(trace.nodes.size());
   std::string text = "schema " + Printable(trace.schema) + "\n";
   for (const NodeIndex index : tree.top_down()) {
@@ -82,7 +82,7 @@ std::string PlanText(const Plan& plan) {
   PlanPrinter printer(plan);
   for (const Step& step : plan.steps) text += printer.Line(step);
   for (const auto& [index, reason] : plan.reasons) {
-    const Node& node = plan.trace->nodes[index];
+    const Node& node = plan.trace().nodes[index];
     text +=
         Printable(fmt::format("node {} ({}) is stood in: {}", node.id, node.name, reason)) + "\n";
   }

@@ -9,7 +9,7 @@
 namespace et {
 
 // Every node, indented as it really nested.
-std::string TraceText(const Trace& trace);
+std::string NodesText(const RankProgram& program);
 
 // The steps in order. A value is written %3, and is declared with its storage, as in
 // %3=float32[4]@2, where a step returns it or it has to be supplied.

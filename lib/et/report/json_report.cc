@@ -99,12 +99,12 @@ Json ToJson(const Collective& call, const Assignment& assignment, const JobMatch
   if (call.root) json["root"] = global(call.root);
   if (IsTransfer(call.kind)) {
     json["peer"] = global(assignment.peer);
-    json["peer_source"] = call.peer ? "recorded" : "inferred";
+    json["peer_source"] = ToString(call.peer ? Source::kRecorded : Source::kInferred);
     json["tag"] = call.tag;
   }
   if (Reduces(call.kind)) {
-    json["reduction"] = ToString(call.reduction.value_or(Reduction::kSum));
-    json["reduction_source"] = call.reduction ? "recorded" : "assumed";
+    json["reduction"] = ToString(call.ReductionToRun().value);
+    json["reduction_source"] = ToString(call.ReductionToRun().source);
   }
   return json;
 }

@@ -7,6 +7,8 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/ops/comm_ops.h"
+#include "et/ops/labels.h"
 #include "et/report/json_values.h"
 #include "et/results/measurements.h"
 
@@ -39,8 +41,8 @@ std::string SixFigures(std::string_view title, std::string_view total_label, dou
 }
 
 bool IsParamOperator(const Node& node) {
-  return node.name == "record_param_comms" || node.Attr("kernel_backend").text() == "triton" ||
-         (node.schema != nullptr && !node.name.starts_with("c10d::"));
+  return IsParamComms(node) || node.Attr("kernel_backend").text() == "triton" ||
+         (node.schema != nullptr && !IsC10dOperator(node));
 }
 
 }  // namespace
@@ -71,8 +73,7 @@ std::vector<CollectiveKind> KindsNamed(std::string_view name) {
   if (letters == "alltoallbase") return {kAllToAllSingle};
   if (letters == "batchisendirecv") return {kSend, kRecv, kRecvAnySource};
   std::vector<CollectiveKind> kinds;
-  for (int number = 0; number <= static_cast<int>(kRecvAnySource); ++number) {
-    const auto kind = static_cast<CollectiveKind>(number);
+  for (const CollectiveKind kind : AllCollectiveKinds()) {
     if (letters == Letters(ParamName(kind)) || letters == Letters(ToString(kind))) {
       kinds.push_back(kind);
     }
@@ -155,7 +156,7 @@ std::string ReplayedCommsJson(const RankResult& rank) {
           {"id", collective.node},
           {"req", {++issued[{call.group, is_transfer}], is_transfer}},
           {"pg_id", call.group},
-          {"world_size", call.seat.group_size},
+          {"world_size", call.membership.group_size},
           {"marker_stack", call.labels},
           {"dtype_size", IsBarrier(collective.kind) ? 0 : Describe(collective.dtype).item_size},
           {"quant_us", 0.0},
@@ -181,7 +182,7 @@ std::string SummaryReportText(std::span<const RankResult> ranks) {
   std::vector<double> shared_gb_per_s;
   for (const RankResult& rank : ranks) {
     double bytes = 0;
-    for (const ReplayedCall& call : rank.calls) bytes += BusBytes(call.collective, call.seat);
+    for (const ReplayedCall& call : rank.calls) bytes += BusBytes(call.collective, call.membership);
     const double milliseconds = BreakDown(rank.timeline).communication_ms;
     shared_gb_per_s.push_back(milliseconds > 0 ? bytes / milliseconds / 1e6 : 0);
   }
@@ -222,7 +223,7 @@ std::string ParamCountsText(const Trace& trace) {
     const Node& node = trace.nodes[index];
     if (is_inside[index] == true || !IsParamOperator(node)) continue;
     ++operators;
-    comms += node.name == "record_param_comms" ? 1 : 0;
+    comms += IsParamComms(node) ? 1 : 0;
     kernels += Contains(node.name, "triton") ? 1 : 0;
   }
   return fmt::format("num ops = {}, num comms = {}, num triton ops = {}\n", operators, comms,

@@ -119,7 +119,7 @@ class Profile {
 
   std::optional<double> StepsMs(const Plan& plan) const {
     std::set<std::string> wanted;
-    for (const ProfilerStep& step : plan.profiler_steps) {
+    for (const ProfilerStep& step : plan.program->profiler_steps) {
       if (plan.profiler_step.value_or(step.number) == step.number) {
         wanted.insert(fmt::format("ProfilerStep#{}", step.number));
       }
@@ -198,7 +198,7 @@ Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& p
                                                Timeline& timeline, const Limits& limits) {
   Profile profile;
   if (const Status read = ReadEvents(kineto, limits, profile); !read.ok()) return read.error();
-  const std::unordered_map<NodeId, const Range*> matched = profile.Match(*plan.trace);
+  const std::unordered_map<NodeId, const Range*> matched = profile.Match(plan.trace());
   for (Span& span : timeline) {
     const auto range = matched.find(span.node);
     if (span.kind == Span::Kind::kOperator && range != matched.end()) {

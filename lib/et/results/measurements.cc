@@ -11,8 +11,6 @@
 namespace et {
 namespace {
 
-using enum CollectiveKind;
-
 double GigabytesPerSecond(double bytes, double microseconds) {
   return microseconds > 0 ? bytes / microseconds / 1000 : 0;
 }
@@ -98,26 +96,27 @@ std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks) {
   return times;
 }
 
-std::int64_t MessageBytes(const Collective& collective, Seat seat) {
+std::int64_t MessageBytes(const Collective& collective, Membership membership) {
   // Only the root's record shows all of the data.
-  const bool shows_one_share = (collective.kind == kGather || collective.kind == kScatter) &&
-                               collective.root != seat.position;
-  return SaturatingMultiply(collective.Bytes(), shows_one_share ? seat.group_size : 1);
+  const bool shows_one_share = IsRooted(collective.kind) && !IsInPlace(collective.kind) &&
+                               collective.root != membership.position;
+  return SaturatingMultiply(collective.Bytes(), shows_one_share ? membership.group_size : 1);
 }
 
-double BusBytes(const Collective& collective, Seat seat) {
+double BusBytes(const Collective& collective, Membership membership) {
   const CollectiveKind kind = collective.kind;
   if (IsAllToAll(kind)) {
-    const std::int64_t sent =
-        Sum(collective.in_numel) - AllToAllSent(collective, seat.group_size, seat.position);
+    const std::int64_t sent = Sum(collective.in_numel) -
+                              AllToAllSent(collective, membership.group_size, membership.position);
     const std::int64_t received =
-        Sum(collective.out_numel) - AllToAllReceived(collective, seat.group_size, seat.position);
+        Sum(collective.out_numel) -
+        AllToAllReceived(collective, membership.group_size, membership.position);
     return static_cast<double>(std::max(sent, received)) * Describe(collective.dtype).item_size;
   }
-  const auto bytes = static_cast<double>(MessageBytes(collective, seat));
-  if (IsTransfer(kind) || kind == kBroadcast || kind == kReduce) return bytes;
-  const int rounds = kind == kAllReduce || kind == kAllReduceCoalesced ? 2 : 1;
-  return bytes * rounds * (seat.group_size - 1) / seat.group_size;
+  const auto bytes = static_cast<double>(MessageBytes(collective, membership));
+  if (IsInPlace(kind) && !IsAllReduce(kind)) return bytes;
+  const int rounds = IsAllReduce(kind) ? 2 : 1;
+  return bytes * rounds * (membership.group_size - 1) / membership.group_size;
 }
 
 std::vector<CollectiveTime> CollectiveTimes(std::span<const RankResult> ranks) {
@@ -131,9 +130,9 @@ std::vector<CollectiveTime> CollectiveTimes(std::span<const RankResult> ranks) {
     for (const ReplayedCall& call : rank.calls) {
       const Collective& collective = call.collective;
       Samples& samples = rows[{collective.kind, collective.dtype,
-                               MessageBytes(collective, call.seat), call.group}];
+                               MessageBytes(collective, call.membership), call.group}];
       samples.group = &rank.groups.at(call.group);
-      const double bus_bytes = BusBytes(collective, call.seat);
+      const double bus_bytes = BusBytes(collective, call.membership);
       for (const CallTime& time : call.times) {
         samples.latency_us.push_back(time.latency_us);
         samples.bus_gb_per_s.push_back(GigabytesPerSecond(bus_bytes, time.latency_us));

@@ -52,8 +52,8 @@ struct OperatorTime {
 std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks);
 
 // The size of a call as nccl-tests counts it, and how much of that crosses the rank's link.
-std::int64_t MessageBytes(const Collective& collective, Seat seat);
-double BusBytes(const Collective& collective, Seat seat);
+std::int64_t MessageBytes(const Collective& collective, Membership membership);
+double BusBytes(const Collective& collective, Membership membership);
 
 // The calls of one kind, dtype and size on one group, over all members and timed passes.
 struct CollectiveTime {

@@ -9,13 +9,13 @@
 
 #include "et/base/finding.h"
 #include "et/base/result.h"
-#include "et/comm/routing.h"
 #include "et/plan/account.h"
+#include "et/program/routing.h"
 #include "et/results/timeline.h"
 
 namespace et {
 
-// Enough of some elements to tell whether they arrived, without sending them all to the judge.
+// Enough of some elements to tell whether they arrived, without handing them all back.
 struct Digest {
   static constexpr int kSamplesOfEachTensor = 64;
 
@@ -37,7 +37,7 @@ struct Checksum {
 
 struct ReplayedCall {
   Collective collective;
-  Seat seat;
+  Membership membership;
   int group = 0;                    // Into RankResult::groups.
   std::vector<std::string> labels;  // Those around it in the trace, the outermost first.
   std::vector<CallTime> times;      // For each timed pass.

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "et/match/lanes.h"
+#include "et/match/sequences.h"
 
 namespace et {
 namespace {
@@ -75,29 +75,30 @@ std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtyp
   return error <= tolerance ? std::nullopt : std::optional(expected);
 }
 
-// One exchange: the call of each seat at one turn of a lane.
+// One exchange: the call of each participant at one turn of a sequence.
 class Exchange {
  public:
   Exchange(std::span<const RankComms> ranks, const JobMatch& match,
-           std::span<const RankResult> results, const Lane& lane, std::size_t turn)
-      : lane_(lane) {
-    for (std::size_t seat = 0; seat < lane.ranks.size(); ++seat) {
-      const int rank = lane.ranks[seat];
-      const int call = lane.calls[seat][turn];
+           std::span<const RankResult> results, const Sequence& sequence, std::size_t turn)
+      : sequence_(sequence) {
+    for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
+      const int rank = sequence.ranks[participant];
+      const int call = sequence.calls[participant][turn];
       sides_.push_back({&ranks[rank].collectives[call], &results[rank].digests.at(call),
-                        match.ranks[rank][call].seat.position});
+                        match.ranks[rank][call].membership.position});
     }
   }
 
-  const Collective& call(std::size_t seat) const { return *sides_[seat].call; }
+  const Collective& call(std::size_t participant) const { return *sides_[participant].call; }
 
-  // Empty if what arrived at `seat` is right.
-  std::optional<std::string> FaultAt(std::size_t seat) const {
-    if (Reduces(call(seat).kind)) return ReductionFaultAt(seat);
+  // Empty if what arrived at `participant` is right.
+  std::optional<std::string> FaultAt(std::size_t participant) const {
+    if (Reduces(call(participant).kind)) return ReductionFaultAt(participant);
     for (std::size_t from = 0; from < sides_.size(); ++from) {
-      if (lane_.is_transfer && from >= seat) break;  // Data goes only from seat 0 to seat 1.
-      if (Sent(from, seat).hash != Received(seat, from).hash) {
-        return fmt::format("did not deliver the data that rank {} sent", lane_.ranks[from]);
+      if (sequence_.is_transfer && from >= participant)
+        break;  // Data goes only from participant 0 to participant 1.
+      if (Sent(from, participant).hash != Received(participant, from).hash) {
+        return fmt::format("did not deliver the data that rank {} sent", sequence_.ranks[from]);
       }
     }
     return std::nullopt;
@@ -117,15 +118,15 @@ class Exchange {
     return sides_[to].digests->received.at(sides_[from].position);
   }
 
-  std::optional<std::string> SampleFaultAt(std::size_t seat) const {
-    const Digest& result = Received(seat, seat);
-    const Reduction reduction = call(seat).reduction.value_or(Reduction::kSum);
-    std::vector<DType> dtypes = SampleDTypes(call(seat));
-    dtypes.resize(result.samples.size(), call(seat).dtype);
+  std::optional<std::string> SampleFaultAt(std::size_t participant) const {
+    const Digest& result = Received(participant, participant);
+    const Reduction reduction = call(participant).ReductionToRun().value;
+    std::vector<DType> dtypes = SampleDTypes(call(participant));
+    dtypes.resize(result.samples.size(), call(participant).dtype);
     for (std::size_t sample = 0; sample < result.samples.size(); ++sample) {
       std::vector<double> operands;
       for (std::size_t from = 0; from < sides_.size(); ++from) {
-        operands.push_back(Sent(from, seat).samples.at(sample));
+        operands.push_back(Sent(from, participant).samples.at(sample));
       }
       if (const auto expected = ExpectedInstead(reduction, Describe(dtypes[sample]), operands,
                                                 result.samples[sample])) {
@@ -137,15 +138,12 @@ class Exchange {
   }
 
   // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
-  std::optional<std::string> ReductionFaultAt(std::size_t seat) const {
-    if (auto fault = SampleFaultAt(seat)) return fault;
-    const CollectiveKind kind = call(seat).kind;
-    if (kind != CollectiveKind::kAllReduce && kind != CollectiveKind::kAllReduceCoalesced) {
-      return std::nullopt;
-    }
+  std::optional<std::string> ReductionFaultAt(std::size_t participant) const {
+    if (auto fault = SampleFaultAt(participant)) return fault;
+    if (!IsAllReduce(call(participant).kind)) return std::nullopt;
     int lead = 0;
     for (std::size_t other = 0; other < sides_.size(); ++other) {
-      if (Received(other, other).hash == Received(seat, seat).hash) {
+      if (Received(other, other).hash == Received(participant, participant).hash) {
         ++lead;
       } else if (!SampleFaultAt(other)) {  // A rank known to be wrong has no vote.
         --lead;
@@ -155,7 +153,7 @@ class Exchange {
     return "gave a result that differs from the other ranks'";
   }
 
-  const Lane& lane_;
+  const Sequence& sequence_;
   std::vector<Side> sides_;
 };
 
@@ -165,18 +163,18 @@ std::vector<std::int64_t> VerifyCollectives(std::span<const RankComms> ranks, co
                                             std::span<const RankResult> results,
                                             Findings& findings) {
   std::vector<std::int64_t> verified(ranks.size());
-  for (const Lane& lane : BuildLanes(ranks, match)) {
-    for (std::size_t turn = 0; turn < lane.calls.front().size(); ++turn) {
-      const Exchange exchange(ranks, match, results, lane, turn);
-      for (std::size_t seat = 0; seat < lane.ranks.size(); ++seat) {
-        const std::optional<std::string> fault = exchange.FaultAt(seat);
+  for (const Sequence& sequence : BuildSequences(ranks, match)) {
+    for (std::size_t turn = 0; turn < sequence.calls.front().size(); ++turn) {
+      const Exchange exchange(ranks, match, results, sequence, turn);
+      for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
+        const std::optional<std::string> fault = exchange.FaultAt(participant);
         if (!fault) {
-          ++verified[lane.ranks[seat]];
+          ++verified[sequence.ranks[participant]];
           continue;
         }
         findings.Add({.rule = Rule::kWrongCollectiveResult,
-                      .place = {lane.ranks[seat], exchange.call(seat).node},
-                      .message = ToText(exchange.call(seat)) + " " + *fault});
+                      .place = {sequence.ranks[participant], exchange.call(participant).node},
+                      .message = ToText(exchange.call(participant)) + " " + *fault});
       }
     }
   }

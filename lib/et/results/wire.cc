@@ -45,7 +45,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallDigests, sent, received)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checksum, node, sum, magnitude)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Span, kind, node, name, start_us, duration_us, original_us,
                                    allocated_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, position, group_size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Membership, position, group_size)
 
 void to_json(nlohmann::json& out, const CallTime& time) {
   out = std::array{time.launch_us, time.waited_us, time.latency_us};
@@ -55,7 +55,7 @@ void from_json(const nlohmann::json& in, CallTime& time) {
   time = {in.at(0).get<float>(), in.at(1).get<float>(), in.at(2).get<float>()};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayedCall, collective, seat, group, labels, times)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayedCall, collective, membership, group, labels, times)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OriginalTime, file, step_ms, fault)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, rank, finished, error, host, local_rank, device,
                                    backend, account, findings, iteration_ms, timeline, calls,

@@ -9,6 +9,7 @@
 
 #include "et/base/parallel.h"
 #include "et/base/text.h"
+#include "et/rules/rank_analysis.h"
 
 namespace et {
 namespace {
@@ -134,8 +135,8 @@ Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOption
   return JobPaths{.ranks = std::move(paths->ranks)};
 }
 
-Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,
-                             const JobOptions& options) {
+Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
+                                 const JobOptions& options) {
   JobAnalysis job{.paths = std::move(paths),
                   .world_size = WorldSizeByRecords(ranks),
                   .ranks = std::move(ranks)};
@@ -194,7 +195,7 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
   for (const std::optional<Error>& error : errors) {
     if (error) return *error;
   }
-  return JudgeJob(*std::move(paths), std::move(summaries), options);
+  return CombineRanks(*std::move(paths), std::move(summaries), options);
 }
 
 }  // namespace et

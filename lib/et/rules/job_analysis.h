@@ -7,9 +7,13 @@
 #include "et/base/result.h"
 #include "et/match/job_match.h"
 #include "et/paths/job_paths.h"
-#include "et/rules/rank_analysis.h"
+#include "et/plan/options.h"
+#include "et/rules/rank_summary.h"
+#include "et/trace/reader.h"
 
 namespace et {
+
+struct Plan;
 
 struct JobOptions {
   PlanOptions plan;
@@ -43,8 +47,8 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
                                const PlanCallback& on_plan = {});
 
 // The rules across ranks, for summaries gathered in some other way.
-Result<JobAnalysis> JudgeJob(JobPaths paths, std::vector<RankSummary> ranks,
-                             const JobOptions& options);
+Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
+                                 const JobOptions& options);
 
 // The traces to read: all those at `path`, or only the one that `options.rank` picks.
 Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options);

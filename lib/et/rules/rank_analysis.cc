@@ -7,20 +7,21 @@
 #include <utility>
 
 #include "et/base/files.h"
+#include "et/ops/labels.h"
 #include "et/rules/operator_rules.h"
 #include "et/rules/tensor_rules.h"
 
 namespace et {
 namespace {
 
-void CheckKernelSources(const Trace& trace, const PlanOptions& options, Findings& findings) {
+void CheckKernelSources(const RankProgram& program, Findings& findings) {
   std::map<std::string_view, bool> is_present;
-  for (const Node& node : trace.nodes) {
+  for (const Node& node : program.trace.nodes) {
     const std::string_view recorded = node.Attr("kernel_file").text();
     if (recorded.empty()) continue;
     const auto [entry, is_new] = is_present.try_emplace(recorded);
     if (is_new) {
-      entry->second = options.resources && FindFileInside(*options.resources, recorded);
+      entry->second = program.resources && FindFileInside(*program.resources, recorded);
     }
     if (entry->second) continue;
     findings.Add(Rule::kMissingResource, node.id,
@@ -31,40 +32,41 @@ void CheckKernelSources(const Trace& trace, const PlanOptions& options, Findings
 
 }  // namespace
 
-Result<RankAnalysis> AnalyzeRank(Trace trace, const PlanOptions& options, OperatorCatalog& catalog,
+Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& program,
+                                 const PlanOptions& options, OperatorCatalog& catalog,
                                  const Limits& limits) {
+  const Trace& trace = program->trace;
   RankSummary summary{
       .schema = trace.schema, .is_whole = trace.is_whole, .findings = trace.findings};
   CheckOperators(trace, summary.findings);
   CheckTensors(trace, limits.tensor_bytes, summary.findings);
-  CheckKernelSources(trace, options, summary.findings);
+  CheckKernelSources(*program, summary.findings);
 
   // A damaged file may lack the step asked for, but the damage is the thing to report.
   PlanOptions usable = options;
   if (trace.nodes.empty()) usable = {.mode = options.mode};
-  Result<Plan> plan = BuildPlan(std::make_shared<const Trace>(std::move(trace)), usable, catalog);
+  Result<Plan> plan = BuildPlan(program, usable, catalog);
   if (!plan.ok()) return plan.error();
-  summary.findings.Merge(plan->findings);
+  summary.findings.Merge(program->comms.findings);
   summary.comms = plan->comms;
   summary.account = CountClasses(*plan);
   summary.cost = plan->cost;
-  summary.profiler_steps = plan->profiler_steps;
+  summary.profiler_steps = program->profiler_steps;
   summary.profiler_step = plan->profiler_step;
   const auto is_work = [](const Node& node) {
-    return node.schema != nullptr || node.name == "record_param_comms" ||
-           node.name.starts_with("triton_");
+    return node.schema != nullptr || IsParamComms(node) || IsTritonKernel(node);
   };
-  if (summary.is_whole && std::ranges::none_of(plan->trace->nodes, is_work)) {
+  if (summary.is_whole && std::ranges::none_of(trace.nodes, is_work)) {
     summary.findings.Add(Rule::kNoOperator, std::nullopt, "the trace holds no operator");
   }
   return RankAnalysis{*std::move(plan), std::move(summary)};
 }
 
-Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, PlanOptions options,
+Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& options,
                                  OperatorCatalog& catalog, const ProgressCallback& on_progress) {
-  options.resources = paths.resources;
-  Result<RankAnalysis> analysis = AnalyzeRank(ReadTrace(paths.trace, on_progress, paths.limits),
-                                              options, catalog, paths.limits);
+  const auto program = std::make_shared<const RankProgram>(
+      ReadTrace(paths.trace, on_progress, paths.limits), paths.resources);
+  Result<RankAnalysis> analysis = AnalyzeRank(program, options, catalog, paths.limits);
   const std::string file = paths.trace.filename().string();
   if (!analysis.ok()) {
     return Error{analysis.error().fault, file + ": " + analysis.error().message};

@@ -12,6 +12,7 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/ops/op_traits.h"
 
 namespace et {
 namespace {
@@ -65,12 +66,6 @@ std::string Surplus(const Counts& ours, const Counts& theirs) {
   return fmt::format("{}{}", fmt::join(parts, "; "), more);
 }
 
-// Those that hold a model's weights name a change best, so they come first.
-bool IsLayer(std::string_view name) {
-  return std::ranges::any_of(std::array{"linear", "mm", "matmul", "conv", "attention", "embedding"},
-                             [&](std::string_view part) { return Contains(name, part); });
-}
-
 Difference ChangedCalls(const Counts& before, const Counts& after) {
   Difference changes;
   ForEachKey(
@@ -79,6 +74,7 @@ Difference ChangedCalls(const Counts& before, const Counts& after) {
         if (old == now) return;
         changes.push_back({.what = name, .before = Surplus(old, now), .after = Surplus(now, old)});
       });
+  // Those that hold a model's weights name a change best, so they come first.
   std::ranges::stable_partition(changes, [](const Change& change) { return IsLayer(change.what); });
   return changes;
 }
@@ -86,7 +82,7 @@ Difference ChangedCalls(const Counts& before, const Counts& after) {
 // In percent; infinite from nothing.
 double Growth(double before, double after) { return 100 * (after - before) / before; }
 
-Change Judge(double before, double after, double tolerance) {
+Change RateGrowth(double before, double after, double tolerance) {
   const double growth = Growth(before, after);
   const Change::Effect beyond = growth > 0 ? kWorse : kBetter;
   Change change{.effect = std::abs(growth) > tolerance || after == 0 ? beyond : kTolerated};
@@ -135,7 +131,7 @@ class Gathered {
                  double tolerance, Formatter format) {
     if (before == after) return;
     const auto [old, now] = std::pair<double, double>(before, after);
-    Change change = Judge(old, now, tolerance);
+    Change change = RateGrowth(old, now, tolerance);
     change.what = std::move(what);
     change.before = format(before);
     change.after = format(after);
@@ -272,7 +268,7 @@ Change CompareTimes(const StepTime& before, const StepTime& after, double tolera
     return fmt::format("{:.3f} ms ({:.3f} to {:.3f})", time.median_ms(), time.launches_ms.front(),
                        time.launches_ms.back());
   };
-  Change change = Judge(before.median_ms(), after.median_ms(), tolerance);
+  Change change = RateGrowth(before.median_ms(), after.median_ms(), tolerance);
   change.what = "time";
   change.before = text(before);
   change.after = text(after);

@@ -11,6 +11,7 @@
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/plan/flops.h"
+#include "et/plan/plan.h"
 
 namespace et {
 namespace {
@@ -44,7 +45,7 @@ Counts CountOperators(const Plan& plan) {
     const bool is_undescribed =
         plan.roles[index] == Role::kNothing && plan.classes[index] == NodeClass::kStoodIn;
     if (plan.roles[index] != Role::kOperator && !is_undescribed) continue;
-    const Node& node = plan.trace->nodes[index];
+    const Node& node = plan.trace().nodes[index];
     const std::string results = TensorsText(node.outputs);
     ++counts[ValidUtf8(fmt::format("{}({}){}{}", node.name, TensorsText(node.inputs),
                                    results.empty() ? "" : " -> ", results))];
@@ -82,7 +83,6 @@ double CollectiveTime(const Collective& call) {
 }
 
 void AddWork(const Plan& plan, RankProfile& profile) {
-  const CallTree tree(*plan.trace);
   Timeline timeline;
   std::vector<double> ends(plan.comms.collectives.size());
   double now = 0;
@@ -91,7 +91,7 @@ void AddWork(const Plan& plan, RankProfile& profile) {
     const Node& node = plan.NodeOf(step);
     if (step.call == kNone) {
       const std::int64_t flops =
-          step.kind == Step::Kind::kOperator ? CountFlops(*plan.trace, tree, step.node) : 0;
+          step.kind == Step::Kind::kOperator ? CountFlops(*plan.program, step.node) : 0;
       if (flops > 0) {
         std::int64_t& sum = profile.flops[std::string(Describe(ComputedIn(node)).name)];
         sum = SaturatingAdd(sum, flops);

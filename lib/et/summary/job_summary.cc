@@ -41,7 +41,7 @@ void CountCollectives(const JobAnalysis& job, std::size_t index, JobSummary& sum
     if (call.kind == CollectiveKind::kSend && call.peer) {
       const std::array pair = {comms.rank, members.at(*call.peer)};
       ++summary.collectives[RanksText(pair)][Signature(call)];
-    } else if (job.is_partial || (assignment.seat.position == 0 && !IsTransfer(call.kind))) {
+    } else if (job.is_partial || (assignment.membership.position == 0 && !IsTransfer(call.kind))) {
       ++summary.collectives[RanksText(members)][Signature(call)];
     }
   }

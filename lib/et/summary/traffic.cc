@@ -8,24 +8,22 @@
 namespace et {
 namespace {
 
-using enum CollectiveKind;
-
 constexpr int kMostCells = 64;
 
-bool IsAllReduce(CollectiveKind kind) { return kind == kAllReduce || kind == kAllReduceCoalesced; }
-
 bool SendsAllMembersAlike(CollectiveKind kind) {
-  return !IsRooted(kind) && !IsTransfer(kind) && !IsAllToAll(kind) && kind != kReduceScatter;
+  const Route route = Describe(kind).inputs;
+  return route.members == Route::Members::kAll &&
+         (route.part == Route::Part::kWhole || route.part == Route::Part::kChunk);
 }
 
-std::int64_t BytesTo(const Collective& call, Seat seat, int member) {
+std::int64_t BytesTo(const Collective& call, Membership membership, int member) {
   if (IsAllToAll(call.kind)) {
-    return call.BytesOf(std::array{AllToAllSent(call, seat.group_size, member)});
+    return call.BytesOf(std::array{AllToAllSent(call, membership.group_size, member)});
   }
   std::vector<std::int64_t> numel;
-  for (const Slice& slice : InputsSentTo(call, seat, member)) numel.push_back(slice.count);
+  for (const Slice& slice : InputsSentTo(call, membership, member)) numel.push_back(slice.count);
   const std::int64_t bytes = call.BytesOf(numel);
-  return IsAllReduce(call.kind) ? SaturatingMultiply(bytes, 2) / seat.group_size : bytes;
+  return IsAllReduce(call.kind) ? SaturatingMultiply(bytes, 2) / membership.group_size : bytes;
 }
 
 void AddRank(const JobAnalysis& job, std::size_t index, Traffic& traffic) {
@@ -45,11 +43,11 @@ void AddRank(const JobAnalysis& job, std::size_t index, Traffic& traffic) {
     if (IsBarrier(call.kind)) continue;
     if (SendsAllMembersAlike(call.kind)) {
       std::int64_t& bytes = to_each_member[assignment.group];
-      bytes = SaturatingAdd(bytes, BytesTo(call, assignment.seat, 0));
+      bytes = SaturatingAdd(bytes, BytesTo(call, assignment.membership, 0));
       continue;
     }
     for (int member = 0; member < std::ssize(members); ++member) {
-      send(members[member], BytesTo(call, assignment.seat, member));
+      send(members[member], BytesTo(call, assignment.membership, member));
     }
   }
   for (const auto& [group, bytes] : to_each_member) {

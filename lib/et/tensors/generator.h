@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "et/plan/data_need.h"
+#include "et/ops/data_need.h"
 #include "et/trace/value.h"
 
 namespace et {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "et/plan/data_need.h"
+#include "et/ops/data_need.h"
 
 namespace et {
 

@@ -111,13 +111,13 @@ struct Member {
     for (const at::Tensor& tensor : any) dtypes.push_back(static_cast<DType>(tensor.scalar_type()));
     collective.SetDTypes(std::move(dtypes));
     PreparedComm call{collective, group, {rank, size}};
-    call.reduction = collective.reduction.value_or(Reduction::kSum);
+    call.reduction = collective.ReductionToRun().value;
     call.batch = batch;
     for (int member = 0; IsAllToAll(collective.kind) && member < size; ++member) {
       call.send_counts.push_back(AllToAllSent(collective, size, member));
       call.receive_counts.push_back(AllToAllReceived(collective, size, member));
     }
-    if (const auto misfit = FindMisfit(collective, call.seat)) {
+    if (const auto misfit = FindMisfit(collective, call.membership())) {
       throw std::logic_error(misfit->message);
     }
     Result<std::unique_ptr<Work>> work = backend->Launch(call, tensors);
@@ -129,8 +129,8 @@ struct Member {
     if (const Status status = work->Wait(); !status.ok()) {
       throw std::runtime_error(status.error().message);
     }
-    if (const Receipt receipt = work->TakeReceipt()) {
-      if (const Result<WorkTime> time = receipt(); !time.ok()) {
+    if (const Completion completion = work->TakeReceipt()) {
+      if (const Result<WorkTime> time = completion(); !time.ok()) {
         throw std::runtime_error(time.error().message);
       }
     }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "et/comm/collective.h"
+#include "et/program/collective.h"
 #include "et/trace/trace.h"
 
 namespace et {

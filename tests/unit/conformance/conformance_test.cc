@@ -65,7 +65,7 @@ class SessionTest : public ::testing::Test {
   }
 
   // The verdict, then the ids of all findings.
-  std::string Judged(const std::string& left_out = "") {
+  std::string Checked(const std::string& left_out = "") {
     const Result<Certificate> certificate = Conclude(left_out);
     if (!certificate.ok()) return certificate.error().message;
     std::string text(ToString(certificate->verdict));
@@ -87,7 +87,7 @@ class SessionTest : public ::testing::Test {
 };
 
 TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
-  EXPECT_EQ(Judged(), "certified");
+  EXPECT_EQ(Checked(), "certified");
   for (const auto& [name, outcome] : outcomes_) EXPECT_EQ(outcome, kPassed) << name;
   EXPECT_EQ(replayer_.orders.size(), 4U);
   const RankCertificate rank = Conclude()->ranks.at(1);
@@ -97,23 +97,23 @@ TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
 
 TEST_F(SessionTest, LowerLevelsRunNothingOrOneProbe) {
   options_.level = Level::kStatic;
-  EXPECT_EQ(Judged(), "certified");
+  EXPECT_EQ(Checked(), "certified");
   EXPECT_TRUE(replayer_.orders.empty());
   options_ = {.level = Level::kProbe, .available_memory = 0};
-  EXPECT_EQ(Judged(), "certified");
+  EXPECT_EQ(Checked(), "certified");
   EXPECT_TRUE(replayer_.orders.size() == 1 && replayer_.orders[0].probes);
 }
 
 TEST_F(SessionTest, AJobWithoutCollectivesHasNoneToCheck) {
   job_ = Analyzed("view_then_inplace");
-  EXPECT_EQ(Judged(), "certified");
+  EXPECT_EQ(Checked(), "certified");
   EXPECT_EQ(outcomes_["Replay.CommOnly"], kNothingToCheck);
   EXPECT_EQ(replayer_.orders.size(), 2U);
 }
 
 TEST_F(SessionTest, OneFileOfALargerJobIsIncomplete) {
   job_ = Analyzed("ddp_2r/rank-1.json.gz");
-  EXPECT_EQ(Judged(), "incomplete PATH-004");
+  EXPECT_EQ(Checked(), "incomplete PATH-004");
   EXPECT_EQ(outcomes_["Static.RanksAgree"], kNotRun);
   EXPECT_EQ(outcomes_["Replay.Combined"], kPassed);
 }
@@ -128,7 +128,7 @@ TEST_F(SessionTest, EachStaticErrorFailsItsOwnCheckAndStopsTheReplay) {
   for (const auto& [rule, check] : checks) {
     job_ = healthy;
     Plant(rule);
-    EXPECT_EQ(Judged(), "nonconformant " + std::string(Describe(rule).id));
+    EXPECT_EQ(Checked(), "nonconformant " + std::string(Describe(rule).id));
     for (const auto& [name, outcome] : outcomes_) {
       EXPECT_EQ(outcome == kFailed, name == "Static." + check) << name;
     }
@@ -144,32 +144,32 @@ TEST_F(SessionTest, AnErrorOutranksWhatIsIncompleteAndGivesTheReason) {
 
 TEST_F(SessionTest, AWarningStandsUnlessStrict) {
   Plant(Rule::kMissingParent);
-  EXPECT_EQ(Judged(), "certified GRAPH-004");
+  EXPECT_EQ(Checked(), "certified GRAPH-004");
   options_.is_strict = true;
-  EXPECT_EQ(Judged(), "nonconformant GRAPH-004");
+  EXPECT_EQ(Checked(), "nonconformant GRAPH-004");
 }
 
 TEST_F(SessionTest, AFilteredRunIsNeverCertified) {
-  EXPECT_EQ(Judged("Static.GraphIsSound"), "incomplete KIT-001");
+  EXPECT_EQ(Checked("Static.GraphIsSound"), "incomplete KIT-001");
 }
 
 TEST_F(SessionTest, ExpectedFailuresMustOccurAndExcuseNothingElse) {
   options_.level = Level::kStatic;
   Expect("TENSOR-003 rank=1");
-  EXPECT_EQ(Judged(), "regressed KIT-002");
+  EXPECT_EQ(Checked(), "regressed KIT-002");
   Plant(Rule::kItemSize);
-  EXPECT_EQ(Judged(), "known_failures TENSOR-003");
+  EXPECT_EQ(Checked(), "known_failures TENSOR-003");
   EXPECT_EQ(outcomes_["Static.OperatorsAreWellFormed"], kKnownFailure);
   Plant(Rule::kSplits);
-  EXPECT_EQ(Judged(), "nonconformant TENSOR-003 COMM-005");
+  EXPECT_EQ(Checked(), "nonconformant TENSOR-003 COMM-005");
 }
 
 TEST_F(SessionTest, TooLittleMemoryIsIncompleteAndSkipsWhatDoesNotFit) {
   options_.available_memory = 1;
-  EXPECT_EQ(Judged(), "incomplete REPLAY-009");
+  EXPECT_EQ(Checked(), "incomplete REPLAY-009");
   EXPECT_TRUE(replayer_.orders.empty());
   options_.available_memory = 2 * (kProcessBytes + job_.ranks[0].cost.recycled_peak_bytes);
-  EXPECT_EQ(Judged(), "incomplete REPLAY-009");
+  EXPECT_EQ(Checked(), "incomplete REPLAY-009");
   EXPECT_EQ(outcomes_["Replay.Combined"], kPassed);
   EXPECT_EQ(outcomes_["Replay.RecyclingKeepsResults"], kIncomplete);
 }
@@ -178,7 +178,7 @@ TEST_F(SessionTest, AFindingOfEveryModeCountsOnce) {
   replayer_.spoil = [](const ReplayOrder&, RankResult& rank) {
     rank.findings.Add(Rule::kStoodIn, 1, "custom");
   };
-  EXPECT_EQ(Judged(), "incomplete REPLAY-004");
+  EXPECT_EQ(Checked(), "incomplete REPLAY-004");
   EXPECT_EQ(Conclude()->findings.begin()->count, 1);
 }
 
@@ -187,22 +187,22 @@ TEST_F(SessionTest, NothingRunsAfterACrash) {
     rank.finished = false;
     rank.findings.Add(Rule::kCrash, 1, "crashed");
   };
-  EXPECT_EQ(Judged(), "nonconformant REPLAY-006");
+  EXPECT_EQ(Checked(), "nonconformant REPLAY-006");
   EXPECT_EQ(replayer_.orders.size(), 1U);
 }
 
 TEST_F(SessionTest, ThereIsNoVerdictIfTheMachineFailsOrARunEndsUnexplained) {
   replayer_.spoil = [](const ReplayOrder&, RankResult& rank) { rank.error = MachineError("disk"); };
-  EXPECT_EQ(Judged(), "disk");
+  EXPECT_EQ(Checked(), "disk");
   replayer_.spoil = [](const ReplayOrder&, RankResult& rank) { rank.finished = false; };
-  EXPECT_THAT(Judged(), HasSubstr("could not run"));
+  EXPECT_THAT(Checked(), HasSubstr("could not run"));
 }
 
 TEST_F(SessionTest, AWrongResultInOneModeIsNotVerified) {
   replayer_.spoil = [](const ReplayOrder& order, RankResult& rank) {
     if (order.mode == Mode::kComm) rank.digests[0].received[1].hash = 5;
   };
-  EXPECT_THAT(Judged(), HasSubstr("nonconformant REPLAY-008"));
+  EXPECT_THAT(Checked(), HasSubstr("nonconformant REPLAY-008"));
   EXPECT_EQ(Conclude()->ranks.at(1).collectives_verified, 2);
 }
 
@@ -213,7 +213,7 @@ TEST_F(SessionTest, EachComparisonCanFail) {
     if (!order.recycles) rank.checksums[0].sum = 1;
     rank.run_as_recorded = {node};
   };
-  EXPECT_EQ(Judged(), "nonconformant REPLAY-012 REPLAY-013 REPLAY-014");
+  EXPECT_EQ(Checked(), "nonconformant REPLAY-012 REPLAY-013 REPLAY-014");
 }
 
 // Checks become tests only if they are registered before the program's tests run.

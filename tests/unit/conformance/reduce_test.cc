@@ -52,19 +52,19 @@ class Reducing : public ::testing::Test {
 };
 
 TEST_F(Reducing, KeepsTheFindingAndLittleElse) {
-  const Result<Reduced> reduced = Reduce(WriteJob(5), output_, {.judge = StaticFindings});
+  const Result<Reduced> reduced = Reduce(WriteJob(5), output_, {.findings_of = StaticFindings});
   ASSERT_THAT(reduced, IsOk());
   EXPECT_THAT(reduced->files, Each(Field(&ReducedFile::nodes_after, ::testing::Le(5))));
   EXPECT_THAT(*StaticFindings(output_), Contains(IsFinding("MATCH-004", HasSubstr("[5]"))));
 }
 
 TEST_F(Reducing, KeepsWhatTheFindingNeedsButDoesNotName) {
-  const auto judge = [](const fs::path& path) -> Result<Findings> {
+  const auto findings_of = [](const fs::path& path) -> Result<Findings> {
     const Trace trace = ReadTrace(path / "rank-0.json");
     if (std::ranges::count(trace.nodes, "aten::neg_", &Node::name) < 2) return Findings();
     return StaticFindings(path);
   };
-  ASSERT_THAT(Reduce(WriteJob(5), output_, {.judge = judge}), IsOk());
+  ASSERT_THAT(Reduce(WriteJob(5), output_, {.findings_of = findings_of}), IsOk());
   const Trace trace = ReadTrace(output_ / "rank-0.json");
   EXPECT_EQ(std::ranges::count(trace.nodes, "aten::neg_", &Node::name), 2);
   EXPECT_LT(trace.nodes.size(), 8U);
@@ -77,29 +77,30 @@ TEST_F(Reducing, CopiesResourcesThatItNeedsButNoFileThatTheyLinkTo) {
     ASSERT_THAT(WriteAtomically(file, "1"), IsOk());
   }
   fs::create_symlink(folder_.path() / "private", resources / "linked.dat");
-  const auto judge = [](const fs::path& path) -> Result<Findings> {
+  const auto findings_of = [](const fs::path& path) -> Result<Findings> {
     return fs::exists(path / "rank-0_resources/kept.dat") ? StaticFindings(path) : Findings();
   };
-  ASSERT_THAT(Reduce(resources.parent_path(), output_, {.judge = judge}), IsOk());
+  ASSERT_THAT(Reduce(resources.parent_path(), output_, {.findings_of = findings_of}), IsOk());
   EXPECT_FALSE(fs::exists(output_ / "rank-0_resources/linked.dat"));
 }
 
 TEST_F(Reducing, SaysWhenItRanOutOfTrials) {
-  EXPECT_TRUE(
-      Reduce(WriteJob(5), output_, {.max_trials = 1, .judge = StaticFindings})->ran_out_of_trials);
+  EXPECT_TRUE(Reduce(WriteJob(5), output_, {.max_trials = 1, .findings_of = StaticFindings})
+                  ->ran_out_of_trials);
 }
 
 TEST_F(Reducing, LeavesNothingBehindWhenThereIsNothingToReduce) {
-  EXPECT_THAT(Reduce(WriteJob(4), output_, {.judge = StaticFindings}),
+  EXPECT_THAT(Reduce(WriteJob(4), output_, {.findings_of = StaticFindings}),
               FailsWith(HasSubstr("does not fail")));
-  EXPECT_THAT(Reduce(WriteJob(5), output_, {.rule = Rule::kCrash, .judge = StaticFindings}),
+  EXPECT_THAT(Reduce(WriteJob(5), output_, {.rule = Rule::kCrash, .findings_of = StaticFindings}),
               FailsWith(HasSubstr("the job has no")));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_.path()), {}), 1);
 }
 
 TEST_F(Reducing, NeverWritesIntoAFolderInUse) {
   const fs::path job = WriteJob(5);
-  EXPECT_THAT(Reduce(job, job, {.judge = StaticFindings}), FailsWith(HasSubstr("already exists")));
+  EXPECT_THAT(Reduce(job, job, {.findings_of = StaticFindings}),
+              FailsWith(HasSubstr("already exists")));
 }
 
 TEST(SplitTrace, GivesTheFileBackAndReparentsOrphans) {

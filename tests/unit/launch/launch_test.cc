@@ -313,7 +313,7 @@ TEST(UnsupervisedRankDeathTest, ReportsItsOwnCrashOrStall) {
 }
 
 TEST(Sibling, LiesBesideTheRunningProgram) {
-  EXPECT_TRUE(fs::equivalent(SiblingProgram("judge_tests"), "/proc/self/exe"));
+  EXPECT_TRUE(fs::equivalent(SiblingProgram("job_tests"), "/proc/self/exe"));
 }
 
 }  // namespace

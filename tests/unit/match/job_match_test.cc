@@ -67,7 +67,7 @@ TEST(Groups, OneNameMayHaveOtherMembersOnOtherRanks) {
   const JobMatch match = Accepted(job);
   EXPECT_EQ(GroupOf(match, 2), "0 2 recorded");
   EXPECT_EQ(GroupOf(match, 1), "1 3 recorded");
-  EXPECT_EQ(match.ranks[2][0].seat.position, 1);
+  EXPECT_EQ(match.ranks[2][0].membership.position, 1);
 }
 
 TEST(Groups, KeepTheOrderOfTheirTable) {

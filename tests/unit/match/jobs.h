@@ -45,11 +45,12 @@ inline std::int64_t PairSize(std::int64_t numel, int from, int to) {
   return numel * ((2 * from) + to);
 }
 
-// The call of the member at `seat`, where each member contributes `numel` elements.
-inline Collective CallAt(CollectiveKind kind, std::int64_t numel, Seat seat = {}, int root = 0) {
+// The call of the member at `membership`, where each member contributes `numel` elements.
+inline Collective CallAt(CollectiveKind kind, std::int64_t numel, Membership membership = {},
+                         int root = 0) {
   using enum CollectiveKind;
   if (IsBarrier(kind)) return {.kind = kind};
-  const int size = seat.group_size;
+  const int size = membership.group_size;
   Sizes one = {numel};
   Sizes all = one;
   if (ToString(kind).ends_with("coalesced")) all = one = {numel, numel + 1};
@@ -58,11 +59,11 @@ inline Collective CallAt(CollectiveKind kind, std::int64_t numel, Seat seat = {}
   if (IsAllToAll(kind)) {
     one = all = {};
     for (const int other : World(size)) {
-      one.push_back(PairSize(numel, seat.position, other));
-      all.push_back(PairSize(numel, other, seat.position));
+      one.push_back(PairSize(numel, membership.position, other));
+      all.push_back(PairSize(numel, other, membership.position));
     }
   } else if (kind == kGather || kind == kScatter) {
-    all = Sizes(seat.position == root ? size : 0, numel);
+    all = Sizes(membership.position == root ? size : 0, numel);
   } else if (kind == kAllGather || kind == kAllGatherCoalesced || kind == kReduceScatter) {
     for (int i = 1; i < size; ++i) all.insert(all.end(), one.begin(), one.end());
   } else if (!IsInPlace(kind)) {
@@ -98,10 +99,8 @@ inline Collective Transfer(CollectiveKind kind, std::int64_t numel, int peer,
 }
 
 inline std::vector<CollectiveKind> KindsWithoutTransfers() {
-  std::vector<CollectiveKind> kinds;
-  for (int kind = 0; !IsTransfer(static_cast<CollectiveKind>(kind)); ++kind) {
-    kinds.push_back(static_cast<CollectiveKind>(kind));
-  }
+  std::vector<CollectiveKind> kinds(AllCollectiveKinds().begin(), AllCollectiveKinds().end());
+  std::erase_if(kinds, IsTransfer);
   return kinds;
 }
 

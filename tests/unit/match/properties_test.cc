@@ -83,7 +83,7 @@ class Generator {
 };
 
 // Ranks that post calls into queues, where the calls at the heads meet. It takes the groups and
-// peers from a match, but shares no code with the matcher's lanes or its simulation.
+// peers from a match, but shares no code with the matcher's sequences or its simulation.
 class RendezvousModel {
  public:
   RendezvousModel(const Job& job, const JobMatch& match) : job_(job), match_(match) {
@@ -124,8 +124,8 @@ class RendezvousModel {
 
   void Meet(const Ranks& parties, Queues& queues) {
     if (std::ranges::any_of(parties, [&](int rank) { return queues[rank].empty(); })) return;
-    const auto head = [&](std::size_t seat) -> const Collective& {
-      return job_[parties[seat]].collectives[queues[parties[seat]].front()];
+    const auto head = [&](std::size_t party) -> const Collective& {
+      return job_[parties[party]].collectives[queues[parties[party]].front()];
     };
     for (std::size_t from = 0; from < parties.size(); ++from) {
       for (std::size_t to = 0; to < parties.size(); ++to) {

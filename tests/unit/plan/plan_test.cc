@@ -44,7 +44,7 @@ class PlanTest : public ::testing::Test {
   }
 
   Result<Plan> TryPlan(const PlanOptions& options) {
-    return BuildPlan(std::make_shared<const Trace>(b_.Build()), options, catalog_);
+    return BuildPlan(std::make_shared<RankProgram>(b_.Build(), resources_), options, catalog_);
   }
 
   // Plans the trace so far, and gives its steps as "relu all_reduce#0 wait#0".
@@ -54,7 +54,7 @@ class PlanTest : public ::testing::Test {
   }
 
   std::string Listed() const {
-    EXPECT_EQ(CountClasses(plan_).nodes.total(), std::ssize(plan_.trace->nodes));
+    EXPECT_EQ(CountClasses(plan_).nodes.total(), std::ssize(plan_.trace().nodes));
     std::string text;
     for (const Step& step : plan_.steps) {
       const std::string_view name = plan_.NodeOf(step).name;
@@ -86,9 +86,9 @@ class PlanTest : public ::testing::Test {
   TestTensor Indices(const Dims& shape) { return b_.Tensor(shape, DType::kInt64); }
 
   std::string_view ClassOf(NodeId id) const {
-    return ToString(plan_.classes.at(IndexOfNode(*plan_.trace, id)));
+    return ToString(plan_.classes.at(IndexOfNode(plan_.trace(), id)));
   }
-  std::string ReasonOf(NodeId id) const { return plan_.reasons.at(IndexOfNode(*plan_.trace, id)); }
+  std::string ReasonOf(NodeId id) const { return plan_.reasons.at(IndexOfNode(plan_.trace(), id)); }
   ValueIndex In(std::size_t step, std::size_t input = 0) const {
     return plan_.steps.at(step).inputs.at(input);
   }
@@ -100,6 +100,7 @@ class PlanTest : public ::testing::Test {
     return plan_.StorageOf(a) == plan_.StorageOf(b);
   }
 
+  std::optional<std::filesystem::path> resources_;
   TraceBuilder b_;
   const TestTensor x_ = b_.Tensor({4});
   NodeId last_ = 0;
@@ -279,7 +280,7 @@ TEST_F(Classes, ComputeUnderAGlooCallSurvivesAToolSortingTheFile) {
   Trace sorted = b_.Build();
   std::int32_t position = 0;
   for (Node& node : sorted.nodes) node.file_position = position++;
-  plan_ = *BuildPlan(std::make_shared<const Trace>(std::move(sorted)), {}, catalog_);
+  plan_ = *BuildPlan(std::make_shared<RankProgram>(std::move(sorted)), {}, catalog_);
   EXPECT_EQ(Listed(), "all_reduce#0 wait#0 relu");
 }
 
@@ -440,7 +441,7 @@ TEST_F(Waits, ComeBeforeTheFirstUseOfTheBufferAndNotBeforeAView) {
   AllReduce(b_.Tensor({4}));
   Call(kRelu, {x_});
   EXPECT_EQ(Steps(), "all_reduce#0 view all_reduce#1 wait#0 relu wait#1");
-  EXPECT_FALSE(plan_.steps[3].is_recorded_wait);
+  EXPECT_FALSE(plan_.steps[3].wait_source == Source::kRecorded);
   EXPECT_EQ(plan_.comms.collectives[0].waited_after, 2);
 }
 
@@ -473,7 +474,7 @@ TEST_F(Waits, StayWhereNcclRecordedThem) {
   b_.NcclWait(7);
   Call(kClone, {b_.Tensor({4})});
   EXPECT_EQ(Steps(), "all_reduce#0 relu wait#0 clone");
-  EXPECT_TRUE(plan_.steps[2].is_recorded_wait);
+  EXPECT_TRUE(plan_.steps[2].wait_source == Source::kRecorded);
 }
 
 TEST_F(Waits, FollowWaitTensorForAFunctionalCollective) {
@@ -485,7 +486,7 @@ TEST_F(Waits, FollowWaitTensorForAFunctionalCollective) {
   b_.Op("_c10d_functional::wait_tensor(Tensor tensor) -> Tensor", {copy}, {copy});
   Call(kRelu, {x_});
   EXPECT_EQ(Steps(), "clone all_reduce#0 wait#0 relu");
-  EXPECT_TRUE(plan_.steps[2].is_recorded_wait);
+  EXPECT_TRUE(plan_.steps[2].wait_source == Source::kRecorded);
 }
 
 class Modes : public PlanTest {
@@ -683,7 +684,8 @@ TEST_F(DataNeeds, SavedDataIsUsedOnlyWhereTheObserverSavedItFaithfully) {
   save(Indices({4}), 31);
   save(b_.View(Indices({5}), {4}, 1), 32);
   save(b_.View(Indices({4}), {2, 2}, 0, {1, 2}), 32);
-  Steps({.resources = folder.path()});
+  resources_ = folder.path();
+  Steps();
   EXPECT_EQ(Storage(In(0, 1)).need.saved, sound);
   EXPECT_EQ(plan_.steps[0].needs.at(0).need.saved, sound);
   for (const std::size_t step : {1, 2, 3}) {

@@ -87,7 +87,8 @@ class FakeHandle : public c10d::Work {
 
 class FakeGroup : public c10d::Backend {
  public:
-  FakeGroup(Script& script, Seat seat) : Backend(seat.position, seat.group_size), script_(script) {}
+  FakeGroup(Script& script, Membership membership)
+      : Backend(membership.position, membership.group_size), script_(script) {}
 
   C10dWork allreduce(Tensors& tensors, const c10d::AllreduceOptions& /*options*/) override {
     return Start("all_reduce " + std::to_string(tensors.front().numel()), tensors);
@@ -123,8 +124,8 @@ class OnMockGpu : public ::testing::Test {
     builder_.GroupTable({{.name = "0", .size = 2}});
     auto host = std::make_unique<NiceMock<MockCommBackend>>();
     host_ = host.get();
-    backend_ = MakeNcclBackend({.create_group = [this](int, Seat seat) -> C10dGroup {
-                                  return c10::make_intrusive<FakeGroup>(script_, seat);
+    backend_ = MakeNcclBackend({.create_group = [this](int, Membership membership) -> C10dGroup {
+                                  return c10::make_intrusive<FakeGroup>(script_, membership);
                                 },
                                 .timeout = std::chrono::milliseconds(5),
                                 .host_backend = std::move(host)});
@@ -140,7 +141,7 @@ class OnMockGpu : public ::testing::Test {
 
   void MakePlan(const PlanOptions& options = {}) {
     AssumedCatalog catalog;
-    plan_ = *BuildPlan(std::make_shared<Trace>(builder_.Build()), options, catalog);
+    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build()), options, catalog);
   }
 
   TestTensor Transfer(CollectiveKind kind, std::optional<int> nccl_number = std::nullopt) {
@@ -302,10 +303,10 @@ TEST_F(OnMockGpu, MemoryIsHeldUntilTheStreamWaitsAndNoLonger) {
   tensor.reset();
   EXPECT_FALSE(memory.expired());
   ASSERT_THAT(work->Wait(), IsOk());
-  const Receipt receipt = work->TakeReceipt();
+  const Completion completion = work->TakeReceipt();
   work.reset();
   EXPECT_TRUE(memory.expired());
-  EXPECT_EQ(receipt()->running_us, 250);
+  EXPECT_EQ(completion()->running_us, 250);
 }
 
 TEST_F(OnMockGpu, ACallThatNeverEndsAbortsItsCommunicator) {
@@ -371,7 +372,7 @@ TEST_F(OnMockGpu, HostTensorsStayThereAndArePinnedForAsynchronousCopies) {
     return PlaceStorages(plan_, device_).at(plan_.StorageOf(plan_.steps.at(step).inputs.at(input)));
   };
   EXPECT_EQ(place(0, 1).device, gpu);  // As for a job that ran on the CPU.
-  ASSERT_TRUE(RanOnGpu(*plan_.trace));
+  ASSERT_TRUE(RanOnGpu(plan_.trace()));
   device_.KeepHostTensors();
   EXPECT_EQ(place(0, 0).device, gpu);
   EXPECT_TRUE(place(0, 1).device.is_cpu() && place(0, 1).is_pinned);

@@ -117,7 +117,7 @@ class Replaying : public ::testing::Test {
   void MakePlan(const PlanOptions& options = {}) {
     executor_.reset();
     TorchCatalog catalog(device_);
-    plan_ = *BuildPlan(std::make_shared<Trace>(builder_.Build()), options, catalog);
+    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build()), options, catalog);
     std::vector<RankComms> ranks(2, plan_.comms);
     ranks[1].rank = 1;
     match_ = MatchJob(ranks);
@@ -169,7 +169,7 @@ TEST(PrepComms, DecidesEverythingAndAllocatesNoTensor) {
        .out_rows = 4},
       {.kind = CollectiveKind::kAllReduce, .in_numel = {1 << 30}, .reduction = Reduction::kMax},
       {.kind = CollectiveKind::kRecvAnySource, .in_numel = {4}}};
-  const Assignment pair{.group = 2, .seat = {1, 2}};
+  const Assignment pair{.group = 2, .membership = {1, 2}};
   const JobMatch match{.groups = {{{0, 1, 2}}, {{0}}, {{2, 1}}},
                        .ranks = {{{.group = 1}}, {pair, pair, {2, {1, 2}, 0}}}};
   const AllocationCounter allocations;
@@ -181,7 +181,7 @@ TEST(PrepComms, DecidesEverythingAndAllocatesNoTensor) {
   EXPECT_THAT(prepared.groups.at(2).members, ElementsAre(2, 1));
   ASSERT_EQ(prepared.calls.size(), 3U);
   EXPECT_EQ(prepared.calls[0].group, 2);
-  EXPECT_EQ(prepared.calls[0].seat.position, 1);
+  EXPECT_EQ(prepared.calls[0].group_rank(), 1);
   EXPECT_THAT(prepared.calls[0].send_counts, ElementsAre(30, 0));
   EXPECT_THAT(prepared.calls[0].receive_counts, ElementsAre(20, 20));
   EXPECT_EQ(prepared.calls[0].reduction, Reduction::kSum);
@@ -574,7 +574,7 @@ TEST_F(Replaying, WarnsOfDataLoaderWorkersMixedIn) {
   Trace trace = builder_.Build();
   trace.findings.Add(Rule::kWorkerIds, std::nullopt, "ids repeat");
   AssumedCatalog catalog;
-  plan_ = *BuildPlan(std::make_shared<Trace>(trace), {}, catalog);
+  plan_ = *BuildPlan(std::make_shared<RankProgram>(trace), {}, catalog);
   Start();
   EXPECT_THAT(executor_->Summarize().findings, ElementsAre(IsFinding("REPLAY-015", _)));
 }

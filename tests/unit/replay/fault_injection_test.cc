@@ -17,9 +17,9 @@ using ::testing::IsEmpty;
 using ::testing::Le;
 
 bool ReceivesFromAPeer(const PreparedComm& call) {
-  for (int member = 0; member < call.seat.group_size; ++member) {
-    if (member == call.seat.position) continue;
-    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.seat, member)) {
+  for (int member = 0; member < call.group_size(); ++member) {
+    if (member == call.group_rank()) continue;
+    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership(), member)) {
       if (slice.count > 0) return true;
     }
   }
@@ -36,7 +36,7 @@ class FaultInjection : public ::testing::TestWithParam<BackendFault> {
     for (int rank = 0; rank < kRanks; ++rank) {
       const Trace trace = ReadTrace(job / ("rank-" + std::to_string(rank) + ".json.gz"));
       AssumedCatalog catalog;
-      plans_.push_back(*BuildPlan(std::make_shared<Trace>(trace), {Mode::kComm}, catalog));
+      plans_.push_back(*BuildPlan(std::make_shared<RankProgram>(trace), {Mode::kComm}, catalog));
       ranks_.push_back(plans_.back().comms);
       ranks_.back().rank = rank;
     }
@@ -44,7 +44,7 @@ class FaultInjection : public ::testing::TestWithParam<BackendFault> {
     ASSERT_TRUE(match_.is_runnable);
   }
 
-  // Returns how many of each rank's calls were judged wrong.
+  // Returns how many of each rank's calls were found wrong.
   std::vector<std::int64_t> Replay(BackendFault fault, const FaultyBackend::Chooser& is_spoiled) {
     std::vector<RankResult> results(kRanks);
     RunRanksAsThreads(kRanks, [&](Rendezvous& rendezvous) {

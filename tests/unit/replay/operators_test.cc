@@ -336,36 +336,6 @@ class CpuTranslation : public BoundCall {
   TestTensor OnGpu(const Dims& shape) { return builder_.Tensor(shape, DType::kFloat32, "cuda:0"); }
 };
 
-TEST_F(CpuTranslation, NamesOnlyArgumentsThatExist) {
-  std::vector<Translation> both(CpuTranslations().begin(), CpuTranslations().end());
-  std::ranges::copy(CudaTranslations(), std::back_inserter(both));
-  for (const Translation& translation : both) {
-    SCOPED_TRACE(translation.from);
-    const c10::FunctionSchema to = SchemaOf(std::string(translation.to));
-    EXPECT_THAT(SchemaOf(std::string(translation.from)).arguments(), ::testing::Not(IsEmpty()));
-    for (const auto& entry : translation.renamed) {
-      EXPECT_TRUE(to.argumentIndexWithName(entry.first));
-    }
-    for (const auto& entry : translation.constants) {
-      EXPECT_TRUE(to.argumentIndexWithName(entry.first));
-    }
-  }
-}
-
-TEST(CudaTranslation, GivesEveryArgumentAValue) {
-  for (const Translation& translation : CudaTranslations()) {
-    const c10::FunctionSchema from = SchemaOf(std::string(translation.from));
-    const c10::FunctionSchema to = SchemaOf(std::string(translation.to));
-    for (const c10::Argument& argument : to.arguments()) {
-      const auto renamed = translation.renamed.find(argument.name());
-      EXPECT_TRUE(translation.constants.contains(argument.name()) ||
-                  from.argumentIndexWithName(
-                      renamed != translation.renamed.end() ? renamed->second : argument.name()))
-          << translation.to << " " << argument.name();
-    }
-  }
-}
-
 TEST_F(OneNode, AFloatRoundedToSixDecimalsStillGivesTheRecordedShape) {
   const auto shape_of = [&](const Node& node, const at::Tensor& input) {
     Tensors outputs;

@@ -64,9 +64,9 @@ TEST(OperatorTimes, AreThoseOfTheAverageRankAndTheSlowestComesFirst) {
 
 // Each of four members contributes a megabyte, and the clock says that it took a millisecond.
 CollectiveTime TimeOf(CollectiveKind kind, int position = 0) {
-  const Seat seat{position, 4};
-  const RankResult rank{.calls = {{.collective = CallAt(kind, 250'000, seat),
-                                   .seat = seat,
+  const Membership membership{position, 4};
+  const RankResult rank{.calls = {{.collective = CallAt(kind, 250'000, membership),
+                                   .membership = membership,
                                    .times = {{0, 0, 900}, {0, 0, 1000}, {0, 0, 5000}}}},
                         .groups = {{0, World(4)}}};
   return CollectiveTimes({&rank, 1}).at(0);
@@ -144,7 +144,7 @@ class Kineto : public ::testing::Test {
     }
     builder.End();
     AssumedCatalog catalog;
-    plan_ = *BuildPlan(std::make_shared<Trace>(builder.Build()), {}, catalog);
+    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder.Build()), {}, catalog);
   }
 
   static std::string Event(std::string_view category, std::string_view name, int start, int length,

@@ -5,6 +5,7 @@
 
 #include "et/base/files.h"
 #include "et/rules/job_analysis.h"
+#include "et/rules/rank_analysis.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 
@@ -20,9 +21,10 @@ constexpr std::string_view kRelu = "aten::relu(Tensor self) -> Tensor";
 
 auto Only(const char* id, const char* fact) { return ElementsAre(IsFinding(id, HasSubstr(fact))); }
 
-Findings Validate(const TraceBuilder& builder, const PlanOptions& options = {}) {
+Findings Validate(const TraceBuilder& builder, const std::optional<fs::path>& resources = {}) {
   AssumedCatalog catalog;
-  return AnalyzeRank(builder.Build(), options, catalog)->summary.findings;
+  return AnalyzeRank(std::make_shared<RankProgram>(builder.Build(), resources), {}, catalog)
+      ->summary.findings;
 }
 
 Findings ValidateOp(std::string_view signature, const Args& inputs, const Args& outputs = {}) {
@@ -167,9 +169,9 @@ TEST_F(JobRules, File008AcceptsOnlyAKernelSourceInTheResourcesFolder) {
   builder.BeginLabel("triton_poi_fused_0");
   builder.Attr("kernel_file", "/cache/ab/kernel.py");
   builder.End();
-  EXPECT_THAT(Validate(builder, {.resources = folder()}), Only("FILE-008", "kernel.py"));
+  EXPECT_THAT(Validate(builder, folder()), Only("FILE-008", "kernel.py"));
   Write("kernel.py", "");
-  EXPECT_THAT(Validate(builder, {.resources = folder()}), IsEmpty());
+  EXPECT_THAT(Validate(builder, folder()), IsEmpty());
   EXPECT_THAT(Validate(builder), Only("FILE-008", "triton_poi_fused_0"));
 }
 

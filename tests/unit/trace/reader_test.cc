@@ -6,9 +6,9 @@
 
 #include "et/base/files.h"
 #include "et/base/limits.h"
+#include "et/program/call_tree.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
-#include "et/trace/call_tree.h"
 
 namespace et {
 namespace {
@@ -138,7 +138,7 @@ TEST(Reader, ReadsSchema101WithKeysInAnyOrder) {
   EXPECT_EQ(self.EndByte(), 56);
 }
 
-TEST(Reader, JudgesTheSchemaLabel) {
+TEST(Reader, ChecksTheSchemaLabel) {
   const auto findings = [](const std::string& label) {
     return ParseTrace(Replaced(SmallTrace(), "1.1.1-chakra.0.0.4", label)).findings;
   };

@@ -1,0 +1,37 @@
+#include "et/ops/labels.h"
+
+#include <algorithm>
+#include <string_view>
+#include "et/base/text.h"
+
+namespace et {
+
+bool IsBackendRange(const Node& node) {
+  if (node.schema != nullptr) return false;
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{"gloo:", "nccl:", "xccl:", "ucc:", "mpi:"},
+      [&](std::string_view prefix) { return node.name.starts_with(prefix); });
+}
+
+bool IsTritonKernel(const Node& node) {
+  return node.Attr("kernel_backend").text() == "triton" || node.name.starts_with("triton_");
+}
+
+bool IsCompiledCode(const Node& node) {
+  return node.name.starts_with("Torch-Compiled Region") ||
+         node.name.starts_with("## Call CompiledFxGraph") ||
+         IsOneOf(node.name, {"CompiledFunction", "CompiledFunctionBackward"});
+}
+
+bool MayBeCustomFunction(const Node& node) {
+  constexpr int kBackwardFunctionScope = 1;
+  const std::string_view name = node.name;
+  // Autograd's own nodes end in Backward0, Backward1 and so on.
+  const bool is_autograds = name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
+                            name.substr(0, name.size() - 1).ends_with("Backward");
+  return node.scope <= kBackwardFunctionScope && CountTensors(node.inputs) > 0 && !is_autograds &&
+         !IsParamComms(node) && !IsSubclassDispatch(node) && name != "PythonDispatchMode" &&
+         !name.starts_with("torch::autograd::Copy");
+}
+
+}  // namespace et

@@ -1,0 +1,35 @@
+#ifndef ET_OPS_LABELS_H_
+#define ET_OPS_LABELS_H_
+
+#include <string_view>
+#include "et/trace/trace.h"
+
+namespace et {
+
+// The nodes that PyTorch writes around operators. They have no schema, so only their names tell
+// what they are.
+
+inline constexpr std::string_view kGroupTableLabel = "## process_group:init ##";
+inline constexpr std::string_view kProfilerStepLabel = "ProfilerStep#";  // Its number follows.
+
+// NCCL's record of a call or a wait.
+inline bool IsParamComms(const Node& node) { return node.name == "record_param_comms"; }
+// A backend opened it for a collective in flight: gloo:all_reduce, nccl:send.
+bool IsBackendRange(const Node& node);
+inline bool IsGlooRange(const Node& node) { return node.name.starts_with("gloo:"); }
+
+// A label, or one of the operators that open and close one.
+inline bool IsLabel(const Node& node) {
+  return node.schema == nullptr || node.name.starts_with("profiler::");
+}
+
+bool IsTritonKernel(const Node& node);
+bool IsCompiledCode(const Node& node);
+// Python has taken over the operator around it, for a tensor subclass.
+inline bool IsSubclassDispatch(const Node& node) { return node.name == "PythonSubclass"; }
+// Whether it may be a user's autograd function. PyTorch's own dispatch all their work.
+bool MayBeCustomFunction(const Node& node);
+
+}  // namespace et
+
+#endif  // ET_OPS_LABELS_H_

@@ -1,0 +1,67 @@
+#include <array>
+#include <span>
+#include "et/ops/op_info.h"
+
+namespace et {
+namespace {
+
+const Translation kAsClone = {"aten::clone"};
+
+// Operators that allocate, fill, view or copy.
+constexpr auto kMemoryOps = std::to_array<OpInfo>({
+    {.names = "aten::empty",
+     .only_allocates = true,
+     .returns_null_storage =
+         [](const Node& node) { return node.outputs[0].tensor()->numel() == 0; }},
+    {.names = "aten::empty_strided aten::empty_permuted aten::empty_quantized",
+     .only_allocates = true},
+    {.names = "aten::empty_like aten::new_empty aten::new_empty_strided",
+     .only_allocates = true,
+     .reads_only_shapes = true},
+    {.names = "aten::resize_ aten::resize_as_",
+     .only_allocates = true,
+     .only_changes_metadata = true},
+
+    {.names = "aten::zeros aten::ones aten::full", .fills_with_constant = true},
+    {.names = "aten::zeros_like aten::ones_like aten::full_like aten::new_zeros aten::new_ones "
+              "aten::new_full",
+     .fills_with_constant = true,
+     .reads_only_shapes = true},
+    {.names = "aten::zero_ aten::fill_", .fills_with_constant = true, .overwrites_self = true},
+    {.names = "aten::_foreach_zero_ aten::_foreach_copy_", .overwrites_self = true},
+
+    {.names = "aten::detach_ aten::t_ aten::transpose_ aten::squeeze_ aten::unsqueeze_ "
+              "aten::as_strided_ aten::swapaxes_ aten::swapdims_ aten::_coalesced_",
+     .only_changes_metadata = true},
+    {.names = "aten::rename_", .may_be_absent = true, .only_changes_metadata = true},
+    // The trace cannot name a storage. The result is rebuilt where it is used.
+    {.names = "aten::set_",
+     .only_changes_metadata = true,
+     .is_hint = [](const Node& node) { return node.Argument("source").is(Value::Kind::kOpaque); }},
+    {.names = "aten::size aten::stride aten::is_pinned aten::is_same_size aten::result_type "
+              "aten::_has_compatible_shallow_copy_type",
+     .reads_only_shapes = true},
+    {.names = "aten::numel aten::dim", .may_be_absent = true, .reads_only_shapes = true},
+    {.names = "aten::_unsafe_view aten::_unpack_dual", .hides_alias = true},
+    {.names = "aten::lift_fresh", .wraps_python_data = true},
+
+    {.names = "aten::copy_",
+     .overwrites_self = true,
+     .is_plain_copy = true,
+     .elements = Elements::kCopiedToSelf},
+    {.names = "aten::clone aten::contiguous", .is_plain_copy = true, .elements = Elements::kCopied},
+    {.names = "aten::to aten::_to_copy aten::type_as aten::reshape aten::flatten",
+     .elements = Elements::kCopied},
+    {.names = "aten::pin_memory aten::_pin_memory",
+     .elements = Elements::kCopied,
+     .on_cpu = &kAsClone},
+    {.names = "aten::cat aten::stack aten::repeat aten::tile aten::roll aten::flip aten::pad "
+              "aten::constant_pad_nd",
+     .elements = Elements::kRearranged},
+});
+
+}  // namespace
+
+std::span<const OpInfo> MemoryOps() { return kMemoryOps; }
+
+}  // namespace et

@@ -1,0 +1,32 @@
+#include "et/ops/op_info.h"
+
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+#include "et/base/text.h"
+
+namespace et {
+
+std::vector<std::pair<std::string_view, const OpInfo*>> ListOps() {
+  std::vector<std::pair<std::string_view, const OpInfo*>> ops;
+  for (const auto family : {IndexingOps(), LayerOps(), LossOps(), MemoryOps(), PointwiseOps(),
+                            ProductOps(), RaggedOps(), RuntimeOps()}) {
+    for (const OpInfo& info : family) {
+      for (const std::string_view name : SplitAtSpaces(info.names)) ops.emplace_back(name, &info);
+    }
+  }
+  return ops;
+}
+
+const OpInfo& FindOp(std::string_view name) {
+  static constexpr OpInfo kOrdinary;
+  static const auto kByName = [] {
+    const auto ops = ListOps();
+    return std::unordered_map<std::string_view, const OpInfo*>(ops.begin(), ops.end());
+  }();
+  const auto found = kByName.find(name);
+  return found == kByName.end() ? kOrdinary : *found->second;
+}
+
+}  // namespace et

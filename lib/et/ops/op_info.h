@@ -1,0 +1,100 @@
+#ifndef ET_OPS_OP_INFO_H_
+#define ET_OPS_OP_INFO_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include "et/trace/trace.h"
+
+namespace et {
+
+class InputNeeds;
+
+// An operator that does the work of another device's. Its arguments are taken from the recorded
+// node by name, and its results stand for the first of the node's.
+struct Translation {
+  std::string_view to;
+  std::map<std::string_view, std::string_view> renamed;  // Its argument, from the recorded one.
+  std::map<std::string_view, Value> constants;
+  bool is_efficient_attention = false;  // It takes no broadcast mask and no shared heads.
+};
+
+// Where the elements of an operator's result come from. What they must be like passes back there.
+enum class Elements : std::uint8_t {
+  kComputed,
+  kCopied,        // The first argument's, in the same order.
+  kRearranged,    // Each is one of the first argument's.
+  kCopiedToSelf,  // The second argument's, written into the first.
+};
+
+// A trait that may depend on the overload or the arguments. Null if it never holds.
+using Condition = bool (*)(const Node&);
+inline bool Always(const Node& /*node*/) { return true; }
+inline bool Holds(Condition condition, const Node& node) {
+  return condition != nullptr && condition(node);
+}
+
+// What is known about an operator beyond its schema. Most operators need no entry.
+struct OpInfo {
+  std::string_view names;      // Qualified, without overloads, and separated by spaces.
+  bool may_be_absent = false;  // Only Python, TorchScript or some versions register it.
+
+  // What it does to tensors.
+  bool only_allocates = false;         // It returns memory without writing it.
+  bool fills_with_constant = false;    // And computes nothing.
+  bool only_changes_metadata = false;  // In place, touching no element.
+  bool overwrites_self = false;        // It does not read the tensor that it writes.
+  bool reads_only_shapes = false;
+  bool hides_alias = false;          // It returns a view, though its schema does not say so.
+  bool wraps_python_data = false;    // Python has filled its input.
+  bool is_plain_copy = false;        // As a communication backend makes them.
+  bool returns_sparse_rows = false;  // A sparse gradient whose rows are dense.
+  Elements elements = Elements::kComputed;
+
+  // How it is planned.
+  bool is_unsafe = false;       // It touches files or the process, so it never runs.
+  Condition is_hint = nullptr;  // It has no effect that a replay needs.
+  // Its work depends on something that is not recorded, but its children show what was done.
+  Condition chooses_unseen = nullptr;
+  Condition returns_null_storage = nullptr;  // Its result has the id of the null data pointer.
+
+  // Its data.
+  Condition has_data_dependent_shape = nullptr;
+  void (*needs)(InputNeeds&) = nullptr;
+  // A float that rounds to `recorded` in the trace's six decimals, and does what the job's did.
+  double (*unround)(const Node&, std::string_view argument, double recorded) = nullptr;
+
+  // Its cost.
+  std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Inner ones included.
+  bool is_layer = false;  // It holds weights, though it has no count of its own.
+
+  // On another kind of device.
+  std::optional<std::size_t> first_factor;  // Of a matrix product, among its tensors.
+  const Translation* on_cpu = nullptr;
+  const Translation* on_cuda = nullptr;
+};
+
+// All defaults for a name that has no entry.
+const OpInfo& FindOp(std::string_view name);
+inline const OpInfo& InfoOf(const Node& node) { return FindOp(node.name); }
+
+// Each name with its entry, for tests that walk the table.
+std::vector<std::pair<std::string_view, const OpInfo*>> ListOps();
+
+// The table, with a file for each family.
+std::span<const OpInfo> IndexingOps();
+std::span<const OpInfo> LayerOps();
+std::span<const OpInfo> LossOps();
+std::span<const OpInfo> MemoryOps();
+std::span<const OpInfo> PointwiseOps();
+std::span<const OpInfo> ProductOps();
+std::span<const OpInfo> RaggedOps();
+std::span<const OpInfo> RuntimeOps();
+
+}  // namespace et
+
+#endif  // ET_OPS_OP_INFO_H_

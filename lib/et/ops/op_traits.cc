@@ -1,0 +1,91 @@
+#include "et/ops/op_traits.h"
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <vector>
+#include "et/base/text.h"
+
+namespace et {
+
+bool IsBuiltIn(const Node& node) { return IsAten(node.name) || node.name.starts_with("prims::"); }
+
+bool IsNamedForSparse(const Node& node) {
+  return Contains(node.name, "sparse") || Contains(node.name, "coalesce");
+}
+
+bool IsLayer(std::string_view name) {
+  const OpInfo& info = FindOp(name);
+  return info.is_layer || info.multiply_adds != nullptr;
+}
+
+bool OnlyInitialises(const Node& node) {
+  const OpInfo& info = InfoOf(node);
+  return info.only_allocates || info.fills_with_constant;
+}
+
+bool SharesInputStorage(const Node& node, const RecordedTensor& tensor) {
+  return node.HasInputIn(tensor.storage,
+                         tensor.storage == 0 ? std::optional(tensor.id) : std::nullopt);
+}
+
+bool OnlyViews(const Node& node) {
+  if (node.schema == nullptr || !IsAten(node.name)) return false;
+  if (std::ranges::any_of(node.schema->arguments, &Parameter::is_written)) {
+    return InfoOf(node).only_changes_metadata;
+  }
+  // The schema alone does not tell: reshape and to may copy, and _unsafe_view hides its aliasing.
+  bool any = false;
+  bool all = true;
+  ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
+    any = true;
+    all = all && SharesInputStorage(node, output);
+  });
+  return any && all;
+}
+
+bool IsUnsafe(const Node& node) {
+  const std::string_view name = node.schema->name;  // It is the schema that is dispatched.
+  return FindOp(name).is_unsafe ||
+         IsOneOf(name.substr(0, name.find("::")), {"prim", "debugprims", "profiler", "symm_mem"});
+}
+
+bool HasDataDependentShape(const Node& node) {
+  return Holds(InfoOf(node).has_data_dependent_shape, node) ||
+         AnyTensor(node.inputs, &RecordedTensor::is_sparse);
+}
+
+std::optional<std::size_t> FindHalfFactors(const Node& node) {
+  const std::optional<std::size_t> first = FindOp(node.schema->name).first_factor;
+  if (!first) return std::nullopt;
+  const TensorList inputs = TensorsOf(node.inputs);
+  const auto is_half_matrix = [](const RecordedTensor* factor) {
+    return IsFloat(factor->dtype()) && factor->layout->item_size == 2 &&
+           factor->shape().size() >= 2 && !factor->is_on_host();
+  };
+  const bool are_half = inputs.size() >= *first + 2 && is_half_matrix(inputs[*first]) &&
+                        is_half_matrix(inputs[*first + 1]);
+  return are_half ? first : std::nullopt;
+}
+
+std::vector<Access> AccessesOf(const Node& node) {
+  const OpInfo& info = InfoOf(node);
+  const bool touches_nothing = OnlyViews(node) || info.reads_only_shapes;
+  std::vector<Access> accesses;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    Access access = touches_nothing ? Access::kNone : Access::kRead;
+    if (!touches_nothing && node.schema != nullptr && i < node.schema->arguments.size()) {
+      const Parameter& parameter = node.schema->arguments[i];
+      if (parameter.is_written) {
+        access = parameter.is_out() || info.overwrites_self ? Access::kOverwrite : Access::kUpdate;
+      } else if (parameter.name.starts_with("running_")) {
+        access = Access::kUpdate;  // The batch norms' schemas do not own up to it.
+      }
+    }
+    ForEachTensor(node.inputs.subspan(i, 1),
+                  [&](const RecordedTensor&) { accesses.push_back(access); });
+  }
+  return accesses;
+}
+
+}  // namespace et

@@ -1,0 +1,71 @@
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include "et/base/numbers.h"
+#include "et/ops/op_info.h"
+#include "et/ops/op_traits.h"
+
+namespace et {
+namespace {
+
+using Count = std::optional<std::int64_t>;
+
+// Each element of the result sums over a row of the left factor.
+Count ProductCount(const Node& node, std::string_view left_factor) {
+  const RecordedTensor* const left = TensorOfRank(node.Argument(left_factor), 1);
+  if (left == nullptr || FirstResult(node) == nullptr) return std::nullopt;
+  return SaturatingMultiply(FirstResult(node)->numel(), left->shape().back());
+}
+
+Count SelfTimesOther(const Node& node) { return ProductCount(node, "self"); }
+Count MatrixPlusBias(const Node& node) { return ProductCount(node, "mat1"); }
+Count BatchPlusBias(const Node& node) { return ProductCount(node, "batch1"); }
+
+// For products whose result does not show all of the work: each element meets a row of the right.
+Count SummedProductCount(const Node& node, std::string_view left_factor,
+                         std::string_view right_factor) {
+  const RecordedTensor* const left = TensorOfRank(node.Argument(left_factor), 1);
+  const RecordedTensor* const right = TensorOfRank(node.Argument(right_factor), 1);
+  if (left == nullptr || right == nullptr) return std::nullopt;
+  return SaturatingMultiply(left->numel(), right->shape().back());
+}
+
+// Whether a batch is then folded into one mm depends on requires_grad.
+bool FactorsDifferInRank(const Node& node) {
+  const TensorList factors = TensorsOf(node.inputs);
+  return factors.size() == 2 && factors[0]->shape().size() != factors[1]->shape().size();
+}
+
+// Products of matrices and vectors.
+constexpr auto kProductOps = std::to_array<OpInfo>({
+    {.names = "aten::mm aten::bmm", .multiply_adds = SelfTimesOther, .first_factor = 0},
+    {.names = "aten::matmul",
+     .chooses_unseen = FactorsDifferInRank,
+     .multiply_adds = SelfTimesOther,
+     .first_factor = 0},
+    {.names =
+         "aten::mv aten::dot aten::vdot aten::_scaled_mm aten::_scaled_mm_v2 aten::_int_mm "
+         "aten::_weight_int8pack_mm aten::_weight_int4pack_mm aten::_weight_int4pack_mm_for_cpu",
+     .multiply_adds = SelfTimesOther},
+    {.names = "aten::linear",
+     .multiply_adds = [](const Node& node) { return ProductCount(node, "input"); }},
+    {.names = "aten::addmm", .multiply_adds = MatrixPlusBias, .first_factor = 1},
+    {.names = "aten::addmm_ aten::_addmm_activation", .multiply_adds = MatrixPlusBias},
+    {.names = "aten::baddbmm", .multiply_adds = BatchPlusBias, .first_factor = 1},
+    {.names = "aten::baddbmm_", .multiply_adds = BatchPlusBias},
+    {.names = "aten::addmv aten::addmv_",
+     .multiply_adds = [](const Node& node) { return ProductCount(node, "mat"); }},
+    {.names = "aten::addbmm aten::addbmm_",
+     .multiply_adds =
+         [](const Node& node) { return SummedProductCount(node, "batch1", "batch2"); }},
+    {.names = "aten::_grouped_mm aten::_scaled_grouped_mm",
+     .multiply_adds = [](const Node& node) { return SummedProductCount(node, "self", "mat2"); }},
+});
+
+}  // namespace
+
+std::span<const OpInfo> ProductOps() { return kProductOps; }
+
+}  // namespace et

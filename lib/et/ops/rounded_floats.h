@@ -1,0 +1,25 @@
+#ifndef ET_OPS_ROUNDED_FLOATS_H_
+#define ET_OPS_ROUNDED_FLOATS_H_
+
+#include <cstddef>
+#include <string_view>
+
+#include "et/trace/trace.h"
+
+namespace et {
+
+// A trace keeps six decimals of a float. Where that is too few, this gives a number which rounds to
+// `recorded` and does what the job's did: a guard against dividing by zero, or a step or scale that
+// gives the recorded shape. `item` of `items` is the number's place in its argument's list.
+double Unrounded(const Node& node, std::string_view argument, double recorded, std::size_t item = 0,
+                 std::size_t items = 1);
+
+// For a number that guards against dividing by zero, and so was not 0.
+inline double AsEpsilon(double recorded) { return recorded == 0 ? 1e-8 : recorded; }
+
+// The nearest number between `a` and `b`, unless rounding cannot explain the difference.
+double NudgedBetween(double recorded, double a, double b);
+
+}  // namespace et
+
+#endif  // ET_OPS_ROUNDED_FLOATS_H_

@@ -1,0 +1,32 @@
+#include <array>
+#include <span>
+#include "et/ops/op_info.h"
+
+namespace et {
+namespace {
+
+// Operators that speak to PyTorch's runtime, and not about tensors' elements.
+constexpr auto kRuntimeOps = std::to_array<OpInfo>({
+    {.names =
+         "aten::record_stream aten::retain_grad aten::set_data inductor::resize_storage_bytes_",
+     .is_hint = Always},
+    {.names = "fsdp::record_grad_output_stream", .may_be_absent = true, .is_hint = Always},
+    {.names = "aten::requires_grad_", .only_changes_metadata = true, .is_hint = Always},
+    {.names = "_c10d_functional::_wrap_tensor_autograd",
+     .may_be_absent = true,
+     .is_hint = Always,
+     .returns_null_storage =
+         [](const Node& node) { return !node.HasInputIn(node.outputs[0].tensor()->storage); }},
+    {.names = "aten::from_file aten::_print aten::_backward aten::_cufft_set_plan_cache_max_size "
+              "aten::_cufft_clear_plan_cache",
+     .is_unsafe = true},
+    {.names = "aten::save aten::warn aten::manual_seed aten::set_grad_enabled aten::backward",
+     .may_be_absent = true,
+     .is_unsafe = true},
+});
+
+}  // namespace
+
+std::span<const OpInfo> RuntimeOps() { return kRuntimeOps; }
+
+}  // namespace et

@@ -1,0 +1,46 @@
+#ifndef ET_PROGRAM_NODE_EXTENTS_H_
+#define ET_PROGRAM_NODE_EXTENTS_H_
+
+#include <algorithm>
+#include <vector>
+#include "et/program/call_tree.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// Tells where a node's lifetime ends among the nodes of all threads. On a GPU the backward pass
+// runs on a thread of its own, so a range's descendants are not all of it.
+class NodeExtents {
+ public:
+  NodeExtents(const Trace& trace, const CallTree& tree)
+      : trace_(trace), last_inside_(trace.nodes.size()) {
+    for (const NodeIndex node : tree.top_down() | std::views::reverse) {
+      last_inside_[node] = std::max(last_inside_[node], node);
+      if (const NodeIndex parent = tree.parent(node); parent != kNoNode) {
+        last_inside_[parent] = std::max(last_inside_[parent], last_inside_[node]);
+      }
+    }
+    if (!tree.knows_exit_order()) return;
+    latest_begun_.resize(trace.nodes.size());
+    for (NodeIndex node = 0; node < std::ssize(trace.nodes); ++node) {
+      latest_begun_[trace.nodes[node].file_position] = node;
+    }
+    for (std::size_t i = 1; i < latest_begun_.size(); ++i) {
+      latest_begun_[i] = std::max(latest_begun_[i], latest_begun_[i - 1]);
+    }
+  }
+
+  NodeIndex End(NodeIndex node) const {
+    if (latest_begun_.empty()) return last_inside_[node] + 1;
+    return std::max(last_inside_[node], latest_begun_[trace_.nodes[node].file_position]) + 1;
+  }
+
+ private:
+  const Trace& trace_;
+  std::vector<NodeIndex> last_inside_;
+  std::vector<NodeIndex> latest_begun_;  // By the time each position of the file was written.
+};
+
+}  // namespace et
+
+#endif  // ET_PROGRAM_NODE_EXTENTS_H_

@@ -1,0 +1,42 @@
+#ifndef ET_PROGRAM_RANK_PROGRAM_H_
+#define ET_PROGRAM_RANK_PROGRAM_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <unordered_set>
+#include <vector>
+#include "et/program/call_tree.h"
+#include "et/program/comm_log.h"
+#include "et/program/profiler_steps.h"
+#include "et/program/recorded_data.h"
+#include "et/program/source.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// What one rank of the job did, whatever is replayed of it and wherever. It is built once, and
+// every plan of the rank shares it. A fact without a source of its own is recorded.
+struct RankProgram {
+  // `folder` holds the data that the observer saved beside the trace.
+  explicit RankProgram(Trace recorded, std::optional<std::filesystem::path> folder = std::nullopt);
+  RankProgram(const RankProgram&) = delete;
+  RankProgram& operator=(const RankProgram&) = delete;
+
+  // The labels around `node`, the outermost first.
+  std::vector<NodeIndex> LabelsAround(NodeIndex node) const;
+
+  const Trace trace;
+  const std::optional<std::filesystem::path> resources;
+  const CallTree tree;
+  const CommLog comms;
+  const std::vector<ProfilerStep> profiler_steps;
+  const RecordedData recorded_data;
+  const Fact<std::vector<bool>> is_backend_internal;  // For each node.
+  const Fact<std::optional<std::int64_t>> null_storage;
+  const Fact<std::unordered_set<const TensorLayout*>> storageless_wrappers;
+};
+
+}  // namespace et
+
+#endif  // ET_PROGRAM_RANK_PROGRAM_H_

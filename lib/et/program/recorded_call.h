@@ -1,0 +1,37 @@
+#ifndef ET_PROGRAM_RECORDED_CALL_H_
+#define ET_PROGRAM_RECORDED_CALL_H_
+
+#include <algorithm>
+#include <optional>
+
+#include "et/base/limits.h"
+#include "et/program/collective.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// A collective together with its place in the trace.
+struct RecordedCall {
+  Collective collective;
+  NodeIndex node = kNoNode;   // The node that describes it best.
+  NodeIndex outer = kNoNode;  // That node, or the c10d operator around it.
+  TensorList inputs;
+  TensorList outputs;
+  Fact<bool> blocks;  // It is waited for at once.
+  // Of a transfer in a recent NCCL record. Those of one batch_isend_irecv share it.
+  std::optional<std::int64_t> transfer_number;
+
+  // Sets the tensors and the sizes that follow from them. The kind must be set.
+  void SetBuffers(TensorList in, TensorList out);
+};
+
+// A recorded rank or size as an int. Absurd values stay absurd, for the rules to reject.
+inline std::optional<int> AsRank(const Value& value) {
+  const auto number = value.integer();
+  if (!number) return std::nullopt;
+  return static_cast<int>(std::clamp<std::int64_t>(*number, -kMaxRanks, kMaxRanks));
+}
+
+}  // namespace et
+
+#endif  // ET_PROGRAM_RECORDED_CALL_H_

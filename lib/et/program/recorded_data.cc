@@ -1,0 +1,135 @@
+#include "et/program/recorded_data.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "et/base/files.h"
+#include "et/base/text.h"
+#include "et/trace/json_tape.h"
+
+namespace et {
+namespace fs = std::filesystem;
+namespace {
+
+// Reads nid_<node>_tid_<input>.dat.
+std::optional<std::pair<NodeId, std::size_t>> ParseDataFileName(std::string_view name) {
+  constexpr std::string_view kMiddle = "_tid_";
+  const auto middle = name.find(kMiddle);
+  if (!name.starts_with("nid_") || !name.ends_with(".dat") || middle == std::string_view::npos) {
+    return std::nullopt;
+  }
+  name.remove_suffix(4);
+  const auto node = ParseInteger<NodeId>(name.substr(4, middle - 4));
+  const auto input = ParseInteger<std::size_t>(name.substr(middle + kMiddle.size()));
+  if (!node || !input) return std::nullopt;
+  return std::pair(*node, *input);
+}
+
+using DataFiles = std::map<std::pair<NodeId, std::size_t>, fs::path>;  // By node and input.
+
+DataFiles ListDataFiles(const fs::path& resources) {
+  DataFiles files;
+  std::error_code error;
+  for (fs::directory_iterator entry(resources, error); entry != fs::end(entry);
+       entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    const auto key = ParseDataFileName(name);
+    if (key && FindFileInside(resources, name)) files[*key] = entry->path();
+  }
+  return files;
+}
+
+// tensor_range is JSON in a string, by input: {"1":[35,966]}.
+std::map<std::size_t, Bounds> RecordedRanges(const Node& node) {
+  std::map<std::size_t, Bounds> ranges;
+  const std::string text(node.Attr("tensor_range").text());
+  if (text.empty()) return ranges;
+  JsonTape tape;
+  if (tape.Parse(text) != JsonTape::Outcome::kParsed || !tape.root().is(JsonToken::Kind::kObject)) {
+    return ranges;
+  }
+  for (const JsonToken* key = tape.root().first_child(); key != tape.root().next();
+       key = key[1].next()) {
+    const JsonToken* const range = key + 1;
+    const auto input = ParseInteger<std::size_t>(key->text);
+    if (input && range->size == 2 && range->extent == 3 && range[1].integer <= range[2].integer) {
+      ranges.emplace(*input, Bounds{range[1].integer, range[2].integer});
+    }
+  }
+  return ranges;
+}
+
+auto ViewOf(const RecordedTensor& tensor) {
+  return std::tuple(tensor.storage, tensor.offset, tensor.layout);
+}
+
+// The observer dumps raw memory and ignores strides, and it misplaces a view with an offset.
+bool WasSavedFaithfully(const RecordedTensor& tensor, const fs::path& file) {
+  TensorLayout contiguous = *tensor.layout;
+  contiguous.strides.reset();
+  std::error_code ignored;
+  return tensor.offset == 0 &&
+         tensor.layout->StridesOrContiguous() == contiguous.StridesOrContiguous() &&
+         std::cmp_equal(fs::file_size(file, ignored), tensor.EndByte());
+}
+
+}  // namespace
+
+RecordedData::RecordedData(const Trace& trace, const CallTree& tree,
+                           const std::optional<fs::path>& resources)
+    : trace_(trace), tree_(tree) {
+  const DataFiles files = resources ? ListDataFiles(*resources) : DataFiles();
+  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
+    const Node& node = trace.nodes[index];
+    if (files.empty() && node.attributes.empty()) continue;
+    const std::map<std::size_t, Bounds> ranges = RecordedRanges(node);
+    std::size_t next = 0;
+    ForEachTensor(node.inputs, [&](const RecordedTensor& tensor) {
+      const std::size_t position = next++;
+      if (!IsInteger(tensor.dtype())) return;
+      if (const auto range = ranges.find(position); range != ranges.end()) {
+        facts_[index][ViewOf(tensor)].bounds = range->second;
+      }
+      const auto file = files.find({node.id, position});
+      if (file != files.end() && WasSavedFaithfully(tensor, file->second)) {
+        facts_[index][ViewOf(tensor)].saved = file->second;
+      }
+    });
+  }
+}
+
+std::vector<InputNeed> RecordedData::About(NodeIndex node) const {
+  std::vector<InputNeed> needs;
+  if (facts_.empty()) return needs;
+  std::map<View, std::size_t> wanted;  // With the first input that is each.
+  std::size_t next = 0;
+  ForEachTensor(trace_.nodes[node].inputs,
+                [&](const RecordedTensor& tensor) { wanted.emplace(ViewOf(tensor), next++); });
+  const auto collect = [&](NodeIndex source) {
+    const auto found = facts_.find(source);
+    if (found == facts_.end()) return;
+    const Facts& facts = found->second;
+    const std::ptrdiff_t before = std::ssize(needs);
+    // Either side may be a long list that meets many short ones, so the shorter is walked.
+    const auto add_common = [&](const auto& shorter, const auto& longer) {
+      for (const auto& [view, unused] : shorter) {
+        if (!longer.contains(view)) continue;
+        needs.push_back({wanted.at(view), facts.at(view), /*is_required=*/false});
+      }
+    };
+    facts.size() < wanted.size() ? add_common(facts, wanted) : add_common(wanted, facts);
+    // Views are ordered by address, which differs between runs.
+    std::ranges::sort(needs.begin() + before, needs.end(), {}, &InputNeed::input);
+  };
+  collect(node);
+  for (NodeIndex around = tree_.parent(node);
+       around != kNoNode && trace_.nodes[around].schema != nullptr && !tree_.IsTall(around);
+       around = tree_.parent(around)) {
+    collect(around);
+  }
+  for (const NodeIndex inner : tree_.descendants(node)) collect(inner);
+  return needs;
+}
+
+}  // namespace et

@@ -1,0 +1,37 @@
+#ifndef ET_PROGRAM_RECORDED_DATA_H_
+#define ET_PROGRAM_RECORDED_DATA_H_
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "et/ops/data_need.h"
+#include "et/program/call_tree.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// The integer data and ranges that the observer saves on request.
+class RecordedData {
+ public:
+  RecordedData(const Trace& trace, const CallTree& tree,
+               const std::optional<std::filesystem::path>& resources);
+
+  // What was saved about the inputs of `node`, by it or by an operator around or inside it.
+  std::vector<InputNeed> About(NodeIndex node) const;
+
+ private:
+  using View = std::tuple<std::int64_t, std::int64_t, const TensorLayout*>;  // Storage and offset.
+  using Facts = std::map<View, DataNeed>;
+
+  const Trace& trace_;
+  const CallTree& tree_;
+  std::unordered_map<NodeIndex, Facts> facts_;  // About the inputs of each node that has any.
+};
+
+}  // namespace et
+
+#endif  // ET_PROGRAM_RECORDED_DATA_H_

@@ -1,0 +1,31 @@
+#ifndef ET_RULES_RANK_SUMMARY_H_
+#define ET_RULES_RANK_SUMMARY_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+#include "et/base/finding.h"
+#include "et/plan/account.h"
+#include "et/plan/cost.h"
+#include "et/program/collective.h"
+#include "et/program/profiler_steps.h"
+
+namespace et {
+
+// What is kept of one rank once its trace is let go, and what ranks send each other.
+struct RankSummary {
+  std::string file;  // Its name, without the folder.
+  std::string schema;
+  bool is_whole = true;
+  Findings findings;  // They have no rank yet.
+  RankComms comms;
+  Account account;
+  Cost cost;
+  std::vector<ProfilerStep> profiler_steps;
+  std::optional<std::int64_t> profiler_step;
+};
+
+}  // namespace et
+
+#endif  // ET_RULES_RANK_SUMMARY_H_
