@@ -32,6 +32,7 @@ find_package(indicators REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(BOOST_PFR_INCLUDE_DIR boost/pfr.hpp REQUIRED)  # Its headers come without a package file.
 if(ET_WITH_LIBTORCH)
   include(cmake/LibTorch.cmake)
 endif()

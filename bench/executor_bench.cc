@@ -11,10 +11,10 @@
 
 #include "et/backend/gloo_backend.h"
 #include "et/backend/gloo_group.h"
+#include "et/driver/measurements.h"
 #include "et/replay/executor.h"
 #include "et/replay/operators.h"
 #include "et/replay/prep_comms.h"
-#include "et/results/measurements.h"
 #include "et/testing/backend_contract.h"
 #include "et/testing/trace_builder.h"
 

@@ -1,6 +1,6 @@
 # These run once, outside the timed passes, so they are optimised less and compile sooner. Not less
 # than this: the linker may take their copy of a template for the code that is timed.
-set(untimed_stages results summary report launch conformance testing)
+set(untimed_stages cost launch driver conformance report param testing)
 
 # A library made of whole stages. ci/layers checks that a stage includes only earlier ones.
 function(et_library name)
@@ -8,13 +8,16 @@ function(et_library name)
   foreach(stage IN LISTS ARGN)
     file(GLOB sources CONFIGURE_DEPENDS et/${stage}/*.cc)
     target_sources(et_${name} PRIVATE ${sources})
-    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${stage})
+    string(MAKE_C_IDENTIFIER ${stage} group)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
     if(stage IN_LIST untimed_stages AND NOT ET_COVERAGE)
       set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/et_${name}.dir/Unity/unity_${stage}_cxx.cxx
                    PROPERTY COMPILE_OPTIONS -O1)
     endif()
   endforeach()
-  set_target_properties(et_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
+  # Position-independent, so that a shared library such as a Python module can link them.
+  set_target_properties(et_${name} PROPERTIES UNITY_BUILD_MODE GROUP POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(et_${name} PRIVATE -fno-semantic-interposition)
   add_library(et::${name} ALIAS et_${name})
   set_target_properties(et_${name} PROPERTIES EXPORT_NAME ${name})
   target_compile_features(et_${name} PUBLIC cxx_std_20)
@@ -30,12 +33,13 @@ endfunction()
 # Users of the installed kit need no library that is only headers.
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-et_library(core base paths trace ops program plan match rules results summary report launch)
+et_library(core base paths trace ops program plan match rules cost launch driver conformance report param)
 target_link_libraries(et_core PUBLIC fmt::fmt Threads::Threads
                       PRIVATE $<BUILD_INTERFACE:indicators::indicators> ${json} ZLIB::ZLIB)
+target_include_directories(et_core SYSTEM PRIVATE ${BOOST_PFR_INCLUDE_DIR})
 
-et_library(conformance_kit conformance)
-target_link_libraries(et_conformance_kit PUBLIC et::core GTest::gtest)
+et_library(gtest_checks conformance/gtest)
+target_link_libraries(et_gtest_checks PUBLIC et::core GTest::gtest)
 
 et_library(testing testing)
 target_link_libraries(et_testing PUBLIC et::core GTest::gmock)

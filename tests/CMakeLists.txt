@@ -28,9 +28,9 @@ endfunction()
 et_test(front_tests LABEL unit LINK et::testing
         SOURCES unit/base/*.cc unit/paths/*.cc unit/trace/*.cc unit/ops/*.cc unit/program/*.cc
                 unit/plan/*.cc)
-et_test(job_tests LABEL unit LINK et::testing et::conformance_kit
-        SOURCES unit/match/*.cc unit/rules/*.cc unit/results/*.cc unit/report/*.cc unit/launch/*.cc
-                unit/summary/*.cc unit/conformance/*.cc)
+et_test(job_tests LABEL unit LINK et::testing et::gtest_checks
+        SOURCES unit/match/*.cc unit/rules/*.cc unit/driver/*.cc unit/report/*.cc unit/launch/*.cc
+                unit/cost/*.cc unit/conformance/*.cc unit/param/*.cc)
 et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
 et_add_trace_tests(golden ../fixtures LEVEL static BASELINES baselines)
 if(NOT ET_WITH_LIBTORCH)
@@ -52,6 +52,9 @@ target_link_libraries(custom_operators PRIVATE et::libtorch)
 et_test(integration_tests LABEL integration LINK test_support SOURCES integration/*.cc)
 target_compile_definitions(integration_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>")
 add_dependencies(integration_tests custom_operators)
+et_test(rule_tests LABEL integration WHOLE LINK test_support et::torch_testing SOURCES rules/*.cc)
+target_compile_definitions(rule_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>")
+add_dependencies(rule_tests custom_operators)
 et_test(released_tests LABEL released LINK test_support SOURCES released/*.cc)
 # Not as one file, in which one header's includes would make up for another's.
 et_test(released_program LABEL released WHOLE LINK et::torch_testing SOURCES released/*/program/*.cc)

@@ -17,13 +17,12 @@ function(et_program name)
 endfunction()
 
 # These start at once, since they do not link LibTorch.
-et_program(et_conformance et_command_line et::conformance_kit)
-et_program(et_trace et_command_line et::conformance_kit)
+et_program(et_conformance et_command_line et::gtest_checks)
+et_program(et_trace et_command_line)
 et_program(validate_trace et_command_line)
 
 if(ET_WITH_LIBTORCH)
-  add_library(et_replay_program STATIC param_spellings.cc replay_flags.cc replay_output.cc
-                                       replay_program.cc)
+  add_library(et_replay_program STATIC replay_flags.cc replay_output.cc replay_program.cc)
   target_link_libraries(et_replay_program PUBLIC et_command_line et::torch)
   target_compile_definitions(et_replay_program PRIVATE $<$<BOOL:${ET_COVERAGE}>:ET_COVERAGE>)
   et_program(et_replay et_replay_program)

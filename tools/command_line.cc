@@ -138,18 +138,10 @@ void AddJobFlags(CLI::App& app, JobOptions& options) {
   AddLimitFlags(app, options.limits);
 }
 
-std::vector<std::string> LimitFlags(const Limits& limits) {
-  std::vector<std::string> flags;
-  for (const LimitFlag& flag : kLimitFlags) {
-    if (limits.*flag.limit == Limits().*flag.limit) continue;
-    flags.push_back(fmt::format("{}={}", flag.name, limits.*flag.limit));
-  }
-  return flags;
-}
-
 void AddSkipFlag(CLI::App& app, PlanOptions& options) {
-  app.add_option("--skip", options.skipped,
-                 "Leave out an operator, such as aten::mm, and supply its outputs; may be repeated")
+  app.add_option(
+         "--skip", options.skipped,
+         "Leave out an operator, named as in the trace, and supply its outputs; may be repeated")
       ->allow_extra_args(false)
       ->type_name("NAME");
 }
@@ -188,6 +180,16 @@ void AddPlanFlags(CLI::App& app, PlanOptions& options) {
   app.add_flag("--recycle-storages,--recycle_storages", options.recycle_storages,
                "Make inputs and buffers when they are needed, and free them once dead");
   AddSkipFlag(app, options);
+}
+
+void AddOperatorFlags(CLI::App& app, ReplayRequest& request) {
+  app.add_option("--load-library", request.libraries,
+                 "Load a library of custom operators; may be repeated")
+      ->allow_extra_args(false)
+      ->take_all()
+      ->type_name("FILE");
+  app.add_option("--seed", request.seed, "The seed of all generated data; by default 0")
+      ->type_name("N");
 }
 
 void AddTimeoutFlag(CLI::App& app, std::chrono::milliseconds& timeout) {

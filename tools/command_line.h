@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "et/base/result.h"
+#include "et/driver/request.h"
 #include "et/rules/job_analysis.h"
 
 // What the programs share: exit statuses, flags and the terminal.
@@ -20,6 +21,8 @@ inline constexpr int kExitFailed = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitIncomplete = 3;
 inline constexpr int kExitMachine = 4;
+
+inline constexpr int kMostGpus = 1024;
 
 // Prints the error under the program's name and returns its exit status.
 int Fail(const Error& error);
@@ -41,11 +44,12 @@ void WarnOfIdleSkips(const std::vector<std::string>& names, const Findings& find
 // The flags that say which job is meant and how much of it is read, for every program. --groups
 // is read as it is parsed.
 void AddJobFlags(CLI::App& app, JobOptions& options);
-// The flags that give a child process these limits.
-std::vector<std::string> LimitFlags(const Limits& limits);
 // --step, --subgraph, --replay-mode and the others that shape a plan.
 void AddPlanFlags(CLI::App& app, PlanOptions& options);
 void AddSkipFlag(CLI::App& app, PlanOptions& options);
+// --load-library and --seed.
+void AddOperatorFlags(CLI::App& app, ReplayRequest& request);
+
 void AddTimeoutFlag(CLI::App& app, std::chrono::milliseconds& timeout);
 
 // A bar on standard error if that is a terminal; otherwise null.

@@ -7,15 +7,15 @@
 #include "command_line.h"
 #include "et/base/files.h"
 #include "et/base/text.h"
-#include "et/conformance/gtest_checks.h"
-#include "et/conformance/many_jobs.h"
+#include "et/conformance/certification.h"
+#include "et/conformance/gtest/gtest_checks.h"
 #include "et/launch/memory.h"
 #include "et/paths/content.h"
+#include "et/report/certificate_text.h"
 #include "et/report/ci_reports.h"
 #include "et/report/html_report.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
-#include "et/summary/baseline_file.h"
 #include "kit_flags.h"
 
 namespace et {
@@ -24,30 +24,27 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Flags {
-  fs::path path;
-  JobOptions job;
-  ConformanceOptions conformance;
-  ProgramReplayer::Options replayer;
-  std::optional<fs::path> baseline;
-  std::optional<fs::path> new_baseline;
+  CertifyRequest request;
+  ProcessReplayer::Options replayer;
   std::optional<fs::path> json;
   std::optional<fs::path> junit;
   std::optional<fs::path> markdown;
   std::optional<fs::path> annotations;
   std::optional<fs::path> html;
-  bool is_recursive = false;
   bool lists_jobs = false;
   bool lists_rules = false;
   std::optional<std::string> explained_rule;
 };
 
 void AddBaselineFlags(CLI::App& app, Flags& flags) {
-  app.add_option("--baseline", flags.baseline, "Fail if the job is worse than this baseline")
+  app.add_option("--baseline", flags.request.baseline,
+                 "Fail if the job is worse than this baseline")
       ->type_name("FILE");
-  app.add_option("--write-baseline", flags.new_baseline, "Save the job's summary as a baseline")
+  app.add_option("--write-baseline", flags.request.new_baseline,
+                 "Save the job's summary as a baseline")
       ->type_name("FILE");
-  AddToleranceFlag(app, flags.conformance.tolerances);
-  app.add_flag("--gate-time", flags.conformance.is_timed,
+  AddToleranceFlag(app, flags.request.options.tolerances);
+  app.add_flag("--gate-time", flags.request.options.is_timed,
                "Also time the replay, for the baseline that is read or written");
 }
 
@@ -63,33 +60,32 @@ void AddReportFlags(CLI::App& app, Flags& flags) {
 }
 
 void AddFlags(CLI::App& app, Flags& flags) {
-  app.add_option("--trace,trace", flags.path, "A trace, or a folder with one for each rank")
+  app.add_option("--trace,trace", flags.request.path, "A trace, or a folder with one for each rank")
       ->type_name("PATH");
-  AddLevelFlag(app, flags.conformance.level,
+  AddLevelFlag(app, flags.request.options.level,
                "static runs nothing; probe runs each operator signature once; replay (the "
                "default) runs it all");
   AddBaselineFlags(app, flags);
   AddReportFlags(app, flags);
-  app.add_flag("--strict", flags.conformance.is_strict, "Count warnings as errors");
-  app.add_flag("--recursive", flags.is_recursive, "Certify every job under the folder, a row each");
+  app.add_flag("--strict", flags.request.options.is_strict, "Count warnings as errors");
+  app.add_flag("--recursive", flags.request.is_recursive,
+               "Certify every job under the folder, a row each");
   const auto read_expected = [&flags](const std::string& file) {
     const Result<std::string> text = ReadTextFile(file);
     auto entries = text.ok() ? ParseExpectedFailures(*text) : text.error();
     if (!entries.ok()) throw CLI::ValidationError("--expect-failures", entries.error().message);
-    flags.conformance.expected_failures = *std::move(entries);
+    flags.request.options.expected_failures = *std::move(entries);
   };
   app.add_option_function<std::string>(
          "--expect-failures", read_expected,
          "Known findings, one a line: RULE-ID [rank=N] [node=N] [text]")
       ->type_name("FILE")
       ->excludes("--recursive");
-  AddJobFlags(app, flags.job);
-  AddSkipFlag(app, flags.job.plan);
-  AddReplayerFlags(app);
+  AddReplayFlags(app, flags.request.options.replay);
   app.add_option("--launcher", flags.replayer.launcher,
                  "Start the ranks through this command, such as \"srun -n 16\"")
       ->type_name("COMMAND");
-  AddTimeoutFlag(app, flags.replayer.timeout);
+  AddTimeoutFlag(app, flags.request.options.replay.timeout);
   app.add_flag("--list-jobs", flags.lists_jobs, "Print the folders that --recursive would certify");
   app.add_flag("--list-rules", flags.lists_rules, "Print every rule");
   app.add_option("--explain", flags.explained_rule, "Print one rule and what to try")
@@ -125,11 +121,6 @@ int ListJobs(const fs::path& root) {
   return kExitOk;
 }
 
-// With --recursive the flag names a folder that is laid out like the traces, or is theirs.
-fs::path BaselineOf(const Flags& flags, const fs::path& given, const fs::path& job) {
-  return flags.is_recursive ? BaselineIn(given, flags.path, job) : given;
-}
-
 // Empty if there is none. For a folder, it is some name inside.
 fs::path GoogleTestOutput() {
   const std::string flag = GTEST_FLAG_GET(output);
@@ -147,13 +138,7 @@ Status CheckGoogleTestOutput() {
   return CheckOutputPath(file);
 }
 
-Status CheckRequest(const Flags& flags) {
-  if (flags.conformance.is_timed && flags.conformance.level != Level::kReplay) {
-    return UsageError("--gate-time needs --level replay");
-  }
-  if (flags.conformance.is_timed && !flags.baseline && !flags.new_baseline) {
-    return UsageError("--gate-time needs --baseline or --write-baseline");
-  }
+Status CheckOutputs(const Flags& flags) {
   for (const auto& file :
        {flags.json, flags.junit, flags.markdown, flags.annotations, flags.html}) {
     if (Status writable = file ? CheckOutputPath(*file) : Ok(); !writable.ok()) return writable;
@@ -161,79 +146,20 @@ Status CheckRequest(const Flags& flags) {
   return CheckGoogleTestOutput();
 }
 
-Result<ConformanceOptions> OptionsFor(const Flags& flags, const fs::path& job) {
-  if (flags.new_baseline) {
-    const fs::path file = BaselineOf(flags, *flags.new_baseline, job);
-    std::error_code ignored;  // The check that follows reports it.
-    if (flags.is_recursive) fs::create_directories(file.parent_path(), ignored);
-    if (const Status writable = CheckOutputPath(file); !writable.ok()) return writable.error();
-  }
-  ConformanceOptions options = flags.conformance;
-  if (!flags.baseline) return options;
-  const fs::path file = BaselineOf(flags, *flags.baseline, job);
-  Result<JobSummary> summary = ReadBaseline(file);
-  if (!summary.ok()) return summary.error();
-  if (options.is_timed && !summary->time) {
-    return UsageError(file.string() + " holds no time; write it again with --gate-time");
-  }
-  options.baseline = {file.string(), *std::move(summary)};
-  return options;
-}
-
-Result<ProfiledJob> ReadJob(const Flags& flags, const fs::path& path) {
-  if (flags.baseline || flags.new_baseline || flags.html) {
-    return ProfileJob(path, flags.job, TerminalProgress("Reading"));
-  }
-  Result<JobAnalysis> job = AnalyzeJob(path, flags.job, TerminalProgress("Reading"));
-  if (!job.ok()) return job.error();
-  return ProfiledJob{*std::move(job)};
-}
-
-struct Jobs {
-  std::deque<Session> sessions;
-  std::vector<Certificate> unopened;
-  std::set<std::string> shown;  // The paths whose rows have been printed.
-};
-
-Status OpenSession(const Flags& flags, const fs::path& path, Replayer& replayer, Jobs& jobs) {
-  // What is no job needs no baseline, and no folder for one.
-  if (const auto found = flags.is_recursive ? FindJob(path) : JobPaths(); !found.ok()) {
-    return found.error();
-  }
-  Result<ConformanceOptions> options = OptionsFor(flags, path);
-  if (!options.ok()) return options.error();
-  Result<ProfiledJob> job = ReadJob(flags, path);
-  if (!job.ok()) return job.error();
-  Session& session = jobs.sessions.emplace_back(path, std::move(job->analysis), *std::move(options),
-                                                replayer, std::move(job->ranks));
-  const auto print = [&flags, &session, &jobs](const CheckResult& check) {
-    if (!flags.is_recursive) {
+// Each check prints its line, or with --recursive each job its row, which is noted in `shown`.
+void Register(const CertifyRequest& request, Session& session, std::set<std::string>& shown) {
+  const auto print = [&request, &session, &shown](const CheckResult& check) {
+    if (!request.is_recursive) {
       std::cout << CheckLine(check) << std::flush;
     } else if (check.name == session.CheckNames().back()) {
       const Result<Certificate> certificate = session.Conclude();
       if (!certificate.ok()) return;
-      jobs.shown.insert(certificate->path);
+      shown.insert(certificate->path);
       std::cout << VerdictRow(*certificate) << std::flush;
     }
   };
-  RegisterChecks(
-      session, flags.is_recursive ? path.lexically_relative(flags.path).string() + "/" : "", print);
-  return Ok();
-}
-
-Status OpenJobs(const Flags& flags, Replayer& replayer, Jobs& jobs) {
-  const std::vector<fs::path> paths =
-      flags.is_recursive ? FindJobFolders(flags.path) : std::vector<fs::path>();
-  if (paths.empty()) return OpenSession(flags, flags.path, replayer, jobs);
-  const Level level = flags.conformance.level;
-  if (flags.baseline) jobs.unopened = VanishedJobs(*flags.baseline, flags.path, paths, level);
-  for (const fs::path& path : paths) {
-    Status opened = OpenSession(flags, path, replayer, jobs);
-    if (opened.ok()) continue;
-    if (opened.error().fault == Fault::kMachine) return opened;
-    jobs.unopened.push_back(UnreadJob(path, level, opened.error()));
-  }
-  return Ok();
+  const std::string job = session.path().lexically_relative(request.path).string();
+  RegisterChecks(session, request.is_recursive ? job + "/" : "", print);
 }
 
 Status WriteReports(const Flags& flags, const std::vector<Certificate>& certificates) {
@@ -242,7 +168,7 @@ Status WriteReports(const Flags& flags, const std::vector<Certificate>& certific
     if (file && status.ok()) status = WriteAtomically(*file, report(certificates));
   };
   write(flags.json, [&](const std::vector<Certificate>& all) {
-    return flags.is_recursive ? CertificatesJson(all) : CertificateJson(all.front());
+    return flags.request.is_recursive ? CertificatesJson(all) : CertificateJson(all.front());
   });
   write(flags.junit, JUnitXml);
   write(flags.markdown, MarkdownSummary);
@@ -251,46 +177,26 @@ Status WriteReports(const Flags& flags, const std::vector<Certificate>& certific
   return status;
 }
 
-// A job that is merely incomplete or regressed has a sound summary; a faulty one has not.
-Status WriteBaseline(const Flags& flags, const Session& session, const Certificate& certificate) {
-  const fs::path file = BaselineOf(flags, *flags.new_baseline, certificate.path);
-  const std::optional<JobSummary>& summary = session.summary();
-  if (!summary || certificate.verdict == Verdict::kNonconformant) {
-    return TraceError(file.string() + " was not written, since the job's traces are at fault");
-  }
-  if (flags.conformance.is_timed && !summary->time) {
-    return TraceError(file.string() + " was not written, since the job could not be timed");
-  }
-  return WriteAtomically(file, BaselineJson(*summary));
-}
-
-int Report(const Flags& flags, const Jobs& jobs) {
-  std::vector<Certificate> certificates;
-  for (const Session& session : jobs.sessions) {
-    Result<Certificate> certificate = session.Conclude();
-    if (!certificate.ok()) return Fail(certificate.error());
-    certificates.push_back(*std::move(certificate));
-  }
+int Report(const Flags& flags, const Certification& jobs, const std::set<std::string>& shown) {
+  const Result<std::vector<Certificate>> concluded = jobs.Conclude();
+  if (!concluded.ok()) return Fail(concluded.error());
+  const std::vector<Certificate>& certificates = *concluded;
   Findings findings;
   for (const Certificate& certificate : certificates) findings.Merge(certificate.findings);
-  if (flags.conformance.level != Level::kStatic && !findings.Has(Severity::kError)) {
-    WarnOfIdleSkips(flags.job.plan.skipped, findings);
+  if (flags.request.options.level != Level::kStatic && !findings.Has(Severity::kError)) {
+    WarnOfIdleSkips(flags.request.options.replay.job.plan.skipped, findings);
   }
-  certificates.insert(certificates.end(), jobs.unopened.begin(), jobs.unopened.end());
   for (const Certificate& certificate : certificates) {
-    if (flags.is_recursive && !jobs.shown.contains(certificate.path)) {
+    if (flags.request.is_recursive && !shown.contains(certificate.path)) {
       std::cout << VerdictRow(certificate);
     }
   }
-  std::cout << (flags.is_recursive ? JobsSummaryText(certificates)
-                                   : SummaryText(certificates.front()));
+  std::cout << (flags.request.is_recursive ? JobsSummaryText(certificates)
+                                           : SummaryText(certificates.front()));
   const Status reported = WriteReports(flags, certificates);
   if (!reported.ok()) return Fail(reported.error());
   int status = ExitStatus(WorstVerdict(certificates));
-  for (std::size_t i = 0; flags.new_baseline && i < jobs.sessions.size(); ++i) {
-    const Status written = WriteBaseline(flags, jobs.sessions[i], certificates[i]);
-    if (!written.ok()) status = Fail(written.error());
-  }
+  for (const Error& error : jobs.WriteBaselines(certificates)) status = Fail(error);
   return status;
 }
 
@@ -310,6 +216,28 @@ void TakeGoogleTestFlags(std::vector<char*>& arguments) {
   delete listeners.Release(listeners.default_result_printer());
 }
 
+int Certify(Flags& flags) {
+  flags.replayer.make_progress_bar = [] { return TerminalProgress("Replaying"); };
+  flags.request.make_progress_bar = [] { return TerminalProgress("Reading"); };
+  flags.request.draws_charts = flags.html.has_value();
+  flags.request.options.available_memory = AvailableMemory();
+  ProcessReplayer replayer(flags.replayer);
+  TemporaryFolder::RemoveAllOnSignal();
+  if (flags.request.path.empty()) {  // Only the checks' names are asked for.
+    Session none("", JobAnalysis(), flags.request.options, replayer);
+    RegisterChecks(none, "", nullptr);
+    return RUN_ALL_TESTS();
+  }
+  Result<Certification> jobs = Certification::Open(flags.request, replayer);
+  if (!jobs.ok()) return Fail(jobs.error());
+  std::set<std::string> shown;
+  for (Session& session : jobs->sessions()) Register(flags.request, session, shown);
+  GTEST_FLAG_SET(catch_exceptions, false);
+  // The verdict says more than GoogleTest's status, which knows nothing of "incomplete".
+  std::ignore = RUN_ALL_TESTS();
+  return GTEST_FLAG_GET(list_tests) ? kExitOk : Report(flags, *jobs, shown);
+}
+
 int Main(std::vector<char*> arguments) {
   TakeGoogleTestFlags(arguments);
   Flags flags;
@@ -327,10 +255,10 @@ int Main(std::vector<char*> arguments) {
     std::cout << RuleListText();
     return kExitOk;
   }
-  if (flags.path.empty() && !lists_tests) {
+  if (flags.request.path.empty() && !lists_tests) {
     return Fail(UsageError("--trace is required; see --help"));
   }
-  if (flags.lists_jobs) return ListJobs(flags.path);
+  if (flags.lists_jobs) return ListJobs(flags.request.path);
   // --write-baseline may well name the file that --baseline reads.
   for (const char* const baseline : {"--baseline", "--write-baseline"}) {
     const Status apart = CheckFilesDiffer(app,
@@ -339,28 +267,11 @@ int Main(std::vector<char*> arguments) {
                                           {{"--gtest_output", GoogleTestOutput()}});
     if (!apart.ok()) return Fail(apart.error());
   }
-  if (app.count("--tolerance") > 0 && !flags.baseline && !flags.new_baseline) {
+  if (app.count("--tolerance") > 0 && !flags.request.baseline && !flags.request.new_baseline) {
     return Fail(UsageError("--tolerance needs --baseline"));
   }
-  if (const Status sound = CheckRequest(flags); !sound.ok()) return Fail(sound.error());
-
-  flags.replayer.flags = ReplayerArguments(app, flags.job.limits);
-  flags.replayer.program = SiblingProgram("et_replay");
-  flags.replayer.make_progress_bar = [] { return TerminalProgress("Replaying"); };
-  flags.conformance.available_memory = AvailableMemory();
-  ProgramReplayer replayer(flags.replayer);
-  TemporaryFolder::RemoveAllOnSignal();
-  Jobs jobs;
-  if (flags.path.empty()) {
-    RegisterChecks(jobs.sessions.emplace_back("", JobAnalysis(), flags.conformance, replayer), "",
-                   nullptr);
-  } else if (const Status opened = OpenJobs(flags, replayer, jobs); !opened.ok()) {
-    return Fail(opened.error());
-  }
-  GTEST_FLAG_SET(catch_exceptions, false);
-  // The verdict says more than GoogleTest's status, which knows nothing of "incomplete".
-  std::ignore = RUN_ALL_TESTS();
-  return lists_tests ? kExitOk : Report(flags, jobs);
+  if (const Status writable = CheckOutputs(flags); !writable.ok()) return Fail(writable.error());
+  return Certify(flags);
 }
 
 }  // namespace

@@ -2,14 +2,15 @@
 
 #include "command_line.h"
 #include "et/base/text.h"
+#include "et/conformance/certification.h"
 #include "et/conformance/reduce.h"
-#include "et/conformance/session.h"
+#include "et/cost/baseline_file.h"
 #include "et/launch/memory.h"
+#include "et/report/certificate_text.h"
 #include "et/report/dumps.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
 #include "et/rules/rank_analysis.h"
-#include "et/summary/baseline_file.h"
 #include "kit_flags.h"
 
 namespace et {
@@ -27,9 +28,8 @@ struct Flags {
   Tolerances tolerances;
 
   fs::path output;
-  Level level = Level::kStatic;
+  ConformanceOptions checks = {.level = Level::kStatic};
   ReduceOptions reduce;
-  ProgramReplayer::Options replayer;
 };
 
 // Findings go to standard error, so that the output can be piped.
@@ -88,36 +88,24 @@ int ShowDifference(const Flags& flags) {
   const Result<JobSummary> after = ReadSide(flags.other_path, flags.job);
   if (!after.ok()) return Fail(after.error());
   const Difference difference = Compare(*before, *after, flags.tolerances);
+  const std::vector<std::string> notices = WhatIsNotCompared(*before, *after);
   if (flags.prints_json) {
-    std::cout << DifferenceJson(difference);
+    std::cout << DifferenceJson(difference, notices);
   } else {
-    std::cout << DifferenceText(difference, difference.size())
+    std::cout << DifferenceText(difference, difference.size()) << NoticesText(notices)
               << (HasRegressed(difference) ? "regressed\n" : "no regression\n");
   }
   return HasRegressed(difference) ? kExitFailed : kExitOk;
 }
 
-Result<Findings> FindingsOf(const Flags& flags, const fs::path& path) {
-  Result<JobAnalysis> job = AnalyzeJob(path, flags.job);
-  if (!job.ok()) return job.error();
-  ProgramReplayer replayer(flags.replayer);
-  Session session(path, *std::move(job),
-                  {.level = flags.level, .available_memory = AvailableMemory()}, replayer);
-  for (const std::string& name : session.CheckNames()) {
-    const CheckResult check = session.RunCheck(name);
-    // The later checks would cost a replay each.
-    if (check.outcome == CheckOutcome::kFailed && !flags.reduce.rule) break;
-  }
-  const Result<Certificate> certificate = session.Conclude();
-  if (!certificate.ok()) return certificate.error();
-  return certificate->findings;
-}
-
-int ReduceJob(Flags& flags, const CLI::App& command) {
-  flags.replayer.program = SiblingProgram("et_replay");
-  flags.replayer.flags = ReplayerArguments(command, flags.job.limits);
+int ReduceJob(Flags& flags) {
   TemporaryFolder::RemoveAllOnSignal();
-  flags.reduce.findings_of = [&flags](const fs::path& path) { return FindingsOf(flags, path); };
+  flags.checks.available_memory = AvailableMemory();
+  flags.reduce.findings_of = [&flags](const fs::path& path) {
+    ProcessReplayer replayer({});
+    // The later checks would cost a replay each.
+    return CheckJob(path, flags.checks, replayer, /*stops_early=*/!flags.reduce.rule);
+  };
   const Result<Reduced> reduced = Reduce(flags.path, flags.output, flags.reduce);
   if (!reduced.ok()) return Fail(reduced.error());
   for (const ReducedFile& file : reduced->files) {
@@ -165,16 +153,14 @@ CLI::App* AddReduceCommand(CLI::App& app, Flags& flags) {
       ->add_option_function<std::string>("--rule", set_rule,
                                          "The finding to keep; by default the gravest")
       ->type_name("ID");
-  AddLevelFlag(*reduce, flags.level, "The level that shows the finding; by default static");
+  AddLevelFlag(*reduce, flags.checks.level, "The level that shows the finding; by default static");
   reduce
       ->add_option("--max-trials", flags.reduce.max_trials,
                    "Stop after trying this many smaller jobs; by default 2000")
       ->check(CLI::Range(1, 1'000'000'000).description(""))
       ->type_name("N");
-  AddJobFlags(*reduce, flags.job);
-  AddSkipFlag(*reduce, flags.job.plan);
-  AddReplayerFlags(*reduce);
-  AddTimeoutFlag(*reduce, flags.replayer.timeout);
+  AddReplayFlags(*reduce, flags.checks.replay);
+  AddTimeoutFlag(*reduce, flags.checks.replay.timeout);
   return reduce;
 }
 
@@ -200,7 +186,7 @@ int Main(int argc, char** argv) {
   const CLI::App* const reduce = AddReduceCommand(app, flags);
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
   if (diff->parsed()) return ShowDifference(flags);
-  if (reduce->parsed()) return ReduceJob(flags, *reduce);
+  if (reduce->parsed()) return ReduceJob(flags);
   return plan->parsed() ? ShowPlans(flags) : ShowJob(flags, comms->parsed());
 }
 

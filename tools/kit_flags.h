@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "command_line.h"
-#include "et/report/certificate.h"
-#include "et/summary/difference.h"
+#include "et/conformance/certificate.h"
+#include "et/cost/difference.h"
 
 // The flags that et_conformance and et_trace share.
 namespace et {
@@ -38,31 +38,21 @@ inline void AddToleranceFlag(CLI::App& app, Tolerances& tolerances) {
       ->type_name("NAME=PERCENT");
 }
 
-// These only pass through to et_replay.
-inline void AddReplayerFlags(CLI::App& app) {
-  app.add_option("--load-library", "Load a library of custom operators; may be repeated")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->type_name("FILE");
-  app.add_option("--seed", "The seed of all generated data; by default 0")
-      ->check(CLI::TypeValidator<std::uint64_t>(""))
-      ->type_name("N");
-  CLI::Option* const cpu = app.add_flag("--cpu", "Replay on the CPU, even where there is a GPU");
-  app.add_option("--gpu", "Replay on this GPU")
-      ->check(CLI::TypeValidator<unsigned>(""))
+// How a job is read, and where the checks replay it.
+inline void AddReplayFlags(CLI::App& app, ReplayRequest& request) {
+  AddJobFlags(app, request.job);
+  AddSkipFlag(app, request.job.plan);
+  AddOperatorFlags(app, request);
+  DeviceRequest& device = request.device;
+  CLI::Option* const cpu = app.add_flag_callback(
+      "--cpu", [&device] { device.kind = DeviceRequest::Kind::kCpu; },
+      "Replay on the CPU, even where there is a GPU");
+  app.add_option_function<int>(
+         "--gpu", [&device](int gpu) { device = {DeviceRequest::Kind::kGpu, gpu}; },
+         "Replay on this GPU")
+      ->check(CLI::Range(0, kMostGpus - 1).description(""))
       ->type_name("N")
       ->excludes(cpu);
-}
-
-// Those of the parsed flags that et_replay must get too.
-inline std::vector<std::string> ReplayerArguments(const CLI::App& app, const Limits& limits) {
-  std::vector<std::string> arguments = LimitFlags(limits);
-  for (const std::string flag : {"--groups", "--skip", "--load-library", "--seed", "--gpu"}) {
-    for (const std::string& value : app.get_option(flag)->results()) {
-      arguments.insert(arguments.end(), {flag, value});
-    }
-  }
-  if (app.count("--cpu") > 0) arguments.emplace_back("--cpu");
-  return arguments;
 }
 
 }  // namespace et

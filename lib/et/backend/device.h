@@ -11,7 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include "et/backend/host_allocator.h"
 #include "et/base/result.h"
+#include "et/driver/device_request.h"
 #include "et/trace/dtype.h"
 
 namespace et {
@@ -25,6 +27,7 @@ struct DeviceMemory {
 // returned. Only Synchronize makes the host wait.
 class Device {
  public:
+  Device() { TypeHostMemoryErrors(); }
   virtual ~Device() = default;
 
   virtual std::string Name() const = 0;
@@ -62,14 +65,6 @@ class CpuDevice : public Device {
 
  private:
   std::vector<std::chrono::steady_clock::time_point> marks_;
-};
-
-struct DeviceRequest {
-  enum class Kind : std::uint8_t { kAny, kCpu, kGpu };
-
-  Kind kind = Kind::kAny;
-  std::optional<int> gpu;  // Otherwise the local rank picks one.
-  bool allows_tf32 = false;
 };
 
 // The GPU for a process that sees `gpus` of them; empty for the CPU. A launcher may show each

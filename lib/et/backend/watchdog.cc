@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "et/base/text.h"
+#include "et/launch/stall_detector.h"
 
 namespace et {
 
@@ -16,7 +17,6 @@ using namespace std::chrono_literals;
 
 // Shared with a thread that cannot be joined: a stopped store never answers it.
 struct Watchdog::State {
-  using Clock = std::chrono::steady_clock;
   static constexpr auto kPollPeriod = 250ms;
   static constexpr auto kAnswerTime = 2s;
 
@@ -25,7 +25,7 @@ struct Watchdog::State {
                        identity.store_is_hosted ? identity.launcher : "rank 0");
   }
 
-  std::string CallTheRoll() const {
+  std::string AskEveryRank() const {
     const std::string where = progress->Whereabouts();
     store->set("alarm", std::string("raised"));
     store->set(fmt::format("answer/{}", identity.rank), progress->waits() ? "" : where);
@@ -55,10 +55,10 @@ struct Watchdog::State {
     std::string found;
     try {
       while (!is_over && !is_raised && !store->check({"alarm"})) {
-        answered = Clock::now();
+        ++answers;
         std::this_thread::sleep_for(kPollPeriod);
       }
-      if (!is_over) found = CallTheRoll();
+      if (!is_over) found = AskEveryRank();
     } catch (const std::exception&) {
       found = StoreIsGone();
       std::this_thread::sleep_for(kAnswerTime);  // The run may just be ending.
@@ -70,8 +70,8 @@ struct Watchdog::State {
 
   // The store's client waits for ever on a server that is stopped, in Run and in the rank alike.
   void WatchTheStore(std::chrono::milliseconds timeout) const {
-    while (!is_over && !is_raised && !is_concluded) {
-      if (Clock::now() - answered.load() > timeout + (2 * kAnswerTime)) {
+    for (StallDetector server; !is_over && !is_raised && !is_concluded;) {
+      if (server.HasStalled(answers, timeout + (2 * kAnswerTime))) {
         return on_alarm(StoreIsGone());
       }
       std::this_thread::sleep_for(kPollPeriod);
@@ -85,7 +85,7 @@ struct Watchdog::State {
   std::atomic<bool> is_raised = false;
   std::atomic<bool> is_over = false;
   std::atomic<bool> is_concluded = false;
-  std::atomic<Clock::time_point> answered = Clock::now();
+  std::atomic<std::uint64_t> answers = 0;
   std::promise<std::string> conclusion;
 };
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "et/backend/rendezvous.h"
-#include "et/results/progress.h"
+#include "et/launch/progress.h"
 
 namespace et {
 

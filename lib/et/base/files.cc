@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -158,6 +159,27 @@ Status CheckWritable(const fs::path& path) {
   const std::optional<fs::path> target = FileToReplace(path);
   const fs::path needed = target ? target->parent_path() / "." : path;
   if (access(needed.c_str(), W_OK) != 0) return CannotWrite(path, SystemReason());
+  return Ok();
+}
+
+Status MakeWritableFolder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  return error ? MachineError(fmt::format("cannot create {}: {}", folder.string(), error.message()))
+               : CheckWritable(folder / "file");
+}
+
+Status GzipFile(const fs::path& file) {
+  const Result<std::string> text = ReadFile(file);
+  if (!text.ok()) return text.error();
+  const std::string name = file.string() + ".gz";
+  gzFile out = gzopen(name.c_str(), "wbe");
+  const bool is_written =
+      out != nullptr && gzfwrite(text->data(), 1, text->size(), out) == text->size();
+  if (gzclose(out) != Z_OK || !is_written) {
+    return MachineError(fmt::format("cannot write {}: {}", name, SystemReason()));
+  }
+  fs::remove(file);
   return Ok();
 }
 

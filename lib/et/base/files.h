@@ -37,6 +37,12 @@ Status WriteAtomically(const std::filesystem::path& path, std::string_view text)
 // Fails if WriteAtomically would, for want of a folder or of permission.
 Status CheckWritable(const std::filesystem::path& path);
 
+// Makes the folder and its parents, and fails if no file can be written there.
+Status MakeWritableFolder(const std::filesystem::path& folder);
+
+// Replaces a file by its gzipped form, named with .gz at the end.
+Status GzipFile(const std::filesystem::path& file);
+
 // A new private folder, removed with its contents when this object goes.
 class TemporaryFolder {
  public:

@@ -13,21 +13,18 @@ std::string JsonFault(const nlohmann::json::exception& error) {
 }
 
 Status CheckNesting(std::string_view json) {
+  using enum nlohmann::json::parse_event_t;
   const std::int64_t limit = Limits().nesting;
-  std::int64_t depth = 0;
-  bool is_in_string = false;
-  for (std::size_t at = 0; at < json.size(); ++at) {
-    const char character = json[at];
-    if (character == '"') is_in_string = !is_in_string;
-    if (is_in_string) {
-      at += character == '\\' ? 1 : 0;
-    } else if (character == ']' || character == '}') {
-      --depth;
-    } else if ((character == '[' || character == '{') && ++depth > limit) {
-      return UsageError(fmt::format("its brackets nest deeper than the limit of {}", limit));
-    }
+  const auto keeps_nothing = [&](int depth, nlohmann::json::parse_event_t event, nlohmann::json&) {
+    if (depth < limit || (event != array_start && event != object_start)) return false;
+    throw std::length_error(fmt::format("its brackets nest deeper than the limit of {}", limit));
+  };
+  try {
+    std::ignore = nlohmann::json::parse(json, keeps_nothing, /*allow_exceptions=*/false);
+    return Ok();
+  } catch (const std::length_error& error) {
+    return UsageError(error.what());
   }
-  return Ok();
 }
 
 }  // namespace et

@@ -176,7 +176,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "operator."},
     {Rule::kOperatorFailed, "REPLAY-003", kError, "Each operator accepts its recorded arguments.",
      "If the trace is unedited, replay with the LibTorch that recorded it; or, if it is values "
-     "that the operator refuses, record its integers as for REPLAY-002."},
+     "that the operator refuses, record its integers as for REPLAY-002.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kStoodIn, "REPLAY-004", kIncomplete, "All recorded work can run here.",
      "Accept the gap with --expect-failures; or load a custom operator with --load-library, and "
      "record compiled or quantized code in eager mode."},
@@ -237,6 +238,13 @@ static_assert(FollowsTheEnum());
 std::string_view ToString(Severity severity) {
   if (severity == kError) return "error";
   return severity == kWarning ? "warning" : "incomplete";
+}
+
+int RulesVersion() {
+  int version = 1;
+  for (const RuleInfo& rule : kCatalogue)
+    version = std::max({version, rule.widened_in, rule.narrowed_in});
+  return version;
 }
 
 std::span<const RuleInfo> RuleCatalogue() { return kCatalogue; }

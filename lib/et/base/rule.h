@@ -110,7 +110,14 @@ struct RuleInfo {
   Severity severity;
   std::string_view requirement;  // What holds when the rule is met.
   std::string_view remedy;       // What to try when it is not.
+  // The latest RulesVersion in which it was added or began to report more, and the latest in which
+  // it dropped or reworded a finding. An upgrade must not fail a gate through either.
+  int widened_in = 1;
+  int narrowed_in = 1;
 };
+
+// The highest of those in the catalogue. Baselines and expected-failure lists state theirs.
+int RulesVersion();
 
 // Every rule, in the order of the enum.
 std::span<const RuleInfo> RuleCatalogue();

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "et/base/text.h"
-#include "et/conformance/comparisons.h"
-#include "et/results/verify_collectives.h"
+#include "et/driver/comparisons.h"
+#include "et/driver/verify_collectives.h"
 
 namespace et {
 namespace {
@@ -48,7 +48,7 @@ CheckReport CrossRankFindings(const Session& session, std::string_view family) {
   return session.has_collectives() ? report : NothingToCheck("no collectives");
 }
 
-bool Finished(const RunOutcome* outcome) { return outcome != nullptr && outcome->finished; }
+bool Finished(const JobResult* outcome) { return outcome != nullptr && outcome->finished; }
 
 CheckReport FitsInMemory(Session& session) {
   if (!session.job().is_runnable()) return NotRun();
@@ -64,7 +64,7 @@ CheckReport Replays(Session& session) {
   if (kRun == Run::kComm && session.job().is_runnable() && !session.has_collectives()) {
     return NothingToCheck("no collectives");
   }
-  const RunOutcome* const outcome = session.Outcome(kRun);
+  const JobResult* const outcome = session.Outcome(kRun);
   if (outcome == nullptr) return NotRun();
   std::int64_t operators = 0;
   std::int64_t collectives = 0;
@@ -86,7 +86,7 @@ CheckReport CollectiveResultsAreRight(Session& session) {
   if (job.is_partial) return NotRun("the peers are emulated");
   CheckReport report;
   for (const Run run : {Run::kComm, Run::kCombined}) {
-    const RunOutcome* const outcome = session.Outcome(run);
+    const JobResult* const outcome = session.Outcome(run);
     if (!Finished(outcome)) return report.findings.empty() ? NotRun() : report;
     session.NoteVerified(
         VerifyCollectives(job.Comms(), *job.match, outcome->ranks, report.findings));
@@ -110,14 +110,14 @@ CheckReport CombinedIsTheUnion(Session& session) {
 }
 
 CheckReport RecyclingKeepsResults(Session& session) {
-  const RunOutcome* const recycled = session.Outcome(Run::kCombined);
+  const JobResult* const recycled = session.Outcome(Run::kCombined);
   if (!Finished(recycled)) return NotRun();
   CheckReport report;
   if (const auto shortage = session.MemoryShortage(/*recycles=*/false)) {
     report.findings.Add(*shortage);
     return report;
   }
-  const RunOutcome* const kept = session.Outcome(Run::kCombinedKept);
+  const JobResult* const kept = session.Outcome(Run::kCombinedKept);
   if (kept == nullptr) return NotRun();
   if (!kept->finished) return {.findings = kept->findings};
   for (std::size_t i = 0; i < kept->ranks.size(); ++i) {
@@ -128,7 +128,7 @@ CheckReport RecyclingKeepsResults(Session& session) {
 }
 
 CheckReport RecordingMatches(Session& session) {
-  const RunOutcome* const outcome = session.Outcome(Run::kCombined);
+  const JobResult* const outcome = session.Outcome(Run::kCombined);
   const std::optional<std::filesystem::path> folder = session.recording_folder();
   if (!Finished(outcome) || !folder) return NotRun();
   CheckReport report;

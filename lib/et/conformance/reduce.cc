@@ -11,6 +11,7 @@
 #include "et/base/byte_source.h"
 #include "et/base/files.h"
 #include "et/conformance/split_trace.h"
+#include "et/ops/labels.h"
 #include "et/paths/job_paths.h"
 
 namespace et {
@@ -70,7 +71,7 @@ Result<std::vector<File>> LoadFiles(const JobPaths& job, const Finding& finding)
     for (std::size_t index = 0; index < nodes.size(); ++index) {
       const SplitTrace::Node& node = nodes[index];
       if (node.parent) file.children[*node.parent].push_back(index);
-      if (node.name.ends_with("|process]") || node.name == "## process_group:init ##" ||
+      if (node.name.ends_with("|process]") || node.name == kGroupTableLabel ||
           (node.id && Names(finding, paths, job.ranks.size() == 1, *node.id))) {
         file.is_pinned[index] = file.holds_pinned[index] = true;
         for (const std::size_t above : file.trace.Ancestors(index)) {

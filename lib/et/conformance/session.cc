@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "et/conformance/checks.h"
+#include "et/driver/measurements.h"
 #include "et/launch/memory.h"
-#include "et/report/text_report.h"
-#include "et/results/measurements.h"
+#include "et/rules/finding_lines.h"
 
 namespace et {
 
@@ -64,17 +64,31 @@ void Session::NoteVerified(const std::vector<std::int64_t>& counts) {
   }
 }
 
-Result<RunOutcome> Session::Start(Run run) {
-  ReplayOrder order{.recycles = run != Run::kCombinedKept, .probes = run == Run::kProbe};
-  if (run == Run::kCompute || run == Run::kProbe) order.mode = Mode::kCompute;
-  if (run == Run::kComm) order.mode = Mode::kComm;
+ReplayRequest Session::RequestFor(Mode mode) const {
+  ReplayRequest request = options_.replay;
+  request.path = path_;
+  request.job.plan.mode = mode;
+  request.job.rank = job_.is_partial ? std::optional(job_.ranks.front().comms.rank) : std::nullopt;
+  return request;
+}
+
+Result<JobResult> Session::Start(Run run) {
+  const bool only_computes = run == Run::kCompute || run == Run::kProbe;
+  ReplayRequest request = RequestFor(only_computes       ? Mode::kCompute
+                                     : run == Run::kComm ? Mode::kComm
+                                                         : Mode::kFull);
+  request.job.plan.recycle_storages = run != Run::kCombinedKept;
+  request.warmup_iterations = 0;
+  request.iterations = 1;
+  request.probes = run == Run::kProbe;
+  request.verifies = !request.probes;
   if (run == Run::kCombined) {
     auto folder = replayer_.is_local() ? TemporaryFolder::Create()
                                        : TemporaryFolder::Create(std::filesystem::current_path());
     if (!folder.ok()) return folder.error();
-    order.record_into = recordings_.emplace(*std::move(folder)).path();
+    request.record_into = recordings_.emplace(*std::move(folder)).path();
   }
-  return replayer_.Run(job_, path_, order);
+  return replayer_.Run(job_, request);
 }
 
 // What crashed or stalled once would only do so again.
@@ -84,14 +98,14 @@ bool Session::IsHopeless() const {
          });
 }
 
-const RunOutcome* Session::Outcome(Run run) {
+const JobResult* Session::Outcome(Run run) {
   // Without collectives the two modes have one plan.
   if (run == Run::kCompute && !has_collectives()) run = Run::kCombined;
   if (!outcomes_.contains(run)) {
-    std::optional<RunOutcome>& outcome = outcomes_[run];
+    std::optional<JobResult>& outcome = outcomes_[run];
     if (!IsHopeless() && job_.is_runnable() &&
         (run == Run::kProbe || !MemoryShortage(/*recycles=*/true))) {
-      Result<RunOutcome> started = Start(run);
+      Result<JobResult> started = Start(run);
       if (started.ok()) {
         outcome = *std::move(started);
       } else {
@@ -99,7 +113,7 @@ const RunOutcome* Session::Outcome(Run run) {
       }
     }
   }
-  const std::optional<RunOutcome>& outcome = outcomes_[run];
+  const std::optional<JobResult>& outcome = outcomes_[run];
   return outcome ? &*outcome : nullptr;
 }
 
@@ -113,16 +127,18 @@ const Findings& Session::MeasureTime() {
     findings.Add(*shortage);
     return findings;
   }
+  ReplayRequest request = RequestFor(Mode::kFull);
+  request.warmup_iterations = 2;
+  request.iterations = 5;
   StepTime time;
   for (int launch = 0; launch < kLaunches; ++launch) {
-    const Result<RunOutcome> outcome =
-        replayer_.Run(job_, path_, {.recycles = false, .is_timed = true});
+    const Result<JobResult> outcome = replayer_.Run(job_, request);
     if (!outcome.ok()) {
       error_ = outcome.error();
       return findings;
     }
     if (!outcome->finished) return findings = outcome->findings;
-    time.device = outcome->ranks.front().device;
+    time.device = outcome->ranks.front().setup.device;
     time.launches_ms.push_back(std::ceil(IterationTimes(outcome->ranks).p50 * 1e3) / 1e3);
   }
   std::ranges::sort(time.launches_ms);
@@ -146,8 +162,16 @@ const std::optional<Difference>& Session::CompareWithBaseline() {
   return difference_ = Compare(baseline, *summary_, options_.tolerances);
 }
 
+// An error shows that the job is broken, whichever release finds it.
+bool Session::IsNewToBaseline(const Finding& finding) const {
+  return options_.baseline && finding.severity() != Severity::kError &&
+         IsNewTo(options_.baseline->summary, finding.rule) &&
+         !options_.baseline->summary.findings.contains(std::string(Describe(finding.rule).id));
+}
+
 bool Session::IsExpected(const Finding& finding) const {
-  return std::ranges::any_of(options_.expected_failures,
+  return IsNewToBaseline(finding) ||
+         std::ranges::any_of(options_.expected_failures,
                              [&](const ExpectedFailure& entry) { return entry.Matches(finding); });
 }
 
@@ -202,6 +226,13 @@ void Session::AddKitFindings(Certificate& certificate) const {
                             [&](const Finding& finding) { return entry.Matches(finding); })) {
       continue;
     }
+    if (Describe(entry.rule).narrowed_in > entry.rules_version) {
+      certificate.notices.push_back(fmt::format(
+          "\"{}\" no longer occurs, and its rule has changed since the list was written. Remove "
+          "it, and start the list with \"# rules: {}\".",
+          entry.line, RulesVersion()));
+      continue;
+    }
     certificate.findings.Add(Rule::kStaleExpectation, std::nullopt,
                              fmt::format("\"{}\" is expected, but no longer occurs", entry.line),
                              entry.line);
@@ -217,7 +248,7 @@ void Session::AddRanks(Certificate& certificate) const {
   }
   const auto entry = outcomes_.find(options_.level == Level::kProbe ? Run::kProbe : Run::kCombined);
   if (entry == outcomes_.end()) return;
-  const std::optional<RunOutcome>& outcome = entry->second;
+  const std::optional<JobResult>& outcome = entry->second;
   for (std::size_t i = 0;
        outcome && outcome->ranks.size() == job_.ranks.size() && i < job_.ranks.size(); ++i) {
     const RankResult& result = outcome->ranks[i];
@@ -238,15 +269,16 @@ void Session::AddFigures(Certificate& certificate) const {
                                                    ? combined->second->ranks
                                                    : std::span<const RankResult>();
   // One chart has one clock, so an estimate is never drawn beside a measurement.
-  certificate.are_timelines_measured =
-      replayed.size() == job_.ranks.size() &&
-      std::ranges::none_of(replayed, [](const RankResult& rank) { return rank.timeline.empty(); });
+  certificate.are_timelines_measured = replayed.size() == job_.ranks.size() &&
+                                       std::ranges::none_of(replayed, [](const RankResult& rank) {
+                                         return rank.times.timeline.empty();
+                                       });
   for (std::size_t i = 0; i < job_.ranks.size(); ++i) {
     RankCertificate& rank = certificate.ranks[i];
     rank.flops = job_.ranks[i].cost.flops;
     rank.bytes_sent = traffic_->bytes_sent[i];
     rank.peak_bytes = job_.ranks[i].cost.peak_bytes;
-    rank.timeline = certificate.are_timelines_measured ? Coarsen(replayed[i].timeline)
+    rank.timeline = certificate.are_timelines_measured ? Coarsen(replayed[i].times.timeline)
                                                        : profiles_[i].estimated_timeline;
     rank.live_bytes = profiles_[i].live_bytes;
   }
@@ -256,6 +288,17 @@ void Session::ApplyBaseline(Certificate& certificate) const {
   if (!options_.baseline) return;
   certificate.baseline = options_.baseline->file;
   certificate.difference = difference_;
+  std::vector<std::string>& notices = certificate.notices;
+  if (difference_) {
+    std::ranges::move(WhatIsNotCompared(options_.baseline->summary, *summary_),
+                      std::back_inserter(notices));
+  }
+  for (const Finding& finding : certificate.findings) {
+    if (!IsNewToBaseline(finding) || SeverityOf(finding, options_.is_strict) == Severity::kWarning)
+      continue;
+    const std::string notice = NewRuleNotice(finding.rule);
+    if (std::ranges::count(notices, notice) == 0) notices.push_back(notice);
+  }
   if (difference_ && HasRegressed(*difference_) && certificate.verdict < Verdict::kRegressed) {
     certificate.verdict = Verdict::kRegressed;
     certificate.reason = difference_->front().Text();

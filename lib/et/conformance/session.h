@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "et/base/files.h"
+#include "et/conformance/certificate.h"
 #include "et/conformance/expected_failures.h"
-#include "et/conformance/replayer.h"
-#include "et/report/certificate.h"
+#include "et/driver/replayer.h"
 #include "et/rules/job_analysis.h"
 
 namespace et {
@@ -28,6 +28,8 @@ struct ConformanceOptions {
   std::optional<Baseline> baseline;
   Tolerances tolerances;
   bool is_timed = false;  // At level replay.
+  // How the job is read and where it runs. The path, mode and passes are the checks' to choose.
+  ReplayRequest replay;
 };
 
 // The runs that the replay checks draw on.
@@ -52,11 +54,12 @@ class Session {
   const std::optional<JobSummary>& summary() const { return summary_; }
 
   // For the checks.
+  const std::filesystem::path& path() const { return path_; }
   const JobAnalysis& job() const { return job_; }
   bool has_collectives() const;
   std::optional<Finding> MemoryShortage(bool recycles) const;
   // Null if the run cannot be made, or came to an error.
-  const RunOutcome* Outcome(Run run);
+  const JobResult* Outcome(Run run);
   std::optional<std::filesystem::path> recording_folder() const;
   // Notes how many of each rank's collectives were right; the worst run counts.
   void NoteVerified(const std::vector<std::int64_t>& counts);
@@ -67,7 +70,9 @@ class Session {
 
  private:
   bool IsHopeless() const;
-  Result<RunOutcome> Start(Run run);
+  ReplayRequest RequestFor(Mode mode) const;
+  Result<JobResult> Start(Run run);
+  bool IsNewToBaseline(const Finding& finding) const;
   bool IsExpected(const Finding& finding) const;
   void AddKitFindings(Certificate& certificate) const;
   void AddRanks(Certificate& certificate) const;
@@ -79,7 +84,7 @@ class Session {
   JobAnalysis job_;
   ConformanceOptions options_;
   Replayer& replayer_;
-  std::map<Run, std::optional<RunOutcome>> outcomes_;
+  std::map<Run, std::optional<JobResult>> outcomes_;
   std::optional<TemporaryFolder> recordings_;
   std::map<std::string, CheckResult> results_;
   Findings replay_findings_;

@@ -35,8 +35,6 @@ class SplitTrace {
   std::string Write(const std::vector<bool>& is_kept) const;
 
  private:
-  void Split();
-
   std::string text_;
   std::vector<Node> nodes_;
 };

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -12,7 +13,6 @@
 
 #include "et/base/files.h"
 #include "et/launch/memory.h"
-#include "et/results/wire.h"
 
 namespace et {
 namespace {
@@ -23,9 +23,9 @@ void* MapProgress(int file) {
   return mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 }
 
-std::string ReadAll(const Descriptor& file) {
-  std::string bytes(std::max<off_t>(lseek(file.get(), 0, SEEK_END), 0), '\0');
-  bytes.resize(std::max<ssize_t>(pread(file.get(), bytes.data(), bytes.size(), 0), 0));
+std::string ReadAll(int file) {
+  std::string bytes(std::max<off_t>(lseek(file, 0, SEEK_END), 0), '\0');
+  bytes.resize(std::max<ssize_t>(pread(file, bytes.data(), bytes.size(), 0), 0));
   return bytes;
 }
 
@@ -63,7 +63,7 @@ void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>&
 Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& command,
                                             Environment environment,
                                             const std::optional<Identity>& identity,
-                                            const ChildBody& body) {
+                                            const Descriptor& request, const ChildBody& body) {
   const auto failure = [&] {
     return MachineError(fmt::format("cannot start {}: {}", command.front(), SystemReason()));
   };
@@ -83,10 +83,11 @@ Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& comm
   std::vector<int> inherited;
   if (identity) {
     child->progress_->set_rank(identity->rank);
-    inherited = {board.get(), child->results_.get(), identity->store_socket.value_or(-1)};
+    inherited = {board.get(), child->results_.get(), identity->store_socket.value_or(-1),
+                 request.get()};
     environment[std::string(kLinkVariable)] =
-        fmt::format("{} {} {} {} {} {}", identity->rank, identity->world_size, identity->store_port,
-                    inherited[0], inherited[1], inherited[2]);
+        fmt::format("{} {} {} {}", identity->rank, identity->world_size, identity->store_port,
+                    fmt::join(inherited, " "));
   }
   std::vector<std::string> arguments = command;
   std::vector<std::string> variables;
@@ -133,8 +134,8 @@ std::optional<int> Child::signal() const {
 
 std::int64_t Child::HeldBytes() const { return is_running() ? AnonymousBytes(pid_) : 0; }
 
-std::string Child::Output() const { return ReadAll(output_); }
-std::string Child::Results() const { return ReadAll(results_); }
+std::string Child::Output() const { return ReadAll(output_.get()); }
+std::string Child::Results() const { return ReadAll(results_.get()); }
 
 std::optional<Supervision> Supervision::Find(const Environment& environment) {
   const auto link = environment.find(kLinkVariable);
@@ -144,7 +145,7 @@ std::optional<Supervision> Supervision::Find(const Environment& environment) {
   int board = -1;
   int socket = -1;
   std::istringstream(link->second) >> identity.rank >> identity.world_size >> identity.store_port >>
-      board >> supervision.results_file >> socket;
+      board >> supervision.results_file >> socket >> supervision.request_file;
   void* const shared = MapProgress(board);
   if (shared == MAP_FAILED) return std::nullopt;
   supervision.progress = static_cast<Progress*>(shared);
@@ -154,9 +155,10 @@ std::optional<Supervision> Supervision::Find(const Environment& environment) {
   return supervision;
 }
 
-Status Supervision::Send(const std::vector<RankResult>& results) const {
-  const std::string bytes = Encode(results);
-  if (write(results_file, bytes.data(), bytes.size()) == std::ssize(bytes)) return Ok();
+std::string Supervision::Request() const { return ReadAll(request_file); }
+
+Status Supervision::Send(std::string_view results) const {
+  if (write(results_file, results.data(), results.size()) == std::ssize(results)) return Ok();
   return MachineError("cannot hand back the results: " + SystemReason());
 }
 

@@ -12,8 +12,7 @@
 #include "et/base/result.h"
 #include "et/launch/descriptor.h"
 #include "et/launch/identity.h"
-#include "et/results/progress.h"
-#include "et/results/rank_result.h"
+#include "et/launch/progress.h"
 
 namespace et {
 
@@ -24,11 +23,12 @@ using ChildBody = std::function<int(const Environment&)>;
 // parent through memory files, so that nothing is left on disk however either of them ends.
 class Child {
  public:
-  // With an identity, the process finds itself supervised through `Supervision::Find`. With a
+  // With an identity, the process finds its Supervision, and there the file `request`. With a
   // body it runs that in place of the command, which only a caller with no other thread may ask.
   static Result<std::unique_ptr<Child>> Start(const std::vector<std::string>& command,
                                               Environment environment,
                                               const std::optional<Identity>& identity,
+                                              const Descriptor& request = Descriptor(),
                                               const ChildBody& body = nullptr);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -62,11 +62,13 @@ class Child {
 struct Supervision {
   static std::optional<Supervision> Find(const Environment& environment);
 
-  Status Send(const std::vector<RankResult>& results) const;
+  std::string Request() const;
+  Status Send(std::string_view results) const;
 
   Identity identity;
   Progress* progress = nullptr;
   int results_file = -1;
+  int request_file = -1;
 };
 
 }  // namespace et

@@ -8,21 +8,18 @@
 #include <utility>
 
 #include "et/base/signals.h"
+#include "et/launch/stall_detector.h"
 
 namespace et {
 namespace {
 
-// It counts its naps and not the clock, so that a job which was suspended has not stalled.
 void AwaitStall(const Progress& progress, std::chrono::milliseconds timeout) {
   using namespace std::chrono_literals;
-  constexpr auto kNap = 100ms;
   // A wait has a time-out of its own that names the rank at fault, so this is only a backstop.
   const auto longest_wait = (2 * timeout) + 60s;
-  std::uint64_t last_ticks = 0;
-  for (auto still = 0ms; still <= (progress.waits() ? longest_wait : timeout);) {
-    std::this_thread::sleep_for(kNap);
-    const std::uint64_t ticks = progress.ticks();
-    still = std::exchange(last_ticks, ticks) == ticks ? still + kNap : 0ms;
+  for (StallDetector rank;
+       !rank.HasStalled(progress.ticks(), progress.waits() ? longest_wait : timeout);) {
+    std::this_thread::sleep_for(100ms);
   }
 }
 

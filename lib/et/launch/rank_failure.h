@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "et/base/finding.h"
-#include "et/results/progress.h"
+#include "et/launch/progress.h"
 
 namespace et {
 

@@ -1,6 +1,7 @@
 #include "et/launch/supervisor.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <csignal>
@@ -8,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "et/base/files.h"
 #include "et/base/numbers.h"
 #include "et/base/parallel.h"
 #include "et/base/signals.h"
@@ -15,12 +17,11 @@
 #include "et/launch/child.h"
 #include "et/launch/network.h"
 #include "et/launch/rank_failure.h"
-#include "et/results/wire.h"
+#include "et/launch/stall_detector.h"
 
 namespace et {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Children = std::vector<std::unique_ptr<Child>>;
 using namespace std::chrono_literals;
 
@@ -32,11 +33,15 @@ Result<Children> StartRanks(const LocalRun& run) {
     environment.emplace("OMP_NUM_THREADS",
                         std::to_string(std::max(1, UsableCores() / run.processes)));
   }
+  const Descriptor request(memfd_create("request", MFD_CLOEXEC));
+  if (write(request.get(), run.request.data(), run.request.size()) != std::ssize(run.request)) {
+    return MachineError("cannot pass the request to the ranks: " + SystemReason());
+  }
   Children children;
   for (int rank = 0; rank < run.processes; ++rank) {
     Identity identity{.rank = rank, .world_size = run.processes, .store_port = listener->port};
     if (rank == 0) identity.store_socket = listener->socket.get();
-    auto child = Child::Start(run.command, environment, identity, run.body);
+    auto child = Child::Start(run.command, environment, identity, request, run.body);
     if (!child.ok()) return child.error();
     children.push_back(*std::move(child));
   }
@@ -66,8 +71,7 @@ struct Watched {
 // Returns when all have ended, one has failed, they take too much memory, or none has moved for
 // the time-out.
 Watched Watch(const Children& children, const LocalRun& run) {
-  std::uint64_t last_ticks = 0;
-  Clock::time_point last_move = Clock::now();
+  StallDetector ranks;
   for (std::uint64_t round = 1;; ++round) {
     std::uint64_t ticks = 0;
     double least_done = 1;
@@ -88,12 +92,11 @@ Watched Watch(const Children& children, const LocalRun& run) {
         return {.overdraft = std::move(overdraft)};
       }
     }
-    if (std::exchange(last_ticks, ticks) != ticks) last_move = Clock::now();
     // Loading LibTorch in many processes can take longer than a short time-out.
     const bool is_starting = std::ranges::any_of(children, [](const auto& child) {
       return child->progress().ticks() == 1 && !child->is_stopped();
     });
-    if (Clock::now() - last_move > run.timeout + (is_starting ? 60s : 500ms)) return {};
+    if (ranks.HasStalled(ticks, run.timeout + (is_starting ? 60s : 500ms))) return {};
     if (run.on_progress) run.on_progress(least_done);
     std::this_thread::sleep_for(5ms);
   }
@@ -151,64 +154,26 @@ Status CheckEnding(const Child& culprit, const LocalRun& run) {
 
 }  // namespace
 
-Result<RunOutcome> CombineResults(std::vector<RankResult> results) {
-  RunOutcome outcome{.ranks = std::move(results)};
-  outcome.finished = std::ranges::all_of(outcome.ranks, &RankResult::finished);
-  for (const RankResult& rank : outcome.ranks) {
-    if (rank.error) return *rank.error;
-    outcome.findings.Merge(rank.findings);
-  }
-  return outcome;
-}
-
-Result<RunOutcome> RunLocalRanks(const LocalRun& run) {
+Result<SupervisedRun> Supervise(const LocalRun& run) {
   Result<Children> children = StartRanks(run);
   if (!children.ok()) return children.error();
   const Watched watched = Watch(*children, run);
-  if (watched.overdraft) {
-    RunOutcome stopped;
-    stopped.findings.Add(*watched.overdraft);
-    return stopped;
-  }
+  if (watched.overdraft) return SupervisedRun{.overdraft = watched.overdraft};
   const Child* culprit = FindCulprit(*children, watched.failed);
-  const std::optional<Finding> stall = FindStall(*children, culprit != nullptr, run.timeout);
-  std::vector<RankResult> results;
+  SupervisedRun ended{.stall = FindStall(*children, culprit != nullptr, run.timeout)};
   for (const auto& child : *children) {
     child->Kill();
-    if (culprit == nullptr && child->succeeded() && child->Results().empty()) {
-      culprit = child.get();
-    }
-    if (auto own = DecodeResults(child->Results()); own.ok()) {
-      std::ranges::move(*own, std::back_inserter(results));
-    }
+    const std::string& results = ended.results.emplace_back(child->Results());
+    if (culprit == nullptr && child->succeeded() && results.empty()) culprit = child.get();
   }
-
-  if (const Status ending = culprit != nullptr ? CheckEnding(*culprit, run) : Ok(); !ending.ok()) {
-    return ending.error();
+  if (culprit == nullptr) return ended;
+  if (const Status ending = CheckEnding(*culprit, run); !ending.ok()) return ending.error();
+  ended.has_failure = true;
+  if (const std::optional<int> signal = culprit->signal()) {
+    ended.crash = CrashOf(culprit->progress(), *signal);
+    ended.crash->message += LastWords(*culprit);
   }
-  const std::optional<int> crash = culprit != nullptr ? culprit->signal() : std::nullopt;
-  if (crash) {
-    std::erase_if(results, [](const RankResult& result) { return !result.finished; });
-  }
-  // A rank that gave up on a meeting knows who stayed away, but not where that rank is.
-  bool gave_up = false;
-  for (RankResult& result : results) {
-    if (!stall || !result.error || result.error->fault != Fault::kTrace) continue;
-    result.error.reset();
-    gave_up = true;
-  }
-  Result<RunOutcome> outcome = CombineResults(std::move(results));
-  if (!outcome.ok()) return outcome;
-  outcome->finished = outcome->finished && culprit == nullptr && !stall;
-  if (crash) {
-    Finding finding = CrashOf(culprit->progress(), *crash);
-    finding.message += LastWords(*culprit);
-    outcome->findings.Add(std::move(finding));
-  } else if (stall &&
-             (culprit == nullptr || gave_up || outcome->findings.Has(Rule::kCollectiveFailed))) {
-    outcome->findings.Add(*stall);
-  }
-  return outcome;
+  return ended;
 }
 
 std::string SiblingProgram(std::string_view name) {

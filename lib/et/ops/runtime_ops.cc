@@ -7,10 +7,10 @@ namespace {
 
 // Operators that speak to PyTorch's runtime, and not about tensors' elements.
 constexpr auto kRuntimeOps = std::to_array<OpInfo>({
-    {.names =
-         "aten::record_stream aten::retain_grad aten::set_data inductor::resize_storage_bytes_",
+    {.names = "aten::record_stream aten::retain_grad aten::set_data", .is_hint = Always},
+    {.names = "fsdp::record_grad_output_stream inductor::resize_storage_bytes_",
+     .may_be_absent = true,
      .is_hint = Always},
-    {.names = "fsdp::record_grad_output_stream", .may_be_absent = true, .is_hint = Always},
     {.names = "aten::requires_grad_", .only_changes_metadata = true, .is_hint = Always},
     {.names = "_c10d_functional::_wrap_tensor_autograd",
      .may_be_absent = true,

@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "et/backend/host_allocator.h"
 #include "et/base/text.h"
 #include "et/replay/generate_io_tensors.h"
 
@@ -58,7 +59,8 @@ bool Executor::RunPass(const PassOptions& options) {
     }
   } catch (const c10::Error& error) {
     return FailDevice(&plan_.NodeOf(plan_.steps[index]), error.what(),
-                      dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr);
+                      dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+                          dynamic_cast<const HostMemoryError*>(&error) != nullptr);
   }
   return EndPass();
 }
@@ -113,7 +115,7 @@ bool Executor::RunOperator(const Step& step, std::size_t index) {
     return FailDevice(&node, idle.error().message, /*is_full=*/false);
   }
   if (verifier_) verifier_->AfterOperator(step, frame_);
-  if (verifier_ && op.runs()) result_.executed.push_back(node.id);
+  if (verifier_ && op.runs()) result_.evidence.executed.push_back(node.id);
   return true;
 }
 
@@ -122,7 +124,7 @@ Status Executor::Launch(const Step& step, std::size_t index) {
   const IoTensors tensors = GenerateIoTensors(step, frame_);
   if (verifier_) {
     verifier_->BeforeLaunch(step, call, tensors);
-    result_.executed.push_back(call.collective.node);
+    result_.evidence.executed.push_back(call.collective.node);
   }
   timer_.Before(step, index);
   Result<std::unique_ptr<Work>> work = context_.backend->Launch(call, tensors);
@@ -177,7 +179,7 @@ RankResult Executor::Summarize() const {
     }
     if (op->replaces_computed_input()) result.substituted.push_back(id);
     if (context_.verifies && classes[node] == NodeClass::kRun && op->got_recorded_inputs()) {
-      result.run_as_recorded.push_back(id);
+      result.evidence.run_as_recorded.push_back(id);
     }
   }
   result.account = CountClasses(classes, plan_.roles);
@@ -197,7 +199,7 @@ RankResult Executor::Summarize() const {
                         "the nodes of forked DataLoader workers cannot be told from the rank's "
                         "own, and were replayed with them");
   }
-  result.predicted_bytes = plan_.cost.peak_bytes;
+  result.memory.predicted = plan_.cost.peak_bytes;
   return result;
 }
 

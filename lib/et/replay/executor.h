@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "et/backend/comm_backend.h"
+#include "et/driver/rank_result.h"
+#include "et/launch/progress.h"
 #include "et/replay/frame.h"
 #include "et/replay/operator_step.h"
 #include "et/replay/pass_timer.h"
 #include "et/replay/verifier.h"
-#include "et/results/progress.h"
-#include "et/results/rank_result.h"
 
 namespace et {
 

@@ -6,9 +6,18 @@
 
 #include <algorithm>
 
+#include "et/backend/host_allocator.h"
 #include "et/base/text.h"
 
 namespace et {
+namespace {
+
+template <typename... Errors>
+bool IsAnyOf(const std::exception& error) {
+  return (... || (dynamic_cast<const Errors*>(&error) != nullptr));
+}
+
+}  // namespace
 
 void OperatorStep::Reset(const Frame& frame) {
   for (Substitute& substitute : substitutes_) {
@@ -73,11 +82,10 @@ void OperatorStep::Call(const Frame& frame, std::vector<at::Tensor>& outputs) {
 void OperatorStep::Fail(const Frame& frame, const std::exception& error, Findings& findings) {
   const Node& node = frame.plan().NodeOf(*step_);
   const std::string_view what = FirstLine(error.what());
-  const bool is_limit = RunsElsewhere(node, frame.device()) ||
-                        dynamic_cast<const c10::NotImplementedError*>(&error) != nullptr ||
-                        dynamic_cast<const c10::LinAlgError*>(&error) != nullptr ||
-                        Contains(what, "not implemented for") ||
-                        Contains(what, "can't allocate memory");
+  // A sparse input's layout and entries are not recorded, so ours may be what it refuses.
+  const bool is_limit =
+      RunsElsewhere(node, frame.device()) || AnyTensor(node.inputs, &RecordedTensor::is_sparse) ||
+      IsAnyOf<c10::NotImplementedError, c10::LinAlgError, HostMemoryError, std::bad_alloc>(error);
   if (!is_limit) {
     findings.Add(Rule::kOperatorFailed, node.id,
                  fmt::format("{}({}) failed: {}", node.name, ToText(node.inputs), what),

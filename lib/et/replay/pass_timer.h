@@ -8,8 +8,8 @@
 
 #include "et/backend/comm_backend.h"
 #include "et/backend/device.h"
+#include "et/cost/timeline.h"
 #include "et/plan/plan.h"
-#include "et/results/timeline.h"
 
 namespace et {
 

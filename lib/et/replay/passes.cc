@@ -5,8 +5,8 @@
 #include <chrono>
 #include <utility>
 
+#include "et/base/files.h"
 #include "et/replay/recorders.h"
-#include "et/results/kineto.h"
 
 namespace et {
 namespace {
@@ -103,15 +103,15 @@ class PassRunner {
   }
 
   void AddMeasurements(RankResult& result) {
-    result.iteration_ms = std::move(iteration_ms_);
-    result.timeline = executor_.times().MakeTimeline();
-    result.allocation_ms = allocation_.count();
+    result.times.iteration_ms = std::move(iteration_ms_);
+    result.times.timeline = executor_.times().MakeTimeline();
+    result.times.allocation_ms = allocation_.count();
     if (call_times_.empty()) return;
     for (const Step& step : plan_.steps) {
       if (step.kind != Step::Kind::kCollective) continue;
       const PreparedComm& call = context_.calls[step.call];
       ReplayedCall& replayed =
-          result.calls.emplace_back(call.collective, call.membership(), call.group);
+          result.times.calls.emplace_back(call.collective, call.membership(), call.group);
       for (const NodeIndex label : plan_.program->LabelsAround(step.node)) {
         replayed.labels.emplace_back(plan_.trace().nodes[label].name);
       }

@@ -2,8 +2,8 @@
 #define ET_REPLAY_PASSES_H_
 
 #include "et/backend/rendezvous.h"
+#include "et/driver/request.h"
 #include "et/replay/executor.h"
-#include "et/replay/request.h"
 
 namespace et {
 

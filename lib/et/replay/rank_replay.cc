@@ -13,13 +13,14 @@
 #include "et/backend/platform.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/driver/original_times.h"
+#include "et/driver/wire.h"
 #include "et/launch/memory.h"
+#include "et/paths/kineto_paths.h"
 #include "et/plan/derived_plans.h"
 #include "et/replay/passes.h"
 #include "et/replay/prep_comms.h"
 #include "et/replay/saved_results.h"
-#include "et/results/kineto.h"
-#include "et/results/wire.h"
 #include "et/rules/rank_analysis.h"
 
 namespace et {
@@ -68,16 +69,16 @@ class RankSession {
     findings.Merge(result.findings, rank_);
     result.findings = findings;
     if (!status.ok()) result.error = status.error();
-    result.host = HostName();
-    result.local_rank = identity_.local_rank;
+    result.setup.host = HostName();
+    result.setup.local_rank = identity_.local_rank;
     if (platform_.device) {
-      result.device = platform_.device->Name();
+      result.setup.device = platform_.device->Name();
       if (const auto memory = platform_.device->OwnMemory()) {
-        result.device_peak_bytes = memory->peak;
+        result.memory.device = memory->peak;
       }
     }
-    if (backend_ != nullptr) result.backend = backend_->Name();
-    result.peak_bytes = PeakResidentBytes();
+    if (backend_ != nullptr) result.setup.backend = backend_->Name();
+    result.memory.process = PeakResidentBytes();
     // After a failure Gloo's threads may be stuck in a call, and destroying a group joins them.
     // Destroying NCCL's groups takes all ranks, and ending the process frees them as well.
     if (!result.finished || !platform_.gpu.empty()) std::ignore = backend_.release();
@@ -127,9 +128,9 @@ class RankSession {
                        {*platform_.device, progress_, backend_.get(), comms.calls,
                         HashOf(request_.seed, rank_), request_.verifies},
                        request_, rendezvous_, rank_);
-    result.planning_ms = planning.count();
-    for (const ReplayedCall& call : result.calls) {
-      result.groups.try_emplace(call.group, comms.groups[call.group].members);
+    result.times.planning_ms = planning.count();
+    for (const ReplayedCall& call : result.times.calls) {
+      result.times.groups.try_emplace(call.group, comms.groups[call.group].members);
     }
     if (!result.finished) return Ok();
     CompareWithJob(job.paths.ranks[index]);
@@ -175,12 +176,12 @@ class RankSession {
     }
     if (!file && !request_.kineto) return;
     OriginalTime& original =
-        replay_.result.original.emplace(file.value_or(request_.kineto.value_or("")).string());
+        replay_.result.times.original.emplace(file.value_or(request_.kineto.value_or("")).string());
     progress_.Begin("reading " + original.file);
     const auto source =
         file ? OpenFile(*file) : UsageError("it holds no Kineto trace of this rank");
     const auto step_ms =
-        source.ok() ? AddOriginalTimes(**source, plan_, replay_.result.timeline, paths.limits)
+        source.ok() ? AddOriginalTimes(**source, plan_, replay_.result.times.timeline, paths.limits)
                     : source.error();
     if (step_ms.ok()) {
       original.step_ms = *step_ms;
@@ -302,7 +303,7 @@ std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progres
     findings.Merge(result.findings, rank);
     result.findings = findings;
     result.rank = rank;
-    result.device = device.Name();
+    result.setup.device = device.Name();
     progress.set_share_done(static_cast<double>(results.size()) /
                             static_cast<double>(paths->ranks.size()));
   }

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "et/replay/request.h"
-#include "et/results/progress.h"
-#include "et/results/rank_result.h"
+#include "et/driver/rank_result.h"
+#include "et/driver/request.h"
+#include "et/launch/progress.h"
 
 namespace et {
 

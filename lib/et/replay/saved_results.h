@@ -8,7 +8,7 @@
 
 #include "et/backend/comm_backend.h"
 #include "et/base/finding.h"
-#include "et/replay/request.h"
+#include "et/driver/request.h"
 
 namespace et {
 

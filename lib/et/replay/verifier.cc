@@ -35,7 +35,7 @@ std::vector<Digest> DigestByMember(const PreparedComm& call, const Route& route,
 
 Verifier::Verifier(const Plan& plan, RankResult& result)
     : plan_(plan), result_(result), produced_(plan.storages.size()) {
-  result.digests.resize(plan.comms.collectives.size());
+  result.evidence.digests.resize(plan.comms.collectives.size());
 }
 
 void Verifier::AfterOperator(const Step& step, const Frame& frame) {
@@ -56,7 +56,7 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
     constexpr int kSamples = 8;
     for (const double sample : SampleElements(frame[value], kSamples)) {
       // Masks are made of infinities, but no healthy job makes a NaN.
-      if (std::isnan(sample)) ++result_.non_finite_outputs;
+      if (std::isnan(sample)) ++result_.evidence.non_finite_outputs;
       if (!std::isfinite(sample)) continue;
       // A mask may also be the lowest double, two of which would overflow the sum.
       const double bounded = std::clamp(sample, -1e300, 1e300);
@@ -64,7 +64,7 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
       checksum.magnitude += std::abs(bounded);
     }
   }
-  result_.checksums.push_back(checksum);
+  result_.evidence.checksums.push_back(checksum);
 }
 
 void Verifier::CheckCarriesCompute(const Step& step, std::span<const ValueIndex> values,
@@ -83,13 +83,13 @@ void Verifier::BeforeLaunch(const Step& step, const PreparedComm& call, const Io
   CheckCarriesCompute(step, step.inputs, tensors.inputs);
   CheckCarriesCompute(step, step.outputs, tensors.outputs);
   const FlatTensors flat({.inputs = tensors.inputs});
-  result_.digests[step.call].sent =
+  result_.evidence.digests[step.call].sent =
       DigestByMember(call, InputsSentTo, [&](const Slice& slice) { return flat.Input(slice); });
 }
 
 void Verifier::AfterWait(const Step& step, const PreparedComm& call, const IoTensors& tensors) {
   const FlatTensors flat({.outputs = tensors.outputs});
-  result_.digests[step.call].received = DigestByMember(
+  result_.evidence.digests[step.call].received = DigestByMember(
       call, OutputsReceivedFrom, [&](const Slice& slice) { return flat.Output(slice); });
 }
 

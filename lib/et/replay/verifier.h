@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "et/backend/comm_backend.h"
+#include "et/driver/rank_result.h"
 #include "et/replay/frame.h"
-#include "et/results/rank_result.h"
 
 namespace et {
 

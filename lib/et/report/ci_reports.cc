@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "et/base/text.h"
+#include "et/report/certificate_text.h"
 #include "et/report/escape.h"
 
 namespace et {
@@ -67,6 +68,8 @@ std::string JobMarkdown(const Certificate& certificate) {
     text += fmt::format("\n**Why:** {}\n\n**What to do:** {}\n", Code(certificate.reason),
                         ForXml(certificate.remedy));
   }
+  for (const std::string& notice : certificate.notices)
+    text += "\n**Notice:** " + Code(notice) + "\n";
   if (const std::optional<Difference>& difference = certificate.difference) {
     const auto details = std::ranges::find(*difference, Change::Effect::kChanged, &Change::effect);
     if (difference->empty()) text += "\nNo change from the baseline.\n";
@@ -139,6 +142,7 @@ std::string GitHubAnnotations(std::span<const Certificate> certificates) {
     if (!Passes(certificate) && text.size() == start) {
       add("error", "", ToString(certificate.verdict), certificate.reason);
     }
+    for (const std::string& notice : certificate.notices) add("notice", "", "Upgrade", notice);
     if (Passes(certificate) && !certificate.finding_lines.empty()) {
       add("warning", "", Counted(std::ssize(certificate.finding_lines), "finding"),
           certificate.finding_lines.front());

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "et/report/certificate.h"
+#include "et/conformance/certificate.h"
 
 // What a CI system shows of one or more jobs.
 namespace et {

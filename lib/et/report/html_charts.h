@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "et/report/certificate.h"
+#include "et/conformance/certificate.h"
 
 // Inline SVG, styled by the page's own sheet.
 namespace et {

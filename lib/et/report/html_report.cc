@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "et/base/text.h"
+#include "et/report/certificate_text.h"
 #include "et/report/escape.h"
 #include "et/report/html_charts.h"
 
@@ -164,6 +165,12 @@ std::string BaselineSection(const Certificate& certificate) {
   return Section("baseline", "Difference from the baseline", ForXml(certificate.baseline), body);
 }
 
+std::string NoticesSection(const Certificate& certificate) {
+  std::string body;
+  for (const std::string& notice : certificate.notices) body += "<li>" + ForXml(notice) + "</li>\n";
+  return body.empty() ? "" : Section("notices", "Notices", "", "<ul>" + body + "</ul>");
+}
+
 std::string FindingsSection(const Certificate& certificate) {
   const std::span<const std::string> lines = certificate.finding_lines;
   if (lines.empty()) return "";
@@ -264,10 +271,10 @@ std::string HtmlReport(std::span<const Certificate> certificates) {
                       worst_first.empty() ? "no job" : VerdictText(*worst_first.front()));
   for (const Certificate* certificate : worst_first) {
     const std::vector<RankGroup> groups = GroupRanks(*certificate);
-    page += "<article>\n" + Header(*certificate, groups) + BaselineSection(*certificate) +
-            FindingsSection(*certificate) + ChartSections(*certificate, groups) +
-            ChecksSection(*certificate, groups) + AccountSection(*certificate, groups) +
-            "</article>\n";
+    page += "<article>\n" + Header(*certificate, groups) + NoticesSection(*certificate) +
+            BaselineSection(*certificate) + FindingsSection(*certificate) +
+            ChartSections(*certificate, groups) + ChecksSection(*certificate, groups) +
+            AccountSection(*certificate, groups) + "</article>\n";
   }
   return page + "</body></html>\n";
 }

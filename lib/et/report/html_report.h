@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "et/report/certificate.h"
+#include "et/conformance/certificate.h"
 
 namespace et {
 

@@ -79,6 +79,7 @@ Json ToJson(const Certificate& certificate) {
           {"checks", checks},
           {"findings", ToJson(certificate.findings, certificate.is_strict)},
           {"changes", certificate.difference ? ToJson(*certificate.difference) : Json()},
+          {"notices", certificate.notices},
           {"ranks", ranks}};
 }
 
@@ -121,10 +122,11 @@ std::string CertificatesJson(const std::vector<Certificate>& certificates) {
                {"jobs", jobs}});
 }
 
-std::string DifferenceJson(const Difference& difference) {
+std::string DifferenceJson(const Difference& difference, const std::vector<std::string>& notices) {
   return Dump({{"format_version", kFormatVersion},
                {"regressed", HasRegressed(difference)},
-               {"changes", ToJson(difference)}});
+               {"changes", ToJson(difference)},
+               {"notices", notices}});
 }
 
 std::string CommsJson(const JobAnalysis& job) {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "et/report/certificate.h"
+#include "et/conformance/certificate.h"
 #include "et/rules/job_analysis.h"
 
 // docs/formats.md describes these.
@@ -12,7 +12,8 @@ namespace et {
 std::string CertificateJson(const Certificate& certificate);
 // The certificates of --recursive, under "jobs".
 std::string CertificatesJson(const std::vector<Certificate>& certificates);
-std::string DifferenceJson(const Difference& difference);
+std::string DifferenceJson(const Difference& difference,
+                           const std::vector<std::string>& notices = {});
 std::string CommsJson(const JobAnalysis& job);
 std::string JobInfoJson(const JobAnalysis& job);
 

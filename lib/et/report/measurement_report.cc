@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "et/base/text.h"
+#include "et/driver/measurements.h"
 #include "et/report/json_values.h"
-#include "et/results/measurements.h"
 
 namespace et {
 namespace {
@@ -32,14 +32,15 @@ std::string Table(const std::string& heading, const std::vector<Row>& rows, std:
 std::string RanksTable(Ranks ranks) {
   constexpr std::size_t kShown = 16;
   std::vector<std::pair<const RankResult*, Distribution>> rows;
-  for (const RankResult& rank : ranks) rows.emplace_back(&rank, Distribute(rank.iteration_ms));
+  for (const RankResult& rank : ranks)
+    rows.emplace_back(&rank, Distribute(rank.times.iteration_ms));
   if (rows.size() > kShown) {
     std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.p50; });
   }
   return Table(fmt::format("{:<6}{:>12}{:>12}{:>12}{:>12}{:>12}", "Rank", "median ms", "deviation",
                            "compute ms", "comm ms", "exposed ms"),
                rows, kShown, [](const auto& row) {
-                 const Breakdown parts = BreakDown(row.first->timeline);
+                 const Breakdown parts = BreakDown(row.first->times.timeline);
                  return fmt::format("{:<6}{:>12.3f}{:>12.3f}{:>12.3f}{:>12.3f}{:>12.3f}",
                                     row.first->rank, row.second.p50, row.second.deviation,
                                     parts.compute_ms, parts.communication_ms, parts.exposed_ms);
@@ -81,14 +82,14 @@ std::string OriginalText(Ranks ranks) {
   std::string text;
   bool is_compared = false;
   for (const RankResult& rank : ranks) {
-    if (!rank.original) continue;
-    const OriginalTime& original = *rank.original;
+    if (!rank.times.original) continue;
+    const OriginalTime& original = *rank.times.original;
     slowest_ms = std::max(slowest_ms, original.step_ms);
     if (!original.fault.empty()) {
       text += Printable(fmt::format("rank {}: {} was not used: {}", rank.rank, original.file,
                                     original.fault)) +
               "\n";
-    } else if (std::ranges::any_of(rank.timeline,
+    } else if (std::ranges::any_of(rank.times.timeline,
                                    [](const Span& span) { return span.original_us.has_value(); })) {
       is_compared = true;
     } else if (rank.account.operators.replayed() > 0) {
@@ -122,22 +123,22 @@ Json ToJson(const ClassCounts& counts) {
 }
 
 Json ToJson(const RankResult& rank) {
-  const Breakdown parts = BreakDown(rank.timeline);
+  const Breakdown parts = BreakDown(rank.times.timeline);
   return {{"rank", rank.rank},
-          {"device", rank.device},
-          {"backend", rank.backend},
-          {"iteration_ms", ToJson(Distribute(rank.iteration_ms))},
-          {"iterations_ms", rank.iteration_ms},
-          {"original_step_ms", rank.original ? OrNull(rank.original->step_ms) : Json()},
+          {"device", rank.setup.device},
+          {"backend", rank.setup.backend},
+          {"iteration_ms", ToJson(Distribute(rank.times.iteration_ms))},
+          {"iterations_ms", rank.times.iteration_ms},
+          {"original_step_ms", rank.times.original ? OrNull(rank.times.original->step_ms) : Json()},
           {"compute_ms", parts.compute_ms},
           {"communication_ms", parts.communication_ms},
           {"exposed_communication_ms", parts.exposed_ms},
-          {"planning_ms", rank.planning_ms},
-          {"allocation_ms", rank.allocation_ms},
+          {"planning_ms", rank.times.planning_ms},
+          {"allocation_ms", rank.times.allocation_ms},
           {"peak_bytes",
-           {{"predicted", rank.predicted_bytes},
-            {"process", rank.peak_bytes},
-            {"device", OrNull(rank.device_peak_bytes)}}},
+           {{"predicted", rank.memory.predicted},
+            {"process", rank.memory.process},
+            {"device", OrNull(rank.memory.device)}}},
           {"operators", ToJson(rank.account.operators)},
           {"collectives", ToJson(rank.account.collectives)}};
 }
@@ -184,19 +185,19 @@ std::string MeasurementsJson(Ranks ranks, const Findings& findings) {
 
 std::string DebugText(const RankResult& rank) {
   std::vector<double> times;
-  for (const Span& span : rank.timeline) {
+  for (const Span& span : rank.times.timeline) {
     if (span.kind == Span::Kind::kOperator) times.push_back(span.duration_us);
   }
   const Distribution spread = Distribute(std::move(times));
   return fmt::format(
       "\nRank {} set-up: {:.3f} ms to read and plan, {:.3f} ms to generate inputs\n"
       "Time of one operator in us: p50 {:.2f}, p90 {:.2f}, p99 {:.2f}, most {:.2f}\n",
-      rank.rank, rank.planning_ms, rank.allocation_ms, spread.p50, spread.p90, spread.p99,
-      spread.max);
+      rank.rank, rank.times.planning_ms, rank.times.allocation_ms, spread.p50, spread.p90,
+      spread.p99, spread.max);
 }
 
 std::string MemoryGrowthText(const RankResult& rank) {
-  Timeline rows = rank.timeline;
+  Timeline rows = rank.times.timeline;
   std::erase_if(rows, [](const Span& span) { return span.allocated_bytes <= 0; });
   std::ranges::stable_sort(rows, std::greater(), &Span::allocated_bytes);
   constexpr std::size_t kShown = 100;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "et/base/finding.h"
-#include "et/results/rank_result.h"
+#include "et/driver/rank_result.h"
 
 // A finished replay's figures. docs/measurements.md describes them.
 namespace et {

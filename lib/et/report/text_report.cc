@@ -8,25 +8,10 @@
 #include <tuple>
 
 #include "et/base/text.h"
-#include "et/results/measurements.h"
+#include "et/driver/measurements.h"
 
 namespace et {
 namespace {
-
-std::string Origin(const Finding& finding, const JobAnalysis* job) {
-  std::string origin;
-  if (const std::optional<int> rank = finding.place.rank) {
-    origin = fmt::format("rank {}: ", *rank);
-    for (const RankSummary& summary :
-         job != nullptr ? job->ranks : std::span<const RankSummary>()) {
-      if (summary.comms.rank == *rank && finding.rule != Rule::kMissingRank) {
-        origin = summary.file + ": ";
-      }
-    }
-  }
-  if (finding.place.node) origin += fmt::format("node {}: ", *finding.place.node);
-  return origin;
-}
 
 std::string Tally(std::string_view what, const ClassCounts& counts) {
   std::string text = fmt::format("{} of {} {} replayed", counts.replayed(), counts.total(), what);
@@ -49,39 +34,6 @@ std::string StepsText(const RankSummary& rank) {
 }
 
 }  // namespace
-
-std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysis* job) {
-  struct Entry {
-    const Finding* first;
-    std::int64_t count = 0;
-    std::set<std::optional<int>> ranks;
-  };
-  std::vector<Entry> entries;
-  std::map<std::tuple<Rule, std::string>, std::size_t> positions;
-  for (const Finding& finding : findings) {
-    // Errors stay apart unless they say the same; a warning is the same on every rank.
-    const bool by_subject = finding.severity() != Severity::kError;
-    const auto [position, is_new] = positions.try_emplace(
-        {finding.rule, by_subject ? finding.subject : finding.message}, entries.size());
-    if (is_new) entries.push_back({&finding});
-    entries[position->second].count += finding.count;
-    entries[position->second].ranks.insert(finding.place.rank);
-  }
-  std::ranges::stable_sort(entries, std::greater(),
-                           [](const Entry& entry) { return entry.first->severity(); });
-  std::vector<std::string> lines;
-  for (const auto& [finding, count, ranks] : entries) {
-    std::string line =
-        fmt::format("{}{} {}: {}", Origin(*finding, job), ToString(finding->severity()),
-                    Describe(finding->rule).id, finding->message);
-    if (count > 1) {
-      line += fmt::format(" ({} times{})", count,
-                          ranks.size() > 1 ? fmt::format(" on {} ranks", ranks.size()) : "");
-    }
-    lines.push_back(Printable(line));
-  }
-  return lines;
-}
 
 std::string FindingsText(const Findings& findings, const JobAnalysis* job) {
   std::string text;
@@ -159,25 +111,45 @@ std::string CommsText(const JobAnalysis& job) {
   return text;
 }
 
+std::string ReplayHeading(const JobAnalysis& job, const ReplayRequest& request, int processes) {
+  const RankSummary& first = job.ranks.front();
+  std::string part = first.profiler_steps.empty() ? "the whole trace" : "all steps";
+  if (first.profiler_step) {
+    const bool was_chosen = request.job.plan.step.kind == StepChoice::Kind::kNumbered;
+    part = fmt::format("step {}{}", *first.profiler_step,
+                       was_chosen ? "" : " (the first whole one; --step chooses another)");
+  }
+  std::string ranks = Counted(job.world_size, "rank");
+  if (job.is_partial) {
+    ranks = fmt::format("rank {} of {} alone, with its peers emulated", first.comms.rank,
+                        job.world_size);
+  }
+  if (processes < std::ssize(job.ranks)) ranks += fmt::format(" shrunk to {}", processes);
+  const bool are_whole = std::ranges::all_of(job.ranks, &RankSummary::is_whole);
+  return fmt::format(
+      "Replaying {} in {} mode on {}\n{}", part, ToString(request.job.plan.mode), ranks,
+      are_whole ? "" : "Salvaging: only the whole nodes of a cut-off file are replayed\n");
+}
+
 std::string ReplayText(const std::vector<RankResult>& ranks) {
   std::string text;
   if (ranks.empty()) return text;
-  text +=
-      fmt::format("Device: {}{}\n", ranks.front().device,
-                  ranks.front().backend.empty() ? "" : "; collectives on " + ranks.front().backend);
+  text += fmt::format(
+      "Device: {}{}\n", ranks.front().setup.device,
+      ranks.front().setup.backend.empty() ? "" : "; collectives on " + ranks.front().setup.backend);
   for (const RankResult& rank : ranks) {
     if (rank.account.nodes.total() == 0) continue;
     text += fmt::format("rank {}: {}; {}\n  {}\n  peak memory {} in all; {} of tensors predicted\n",
                         rank.rank, Tally("operators", rank.account.operators),
                         Tally("collectives", rank.account.collectives), AccountText(rank.account),
-                        FormatBytes(rank.peak_bytes), FormatBytes(rank.predicted_bytes));
-    if (rank.device_peak_bytes) {
-      text += fmt::format("  {} of tensors measured on the device\n",
-                          FormatBytes(*rank.device_peak_bytes));
+                        FormatBytes(rank.memory.process), FormatBytes(rank.memory.predicted));
+    if (rank.memory.device) {
+      text +=
+          fmt::format("  {} of tensors measured on the device\n", FormatBytes(*rank.memory.device));
     }
-    if (rank.non_finite_outputs > 0) {
-      text += fmt::format("  {} NaN\n",
-                          Counted(rank.non_finite_outputs, "sampled output") + " came out");
+    if (rank.evidence.non_finite_outputs > 0) {
+      text += fmt::format(
+          "  {} NaN\n", Counted(rank.evidence.non_finite_outputs, "sampled output") + " came out");
     }
     if (rank.substituted.empty()) continue;
     text += fmt::format("  generated indices or masks replaced computed ones at nodes {}\n",
@@ -214,6 +186,9 @@ std::string RulesMarkdown() {
       "something could not be checked, and a `warning` stands in a certified trace unless "
       "`--strict` is given.\n"
       "Ids are never reused. `et_conformance --explain ID` prints one rule.\n\n"
+      "The rules are at version " +
+      std::to_string(RulesVersion()) +
+      "; see [Upgrading](pull-requests.md#upgrading).\n"
       "This page is generated from `lib/et/base/rule.cc` by `./dev golden`.\n\n"
       "| Id | Severity | Rule | What to try |\n| --- | --- | --- | --- |\n";
   for (const RuleInfo& rule : RuleCatalogue()) {

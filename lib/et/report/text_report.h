@@ -4,23 +4,24 @@
 #include <string>
 #include <vector>
 
+#include "et/driver/rank_result.h"
+#include "et/driver/request.h"
 #include "et/plan/plan.h"
-#include "et/results/rank_result.h"
+#include "et/rules/finding_lines.h"
 #include "et/rules/job_analysis.h"
 
 // Text for a terminal. Each function returns whole lines, and text from a trace has its control
 // characters escaped.
 namespace et {
 
-// Findings by falling severity, as "FILE: node N: error ID: message". One that differs only in
-// its rank is shown once. `job` supplies the file names and may be null.
-std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysis* job);
-// Those lines, and what to try for each rule above a warning.
+// The FindingLines, and what to try for each rule above a warning.
 std::string FindingsText(const Findings& findings, const JobAnalysis* job);
 
 std::string AccountText(const Account& account);  // One line, without its end.
 std::string JobInfoText(const JobAnalysis& job);
 std::string CommsText(const JobAnalysis& job);
+// What `processes` are about to replay.
+std::string ReplayHeading(const JobAnalysis& job, const ReplayRequest& request, int processes);
 std::string ReplayText(const std::vector<RankResult>& ranks);
 
 std::string RuleText(const RuleInfo& rule);

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "et/results/rank_result.h"
+#include "et/driver/rank_result.h"
 
 namespace et {
 

@@ -12,7 +12,7 @@
 //   };
 //   INSTANTIATE_TYPED_TEST_SUITE_P(Mine, BackendContract, MyRanks);  // In et::contract.
 //
-// Expected values follow torch.distributed's documentation, and owe nothing to comm/routing.h.
+// Expected values follow torch.distributed's documentation, and owe nothing to program/routing.h.
 
 #include <gtest/gtest.h>
 

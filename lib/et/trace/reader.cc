@@ -69,6 +69,11 @@ class Reader {
   Reader(ByteSource& source, const ProgressCallback& on_progress, const Limits& limits)
       : source_(source), on_progress_(on_progress), limits_(limits), tape_(limits.nesting) {}
 
+  void VisitNodes(const std::function<void(const NodeText&)>& visit) && {
+    visit_ = visit;
+    ReadDocument();
+  }
+
   Trace Read() && {
     trace_.is_whole = ReadDocument();
     if (trace_.is_whole) CheckEnvelope();
@@ -113,7 +118,7 @@ class Reader {
 
   bool Take(char wanted) {
     if (Peek() != wanted) return false;
-    ++position_;
+    separator_end_ = Offset(&window_[++position_]);
     return true;
   }
 
@@ -135,7 +140,9 @@ class Reader {
         outcome = tape_.Parse(Unread(), label);
       }
       if (outcome == Outcome::kParsed) break;
-      if (outcome == Outcome::kInvalid) return Invalid(tape_.consumed(), tape_.expected());
+      if (outcome == Outcome::kInvalid) {
+        return !(is_node && visit_) && Invalid(tape_.consumed(), tape_.expected());
+      }
       if (outcome == Outcome::kTooDeep) {
         position_ += tape_.consumed();
         return Refuse(
@@ -180,6 +187,10 @@ class Reader {
     has_nodes_ = true;
     if (Take(']')) return true;
     do {
+      if (visit_) {
+        if (!VisitNode()) return false;
+        continue;
+      }
       if (!ParseValue(/*is_node=*/true)) return false;
       if (++nodes_seen_ > limits_.nodes) {
         return Refuse(LimitText("there are more nodes", std::to_string(limits_.nodes), "nodes"));
@@ -196,6 +207,40 @@ class Reader {
       trace_.nodes.push_back(*node);
     } while (Take(','));
     return Expect(']', "',' or ']'");
+  }
+
+  std::size_t Offset(const char* byte) const { return bytes_dropped_ + (byte - window_.data()); }
+
+  bool VisitNode() {
+    NodeText node{.begin = separator_end_};
+    if (ParseValue(/*is_node=*/true)) {
+      const JsonToken& json = tape_.root();
+      const JsonToken* const id = json.Find("id");
+      if (id != nullptr && id->is(JsonToken::Kind::kInt)) node.id = id->integer;
+      if (const JsonToken* name = json.Find("name")) node.name = name->text;
+      const JsonToken* parent = json.Find("ctrl_deps");
+      if (parent == nullptr) parent = json.Find("parent");
+      // A key with an escape in it is a copy, and does not tell where it stood.
+      const std::size_t key_end = parent != nullptr ? Offset(parent[-1].text.end()) : 0;
+      if (key_end > node.begin && key_end < Offset(Unread().data())) node.parent_key_end = key_end;
+    } else if (stopped_ || !SkipBrokenNode()) {
+      return false;
+    }
+    node.end = Offset(Unread().data());
+    visit_(node);
+    return true;
+  }
+
+  // The observer ends a node with a brace at the start of a line.
+  bool SkipBrokenNode() {
+    do {
+      while (!Contains(Unread(), "\n")) {
+        position_ = window_.size();
+        if (!Refill()) return false;
+      }
+      position_ += Unread().find('\n');
+    } while (!Take('}'));
+    return true;
   }
 
   void CheckEnvelope() {
@@ -253,6 +298,8 @@ class Reader {
   std::int64_t bytes_dropped_ = 0;
   std::int64_t lines_dropped_ = 0;
   std::int64_t nodes_seen_ = 0;
+  std::size_t separator_end_ = 0;               // After the last character taken.
+  std::function<void(const NodeText&)> visit_;  // If set, it gets the nodes in place of the trace.
   bool exhausted_ = false;
   bool stopped_ = false;
   bool has_nodes_ = false;
@@ -279,5 +326,9 @@ Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_pr
 }
 
 Trace ParseTrace(std::string text) { return ReadTrace(*OpenText(std::move(text))); }
+
+void ForEachNodeText(std::string text, const std::function<void(const NodeText&)>& visit) {
+  Reader(*OpenText(std::move(text)), {}, kHighestLimits).VisitNodes(visit);
+}
 
 }  // namespace et

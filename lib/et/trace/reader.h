@@ -23,6 +23,19 @@ Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_pr
                 const Limits& limits = {});
 Trace ParseTrace(std::string text);
 
+// Where a node stands in a trace's text.
+struct NodeText {
+  std::size_t begin = 0;  // With the white space before it.
+  std::size_t end = 0;
+  // These are empty for a node that is not JSON.
+  std::optional<NodeId> id;
+  std::string_view name;
+  std::size_t parent_key_end = 0;  // Its parent's id follows; 0 if it has none.
+};
+
+// Visits each node up to the last whole one, and goes on past those that are not JSON.
+void ForEachNodeText(std::string text, const std::function<void(const NodeText&)>& visit);
+
 }  // namespace et
 
 #endif  // ET_TRACE_READER_H_

@@ -3,11 +3,11 @@
 
 #include <functional>
 
-#include "et/conformance/comparisons.h"
-#include "et/conformance/gtest_checks.h"
+#include "et/conformance/gtest/gtest_checks.h"
 #include "et/conformance/session.h"
+#include "et/driver/comparisons.h"
+#include "et/driver/wire.h"
 #include "et/launch/memory.h"
-#include "et/results/wire.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 
@@ -29,34 +29,33 @@ JobAnalysis Analyzed(const std::string& name) {
 // part.
 class FakeReplayer : public Replayer {
  public:
-  Result<RunOutcome> Run(const JobAnalysis& job, const fs::path& /*path*/,
-                         const ReplayOrder& order) override {
-    orders.push_back(order);
+  Result<JobResult> Run(const JobAnalysis& job, const ReplayRequest& request) override {
+    requests.push_back(request);
     std::vector<RankResult> results;
     for (const RankSummary& rank : job.ranks) {
       RankResult result{.rank = rank.comms.rank,
                         .finished = true,
                         .account = rank.account,
-                        .checksums = {{1, 2, 2}}};
-      if (order.mode != Mode::kComm) result.executed.push_back(1);
-      if (order.mode != Mode::kCompute) result.executed.push_back(2);
+                        .evidence = {.checksums = {{1, 2, 2}}}};
+      if (request.job.plan.mode != Mode::kComm) result.evidence.executed.push_back(1);
+      if (request.job.plan.mode != Mode::kCompute) result.evidence.executed.push_back(2);
       const std::vector<Digest> each(job.world_size);
-      result.digests.assign(rank.comms.collectives.size(), {each, each});
+      result.evidence.digests.assign(rank.comms.collectives.size(), {each, each});
       results.push_back(result);
     }
-    if (spoil) spoil(order, results.back());
+    if (spoil) spoil(request, results.back());
     return CombineResults(results);
   }
   bool is_local() const override { return true; }
 
-  std::function<void(const ReplayOrder&, RankResult&)> spoil;
-  std::vector<ReplayOrder> orders;
+  std::function<void(const ReplayRequest&, RankResult&)> spoil;
+  std::vector<ReplayRequest> requests;
 };
 
 class SessionTest : public ::testing::Test {
  protected:
   Result<Certificate> Conclude(const std::string& left_out = "") {
-    replayer_.orders.clear();
+    replayer_.requests.clear();
     Session session("job", job_, options_, replayer_);
     for (const std::string& name : session.CheckNames()) {
       if (name != left_out) outcomes_[name] = session.RunCheck(name).outcome;
@@ -89,7 +88,7 @@ class SessionTest : public ::testing::Test {
 TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
   EXPECT_EQ(Checked(), "certified");
   for (const auto& [name, outcome] : outcomes_) EXPECT_EQ(outcome, kPassed) << name;
-  EXPECT_EQ(replayer_.orders.size(), 4U);
+  EXPECT_EQ(replayer_.requests.size(), 4U);
   const RankCertificate rank = Conclude()->ranks.at(1);
   EXPECT_EQ(rank.operators_replayed, rank.account.operators.total());
   EXPECT_EQ(rank.collectives_verified, 3);
@@ -98,17 +97,17 @@ TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
 TEST_F(SessionTest, LowerLevelsRunNothingOrOneProbe) {
   options_.level = Level::kStatic;
   EXPECT_EQ(Checked(), "certified");
-  EXPECT_TRUE(replayer_.orders.empty());
+  EXPECT_TRUE(replayer_.requests.empty());
   options_ = {.level = Level::kProbe, .available_memory = 0};
   EXPECT_EQ(Checked(), "certified");
-  EXPECT_TRUE(replayer_.orders.size() == 1 && replayer_.orders[0].probes);
+  EXPECT_TRUE(replayer_.requests.size() == 1 && replayer_.requests[0].probes);
 }
 
 TEST_F(SessionTest, AJobWithoutCollectivesHasNoneToCheck) {
   job_ = Analyzed("view_then_inplace");
   EXPECT_EQ(Checked(), "certified");
   EXPECT_EQ(outcomes_["Replay.CommOnly"], kNothingToCheck);
-  EXPECT_EQ(replayer_.orders.size(), 2U);
+  EXPECT_EQ(replayer_.requests.size(), 2U);
 }
 
 TEST_F(SessionTest, OneFileOfALargerJobIsIncomplete) {
@@ -132,7 +131,7 @@ TEST_F(SessionTest, EachStaticErrorFailsItsOwnCheckAndStopsTheReplay) {
     for (const auto& [name, outcome] : outcomes_) {
       EXPECT_EQ(outcome == kFailed, name == "Static." + check) << name;
     }
-    EXPECT_TRUE(replayer_.orders.empty());
+    EXPECT_TRUE(replayer_.requests.empty());
   }
 }
 
@@ -167,7 +166,7 @@ TEST_F(SessionTest, ExpectedFailuresMustOccurAndExcuseNothingElse) {
 TEST_F(SessionTest, TooLittleMemoryIsIncompleteAndSkipsWhatDoesNotFit) {
   options_.available_memory = 1;
   EXPECT_EQ(Checked(), "incomplete REPLAY-009");
-  EXPECT_TRUE(replayer_.orders.empty());
+  EXPECT_TRUE(replayer_.requests.empty());
   options_.available_memory = 2 * (kProcessBytes + job_.ranks[0].cost.recycled_peak_bytes);
   EXPECT_EQ(Checked(), "incomplete REPLAY-009");
   EXPECT_EQ(outcomes_["Replay.Combined"], kPassed);
@@ -175,7 +174,7 @@ TEST_F(SessionTest, TooLittleMemoryIsIncompleteAndSkipsWhatDoesNotFit) {
 }
 
 TEST_F(SessionTest, AFindingOfEveryModeCountsOnce) {
-  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) {
+  replayer_.spoil = [](const ReplayRequest&, RankResult& rank) {
     rank.findings.Add(Rule::kStoodIn, 1, "custom");
   };
   EXPECT_EQ(Checked(), "incomplete REPLAY-004");
@@ -183,24 +182,26 @@ TEST_F(SessionTest, AFindingOfEveryModeCountsOnce) {
 }
 
 TEST_F(SessionTest, NothingRunsAfterACrash) {
-  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) {
+  replayer_.spoil = [](const ReplayRequest&, RankResult& rank) {
     rank.finished = false;
     rank.findings.Add(Rule::kCrash, 1, "crashed");
   };
   EXPECT_EQ(Checked(), "nonconformant REPLAY-006");
-  EXPECT_EQ(replayer_.orders.size(), 1U);
+  EXPECT_EQ(replayer_.requests.size(), 1U);
 }
 
 TEST_F(SessionTest, ThereIsNoVerdictIfTheMachineFailsOrARunEndsUnexplained) {
-  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) { rank.error = MachineError("disk"); };
+  replayer_.spoil = [](const ReplayRequest&, RankResult& rank) {
+    rank.error = MachineError("disk");
+  };
   EXPECT_EQ(Checked(), "disk");
-  replayer_.spoil = [](const ReplayOrder&, RankResult& rank) { rank.finished = false; };
+  replayer_.spoil = [](const ReplayRequest&, RankResult& rank) { rank.finished = false; };
   EXPECT_THAT(Checked(), HasSubstr("could not run"));
 }
 
 TEST_F(SessionTest, AWrongResultInOneModeIsNotVerified) {
-  replayer_.spoil = [](const ReplayOrder& order, RankResult& rank) {
-    if (order.mode == Mode::kComm) rank.digests[0].received[1].hash = 5;
+  replayer_.spoil = [](const ReplayRequest& request, RankResult& rank) {
+    if (request.job.plan.mode == Mode::kComm) rank.evidence.digests[0].received[1].hash = 5;
   };
   EXPECT_THAT(Checked(), HasSubstr("nonconformant REPLAY-008"));
   EXPECT_EQ(Conclude()->ranks.at(1).collectives_verified, 2);
@@ -208,10 +209,10 @@ TEST_F(SessionTest, AWrongResultInOneModeIsNotVerified) {
 
 TEST_F(SessionTest, EachComparisonCanFail) {
   const NodeId node = job_.ranks[1].comms.collectives[0].node;
-  replayer_.spoil = [node](const ReplayOrder& order, RankResult& rank) {
-    if (order.mode == Mode::kComm) rank.executed.clear();
-    if (!order.recycles) rank.checksums[0].sum = 1;
-    rank.run_as_recorded = {node};
+  replayer_.spoil = [node](const ReplayRequest& request, RankResult& rank) {
+    if (request.job.plan.mode == Mode::kComm) rank.evidence.executed.clear();
+    if (!request.job.plan.recycle_storages) rank.evidence.checksums[0].sum = 1;
+    rank.evidence.run_as_recorded = {node};
   };
   EXPECT_EQ(Checked(), "nonconformant REPLAY-012 REPLAY-013 REPLAY-014");
 }
@@ -233,19 +234,19 @@ bool RegisterChecksOfAHealthyJob() {
 [[maybe_unused]] const bool kAreRegistered = RegisterChecksOfAHealthyJob();
 
 TEST(Replay012, AcceptsOnlyTheUnion) {
-  const RankResult compute{.executed = {1, 5}};
-  const RankResult comm{.executed = {3}};
-  EXPECT_THAT(CompareModes(compute, comm, {.executed = {1, 3, 5}}), IsEmpty());
-  EXPECT_THAT(CompareModes(compute, comm, {.executed = {1, 5}}),
+  const RankResult compute{.evidence = {.executed = {1, 5}}};
+  const RankResult comm{.evidence = {.executed = {3}}};
+  EXPECT_THAT(CompareModes(compute, comm, {.evidence = {.executed = {1, 3, 5}}}), IsEmpty());
+  EXPECT_THAT(CompareModes(compute, comm, {.evidence = {.executed = {1, 5}}}),
               ElementsAre(IsAt(std::nullopt, 3)));
-  EXPECT_THAT(CompareModes(compute, comm, {.executed = {1, 3, 5, 6}}),
+  EXPECT_THAT(CompareModes(compute, comm, {.evidence = {.executed = {1, 3, 5, 6}}}),
               ElementsAre(IsFinding("REPLAY-012", HasSubstr("combined mode alone"))));
 }
 
 TEST(Replay013, AcceptsOnlyRoundingDifferences) {
-  const RankResult kept{.checksums = {{4, 1, 10}}};
-  EXPECT_THAT(CompareRecycling({.checksums = {{4, 1.01, 10}}}, kept), IsEmpty());
-  EXPECT_THAT(CompareRecycling({.checksums = {{4, 2, 10}}}, kept),
+  const RankResult kept{.evidence = {.checksums = {{4, 1, 10}}}};
+  EXPECT_THAT(CompareRecycling({.evidence = {.checksums = {{4, 1.01, 10}}}}, kept), IsEmpty());
+  EXPECT_THAT(CompareRecycling({.evidence = {.checksums = {{4, 2, 10}}}}, kept),
               ElementsAre(IsAt(std::nullopt, 4)));
   EXPECT_THAT(CompareRecycling({}, kept),
               ElementsAre(IsFinding("REPLAY-013", HasSubstr("0 operators"))));
@@ -256,14 +257,14 @@ TEST(Replay014, AcceptsOnlyARecordingWithEachOperatorInItsShape) {
   const auto relus = [&](const Dims& sizes) {
     TraceBuilder builder;
     for (const std::int64_t size : sizes) {
-      replay.run_as_recorded.push_back(
+      replay.evidence.run_as_recorded.push_back(
           builder.Op("aten::relu(Tensor self) -> ()", {builder.Tensor({size})}));
     }
     return builder.Build();
   };
   const Trace more = relus({4, 9, 4});
   const Trace resized = relus({4, 5});
-  replay.run_as_recorded.clear();
+  replay.evidence.run_as_recorded.clear();
   const Trace original = relus({4, 4});
   EXPECT_THAT(CompareRecording(original, replay, more), IsEmpty());
   EXPECT_THAT(CompareRecording(original, replay, resized),
@@ -287,41 +288,6 @@ TEST(ExpectedFailures, ErrorsNameTheLine) {
   EXPECT_THAT(ParseExpectedFailures("# a\n\nNOPE-1"), FailsWith(HasSubstr("line 3: \"NOPE-1\"")));
   EXPECT_THAT(ParseExpectedFailures("OP-001 rank=x"), FailsWith(HasSubstr("not a number")));
   EXPECT_THAT(ParseExpectedFailures("# a\rNOPE-1"), FailsWith(HasSubstr("line 2")));
-}
-
-class ProgramReplayerTest : public ::testing::Test {
- protected:
-  // Replays with a shell script in place of et_replay.
-  Result<RunOutcome> Replay(const std::string& script, const std::string& launcher,
-                            const ReplayOrder& order = {}) {
-    const fs::path program = folder_.path() / "a $program";
-    EXPECT_THAT(WriteAtomically(program, "#!/bin/sh\n" + script), IsOk());
-    EXPECT_THAT(WriteAtomically(program.string() + ".results",
-                                Encode(std::vector<RankResult>{{.finished = true}})),
-                IsOk());
-    fs::permissions(program, fs::perms::owner_all);
-    return ProgramReplayer({.program = program, .flags = {"--extra"}, .launcher = launcher})
-        .Run(Analyzed("ddp_2r/rank-1.json.gz"), "/job", order);
-  }
-
- private:
-  TemporaryFolder folder_ = *TemporaryFolder::Create();
-};
-
-TEST_F(ProgramReplayerTest, TurnsTheOrderIntoFlags) {
-  EXPECT_THAT(
-      Replay("echo \"$@\"; exit 1", "", {.mode = Mode::kComm, .record_into = "/out"}),
-      FailsWith(AllOf(HasSubstr("--trace-path=/job --replay-mode=comm --step=all"),
-                      HasSubstr("--verify"),
-                      HasSubstr("--recycle-storages --et --output-path=/out --rank=1 --extra"))));
-}
-
-TEST_F(ProgramReplayerTest, ReadsResultsBackFromALauncher) {
-  const Result<RunOutcome> outcome =
-      Replay(R"(for last; do :; done; cp "$0.results" "${last#--results=}/rank-0")", "env A=1");
-  ASSERT_THAT(outcome, IsOk());
-  EXPECT_TRUE(outcome->finished && outcome->ranks.size() == 1);
-  EXPECT_THAT(Replay("echo no nodes $A", "env A=free"), FailsWith(HasSubstr("no nodes free")));
 }
 
 }  // namespace

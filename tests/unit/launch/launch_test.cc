@@ -9,12 +9,14 @@
 #include <thread>
 
 #include "et/base/files.h"
+#include "et/driver/job_result.h"
+#include "et/driver/wire.h"
 #include "et/launch/child.h"
 #include "et/launch/memory.h"
 #include "et/launch/network.h"
 #include "et/launch/rank_failure.h"
+#include "et/launch/stall_detector.h"
 #include "et/launch/supervisor.h"
-#include "et/results/wire.h"
 #include "et/testing/matchers.h"
 
 namespace et {
@@ -194,12 +196,14 @@ TEST(Replay009, AcceptsAnExactFitAndRejectsOneByteLess) {
   EXPECT_GT(PeakResidentBytes(), 1 << 20);
 }
 
+Result<JobResult> RunLocalRanks(const LocalRun& run) { return ReadResults(Supervise(run)); }
+
 class Supervisor : public InFolder {
  protected:
   // Runs shell commands as ranks. `report` hands back the results that were staged for the rank;
   // `move` makes its count of ticks differ from that of a process still starting.
-  Result<RunOutcome> RunRanks(const std::string& first, const std::string& second,
-                              std::chrono::milliseconds timeout = 30s) {
+  Result<JobResult> RunRanks(const std::string& first, const std::string& second,
+                             std::chrono::milliseconds timeout = 30s) {
     const std::string script =
         "set -- $ET_SUPERVISOR_LINK; rank=$1 board=/proc/$$/fd/$4 results=/proc/$$/fd/$5\n"
         "ulimit -c 0; report() { cat \"$0/$rank\" > $results; }\n"
@@ -219,14 +223,14 @@ class Supervisor : public InFolder {
 
 TEST_F(Supervisor, GathersResultsInOrderOfRank) {
   Stage({.rank = 0, .finished = true});
-  Stage({.rank = 1, .finished = true, .device = "cpu"});
-  const RunOutcome outcome = *RunRanks("sleep 0.05; report", "report");
+  Stage({.rank = 1, .finished = true, .setup = {.device = "cpu"}});
+  const JobResult outcome = *RunRanks("sleep 0.05; report", "report");
   EXPECT_TRUE(outcome.finished && outcome.findings.empty());
-  EXPECT_EQ(outcome.ranks.at(1).device, "cpu");
+  EXPECT_EQ(outcome.ranks.at(1).setup.device, "cpu");
 }
 
 TEST_F(Supervisor, ACrashIsAFindingWithTheRanksLastWords) {
-  const RunOutcome outcome = *RunRanks("exec sleep 60", "echo farewell; kill -SEGV $$");
+  const JobResult outcome = *RunRanks("exec sleep 60", "echo farewell; kill -SEGV $$");
   EXPECT_FALSE(outcome.finished);
   EXPECT_THAT(outcome.findings,
               ElementsAre(IsFinding("REPLAY-006",
@@ -234,7 +238,7 @@ TEST_F(Supervisor, ACrashIsAFindingWithTheRanksLastWords) {
 }
 
 TEST_F(Supervisor, AKillFromOutsideIsTheMachinesFault) {
-  const Result<RunOutcome> outcome = RunRanks("exec sleep 60", "kill -KILL $$");
+  const Result<JobResult> outcome = RunRanks("exec sleep 60", "kill -KILL $$");
   ASSERT_THAT(outcome, FailsWith(HasSubstr("rank 1 was killed from outside")));
   EXPECT_EQ(outcome.error().fault, Fault::kMachine);
 }
@@ -246,13 +250,13 @@ TEST_F(Supervisor, AStoppedRankIsNamedBeforeOneThatOnlyWaits) {
 
 TEST_F(Supervisor, AStalledRankEndsTheRun) {
   Stage({.rank = 0, .finished = true});
-  const RunOutcome outcome = *RunRanks("move; report", "move; exec sleep 60", 500ms);
+  const JobResult outcome = *RunRanks("move; report", "move; exec sleep 60", 500ms);
   EXPECT_FALSE(outcome.finished);
   EXPECT_THAT(outcome.findings, ElementsAre(IsFinding("REPLAY-007", HasSubstr("rank 1 stalled"))));
 }
 
 TEST_F(Supervisor, StopsRanksThatTakeMoreMemoryThanThereIs) {
-  const RunOutcome outcome = *RunLocalRanks({.command = {"sleep", "60"}, .memory = 1});
+  const JobResult outcome = *RunLocalRanks({.command = {"sleep", "60"}, .memory = 1});
   EXPECT_FALSE(outcome.finished);
   EXPECT_THAT(outcome.findings, ElementsAre(IsFinding("REPLAY-009", HasSubstr("rank 0 held"))));
 }
@@ -291,9 +295,9 @@ TEST(SupervisedRank, FindsItsIdentityAndHandsBackResults) {
           .value_or(Supervision());
   EXPECT_EQ(link.identity.rank, 1);
   EXPECT_EQ(link.identity.local_size, 4);
-  ASSERT_THAT(link.Send({{.rank = 1}}), IsOk());
-  EXPECT_EQ(DecodeResults(*ReadFile("/proc/self/fd/" + file))->at(0).rank, 1);
-  EXPECT_THAT(Supervision().Send({}), FailsWith(HasSubstr("cannot hand back")));
+  ASSERT_THAT(link.Send("results"), IsOk());
+  EXPECT_EQ(*ReadFile("/proc/self/fd/" + file), "results");
+  EXPECT_THAT(Supervision().Send("results"), FailsWith(HasSubstr("cannot hand back")));
 }
 
 void FailUnderOwnWatch(int signal) {
@@ -310,6 +314,22 @@ TEST(UnsupervisedRankDeathTest, ReportsItsOwnCrashOrStall) {
               "node 12: error REPLAY-006: rank 0 crashed .* in aten::mm");
   EXPECT_EXIT(FailUnderOwnWatch(0), testing::ExitedWithCode(1),
               "node 12: error REPLAY-007: rank 0 stalled in aten::mm");
+}
+
+TEST(StallDetector, StartsAnewWhenTheCountMoves) {
+  StallDetector detector;
+  EXPECT_FALSE(detector.HasStalled(1, 0ms));
+  std::this_thread::sleep_for(2ms);
+  EXPECT_TRUE(detector.HasStalled(1, 1ms));
+  EXPECT_FALSE(detector.HasStalled(1, 1h));
+  EXPECT_FALSE(detector.HasStalled(2, 0ms));
+}
+
+TEST(StallDetector, DoesNotCountTheTimeThatItWasSuspended) {
+  StallDetector detector;
+  detector.HasStalled(1, 0ms);
+  std::this_thread::sleep_for(1200ms);
+  EXPECT_FALSE(detector.HasStalled(1, 1100ms));
 }
 
 TEST(Sibling, LiesBesideTheRunningProgram) {

@@ -593,7 +593,7 @@ class Selecting : public PlanTest {
 
 TEST_F(Selecting, TakesEverythingByDefault) {
   EXPECT_EQ(Steps(), "all_reduce#0 relu wait#0 mul clone");
-  EXPECT_EQ(plan_.profiler_steps.size(), 3);
+  EXPECT_EQ(plan_.program->profiler_steps.size(), 3);
   EXPECT_EQ(plan_.profiler_step, std::nullopt);
 }
 

@@ -250,7 +250,7 @@ TEST_F(Replaying, FreesEachOutputAtItsLastUse) {
   EXPECT_EQ(allocations.count(), 5);
   EXPECT_EQ(allocations.peak_bytes(), 2 * kBytes);
   EXPECT_EQ(allocations.live_bytes(), 0);
-  EXPECT_EQ(executor_->Summarize().predicted_bytes, 3 * kBytes);
+  EXPECT_EQ(executor_->Summarize().memory.predicted, 3 * kBytes);
 }
 
 TEST_F(Replaying, ATimedPassAllocatesOnlyItsOperatorsResults) {
@@ -315,17 +315,17 @@ TEST_F(Replaying, ACallCarriesWhatComputeWroteAndTheNextOperatorReadsItsResult) 
   const RankResult result = Replay();
   EXPECT_THAT(seen_, ElementsAre(ElementsAre(-7, -7), ElementsAre(-7, -7)));
   EXPECT_THAT(result.findings, IsEmpty());
-  EXPECT_THAT(result.executed, ElementsAre(_, _, reduce, last_neg_, _));
-  EXPECT_THAT(result.digests.at(0).sent.at(1).samples, ElementsAre(-3, -3));
-  EXPECT_THAT(result.digests.at(0).received.at(1).samples, ElementsAre(7, 7));
-  EXPECT_EQ(result.checksums.back().sum, -14);
+  EXPECT_THAT(result.evidence.executed, ElementsAre(_, _, reduce, last_neg_, _));
+  EXPECT_THAT(result.evidence.digests.at(0).sent.at(1).samples, ElementsAre(-3, -3));
+  EXPECT_THAT(result.evidence.digests.at(0).received.at(1).samples, ElementsAre(7, 7));
+  EXPECT_EQ(result.evidence.checksums.back().sum, -14);
 }
 
 TEST_F(Replaying, EachModeRunsOnlyItsPart) {
   const NodeId reduce = AllReduce(Neg(builder_.Tensor({2})));
-  EXPECT_THAT(Replay({Mode::kCompute}).executed, ElementsAre(last_neg_));
+  EXPECT_THAT(Replay({Mode::kCompute}).evidence.executed, ElementsAre(last_neg_));
   EXPECT_THAT(seen_, IsEmpty());
-  EXPECT_THAT(Replay({Mode::kComm}).executed, ElementsAre(reduce));
+  EXPECT_THAT(Replay({Mode::kComm}).evidence.executed, ElementsAre(reduce));
 }
 
 TEST_F(Replaying, AFailedWaitEndsThePassAtItsNode) {
@@ -394,7 +394,7 @@ TEST_F(Replaying, GeneratesInputsThatHaveNoStorage) {
   Neg(builder_.Tensor({0, 3}));
   const RankResult result = Replay();
   EXPECT_THAT(result.findings, IsEmpty());
-  EXPECT_EQ(result.run_as_recorded.size(), 2U);
+  EXPECT_EQ(result.evidence.run_as_recorded.size(), 2U);
 }
 
 TEST_F(Replaying, DoesNotTakeAWrapperWithoutStorageForASparseTensor) {
@@ -408,7 +408,7 @@ TEST_F(Replaying, CountsNaNsButNotInfinities) {
   constexpr std::string_view kLog = "aten::log(Tensor self) -> Tensor";
   builder_.Op(kLog, {Full({2}, 0)}, {builder_.Tensor({2})});
   builder_.Op(kLog, {Full({3}, -1)}, {builder_.Tensor({3})});
-  EXPECT_EQ(Replay().non_finite_outputs, 3);
+  EXPECT_EQ(Replay().evidence.non_finite_outputs, 3);
 }
 
 TEST_F(Replaying, ReportsAWrongShapeAndGoesOnWithTheRecordedOne) {
@@ -420,7 +420,7 @@ TEST_F(Replaying, ReportsAWrongShapeAndGoesOnWithTheRecordedOne) {
               ElementsAre(AllOf(
                   IsFinding("REPLAY-001", HasSubstr("as float32[5] but replayed as float32[4]")),
                   IsAt(std::nullopt, node))));
-  EXPECT_THAT(result.run_as_recorded, Contains(last_neg_));
+  EXPECT_THAT(result.evidence.run_as_recorded, Contains(last_neg_));
 }
 
 TEST_F(Replaying, ReportsAWrongDTypeAndKeepsTheValues) {
@@ -460,7 +460,8 @@ TEST_F(Replaying, AnotherDeviceMayDifferInLayoutDTypeAndSavedStateButNotInShape)
   builder_.Op("aten::sum(Tensor self) -> Tensor", {buffer}, {on_gpu({9})});
   const RankResult result = Replay();
   EXPECT_THAT(result.findings, ElementsAre(IsFinding("REPLAY-001", HasSubstr("float32[9]"))));
-  EXPECT_EQ(result.run_as_recorded.size(), 4U) << "the sum gets the CPU's form of the buffer";
+  EXPECT_EQ(result.evidence.run_as_recorded.size(), 4U)
+      << "the sum gets the CPU's form of the buffer";
 }
 
 TEST_F(Replaying, AFailingOperatorIsReportedAndStoodIn) {
@@ -473,7 +474,7 @@ TEST_F(Replaying, AFailingOperatorIsReportedAndStoodIn) {
               ElementsAre(AllOf(IsFinding("REPLAY-003", HasSubstr("float32[2, 3], float32[4, 5]")),
                                 IsAt(std::nullopt, node)),
                           IsFinding("REPLAY-004", HasSubstr("cannot be multiplied"))));
-  EXPECT_THAT(result.executed, ElementsAre(last_neg_));
+  EXPECT_THAT(result.evidence.executed, ElementsAre(last_neg_));
   EXPECT_EQ(result.account.operators[NodeClass::kStoodIn], 1);
   EXPECT_EQ(result.account.operators.replayed(), 1);
 }
@@ -519,7 +520,7 @@ TEST_F(Replaying, ReportsADataDependentShapeThatNoDataGives) {
   EXPECT_THAT(
       result.findings,
       ElementsAre(IsFinding("REPLAY-002", HasSubstr("int64[9, 1] but replayed as int64[4"))));
-  EXPECT_THAT(result.run_as_recorded, Contains(last_neg_));
+  EXPECT_THAT(result.evidence.run_as_recorded, Contains(last_neg_));
 }
 
 TEST_F(Replaying, GivesEachRowThePatternThatItsOperatorNeeds) {
@@ -540,7 +541,7 @@ TEST_F(Replaying, GivesEachRowThePatternThatItsOperatorNeeds) {
 TEST_F(Replaying, SumsAMaskOfTheLowestDoubleWithoutOverflow) {
   builder_.Op("aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype) -> Tensor",
               {Arg::Ints({4}), -1.7e308, 7}, {builder_.Tensor({4}, DType::kFloat64)});
-  const Checksum checksum = Replay().checksums.at(0);
+  const Checksum checksum = Replay().evidence.checksums.at(0);
   EXPECT_TRUE(std::isfinite(checksum.magnitude));
   EXPECT_LT(checksum.sum, -1e300);
 }

@@ -1,7 +1,7 @@
 #include "et/backend/gloo_backend.h"
+#include "et/driver/verify_collectives.h"
 #include "et/replay/executor.h"
 #include "et/replay/prep_comms.h"
-#include "et/results/verify_collectives.h"
 #include "et/testing/backend_contract.h"
 #include "et/testing/faulty_backend.h"
 #include "et/testing/matchers.h"

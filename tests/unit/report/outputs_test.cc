@@ -2,11 +2,12 @@
 #include <gtest/gtest.h>
 
 #include "et/base/text.h"
+#include "et/param/param_report.h"
+#include "et/report/certificate_text.h"
 #include "et/report/ci_reports.h"
 #include "et/report/escape.h"
 #include "et/report/html_report.h"
 #include "et/report/measurement_report.h"
-#include "et/report/param_report.h"
 #include "et/testing/trace_builder.h"
 
 namespace et {
@@ -107,9 +108,9 @@ TEST(ParamCounts, AreOfOutermostOperatorsAndNotOfC10d) {
 }
 
 TEST(Measurements, SayWhatTheTablesLeaveOut) {
-  std::vector<RankResult> ranks(20, {.iteration_ms = {1}});
-  ranks[19] = {.rank = 19, .iteration_ms = {8}, .original = OriginalTime{.step_ms = 4}};
-  ranks[0].original = {.file = "k.json", .fault = "cut off"};
+  std::vector<RankResult> ranks(20, {.times = {.iteration_ms = {1}}});
+  ranks[19] = {.rank = 19, .times = {.iteration_ms = {8}, .original = OriginalTime{.step_ms = 4}}};
+  ranks[0].times.original = {.file = "k.json", .fault = "cut off"};
   EXPECT_THAT(MeasurementsText(ranks),
               AllOf(::testing::ContainsRegex("exposed ms\n19 +8.000"), HasSubstr("and 4 more"),
                     HasSubstr("k.json was not used: cut off"),

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "et/report/certificate_text.h"
 #include "et/report/dumps.h"
 #include "et/report/json_report.h"
 #include "et/report/progress_bar.h"
@@ -50,10 +51,9 @@ TEST(RulesAsText, HoldEveryRule) {
 
 TEST(ReplayAsText, ShowsWhatWasNotReplayedAndATimeOnlyIfAllFinished) {
   RankResult rank{.finished = true,
-                  .device = "cpu",
-                  .backend = "gloo",
-                  .iteration_ms = {1, 2},
-                  .substituted = {12}};
+                  .substituted = {12},
+                  .setup = {.device = "cpu", .backend = "gloo"},
+                  .times = {.iteration_ms = {1, 2}}};
   rank.account.operators[NodeClass::kRun] = 5;
   rank.account.operators[NodeClass::kStoodIn] = 2;
   rank.account.operators[NodeClass::kSkipped] = 1;
@@ -70,9 +70,10 @@ TEST(PlanAsText, ShowsStandInsAndEscapesNames) {
   builder.Label("bell\x07");
   builder.Op("mine::f(Tensor x) -> Tensor", {builder.Tensor({2})}, {builder.Tensor({3})});
   AssumedCatalog catalog;
-  ExpectHolds(PlanText(AnalyzeRank(builder.Build(), {}, catalog)->plan),
+  const auto program = std::make_shared<const RankProgram>(builder.Build());
+  ExpectHolds(PlanText(*BuildPlan(program, {}, catalog)),
               {"[stood_in]", "(mine::f) is stood in: "});
-  EXPECT_THAT(TraceText(builder.Build()), HasSubstr(R"(bell\x07)"));
+  EXPECT_THAT(NodesText(*program), HasSubstr(R"(bell\x07)"));
 }
 
 TEST(CommsAsJson, EqualsWhatTheJobIssued) {

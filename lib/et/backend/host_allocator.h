@@ -1,0 +1,19 @@
+#ifndef ET_BACKEND_HOST_ALLOCATOR_H_
+#define ET_BACKEND_HOST_ALLOCATOR_H_
+
+#include <c10/util/Exception.h>
+
+namespace et {
+
+// The host had no memory for a tensor. LibTorch throws a plain c10::Error for that, which only its
+// wording tells from an operator's refusal.
+struct HostMemoryError : c10::Error {
+  explicit HostMemoryError(const c10::Error& error) : c10::Error(error) {}
+};
+
+// From now on this process's CPU allocator throws that type.
+void TypeHostMemoryErrors();
+
+}  // namespace et
+
+#endif  // ET_BACKEND_HOST_ALLOCATOR_H_

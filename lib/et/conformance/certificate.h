@@ -1,0 +1,98 @@
+#ifndef ET_CONFORMANCE_CERTIFICATE_H_
+#define ET_CONFORMANCE_CERTIFICATE_H_
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/base/finding.h"
+#include "et/cost/difference.h"
+#include "et/plan/account.h"
+
+namespace et {
+
+enum class Level : std::uint8_t { kStatic, kProbe, kReplay };
+
+// From best to worst.
+enum class Verdict : std::uint8_t {
+  kCertified,
+  kKnownFailures,
+  kIncomplete,
+  kRegressed,
+  kNonconformant
+};
+
+enum class CheckOutcome : std::uint8_t {
+  kPassed,
+  kFailed,
+  kKnownFailure,
+  kIncomplete,
+  kNothingToCheck,  // Such as collectives in a job that has none.
+  kNotRun,          // An earlier failure, or a filter, kept it from running.
+};
+
+std::string_view ToString(Level level);
+std::string_view ToString(Verdict verdict);
+std::string_view ToString(CheckOutcome outcome);
+
+inline constexpr std::string_view kBaselineCheck = "Baseline.NothingRegressed";
+
+struct CheckResult {
+  std::string name;
+  CheckOutcome outcome = CheckOutcome::kNotRun;
+  std::string detail;
+  std::vector<std::string> complaints;  // What keeps it from passing.
+  std::set<int> ranks;                  // Those that the complaints name.
+};
+
+struct RankCertificate {
+  int rank = 0;
+  std::string file;
+  Account account;  // As replayed; as planned where nothing ran.
+  std::int64_t operators_replayed = 0;
+  std::int64_t collectives_replayed = 0;
+  std::int64_t collectives_verified = 0;
+  std::vector<NodeId> substituted;
+
+  // Only where the certificate has `traffic`.
+  std::int64_t flops = 0;
+  std::int64_t bytes_sent = 0;
+  std::int64_t peak_bytes = 0;
+  Timeline timeline;
+  std::vector<std::int64_t> live_bytes;
+};
+
+// What et_conformance concluded about one job.
+struct Certificate {
+  std::string path;
+  Level level = Level::kReplay;
+  bool is_strict = false;
+  Verdict verdict = Verdict::kIncomplete;
+  int world_size = 0;
+  std::vector<CheckResult> checks;
+  Findings findings;
+  std::vector<RankCertificate> ranks;
+  std::vector<std::string> finding_lines;  // The findings as text, the gravest first.
+  std::string reason;                      // The finding that decided the verdict.
+  std::string remedy;
+  std::vector<std::string> notices;  // What an upgrade asks of the user. They decide nothing.
+
+  std::string baseline;  // Its file, if one was given.
+  std::optional<Difference> difference;
+  std::optional<Traffic> traffic;  // If the job was profiled and its ranks agree.
+  bool are_timelines_measured = false;
+};
+
+inline Severity SeverityOf(const Finding& finding, bool is_strict) {
+  return is_strict && finding.severity() == Severity::kWarning ? Severity::kError
+                                                               : finding.severity();
+}
+
+Verdict WorstVerdict(const std::vector<Certificate>& certificates);
+
+}  // namespace et
+
+#endif  // ET_CONFORMANCE_CERTIFICATE_H_

@@ -1,0 +1,167 @@
+#include "et/conformance/certification.h"
+
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include "et/cost/baseline_file.h"
+#include "et/paths/content.h"
+#include "et/rules/finding_lines.h"
+
+namespace et {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kBaselineName = "baseline.json";
+
+Certificate WithOneFinding(const fs::path& job, Level level, Verdict verdict, Rule rule,
+                           std::string message) {
+  Certificate certificate{.path = job.string(), .level = level, .verdict = verdict};
+  certificate.findings.Add(rule, std::nullopt, std::move(message));
+  certificate.finding_lines = FindingLines(certificate.findings, nullptr);
+  certificate.reason = certificate.finding_lines.front();
+  certificate.remedy = Describe(rule).remedy;
+  return certificate;
+}
+
+}  // namespace
+
+fs::path Certification::BaselineOf(const fs::path& given, const fs::path& job) const {
+  if (!request_.is_recursive) return given;
+  return (given / job.lexically_relative(request_.path) / kBaselineName).lexically_normal();
+}
+
+Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const {
+  if (request_.new_baseline) {
+    const fs::path file = BaselineOf(*request_.new_baseline, job);
+    std::error_code ignored;  // The check that follows reports it.
+    if (request_.is_recursive) fs::create_directories(file.parent_path(), ignored);
+    if (const Status writable = CheckOutputPath(file); !writable.ok()) return writable.error();
+  }
+  ConformanceOptions options = request_.options;
+  if (!request_.baseline) return options;
+  const fs::path file = BaselineOf(*request_.baseline, job);
+  Result<JobSummary> summary = ReadBaseline(file);
+  if (!summary.ok()) return summary.error();
+  if (options.is_timed && !summary->time) {
+    return UsageError(file.string() + " holds no time; write it again with --gate-time");
+  }
+  options.baseline = {file.string(), *std::move(summary)};
+  return options;
+}
+
+Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
+  // What is no job needs no baseline, and no folder for one.
+  if (const auto found = request_.is_recursive ? FindJob(job) : JobPaths(); !found.ok())
+    return found.error();
+  Result<ConformanceOptions> options = OptionsFor(job);
+  if (!options.ok()) return options.error();
+  const ProgressCallback bar = request_.make_progress_bar ? request_.make_progress_bar() : nullptr;
+  if (request_.baseline || request_.new_baseline || request_.draws_charts) {
+    Result<ProfiledJob> read = ProfileJob(job, options->replay.job, bar);
+    if (!read.ok()) return read.error();
+    sessions_.emplace_back(job, std::move(read->analysis), *std::move(options), replayer,
+                           std::move(read->ranks));
+  } else {
+    Result<JobAnalysis> read = AnalyzeJob(job, options->replay.job, bar);
+    if (!read.ok()) return read.error();
+    sessions_.emplace_back(job, *std::move(read), *std::move(options), replayer);
+  }
+  return Ok();
+}
+
+void Certification::AddVanishedJobs(const std::vector<fs::path>& jobs) {
+  const fs::path& baselines = *request_.baseline;
+  std::set<fs::path> unused;
+  std::error_code ignored;  // Each job says for itself that it has no baseline.
+  for (const fs::path& file : fs::recursive_directory_iterator(
+           baselines, fs::directory_options::skip_permission_denied, ignored)) {
+    if (file.filename() == kBaselineName) unused.insert(file.lexically_normal());
+  }
+  for (const fs::path& job : jobs) unused.erase(BaselineOf(baselines, job));
+  for (const fs::path& file : unused) {
+    const fs::path job =
+        request_.path / file.lexically_relative(baselines.lexically_normal()).parent_path();
+    unopened_.push_back(
+        WithOneFinding(job, request_.options.level, Verdict::kRegressed, Rule::kVanishedJob,
+                       file.string() + " is the baseline of a job that has no traces"));
+  }
+}
+
+Result<Certification> Certification::Open(CertifyRequest request, Replayer& replayer) {
+  if (request.options.is_timed && request.options.level != Level::kReplay) {
+    return UsageError("--gate-time needs --level replay");
+  }
+  if (request.options.is_timed && !request.baseline && !request.new_baseline) {
+    return UsageError("--gate-time needs --baseline or --write-baseline");
+  }
+  const std::vector<fs::path> jobs =
+      request.is_recursive ? FindJobFolders(request.path) : std::vector<fs::path>();
+  Certification all(std::move(request));
+  if (jobs.empty()) {
+    if (const Status opened = all.OpenJob(all.request_.path, replayer); !opened.ok())
+      return opened.error();
+  } else if (all.request_.baseline) {
+    all.AddVanishedJobs(jobs);
+  }
+  for (const fs::path& job : jobs) {
+    const Status opened = all.OpenJob(job, replayer);
+    if (opened.ok()) continue;
+    if (opened.error().fault == Fault::kMachine) return opened.error();
+    // It must not keep the others from their verdicts.
+    all.unopened_.push_back(WithOneFinding(job, all.request_.options.level, Verdict::kIncomplete,
+                                           Rule::kUnreadJob, opened.error().message));
+  }
+  return all;
+}
+
+Result<std::vector<Certificate>> Certification::Conclude() const {
+  std::vector<Certificate> certificates;
+  for (const Session& session : sessions_) {
+    Result<Certificate> certificate = session.Conclude();
+    if (!certificate.ok()) return certificate.error();
+    certificates.push_back(*std::move(certificate));
+  }
+  certificates.insert(certificates.end(), unopened_.begin(), unopened_.end());
+  return certificates;
+}
+
+std::vector<Error> Certification::WriteBaselines(
+    const std::vector<Certificate>& certificates) const {
+  std::vector<Error> errors;
+  for (std::size_t i = 0; request_.new_baseline && i < sessions_.size(); ++i) {
+    const fs::path file = BaselineOf(*request_.new_baseline, sessions_[i].path());
+    const std::optional<JobSummary>& summary = sessions_[i].summary();
+    // A job that is merely incomplete or regressed has a sound summary; a faulty one has not.
+    if (!summary || certificates[i].verdict == Verdict::kNonconformant) {
+      errors.push_back(
+          TraceError(file.string() + " was not written, since the job's traces are at fault"));
+    } else if (request_.options.is_timed && !summary->time) {
+      errors.push_back(
+          TraceError(file.string() + " was not written, since the job could not be timed"));
+    } else if (const Status written = WriteAtomically(file, BaselineJson(*summary));
+               !written.ok()) {
+      errors.push_back(written.error());
+    }
+  }
+  return errors;
+}
+
+Result<Findings> CheckJob(const fs::path& path, const ConformanceOptions& options,
+                          Replayer& replayer, bool stops_early) {
+  Result<JobAnalysis> job = AnalyzeJob(path, options.replay.job);
+  if (!job.ok()) return job.error();
+  Session session(path, *std::move(job), options, replayer);
+  for (const std::string& name : session.CheckNames()) {
+    if (session.RunCheck(name).outcome == CheckOutcome::kFailed && stops_early) break;
+  }
+  const Result<Certificate> certificate = session.Conclude();
+  if (!certificate.ok()) return certificate.error();
+  return certificate->findings;
+}
+
+}  // namespace et

@@ -1,0 +1,18 @@
+#ifndef ET_CONFORMANCE_GTEST_GTEST_CHECKS_H_
+#define ET_CONFORMANCE_GTEST_GTEST_CHECKS_H_
+
+#include <functional>
+#include <string>
+
+#include "et/conformance/session.h"
+
+namespace et {
+
+// Registers each check of `session` as a GoogleTest test, with `prefix` before its suite's name.
+// A check that is not decided is skipped, never passed. `session` must outlive RUN_ALL_TESTS.
+void RegisterChecks(Session& session, const std::string& prefix,
+                    const std::function<void(const CheckResult&)>& on_result);
+
+}  // namespace et
+
+#endif  // ET_CONFORMANCE_GTEST_GTEST_CHECKS_H_

@@ -1,0 +1,273 @@
+#include "et/cost/baseline_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <utility>
+
+#include <limits>
+#include "et/base/files.h"
+#include "et/base/json.h"
+#include "et/base/limits.h"
+#include "et/base/text.h"
+#include "et/paths/content.h"
+
+namespace et {
+namespace {
+
+// Not the ordered kind, whose look-ups are linear. Its sorted keys are as stable.
+using Json = nlohmann::json;
+
+constexpr int kFormatVersion = 1;
+
+// Gathers the owners of equal values, in the order first seen.
+template <typename Owner>
+class Folded {
+ public:
+  void Add(const Owner& owner, const Json& value) {
+    const auto [position, is_new] = positions_.try_emplace(value, entries.size());
+    if (is_new) entries.emplace_back(value, std::vector<Owner>());
+    entries[position->second].second.push_back(owner);
+  }
+
+  std::vector<std::pair<Json, std::vector<Owner>>> entries;
+
+ private:
+  std::map<Json, std::size_t> positions_;
+};
+
+Json ByRanks(const Folded<int>& folded) {
+  Json list = Json::array();
+  for (const auto& [value, ranks] : folded.entries) {
+    list.emplace_back(value)["ranks"] = RanksText(ranks);
+  }
+  return list;
+}
+
+// A value and its path in the file. A fault is thrown, as the JSON library's own are.
+class Field {
+ public:
+  Field(const Json& json, std::string path) : json_(json), path_(std::move(path)) {}
+
+  bool Has(const std::string& key) const { return json_.contains(key); }
+
+  Field operator[](const std::string& key) const {
+    Require(json_.is_object(), "an object");
+    const std::string path = path_.empty() ? key : path_ + "." + key;
+    if (!Has(key)) throw std::invalid_argument(path + " is missing");
+    return {json_.at(key), path};
+  }
+
+  std::vector<Field> Items() const {
+    Require(json_.is_array(), "a list");
+    std::vector<Field> items;
+    for (const Json& item : json_) {
+      items.emplace_back(item, fmt::format("{}[{}]", path_, items.size()));
+    }
+    return items;
+  }
+
+  std::string Text() const {
+    Require(json_.is_string(), "a string");
+    return json_.get<std::string>();
+  }
+
+  double Positive() const {
+    Require(json_.is_number() && json_.get<double>() > 0, "a number above 0");
+    return json_.get<double>();
+  }
+
+  // Tools that hold every number as a double may write 1000 as 1000.0 or 1e3.
+  std::int64_t Count() const {
+    const double number = json_.is_number() ? json_.get<double>() : -1;
+    if (json_.is_number_integer() && json_.get<std::int64_t>() >= 0) {
+      return json_.get<std::int64_t>();
+    }
+    Require(number >= 0 && number < 0x1p63 && number == std::floor(number),
+            "a whole number, 0 or more");
+    return static_cast<std::int64_t>(number);
+  }
+
+  Counts CountsByKey() const {
+    Require(json_.is_object(), "an object");
+    Counts counts;
+    for (const auto& item : json_.items()) counts[item.key()] = (*this)[item.key()].Count();
+    return counts;
+  }
+
+  std::vector<int> Ranks(int world_size) const {
+    const std::string text = Text();
+    const std::string form = fmt::format("a list of ranks below {}, such as \"0-3,8\"", world_size);
+    std::vector<int> ranks;
+    const auto take = [&](std::string_view& from, char mark, int otherwise) {
+      const std::size_t at = from.find(mark);
+      if (at == std::string_view::npos) return otherwise;
+      const int number = ParseInteger<int>(from.substr(at + 1)).value_or(-1);
+      Require(number >= 0, form);
+      from = from.substr(0, at);
+      return number;
+    };
+    for (std::size_t begin = 0; begin <= text.size();) {
+      std::string_view part = std::string_view(text).substr(begin, text.find(',', begin) - begin);
+      begin += part.size() + 1;
+      const int stride = take(part, ':', 1);
+      int last = take(part, '-', -1);
+      const int first = ParseInteger<int>(part).value_or(-1);
+      if (last < 0) last = first;
+      Require(first >= 0 && first <= last && last < world_size && stride > 0 &&
+                  stride <= world_size && std::ssize(ranks) < world_size,
+              form);
+      for (int rank = first; rank <= last; rank += stride) ranks.push_back(rank);
+    }
+    return ranks;
+  }
+
+  void Require(bool holds, std::string_view what) const {
+    if (holds) return;
+    throw std::invalid_argument(
+        fmt::format("{} must be {}", path_.empty() ? "the file" : path_, what));
+  }
+
+ private:
+  const Json& json_;
+  std::string path_;
+};
+
+// No key of a released field is used again, since scripts find those by name.
+std::string VersionKey(std::string_view figure) { return fmt::format("{}_version", figure); }
+
+// Figures that a later release adds are passed over.
+void ReadVersions(const Field& file, JobSummary& summary) {
+  if (!file.Has("versions")) return;
+  const Counts stated = file["versions"].CountsByKey();
+  const auto version_of = [&](std::string_view name) -> std::optional<int> {
+    const auto found = stated.find(VersionKey(name));
+    if (found == stated.end()) return std::nullopt;
+    return std::min<std::int64_t>(found->second, std::numeric_limits<int>::max());
+  };
+  summary.versions.clear();
+  for (const std::string_view figure : kFigures) {
+    if (const auto version = version_of(figure))
+      summary.versions.emplace(figure, FigureVersion{*version, *version});
+  }
+  summary.rules_version = version_of("findings");
+}
+
+void ReadRanks(const Field& file, JobSummary& summary) {
+  const auto has = [&](std::string_view figure) { return summary.versions.contains(figure); };
+  for (const Field& entry : file["costs"].Items()) {
+    const RankWork work{.operators = has("operators") ? nullptr : std::make_shared<const Counts>(),
+                        .flops = has("flops") ? entry["flops"].CountsByKey() : Counts(),
+                        .bytes_sent = has("bytes_sent") ? entry["bytes_sent"].Count() : 0,
+                        .peak_bytes = has("peak_memory") ? entry["peak_bytes"].Count() : 0};
+    for (const int rank : entry["ranks"].Ranks(summary.world_size)) {
+      entry["ranks"].Require(summary.ranks.emplace(rank, work).second, "in no other entry");
+    }
+  }
+  file["costs"].Require(!summary.ranks.empty(), "a list of at least one entry");
+  if (!has("operators")) return;
+  for (const Field& entry : file["operators"].Items()) {
+    const auto calls = std::make_shared<const Counts>(entry["calls"].CountsByKey());
+    for (const int rank : entry["ranks"].Ranks(summary.world_size)) {
+      entry["ranks"].Require(summary.ranks.contains(rank) && !summary.ranks[rank].operators,
+                             "in costs, and in no other entry of operators");
+      summary.ranks[rank].operators = calls;
+    }
+  }
+  for (const auto& [rank, work] : summary.ranks) {
+    file["operators"].Require(work.operators != nullptr, fmt::format("given for rank {}", rank));
+  }
+}
+
+void ReadCollectives(const Field& file, JobSummary& summary) {
+  for (const Field& entry : file["collectives"].Items()) {
+    const Counts calls = entry["calls"].CountsByKey();
+    for (const Field& group : entry["groups"].Items()) {
+      group.Require(summary.collectives.emplace(group.Text(), calls).second, "listed only once");
+    }
+  }
+}
+
+JobSummary Read(const Field& file) {
+  if (const std::int64_t version = file["format_version"].Count(); version != kFormatVersion) {
+    throw std::invalid_argument(
+        fmt::format("its format_version is {} and this release reads {}; use a newer release",
+                    version, kFormatVersion));
+  }
+  const std::int64_t world_size = file["world_size"].Count();
+  file["world_size"].Require(world_size > 0 && world_size <= kMaxRanks,
+                             fmt::format("from 1 to {}", kMaxRanks));
+  JobSummary summary{.world_size = static_cast<int>(world_size)};
+  ReadVersions(file, summary);
+  ReadRanks(file, summary);
+  summary.steps = file["steps"].Count();
+  if (summary.versions.contains("collectives")) ReadCollectives(file, summary);
+  if (summary.rules_version) {
+    for (const Field& rule : file["findings"].Items()) summary.findings.insert(rule.Text());
+  }
+  if (file.Has("time")) {
+    StepTime& time = summary.time.emplace(StepTime{.device = file["time"]["device"].Text()});
+    const Field launches = file["time"]["launches_ms"];
+    for (const Field& launch : launches.Items()) time.launches_ms.push_back(launch.Positive());
+    launches.Require(!time.launches_ms.empty(), "a list of at least one time");
+    std::ranges::sort(time.launches_ms);
+  }
+  return summary;
+}
+
+}  // namespace
+
+std::string BaselineJson(const JobSummary& summary) {
+  Folded<int> costs;
+  Folded<int> operators;
+  for (const auto& [rank, work] : summary.ranks) {
+    costs.Add(
+        rank,
+        {{"flops", work.flops}, {"bytes_sent", work.bytes_sent}, {"peak_bytes", work.peak_bytes}});
+    operators.Add(rank, Json::object({{"calls", *work.operators}}));
+  }
+  Folded<std::string> groups;
+  for (const auto& [group, calls] : summary.collectives) groups.Add(group, calls);
+  Json collectives = Json::array();
+  for (const auto& [calls, names] : groups.entries) {
+    collectives.push_back({{"groups", names}, {"calls", calls}});
+  }
+  Json json = {{"format_version", kFormatVersion}, {"world_size", summary.world_size},
+               {"steps", summary.steps},           {"findings", summary.findings},
+               {"costs", ByRanks(costs)},          {"collectives", collectives},
+               {"operators", ByRanks(operators)}};
+  for (const auto& [figure, version] : summary.versions) {
+    if (figure != "time" || summary.time) json["versions"][VersionKey(figure)] = version.newest;
+  }
+  if (summary.rules_version) json["versions"][VersionKey("findings")] = *summary.rules_version;
+  if (summary.time) {
+    json["time"] = {{"device", summary.time->device}, {"launches_ms", summary.time->launches_ms}};
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Result<JobSummary> ParseBaseline(std::string_view json) {
+  const Result<Json> parsed = ParseJson<Json>(json);
+  if (!parsed.ok()) return parsed.error();
+  try {
+    return Read(Field(*parsed, ""));
+  } catch (const std::invalid_argument& error) {
+    return UsageError(error.what());
+  }
+}
+
+Result<JobSummary> ReadBaseline(const std::filesystem::path& file) {
+  const Result<std::string> text = ReadTextFile(file);
+  if (!text.ok()) {
+    return UsageError(text.error().message + "; --write-baseline writes a baseline");
+  }
+  Result<JobSummary> summary = ParseBaseline(*text);
+  if (summary.ok()) return summary;
+  return UsageError(fmt::format("{} is not a usable baseline: {}", file.string(),
+                                Printable(summary.error().message)));
+}
+
+}  // namespace et

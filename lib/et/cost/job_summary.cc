@@ -1,0 +1,96 @@
+#include "et/cost/job_summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "et/base/numbers.h"
+
+namespace et {
+namespace {
+
+// "float32[12]": the elements of each dtype on one side of a call.
+std::string Totals(const Collective& call, std::span<const std::int64_t> numel) {
+  std::map<std::string_view, std::int64_t> totals = {{Describe(call.dtype).name, 0}};
+  for (std::size_t i = 0; i < numel.size(); ++i) {
+    std::int64_t& total = totals[Describe(call.DTypeOf(i)).name];
+    total = SaturatingAdd(total, numel[i]);
+  }
+  std::string text;
+  for (const auto& [dtype, total] : totals) {
+    text += fmt::format("{}{}[{}]", text.empty() ? "" : ", ", dtype, total);
+  }
+  return text;
+}
+
+std::string Signature(const Collective& call) {
+  if (IsBarrier(call.kind)) return fmt::format("{}()", ToString(call.kind));
+  const std::string text = fmt::format("{}({})", ToString(call.kind), Totals(call, call.in_numel));
+  return IsInPlace(call.kind) ? text : text + " -> " + Totals(call, call.out_numel);
+}
+
+// A call counts once: as the first member of its group saw it, or its sender, or a lone trace.
+void CountCollectives(const JobAnalysis& job, std::size_t index, JobSummary& summary) {
+  const RankComms& comms = job.ranks[index].comms;
+  for (std::size_t number = 0; number < job.match->ranks[index].size(); ++number) {
+    const Collective& call = comms.collectives[number];
+    const Assignment& assignment = job.match->ranks[index][number];
+    const std::vector<int>& members = job.match->MembersOf(assignment);
+    if (call.kind == CollectiveKind::kSend && call.peer) {
+      const std::array pair = {comms.rank, members.at(*call.peer)};
+      ++summary.collectives[RanksText(pair)][Signature(call)];
+    } else if (job.is_partial || (assignment.membership.position == 0 && !IsTransfer(call.kind))) {
+      ++summary.collectives[RanksText(members)][Signature(call)];
+    }
+  }
+}
+
+}  // namespace
+
+double StepTime::median_ms() const {
+  const std::size_t count = launches_ms.size();
+  return std::midpoint(launches_ms[(count - 1) / 2], launches_ms[count / 2]);
+}
+
+JobSummary Summarize(const JobAnalysis& job, std::span<const RankProfile> profiles,
+                     const Traffic& traffic) {
+  JobSummary summary{.world_size = job.world_size,
+                     .versions = VersionsOf(job, profiles),
+                     .rules_version = RulesVersion()};
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
+    const RankSummary& rank = job.ranks[index];
+    summary.steps = std::max<std::int64_t>(
+        summary.steps, rank.profiler_step ? 1 : std::ssize(rank.profiler_steps));
+    summary.ranks[rank.comms.rank] = {profiles[index].operators, profiles[index].flops,
+                                      traffic.bytes_sent[index], rank.cost.peak_bytes};
+    CountCollectives(job, index, summary);
+  }
+  for (const Finding& finding : job.findings) {
+    // Whether PyTorch loses the node of a Gloo call, and so leaves orphans, is a matter of timing.
+    if (finding.rule != Rule::kMissingParent) summary.findings.emplace(Describe(finding.rule).id);
+  }
+  return summary;
+}
+
+std::string RanksText(std::span<const int> ranks) {
+  std::string text;
+  while (!ranks.empty()) {
+    const int stride = ranks.size() > 1 ? ranks[1] - ranks[0] : 0;
+    std::size_t run = 1;
+    while (stride > 0 && run < ranks.size() && ranks[run] - ranks[run - 1] == stride) ++run;
+    if (run < (stride == 1 ? 3U : 5U)) run = 1;
+    text += fmt::format("{}{}", text.empty() ? "" : ",", ranks[0]);
+    if (run > 1) text += fmt::format("-{}", ranks[run - 1]);
+    if (run > 1 && stride > 1) text += fmt::format(":{}", stride);
+    ranks = ranks.subspan(run);
+  }
+  return text;
+}
+
+std::string NamedRanks(std::span<const int> ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + RanksText(ranks);
+}
+
+}  // namespace et

@@ -1,0 +1,82 @@
+#include "et/driver/comparisons.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <string>
+#include <unordered_map>
+
+namespace et {
+namespace {
+
+std::string TensorSignature(const Node& node) {
+  std::string tensors;
+  ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
+    if (input.is_defined()) tensors += (tensors.empty() ? "" : ", ") + ToText(input);
+  });
+  return fmt::format("{}({})", node.name, tensors);
+}
+
+}  // namespace
+
+Findings CompareModes(const RankResult& compute, const RankResult& comm,
+                      const RankResult& combined) {
+  std::vector<NodeId> both;
+  std::ranges::merge(compute.evidence.executed, comm.evidence.executed, std::back_inserter(both));
+  const auto [apart, together] = std::ranges::mismatch(both, combined.evidence.executed);
+  Findings findings;
+  if (apart == both.end() && together == combined.evidence.executed.end()) return findings;
+  const bool is_missing =
+      together == combined.evidence.executed.end() || (apart != both.end() && *apart < *together);
+  findings.Add(Rule::kModesDisagree, is_missing ? *apart : *together,
+               fmt::format("the node ran in {}; combined mode ran {} nodes and the other two {}",
+                           is_missing ? "compute-only or comm-only mode, but not in combined mode"
+                                      : "combined mode alone",
+                           combined.evidence.executed.size(), both.size()));
+  return findings;
+}
+
+Findings CompareRecycling(const RankResult& recycled, const RankResult& kept) {
+  constexpr double kTolerance = 1e-2;  // About one rounding of bfloat16.
+  const auto [with, without] = std::ranges::mismatch(
+      recycled.evidence.checksums, kept.evidence.checksums,
+      [](const Checksum& a, const Checksum& b) {
+        return a.node == b.node &&
+               std::abs(a.sum - b.sum) <= kTolerance * std::max(a.magnitude, b.magnitude);
+      });
+  Findings findings;
+  if (with != recycled.evidence.checksums.end() && without != kept.evidence.checksums.end()) {
+    findings.Add(
+        Rule::kRecyclingChangesResults, with->node,
+        fmt::format("sampled outputs add up to {:g} with storage recycling, but to {:g} without",
+                    with->sum, without->sum));
+  } else if (recycled.evidence.checksums.size() != kept.evidence.checksums.size()) {
+    findings.Add(Rule::kRecyclingChangesResults, std::nullopt,
+                 fmt::format("{} operators ran with storage recycling, but {} without",
+                             recycled.evidence.checksums.size(), kept.evidence.checksums.size()));
+  }
+  return findings;
+}
+
+Findings CompareRecording(const Trace& original, const RankResult& replay, const Trace& recording) {
+  std::unordered_map<std::string, int> recorded;
+  for (const Node& node : recording.nodes) {
+    if (node.schema != nullptr) ++recorded[TensorSignature(node)];
+  }
+  Findings findings;
+  for (const NodeId id : replay.evidence.run_as_recorded) {
+    const auto same_id = std::ranges::equal_range(original.nodes, id, {}, &Node::id);
+    if (same_id.size() != 1) continue;  // REPLAY-015 covers ids that workers doubled.
+    const std::string signature = TensorSignature(same_id.front());
+    if (--recorded[signature] < 0) {
+      findings.Add(Rule::kRecordingDiffers, id,
+                   signature + " is missing from the replay's own recording",
+                   std::string(same_id.front().name));
+    }
+  }
+  return findings;
+}
+
+}  // namespace et

@@ -1,0 +1,24 @@
+#ifndef ET_DRIVER_COMPARISONS_H_
+#define ET_DRIVER_COMPARISONS_H_
+
+#include "et/base/finding.h"
+#include "et/driver/rank_result.h"
+#include "et/trace/trace.h"
+
+// Checks between runs of one rank. Their findings have no rank yet.
+namespace et {
+
+// REPLAY-012: `combined` ran what the other two did, each node once, in the same order.
+Findings CompareModes(const RankResult& compute, const RankResult& comm,
+                      const RankResult& combined);
+
+// REPLAY-013: the operators' checksums agree, but for what threads adding in another order change.
+Findings CompareRecycling(const RankResult& recycled, const RankResult& kept);
+
+// REPLAY-014: each operator that ran as recorded is in `recording`, with the same tensor shapes
+// and dtypes.
+Findings CompareRecording(const Trace& original, const RankResult& replay, const Trace& recording);
+
+}  // namespace et
+
+#endif  // ET_DRIVER_COMPARISONS_H_

@@ -1,0 +1,80 @@
+#ifndef ET_DRIVER_MEASUREMENTS_H_
+#define ET_DRIVER_MEASUREMENTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "et/driver/rank_result.h"
+
+// Statistics over what the ranks measured. docs/measurements.md defines each figure.
+namespace et {
+
+// Percentiles interpolate between samples, as NumPy's do. All zero for no samples.
+struct Distribution {
+  std::int64_t count = 0;
+  double total = 0;
+  double mean = 0;
+  double deviation = 0;
+  double min = 0;
+  double p01 = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p95 = 0;
+  double p99 = 0;
+  double max = 0;
+};
+
+Distribution Distribute(std::vector<double> samples);
+
+// In milliseconds. An iteration takes as long as its slowest rank.
+Distribution IterationTimes(std::span<const RankResult> ranks);
+
+struct Breakdown {
+  double compute_ms = 0;
+  double communication_ms = 0;  // While at least one collective was in flight.
+  double exposed_ms = 0;
+};
+
+Breakdown BreakDown(const Timeline& timeline);
+
+// One pass's calls of an operator, on the average rank.
+struct OperatorTime {
+  std::string name;
+  double calls = 0;
+  double total_ms = 0;
+  std::optional<double> original_ms;  // Only if every call is in the Kineto trace.
+};
+
+// The slowest first.
+std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks);
+
+// The size of a call as nccl-tests counts it, and how much of that crosses the rank's link.
+std::int64_t MessageBytes(const Collective& collective, Membership membership);
+double BusBytes(const Collective& collective, Membership membership);
+
+// The calls of one kind, dtype and size on one group, over all members and timed passes.
+struct CollectiveTime {
+  CollectiveKind kind = CollectiveKind::kBarrier;
+  DType dtype = DType::kUndefined;
+  std::int64_t bytes = 0;
+  std::vector<int> group;
+  Distribution latency_us;
+  double algorithm_gb_per_s = 0;  // At the median latency.
+  Distribution bus_gb_per_s;
+};
+
+// Those that took the most time first.
+std::vector<CollectiveTime> CollectiveTimes(std::span<const RankResult> ranks);
+
+// From the launch of the first of each `size` calls until all of them had been waited for.
+std::vector<double> BatchLatenciesMs(const RankResult& rank, int size);
+
+// The share of the operators that are work which ran; 1 if there are none.
+double OperatorCoverage(std::span<const RankResult> ranks);
+
+}  // namespace et
+
+#endif  // ET_DRIVER_MEASUREMENTS_H_

@@ -1,0 +1,103 @@
+#ifndef ET_DRIVER_RANK_RESULT_H_
+#define ET_DRIVER_RANK_RESULT_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/base/finding.h"
+#include "et/base/result.h"
+#include "et/cost/timeline.h"
+#include "et/plan/account.h"
+#include "et/program/routing.h"
+
+namespace et {
+
+// Enough of some elements to tell whether they arrived, without handing them all back.
+struct Digest {
+  static constexpr int kSamplesOfEachTensor = 64;
+
+  std::uint64_t hash = 0;       // Of every byte.
+  std::vector<double> samples;  // For reductions: at places that depend only on the length.
+};
+
+struct CallDigests {
+  std::vector<Digest> sent;  // By member of the group.
+  std::vector<Digest> received;
+};
+
+// A few of an operator's output elements, added up.
+struct Checksum {
+  NodeId node = 0;
+  double sum = 0;
+  double magnitude = 0;  // The same sum of absolute values.
+};
+
+struct ReplayedCall {
+  Collective collective;
+  Membership membership;
+  int group = 0;                    // Into RankResult::groups.
+  std::vector<std::string> labels;  // Those around it in the trace, the outermost first.
+  std::vector<CallTime> times;      // For each timed pass.
+};
+
+// What the job's own Kineto trace says of the part that was replayed.
+struct OriginalTime {
+  std::string file;
+  std::optional<double> step_ms;
+  std::string fault;  // Why it could not be read.
+};
+
+struct RankSetup {
+  std::string host;
+  int local_rank = 0;
+  std::string device;
+  std::string backend;  // Empty if the rank had no collective to run.
+};
+
+struct RankTimes {
+  std::vector<double> iteration_ms;
+  Timeline timeline;  // Of the one pass in which every step was timed.
+  std::vector<ReplayedCall> calls;
+  std::map<int, std::vector<int>> groups;  // The members of those that the calls use.
+  std::optional<OriginalTime> original;
+  double planning_ms = 0;    // Reading, planning and matching.
+  double allocation_ms = 0;  // Generating the inputs for the first pass.
+};
+
+// Peaks, in bytes.
+struct RankMemory {
+  std::int64_t predicted = 0;
+  std::int64_t process = 0;            // On the host.
+  std::optional<std::int64_t> device;  // Of tensors on a GPU.
+};
+
+// What the checks compare. Only a verifying replay gathers it.
+struct RankEvidence {
+  std::vector<NodeId> executed;  // Operators and collectives, in order.
+  std::vector<NodeId> run_as_recorded;
+  std::vector<CallDigests> digests;  // For each collective.
+  std::vector<Checksum> checksums;
+  std::int64_t non_finite_outputs = 0;
+};
+
+// What one rank's replay hands back.
+struct RankResult {
+  int rank = 0;
+  bool finished = false;       // It ran every pass to the end.
+  std::optional<Error> error;  // What stopped it, if that is not a finding.
+  Account account;
+  Findings findings;
+  // Computed inputs that were replaced with generated ones, to be valid or give a recorded shape.
+  std::vector<NodeId> substituted;
+  RankSetup setup;
+  RankTimes times;
+  RankMemory memory;
+  RankEvidence evidence;
+};
+
+}  // namespace et
+
+#endif  // ET_DRIVER_RANK_RESULT_H_

@@ -1,0 +1,57 @@
+#include "et/driver/replayer.h"
+
+#include <fmt/format.h>
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <thread>
+#include "et/base/files.h"
+#include "et/driver/wire.h"
+#include "et/launch/child.h"
+
+namespace et {
+
+Result<JobResult> ProcessReplayer::Run(const JobAnalysis& job, const ReplayRequest& request) {
+  if (std::error_code ignored; !std::filesystem::exists(options_.program, ignored)) {
+    return UsageError(options_.program +
+                      " is missing, as in a build without LibTorch; use --level static");
+  }
+  if (!is_local() && !request.probes) return RunThroughLauncher(request);
+  LocalRun run{.command = {options_.program},
+               .request = Encode(request),
+               .processes = ProcessCount(job, request),
+               .timeout = request.timeout,
+               .on_progress = options_.make_progress_bar ? options_.make_progress_bar() : nullptr};
+  // A fork saves loading LibTorch again. But LibTorch has read its number of threads by now, which
+  // several ranks must share out, and CUDA does not survive one.
+  if (run.processes == 1 && request.device.kind == DeviceRequest::Kind::kCpu) {
+    run.body = options_.rank_body;
+  }
+  return ReadResults(Supervise(run));
+}
+
+Result<JobResult> ProcessReplayer::RunThroughLauncher(ReplayRequest request) const {
+  // A cluster's nodes share the working folder, but not the temporary one.
+  const Result<TemporaryFolder> folder = TemporaryFolder::Create(std::filesystem::current_path());
+  if (!folder.ok()) return folder.error();
+  request.path = std::filesystem::absolute(request.path);
+  request.results_folder = folder->path();
+  const std::filesystem::path file = folder->path() / "request";
+  if (const Status written = WriteAtomically(file, Encode(request)); !written.ok())
+    return written.error();
+  // Only the user's launcher is read by the shell; paths follow as arguments and stay text.
+  const auto child = Child::Start({"/bin/sh", "-c", "exec " + options_.launcher + " \"$@\"", "sh",
+                                   options_.program, "--request", file},
+                                  ProcessEnvironment(), std::nullopt);
+  if (!child.ok()) return child.error();
+  while ((*child)->is_running()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    (*child)->Poll();
+  }
+  Result<JobResult> result = ReadResults(folder->path());
+  if (!result.ok() || !result->ranks.empty()) return result;
+  return MachineError(fmt::format("`{}` ended with no results. It printed:\n{}", options_.launcher,
+                                  (*child)->Output()));
+}
+
+}  // namespace et

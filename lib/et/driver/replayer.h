@@ -1,0 +1,47 @@
+#ifndef ET_DRIVER_REPLAYER_H_
+#define ET_DRIVER_REPLAYER_H_
+
+#include <functional>
+#include <string>
+#include <utility>
+#include "et/driver/job_result.h"
+#include "et/driver/request.h"
+
+namespace et {
+
+// Gets a runnable job replayed. The ranks are other processes, so the caller outlives their crash.
+class Replayer {
+ public:
+  virtual ~Replayer() = default;
+
+  virtual Result<JobResult> Run(const JobAnalysis& job, const ReplayRequest& request) = 0;
+
+  // Whether the ranks share this machine's memory and temporary folder.
+  virtual bool is_local() const = 0;
+};
+
+// Starts a process for each rank, here or through a cluster's launcher.
+class ProcessReplayer : public Replayer {
+ public:
+  struct Options {
+    std::string program = SiblingProgram("et_replay");
+    std::string launcher;  // A shell command such as "srun -n 16"; empty for local ranks.
+    std::function<ProgressCallback()> make_progress_bar;
+    // What the program does as a rank, for a caller that has no other thread and links it too.
+    ChildBody rank_body;
+  };
+
+  explicit ProcessReplayer(Options options) : options_(std::move(options)) {}
+
+  Result<JobResult> Run(const JobAnalysis& job, const ReplayRequest& request) override;
+  bool is_local() const override { return options_.launcher.empty(); }
+
+ private:
+  Result<JobResult> RunThroughLauncher(ReplayRequest request) const;
+
+  Options options_;
+};
+
+}  // namespace et
+
+#endif  // ET_DRIVER_REPLAYER_H_

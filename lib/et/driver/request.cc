@@ -1,0 +1,57 @@
+#include "et/driver/request.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "et/base/text.h"
+
+namespace et {
+
+int ProcessCount(const JobAnalysis& job, const ReplayRequest& request) {
+  if (request.probes) return 1;
+  const auto traces = static_cast<int>(job.ranks.size());
+  return std::min(request.processes.value_or(request.shrinks ? 2 : traces), traces);
+}
+
+Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identity) {
+  Result<JobPaths> paths = ChooseTraces(request.path, request.job);
+  if (!paths.ok()) return paths;
+  if (request.shares_trace) return JobPaths{.ranks = {paths->ranks.front()}};
+  const std::int64_t traces = std::ssize(paths->ranks);
+  if (traces == identity.world_size || (traces > identity.world_size && request.shrinks)) {
+    return paths;
+  }
+  const char* const advice = traces > identity.world_size ? ", or use --auto-shrink or --local"
+                             : traces == 1                ? ", or use --use-one-trace"
+                                                          : "";
+  return UsageError(
+      fmt::format("the world size is {} (from {}), but {} holds {}; start one process for each{}",
+                  identity.world_size, identity.launcher, request.path.string(),
+                  Counted(traces, "trace"), advice));
+}
+
+Result<JobAnalysis> ShareTrace(const RankPaths& paths, RankSummary summary, int least_ranks,
+                               const JobOptions& options) {
+  const int world_size = std::max(LeastWorldSize(summary.comms), least_ranks);
+  for (Collective& call : summary.comms.collectives) call.group.own_position.reset();
+  JobPaths job{.ranks = std::vector(world_size, paths), .is_folder = true};
+  for (int rank = 0; rank < world_size; ++rank) job.ranks[rank].rank = rank;
+  return CombineRanks(std::move(job), std::vector(world_size, summary), options);
+}
+
+Result<EditedComms> CommsToRun(const JobAnalysis& job, const ReplayRequest& request,
+                               int processes) {
+  CommEdits edits = request.edits;
+  if (request.shrinks) {
+    edits.world_size = processes;
+  } else if (processes != std::ssize(job.ranks)) {
+    return UsageError(
+        fmt::format("the trace is of a job of {}, but the world size is {}; use --auto-shrink",
+                    Counted(std::ssize(job.ranks), "rank"), processes));
+  }
+  return EditComms(job.Comms(), job.match.value_or(JobMatch()), edits);
+}
+
+}  // namespace et

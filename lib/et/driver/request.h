@@ -1,0 +1,73 @@
+#ifndef ET_DRIVER_REQUEST_H_
+#define ET_DRIVER_REQUEST_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include <chrono>
+#include "et/driver/device_request.h"
+#include "et/launch/identity.h"
+#include "et/match/edits.h"
+#include "et/rules/job_analysis.h"
+
+namespace et {
+
+struct AccuracyOptions {
+  std::optional<std::filesystem::path> check_against;  // Folders, with a file for each rank.
+  std::optional<std::filesystem::path> save_into;
+  double relative_tolerance = 1e-4;
+  double absolute_tolerance = 1e-4;
+};
+
+struct ProfileOptions {
+  std::filesystem::path folder;
+  int first_pass = 0;  // Among the timed ones.
+  std::optional<int> passes;
+  bool gzips = false;
+};
+
+// All that a replay is asked to do. Every rank gets a copy.
+struct ReplayRequest {
+  std::filesystem::path path;
+  JobOptions job;
+  DeviceRequest device;
+  int warmup_iterations = 5;
+  int iterations = 10;
+  std::uint64_t seed = 0;
+  std::vector<std::filesystem::path> libraries;
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+  std::optional<int> processes;  // If not one for each trace. A launcher has its own number.
+  bool shrinks = false;          // There may be fewer processes than the job has ranks.
+  bool shares_trace = false;     // Every rank replays the first trace at `path`.
+  CommEdits edits;
+  AccuracyOptions accuracy;
+  std::optional<std::filesystem::path> record_into;  // The output folder of --et.
+  std::optional<ProfileOptions> profile;
+  std::optional<std::filesystem::path> kineto;  // Of the job, if it does not lie beside its trace.
+  bool profiles_memory = false;
+  bool verifies = false;        // The ranks gather their RankEvidence.
+  bool checks_results = false;  // From which the results of collectives are then checked.
+  bool probes = false;          // One process runs each operator signature once, and no more.
+  // Where ranks under a launcher leave their results for whoever started it.
+  std::optional<std::filesystem::path> results_folder;
+};
+
+// How many processes replay `job` here.
+int ProcessCount(const JobAnalysis& job, const ReplayRequest& request);
+
+// The traces that the processes of `identity` would replay. Fails if their numbers do not fit.
+Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identity);
+
+// The job in which every rank recorded `summary`. It has `least_ranks`, or as many as the records
+// show if that is more.
+Result<JobAnalysis> ShareTrace(const RankPaths& paths, RankSummary summary, int least_ranks,
+                               const JobOptions& options);
+
+// The communication that `processes` processes run for a runnable `job`.
+Result<EditedComms> CommsToRun(const JobAnalysis& job, const ReplayRequest& request, int processes);
+
+}  // namespace et
+
+#endif  // ET_DRIVER_REQUEST_H_

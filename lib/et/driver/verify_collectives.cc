@@ -1,0 +1,184 @@
+#include "et/driver/verify_collectives.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+
+#include "et/match/sequences.h"
+
+namespace et {
+namespace {
+
+double Combine(Reduction reduction, double a, double b) {
+  const auto bits = [](double value) { return static_cast<std::int64_t>(value); };
+  switch (reduction) {
+    case Reduction::kProduct:
+      return a * b;
+    case Reduction::kMin:
+      return std::min(a, b);
+    case Reduction::kMax:
+      return std::max(a, b);
+    // NOLINTBEGIN(*-signed-bitwise): the elements are signed integers.
+    case Reduction::kBitAnd:
+      return static_cast<double>(bits(a) & bits(b));
+    case Reduction::kBitOr:
+      return static_cast<double>(bits(a) | bits(b));
+    case Reduction::kBitXor:
+      return static_cast<double>(bits(a) ^ bits(b));
+    // NOLINTEND(*-signed-bitwise)
+    default:
+      return a + b;
+  }
+}
+
+// Of each sample in the digest of a call that mixes dtypes; else empty.
+std::vector<DType> SampleDTypes(const Collective& call) {
+  std::vector<DType> dtypes;
+  for (std::size_t i = 0; i < call.mixed_dtypes.size(); ++i) {
+    if (Describe(call.mixed_dtypes[i]).kind == DTypeClass::kOpaque) continue;
+    const auto count = std::min<std::int64_t>(call.out_numel.at(i), Digest::kSamplesOfEachTensor);
+    dtypes.insert(dtypes.end(), count, call.mixed_dtypes[i]);
+  }
+  return dtypes;
+}
+
+// Empty if `actual` is a result that reducing `operands` in `dtype` can give.
+std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtype,
+                                      const std::vector<double>& operands, double actual) {
+  const auto count = static_cast<double>(operands.size());
+  double expected = operands.front();
+  double magnitude = std::abs(expected);
+  for (const double operand : std::span(operands).subspan(1)) {
+    expected = Combine(reduction, expected, operand);
+    magnitude =
+        reduction == Reduction::kProduct ? std::abs(expected) : magnitude + std::abs(operand);
+  }
+  if (reduction == Reduction::kAvg) expected /= count;
+  if (dtype.kind == DTypeClass::kBool) expected = expected != 0 ? 1 : 0;
+  // Which of NaN and infinity comes out, and whether half precision overflows, depends on order.
+  constexpr double kLargestHalf = 65504;
+  if (!std::isfinite(magnitude) ||
+      (!std::isfinite(actual) && dtype.item_size <= 2 && magnitude > kLargestHalf)) {
+    return std::nullopt;
+  }
+  double error = std::abs(actual - expected);
+  if (dtype.epsilon == 0) {
+    if (reduction == Reduction::kAvg) error = std::abs(actual - std::trunc(expected));
+    error = std::fmod(error, std::exp2(8 * dtype.item_size));  // Integers wrap around.
+  }
+  // Near zero the formats of one and two bytes round to a fixed step, not a relative one.
+  const double smallest_step = dtype.epsilon * (dtype.item_size == 1 ? 0x1p-6 : 0x1p-14);
+  const double tolerance = count * ((std::max(dtype.epsilon, 0x1p-52) * magnitude) + smallest_step);
+  return error <= tolerance ? std::nullopt : std::optional(expected);
+}
+
+// One exchange: the call of each participant at one turn of a sequence.
+class Exchange {
+ public:
+  Exchange(std::span<const RankComms> ranks, const JobMatch& match,
+           std::span<const RankResult> results, const Sequence& sequence, std::size_t turn)
+      : sequence_(sequence) {
+    for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
+      const int rank = sequence.ranks[participant];
+      const int call = sequence.calls[participant][turn];
+      sides_.push_back({&ranks[rank].collectives[call], &results[rank].evidence.digests.at(call),
+                        match.ranks[rank][call].membership.position});
+    }
+  }
+
+  const Collective& call(std::size_t participant) const { return *sides_[participant].call; }
+
+  // Empty if what arrived at `participant` is right.
+  std::optional<std::string> FaultAt(std::size_t participant) const {
+    if (Reduces(call(participant).kind)) return ReductionFaultAt(participant);
+    for (std::size_t from = 0; from < sides_.size(); ++from) {
+      if (sequence_.is_transfer && from >= participant)
+        break;  // Data goes only from participant 0 to participant 1.
+      if (Sent(from, participant).hash != Received(participant, from).hash) {
+        return fmt::format("did not deliver the data that rank {} sent", sequence_.ranks[from]);
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct Side {
+    const Collective* call;
+    const CallDigests* digests;
+    int position;
+  };
+
+  const Digest& Sent(std::size_t from, std::size_t to) const {
+    return sides_[from].digests->sent.at(sides_[to].position);
+  }
+  const Digest& Received(std::size_t to, std::size_t from) const {
+    return sides_[to].digests->received.at(sides_[from].position);
+  }
+
+  std::optional<std::string> SampleFaultAt(std::size_t participant) const {
+    const Digest& result = Received(participant, participant);
+    const Reduction reduction = call(participant).ReductionToRun().value;
+    std::vector<DType> dtypes = SampleDTypes(call(participant));
+    dtypes.resize(result.samples.size(), call(participant).dtype);
+    for (std::size_t sample = 0; sample < result.samples.size(); ++sample) {
+      std::vector<double> operands;
+      for (std::size_t from = 0; from < sides_.size(); ++from) {
+        operands.push_back(Sent(from, participant).samples.at(sample));
+      }
+      if (const auto expected = ExpectedInstead(reduction, Describe(dtypes[sample]), operands,
+                                                result.samples[sample])) {
+        return fmt::format("gave {:g} where the members' inputs reduce to {:g}",
+                           result.samples[sample], *expected);
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
+  std::optional<std::string> ReductionFaultAt(std::size_t participant) const {
+    if (auto fault = SampleFaultAt(participant)) return fault;
+    if (!IsAllReduce(call(participant).kind)) return std::nullopt;
+    int lead = 0;
+    for (std::size_t other = 0; other < sides_.size(); ++other) {
+      if (Received(other, other).hash == Received(participant, participant).hash) {
+        ++lead;
+      } else if (!SampleFaultAt(other)) {  // A rank known to be wrong has no vote.
+        --lead;
+      }
+    }
+    if (lead > 0) return std::nullopt;
+    return "gave a result that differs from the other ranks'";
+  }
+
+  const Sequence& sequence_;
+  std::vector<Side> sides_;
+};
+
+}  // namespace
+
+std::vector<std::int64_t> VerifyCollectives(std::span<const RankComms> ranks, const JobMatch& match,
+                                            std::span<const RankResult> results,
+                                            Findings& findings) {
+  std::vector<std::int64_t> verified(ranks.size());
+  for (const Sequence& sequence : BuildSequences(ranks, match)) {
+    for (std::size_t turn = 0; turn < sequence.calls.front().size(); ++turn) {
+      const Exchange exchange(ranks, match, results, sequence, turn);
+      for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
+        const std::optional<std::string> fault = exchange.FaultAt(participant);
+        if (!fault) {
+          ++verified[sequence.ranks[participant]];
+          continue;
+        }
+        findings.Add({.rule = Rule::kWrongCollectiveResult,
+                      .place = {sequence.ranks[participant], exchange.call(participant).node},
+                      .message = ToText(exchange.call(participant)) + " " + *fault});
+      }
+    }
+  }
+  return verified;
+}
+
+}  // namespace et

@@ -1,0 +1,114 @@
+#include "et/driver/wire.h"
+
+#include <algorithm>
+#include <boost/pfr/core.hpp>
+#include <chrono>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace et {
+namespace {
+
+// MessagePack of nested lists, since samples may be NaN and labels need not be UTF-8.
+using Message = nlohmann::json;
+
+template <typename T>
+concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::string>;
+template <typename T>
+concept Optional = requires(T value) { value.has_value(); };
+template <typename T>
+concept Pair = requires(T value) { value.second; };
+
+template <typename T>
+Message ToMessage(const T& value) {
+  Message items = Message::array();
+  if constexpr (Scalar<T>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+    return value.native();
+  } else if constexpr (std::is_same_v<T, std::chrono::milliseconds>) {
+    return value.count();
+  } else if constexpr (Optional<T>) {
+    return value ? ToMessage(*value) : Message();
+  } else if constexpr (Pair<T>) {
+    return Message::array({ToMessage(value.first), ToMessage(value.second)});
+  } else if constexpr (std::ranges::range<T>) {
+    for (const auto& item : value) items.push_back(ToMessage(item));
+  } else {
+    boost::pfr::for_each_field(value,
+                               [&](const auto& field) { items.push_back(ToMessage(field)); });
+  }
+  return items;
+}
+
+template <typename T>
+void FromMessage(const Message& message, T& value) {
+  std::size_t next = 0;
+  const auto read_next = [&](auto& part) { FromMessage(message.at(next++), part); };
+  if constexpr (Scalar<T>) {
+    value = message.get<T>();
+  } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+    value = message.get<std::string>();
+  } else if constexpr (std::is_same_v<T, std::chrono::milliseconds>) {
+    value = T(message.get<typename T::rep>());
+  } else if constexpr (Optional<T>) {
+    if (!message.is_null()) FromMessage(message, value.emplace());
+  } else if constexpr (std::is_same_v<T, Findings>) {
+    std::vector<Finding> findings;
+    FromMessage(message, findings);
+    for (Finding& finding : findings) value.Add(std::move(finding));
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    for (const Message& entry : message) {
+      typename T::key_type key;
+      FromMessage(entry.at(0), key);
+      FromMessage(entry.at(1), value[key]);
+    }
+  } else if constexpr (std::ranges::range<T>) {
+    if constexpr (requires { value.resize(0); }) value.resize(message.size());
+    std::ranges::for_each(value, read_next);
+  } else {
+    boost::pfr::for_each_field(value, read_next);
+  }
+}
+
+template <typename T>
+std::string Pack(const T& value) {
+  std::string bytes;
+  Message::to_msgpack(ToMessage(value), bytes);
+  return bytes;
+}
+
+template <typename T>
+Result<T> Unpack(std::string_view bytes) {
+  try {
+    T value;
+    FromMessage(Message::from_msgpack(bytes), value);
+    return value;
+  } catch (const Message::exception& error) {
+    return MachineError(std::string("a rank's message is unreadable; are all ranks one build? ") +
+                        error.what());
+  }
+}
+
+}  // namespace
+
+std::string Encode(const ReplayRequest& request) { return Pack(request); }
+std::string Encode(const std::vector<RankSummary>& summaries) { return Pack(summaries); }
+std::string Encode(const std::vector<RankResult>& results) { return Pack(results); }
+
+Result<ReplayRequest> DecodeRequest(std::string_view bytes) { return Unpack<ReplayRequest>(bytes); }
+
+Result<std::vector<RankSummary>> DecodeSummaries(std::string_view bytes) {
+  return Unpack<std::vector<RankSummary>>(bytes);
+}
+
+Result<std::vector<RankResult>> DecodeResults(std::string_view bytes) {
+  return Unpack<std::vector<RankResult>>(bytes);
+}
+
+}  // namespace et

@@ -1,0 +1,68 @@
+#ifndef ET_LAUNCH_PROGRESS_H_
+#define ET_LAUNCH_PROGRESS_H_
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "et/base/finding.h"
+
+namespace et {
+
+// Where a rank is. It lives in memory shared with the rank's supervisor, which reads it when the
+// rank crashes or stalls. One thread writes; a reader may see a description in mid-change.
+class Progress {
+ public:
+  // Starts something outside the plan, such as reading the trace.
+  void Begin(std::string_view activity) { Enter(kNoNodeId, activity, /*waits=*/false); }
+  // Starts waiting for other ranks, outside the plan.
+  void BeginMeeting(std::string_view activity) { Enter(kNoNodeId, activity, /*waits=*/true); }
+
+  void Enter(NodeId node, std::string_view description, bool waits) {
+    const std::size_t length = std::min(description.size(), description_.size());
+    std::copy_n(description.begin(), length, description_.begin());
+    length_.store(length, kOrder);
+    node_.store(node, kOrder);
+    waits_.store(waits, kOrder);
+    Tick();
+  }
+
+  void Tick() { ticks_.store(ticks() + 1, kOrder); }
+  void set_rank(int rank) { rank_ = rank; }
+  void set_share_done(double share) { share_done_.store(share, kOrder); }
+
+  int rank() const { return rank_; }
+  std::uint64_t ticks() const { return ticks_.load(kOrder); }
+  bool waits() const { return waits_; }
+  double share_done() const { return share_done_; }
+  std::string description() const { return {description_.data(), length_}; }
+  // "in aten::mm (node 12)", "while reading rank-0.json".
+  std::string Whereabouts() const {
+    const NodeId node = node_;
+    if (node == kNoNodeId) return "while " + description();
+    return "in " + description() + " (node " + std::to_string(node) + ")";
+  }
+  Place place() const {
+    return {rank_, node_ == kNoNodeId ? std::nullopt : std::optional(node_.load())};
+  }
+
+ private:
+  static constexpr NodeId kNoNodeId = -1;
+  static constexpr auto kOrder = std::memory_order_relaxed;
+
+  std::atomic<std::uint64_t> ticks_ = 0;
+  std::atomic<NodeId> node_ = kNoNodeId;
+  std::atomic<std::size_t> length_ = 0;
+  std::atomic<double> share_done_ = 0;
+  std::atomic<int> rank_ = 0;
+  std::atomic<bool> waits_ = false;
+  std::array<char, 120> description_ = {};
+};
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_PROGRESS_H_

@@ -1,0 +1,35 @@
+#ifndef ET_LAUNCH_STALL_DETECTOR_H_
+#define ET_LAUNCH_STALL_DETECTOR_H_
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <utility>
+
+namespace et {
+
+// Tells for how long a count of progress has stood still. Whoever watches ranks or the store
+// polls through one.
+class StallDetector {
+ public:
+  // Notes the count as it is now, and returns whether it has not changed for longer than `limit`.
+  bool HasStalled(std::uint64_t ticks, std::chrono::milliseconds limit) {
+    // Polls are far more frequent. A longer gap means that the whole job was suspended.
+    constexpr std::chrono::seconds kLongestGap(1);
+    const Clock::time_point last = std::exchange(last_poll_, Clock::now());
+    still_ += std::min<Clock::duration>(last_poll_ - last, kLongestGap);
+    if (std::exchange(ticks_, ticks) != ticks) still_ = {};
+    return still_ > limit;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::uint64_t ticks_ = 0;
+  Clock::time_point last_poll_ = Clock::now();
+  Clock::duration still_{};
+};
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_STALL_DETECTOR_H_

@@ -1,0 +1,45 @@
+#include "et/paths/kineto_paths.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <regex>
+#include <set>
+#include <string>
+#include "et/base/files.h"
+#include "et/base/text.h"
+#include "et/paths/content.h"
+#include "et/paths/job_paths.h"
+
+namespace et {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<int> RankOfKinetoTrace(const fs::path& file) {
+  static const std::regex kRank(R"("distributedInfo"\s*:\s*\{[^{}]{0,200}?"rank"\s*:\s*(\d{1,7}))");
+  const Result<std::string> start = ReadStart(file, std::size_t{16} << 10U);
+  std::smatch found;
+  if (start.ok() && std::regex_search(*start, found, kRank)) {
+    return ParseInteger<int>(found.str(1));
+  }
+  return RankInFileName(file.filename().string());
+}
+
+}  // namespace
+
+std::optional<fs::path> FindKinetoTrace(const fs::path& path, int rank) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) return path;
+  std::set<fs::path> files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored)) {
+    if (entry.is_regular_file(ignored) && IdentifyFile(entry.path()) == Content::kKineto) {
+      files.insert(entry.path());
+    }
+  }
+  const auto found = std::ranges::find_if(
+      files, [&](const fs::path& file) { return RankOfKinetoTrace(file).value_or(0) == rank; });
+  return found == files.end() ? std::nullopt : std::optional(*found);
+}
+
+}  // namespace et

@@ -1,0 +1,103 @@
+#include "et/replay/rank_process.h"
+
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+#include "et/driver/replay_job.h"
+#include "et/driver/wire.h"
+#include "et/launch/rank_failure.h"
+#include "et/replay/rank_replay.h"
+
+namespace et {
+
+Status RankProcess::Join(const ReplayRequest& request, const Identity& identity,
+                         Progress& progress) {
+  progress.BeginMeeting("joining the other ranks");
+  Result<Rendezvous> joined = Rendezvous::Join(identity, request.timeout);
+  if (!joined.ok()) return joined.error();
+  rendezvous_ = *std::move(joined);
+  return Ok();
+}
+
+bool RankProcess::RunSupervised(const Supervision& supervision) {
+  const auto send = [&](const std::vector<RankResult>& results) {
+    return supervision.Send(Encode(results)).ok();
+  };
+  const Result<ReplayRequest> request = DecodeRequest(supervision.Request());
+  if (request.ok() && request->probes) return send(ProbeJob(*request, *supervision.progress));
+  const Status joined =
+      request.ok() ? Join(*request, supervision.identity, *supervision.progress) : request.error();
+  if (!joined.ok()) {
+    send({{.error = joined.error()}});
+    return false;
+  }
+  RankReplay replay = ReplayRank(*request, *rendezvous_, *supervision.progress);
+  if (replay.job && !replay.job->is_runnable()) replay.result.findings.Merge(replay.job->findings);
+  return send({replay.result}) && replay.result.finished && rendezvous_->Leave().ok();
+}
+
+Result<std::vector<RankResult>> RankProcess::Gather(const RankResult& own) {
+  own_progress_.BeginMeeting("gathering the results");
+  const auto messages = rendezvous_->Gather("report its results", Encode(std::vector{own}));
+  if (!messages.ok()) return messages.error();
+  std::vector<RankResult> results;
+  for (const std::string& message : *messages) {
+    Result<std::vector<RankResult>> decoded = DecodeResults(message);
+    if (!decoded.ok()) return decoded.error();
+    results.push_back(std::move(decoded->front()));
+  }
+  return results;
+}
+
+Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identity& identity,
+                                      const RankEvents& events) {
+  const int rank = identity.rank;
+  const auto leave = [rank,
+                      folder = request.results_folder](const std::vector<RankResult>& results) {
+    return folder ? LeaveResults(*folder, rank, results) : Ok();
+  };
+  const auto fail = [leave, events](const RankResult& result) {
+    events.on_own_failure(result);
+    std::ignore = leave({result});
+  };
+  // Each rank can see this for itself, and need not wait for the others to say so.
+  if (const auto paths = TracesFor(request, identity); !paths.ok()) return paths.error();
+  own_progress_.set_rank(rank);
+  own_progress_.BeginMeeting("starting");
+  WatchOwnRank(own_progress_, request.timeout, [rank, fail](const Finding& finding) {
+    RankResult result{.rank = rank};
+    result.findings.Add(finding);
+    fail(result);
+  });
+  if (const Status joined = Join(request, identity, own_progress_); !joined.ok())
+    return joined.error();
+  watchdog_.emplace(*rendezvous_, own_progress_, [events](const std::string& conclusion) {
+    events.on_alarm(TraceError(conclusion));
+  });
+
+  const auto [job, own] = ReplayRank(request, *rendezvous_, own_progress_);
+  if (own.error && own.error->fault == Fault::kUsage) return *own.error;
+  if (job && !job->is_runnable()) {
+    if (rank == 0) events.on_job_end(*job, JobResult());
+    std::ignore = rendezvous_->Barrier("stop");  // The others wait until rank 0 has spoken.
+    std::ignore = rendezvous_->Leave();
+    return false;
+  }
+  if (!own.finished || !job) {
+    fail(own);
+    if (own.findings.Has(Rule::kTooLittleMemory)) return false;
+    return TraceError(watchdog_->Raise());
+  }
+  Result<std::vector<RankResult>> results = Gather(own);
+  if (!results.ok()) return results.error();
+  if (rank == 0) {
+    const Status left = leave(*results);
+    events.on_job_end(*job, left.ok()
+                                ? CheckResults(*job, request, CombineResults(*std::move(results)))
+                                : left.error());
+  }
+  return rendezvous_->Leave().ok();
+}
+
+}  // namespace et

@@ -1,0 +1,48 @@
+#ifndef ET_REPLAY_RANK_PROCESS_H_
+#define ET_REPLAY_RANK_PROCESS_H_
+
+#include <functional>
+#include <optional>
+#include <vector>
+#include "et/backend/rendezvous.h"
+#include "et/backend/watchdog.h"
+#include "et/driver/job_result.h"
+#include "et/driver/request.h"
+#include "et/launch/child.h"
+#include "et/launch/progress.h"
+
+namespace et {
+
+// What a rank under a launcher has to say. It must speak at once, since the launcher may kill it
+// as soon as another rank ends.
+struct RankEvents {
+  // On rank 0. The result is empty if the job is not runnable.
+  std::function<void(const JobAnalysis&, const Result<JobResult>&)> on_job_end;
+  // These two may come on another thread.
+  std::function<void(const RankResult&)> on_own_failure;
+  std::function<void(const Error&)> on_alarm;  // Another rank has failed. It must end the process.
+};
+
+// One process's part in a replay. After a failure, threads may be stuck in Gloo or the store and
+// destructors would wait for them, so the process should end without destroying this object.
+class RankProcess {
+ public:
+  // Takes the request from the supervisor and hands back the results. False if the rank failed.
+  bool RunSupervised(const Supervision& supervision);
+
+  // False if the rank failed and `events` have been told why.
+  Result<bool> RunLaunched(const ReplayRequest& request, const Identity& identity,
+                           const RankEvents& events);
+
+ private:
+  Status Join(const ReplayRequest& request, const Identity& identity, Progress& progress);
+  Result<std::vector<RankResult>> Gather(const RankResult& own);
+
+  Progress own_progress_;
+  std::optional<Rendezvous> rendezvous_;
+  std::optional<Watchdog> watchdog_;
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_RANK_PROCESS_H_

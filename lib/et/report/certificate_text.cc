@@ -1,0 +1,125 @@
+#include "et/report/certificate_text.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+std::string WhyText(const Certificate& certificate) {
+  if (certificate.reason.empty()) return "";
+  return fmt::format("Why: {}\nWhat to do: {}\n", Printable(certificate.reason),
+                     certificate.remedy);
+}
+
+}  // namespace
+
+std::string NoticesText(const std::vector<std::string>& notices) {
+  std::string text;
+  for (const std::string& notice : notices) text += "Notice: " + Printable(notice) + "\n";
+  return text;
+}
+
+std::string TotalsText(const Certificate& certificate) {
+  Account all;
+  std::int64_t operators = 0;
+  std::int64_t collectives = 0;
+  std::int64_t verified = 0;
+  std::int64_t substituted = 0;
+  for (const RankCertificate& rank : certificate.ranks) {
+    all.operators[NodeClass::kRun] += rank.account.operators.total();
+    all.collectives[NodeClass::kRun] += rank.account.collectives.total();
+    operators += rank.operators_replayed;
+    collectives += rank.collectives_replayed;
+    verified += rank.collectives_verified;
+    substituted += std::ssize(rank.substituted);
+  }
+  const std::string job = Counted(certificate.world_size, "rank");
+  if (certificate.level == Level::kStatic) {
+    return fmt::format("{}, {} and {}; nothing was run", job,
+                       Counted(all.operators.total(), "operator"),
+                       Counted(all.collectives.total(), "collective"));
+  }
+  if (certificate.level == Level::kProbe) {
+    return fmt::format("{}, {} ran once each", job, Counted(operators, "distinct operator"));
+  }
+  return fmt::format(
+      "{}; {} of {} operators replayed{}; {} of {} collectives replayed, {} verified", job,
+      operators, all.operators.total(),
+      substituted > 0
+          ? fmt::format(" ({} with a generated index or mask in place of a computed one)",
+                        substituted)
+          : "",
+      collectives, all.collectives.total(), verified);
+}
+
+std::string_view Mark(CheckOutcome outcome) {
+  constexpr auto kMarks =
+      std::to_array<std::string_view>({"ok", "FAILED", "known", "partly", "n/a", "not run"});
+  return kMarks.at(static_cast<std::size_t>(outcome));
+}
+
+std::string VerdictText(const Certificate& certificate) {
+  return fmt::format("{} ({})", ToString(certificate.verdict), ToString(certificate.level));
+}
+
+std::string DifferenceText(const Difference& difference, std::size_t most_details) {
+  if (difference.empty()) return "  no change\n";
+  std::string text;
+  std::size_t details = 0;
+  for (const Change& change : difference) {
+    if (change.effect == Change::Effect::kChanged && ++details > most_details) continue;
+    text += fmt::format("  {:<9} {}\n", ToString(change.effect), Printable(change.Text()));
+  }
+  if (details <= most_details) return text;
+  return text + fmt::format("  ... and {} more; --json lists them all\n", details - most_details);
+}
+
+std::string CheckLine(const CheckResult& check) {
+  const std::string_view mark = Mark(check.outcome);
+  if (check.detail.empty()) return fmt::format("  {:<8} {}\n", mark, check.name);
+  return fmt::format("  {:<8} {:<34} {}\n", mark, check.name, Printable(check.detail));
+}
+
+std::string SummaryText(const Certificate& certificate) {
+  constexpr std::size_t kShown = 30;
+  std::string text = "\n";
+  const std::vector<std::string>& lines = certificate.finding_lines;
+  for (std::size_t i = 0; i < std::min(lines.size(), kShown); ++i) {
+    text += Printable(lines[i]) + "\n";
+  }
+  if (lines.size() > kShown) {
+    text += fmt::format("... and {} more; --json lists them all\n", lines.size() - kShown);
+  }
+  if (!lines.empty()) text += "\n";
+  if (certificate.difference) {
+    constexpr std::size_t kShownDetails = 4;
+    text += fmt::format("Against {}:\n{}\n", Printable(certificate.baseline),
+                        DifferenceText(*certificate.difference, kShownDetails));
+  }
+  if (!certificate.notices.empty()) text += NoticesText(certificate.notices) + "\n";
+  return text + TotalsText(certificate) + "\n" + WhyText(certificate) + VerdictText(certificate) +
+         "\n";
+}
+
+std::string VerdictRow(const Certificate& certificate) {
+  return fmt::format("{:<23} {}{}\n{}", VerdictText(certificate), Printable(certificate.path),
+                     certificate.reason.empty() ? "" : "  " + Printable(certificate.reason),
+                     NoticesText(certificate.notices));
+}
+
+std::string JobsSummaryText(const std::vector<Certificate>& certificates) {
+  const Certificate& worst = *std::ranges::max_element(certificates, {}, &Certificate::verdict);
+  return fmt::format("\n{}{}{} of {} jobs: {}\n",
+                     worst.reason.empty() ? "" : Printable(worst.path) + "\n", WhyText(worst),
+                     std::ranges::count(certificates, worst.verdict, &Certificate::verdict),
+                     certificates.size(), VerdictText(worst));
+}
+
+}  // namespace et

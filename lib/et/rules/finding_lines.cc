@@ -1,0 +1,68 @@
+#include "et/rules/finding_lines.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+std::string Origin(const Finding& finding, const JobAnalysis* job) {
+  std::string origin;
+  if (const std::optional<int> rank = finding.place.rank) {
+    origin = fmt::format("rank {}: ", *rank);
+    for (const RankSummary& summary :
+         job != nullptr ? job->ranks : std::span<const RankSummary>()) {
+      if (summary.comms.rank == *rank && finding.rule != Rule::kMissingRank) {
+        origin = summary.file + ": ";
+      }
+    }
+  }
+  if (finding.place.node) origin += fmt::format("node {}: ", *finding.place.node);
+  return origin;
+}
+
+}  // namespace
+
+std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysis* job) {
+  struct Entry {
+    const Finding* first;
+    std::int64_t count = 0;
+    std::set<std::optional<int>> ranks;
+  };
+  std::vector<Entry> entries;
+  std::map<std::tuple<Rule, std::string>, std::size_t> positions;
+  for (const Finding& finding : findings) {
+    // Errors stay apart unless they say the same; a warning is the same on every rank.
+    const bool by_subject = finding.severity() != Severity::kError;
+    const auto [position, is_new] = positions.try_emplace(
+        {finding.rule, by_subject ? finding.subject : finding.message}, entries.size());
+    if (is_new) entries.push_back({&finding});
+    entries[position->second].count += finding.count;
+    entries[position->second].ranks.insert(finding.place.rank);
+  }
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const Entry& entry) { return entry.first->severity(); });
+  std::vector<std::string> lines;
+  for (const auto& [finding, count, ranks] : entries) {
+    std::string line =
+        fmt::format("{}{} {}: {}", Origin(*finding, job), ToString(finding->severity()),
+                    Describe(finding->rule).id, finding->message);
+    if (count > 1) {
+      line += fmt::format(" ({} times{})", count,
+                          ranks.size() > 1 ? fmt::format(" on {} ranks", ranks.size()) : "");
+    }
+    lines.push_back(Printable(line));
+  }
+  return lines;
+}
+
+}  // namespace et
