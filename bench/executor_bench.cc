@@ -6,7 +6,6 @@
 #include <ATen/ops/relu.h>
 #include <ATen/ops/zeros.h>
 #include <benchmark/benchmark.h>
-
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "et/backend/gloo_backend.h"

@@ -1,5 +1,6 @@
 #include "command_line.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -66,6 +67,10 @@ int Fail(const Error& error) {
 int GuardedMain(const std::function<int()>& body) noexcept {
   std::signal(SIGCHLD, SIG_DFL);  // Left ignored by a parent, it would hide how children end.
   std::signal(SIGXFSZ, SIG_IGN);  // A write past ulimit -f then fails as on a full disk.
+  // The next file or socket would take a closed one's number, and get what is printed.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
   try {
     const int status = body();
     return std::cout.flush() ? status : Fail(MachineError("cannot write to standard output"));

@@ -2,6 +2,7 @@
 #define ET_TOOLS_COMMAND_LINE_H_
 
 #include <CLI/CLI.hpp>
+
 #include <chrono>
 #include <functional>
 #include <map>

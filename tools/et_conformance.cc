@@ -16,6 +16,7 @@
 #include "et/report/html_report.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
+#include "gtest_flags.h"
 #include "kit_flags.h"
 
 namespace et {
@@ -67,20 +68,14 @@ void AddFlags(CLI::App& app, Flags& flags) {
                "default) runs it all");
   AddBaselineFlags(app, flags);
   AddReportFlags(app, flags);
-  app.add_flag("--strict", flags.request.options.is_strict, "Count warnings as errors");
+  app.add_flag("--strict", flags.request.options.is_strict,
+               "Count warnings as errors, but for hints");
   app.add_flag("--recursive", flags.request.is_recursive,
                "Certify every job under the folder, a row each");
-  const auto read_expected = [&flags](const std::string& file) {
-    const Result<std::string> text = ReadTextFile(file);
-    auto entries = text.ok() ? ParseExpectedFailures(*text) : text.error();
-    if (!entries.ok()) throw CLI::ValidationError("--expect-failures", entries.error().message);
-    flags.request.options.expected_failures = *std::move(entries);
-  };
-  app.add_option_function<std::string>(
-         "--expect-failures", read_expected,
-         "Known findings, one a line: RULE-ID [rank=N] [node=N] [text]")
-      ->type_name("FILE")
-      ->excludes("--recursive");
+  app.add_option("--expect-failures", flags.request.expected_failures,
+                 "Known findings, one a line: RULE-ID [rank=N] [node=N] [text]. With --recursive, "
+                 "also a folder with a list for each job")
+      ->type_name("FILE");
   AddReplayFlags(app, flags.request.options.replay);
   app.add_option("--launcher", flags.replayer.launcher,
                  "Start the ranks through this command, such as \"srun -n 16\"")
@@ -121,29 +116,12 @@ int ListJobs(const fs::path& root) {
   return kExitOk;
 }
 
-// Empty if there is none. For a folder, it is some name inside.
-fs::path GoogleTestOutput() {
-  const std::string flag = GTEST_FLAG_GET(output);
-  if (!Contains(flag, ":")) return {};
-  return flag.substr(flag.find(':') + 1) +
-         (flag.ends_with('/') || flag.ends_with(':') ? "report" : "");
-}
-
-// GoogleTest opens its report only at the end, and aborts if it cannot.
-Status CheckGoogleTestOutput() {
-  if (GoogleTestOutput().empty()) return Ok();
-  const fs::path file = fs::absolute(GoogleTestOutput());
-  std::error_code ignored;  // It would make the folders too.
-  fs::create_directories(file.parent_path(), ignored);
-  return CheckOutputPath(file);
-}
-
 Status CheckOutputs(const Flags& flags) {
   for (const auto& file :
        {flags.json, flags.junit, flags.markdown, flags.annotations, flags.html}) {
     if (Status writable = file ? CheckOutputPath(*file) : Ok(); !writable.ok()) return writable;
   }
-  return CheckGoogleTestOutput();
+  return Ok();
 }
 
 // Each check prints its line, or with --recursive each job its row, which is noted in `shown`.
@@ -200,22 +178,6 @@ int Report(const Flags& flags, const Certification& jobs, const std::set<std::st
   return status;
 }
 
-// GoogleTest would answer --help with its own, so it sees only its own flags.
-void TakeGoogleTestFlags(std::vector<char*>& arguments) {
-  const auto theirs = std::ranges::stable_partition(
-      arguments, [](std::string_view flag) { return !flag.starts_with("--gtest_"); });
-  std::vector<char*> flags = {arguments.front()};
-  flags.insert(flags.end(), theirs.begin(), theirs.end());
-  arguments.erase(theirs.begin(), theirs.end());
-  auto count = static_cast<int>(flags.size());
-  flags.push_back(nullptr);
-  testing::InitGoogleTest(&count, flags.data());
-  arguments.insert(arguments.end(), flags.begin() + 1,
-                   flags.begin() + count);  // Those it does not know.
-  testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
-  delete listeners.Release(listeners.default_result_printer());
-}
-
 int Certify(Flags& flags) {
   flags.replayer.make_progress_bar = [] { return TerminalProgress("Replaying"); };
   flags.request.make_progress_bar = [] { return TerminalProgress("Reading"); };
@@ -239,7 +201,7 @@ int Certify(Flags& flags) {
 }
 
 int Main(std::vector<char*> arguments) {
-  TakeGoogleTestFlags(arguments);
+  const GoogleTestReport report = TakeGoogleTestFlags(arguments);
   Flags flags;
   CLI::App app("Certifies that a job's PyTorch execution traces are whole, agree, and replay.",
                "et_conformance");
@@ -264,14 +226,17 @@ int Main(std::vector<char*> arguments) {
     const Status apart = CheckFilesDiffer(app,
                                           {baseline, "--groups", "--expect-failures", "--json",
                                            "--html", "--junit", "--markdown", "--annotations"},
-                                          {{"--gtest_output", GoogleTestOutput()}});
+                                          {{"--gtest_output", report.file}});
     if (!apart.ok()) return Fail(apart.error());
   }
   if (app.count("--tolerance") > 0 && !flags.request.baseline && !flags.request.new_baseline) {
     return Fail(UsageError("--tolerance needs --baseline"));
   }
   if (const Status writable = CheckOutputs(flags); !writable.ok()) return Fail(writable.error());
-  return Certify(flags);
+  if (const Status writable = report.CheckPath(); !writable.ok()) return Fail(writable.error());
+  const int status = Certify(flags);
+  const Status written = report.Write();
+  return written.ok() ? status : Fail(written.error());
 }
 
 }  // namespace

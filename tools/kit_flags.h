@@ -2,6 +2,7 @@
 #define ET_TOOLS_KIT_FLAGS_H_
 
 #include <CLI/CLI.hpp>
+
 #include <string>
 #include <vector>
 

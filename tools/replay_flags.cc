@@ -100,7 +100,15 @@ class Parser {
     app_.add_flag("--tf32", request_.device.allows_tf32,
                   "Let float32 matrix products on a GPU use TF32");
     app_.add_flag("--salvage", request_.job.salvages,
-                  "Replay the whole nodes of a file that is cut off");
+                  "Replay the whole nodes of a file that is cut off or is not JSON");
+    const auto read_expected = [this](const std::string& file) {
+      Result<std::vector<ExpectedFailure>> entries = ReadExpectedFailures(file);
+      if (!entries.ok()) throw CLI::ValidationError("--expect-failures", entries.error().message);
+      command_.report.expected_failures = *std::move(entries);
+    };
+    app_.add_option_function<std::string>("--expect-failures", read_expected,
+                                          "Known findings of the replay, as for et_conformance")
+        ->type_name("FILE");
   }
 
   void AddRankFlags() {

@@ -1,6 +1,7 @@
 #include "replay_output.h"
 
 #include <iostream>
+
 #include "command_line.h"
 #include "et/base/text.h"
 #include "et/param/outputs.h"
@@ -23,19 +24,31 @@ int Report(const ReplayCommand& command, const JobAnalysis& job, const Result<Jo
   if (!result.ok()) return FailReplay(result.error());
   Findings findings;
   for (const Finding& finding : job.findings) {
-    if (finding.rule != Rule::kPartOfLargerJob) findings.Add(finding);  // The first line said it.
+    // The first line said the one, and the replay's own findings say the other.
+    if (finding.rule != Rule::kPartOfLargerJob && finding.rule != Rule::kHiddenWork)
+      findings.Add(finding);
   }
   findings.Merge(result->findings);
+  Findings standing;
+  std::int64_t expected = 0;
+  for (const Finding& finding : SeparateExpected(findings, command.report.expected_failures)) {
+    if (result->finished && IsListed(finding, command.report.expected_failures)) {
+      expected += finding.count;
+    } else {
+      standing.Add(finding);
+    }
+  }
+  if (expected > 0) std::cout << Counted(expected, "finding") << " occurred as expected\n";
   if (const auto right = result->right_results) {
     std::cout << "Checked: " << Counted(*right, "collective") << " gave the right result\n";
   }
-  (result->finished ? std::cout : std::cerr) << FindingsText(findings, &job);
+  (result->finished ? std::cout : std::cerr) << FindingsText(standing, &job);
   if (!result->finished) return FailReplay(TraceError("the replay failed"));
   WarnOfIdleSkips(command.report.typed_skips, findings);
   std::cout << FiguresText(command, result->ranks);
   const Status written = WriteOutputs(command, result->ranks, findings);
   if (!written.ok()) return FailReplay(written.error());
-  if (findings.Has(Severity::kError))
+  if (standing.Has(Severity::kError))
     return FailReplay(TraceError("the replay ran to its end, but diverged"));
   if (command.request.accuracy.check_against) std::cout << kResultsAreAsSaved;
   std::cout << kReplaySucceeded;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "command_line.h"
 #include "et/backend/platform.h"
 #include "et/base/text.h"
@@ -54,7 +55,7 @@ void RunIfSupervised(const Environment& environment) {
             std::cerr << FindingsText(result.findings, nullptr);
             if (result.error) Fail(*result.error);
           },
-      .on_alarm = [](const Error& error) { ExitNow(Fail(error)); }};
+      .on_alarm = [](const Error& error) { ExitNow(FailReplay(error)); }};
   RankProcess rank;
   const Result<bool> succeeded = rank.RunLaunched(command.request, identity, events);
   if (!succeeded.ok()) ExitNow(FailReplay(succeeded.error()));

@@ -1,5 +1,3 @@
-#include "et/testing/golden.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -13,6 +11,7 @@
 #include "et/report/text_report.h"
 #include "et/rules/job_analysis.h"
 #include "et/rules/rank_analysis.h"
+#include "et/testing/golden.h"
 
 namespace et {
 namespace {

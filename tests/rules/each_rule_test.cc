@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -9,10 +10,12 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "et/driver/comparisons.h"
 #include "et/driver/verify_collectives.h"
 #include "et/replay/executor.h"
 #include "et/replay/prep_comms.h"
+#include "et/rules/job_analysis.h"
 #include "et/testing/mock_comm_backend.h"
 #include "et/testing/trace_builder.h"
 #include "support/programs.h"
@@ -63,6 +66,19 @@ class Case {
         if (is_broken_) std::filesystem::create_symlink("nowhere", File("more/job"));
         return Static({"--recursive"});
 
+      case kCopiedRank:
+        return WithHeaders(Pick(101, 100), "00:00:00", 1001);
+      case kDifferentRuns:
+        return WithHeaders(101, Pick("00:00:00", "00:00:09"), Pick(1001, 10001));
+      case kClocksApart:
+        return WithHeaders(101, Pick("02:00:00", "00:07:00"), 99001);
+
+      case kSalvaged: {
+        Ranks(1, Negate);
+        if (is_broken_)
+          Write("rank-0.json", Replaced(*ReadFile(File("rank-0.json")), "},\n", "},,\n"));
+        return IdsOf(AnalyzeJob(folder_.path(), {.salvages = true})->findings);
+      }
       case kEmptyFile:
         return Rewritten([](const std::string&) { return ""; });
       case kCutOff:
@@ -81,7 +97,7 @@ class Case {
         std::filesystem::create_directory(File("rank-0_resources"));
         Write(Pick("rank-0_resources/kernel.py", "rank-0_resources/other.py"), "");
         return Alone([](TraceBuilder& trace) {
-          trace.BeginLabel("triton_poi_0");
+          trace.BeginLabel("kernel");
           trace.Attr("kernel_file", "cache/kernel.py");
           trace.End();
         });
@@ -143,6 +159,48 @@ class Case {
       case kTensorTooLarge:
         Ranks(1, Negate);
         return Static({"--max-tensor-size", Pick("16", "15")});
+
+      case kContradictsProducer:
+        return Alone([&](TraceBuilder& trace) {
+          const TestTensor result = trace.Tensor({4});
+          trace.Op(kNeg, {trace.Tensor({4})}, {result});
+          trace.Op(kNeg, {Pick(result, trace.Recycled(result, {8}))}, {trace.Tensor({Pick(4, 8)})});
+        });
+
+      case kHiddenWork:
+      case kSuspectedWork:
+        return Alone([&](TraceBuilder& trace) {
+          const TestTensor input = trace.Tensor({4});
+          const TestTensor buffer = trace.Tensor({4});
+          trace.BeginLabel("Fused", {input}, rule == kHiddenWork ? 0 : 7);
+          trace.Op("aten::empty_like(Tensor self) -> Tensor", {input}, {buffer});
+          if (!is_broken_) {
+            trace.Op("aten::copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)", {buffer, input},
+                     {buffer});
+          }
+          trace.Op(kNeg, {buffer}, {trace.Tensor({4})});
+          trace.End();
+        });
+      case kUnaccountedTime:
+      case kKernelNotReplayed:
+        Write("kineto.json", fmt::format(R"({{"traceEvents": [
+            {{"ph": "X", "cat": "cpu_op", "name": "aten::neg", "tid": 1, "ts": 10, "dur": 5}},
+            {{"ph": "X", "cat": "cpu_op", "name": "aten::neg", "tid": 1, "ts": 30, "dur": 5}},
+            {{"ph": "X", "cat": "cuda_runtime", "tid": 1, "ts": {}, "args": {{"correlation": 1}}}},
+            {{"ph": "X", "cat": "kernel", "name": "fused", "dur": 9, "args": {{"correlation": 1}}}}
+            ]}})",
+                                         Pick(12, 20)));
+        Ranks(1, [](TraceBuilder& trace, int rank) {
+          Negate(trace, rank);
+          Negate(trace, rank);
+        });
+        return rule == kUnaccountedTime ? Static() : Check({});
+      case kRecordedWithoutData:
+        return Alone([&](TraceBuilder& trace) {
+          const Dims shape = {Pick(2, 200)};
+          trace.Op(kNeg, {trace.Tensor(shape, DType::kFloat32, "meta")},
+                   {trace.Tensor(shape, DType::kFloat32, "meta")});
+        });
 
       case kUnreadableCollective:
         return Edited("\"allreduce\"", "\"allinduce\"", AllReduce, 2);
@@ -239,6 +297,19 @@ class Case {
           if (is_broken_) trace.Gloo({.inputs = {trace.Tensor({4 + rank})}});
           trace.Gloo({kAllGatherIntoTensor, {trace.Tensor({4})}, {trace.Tensor({8})}});
         });
+      case kNeverEnded:
+        return Job(2, [&](TraceBuilder& trace, int rank) {
+          World(trace, 2);
+          trace.Gloo({.inputs = {trace.Tensor({4})}});
+          if (rank == 0 || !is_broken_) trace.StartGloo({.inputs = {trace.Tensor({4})}});
+        });
+      case kComputeDiffers:
+        return Job(2, [&](TraceBuilder& trace, int rank) {
+          AllReduce(trace, rank);
+          const int rows = rank == 0 ? 2 : Pick(8, 9);
+          trace.Op("aten::mm(Tensor self, Tensor mat2) -> Tensor",
+                   {trace.Tensor({rows, 3}), trace.Tensor({3, 2})}, {trace.Tensor({rows, 2})});
+        });
       case kReductionDiffers:
         return Job(2, [&](TraceBuilder& trace, int rank) {
           World(trace, 2);
@@ -273,6 +344,27 @@ class Case {
                       {"--load-library", ET_CUSTOM_OPERATORS, "--timeout", Pick("60", "1")});
       case kLibraryNotLoaded:
         return Custom("twice", {"--load-library", Pick(ET_CUSTOM_OPERATORS, "absent.so")});
+      case kInnerCallsMissing:
+        return Replay(
+            [&](TraceBuilder& trace) {
+              const TestTensor input = trace.Tensor({8192});
+              const TestTensor result = trace.Tensor({8192});
+              trace.BeginOp("sample::unless_set(Tensor self, Tensor flag) -> Tensor",
+                            {input, trace.Tensor({1}, DType::kBool)});
+              if (is_broken_)
+                trace.Op("aten::mul.Scalar(Tensor self, Scalar other) -> Tensor", {input, 2},
+                         {result});
+              trace.End({result});
+            },
+            {"--load-library", ET_CUSTOM_OPERATORS});
+      case kUpsetByValues:
+        if (!is_broken_) return Custom("twice", {"--load-library", ET_CUSTOM_OPERATORS});
+        return Replay(
+            [&](TraceBuilder& trace) {
+              trace.Op("sample::lookup(Tensor self, Tensor rows) -> Tensor",
+                       {trace.Tensor({4}), trace.Tensor({4}, DType::kInt64)}, {trace.Tensor({4})});
+            },
+            {"--load-library", ET_CUSTOM_OPERATORS});
       case kTooLittleMemory:
         return Replay([&](TraceBuilder& trace) {
           const Dims shape = {Pick<std::int64_t>(4, std::int64_t{1} << 44)};
@@ -409,6 +501,19 @@ class Case {
              int ranks = 1) const {
     return Rewritten([&](const std::string& text) { return Replaced(text, from, to); }, script,
                      ranks);
+  }
+
+  // Rank 1's header is given. Rank 0 is process 100, from midnight, 1,001 ms after its host began.
+  Ids WithHeaders(int pid, const std::string& time, int start_ms) const {
+    Ranks(2, AllReduce);
+    Write("rank-0.json",
+          Replaced(*ReadFile(File("rank-0.json")), "\"start_ts\": 1000", "\"start_ts\": 1001"));
+    const std::string text = Replaced(
+        *ReadFile(File("rank-1.json")), R"(100, "time": "2025-01-01 00:00:00", "start_ts": 1000)",
+        fmt::format(R"({}, "time": "2025-01-01 {}", "start_ts": {})", pid, time, start_ms));
+    Write("rank-1.json",
+          Replaced(text, "\"finish_ts\": 2000", fmt::format("\"finish_ts\": {}", start_ms + 999)));
+    return Static();
   }
 
   Ids WithTensor(const std::function<void(TestTensor&)>& spoil) const {

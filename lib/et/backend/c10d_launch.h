@@ -1,9 +1,10 @@
 #ifndef ET_BACKEND_C10D_LAUNCH_H_
 #define ET_BACKEND_C10D_LAUNCH_H_
 
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
 #include <functional>
 #include <map>
-#include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "et/backend/flat_tensors.h"
 #include "et/base/text.h"

@@ -2,6 +2,9 @@
 
 #include <c10/core/CPUAllocator.h>
 
+#include <atomic>
+#include <cstring>
+
 namespace et {
 namespace {
 
@@ -11,7 +14,9 @@ class TypedAllocator final : public c10::Allocator {
 
   c10::DataPtr allocate(std::size_t bytes) override {
     try {
-      return real_->allocate(bytes);
+      c10::DataPtr data = real_->allocate(bytes);
+      if (zeroes_ && bytes > 0) std::memset(data.get(), 0, bytes);
+      return data;
     } catch (const c10::Error& error) {
       throw HostMemoryError(error);
     }
@@ -21,15 +26,22 @@ class TypedAllocator final : public c10::Allocator {
     real_->copy_data(to, from, bytes);
   }
 
+  void Zero() { zeroes_ = true; }
+
  private:
+  std::atomic<bool> zeroes_ = false;
   c10::Allocator* real_ = c10::GetCPUAllocator();
 };
 
+TypedAllocator& Allocator() {
+  static auto* const kAllocator = new TypedAllocator();  // Tensors outlive main.
+  return *kAllocator;
+}
+
 }  // namespace
 
-void TypeHostMemoryErrors() {
-  [[maybe_unused]] static const auto* const kAllocator =
-      new TypedAllocator();  // Tensors outlive main.
-}
+void TypeHostMemoryErrors() { Allocator(); }
+
+void ZeroHostAllocations() { Allocator().Zero(); }
 
 }  // namespace et

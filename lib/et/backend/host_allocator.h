@@ -14,6 +14,10 @@ struct HostMemoryError : c10::Error {
 // From now on this process's CPU allocator throws that type.
 void TypeHostMemoryErrors();
 
+// From now on it also zeroes what it allocates, so that what an operator leaves unwritten is the
+// same in every run.
+void ZeroHostAllocations();
+
 }  // namespace et
 
 #endif  // ET_BACKEND_HOST_ALLOCATOR_H_

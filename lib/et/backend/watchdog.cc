@@ -20,12 +20,12 @@ struct Watchdog::State {
   static constexpr auto kPollPeriod = 250ms;
   static constexpr auto kAnswerTime = 2s;
 
-  std::string StoreIsGone() const {
-    return fmt::format("{}, which serves the store, has died or stopped",
-                       identity.store_is_hosted ? identity.launcher : "rank 0");
+  Error StoreIsGone() const {
+    return MachineError(fmt::format("{}, which serves the store, has died or stopped",
+                                    identity.store_is_hosted ? identity.launcher : "rank 0"));
   }
 
-  std::string AskEveryRank() const {
+  Error AskEveryRank() const {
     const std::string where = progress->Whereabouts();
     store->set("alarm", std::string("raised"));
     store->set(fmt::format("answer/{}", identity.rank), progress->waits() ? "" : where);
@@ -45,14 +45,16 @@ struct Watchdog::State {
       std::this_thread::sleep_for(2 * kPollPeriod);  // Others are still reading.
     }
     const std::string own = fmt::format("; rank {} was {}", identity.rank, where);
-    if (silent.empty()) return (busy.empty() ? "every rank is waiting" : busy) + own;
-    return fmt::format("rank {} has died or stopped{}",
-                       silent.size() == 1 ? std::to_string(silent[0]) : FormatList(silent), own);
+    if (silent.empty()) return TraceError((busy.empty() ? "every rank is waiting" : busy) + own);
+    // A rank that crashes says so itself.
+    return MachineError(
+        fmt::format("rank {} has died or stopped{}",
+                    silent.size() == 1 ? std::to_string(silent[0]) : FormatList(silent), own));
   }
 
   void Run() {
     pthread_setname_np(pthread_self(), "et_watchdog");
-    std::string found;
+    Error found = StoreIsGone();
     try {
       while (!is_over && !is_raised && !store->check({"alarm"})) {
         ++answers;
@@ -60,7 +62,6 @@ struct Watchdog::State {
       }
       if (!is_over) found = AskEveryRank();
     } catch (const std::exception&) {
-      found = StoreIsGone();
       std::this_thread::sleep_for(kAnswerTime);  // The run may just be ending.
     }
     is_concluded = true;
@@ -81,16 +82,16 @@ struct Watchdog::State {
   c10::intrusive_ptr<c10d::Store> store;
   Identity identity;
   const Progress* progress = nullptr;
-  std::function<void(const std::string&)> on_alarm;
+  std::function<void(const Error&)> on_alarm;
   std::atomic<bool> is_raised = false;
   std::atomic<bool> is_over = false;
   std::atomic<bool> is_concluded = false;
   std::atomic<std::uint64_t> answers = 0;
-  std::promise<std::string> conclusion;
+  std::promise<Error> conclusion;
 };
 
 Watchdog::Watchdog(const Rendezvous& rendezvous, const Progress& progress,
-                   std::function<void(const std::string&)> on_alarm)
+                   std::function<void(const Error&)> on_alarm)
     : state_(std::make_shared<State>(rendezvous.store()->clone(), rendezvous.identity(), &progress,
                                      std::move(on_alarm))) {
   std::thread([state = state_] { state->Run(); }).detach();
@@ -101,9 +102,9 @@ Watchdog::Watchdog(const Rendezvous& rendezvous, const Progress& progress,
 
 Watchdog::~Watchdog() { state_->is_over = true; }
 
-std::string Watchdog::Raise() {
+Error Watchdog::Raise() {
   state_->is_raised = true;
-  std::future<std::string> conclusion = state_->conclusion.get_future();
+  std::future<Error> conclusion = state_->conclusion.get_future();
   const bool is_ready = conclusion.wait_for(2 * State::kAnswerTime) == std::future_status::ready;
   return is_ready ? conclusion.get() : state_->StoreIsGone();
 }

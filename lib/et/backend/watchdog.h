@@ -6,6 +6,7 @@
 #include <string>
 
 #include "et/backend/rendezvous.h"
+#include "et/base/result.h"
 #include "et/launch/progress.h"
 
 namespace et {
@@ -17,13 +18,13 @@ class Watchdog {
   // `on_alarm` gets that conclusion on the watchdog's thread if another rank raised the alarm. It
   // should end the process, whose main thread may be waiting. `progress` must outlive the process.
   Watchdog(const Rendezvous& rendezvous, const Progress& progress,
-           std::function<void(const std::string&)> on_alarm);
+           std::function<void(const Error&)> on_alarm);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
   // Raises the alarm and returns the conclusion, within a few seconds whatever the others do.
-  std::string Raise();
+  Error Raise();
 
  private:
   struct State;

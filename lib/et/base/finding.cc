@@ -1,11 +1,25 @@
 #include "et/base/finding.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "et/base/text.h"
 
 namespace et {
+namespace {
+
+void AddRepeats(Repeats added, std::vector<Repeats>& kept) {
+  constexpr std::size_t kMostMessages = 256;
+  const auto same = std::ranges::find(kept, added.message, &Repeats::message);
+  if (same != kept.end()) {
+    std::ranges::move(added.places, std::back_inserter(same->places));
+  } else if (kept.size() < kMostMessages) {
+    kept.push_back(std::move(added));
+  }
+}
+
+}  // namespace
 
 std::ostream& operator<<(std::ostream& out, const Finding& finding) {
   if (finding.place.rank) out << "rank " << *finding.place.rank << ": ";
@@ -17,13 +31,18 @@ std::ostream& operator<<(std::ostream& out, const Finding& finding) {
 }
 
 void Findings::Add(Finding finding) {
-  const auto [position, is_new] =
-      positions_.try_emplace({finding.rule, finding.place.rank, finding.subject}, findings_.size());
+  const auto [position, is_new] = positions_.try_emplace(
+      {finding.rule, finding.place.rank, finding.subject, finding.naming_entries},
+      findings_.size());
   if (is_new) {
     findings_.push_back(std::move(finding));
-  } else {
-    findings_[position->second].count += finding.count;
+    return;
   }
+  Finding& first = findings_[position->second];
+  first.count += finding.count;
+  finding.involves.insert(finding.involves.begin(), finding.place);
+  AddRepeats({std::move(finding.message), {std::move(finding.involves)}}, first.repeats);
+  for (Repeats& repeats : finding.repeats) AddRepeats(std::move(repeats), first.repeats);
 }
 
 void Findings::Add(Rule rule, std::optional<NodeId> node, std::string message,
@@ -36,7 +55,12 @@ void Findings::Add(Rule rule, std::optional<NodeId> node, std::string message,
 
 void Findings::Merge(const Findings& other, std::optional<int> rank) {
   for (Finding finding : other) {
-    if (!finding.place.rank && finding.involves.empty()) finding.place.rank = rank;
+    if (!finding.place.rank && finding.involves.empty()) {
+      finding.place.rank = rank;
+      for (Repeats& repeats : finding.repeats) {
+        for (std::vector<Place>& places : repeats.places) places.front().rank = rank;
+      }
+    }
     Add(std::move(finding));
   }
 }

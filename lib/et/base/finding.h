@@ -6,6 +6,7 @@
 #include <optional>
 #include <ostream>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -22,15 +23,27 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
+// The findings with one message that were folded into another.
+struct Repeats {
+  std::string message;
+  std::vector<std::vector<Place>> places;  // Of each: its place, and then those that it involves.
+};
+
 struct Finding {
   Rule rule = Rule::kMissingRank;
   Place place;  // Between ranks: the odd one out, or nowhere for a tie.
   std::string message;
-  std::vector<Place> involves;  // Every side of a finding between ranks.
-  std::string subject;          // Repeats of a rule with one subject on one rank are folded.
-  std::int64_t count = 1;       // This finding and the repeats folded into it.
+  std::vector<Place> involves;   // Every side of a finding between ranks.
+  std::string subject;           // Repeats of a rule with one subject on one rank are folded.
+  std::int64_t count = 1;        // This finding and the repeats folded into it.
+  std::vector<Repeats> repeats;  // Only the first few hundred messages are kept.
+  std::string advice;            // What to try, where that is not the rule's remedy.
+  int added_in = 1;              // The RulesVersion from which its rule reports this kind of case.
+  std::vector<int>
+      naming_entries;  // Of an expected-failure list. Only findings alike in it are folded.
 
   Severity severity() const { return Describe(rule).severity; }
+  std::string_view remedy() const { return advice.empty() ? Describe(rule).remedy : advice; }
 };
 
 std::ostream& operator<<(std::ostream& out, const Finding& finding);
@@ -58,7 +71,8 @@ class Findings {
 
  private:
   std::vector<Finding> findings_;
-  std::map<std::tuple<Rule, std::optional<int>, std::string>, std::size_t> positions_;
+  std::map<std::tuple<Rule, std::optional<int>, std::string, std::vector<int>>, std::size_t>
+      positions_;
 };
 
 }  // namespace et

@@ -10,19 +10,34 @@ using enum Severity;
 
 constexpr auto kCatalogue = std::to_array<RuleInfo>({
     {Rule::kMissingRank, "PATH-001", kError, "A folder holds a trace for every rank of its job.",
-     "Copy the missing ranks' files into the folder, or name one file to check it alone."},
+     "Copy the missing ranks' files into the folder, or name one file to check it alone.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kDoubledRank, "PATH-002", kError, "Each rank has one trace.",
-     "Keep one file for each rank, or put each job in a folder of its own."},
+     "Keep one file for each rank, or put each job in a folder of its own.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kRankOutsideJob, "PATH-003", kError,
      "Every trace in a folder belongs to a rank of the job that the traces describe.",
      "Name each file after its rank, from rank-0.json on, and move other jobs' traces out of the "
-     "folder."},
+     "folder.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kPartOfLargerJob, "PATH-004", kIncomplete,
      "A file that is checked alone holds its whole job.",
      "Pass the folder that holds every rank's trace."},
     {Rule::kUnreadJob, "PATH-005", kIncomplete,
      "With --recursive, all that may be a job can be checked as one.",
      "Do as the message says, or move what is no job out of the tree."},
+    {Rule::kCopiedRank, "PATH-006", kError, "No rank's file is a copy of another's.",
+     "Copy that rank's own trace. To replay one trace on every rank, use comm_replay "
+     "--use-one-trace.",
+     /*widened_in=*/2},
+    {Rule::kDifferentRuns, "PATH-007", kError,
+     "Ranks that ran on one host were recorded at the same time.",
+     "An earlier run has left a file behind. Record into an empty folder.",
+     /*widened_in=*/2},
+    {Rule::kClocksApart, "PATH-008", kWarning,
+     "By their own clocks, ranks on different hosts were recorded at the same time.",
+     "Check that all files come from one run. Nothing to do if a host's clock is wrong.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
     {Rule::kEmptyFile, "FILE-001", kError, "The file is not empty.",
      "Record again, and call unregister_callback() before the process exits."},
     {Rule::kCutOff, "FILE-002", kError, "The file runs to the end of its JSON.",
@@ -30,7 +45,7 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "the whole nodes."},
     {Rule::kInvalidJson, "FILE-003", kError, "The file is JSON.",
      "Copy the file again. If it was written so, record with one file for each rank: ranks that "
-     "share a path overwrite each other."},
+     "share a path overwrite each other. et_replay --salvage goes on past the fault."},
     {Rule::kMissingKey, "FILE-004", kError,
      "The file and its nodes have the keys of their schema, with values of the right type.",
      "Use the file as PyTorch wrote it, or mend the tool that rewrote it."},
@@ -54,6 +69,9 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
     {Rule::kNoOperator, "FILE-011", kIncomplete,
      "The trace holds at least one operator or collective.",
      "Call start() on the observer before the step and stop() after it."},
+    {Rule::kSalvaged, "FILE-012", kWarning, "--salvage has nothing to leave out.",
+     "The replay lacks what was lost. Record or copy again to have it all.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
     {Rule::kClashingIds, "GRAPH-001", kError, "No two nodes share an id.",
      "Use the file as PyTorch wrote it; traces cannot be joined by concatenation."},
     {Rule::kParentCycle, "GRAPH-002", kError, "No node is its own ancestor, the root apart.",
@@ -95,6 +113,29 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
     {Rule::kTensorTooLarge, "TENSOR-005", kError,
      "No tensor spans more than --max-tensor-size, by default 256 TiB.",
      "No machine holds such a tensor, so the file is damaged. Record again."},
+    {Rule::kContradictsProducer, "TENSOR-006", kWarning,
+     "An operator takes a tensor with the dtype and extent that its producer gave it.",
+     "When editing a trace, change a tensor wherever it occurs. In an unedited one, another tensor "
+     "has taken both of its ids.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
+
+    {Rule::kHiddenWork, "WORK-001", kWarning, "The trace describes all of the job's work.",
+     "A replay leaves this work out and is incomplete, unless --load-library supplies the "
+     "operator.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
+    {Rule::kSuspectedWork, "WORK-002", kWarning, "Nothing hints at a kernel that left no node.",
+     "Nothing to do if the job does this on purpose. If a kernel ran here, register it as an "
+     "operator.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
+    {Rule::kUnaccountedTime, "WORK-003", kWarning,
+     "Operators account for the kernels and the time in the job's Kineto trace.",
+     "Nothing to do if the job was waiting. If a kernel ran here, register it as an operator.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
+    {Rule::kRecordedWithoutData, "WORK-004", kIncomplete,
+     "The job computed on real tensors, not on meta or fake ones.",
+     "Such a trace does not show what would run. Record with real tensors; smaller ones will do "
+     "for the checks across ranks.",
+     /*widened_in=*/2},
     {Rule::kUnreadableCollective, "COMM-001", kError,
      "A collective's record has a known name and layout.",
      "Upgrade et_replay if the collective is new in PyTorch."},
@@ -128,36 +169,47 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "Check that all files come from one run and are named after their ranks."},
     {Rule::kKindDiffers, "MATCH-002", kError,
      "Members of a group issue the same kind of collective at the same turn.",
-     "Check that all ranks ran the same code path and recorded the same steps."},
+     "Look for code that the ranks run differently: a branch on the rank or on data. If there is "
+     "none, check that all files record the same steps of one run."},
     {Rule::kDTypeDiffers, "MATCH-003", kError,
      "Members of a group use the same dtype in a collective.",
-     "Check that all files come from one run with one precision setting."},
+     "Look for code that the ranks run differently: a cast or an autocast setting. If there is "
+     "none, check that all files record the same steps of one run."},
     {Rule::kSizeDiffers, "MATCH-004", kError, "Members of a group agree on a collective's sizes.",
-     "Check that all files come from one run and record the same steps."},
+     "Look for code that the ranks run differently: a batch, a sequence length or a shard of "
+     "another size. If there is none, check that all files record the same steps of one run."},
     {Rule::kRootDiffers, "MATCH-005", kError, "Members of a group name the same root.",
-     "Check that all files come from one run and are named after their ranks."},
+     "Check that every member passes the same src or dst, as a global rank. If so, check that the "
+     "files are named after their ranks."},
     {Rule::kMissingCollective, "MATCH-006", kError,
      "Every member of a group issues each of its collectives.",
-     "Start and stop the observer at the same step on every rank."},
+     "Look for code that the ranks run differently: a branch that skips the call, an unused "
+     "parameter, or data that ran out. If there is none, check that all files record the same "
+     "steps of one run."},
     {Rule::kOrderDiffers, "MATCH-007", kError,
      "Members of a group issue its collectives in the same order.",
-     "Check that all ranks ran the same code path."},
+     "Look for code that the ranks run differently: a loop over a set, or hooks that fire in "
+     "another order. If there is none, check that all files record the same steps of one run."},
     {Rule::kAllToAllPair, "MATCH-008", kError,
      "In an all-to-all, each rank expects what the other sends it.",
-     "Check that all files come from one run and are named after their ranks."},
+     "Check how the program works out its split sizes, which the ranks must exchange first. If "
+     "they are right, check that the files are named after their ranks."},
     {Rule::kUnmatchedTransfer, "MATCH-009", kError,
      "Each send has a receive of the same size and tag on its peer.",
-     "Start and stop the observer at the same step on every rank."},
+     "Check the peer, tag and size of the send and the receive in the program. If they are right, "
+     "check that all files record the same steps of one run."},
     {Rule::kDeadlock, "MATCH-010", kError, "No ranks wait for each other in a cycle.",
      "Issue collectives in one order on all ranks, and post receives before blocking on sends."},
     {Rule::kNoGroupFits, "MATCH-011", kError,
      "Some choice of groups explains the collectives that name none.",
-     "Check that all ranks recorded the same steps of one run, or name the groups with "
-     "--groups."},
+     "Look for code that the ranks run differently: a call that one skips, resizes or gives "
+     "another group. If there is none, check that all files record the same steps of one run.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kAmbiguousGroup, "MATCH-012", kWarning,
      "Only one choice of groups explains the collectives that name none.",
-     "The choice made cannot deadlock. To settle it, edit the output of et_trace comms --json "
-     "and pass it as --groups."},
+     "The choice made cannot deadlock. To settle it, edit the output of et_trace comms --json and "
+     "pass it as --groups.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kOneMemberFit, "MATCH-013", kWarning,
      "The ranks' collectives fit without one-member groups.",
      "A collective may be missing or resized on another rank. Check the node, or name its "
@@ -167,24 +219,37 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
     {Rule::kUnlistedGroups, "MATCH-015", kWarning,
      "The groups in the ranks' tables explain the collectives that name none.",
      "Create every group before the observer starts, or name the members with --groups."},
+    {Rule::kNeverEnded, "MATCH-016", kError,
+     "No rank is left waiting in a collective that cannot end.",
+     "The job hung. Look at what the rank named was doing, and at the group that it gave its last "
+     "call.",
+     /*widened_in=*/2},
+    {Rule::kComputeDiffers, "MATCH-017", kWarning,
+     "Ranks that issue the same collectives compute within a factor of four of each other.",
+     "Nothing to do if the work is uneven by design. Otherwise check each rank's batch, and that "
+     "all files come from one run.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
     {Rule::kOutputDiffers, "REPLAY-001", kError, "Each output has its recorded shape and dtype.",
-     "If the trace is unedited, this LibTorch differs from the recording one: replay with "
-     "that version."},
+     "If the trace is unedited, this LibTorch differs from the recording one: replay with that "
+     "version.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kDataDependentShape, "REPLAY-002", kIncomplete,
      "Generated data gives each data-dependent shape as recorded.",
-     "Record with ENABLE_PYTORCH_EXECUTION_TRACE_SAVE_INTEGRAL_TENSOR_DATA naming the "
-     "operator."},
+     "Record with ENABLE_PYTORCH_EXECUTION_TRACE_SAVE_INTEGRAL_TENSOR_DATA naming the operator, "
+     "and call set_extra_resource_collection(True) on the observer after register_callback()."},
     {Rule::kOperatorFailed, "REPLAY-003", kError, "Each operator accepts its recorded arguments.",
-     "If the trace is unedited, replay with the LibTorch that recorded it; or, if it is values "
-     "that the operator refuses, record its integers as for REPLAY-002.",
+     "The operator refuses these shapes and arguments whatever the values. If the trace is "
+     "unedited, replay with the LibTorch that recorded it.",
      /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kStoodIn, "REPLAY-004", kIncomplete, "All recorded work can run here.",
-     "Accept the gap with --expect-failures; or load a custom operator with --load-library, and "
-     "record compiled or quantized code in eager mode."},
+     "Replay on the kind of device and with the LibTorch that recorded it, or accept the gap with "
+     "--expect-failures.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kSkipped, "REPLAY-005", kIncomplete, "No work is left out on request.",
      "Run without --skip and --auto-shrink."},
     {Rule::kCrash, "REPLAY-006", kError, "No rank crashes.",
-     "Leave the operator out with --skip to replay the rest, and report the trace."},
+     "Leave the operator out with --skip to replay the rest, and report the trace.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kStall, "REPLAY-007", kError, "Every rank makes progress within the time-out.",
      "Look at the rank named, or raise --timeout if it is only slow."},
     {Rule::kWrongCollectiveResult, "REPLAY-008", kError,
@@ -204,7 +269,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "The replayer is at fault, not the trace. Report it with the trace."},
     {Rule::kRecyclingChangesResults, "REPLAY-013", kError,
      "Results are the same with and without storage recycling.",
-     "Replay without --recycle-storages, and report it with the trace."},
+     "Replay without --recycle-storages, and report it with the trace.",
+     /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kRecordingDiffers, "REPLAY-014", kError,
      "A recording of the replay holds every operator that ran as recorded.",
      "The replayer is at fault, not the trace. Report it with the trace."},
@@ -217,6 +283,21 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
     {Rule::kLibraryNotLoaded, "REPLAY-017", kWarning,
      "Each library named with --load-library loads.",
      "Check the path, and that the library was built for this version of LibTorch."},
+    {Rule::kInnerCallsMissing, "REPLAY-018", kIncomplete,
+     "On the recorded kind of device, each operator makes the inner calls that it made in the job.",
+     "Generated values or another LibTorch make it do less. Replay with the version that recorded "
+     "it, or record its integers as for REPLAY-002.",
+     /*widened_in=*/2},
+    {Rule::kKernelNotReplayed, "REPLAY-019", kIncomplete,
+     "The job's Kineto trace shows no work outside the operators.",
+     "Register the kernel as an operator, record again and replay with --load-library; or accept "
+     "the gap with --expect-failures.",
+     /*widened_in=*/2},
+    {Rule::kUpsetByValues, "REPLAY-020", kIncomplete,
+     "A library's operators run soundly on generated values.",
+     "The values are ours, so the trace is not at fault. Record the operator's integers as for "
+     "REPLAY-002, or leave it out with --skip.",
+     /*widened_in=*/2},
     {Rule::kFilteredRun, "KIT-001", kIncomplete, "Every check of the level runs.",
      "Run without --gtest_filter and without sharding."},
     {Rule::kStaleExpectation, "KIT-002", kError, "Each expected failure still occurs.",

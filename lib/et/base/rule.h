@@ -24,6 +24,9 @@ enum class Rule : std::uint8_t {
   kRankOutsideJob,
   kPartOfLargerJob,
   kUnreadJob,
+  kCopiedRank,
+  kDifferentRuns,
+  kClocksApart,
 
   kEmptyFile,
   kCutOff,
@@ -36,6 +39,7 @@ enum class Rule : std::uint8_t {
   kLimitPassed,
   kUnreadableFile,
   kNoOperator,
+  kSalvaged,
 
   kClashingIds,
   kParentCycle,
@@ -54,6 +58,12 @@ enum class Rule : std::uint8_t {
   kItemSize,
   kUnknownDType,
   kTensorTooLarge,
+  kContradictsProducer,
+
+  kHiddenWork,
+  kSuspectedWork,
+  kUnaccountedTime,
+  kRecordedWithoutData,
 
   kUnreadableCollective,
   kUndeclaredGroup,
@@ -80,6 +90,8 @@ enum class Rule : std::uint8_t {
   kOneMemberFit,
   kReductionDiffers,
   kUnlistedGroups,
+  kNeverEnded,
+  kComputeDiffers,
 
   kOutputDiffers,
   kDataDependentShape,
@@ -98,6 +110,9 @@ enum class Rule : std::uint8_t {
   kWorkersMixedIn,
   kCollectiveFailed,
   kLibraryNotLoaded,
+  kInnerCallsMissing,
+  kKernelNotReplayed,
+  kUpsetByValues,
 
   kFilteredRun,
   kStaleExpectation,
@@ -114,6 +129,7 @@ struct RuleInfo {
   // it dropped or reworded a finding. An upgrade must not fail a gate through either.
   int widened_in = 1;
   int narrowed_in = 1;
+  bool is_hint = false;  // A warning that healthy jobs get too, and that --strict leaves alone.
 };
 
 // The highest of those in the catalogue. Baselines and expected-failure lists state theirs.

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <array>
 #include <bit>
-#include <nlohmann/json.hpp>
 #include <ranges>
 
 namespace et {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "et/base/assumption.h"
 #include "et/base/finding.h"
 #include "et/cost/difference.h"
 #include "et/plan/account.h"
@@ -78,7 +79,9 @@ struct Certificate {
   std::vector<std::string> finding_lines;  // The findings as text, the gravest first.
   std::string reason;                      // The finding that decided the verdict.
   std::string remedy;
-  std::vector<std::string> notices;  // What an upgrade asks of the user. They decide nothing.
+  Assumptions assumptions;
+  std::set<std::string> idle_entries;  // Of an expected-failure list that other jobs share.
+  std::vector<std::string> notices;    // What an upgrade asks of the user. They decide nothing.
 
   std::string baseline;  // Its file, if one was given.
   std::optional<Difference> difference;
@@ -87,8 +90,9 @@ struct Certificate {
 };
 
 inline Severity SeverityOf(const Finding& finding, bool is_strict) {
-  return is_strict && finding.severity() == Severity::kWarning ? Severity::kError
-                                                               : finding.severity();
+  return is_strict && finding.severity() == Severity::kWarning && !Describe(finding.rule).is_hint
+             ? Severity::kError
+             : finding.severity();
 }
 
 Verdict WorstVerdict(const std::vector<Certificate>& certificates);

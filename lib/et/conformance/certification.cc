@@ -1,5 +1,7 @@
 #include "et/conformance/certification.h"
 
+#include <fmt/format.h>
+
 #include <filesystem>
 #include <optional>
 #include <set>
@@ -7,6 +9,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "et/cost/baseline_file.h"
 #include "et/paths/content.h"
 #include "et/rules/finding_lines.h"
@@ -17,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kBaselineName = "baseline.json";
+constexpr std::string_view kListName = "expected-failures.txt";
 
 Certificate WithOneFinding(const fs::path& job, Level level, Verdict verdict, Rule rule,
                            std::string message) {
@@ -43,6 +47,19 @@ Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const 
     if (const Status writable = CheckOutputPath(file); !writable.ok()) return writable.error();
   }
   ConformanceOptions options = request_.options;
+  options.replay.job.reads_kineto = true;
+  if (const std::optional<fs::path>& given = request_.expected_failures) {
+    std::error_code ignored;  // Reading it reports it.
+    const bool has_list_for_each = request_.is_recursive && fs::is_directory(*given, ignored);
+    const fs::path file =
+        has_list_for_each ? *given / job.lexically_relative(request_.path) / kListName : *given;
+    if (!has_list_for_each || fs::exists(file, ignored)) {
+      Result<std::vector<ExpectedFailure>> entries = ReadExpectedFailures(file);
+      if (!entries.ok()) return entries.error();
+      options.expected_failures = *std::move(entries);
+    }
+    options.shares_expected_failures = request_.is_recursive && !has_list_for_each;
+  }
   if (!request_.baseline) return options;
   const fs::path file = BaselineOf(*request_.baseline, job);
   Result<JobSummary> summary = ReadBaseline(file);
@@ -99,6 +116,11 @@ Result<Certification> Certification::Open(CertifyRequest request, Replayer& repl
   if (request.options.is_timed && !request.baseline && !request.new_baseline) {
     return UsageError("--gate-time needs --baseline or --write-baseline");
   }
+  if (std::error_code ignored;
+      request.expected_failures && !fs::is_directory(*request.expected_failures, ignored)) {
+    if (const auto list = ReadExpectedFailures(*request.expected_failures); !list.ok())
+      return list.error();
+  }
   const std::vector<fs::path> jobs =
       request.is_recursive ? FindJobFolders(request.path) : std::vector<fs::path>();
   Certification all(std::move(request));
@@ -127,6 +149,15 @@ Result<std::vector<Certificate>> Certification::Conclude() const {
     certificates.push_back(*std::move(certificate));
   }
   certificates.insert(certificates.end(), unopened_.begin(), unopened_.end());
+  for (const std::string& entry : std::set(certificates.front().idle_entries)) {
+    const auto is_idle = [&](const Certificate& job) {
+      return job.idle_entries.contains(entry) || job.findings.Has(Rule::kStaleExpectation);
+    };
+    if (!std::ranges::all_of(certificates, is_idle)) continue;
+    certificates.push_back(WithOneFinding(
+        request_.expected_failures.value_or(""), request_.options.level, Verdict::kRegressed,
+        Rule::kStaleExpectation, fmt::format("\"{}\" is expected, but occurs in no job", entry)));
+  }
   return certificates;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 #include <vector>
+
 #include "et/conformance/session.h"
 
 namespace et {
@@ -18,6 +19,8 @@ struct CertifyRequest {
   // If recursive, these name a folder that is laid out like the jobs.
   std::optional<std::filesystem::path> baseline;
   std::optional<std::filesystem::path> new_baseline;
+  // If recursive, a list for all jobs, or a folder that is laid out like them.
+  std::optional<std::filesystem::path> expected_failures;
   bool draws_charts = false;
   std::function<ProgressCallback()> make_progress_bar;  // For reading each job.
 };

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "et/base/text.h"
 #include "et/driver/comparisons.h"
+#include "et/driver/inner_calls.h"
+#include "et/driver/measurements.h"
 #include "et/driver/verify_collectives.h"
 
 namespace et {
@@ -66,13 +69,15 @@ CheckReport Replays(Session& session) {
   }
   const JobResult* const outcome = session.Outcome(kRun);
   if (outcome == nullptr) return NotRun();
+  CheckReport report{.findings = outcome->findings};
   std::int64_t operators = 0;
   std::int64_t collectives = 0;
   for (const RankResult& rank : outcome->ranks) {
     operators += rank.account.operators.replayed();
     collectives += rank.account.collectives.replayed();
+    if (kRun == Run::kCombined || kRun == Run::kProbe)
+      AddAssumptions(rank.assumptions, report.assumptions);
   }
-  CheckReport report{.findings = outcome->findings};
   if (outcome->finished) {
     report.detail = Counted(operators, "operator") + ", " + Counted(collectives, "collective");
   }
@@ -127,17 +132,60 @@ CheckReport RecyclingKeepsResults(Session& session) {
   return report;
 }
 
-CheckReport RecordingMatches(Session& session) {
+// Calls `compare` with each rank's trace, its result and the recording of its replay.
+template <typename Comparison>
+bool CompareRecordings(Session& session, const Comparison& compare) {
   const JobResult* const outcome = session.Outcome(Run::kCombined);
   const std::optional<std::filesystem::path> folder = session.recording_folder();
-  if (!Finished(outcome) || !folder) return NotRun();
-  CheckReport report;
+  if (!Finished(outcome) || !folder) return false;
   for (std::size_t i = 0; i < outcome->ranks.size(); ++i) {
     const RankResult& rank = outcome->ranks[i];
     const RankPaths& paths = session.job().paths.ranks[i];
-    const Trace original = ReadTrace(paths.trace, {}, paths.limits);
-    const Trace recording = ReadTrace(ReplayRecordingPath(*folder, rank.rank), {}, paths.limits);
+    compare(ReadTrace(paths.trace, {}, paths.limits), rank,
+            ReadTrace(ReplayRecordingPath(*folder, rank.rank), {}, paths.limits));
+  }
+  return true;
+}
+
+CheckReport RecordingMatches(Session& session) {
+  CheckReport report;
+  const auto compare = [&](const Trace& original, const RankResult& rank, const Trace& recording) {
     report.findings.Merge(CompareRecording(original, rank, recording), rank.rank);
+  };
+  return CompareRecordings(session, compare) ? report : NotRun();
+}
+
+CheckReport InnerCallsMatch(Session& session) {
+  CheckReport report;
+  std::int64_t compared = 0;
+  const auto compare = [&](const Trace& original, const RankResult& rank, const Trace& recording) {
+    const InnerCallComparison comparison = CompareInnerCalls(original, rank, recording);
+    report.findings.Merge(comparison.findings, rank.rank);
+    AddAssumptions(comparison.assumptions, report.assumptions);
+    compared += comparison.compared;
+  };
+  if (!CompareRecordings(session, compare)) return NotRun();
+  if (compared == 0) return NothingToCheck("no operator ran on its recorded kind of device");
+  report.detail = Counted(compared, "operator");
+  return report;
+}
+
+// Times differ from run to run, so those of the replay only add to the assumptions.
+CheckReport KinetoShowsNoMore(Session& session) {
+  if (!session.job().is_runnable()) return NotRun();
+  if (!session.has_kineto_traces()) return NothingToCheck("no Kineto trace");
+  CheckReport report;
+  for (const RankSummary& rank : session.job().ranks)
+    report.findings.Merge(rank.unreplayed_kernels, rank.comms.rank);
+  if (std::ranges::none_of(session.job().ranks, &RankSummary::matches_kineto)) {
+    return NothingToCheck("the Kineto trace is unreadable or of another recording");
+  }
+  if (const JobResult* const timed = session.Outcome(Run::kTimed); Finished(timed)) {
+    for (const SkewedOperator& op : FindSkewedOperators(timed->ranks)) {
+      report.assumptions[Assumption::kTimeShare][fmt::format(
+          "{}, {:.0f}% for {:.0f}%", op.name, 100 * op.share, 100 * op.original_share)] =
+          std::llround(op.calls);
+    }
   }
   return report;
 }
@@ -176,6 +224,8 @@ constexpr auto kChecks = std::to_array<Check>({
      [](Session& session) { return ContentFindings(session, {"GRAPH"}); }},
     {"Static.OperatorsAreWellFormed", Level::kStatic,
      [](Session& session) { return ContentFindings(session, {"OP", "TENSOR"}); }},
+    {"Static.WorkIsVisible", Level::kStatic,
+     [](Session& session) { return ContentFindings(session, {"WORK"}); }},
     {"Static.CollectivesAreWellFormed", Level::kStatic,
      [](Session& session) {
        const CheckReport report = ContentFindings(session, {"COMM"});
@@ -197,6 +247,8 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Replay.CombinedIsTheUnion", Level::kReplay, CombinedIsTheUnion},
     {"Replay.RecyclingKeepsResults", Level::kReplay, RecyclingKeepsResults},
     {"Replay.RecordingMatches", Level::kReplay, RecordingMatches},
+    {"Replay.InnerCallsMatch", Level::kReplay, InnerCallsMatch},
+    {"Replay.KinetoShowsNoMore", Level::kReplay, KinetoShowsNoMore},
     {"Replay.IsTimed", Level::kReplay, IsTimed,
      [](const ConformanceOptions& options) { return options.is_timed; }},
     {kBaselineCheck, Level::kStatic, NothingRegressed,

@@ -15,6 +15,7 @@ struct CheckReport {
   std::string detail;
   std::optional<CheckOutcome> outcome;  // Set if the findings do not tell: it had nothing to go on.
   std::vector<std::string> complaints;  // Those that are no findings.
+  Assumptions assumptions;
 };
 
 struct Check {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "et/base/text.h"
+#include "et/paths/content.h"
 
 namespace et {
 namespace {
@@ -46,6 +47,54 @@ bool ExpectedFailure::Matches(const Finding& finding) const {
   };
   return finding.rule == rule && Contains(finding.message, text) &&
          (is_at(finding.place) || std::ranges::any_of(finding.involves, is_at));
+}
+
+bool IsListed(const Finding& finding, std::span<const ExpectedFailure> entries) {
+  return std::ranges::any_of(entries,
+                             [&](const ExpectedFailure& entry) { return entry.Matches(finding); });
+}
+
+Findings SeparateExpected(const Findings& findings, std::span<const ExpectedFailure> entries) {
+  Findings separated;
+  for (const Finding& finding : findings) {
+    if (std::ranges::count(entries, finding.rule, &ExpectedFailure::rule) == 0) {
+      separated.Add(finding);
+      continue;
+    }
+    Finding one = finding;
+    one.repeats.clear();
+    // Those that the same entries name stay folded.
+    const auto add = [&](const std::string& message, const Place& place,
+                         std::span<const Place> involves, std::int64_t count) {
+      one.message = message;
+      one.place = place;
+      one.involves.assign(involves.begin(), involves.end());
+      one.count = count;
+      one.naming_entries.clear();
+      for (std::size_t i = 0; i < entries.size(); ++i) {
+        if (entries[i].Matches(one)) one.naming_entries.push_back(static_cast<int>(i));
+      }
+      separated.Add(one);
+    };
+    add(finding.message, finding.place, finding.involves, 1);
+    std::int64_t left = finding.count - 1;
+    for (const Repeats& repeats : finding.repeats) {
+      for (const std::vector<Place>& places : repeats.places)
+        add(repeats.message, places.front(), std::span(places).subspan(1), 1);
+      left -= std::ssize(repeats.places);
+    }
+    if (left > 0)
+      add("and more findings of this rule, too many to tell apart", {.rank = finding.place.rank},
+          {}, left);
+  }
+  return separated;
+}
+
+Result<std::vector<ExpectedFailure>> ReadExpectedFailures(const std::filesystem::path& file) {
+  const Result<std::string> text = ReadTextFile(file);
+  if (!text.ok()) return text.error();
+  Result<std::vector<ExpectedFailure>> entries = ParseExpectedFailures(*text);
+  return entries.ok() ? entries : UsageError(file.string() + ": " + entries.error().message);
 }
 
 Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text) {

@@ -1,7 +1,9 @@
 #ifndef ET_CONFORMANCE_EXPECTED_FAILURES_H_
 #define ET_CONFORMANCE_EXPECTED_FAILURES_H_
 
+#include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,8 +20,16 @@ struct ExpectedFailure {
   std::string line;       // As the user wrote it.
   int rules_version = 1;  // The RulesVersion that its list was written for.
 
+  // Whether it names the finding itself, whatever was folded into that.
   bool Matches(const Finding& finding) const;
 };
+
+// `findings`, with the repeats that `entries` name and those that they do not as findings apart.
+Findings SeparateExpected(const Findings& findings, std::span<const ExpectedFailure> entries);
+
+bool IsListed(const Finding& finding, std::span<const ExpectedFailure> entries);
+
+Result<std::vector<ExpectedFailure>> ReadExpectedFailures(const std::filesystem::path& file);
 
 // One entry a line: `RULE-ID [rank=N] [node=N] [text]`. A # that starts a line or stands alone
 // begins a comment. The comment `# rules: N` gives the version of the entries below it.

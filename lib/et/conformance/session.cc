@@ -20,9 +20,32 @@ Session::Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions
       options_(std::move(options)),
       replayer_(replayer),
       profiles_(std::move(profiles)) {
-  if (profiles_.empty() || !job_.is_runnable()) return;
-  traffic_ = MeasureTraffic(job_);
-  summary_ = Summarize(job_, profiles_, *traffic_);
+  if (!profiles_.empty() && job_.is_runnable()) {
+    traffic_ = MeasureTraffic(job_);
+    summary_ = Summarize(job_, profiles_, *traffic_);
+  }
+  // A run reports what it stood in, with the libraries that it loaded.
+  const bool will_run = job_.is_runnable() &&
+                        (options_.level == Level::kProbe ||
+                         (options_.level == Level::kReplay && !MemoryShortage(/*recycles=*/true)));
+  Findings findings;
+  for (const Finding& finding : job_.findings) {
+    const auto is_the_same = [&](const RankSummary& rank) {
+      return rank.comms.rank == finding.place.rank &&
+             std::ranges::count(rank.unreplayed_kernels, finding.subject, &Finding::subject) > 0;
+    };
+    const bool is_repeated =
+        finding.rule == Rule::kHiddenWork ||
+        (finding.rule == Rule::kUnaccountedTime && options_.level == Level::kReplay &&
+         std::ranges::any_of(job_.ranks, is_the_same));
+    if (!will_run || !is_repeated) findings.Add(finding);
+  }
+  job_.findings = SeparateExpected(findings, options_.expected_failures);
+}
+
+bool Session::has_kineto_traces() const {
+  return std::ranges::any_of(job_.paths.ranks,
+                             [](const RankPaths& rank) { return rank.kineto.has_value(); });
 }
 
 std::vector<std::string> Session::CheckNames() const {
@@ -78,10 +101,10 @@ Result<JobResult> Session::Start(Run run) {
                                      : run == Run::kComm ? Mode::kComm
                                                          : Mode::kFull);
   request.job.plan.recycle_storages = run != Run::kCombinedKept;
-  request.warmup_iterations = 0;
+  request.warmup_iterations = run == Run::kTimed ? 1 : 0;
   request.iterations = 1;
   request.probes = run == Run::kProbe;
-  request.verifies = !request.probes;
+  request.verifies = !request.probes && run != Run::kTimed;
   if (run == Run::kCombined) {
     auto folder = replayer_.is_local() ? TemporaryFolder::Create()
                                        : TemporaryFolder::Create(std::filesystem::current_path());
@@ -103,7 +126,7 @@ const JobResult* Session::Outcome(Run run) {
   if (run == Run::kCompute && !has_collectives()) run = Run::kCombined;
   if (!outcomes_.contains(run)) {
     std::optional<JobResult>& outcome = outcomes_[run];
-    if (!IsHopeless() && job_.is_runnable() &&
+    if (!IsHopeless() && job_.is_runnable() && !job_.findings.Has(Rule::kRecordedWithoutData) &&
         (run == Run::kProbe || !MemoryShortage(/*recycles=*/true))) {
       Result<JobResult> started = Start(run);
       if (started.ok()) {
@@ -164,29 +187,29 @@ const std::optional<Difference>& Session::CompareWithBaseline() {
 
 // An error shows that the job is broken, whichever release finds it.
 bool Session::IsNewToBaseline(const Finding& finding) const {
-  return options_.baseline && finding.severity() != Severity::kError &&
-         IsNewTo(options_.baseline->summary, finding.rule) &&
-         !options_.baseline->summary.findings.contains(std::string(Describe(finding.rule).id));
+  if (!options_.baseline || finding.severity() == Severity::kError) return false;
+  const JobSummary& baseline = options_.baseline->summary;
+  return (IsNewTo(baseline, finding.rule) || finding.added_in > baseline.rules_version) &&
+         !baseline.findings.contains(std::string(Describe(finding.rule).id));
 }
 
 bool Session::IsExpected(const Finding& finding) const {
-  return IsNewToBaseline(finding) ||
-         std::ranges::any_of(options_.expected_failures,
-                             [&](const ExpectedFailure& entry) { return entry.Matches(finding); });
+  return IsNewToBaseline(finding) || IsListed(finding, options_.expected_failures);
 }
 
 CheckResult Session::RunCheck(const std::string& name) {
   const Check& check = *std::ranges::find(AllChecks(), name, &Check::name);
   const CheckReport report = check.run(*this);
   CheckResult result{.name = name, .detail = report.detail, .complaints = report.complaints};
+  assumptions_[name] = report.assumptions;
   Findings standing;
   Severity worst = Severity::kWarning;
   bool has_known_failure = false;
-  for (const Finding& finding : report.findings) {
+  for (const Finding& finding : SeparateExpected(report.findings, options_.expected_failures)) {
     // Every mode meets the same operators, and each fault is counted once.
     const bool is_repeat = std::ranges::any_of(replay_findings_, [&](const Finding& other) {
       return other.rule == finding.rule && other.place.rank == finding.place.rank &&
-             other.subject == finding.subject;
+             other.subject == finding.subject && other.naming_entries == finding.naming_entries;
     });
     if (check.level != Level::kStatic && !is_repeat) replay_findings_.Add(finding);
     const Severity severity = SeverityOf(finding, options_.is_strict);
@@ -219,7 +242,9 @@ void Session::AddKitFindings(Certificate& certificate) const {
   if (left_out > 0 || (!job_.is_runnable() && options_.level != Level::kStatic)) return;
   for (const ExpectedFailure& entry : options_.expected_failures) {
     // So that one list serves this level and the others.
-    if (options_.level == Level::kStatic && Describe(entry.rule).id.starts_with("REPLAY-")) {
+    if (options_.level == Level::kStatic
+            ? Describe(entry.rule).id.starts_with("REPLAY-")
+            : entry.rule == Rule::kHiddenWork || entry.rule == Rule::kUnaccountedTime) {
       continue;
     }
     if (std::ranges::any_of(certificate.findings,
@@ -233,10 +258,28 @@ void Session::AddKitFindings(Certificate& certificate) const {
           entry.line, RulesVersion()));
       continue;
     }
+    if (options_.shares_expected_failures) {
+      certificate.idle_entries.insert(entry.line);
+      continue;
+    }
     certificate.findings.Add(Rule::kStaleExpectation, std::nullopt,
                              fmt::format("\"{}\" is expected, but no longer occurs", entry.line),
                              entry.line);
   }
+}
+
+void Session::GatherAssumptions(Certificate& certificate) const {
+  if (!job_.is_runnable() || !job_.match) return;
+  for (std::size_t i = 0; i < job_.ranks.size(); ++i) {
+    AddAssumptions(job_.ranks[i].assumptions, certificate.assumptions);
+    for (std::size_t call = 0; call < job_.match->ranks[i].size(); ++call) {
+      if (job_.match->ranks[i][call].source != Source::kAmbiguous) continue;
+      ++certificate.assumptions[Assumption::kGroup]
+                               [std::string(ToString(job_.ranks[i].comms.collectives[call].kind))];
+    }
+  }
+  for (const auto& [check, assumptions] : assumptions_)
+    AddAssumptions(assumptions, certificate.assumptions);
 }
 
 void Session::AddRanks(Certificate& certificate) const {
@@ -327,7 +370,7 @@ void Session::DecideVerdict(Certificate& certificate) const {
     decisive.Add(finding);
     certificate.reason = FindingLines(decisive, &job_).front();
     certificate.remedy = severity == finding.severity()
-                             ? Describe(finding.rule).remedy
+                             ? finding.remedy()
                              : "--strict counts this warning as an error. Mend it, or list it with "
                                "--expect-failures.";
   }
@@ -345,6 +388,7 @@ Result<Certificate> Session::Conclude() const {
     certificate.checks.push_back(results_.contains(name) ? results_.at(name) : CheckResult{name});
   }
   AddKitFindings(certificate);
+  GatherAssumptions(certificate);
   AddRanks(certificate);
   AddFigures(certificate);
   DecideVerdict(certificate);

@@ -24,6 +24,7 @@ struct ConformanceOptions {
   Level level = Level::kReplay;
   bool is_strict = false;
   std::vector<ExpectedFailure> expected_failures;
+  bool shares_expected_failures = false;  // An entry may then be meant for another job.
   std::int64_t available_memory = 0;
   std::optional<Baseline> baseline;
   Tolerances tolerances;
@@ -33,7 +34,7 @@ struct ConformanceOptions {
 };
 
 // The runs that the replay checks draw on.
-enum class Run : std::uint8_t { kProbe, kCompute, kComm, kCombined, kCombinedKept };
+enum class Run : std::uint8_t { kProbe, kCompute, kComm, kCombined, kCombinedKept, kTimed };
 
 // The certification of one job. Checks may be asked for in any order, or not at all: each starts
 // the runs it needs, and no run happens twice.
@@ -57,6 +58,7 @@ class Session {
   const std::filesystem::path& path() const { return path_; }
   const JobAnalysis& job() const { return job_; }
   bool has_collectives() const;
+  bool has_kineto_traces() const;
   std::optional<Finding> MemoryShortage(bool recycles) const;
   // Null if the run cannot be made, or came to an error.
   const JobResult* Outcome(Run run);
@@ -75,6 +77,7 @@ class Session {
   bool IsNewToBaseline(const Finding& finding) const;
   bool IsExpected(const Finding& finding) const;
   void AddKitFindings(Certificate& certificate) const;
+  void GatherAssumptions(Certificate& certificate) const;
   void AddRanks(Certificate& certificate) const;
   void AddFigures(Certificate& certificate) const;
   void ApplyBaseline(Certificate& certificate) const;
@@ -88,6 +91,7 @@ class Session {
   std::optional<TemporaryFolder> recordings_;
   std::map<std::string, CheckResult> results_;
   Findings replay_findings_;
+  std::map<std::string, Assumptions> assumptions_;  // By check.
   std::vector<std::int64_t> verified_;
   std::optional<Error> error_;
   std::vector<RankProfile> profiles_;

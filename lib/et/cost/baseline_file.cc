@@ -1,14 +1,14 @@
 #include "et/cost/baseline_file.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <limits>
 #include <stdexcept>
 #include <utility>
 
-#include <limits>
 #include "et/base/files.h"
 #include "et/base/json.h"
 #include "et/base/limits.h"

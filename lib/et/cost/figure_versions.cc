@@ -7,9 +7,34 @@
 #include <vector>
 
 namespace et {
+namespace {
+
+bool HasRevisedPlan(const JobAnalysis& /*job*/, std::span<const RankProfile> profiles) {
+  return std::ranges::any_of(profiles, &RankProfile::has_revised_steps);
+}
+
+// Among the groups that fit, the likeliest is now chosen by what a call is for.
+bool HasRevisedCalls(const JobAnalysis& job, std::span<const RankProfile> profiles) {
+  const auto has_guess = [](const std::vector<Assignment>& calls) {
+    return std::ranges::find(calls, Source::kAmbiguous, &Assignment::source) != calls.end();
+  };
+  return std::ranges::any_of(profiles, &RankProfile::has_revised_calls) ||
+         (job.match && std::ranges::any_of(job.match->ranks, has_guess));
+}
+
+bool HasRevisedWork(const JobAnalysis& job, std::span<const RankProfile> profiles) {
+  return HasRevisedPlan(job, profiles) || HasRevisedCalls(job, profiles) ||
+         std::ranges::any_of(profiles, &RankProfile::has_revised_data);
+}
+
+}  // namespace
 
 std::span<const FigureRevision> FigureRevisions() {
-  static const std::vector<FigureRevision> kRevisions = {};
+  static const std::vector<FigureRevision> kRevisions = {
+      {"flops", 2, HasRevisedPlan},       {"operators", 2, HasRevisedPlan},
+      {"peak_memory", 2, HasRevisedPlan}, {"time", 2, HasRevisedWork},
+      {"bytes_sent", 2, HasRevisedCalls}, {"collectives", 2, HasRevisedCalls},
+  };
   return kRevisions;
 }
 

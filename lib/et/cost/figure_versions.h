@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+
 #include "et/cost/job_profile.h"
 
 namespace et {

@@ -10,8 +10,10 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/ops/labels.h"
 #include "et/plan/flops.h"
 #include "et/plan/plan.h"
+#include "et/plan/wrappers.h"
 
 namespace et {
 namespace {
@@ -126,11 +128,35 @@ std::vector<std::int64_t> PeaksOfStretches(const std::vector<std::int64_t>& byte
   return points;
 }
 
+// Release 1 knew less hidden work, and ran no copy for the backward pass. It counted twice a call
+// that was passed on or renumbered. Its data switched work off, and it left padding unfilled.
+void NoteRevisions(const Plan& plan, RankProfile& profile) {
+  const RankProgram& program = *plan.program;
+  const auto is_passed_on = [&](const RecordedCall& call) {
+    const NodeIndex parent = program.tree.parent(call.outer);
+    return parent != kNoNode && (IsModeDispatch(program.trace.nodes[parent]) ||
+                                 IsSubclassDispatch(program.trace.nodes[parent]));
+  };
+  profile.has_revised_calls = std::ranges::any_of(program.comms.calls, is_passed_on) ||
+                              !std::ranges::is_sorted(program.trace.nodes, {}, &Node::id);
+  profile.has_revised_steps =
+      profile.has_revised_calls || !program.hidden_work.value.certain.empty();
+  for (const Step& step : plan.steps) {
+    profile.has_revised_steps |= IsCopyForBackward(program.trace, program.tree, step.node);
+    profile.has_revised_data |=
+        step.fills_output || std::ranges::any_of(step.needs, [](const InputNeed& input) {
+          return !input.need.values.empty() ||
+                 input.need == DataNeed{DataNeed::Pattern::kNonZeroCount};
+        });
+  }
+}
+
 }  // namespace
 
 RankProfile ProfileRank(const Plan& plan) {
   RankProfile profile{.operators = std::make_shared<const Counts>(CountOperators(plan)),
                       .live_bytes = PeaksOfStretches(plan.live_bytes)};
+  NoteRevisions(plan, profile);
   AddWork(plan, profile);
   return profile;
 }

@@ -23,6 +23,10 @@ struct RankProfile {
   Counts flops;  // By the dtype that they are computed in.
   Timeline estimated_timeline;
   std::vector<std::int64_t> live_bytes;  // The peak of each equal stretch of the plan's steps.
+  // What release 1 may have planned in another way.
+  bool has_revised_steps = false;
+  bool has_revised_calls = false;
+  bool has_revised_data = false;
 };
 
 struct ProfiledJob {

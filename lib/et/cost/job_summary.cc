@@ -69,7 +69,11 @@ JobSummary Summarize(const JobAnalysis& job, std::span<const RankProfile> profil
   }
   for (const Finding& finding : job.findings) {
     // Whether PyTorch loses the node of a Gloo call, and so leaves orphans, is a matter of timing.
-    if (finding.rule != Rule::kMissingParent) summary.findings.emplace(Describe(finding.rule).id);
+    // So are the other two.
+    if (finding.rule == Rule::kMissingParent || finding.rule == Rule::kUnaccountedTime ||
+        finding.rule == Rule::kClocksApart)
+      continue;
+    summary.findings.emplace(Describe(finding.rule).id);
   }
   return summary;
 }

@@ -9,7 +9,6 @@
 #include <unordered_map>
 
 namespace et {
-namespace {
 
 std::string TensorSignature(const Node& node) {
   std::string tensors;
@@ -19,7 +18,20 @@ std::string TensorSignature(const Node& node) {
   return fmt::format("{}({})", node.name, tensors);
 }
 
-}  // namespace
+std::vector<NodeIndex> RunAsRecorded(const Trace& original, const RankResult& replay) {
+  std::unordered_map<NodeId, std::vector<NodeIndex>> by_id;
+  for (const NodeId id : replay.evidence.run_as_recorded) by_id[id] = {};
+  for (NodeIndex index = 0; index < std::ssize(original.nodes); ++index) {
+    if (const auto same = by_id.find(original.nodes[index].id); same != by_id.end())
+      same->second.push_back(index);
+  }
+  std::vector<NodeIndex> nodes;
+  for (const NodeId id : replay.evidence.run_as_recorded) {
+    if (by_id[id].size() == 1)
+      nodes.push_back(by_id[id].front());  // REPLAY-015 covers ids that workers doubled.
+  }
+  return nodes;
+}
 
 Findings CompareModes(const RankResult& compute, const RankResult& comm,
                       const RankResult& combined) {
@@ -48,8 +60,12 @@ Findings CompareRecycling(const RankResult& recycled, const RankResult& kept) {
       });
   Findings findings;
   if (with != recycled.evidence.checksums.end() && without != kept.evidence.checksums.end()) {
+    // A library's operator may read what it never wrote, and later operators pass that on.
+    const bool follows_library =
+        std::any_of(recycled.evidence.checksums.begin(), with + 1,
+                    [](const Checksum& sum) { return sum.is_from_library; });
     findings.Add(
-        Rule::kRecyclingChangesResults, with->node,
+        follows_library ? Rule::kUpsetByValues : Rule::kRecyclingChangesResults, with->node,
         fmt::format("sampled outputs add up to {:g} with storage recycling, but to {:g} without",
                     with->sum, without->sum));
   } else if (recycled.evidence.checksums.size() != kept.evidence.checksums.size()) {
@@ -66,14 +82,13 @@ Findings CompareRecording(const Trace& original, const RankResult& replay, const
     if (node.schema != nullptr) ++recorded[TensorSignature(node)];
   }
   Findings findings;
-  for (const NodeId id : replay.evidence.run_as_recorded) {
-    const auto same_id = std::ranges::equal_range(original.nodes, id, {}, &Node::id);
-    if (same_id.size() != 1) continue;  // REPLAY-015 covers ids that workers doubled.
-    const std::string signature = TensorSignature(same_id.front());
+  for (const NodeIndex index : RunAsRecorded(original, replay)) {
+    const Node& node = original.nodes[index];
+    const std::string signature = TensorSignature(node);
     if (--recorded[signature] < 0) {
-      findings.Add(Rule::kRecordingDiffers, id,
+      findings.Add(Rule::kRecordingDiffers, node.id,
                    signature + " is missing from the replay's own recording",
-                   std::string(same_id.front().name));
+                   std::string(node.name));
     }
   }
   return findings;

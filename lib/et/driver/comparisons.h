@@ -1,6 +1,9 @@
 #ifndef ET_DRIVER_COMPARISONS_H_
 #define ET_DRIVER_COMPARISONS_H_
 
+#include <string>
+#include <vector>
+
 #include "et/base/finding.h"
 #include "et/driver/rank_result.h"
 #include "et/trace/trace.h"
@@ -18,6 +21,12 @@ Findings CompareRecycling(const RankResult& recycled, const RankResult& kept);
 // REPLAY-014: each operator that ran as recorded is in `recording`, with the same tensor shapes
 // and dtypes.
 Findings CompareRecording(const Trace& original, const RankResult& replay, const Trace& recording);
+
+// An operator's name with the dtypes and shapes of its inputs.
+std::string TensorSignature(const Node& node);
+
+// The operators that ran with their recorded shapes, untranslated.
+std::vector<NodeIndex> RunAsRecorded(const Trace& original, const RankResult& replay);
 
 }  // namespace et
 

@@ -1,12 +1,14 @@
 #include "et/driver/job_result.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <functional>
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "et/base/files.h"
 #include "et/driver/wire.h"
 
@@ -63,9 +65,13 @@ Result<JobResult> ReadResults(const std::filesystem::path& folder) {
   std::ranges::stable_sort(results, {}, &RankResult::rank);
   // After a crash or a stall, what the other ranks say is only that they lost their peer.
   const auto broke = [](const RankResult& rank) {
-    return rank.findings.Has(Rule::kCrash) || rank.findings.Has(Rule::kStall);
+    return rank.findings.Has(Rule::kCrash) || rank.findings.Has(Rule::kUpsetByValues) ||
+           rank.findings.Has(Rule::kStall);
   };
   if (std::ranges::any_of(results, broke)) std::erase_if(results, std::not_fn(broke));
+  for (const RankResult& rank : results) {
+    if (rank.error && rank.error->fault == Fault::kMachine) return *rank.error;
+  }
   return CombineResults(std::move(results));
 }
 

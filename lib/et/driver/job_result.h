@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <vector>
+
 #include "et/base/finding.h"
 #include "et/base/result.h"
 #include "et/driver/rank_result.h"

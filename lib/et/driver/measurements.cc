@@ -96,6 +96,37 @@ std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks) {
   return times;
 }
 
+std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> ranks) {
+  constexpr double kFactor = 3;
+  constexpr double kLeastShare = 0.1;
+  constexpr double kLeastMs = 0.5;  // Recording slows tiny operators by more than the factor.
+  const auto is_comparable = [](const RankResult& rank) {
+    return rank.times.original && rank.times.original->is_comparable;
+  };
+  if (std::ranges::none_of(ranks, is_comparable)) return {};
+  std::vector<OperatorTime> times = OperatorTimes(ranks);
+  std::erase_if(times, [](const OperatorTime& time) { return !time.original_ms; });
+  double total_ms = 0;
+  double original_ms = 0;
+  for (const OperatorTime& time : times) {
+    total_ms += time.total_ms;
+    original_ms += time.original_ms.value_or(0);
+  }
+  std::vector<SkewedOperator> skewed;
+  for (const OperatorTime& time : times) {
+    const double job_ms = time.original_ms.value_or(0);
+    const SkewedOperator entry{time.name, time.calls, time.total_ms / total_ms,
+                               job_ms / original_ms};
+    const auto [less, more] = std::minmax(entry.share, entry.original_share);
+    // One that takes nearly all the time keeps its share however it changes, so odds are compared.
+    const bool is_far = more >= kLeastShare && more * (1 - less) >= kFactor * less * (1 - more);
+    const auto [shorter_ms, longer_ms] = std::minmax(time.total_ms, job_ms);
+    if (is_far && longer_ms >= 2 * shorter_ms && longer_ms - shorter_ms >= kLeastMs)
+      skewed.push_back(entry);
+  }
+  return skewed;
+}
+
 std::int64_t MessageBytes(const Collective& collective, Membership membership) {
   // Only the root's record shows all of the data.
   const bool shows_one_share = IsRooted(collective.kind) && !IsInPlace(collective.kind) &&

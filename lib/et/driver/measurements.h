@@ -51,6 +51,17 @@ struct OperatorTime {
 // The slowest first.
 std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks);
 
+// An operator whose share of the operators' time is far from its share in the job's Kineto trace.
+struct SkewedOperator {
+  std::string name;
+  double calls = 0;
+  double share = 0;
+  double original_share = 0;
+};
+
+// Empty unless the job ran on the same kind of device.
+std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> ranks);
+
 // The size of a call as nccl-tests counts it, and how much of that crosses the rank's link.
 std::int64_t MessageBytes(const Collective& collective, Membership membership);
 double BusBytes(const Collective& collective, Membership membership);

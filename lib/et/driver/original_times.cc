@@ -1,16 +1,20 @@
 #include "et/driver/original_times.h"
 
 #include <fmt/format.h>
+
 #include <optional>
+
 #include "et/ops/labels.h"
 #include "et/trace/kineto.h"
 
 namespace et {
 
 Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& plan,
-                                               Timeline& timeline, const Limits& limits) {
+                                               Timeline& timeline, const Limits& limits,
+                                               bool* has_kernels) {
   const Result<KinetoTimes> times = ReadKinetoTimes(kineto, plan.trace(), limits);
   if (!times.ok()) return times.error();
+  if (has_kernels != nullptr) *has_kernels = times->has_kernels;
   for (Span& span : timeline) {
     const auto work = times->work_us.find(span.node);
     if (span.kind == Span::Kind::kOperator && work != times->work_us.end())

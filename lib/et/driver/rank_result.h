@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "et/base/assumption.h"
 #include "et/base/finding.h"
 #include "et/base/result.h"
 #include "et/cost/timeline.h"
@@ -26,6 +27,7 @@ struct Digest {
 struct CallDigests {
   std::vector<Digest> sent;  // By member of the group.
   std::vector<Digest> received;
+  std::string wrong_sum;  // If the rank was given exact shares, and found an element wrong.
 };
 
 // A few of an operator's output elements, added up.
@@ -33,6 +35,7 @@ struct Checksum {
   NodeId node = 0;
   double sum = 0;
   double magnitude = 0;  // The same sum of absolute values.
+  bool is_from_library = false;
 };
 
 struct ReplayedCall {
@@ -47,7 +50,8 @@ struct ReplayedCall {
 struct OriginalTime {
   std::string file;
   std::optional<double> step_ms;
-  std::string fault;  // Why it could not be read.
+  std::string fault;           // Why it could not be read.
+  bool is_comparable = false;  // Both ran on a GPU, or neither.
 };
 
 struct RankSetup {
@@ -92,6 +96,7 @@ struct RankResult {
   Findings findings;
   // Computed inputs that were replaced with generated ones, to be valid or give a recorded shape.
   std::vector<NodeId> substituted;
+  Assumptions assumptions;  // About its operators.
   RankSetup setup;
   RankTimes times;
   RankMemory memory;

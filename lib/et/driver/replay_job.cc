@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <vector>
+
 #include "et/base/files.h"
 #include "et/base/numbers.h"
 #include "et/driver/verify_collectives.h"

@@ -2,6 +2,7 @@
 #define ET_DRIVER_REPLAY_JOB_H_
 
 #include <functional>
+
 #include "et/driver/job_result.h"
 #include "et/driver/replayer.h"
 #include "et/driver/request.h"

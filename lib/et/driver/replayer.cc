@@ -1,10 +1,12 @@
 #include "et/driver/replayer.h"
 
 #include <fmt/format.h>
+
 #include <chrono>
 #include <filesystem>
 #include <optional>
 #include <thread>
+
 #include "et/base/files.h"
 #include "et/driver/wire.h"
 #include "et/launch/child.h"

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <utility>
+
 #include "et/driver/job_result.h"
 #include "et/driver/request.h"
 

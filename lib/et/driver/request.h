@@ -1,12 +1,12 @@
 #ifndef ET_DRIVER_REQUEST_H_
 #define ET_DRIVER_REQUEST_H_
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <vector>
 
-#include <chrono>
 #include "et/driver/device_request.h"
 #include "et/launch/identity.h"
 #include "et/match/edits.h"

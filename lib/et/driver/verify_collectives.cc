@@ -7,32 +7,11 @@
 #include <optional>
 #include <string>
 
+#include "et/driver/exact_shares.h"
 #include "et/match/sequences.h"
 
 namespace et {
 namespace {
-
-double Combine(Reduction reduction, double a, double b) {
-  const auto bits = [](double value) { return static_cast<std::int64_t>(value); };
-  switch (reduction) {
-    case Reduction::kProduct:
-      return a * b;
-    case Reduction::kMin:
-      return std::min(a, b);
-    case Reduction::kMax:
-      return std::max(a, b);
-    // NOLINTBEGIN(*-signed-bitwise): the elements are signed integers.
-    case Reduction::kBitAnd:
-      return static_cast<double>(bits(a) & bits(b));
-    case Reduction::kBitOr:
-      return static_cast<double>(bits(a) | bits(b));
-    case Reduction::kBitXor:
-      return static_cast<double>(bits(a) ^ bits(b));
-    // NOLINTEND(*-signed-bitwise)
-    default:
-      return a + b;
-  }
-}
 
 // Of each sample in the digest of a call that mixes dtypes; else empty.
 std::vector<DType> SampleDTypes(const Collective& call) {
@@ -48,15 +27,10 @@ std::vector<DType> SampleDTypes(const Collective& call) {
 // Empty if `actual` is a result that reducing `operands` in `dtype` can give.
 std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtype,
                                       const std::vector<double>& operands, double actual) {
-  const auto count = static_cast<double>(operands.size());
-  double expected = operands.front();
+  auto [expected, tolerance] =
+      ExpectedResult(reduction, dtype, operands, static_cast<int>(operands.size()));
   double magnitude = std::abs(expected);
-  for (const double operand : std::span(operands).subspan(1)) {
-    expected = Combine(reduction, expected, operand);
-    magnitude =
-        reduction == Reduction::kProduct ? std::abs(expected) : magnitude + std::abs(operand);
-  }
-  if (reduction == Reduction::kAvg) expected /= count;
+  for (const double operand : operands) magnitude += std::abs(operand);
   if (dtype.kind == DTypeClass::kBool) expected = expected != 0 ? 1 : 0;
   // Which of NaN and infinity comes out, and whether half precision overflows, depends on order.
   constexpr double kLargestHalf = 65504;
@@ -69,9 +43,6 @@ std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtyp
     if (reduction == Reduction::kAvg) error = std::abs(actual - std::trunc(expected));
     error = std::fmod(error, std::exp2(8 * dtype.item_size));  // Integers wrap around.
   }
-  // Near zero the formats of one and two bytes round to a fixed step, not a relative one.
-  const double smallest_step = dtype.epsilon * (dtype.item_size == 1 ? 0x1p-6 : 0x1p-14);
-  const double tolerance = count * ((std::max(dtype.epsilon, 0x1p-52) * magnitude) + smallest_step);
   return error <= tolerance ? std::nullopt : std::optional(expected);
 }
 
@@ -140,6 +111,8 @@ class Exchange {
   // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
   std::optional<std::string> ReductionFaultAt(std::size_t participant) const {
     if (auto fault = SampleFaultAt(participant)) return fault;
+    if (const std::string& fault = sides_[participant].digests->wrong_sum; !fault.empty())
+      return fault;
     if (!IsAllReduce(call(participant).kind)) return std::nullopt;
     int lead = 0;
     for (std::size_t other = 0; other < sides_.size(); ++other) {

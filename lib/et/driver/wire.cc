@@ -1,10 +1,11 @@
 #include "et/driver/wire.h"
 
-#include <algorithm>
 #include <boost/pfr/core.hpp>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <type_traits>

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "et/base/result.h"
 #include "et/driver/rank_result.h"
 #include "et/driver/request.h"

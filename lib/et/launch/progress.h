@@ -22,12 +22,13 @@ class Progress {
   // Starts waiting for other ranks, outside the plan.
   void BeginMeeting(std::string_view activity) { Enter(kNoNodeId, activity, /*waits=*/true); }
 
-  void Enter(NodeId node, std::string_view description, bool waits) {
+  void Enter(NodeId node, std::string_view description, bool waits, bool trusts_integers = false) {
     const std::size_t length = std::min(description.size(), description_.size());
     std::copy_n(description.begin(), length, description_.begin());
     length_.store(length, kOrder);
     node_.store(node, kOrder);
     waits_.store(waits, kOrder);
+    trusts_integers_.store(trusts_integers, kOrder);
     Tick();
   }
 
@@ -38,6 +39,8 @@ class Progress {
   int rank() const { return rank_; }
   std::uint64_t ticks() const { return ticks_.load(kOrder); }
   bool waits() const { return waits_; }
+  // It is in a library's operator that may take generated integers for valid indices.
+  bool trusts_integers() const { return trusts_integers_; }
   double share_done() const { return share_done_; }
   std::string description() const { return {description_.data(), length_}; }
   // "in aten::mm (node 12)", "while reading rank-0.json".
@@ -60,6 +63,7 @@ class Progress {
   std::atomic<double> share_done_ = 0;
   std::atomic<int> rank_ = 0;
   std::atomic<bool> waits_ = false;
+  std::atomic<bool> trusts_integers_ = false;
   std::array<char, 120> description_ = {};
 };
 

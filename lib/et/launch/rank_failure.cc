@@ -26,19 +26,19 @@ void AwaitStall(const Progress& progress, std::chrono::milliseconds timeout) {
 }  // namespace
 
 Finding CrashOf(const Progress& rank, int signal) {
-  return {.rule = Rule::kCrash,
+  return {.rule = rank.trusts_integers() ? Rule::kUpsetByValues : Rule::kCrash,
           .place = rank.place(),
           .message = fmt::format("rank {} crashed ({}) {}", rank.rank(),
                                  strsignal(signal),  // NOLINT(concurrency-mt-unsafe)
                                  rank.Whereabouts())};
 }
 
-Finding StallOf(const Progress& rank, bool is_stopped, std::chrono::milliseconds timeout) {
-  return {.rule = Rule::kStall,
-          .place = rank.place(),
-          .message = fmt::format("rank {} {} {}; the time-out is {:g} s", rank.rank(),
-                                 is_stopped ? "was stopped" : "stalled", rank.Whereabouts(),
-                                 std::chrono::duration<double>(timeout).count())};
+Finding StallOf(const Progress& rank, std::chrono::milliseconds timeout) {
+  return {
+      .rule = Rule::kStall,
+      .place = rank.place(),
+      .message = fmt::format("rank {} stalled {}; the time-out is {:g} s", rank.rank(),
+                             rank.Whereabouts(), std::chrono::duration<double>(timeout).count())};
 }
 
 void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
@@ -47,7 +47,7 @@ void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
                 [&progress, report](int signal) { report(CrashOf(progress, signal)); });
   std::thread([&progress, timeout, report] {
     AwaitStall(progress, timeout);
-    Finding stall = StallOf(progress, /*is_stopped=*/false, timeout);
+    Finding stall = StallOf(progress, timeout);
     if (progress.waits()) {
       stall.message += ". The rank or store that it waits for does not answer";
     }

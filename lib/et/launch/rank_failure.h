@@ -11,7 +11,7 @@ namespace et {
 
 // REPLAY-006 and REPLAY-007, at the place that the rank has reached.
 Finding CrashOf(const Progress& rank, int signal);
-Finding StallOf(const Progress& rank, bool is_stopped, std::chrono::milliseconds timeout);
+Finding StallOf(const Progress& rank, std::chrono::milliseconds timeout);
 
 // For a rank under a launcher, which has no supervisor to see it crash or stall. `report` gets the
 // finding on another thread. The process then dies of its crash, or exits with status 1.

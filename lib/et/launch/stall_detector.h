@@ -17,9 +17,15 @@ class StallDetector {
     // Polls are far more frequent. A longer gap means that the whole job was suspended.
     constexpr std::chrono::seconds kLongestGap(1);
     const Clock::time_point last = std::exchange(last_poll_, Clock::now());
+    longest_gap_ = std::max(longest_gap_, last_poll_ - last);
     still_ += std::min<Clock::duration>(last_poll_ - last, kLongestGap);
     if (std::exchange(ticks_, ticks) != ticks) still_ = {};
     return still_ > limit;
+  }
+
+  // For how long the watcher itself was kept from running.
+  std::chrono::milliseconds longest_gap() const {
+    return std::chrono::duration_cast<std::chrono::milliseconds>(longest_gap_);
   }
 
  private:
@@ -28,6 +34,7 @@ class StallDetector {
   std::uint64_t ticks_ = 0;
   Clock::time_point last_poll_ = Clock::now();
   Clock::duration still_{};
+  Clock::duration longest_gap_{};
 };
 
 }  // namespace et

@@ -63,6 +63,12 @@ std::optional<Finding> FindOverdraft(const Children& children, std::int64_t allo
           FormatBytes(allowed), rank.rank(), FormatBytes(*most), rank.Whereabouts())};
 }
 
+// Time-outs run on meanwhile, so a wait that fails after one of these says nothing about the trace.
+struct Interruptions {
+  std::optional<std::string> stopped;
+  std::chrono::milliseconds suspended_for{};
+};
+
 struct Watched {
   const Child* failed = nullptr;  // The first to fail: those after it only lost their peer.
   std::optional<Finding> overdraft;
@@ -70,7 +76,7 @@ struct Watched {
 
 // Returns when all have ended, one has failed, they take too much memory, or none has moved for
 // the time-out.
-Watched Watch(const Children& children, const LocalRun& run) {
+Watched Watch(const Children& children, const LocalRun& run, Interruptions& interruptions) {
   StallDetector ranks;
   for (std::uint64_t round = 1;; ++round) {
     std::uint64_t ticks = 0;
@@ -78,11 +84,22 @@ Watched Watch(const Children& children, const LocalRun& run) {
     const Child* failed = nullptr;
     for (const auto& child : children) {
       child->Poll();
+      if (child->is_stopped() && !interruptions.stopped) {
+        interruptions.stopped =
+            fmt::format("rank {} was stopped from outside {}", child->progress().rank(),
+                        child->progress().Whereabouts());
+      }
       ticks += child->progress().ticks();
       least_done = std::min(least_done, child->progress().share_done());
       const bool has_failed = !child->is_running() && !child->succeeded();
       if (has_failed && (failed == nullptr || child->signal() == SIGKILL)) failed = child.get();
     }
+    // Loading LibTorch in many processes can take longer than a short time-out.
+    const bool is_starting = std::ranges::any_of(children, [](const auto& child) {
+      return child->progress().ticks() == 1 && !child->is_stopped();
+    });
+    const bool has_stalled = ranks.HasStalled(ticks, run.timeout + (is_starting ? 60s : 500ms));
+    interruptions.suspended_for = ranks.longest_gap();
     if (failed != nullptr || std::ranges::none_of(children, &Child::is_running)) {
       return {failed};
     }
@@ -92,11 +109,7 @@ Watched Watch(const Children& children, const LocalRun& run) {
         return {.overdraft = std::move(overdraft)};
       }
     }
-    // Loading LibTorch in many processes can take longer than a short time-out.
-    const bool is_starting = std::ranges::any_of(children, [](const auto& child) {
-      return child->progress().ticks() == 1 && !child->is_stopped();
-    });
-    if (ranks.HasStalled(ticks, run.timeout + (is_starting ? 60s : 500ms))) return {};
+    if (has_stalled) return {};
     if (run.on_progress) run.on_progress(least_done);
     std::this_thread::sleep_for(5ms);
   }
@@ -123,17 +136,17 @@ std::string LastWords(const Child& child) {
                               output.substr(output.size() - std::min(output.size(), kShown));
 }
 
-// The rank that the others are waiting for: one that was stopped, else one that is not waiting.
+// The rank that the others are waiting for: one that is not waiting itself.
 std::optional<Finding> FindStall(const Children& children, bool has_failure,
                                  std::chrono::milliseconds timeout) {
   const auto culpability = [](const auto& child) {
-    return std::tuple(child->is_running(), child->is_stopped(), !child->progress().waits());
+    return std::tuple(child->is_running(), !child->progress().waits());
   };
   const Child& stalled = **std::ranges::max_element(children, {}, culpability);
   if (!stalled.is_running()) return std::nullopt;
   // After a failure, a rank that waits is only waiting for the one that failed.
-  if (has_failure && !stalled.is_stopped() && stalled.progress().waits()) return std::nullopt;
-  Finding finding = StallOf(stalled.progress(), stalled.is_stopped(), timeout);
+  if (has_failure && stalled.progress().waits()) return std::nullopt;
+  Finding finding = StallOf(stalled.progress(), timeout);
   for (const auto& child : children) finding.involves.push_back(child->progress().place());
   return finding;
 }
@@ -157,10 +170,21 @@ Status CheckEnding(const Child& culprit, const LocalRun& run) {
 Result<SupervisedRun> Supervise(const LocalRun& run) {
   Result<Children> children = StartRanks(run);
   if (!children.ok()) return children.error();
-  const Watched watched = Watch(*children, run);
+  Interruptions interruptions;
+  const Watched watched = Watch(*children, run, interruptions);
   if (watched.overdraft) return SupervisedRun{.overdraft = watched.overdraft};
   const Child* culprit = FindCulprit(*children, watched.failed);
   SupervisedRun ended{.stall = FindStall(*children, culprit != nullptr, run.timeout)};
+  if (culprit != nullptr ? !culprit->signal() : ended.stall.has_value()) {
+    if (interruptions.stopped) return MachineError(*interruptions.stopped);
+    if (culprit != nullptr &&
+        interruptions.suspended_for > std::max<std::chrono::milliseconds>(run.timeout / 2, 1s)) {
+      return MachineError(
+          fmt::format("the run was suspended for {:.0f} s, and rank {} then timed out {}",
+                      std::chrono::duration<double>(interruptions.suspended_for).count(),
+                      culprit->progress().rank(), culprit->progress().Whereabouts()));
+    }
+  }
   for (const auto& child : *children) {
     child->Kill();
     const std::string& results = ended.results.emplace_back(child->Results());

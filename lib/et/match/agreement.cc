@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -39,22 +40,45 @@ class SequenceChecker {
         participants_(static_cast<int>(sequence.ranks.size())) {}
 
   void Check() {
-    std::size_t turns = 0;
-    for (const std::vector<int>& calls : sequence_.calls) turns = std::max(turns, calls.size());
+    const auto counts = Poll([&](int participant) { return sequence_.calls[participant].size(); });
+    const std::size_t turns = std::ranges::max(counts);
     for (turn_ = 0; turn_ < turns; ++turn_) {
-      const auto keys = Poll([&](int participant) {
-        return CallAt(participant) != nullptr ? MatchKey(*CallAt(participant)) : 0;
-      });
-      if (!IsUnanimous(keys)) return ReportDifference(keys);
-      if (!ReductionsAgree() || (IsAllToAll(CallAt(0)->kind) && !PairsAgree())) return;
+      const auto keys = Keys();
+      if (IsUnanimous(keys)) {
+        if (ReductionsAgree() && IsAllToAll(CallAt(0)->kind)) CheckPairs();
+      } else if (ReportDifference(keys) == Rule::kOrderDiffers) {
+        return;  // All the calls are there.
+      } else if (!IsUnanimous(counts)) {
+        return CheckFromTheEnd(std::ranges::min(counts) - turn_);
+      }
     }
   }
 
  private:
   const Collective* CallAt(int participant) const {
     const std::vector<int>& calls = sequence_.calls[participant];
-    return turn_ < calls.size() ? &ranks_[sequence_.ranks[participant]].collectives[calls[turn_]]
-                                : nullptr;
+    const std::size_t turn = counts_from_end_ ? calls.size() - 1 - turn_ : turn_;
+    return turn < calls.size() ? &ranks_[sequence_.ranks[participant]].collectives[calls[turn]]
+                               : nullptr;
+  }
+
+  std::vector<std::uint64_t> Keys() const {
+    return Poll([&](int participant) {
+      return CallAt(participant) != nullptr ? MatchKey(*CallAt(participant)) : 0;
+    });
+  }
+
+  // If one stretch of calls is all that is missing, the last `turns` agree.
+  void CheckFromTheEnd(std::size_t turns) {
+    counts_from_end_ = true;
+    for (turn_ = 0; turn_ < turns; ++turn_) {
+      if (IsUnanimous(Keys())) continue;
+      const Sides sides = TakeSides(Keys());
+      return Report(sequence_.is_transfer ? Rule::kUnmatchedTransfer : Rule::kMissingCollective,
+                    sides,
+                    fmt::format("they also part at call {} from the end, where {} but {}",
+                                turn_ + 1, Describe(sides.usual), Describe(sides.odd)));
+    }
   }
 
   Place PlaceAt(int participant) const {
@@ -94,7 +118,7 @@ class SequenceChecker {
     match_.findings.Add(std::move(finding));
   }
 
-  void ReportDifference(const std::vector<std::uint64_t>& keys) {
+  Rule ReportDifference(const std::vector<std::uint64_t>& keys) {
     const auto counts = Poll([&](int participant) { return sequence_.calls[participant].size(); });
     Sides sides = TakeSides(keys);
     const auto both = [&] { return Describe(sides.usual) + " but " + Describe(sides.odd); };
@@ -105,37 +129,42 @@ class SequenceChecker {
               : fmt::format("rank {} has {} for rank {}, which has {}; ", sequence_.ranks[0],
                             Counted(std::ssize(sequence_.calls[0]), "send"), sequence_.ranks[1],
                             Counted(std::ssize(sequence_.calls[1]), "receive"));
-      return Report(Rule::kUnmatchedTransfer, sides,
-                    fmt::format("{}at transfer {}, {}", tally, turn_ + 1, both()));
+      Report(Rule::kUnmatchedTransfer, sides,
+             fmt::format("{}at transfer {}, {}", tally, turn_ + 1, both()));
+      return Rule::kUnmatchedTransfer;
     }
     if (!IsUnanimous(counts)) {
       if (const Sides by_count = TakeSides(counts);
           keys[by_count.odd] != keys[by_count.usual] || !sides.has_odd_one_out) {
         sides = by_count;
       }
-      return Report(
-          Rule::kMissingCollective, sides,
-          fmt::format(
-              "rank {} issues {} but rank {} issues {}; they part at collective {}, where {}",
-              sequence_.ranks[sides.usual],
-              Counted(std::ssize(sequence_.calls[sides.usual]), "collective"),
-              sequence_.ranks[sides.odd], counts[sides.odd], turn_ + 1, both()));
+      Report(Rule::kMissingCollective, sides,
+             fmt::format(
+                 "rank {} issues {} but rank {} issues {}; they part at collective {}, where {}",
+                 sequence_.ranks[sides.usual],
+                 Counted(std::ssize(sequence_.calls[sides.usual]), "collective"),
+                 sequence_.ranks[sides.odd], counts[sides.odd], turn_ + 1, both()));
+      return Rule::kMissingCollective;
     }
     const Rule rule = WhatDiffers(sides);
     Report(rule, sides,
            fmt::format("collective {} {}: {}", turn_ + 1,
                        rule == Rule::kOrderDiffers ? "is out of order" : "differs", both()));
+    return rule;
   }
 
-  Rule WhatDiffers(Sides sides) const {
-    const auto unordered = Poll([&](int participant) {
+  bool DiffersOnlyInOrder() const {
+    return IsUnanimous(Poll([&](int participant) {
       std::uint64_t sum = 0;
       for (const int call : sequence_.calls[participant]) {
         sum += MatchKey(ranks_[sequence_.ranks[participant]].collectives[call]);
       }
       return sum;
-    });
-    if (IsUnanimous(unordered)) return Rule::kOrderDiffers;
+    }));
+  }
+
+  Rule WhatDiffers(Sides sides) {
+    if (!std::exchange(has_differed_, true) && DiffersOnlyInOrder()) return Rule::kOrderDiffers;
     const Collective& odd = *CallAt(sides.odd);
     const Collective& usual = *CallAt(sides.usual);
     if (odd.kind != usual.kind) return Rule::kKindDiffers;
@@ -171,8 +200,8 @@ class SequenceChecker {
     return true;
   }
 
-  bool PairsAgree() {
-    if (AllSplitAlike()) return true;
+  void CheckPairs() {
+    if (AllSplitAlike()) return;
     std::pair<int, int> first_bad_pair;
     std::size_t bad_pairs = 0;
     std::vector<std::size_t> faults(participants_);
@@ -187,7 +216,7 @@ class SequenceChecker {
         if (to != from) ++faults[to];
       }
     }
-    if (bad_pairs == 0) return true;
+    if (bad_pairs == 0) return;
     const auto [from, to] = first_bad_pair;
     // One rank is to blame if it alone is in every pair that disagrees.
     const Sides sides{.odd = static_cast<int>(std::ranges::max_element(faults) - faults.begin()),
@@ -200,7 +229,6 @@ class SequenceChecker {
             turn_ + 1, ToString(CallAt(from)->kind), sequence_.ranks[from], CallAt(from)->node,
             Counted(AllToAllSent(*CallAt(from), participants_, to), "element"), sequence_.ranks[to],
             CallAt(to)->node, AllToAllReceived(*CallAt(to), participants_, from)));
-    return false;
   }
 
   std::span<const RankComms> ranks_;
@@ -208,6 +236,8 @@ class SequenceChecker {
   JobMatch& match_;
   int participants_;
   std::size_t turn_ = 0;
+  bool counts_from_end_ = false;
+  bool has_differed_ = false;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace et {
 
-// Adds to the findings of `match` the first point in each sequence at which its ranks disagree.
+// Adds to the findings of `match` each point in each sequence at which its ranks disagree.
 void CheckAgreement(std::span<const RankComms> ranks, std::span<const Sequence> sequences,
                     JobMatch& match);
 

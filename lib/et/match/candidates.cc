@@ -9,6 +9,7 @@
 
 #include "et/base/text.h"
 #include "et/match/directory.h"
+#include "et/match/group_preference.h"
 
 namespace et {
 namespace {
@@ -55,6 +56,7 @@ class CandidateFinder {
     for (const RankComms& rank : ranks_) {
       rank_ = rank.rank;
       options_.clear();
+      preference_.emplace(rank, directory_);
       const auto stated = given.find(rank_);
       std::vector<Assignment>& assignments = match_.ranks.emplace_back();
       assignments.reserve(rank.collectives.size());
@@ -102,8 +104,8 @@ class CandidateFinder {
 
   const std::vector<Assignment>& OptionsFor(const Collective& call) {
     const RecordedGroup& group = call.group;
-    const auto [entry, is_new] =
-        options_.try_emplace({group.name, group.address, group.size, group.start, group.stride});
+    const auto [entry, is_new] = options_.try_emplace(
+        {group.name, group.address, group.size, group.start, group.stride, call.parallelism});
     std::vector<Assignment>& options = entry->second;
     if (!is_new) return options;
     if (const GroupRanks* const group_ranks = directory_.Resolve(rank_, call, match_.findings)) {
@@ -120,11 +122,7 @@ class CandidateFinder {
         if (listed.insert(regular).second) groups.push_back(regular);
       }
     }
-    // A job that makes small groups makes them to use them; a group of one does nothing. Going
-    // by spread next makes all ranks try the same dimension of a mesh first.
-    std::ranges::stable_sort(groups, {}, [](const GroupRanks* group_ranks) {
-      return std::tuple(group_ranks->size() == 1, group_ranks->size(), group_ranks->Spread());
-    });
+    preference_->Sort(call.parallelism, groups);
     for (const GroupRanks* group_ranks : groups)
       options.push_back(At(group_ranks, Source::kInferred));
     return options;
@@ -198,7 +196,7 @@ class CandidateFinder {
   }
 
   using Description = std::tuple<std::string, std::int64_t, std::optional<int>, std::optional<int>,
-                                 std::optional<int>>;
+                                 std::optional<int>, Parallelism>;
 
   std::span<const RankComms> ranks_;
   JobMatch& match_;
@@ -208,6 +206,7 @@ class CandidateFinder {
   std::int64_t allowance_ = std::int64_t{1} << 23;
   bool has_unnamed_calls_ = false;
   int rank_ = 0;
+  std::optional<GroupPreference> preference_;               // Of the current rank.
   std::map<Description, std::vector<Assignment>> options_;  // Of the current rank.
 };
 

@@ -1,6 +1,7 @@
 #ifndef ET_MATCH_CANDIDATES_H_
 #define ET_MATCH_CANDIDATES_H_
 
+#include <algorithm>
 #include <map>
 #include <span>
 #include <vector>
@@ -15,6 +16,11 @@ struct RankCandidates {
 };
 
 using Candidates = std::vector<RankCandidates>;
+
+inline bool HasChoices(const Candidates& candidates) {
+  return std::ranges::any_of(candidates,
+                             [](const RankCandidates& rank) { return !rank.choices.empty(); });
+}
 
 // Fills in the groups of `match` and gives each call its likeliest assignment. A call that fits
 // no group gets a COMM finding. With `doubts_tables`, evenly spaced groups that no table declares

@@ -50,6 +50,10 @@ class GroupDirectory {
   // Of all groups together. A few bytes of a record can describe a large group.
   std::int64_t members_held() const { return members_held_; }
 
+  int world_size() const { return world_->size(); }
+  // Null if the table of `rank` has no sound group of this name.
+  const GroupRanks* Declared(int rank, const std::string& name) const;
+
   // The group that `rank` names or describes in `call`; null if that takes inference.
   const GroupRanks* Resolve(int rank, const Collective& call, Findings& findings);
 
@@ -72,7 +76,6 @@ class GroupDirectory {
 
   void Declare(int rank, const DeclaredGroup& group, Findings& findings);
   void CheckTables(Findings& findings) const;
-  const GroupRanks* Declared(int rank, const std::string& name) const;
   const GroupRanks* Spaced(const RecordedGroup& group);
   const GroupRanks* UsersOf(const RecordedGroup& group);
   void CheckUndeclaredName(int rank, const Collective& call, const GroupRanks& group_ranks,

@@ -6,16 +6,12 @@
 #include "et/match/agreement.h"
 #include "et/match/candidates.h"
 #include "et/match/deadlock.h"
+#include "et/match/hangs.h"
 #include "et/match/inference.h"
 #include "et/match/sequences.h"
 
 namespace et {
 namespace {
-
-bool HasChoices(const Candidates& candidates) {
-  return std::ranges::any_of(candidates,
-                             [](const RankCandidates& rank) { return !rank.choices.empty(); });
-}
 
 JobMatch Match(std::span<const RankComms> ranks, const GivenGroups& given, bool doubts_tables) {
   JobMatch match{.world_size = static_cast<int>(ranks.size())};
@@ -25,14 +21,13 @@ JobMatch Match(std::span<const RankComms> ranks, const GivenGroups& given, bool 
   if (HasChoices(candidates) && !InferGroups(ranks, candidates, match)) return match;
   const std::vector<Sequence> sequences = BuildSequences(ranks, match);
   CheckAgreement(ranks, sequences, match);
+  NameCommonRank(match.findings);
   if (!match.findings.Has(Severity::kError)) CheckForDeadlock(ranks, sequences, match.findings);
   match.is_runnable = !match.findings.Has(Severity::kError);
   return match;
 }
 
-}  // namespace
-
-JobMatch MatchJob(std::span<const RankComms> ranks, const GivenGroups& given) {
+JobMatch MatchWithAnyGroups(std::span<const RankComms> ranks, const GivenGroups& given) {
   JobMatch match = Match(ranks, given, /*doubts_tables=*/false);
   // Groups made after the recording began are in no table. Past this size there are too many
   // ways to cut a job for trying them to be quick.
@@ -44,6 +39,14 @@ JobMatch MatchJob(std::span<const RankComms> ranks, const GivenGroups& given) {
       Rule::kUnlistedGroups, std::nullopt,
       "the ranks agree only if they used evenly spaced groups that no table declares");
   return retried;
+}
+
+}  // namespace
+
+JobMatch MatchJob(std::span<const RankComms> ranks, const GivenGroups& given) {
+  JobMatch match = MatchWithAnyGroups(ranks, given);
+  CheckForHang(ranks, match);
+  return match;
 }
 
 JobMatch MatchAlone(const RankComms& rank, int world_size, const GivenGroups& given) {

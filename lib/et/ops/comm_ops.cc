@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+
 #include "et/base/text.h"
 
 namespace et {

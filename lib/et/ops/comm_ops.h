@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+
 #include "et/ops/collective_info.h"
 #include "et/trace/trace.h"
 

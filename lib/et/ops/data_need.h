@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 namespace et {
 
@@ -40,6 +41,7 @@ struct DataNeed {
   std::optional<std::int64_t> along;  // The pattern runs along this dimension, alike in all rows.
   std::optional<std::int64_t> also_valid;      // Outside the bounds, yet accepted: ignore_index.
   std::optional<std::filesystem::path> saved;  // The job's own data, as raw bytes.
+  std::vector<std::int64_t> values;            // Exactly these, if there are any.
 
   bool operator==(const DataNeed&) const = default;
 };

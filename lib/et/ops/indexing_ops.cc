@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+
 #include "et/base/numbers.h"
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
@@ -144,6 +145,12 @@ void NeedsRepeats(InputNeeds& op) {
                                                     : SizeAt(op.OutputShape(), op.IntAt("dim"))});
 }
 
+bool OnlyAssigns(const Node& node) {
+  return node.Argument("accumulate").boolean() != true &&
+         (node.Argument("reduce").text().empty() ||
+          node.Argument("include_self").boolean() == false);
+}
+
 bool TakesSeveralTensors(const Node& node) { return CountTensors(node.inputs) > 1; }
 
 // Operators whose inputs are indices, masks or counts.
@@ -166,8 +173,12 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
      .is_layer = true},
 
     {.names = "aten::index_select aten::gather", .elements = Elements::kRearranged},
-    {.names = "aten::take aten::put aten::put_ aten::take_along_dim",
-     .needs = NeedsIndicesIntoSelf},
+    {.names = "aten::take aten::take_along_dim", .needs = NeedsIndicesIntoSelf},
+    {.names = "aten::put aten::put_", .ignores_self = OnlyAssigns, .needs = NeedsIndicesIntoSelf},
+    {.names = "aten::scatter aten::scatter_ aten::scatter_reduce aten::scatter_reduce_ "
+              "aten::index_reduce aten::index_reduce_ aten::index_copy aten::index_copy_ "
+              "aten::index_fill aten::index_fill_ aten::masked_fill_",
+     .ignores_self = OnlyAssigns},
     {.names = "aten::index_select_backward aten::value_selecting_reduction_backward",
      .needs = NeedsIndicesIntoOutput},
     {.names = "aten::max_pool2d_with_indices aten::max_pool2d_with_indices_backward "
@@ -184,8 +195,10 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
      .elements = Elements::kRearranged,
      .has_data_dependent_shape = IsIndexedByMask,
      .needs = NeedsAdvancedIndices},
-    {.names = "aten::_unsafe_index aten::index_put aten::index_put_ aten::_index_put_impl "
+    {.names = "aten::_unsafe_index", .needs = NeedsAdvancedIndices},
+    {.names = "aten::index_put aten::index_put_ aten::_index_put_impl "
               "aten::_index_put_impl_ aten::_unsafe_index_put",
+     .ignores_self = OnlyAssigns,
      .needs = NeedsAdvancedIndices},
     // A tensor's values may say where it cuts.
     {.names = "aten::tensor_split",
@@ -206,8 +219,9 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
      .elements = Elements::kRearranged,
      .has_data_dependent_shape = Always,
      .needs = NeedsMask},
-    {.names = "aten::masked_select_backward aten::masked_scatter aten::masked_scatter_ "
-              "aten::masked_scatter_backward",
+    {.names = "aten::masked_select_backward aten::masked_scatter_backward", .needs = NeedsMask},
+    {.names = "aten::masked_scatter aten::masked_scatter_",
+     .ignores_self = Always,
      .needs = NeedsMask},
     {.names = "aten::_assert_async",
      .needs = [](InputNeeds& op) { op.Require("self", {.pattern = kNonZeroCount, .count = 1}); }},

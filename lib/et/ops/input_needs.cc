@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "et/base/text.h"
 #include "et/ops/op_info.h"
 #include "et/ops/op_traits.h"
@@ -14,6 +15,24 @@ namespace {
 
 using enum DataNeed::Pattern;
 
+// Libraries keep rows of differing lengths in one flat tensor, and trust the lengths that they get.
+void AddNeedsOfJaggedTensors(InputNeeds& op) {
+  constexpr std::int64_t kLongestPermutation = 1 << 20;
+  const RecordedTensor* const flat =
+      op.TensorAt(op.TensorAt("values") != nullptr ? "values" : "indices");
+  if (flat != nullptr && flat->shape().size() == 1) {
+    op.Require("lengths", {.pattern = kSum, .count = flat->numel()});
+  }
+  const RecordedTensor* const permute = op.TensorAt("permute");
+  if (permute == nullptr || permute->numel() > kLongestPermutation ||
+      op.TensorAt("lengths") == nullptr)
+    return;
+  DataNeed identity;
+  const std::int64_t rows = std::max<std::int64_t>(SizeAt(op.ShapeOf("lengths"), 0), 1);
+  for (std::int64_t row = 0; row < permute->numel(); ++row) identity.values.push_back(row % rows);
+  op.Require("permute", identity);
+}
+
 // Arguments of these names mean the same in every operator, so those need no entry.
 void AddNeedsOfSchema(InputNeeds& op) {
   const Node& node = op.node();
@@ -22,6 +41,9 @@ void AddNeedsOfSchema(InputNeeds& op) {
     op.Require("offsets",
                {.pattern = kOffsetsToEnd, .bounds = Bounds{0, op.TensorAt("indices")->numel()}});
   }
+  if (!IsAten(node.name)) AddNeedsOfJaggedTensors(op);
+  // The job's step ran, which it would not have with one of these set.
+  for (const auto flag : {"found_inf", "noop_flag"}) op.Require(flag, {.pattern = kNonZeroCount});
   if (op.TensorAt("index") != nullptr && op.TensorAt("self") != nullptr &&
       node.Argument("dim").integer()) {
     op.Require("index", Below(SizeAt(op.ShapeOf("self"), op.IntAt("dim"))));

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 #include <vector>
+
 #include "et/ops/data_need.h"
 #include "et/trace/trace.h"
 

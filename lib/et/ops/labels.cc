@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+
 #include "et/base/text.h"
 
 namespace et {
@@ -24,14 +25,15 @@ bool IsCompiledCode(const Node& node) {
 }
 
 bool MayBeCustomFunction(const Node& node) {
-  constexpr int kBackwardFunctionScope = 1;
   const std::string_view name = node.name;
   // Autograd's own nodes end in Backward0, Backward1 and so on.
   const bool is_autograds = name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
                             name.substr(0, name.size() - 1).ends_with("Backward");
-  return node.scope <= kBackwardFunctionScope && CountTensors(node.inputs) > 0 && !is_autograds &&
-         !IsParamComms(node) && !IsSubclassDispatch(node) && name != "PythonDispatchMode" &&
-         !name.starts_with("torch::autograd::Copy");
+  const bool is_pytorchs = (name.starts_with("torch::") || name.starts_with("torch.")) &&
+                           !name.starts_with("torch::autograd::CppNode");
+  return (node.scope == 0 || IsBackwardFunction(node)) && CountTensors(node.inputs) > 0 &&
+         !is_autograds && !is_pytorchs && !IsParamComms(node) && !IsBackendRange(node) &&
+         !IsSubclassDispatch(node) && !IsModeDispatch(node);
 }
 
 }  // namespace et

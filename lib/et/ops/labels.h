@@ -2,6 +2,7 @@
 #define ET_OPS_LABELS_H_
 
 #include <string_view>
+
 #include "et/trace/trace.h"
 
 namespace et {
@@ -27,6 +28,29 @@ bool IsTritonKernel(const Node& node);
 bool IsCompiledCode(const Node& node);
 // Python has taken over the operator around it, for a tensor subclass.
 inline bool IsSubclassDispatch(const Node& node) { return node.name == "PythonSubclass"; }
+inline bool IsModeDispatch(const Node& node) { return node.name == "PythonDispatchMode"; }
+
+// One of autograd's nodes, with the gradients that it receives as its inputs.
+inline bool IsBackwardFunction(const Node& node) { return node.scope == 1; }
+inline bool IsScriptFunction(const Node& node) { return node.scope == 2; }
+// Autograd's range around one of them and its hooks.
+inline bool IsBackwardRange(const Node& node) {
+  return node.name.starts_with("autograd::engine::evaluate_function");
+}
+// The node that gives a parameter its gradient, or the range around it.
+inline bool IsAccumulateGrad(const Node& node) {
+  return node.name.ends_with("torch::autograd::AccumulateGrad");
+}
+inline bool IsOptimizerStep(const Node& node) { return node.name.starts_with("Optimizer.step#"); }
+// A range of FSDP's own work, which holds none of the model's.
+inline bool IsFsdpRange(const Node& node) {
+  return node.name.starts_with("FSDP::") || node.name.starts_with("FullyShardedDataParallel._");
+}
+// The job waits in it for its next batch.
+inline bool IsDataLoaderRange(const Node& node) {
+  return node.name.starts_with("enumerate(DataLoader)");
+}
+
 // Whether it may be a user's autograd function. PyTorch's own dispatch all their work.
 bool MayBeCustomFunction(const Node& node);
 

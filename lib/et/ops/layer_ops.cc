@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+
 #include "et/base/numbers.h"
 #include "et/ops/op_info.h"
 #include "et/ops/op_traits.h"

@@ -1,6 +1,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
 

@@ -1,5 +1,6 @@
 #include <array>
 #include <span>
+
 #include "et/ops/op_info.h"
 
 namespace et {
@@ -22,12 +23,20 @@ constexpr auto kMemoryOps = std::to_array<OpInfo>({
      .only_allocates = true,
      .only_changes_metadata = true},
 
-    {.names = "aten::zeros aten::ones aten::full", .fills_with_constant = true},
-    {.names = "aten::zeros_like aten::ones_like aten::full_like aten::new_zeros aten::new_ones "
-              "aten::new_full",
+    {.names = "aten::ones aten::full", .fills_with_constant = true},
+    {.names = "aten::zeros", .fills_with_constant = true, .fills_with_zeros = true},
+    {.names = "aten::zeros_like aten::new_zeros",
+     .fills_with_constant = true,
+     .fills_with_zeros = true,
+     .reads_only_shapes = true},
+    {.names = "aten::ones_like aten::full_like aten::new_ones aten::new_full",
      .fills_with_constant = true,
      .reads_only_shapes = true},
-    {.names = "aten::zero_ aten::fill_", .fills_with_constant = true, .overwrites_self = true},
+    {.names = "aten::zero_",
+     .fills_with_constant = true,
+     .fills_with_zeros = true,
+     .overwrites_self = true},
+    {.names = "aten::fill_", .fills_with_constant = true, .overwrites_self = true},
     {.names = "aten::_foreach_zero_ aten::_foreach_copy_", .overwrites_self = true},
 
     {.names = "aten::detach_ aten::t_ aten::transpose_ aten::squeeze_ aten::unsqueeze_ "
@@ -37,10 +46,18 @@ constexpr auto kMemoryOps = std::to_array<OpInfo>({
     // The trace cannot name a storage. The result is rebuilt where it is used.
     {.names = "aten::set_",
      .only_changes_metadata = true,
+     .rebinds_data = true,
      .is_hint = [](const Node& node) { return node.Argument("source").is(Value::Kind::kOpaque); }},
-    {.names = "aten::size aten::stride aten::is_pinned aten::is_same_size aten::result_type "
-              "aten::_has_compatible_shallow_copy_type",
+    {.names = "aten::size aten::stride aten::is_pinned aten::is_same_size aten::result_type",
      .reads_only_shapes = true},
+    {.names = "aten::_has_compatible_shallow_copy_type",
+     .reads_only_shapes = true,
+     .rebinds_data = true},
+    {.names = "aten::_local_scalar_dense", .returns_element = true},
+    {.names = "aten::resolve_neg", .exports_data = true},
+    {.names =
+         "aten::slice_scatter aten::select_scatter aten::as_strided_scatter aten::fill_diagonal_",
+     .ignores_self = Always},
     {.names = "aten::numel aten::dim", .may_be_absent = true, .reads_only_shapes = true},
     {.names = "aten::_unsafe_view aten::_unpack_dual", .hides_alias = true},
     {.names = "aten::lift_fresh", .wraps_python_data = true},

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 #include <vector>
+
 #include "et/base/text.h"
 
 namespace et {

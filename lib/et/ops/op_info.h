@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "et/trace/trace.h"
 
 namespace et {
@@ -44,12 +45,18 @@ struct OpInfo {
   bool may_be_absent = false;  // Only Python, TorchScript or some versions register it.
 
   // What it does to tensors.
-  bool only_allocates = false;         // It returns memory without writing it.
-  bool fills_with_constant = false;    // And computes nothing.
+  bool only_allocates = false;       // It returns memory without writing it.
+  bool fills_with_constant = false;  // And computes nothing.
+  bool fills_with_zeros = false;
   bool only_changes_metadata = false;  // In place, touching no element.
   bool overwrites_self = false;        // It does not read the tensor that it writes.
   bool reads_only_shapes = false;
-  bool hides_alias = false;          // It returns a view, though its schema does not say so.
+  Condition ignores_self =
+      nullptr;                   // It may write into its first argument, but needs no value of it.
+  bool returns_element = false;  // As a number, which the trace records.
+  bool exports_data = false;     // Outside other operators, Python is about to read its input.
+  bool rebinds_data = false;     // Python is giving a tensor another storage.
+  bool hides_alias = false;      // It returns a view, though its schema does not say so.
   bool wraps_python_data = false;    // Python has filled its input.
   bool is_plain_copy = false;        // As a communication backend makes them.
   bool returns_sparse_rows = false;  // A sparse gradient whose rows are dense.
@@ -64,6 +71,7 @@ struct OpInfo {
 
   // Its data.
   Condition has_data_dependent_shape = nullptr;
+  bool work_follows_values = false;  // Though it accepts any.
   void (*needs)(InputNeeds&) = nullptr;
   // A float that rounds to `recorded` in the trace's six decimals, and does what the job's did.
   double (*unround)(const Node&, std::string_view argument, double recorded) = nullptr;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 #include <vector>
+
 #include "et/base/text.h"
 
 namespace et {
@@ -44,6 +45,16 @@ bool OnlyViews(const Node& node) {
   return any && all;
 }
 
+bool ComputesBySchema(const Node& node) {
+  const OpInfo& info = InfoOf(node);
+  if (OnlyInitialises(node) || info.only_changes_metadata || info.hides_alias) return false;
+  const auto is_new = [](const Parameter& result) {
+    return result.base_type == "Tensor" && !result.is_alias;
+  };
+  return std::ranges::any_of(node.schema->returns, is_new) ||
+         std::ranges::any_of(node.schema->arguments, &Parameter::is_written);
+}
+
 bool IsUnsafe(const Node& node) {
   const std::string_view name = node.schema->name;  // It is the schema that is dispatched.
   return FindOp(name).is_unsafe ||
@@ -51,7 +62,7 @@ bool IsUnsafe(const Node& node) {
 }
 
 bool HasDataDependentShape(const Node& node) {
-  return Holds(InfoOf(node).has_data_dependent_shape, node) ||
+  return Holds(InfoOf(node).has_data_dependent_shape, node) || !IsBuiltIn(node) ||
          AnyTensor(node.inputs, &RecordedTensor::is_sparse);
 }
 

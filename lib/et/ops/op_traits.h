@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 #include <vector>
+
+#include "et/base/numbers.h"
 #include "et/ops/op_info.h"
 #include "et/trace/trace.h"
 
@@ -32,7 +34,7 @@ bool OnlyViews(const Node& node);
 inline bool IsHint(const Node& node) { return Holds(InfoOf(node).is_hint, node); }
 // Reads or writes files, prints, or changes the process. A trace is data, so these never run.
 bool IsUnsafe(const Node& node);
-// The shape of an output depends on the values of an input.
+// The shape of an output depends on the values of an input. Of a library's operator it may.
 bool HasDataDependentShape(const Node& node);
 
 // LibTorch's CPU kernels for products of 16-bit floats are up to 50 times slower unless both
@@ -50,12 +52,26 @@ enum class Access : std::uint8_t {
 // How the node uses each of TensorsOf(node.inputs).
 std::vector<Access> AccessesOf(const Node& node);
 
+// Whether its schema says that it makes or changes elements, and it is no mere filling.
+bool ComputesBySchema(const Node& node);
+
 // Whether `tensor` lies in the storage of one of the node's inputs.
 bool SharesInputStorage(const Node& node, const RecordedTensor& tensor);
 
 // Whether `tensor` has elements in a storage of its own id. Empty and meta tensors share one id.
 inline bool HasData(const RecordedTensor& tensor) {
   return tensor.storage != 0 && tensor.layout->numel > 0 && !tensor.is_meta();
+}
+
+// How PyTorch passes a Python number where an operator takes a tensor.
+inline bool LooksLikeNumber(const RecordedTensor& tensor) {
+  const DType dtype = tensor.dtype();
+  return tensor.shape().empty() && tensor.offset == 0 && tensor.layout->device == "cpu" &&
+         (dtype == DType::kFloat64 || dtype == DType::kInt64 || dtype == DType::kComplex128);
+}
+
+inline std::int64_t BytesOfElements(const RecordedTensor& tensor) {
+  return SaturatingMultiply(tensor.numel(), tensor.layout->item_size);
 }
 
 // Null if the node's first result is no tensor.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <span>
 #include <string_view>
+
 #include "et/base/numbers.h"
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
@@ -40,8 +41,16 @@ constexpr auto kPointwiseOps = std::to_array<OpInfo>({
     {.names = "aten::clamp aten::clamp_ aten::clamp_min aten::clamp_min_",
      .unround = UnroundMinimum},
     {.names = "aten::arange", .unround = UnroundStep},
-    {.names = "aten::maximum aten::_foreach_maximum_ aten::masked_fill aten::sort",
+    {.names = "aten::maximum aten::_foreach_maximum_ aten::masked_fill",
      .elements = Elements::kRearranged},
+    {.names = "aten::sort", .elements = Elements::kRearranged, .work_follows_values = true},
+    {.names = "aten::argsort aten::topk aten::kthvalue aten::median aten::searchsorted "
+              "aten::bucketize aten::grid_sampler aten::grid_sampler_2d aten::grid_sampler_3d "
+              "aten::linalg_eig aten::linalg_eigh aten::linalg_svd aten::linalg_matrix_exp",
+     .work_follows_values = true},
+    {.names = "aten::quantile aten::nanquantile",
+     .work_follows_values = true,
+     .needs = [](InputNeeds& op) { op.Require("q", {kProbability}); }},
     {.names = "aten::remainder aten::remainder_ aten::fmod aten::fmod_ aten::floor_divide "
               "aten::floor_divide_",
      .needs =
@@ -61,7 +70,8 @@ constexpr auto kPointwiseOps = std::to_array<OpInfo>({
      .needs = [](InputNeeds& op) { op.Prefer("self", {kPositive}); }},
 
     {.names = "aten::rand_like aten::randn_like aten::randint_like", .reads_only_shapes = true},
-    {.names = "aten::normal_ aten::uniform_ aten::random_ aten::exponential_",
+    {.names = "aten::normal_ aten::uniform_ aten::random_ aten::exponential_ aten::geometric_ "
+              "aten::cauchy_ aten::log_normal_",
      .overwrites_self = true},
     {.names = "aten::bernoulli_",
      .overwrites_self = true,

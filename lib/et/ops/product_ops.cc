@@ -3,7 +3,9 @@
 #include <optional>
 #include <span>
 #include <string_view>
+
 #include "et/base/numbers.h"
+#include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
 #include "et/ops/op_traits.h"
 
@@ -38,6 +40,26 @@ bool FactorsDifferInRank(const Node& node) {
   return factors.size() == 2 && factors[0]->shape().size() != factors[1]->shape().size();
 }
 
+bool HasNoBias(const Node& node) { return node.Argument("beta").number() == 0.0; }
+
+// Even groups that cover the dimension which is cut. CUDA's kernels want them aligned.
+void NeedsGroupEnds(InputNeeds& op) {
+  constexpr std::int64_t kMostGroups = 1 << 16;
+  const Shape left = op.ShapeOf("self");
+  const Shape right = op.ShapeOf("mat2");
+  const std::int64_t groups = SizeAt(op.ShapeOf("offs"), 0);
+  if (groups < 1 || groups > kMostGroups) return;
+  const std::int64_t size =
+      left.size() == 2 ? SizeAt(left, right.size() == 2 ? 1 : 0) : SizeAt(right, -1);
+  const std::int64_t unit = size / groups >= 16 ? 16 : 1;
+  DataNeed ends;
+  for (std::int64_t group = 1; group < groups; ++group) {
+    ends.values.push_back(SaturatingMultiply(size / unit, group) / groups * unit);
+  }
+  ends.values.push_back(size);
+  op.Require("offs", ends);
+}
+
 // Products of matrices and vectors.
 constexpr auto kProductOps = std::to_array<OpInfo>({
     {.names = "aten::mm aten::bmm", .multiply_adds = SelfTimesOther, .first_factor = 0},
@@ -51,16 +73,27 @@ constexpr auto kProductOps = std::to_array<OpInfo>({
      .multiply_adds = SelfTimesOther},
     {.names = "aten::linear",
      .multiply_adds = [](const Node& node) { return ProductCount(node, "input"); }},
-    {.names = "aten::addmm", .multiply_adds = MatrixPlusBias, .first_factor = 1},
-    {.names = "aten::addmm_ aten::_addmm_activation", .multiply_adds = MatrixPlusBias},
-    {.names = "aten::baddbmm", .multiply_adds = BatchPlusBias, .first_factor = 1},
-    {.names = "aten::baddbmm_", .multiply_adds = BatchPlusBias},
+    {.names = "aten::addmm",
+     .ignores_self = HasNoBias,
+     .multiply_adds = MatrixPlusBias,
+     .first_factor = 1},
+    {.names = "aten::addmm_ aten::_addmm_activation",
+     .ignores_self = HasNoBias,
+     .multiply_adds = MatrixPlusBias},
+    {.names = "aten::baddbmm",
+     .ignores_self = HasNoBias,
+     .multiply_adds = BatchPlusBias,
+     .first_factor = 1},
+    {.names = "aten::baddbmm_", .ignores_self = HasNoBias, .multiply_adds = BatchPlusBias},
     {.names = "aten::addmv aten::addmv_",
+     .ignores_self = HasNoBias,
      .multiply_adds = [](const Node& node) { return ProductCount(node, "mat"); }},
     {.names = "aten::addbmm aten::addbmm_",
+     .ignores_self = HasNoBias,
      .multiply_adds =
          [](const Node& node) { return SummedProductCount(node, "batch1", "batch2"); }},
     {.names = "aten::_grouped_mm aten::_scaled_grouped_mm",
+     .needs = NeedsGroupEnds,
      .multiply_adds = [](const Node& node) { return SummedProductCount(node, "self", "mat2"); }},
 });
 

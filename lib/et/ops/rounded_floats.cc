@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string_view>
+
 #include "et/base/text.h"
 #include "et/ops/op_traits.h"
 

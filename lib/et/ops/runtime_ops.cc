@@ -1,5 +1,6 @@
 #include <array>
 #include <span>
+
 #include "et/ops/op_info.h"
 
 namespace et {

@@ -1,12 +1,14 @@
 #include "et/param/command.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <optional>
 #include <regex>
 #include <string>
 #include <vector>
+
 #include "et/base/text.h"
 #include "et/param/param_report.h"
 #include "et/param/replay_config.h"

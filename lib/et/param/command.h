@@ -8,6 +8,8 @@
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "et/conformance/expected_failures.h"
 #include "et/driver/request.h"
 #include "et/launch/identity.h"
 
@@ -23,6 +25,7 @@ struct ReplayOutputs {
   std::vector<std::pair<int, int>> output_ranks;  // Both ends are included.
   std::optional<std::filesystem::path> config_to_update;
   std::vector<std::string> typed_skips;  // Not those of a config, which serves many jobs.
+  std::vector<ExpectedFailure> expected_failures;
   int calls_in_batch = 0;
   bool debugs = false;
 };

@@ -1,12 +1,14 @@
 #include "et/param/outputs.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "et/base/files.h"
 #include "et/driver/replay_job.h"
 #include "et/param/param_report.h"

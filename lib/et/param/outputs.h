@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "et/driver/job_result.h"
 #include "et/param/command.h"
 

@@ -1,7 +1,8 @@
 #include "et/param/replay_config.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
+
+#include <algorithm>
 
 #include "et/base/json.h"
 

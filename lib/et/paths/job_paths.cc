@@ -7,11 +7,13 @@
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 
 #include "et/base/files.h"
 #include "et/base/limits.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
+#include "et/paths/kineto_paths.h"
 
 namespace et {
 namespace fs = std::filesystem;
@@ -66,16 +68,19 @@ std::optional<fs::path> FindResources(const fs::path& trace) {
 }
 
 RankPaths PathsOf(const fs::path& trace) {
-  return {.rank = RankInFileName(trace.filename().string()),
+  const std::string name = trace.filename().string();
+  return {.rank = RankInFileName(name),
           .trace = trace,
-          .resources = FindResources(trace)};
+          .resources = FindResources(trace),
+          .name = name,
+          .is_rank_spelled_out = SpelledOutRank(name).has_value()};
 }
 
 std::string FileNames(std::span<const RankPaths> ranks) {
   constexpr std::size_t kShown = 12;
   std::string names;
   for (const RankPaths& rank : ranks.first(std::min(kShown, ranks.size()))) {
-    names += (names.empty() ? "" : ", ") + rank.trace.filename().string();
+    names += (names.empty() ? "" : ", ") + rank.name;
   }
   return ranks.size() > kShown ? fmt::format("{} and {} more", names, ranks.size() - kShown)
                                : names;
@@ -120,6 +125,15 @@ bool MayHideAJob(const fs::path& file) {
          IdentifyFile(file) == Content::kArchive;
 }
 
+Result<JobPaths> FindInSubfolders(const fs::path& folder);
+
+// One job, unless the numbers are something else, such as the ranks of LoRA.
+bool HasASubfolderForEachRank(const fs::path& folder) {
+  const Result<JobPaths> job = FindInSubfolders(folder);
+  return job.ok() && job->findings.empty() &&
+         std::ranges::all_of(job->ranks, &RankPaths::is_rank_spelled_out);
+}
+
 // Follows links, but visits each folder once: under its own name if it has one below `root`.
 std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most) {
   std::vector<fs::path> jobs;
@@ -138,19 +152,24 @@ std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most)
     }
     std::error_code error;
     std::vector<fs::path> files;
+    std::set<std::pair<bool, fs::path>> subfolders;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
       if (IsFile(entry)) files.push_back(entry.path());
       // Tools such as Git and Jupyter keep copies in hidden folders.
       if (!entry.is_directory(ignored) || entry.path().filename().string().starts_with('.')) {
         continue;
       }
-      pending.emplace(entry.is_symlink(ignored), entry.path());
+      subfolders.emplace(entry.is_symlink(ignored), entry.path());
     }
     if (error || std::ranges::any_of(files, ShowsAJob)) {
       jobs.push_back(folder);
+    } else if (HasASubfolderForEachRank(folder)) {
+      jobs.push_back(folder);
+      continue;
     } else {
       std::ranges::copy_if(files, std::back_inserter(jobs), MayHideAJob);
     }
+    pending.merge(subfolders);
   }
   std::ranges::sort(jobs);
   return jobs;
@@ -216,7 +235,7 @@ Error NoTraceIn(const fs::path& folder, const Listing& listing) {
   if (std::ranges::any_of(FindSomeJobFolders(folder, 8), is_subfolder)) {
     message +=
         ". Its subfolders hold some: name one, or use et_conformance --recursive. If they hold the "
-        "ranks of one job, link those traces into one folder as rank-N.json";
+        "ranks of one job, call them rank-N";
   }
   return UsageError(message);
 }
@@ -239,46 +258,104 @@ void ReportDoubledRanks(JobPaths& job) {
   }
 }
 
+// Ranks that each write to a folder of their own, or of their host.
+Result<JobPaths> FindInSubfolders(const fs::path& folder) {
+  std::error_code ignored;
+  JobPaths job{.is_folder = true};
+  std::set<fs::path> used;
+  std::set<int> spelled_out;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (!entry.is_directory(ignored) || name.starts_with('.')) continue;
+    Result<Listing> listing = List(entry.path());
+    if (!listing.ok()) return listing.error();
+    AdmitDamagedFiles(*listing);
+    std::ranges::move(listing->kineto, std::back_inserter(job.kineto));
+    for (RankPaths& trace : listing->traces) {
+      if (!trace.is_rank_spelled_out && listing->traces.size() == 1 && SpelledOutRank(name)) {
+        trace.rank = SpelledOutRank(name);
+        trace.is_rank_spelled_out = true;
+      }
+      if (trace.is_rank_spelled_out && !spelled_out.insert(trace.rank.value_or(0)).second) {
+        return UsageError("the subfolders hold several jobs");
+      }
+      trace.name = name + "/" + trace.name;
+      job.ranks.push_back(std::move(trace));
+      used.insert(entry.path());
+    }
+  }
+  if (used.size() < 2) return UsageError("no ranks lie in subfolders");
+  ArrangeRanks(job);
+  return job;
+}
+
+// Megatron and NeMo keep the two kinds of trace in folders side by side.
+std::vector<fs::path> KinetoTracesBeside(const fs::path& folder) {
+  std::error_code ignored;
+  const fs::path own = fs::canonical(folder, ignored);
+  for (const auto& [traces, kineto] :
+       {std::pair("chakra", "torch_profile"), std::pair("host", "device")}) {
+    if (own.filename() != traces) continue;
+    if (Result<Listing> listing = List(own.parent_path() / kineto); listing.ok())
+      return listing->kineto;
+  }
+  return {};
+}
+
 Result<JobPaths> FindInFolder(const fs::path& folder) {
   Result<Listing> listing = List(folder);
   if (!listing.ok()) return listing.error();
   AdmitDamagedFiles(*listing);
-  if (listing->traces.empty()) return NoTraceIn(folder, *listing);
-
+  if (listing->traces.empty()) {
+    Result<JobPaths> nested = FindInSubfolders(folder);
+    return nested.ok() ? nested : NoTraceIn(folder, *listing);
+  }
   JobPaths job{.ranks = std::move(listing->traces),
                .is_folder = true,
-               .passed_over = std::move(listing->others_by_rank)};
-  std::ranges::stable_sort(job.ranks, {}, &RankPaths::rank);
-  std::map<std::optional<int>, fs::path> kineto;
-  for (const fs::path& file : listing->kineto) {
-    kineto.emplace(RankInFileName(file.filename().string()), file);
-  }
-  for (RankPaths& paths : job.ranks) {
-    if (kineto.contains(paths.rank)) paths.kineto = kineto[paths.rank];
-  }
-  // The number in a lone trace's name may be a step or a process id. Its records say more.
-  if (job.ranks.size() > 1) {
-    ReportDoubledRanks(job);
-    ReportMissingRanks(job, job.ranks.back().rank.value_or(-1) + 1, job.findings);
-  }
+               .passed_over = std::move(listing->others_by_rank),
+               .kineto = listing->kineto.empty() ? KinetoTracesBeside(folder) : listing->kineto};
+  ArrangeRanks(job);
   return job;
 }
 
 }  // namespace
 
+void ArrangeRanks(JobPaths& job) {
+  std::ranges::sort(job.ranks, {},
+                    [](const RankPaths& paths) { return std::tie(paths.rank, paths.name); });
+  std::map<std::optional<int>, fs::path> kineto;
+  for (const fs::path& file : job.kineto) kineto.emplace(RankOfKinetoTrace(file), file);
+  for (RankPaths& paths : job.ranks) {
+    const auto found =
+        job.ranks.size() == 1 && job.kineto.size() == 1 ? kineto.begin() : kineto.find(paths.rank);
+    paths.kineto = found != kineto.end() ? std::optional(found->second) : std::nullopt;
+  }
+  job.findings = {};
+  // The number in a lone trace's name may be a step or a process id. Its records say more.
+  if (job.ranks.size() > 1) {
+    ReportDoubledRanks(job);
+    ReportMissingRanks(job, job.ranks.back().rank.value_or(-1) + 1, job.findings);
+  }
+}
+
+std::vector<std::int64_t> NumbersInName(std::string_view name) {
+  std::vector<std::int64_t> numbers;
+  for (std::string_view rest = Stem(name); !rest.empty();) {
+    const auto separator = rest.find_last_of("-_./");
+    if (const auto number = ParseInteger<std::int64_t>(rest.substr(separator + 1)))
+      numbers.push_back(*number);
+    rest = rest.substr(0, separator == std::string_view::npos ? 0 : separator);
+  }
+  return numbers;
+}
+
 std::optional<int> RankInFileName(std::string_view name) {
   const std::string_view stem = Stem(name);
   if (const auto rank = SpelledOutRank(stem)) return rank;
   // Otherwise the last number that stands alone: job_3, job.3.et, 3.
-  for (std::string_view rest = stem; !rest.empty();) {
-    const auto separator = rest.find_last_of("-_.");
-    const std::string_view word = rest.substr(separator + 1);
-    if (!word.empty() && word.find_first_not_of(kDigits) == std::string_view::npos) {
-      return AsRank(word);
-    }
-    rest = rest.substr(0, separator == std::string_view::npos ? 0 : separator);
-  }
-  return std::nullopt;
+  const std::vector<std::int64_t> numbers = NumbersInName(name);
+  if (numbers.empty() || numbers.front() >= kMaxRanks) return std::nullopt;
+  return static_cast<int>(numbers.front());
 }
 
 Result<JobPaths> FindJob(const fs::path& path) {

@@ -1,6 +1,7 @@
 #ifndef ET_PATHS_JOB_PATHS_H_
 #define ET_PATHS_JOB_PATHS_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -15,24 +16,38 @@
 namespace et {
 
 struct RankPaths {
-  std::optional<int> rank;  // From the file's name.
+  std::optional<int> rank;  // From the name of the file or its folder.
   std::filesystem::path trace;
   std::optional<std::filesystem::path> resources;
   std::optional<std::filesystem::path> kineto;
-  Limits limits;  // On what is read from these files.
+  Limits limits;                     // On what is read from these files.
+  std::string name;                  // Within the job's folder.
+  bool is_rank_spelled_out = false;  // As rank-N. Any other number may be something else.
+  bool salvages = false;
 };
 
 struct JobPaths {
   std::vector<RankPaths> ranks;  // Never empty; in rising order of rank.
   bool is_folder = false;
   Findings findings;  // Ranks that are missing or doubled, as far as the names show.
-  std::map<int, std::string> passed_over;  // By the rank in its name: "NAME is UTF-16 text".
+  std::map<int, std::string> passed_over;     // By the rank in its name: "NAME is UTF-16 text".
+  std::vector<std::filesystem::path> kineto;  // In the folder, or in the one beside it.
 };
 
 // The rank in a name such as rank-3.json, Rank03_et.json.gz, job_3.json or job.3.json.
 std::optional<int> RankInFileName(std::string_view name);
 
-// The traces at `path`, a file or a folder. Fails with a usage error if there is none. A file
+// Every number that stands alone in a name, or in the folders before it, from the last to the
+// first.
+std::vector<std::int64_t> NumbersInName(std::string_view name);
+
+// Sorts the traces, pairs them with Kineto's, and reports missing and doubled ranks. For a job
+// whose ranks have been changed.
+void ArrangeRanks(JobPaths& job);
+
+// The traces at `path`: a file, a folder of them, or a folder with a subfolder for each rank or
+// host.
+// Fails with a usage error if there is none. A file
 // that is empty or unreadable counts as a trace if it is named like one, so that it is reported.
 Result<JobPaths> FindJob(const std::filesystem::path& path);
 

@@ -6,13 +6,13 @@
 #include <regex>
 #include <set>
 #include <string>
+
 #include "et/base/files.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
 #include "et/paths/job_paths.h"
 
 namespace et {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -25,8 +25,6 @@ std::optional<int> RankOfKinetoTrace(const fs::path& file) {
   }
   return RankInFileName(file.filename().string());
 }
-
-}  // namespace
 
 std::optional<fs::path> FindKinetoTrace(const fs::path& path, int rank) {
   std::error_code ignored;

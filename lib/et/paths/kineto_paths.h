@@ -6,6 +6,9 @@
 
 namespace et {
 
+// By what it says of itself, else by its name.
+std::optional<int> RankOfKinetoTrace(const std::filesystem::path& file);
+
 // `path` itself if it is a file; in a folder, the Kineto trace of `rank`, by what it says of
 // itself, else by its name.
 std::optional<std::filesystem::path> FindKinetoTrace(const std::filesystem::path& path, int rank);

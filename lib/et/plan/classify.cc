@@ -19,7 +19,8 @@ class Classifier {
  public:
   Classifier(const RankProgram& program, OperatorCatalog& catalog,
              const std::vector<std::string>& skipped)
-      : trace_(program.trace),
+      : program_(program),
+        trace_(program.trace),
         tree_(program.tree),
         catalog_(catalog),
         skipped_(skipped),
@@ -44,6 +45,7 @@ class Classifier {
     for (const NodeIndex producer : FindHiddenProducers(trace_, tree_, result_.roles)) {
       Expose(producer);
     }
+    RunCopiesForBackward();
     return std::move(result_);
   }
 
@@ -111,7 +113,8 @@ class Classifier {
     } else if (IsBackendRange(node) || IsParamComms(node)) {
       Set(index, kCovered);
     } else if (IsLabel(node)) {
-      const std::string_view work = UndescribedWork(trace_, tree_, index);
+      std::string work(UndescribedWork(trace_, tree_, index));
+      if (work.empty()) work = HiddenKernelReason(program_, index);
       work.empty() ? Set(index, kLabel) : StandIn(index, work, Role::kNothing);
     } else {
       DecideOperator(index);
@@ -147,15 +150,30 @@ class Classifier {
       return Set(index, support.level == Support::Level::kRuns ? kRun : kTranslated,
                  Role::kOperator);
     }
-    if (ChildrenDoTheWork(trace_, tree_, index)) return Set(index, kExpanded);
-    StandIn(index, support.reason, Role::kOperator);
+    if (!ChildrenDoTheWork(trace_, tree_, index))
+      return StandIn(index, support.reason, Role::kOperator);
+    const std::string kernel = HiddenKernelReason(program_, index);
+    kernel.empty() ? Set(index, kExpanded) : StandIn(index, kernel, Role::kOperator);
+  }
+
+  void RunCopiesForBackward() {
+    for (NodeIndex outer = 0; outer < std::ssize(trace_.nodes); ++outer) {
+      if (result_.classes[outer] != kRun || result_.roles[outer] != Role::kOperator ||
+          !trace_.nodes[outer].name.ends_with('_')) {
+        continue;
+      }
+      for (const NodeIndex inner : tree_.descendants(outer)) {
+        if (IsCopyForBackward(trace_, tree_, inner)) Set(inner, kRun, Role::kOperator);
+      }
+    }
   }
 
   // An operator around a collective cannot run, as its group is an object that is not recorded.
   void DecideCommWrapper(NodeIndex index) {
     const Node& node = trace_.nodes[index];
     if (IsC10dOperator(node) || IsFunctionalCollective(node) || IsWaitTensor(node) ||
-        WorksOnWrappers(node) || OnlyViews(node) || ChildrenDoTheWork(trace_, tree_, index)) {
+        WorksOnWrappers(node) || OnlyViews(node) ||
+        (ChildrenDoTheWork(trace_, tree_, index) && !HidesKernel(index))) {
       Set(index, kExpanded);
     } else if (Check(node).level == Support::Level::kRuns && IsAten(node.name) &&
                !tree_.IsTall(index)) {
@@ -163,6 +181,10 @@ class Classifier {
     } else {
       StandIn(index, "only its collectives and inner operators are recorded", Role::kNothing);
     }
+  }
+
+  bool HidesKernel(NodeIndex node) const {
+    return program_.hidden_work.value.certain.contains(node);
   }
 
   Support Check(const Node& node) {
@@ -213,7 +235,8 @@ class Classifier {
   bool CanExpand(NodeIndex node) {
     std::optional<bool>& known = can_expand_[node];
     if (!known) {
-      known = !Check(trace_.nodes[node]).has_own_kernel && ChildrenDoTheWork(trace_, tree_, node) &&
+      known = !Check(trace_.nodes[node]).has_own_kernel && !HidesKernel(node) &&
+              ChildrenDoTheWork(trace_, tree_, node) &&
               std::ranges::all_of(InnerOperators(trace_, tree_, node), [&](NodeIndex child) {
                 return IsHint(trace_.nodes[child]) ||
                        Check(trace_.nodes[child]).level != Support::Level::kUnavailable;
@@ -222,6 +245,7 @@ class Classifier {
     return *known;
   }
 
+  const RankProgram& program_;
   const Trace& trace_;
   const CallTree& tree_;
   OperatorCatalog& catalog_;

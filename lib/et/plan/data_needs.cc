@@ -26,6 +26,7 @@ void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
     if (both.min <= both.max) need.bounds = both;
   }
   if (is_whole && other.saved) need.saved = other.saved;
+  if (is_whole && !other.values.empty()) need.values = other.values;
   if (other.pattern == Pattern::kAny || !(is_whole || HoldsOfEachElement(other.pattern))) {
     return;
   }
@@ -150,9 +151,14 @@ class NeedPropagator {
   // Saved data also replaces what an operator computed, where this one cares about the values.
   void AddFact(Step& step, const InputNeed& fact) {
     Apply(step.inputs[fact.input], fact.need, true);
-    if (!fact.need.saved) return;
     const auto required = std::ranges::find(step.needs, fact.input, &InputNeed::input);
-    if (required != step.needs.end()) required->need.saved = fact.need.saved;
+    if (required == step.needs.end()) {
+      if (fact.is_required) step.needs.push_back(fact);
+    } else if (fact.is_required) {
+      *required = fact;
+    } else if (fact.need.saved) {
+      required->need.saved = fact.need.saved;
+    }
   }
 
   Plan& plan_;

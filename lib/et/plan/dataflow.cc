@@ -2,10 +2,12 @@
 #include <map>
 #include <memory_resource>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "et/base/numbers.h"
 #include "et/plan/passes.h"
+#include "et/plan/wrappers.h"
 
 namespace et {
 namespace {
@@ -16,13 +18,6 @@ Geometry GeometryOf(const RecordedTensor& tensor) { return {tensor.offset, tenso
 
 bool SameView(const RecordedTensor& a, const RecordedTensor& b) {
   return a.storage == b.storage && GeometryOf(a) == GeometryOf(b);
-}
-
-// How PyTorch passes a Python number where an operator takes a tensor.
-bool LooksLikeNumber(const RecordedTensor& tensor) {
-  const DType dtype = tensor.dtype();
-  return tensor.shape().empty() && tensor.offset == 0 && tensor.layout->device == "cpu" &&
-         (dtype == DType::kFloat64 || dtype == DType::kInt64 || dtype == DType::kComplex128);
 }
 
 bool AllocatesOutputs(const Node& node) {
@@ -50,7 +45,8 @@ class Linker {
 
     Reserve(log);
     for (NodeIndex node = 0; node < std::ssize(nodes_); ++node) {
-      if (plan_.roles[node] == Role::kNone) continue;
+      if (plan_.roles[node] == Role::kNone || copies_.contains(node)) continue;
+      if (plan_.roles[node] == Role::kOperator) AddCopiesForBackward(node);
       step_ = {.node = node};
       if (plan_.roles[node] == Role::kOperator) {
         AddOperator();
@@ -93,6 +89,17 @@ class Linker {
     plan_.values.reserve(2 * tensors);
     plan_.storages.reserve(2 * tensors);
     plan_.comms.collectives.reserve(log.calls.size());
+  }
+
+  // They are the only operators that run inside another, and they run before it.
+  void AddCopiesForBackward(NodeIndex outer) {
+    for (const NodeIndex inner : tree_.descendants(outer)) {
+      if (plan_.roles[inner] != Role::kOperator || !IsCopyForBackward(plan_.trace(), tree_, inner))
+        continue;
+      step_ = {.node = inner};
+      AddOperator();
+      copies_.insert(inner);
+    }
   }
 
   void AddOperator() {
@@ -187,7 +194,11 @@ class Linker {
 
   ValueIndex Resolve(const RecordedTensor& tensor) {
     if (!tensor.is_defined()) return kNone;
-    if (const ValueIndex known = FindSameObject(tensor); known != kNone) return known;
+    if (const ValueIndex known = FindSameObject(tensor); known != kNone) {
+      is_used_.resize(plan_.values.size());
+      is_used_[known] = true;
+      return known;
+    }
     if (!HasData(tensor)) {
       // Autograd hands a saved sparse tensor back under another id.
       const auto latest = latest_sparse_.find(tensor.layout);
@@ -199,12 +210,26 @@ class Linker {
       if (found != allocations_.end() && IsSavedScalar(found->second, tensor)) {
         return found->second.values[GeometryOf(tensor)];
       }
+      if (found != allocations_.end()) NoteContradiction(found->second, tensor);
       Allocate(tensor, /*is_input=*/true);
     } else if (const auto same = found->second.values.find(GeometryOf(tensor));
                same != found->second.values.end()) {
       return same->second;
     }
     return AddView(tensor);
+  }
+
+  // Both ids may pass to a tensor that Python makes, but hardly before the first has been used.
+  void NoteContradiction(const Allocation& allocation, const RecordedTensor& tensor) {
+    const auto object = by_tensor_id_.find(tensor.id);
+    if (object == by_tensor_id_.end() || tensor.shape().empty() ||
+        InfoOf(nodes_[step_.node]).wraps_python_data ||
+        plan_.StorageOf(object->second) != allocation.storage ||
+        plan_.storages[allocation.storage].is_input ||
+        (object->second < std::ssize(is_used_) && is_used_[object->second])) {
+      return;
+    }
+    plan_.contradictions.push_back({step_.node, &tensor, plan_.values[object->second].tensor});
   }
 
   // In a job that computes in float64, a scalar saved for the backward pass looks like a number.
@@ -311,8 +336,13 @@ class Linker {
   // What an operator allocates inside shows that the addresses' earlier tensors are gone.
   void RetireScratch(const Node& outer) {
     std::map<std::int64_t, std::int64_t> scratch;
-    for (const NodeIndex inner : tree_.descendants(step_.node)) {
-      const Node& node = nodes_[inner];
+    const auto inner = tree_.descendants(step_.node);
+    for (std::size_t i = 0; i < inner.size(); ++i) {
+      const Node& node = nodes_[inner[i]];
+      if (copies_.contains(inner[i])) {
+        i += tree_.descendants(inner[i]).size();
+        continue;
+      }
       if (node.outputs.empty() || !AllocatesOutputs(node)) continue;
       ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
         if (!HasData(output) || SharesInputStorage(node, output) ||
@@ -340,6 +370,8 @@ class Linker {
   std::pmr::unordered_map<std::int64_t, ValueIndex> by_tensor_id_{&memory_};
   std::unordered_map<const TensorLayout*, ValueIndex> latest_sparse_;
   std::unordered_map<NodeIndex, int> call_numbers_;
+  std::unordered_set<NodeIndex> copies_;  // Those for the backward pass that have their steps.
+  std::vector<bool> is_used_;             // For each value.
   const RecordedCall* last_call_ = nullptr;
 };
 

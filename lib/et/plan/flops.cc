@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+
 #include "et/base/numbers.h"
 #include "et/ops/op_info.h"
 

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "et/base/numbers.h"
@@ -45,16 +47,58 @@ Lifetimes FindSupplies(Plan& plan) {
   return lifetimes;
 }
 
-// Python, a fused kernel or a collective that is not replayed may fill an `empty` unseen. Reading
-// it as allocated would bring in stray NaNs and indices.
+// The parts of a fresh allocation that have been written.
+class WrittenBytes {
+ public:
+  void Add(const RecordedTensor& tensor) {
+    if (tensor.layout->Span() > tensor.numel()) {
+      // Views with gaps are columns of one matrix, which do not overlap.
+      if (strided_.emplace(tensor.offset, tensor.layout).second) {
+        strided_bytes_ = SaturatingAdd(strided_bytes_, BytesOfElements(tensor));
+      }
+      return;
+    }
+    std::int64_t begin = tensor.BeginByte();
+    std::int64_t end = tensor.EndByte();
+    for (auto next = ranges_.lower_bound(begin); next != ranges_.end() && next->second <= end;) {
+      begin = std::min(begin, next->second);
+      end = std::max(end, next->first);
+      next = ranges_.erase(next);
+    }
+    ranges_[end] = begin;
+  }
+
+  bool Covers(const RecordedTensor& tensor, std::int64_t storage_bytes) const {
+    const auto range = ranges_.lower_bound(tensor.EndByte());
+    return (range != ranges_.end() && range->second <= tensor.BeginByte()) ||
+           strided_bytes_ >= storage_bytes || strided_.contains({tensor.offset, tensor.layout});
+  }
+
+ private:
+  std::map<std::int64_t, std::int64_t> ranges_;  // From each end to its beginning. None touch.
+  std::set<std::pair<std::int64_t, const TensorLayout*>> strided_;
+  std::int64_t strided_bytes_ = 0;
+};
+
+// Python, a fused kernel or a collective that is not replayed may fill an `empty` unseen, and a
+// bucket's padding is never filled. Reading those as allocated would bring in stray NaNs and
+// indices.
 void FindWritesAndFills(Plan& plan) {
-  std::vector<Step*> unfilled(plan.storages.size());  // The step that allocated each.
+  std::map<StorageIndex, std::pair<Step*, WrittenBytes>>
+      unfilled;  // With the step that allocated each.
   const auto touch = [&](ValueIndex value, Access access) {
     if (value == kNone || access == Access::kNone) return;
-    const StorageIndex storage = plan.StorageOf(value);
-    if (access != Access::kRead) plan.storages[storage].is_written = true;
-    Step* const allocation = std::exchange(unfilled[storage], nullptr);
-    if (allocation != nullptr && access != Access::kOverwrite) allocation->fills_output = true;
+    PlannedStorage& storage = plan.storages[plan.StorageOf(value)];
+    if (access != Access::kRead) storage.is_written = true;
+    const auto found = unfilled.find(plan.StorageOf(value));
+    if (found == unfilled.end()) return;
+    auto& [allocation, written] = found->second;
+    if (access == Access::kOverwrite) {
+      written.Add(*plan.values[value].tensor);
+    } else if (!written.Covers(*plan.values[value].tensor, storage.bytes)) {
+      allocation->fills_output = true;
+      unfilled.erase(found);
+    }
   };
   for (Step& step : plan.steps) {
     if (step.kind == Step::Kind::kWait) continue;
@@ -69,7 +113,7 @@ void FindWritesAndFills(Plan& plan) {
         if (step.outputs != step.inputs) touch(output, Access::kOverwrite);
       } else if (output != kNone && OnlyAllocates(plan.NodeOf(step)) &&
                  plan.storages[plan.StorageOf(output)].first_tensor == plan.values[output].tensor) {
-        unfilled[plan.StorageOf(output)] = &step;
+        unfilled[plan.StorageOf(output)] = {&step, {}};
       }
     }
   }

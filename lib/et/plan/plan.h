@@ -67,6 +67,13 @@ struct Step {
   Source wait_source = Source::kInferred;
 };
 
+// A node takes the very tensor that another returned, but with another dtype or a larger extent.
+struct Contradiction {
+  NodeIndex consumer = kNoNode;
+  const RecordedTensor* taken = nullptr;
+  const RecordedTensor* returned = nullptr;
+};
+
 // What one rank runs, in order. Immutable: a replay keeps its state in a frame.
 struct Plan {
   std::shared_ptr<const RankProgram> program;
@@ -80,6 +87,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<PlannedValue> values;
   std::vector<PlannedStorage> storages;
+  std::vector<Contradiction> contradictions;
   RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
   Cost cost;
   std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.

@@ -1,5 +1,7 @@
 #include "et/plan/wrappers.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -23,33 +25,6 @@ void ForEachResult(const Node& node, const Visitor& visit) {
     // A collective's schema does not say what it writes.
     if (accesses[i] >= Access::kUpdate || IsC10dOperator(node)) visit(*inputs[i]);
   }
-}
-
-// A custom autograd function that calls its own kernel shows only the buffers it got ready.
-bool IsFusedFunction(const Trace& trace, const CallTree& tree, NodeIndex index) {
-  if (!MayBeCustomFunction(trace.nodes[index])) return false;
-  const bool allocates = std::ranges::any_of(
-      tree.children(index), [&](NodeIndex child) { return OnlyAllocates(trace.nodes[child]); });
-  // What cannot be looked through is not passed as a mere label.
-  if (!allocates || tree.IsTall(index)) return allocates;
-  std::unordered_set<std::int64_t> unwritten;
-  std::vector<NodeIndex> inner = InnerOperators(trace, tree, index);
-  for (const NodeIndex child : inner) {
-    const Node& step = trace.nodes[child];
-    if (tree.parent(child) == index && OnlyAllocates(step)) {
-      ForEachResult(step, [&](const RecordedTensor& result) {
-        if (HasData(result)) unwritten.insert(result.storage);
-      });
-    } else if (!OnlyViews(step) || InfoOf(step).wraps_python_data) {
-      // Any later use shows that the buffer was filled: by an operator, a collective or Python.
-      ForEachTensor(step.inputs,
-                    [&](const RecordedTensor& input) { unwritten.erase(input.storage); });
-    }
-  }
-  const auto is_other_work = [&](NodeIndex child) {
-    return IsTritonKernel(trace.nodes[child]) || IsParamComms(trace.nodes[child]);
-  };
-  return !unwritten.empty() && std::ranges::none_of(tree.descendants(index), is_other_work);
 }
 
 }  // namespace
@@ -108,15 +83,7 @@ bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node) {
 
 bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node) {
   const auto computes = [&](NodeIndex index) {
-    const Node& op = trace.nodes[index];
-    const auto is_new = [](const Parameter& result) {
-      return result.base_type == "Tensor" && !result.is_alias;
-    };
-    if (OnlyInitialises(op) || OnlyViews(op) || InfoOf(op).hides_alias) {
-      return false;
-    }
-    return std::ranges::any_of(op.schema->returns, is_new) ||
-           std::ranges::any_of(op.schema->arguments, &Parameter::is_written);
+    return ComputesBySchema(trace.nodes[index]) && !OnlyViews(trace.nodes[index]);
   };
   const auto is_passed_on = [&](NodeIndex inner) {
     return trace.nodes[inner].name == trace.nodes[node].name || computes(inner);
@@ -129,14 +96,42 @@ bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node) {
 std::string_view UndescribedWork(const Trace& trace, const CallTree& tree, NodeIndex node) {
   if (IsTritonKernel(trace.nodes[node])) return "it is a Triton kernel";
   const auto is_compiled = [&](NodeIndex inner) { return IsCompiledCode(trace.nodes[inner]); };
-  if (is_compiled(node)) {
-    return std::ranges::any_of(tree.descendants(node), is_compiled)
-               ? ""
-               : "it is compiled code, whose fused kernels leave no node";
-  }
-  return IsFusedFunction(trace, tree, node)
-             ? "it is an autograd function whose own kernel leaves no node"
+  return is_compiled(node) && std::ranges::none_of(tree.descendants(node), is_compiled)
+             ? "it is compiled code, whose fused kernels leave no node"
              : "";
+}
+
+std::string HiddenKernelReason(const RankProgram& program, NodeIndex node) {
+  const auto sign = program.hidden_work.value.certain.find(node);
+  if (sign == program.hidden_work.value.certain.end()) return "";
+  const Node& scope = program.trace.nodes[node];
+  std::string_view kind = IsLabel(scope) ? "an autograd function" : "an operator";
+  if (IsOptimizerStep(scope)) kind = "an optimizer's step";
+  if (IsScriptFunction(scope)) kind = "a TorchScript function";
+  return fmt::format("it is {} whose own kernel leaves no node: it {}", kind, sign->second);
+}
+
+bool IsCopyForBackward(const Trace& trace, const CallTree& tree, NodeIndex node) {
+  const NodeIndex parent = tree.parent(node);
+  const Node& copy = trace.nodes[node];
+  if (parent == kNoNode || trace.nodes[parent].schema == nullptr ||
+      !trace.nodes[parent].name.ends_with('_') || copy.schema == nullptr ||
+      !InfoOf(copy).is_plain_copy || tree.children(parent).front() != node) {
+    return false;
+  }
+  const Node& in_place = trace.nodes[parent];
+  const RecordedTensor* const self =
+      in_place.inputs.empty() ? nullptr : in_place.inputs[0].tensor();
+  const RecordedTensor* const result = FirstResult(copy);
+  if (self == nullptr || result == nullptr || !HasData(*result) ||
+      SharesInputStorage(copy, *result) || !copy.HasInputIn(self->storage) ||
+      !copy.Argument("memory_format").is(Value::Kind::kNone)) {
+    return false;
+  }
+  // A copy that the kernel makes for itself is used again before the kernel returns.
+  return std::ranges::none_of(tree.children(parent).subspan(1), [&](NodeIndex sibling) {
+    return trace.nodes[sibling].HasInputIn(result->storage);
+  });
 }
 
 }  // namespace et

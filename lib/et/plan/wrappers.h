@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <unordered_set>
 #include <vector>
 
 #include "et/program/call_tree.h"
+#include "et/program/rank_program.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -28,6 +30,13 @@ bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node);
 // Why a node without a schema is work that the trace shows but does not describe; empty for a
 // mere label.
 std::string_view UndescribedWork(const Trace& trace, const CallTree& tree, NodeIndex node);
+
+// The same for a node in which dataflow shows that a kernel ran unseen.
+std::string HiddenKernelReason(const RankProgram& program, NodeIndex node);
+
+// Whether autograd made this copy of the tensor that the operator around it changes in place. A
+// replay runs below autograd, so the operator will not make it.
+bool IsCopyForBackward(const Trace& trace, const CallTree& tree, NodeIndex node);
 
 }  // namespace et
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 #include <ranges>
+
 #include "et/ops/labels.h"
 
 namespace et {

@@ -31,6 +31,17 @@ struct RecordedGroup {
   bool is_default = false;  // The group of all ranks.
 };
 
+// What the trace shows of a call's end. Only Gloo records one.
+enum class CallState : std::uint8_t {
+  kUnknown,
+  kEnded,
+  kInFlight,  // When the recording stopped.
+  kBlocked,   // The same, and the rank was waiting for it.
+};
+
+// What its place in the job suggests that a call is for.
+enum class Parallelism : std::uint8_t { kUnknown, kReplicatedData, kShardedData };
+
 // One call on one rank, whatever recorded it. Ranks are numbered within the group.
 struct Collective {
   NodeId node = 0;
@@ -55,6 +66,9 @@ struct Collective {
   int waited_after = 0;
   std::optional<int> batch;
 
+  CallState state = CallState::kUnknown;
+  Parallelism parallelism = Parallelism::kUnknown;
+
   Fact<Reduction> ReductionToRun() const {
     return {reduction.value_or(Reduction::kSum), reduction ? Source::kRecorded : Source::kAssumed};
   }
@@ -77,6 +91,8 @@ struct DeclaredGroup {
   std::int64_t address = 0;
   std::vector<int> members;  // Global ranks; empty for the group of all ranks.
   int size = 0;              // 0 if not recorded.
+  std::string description;   // Such as mesh_dp.
+  bool uses_gloo = false;    // For tensors on the CPU.
 };
 
 // All that other ranks need to know about one rank's communication.

@@ -11,6 +11,7 @@
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
 #include "et/program/c10d_calls.h"
+#include "et/program/call_context.h"
 #include "et/program/group_table.h"
 #include "et/program/param_comms.h"
 #include "et/program/unwaited_calls.h"
@@ -75,6 +76,8 @@ class CommLogReader {
     CheckLaunchedBytes();
     for (const RecordedCall& call : log_.calls) CheckDTypes(call, log_.findings);
     ShareWhatGroupsKnow();
+    FindCallStates(trace_, tree_, log_);
+    GuessParallelism(trace_, tree_, log_);
     return std::move(log_);
   }
 
@@ -86,7 +89,16 @@ class CommLogReader {
     });
   }
 
+  // A TorchDispatchMode or a subclass gets the call first, and makes it again.
+  bool IsPassedOn(NodeIndex index) const {
+    return !tree_.IsTall(index) && std::ranges::any_of(tree_.children(index), [&](NodeIndex child) {
+      return (IsModeDispatch(trace_.nodes[child]) || IsSubclassDispatch(trace_.nodes[child])) &&
+             WrapsACall(child);
+    });
+  }
+
   void ReadOperator(NodeIndex index) {
+    if (IsPassedOn(index)) return;
     const Node& node = trace_.nodes[index];
     std::optional<RecordedCall> call = ReadC10dOperator(node);
     const bool has_record = std::ranges::any_of(

@@ -42,6 +42,10 @@ DeclaredGroup ReadRow(const JsonToken& row) {
   }
   if (const JsonToken* ranks = row.Find("ranks")) group.members = ReadMembers(*ranks);
   if (const JsonToken* size = row.Find("group_size")) group.size = Clamped(size->integer);
+  if (const JsonToken* description = row.Find("pg_desc")) group.description = description->text;
+  if (const JsonToken* backends = row.Find("backend_config")) {
+    group.uses_gloo = Contains(backends->text, "cpu:gloo");
+  }
   return group;
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <vector>
+
 #include "et/program/call_tree.h"
 #include "et/trace/trace.h"
 

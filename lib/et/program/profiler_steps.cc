@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 #include <vector>
+
 #include "et/base/text.h"
 #include "et/ops/labels.h"
 #include "et/program/node_extents.h"

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <vector>
+
 #include "et/trace/trace.h"
 
 namespace et {

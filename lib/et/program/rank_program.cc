@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 #include <vector>
+
 #include "et/program/backend_internals.h"
 #include "et/program/tensor_wrappers.h"
 
@@ -19,7 +20,8 @@ RankProgram::RankProgram(Trace recorded, std::optional<std::filesystem::path> fo
       recorded_data(trace, tree, resources),
       is_backend_internal{FindBackendInternals(trace, tree, comms), Source::kInferred},
       null_storage{FindNullStorage(trace, tree), Source::kInferred},
-      storageless_wrappers{FindStoragelessWrappers(trace), Source::kInferred} {}
+      storageless_wrappers{FindStoragelessWrappers(trace), Source::kInferred},
+      hidden_work{FindHiddenWork(*this), Source::kInferred} {}
 
 std::vector<NodeIndex> RankProgram::LabelsAround(NodeIndex node) const {
   std::vector<NodeIndex> labels;

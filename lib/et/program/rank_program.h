@@ -6,8 +6,10 @@
 #include <optional>
 #include <unordered_set>
 #include <vector>
+
 #include "et/program/call_tree.h"
 #include "et/program/comm_log.h"
+#include "et/program/hidden_work.h"
 #include "et/program/profiler_steps.h"
 #include "et/program/recorded_data.h"
 #include "et/program/source.h"
@@ -35,6 +37,7 @@ struct RankProgram {
   const Fact<std::vector<bool>> is_backend_internal;  // For each node.
   const Fact<std::optional<std::int64_t>> null_storage;
   const Fact<std::unordered_set<const TensorLayout*>> storageless_wrappers;
+  const Fact<HiddenWork> hidden_work;  // Last, as it reads all the others.
 };
 
 }  // namespace et

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "et/base/files.h"
+#include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/ops/op_traits.h"
 #include "et/trace/json_tape.h"
 
 namespace et {
@@ -99,8 +101,40 @@ RecordedData::RecordedData(const Trace& trace, const CallTree& tree,
   }
 }
 
+// An operator that loops over offsets or sizes calls item() on each, which records its value.
+void RecordedData::AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) const {
+  std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> items;  // By storage and offset.
+  for (const NodeIndex index : tree_.descendants(node)) {
+    const Node& inner = trace_.nodes[index];
+    if (inner.outputs.size() != 1 || inner.inputs.size() != 1) continue;
+    const std::optional<std::int64_t> value = inner.outputs[0].integer();
+    const RecordedTensor* const element = inner.inputs[0].tensor();
+    if (value && element != nullptr && InfoOf(inner).returns_element) {
+      items.emplace(std::pair(element->storage, element->offset), *value);
+    }
+  }
+  if (items.empty()) return;
+  const TensorList inputs = TensorsOf(trace_.nodes[node].inputs);
+  const std::vector<Access> accesses = AccessesOf(trace_.nodes[node]);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const RecordedTensor& input = *inputs[i];
+    if (!IsInteger(input.dtype()) || input.shape().size() != 1 || accesses[i] != Access::kRead)
+      continue;
+    DataNeed need;
+    const std::int64_t stride = input.layout->StridesOrContiguous().front();
+    for (std::int64_t at = 0; at < input.numel() && at < std::ssize(items); ++at) {
+      const auto item =
+          items.find({input.storage, SaturatingAdd(input.offset, SaturatingMultiply(at, stride))});
+      if (item == items.end()) break;
+      need.values.push_back(item->second);
+    }
+    if (input.numel() > 1 && std::ssize(need.values) == input.numel()) needs.push_back({i, need});
+  }
+}
+
 std::vector<InputNeed> RecordedData::About(NodeIndex node) const {
   std::vector<InputNeed> needs;
+  AddItemsRead(node, needs);
   if (facts_.empty()) return needs;
   std::map<View, std::size_t> wanted;  // With the first input that is each.
   std::size_t next = 0;

@@ -14,7 +14,8 @@
 
 namespace et {
 
-// The integer data and ranges that the observer saves on request.
+// What a trace shows of integer inputs: the data and ranges that the observer saves on request,
+// and the elements that an operator read one by one.
 class RecordedData {
  public:
   RecordedData(const Trace& trace, const CallTree& tree,
@@ -24,6 +25,8 @@ class RecordedData {
   std::vector<InputNeed> About(NodeIndex node) const;
 
  private:
+  void AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) const;
+
   using View = std::tuple<std::int64_t, std::int64_t, const TensorLayout*>;  // Storage and offset.
   using Facts = std::map<View, DataNeed>;
 

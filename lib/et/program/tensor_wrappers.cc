@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <unordered_set>
+
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <unordered_set>
+
 #include "et/program/call_tree.h"
 #include "et/trace/trace.h"
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 
 #include "et/base/text.h"
 #include "et/ops/op_traits.h"
@@ -67,12 +68,15 @@ std::optional<c10::IValue> ToConstant(const Value& value, const c10::TypePtr& de
 
 class Binder {
  public:
-  Binder(const Node& node, const Translation* translation, const Device& device)
+  Binder(const Node& node, const Translation* translation, const Device& device, Rounding rounding)
       : node_(node),
         translation_(translation),
         device_(device),
-        inputs_(TensorsOf(node.inputs)),
-        is_used_(node.inputs.size()) {}
+        rounding_(rounding),
+        is_used_(node.inputs.size()) {
+    ForEachTensor(node.inputs,
+                  [&](const RecordedTensor& input) { inputs_.emplace(&input, inputs_.size()); });
+  }
 
   Result<BoundArguments> Bind(const c10::FunctionSchema& schema) && {
     for (const c10::Argument& argument : schema.arguments()) {
@@ -124,7 +128,8 @@ class Binder {
   Value Adjusted(std::string_view argument, const Value& value) {
     const RecordedTensor* const result = FirstResult(node_);
     if (value.is(Kind::kDouble)) {
-      return Value::Double(Unrounded(node_, argument, *value.number()));
+      const double number = Unrounded(node_, argument, *value.number());
+      return Value::Double(rounding_ == Rounding::kUndone ? Inexact(number) : number);
     }
     if (argument == "scale_factors" && value.is(Kind::kList)) {
       scales_.assign(value.items().begin(), value.items().end());
@@ -154,10 +159,8 @@ class Binder {
   }
 
   int InputIndex(const Value& value) const {
-    const auto found = std::ranges::find(inputs_, value.tensor());
-    return found == inputs_.end() || !(*found)->is_defined()
-               ? -1
-               : static_cast<int>(found - inputs_.begin());
+    const auto found = inputs_.find(value.tensor());
+    return found == inputs_.end() || !found->first->is_defined() ? -1 : found->second;
   }
 
   bool Add(const c10::Argument& argument, const Value& value) {
@@ -189,7 +192,8 @@ class Binder {
   const Node& node_;
   const Translation* translation_;
   const Device& device_;
-  TensorList inputs_;
+  Rounding rounding_;
+  std::unordered_map<const RecordedTensor*, int> inputs_;  // With their places.
   std::vector<bool> is_used_;
   std::vector<Value> scales_;  // The items of the one list that is adjusted.
   BoundArguments bound_;
@@ -198,11 +202,12 @@ class Binder {
 }  // namespace
 
 Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema& schema,
-                                     const Translation* translation, const Device& device) {
+                                     const Translation* translation, const Device& device,
+                                     Rounding rounding) {
   if (node.inputs.size() != node.schema->arguments.size()) {
     return TraceError("its inputs do not fit its schema");
   }
-  return Binder(node, translation, device).Bind(schema);
+  return Binder(node, translation, device, rounding).Bind(schema);
 }
 
 }  // namespace et

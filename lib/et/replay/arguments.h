@@ -11,6 +11,7 @@
 #include "et/backend/device.h"
 #include "et/base/result.h"
 #include "et/ops/op_traits.h"
+#include "et/ops/rounded_floats.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -33,7 +34,8 @@ struct BoundArguments {
 // Gives each argument of `schema` the recorded input of the same name, else its default, so that
 // traces from older and newer PyTorch versions bind. The error says why they cannot.
 Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema& schema,
-                                     const Translation* translation, const Device& device);
+                                     const Translation* translation, const Device& device,
+                                     Rounding rounding);
 
 }  // namespace et
 

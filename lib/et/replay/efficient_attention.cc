@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "et/ops/op_traits.h"
 
 namespace et {

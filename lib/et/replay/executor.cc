@@ -3,13 +3,30 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <fmt/format.h>
 
+#include <set>
 #include <utility>
 
 #include "et/backend/host_allocator.h"
 #include "et/base/text.h"
 #include "et/replay/generate_io_tensors.h"
+#include "et/rules/work_rules.h"
 
 namespace et {
+namespace {
+
+constexpr std::string_view kAdviceOnValues =
+    "The trace holds no values, so it is not at fault. If the operator refused integers, record "
+    "them as for REPLAY-002; or accept the gap with --expect-failures.";
+
+void AddAssumption(const Node& node, const OperatorStep& op, Assumptions& assumptions) {
+  if (!IsBuiltIn(node)) {
+    ++assumptions[Assumption::kLibraryValues][std::string(node.name)];
+  } else if (op.has_generated_needs() || InfoOf(node).work_follows_values) {
+    ++assumptions[Assumption::kGeneratedValues][std::string(node.name)];
+  }
+}
+
+}  // namespace
 
 Executor::Executor(const Plan& plan, const ExecutionContext& context)
     : plan_(plan),
@@ -21,13 +38,13 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
   operators_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
     std::optional<OperatorStep>& entry = operators_.emplace_back();
-    if (step.kind == Step::Kind::kStandIn) entry.emplace(step, nullptr);
+    if (step.kind == Step::Kind::kStandIn) entry.emplace(step, plan.NodeOf(step), nullptr);
     // The planner asked the same question, so this cannot fail; if it does, `*` throws.
     if (step.kind == Step::Kind::kOperator) {
-      entry.emplace(step, *BindOperator(plan.NodeOf(step), context.device));
+      entry.emplace(step, plan.NodeOf(step), *BindOperator(plan.NodeOf(step), context.device));
     }
   }
-  if (context.verifies) verifier_.emplace(plan, result_);
+  if (context.verifies) verifier_.emplace(plan, result_, context.uses_exact_shares);
 }
 
 void Executor::Prepare() {
@@ -104,7 +121,7 @@ bool Executor::RunStep(const Step& step, std::size_t index) {
 bool Executor::RunOperator(const Step& step, std::size_t index) {
   const Node& node = plan_.NodeOf(step);
   OperatorStep& op = *operators_[index];
-  context_.progress.Enter(node.id, node.name, /*waits=*/false);
+  context_.progress.Enter(node.id, node.name, /*waits=*/false, op.trusts_integers());
   for (const ValueIndex value : step.supplies) frame_.Supply(value);
   timer_.Before(step, index);
   op.Run(frame_, is_first_pass_, result_.findings);
@@ -168,6 +185,7 @@ RankResult Executor::Summarize() const {
   RankResult result = result_;
   std::vector<NodeClass> classes = plan_.classes;
   std::map<NodeIndex, std::string> reasons = plan_.reasons;
+  std::set<NodeIndex> refused;
   for (std::size_t index = 0; index < operators_.size(); ++index) {
     const std::optional<OperatorStep>& op = operators_[index];
     if (!op) continue;
@@ -176,7 +194,9 @@ RankResult Executor::Summarize() const {
     if (const std::optional<std::string>& failure = op->failure()) {
       classes[node] = NodeClass::kStoodIn;
       reasons[node] = *failure;
+      if (op->refused_our_values()) refused.insert(node);
     }
+    if (op->runs()) AddAssumption(plan_.NodeOf(plan_.steps[index]), *op, result.assumptions);
     if (op->replaces_computed_input()) result.substituted.push_back(id);
     if (context_.verifies && classes[node] == NodeClass::kRun && op->got_recorded_inputs()) {
       result.evidence.run_as_recorded.push_back(id);
@@ -186,9 +206,11 @@ RankResult Executor::Summarize() const {
   for (NodeIndex index = 0; index < std::ssize(classes); ++index) {
     const Node& node = plan_.trace().nodes[index];
     if (classes[index] == NodeClass::kStoodIn) {
-      result.findings.Add(Rule::kStoodIn, node.id,
-                          fmt::format("{} was stood in: {}", node.name, reasons[index]),
-                          std::string(node.name));
+      Finding finding =
+          StandInFinding(Rule::kStoodIn, *plan_.program, index,
+                         fmt::format("{} was stood in: {}", node.name, reasons[index]));
+      if (refused.contains(index)) finding.advice = kAdviceOnValues;
+      result.findings.Add(std::move(finding));
     } else if (classes[index] == NodeClass::kSkipped) {
       result.findings.Add(Rule::kSkipped, node.id, fmt::format("{} was skipped", node.name),
                           std::string(node.name));

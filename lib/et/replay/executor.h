@@ -25,7 +25,8 @@ struct ExecutionContext {
   CommBackend* backend = nullptr;  // With its groups created. Null if the plan has no collective.
   std::span<const PreparedComm> calls;
   std::uint64_t seed = 0;
-  bool verifies = false;  // Gather what the checks compare during the first pass.
+  bool verifies = false;           // Gather what the checks compare during the first pass.
+  bool uses_exact_shares = false;  // And replace the inputs of that pass's sums by ExactShares.
 };
 
 struct PassOptions {

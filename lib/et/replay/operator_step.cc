@@ -1,5 +1,6 @@
 #include "et/replay/operator_step.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/record_function.h>
 #include <c10/util/SmallVector.h>
 #include <fmt/format.h>
@@ -8,6 +9,7 @@
 
 #include "et/backend/host_allocator.h"
 #include "et/base/text.h"
+#include "et/ops/input_needs.h"
 
 namespace et {
 namespace {
@@ -17,11 +19,39 @@ bool IsAnyOf(const std::exception& error) {
   return (... || (dynamic_cast<const Errors*>(&error) != nullptr));
 }
 
+// Kinds of values that between them suit most operators, the likeliest first.
+std::vector<DataNeed> SafeValues(const RecordedTensor& tensor) {
+  using enum DataNeed::Pattern;
+  const Shape shape = tensor.shape();
+  if (IsInteger(tensor.dtype()) || tensor.dtype() == DType::kBool) {
+    return {{.bounds = Bounds{1, 1}},
+            {.bounds = Bounds{0, 0}},
+            {.pattern = kRunCount, .bounds = Bounds{0, tensor.numel()}, .count = tensor.numel()}};
+  }
+  const bool is_square = shape.size() >= 2 && SizeAt(shape, -1) == SizeAt(shape, -2);
+  return {{kProbability},
+          {is_square ? kPositiveDefinite : kPositive},
+          {.pattern = kRunCount, .bounds = Bounds{1, tensor.numel()}, .count = tensor.numel()}};
+}
+
 }  // namespace
 
+OperatorStep::OperatorStep(const Step& step, const Node& node, std::unique_ptr<BoundOperator> op)
+    : step_(&step),
+      operator_(std::move(op)),
+      trusts_integers_(!IsBuiltIn(node) && AnyTensor(node.inputs, [](const RecordedTensor& input) {
+        return IsInteger(input.dtype());
+      })) {}
+
+bool OperatorStep::has_generated_needs() const {
+  return !replacements_.empty() || std::ranges::any_of(step_->needs, [](const InputNeed& input) {
+    return !input.need.saved;
+  });
+}
+
 void OperatorStep::Reset(const Frame& frame) {
-  for (Substitute& substitute : substitutes_) {
-    substitute.tensor = GenerateFor(*substitute.need, frame);
+  for (Replacement& replacement : replacements_) {
+    replacement.tensor = GenerateFor(replacement.need, frame);
   }
 }
 
@@ -33,7 +63,18 @@ at::Tensor OperatorStep::GenerateFor(const InputNeed& need, const Frame& frame) 
   const std::optional<Bounds> bounds = need.need.bounds ? need.need.bounds : recipe.need.bounds;
   recipe.need = need.need;
   recipe.need.bounds = bounds;
-  return Generate(*value.tensor, recipe, frame.device().Place(value.tensor->layout->device));
+  at::Tensor tensor =
+      Generate(*value.tensor, recipe,
+               value.is_wrapped_number ? c10::Device(c10::kCPU)
+                                       : frame.device().Place(value.tensor->layout->device));
+  if (value.is_wrapped_number) tensor.unsafeGetTensorImpl()->set_wrapped_number(true);
+  return tensor;
+}
+
+void OperatorStep::Substitute(const InputNeed& need, const Frame& frame) {
+  replacements_.push_back({need, GenerateFor(need, frame)});
+  const Plan& plan = frame.plan();
+  replaces_computed_input_ |= !plan.storages[plan.StorageOf(step_->inputs[need.input])].is_input;
 }
 
 void OperatorStep::CheckInputs(const Frame& frame) {
@@ -45,10 +86,7 @@ void OperatorStep::CheckInputs(const Frame& frame) {
     }
   }
   for (const InputNeed& need : step_->needs) {
-    const ValueIndex input = step_->inputs[need.input];
-    if (Satisfies(frame[input], need.need)) continue;
-    substitutes_.push_back({&need, GenerateFor(need, frame)});
-    replaces_computed_input_ |= !plan.storages[plan.StorageOf(input)].is_input;
+    if (!Satisfies(frame[step_->inputs[need.input]], need.need)) Substitute(need, frame);
   }
 }
 
@@ -71,41 +109,122 @@ void OperatorStep::Call(const Frame& frame, std::vector<at::Tensor>& outputs) {
   for (const ValueIndex input : step_->inputs) {
     inputs.push_back(input == kNone ? nullptr : &frame[input]);
   }
-  for (const Substitute& substitute : substitutes_) {
-    inputs[substitute.need->input] = &substitute.tensor;
+  for (const Replacement& replacement : replacements_) {
+    inputs[replacement.need.input] = &replacement.tensor;
   }
   operator_->Call({inputs.data(), inputs.size()}, outputs);
 }
 
-// On the recorded kind of device the job ran this very call, so a refusal means that the trace is
-// wrong. Anything else is a limit of this machine or of generated data.
-void OperatorStep::Fail(const Frame& frame, const std::exception& error, Findings& findings) {
-  const Node& node = frame.plan().NodeOf(*step_);
-  const std::string_view what = FirstLine(error.what());
-  // A sparse input's layout and entries are not recorded, so ours may be what it refuses.
-  const bool is_limit =
-      RunsElsewhere(node, frame.device()) || AnyTensor(node.inputs, &RecordedTensor::is_sparse) ||
-      IsAnyOf<c10::NotImplementedError, c10::LinAlgError, HostMemoryError, std::bad_alloc>(error);
-  if (!is_limit) {
-    findings.Add(Rule::kOperatorFailed, node.id,
-                 fmt::format("{}({}) failed: {}", node.name, ToText(node.inputs), what),
-                 std::string(node.name));
+// Tries rounded numbers made inexact, then other values for each input alone, then for all. An
+// input that is written or returned keeps its own, since later steps share its storage.
+bool OperatorStep::RetryWithOtherValues(const Frame& frame, std::vector<at::Tensor>& outputs) {
+  constexpr std::size_t kMostInputs = 8;
+  const Plan& plan = frame.plan();
+  const Node& node = plan.NodeOf(*step_);
+  std::vector<std::vector<InputNeed>> attempts(1);
+  std::vector<std::vector<InputNeed>> together(3);
+  for (std::size_t i = 0; i < std::min(step_->inputs.size(), kMostInputs); ++i) {
+    const ValueIndex input = step_->inputs[i];
+    if (input == kNone || step_->accesses[i] != Access::kRead ||
+        !HasData(*plan.values[input].tensor))
+      continue;
+    const std::vector<DataNeed> kinds = SafeValues(*plan.values[input].tensor);
+    for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
+      attempts.push_back({{i, kinds[kind]}});
+      if (std::ranges::count(step_->needs, i, &InputNeed::input) == 0)
+        together[kind].push_back({i, kinds[kind]});
+    }
   }
-  failure_ = fmt::format("it failed here: {}", what);
+  attempts.insert(attempts.end(), together.begin(), together.end());
+  const std::size_t needed = replacements_.size();
+  const bool replaced_computed_input = replaces_computed_input_;
+  for (const Rounding rounding : {Rounding::kAsRecorded, Rounding::kUndone}) {
+    operator_ = *BindOperator(node, frame.device(), rounding);
+    for (const std::vector<InputNeed>& attempt : attempts) {
+      try {
+        for (const InputNeed& need : attempt) Substitute(need, frame);
+        Call(frame, outputs);
+        return true;
+      } catch (const std::exception&) {
+        replacements_.resize(needed);
+        replaces_computed_input_ = replaced_computed_input;
+      }
+    }
+  }
+  return false;
+}
+
+// Meta tensors have no values, so the same refusal of them is one of the recorded call itself.
+bool OperatorStep::RefusesAnyValues(const Frame& frame, std::string_view refusal) {
+  const Plan& plan = frame.plan();
+  std::vector<at::Tensor> tensors(step_->inputs.size());
+  std::vector<const at::Tensor*> inputs;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const ValueIndex input = step_->inputs[i];
+    if (input != kNone) {
+      const RecordedTensor& like = *plan.values[input].tensor;
+      tensors[i] = plan.values[input].is_wrapped_number
+                       ? frame[input]
+                       : at::Tensor(at::detail::empty_strided_meta(
+                             like.layout->shape, like.layout->StridesOrContiguous(),
+                             ScalarTypeOf(like.dtype())));
+    }
+    inputs.push_back(input == kNone ? nullptr : &tensors[i]);
+  }
+  try {
+    std::vector<at::Tensor> outputs;
+    operator_->Call(inputs, outputs);
+  } catch (const std::exception& error) {
+    return FirstLine(error.what()) == refusal;
+  }
+  return false;
+}
+
+void OperatorStep::StandIn(std::string reason) {
+  failure_ = std::move(reason);
   operator_.reset();
+}
+
+// On the recorded kind of device the job ran this very call. So a refusal that no values explain
+// means that the trace is wrong; anything else is a limit of this machine or of generated data.
+void OperatorStep::RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs,
+                            Findings& findings) {
+  const Node& node = frame.plan().NodeOf(*step_);
+  try {
+    CheckInputs(frame);
+    Call(frame, outputs);
+  } catch (const std::exception& error) {
+    // A sparse input's layout and entries are not recorded, so ours may be what it refuses.
+    if (AnyTensor(node.inputs, &RecordedTensor::is_sparse) ||
+        IsAnyOf<c10::OutOfMemoryError, c10::NotImplementedError, HostMemoryError, std::bad_alloc>(
+            error)) {
+      throw;
+    }
+    got_recorded_inputs_ = false;  // The replay's recording has the failed calls too.
+    if (!RetryWithOtherValues(frame, outputs)) {
+      const std::string_view what = FirstLine(error.what());
+      if (RunsElsewhere(node, frame.device())) throw;
+      refused_our_values_ = !RefusesAnyValues(frame, what);
+      if (refused_our_values_)
+        return StandIn(fmt::format("it failed here, on all values tried: {}", what));
+      findings.Add(Rule::kOperatorFailed, node.id,
+                   fmt::format("{}({}) failed: {}", node.name, ToText(node.inputs), what),
+                   std::string(node.name));
+      throw;
+    }
+  }
+  CheckOutputs(frame, outputs, findings);
 }
 
 void OperatorStep::Run(Frame& frame, bool is_first_pass, Findings& findings) {
   static thread_local std::vector<at::Tensor> outputs;
   if (runs()) {
     try {
-      if (is_first_pass) CheckInputs(frame);
-      Call(frame, outputs);
-      if (is_first_pass) CheckOutputs(frame, outputs, findings);
+      is_first_pass ? RunFirst(frame, outputs, findings) : Call(frame, outputs);
     } catch (const c10::OutOfMemoryError&) {
       throw;  // Its stand-in would not fit either.
     } catch (const std::exception& error) {
-      Fail(frame, error, findings);
+      StandIn(fmt::format("it failed here: {}", FirstLine(error.what())));
     }
   }
   for (std::size_t i = 0; i < step_->outputs.size(); ++i) {

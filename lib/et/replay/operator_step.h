@@ -17,8 +17,7 @@ namespace et {
 class OperatorStep {
  public:
   // A step that is stood in by the plan has no operator.
-  OperatorStep(const Step& step, std::unique_ptr<BoundOperator> op)
-      : step_(&step), operator_(std::move(op)) {}
+  OperatorStep(const Step& step, const Node& node, std::unique_ptr<BoundOperator> op);
 
   // Regenerates the substituted inputs; call it before each pass.
   void Reset(const Frame& frame);
@@ -41,27 +40,36 @@ class OperatorStep {
   const std::optional<std::string>& failure() const { return failure_; }
   bool runs() const { return operator_ != nullptr; }
   bool replaces_computed_input() const { return replaces_computed_input_; }
+  bool refused_our_values() const { return refused_our_values_; }
+  bool trusts_integers() const { return trusts_integers_; }
+  bool has_generated_needs() const;
   bool got_recorded_inputs() const { return got_recorded_inputs_; }
 
  private:
-  struct Substitute {
-    const InputNeed* need;
+  struct Replacement {
+    InputNeed need;
     at::Tensor tensor;
   };
 
   void CheckInputs(const Frame& frame);
   void CheckOutputs(const Frame& frame, std::span<const at::Tensor> outputs, Findings& findings);
   void Call(const Frame& frame, std::vector<at::Tensor>& outputs);
-  void Fail(const Frame& frame, const std::exception& error, Findings& findings);
+  void Substitute(const InputNeed& need, const Frame& frame);
+  bool RetryWithOtherValues(const Frame& frame, std::vector<at::Tensor>& outputs);
+  bool RefusesAnyValues(const Frame& frame, std::string_view refusal);
+  void RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs, Findings& findings);
+  void StandIn(std::string reason);
   at::Tensor GenerateFor(const InputNeed& need, const Frame& frame) const;
 
   const Step* step_;
   std::unique_ptr<BoundOperator> operator_;
-  std::vector<Substitute> substitutes_;
+  std::vector<Replacement> replacements_;
   std::vector<Repair> repairs_;  // For each output; empty if none needs any.
   std::optional<std::string> failure_;
   bool replaces_computed_input_ = false;
   bool got_recorded_inputs_ = true;
+  bool refused_our_values_ = false;
+  bool trusts_integers_;
 };
 
 }  // namespace et

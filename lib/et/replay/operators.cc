@@ -130,7 +130,8 @@ bool HasKernel(const c10::OperatorHandle& handle, const Node& node, const Device
 
 }  // namespace
 
-Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device) {
+Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device,
+                                                    Rounding rounding) {
   const Translation* const translation = TranslationOf(node, device);
   const c10::OperatorName name = translation != nullptr
                                      ? c10::OperatorName(std::string(translation->to), "")
@@ -142,7 +143,8 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
   }
   if (const auto missing = MissingFromTrace(node)) return TraceError(*missing);
   if (!HasKernel(*handle, node, device)) return TraceError("it has no kernel for this device");
-  Result<BoundArguments> arguments = BindArguments(node, handle->schema(), translation, device);
+  Result<BoundArguments> arguments =
+      BindArguments(node, handle->schema(), translation, device, rounding);
   if (!arguments.ok()) return arguments.error();
   std::unique_ptr<BoundOperator> bound =
       std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node);

@@ -10,6 +10,7 @@
 
 #include "et/backend/device.h"
 #include "et/base/result.h"
+#include "et/ops/rounded_floats.h"
 #include "et/plan/catalog.h"
 
 namespace et {
@@ -26,7 +27,8 @@ class BoundOperator {
 };
 
 // The error says why `node` cannot run here.
-Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device);
+Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device,
+                                                    Rounding rounding = Rounding::kAsRecorded);
 
 // Answers the planner from LibTorch's dispatcher.
 class TorchCatalog : public OperatorCatalog {

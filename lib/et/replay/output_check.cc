@@ -65,7 +65,7 @@ Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& re
   // The results after the first are what a kernel saves for its backward pass, in a form of the
   // device's own. This device's backward kernel wants this device's form.
   const bool is_saved_state = index > 0 && node.outputs.size() > 1 && !IsBackward(node);
-  if (!has_shape && actual.defined() && HasDataDependentShape(node)) {
+  if (!has_shape && (actual.defined() || !IsBuiltIn(node)) && HasDataDependentShape(node)) {
     findings.Add(Rule::kDataDependentShape, node.id,
                  difference + "; the replay went on with the recorded shape",
                  std::string(node.name));

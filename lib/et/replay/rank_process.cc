@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 #include <vector>
+
 #include "et/driver/replay_job.h"
 #include "et/driver/wire.h"
 #include "et/launch/rank_failure.h"
@@ -72,8 +73,14 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
   });
   if (const Status joined = Join(request, identity, own_progress_); !joined.ok())
     return joined.error();
-  watchdog_.emplace(*rendezvous_, own_progress_, [events](const std::string& conclusion) {
-    events.on_alarm(TraceError(conclusion));
+  // A rank that is gone is why the others' calls failed.
+  const auto conclude = [rank, leave](const Error& conclusion) {
+    if (conclusion.fault == Fault::kMachine)
+      std::ignore = leave({{.rank = rank, .error = conclusion}});
+    return conclusion;
+  };
+  watchdog_.emplace(*rendezvous_, own_progress_, [events, conclude](const Error& conclusion) {
+    events.on_alarm(conclude(conclusion));
   });
 
   const auto [job, own] = ReplayRank(request, *rendezvous_, own_progress_);
@@ -87,7 +94,7 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
   if (!own.finished || !job) {
     fail(own);
     if (own.findings.Has(Rule::kTooLittleMemory)) return false;
-    return TraceError(watchdog_->Raise());
+    return conclude(watchdog_->Raise());
   }
   Result<std::vector<RankResult>> results = Gather(own);
   if (!results.ok()) return results.error();

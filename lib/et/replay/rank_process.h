@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <vector>
+
 #include "et/backend/rendezvous.h"
 #include "et/backend/watchdog.h"
 #include "et/driver/job_result.h"

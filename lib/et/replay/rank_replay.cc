@@ -10,6 +10,7 @@
 
 #include "et/backend/blocking_backend.h"
 #include "et/backend/emulated_backend.h"
+#include "et/backend/host_allocator.h"
 #include "et/backend/platform.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -123,10 +124,13 @@ class RankSession {
     }
 
     TuneAllocator();
+    // Saved results are those of the usual data, and emulated peers add no shares.
+    const bool uses_exact_shares =
+        plan_.options.mode == Mode::kComm && saved_results_ == nullptr && !job.is_partial;
     RankResult& result = replay_.result;
     result = RunPasses(plan_,
                        {*platform_.device, progress_, backend_.get(), comms.calls,
-                        HashOf(request_.seed, rank_), request_.verifies},
+                        HashOf(request_.seed, rank_), request_.verifies, uses_exact_shares},
                        request_, rendezvous_, rank_);
     result.times.planning_ms = planning.count();
     for (const ReplayedCall& call : result.times.calls) {
@@ -180,11 +184,14 @@ class RankSession {
     progress_.Begin("reading " + original.file);
     const auto source =
         file ? OpenFile(*file) : UsageError("it holds no Kineto trace of this rank");
-    const auto step_ms =
-        source.ok() ? AddOriginalTimes(**source, plan_, replay_.result.times.timeline, paths.limits)
-                    : source.error();
+    bool has_kernels = false;
+    const auto step_ms = source.ok()
+                             ? AddOriginalTimes(**source, plan_, replay_.result.times.timeline,
+                                                paths.limits, &has_kernels)
+                             : source.error();
     if (step_ms.ok()) {
       original.step_ms = *step_ms;
+      original.is_comparable = has_kernels != platform_.gpu.empty();
     } else {
       original.fault = step_ms.error().message;
     }
@@ -235,8 +242,7 @@ class RankSession {
 
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is allocating yet.
   void TuneAllocator() const {
-    // With memory zeroed when it is allocated, what operators leave unwritten compares equal.
-    if (request_.verifies) mallopt(M_PERTURB, 0xff);
+    if (request_.verifies) ZeroHostAllocations();
     // Left alone, glibc keeps freed tensors of up to 32 MiB in its heap, and a large replay
     // outgrows its prediction by the holes between them.
     const std::int64_t large = std::int64_t{plan_.options.recycle_storages ? 1 : 4} << 30;
@@ -287,6 +293,7 @@ std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progres
   const Result<Platform> platform = OpenPlatform(request.device, 0);
   if (!platform.ok()) return {{.error = platform.error()}};
   Device& device = *platform->device;
+  ZeroHostAllocations();
   TorchCatalog catalog(device);
   std::unordered_set<std::string> seen;
   std::vector<RankResult> results;

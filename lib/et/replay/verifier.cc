@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "et/backend/flat_tensors.h"
+#include "et/replay/exact_sums.h"
 #include "et/tensors/digest.h"
 
 namespace et {
@@ -33,8 +34,11 @@ std::vector<Digest> DigestByMember(const PreparedComm& call, const Route& route,
 
 }  // namespace
 
-Verifier::Verifier(const Plan& plan, RankResult& result)
-    : plan_(plan), result_(result), produced_(plan.storages.size()) {
+Verifier::Verifier(const Plan& plan, RankResult& result, bool uses_exact_shares)
+    : plan_(plan),
+      result_(result),
+      uses_exact_shares_(uses_exact_shares),
+      produced_(plan.storages.size()) {
   result.evidence.digests.resize(plan.comms.collectives.size());
 }
 
@@ -45,7 +49,8 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     if (step.accesses[i] >= Access::kUpdate) results.push_back(step.inputs[i]);
   }
-  Checksum checksum{.node = node.id};
+  Checksum checksum{.node = node.id,
+                    .is_from_library = !IsBuiltIn(node) && step.kind == Step::Kind::kOperator};
   for (const ValueIndex value : results) {
     if (value == kNone) continue;
     const void*& produced = produced_[plan_.StorageOf(value)];
@@ -82,12 +87,15 @@ void Verifier::CheckCarriesCompute(const Step& step, std::span<const ValueIndex>
 void Verifier::BeforeLaunch(const Step& step, const PreparedComm& call, const IoTensors& tensors) {
   CheckCarriesCompute(step, step.inputs, tensors.inputs);
   CheckCarriesCompute(step, step.outputs, tensors.outputs);
+  if (uses_exact_shares_) WriteExactShares(call, tensors);
   const FlatTensors flat({.inputs = tensors.inputs});
   result_.evidence.digests[step.call].sent =
       DigestByMember(call, InputsSentTo, [&](const Slice& slice) { return flat.Input(slice); });
 }
 
 void Verifier::AfterWait(const Step& step, const PreparedComm& call, const IoTensors& tensors) {
+  if (uses_exact_shares_)
+    result_.evidence.digests[step.call].wrong_sum = FindWrongSum(call, tensors);
   const FlatTensors flat({.outputs = tensors.outputs});
   result_.evidence.digests[step.call].received = DigestByMember(
       call, OutputsReceivedFrom, [&](const Slice& slice) { return flat.Output(slice); });

@@ -12,7 +12,7 @@ namespace et {
 // Watches one pass and keeps in a RankResult what the checks compare.
 class Verifier {
  public:
-  Verifier(const Plan& plan, RankResult& result);
+  Verifier(const Plan& plan, RankResult& result, bool uses_exact_shares = false);
 
   void AfterOperator(const Step& step, const Frame& frame);
   void BeforeLaunch(const Step& step, const PreparedComm& call, const IoTensors& tensors);
@@ -24,6 +24,7 @@ class Verifier {
 
   const Plan& plan_;
   RankResult& result_;
+  bool uses_exact_shares_;
   std::vector<const void*> produced_;  // The identity of each storage that an operator made.
 };
 

@@ -1,12 +1,14 @@
 #include "et/report/certificate_text.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "et/base/text.h"
 
 namespace et {
@@ -53,8 +55,7 @@ std::string TotalsText(const Certificate& certificate) {
       "{}; {} of {} operators replayed{}; {} of {} collectives replayed, {} verified", job,
       operators, all.operators.total(),
       substituted > 0
-          ? fmt::format(" ({} with a generated index or mask in place of a computed one)",
-                        substituted)
+          ? fmt::format(" ({} with a generated input in place of a computed one)", substituted)
           : "",
       collectives, all.collectives.total(), verified);
 }
@@ -103,6 +104,10 @@ std::string SummaryText(const Certificate& certificate) {
     text += fmt::format("Against {}:\n{}\n", Printable(certificate.baseline),
                         DifferenceText(*certificate.difference, kShownDetails));
   }
+  for (const auto& [assumption, calls] : certificate.assumptions) {
+    text += "Assumed: " + Printable(ToText(assumption, calls)) + "\n";
+  }
+  if (!certificate.assumptions.empty()) text += "\n";
   if (!certificate.notices.empty()) text += NoticesText(certificate.notices) + "\n";
   return text + TotalsText(certificate) + "\n" + WhyText(certificate) + VerdictText(certificate) +
          "\n";

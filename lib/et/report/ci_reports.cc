@@ -68,6 +68,9 @@ std::string JobMarkdown(const Certificate& certificate) {
     text += fmt::format("\n**Why:** {}\n\n**What to do:** {}\n", Code(certificate.reason),
                         ForXml(certificate.remedy));
   }
+  for (const auto& [assumption, calls] : certificate.assumptions) {
+    text += "\n**Assumed:** " + Code(ToText(assumption, calls)) + "\n";
+  }
   for (const std::string& notice : certificate.notices)
     text += "\n**Notice:** " + Code(notice) + "\n";
   if (const std::optional<Difference>& difference = certificate.difference) {

@@ -168,7 +168,11 @@ std::string BaselineSection(const Certificate& certificate) {
 std::string NoticesSection(const Certificate& certificate) {
   std::string body;
   for (const std::string& notice : certificate.notices) body += "<li>" + ForXml(notice) + "</li>\n";
-  return body.empty() ? "" : Section("notices", "Notices", "", "<ul>" + body + "</ul>");
+  for (const auto& [assumption, calls] : certificate.assumptions) {
+    body += "<li>Assumed: " + ForXml(ToText(assumption, calls)) + "</li>\n";
+  }
+  return body.empty() ? ""
+                      : Section("notices", "Notices and assumptions", "", "<ul>" + body + "</ul>");
 }
 
 std::string FindingsSection(const Certificate& certificate) {
@@ -179,11 +183,11 @@ std::string FindingsSection(const Certificate& certificate) {
     body += "<li>" + ForXml(line) + "</li>\n";
   }
   body += "</ul>" + LeftOut(lines.size());
-  std::set<Rule> rules;
-  for (const Finding& finding : certificate.findings) rules.insert(finding.rule);
-  for (const Rule rule : rules) {
-    body += fmt::format(R"(<p class="quiet">For {}: {}</p>)", Describe(rule).id,
-                        ForXml(Describe(rule).remedy));
+  std::set<std::pair<Rule, std::string_view>> remedies;
+  for (const Finding& finding : certificate.findings)
+    remedies.emplace(finding.rule, finding.remedy());
+  for (const auto& [rule, remedy] : remedies) {
+    body += fmt::format(R"(<p class="quiet">For {}: {}</p>)", Describe(rule).id, ForXml(remedy));
   }
   return Section("findings", "Findings", "", body);
 }

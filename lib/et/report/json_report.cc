@@ -21,7 +21,20 @@ Json ToJson(const Findings& findings, bool is_strict) {
                     {"message", finding.message},
                     {"involves", involves},
                     {"count", finding.count},
-                    {"remedy", Describe(finding.rule).remedy}});
+                    {"remedy", finding.remedy()}});
+  }
+  return list;
+}
+
+Json ToJson(const Assumptions& assumptions) {
+  Json list = Json::array();
+  for (const auto& [assumption, calls] : assumptions) {
+    std::int64_t count = 0;
+    for (const auto& [name, own] : calls) count += own;
+    list.push_back({{"kind", ToString(assumption)},
+                    {"count", count},
+                    {"message", ToText(assumption, calls)},
+                    {"calls", calls}});
   }
   return list;
 }
@@ -80,6 +93,7 @@ Json ToJson(const Certificate& certificate) {
           {"findings", ToJson(certificate.findings, certificate.is_strict)},
           {"changes", certificate.difference ? ToJson(*certificate.difference) : Json()},
           {"notices", certificate.notices},
+          {"assumptions", ToJson(certificate.assumptions)},
           {"ranks", ranks}};
 }
 

@@ -103,6 +103,11 @@ std::string OriginalText(Ranks ranks) {
     text += fmt::format("Original step: {:.3f} ms; replayed: {:.3f} ms ({:.2f}x)\n", *slowest_ms,
                         replayed_ms, replayed_ms / *slowest_ms);
   }
+  for (const SkewedOperator& op : FindSkewedOperators(ranks)) {
+    text += Printable(fmt::format("{} took {:.0f}% of the operators' time, but {:.0f}% in the job",
+                                  op.name, 100 * op.share, 100 * op.original_share)) +
+            "\n";
+  }
   if (slowest_ms || is_compared) {
     text += "The original times include the cost of recording the job.\n";
   }

@@ -38,12 +38,13 @@ std::string StepsText(const RankSummary& rank) {
 std::string FindingsText(const Findings& findings, const JobAnalysis* job) {
   std::string text;
   for (const std::string& line : FindingLines(findings, job)) text += line + "\n";
-  std::set<Rule> advised;
+  std::set<std::pair<Rule, std::string_view>> advised;
   for (const Finding& finding : findings) {
-    if (finding.severity() == Severity::kWarning || !advised.insert(finding.rule).second) {
+    if (finding.severity() == Severity::kWarning ||
+        !advised.emplace(finding.rule, finding.remedy()).second) {
       continue;
     }
-    text += fmt::format("For {}: {}\n", Describe(finding.rule).id, Describe(finding.rule).remedy);
+    text += fmt::format("For {}: {}\n", Describe(finding.rule).id, finding.remedy());
   }
   return text;
 }
@@ -185,6 +186,7 @@ std::string RulesMarkdown() {
       "means that\n"
       "something could not be checked, and a `warning` stands in a certified trace unless "
       "`--strict` is given.\n"
+      "Healthy jobs get the warnings marked as hints too, so `--strict` leaves those alone.\n"
       "Ids are never reused. `et_conformance --explain ID` prints one rule.\n\n"
       "The rules are at version " +
       std::to_string(RulesVersion()) +
@@ -192,8 +194,8 @@ std::string RulesMarkdown() {
       "This page is generated from `lib/et/base/rule.cc` by `./dev golden`.\n\n"
       "| Id | Severity | Rule | What to try |\n| --- | --- | --- | --- |\n";
   for (const RuleInfo& rule : RuleCatalogue()) {
-    text += fmt::format("| {} | {} | {} | {} |\n", rule.id, ToString(rule.severity),
-                        rule.requirement, rule.remedy);
+    text += fmt::format("| {} | {}{} | {} | {} |\n", rule.id, ToString(rule.severity),
+                        rule.is_hint ? " (hint)" : "", rule.requirement, rule.remedy);
   }
   return text;
 }

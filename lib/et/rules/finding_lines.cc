@@ -1,6 +1,7 @@
 #include "et/rules/finding_lines.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -10,12 +11,13 @@
 #include <string>
 #include <tuple>
 #include <vector>
+
 #include "et/base/text.h"
 
 namespace et {
 namespace {
 
-std::string Origin(const Finding& finding, const JobAnalysis* job) {
+std::string PlaceText(const Finding& finding, const JobAnalysis* job) {
   std::string origin;
   if (const std::optional<int> rank = finding.place.rank) {
     origin = fmt::format("rank {}: ", *rank);
@@ -39,12 +41,13 @@ std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysi
     std::set<std::optional<int>> ranks;
   };
   std::vector<Entry> entries;
-  std::map<std::tuple<Rule, std::string>, std::size_t> positions;
+  std::map<std::tuple<Rule, std::string, std::vector<int>>, std::size_t> positions;
   for (const Finding& finding : findings) {
     // Errors stay apart unless they say the same; a warning is the same on every rank.
     const bool by_subject = finding.severity() != Severity::kError;
     const auto [position, is_new] = positions.try_emplace(
-        {finding.rule, by_subject ? finding.subject : finding.message}, entries.size());
+        {finding.rule, by_subject ? finding.subject : finding.message, finding.naming_entries},
+        entries.size());
     if (is_new) entries.push_back({&finding});
     entries[position->second].count += finding.count;
     entries[position->second].ranks.insert(finding.place.rank);
@@ -54,7 +57,7 @@ std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysi
   std::vector<std::string> lines;
   for (const auto& [finding, count, ranks] : entries) {
     std::string line =
-        fmt::format("{}{} {}: {}", Origin(*finding, job), ToString(finding->severity()),
+        fmt::format("{}{} {}: {}", PlaceText(*finding, job), ToString(finding->severity()),
                     Describe(finding->rule).id, finding->message);
     if (count > 1) {
       line += fmt::format(" ({} times{})", count,

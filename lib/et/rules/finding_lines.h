@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "et/rules/job_analysis.h"
 
 namespace et {

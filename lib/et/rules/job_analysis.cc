@@ -9,7 +9,11 @@
 
 #include "et/base/parallel.h"
 #include "et/base/text.h"
+#include "et/match/hangs.h"
+#include "et/rules/job_rules.h"
 #include "et/rules/rank_analysis.h"
+#include "et/rules/trace_ranks.h"
+#include "et/rules/work_rules.h"
 
 namespace et {
 namespace {
@@ -87,13 +91,31 @@ void PlaceTraces(JobAnalysis& job) {
 void GatherFindings(JobAnalysis& job, const JobOptions& options) {
   for (const RankSummary& rank : job.ranks) {
     Findings kept;
-    for (const Finding& finding : rank.findings) {
-      const bool is_salvaged =
-          options.salvages && finding.rule == Rule::kCutOff && rank.account.nodes.total() > 0;
-      if (!is_salvaged) kept.Add(finding);
+    for (Finding finding : rank.findings) {
+      if (options.salvages && finding.rule == Rule::kCutOff && rank.account.nodes.total() > 0) {
+        finding.rule = Rule::kSalvaged;
+        finding.message += "; lost: all that followed";
+      }
+      kept.Add(std::move(finding));
     }
     job.findings.Merge(kept, rank.comms.rank);
   }
+}
+
+// A job that hangs is killed, so the disagreement that it hung on lies in files that are cut off.
+void MatchCutOffFiles(JobAnalysis& job, const JobOptions& options) {
+  const auto is_other_error = [](const Finding& finding) {
+    return finding.severity() == Severity::kError && finding.rule != Rule::kCutOff;
+  };
+  if (job.is_partial || std::ranges::any_of(job.findings, is_other_error)) return;
+  const std::vector<RankComms> comms = job.Comms();
+  if (!CheckGivenGroups(options.groups, comms, job.world_size).ok()) return;
+  std::vector<bool> is_whole;
+  for (const RankSummary& rank : job.ranks) is_whole.push_back(rank.is_whole);
+  // It comes first, since it is why they are cut off.
+  Findings findings = MatchAsFarAsRecorded(comms, is_whole, options.groups);
+  findings.Merge(job.findings);
+  job.findings = findings;
 }
 
 Result<JobMatch> MatchRanks(std::span<const RankComms> comms, const JobAnalysis& job,
@@ -123,7 +145,13 @@ std::vector<RankComms> JobAnalysis::Comms() const {
 Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
   Result<JobPaths> paths = FindJob(path);
   if (!paths.ok()) return paths;
-  for (RankPaths& rank : paths->ranks) rank.limits = options.limits;
+  for (RankPaths& rank : paths->ranks) {
+    rank.limits = options.limits;
+    rank.salvages = options.salvages;
+  }
+  if (const Status settled = SettleRanks(*paths); !settled.ok()) {
+    return UsageError(fmt::format("{}: {}", path.string(), settled.error().message));
+  }
   if (!options.rank) return paths;
   if (paths->ranks.size() > 1) {
     std::erase_if(paths->ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
@@ -151,7 +179,12 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
         Rule::kLimitPassed, std::nullopt,
         LimitText("the job has more ranks", std::to_string(options.limits.ranks), "ranks"));
   }
-  if (job.findings.Has(Severity::kError) || job.findings.Has(Rule::kLimitPassed)) return job;
+  if (job.findings.Has(Rule::kLimitPassed)) return job;
+  if (job.findings.Has(Severity::kError)) {
+    MatchCutOffFiles(job, options);
+    return job;
+  }
+  CheckOrigins(job.ranks, job.findings);
 
   // The calls are most of a large job's memory, so they are lent and not copied.
   std::vector<RankComms> comms(job.ranks.size());
@@ -163,6 +196,7 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
   swap_comms();
   if (!match.ok()) return match.error();
   job.findings.Merge(match->findings);
+  if (match->is_runnable) CheckComputeIsEven(job.ranks, job.findings);
   if (!match->ranks.empty()) job.match = *std::move(match);
   return job;
 }
@@ -187,6 +221,10 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
     Result<RankAnalysis> analysis = AnalyzeRank(paths->ranks[index], options.plan, catalog, report);
     if (analysis.ok()) {
       if (on_plan) on_plan(index, analysis->plan);
+      if (const RankPaths& rank = paths->ranks[index];
+          options.reads_kineto && rank.kineto && analysis->summary.is_whole) {
+        CheckAgainstKineto(analysis->plan, *rank.kineto, rank.limits, analysis->summary);
+      }
       summaries[index] = std::move(analysis->summary);
     } else {
       errors[index] = analysis.error();

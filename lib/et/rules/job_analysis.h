@@ -19,8 +19,9 @@ struct JobOptions {
   PlanOptions plan;
   GivenGroups groups;
   std::optional<int> rank;  // Of a single file; or the one rank of a folder to look at alone.
-  bool salvages = false;    // Go on with the whole nodes of a file that is cut off.
+  bool salvages = false;    // Go on with the whole nodes of a file that is cut off or is not JSON.
   Limits limits;
+  bool reads_kineto = false;  // Look for hidden work in the Kineto traces that lie beside.
 };
 
 // A job as far as it can be known without running it.

@@ -10,6 +10,7 @@
 #include "et/ops/labels.h"
 #include "et/rules/operator_rules.h"
 #include "et/rules/tensor_rules.h"
+#include "et/rules/work_rules.h"
 
 namespace et {
 namespace {
@@ -48,6 +49,11 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
   Result<Plan> plan = BuildPlan(program, usable, catalog);
   if (!plan.ok()) return plan.error();
   summary.findings.Merge(program->comms.findings);
+  CheckDataflow(*plan, summary.findings);
+  // What a damaged file lacks is not hidden.
+  if (trace.is_whole && !summary.findings.Has(Severity::kError)) CheckWork(*plan, summary.findings);
+  summary.origin = trace.origin;
+  summary.assumptions = AssumptionsOf(*plan);
   summary.comms = plan->comms;
   summary.account = CountClasses(*plan);
   summary.cost = plan->cost;
@@ -65,9 +71,9 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
 Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& options,
                                  OperatorCatalog& catalog, const ProgressCallback& on_progress) {
   const auto program = std::make_shared<const RankProgram>(
-      ReadTrace(paths.trace, on_progress, paths.limits), paths.resources);
+      ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages), paths.resources);
   Result<RankAnalysis> analysis = AnalyzeRank(program, options, catalog, paths.limits);
-  const std::string file = paths.trace.filename().string();
+  const std::string file = paths.name.empty() ? paths.trace.filename().string() : paths.name;
   if (!analysis.ok()) {
     return Error{analysis.error().fault, file + ": " + analysis.error().message};
   }

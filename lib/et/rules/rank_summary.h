@@ -5,17 +5,20 @@
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "et/base/assumption.h"
 #include "et/base/finding.h"
 #include "et/plan/account.h"
 #include "et/plan/cost.h"
 #include "et/program/collective.h"
 #include "et/program/profiler_steps.h"
+#include "et/trace/trace.h"
 
 namespace et {
 
 // What is kept of one rank once its trace is let go, and what ranks send each other.
 struct RankSummary {
-  std::string file;  // Its name, without the folder.
+  std::string file;  // Its name within the job's folder.
   std::string schema;
   bool is_whole = true;
   Findings findings;  // They have no rank yet.
@@ -24,6 +27,10 @@ struct RankSummary {
   Cost cost;
   std::vector<ProfilerStep> profiler_steps;
   std::optional<std::int64_t> profiler_step;
+  Origin origin;
+  Assumptions assumptions;
+  bool matches_kineto = false;  // A Kineto trace was read, and has its nodes.
+  Findings unreplayed_kernels;  // By its Kineto trace. They count only against a replay.
 };
 
 }  // namespace et

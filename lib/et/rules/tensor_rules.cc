@@ -51,6 +51,15 @@ void CheckTensor(const Node& node, const RecordedTensor& tensor, std::int64_t ma
 
 }  // namespace
 
+void CheckDataflow(const Plan& plan, Findings& findings) {
+  for (const auto& [consumer, taken, returned] : plan.contradictions) {
+    const Node& node = plan.trace().nodes[consumer];
+    findings.Add(Rule::kContradictsProducer, node.id,
+                 fmt::format("{} takes tensor {} as {}, but it was returned as {}", node.name,
+                             taken->id, ToText(*taken), ToText(*returned)));
+  }
+}
+
 void CheckTensors(const Trace& trace, std::int64_t max_bytes, Findings& findings) {
   for (const Node& node : trace.nodes) {
     for (const auto values : {node.inputs, node.outputs}) {

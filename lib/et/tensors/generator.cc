@@ -110,6 +110,7 @@ at::Tensor GenerateBlock(std::int64_t count, at::ScalarType type, const Recipe& 
     const at::Tensor saved = Empty({count}, type);
     if (FillFromFile(saved, need)) return AsBytes(saved);
   }
+  if (std::ssize(need.values) == count) return BytesAs(type, ToTensor(need.values));
   if (!CountsValues(need.pattern) && (c10::isFloatingType(type) || c10::isComplexType(type))) {
     return BytesAs(type, ToTensor(GenerateFloats(std::min(count, kPeriod), recipe)));
   }

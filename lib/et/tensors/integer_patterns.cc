@@ -82,6 +82,7 @@ Numbers GenerateIntegers(std::int64_t count, const DataNeed& need, std::uint64_t
 
 bool IntegersSatisfy(std::span<const std::int64_t> numbers, const DataNeed& need) {
   if (numbers.empty()) return true;
+  if (need.values.size() == numbers.size()) return std::ranges::equal(numbers, need.values);
   const auto is_valid = [&](std::int64_t number) {
     return !need.bounds || (number >= need.bounds->min && number <= need.bounds->max) ||
            number == need.also_valid;

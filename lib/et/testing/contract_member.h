@@ -5,6 +5,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <gtest/gtest.h>
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -14,7 +15,6 @@
 #include <numeric>
 #include <stdexcept>
 #include <thread>
-#include <torch/csrc/distributed/c10d/HashStore.hpp>
 #include <vector>
 
 #include "et/backend/comm_backend.h"

@@ -112,6 +112,30 @@ void BreakCycles(Trace& trace) {
   }
 }
 
+// A tool that renumbers nodes, as Chakra's linker does, may give a child a lower id than its
+// parent. The parent began first all the same, so it moves to just before the first of them.
+void PutParentsFirst(std::vector<Node>& nodes) {
+  const auto precedes_parent = [&](const Node& node) {
+    return node.parent != kNoNode && nodes[node.parent].id > node.id;
+  };
+  if (std::ranges::none_of(nodes, precedes_parent)) return;
+  std::vector<NodeIndex> places(nodes.size(), kNoNode);
+  std::vector<Node> ordered;
+  ordered.reserve(nodes.size());
+  std::vector<NodeIndex> pending;
+  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
+    for (NodeIndex at = index; at != kNoNode && places[at] == kNoNode; at = nodes[at].parent) {
+      pending.push_back(at);
+    }
+    for (; !pending.empty(); pending.pop_back()) {
+      places[pending.back()] = static_cast<NodeIndex>(ordered.size());
+      Node& node = ordered.emplace_back(nodes[pending.back()]);
+      if (node.parent != kNoNode) node.parent = places[node.parent];
+    }
+  }
+  nodes = std::move(ordered);
+}
+
 }  // namespace
 
 void LinkNodes(Trace& trace) {
@@ -119,6 +143,7 @@ void LinkNodes(Trace& trace) {
   ReportSharedIds(trace);
   ResolveParents(trace);
   BreakCycles(trace);
+  PutParentsFirst(trace.nodes);
 }
 
 }  // namespace et

@@ -1,13 +1,15 @@
 #include "et/trace/kineto.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <istream>
+#include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <unordered_map>
+#include <utility>
 
 #include "et/base/json.h"
 #include "et/base/text.h"
@@ -47,7 +49,39 @@ struct Range {
   double start_us = 0;
   double duration_us = 0;
   std::optional<std::int64_t> record_id;
+  std::int64_t pid = 0;
 };
+
+// Walks one thread's ranges, the outer first. `on_gap` gets each stretch that lies in no operator,
+// with the innermost range around it, and returns its length. `on_end` gets each range's longest.
+template <typename OnGap, typename OnEnd>
+void ForEachGap(const std::vector<const Range*>& ranges, const IsOperator& is_operator,
+                const OnGap& on_gap, const OnEnd& on_end) {
+  constexpr double kForever = std::numeric_limits<double>::max();
+  const Range outside{.duration_us = kForever};
+  std::vector<std::pair<const Range*, double>> open = {{&outside, 0}};
+  double now_us = 0;
+  const auto advance = [&](double to_us) {
+    while (!open.empty()) {
+      auto& [range, longest_us] = open.back();
+      const double end_us = range->start_us + range->duration_us;
+      longest_us = std::max(longest_us, on_gap(*range, now_us, std::min(to_us, end_us)));
+      now_us = std::max(now_us, std::min(to_us, end_us));
+      if (end_us > to_us) return;
+      on_end(*range, longest_us);
+      open.pop_back();
+    }
+  };
+  for (const Range* range : ranges) {
+    advance(range->start_us);
+    if (is_operator(range->name)) {
+      now_us = std::max(now_us, range->start_us + range->duration_us);
+    } else {
+      open.emplace_back(range, 0);
+    }
+  }
+  advance(kForever);
+}
 
 class Profile {
  public:
@@ -60,12 +94,14 @@ class Profile {
     const auto correlation = arguments.value<std::int64_t>("correlation", 0);
     if (IsOneOf(category, {"kernel", "gpu_memcpy", "gpu_memset"})) {
       kernel_us_[correlation] += range.duration_us;
+      if (category == "kernel") kernel_names_.emplace(correlation, std::move(range.name));
     } else if (IsOneOf(category, {"cuda_runtime", "cuda_driver", "runtime"})) {
       launches_[range.thread].emplace(range.start_us, correlation);
     } else if (IsOneOf(category, {"cpu_op", "user_annotation", "operator"})) {
       if (const auto id = arguments.find("Record function id"); id != arguments.end()) {
         range.record_id = id->get<std::int64_t>();
       }
+      if (const Event pid = event.value("pid", Event()); pid.is_number_integer()) range.pid = pid;
       ranges_.push_back(std::move(range));
     }
   }
@@ -110,10 +146,52 @@ class Profile {
     return total;
   }
 
+  // The ranges must have been sorted, by Match.
+  std::map<std::string, OwnWork> FindOwnWork(double begin_us, double end_us,
+                                             const IsOperator& is_operator) {
+    std::map<std::string, std::vector<const Range*>> threads;
+    for (const Range& range : ranges_) threads[range.thread].push_back(&range);
+    std::map<std::string, OwnWork> work;
+    for (auto& [thread, ranges] : threads) {
+      std::ranges::stable_sort(ranges, {}, [](const Range* range) {
+        return std::pair(range->start_us, -range->duration_us);
+      });
+      const std::multimap<double, std::int64_t>& launches = launches_[thread];
+      ForEachGap(
+          ranges, is_operator,
+          [&](const Range& around, double from_us, double to_us) {
+            from_us = std::max(from_us, begin_us);
+            to_us = std::min(to_us, end_us);
+            if (from_us >= to_us) return 0.0;
+            for (auto launch = launches.upper_bound(from_us);
+                 launch != launches.end() && launch->first < to_us; ++launch) {
+              AddKernel(launch->second, work[around.name]);
+            }
+            return to_us - from_us;
+          },
+          [&](const Range& range, double longest_gap_us) {
+            if (longest_gap_us == 0) return;
+            work[range.name].longest_gaps_us.push_back(longest_gap_us);
+            work[range.name].total_us += range.duration_us;
+          });
+    }
+    return work;
+  }
+
   const std::vector<Range>& ranges() const { return ranges_; }
+  bool has_kernels() const { return !kernel_us_.empty(); }
 
  private:
+  // NCCL launches a batch of collectives outside the ranges of its calls.
+  void AddKernel(std::int64_t launch, OwnWork& work) {
+    const auto name = kernel_names_.find(launch);
+    if (name == kernel_names_.end() || name->second.starts_with("nccl")) return;
+    if (work.kernels++ == 0) work.first_kernel = name->second;
+    work.kernels_us += kernel_us_[launch];
+  }
+
   std::vector<Range> ranges_;
+  std::unordered_map<std::int64_t, std::string> kernel_names_;           // By launch.
   std::map<std::string, std::multimap<double, std::int64_t>> launches_;  // By thread and time.
   std::unordered_map<std::int64_t, double> kernel_us_;                   // By launch.
 };
@@ -129,8 +207,8 @@ Status ReadEvents(ByteSource& source, const Limits& limits, Profile& profile) {
     }
     if (event == key) {
       return IsOneOf(value.get_ref<const std::string&>(),
-                     {"traceEvents", "ph", "cat", "name", "tid", "ts", "dur", "args", "correlation",
-                      "Record function id"});
+                     {"traceEvents", "ph", "cat", "name", "pid", "tid", "ts", "dur", "args",
+                      "correlation", "Record function id"});
     }
     if (event == array_start) return depth == kEventDepth - 1;
     if (event == object_start) return depth <= kEventDepth + 1;
@@ -151,12 +229,21 @@ Status ReadEvents(ByteSource& source, const Limits& limits, Profile& profile) {
 
 }  // namespace
 
-Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, const Limits& limits) {
+Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, const Limits& limits,
+                                    const IsOperator& is_operator) {
   Profile profile;
   if (const Status read = ReadEvents(kineto, limits, profile); !read.ok()) return read.error();
-  KinetoTimes times;
-  for (const auto& [node, range] : profile.Match(trace))
+  KinetoTimes times{.has_kernels = profile.has_kernels()};
+  double begin_us = std::numeric_limits<double>::max();
+  double end_us = 0;
+  for (const auto& [node, range] : profile.Match(trace)) {
     times.work_us[node] = profile.WorkUs(*range);
+    times.pid = range->pid;
+    begin_us = std::min(begin_us, range->start_us);
+    end_us = std::max(end_us, range->start_us + range->duration_us);
+  }
+  times.recorded_us = std::max(end_us - begin_us, 0.0);
+  if (is_operator) times.own_work = profile.FindOwnWork(begin_us, end_us, is_operator);
   for (const Range& range : profile.ranges())
     times.first_range_us.emplace(range.name, range.duration_us);
   return times;

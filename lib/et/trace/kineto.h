@@ -1,8 +1,14 @@
 #ifndef ET_TRACE_KINETO_H_
 #define ET_TRACE_KINETO_H_
 
+#include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
+#include <string_view>
 #include <unordered_map>
+#include <vector>
+
 #include "et/base/byte_source.h"
 #include "et/base/limits.h"
 #include "et/base/result.h"
@@ -10,15 +16,33 @@
 
 namespace et {
 
+// What the job did directly inside the ranges of one name, and not in a range within them.
+struct OwnWork {
+  std::int64_t kernels = 0;
+  double kernels_us = 0;
+  std::string first_kernel;
+  std::vector<double> longest_gaps_us;  // Of each range: the longest stretch with no inner range.
+  double total_us = 0;
+};
+
 // What the Kineto trace that was recorded with an execution trace says of its nodes.
 struct KinetoTimes {
   // In microseconds: that of the kernels that the node launched, in a job that launched any.
   std::unordered_map<NodeId, double> work_us;
   std::unordered_map<std::string, double> first_range_us;  // By name, on the host.
+  bool has_kernels = false;
+  std::int64_t pid = 0;    // Of the process whose ranges those are; 0 if it is not given.
+  double recorded_us = 0;  // From the first node that it has too, to the end of the last.
+  // Within that time and outside operators, by name; "" is for what lies outside all ranges.
+  std::map<std::string, OwnWork> own_work;
 };
 
+// Whether ranges of this name are operators, which account for all that happens inside them.
+using IsOperator = std::function<bool(std::string_view)>;
+
+// Without `is_operator` the result has no `own_work`.
 Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace,
-                                    const Limits& limits = {});
+                                    const Limits& limits = {}, const IsOperator& is_operator = {});
 
 }  // namespace et
 

@@ -74,7 +74,8 @@ class Reader {
     ReadDocument();
   }
 
-  Trace Read() && {
+  Trace Read(bool salvages) && {
+    salvages_ = salvages;
     trace_.is_whole = ReadDocument();
     if (trace_.is_whole) CheckEnvelope();
     trace_.arena = arena_;
@@ -141,7 +142,7 @@ class Reader {
       }
       if (outcome == Outcome::kParsed) break;
       if (outcome == Outcome::kInvalid) {
-        return !(is_node && visit_) && Invalid(tape_.consumed(), tape_.expected());
+        return !(is_node && (visit_ || salvages_)) && Invalid(tape_.consumed(), tape_.expected());
       }
       if (outcome == Outcome::kTooDeep) {
         position_ += tape_.consumed();
@@ -180,6 +181,11 @@ class Reader {
     if (key == "nodes" && Take('[')) return ReadNodes();
     if (!ParseValue()) return false;
     if (key == "schema") trace_.schema = tape_.root().text;
+    if (key == "time") trace_.origin.time = tape_.root().text;
+    if (!tape_.root().is(JsonToken::Kind::kInt)) return true;
+    if (key == "pid") trace_.origin.pid = tape_.root().integer;
+    if (key == "start_ts") trace_.origin.start_ms = tape_.root().integer;
+    if (key == "finish_ts") trace_.origin.finish_ms = tape_.root().integer;
     return true;
   }
 
@@ -191,7 +197,15 @@ class Reader {
         if (!VisitNode()) return false;
         continue;
       }
-      if (!ParseValue(/*is_node=*/true)) return false;
+      while (salvages_ && Take(',')) Salvage("a stray comma", "nothing");
+      if (salvages_ && Peek() == ']') {
+        Salvage("a stray comma", "nothing");
+        break;
+      }
+      if (!ParseValue(/*is_node=*/true)) {
+        if (stopped_ || !DropNode()) return CutOff();
+        continue;
+      }
       if (++nodes_seen_ > limits_.nodes) {
         return Refuse(LimitText("there are more nodes", std::to_string(limits_.nodes), "nodes"));
       }
@@ -205,8 +219,29 @@ class Reader {
       }
       node->file_position = static_cast<std::int32_t>(trace_.nodes.size());
       trace_.nodes.push_back(*node);
-    } while (Take(','));
+    } while (Take(',') || LacksComma());
     return Expect(']', "',' or ']'");
+  }
+
+  bool LacksComma() {
+    if (!salvages_ || Peek() != '{') return false;
+    Salvage("a missing comma", "nothing");
+    return true;
+  }
+
+  bool DropNode() {
+    constexpr std::size_t kHeadBytes = 160;
+    const std::string_view name = FindRawLabel(Unread().substr(0, kHeadBytes));
+    Salvage("invalid JSON", name.empty() ? "one node" : fmt::format("one node, {}", name));
+    return SkipBrokenNode();
+  }
+
+  // Finding a line takes a scan of the window, so only the first few faults say where they are.
+  void Salvage(std::string_view fault, const std::string& loss) {
+    constexpr std::size_t kMostPlaces = 20;
+    const std::string where = trace_.findings.size() < kMostPlaces ? Where(0) : "further on";
+    trace_.findings.Add(Rule::kSalvaged, std::nullopt,
+                        fmt::format("{} {}; lost: {}", fault, where, loss), where);
   }
 
   std::size_t Offset(const char* byte) const { return bytes_dropped_ + (byte - window_.data()); }
@@ -300,6 +335,7 @@ class Reader {
   std::int64_t nodes_seen_ = 0;
   std::size_t separator_end_ = 0;               // After the last character taken.
   std::function<void(const NodeText&)> visit_;  // If set, it gets the nodes in place of the trace.
+  bool salvages_ = false;
   bool exhausted_ = false;
   bool stopped_ = false;
   bool has_nodes_ = false;
@@ -312,14 +348,15 @@ class Reader {
 
 }  // namespace
 
-Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress, const Limits& limits) {
-  return Reader(source, on_progress, limits).Read();
+Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress, const Limits& limits,
+                bool salvages) {
+  return Reader(source, on_progress, limits).Read(salvages);
 }
 
 Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress,
-                const Limits& limits) {
+                const Limits& limits, bool salvages) {
   const auto source = OpenFile(file);
-  if (source.ok()) return ReadTrace(**source, on_progress, limits);
+  if (source.ok()) return ReadTrace(**source, on_progress, limits, salvages);
   Trace trace{.is_whole = false};
   trace.findings.Add(Rule::kUnreadableFile, std::nullopt, source.error().message);
   return trace;

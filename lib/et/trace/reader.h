@@ -17,10 +17,11 @@ using ProgressCallback = std::function<void(double)>;
 // Reads a trace one node at a time, never holding the whole file. These cannot fail: whatever is
 // wrong goes to the trace's findings, and the nodes read before a fatal fault are kept. Past a
 // limit none are.
+// With `salvages`, a fault among the nodes costs only the node that it is in, and a warning.
 Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress = {},
-                const Limits& limits = {});
+                const Limits& limits = {}, bool salvages = false);
 Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress = {},
-                const Limits& limits = {});
+                const Limits& limits = {}, bool salvages = false);
 Trace ParseTrace(std::string text);
 
 // Where a node stands in a trace's text.

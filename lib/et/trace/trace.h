@@ -59,9 +59,20 @@ struct Node {
   bool is_thread() const;
 };
 
+// Which process wrote a trace, and when.
+struct Origin {
+  std::int64_t pid = 0;
+  std::string time;           // At the start, by the host's local clock: 2026-01-31 23:59:59.
+  std::int64_t start_ms = 0;  // By its steady clock.
+  std::int64_t finish_ms = 0;
+
+  auto operator<=>(const Origin&) const = default;
+};
+
 // One rank's execution trace, the same for every schema version. Immutable; copies share memory.
 struct Trace {
   std::string schema;
+  Origin origin;
   std::vector<Node> nodes;  // In the order they began.
   bool is_whole = true;     // False if reading stopped early; `nodes` holds those read whole.
   Findings findings;        // What the reader saw wrong with the file and its graph.

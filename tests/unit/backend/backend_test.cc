@@ -210,13 +210,14 @@ Progress& LastingProgress(NodeId node, std::string_view description, bool waits)
   return progress;
 }
 
-void ExpectNoAlarm(const std::string& conclusion) { ADD_FAILURE() << conclusion; }
+void ExpectNoAlarm(const Error& conclusion) { ADD_FAILURE() << conclusion; }
 
 TEST(Watchdog, NamesASilentRank) {
   const Rendezvous rendezvous(c10::make_intrusive<c10d::HashStore>(), {.rank = 1, .world_size = 2},
                               1s);
   Watchdog watchdog(rendezvous, LastingProgress(7, "all_reduce", /*waits=*/true), ExpectNoAlarm);
-  EXPECT_EQ(watchdog.Raise(), "rank 0 has died or stopped; rank 1 was in all_reduce (node 7)");
+  EXPECT_EQ(watchdog.Raise().message,
+            "rank 0 has died or stopped; rank 1 was in all_reduce (node 7)");
 }
 
 TEST(Watchdog, EveryRankLearnsWhichOneIsLate) {
@@ -224,10 +225,10 @@ TEST(Watchdog, EveryRankLearnsWhichOneIsLate) {
   const auto alarm = std::make_shared<std::promise<std::string>>();
   const Watchdog late(Rendezvous(store, {.rank = 0, .world_size = 2}, 1s),
                       LastingProgress(8, "aten::mm", /*waits=*/false),
-                      [alarm](const std::string& conclusion) { alarm->set_value(conclusion); });
+                      [alarm](const Error& conclusion) { alarm->set_value(conclusion.message); });
   Watchdog waiting(Rendezvous(store, {.rank = 1, .world_size = 2}, 1s),
                    LastingProgress(9, "barrier", /*waits=*/true), ExpectNoAlarm);
-  EXPECT_EQ(waiting.Raise(),
+  EXPECT_EQ(waiting.Raise().message,
             "rank 0 is late, still in aten::mm (node 8); rank 1 was in barrier (node 9)");
   std::future<std::string> heard = alarm->get_future();
   ASSERT_EQ(heard.wait_for(10s), std::future_status::ready);
@@ -237,7 +238,7 @@ TEST(Watchdog, EveryRankLearnsWhichOneIsLate) {
 TEST(Watchdog, BlamesTheServerOfALostStore) {
   const Rendezvous rendezvous(c10::make_intrusive<LostStore>(), {.rank = 1, .world_size = 2}, 1s);
   Watchdog watchdog(rendezvous, LastingProgress(10, "barrier", /*waits=*/true), ExpectNoAlarm);
-  EXPECT_EQ(watchdog.Raise(), "rank 0, which serves the store, has died or stopped");
+  EXPECT_EQ(watchdog.Raise().message, "rank 0, which serves the store, has died or stopped");
 }
 
 }  // namespace

@@ -87,7 +87,11 @@ class SessionTest : public ::testing::Test {
 
 TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
   EXPECT_EQ(Checked(), "certified");
-  for (const auto& [name, outcome] : outcomes_) EXPECT_EQ(outcome, kPassed) << name;
+  for (const auto& [name, outcome] : outcomes_) {
+    // The fake runs no operator, and the job has no Kineto trace.
+    const bool is_idle = name == "Replay.InnerCallsMatch" || name == "Replay.KinetoShowsNoMore";
+    EXPECT_EQ(outcome, is_idle ? kNothingToCheck : kPassed) << name;
+  }
   EXPECT_EQ(replayer_.requests.size(), 4U);
   const RankCertificate rank = Conclude()->ranks.at(1);
   EXPECT_EQ(rank.operators_replayed, rank.account.operators.total());

@@ -1,9 +1,8 @@
-#include "et/conformance/reduce.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "et/base/files.h"
+#include "et/conformance/reduce.h"
 #include "et/conformance/split_trace.h"
 #include "et/rules/job_analysis.h"
 #include "et/testing/matchers.h"

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-
 #include <nlohmann/json.hpp>
+
 #include "et/base/files.h"
 #include "et/cost/baseline_file.h"
 #include "et/cost/difference.h"

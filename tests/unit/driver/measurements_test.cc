@@ -1,9 +1,8 @@
-#include "et/driver/measurements.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "et/base/files.h"
+#include "et/driver/measurements.h"
 #include "et/driver/original_times.h"
 #include "et/paths/kineto_paths.h"
 #include "et/testing/matchers.h"

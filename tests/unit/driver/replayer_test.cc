@@ -1,10 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
+
 #include "et/base/files.h"
 #include "et/driver/replay_job.h"
 #include "et/driver/wire.h"

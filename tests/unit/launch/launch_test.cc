@@ -244,8 +244,9 @@ TEST_F(Supervisor, AKillFromOutsideIsTheMachinesFault) {
 }
 
 TEST_F(Supervisor, AStoppedRankIsNamedBeforeOneThatOnlyWaits) {
-  EXPECT_THAT(RunRanks("move; exec sleep 60", "kill -STOP $$", 100ms)->findings,
-              ElementsAre(IsFinding("REPLAY-007", HasSubstr("rank 1 was stopped"))));
+  const Result<JobResult> outcome = RunRanks("move; exec sleep 60", "kill -STOP $$", 100ms);
+  ASSERT_THAT(outcome, FailsWith(HasSubstr("rank 1 was stopped from outside")));
+  EXPECT_EQ(outcome.error().fault, Fault::kMachine);
 }
 
 TEST_F(Supervisor, AStalledRankEndsTheRun) {

@@ -1,9 +1,8 @@
-#include "et/match/job_match.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "et/base/files.h"
+#include "et/match/job_match.h"
 #include "unit/match/jobs.h"
 
 namespace et::jobs {

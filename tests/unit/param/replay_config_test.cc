@@ -1,7 +1,9 @@
-#include "et/param/replay_config.h"
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+
 #include <string>
+
+#include "et/param/replay_config.h"
 #include "et/testing/matchers.h"
 
 namespace et {

@@ -1,11 +1,10 @@
-#include "et/plan/plan.h"
-
 #include <gmock/gmock.h>
 
 #include <memory>
 
 #include "et/base/files.h"
 #include "et/plan/derived_plans.h"
+#include "et/plan/plan.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 

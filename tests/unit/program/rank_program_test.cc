@@ -1,7 +1,9 @@
-#include "et/program/rank_program.h"
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+
 #include <vector>
+
+#include "et/program/rank_program.h"
 #include "et/testing/trace_builder.h"
 
 namespace et {

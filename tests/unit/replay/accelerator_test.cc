@@ -2,9 +2,9 @@
 
 #include <ATen/ops/ones.h>
 #include <gmock/gmock.h>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include <regex>
-#include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "et/backend/nccl_backend.h"
 #include "et/replay/executor.h"

@@ -1,10 +1,9 @@
-#include "et/replay/executor.h"
-
 #include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "et/replay/executor.h"
 #include "et/replay/generate_io_tensors.h"
 #include "et/replay/prep_comms.h"
 #include "et/testing/matchers.h"
@@ -200,7 +199,8 @@ class IoTensorsOfACall : public Replaying {
   void Compute(Frame& frame, Verifier& verifier) {
     Findings findings;
     for (const Step& step : std::span(plan_.steps).first(2)) {
-      OperatorStep(step, *BindOperator(plan_.NodeOf(step), device_)).Run(frame, true, findings);
+      OperatorStep(step, plan_.NodeOf(step), *BindOperator(plan_.NodeOf(step), device_))
+          .Run(frame, true, findings);
       verifier.AfterOperator(step, frame);
     }
   }

@@ -1,12 +1,14 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "et/ops/comm_ops.h"
 #include "et/ops/op_traits.h"
 

@@ -1,5 +1,3 @@
-#include "et/replay/operators.h"
-
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/conv2d.h>
@@ -10,6 +8,7 @@
 #include <map>
 
 #include "et/replay/arguments.h"
+#include "et/replay/operators.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 
@@ -105,7 +104,8 @@ class OneNode : public ::testing::Test {
 class Binding : public OneNode {
  protected:
   Result<BoundArguments> Bind(const Node& node, const std::string& signature_here) const {
-    return BindArguments(node, torch::jit::parseSchema(signature_here), nullptr, device_);
+    return BindArguments(node, torch::jit::parseSchema(signature_here), nullptr, device_,
+                         Rounding::kAsRecorded);
   }
 
   // The constants as LibTorch prints them, or the error.

@@ -166,13 +166,14 @@ class JobRules : public ::testing::Test {
 
 TEST_F(JobRules, File008AcceptsOnlyAKernelSourceInTheResourcesFolder) {
   TraceBuilder builder;
-  builder.BeginLabel("triton_poi_fused_0");
+  builder.Op("aten::neg(Tensor self) -> Tensor", {builder.Tensor({4})}, {builder.Tensor({4})});
+  builder.BeginLabel("poi_fused_0");
   builder.Attr("kernel_file", "/cache/ab/kernel.py");
   builder.End();
   EXPECT_THAT(Validate(builder, folder()), Only("FILE-008", "kernel.py"));
   Write("kernel.py", "");
   EXPECT_THAT(Validate(builder, folder()), IsEmpty());
-  EXPECT_THAT(Validate(builder), Only("FILE-008", "triton_poi_fused_0"));
+  EXPECT_THAT(Validate(builder), Only("FILE-008", "poi_fused_0"));
 }
 
 TEST_F(JobRules, AcceptAWholeJobAndReportRisingProgress) {

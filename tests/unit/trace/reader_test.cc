@@ -1,5 +1,3 @@
-#include "et/trace/reader.h"
-
 #include <gmock/gmock.h>
 
 #include <limits>
@@ -9,6 +7,7 @@
 #include "et/program/call_tree.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
+#include "et/trace/reader.h"
 
 namespace et {
 namespace {

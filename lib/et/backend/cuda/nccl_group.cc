@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 #include <torch/csrc/cuda/nccl.h>
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 #include <cstdlib>
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 // ProcessGroupNCCL::Options embeds ncclConfig_t, whose size changes between versions. With another
 // version's header the heap is corrupted, and nothing says so.

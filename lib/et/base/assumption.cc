@@ -1,0 +1,58 @@
+#include "et/base/assumption.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+struct AssumptionInfo {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
+    {"group", "groups that are not recorded were guessed among several that fit"},
+    {"reduction", "reductions that are not recorded are sums"},
+    {"wait", "a call with no recorded wait is waited for when its buffers are next used"},
+    {"in_flight", "calls that were in flight when the recording stopped went on to end"},
+    {"generated_values", "generated values steer work as the job's did"},
+    {"library_values", "a library's operators do the job's work on generated values"},
+    {"inner_calls", "operators that make other inner calls here do the same work"},
+    {"time_share", "operators whose share of the time is far from the job's do the same work"},
+});
+
+}  // namespace
+
+void AddAssumptions(const Assumptions& more, Assumptions& all) {
+  for (const auto& [assumption, calls] : more) {
+    for (const auto& [name, count] : calls) all[assumption][name] += count;
+  }
+}
+
+std::string_view ToString(Assumption assumption) {
+  return kAssumptions.at(static_cast<std::size_t>(assumption)).name;
+}
+
+std::string ToText(Assumption assumption, const std::map<std::string, std::int64_t>& calls) {
+  constexpr std::size_t kShown = 4;
+  std::vector<std::pair<std::string, std::int64_t>> names(calls.begin(), calls.end());
+  std::ranges::stable_sort(names, std::greater(), [](const auto& name) { return name.second; });
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < std::min(kShown, names.size()); ++i) {
+    parts.push_back(fmt::format("{} ({})", names[i].first, Counted(names[i].second, "call")));
+  }
+  if (names.size() > kShown) parts.push_back(fmt::format("and {} more", names.size() - kShown));
+  return fmt::format("{}: {}", kAssumptions.at(static_cast<std::size_t>(assumption)).text,
+                     fmt::join(parts, ", "));
+}
+
+}  // namespace et

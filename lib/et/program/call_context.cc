@@ -1,0 +1,74 @@
+#include "et/program/call_context.h"
+
+#include <algorithm>
+#include <optional>
+#include <ranges>
+#include <vector>
+
+#include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
+
+namespace et {
+
+// A call's range begins after the call does, and is written when it ends.
+void FindCallStates(const Trace& trace, const CallTree& tree, CommLog& log) {
+  if (!tree.has_gloo() && std::ranges::none_of(log.groups, &DeclaredGroup::uses_gloo)) return;
+  NodeIndex last_range = kNoNode;
+  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
+    if (IsGlooRange(trace.nodes[index])) last_range = index;
+  }
+  for (RecordedCall& call : log.calls) {
+    Collective& collective = call.collective;
+    if (collective.is_from_nccl || collective.kind == CollectiveKind::kMonitoredBarrier) continue;
+    collective.state = call.outer < last_range ? CallState::kEnded : CallState::kInFlight;
+  }
+  if (log.calls.empty() || !trace.is_whole) return;
+  RecordedCall& last = log.calls.back();
+  if (last.collective.state != CallState::kInFlight || !last.blocks.value) return;
+  const auto went_on = [&](NodeIndex index) {
+    return trace.nodes[index].thread == trace.nodes[last.outer].thread &&
+           !tree.IsWithin(index, last.outer);
+  };
+  // A blocking call that the rank got past has ended, though its range was lost.
+  const bool has_ended = std::ranges::any_of(
+      std::views::iota(last.outer, static_cast<NodeIndex>(trace.nodes.size())), went_on);
+  last.collective.state = has_ended ? CallState::kEnded : CallState::kBlocked;
+}
+
+// Data parallelism communicates in FSDP's ranges, in the hooks on gradients, and between the
+// backward pass and whatever comes next.
+void GuessParallelism(const Trace& trace, const CallTree& tree, CommLog& log) {
+  if (std::ranges::all_of(log.calls,
+                          [](const RecordedCall& call) { return call.collective.is_from_nccl; }))
+    return;
+  enum class Within : std::uint8_t { kNothing, kModel, kDataParallelism };
+  std::vector<Within> within(trace.nodes.size(), Within::kNothing);
+  for (const NodeIndex index : tree.top_down()) {
+    const Node& node = trace.nodes[index];
+    if (tree.parent(index) != kNoNode) within[index] = within[tree.parent(index)];
+    if (node.schema != nullptr) continue;
+    if (IsFsdpRange(node) || IsAccumulateGrad(node)) {
+      within[index] = Within::kDataParallelism;
+    } else if (IsBackwardRange(node) || MayBeCustomFunction(node)) {
+      within[index] = Within::kModel;
+    }
+  }
+  bool follows_backward = false;
+  NodeIndex next = 0;
+  for (RecordedCall& call : log.calls) {
+    for (; next < call.outer; ++next) {
+      const Node& node = trace.nodes[next];
+      if (IsAccumulateGrad(node)) follows_backward = true;
+      if (follows_backward && node.schema != nullptr && IsLayer(node.name))
+        follows_backward = false;
+    }
+    const Within place = within[call.outer];
+    if (IsTransfer(call.collective.kind) || place == Within::kModel ||
+        (place == Within::kNothing && !follows_backward))
+      continue;
+    call.collective.parallelism =
+        IsInPlace(call.collective.kind) ? Parallelism::kReplicatedData : Parallelism::kShardedData;
+  }
+}
+
+}  // namespace et

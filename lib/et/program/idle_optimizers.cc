@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <vector>
+
+#include "et/ops/labels.h"
+#include "et/program/hidden_work.h"
+#include "et/program/rank_program.h"
+#include "et/program/storage_flow.h"
+
+namespace et {
+namespace {
+
+// What the rest of the job shows an allocation to be.
+struct Purpose {
+  bool is_gradient = false;
+  bool is_used_outside_steps = false;  // As weights are, and an optimizer's state is not.
+  bool is_read_by_a_step = false;
+};
+
+struct StepEffects {
+  NodeIndex node = kNoNode;
+  bool writes_weight = false;
+  bool writes_state = false;
+  bool reads_gradient = false;
+};
+
+std::vector<Purpose> FindPurposes(const RankProgram& program, const StorageFlow& flow,
+                                  const std::vector<bool>& is_in_step) {
+  std::vector<Purpose> purposes(flow.allocations.size());
+  for (std::size_t number = 0; number < flow.events.size(); ++number) {
+    const StorageFlow::Event& event = flow.events[number];
+    const auto accumulates = [&](NodeIndex node) {
+      return node != kNoNode && IsBackwardFunction(program.trace.nodes[node]) &&
+             IsAccumulateGrad(program.trace.nodes[node]);
+    };
+    // Its first operator adds to the gradient or copies it. Later ones are hooks'.
+    const bool has_gradient =
+        accumulates(event.node) ||
+        (number > 0 && flow.events[number - 1].node == program.tree.parent(event.node) &&
+         accumulates(flow.events[number - 1].node));
+    for (const StorageFlow::Use& use : flow.UsesOf(event)) {
+      Purpose& purpose = purposes[use.allocation];
+      purpose.is_gradient = purpose.is_gradient || has_gradient;
+      (is_in_step[number] ? purpose.is_read_by_a_step : purpose.is_used_outside_steps) = true;
+    }
+  }
+  return purposes;
+}
+
+StepEffects EffectsOf(const RankProgram& program, const StorageFlow& flow,
+                      const StorageFlow::Scope& step, const std::vector<Purpose>& purposes) {
+  StepEffects effects{step.node};
+  for (std::int32_t number = step.first_event + 1; number <= step.last_event; ++number) {
+    const StorageFlow::Event& event = flow.events[number];
+    const Node& node = program.trace.nodes[event.node];
+    // An inner step answers for itself, and a closure's backward pass hides what weights are.
+    if (InfoOf(node).rebinds_data || IsOptimizerStep(node) || IsBackwardFunction(node)) {
+      effects.writes_weight = true;
+    }
+    for (const StorageFlow::Use& use : flow.UsesOf(event)) {
+      const Purpose& purpose = purposes[use.allocation];
+      const StorageFlow::Allocation& allocation = flow.allocations[use.allocation];
+      const bool is_own = allocation.has_maker && allocation.first_event > step.first_event;
+      effects.reads_gradient =
+          effects.reads_gradient || (purpose.is_gradient && use.access != Access::kNone);
+      if (use.access < Access::kUpdate || purpose.is_gradient || is_own) continue;
+      if (purpose.is_used_outside_steps) effects.writes_weight = true;
+      if (use.tensor->numel() > 1) effects.writes_state = true;  // Not just a count of steps.
+    }
+  }
+  return effects;
+}
+
+}  // namespace
+
+void FindIdleOptimizers(const RankProgram& program, const StorageFlow& flow, HiddenWork& found) {
+  std::vector<StorageFlow::Scope> steps;
+  std::vector<bool> is_in_step(flow.events.size());
+  for (const StorageFlow::Scope& scope : flow.scopes) {
+    if (scope.kind != StorageFlow::Scope::Kind::kOptimizerStep || program.tree.IsTall(scope.node))
+      continue;
+    steps.push_back(scope);
+    std::fill(is_in_step.begin() + scope.first_event, is_in_step.begin() + scope.last_event + 1,
+              true);
+  }
+  if (steps.empty()) return;
+  const std::vector<Purpose> purposes = FindPurposes(program, flow, is_in_step);
+  std::vector<StepEffects> all;
+  all.reserve(steps.size());
+  for (const StorageFlow::Scope& step : steps)
+    all.push_back(EffectsOf(program, flow, step, purposes));
+  const auto passes_gradient = [&](const StorageFlow::Event& event) {
+    return IsBackwardFunction(program.trace.nodes[event.node]) && !flow.UsesOf(event).empty();
+  };
+  // An optimizer whose parameters got no gradient has nothing to do.
+  const bool has_unused_gradients = std::ranges::any_of(flow.events, passes_gradient) &&
+                                    (std::ranges::none_of(all, &StepEffects::writes_weight) ||
+                                     std::ranges::any_of(purposes, [](const Purpose& purpose) {
+                                       return purpose.is_gradient && !purpose.is_read_by_a_step;
+                                     }));
+  for (const StepEffects& step : all) {
+    // One that keeps master weights works on copies of the gradients too.
+    if (step.writes_weight || (step.writes_state && !step.reads_gradient)) continue;
+    found.Add(step.node, step.reads_gradient || has_unused_gradients, "writes no weight");
+  }
+}
+
+}  // namespace et

@@ -1,0 +1,126 @@
+#include "et/rules/job_rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <iomanip>
+#include <map>
+#include <optional>
+#include <sstream>
+#include <vector>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+#include "et/match/sequences.h"
+
+namespace et {
+namespace {
+
+// In seconds, by the host's local clock.
+struct Recording {
+  const RankSummary* rank;
+  double start;
+  double end;
+  double boot;  // When the steady clock began, which tells hosts apart.
+};
+
+// Programs that build traces give every rank one header, with no time or with whole seconds.
+bool WasWrittenByPyTorch(const Origin& origin) {
+  return !origin.time.empty() && origin.finish_ms > 0 &&
+         (origin.start_ms % 1000 != 0 || origin.finish_ms % 1000 != 0);
+}
+
+void FindCopies(std::span<const RankSummary> ranks, Findings& findings) {
+  std::map<std::pair<Origin, std::int64_t>, const RankSummary*> seen;
+  for (const RankSummary& rank : ranks) {
+    if (!WasWrittenByPyTorch(rank.origin)) continue;
+    const RankSummary& first =
+        *seen.try_emplace({rank.origin, rank.account.nodes.total()}, &rank).first->second;
+    if (first.file == rank.file)
+      continue;  // Itself, or one trace that all ranks were asked to share.
+    findings.Add({.rule = Rule::kCopiedRank,
+                  .place = {.rank = rank.comms.rank},
+                  .message = fmt::format(
+                      "it is a copy of {}: process {} wrote both, in the same milliseconds",
+                      first.file, rank.origin.pid),
+                  .involves = {{.rank = first.comms.rank}, {.rank = rank.comms.rank}}});
+  }
+}
+
+// Ranks on PyTorch's fake backend may be recorded one after another, so only real calls count.
+std::optional<Recording> RecordingOf(const RankSummary& rank) {
+  const auto was_sent = [](const Collective& call) {
+    return call.is_from_nccl || call.state == CallState::kEnded;
+  };
+  if (!WasWrittenByPyTorch(rank.origin) || std::ranges::none_of(rank.comms.collectives, was_sent))
+    return std::nullopt;
+  std::tm time = {};
+  if (!(std::istringstream(rank.origin.time) >> std::get_time(&time, "%Y-%m-%d %H:%M:%S")))
+    return std::nullopt;
+  const auto start = static_cast<double>(timegm(&time));
+  const double boot = start - (static_cast<double>(rank.origin.start_ms) / 1000);
+  return Recording{&rank, start, boot + (static_cast<double>(rank.origin.finish_ms) / 1000), boot};
+}
+
+void FindOtherRuns(std::span<const RankSummary> ranks, Findings& findings) {
+  constexpr double kClockStep = 1;  // The local clock gives whole seconds.
+  constexpr double kSkew = 60;
+  constexpr double kTimeZoneStep = 15 * 60;
+  std::vector<Recording> recordings;
+  for (const RankSummary& rank : ranks) {
+    if (const auto recording = RecordingOf(rank)) recordings.push_back(*recording);
+  }
+  if (recordings.empty()) return;
+  std::ranges::stable_sort(recordings, {}, &Recording::start);
+  const Recording& usual = recordings[recordings.size() / 2];
+  for (const Recording& other : recordings) {
+    const double apart = std::max(other.start - usual.end, usual.start - other.end);
+    const double boots_apart = std::abs(other.boot - usual.boot);
+    const bool is_same_host = boots_apart <= kClockStep;
+    const bool is_time_zone =
+        apart < 26 * 3600 &&
+        std::abs(std::remainder(other.start - usual.start, kTimeZoneStep)) < kSkew;
+    if (is_same_host ? apart <= 2 * kClockStep : apart <= kSkew || is_time_zone) continue;
+    Finding finding{
+        .rule = is_same_host ? Rule::kDifferentRuns : Rule::kClocksApart,
+        .message = fmt::format("{} was recorded at {} and {} at {}, with {:.0f} s between them",
+                               other.rank->file, other.rank->origin.time, usual.rank->file,
+                               usual.rank->origin.time, apart),
+        .involves = {{.rank = other.rank->comms.rank}, {.rank = usual.rank->comms.rank}}};
+    if (recordings.size() > 2) finding.place = finding.involves.front();
+    findings.Add(std::move(finding));
+  }
+}
+
+}  // namespace
+
+void CheckOrigins(std::span<const RankSummary> ranks, Findings& findings) {
+  FindCopies(ranks, findings);
+  FindOtherRuns(ranks, findings);
+}
+
+void CheckComputeIsEven(std::span<const RankSummary> ranks, Findings& findings) {
+  constexpr std::int64_t kGrossFactor = 4;
+  std::map<std::uint64_t, std::vector<const RankSummary*>> programs;
+  for (const RankSummary& rank : ranks) {
+    std::uint64_t program = 0;
+    for (const Collective& call : rank.comms.collectives)
+      program = Mix(program, HashOf(MatchKey(call), call.kind));
+    if (!rank.comms.collectives.empty()) programs[program].push_back(&rank);
+  }
+  for (const auto& [program, alike] : programs) {
+    const auto [least, most] =
+        std::ranges::minmax(alike, {}, [](const RankSummary* rank) { return rank->cost.flops; });
+    if (most->cost.flops / kGrossFactor <= least->cost.flops) continue;
+    findings.Add(
+        {.rule = Rule::kComputeDiffers,
+         .message = fmt::format("ranks {} and {} issue the same collectives, but compute {} and {}",
+                                least->comms.rank, most->comms.rank, FormatFlops(least->cost.flops),
+                                FormatFlops(most->cost.flops)),
+         .involves = {{.rank = least->comms.rank}, {.rank = most->comms.rank}}});
+  }
+}
+
+}  // namespace et
