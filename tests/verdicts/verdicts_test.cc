@@ -47,11 +47,13 @@ INSTANTIATE_TEST_SUITE_P(
     Jobs, HiddenKernel,
     testing::Values(Hidden{"hidden_then_bias",
                            "that aten::add_ reads though nothing recorded wrote"},
-                    Hidden{"hidden_into_zeros", "nothing recorded wrote but its zeros"},
+                    Hidden{"hidden_into_zeros", "wrote more than zeros"},
                     Hidden{"hidden_in_place", "never reads its input"},
                     Hidden{"hidden_weight_gradient", "returns a gradient, float32[16, 16]"},
                     Hidden{"hidden_backward", "never reads the gradient"},
-                    Hidden{"hidden_in_numpy", "that NumPy made"},
+                    Hidden{"hidden_in_numpy", "which NumPy made"},
+                    Hidden{"hidden_in_workspace", "which nothing in it computed"},
+                    Hidden{"hidden_master_update", "reads no gradient"},
                     Hidden{"hidden_in_operator", "sample::fused"},
                     Hidden{"hidden_weight_update", "HalfFusedMomentum.step"}),
     [](const auto& hidden) { return hidden.param.job; });
@@ -66,13 +68,20 @@ TEST_P(HealthyJob, IsCertifiedWithNoWarningOnItsWork) {
 
 INSTANTIATE_TEST_SUITE_P(Jobs, HealthyJob,
                          testing::Values("plain_functions", "plain_optimizers", "plain_bucket_hook",
-                                         "refused_values", "under_a_dispatch_mode"),
+                                         "refused_values", "plain_recomputation",
+                                         "plain_sparse_gradient", "under_a_dispatch_mode"),
                          [](const auto& job) { return job.param; });
 
 TEST(Verdicts, AKernelOutsideFunctionsIsAWarning) {
   const Certified certified = Certify(HardJob("kernel_outside_functions"));
   EXPECT_EQ(certified.ending.status, 0);
   EXPECT_THAT(certified.Messages("WORK-002"), ElementsAre(HasSubstr("aten::sum reads")));
+}
+
+TEST(Verdicts, AStockOptimizerWithoutGradientsIsAWarning) {
+  const Certified certified = Certify(HardJob("idle_optimizer"), {"--strict"});
+  EXPECT_EQ(certified.ending.status, 0);
+  EXPECT_THAT(certified.Messages("WORK-002"), ElementsAre(HasSubstr("writes no weight")));
 }
 
 TEST(Verdicts, ARecordingOnMetaIsIncompleteAtEveryLevel) {
@@ -119,6 +128,17 @@ TEST_F(Replayed, ExpertsGetTheirRecordedRows) {
   EXPECT_THAT(rows, ElementsAre(16, 0, 208, 32));
   EXPECT_THAT(Certify(HardJob("uneven_experts")).ending,
               FieldsAre(0, HasSubstr("Assumed: generated values")));
+}
+
+TEST_F(Replayed, ASparseInputHasItsRecordedEntries) {
+  std::vector<int> entries;
+  for (const auto& call : Calls(HardJob("sparse_product"), "aten::_values"))
+    entries.push_back(call["outputs"]["shapes"][0][0]);
+  EXPECT_THAT(entries, testing::AllOf(Not(IsEmpty()), Each(200)));
+}
+
+TEST_F(Replayed, AComparisonThatFoundNoDifferenceFindsNone) {
+  EXPECT_EQ(Calls(HardJob("equal_tensors"), "aten::equal").at(0)["outputs"]["values"][0], true);
 }
 
 TEST_F(Replayed, AutogradsCopiesInsideInPlaceOperatorsRun) {

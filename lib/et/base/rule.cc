@@ -286,7 +286,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
     {Rule::kInnerCallsMissing, "REPLAY-018", kIncomplete,
      "On the recorded kind of device, each operator makes the inner calls that it made in the job.",
      "Generated values or another LibTorch make it do less. Replay with the version that recorded "
-     "it, or record its integers as for REPLAY-002.",
+     "it; if integers steer it, record them as for REPLAY-002; or accept the gap with "
+     "--expect-failures.",
      /*widened_in=*/2},
     {Rule::kKernelNotReplayed, "REPLAY-019", kIncomplete,
      "The job's Kineto trace shows no work outside the operators.",

@@ -183,7 +183,7 @@ CheckReport KinetoShowsNoMore(Session& session) {
   if (const JobResult* const timed = session.Outcome(Run::kTimed); Finished(timed)) {
     for (const SkewedOperator& op : FindSkewedOperators(timed->ranks)) {
       report.assumptions[Assumption::kTimeShare][fmt::format(
-          "{}, {:.0f}% for {:.0f}%", op.name, 100 * op.share, 100 * op.original_share)] =
+          "{} took {:.3f} ms for the job's {:.3f}", op.name, op.ms, op.original_ms)] =
           std::llround(op.calls);
     }
   }

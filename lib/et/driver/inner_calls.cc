@@ -18,14 +18,15 @@
 namespace et {
 namespace {
 
-// A rough measure: the elements touched, and a few multiply-adds for the time of one.
+// A rough measure: the dense elements touched, and a few multiply-adds for the time of one.
 double WorkOf(const Node& node) {
   if (IsLabel(node) || !ComputesBySchema(node) || OnlyViews(node)) return 0;
   const auto count = InfoOf(node).multiply_adds;
   double work = static_cast<double>(count != nullptr ? count(node).value_or(0) : 0) / 16;
   for (const auto values : {node.inputs, node.outputs}) {
-    ForEachTensor(
-        values, [&](const RecordedTensor& tensor) { work += static_cast<double>(tensor.numel()); });
+    ForEachTensor(values, [&](const RecordedTensor& tensor) {
+      work += static_cast<double>(tensor.layout->numel);
+    });
   }
   return work;
 }

@@ -115,14 +115,14 @@ std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> rank
   std::vector<SkewedOperator> skewed;
   for (const OperatorTime& time : times) {
     const double job_ms = time.original_ms.value_or(0);
-    const SkewedOperator entry{time.name, time.calls, time.total_ms / total_ms,
-                               job_ms / original_ms};
-    const auto [less, more] = std::minmax(entry.share, entry.original_share);
+    const double share = time.total_ms / total_ms;
+    const double original_share = job_ms / original_ms;
+    const auto [less, more] = std::minmax(share, original_share);
     // One that takes nearly all the time keeps its share however it changes, so odds are compared.
     const bool is_far = more >= kLeastShare && more * (1 - less) >= kFactor * less * (1 - more);
     const auto [shorter_ms, longer_ms] = std::minmax(time.total_ms, job_ms);
     if (is_far && longer_ms >= 2 * shorter_ms && longer_ms - shorter_ms >= kLeastMs)
-      skewed.push_back(entry);
+      skewed.push_back({time.name, time.calls, time.total_ms, job_ms});
   }
   return skewed;
 }

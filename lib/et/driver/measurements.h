@@ -55,8 +55,8 @@ std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks);
 struct SkewedOperator {
   std::string name;
   double calls = 0;
-  double share = 0;
-  double original_share = 0;
+  double ms = 0;
+  double original_ms = 0;
 };
 
 // Empty unless the job ran on the same kind of device.

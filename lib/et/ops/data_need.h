@@ -50,6 +50,7 @@ struct InputNeed {
   std::size_t input = 0;  // Into TensorsOf(node.inputs).
   DataNeed need;
   bool is_required = true;  // Otherwise it only guides generated data.
+  bool is_local = false;    // The tensor's other uses keep their data.
 };
 
 }  // namespace et

@@ -88,6 +88,12 @@ void InputNeeds::Require(std::string_view argument, const DataNeed& need) {
   for (const RecordedTensor* input : TensorsOf(node_.Argument(argument))) Add(*input, need, true);
 }
 
+void InputNeeds::RequireInstead(std::string_view argument, const DataNeed& need) {
+  const std::size_t first = needs_.size();
+  Require(argument, need);
+  for (InputNeed& added : std::span(needs_).subspan(first)) added.is_local = true;
+}
+
 void InputNeeds::Prefer(std::string_view argument, const DataNeed& need) {
   for (const RecordedTensor* input : TensorsOf(node_.Argument(argument))) Add(*input, need, false);
 }

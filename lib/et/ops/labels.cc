@@ -24,6 +24,14 @@ bool IsCompiledCode(const Node& node) {
          IsOneOf(node.name, {"CompiledFunction", "CompiledFunctionBackward"});
 }
 
+bool IsStockOptimizerStep(const Node& node) {
+  const std::string_view method = node.name.substr(node.name.find('#') + 1);
+  return IsOptimizerStep(node) &&
+         IsOneOf(method.substr(0, method.find('.')),
+                 {"ASGD", "Adadelta", "Adafactor", "Adagrad", "Adam", "AdamW", "Adamax", "LBFGS",
+                  "Muon", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD", "SparseAdam"});
+}
+
 bool MayBeCustomFunction(const Node& node) {
   const std::string_view name = node.name;
   // Autograd's own nodes end in Backward0, Backward1 and so on.

@@ -42,6 +42,8 @@ inline bool IsAccumulateGrad(const Node& node) {
   return node.name.ends_with("torch::autograd::AccumulateGrad");
 }
 inline bool IsOptimizerStep(const Node& node) { return node.name.starts_with("Optimizer.step#"); }
+// The step of one of torch.optim's own classes, by its name.
+bool IsStockOptimizerStep(const Node& node);
 // A range of FSDP's own work, which holds none of the model's.
 inline bool IsFsdpRange(const Node& node) {
   return node.name.starts_with("FSDP::") || node.name.starts_with("FullyShardedDataParallel._");

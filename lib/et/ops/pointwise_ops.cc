@@ -33,6 +33,12 @@ double UnroundStep(const Node& node, std::string_view argument, double step) {
   return NudgedBetween(step, span / count, span / std::max(count - 1, 0.5));
 }
 
+// A comparison stops at the first difference, so one that found none gets zeros on both sides.
+void NeedsEqualTensors(InputNeeds& op) {
+  if (op.node().outputs.empty() || op.node().outputs.front().boolean() != true) return;
+  for (const auto argument : {"self", "other"}) op.RequireInstead(argument, {kNonZeroCount});
+}
+
 // Element-wise arithmetic, random numbers, and others that accept only some numbers.
 constexpr auto kPointwiseOps = std::to_array<OpInfo>({
     {.names = "aten::add aten::add_ aten::_foreach_add aten::_foreach_add_ aten::_foreach_div "
@@ -48,6 +54,7 @@ constexpr auto kPointwiseOps = std::to_array<OpInfo>({
               "aten::bucketize aten::grid_sampler aten::grid_sampler_2d aten::grid_sampler_3d "
               "aten::linalg_eig aten::linalg_eigh aten::linalg_svd aten::linalg_matrix_exp",
      .work_follows_values = true},
+    {.names = "aten::equal", .work_follows_values = true, .needs = NeedsEqualTensors},
     {.names = "aten::quantile aten::nanquantile",
      .work_follows_values = true,
      .needs = [](InputNeeds& op) { op.Require("q", {kProbability}); }},

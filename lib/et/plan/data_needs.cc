@@ -47,7 +47,7 @@ class NeedPropagator {
       if (step.kind != Step::Kind::kOperator) continue;
       PassThroughOperator(step);
       for (const InputNeed& need : NeedsOf(plan_.NodeOf(step))) {
-        Apply(step.inputs[need.input], need.need, true);
+        if (!need.is_local) Apply(step.inputs[need.input], need.need, true);
         if (need.is_required) step.needs.push_back(need);
       }
       for (const InputNeed& fact : plan_.program->recorded_data.About(step.node)) {

@@ -28,7 +28,7 @@ void FindWorkInPython(const RankProgram& program, const StorageFlow& flow, Hidde
     if (info.exports_data && tensor.numel() > 1 && (is_large || event.scope != kNoNode)) {
       exported[event.scope] = &tensor;
       if (is_large && event.scope != kNoNode) {
-        found.Add(event.scope, true, fmt::format("hands a {} to NumPy or Python", ToText(tensor)));
+        found.Add(event.scope, true, fmt::format("hands {} to NumPy or Python", ToText(tensor)));
       }
     }
     // torch.tensor() allocates its result, and perhaps moves it, just before.
@@ -41,7 +41,7 @@ void FindWorkInPython(const RankProgram& program, const StorageFlow& flow, Hidde
     if (event.scope != kNoNode ? is_round_trip || is_large : is_round_trip && is_large) {
       found.Add(event.scope != kNoNode ? event.scope : event.node,
                 event.scope != kNoNode && is_round_trip,
-                fmt::format("takes a {} that NumPy made", ToText(tensor)));
+                fmt::format("takes {}, which NumPy made", ToText(tensor)));
     }
   }
 }

@@ -38,8 +38,16 @@ class InputTracker {
         std::ranges::find_if(zeros_, [&](const auto& zeros) { return IsUsedLater(zeros.first); });
     if (kept != zeros_.end()) {
       found.Add(scope_.node, !reaches_result && !is_passed_on,
-                fmt::format("returns a {} that nothing recorded wrote but its zeros",
+                fmt::format("returns {}, in which nothing recorded wrote more than zeros",
                             ToText(*kept->second)));
+    }
+    if (!IsBackwardFunction(node_) && !untouched_.empty() &&
+        (stranger_ != nullptr || !zeros_.empty())) {
+      // A weight may be given only to be saved for the backward pass.
+      found.Add(scope_.node, !touches_an_input_ && !is_read_ && stranger_ != nullptr,
+                fmt::format("never reads its input {}, and uses {}, which nothing in it computed",
+                            ToText(*untouched_.begin()->second),
+                            ToText(stranger_ != nullptr ? *stranger_ : *zeros_.begin()->second)));
     }
     if (reaches_result || is_passed_on) return;
     const std::string input = ToText(*input_);
@@ -66,6 +74,10 @@ class InputTracker {
     };
     for (const StorageFlow::Use& use : flow_.UsesOf(own)) {
       if (!node_.HasInputIn(use.tensor->storage)) results_.insert(use.allocation);
+      if (node_.HasInputIn(use.tensor->storage) && IsFloat(use.tensor->dtype()) &&
+          use.tensor->numel() > 1) {
+        untouched_[use.allocation] = use.tensor;
+      }
       if (!is_followed(use)) continue;
       if (input_ == nullptr || use.tensor->numel() > input_->numel()) input_ = use.tensor;
       inputs_.insert(use.allocation);
@@ -102,10 +114,17 @@ class InputTracker {
         FirstResult(node) != nullptr && FirstResult(node)->layout == uses.front().tensor->layout;
     bool writes = false;
     for (const StorageFlow::Use& use : uses) {
-      if (use.access < Access::kUpdate) continue;
-      writes = true;
       const bool is_own = flow_.allocations[use.allocation].first_event >= scope_.first_event &&
                           flow_.allocations[use.allocation].has_maker;
+      if (node_.HasInputIn(use.tensor->storage)) {
+        touches_an_input_ = true;
+        untouched_.erase(use.allocation);
+      } else if (!is_own && use.access < Access::kUpdate && use.tensor->numel() > 1 &&
+                 IsFloat(use.tensor->dtype())) {
+        stranger_ = use.tensor;
+      }
+      if (use.access < Access::kUpdate) continue;
+      writes = true;
       zeros_.erase(use.allocation);
       if (InfoOf(node).fills_with_zeros && is_own && use.tensor->numel() > 1) {
         zeros_[use.allocation] = use.tensor;
@@ -136,7 +155,10 @@ class InputTracker {
   std::set<std::int32_t> inputs_;
   std::set<std::int32_t> derived_;  // The inputs, and what was computed from them.
   std::set<std::int32_t> results_;  // Only an operator records its own.
-  std::map<std::int32_t, const RecordedTensor*> zeros_;  // Made inside, and not written since.
+  std::map<std::int32_t, const RecordedTensor*> zeros_;      // Made inside, and not written since.
+  std::map<std::int32_t, const RecordedTensor*> untouched_;  // Inputs of floats.
+  const RecordedTensor* stranger_ = nullptr;  // Used inside, though neither given nor made there.
+  bool touches_an_input_ = false;
   bool is_read_ = false;
   bool is_consumed_ = false;
   bool has_operator_on_data_ = false;

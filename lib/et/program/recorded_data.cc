@@ -7,6 +7,7 @@
 #include "et/base/files.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/ops/input_needs.h"
 #include "et/ops/op_traits.h"
 #include "et/trace/json_tape.h"
 
@@ -132,9 +133,30 @@ void RecordedData::AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) c
   }
 }
 
+// A sparse kernel asks for its input's indices, whose shape is recorded.
+void RecordedData::AddSparseEntries(NodeIndex node, std::vector<InputNeed>& needs) const {
+  if (!AnyTensor(trace_.nodes[node].inputs, &RecordedTensor::is_sparse)) return;
+  std::unordered_map<std::int64_t, DataNeed> entries;  // By tensor id.
+  for (const NodeIndex inner : tree_.descendants(node)) {
+    for (const InputNeed& asked : NeedsOf(trace_.nodes[inner])) {
+      if (asked.need.pattern != DataNeed::Pattern::kSparseEntries) continue;
+      entries.emplace(TensorsOf(trace_.nodes[inner].inputs)[asked.input]->id, asked.need);
+    }
+  }
+  const TensorList inputs = TensorsOf(trace_.nodes[node].inputs);
+  const std::vector<Access> accesses = AccessesOf(trace_.nodes[node]);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto found = entries.find(inputs[i]->id);
+    if (found != entries.end() && inputs[i]->is_sparse() && accesses[i] == Access::kRead) {
+      needs.push_back({i, found->second});
+    }
+  }
+}
+
 std::vector<InputNeed> RecordedData::About(NodeIndex node) const {
   std::vector<InputNeed> needs;
   AddItemsRead(node, needs);
+  AddSparseEntries(node, needs);
   if (facts_.empty()) return needs;
   std::map<View, std::size_t> wanted;  // With the first input that is each.
   std::size_t next = 0;

@@ -15,7 +15,7 @@
 namespace et {
 
 // What a trace shows of integer inputs: the data and ranges that the observer saves on request,
-// and the elements that an operator read one by one.
+// and the elements that an operator read one by one. Also the number of a sparse input's entries.
 class RecordedData {
  public:
   RecordedData(const Trace& trace, const CallTree& tree,
@@ -26,6 +26,7 @@ class RecordedData {
 
  private:
   void AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) const;
+  void AddSparseEntries(NodeIndex node, std::vector<InputNeed>& needs) const;
 
   using View = std::tuple<std::int64_t, std::int64_t, const TensorLayout*>;  // Storage and offset.
   using Facts = std::map<View, DataNeed>;

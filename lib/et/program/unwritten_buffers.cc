@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
+#include <utility>
 
 #include "et/base/numbers.h"
 #include "et/ops/labels.h"
@@ -21,9 +23,12 @@ class BufferTracker {
     for (std::size_t number = 0; number < flow_.events.size(); ++number) {
       const StorageFlow::Event& event = flow_.events[number];
       for (const StorageFlow::Use& use : flow_.UsesOf(event)) {
-        // A tensor that resize_ lengthens keeps what it held.
+        // A tensor that resize_ lengthens keeps what it held. An orphan's writer may be the node
+        // that was lost.
         const Node& node = nodes_[event.node];
-        if (use.is_new && OnlyAllocates(node) &&
+        if (use.access == Access::kUpdate && event.scope != kNoNode)
+          updated_.emplace(event.scope, use.tensor->numel());
+        if (use.is_new && OnlyAllocates(node) && node.parent != kNoNode &&
             !(InfoOf(node).only_changes_metadata && AnyTensor(node.inputs, HasData))) {
           buffers_[use.allocation] = {use.tensor, event.scope};
         } else if (const auto buffer = buffers_.find(use.allocation);
@@ -80,11 +85,15 @@ class BufferTracker {
     const NodeIndex scope = buffer.scope != kNoNode ? buffer.scope : event.scope;
     const std::string_view amount = buffer.written_bytes == 0 ? "" : " more than a part of";
     if (scope == kNoNode) {
-      found_.Add(event.node, false,
-                 fmt::format("reads a {}, though nothing recorded wrote{} it", ToText(*use.tensor),
-                             amount));
+      if (IsInteger(use.tensor->dtype())) return true;  // DDP fills its bucket indices in C++.
+      found_.Add(
+          event.node, false,
+          fmt::format("reads {}, though nothing recorded wrote{} it", ToText(*use.tensor), amount));
     } else {
-      found_.Add(scope, buffer.written_bytes == 0,
+      // Megatron adds a weight's gradient to a buffer of its own, and gives autograd a dummy.
+      const bool is_dummy =
+          IsAccumulateGrad(node) && updated_.contains({scope, use.tensor->numel()});
+      found_.Add(scope, buffer.written_bytes == 0 && !is_dummy,
                  fmt::format("has a buffer, {}, that {} reads though nothing recorded wrote{} it",
                              ToText(*use.tensor), node.name, amount));
     }
@@ -95,6 +104,8 @@ class BufferTracker {
   const StorageFlow& flow_;
   HiddenWork& found_;
   std::map<std::int32_t, Buffer> buffers_;  // By allocation.
+  std::set<std::pair<NodeIndex, std::int64_t>>
+      updated_;  // The sizes that each scope changed in place.
 };
 
 }  // namespace

@@ -21,7 +21,8 @@ constexpr std::string_view kAdviceOnValues =
 void AddAssumption(const Node& node, const OperatorStep& op, Assumptions& assumptions) {
   if (!IsBuiltIn(node)) {
     ++assumptions[Assumption::kLibraryValues][std::string(node.name)];
-  } else if (op.has_generated_needs() || InfoOf(node).work_follows_values) {
+  } else if (op.has_generated_needs() || InfoOf(node).work_follows_values ||
+             AnyTensor(node.inputs, &RecordedTensor::is_sparse)) {
     ++assumptions[Assumption::kGeneratedValues][std::string(node.name)];
   }
 }

@@ -104,8 +104,8 @@ std::string OriginalText(Ranks ranks) {
                         replayed_ms, replayed_ms / *slowest_ms);
   }
   for (const SkewedOperator& op : FindSkewedOperators(ranks)) {
-    text += Printable(fmt::format("{} took {:.0f}% of the operators' time, but {:.0f}% in the job",
-                                  op.name, 100 * op.share, 100 * op.original_share)) +
+    text += Printable(fmt::format("{} is far from its share of the job: {:.3f} ms for {:.3f}",
+                                  op.name, op.ms, op.original_ms)) +
             "\n";
   }
   if (slowest_ms || is_compared) {

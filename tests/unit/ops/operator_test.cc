@@ -37,7 +37,8 @@ class OperatorTest : public ::testing::Test {
         {"", "positive", "probability", "definite", "offsets", "offsets_to_end", "reaches_max",
          "nonzero", "distinct", "runs", "sum", "descending", "sparse"});
     std::string text;
-    for (const auto& [input, need, is_required] : NeedsOf(Recorded(call, inputs, outputs))) {
+    for (const auto& [input, need, is_required, is_local] :
+         NeedsOf(Recorded(call, inputs, outputs))) {
       text += fmt::format("{}{}:{}", text.empty() ? "" : " ", input,
                           kPatterns.at(static_cast<std::size_t>(need.pattern)));
       if (need.bounds) text += fmt::format("[{},{}]", need.bounds->min, need.bounds->max);
