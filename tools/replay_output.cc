@@ -25,8 +25,9 @@ int Report(const ReplayCommand& command, const JobAnalysis& job, const Result<Jo
   Findings findings;
   for (const Finding& finding : job.findings) {
     // The first line said the one, and the replay's own findings say the other.
-    if (finding.rule != Rule::kPartOfLargerJob && finding.rule != Rule::kHiddenWork)
+    if (finding.rule != Rule::kPartOfLargerJob && finding.rule != Rule::kHiddenWork) {
       findings.Add(finding);
+    }
   }
   findings.Merge(result->findings);
   Findings standing;
@@ -48,8 +49,9 @@ int Report(const ReplayCommand& command, const JobAnalysis& job, const Result<Jo
   std::cout << FiguresText(command, result->ranks);
   const Status written = WriteOutputs(command, result->ranks, findings);
   if (!written.ok()) return FailReplay(written.error());
-  if (standing.Has(Severity::kError))
+  if (standing.Has(Severity::kError)) {
     return FailReplay(TraceError("the replay ran to its end, but diverged"));
+  }
   if (command.request.accuracy.check_against) std::cout << kResultsAreAsSaved;
   std::cout << kReplaySucceeded;
   return kExitOk;

@@ -46,8 +46,9 @@ void RunIfSupervised(const Environment& environment) {
   const RankEvents events{
       .on_job_end =
           [&](const JobAnalysis& job, const Result<JobResult>& result) {
-            if (job.is_runnable())
+            if (job.is_runnable()) {
               std::cout << ReplayHeading(job, command.request, identity.world_size);
+            }
             status = job.is_runnable() ? Report(command, job, result) : Refuse(job);
           },
       .on_own_failure =
@@ -76,8 +77,9 @@ int RunHere(ReplayCommand& command) {
               << MessageSizesText(comms->ranks.front().collectives);
     return kExitOk;
   }
-  if (request.device.kind == DeviceRequest::Kind::kAny && GpuCount() == 0)
+  if (request.device.kind == DeviceRequest::Kind::kAny && GpuCount() == 0) {
     request.device.kind = DeviceRequest::Kind::kCpu;
+  }
   ProcessReplayer replayer(
       {.program = SiblingProgram(command.front == Front::kEtReplay ? "et_replay" : "comm_replay"),
        .make_progress_bar = [] { return TerminalProgress("Replaying"); },
@@ -109,8 +111,9 @@ int Main(Front front, const std::vector<std::string>& arguments) {
   for (const std::string& notice : command.notices) {
     if (speaks) std::cerr << program_invocation_short_name << ": " << Printable(notice) << '\n';
   }
-  if (const Status prepared = PrepareOutputs(command); !prepared.ok())
+  if (const Status prepared = PrepareOutputs(command); !prepared.ok()) {
     return FailReplay(prepared.error());
+  }
   if (identity && !command.is_dry_run) RunLaunched(command, *identity);
   if (identity) command.request.processes = identity->world_size;
   return speaks ? RunHere(command) : kExitOk;

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "et/driver/comparisons.h"
@@ -75,8 +76,9 @@ class Case {
 
       case kSalvaged: {
         Ranks(1, Negate);
-        if (is_broken_)
+        if (is_broken_) {
           Write("rank-0.json", Replaced(*ReadFile(File("rank-0.json")), "},\n", "},,\n"));
+        }
         return IdsOf(AnalyzeJob(folder_.path(), {.salvages = true})->findings);
       }
       case kEmptyFile:
@@ -351,9 +353,10 @@ class Case {
               const TestTensor result = trace.Tensor({8192});
               trace.BeginOp("sample::unless_set(Tensor self, Tensor flag) -> Tensor",
                             {input, trace.Tensor({1}, DType::kBool)});
-              if (is_broken_)
+              if (is_broken_) {
                 trace.Op("aten::mul.Scalar(Tensor self, Scalar other) -> Tensor", {input, 2},
                          {result});
+              }
               trace.End({result});
             },
             {"--load-library", ET_CUSTOM_OPERATORS});
@@ -439,13 +442,13 @@ class Case {
 
   template <typename T>
   T Pick(T healthy, T broken) const {
-    return is_broken_ ? broken : healthy;
+    return is_broken_ ? std::move(broken) : std::move(healthy);
   }
 
   // Only rank 1 is broken.
   template <typename T>
   T Odd(int rank, T healthy, T broken) const {
-    return rank == 1 ? Pick(healthy, broken) : healthy;
+    return rank == 1 && is_broken_ ? std::move(broken) : std::move(healthy);
   }
 
   std::filesystem::path File(const std::string& name) const { return folder_.path() / name; }
@@ -467,8 +470,9 @@ class Case {
     if (certified.json.is_null()) return {"no certificate: " + certified.ending.output};
     Ids ids;
     for (const auto& job : certified.json.value("jobs", nlohmann::json::array({certified.json}))) {
-      for (const auto& finding : job.at("findings"))
+      for (const auto& finding : job.at("findings")) {
         ids.insert(finding.at("rule").get<std::string>());
+      }
     }
     return ids;
   }
@@ -547,8 +551,9 @@ class Case {
     return Job(4, [&](TraceBuilder& trace, int rank) {
       World(trace, 4);
       const int first = rank / 2 * 2;
-      if (declares)
+      if (declares) {
         trace.GroupTable({{.name = std::to_string(1 + first), .members = {first, first + 1}}});
+      }
       trace.Gloo({.inputs = {trace.Tensor({size(rank)})}});
     });
   }

@@ -123,8 +123,9 @@ class Replayed : public Script {
 
 TEST_F(Replayed, ExpertsGetTheirRecordedRows) {
   std::vector<int> rows;
-  for (const auto& product : Calls(HardJob("uneven_experts"), "aten::mm"))
+  for (const auto& product : Calls(HardJob("uneven_experts"), "aten::mm")) {
     rows.push_back(product["inputs"]["shapes"][0][0]);
+  }
   EXPECT_THAT(rows, ElementsAre(16, 0, 208, 32));
   EXPECT_THAT(Certify(HardJob("uneven_experts")).ending,
               FieldsAre(0, HasSubstr("Assumed: generated values")));
@@ -132,8 +133,9 @@ TEST_F(Replayed, ExpertsGetTheirRecordedRows) {
 
 TEST_F(Replayed, ASparseInputHasItsRecordedEntries) {
   std::vector<int> entries;
-  for (const auto& call : Calls(HardJob("sparse_product"), "aten::_values"))
+  for (const auto& call : Calls(HardJob("sparse_product"), "aten::_values")) {
     entries.push_back(call["outputs"]["shapes"][0][0]);
+  }
   EXPECT_THAT(entries, testing::AllOf(Not(IsEmpty()), Each(200)));
 }
 

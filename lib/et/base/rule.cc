@@ -324,8 +324,9 @@ std::string_view ToString(Severity severity) {
 
 int RulesVersion() {
   int version = 1;
-  for (const RuleInfo& rule : kCatalogue)
+  for (const RuleInfo& rule : kCatalogue) {
     version = std::max({version, rule.widened_in, rule.narrowed_in});
+  }
   return version;
 }
 

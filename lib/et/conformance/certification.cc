@@ -73,8 +73,9 @@ Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const 
 
 Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
   // What is no job needs no baseline, and no folder for one.
-  if (const auto found = request_.is_recursive ? FindJob(job) : JobPaths(); !found.ok())
+  if (const auto found = request_.is_recursive ? FindJob(job) : JobPaths(); !found.ok()) {
     return found.error();
+  }
   Result<ConformanceOptions> options = OptionsFor(job);
   if (!options.ok()) return options.error();
   const ProgressCallback bar = request_.make_progress_bar ? request_.make_progress_bar() : nullptr;
@@ -118,15 +119,17 @@ Result<Certification> Certification::Open(CertifyRequest request, Replayer& repl
   }
   if (std::error_code ignored;
       request.expected_failures && !fs::is_directory(*request.expected_failures, ignored)) {
-    if (const auto list = ReadExpectedFailures(*request.expected_failures); !list.ok())
+    if (const auto list = ReadExpectedFailures(*request.expected_failures); !list.ok()) {
       return list.error();
+    }
   }
   const std::vector<fs::path> jobs =
       request.is_recursive ? FindJobFolders(request.path) : std::vector<fs::path>();
   Certification all(std::move(request));
   if (jobs.empty()) {
-    if (const Status opened = all.OpenJob(all.request_.path, replayer); !opened.ok())
+    if (const Status opened = all.OpenJob(all.request_.path, replayer); !opened.ok()) {
       return opened.error();
+    }
   } else if (all.request_.baseline) {
     all.AddVanishedJobs(jobs);
   }

@@ -28,6 +28,7 @@ struct CertifyRequest {
 // The certification of all the jobs that a request names.
 class Certification {
  public:
+  // NOLINTNEXTLINE(*-noexcept-move-constructor): moving a deque allocates.
   Certification(Certification&&) = default;
   Certification& operator=(Certification&&) = delete;
   ~Certification() = default;

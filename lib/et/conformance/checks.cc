@@ -75,8 +75,9 @@ CheckReport Replays(Session& session) {
   for (const RankResult& rank : outcome->ranks) {
     operators += rank.account.operators.replayed();
     collectives += rank.account.collectives.replayed();
-    if (kRun == Run::kCombined || kRun == Run::kProbe)
+    if (kRun == Run::kCombined || kRun == Run::kProbe) {
       AddAssumptions(rank.assumptions, report.assumptions);
+    }
   }
   if (outcome->finished) {
     report.detail = Counted(operators, "operator") + ", " + Counted(collectives, "collective");
@@ -175,8 +176,9 @@ CheckReport KinetoShowsNoMore(Session& session) {
   if (!session.job().is_runnable()) return NotRun();
   if (!session.has_kineto_traces()) return NothingToCheck("no Kineto trace");
   CheckReport report;
-  for (const RankSummary& rank : session.job().ranks)
+  for (const RankSummary& rank : session.job().ranks) {
     report.findings.Merge(rank.unreplayed_kernels, rank.comms.rank);
+  }
   if (std::ranges::none_of(session.job().ranks, &RankSummary::matches_kineto)) {
     return NothingToCheck("the Kineto trace is unreadable or of another recording");
   }

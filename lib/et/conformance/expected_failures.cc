@@ -79,13 +79,15 @@ Findings SeparateExpected(const Findings& findings, std::span<const ExpectedFail
     add(finding.message, finding.place, finding.involves, 1);
     std::int64_t left = finding.count - 1;
     for (const Repeats& repeats : finding.repeats) {
-      for (const std::vector<Place>& places : repeats.places)
+      for (const std::vector<Place>& places : repeats.places) {
         add(repeats.message, places.front(), std::span(places).subspan(1), 1);
+      }
       left -= std::ssize(repeats.places);
     }
-    if (left > 0)
+    if (left > 0) {
       add("and more findings of this rule, too many to tell apart", {.rank = finding.place.rank},
           {}, left);
+    }
   }
   return separated;
 }

@@ -278,8 +278,9 @@ void Session::GatherAssumptions(Certificate& certificate) const {
                                [std::string(ToString(job_.ranks[i].comms.collectives[call].kind))];
     }
   }
-  for (const auto& [check, assumptions] : assumptions_)
+  for (const auto& [check, assumptions] : assumptions_) {
     AddAssumptions(assumptions, certificate.assumptions);
+  }
 }
 
 void Session::AddRanks(Certificate& certificate) const {
@@ -337,8 +338,10 @@ void Session::ApplyBaseline(Certificate& certificate) const {
                       std::back_inserter(notices));
   }
   for (const Finding& finding : certificate.findings) {
-    if (!IsNewToBaseline(finding) || SeverityOf(finding, options_.is_strict) == Severity::kWarning)
+    if (!IsNewToBaseline(finding) ||
+        SeverityOf(finding, options_.is_strict) == Severity::kWarning) {
       continue;
+    }
     const std::string notice = NewRuleNotice(finding.rule);
     if (std::ranges::count(notices, notice) == 0) notices.push_back(notice);
   }

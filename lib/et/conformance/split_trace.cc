@@ -22,8 +22,9 @@ SplitTrace::SplitTrace(std::string text) : text_(std::move(text)) {
   // What follows the last whole node, such as half of one, is left as the file's tail.
   ForEachNodeText(text_, [&](const NodeText& found) {
     Node& node = nodes_.emplace_back(found.begin, found.end, found.id, std::string(found.name));
-    if (found.parent_key_end > 0)
+    if (found.parent_key_end > 0) {
       node.parent_digits = text_.find_first_not_of("\": \t\r\n", found.parent_key_end);
+    }
   });
   std::map<NodeId, std::size_t> by_id;
   for (std::size_t index = 0; index < nodes_.size(); ++index) {

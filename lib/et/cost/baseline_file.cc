@@ -150,8 +150,9 @@ void ReadVersions(const Field& file, JobSummary& summary) {
   };
   summary.versions.clear();
   for (const std::string_view figure : kFigures) {
-    if (const auto version = version_of(figure))
+    if (const auto version = version_of(figure)) {
       summary.versions.emplace(figure, FigureVersion{*version, *version});
+    }
   }
   summary.rules_version = version_of("findings");
 }

@@ -372,8 +372,10 @@ std::vector<std::string> WhatIsNotCompared(const JobSummary& before, const JobSu
         fmt::format("{} was not compared, since {}. {}", figure, why, kRewriteAdvice));
   };
   for (const std::string_view figure : kFigures) {
-    if (AreComparable(before, after, figure) || (figure == "time" && !(before.time && after.time)))
+    if (AreComparable(before, after, figure) ||
+        (figure == "time" && !(before.time && after.time))) {
       continue;
+    }
     const auto version_in = [&](const JobSummary& job) {
       const auto found = job.versions.find(figure);
       return found == job.versions.end() ? std::nullopt : std::optional(found->second.newest);

@@ -71,8 +71,9 @@ JobSummary Summarize(const JobAnalysis& job, std::span<const RankProfile> profil
     // Whether PyTorch loses the node of a Gloo call, and so leaves orphans, is a matter of timing.
     // So are the other two.
     if (finding.rule == Rule::kMissingParent || finding.rule == Rule::kUnaccountedTime ||
-        finding.rule == Rule::kClocksApart)
+        finding.rule == Rule::kClocksApart) {
       continue;
+    }
     summary.findings.emplace(Describe(finding.rule).id);
   }
   return summary;

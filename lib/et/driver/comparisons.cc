@@ -22,13 +22,15 @@ std::vector<NodeIndex> RunAsRecorded(const Trace& original, const RankResult& re
   std::unordered_map<NodeId, std::vector<NodeIndex>> by_id;
   for (const NodeId id : replay.evidence.run_as_recorded) by_id[id] = {};
   for (NodeIndex index = 0; index < std::ssize(original.nodes); ++index) {
-    if (const auto same = by_id.find(original.nodes[index].id); same != by_id.end())
+    if (const auto same = by_id.find(original.nodes[index].id); same != by_id.end()) {
       same->second.push_back(index);
+    }
   }
   std::vector<NodeIndex> nodes;
   for (const NodeId id : replay.evidence.run_as_recorded) {
-    if (by_id[id].size() == 1)
+    if (by_id[id].size() == 1) {
       nodes.push_back(by_id[id].front());  // REPLAY-015 covers ids that workers doubled.
+    }
   }
   return nodes;
 }

@@ -55,8 +55,9 @@ Expectation ExactShares::Expect(Reduction reduction, int receiver, std::int64_t 
   }
   Expectation expected = ExpectedResult(reduction, Describe(dtype_), operands, members_);
   // A float holds every whole number up to 2 / epsilon.
-  if (reduction == Reduction::kSum && expected.value * Describe(dtype_).epsilon <= 2)
+  if (reduction == Reduction::kSum && expected.value * Describe(dtype_).epsilon <= 2) {
     expected.tolerance = 0;
+  }
   return expected;
 }
 

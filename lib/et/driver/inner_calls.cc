@@ -120,8 +120,9 @@ InnerCallComparison CompareInnerCalls(const Trace& original, const RankResult& r
     const Calls& own = found->second;
     comparison.compared += job.count;
     const double difference = job_work - own.InnerWork();
-    if (std::abs(difference) < std::max(kLeastWork, job_work / 4) || own.count > job.count)
+    if (std::abs(difference) < std::max(kLeastWork, job_work / 4) || own.count > job.count) {
       continue;
+    }
     comparison.assumptions[Assumption::kInnerCalls][std::string(job.first->name)] += job.count;
     // Another version or processor may choose another kernel.
     const auto is_new = [&](const auto& inner) { return !job.inner_work.contains(inner.first); };

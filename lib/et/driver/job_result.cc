@@ -28,8 +28,9 @@ Result<JobResult> ReadResults(const Result<SupervisedRun>& run) {
   if (!run.ok()) return run.error();
   std::vector<RankResult> results;
   for (const std::string& bytes : run->results) {
-    if (auto own = DecodeResults(bytes); own.ok())
+    if (auto own = DecodeResults(bytes); own.ok()) {
       std::ranges::move(*own, std::back_inserter(results));
+    }
   }
   if (run->crash) std::erase_if(results, std::not_fn(&RankResult::finished));
   // A rank that gave up on a meeting knows who stayed away, but not where that rank is.

@@ -121,8 +121,9 @@ std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> rank
     // One that takes nearly all the time keeps its share however it changes, so odds are compared.
     const bool is_far = more >= kLeastShare && more * (1 - less) >= kFactor * less * (1 - more);
     const auto [shorter_ms, longer_ms] = std::minmax(time.total_ms, job_ms);
-    if (is_far && longer_ms >= 2 * shorter_ms && longer_ms - shorter_ms >= kLeastMs)
+    if (is_far && longer_ms >= 2 * shorter_ms && longer_ms - shorter_ms >= kLeastMs) {
       skewed.push_back({time.name, time.calls, time.total_ms, job_ms});
+    }
   }
   return skewed;
 }

@@ -17,8 +17,9 @@ Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& p
   if (has_kernels != nullptr) *has_kernels = times->has_kernels;
   for (Span& span : timeline) {
     const auto work = times->work_us.find(span.node);
-    if (span.kind == Span::Kind::kOperator && work != times->work_us.end())
+    if (span.kind == Span::Kind::kOperator && work != times->work_us.end()) {
       span.original_us = work->second;
+    }
   }
   std::optional<double> steps_ms;
   const bool is_whole_step = plan.options.mode == Mode::kFull || plan.comms.collectives.empty();

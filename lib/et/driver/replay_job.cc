@@ -47,8 +47,9 @@ Result<JobResult> ReplayJob(const JobAnalysis& job, const ReplayRequest& request
                             Replayer& replayer, const std::function<void(int)>& on_start) {
   const int processes = ProcessCount(job, request);
   const bool is_whole_job = processes == std::ssize(job.ranks);
-  if (!is_whole_job && !request.shrinks && !request.probes)
+  if (!is_whole_job && !request.shrinks && !request.probes) {
     return CommsToRun(job, request, processes).error();
+  }
   if (is_whole_job && replayer.is_local() && request.device.kind == DeviceRequest::Kind::kCpu) {
     std::vector<Cost> costs;
     for (const RankSummary& rank : job.ranks) costs.push_back(rank.cost);

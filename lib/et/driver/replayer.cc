@@ -39,8 +39,9 @@ Result<JobResult> ProcessReplayer::RunThroughLauncher(ReplayRequest request) con
   request.path = std::filesystem::absolute(request.path);
   request.results_folder = folder->path();
   const std::filesystem::path file = folder->path() / "request";
-  if (const Status written = WriteAtomically(file, Encode(request)); !written.ok())
+  if (const Status written = WriteAtomically(file, Encode(request)); !written.ok()) {
     return written.error();
+  }
   // Only the user's launcher is read by the shell; paths follow as arguments and stay text.
   const auto child = Child::Start({"/bin/sh", "-c", "exec " + options_.launcher + " \"$@\"", "sh",
                                    options_.program, "--request", file},

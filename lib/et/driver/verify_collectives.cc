@@ -66,8 +66,9 @@ class Exchange {
   std::optional<std::string> FaultAt(std::size_t participant) const {
     if (Reduces(call(participant).kind)) return ReductionFaultAt(participant);
     for (std::size_t from = 0; from < sides_.size(); ++from) {
-      if (sequence_.is_transfer && from >= participant)
+      if (sequence_.is_transfer && from >= participant) {
         break;  // Data goes only from participant 0 to participant 1.
+      }
       if (Sent(from, participant).hash != Received(participant, from).hash) {
         return fmt::format("did not deliver the data that rank {} sent", sequence_.ranks[from]);
       }
@@ -111,8 +112,9 @@ class Exchange {
   // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
   std::optional<std::string> ReductionFaultAt(std::size_t participant) const {
     if (auto fault = SampleFaultAt(participant)) return fault;
-    if (const std::string& fault = sides_[participant].digests->wrong_sum; !fault.empty())
+    if (const std::string& fault = sides_[participant].digests->wrong_sum; !fault.empty()) {
       return fault;
+    }
     if (!IsAllReduce(call(participant).kind)) return std::nullopt;
     int lead = 0;
     for (std::size_t other = 0; other < sides_.size(); ++other) {

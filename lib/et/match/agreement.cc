@@ -97,8 +97,9 @@ class SequenceChecker {
   template <typename Opinion>
   std::vector<std::uint64_t> Poll(const Opinion& opinion) const {
     std::vector<std::uint64_t> opinions(participants_);
-    for (int participant = 0; participant < participants_; ++participant)
+    for (int participant = 0; participant < participants_; ++participant) {
       opinions[participant] = opinion(participant);
+    }
     return opinions;
   }
 
@@ -113,8 +114,9 @@ class SequenceChecker {
                                FormatList(match_.groups[sequence_.group].members), message),
         .subject = FormatList(sequence_.ranks)};
     if (sides.has_odd_one_out) finding.place = PlaceAt(sides.odd);
-    for (int participant = 0; participant < participants_; ++participant)
+    for (int participant = 0; participant < participants_; ++participant) {
       finding.involves.push_back(PlaceAt(participant));
+    }
     match_.findings.Add(std::move(finding));
   }
 

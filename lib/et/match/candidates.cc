@@ -123,8 +123,9 @@ class CandidateFinder {
       }
     }
     preference_->Sort(call.parallelism, groups);
-    for (const GroupRanks* group_ranks : groups)
+    for (const GroupRanks* group_ranks : groups) {
       options.push_back(At(group_ranks, Source::kInferred));
+    }
     return options;
   }
 

@@ -76,8 +76,9 @@ class Simulation {
     for (std::size_t participant = 0;
          is_new && participant < sequence.ranks.size() && late.size() < kMost; ++participant) {
       const int other = sequence.ranks[participant];
-      if (sequence.calls[participant][exchange.turn] >= states_[other].issued)
+      if (sequence.calls[participant][exchange.turn] >= states_[other].issued) {
         late.push_back(other);
+      }
     }
     return late;
   }

@@ -36,8 +36,9 @@ Finding NeverEnded(std::span<const RankComms> ranks, const std::vector<int>& wai
         fmt::format("{} rank {} is in {} (node {})", rank == waiting.front() ? ":" : ",", rank,
                     ToText(call), call.node);
   }
-  if (waiting.size() > kShown)
+  if (waiting.size() > kShown) {
     finding.message += fmt::format(", and {} more", waiting.size() - kShown);
+  }
   return finding;
 }
 
@@ -119,8 +120,9 @@ void FindRankOutOfStep(std::span<const RankComms> ranks, Findings& findings) {
   const std::size_t turns = issued(*std::ranges::min_element(ranks, {}, issued));
   for (std::size_t turn = 0; turn < turns && ranks.size() > 2; ++turn) {
     std::map<std::uint64_t, std::vector<int>> by_key;
-    for (const RankComms& rank : ranks)
+    for (const RankComms& rank : ranks) {
       by_key[MatchKey(rank.collectives[turn])].push_back(rank.rank);
+    }
     if (by_key.size() == 1) continue;
     const auto [odd, usual] = std::ranges::minmax_element(
         by_key, {}, [](const auto& entry) { return entry.second.size(); });
@@ -134,8 +136,9 @@ void FindRankOutOfStep(std::span<const RankComms> ranks, Findings& findings) {
                        rank.collectives.end();
     };
     if (turn == 0 || usual->second.size() + 1 < ranks.size() || IsTransfer(call.kind) ||
-        std::ranges::any_of(ranks, has_partner))
+        std::ranges::any_of(ranks, has_partner)) {
       return;
+    }
     findings.Add({.rule = Rule::kNoGroupFits,
                   .place = {odd->second.front(), call.node},
                   .message = fmt::format("the ranks run in step until collective {}, where rank {} "
@@ -176,8 +179,9 @@ void NameCommonRank(Findings& findings) {
 
 void CheckForHang(std::span<const RankComms> ranks, JobMatch& match) {
   if (std::ranges::none_of(
-          ranks, [](const RankComms& rank) { return LastState(rank) >= CallState::kInFlight; }))
+          ranks, [](const RankComms& rank) { return LastState(rank) >= CallState::kInFlight; })) {
     return;
+  }
   if (match.is_runnable) {
     CheckBlockedCalls(ranks, match);
   } else if (match.findings.Has(Severity::kError)) {
@@ -199,8 +203,9 @@ Findings MatchAsFarAsRecorded(std::span<const RankComms> ranks, const std::vecto
   for (Sequence& sequence : sequences) {
     std::size_t recorded = std::numeric_limits<std::size_t>::max();
     for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
-      if (!is_whole[sequence.ranks[participant]])
+      if (!is_whole[sequence.ranks[participant]]) {
         recorded = std::min(recorded, sequence.calls[participant].size());
+      }
     }
     for (std::vector<int>& calls : sequence.calls) calls.resize(std::min(calls.size(), recorded));
   }

@@ -66,8 +66,9 @@ class Inference {
       for (const SearchCall& call : calls) {
         for (const SearchOption& option : call.options) {
           const std::uint64_t exchange = HashOf(option.place.sequence, call.key);
-          if (offers.insert(Mix(exchange, option.place.participant)).second)
+          if (offers.insert(Mix(exchange, option.place.participant)).second) {
             ++participants_offered[exchange];
+          }
         }
       }
     }

@@ -151,8 +151,9 @@ constexpr std::size_t kKindCount = [] {
 template <typename Function>
 constexpr auto ForEachKind(const Function& function) {
   std::array<decltype(function(CollectiveKind())), kKindCount> results;
-  for (std::size_t i = 0; i < kKindCount; ++i)
+  for (std::size_t i = 0; i < kKindCount; ++i) {
     results[i] = function(static_cast<CollectiveKind>(i));
+  }
   return results;
 }
 

@@ -25,8 +25,9 @@ void AddNeedsOfJaggedTensors(InputNeeds& op) {
   }
   const RecordedTensor* const permute = op.TensorAt("permute");
   if (permute == nullptr || permute->numel() > kLongestPermutation ||
-      op.TensorAt("lengths") == nullptr)
+      op.TensorAt("lengths") == nullptr) {
     return;
+  }
   DataNeed identity;
   const std::int64_t rows = std::max<std::int64_t>(SizeAt(op.ShapeOf("lengths"), 0), 1);
   for (std::int64_t row = 0; row < permute->numel(); ++row) identity.values.push_back(row % rows);

@@ -23,8 +23,9 @@ namespace fs = std::filesystem;
 
 Status PrepareOutputs(const ReplayCommand& command) {
   const ReplayOutputs& report = command.report;
-  if (Status made = report.folder ? MakeWritableFolder(*report.folder) : Ok(); !made.ok())
+  if (Status made = report.folder ? MakeWritableFolder(*report.folder) : Ok(); !made.ok()) {
     return made;
+  }
   if (Status made = PrepareFolders(command.request); !made.ok()) return made;
   for (const std::optional<fs::path>& file : {report.json, report.config_to_update}) {
     if (Status writable = file ? CheckOutputPath(*file) : Ok(); !writable.ok()) return writable;

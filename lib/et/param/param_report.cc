@@ -183,8 +183,9 @@ std::string SummaryReportText(std::span<const RankResult> ranks) {
   std::vector<double> shared_gb_per_s;
   for (const RankResult& rank : ranks) {
     double bytes = 0;
-    for (const ReplayedCall& call : rank.times.calls)
+    for (const ReplayedCall& call : rank.times.calls) {
       bytes += BusBytes(call.collective, call.membership);
+    }
     const double milliseconds = BreakDown(rank.times.timeline).communication_ms;
     shared_gb_per_s.push_back(milliseconds > 0 ? bytes / milliseconds / 1e6 : 0);
   }

@@ -296,8 +296,9 @@ std::vector<fs::path> KinetoTracesBeside(const fs::path& folder) {
   for (const auto& [traces, kineto] :
        {std::pair("chakra", "torch_profile"), std::pair("host", "device")}) {
     if (own.filename() != traces) continue;
-    if (Result<Listing> listing = List(own.parent_path() / kineto); listing.ok())
+    if (Result<Listing> listing = List(own.parent_path() / kineto); listing.ok()) {
       return listing->kineto;
+    }
   }
   return {};
 }
@@ -342,8 +343,9 @@ std::vector<std::int64_t> NumbersInName(std::string_view name) {
   std::vector<std::int64_t> numbers;
   for (std::string_view rest = Stem(name); !rest.empty();) {
     const auto separator = rest.find_last_of("-_./");
-    if (const auto number = ParseInteger<std::int64_t>(rest.substr(separator + 1)))
+    if (const auto number = ParseInteger<std::int64_t>(rest.substr(separator + 1))) {
       numbers.push_back(*number);
+    }
     rest = rest.substr(0, separator == std::string_view::npos ? 0 : separator);
   }
   return numbers;

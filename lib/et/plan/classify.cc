@@ -150,8 +150,9 @@ class Classifier {
       return Set(index, support.level == Support::Level::kRuns ? kRun : kTranslated,
                  Role::kOperator);
     }
-    if (!ChildrenDoTheWork(trace_, tree_, index))
+    if (!ChildrenDoTheWork(trace_, tree_, index)) {
       return StandIn(index, support.reason, Role::kOperator);
+    }
     const std::string kernel = HiddenKernelReason(program_, index);
     kernel.empty() ? Set(index, kExpanded) : StandIn(index, kernel, Role::kOperator);
   }

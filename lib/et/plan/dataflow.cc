@@ -94,8 +94,10 @@ class Linker {
   // They are the only operators that run inside another, and they run before it.
   void AddCopiesForBackward(NodeIndex outer) {
     for (const NodeIndex inner : tree_.descendants(outer)) {
-      if (plan_.roles[inner] != Role::kOperator || !IsCopyForBackward(plan_.trace(), tree_, inner))
+      if (plan_.roles[inner] != Role::kOperator ||
+          !IsCopyForBackward(plan_.trace(), tree_, inner)) {
         continue;
+      }
       step_ = {.node = inner};
       AddOperator();
       copies_.insert(inner);

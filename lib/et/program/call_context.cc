@@ -39,8 +39,9 @@ void FindCallStates(const Trace& trace, const CallTree& tree, CommLog& log) {
 // backward pass and whatever comes next.
 void GuessParallelism(const Trace& trace, const CallTree& tree, CommLog& log) {
   if (std::ranges::all_of(log.calls,
-                          [](const RecordedCall& call) { return call.collective.is_from_nccl; }))
+                          [](const RecordedCall& call) { return call.collective.is_from_nccl; })) {
     return;
+  }
   enum class Within : std::uint8_t { kNothing, kModel, kDataParallelism };
   std::vector<Within> within(trace.nodes.size(), Within::kNothing);
   for (const NodeIndex index : tree.top_down()) {
@@ -59,13 +60,15 @@ void GuessParallelism(const Trace& trace, const CallTree& tree, CommLog& log) {
     for (; next < call.outer; ++next) {
       const Node& node = trace.nodes[next];
       if (IsAccumulateGrad(node)) follows_backward = true;
-      if (follows_backward && node.schema != nullptr && IsLayer(node.name))
+      if (follows_backward && node.schema != nullptr && IsLayer(node.name)) {
         follows_backward = false;
+      }
     }
     const Within place = within[call.outer];
     if (IsTransfer(call.collective.kind) || place == Within::kModel ||
-        (place == Within::kNothing && !follows_backward))
+        (place == Within::kNothing && !follows_backward)) {
       continue;
+    }
     call.collective.parallelism =
         IsInPlace(call.collective.kind) ? Parallelism::kReplicatedData : Parallelism::kShardedData;
   }

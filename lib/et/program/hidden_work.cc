@@ -65,8 +65,9 @@ void FindGradientsFromNowhere(const RankProgram& program, const StorageFlow& flo
       }
       if (receives || use.access != Access::kNone) is_explained[use.allocation] = true;
     }
-    if (receives && !IsAccumulateGrad(node))
+    if (receives && !IsAccumulateGrad(node)) {
       latest = MayBeCustomFunction(node) ? event.node : kNoNode;
+    }
   }
 }
 

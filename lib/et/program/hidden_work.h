@@ -3,7 +3,6 @@
 
 #include <map>
 #include <string>
-#include <utility>
 
 #include "et/trace/trace.h"
 
@@ -19,8 +18,8 @@ struct HiddenWork {
   // Outside those, or where the job may have meant it.
   std::map<NodeIndex, std::string> suspected;
 
-  void Add(NodeIndex node, bool is_certain, std::string sign) {
-    (is_certain ? certain : suspected).try_emplace(node, std::move(sign));
+  void Add(NodeIndex node, bool is_certain, const std::string& sign) {
+    (is_certain ? certain : suspected).try_emplace(node, sign);
   }
 };
 

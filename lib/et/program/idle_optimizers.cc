@@ -86,8 +86,9 @@ void FindIdleOptimizers(const RankProgram& program, const StorageFlow& flow, Hid
   std::vector<StorageFlow::Scope> steps;
   std::vector<bool> is_in_step(flow.events.size());
   for (const StorageFlow::Scope& scope : flow.scopes) {
-    if (scope.kind != StorageFlow::Scope::Kind::kOptimizerStep || program.tree.IsTall(scope.node))
+    if (scope.kind != StorageFlow::Scope::Kind::kOptimizerStep || program.tree.IsTall(scope.node)) {
       continue;
+    }
     steps.push_back(scope);
     std::fill(is_in_step.begin() + scope.first_event, is_in_step.begin() + scope.last_event + 1,
               true);
@@ -96,8 +97,9 @@ void FindIdleOptimizers(const RankProgram& program, const StorageFlow& flow, Hid
   const std::vector<Purpose> purposes = FindPurposes(program, flow, is_in_step);
   std::vector<StepEffects> all;
   all.reserve(steps.size());
-  for (const StorageFlow::Scope& step : steps)
+  for (const StorageFlow::Scope& step : steps) {
     all.push_back(EffectsOf(program, flow, step, purposes));
+  }
   const auto passes_gradient = [&](const StorageFlow::Event& event) {
     return IsBackwardFunction(program.trace.nodes[event.node]) && !flow.UsesOf(event).empty();
   };

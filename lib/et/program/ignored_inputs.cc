@@ -23,8 +23,9 @@ class InputTracker {
     if (!ChooseInputs()) return;
     for (std::int32_t number = scope_.first_event; number <= scope_.last_event; ++number) {
       const StorageFlow::Event& event = flow_.events[number];
-      if (event.node != scope_.node && program_.tree.IsWithin(event.node, scope_.node))
+      if (event.node != scope_.node && program_.tree.IsWithin(event.node, scope_.node)) {
         Follow(event);
+      }
     }
     const bool reaches_result =
         is_consumed_ || std::ranges::any_of(derived_, [&](std::int32_t allocation) {

@@ -119,8 +119,9 @@ void RecordedData::AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) c
   const std::vector<Access> accesses = AccessesOf(trace_.nodes[node]);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const RecordedTensor& input = *inputs[i];
-    if (!IsInteger(input.dtype()) || input.shape().size() != 1 || accesses[i] != Access::kRead)
+    if (!IsInteger(input.dtype()) || input.shape().size() != 1 || accesses[i] != Access::kRead) {
       continue;
+    }
     DataNeed need;
     const std::int64_t stride = input.layout->StridesOrContiguous().front();
     for (std::int64_t at = 0; at < input.numel() && at < std::ssize(items); ++at) {

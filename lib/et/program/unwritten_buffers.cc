@@ -26,8 +26,9 @@ class BufferTracker {
         // A tensor that resize_ lengthens keeps what it held. An orphan's writer may be the node
         // that was lost.
         const Node& node = nodes_[event.node];
-        if (use.access == Access::kUpdate && event.scope != kNoNode)
+        if (use.access == Access::kUpdate && event.scope != kNoNode) {
           updated_.emplace(event.scope, use.tensor->numel());
+        }
         if (use.is_new && OnlyAllocates(node) && node.parent != kNoNode &&
             !(InfoOf(node).only_changes_metadata && AnyTensor(node.inputs, HasData))) {
           buffers_[use.allocation] = {use.tensor, event.scope};
@@ -38,8 +39,9 @@ class BufferTracker {
       }
     }
     for (const auto& [allocation, buffer] : buffers_) {
-      if (buffer.scope == kNoNode || buffer.written_bytes > 0 || buffer.tensor->numel() <= 1)
+      if (buffer.scope == kNoNode || buffer.written_bytes > 0 || buffer.tensor->numel() <= 1) {
         continue;
+      }
       // An optimizer may set memory aside for a later step.
       found_.Add(
           buffer.scope, !IsOptimizerStep(nodes_[buffer.scope]) && !buffer.was_handed_in,

@@ -126,13 +126,15 @@ bool OperatorStep::RetryWithOtherValues(const Frame& frame, std::vector<at::Tens
   for (std::size_t i = 0; i < std::min(step_->inputs.size(), kMostInputs); ++i) {
     const ValueIndex input = step_->inputs[i];
     if (input == kNone || step_->accesses[i] != Access::kRead ||
-        !HasData(*plan.values[input].tensor))
+        !HasData(*plan.values[input].tensor)) {
       continue;
+    }
     const std::vector<DataNeed> kinds = SafeValues(*plan.values[input].tensor);
     for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
       attempts.push_back({{i, kinds[kind]}});
-      if (std::ranges::count(step_->needs, i, &InputNeed::input) == 0)
+      if (std::ranges::count(step_->needs, i, &InputNeed::input) == 0) {
         together[kind].push_back({i, kinds[kind]});
+      }
     }
   }
   attempts.insert(attempts.end(), together.begin(), together.end());
@@ -205,8 +207,9 @@ void OperatorStep::RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs
       const std::string_view what = FirstLine(error.what());
       if (RunsElsewhere(node, frame.device())) throw;
       refused_our_values_ = !RefusesAnyValues(frame, what);
-      if (refused_our_values_)
+      if (refused_our_values_) {
         return StandIn(fmt::format("it failed here, on all values tried: {}", what));
+      }
       findings.Add(Rule::kOperatorFailed, node.id,
                    fmt::format("{}({}) failed: {}", node.name, ToText(node.inputs), what),
                    std::string(node.name));

@@ -71,12 +71,14 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
     result.findings.Add(finding);
     fail(result);
   });
-  if (const Status joined = Join(request, identity, own_progress_); !joined.ok())
+  if (const Status joined = Join(request, identity, own_progress_); !joined.ok()) {
     return joined.error();
+  }
   // A rank that is gone is why the others' calls failed.
   const auto conclude = [rank, leave](const Error& conclusion) {
-    if (conclusion.fault == Fault::kMachine)
+    if (conclusion.fault == Fault::kMachine) {
       std::ignore = leave({{.rank = rank, .error = conclusion}});
+    }
     return conclusion;
   };
   watchdog_.emplace(*rendezvous_, own_progress_, [events, conclude](const Error& conclusion) {
@@ -101,7 +103,7 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
   if (rank == 0) {
     const Status left = leave(*results);
     events.on_job_end(*job, left.ok()
-                                ? CheckResults(*job, request, CombineResults(*std::move(results)))
+                                ? CheckResults(*job, request, CombineResults(std::move(*results)))
                                 : left.error());
   }
   return rendezvous_->Leave().ok();

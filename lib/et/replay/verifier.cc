@@ -94,8 +94,9 @@ void Verifier::BeforeLaunch(const Step& step, const PreparedComm& call, const Io
 }
 
 void Verifier::AfterWait(const Step& step, const PreparedComm& call, const IoTensors& tensors) {
-  if (uses_exact_shares_)
+  if (uses_exact_shares_) {
     result_.evidence.digests[step.call].wrong_sum = FindWrongSum(call, tensors);
+  }
   const FlatTensors flat({.outputs = tensors.outputs});
   result_.evidence.digests[step.call].received = DigestByMember(
       call, OutputsReceivedFrom, [&](const Slice& slice) { return flat.Output(slice); });

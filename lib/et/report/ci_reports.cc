@@ -71,8 +71,9 @@ std::string JobMarkdown(const Certificate& certificate) {
   for (const auto& [assumption, calls] : certificate.assumptions) {
     text += "\n**Assumed:** " + Code(ToText(assumption, calls)) + "\n";
   }
-  for (const std::string& notice : certificate.notices)
+  for (const std::string& notice : certificate.notices) {
     text += "\n**Notice:** " + Code(notice) + "\n";
+  }
   if (const std::optional<Difference>& difference = certificate.difference) {
     const auto details = std::ranges::find(*difference, Change::Effect::kChanged, &Change::effect);
     if (difference->empty()) text += "\nNo change from the baseline.\n";

@@ -184,8 +184,9 @@ std::string FindingsSection(const Certificate& certificate) {
   }
   body += "</ul>" + LeftOut(lines.size());
   std::set<std::pair<Rule, std::string_view>> remedies;
-  for (const Finding& finding : certificate.findings)
+  for (const Finding& finding : certificate.findings) {
     remedies.emplace(finding.rule, finding.remedy());
+  }
   for (const auto& [rule, remedy] : remedies) {
     body += fmt::format(R"(<p class="quiet">For {}: {}</p>)", Describe(rule).id, ForXml(remedy));
   }

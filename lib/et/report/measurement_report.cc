@@ -32,8 +32,9 @@ std::string Table(const std::string& heading, const std::vector<Row>& rows, std:
 std::string RanksTable(Ranks ranks) {
   constexpr std::size_t kShown = 16;
   std::vector<std::pair<const RankResult*, Distribution>> rows;
-  for (const RankResult& rank : ranks)
+  for (const RankResult& rank : ranks) {
     rows.emplace_back(&rank, Distribute(rank.times.iteration_ms));
+  }
   if (rows.size() > kShown) {
     std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.p50; });
   }

@@ -38,8 +38,9 @@ void FindCopies(std::span<const RankSummary> ranks, Findings& findings) {
     if (!WasWrittenByPyTorch(rank.origin)) continue;
     const RankSummary& first =
         *seen.try_emplace({rank.origin, rank.account.nodes.total()}, &rank).first->second;
-    if (first.file == rank.file)
+    if (first.file == rank.file) {
       continue;  // Itself, or one trace that all ranks were asked to share.
+    }
     findings.Add({.rule = Rule::kCopiedRank,
                   .place = {.rank = rank.comms.rank},
                   .message = fmt::format(
@@ -54,11 +55,13 @@ std::optional<Recording> RecordingOf(const RankSummary& rank) {
   const auto was_sent = [](const Collective& call) {
     return call.is_from_nccl || call.state == CallState::kEnded;
   };
-  if (!WasWrittenByPyTorch(rank.origin) || std::ranges::none_of(rank.comms.collectives, was_sent))
+  if (!WasWrittenByPyTorch(rank.origin) || std::ranges::none_of(rank.comms.collectives, was_sent)) {
     return std::nullopt;
+  }
   std::tm time = {};
-  if (!(std::istringstream(rank.origin.time) >> std::get_time(&time, "%Y-%m-%d %H:%M:%S")))
+  if (!(std::istringstream(rank.origin.time) >> std::get_time(&time, "%Y-%m-%d %H:%M:%S"))) {
     return std::nullopt;
+  }
   const auto start = static_cast<double>(timegm(&time));
   const double boot = start - (static_cast<double>(rank.origin.start_ms) / 1000);
   return Recording{&rank, start, boot + (static_cast<double>(rank.origin.finish_ms) / 1000), boot};
@@ -106,8 +109,9 @@ void CheckComputeIsEven(std::span<const RankSummary> ranks, Findings& findings) 
   std::map<std::uint64_t, std::vector<const RankSummary*>> programs;
   for (const RankSummary& rank : ranks) {
     std::uint64_t program = 0;
-    for (const Collective& call : rank.comms.collectives)
+    for (const Collective& call : rank.comms.collectives) {
       program = Mix(program, HashOf(MatchKey(call), call.kind));
+    }
     if (!rank.comms.collectives.empty()) programs[program].push_back(&rank);
   }
   for (const auto& [program, alike] : programs) {

@@ -70,8 +70,9 @@ std::optional<RankChoice> ChooseDistinct(const JobPaths& job, const std::vector<
   // Old records give a rank's place in its group, and not which group that is.
   for (const bool trusts_records : {true, false}) {
     for (std::size_t field = 0; field < kMostFields; ++field) {
-      if (RankChoice ranks = Choose(job, clues, field, trusts_records); AreDistinct(ranks))
+      if (RankChoice ranks = Choose(job, clues, field, trusts_records); AreDistinct(ranks)) {
         return ranks;
+      }
     }
   }
   return std::nullopt;
@@ -80,8 +81,9 @@ std::optional<RankChoice> ChooseDistinct(const JobPaths& job, const std::vector<
 }  // namespace
 
 Status SettleRanks(JobPaths& job) {
-  if (job.ranks.size() < 2 || std::ranges::all_of(job.ranks, &RankPaths::is_rank_spelled_out))
+  if (job.ranks.size() < 2 || std::ranges::all_of(job.ranks, &RankPaths::is_rank_spelled_out)) {
     return Ok();
+  }
   std::vector<Clues> clues = ReadClues(job, /*reads_whole=*/false);
   std::optional<RankChoice> ranks = ChooseDistinct(job, clues);
   if (!ranks) {

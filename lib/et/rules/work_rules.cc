@@ -68,11 +68,13 @@ void CheckForData(const Plan& plan, Findings& findings) {
   const auto nodes = program.tree.top_down();
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     const NodeIndex index = nodes[i];
-    if (plan.classes[index] == NodeClass::kNotSelected || !IsBuiltIn(program.trace.nodes[index]))
+    if (plan.classes[index] == NodeClass::kNotSelected || !IsBuiltIn(program.trace.nodes[index])) {
       continue;
+    }
     std::int64_t inside = elements_of(index, true);
-    for (const NodeIndex inner : program.tree.descendants(index))
+    for (const NodeIndex inner : program.tree.descendants(index)) {
       inside = std::max(inside, elements_of(inner, true));
+    }
     const std::int64_t own = inside > 0 ? 0 : elements_of(index, false);
     if (own > 0 && first == kNoNode) first = index;
     real = SaturatingAdd(real, inside);
@@ -124,8 +126,9 @@ void CheckWork(const Plan& plan, Findings& findings) {
             ? node_class == NodeClass::kLabel || plan.roles[index] == Role::kCall
             : IsBuiltIn(node) || IsC10dOperator(node) || node_class == NodeClass::kExpanded;
     if (!is_shown_whole || node_class == NodeClass::kNotSelected ||
-        node_class == NodeClass::kCovered)
+        node_class == NodeClass::kCovered) {
       continue;
+    }
     findings.Add(Rule::kSuspectedWork, node.id, fmt::format("{} {}", node.name, sign),
                  std::string(node.name));
   }
@@ -153,8 +156,9 @@ void CheckAgainstKineto(const Plan& plan, const std::filesystem::path& kineto, c
       [&](std::string_view name) { return IsAten(name) || operators.contains(name); });
   // Ids and names agree between any two recordings of one program.
   if (!times.ok() || times->work_us.empty() ||
-      (times->pid != 0 && times->pid != plan.trace().origin.pid))
+      (times->pid != 0 && times->pid != plan.trace().origin.pid)) {
     return;
+  }
   summary.matches_kineto = true;
   for (auto& [name, work] : times->own_work) {
     const Node* const node = others.contains(name) ? others.at(name) : nullptr;

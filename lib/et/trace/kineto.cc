@@ -244,8 +244,9 @@ Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, cons
   }
   times.recorded_us = std::max(end_us - begin_us, 0.0);
   if (is_operator) times.own_work = profile.FindOwnWork(begin_us, end_us, is_operator);
-  for (const Range& range : profile.ranges())
+  for (const Range& range : profile.ranges()) {
     times.first_range_us.emplace(range.name, range.duration_us);
+  }
   return times;
 }
 

@@ -48,8 +48,9 @@ void ExpectOneShareShows(Reduction reduction, DType dtype, int members, int elem
 TEST(ExactShares, ALostOrDoubledShareShowsAtAThousandRanks) {
   for (const Reduction reduction : {Reduction::kSum, Reduction::kAvg}) {
     for (const DType dtype : {DType::kBFloat16, DType::kFloat16, DType::kFloat32}) {
-      for (const int members : {2, 7, 11, 1000, 1024})
+      for (const int members : {2, 7, 11, 1000, 1024}) {
         ExpectOneShareShows(reduction, dtype, members, 256);
+      }
     }
   }
 }
