@@ -349,8 +349,8 @@ class Case {
       case kInnerCallsMissing:
         return Replay(
             [&](TraceBuilder& trace) {
-              const TestTensor input = trace.Tensor({8192});
-              const TestTensor result = trace.Tensor({8192});
+              const TestTensor input = trace.Tensor({65536});
+              const TestTensor result = trace.Tensor({65536});
               trace.BeginOp("sample::unless_set(Tensor self, Tensor flag) -> Tensor",
                             {input, trace.Tensor({1}, DType::kBool)});
               if (is_broken_) {

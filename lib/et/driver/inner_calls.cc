@@ -105,6 +105,7 @@ CallsBySignature ReplayedCalls(const Trace& trace) {
 InnerCallComparison CompareInnerCalls(const Trace& original, const RankResult& replay,
                                       const Trace& recording) {
   constexpr double kLeastWork = 4096;       // Below it, calls differ only in their checks.
+  constexpr double kMoreThanACall = 16384;  // Less takes no longer than calling an operator does.
   constexpr double kShareOfTheStep = 0.02;  // A smaller loss is only named.
   const CallsBySignature recorded = RecordedCalls(original, replay);
   const CallsBySignature replayed = ReplayedCalls(recording);
@@ -126,7 +127,9 @@ InnerCallComparison CompareInnerCalls(const Trace& original, const RankResult& r
     comparison.assumptions[Assumption::kInnerCalls][std::string(job.first->name)] += job.count;
     // Another version or processor may choose another kernel.
     const auto is_new = [&](const auto& inner) { return !job.inner_work.contains(inner.first); };
-    if (difference < 0 || std::ranges::any_of(own.inner_work, is_new)) continue;
+    if (difference < kMoreThanACall * static_cast<double>(job.count) ||
+        std::ranges::any_of(own.inner_work, is_new))
+      continue;
     auto& [work, node] = lost[job.first->name];
     work += difference;
     if (node != nullptr) continue;

@@ -33,8 +33,9 @@ bool IsStockOptimizerStep(const Node& node) {
 }
 
 bool MayBeCustomFunction(const Node& node) {
-  const std::string_view name = node.name;
-  // Autograd's own nodes end in Backward0, Backward1 and so on.
+  std::string_view name = node.name;
+  if (name.ends_with("_copy")) name.remove_suffix(5);
+  // Autograd's own nodes end in Backward0, Backward1, Backward0_copy and so on.
   const bool is_autograds = name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
                             name.substr(0, name.size() - 1).ends_with("Backward");
   const bool is_pytorchs = (name.starts_with("torch::") || name.starts_with("torch.")) &&

@@ -53,8 +53,9 @@ class InputTracker {
     if (reaches_result || is_passed_on) return;
     const std::string input = ToText(*input_);
     if (IsBackwardFunction(node_) && !is_read_) {
-      // A loss may have worked out its gradients in the forward pass.
-      found.Add(scope_.node, input_->numel() > 1 || !zeros_.empty(),
+      // A loss may have worked out its gradients in the forward pass, and autograd.grad() takes a
+      // view of one without a node.
+      found.Add(scope_.node, (input_->numel() > 1 && !touches_an_input_) || !zeros_.empty(),
                 fmt::format("never reads the gradient that it receives, {}", input));
     } else if (!is_read_ && (!zeros_.empty() || !has_operator_on_data_)) {
       found.Add(scope_.node, true, fmt::format("never reads its input, {}", input));
