@@ -91,6 +91,13 @@ TEST_F(OperatorNeeds, AnIndexStaysInItsDimension) {
   EXPECT_EQ(Needs("take(Tensor self, Tensor index)", {self, Longs({0})}), "");
 }
 
+TEST_F(OperatorNeeds, ValuesThatWouldBeRefusedOrSwitchWorkOffAreAvoided) {
+  EXPECT_EQ(Needs("quantile(Tensor self, Tensor q)", {Floats({9}), Floats({3})}), "1:probability");
+  EXPECT_EQ(Needs("_fused_adam_(Tensor? found_inf)", {Floats({})}), "0:nonzero");
+  EXPECT_EQ(Needs("fbgemm::permute(Tensor lengths, Tensor values)", {Longs({2, 3}), Longs({40})}),
+            "0:sum=40");
+}
+
 TEST_F(OperatorNeeds, PoolingIndicesStayInTheirPlane) {
   EXPECT_EQ(Needs("max_pool2d_with_indices_backward(Tensor self, Tensor indices)",
                   {Floats({2, 3, 4, 6}), Longs({2, 3, 2, 3})}),
