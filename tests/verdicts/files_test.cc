@@ -281,14 +281,14 @@ TEST_F(Files, ARankThatIsStoppedFromOutsideIsTheMachinesFault) {
   EXPECT_THAT(check.Wait(), FieldsAre(4, HasSubstr("rank 0 was stopped from outside")));
 }
 
-TEST_F(Files, AListOf200000TensorsReplays) {
+TEST_F(Files, AListOf200000TensorsIsCertified) {
   TraceBuilder trace;
   TestTensors parts;
   while (parts.size() < 200'000) parts.push_back(trace.Tensor({1}));
   trace.Op("aten::cat(Tensor[] tensors, int dim=0) -> Tensor", {Arg::Tensors(parts), 0},
            {trace.Tensor({200'000})});
   Write("job/rank-0.json", trace);
-  EXPECT_EQ(Sh("et_replay --trace-path job --iter 1 --warmup-iter 0").status, 0);
+  EXPECT_THAT(Sh("et_conformance job"), FieldsAre(0, EndsWith("certified (replay)\n")));
 }
 
 }  // namespace

@@ -12,9 +12,16 @@ namespace et {
 
 std::string TensorSignature(const Node& node) {
   std::string tensors;
-  ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
-    if (input.is_defined()) tensors += (tensors.empty() ? "" : ", ") + ToText(input);
-  });
+  for (const Value& argument : node.inputs) {
+    constexpr std::size_t kAlwaysRecorded = 4096;  // The observer cuts a longer list off.
+    const std::span<const Value> items = argument.items();
+    ForEachTensor(items.empty() ? std::span(&argument, 1)
+                                : items.first(std::min(items.size(), kAlwaysRecorded)),
+                  [&](const RecordedTensor& input) {
+                    if (input.is_defined())
+                      tensors += (tensors.empty() ? "" : ", ") + ToText(input);
+                  });
+  }
   return fmt::format("{}({})", node.name, tensors);
 }
 

@@ -128,8 +128,9 @@ InnerCallComparison CompareInnerCalls(const Trace& original, const RankResult& r
     // Another version or processor may choose another kernel.
     const auto is_new = [&](const auto& inner) { return !job.inner_work.contains(inner.first); };
     if (difference < kMoreThanACall * static_cast<double>(job.count) ||
-        std::ranges::any_of(own.inner_work, is_new))
+        std::ranges::any_of(own.inner_work, is_new)) {
       continue;
+    }
     auto& [work, node] = lost[job.first->name];
     work += difference;
     if (node != nullptr) continue;

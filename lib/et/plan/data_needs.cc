@@ -137,10 +137,9 @@ class NeedPropagator {
   void PassThroughCollective(const Step& step) {
     // Unconstrained integers would all be 1, and a wrong peer or offset would not show.
     constexpr Bounds kTelling{0, 7};
+    const bool has_own_outputs = step.outputs != step.inputs && !step.outputs.empty();
     for (const ValueIndex input : step.inputs) {
-      if (step.outputs != step.inputs && !step.outputs.empty()) {
-        Pass(step.outputs.front(), input, false);
-      }
+      if (has_own_outputs) Pass(step.outputs.front(), input, false);
       DataNeed& need = plan_.storages[plan_.StorageOf(input)].need;
       if (plan_.options.mode == Mode::kComm && IsInteger(plan_.values[input].tensor->dtype())) {
         need.bounds = kTelling;

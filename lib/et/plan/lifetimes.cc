@@ -108,9 +108,10 @@ void FindWritesAndFills(Plan& plan) {
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       touch(step.inputs[i], step.accesses[i]);
     }
+    const bool is_in_place = step.outputs == step.inputs;
     for (const ValueIndex output : step.outputs) {
       if (step.kind == Step::Kind::kCollective) {
-        if (step.outputs != step.inputs) touch(output, Access::kOverwrite);
+        if (!is_in_place) touch(output, Access::kOverwrite);
       } else if (output != kNone && OnlyAllocates(plan.NodeOf(step)) &&
                  plan.storages[plan.StorageOf(output)].first_tensor == plan.values[output].tensor) {
         unfilled[plan.StorageOf(output)] = {&step, {}};

@@ -47,7 +47,7 @@ std::vector<Purpose> FindPurposes(const RankProgram& program, const StorageFlow&
       Purpose& purpose = purposes[use.allocation];
       purpose.is_gradient = purpose.is_gradient || has_gradient;
       (is_in_step[number] ? purpose.is_read_by_a_step : purpose.is_used_outside_steps) = true;
-      if (precedes_steps && use.access != Access::kNone) {
+      if (precedes_steps && !has_gradient && use.access != Access::kNone) {
         purpose.is_read_before_steps =
             use.access == Access::kRead || event.kind == StorageFlow::Event::Kind::kOpaque;
       }

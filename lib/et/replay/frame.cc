@@ -122,12 +122,14 @@ const at::Tensor& Frame::Supply(ValueIndex value) {
 at::Tensor Frame::StandIn(const Step& step, ValueIndex output) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const StorageIndex storage = plan_.StorageOf(output);
+  if (values_[output].defined()) return values_[output];
+  const bool is_new = plan_.storages[storage].first_tensor == plan_.values[output].tensor;
   for (const std::vector<ValueIndex>* side : {&step.inputs, &step.outputs}) {
+    if (is_new) break;
     for (const ValueIndex other : *side) {
       if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage) {
         continue;
       }
-      if (other == output) return values_[other];
       if (values_[other].has_storage()) return ViewOrGenerate(output, values_[other].storage());
     }
   }

@@ -102,9 +102,8 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
   if (!results.ok()) return results.error();
   if (rank == 0) {
     const Status left = leave(*results);
-    events.on_job_end(*job, left.ok()
-                                ? CheckResults(*job, request, CombineResults(std::move(*results)))
-                                : left.error());
+    Result<JobResult> result = left.ok() ? CombineResults(*std::move(results)) : left.error();
+    events.on_job_end(*job, CheckResults(*job, request, std::move(result)));
   }
   return rendezvous_->Leave().ok();
 }

@@ -49,6 +49,7 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     if (step.accesses[i] >= Access::kUpdate) results.push_back(step.inputs[i]);
   }
+  const bool computes_nothing = OnlyAllocates(node) || OnlyViews(node);
   Checksum checksum{.node = node.id,
                     .is_from_library = !IsBuiltIn(node) && step.kind == Step::Kind::kOperator};
   for (const ValueIndex value : results) {
@@ -57,7 +58,7 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
     if (produced == nullptr && frame[value].has_storage()) {
       produced = frame[value].storage().unsafeGetStorageImpl();
     }
-    if (OnlyAllocates(node) || OnlyViews(node)) continue;
+    if (computes_nothing) continue;
     constexpr int kSamples = 8;
     for (const double sample : SampleElements(frame[value], kSamples)) {
       // Masks are made of infinities, but no healthy job makes a NaN.
