@@ -18,8 +18,9 @@ std::string TensorSignature(const Node& node) {
     ForEachTensor(items.empty() ? std::span(&argument, 1)
                                 : items.first(std::min(items.size(), kAlwaysRecorded)),
                   [&](const RecordedTensor& input) {
-                    if (input.is_defined())
+                    if (input.is_defined()) {
                       tensors += (tensors.empty() ? "" : ", ") + ToText(input);
+                    }
                   });
   }
   return fmt::format("{}({})", node.name, tensors);

@@ -116,7 +116,7 @@ class FlowBuilder {
         is_known ? AddUse(output, Access::kUpdate) : AddResult(output);
       });
     }
-    if (const auto kind = ScopeOf(node)) {
+    if (const auto kind = ScopeOf(node); kind && ending.first_event < next_event()) {
       flow_.scopes.push_back({*kind, ending.node, ending.first_event, next_event() - 1});
     }
   }

@@ -9,6 +9,13 @@
 namespace et {
 namespace {
 
+TEST(HiddenWork, IsNotLookedForInABackendsRangeWhateverItsScope) {
+  TraceBuilder builder;
+  builder.BeginLabel("gloo:all_reduce", {builder.Tensor({4})}, /*scope=*/2);
+  builder.End();
+  EXPECT_TRUE(RankProgram(builder.Build()).hidden_work.value.certain.empty());
+}
+
 TEST(RankProgram, SaysHowItKnowsTheNesting) {
   TraceBuilder nccl;
   nccl.Nccl({.inputs = {nccl.Tensor({4})}}, /*sequence=*/1);
