@@ -127,7 +127,9 @@ InnerCallComparison CompareInnerCalls(const Trace& original, const RankResult& r
     comparison.assumptions[Assumption::kInnerCalls][std::string(job.first->name)] += job.count;
     // Another version or processor may choose another kernel.
     const auto is_new = [&](const auto& inner) { return !job.inner_work.contains(inner.first); };
-    if (difference < kMoreThanACall * static_cast<double>(job.count) ||
+    // Shapes fix a layer's work, and oneDNN does it without a node.
+    const bool is_fixed = IsLayer(job.first->name) && InfoOf(*job.first).needs == nullptr;
+    if (is_fixed || difference < kMoreThanACall * static_cast<double>(job.count) ||
         std::ranges::any_of(own.inner_work, is_new)) {
       continue;
     }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 #include <vector>
 
 #include "et/driver/exact_shares.h"
+#include "et/driver/inner_calls.h"
 #include "et/driver/measurements.h"
+#include "et/testing/trace_builder.h"
 
 namespace et {
 namespace {
@@ -67,6 +70,23 @@ TEST(ExactShares, AnAverageOfOrdinaryDataIsNotZero) {
   const auto [value, tolerance] =
       ExpectedResult(Reduction::kAvg, Describe(DType::kBFloat16), std::vector(64, 0.7), 64);
   EXPECT_LT(tolerance, value);
+}
+
+TEST(InnerCalls, AConvolutionMayRunWithoutThemButAnotherOperatorMayNot) {
+  const auto findings = [](const std::string& name) {
+    const std::string signature = name + "(Tensor self) -> Tensor";
+    TraceBuilder job;
+    const NodeId outer = job.BeginOp(signature, {job.Tensor({65536})});
+    job.Op("aten::neg(Tensor self) -> Tensor", {job.Tensor({65536})}, {job.Tensor({65536})});
+    job.End({job.Tensor({65536})});
+    TraceBuilder replay;
+    replay.Op(signature, {replay.Tensor({65536})}, {replay.Tensor({65536})});
+    return CompareInnerCalls(job.Build(), {.evidence = {.run_as_recorded = {outer}}},
+                             replay.Build())
+        .findings.size();
+  };
+  EXPECT_EQ(findings("aten::convolution_backward"), 0);
+  EXPECT_EQ(findings("aten::linalg_matrix_exp"), 1);
 }
 
 TEST(TimeShares, AnOperatorThatDidFarLessIsNamedOnTheSameKindOfDevice) {
