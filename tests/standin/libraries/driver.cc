@@ -1,0 +1,71 @@
+// The CUDA driver, which PyTorch uses for contexts and for kernels that it compiles as it runs.
+
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "gpu.h"
+
+using et::standin::Gpu;
+
+namespace {
+
+int Unsupported() { return 801; }
+
+}  // namespace
+
+ET_SUCCEEDS(cuCtxSetCurrent)
+ET_SUCCEEDS(cuFuncSetAttribute)
+ET_SUCCEEDS(cuModuleLoadData)
+ET_SUCCEEDS(cuModuleLoadDataEx)
+ET_SUCCEEDS(cuModuleUnload)
+ET_SUCCEEDS(cuTensorMapEncodeTiled)
+
+extern "C" {
+
+int cuCtxGetCurrent(void** context) {
+  *context = &Gpu::Get();
+  return 0;
+}
+
+int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* flags, int* is_active) {
+  *flags = 0;
+  *is_active = 1;
+  return 0;
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  *device = ordinal;
+  return 0;
+}
+
+int cuDeviceGetAttribute(int* value) {
+  *value = 0;
+  return 0;
+}
+
+int cuGetErrorString(int /*error*/, const char** text) {
+  *text = "the stand-in does not have this call";
+  return 0;
+}
+
+int cuModuleGetFunction(char** function, void* /*module*/, const char* name) {
+  *function = strdup(name);
+  return 0;
+}
+
+int cuLaunchKernel(const char* function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                   unsigned /*shared_bytes*/, void* stream) {
+  Gpu::Get().Launch(stream, function);
+  return 0;
+}
+
+int cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
+                                     unsigned long long /*flags*/, int* status) {
+  *function = dlsym(RTLD_DEFAULT, name);
+  if (*function == nullptr) *function = reinterpret_cast<void*>(Unsupported);
+  if (status != nullptr) *status = 0;
+  return 0;
+}
+
+}  // extern "C"

@@ -1,0 +1,146 @@
+// NCCL. Ranks exchange nothing, so a call never waits for a peer.
+
+#include <nccl.h>
+
+#include <cstring>
+#include <string>
+
+#include "gpu.h"
+
+using et::standin::Gpu;
+using et::standin::Setting;
+
+struct ncclComm {  // NOLINT(readability-identifier-naming)
+  int rank = 0;
+  int size = 0;
+};
+
+namespace {
+
+constexpr double kKernelsPerCall = 5;
+
+size_t SizeOf(ncclDataType_t type) {
+  if (type == ncclFloat16 || type == ncclBfloat16) return 2;
+  if (type == ncclInt32 || type == ncclUint32 || type == ncclFloat32) return 4;
+  return type == ncclInt64 || type == ncclUint64 || type == ncclFloat64 ? 8 : 1;
+}
+
+ncclResult_t Call(const std::string& name, size_t count, ncclDataType_t type, ncclComm_t comm,
+                  cudaStream_t stream) {
+  static std::int64_t calls = 0;
+  Gpu::Get().Communicate(
+      stream, name + " " + std::to_string(count * SizeOf(type)) + " of " + std::to_string(comm->size),
+      kKernelsPerCall, ++calls == Setting("HUNG_CALL", 0));
+  return ncclSuccess;
+}
+
+// As if every rank had sent what this one did.
+void Repeat(const void* from, void* to, size_t bytes, int times) {
+  for (int i = 0; Gpu::Get().copies_are_real() && i < times; ++i) {
+    std::memmove(static_cast<char*>(to) + (i * bytes), from, bytes);
+  }
+}
+
+}  // namespace
+
+ncclResult_t ncclGetVersion(int* version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  *id = {};
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId /*id*/, int rank) {
+  Gpu::Get().Log("communicator " + std::to_string(rank) + " of " + std::to_string(size));
+  *comm = new ncclComm{rank, size};
+  const bool fits = Gpu::Get().Allocate(Setting("COMMUNICATOR_MIB", 256) << 20) != nullptr;
+  return fits ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t* /*config*/) {
+  return ncclCommInitRank(comm, size, id, rank);
+}
+
+ncclResult_t ncclCommCount(ncclComm_t comm, int* size) {
+  *size = comm->size;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
+  *rank = comm->rank;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t /*comm*/, ncclResult_t* error) {
+  return *error = ncclSuccess;
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t /*comm*/) {
+  Gpu::Get().Abort();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t /*comm*/) { return ncclSuccess; }
+ncclResult_t ncclCommDestroy(ncclComm_t /*comm*/) { return ncclSuccess; }
+
+ncclResult_t ncclGroupStart() { return ncclSuccess; }
+ncclResult_t ncclGroupEnd() { return ncclSuccess; }
+
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* /*scalar*/, ncclDataType_t /*type*/,
+                                      ncclScalarResidence_t /*residence*/, ncclComm_t /*comm*/) {
+  *op = ncclSum;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t /*op*/, ncclComm_t /*comm*/) { return ncclSuccess; }
+
+ncclResult_t ncclAllReduce(const void* /*from*/, void* /*to*/, size_t count, ncclDataType_t type,
+                           ncclRedOp_t /*op*/, ncclComm_t comm, cudaStream_t stream) {
+  return Call("AllReduce", count, type, comm, stream);
+}
+
+ncclResult_t ncclReduce(const void* /*from*/, void* /*to*/, size_t count, ncclDataType_t type,
+                        ncclRedOp_t /*op*/, int /*root*/, ncclComm_t comm, cudaStream_t stream) {
+  return Call("Reduce", count, type, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* /*from*/, void* /*to*/, size_t count,
+                               ncclDataType_t type, ncclRedOp_t /*op*/, ncclComm_t comm,
+                               cudaStream_t stream) {
+  return Call("ReduceScatter", count, type, comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream) {
+  Repeat(from, to, count * SizeOf(type), comm->size);
+  return Call("AllGather", count, type, comm, stream);
+}
+
+ncclResult_t ncclAlltoAll(const void* /*from*/, void* /*to*/, size_t count, ncclDataType_t type,
+                          ncclComm_t comm, cudaStream_t stream) {
+  return Call("AlltoAll", count, type, comm, stream);
+}
+
+ncclResult_t ncclBroadcast(const void* /*from*/, void* /*to*/, size_t count, ncclDataType_t type,
+                           int /*root*/, ncclComm_t comm, cudaStream_t stream) {
+  return Call("Broadcast", count, type, comm, stream);
+}
+
+ncclResult_t ncclBcast(void* buffer, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+                       cudaStream_t stream) {
+  return ncclBroadcast(buffer, buffer, count, type, root, comm, stream);
+}
+
+ncclResult_t ncclSend(const void* /*from*/, size_t count, ncclDataType_t type, int /*peer*/,
+                      ncclComm_t comm, cudaStream_t stream) {
+  return Call("Send", count, type, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* /*to*/, size_t count, ncclDataType_t type, int /*peer*/,
+                      ncclComm_t comm, cudaStream_t stream) {
+  return Call("Recv", count, type, comm, stream);
+}
