@@ -11,9 +11,11 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch._C._profiler import _ExperimentalConfig
+from torch.distributed.fsdp import fully_shard
 from torch.multiprocessing.spawn import start_processes
 from torch.nn.parallel import DistributedDataParallel
-from torch.profiler import ExecutionTraceObserver
+from torch.profiler import ExecutionTraceObserver, profile
 
 Step = Callable[[], None]
 
@@ -29,19 +31,34 @@ def training(model: nn.Module, inputs: Tensor) -> Step:
     return step
 
 
-def encoder(width: int) -> nn.Module:
+def encoder(width: int) -> nn.TransformerEncoder:
     layer = nn.TransformerEncoderLayer(width, 8, 4 * width, dropout=0, batch_first=True)
     return nn.TransformerEncoder(layer, 3, enable_nested_tensor=False)
 
 
+def batch(device: str) -> Tensor:
+    """On a GPU it is large enough that Python keeps ahead of the kernels."""
+    width, tokens = (256, 128) if device == "cpu" else (1024, 1024)
+    return torch.randn(8, tokens, width, device=device)
+
+
 def transformer(device: str) -> Step:
-    return training(encoder(256).to(device), torch.randn(8, 128, 256, device=device))
+    inputs = batch(device)
+    return training(encoder(inputs.size(-1)).to(device), inputs)
 
 
 def ddp(device: str) -> Step:
-    width, tokens = (256, 128) if device == "cpu" else (1024, 1024)
-    model = DistributedDataParallel(encoder(width).to(device), bucket_cap_mb=2)
-    return training(model, torch.randn(8, tokens, width, device=device))
+    inputs = batch(device)
+    model = DistributedDataParallel(encoder(inputs.size(-1)).to(device), bucket_cap_mb=2)
+    return training(model, inputs)
+
+
+def fsdp(device: str) -> Step:
+    inputs = batch(device)
+    model = encoder(inputs.size(-1)).to(device)
+    for module in (*model.layers, model):
+        fully_shard(module)
+    return training(model, inputs)
 
 
 def cnn(device: str) -> Step:
@@ -63,40 +80,56 @@ def tiny(device: str) -> Step:
     return step
 
 
-JOBS = {job.__name__: job for job in (transformer, ddp, cnn, tiny)}
+JOBS = {job.__name__: job for job in (transformer, ddp, fsdp, cnn, tiny)}
+DISTRIBUTED = ("ddp", "fsdp")
+
+
+def milliseconds(step: Step, is_on_gpu: bool) -> float:
+    if not is_on_gpu:
+        began = time.perf_counter()
+        step()
+        return 1000 * (time.perf_counter() - began)
+    start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
+    start.record()
+    step()
+    end.record()
+    torch.cuda.synchronize()
+    return start.elapsed_time(end)
+
+
+def record(step: Step, trace: Path, is_on_gpu: bool) -> None:
+    """On a GPU also the Kineto trace, which shows the streams and their events."""
+    trace.parent.mkdir(parents=True, exist_ok=True)
+    observer = ExecutionTraceObserver().register_callback(str(trace))
+    if is_on_gpu:
+        events = _ExperimentalConfig(enable_cuda_sync_events=True)
+        with profile(execution_trace_observer=observer, experimental_config=events) as profiler:
+            milliseconds(step, is_on_gpu)
+        profiler.export_chrome_trace(str(trace.with_suffix(".pt.trace.json")))
+    else:
+        observer.start()
+        step()
+        observer.stop()
+    observer.unregister_callback()
 
 
 def run_rank(rank: int, options: argparse.Namespace, store: Path) -> None:
     if options.cuda:
         torch.cuda.set_device(rank)
-    if options.job == "ddp":
+    if options.job in DISTRIBUTED:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         backend = "nccl" if options.cuda else "gloo"
         dist.init_process_group(backend, store.as_uri(), rank=rank, world_size=options.ranks)
     step = JOBS[options.job]("cuda" if options.cuda else "cpu")
-
-    def milliseconds() -> float:
-        start = time.perf_counter()
-        step()
-        if options.cuda:
-            torch.cuda.synchronize()
-        return 1000 * (time.perf_counter() - start)
-
     for _ in range(3):
-        milliseconds()
+        milliseconds(step, options.cuda)
     if options.record:
-        options.record.mkdir(parents=True, exist_ok=True)
-        observer = ExecutionTraceObserver()
-        observer.register_callback(str(options.record / f"rank-{rank}.json"))
-        observer.start()
-        step()
-        observer.stop()
-        observer.unregister_callback()
+        record(step, options.record / f"rank-{rank}.json", options.cuda)
     else:
-        median = statistics.median(milliseconds() for _ in range(10))
+        median = statistics.median(milliseconds(step, options.cuda) for _ in range(10))
         if rank == 0:
             print(f"{median:.3f}", flush=True)
-    if options.job == "ddp":
+    if options.job in DISTRIBUTED:
         dist.barrier()
         dist.destroy_process_group()
 
@@ -104,7 +137,7 @@ def run_rank(rank: int, options: argparse.Namespace, store: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=JOBS)
-    parser.add_argument("--ranks", type=int, default=1, help="for ddp")
+    parser.add_argument("--ranks", type=int, default=1, help="for ddp and fsdp")
     parser.add_argument("--cuda", action="store_true")
     parser.add_argument("--record", type=Path, metavar="DIR")
     options = parser.parse_args()

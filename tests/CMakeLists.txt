@@ -68,5 +68,14 @@ et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)
 if(ET_CUDA)
   et_test(gpu_tests LABEL gpu WHOLE LINK et::torch_testing SOURCES gpu/*.cc)
   set_tests_properties(gpu_tests PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n.  SKIPPED")
+
+  # ci/cuda-standin builds and runs these.
   add_subdirectory(standin/libraries EXCLUDE_FROM_ALL)
+  file(GLOB standin_sources CONFIGURE_DEPENDS standin/*.cc)
+  add_executable(standin_tests EXCLUDE_FROM_ALL ${standin_sources})
+  target_include_directories(standin_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(standin_tests PRIVATE test_support GTest::gmock_main)
+  target_compile_definitions(standin_tests PRIVATE ${ET_TEST_DEFINITIONS}
+                             ET_STANDIN_LIBRARY="$<TARGET_FILE:cuda_standin>")
+  add_dependencies(standin_tests cuda_standin)
 endif()

@@ -6,6 +6,7 @@
 #include "et/conformance/reduce.h"
 #include "et/cost/baseline_file.h"
 #include "et/launch/memory.h"
+#include "et/paths/kineto_paths.h"
 #include "et/report/certificate_text.h"
 #include "et/report/dumps.h"
 #include "et/report/json_report.h"
@@ -54,7 +55,10 @@ int ShowPlans(const Flags& flags) {
   const Result<JobPaths> paths = ChooseTraces(flags.path, flags.job);
   if (!paths.ok()) return Fail(paths.error());
   Findings findings = paths->findings;
-  for (const RankPaths& rank : paths->ranks) {
+  for (RankPaths rank : paths->ranks) {
+    if (flags.job.plan.uses_streams && paths->ranks.size() == 1) {
+      rank.kineto = KinetoTraceBeside(rank, rank.rank.value_or(0));
+    }
     AssumedCatalog catalog;
     const Result<RankAnalysis> analysis =
         AnalyzeRank(rank, flags.job.plan, catalog, TerminalProgress("Reading"));
@@ -182,6 +186,8 @@ int Main(int argc, char** argv) {
   }
   plan->add_flag("--nodes", flags.prints_nodes,
                  "Print every node as it nested, in place of the steps");
+  plan->add_flag("--streams", flags.job.plan.uses_streams,
+                 "Plan for a GPU, with the streams that the job's Kineto trace shows");
   const CLI::App* const diff = AddDiffCommand(app, flags);
   const CLI::App* const reduce = AddReduceCommand(app, flags);
   if (const auto status = ParseFlags(app, argc, argv)) return *status;

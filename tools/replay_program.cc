@@ -77,8 +77,10 @@ int RunHere(ReplayCommand& command) {
               << MessageSizesText(comms->ranks.front().collectives);
     return kExitOk;
   }
-  if (request.device.kind == DeviceRequest::Kind::kAny && GpuCount() == 0) {
-    request.device.kind = DeviceRequest::Kind::kCpu;
+  if (request.device.kind == DeviceRequest::Kind::kAny) {
+    const Result<int> gpus = CountGpus();
+    if (!gpus.ok()) return FailReplay(gpus.error());
+    if (*gpus == 0) request.device.kind = DeviceRequest::Kind::kCpu;
   }
   ProcessReplayer replayer(
       {.program = SiblingProgram(command.front == Front::kEtReplay ? "et_replay" : "comm_replay"),

@@ -13,7 +13,7 @@ namespace {
 template <int Count>
 struct NcclRanks {
   static constexpr int kCount = Count;
-  static int DeviceCount() { return GpuCount(); }
+  static int DeviceCount() { return *CountGpus(); }
   static c10::Device DeviceOf(int rank) {
     return {c10::kCUDA, static_cast<c10::DeviceIndex>(rank)};
   }
@@ -29,7 +29,7 @@ INSTANTIATE_TYPED_TEST_SUITE_P(Nccl, BackendContract, NcclJobs);
 class OnGpu : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (GpuCount() == 0) GTEST_SKIP() << "there is no CUDA device";
+    if (*CountGpus() == 0) GTEST_SKIP() << "there is no CUDA device";
     platform_ = *OpenPlatform({DeviceRequest::Kind::kGpu}, 0);
   }
 

@@ -203,8 +203,8 @@ TEST(Conformance, IsAGoogleTestProgram) {
 TEST(Conformance, CertifiesEveryJobUnderAFolder) {
   const Certified certified = Certify(Fixture(""), {"--recursive", "--level", "static"});
   EXPECT_THAT(certified.ending,
-              testing::FieldsAre(0, HasSubstr("9 of 9 jobs: certified (static)")));
-  EXPECT_EQ(certified.json["jobs"].size(), 9);
+              testing::FieldsAre(0, HasSubstr("10 of 10 jobs: certified (static)")));
+  EXPECT_EQ(certified.json["jobs"].size(), 10);
 }
 
 TEST(Usage, BadRequestsExitWithStatusTwo) {

@@ -16,6 +16,7 @@
 #include "et/driver/verify_collectives.h"
 #include "et/replay/executor.h"
 #include "et/replay/prep_comms.h"
+#include "et/replay/rank_device.h"
 #include "et/rules/job_analysis.h"
 #include "et/testing/mock_comm_backend.h"
 #include "et/testing/trace_builder.h"
@@ -368,6 +369,13 @@ class Case {
                        {trace.Tensor({4}), trace.Tensor({4}, DType::kInt64)}, {trace.Tensor({4})});
             },
             {"--load-library", ET_CUSTOM_OPERATORS});
+      case kDeviceComputesNothing:
+        return IdsOf(NoticesOf({.computes_results = !is_broken_}));
+      case kTooFewGpus: {
+        Findings notices;
+        std::ignore = AgreeOnDevice({}, {"a", Pick("b", "a")}, notices);
+        return IdsOf(notices);
+      }
       case kTooLittleMemory:
         return Replay([&](TraceBuilder& trace) {
           const Dims shape = {Pick<std::int64_t>(4, std::int64_t{1} << 44)};

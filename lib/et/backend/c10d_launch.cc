@@ -46,8 +46,7 @@ std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<c
     const std::vector<int>& members = groups[number].members;
     const auto own = std::ranges::find(members, rank);
     if (own == members.end()) continue;
-    own_groups[number] =
-        create(number, {static_cast<int>(own - members.begin()), static_cast<int>(members.size())});
+    own_groups[number] = create(number, groups[number], static_cast<int>(own - members.begin()));
   }
   return own_groups;
 }

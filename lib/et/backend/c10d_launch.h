@@ -16,7 +16,7 @@ using C10dGroup = c10::intrusive_ptr<c10d::Backend>;
 using C10dWork = c10::intrusive_ptr<c10d::Work>;
 
 // Connects the members of the group with the given number, and throws if it cannot.
-using GroupFactory = std::function<C10dGroup(int group, Membership membership)>;
+using GroupFactory = std::function<C10dGroup(int number, const Group& group, int group_rank)>;
 
 // Those of `groups` that hold `rank`, by number.
 std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<const Group> groups,

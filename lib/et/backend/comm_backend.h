@@ -67,7 +67,8 @@ class Work {
   // once.
   virtual Status Wait() = 0;
   // Gives the Completion. Asked for after Wait, and called at the end of the pass, in order of
-  // launch. Null where a call has ended when Wait returns and the backend does not time it.
+  // launch; on a GPU the first pass calls it at once. Null where a call has ended when Wait returns
+  // and the backend does not time it.
   virtual Completion TakeReceipt() { return nullptr; }
 };
 

@@ -2,6 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
+#include <ATen/ops/full.h>
 #include <fmt/format.h>
 #include <malloc.h>
 
@@ -51,21 +52,33 @@ Result<std::optional<int>> ChooseGpu(const DeviceRequest& request, int gpus, int
   return std::optional(request.gpu.value_or(local_rank % gpus));
 }
 
-Status CheckGpusDiffer(const std::vector<std::string>& gpus) {
+std::optional<std::string> FindSharedGpu(const std::vector<std::string>& gpus) {
   std::map<std::string_view, std::size_t> owners;
   for (std::size_t rank = 0; rank < gpus.size(); ++rank) {
-    if (gpus[rank].empty() != gpus.front().empty()) {
-      return UsageError(
-          fmt::format("only one of ranks 0 and {} has a GPU; give all one, or use --cpu", rank));
-    }
     const auto [owner, is_new] = owners.try_emplace(gpus[rank], rank);
     if (is_new || gpus[rank].empty()) continue;
-    return UsageError(fmt::format(
-        "ranks {} and {} would share a GPU, but NCCL needs one for each rank; use more GPUs, "
-        "replay one rank with --rank N --emulate-peers, or use --cpu",
-        owner->second, rank));
+    return fmt::format("ranks {} and {} would share a GPU, but NCCL needs one for each rank",
+                       owner->second, rank);
   }
-  return Ok();
+  return std::nullopt;
+}
+
+Status CheckGpusDiffer(const std::vector<std::string>& gpus) {
+  for (std::size_t rank = 0; rank < gpus.size(); ++rank) {
+    if (gpus[rank].empty() == gpus.front().empty()) continue;
+    return UsageError(
+        fmt::format("only one of ranks 0 and {} has a GPU; give all one, or use --cpu", rank));
+  }
+  const std::optional<std::string> shared = FindSharedGpu(gpus);
+  if (!shared) return Ok();
+  return UsageError(*shared +
+                    "; use more GPUs, replay one rank with --rank N --emulate-peers, or "
+                    "use --cpu");
+}
+
+bool ComputesResults(const Device& device) {
+  const at::Tensor two = at::full({1}, 2, at::kFloat).to(device.compute_device());
+  return two.add(two).item<float>() == 4;
 }
 
 c10::ScalarType ScalarTypeOf(DType dtype) {

@@ -14,6 +14,7 @@
 #include "et/backend/host_allocator.h"
 #include "et/base/result.h"
 #include "et/driver/device_request.h"
+#include "et/program/kernel_switches.h"
 #include "et/trace/dtype.h"
 
 namespace et {
@@ -23,8 +24,8 @@ struct DeviceMemory {
   std::int64_t peak = 0;  // Of tensors, as the allocator counts them.
 };
 
-// Where a replay computes. Work is queued in order, and may run after the call that queued it has
-// returned. Only Synchronize makes the host wait.
+// Where a replay computes. Work on one stream is queued in order, and may run after the call that
+// queued it has returned. Only Synchronize makes the host wait.
 class Device {
  public:
   Device() { TypeHostMemoryErrors(); }
@@ -38,6 +39,17 @@ class Device {
   virtual c10::Device compute_device() const = 0;
 
   virtual void Seed(std::uint64_t seed) = 0;
+  virtual void Apply(const KernelSwitches& /*switches*/) {}
+  // From now on, what an operator leaves unwritten is the same in every run.
+  virtual void ZeroAllocations() { ZeroHostAllocations(); }
+
+  // Whether work may run after its call has returned. Only such a device has streams.
+  bool queues_work() const { return compute_device().is_cuda(); }
+  // Later work, marks and events go to this stream, and Synchronize waits for it. The first is 0.
+  virtual void UseStream(int /*stream*/) {}
+  virtual void RecordEvent(std::size_t /*event*/) {}
+  virtual void WaitForEvent(std::size_t /*event*/) {}
+
   // Notes in `slot` the time at which the device gets this far.
   virtual void Mark(std::size_t slot) = 0;
   // Returns when all queued work is done. After a failure the device is unusable.
@@ -73,6 +85,11 @@ Result<std::optional<int>> ChooseGpu(const DeviceRequest& request, int gpus, int
 
 // `gpus` holds, for each rank, a name that no other GPU has, or nothing for the CPU.
 Status CheckGpusDiffer(const std::vector<std::string>& gpus);
+// "ranks 0 and 1 would share a GPU, but ...", if any would.
+std::optional<std::string> FindSharedGpu(const std::vector<std::string>& gpus);
+
+// False where kernels are launched and do nothing, as under stand-in libraries.
+bool ComputesResults(const Device& device);
 
 // Quantized types come out as plain integers of their size, since a trace holds no scales.
 c10::ScalarType ScalarTypeOf(DType dtype);

@@ -18,14 +18,29 @@ std::vector<std::string> NamedInterfaces(const Identity& identity) {
   return SplitAtCommas(ProcessEnvironment()["GLOO_SOCKET_IFNAME"]);
 }
 
-NetworkDevices OpenNetworkDevices(const Identity& identity) {
+// Debian and Ubuntu resolve a machine's own name to 127.0.1.1, which no other machine can reach.
+// Ranks beside the store then take the route to a rank that is elsewhere.
+std::optional<std::string> ReachableAddress(const Rendezvous& rendezvous) {
+  const Identity& identity = rendezvous.identity();
+  const auto key = [](int rank) { return "address/" + std::to_string(rank); };
+  std::optional<std::string> own = LocalAddressTowards(identity.store_host);
+  rendezvous.store()->set(key(identity.rank), own.value_or(""));
+  for (int rank = identity.world_size; own && IsLoopback(*own) && rank-- > 0;) {
+    const std::string theirs = rendezvous.store()->get_to_str(key(rank));
+    if (!theirs.empty() && !IsLoopback(theirs)) own = LocalAddressTowards(theirs);
+  }
+  return own;
+}
+
+NetworkDevices OpenNetworkDevices(const Rendezvous& rendezvous) {
+  const Identity& identity = rendezvous.identity();
   if (identity.is_single_machine()) return {Gloo::createDeviceForHostname("127.0.0.1")};
   NetworkDevices devices;
   for (const std::string& interface : NamedInterfaces(identity)) {
     devices.push_back(Gloo::createDeviceForInterface(interface));
   }
+  const std::optional<std::string> address = ReachableAddress(rendezvous);  // Others may read it.
   if (!devices.empty()) return devices;
-  const std::optional<std::string> address = LocalAddressTowards(identity.store_host);
   return {address ? Gloo::createDeviceForHostname(*address) : Gloo::createDefaultDevice()};
 }
 
@@ -36,15 +51,16 @@ int GlooWorkerCount(const Identity& identity) {
 }
 
 GroupFactory MakeGlooGroupFactory(const Rendezvous& rendezvous) {
-  return [&rendezvous, devices = OpenNetworkDevices(rendezvous.identity()),
-          workers = GlooWorkerCount(rendezvous.identity())](int group, Membership membership) {
+  return [&rendezvous, devices = OpenNetworkDevices(rendezvous),
+          workers = GlooWorkerCount(rendezvous.identity())](int number, const Group& group,
+                                                            int group_rank) {
     const auto options = Gloo::Options::create(rendezvous.timeout());
     options->devices = devices;
     options->threads = workers;
-    const auto store = c10::make_intrusive<c10d::PrefixStore>("group/" + std::to_string(group),
+    const auto store = c10::make_intrusive<c10d::PrefixStore>("group/" + std::to_string(number),
                                                               rendezvous.store());
-    return c10::intrusive_ptr<c10d::Backend>(
-        c10::make_intrusive<Gloo>(store, membership.position, membership.group_size, options));
+    return c10::intrusive_ptr<c10d::Backend>(c10::make_intrusive<Gloo>(
+        store, group_rank, static_cast<int>(group.members.size()), options));
   };
 }
 

@@ -44,10 +44,16 @@ struct Flight {
     }
     if (const std::exception_ptr error = handle->exception()) std::rethrow_exception(error);
     // c10d's watchdog notes a time-out on its own copy of the handle, so only the group tells.
-    if (group->getError() != c10d::ErrorType::SUCCESS) {
+    if (group->getError() != c10d::ErrorType::SUCCESS && !EndedBeforeAbort()) {
       return TraceError("its communicator was aborted, after a time-out or an error of NCCL's");
     }
     return WorkTime{.running_us = 1000.0 * handle->getDuration()};
+  }
+
+  bool EndedBeforeAbort() const {
+    const auto result = handle->getFutureResult();
+    return result->completed() &&
+           result->value().toInt() == static_cast<int>(c10d::WorkResult::SUCCESS);
   }
 
   C10dGroup group;
@@ -125,7 +131,7 @@ class NcclBackend : public CommBackend {
   }
 
   Status CreateGroups(std::span<const Group> groups) override {
-    Status created = setup_.host_backend->CreateGroups(groups);
+    Status created = setup_.host_backend ? setup_.host_backend->CreateGroups(groups) : Ok();
     if (!created.ok()) return created;
     return Guarded([&] {
       groups_ = CreateOwnGroups(setup_.create_group, groups, setup_.rank);
@@ -156,15 +162,13 @@ class NcclBackend : public CommBackend {
   Result<std::unique_ptr<Work>> Route(const PreparedComm& call, const IoTensors& tensors) {
     const std::vector<at::Tensor>& any = tensors.inputs.empty() ? tensors.outputs : tensors.inputs;
     if (!any.empty() && any.front().device() != setup_.device) {
-      used_host_ = true;
-      return setup_.host_backend->Launch(call, tensors);
+      return LaunchOnHost(call, tensors);
     }
     auto work = std::make_unique<NcclWork>();
     if (call.collective.peer == call.group_rank()) {
       const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
       if (!posted.ok()) return posted.error();
-    } else if (call.collective.tag != 0 || call.must_overtake) {
-      used_host_ = true;
+    } else if (MustBeStaged(call)) {
       return Stage(call, any.front());
     } else {
       Start(call, FlatTensors(tensors), *work);
@@ -172,12 +176,17 @@ class NcclBackend : public CommBackend {
     return std::unique_ptr<Work>(std::move(work));
   }
 
-  Result<std::unique_ptr<Work>> Stage(const PreparedComm& call, const at::Tensor& tensor) const {
+  Result<std::unique_ptr<Work>> LaunchOnHost(const PreparedComm& call, const IoTensors& tensors) {
+    if (!setup_.host_backend) return TraceError("NCCL cannot carry it, and Gloo was not started");
+    used_host_ = true;
+    return setup_.host_backend->Launch(call, tensors);
+  }
+
+  Result<std::unique_ptr<Work>> Stage(const PreparedComm& call, const at::Tensor& tensor) {
     auto work = std::make_unique<StagedWork>();
     work->copy = tensor.cpu();
     if (call.collective.kind != kSend) work->target = tensor;
-    Result<std::unique_ptr<Work>> staged =
-        setup_.host_backend->Launch(call, {{work->copy}, {work->copy}});
+    Result<std::unique_ptr<Work>> staged = LaunchOnHost(call, {{work->copy}, {work->copy}});
     if (!staged.ok()) return staged;
     work->staged = *std::move(staged);
     return std::unique_ptr<Work>(std::move(work));

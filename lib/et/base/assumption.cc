@@ -28,6 +28,9 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"library_values", "a library's operators do the job's work on generated values"},
     {"inner_calls", "operators that make other inner calls here do the same work"},
     {"time_share", "operators whose share of the time is far from the job's do the same work"},
+    {"one_stream", "with no Kineto trace to show the job's streams, all operators run on one"},
+    {"stream_waits", "with no events in the Kineto trace, streams wait where they share data"},
+    {"unrepeatable", "results that differ from run to run do not depend on storage recycling"},
 });
 
 }  // namespace

@@ -18,6 +18,9 @@ enum class Assumption : std::uint8_t {
   kLibraryValues,
   kInnerCalls,
   kTimeShare,
+  kOneStream,
+  kStreamWaits,
+  kUnrepeatable,
 };
 
 // How many calls rest on each, by the name of the operator or collective.

@@ -299,6 +299,14 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "The values are ours, so the trace is not at fault. Record the operator's integers as for "
      "REPLAY-002, or leave it out with --skip.",
      /*widened_in=*/2},
+    {Rule::kDeviceComputesNothing, "REPLAY-021", kIncomplete, "The device computes results.",
+     "Stand-in CUDA libraries show the order of calls, and no result or time. Replay on a real "
+     "GPU, or with --cpu.",
+     /*widened_in=*/2},
+    {Rule::kTooFewGpus, "REPLAY-022", kWarning, "Where there are GPUs, each rank has its own.",
+     "Use more GPUs, or replay one rank on a GPU with --rank N --emulate-peers. --cpu asks for the "
+     "CPU.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
     {Rule::kFilteredRun, "KIT-001", kIncomplete, "Every check of the level runs.",
      "Run without --gtest_filter and without sharding."},
     {Rule::kStaleExpectation, "KIT-002", kError, "Each expected failure still occurs.",

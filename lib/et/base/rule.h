@@ -113,6 +113,8 @@ enum class Rule : std::uint8_t {
   kInnerCallsMissing,
   kKernelNotReplayed,
   kUpsetByValues,
+  kDeviceComputesNothing,
+  kTooFewGpus,
 
   kFilteredRun,
   kStaleExpectation,

@@ -53,6 +53,10 @@ CheckReport CrossRankFindings(const Session& session, std::string_view family) {
 
 bool Finished(const JobResult* outcome) { return outcome != nullptr && outcome->finished; }
 
+bool HasResults(const JobResult* outcome) {
+  return Finished(outcome) && !outcome->findings.Has(Rule::kDeviceComputesNothing);
+}
+
 CheckReport FitsInMemory(Session& session) {
   if (!session.job().is_runnable()) return NotRun();
   CheckReport report;
@@ -93,7 +97,7 @@ CheckReport CollectiveResultsAreRight(Session& session) {
   CheckReport report;
   for (const Run run : {Run::kComm, Run::kCombined}) {
     const JobResult* const outcome = session.Outcome(run);
-    if (!Finished(outcome)) return report.findings.empty() ? NotRun() : report;
+    if (!HasResults(outcome)) return report.findings.empty() ? NotRun() : report;
     session.NoteVerified(
         VerifyCollectives(job.Comms(), *job.match, outcome->ranks, report.findings));
   }
@@ -126,9 +130,20 @@ CheckReport RecyclingKeepsResults(Session& session) {
   const JobResult* const kept = session.Outcome(Run::kCombinedKept);
   if (kept == nullptr) return NotRun();
   if (!kept->finished) return {.findings = kept->findings};
+  if (!HasResults(kept)) return NotRun();
   for (std::size_t i = 0; i < kept->ranks.size(); ++i) {
     report.findings.Merge(CompareRecycling(recycled->ranks[i], kept->ranks[i]),
                           kept->ranks[i].rank);
+  }
+  if (!report.findings.Has(Rule::kRecyclingChangesResults)) return report;
+  // Atomic adds and racing writes differ between any two runs, and later operators magnify that.
+  for (const auto& [first, again] :
+       {std::pair(recycled, Run::kCombinedAgain), {kept, Run::kCombinedKeptAgain}}) {
+    const JobResult* const second = session.Outcome(again);
+    if (!Finished(second)) return report;
+    if (const auto name = FindUnrepeatable(first->ranks, second->ranks)) {
+      return {.assumptions = {{Assumption::kUnrepeatable, {{*name, 1}}}}};
+    }
   }
   return report;
 }

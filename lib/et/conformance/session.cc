@@ -65,15 +65,15 @@ bool Session::has_collectives() const {
 }
 
 std::optional<Finding> Session::MemoryShortage(bool recycles) const {
-  if (!replayer_.is_local()) {
-    return std::nullopt;  // Each rank looks at its own machine.
-  }
   std::vector<Cost> costs;
   for (const RankSummary& rank : job_.ranks) {
     costs.push_back(rank.cost);
     if (recycles) costs.back().peak_bytes = rank.cost.recycled_peak_bytes;
   }
-  return CheckMemory(costs, options_.available_memory);
+  std::optional<Finding> shortage = CheckMemory(costs, options_.available_memory);
+  const auto processes = static_cast<int>(costs.size());
+  if (shortage && !UsesHostMemory(replayer_, options_.replay.device, processes)) shortage.reset();
+  return shortage;
 }
 
 std::optional<std::filesystem::path> Session::recording_folder() const {
@@ -100,7 +100,7 @@ Result<JobResult> Session::Start(Run run) {
   ReplayRequest request = RequestFor(only_computes       ? Mode::kCompute
                                      : run == Run::kComm ? Mode::kComm
                                                          : Mode::kFull);
-  request.job.plan.recycle_storages = run != Run::kCombinedKept;
+  request.job.plan.recycle_storages = run != Run::kCombinedKept && run != Run::kCombinedKeptAgain;
   request.warmup_iterations = run == Run::kTimed ? 1 : 0;
   request.iterations = 1;
   request.probes = run == Run::kProbe;

@@ -34,7 +34,16 @@ struct ConformanceOptions {
 };
 
 // The runs that the replay checks draw on.
-enum class Run : std::uint8_t { kProbe, kCompute, kComm, kCombined, kCombinedKept, kTimed };
+enum class Run : std::uint8_t {
+  kProbe,
+  kCompute,
+  kComm,
+  kCombined,
+  kCombinedKept,
+  kTimed,
+  kCombinedAgain,
+  kCombinedKeptAgain
+};
 
 // The certification of one job. Checks may be asked for in any order, or not at all: each starts
 // the runs it needs, and no run happens twice.

@@ -13,6 +13,11 @@ bool HasRevisedPlan(const JobAnalysis& /*job*/, std::span<const RankProfile> pro
   return std::ranges::any_of(profiles, &RankProfile::has_revised_steps);
 }
 
+bool HasRevisedMemory(const JobAnalysis& job, std::span<const RankProfile> profiles) {
+  return HasRevisedPlan(job, profiles) ||
+         std::ranges::any_of(profiles, &RankProfile::has_revised_sizes);
+}
+
 // Among the groups that fit, the likeliest is now chosen by what a call is for.
 bool HasRevisedCalls(const JobAnalysis& job, std::span<const RankProfile> profiles) {
   const auto has_guess = [](const std::vector<Assignment>& calls) {
@@ -31,9 +36,9 @@ bool HasRevisedWork(const JobAnalysis& job, std::span<const RankProfile> profile
 
 std::span<const FigureRevision> FigureRevisions() {
   static const std::vector<FigureRevision> kRevisions = {
-      {"flops", 2, HasRevisedPlan},       {"operators", 2, HasRevisedPlan},
-      {"peak_memory", 2, HasRevisedPlan}, {"time", 2, HasRevisedWork},
-      {"bytes_sent", 2, HasRevisedCalls}, {"collectives", 2, HasRevisedCalls},
+      {"flops", 2, HasRevisedPlan},         {"operators", 2, HasRevisedPlan},
+      {"peak_memory", 2, HasRevisedMemory}, {"time", 2, HasRevisedWork},
+      {"bytes_sent", 2, HasRevisedCalls},   {"collectives", 2, HasRevisedCalls},
   };
   return kRevisions;
 }

@@ -13,6 +13,7 @@
 #include "et/ops/labels.h"
 #include "et/plan/flops.h"
 #include "et/plan/plan.h"
+#include "et/plan/touches.h"
 #include "et/plan/wrappers.h"
 
 namespace et {
@@ -130,6 +131,7 @@ std::vector<std::int64_t> PeaksOfStretches(const std::vector<std::int64_t>& byte
 
 // Release 1 knew less hidden work, and ran no copy for the backward pass. It counted twice a call
 // that was passed on or renumbered. Its data switched work off, and it left padding unfilled.
+// It timed the filling of stand-ins, and grew a storage to fit a broadcast view without strides.
 void NoteRevisions(const Plan& plan, RankProfile& profile) {
   const RankProgram& program = *plan.program;
   const auto is_passed_on = [&](const RecordedCall& call) {
@@ -143,11 +145,16 @@ void NoteRevisions(const Plan& plan, RankProfile& profile) {
       profile.has_revised_calls || !program.hidden_work.value.certain.empty();
   for (const Step& step : plan.steps) {
     profile.has_revised_steps |= IsCopyForBackward(program.trace, program.tree, step.node);
-    profile.has_revised_data |=
-        step.fills_output || std::ranges::any_of(step.needs, [](const InputNeed& input) {
-          return !input.need.values.empty() ||
-                 input.need == DataNeed{DataNeed::Pattern::kNonZeroCount};
-        });
+    ForEachValue(step, [&](ValueIndex value) {
+      const RecordedTensor& tensor = *plan.values[value].tensor;
+      profile.has_revised_sizes |= !plan.values[value].is_flat && HasData(tensor) &&
+                                   tensor.EndByte() > plan.storages[plan.StorageOf(value)].bytes;
+    });
+    profile.has_revised_data |= step.fills_output || step.kind == Step::Kind::kStandIn ||
+                                std::ranges::any_of(step.needs, [](const InputNeed& input) {
+                                  return !input.need.values.empty() ||
+                                         input.need == DataNeed{DataNeed::Pattern::kNonZeroCount};
+                                });
   }
 }
 

@@ -27,6 +27,7 @@ struct RankProfile {
   bool has_revised_steps = false;
   bool has_revised_calls = false;
   bool has_revised_data = false;
+  bool has_revised_sizes = false;
 };
 
 struct ProfiledJob {

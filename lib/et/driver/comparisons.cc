@@ -86,6 +86,20 @@ Findings CompareRecycling(const RankResult& recycled, const RankResult& kept) {
   return findings;
 }
 
+std::optional<std::string> FindUnrepeatable(std::span<const RankResult> first,
+                                            std::span<const RankResult> second) {
+  for (std::size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
+    const std::vector<Checksum>& sums = first[i].evidence.checksums;
+    const auto differing = std::ranges::mismatch(sums, second[i].evidence.checksums, {},
+                                                 &Checksum::sum, &Checksum::sum)
+                               .in1;
+    if (differing != sums.end()) {
+      return fmt::format("first at node {} of rank {}", differing->node, first[i].rank);
+    }
+  }
+  return std::nullopt;
+}
+
 Findings CompareRecording(const Trace& original, const RankResult& replay, const Trace& recording) {
   std::unordered_map<std::string, int> recorded;
   for (const Node& node : recording.nodes) {

@@ -1,6 +1,8 @@
 #ifndef ET_DRIVER_COMPARISONS_H_
 #define ET_DRIVER_COMPARISONS_H_
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,10 @@ Findings CompareModes(const RankResult& compute, const RankResult& comm,
 
 // REPLAY-013: the operators' checksums agree, but for what threads adding in another order change.
 Findings CompareRecycling(const RankResult& recycled, const RankResult& kept);
+
+// Where two runs of one request first differ in any bit of a checksum.
+std::optional<std::string> FindUnrepeatable(std::span<const RankResult> first,
+                                            std::span<const RankResult> second);
 
 // REPLAY-014: each operator that ran as recorded is in `recording`, with the same tensor shapes
 // and dtypes.

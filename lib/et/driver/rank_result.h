@@ -59,6 +59,9 @@ struct RankSetup {
   int local_rank = 0;
   std::string device;
   std::string backend;  // Empty if the rank had no collective to run.
+  int gpus = 0;
+  int streams = 1;  // Besides NCCL's own.
+  std::string max_connections;
 };
 
 struct RankTimes {
@@ -76,6 +79,7 @@ struct RankMemory {
   std::int64_t predicted = 0;
   std::int64_t process = 0;            // On the host.
   std::optional<std::int64_t> device;  // Of tensors on a GPU.
+  std::int64_t generated_in_pass = 0;  // Not a peak: the data that a timed pass wrote itself.
 };
 
 // What the checks compare. Only a verifying replay gathers it.

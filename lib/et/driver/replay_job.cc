@@ -50,10 +50,11 @@ Result<JobResult> ReplayJob(const JobAnalysis& job, const ReplayRequest& request
   if (!is_whole_job && !request.shrinks && !request.probes) {
     return CommsToRun(job, request, processes).error();
   }
-  if (is_whole_job && replayer.is_local() && request.device.kind == DeviceRequest::Kind::kCpu) {
+  if (is_whole_job) {
     std::vector<Cost> costs;
     for (const RankSummary& rank : job.ranks) costs.push_back(rank.cost);
-    if (const auto shortage = CheckMemory(costs, AvailableMemory())) {
+    if (const auto shortage = CheckMemory(costs, AvailableMemory());
+        shortage && UsesHostMemory(replayer, request.device, processes)) {
       JobResult refusal;
       refusal.findings.Add(*shortage);
       return refusal;
@@ -67,6 +68,9 @@ Result<JobResult> CheckResults(const JobAnalysis& job, const ReplayRequest& requ
                                Result<JobResult> result) {
   if (!result.ok() || !result->finished || !request.checks_results) return result;
   if (job.is_partial) return UsageError("results cannot be checked with emulated peers");
+  if (result->findings.Has(Rule::kDeviceComputesNothing)) {
+    return UsageError("results cannot be checked on a device that computes none");
+  }
   const Result<EditedComms> comms =
       CommsToRun(job, request, static_cast<int>(result->ranks.size()));
   if (!comms.ok()) return comms.error();

@@ -32,12 +32,28 @@ Result<JobResult> ProcessReplayer::Run(const JobAnalysis& job, const ReplayReque
   return ReadResults(Supervise(run));
 }
 
+// Only a process that links LibTorch can tell. If CUDA fails there, the replay will say so.
+int ProcessReplayer::CountGpus() {
+  if (!gpus_) {
+    const Result<JobResult> answer = Run({}, {.probes = true, .counts_gpus = true});
+    gpus_ = answer.ok() && !answer->ranks.empty() ? answer->ranks.front().setup.gpus : 0;
+  }
+  return *gpus_;
+}
+
+bool UsesHostMemory(Replayer& replayer, const DeviceRequest& device, int processes) {
+  using enum DeviceRequest::Kind;
+  return replayer.is_local() &&
+         (device.kind == kCpu || (device.kind == kAny && replayer.CountGpus() < processes));
+}
+
 Result<JobResult> ProcessReplayer::RunThroughLauncher(ReplayRequest request) const {
   // A cluster's nodes share the working folder, but not the temporary one.
   const Result<TemporaryFolder> folder = TemporaryFolder::Create(std::filesystem::current_path());
   if (!folder.ok()) return folder.error();
   request.path = std::filesystem::absolute(request.path);
   request.results_folder = folder->path();
+  request.device.max_connections = ProcessEnvironment()[kMaxConnectionsVariable];
   const std::filesystem::path file = folder->path() / "request";
   if (const Status written = WriteAtomically(file, Encode(request)); !written.ok()) {
     return written.error();

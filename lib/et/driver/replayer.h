@@ -2,6 +2,7 @@
 #define ET_DRIVER_REPLAYER_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -19,7 +20,13 @@ class Replayer {
 
   // Whether the ranks share this machine's memory and temporary folder.
   virtual bool is_local() const = 0;
+  // Those that local ranks would see.
+  virtual int CountGpus() { return 0; }
 };
+
+// Whether the tensors of `processes` ranks lie in this machine's own memory. If not, each rank
+// checks its GPU or its machine.
+bool UsesHostMemory(Replayer& replayer, const DeviceRequest& device, int processes);
 
 // Starts a process for each rank, here or through a cluster's launcher.
 class ProcessReplayer : public Replayer {
@@ -36,11 +43,13 @@ class ProcessReplayer : public Replayer {
 
   Result<JobResult> Run(const JobAnalysis& job, const ReplayRequest& request) override;
   bool is_local() const override { return options_.launcher.empty(); }
+  int CountGpus() override;
 
  private:
   Result<JobResult> RunThroughLauncher(ReplayRequest request) const;
 
   Options options_;
+  std::optional<int> gpus_;
 };
 
 }  // namespace et

@@ -52,6 +52,7 @@ struct ReplayRequest {
   bool probes = false;          // One process runs each operator signature once, and no more.
   // Where ranks under a launcher leave their results for whoever started it.
   std::optional<std::filesystem::path> results_folder;
+  bool counts_gpus = false;  // A probe that reads no trace, and only fills in RankSetup::gpus.
 };
 
 // How many processes replay `job` here.

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "et/base/result.h"
 #include "et/launch/descriptor.h"
@@ -20,6 +21,11 @@ Result<Listener> ListenOnLoopback(int port);
 
 // This machine's address on the route to `host`, found without sending anything.
 std::optional<std::string> LocalAddressTowards(const std::string& host);
+
+// Of a numeric address.
+inline bool IsLoopback(std::string_view address) {
+  return address.starts_with("127.") || address == "::1";
+}
 
 // The process at the other end of a local socket.
 std::optional<int> PeerProcess(int socket);

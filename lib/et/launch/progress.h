@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -33,6 +34,7 @@ class Progress {
   }
 
   void Tick() { ticks_.store(ticks() + 1, kOrder); }
+  void set_queues_work() { queues_work_ = true; }
   void set_rank(int rank) { rank_ = rank; }
   void set_share_done(double share) { share_done_.store(share, kOrder); }
 
@@ -41,6 +43,9 @@ class Progress {
   bool waits() const { return waits_; }
   // It is in a library's operator that may take generated integers for valid indices.
   bool trusts_integers() const { return trusts_integers_; }
+  // How long past the time-out it may stand still. A GPU's host blocks in whichever operator comes
+  // after a hung call, until c10d aborts that call and the rank can name it.
+  std::chrono::seconds grace() const { return std::chrono::seconds(queues_work_ ? 15 : 0); }
   double share_done() const { return share_done_; }
   std::string description() const { return {description_.data(), length_}; }
   // "in aten::mm (node 12)", "while reading rank-0.json".
@@ -63,6 +68,7 @@ class Progress {
   std::atomic<double> share_done_ = 0;
   std::atomic<int> rank_ = 0;
   std::atomic<bool> waits_ = false;
+  std::atomic<bool> queues_work_ = false;
   std::atomic<bool> trusts_integers_ = false;
   std::array<char, 120> description_ = {};
 };

@@ -17,8 +17,8 @@ void AwaitStall(const Progress& progress, std::chrono::milliseconds timeout) {
   using namespace std::chrono_literals;
   // A wait has a time-out of its own that names the rank at fault, so this is only a backstop.
   const auto longest_wait = (2 * timeout) + 60s;
-  for (StallDetector rank;
-       !rank.HasStalled(progress.ticks(), progress.waits() ? longest_wait : timeout);) {
+  for (StallDetector rank; !rank.HasStalled(
+           progress.ticks(), progress.waits() ? longest_wait : timeout + progress.grace());) {
     std::this_thread::sleep_for(100ms);
   }
 }

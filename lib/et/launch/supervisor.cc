@@ -98,7 +98,8 @@ Watched Watch(const Children& children, const LocalRun& run, Interruptions& inte
     const bool is_starting = std::ranges::any_of(children, [](const auto& child) {
       return child->progress().ticks() == 1 && !child->is_stopped();
     });
-    const bool has_stalled = ranks.HasStalled(ticks, run.timeout + (is_starting ? 60s : 500ms));
+    const bool has_stalled = ranks.HasStalled(
+        ticks, run.timeout + children.front()->progress().grace() + (is_starting ? 60s : 500ms));
     interruptions.suspended_for = ranks.longest_gap();
     if (failed != nullptr || std::ranges::none_of(children, &Child::is_running)) {
       return {failed};

@@ -101,7 +101,10 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
          "aten::conv1d aten::conv2d aten::conv3d aten::conv_transpose1d aten::conv_transpose2d "
          "aten::conv_transpose3d aten::bilinear aten::_native_multi_head_attention",
      .is_layer = true},
-    {.names = "aten::convolution aten::_convolution", .multiply_adds = ConvolutionCount},
+    {.names = "aten::convolution", .multiply_adds = ConvolutionCount},
+    {.names = "aten::_convolution",
+     .multiply_adds = ConvolutionCount,
+     .shows_cudnn_switches = true},
     {.names = "aten::convolution_backward", .multiply_adds = ConvolutionBackwardCount},
     {.names = "aten::cudnn_convolution",
      .multiply_adds = ConvolutionCount,
@@ -110,7 +113,10 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
      .is_layer = true,
      .on_cpu = &kAsTransposedConvolution},
 
-    {.names = "aten::cudnn_batch_norm aten::miopen_batch_norm", .on_cpu = &kAsBatchNorm},
+    {.names = "aten::cudnn_batch_norm aten::miopen_batch_norm",
+     .first_saved_state = 3,
+     .on_cpu = &kAsBatchNorm},
+    {.names = "aten::_batch_norm_impl_index aten::_batch_norm_with_update", .first_saved_state = 3},
     {.names = "aten::cudnn_batch_norm_backward aten::miopen_batch_norm_backward",
      .on_cpu = &kAsBatchNormBackward},
 
@@ -122,7 +128,11 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
     {.names = "aten::_scaled_dot_product_flash_attention aten::_scaled_dot_product_cudnn_attention "
               "aten::_scaled_dot_product_efficient_attention",
      .multiply_adds = AttentionCount,
+     .first_saved_state = 1,
      .on_cpu = &kAsCpuAttention},
+    {.names = "aten::_flash_attention_forward aten::_efficient_attention_forward "
+              "aten::_cudnn_attention_forward",
+     .first_saved_state = 1},
     {.names = "aten::_scaled_dot_product_flash_attention_backward "
               "aten::_scaled_dot_product_cudnn_attention_backward "
               "aten::_scaled_dot_product_efficient_attention_backward",
@@ -130,13 +140,16 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
      .on_cpu = &kAsCpuAttentionBackward},
     {.names = "aten::_scaled_dot_product_flash_attention_for_cpu",
      .multiply_adds = AttentionCount,
+     .first_saved_state = 1,
      .on_cuda = &kAsCudaAttention},
     {.names = "aten::_scaled_dot_product_flash_attention_for_cpu_backward",
      .multiply_adds = AttentionCount,
      .on_cuda = &kAsCudaAttentionBackward},
 
-    {.names = "aten::mkldnn_rnn_layer aten::mkldnn_rnn_layer_backward aten::_cudnn_rnn "
-              "aten::_cudnn_rnn_backward aten::miopen_rnn aten::miopen_rnn_backward",
+    {.names = "aten::mkldnn_rnn_layer aten::_cudnn_rnn aten::miopen_rnn",
+     .multiply_adds = RecurrentCount,
+     .first_saved_state = 3},
+    {.names = "aten::mkldnn_rnn_layer_backward aten::_cudnn_rnn_backward aten::miopen_rnn_backward",
      .multiply_adds = RecurrentCount},
 });
 

@@ -80,6 +80,11 @@ struct OpInfo {
   std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Inner ones included.
   bool is_layer = false;  // It holds weights, though it has no count of its own.
 
+  // On a GPU.
+  bool shows_cudnn_switches = false;  // Its arguments are the job's torch.backends.cudnn settings.
+  // Its results from this one on are kept for its backward pass, in a form of the kernel's own.
+  std::optional<std::size_t> first_saved_state;
+
   // On another kind of device.
   std::optional<std::size_t> first_factor;  // Of a matrix product, among its tensors.
   const Translation* on_cpu = nullptr;

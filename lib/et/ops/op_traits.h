@@ -30,6 +30,11 @@ inline bool OnlyAllocates(const Node& node) { return InfoOf(node).only_allocates
 bool OnlyInitialises(const Node& node);
 // Makes a view or changes metadata, touching no element: view, t_, detach.
 bool OnlyViews(const Node& node);
+// Old traces hold no strides, so such a view seems to reach past the tensor that it repeats.
+inline bool IsBroadcastView(const Node& node, const RecordedTensor& output) {
+  return !output.layout->strides && !InfoOf(node).only_changes_metadata && OnlyViews(node) &&
+         node.Argument("stride").items().empty();
+}
 // Has no effect that a replay needs: a hint to the runtime, or an alias of its input.
 inline bool IsHint(const Node& node) { return Holds(InfoOf(node).is_hint, node); }
 // Reads or writes files, prints, or changes the process. A trace is data, so these never run.

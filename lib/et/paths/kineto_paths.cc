@@ -40,4 +40,9 @@ std::optional<fs::path> FindKinetoTrace(const fs::path& path, int rank) {
   return found == files.end() ? std::nullopt : std::optional(*found);
 }
 
+std::optional<std::filesystem::path> KinetoTraceBeside(const RankPaths& paths, int rank) {
+  if (paths.kineto) return paths.kineto;
+  return FindKinetoTrace(std::filesystem::absolute(paths.trace).parent_path(), rank);
+}
+
 }  // namespace et

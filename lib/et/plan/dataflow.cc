@@ -272,7 +272,7 @@ class Linker {
     if (!HasData(output)) return AddDataless(output, /*is_input=*/false);
     // An empty view has no storage in the plan, but resize_ can make it cover the real one again.
     if (!allocations_.contains(output.storage)) Allocate(output, /*is_input=*/false);
-    return AddView(output);
+    return AddView(output, /*fits=*/IsBroadcastView(nodes_[step_.node], output));
   }
 
   void Forget(const RecordedTensor& tensor, ValueIndex value) {
@@ -297,11 +297,11 @@ class Linker {
     plan_.storages.push_back({.first_tensor = &tensor, .is_input = is_input});
   }
 
-  ValueIndex AddView(const RecordedTensor& tensor) {
+  ValueIndex AddView(const RecordedTensor& tensor, bool fits = false) {
     Allocation& allocation = allocations_.at(tensor.storage);
     allocation.dtypes |= BitOf(tensor.dtype());
     PlannedStorage& storage = plan_.storages[allocation.storage];
-    storage.bytes = std::max(storage.bytes, tensor.EndByte());
+    if (!fits) storage.bytes = std::max(storage.bytes, tensor.EndByte());
     return allocation.values[GeometryOf(tensor)] = AddValue(tensor, allocation.storage);
   }
 

@@ -58,6 +58,7 @@ Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen) {
   const std::vector<PlannedStorage> storages = std::exchange(plan.storages, {});
   for (Step& step : plan.steps) Isolate(step, values, storages, plan);
   plan.options.recycle_storages = true;
+  plan.options.uses_streams = false;
   FinishPlan(plan);
   return plan;
 }

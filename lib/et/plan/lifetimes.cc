@@ -43,6 +43,8 @@ Lifetimes FindSupplies(Plan& plan) {
     for (const ValueIndex output : step.outputs) {
       use(output, step.kind == Step::Kind::kCollective);
     }
+    if (plan.streams.steps.empty()) continue;
+    for (const ValueIndex held : plan.streams.steps[index].holds) use(held, false);
   }
   return lifetimes;
 }

@@ -28,6 +28,7 @@ struct PlanOptions {
   std::string subgraph;              // Only what ran inside labels whose name contains this.
   std::vector<std::string> skipped;  // Operator names.
   bool recycle_storages = false;
+  bool uses_streams = false;  // The job's, for a device that has any.
 };
 
 }  // namespace et

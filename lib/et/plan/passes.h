@@ -23,6 +23,15 @@ void GiveCallsFreshBuffers(Plan& plan);
 // Finds what generated data must be like, from the operators that it reaches.
 void DeriveDataNeeds(Plan& plan);
 
+// For each step, its work in the job's Kineto trace; null if it launched nothing or is not there.
+std::vector<const StreamUse*> FindStreamUses(const Plan& plan);
+
+// Gives each step the stream that it had in the job, if the job used several and they are wanted.
+void AssignStreams(Plan& plan);
+
+// Makes streams wait for each other where the job's did, and wherever they share data or memory.
+void PlaceStreamWaits(Plan& plan);
+
 // Decides when values are supplied and released, and predicts the peak memory from that.
 void AssignLifetimes(Plan& plan);
 

@@ -67,6 +67,8 @@ void FinishPlan(Plan& plan) {
   }
   plan.cost = {};
   DeriveDataNeeds(plan);
+  AssignStreams(plan);
+  PlaceStreamWaits(plan);
   AssignLifetimes(plan);
   AddUpWork(plan);
   std::erase_if(plan.reasons, [&](const auto& entry) {

@@ -67,6 +67,21 @@ struct Step {
   Source wait_source = Source::kInferred;
 };
 
+// What a step has to do with streams. A collective is launched and waited for on its stream, and
+// runs on the backend's.
+struct StreamStep {
+  int stream = 0;
+  std::vector<StepIndex> waits;   // Steps of other streams, whose work must end first.
+  bool is_awaited = false;        // An event follows it.
+  std::vector<ValueIndex> holds;  // They were last used on another stream, and live until here.
+};
+
+struct StreamPlan {
+  int count = 1;
+  std::vector<StreamStep> steps;  // Parallel to the plan's; empty for one stream.
+  std::vector<StepIndex> joins;   // Stream 0 waits for these at the end.
+};
+
 // A node takes the very tensor that another returned, but with another dtype or a larger extent.
 struct Contradiction {
   NodeIndex consumer = kNoNode;
@@ -91,6 +106,7 @@ struct Plan {
   RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
   Cost cost;
   std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.
+  StreamPlan streams;
 
   const Trace& trace() const { return program->trace; }
   const Node& NodeOf(const Step& step) const { return trace().nodes[step.node]; }

@@ -5,22 +5,10 @@
 #include <utility>
 
 #include "et/plan/passes.h"
+#include "et/plan/touches.h"
 
 namespace et {
 namespace {
-
-// Calls `visit` with each value that a step touches, and whether it writes it.
-template <typename Visitor>
-void ForEachTouch(const Step& step, const Visitor& visit) {
-  for (std::size_t i = 0; i < step.accesses.size(); ++i) {
-    if (step.inputs[i] != kNone && step.accesses[i] != Access::kNone) {
-      visit(step.inputs[i], step.accesses[i] != Access::kRead);
-    }
-  }
-  if (step.kind == Step::Kind::kCollective && step.outputs != step.inputs) {
-    for (const ValueIndex output : step.outputs) visit(output, true);
-  }
-}
 
 // The buffers that calls in flight hold. Buckets of one flat storage are reduced while others are
 // still being filled, so it is byte ranges that conflict, and not storages. Any number may be in

@@ -11,13 +11,16 @@
 
 namespace et {
 
-RankProgram::RankProgram(Trace recorded, std::optional<std::filesystem::path> folder)
+RankProgram::RankProgram(Trace recorded, std::optional<std::filesystem::path> folder,
+                         DeviceActivity activity)
     : trace(std::move(recorded)),
       resources(std::move(folder)),
       tree(trace),
       comms(ReadCommLog(trace, tree)),
       profiler_steps(FindSteps(trace, tree)),
       recorded_data(trace, tree, resources),
+      switches(FindKernelSwitches(trace)),
+      streams(FindStreams(std::move(activity))),
       is_backend_internal{FindBackendInternals(trace, tree, comms), Source::kInferred},
       null_storage{FindNullStorage(trace, tree), Source::kInferred},
       storageless_wrappers{FindStoragelessWrappers(trace), Source::kInferred},

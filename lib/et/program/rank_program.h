@@ -10,9 +10,11 @@
 #include "et/program/call_tree.h"
 #include "et/program/comm_log.h"
 #include "et/program/hidden_work.h"
+#include "et/program/kernel_switches.h"
 #include "et/program/profiler_steps.h"
 #include "et/program/recorded_data.h"
 #include "et/program/source.h"
+#include "et/program/streams.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -21,7 +23,8 @@ namespace et {
 // every plan of the rank shares it. A fact without a source of its own is recorded.
 struct RankProgram {
   // `folder` holds the data that the observer saved beside the trace.
-  explicit RankProgram(Trace recorded, std::optional<std::filesystem::path> folder = std::nullopt);
+  explicit RankProgram(Trace recorded, std::optional<std::filesystem::path> folder = std::nullopt,
+                       DeviceActivity activity = {});
   RankProgram(const RankProgram&) = delete;
   RankProgram& operator=(const RankProgram&) = delete;
 
@@ -34,6 +37,8 @@ struct RankProgram {
   const CommLog comms;
   const std::vector<ProfilerStep> profiler_steps;
   const RecordedData recorded_data;
+  const KernelSwitches switches;
+  const Streams streams;
   const Fact<std::vector<bool>> is_backend_internal;  // For each node.
   const Fact<std::optional<std::int64_t>> null_storage;
   const Fact<std::unordered_set<const TensorLayout*>> storageless_wrappers;

@@ -1,9 +1,11 @@
 #include "et/replay/efficient_attention.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "et/ops/op_traits.h"
+#include "et/replay/output_check.h"
 
 namespace et {
 namespace {
@@ -11,20 +13,34 @@ namespace {
 // The dimensions of queries, keys and values.
 enum AttentionDim : std::uint8_t { kBatchDim, kHeadDim, kTokenDim };
 
-// The same values, in rows that each start at a multiple of 8 elements.
-at::Tensor WithAlignedRows(const at::Tensor& mask) {
-  constexpr std::int64_t kAlignment = 8;
-  const std::int64_t width = mask.size(-1);
-  if (mask.is_contiguous() && width % kAlignment == 0) return mask;
-  std::vector<std::int64_t> padded = mask.sizes().vec();
-  padded.back() = (width + kAlignment - 1) / kAlignment * kAlignment;
-  return mask.new_empty(padded).narrow(-1, 0, width).copy_(mask);
+// The same values, in rows that each start at a multiple of `alignment` elements.
+at::Tensor WithAlignedRows(const at::Tensor& tensor, std::int64_t alignment) {
+  const auto is_aligned = [&](std::int64_t stride) { return stride % alignment == 0; };
+  if (tensor.stride(-1) == 1 &&
+      std::ranges::all_of(tensor.strides().slice(0, tensor.dim() - 1), is_aligned)) {
+    return tensor;
+  }
+  const std::int64_t width = tensor.size(-1);
+  std::vector<std::int64_t> padded = tensor.sizes().vec();
+  padded.back() = (width + alignment - 1) / alignment * alignment;
+  return tensor.new_zeros(padded).narrow(-1, 0, width).copy_(tensor);
+}
+
+// Without a copy, so the elements change places. They come of generated data, and any order serves.
+at::Tensor InRecordedLayout(const at::Tensor& result, const RecordedTensor& recorded) {
+  const bool can_be_viewed = HasShapeAndType(result, recorded) &&
+                             result.is_non_overlapping_and_dense() &&
+                             recorded.layout->Span() == recorded.numel();
+  return can_be_viewed ? result.as_strided(result.sizes(), recorded.layout->StridesOrContiguous())
+                       : result;
 }
 
 class FittedAttention : public BoundOperator {
  public:
   FittedAttention(const Node& node, std::unique_ptr<BoundOperator> kernel)
-      : kernel_(std::move(kernel)), is_backward_(IsBackward(node)) {
+      : kernel_(std::move(kernel)),
+        is_backward_(IsBackward(node)),
+        results_(TensorsOf(node.outputs)) {
     const TensorList inputs = TensorsOf(node.inputs);
     const auto place_of = [&](std::string_view argument) {
       return std::ranges::find(inputs, node.Argument(argument).tensor()) - inputs.begin();
@@ -33,43 +49,69 @@ class FittedAttention : public BoundOperator {
     key_ = place_of("key");
     value_ = place_of("value");
     mask_ = place_of("attn_mask");
+    result_ = place_of("out");
+    log_sum_ = place_of("logsumexp");
   }
 
   void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
     std::vector<const at::Tensor*> fitted(inputs.begin(), inputs.end());
-    const at::Tensor& query = *fitted.at(query_);
-    at::Tensor key = *fitted.at(key_);
-    at::Tensor value = *fitted.at(value_);
-    const std::int64_t sharers =
-        query.size(kHeadDim) / std::max(key.size(kHeadDim), std::int64_t{1});
-    if (sharers > 1) {
-      fitted[key_] = &(key = key.repeat_interleave(sharers, kHeadDim));
-      fitted[value_] = &(value = value.repeat_interleave(sharers, kHeadDim));
+    const std::int64_t sharers = fitted.at(query_)->size(kHeadDim) /
+                                 std::max(fitted.at(key_)->size(kHeadDim), std::int64_t{1});
+    Copies copies = std::exchange(copies_, {});
+    std::map<std::size_t, at::Tensor> own;
+    const auto fit = [&](std::size_t place, const auto& fitting) {
+      if (place >= inputs.size() || inputs[place] == nullptr) return;
+      at::Tensor& tensor = own[place];
+      tensor = copies.contains(place) ? copies[place] : fitting(*inputs[place]);
+      if (!tensor.is_alias_of(*inputs[place])) copies[place] = tensor;
+      fitted[place] = &tensor;
+    };
+    for (const std::size_t place : {key_, value_}) {
+      fit(place, [&](const at::Tensor& heads) {
+        return sharers > 1 ? heads.repeat_interleave(sharers, kHeadDim) : heads;
+      });
     }
-    at::Tensor mask = mask_ < inputs.size() ? *inputs[mask_] : at::Tensor();
-    if (mask.defined()) {
-      std::vector<std::int64_t> rows = mask.sizes().vec();
-      if (!rows.empty()) rows.back() = key.size(kTokenDim);
-      mask = WithAlignedRows(mask.expand(rows).to(query.scalar_type()))
-                 .expand({query.size(kBatchDim), query.size(kHeadDim), query.size(kTokenDim), -1});
-      fitted[mask_] = &mask;
-    }
+    fit(mask_,
+        [&](const at::Tensor& mask) { return FitMask(mask, *inputs[query_], *inputs[key_]); });
+    // The forward kernel here pads it so. One that was generated has the CPU's form.
+    fit(log_sum_, [](const at::Tensor& sums) { return WithAlignedRows(sums, 32); });
+    fit(result_, [](const at::Tensor& result) {
+      return result.transpose(kHeadDim, kTokenDim).contiguous().transpose(kHeadDim, kTokenDim);
+    });
     kernel_->Call(fitted, outputs);
-    if (!is_backward_ || sharers <= 1) return;
-    // The gradients of the key and the value follow the query's.
-    for (std::size_t i = 1; i < outputs.size(); ++i) {
-      outputs[i] = outputs[i].unflatten(kHeadDim, {-1, sharers}).sum(kHeadDim + 1);
+    copies_ = std::move(copies);
+    for (std::size_t i = 0; i < (is_backward_ ? outputs.size() : 1); ++i) {
+      // The gradients of the key and the value follow the query's. Every kernel has this sum to do.
+      if (i > 0 && sharers > 1) {
+        outputs[i] = outputs[i].unflatten(kHeadDim, {-1, sharers}).sum(kHeadDim + 1);
+      }
+      outputs[i] = InRecordedLayout(outputs[i], *results_.at(i));
     }
   }
 
  private:
+  using Copies = std::map<std::size_t, at::Tensor>;
+
+  static at::Tensor FitMask(const at::Tensor& mask, const at::Tensor& query,
+                            const at::Tensor& key) {
+    std::vector<std::int64_t> rows = mask.sizes().vec();
+    rows.resize(std::max<std::size_t>(rows.size(), 1));
+    rows.back() = key.size(kTokenDim);
+    return WithAlignedRows(mask.expand(rows).to(query.scalar_type()), 8)
+        .expand({query.size(kBatchDim), query.size(kHeadDim), query.size(kTokenDim), -1});
+  }
+
   std::unique_ptr<BoundOperator> kernel_;
   bool is_backward_;
-  // Places among the node's tensors; past the last if it is None.
+  TensorList results_;
+  // Places among the node's tensors; past the last if it has none.
   std::size_t query_ = 0;
   std::size_t key_ = 0;
   std::size_t value_ = 0;
   std::size_t mask_ = 0;
+  std::size_t result_ = 0;
+  std::size_t log_sum_ = 0;
+  Copies copies_;  // Every pass computes the same, so those of the first are kept.
 };
 
 }  // namespace

@@ -27,15 +27,29 @@ void AddAssumption(const Node& node, const OperatorStep& op, Assumptions& assump
   }
 }
 
+void AddStreamAssumptions(const Plan& plan, RankResult& result) {
+  const std::int64_t operators = result.account.operators.replayed();
+  if (!plan.options.uses_streams || operators == 0 || !RanOnGpu(plan.trace())) return;
+  const Source source = plan.program->streams.source;
+  if (source == Source::kAssumed)
+    result.assumptions[Assumption::kOneStream]["operators"] = operators;
+  for (const StreamStep& step : plan.streams.steps) {
+    if (source == Source::kRecorded || step.waits.empty()) continue;
+    result.assumptions[Assumption::kStreamWaits]["waits"] += std::ssize(step.waits);
+  }
+}
+
 }  // namespace
 
 Executor::Executor(const Plan& plan, const ExecutionContext& context)
     : plan_(plan),
       context_(context),
-      frame_(plan, context.device, context.seed),
+      frame_(plan, context.device, context.seed, context.spare_bytes),
       timer_(plan, context.calls, context.device),
       in_flight_(context.calls.size()),
       completions_(context.calls.size()) {
+  context.device.Apply(plan.program->switches);
+  if (context.device.queues_work()) context.progress.set_queues_work();
   operators_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
     std::optional<OperatorStep>& entry = operators_.emplace_back();
@@ -68,12 +82,14 @@ bool Executor::RunPass(const PassOptions& options) {
   if (has_failed_) return false;
   // The backward pass is in the trace, so autograd has nothing to record.
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const bool has_streams = !plan_.streams.steps.empty();
   std::size_t index = 0;
   timer_.Start(options.detail);
   try {
     for (; index < plan_.steps.size(); ++index) {
       if (options.before_step) options.before_step(plan_.steps[index]);
-      if (!RunStep(plan_.steps[index], index)) return false;
+      const Step& step = plan_.steps[index];
+      if (!(has_streams ? RunOnStream(step, index) : RunStep(step, index))) return false;
     }
   } catch (const c10::Error& error) {
     return FailDevice(&plan_.NodeOf(plan_.steps[index]), error.what(),
@@ -83,22 +99,39 @@ bool Executor::RunPass(const PassOptions& options) {
   return EndPass();
 }
 
+bool Executor::Complete(std::size_t call) {
+  const Completion completion = std::exchange(completions_[call], nullptr);
+  if (!completion) return true;
+  const PreparedComm& prepared = context_.calls[call];
+  context_.progress.Enter(prepared.collective.node, prepared.description, /*waits=*/true);
+  const Result<WorkTime> time = completion();
+  if (!time.ok()) return FailCall(prepared, time.error());
+  timer_.Note(call, *time);
+  return true;
+}
+
 bool Executor::EndPass() {
+  if (stream_ != 0) context_.device.UseStream(stream_ = 0);
+  for (const StepIndex last : plan_.streams.joins) context_.device.WaitForEvent(last);
   timer_.Stop();
-  for (std::size_t index = 0; index < completions_.size(); ++index) {
-    const Completion completion = std::exchange(completions_[index], nullptr);
-    if (!completion) continue;
-    const PreparedComm& call = context_.calls[index];
-    context_.progress.Enter(call.collective.node, call.description, /*waits=*/true);
-    const Result<WorkTime> time = completion();
-    if (!time.ok()) return FailCall(call, time.error());
-    timer_.Note(index, *time);
+  for (std::size_t call = 0; call < completions_.size(); ++call) {
+    if (!Complete(call)) return false;
   }
   if (const Status idle = context_.device.Synchronize(); !idle.ok()) {
     return FailDevice(nullptr, idle.error().message, /*is_full=*/false);
   }
   is_first_pass_ = false;
+  ++passes_;
   verifier_.reset();
+  return true;
+}
+
+bool Executor::RunOnStream(const Step& step, std::size_t index) {
+  const StreamStep& own = plan_.streams.steps[index];
+  if (own.stream != stream_) context_.device.UseStream(stream_ = own.stream);
+  for (const StepIndex awaited : own.waits) context_.device.WaitForEvent(awaited);
+  if (!RunStep(step, index)) return false;
+  if (own.is_awaited) context_.device.RecordEvent(index);
   return true;
 }
 
@@ -113,7 +146,13 @@ bool Executor::RunStep(const Step& step, std::size_t index) {
     const bool waits = step.kind == Step::Kind::kWait;
     context_.progress.Enter(call.collective.node, call.description, waits);
     const Status status = waits ? Wait(step, index) : Launch(step, index);
+    // A GPU reports an earlier call's failure at the next one.
+    for (int earlier = 0; !status.ok() && context_.device.queues_work() && earlier < step.call;
+         ++earlier) {
+      if (!Complete(earlier)) return false;
+    }
     if (!status.ok()) return FailCall(call, status.error());
+    if (waits && is_first_pass_ && !CheckCall(step)) return false;
   }
   frame_.Release(step);
   return true;
@@ -159,10 +198,16 @@ Status Executor::Wait(const Step& step, std::size_t index) {
   timer_.After(step, index);
   if (!status.ok()) return status;
   completions_[step.call] = work->TakeReceipt();
-  if (verifier_) {
-    verifier_->AfterWait(step, context_.calls[step.call], GenerateIoTensors(step, frame_));
-  }
   return status;
+}
+
+// The host is about to wait for the device, and would hang in whatever comes next.
+bool Executor::CheckCall(const Step& wait) {
+  if (context_.device.queues_work() && !Complete(wait.call)) return false;
+  if (verifier_) {
+    verifier_->AfterWait(wait, context_.calls[wait.call], GenerateIoTensors(wait, frame_));
+  }
+  return true;
 }
 
 bool Executor::FailCall(const PreparedComm& call, const Error& error) {
@@ -222,6 +267,9 @@ RankResult Executor::Summarize() const {
                         "the nodes of forked DataLoader workers cannot be told from the rank's "
                         "own, and were replayed with them");
   }
+  AddStreamAssumptions(plan_, result);
+  if (passes_ > 1) result.memory.generated_in_pass = frame_.generated_bytes();
+  result.setup.streams = plan_.streams.count;
   result.memory.predicted = plan_.cost.peak_bytes;
   return result;
 }

@@ -27,6 +27,7 @@ struct ExecutionContext {
   std::uint64_t seed = 0;
   bool verifies = false;           // Gather what the checks compare during the first pass.
   bool uses_exact_shares = false;  // And replace the inputs of that pass's sums by ExactShares.
+  std::int64_t spare_bytes = 0;    // For the Frame.
 };
 
 struct PassOptions {
@@ -53,9 +54,12 @@ class Executor {
 
  private:
   bool RunStep(const Step& step, std::size_t index);
+  bool RunOnStream(const Step& step, std::size_t index);
   bool RunOperator(const Step& step, std::size_t index);
   Status Launch(const Step& step, std::size_t index);
   Status Wait(const Step& step, std::size_t index);
+  bool CheckCall(const Step& wait);
+  bool Complete(std::size_t call);
   bool EndPass();
   bool FailCall(const PreparedComm& call, const Error& error);
   bool FailDevice(const Node* node, std::string_view reason, bool is_full);
@@ -71,6 +75,8 @@ class Executor {
   std::optional<Verifier> verifier_;
   bool is_first_pass_ = true;
   bool has_failed_ = false;
+  int passes_ = 0;
+  int stream_ = 0;
 };
 
 }  // namespace et

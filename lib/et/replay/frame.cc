@@ -5,6 +5,7 @@
 #include <ATen/record_function.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "et/backend/flat_tensors.h"
@@ -12,6 +13,9 @@
 
 namespace et {
 namespace {
+
+constexpr std::int64_t kTinyBytes = 256;  // Cheaper to keep than to make within the timed pass.
+constexpr StorageIndex kUnseen = kNone - 1;
 
 at::Tensor FlatView(const c10::Storage& storage, DType dtype) {
   return ViewOfStorage(storage, ScalarTypeOf(dtype),
@@ -21,7 +25,7 @@ at::Tensor FlatView(const c10::Storage& storage, DType dtype) {
 
 }  // namespace
 
-Frame::Frame(const Plan& plan, const Device& device, std::uint64_t seed)
+Frame::Frame(const Plan& plan, const Device& device, std::uint64_t seed, std::int64_t spare_bytes)
     : plan_(plan),
       device_(device),
       seed_(seed),
@@ -29,7 +33,9 @@ Frame::Frame(const Plan& plan, const Device& device, std::uint64_t seed)
       values_(plan.values.size()),
       storages_(plan.storages.size()),
       kept_(plan.storages.size()),
-      blocks_(plan.storages.size()) {
+      blocks_(plan.storages.size()),
+      lenders_(plan.storages.size(), kUnseen),
+      spare_bytes_(spare_bytes) {
   for (const PlannedValue& value : plan.values) {
     viewed_.push_back(plan.storages[value.storage].is_viewed ? value.storage : kNone);
   }
@@ -40,7 +46,6 @@ Recipe Frame::RecipeFor(StorageIndex storage) const {
 }
 
 bool Frame::IsKept(const PlannedStorage& storage) const {
-  constexpr std::int64_t kTinyBytes = 256;  // Cheaper to keep than to make within the timed pass.
   return storage.is_input && storage.is_viewed &&
          (!plan_.options.recycle_storages || storage.bytes <= kTinyBytes);
 }
@@ -64,10 +69,16 @@ void Frame::Reset() {
       if (IsKept(plan_.storages[plan_.StorageOf(value)])) Supply(value);
     }
   }
+  for (const auto& [index, memory] : stand_ins_) {
+    const PlannedStorage& storage = plan_.storages[index];
+    if (storage.is_written) FillStorage(FlatView(memory, storage.first_tensor->dtype()), index);
+  }
+  generated_bytes_ = 0;
 }
 
 // Copying from the host would make it wait, so the data is kept on the device for later passes.
 void Frame::FillStorage(const at::Tensor& flat, StorageIndex storage) {
+  generated_bytes_ += static_cast<std::int64_t>(flat.nbytes());
   if (blocks_[storage].defined()) return Tile(flat, blocks_[storage]);
   const at::Tensor block =
       GenerateBlock(flat.numel(), flat.scalar_type(), RecipeFor(storage)).to(flat.device());
@@ -91,6 +102,34 @@ c10::Storage Frame::GenerateStorage(StorageIndex storage) {
                               : at::empty({count}, at::dtype(type).device(device));
   if (!device.is_meta()) FillStorage(flat, storage);
   return flat.storage();
+}
+
+bool Frame::CanShare(StorageIndex a, StorageIndex b) const {
+  const auto content = [&](StorageIndex index) {
+    const PlannedStorage& storage = plan_.storages[index];
+    return std::tuple(storage.bytes, storage.first_tensor->dtype(), storage.fan_in,
+                      places_[index].device, places_[index].is_pinned);
+  };
+  return !plan_.storages[a].is_written && !plan_.storages[b].is_written &&
+         content(a) == content(b) && plan_.storages[a].need == plan_.storages[b].need;
+}
+
+// Stand-ins that are alike, only read and not alive together take turns with one storage. Null if
+// there was no room for it in the first pass.
+c10::Storage Frame::FilledBeforehand(StorageIndex storage) {
+  StorageIndex& lender = lenders_[storage];
+  if (lender == kUnseen) {
+    const std::int64_t bytes = plan_.storages[storage].bytes;
+    const auto idle = std::ranges::find_if(stand_ins_, [&](const auto& entry) {
+      return bytes > kTinyBytes && entry.second.unique() && CanShare(entry.first, storage);
+    });
+    lender = idle != stand_ins_.end() ? idle->first : kNone;
+    if (lender == kNone && bytes <= std::max(spare_bytes_, kTinyBytes)) {
+      spare_bytes_ -= bytes;
+      stand_ins_[lender = storage] = GenerateStorage(storage);
+    }
+  }
+  return lender == kNone ? c10::Storage() : stand_ins_[lender];
 }
 
 at::Tensor Frame::ViewOrGenerate(ValueIndex value, c10::Storage storage) const {
@@ -133,16 +172,27 @@ at::Tensor Frame::StandIn(const Step& step, ValueIndex output) {
       if (values_[other].has_storage()) return ViewOrGenerate(output, values_[other].storage());
     }
   }
-  return ViewOrGenerate(
-      output, HasData(*plan_.values[output].tensor) ? GenerateStorage(storage) : c10::Storage());
+  if (!HasData(*plan_.values[output].tensor)) return ViewOrGenerate(output, {});
+  const c10::Storage filled = is_new ? FilledBeforehand(storage) : c10::Storage();
+  return ViewOrGenerate(output, filled ? filled : GenerateStorage(storage));
 }
 
-void Frame::FillAllocation(ValueIndex value) {
+at::Tensor Frame::Filled(ValueIndex value, at::Tensor allocated) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
-  const at::Tensor& tensor = values_[value];
-  if (!tensor.has_storage() || tensor.is_meta()) return;
-  FillStorage(FlatView(tensor.storage(), plan_.values[value].tensor->dtype()),
-              plan_.StorageOf(value));
+  if (!allocated.has_storage() || allocated.is_meta()) return allocated;
+  const StorageIndex storage = plan_.StorageOf(value);
+  const RecordedTensor& like = *plan_.values[value].tensor;
+  // What resize_ returns is also its input, which would be left behind.
+  const bool can_move =
+      allocated.use_count() == 1 && HasData(like) &&
+      allocated.device() == places_[storage].device &&
+      std::cmp_less_equal(allocated.storage().nbytes(), plan_.storages[storage].bytes);
+  if (c10::Storage filled = can_move ? FilledBeforehand(storage) : c10::Storage()) {
+    return ViewOfStorage(std::move(filled), allocated.scalar_type(), allocated.sizes(),
+                         allocated.strides(), allocated.storage_offset());
+  }
+  FillStorage(FlatView(allocated.storage(), like.dtype()), storage);
+  return allocated;
 }
 
 void Frame::Set(ValueIndex value, at::Tensor tensor) {

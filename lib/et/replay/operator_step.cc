@@ -81,9 +81,8 @@ void OperatorStep::CheckInputs(const Frame& frame) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const Plan& plan = frame.plan();
   for (const ValueIndex input : step_->inputs) {
-    if (input != kNone && !HasShapeAndType(frame[input], *plan.values[input].tensor)) {
-      got_recorded_inputs_ = false;
-    }
+    if (input == kNone) continue;
+    if (!HasShapeAndType(frame[input], *plan.values[input].tensor)) got_recorded_inputs_ = false;
   }
   for (const InputNeed& need : step_->needs) {
     if (!Satisfies(frame[step_->inputs[need.input]], need.need)) Substitute(need, frame);
@@ -93,6 +92,8 @@ void OperatorStep::CheckInputs(const Frame& frame) {
 void OperatorStep::CheckOutputs(const Frame& frame, std::span<const at::Tensor> outputs,
                                 Findings& findings) {
   const Node& node = frame.plan().NodeOf(*step_);
+  // Saved state in this kernel's own form passes through a detach as it is.
+  if (!got_recorded_inputs_ && OnlyViews(node)) return;
   const bool runs_elsewhere = RunsElsewhere(node, frame.device());
   const TensorList recorded = TensorsOf(node.outputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -236,14 +237,14 @@ void OperatorStep::Run(Frame& frame, bool is_first_pass, Findings& findings) {
     const Repair repair = !runs()            ? Repair::kReplace
                           : repairs_.empty() ? Repair::kKeep
                                              : repairs_[i];
-    if (repair == Repair::kKeep) {
-      frame.Set(value, std::move(outputs[i]));
-    } else {
-      frame.Set(value, repair == Repair::kReplace
-                           ? frame.StandIn(*step_, value)
-                           : Restrided(outputs[i], *frame.plan().values[value].tensor));
+    if (repair == Repair::kReplace) {
+      frame.Set(value, frame.StandIn(*step_, value));
+      continue;
     }
-    if (step_->fills_output) frame.FillAllocation(value);
+    at::Tensor& output = outputs[i];
+    if (repair == Repair::kRestride) output = Restrided(output, *frame.plan().values[value].tensor);
+    frame.Set(value,
+              step_->fills_output ? frame.Filled(value, std::move(output)) : std::move(output));
   }
   outputs.clear();
 }

@@ -46,6 +46,10 @@ bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded) {
 
 Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& recorded,
                    const at::Tensor& actual, bool runs_elsewhere, Findings& findings) {
+  // Versions and devices differ in it, and the backward kernel here wants the form made here.
+  if (const auto saved = InfoOf(node).first_saved_state; saved && index >= *saved) {
+    return actual.defined() ? Repair::kKeep : Repair::kReplace;
+  }
   if (HasShapeAndType(actual, recorded)) {
     if (HasStrides(actual, *recorded.layout) || SharesInputStorage(node, recorded)) {
       return Repair::kKeep;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace et {
 
@@ -36,9 +37,24 @@ CallTime PassTimer::TimeOfCall(std::size_t call) const {
           static_cast<float>(flight.time ? flight.time->running_us : waited - launch)};
 }
 
+// Stream 0 stood still for these steps of other streams. That counts if one is a collective.
+void PassTimer::AddExposed(std::span<const StepIndex> awaited, double from_us, double to_us,
+                           Timeline& timeline) const {
+  const auto step = std::ranges::find_if(
+      awaited, [&](StepIndex index) { return plan_.steps[index].call != kNone; });
+  if (step == awaited.end() || to_us <= from_us) return;
+  const Collective& call = calls_[plan_.steps[*step].call].collective;
+  timeline.push_back({.kind = Span::Kind::kExposed,
+                      .node = call.node,
+                      .name = std::string(ToString(call.kind)),
+                      .start_us = from_us,
+                      .duration_us = to_us - from_us});
+}
+
 Timeline PassTimer::MakeTimeline() const {
   Timeline timeline;
   std::map<int, double> busy_until;  // By group.
+  double computed_until = 0;         // On stream 0.
   for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
     const Step& step = plan_.steps[index];
     const double start = device_.MicrosecondsTo(Slot(index, false));
@@ -47,6 +63,13 @@ Timeline PassTimer::MakeTimeline() const {
               .start_us = start,
               .duration_us = device_.MicrosecondsTo(Slot(index, true)) - start,
               .allocated_bytes = growth_[index]};
+    const StreamStep* const own =
+        plan_.streams.steps.empty() ? nullptr : &plan_.streams.steps[index];
+    const bool holds_back_compute = own == nullptr || own->stream == 0;
+    if (own != nullptr && holds_back_compute) {
+      AddExposed(own->waits, std::exchange(computed_until, start + span.duration_us), start,
+                 timeline);
+    }
     if (step.call == kNone) {
       if (step.kind == Step::Kind::kOperator) timeline.push_back(std::move(span));
       continue;
@@ -55,7 +78,7 @@ Timeline PassTimer::MakeTimeline() const {
     span.kind = Span::Kind::kExposed;
     span.node = call.collective.node;
     span.name = ToString(call.collective.kind);
-    timeline.push_back(span);
+    if (holds_back_compute) timeline.push_back(span);
     if (step.kind == Step::Kind::kWait) continue;
     const std::optional<WorkTime>& time = flights_[step.call].time;
     span.kind = Span::Kind::kCollective;
@@ -71,6 +94,7 @@ Timeline PassTimer::MakeTimeline() const {
     }
     timeline.push_back(std::move(span));
   }
+  AddExposed(plan_.streams.joins, computed_until, device_.MicrosecondsTo(1), timeline);
   return timeline;
 }
 

@@ -51,6 +51,8 @@ class PassTimer {
     return 2 + (2 * step) + (is_end ? 1 : 0);
   }
   void Mark(std::size_t step, bool is_end);
+  void AddExposed(std::span<const StepIndex> awaited, double from_us, double to_us,
+                  Timeline& timeline) const;
 
   const Plan& plan_;
   std::span<const PreparedComm> calls_;

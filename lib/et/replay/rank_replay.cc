@@ -10,7 +10,6 @@
 
 #include "et/backend/blocking_backend.h"
 #include "et/backend/emulated_backend.h"
-#include "et/backend/host_allocator.h"
 #include "et/backend/platform.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -21,6 +20,7 @@
 #include "et/plan/derived_plans.h"
 #include "et/replay/passes.h"
 #include "et/replay/prep_comms.h"
+#include "et/replay/rank_device.h"
 #include "et/replay/saved_results.h"
 #include "et/rules/rank_analysis.h"
 
@@ -44,13 +44,14 @@ std::string HostName() {
   return name.data();
 }
 
-// `processes` like this one share the host's memory.
-std::optional<Finding> FindShortage(const Plan& plan, const Device& device, int processes) {
-  if (const std::optional<DeviceMemory> own = device.OwnMemory()) {
-    return CheckMemory({&plan.cost, 1}, own->available);
-  }
-  return CheckMemory(std::vector(processes, plan.cost), AvailableMemory() + PeakResidentBytes());
+// The one that was asked for, else the one that lies beside the trace.
+std::optional<std::filesystem::path> KinetoTraceOf(const RankPaths& paths, int rank,
+                                                   const ReplayRequest& request, bool is_alone) {
+  if (request.kineto) return FindKinetoTrace(*request.kineto, rank);
+  return is_alone ? KinetoTraceBeside(paths, rank) : paths.kineto;
 }
+
+Status StatusOf(const Result<bool>& result) { return result.ok() ? Ok() : result.error(); }
 
 class RankSession {
  public:
@@ -61,12 +62,12 @@ class RankSession {
         identity_(rendezvous.identity()) {}
 
   RankReplay Run() && {
-    const Findings notices = LoadLibraries(request_);
+    notices_ = LoadLibraries(request_);
     const Status status = Replay();
     RankResult& result = replay_.result;
     result.rank = rank_;
     Findings findings;
-    findings.Merge(notices, rank_);
+    findings.Merge(notices_, rank_);
     findings.Merge(result.findings, rank_);
     result.findings = findings;
     if (!status.ok()) result.error = status.error();
@@ -76,6 +77,7 @@ class RankSession {
       result.setup.device = platform_.device->Name();
       if (const auto memory = platform_.device->OwnMemory()) {
         result.memory.device = memory->peak;
+        result.setup.max_connections = ProcessEnvironment()[kMaxConnectionsVariable];
       }
     }
     if (backend_ != nullptr) result.setup.backend = backend_->Name();
@@ -105,13 +107,7 @@ class RankSession {
       plan_ = ShrunkPlan(std::move(plan_), edited->ranks[index], edited->kept[index]);
     }
     if (RanOnGpu(plan_.trace())) platform_.device->KeepHostTensors();
-    // A supervisor has added up its ranks already. Under a launcher, neighbours are taken to be
-    // alike.
-    if (const auto shortage = FindShortage(plan_, *platform_.device,
-                                           identity_.launcher.empty() ? 1 : identity_.local_size)) {
-      replay_.result.findings.Add(*shortage);
-      return Ok();
-    }
+    if (const Result<bool> fits = FitsInMemory(); !fits.ok() || !*fits) return StatusOf(fits);
     PreparedComms comms = PrepComms(plan_.comms.collectives, edited->match, index);
     MarkBatches(edited->ranks, edited->match, index, comms.calls);
     const std::chrono::duration<double, std::milli> planning =
@@ -119,6 +115,9 @@ class RankSession {
     if (std::ranges::any_of(edited->match.ranks,
                             [](const auto& calls) { return !calls.empty(); })) {
       if (Status connected = Connect(job, comms); !connected.ok()) return connected;
+      // NCCL has taken its buffers by now.
+      const Result<bool> fits = platform_.gpu.empty() ? true : FitsInMemory();
+      if (!fits.ok() || !*fits) return StatusOf(fits);
     } else if (request_.accuracy.save_into || request_.accuracy.check_against) {
       return UsageError("no collective runs, so there are no results to save or check");
     }
@@ -127,11 +126,15 @@ class RankSession {
     // Saved results are those of the usual data, and emulated peers add no shares.
     const bool uses_exact_shares =
         plan_.options.mode == Mode::kComm && saved_results_ == nullptr && !job.is_partial;
+    // Stand-ins that share memory share their data, which would change what the checks compare.
+    const bool keeps_stand_ins = !request_.verifies;
     RankResult& result = replay_.result;
-    result = RunPasses(plan_,
-                       {*platform_.device, progress_, backend_.get(), comms.calls,
-                        HashOf(request_.seed, rank_), request_.verifies, uses_exact_shares},
-                       request_, rendezvous_, rank_);
+    result = RunPasses(
+        plan_,
+        {*platform_.device, progress_, backend_.get(), comms.calls, HashOf(request_.seed, rank_),
+         request_.verifies, uses_exact_shares,
+         keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0},
+        request_, rendezvous_, rank_);
     result.times.planning_ms = planning.count();
     for (const ReplayedCall& call : result.times.calls) {
       result.times.groups.try_emplace(call.group, comms.groups[call.group].members);
@@ -144,17 +147,39 @@ class RankSession {
   }
 
   Status OpenDevicesTogether() {
-    progress_.Begin("opening its device");
-    Result<Platform> platform = OpenPlatform(request_.device, identity_.local_rank);
-    progress_.BeginMeeting("comparing devices with the other ranks");
-    const auto gpus = rendezvous_.AllGather("open its device", platform.ok() ? platform->gpu : "");
+    progress_.BeginMeeting("opening its device with the other ranks");
+    Result<Platform> platform = OpenPlatformTogether(request_.device, rendezvous_, notices_);
     if (!platform.ok()) return platform.error();
     platform_ = *std::move(platform);
-    return gpus.ok() ? CheckGpusDiffer(*gpus) : gpus.error();
+    notices_.Merge(NoticesOf(platform_));
+    return Ok();
+  }
+
+  // A supervisor has added up its ranks already. Under a launcher, neighbours are taken to be
+  // alike.
+  // All ranks stop together, or the others would only say that they lost a peer.
+  Result<bool> FitsInMemory() {
+    const auto shortage = FindShortage(plan_, *platform_.device,
+                                       identity_.launcher.empty() ? 1 : identity_.local_size);
+    progress_.BeginMeeting("comparing memory with the other ranks");
+    const auto all = rendezvous_.AllGather("check its memory", shortage ? shortage->message : "");
+    if (!all.ok()) return all.error();
+    const auto first = std::ranges::find_if_not(*all, &std::string::empty);
+    if (first == all->end()) return true;
+    replay_.result.findings.Add(Rule::kTooLittleMemory, std::nullopt, *first);
+    std::ignore = rendezvous_.Leave();
+    return false;
   }
 
   Status Connect(const JobAnalysis& job, const PreparedComms& comms) {
-    backend_ = job.is_partial ? MakeEmulatedBackend() : platform_.MakeBackend(rendezvous_);
+    progress_.BeginMeeting("creating process groups");
+    const Result<bool> needs_host =
+        platform_.gpu.empty()
+            ? true
+            : NeedsHostBackend(plan_, comms.calls, *platform_.device, rendezvous_);
+    if (!needs_host.ok()) return needs_host.error();
+    backend_ =
+        job.is_partial ? MakeEmulatedBackend() : platform_.MakeBackend(rendezvous_, *needs_host);
     if (request_.edits.blocks) backend_ = MakeBlockingBackend(std::move(backend_));
     if (request_.accuracy.save_into || request_.accuracy.check_against) {
       auto saved = std::make_unique<SavedResults>(std::move(backend_), request_.accuracy, rank_);
@@ -162,7 +187,6 @@ class RankSession {
       backend_ = std::move(saved);
       if (Status loaded = saved_results_->Load(comms.calls); !loaded.ok()) return loaded;
     }
-    progress_.BeginMeeting("creating process groups");
     if (const Status created = backend_->CreateGroups(comms.groups); !created.ok()) {
       return MachineError(
           fmt::format("rank {} cannot create its groups: {}", rank_, created.error().message));
@@ -173,11 +197,7 @@ class RankSession {
   // The replay has been measured by now, so a Kineto trace that cannot be read is only named.
   void CompareWithJob(const RankPaths& paths) {
     if (request_.verifies && !request_.kineto) return;
-    std::optional<std::filesystem::path> file = request_.kineto ? std::nullopt : paths.kineto;
-    if (!file && (request_.kineto || identity_.world_size == 1)) {
-      file = FindKinetoTrace(
-          request_.kineto.value_or(std::filesystem::absolute(paths.trace).parent_path()), rank_);
-    }
+    const auto file = KinetoTraceOf(paths, rank_, request_, identity_.world_size == 1);
     if (!file && !request_.kineto) return;
     OriginalTime& original =
         replay_.result.times.original.emplace(file.value_or(request_.kineto.value_or("")).string());
@@ -204,8 +224,14 @@ class RankSession {
          index += identity_.world_size) {
       progress_.Begin("reading " + paths.ranks[index].trace.filename().string());
       TorchCatalog catalog(*platform_.device);
-      auto analysis = AnalyzeRank(paths.ranks[index], request_.job.plan, catalog,
-                                  [&](double) { progress_.Tick(); });
+      RankPaths rank = paths.ranks[index];
+      PlanOptions options = request_.job.plan;
+      options.uses_streams = summaries.empty() && platform_.device->queues_work();
+      if (options.uses_streams) {
+        rank.kineto = KinetoTraceOf(rank, request_.job.rank.value_or(rank.rank.value_or(0)),
+                                    request_, identity_.world_size == 1);
+      }
+      auto analysis = AnalyzeRank(rank, options, catalog, [&](double) { progress_.Tick(); });
       if (!analysis.ok()) return analysis.error();
       if (summaries.empty()) plan_ = std::move(analysis->plan);
       summaries.push_back(std::move(analysis->summary));
@@ -242,7 +268,7 @@ class RankSession {
 
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is allocating yet.
   void TuneAllocator() const {
-    if (request_.verifies) ZeroHostAllocations();
+    if (request_.verifies) platform_.device->ZeroAllocations();
     // Left alone, glibc keeps freed tensors of up to 32 MiB in its heap, and a large replay
     // outgrows its prediction by the holes between them.
     const std::int64_t large = std::int64_t{plan_.options.recycle_storages ? 1 : 4} << 30;
@@ -255,6 +281,7 @@ class RankSession {
   Progress& progress_;
   const Identity& identity_;
   int rank_ = identity_.rank;  // In the job, which differs for one rank replayed alone.
+  Findings notices_;
   Platform platform_;
   Plan plan_;
   std::unique_ptr<CommBackend> backend_;
@@ -285,15 +312,20 @@ RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Prog
 }
 
 std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progress) {
+  if (request.counts_gpus) {
+    const Result<int> gpus = CountGpus();
+    return {{.finished = true, .setup = {.gpus = gpus.ok() ? *gpus : 0}}};
+  }
   const Result<JobPaths> paths = ChooseTraces(request.path, request.job);
   if (!paths.ok()) return {{.error = paths.error()}};
-  const Findings notices = LoadLibraries(request);
+  Findings notices = LoadLibraries(request);
   PlanOptions options = request.job.plan;
   options.mode = Mode::kCompute;
   const Result<Platform> platform = OpenPlatform(request.device, 0);
   if (!platform.ok()) return {{.error = platform.error()}};
   Device& device = *platform->device;
-  ZeroHostAllocations();
+  notices.Merge(NoticesOf(*platform));
+  device.ZeroAllocations();
   TorchCatalog catalog(device);
   std::unordered_set<std::string> seen;
   std::vector<RankResult> results;

@@ -14,7 +14,8 @@ class PlanPrinter {
  public:
   explicit PlanPrinter(const Plan& plan) : plan_(plan), is_declared_(plan.values.size()) {}
 
-  std::string Line(const Step& step) {
+  std::string Line(StepIndex index) {
+    const Step& step = plan_.steps[index];
     const Node& node = plan_.NodeOf(step);
     std::string line = fmt::format("{:>6} ", node.id);
     if (step.kind == Step::Kind::kWait) {
@@ -31,11 +32,20 @@ class PlanPrinter {
       }
       if (step.fills_output) line += " [filled]";
     }
+    if (!plan_.streams.steps.empty()) line += OnStream(plan_.streams.steps[index]);
     return Printable(step.releases.empty() ? line : line + "; frees " + Names(step.releases)) +
            "\n";
   }
 
  private:
+  std::string OnStream(const StreamStep& step) const {
+    std::string text = step.stream == 0 ? "" : fmt::format("; on stream {}", step.stream);
+    for (const StepIndex awaited : step.waits) {
+      text += fmt::format("; after node {}", plan_.NodeOf(plan_.steps[awaited]).id);
+    }
+    return text;
+  }
+
   std::string Name(ValueIndex index) {
     if (index == kNone) return "undefined";
     if (is_declared_[index]) return fmt::format("%{}", index);
@@ -57,6 +67,13 @@ class PlanPrinter {
   const Plan& plan_;
   std::vector<bool> is_declared_;
 };
+
+std::string StreamsLine(const Plan& plan) {
+  const Source source = plan.program->streams.source;
+  if (plan.streams.count == 1)
+    return source == Source::kAssumed ? "1 stream, assumed\n" : "1 stream\n";
+  return fmt::format("{} streams, with {} waits\n", plan.streams.count, ToString(source));
+}
 
 }  // namespace
 
@@ -80,7 +97,8 @@ std::string NodesText(const RankProgram& program) {
 std::string PlanText(const Plan& plan) {
   std::string text = AccountText(CountClasses(plan)) + "\n";
   PlanPrinter printer(plan);
-  for (const Step& step : plan.steps) text += printer.Line(step);
+  if (plan.options.uses_streams) text += StreamsLine(plan);
+  for (StepIndex step = 0; step < std::ssize(plan.steps); ++step) text += printer.Line(step);
   for (const auto& [index, reason] : plan.reasons) {
     const Node& node = plan.trace().nodes[index];
     text +=

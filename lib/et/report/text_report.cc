@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "et/base/text.h"
+#include "et/driver/device_request.h"
 #include "et/driver/measurements.h"
 
 namespace et {
@@ -31,6 +32,20 @@ std::string StepsText(const RankSummary& rank) {
                         Counted(step.end - step.begin, "node"));
   }
   return text.empty() ? "none marked" : text;
+}
+
+std::string StreamsText(const RankResult& rank) {
+  if (!rank.memory.device) return "";
+  std::string text = fmt::format("Streams: {}", rank.setup.streams);
+  if (rank.assumptions.contains(Assumption::kOneStream)) {
+    text += ", assumed, since no Kineto trace shows the job's";
+  } else if (rank.assumptions.contains(Assumption::kStreamWaits)) {
+    text += ", with inferred waits, since the Kineto trace has no events";
+  }
+  if (!rank.setup.max_connections.empty()) {
+    text += fmt::format("; {}={}", kMaxConnectionsVariable, rank.setup.max_connections);
+  }
+  return Printable(text) + "\n";
 }
 
 }  // namespace
@@ -138,6 +153,7 @@ std::string ReplayText(const std::vector<RankResult>& ranks) {
   text += fmt::format(
       "Device: {}{}\n", ranks.front().setup.device,
       ranks.front().setup.backend.empty() ? "" : "; collectives on " + ranks.front().setup.backend);
+  text += StreamsText(ranks.front());
   for (const RankResult& rank : ranks) {
     if (rank.account.nodes.total() == 0) continue;
     text += fmt::format("rank {}: {}; {}\n  {}\n  peak memory {} in all; {} of tensors predicted\n",
@@ -147,6 +163,10 @@ std::string ReplayText(const std::vector<RankResult>& ranks) {
     if (rank.memory.device) {
       text +=
           fmt::format("  {} of tensors measured on the device\n", FormatBytes(*rank.memory.device));
+    }
+    if (rank.memory.generated_in_pass > 0) {
+      text += fmt::format("  the time includes writing {} of generated data, to save memory\n",
+                          FormatBytes(rank.memory.generated_in_pass));
     }
     if (rank.evidence.non_finite_outputs > 0) {
       text += fmt::format(

@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "et/base/byte_source.h"
 #include "et/base/files.h"
 #include "et/ops/labels.h"
 #include "et/rules/operator_rules.h"
@@ -29,6 +30,15 @@ void CheckKernelSources(const RankProgram& program, Findings& findings) {
                  fmt::format("the source of {}, {}, is not in a resources folder beside the trace",
                              node.name, std::filesystem::path(recorded).filename().string()));
   }
+}
+
+// A Kineto trace that cannot be read is named where its times are compared.
+DeviceActivity ActivityOf(const RankPaths& paths, const Trace& trace) {
+  if (!paths.kineto) return {};
+  const auto source = OpenFile(*paths.kineto);
+  if (!source.ok()) return {};
+  Result<DeviceActivity> activity = ReadDeviceActivity(**source, trace, paths.limits);
+  return activity.ok() ? *std::move(activity) : DeviceActivity();
 }
 
 }  // namespace
@@ -70,8 +80,10 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
 
 Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& options,
                                  OperatorCatalog& catalog, const ProgressCallback& on_progress) {
-  const auto program = std::make_shared<const RankProgram>(
-      ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages), paths.resources);
+  Trace trace = ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages);
+  DeviceActivity activity = options.uses_streams ? ActivityOf(paths, trace) : DeviceActivity();
+  const auto program =
+      std::make_shared<const RankProgram>(std::move(trace), paths.resources, std::move(activity));
   Result<RankAnalysis> analysis = AnalyzeRank(program, options, catalog, paths.limits);
   const std::string file = paths.name.empty() ? paths.trace.filename().string() : paths.name;
   if (!analysis.ok()) {

@@ -91,10 +91,19 @@ class Profile {
     const Event arguments = event.value("args", Event::object());
     Range range{event.value("name", ""), event.value("tid", Event()).dump(), event.value("ts", 0.0),
                 event.value("dur", 0.0)};
-    const auto correlation = arguments.value<std::int64_t>("correlation", 0);
+    const auto correlation =
+        std::max(arguments.value<std::int64_t>("correlation", 0), std::int64_t{0});
     if (IsOneOf(category, {"kernel", "gpu_memcpy", "gpu_memset"})) {
       kernel_us_[correlation] += range.duration_us;
+      activity_.work.push_back({correlation, arguments.value<std::int64_t>("stream", 0),
+                                range.start_us, range.start_us + range.duration_us,
+                                range.name.starts_with("nccl")});
       if (category == "kernel") kernel_names_.emplace(correlation, std::move(range.name));
+    } else if (category == "cuda_sync" && range.name == "Stream Wait Event") {
+      activity_.waits.push_back(
+          {correlation, arguments.value<std::int64_t>("stream", 0),
+           arguments.value<std::int64_t>("wait_on_cuda_event_record_corr_id", -1),
+           arguments.value<std::int64_t>("wait_on_stream", -1)});
     } else if (IsOneOf(category, {"cuda_runtime", "cuda_driver", "runtime"})) {
       launches_[range.thread].emplace(range.start_us, correlation);
     } else if (IsOneOf(category, {"cpu_op", "user_annotation", "operator"})) {
@@ -137,13 +146,19 @@ class Profile {
 
   double WorkUs(const Range& range) {
     if (kernel_us_.empty()) return range.duration_us;
-    const std::multimap<double, std::int64_t>& launches = launches_[range.thread];
-    const auto end = launches.upper_bound(range.start_us + range.duration_us);
     double total = 0;
-    for (auto launch = launches.lower_bound(range.start_us); launch != end; ++launch) {
-      total += kernel_us_[launch->second];
-    }
+    for (const std::int64_t launch : LaunchesIn(range)) total += kernel_us_[launch];
     return total;
+  }
+
+  std::vector<std::int64_t> LaunchesIn(const Range& range) {
+    const std::multimap<double, std::int64_t>& calls = launches_[range.thread];
+    const auto end = calls.upper_bound(range.start_us + std::max(range.duration_us, 0.0));
+    std::vector<std::int64_t> launches;
+    for (auto call = calls.lower_bound(range.start_us); call != end; ++call) {
+      if (kernel_us_.contains(call->second)) launches.push_back(call->second);
+    }
+    return launches;
   }
 
   // The ranges must have been sorted, by Match.
@@ -179,6 +194,7 @@ class Profile {
   }
 
   const std::vector<Range>& ranges() const { return ranges_; }
+  DeviceActivity& activity() { return activity_; }
   bool has_kernels() const { return !kernel_us_.empty(); }
 
  private:
@@ -191,6 +207,7 @@ class Profile {
   }
 
   std::vector<Range> ranges_;
+  DeviceActivity activity_;
   std::unordered_map<std::int64_t, std::string> kernel_names_;           // By launch.
   std::map<std::string, std::multimap<double, std::int64_t>> launches_;  // By thread and time.
   std::unordered_map<std::int64_t, double> kernel_us_;                   // By launch.
@@ -206,9 +223,10 @@ Status ReadEvents(ByteSource& source, const Limits& limits, Profile& profile) {
           LimitText("brackets nest deeper", std::to_string(limits.nesting), "nesting"));
     }
     if (event == key) {
-      return IsOneOf(value.get_ref<const std::string&>(),
-                     {"traceEvents", "ph", "cat", "name", "pid", "tid", "ts", "dur", "args",
-                      "correlation", "Record function id"});
+      return IsOneOf(
+          value.get_ref<const std::string&>(),
+          {"traceEvents", "ph", "cat", "name", "pid", "tid", "ts", "dur", "args", "correlation",
+           "Record function id", "stream", "wait_on_stream", "wait_on_cuda_event_record_corr_id"});
     }
     if (event == array_start) return depth == kEventDepth - 1;
     if (event == object_start) return depth <= kEventDepth + 1;
@@ -228,6 +246,18 @@ Status ReadEvents(ByteSource& source, const Limits& limits, Profile& profile) {
 }
 
 }  // namespace
+
+Result<DeviceActivity> ReadDeviceActivity(ByteSource& kineto, const Trace& trace,
+                                          const Limits& limits) {
+  Profile profile;
+  if (const Status read = ReadEvents(kineto, limits, profile); !read.ok()) return read.error();
+  DeviceActivity& activity = profile.activity();
+  for (const auto& [node, range] : profile.Match(trace)) {
+    std::vector<std::int64_t> launches = profile.LaunchesIn(*range);
+    if (!launches.empty()) activity.launches[node] = std::move(launches);
+  }
+  return std::move(activity);
+}
 
 Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, const Limits& limits,
                                     const IsOperator& is_operator) {

@@ -25,6 +25,29 @@ struct OwnWork {
   double total_us = 0;
 };
 
+// A kernel or a copy. Launches, events and waits share one rising sequence of ids.
+struct DeviceWork {
+  std::int64_t launch = 0;
+  std::int64_t stream = 0;
+  double begin_us = 0;
+  double end_us = 0;
+  bool is_nccl = false;
+};
+
+// `stream` waited for an event that was recorded on `awaited_stream`.
+struct StreamWait {
+  std::int64_t id = 0;
+  std::int64_t stream = 0;
+  std::int64_t record = 0;
+  std::int64_t awaited_stream = 0;
+};
+
+struct DeviceActivity {
+  std::vector<DeviceWork> work;
+  std::vector<StreamWait> waits;  // The profiler writes them only with enable_cuda_sync_events.
+  std::unordered_map<NodeId, std::vector<std::int64_t>> launches;  // Within each node, in order.
+};
+
 // What the Kineto trace that was recorded with an execution trace says of its nodes.
 struct KinetoTimes {
   // In microseconds: that of the kernels that the node launched, in a job that launched any.
@@ -36,6 +59,9 @@ struct KinetoTimes {
   // Within that time and outside operators, by name; "" is for what lies outside all ranges.
   std::map<std::string, OwnWork> own_work;
 };
+
+Result<DeviceActivity> ReadDeviceActivity(ByteSource& kineto, const Trace& trace,
+                                          const Limits& limits = {});
 
 // Whether ranges of this name are operators, which account for all that happens inside them.
 using IsOperator = std::function<bool(std::string_view)>;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gpu.h"
@@ -36,6 +37,9 @@ constexpr int kMultiprocessors = 132;
 }  // namespace
 
 cudaError_t cudaGetDeviceCount(int* count) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): as a driver does, it reads this only as it starts.
+  static const char* limit = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  if (limit != nullptr) Gpu::Get().Log(std::string("connections ") + std::exchange(limit, nullptr));
   *count = 0;
   if (const auto error = Setting("START_ERROR", 0)) return static_cast<cudaError_t>(error);
   *count = static_cast<int>(VisibleDevices().size());
@@ -119,7 +123,7 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
 }
 
 cudaError_t cudaDriverGetVersion(int* version) {
-  *version = static_cast<int>(Setting("DRIVER_VERSION", CUDART_VERSION));
+  *version = CUDART_VERSION;
   return cudaSuccess;
 }
 

@@ -95,12 +95,15 @@ void Gpu::Copy(void* stream, std::string_view what) {
   Run(Find(stream), Activity::Kind::kCopy, what, kernel_us_);
 }
 
-void Gpu::Communicate(void* stream, std::string_view call, double kernels, bool hangs) {
+void Gpu::Communicate(void* stream, Position& communicator, std::string_view call, bool hangs) {
   const std::scoped_lock lock(mutex_);
   Log("nccl" + On(Find(stream)) + " " + std::string(call));
+  Position& position = Find(stream).position;
+  position = {std::max(position.us, communicator.us),
+              position.hangs || communicator.hangs || hangs};
   Run(Find(stream), Activity::Kind::kKernel,
-      "ncclDevKernel_" + std::string(call.substr(0, call.find(' '))), kernels * kernel_us_);
-  Find(stream).position.hangs |= hangs;
+      "ncclDevKernel_" + std::string(call.substr(0, call.find(' '))), 5 * kernel_us_);
+  communicator = position;
 }
 
 void Gpu::Record(Event& event, void* stream) {

@@ -53,8 +53,8 @@ class Gpu {
   // `stream` is a cudaStream_t.
   void Launch(void* stream, std::string_view kernel);
   void Copy(void* stream, std::string_view what);
-  // It takes as long as so many kernels.
-  void Communicate(void* stream, std::string_view call, double kernels, bool hangs);
+  // It takes as long as five kernels. A `communicator` runs one call at a time, on any stream.
+  void Communicate(void* stream, Position& communicator, std::string_view call, bool hangs);
   void Record(Event& event, void* stream);
   void Wait(void* stream, const Event& event);
   void Abort();

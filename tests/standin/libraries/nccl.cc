@@ -13,11 +13,10 @@ using et::standin::Setting;
 struct ncclComm {  // NOLINT(readability-identifier-naming)
   int rank = 0;
   int size = 0;
+  et::standin::Position position;
 };
 
 namespace {
-
-constexpr double kKernelsPerCall = 5;
 
 size_t SizeOf(ncclDataType_t type) {
   if (type == ncclFloat16 || type == ncclBfloat16) return 2;
@@ -29,8 +28,9 @@ ncclResult_t Call(const std::string& name, size_t count, ncclDataType_t type, nc
                   cudaStream_t stream) {
   static std::int64_t calls = 0;
   Gpu::Get().Communicate(
-      stream, name + " " + std::to_string(count * SizeOf(type)) + " of " + std::to_string(comm->size),
-      kKernelsPerCall, ++calls == Setting("HUNG_CALL", 0));
+      stream, comm->position,
+      name + " " + std::to_string(count * SizeOf(type)) + " of " + std::to_string(comm->size),
+      ++calls == Setting("HUNG_CALL", 0));
   return ncclSuccess;
 }
 

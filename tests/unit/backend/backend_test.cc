@@ -62,6 +62,7 @@ TEST(GlooBackend, WaitFailsInOneLineWhenAPeerIsGone) {
 // Rank 0 of a job on two machines, in a group of its own.
 Status CreateGroupAcrossMachines() {
   const Rendezvous rendezvous(c10::make_intrusive<c10d::HashStore>(), {.world_size = 2}, 20s);
+  rendezvous.store()->set("address/1", std::string("127.0.1.1"));
   return MakeGlooBackend(rendezvous)->CreateGroups(std::vector<Group>{{{0}}});
 }
 

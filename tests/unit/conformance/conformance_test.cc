@@ -47,9 +47,11 @@ class FakeReplayer : public Replayer {
     return CombineResults(results);
   }
   bool is_local() const override { return true; }
+  int CountGpus() override { return gpus; }
 
   std::function<void(const ReplayRequest&, RankResult&)> spoil;
   std::vector<ReplayRequest> requests;
+  int gpus = 0;
 };
 
 class SessionTest : public ::testing::Test {
@@ -96,6 +98,24 @@ TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
   const RankCertificate rank = Conclude()->ranks.at(1);
   EXPECT_EQ(rank.operators_replayed, rank.account.operators.total());
   EXPECT_EQ(rank.collectives_verified, 3);
+}
+
+TEST_F(SessionTest, TheHostsMemoryCountsOnlyIfTheRanksUseIt) {
+  options_.available_memory = 0;
+  replayer_.gpus = 2;
+  EXPECT_EQ(Checked(), "certified");
+  replayer_.gpus = 1;
+  EXPECT_EQ(Checked(), "incomplete REPLAY-009");
+}
+
+TEST_F(SessionTest, RecyclingIsNotBlamedForResultsThatNeverRepeat) {
+  replayer_.spoil = [&](const ReplayRequest& request, RankResult& rank) {
+    const double noise = 1e-9 * static_cast<double>(replayer_.requests.size());
+    rank.evidence.checksums = {{1, 2 + noise, 2},
+                               {2, request.job.plan.recycle_storages ? 1. : -1., 1}};
+  };
+  EXPECT_EQ(Checked(), "certified");
+  EXPECT_TRUE(Conclude()->assumptions.contains(Assumption::kUnrepeatable));
 }
 
 TEST_F(SessionTest, LowerLevelsRunNothingOrOneProbe) {

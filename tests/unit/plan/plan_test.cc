@@ -1,12 +1,14 @@
 #include <gmock/gmock.h>
 
 #include <memory>
+#include <regex>
 
 #include "et/base/files.h"
 #include "et/plan/derived_plans.h"
 #include "et/plan/plan.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
+#include "et/trace/reader.h"
 
 namespace et {
 namespace {
@@ -525,6 +527,16 @@ TEST_F(Modes, CommGivesEachCallBuffersOfItsOwn) {
   EXPECT_FALSE(Aliases(In(0), In(2)));
   EXPECT_EQ(Storage(Out(2)).bytes, 32);
   EXPECT_EQ(plan_.cost.flops, 0);
+}
+
+TEST_F(PlanTest, ABroadcastViewWithoutStridesDoesNotGrowItsStorage) {
+  const TestTensor bias = b_.Tensor({4});
+  b_.Op("aten::expand_as(Tensor(a) self) -> Tensor(a)", {bias},
+        {b_.View(bias, {100, 4}, 0, {0, 1})});
+  const std::string old = std::regex_replace(b_.Json(), std::regex("strides"), "unknown");
+  plan_ = *BuildPlan(std::make_shared<RankProgram>(ParseTrace(old)), {}, catalog_);
+  ASSERT_FALSE(plan_.values.back().tensor->layout->strides);
+  EXPECT_EQ(plan_.cost.peak_bytes, 16);
 }
 
 TEST_F(PlanTest, CommKeepsEachDTypeOfACoalescedCall) {

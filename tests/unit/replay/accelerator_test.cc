@@ -40,7 +40,7 @@ struct Script {
 // Its clock goes on by a millisecond at each event.
 class MockDevice : public Device {
  public:
-  explicit MockDevice(Script& script) {
+  explicit MockDevice(Script& script) : script_(script) {
     ON_CALL(*this, compute_device).WillByDefault(Return(c10::Device(c10::kCPU)));
     ON_CALL(*this, Synchronize).WillByDefault([&script] {
       script.Log("sync");
@@ -56,11 +56,15 @@ class MockDevice : public Device {
   void Seed(std::uint64_t /*seed*/) override {}
   double MicrosecondsTo(std::size_t slot) const override { return times_.at(slot) - times_.at(0); }
   std::int64_t AllocatedBytes() const override { return 0; }
+  void UseStream(int stream) override { script_.Log("stream " + std::to_string(stream)); }
+  void RecordEvent(std::size_t event) override { script_.Log("record " + std::to_string(event)); }
+  void WaitForEvent(std::size_t event) override { script_.Log("await " + std::to_string(event)); }
   MOCK_METHOD(c10::Device, compute_device, (), (const, override));
   MOCK_METHOD(void, Mark, (std::size_t), (override));
   MOCK_METHOD(Status, Synchronize, (), (override));
 
  private:
+  Script& script_;
   std::map<std::size_t, double> times_;
   double now_ = 0;
 };
@@ -77,6 +81,9 @@ class FakeHandle : public c10d::Work {
     return true;
   }
   bool isCompleted() override { return script_.ends_calls; }
+  c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override {
+    return c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
+  }
   float getDuration() const override { return 0.25; }
 
  private:
@@ -124,11 +131,12 @@ class OnMockGpu : public ::testing::Test {
     builder_.GroupTable({{.name = "0", .size = 2}});
     auto host = std::make_unique<NiceMock<MockCommBackend>>();
     host_ = host.get();
-    backend_ = MakeNcclBackend({.create_group = [this](int, Membership membership) -> C10dGroup {
-                                  return c10::make_intrusive<FakeGroup>(script_, membership);
-                                },
-                                .timeout = std::chrono::milliseconds(5),
-                                .host_backend = std::move(host)});
+    backend_ = MakeNcclBackend(
+        {.create_group = [this](int, const Group&, int group_rank) -> C10dGroup {
+           return c10::make_intrusive<FakeGroup>(script_, Membership{group_rank, 2});
+         },
+         .timeout = std::chrono::milliseconds(5),
+         .host_backend = std::move(host)});
     EXPECT_THAT(backend_->CreateGroups(std::vector<Group>{{{0, 1}}}), IsOk());
     EXPECT_EQ(std::exchange(script_.log, ""), "barrier, wait barrier");
   }
@@ -141,7 +149,8 @@ class OnMockGpu : public ::testing::Test {
 
   void MakePlan(const PlanOptions& options = {}) {
     AssumedCatalog catalog;
-    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build()), options, catalog);
+    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build(), std::nullopt, activity_),
+                       options, catalog);
   }
 
   TestTensor Transfer(CollectiveKind kind, std::optional<int> nccl_number = std::nullopt) {
@@ -197,6 +206,7 @@ class OnMockGpu : public ::testing::Test {
 
   Script script_;
   TraceBuilder builder_;
+  DeviceActivity activity_;
   NodeId last_op_ = 0;
   NiceMock<MockDevice> device_{script_};
   MockCommBackend* host_ = nullptr;
@@ -214,6 +224,38 @@ TEST_F(OnMockGpu, ComputeOverlapsACallAndTheHostWaitsOnlyAtTheEnd) {
             "event, neg, event, all_reduce 300, abs, wait all_reduce 300, event, exp, event, sync");
   EXPECT_DOUBLE_EQ(executor_->times().Milliseconds(), 3);
   EXPECT_FLOAT_EQ(executor_->times().TimeOfCall(0).latency_us, 250);
+}
+
+TEST_F(OnMockGpu, ACallOnASideStreamHoldsBackComputeOnlyWhereItIsUsed) {
+  const TestTensor gradient = Op("neg", builder_.Tensor({300}));
+  activity_ = {.work = {{1, 7, 0, 10}, {2, 20, 10, 20, true}},
+               .launches = {{last_op_, {1}}, {builder_.Nccl({.inputs = {gradient}}, 1), {2}}}};
+  Op("abs", builder_.Tensor({2}));
+  Op("exp", gradient);
+  Start({.uses_streams = true});
+  EXPECT_EQ(TimedPass(),
+            "event, neg, record 0, stream 1, await 0, event, all_reduce 300, wait all_reduce 300, "
+            "event, record 2, abs, stream 0, exp, await 2, event, sync");
+  TimedPass(Detail::kSteps);
+  EXPECT_EQ(
+      std::ranges::count(executor_->times().MakeTimeline(), Span::Kind::kExposed, &Span::kind), 1);
+}
+
+TEST_F(OnMockGpu, StandInsAreFilledBeforeThePassIfThereIsRoom) {
+  for (int layer = 0; layer < 3; ++layer) {
+    const TestTensor fused = builder_.Tensor({1000});
+    builder_.Op("acme::fused(Tensor x) -> Tensor", {builder_.Tensor({2})}, {fused});
+    Op("abs", fused);
+  }
+  MakePlan();
+  for (const auto& [spare, generated] : {std::pair(4000, 0), {3999, 12000}}) {
+    Executor executor(plan_, {.device = device_, .progress = progress_, .spare_bytes = spare});
+    for (int pass = 0; pass < 2; ++pass) {
+      executor.Prepare();
+      ASSERT_TRUE(executor.RunPass());
+    }
+    EXPECT_EQ(executor.Summarize().memory.generated_in_pass, generated);
+  }
 }
 
 TEST_F(OnMockGpu, OnlyTheDetailedPassTimesOperators) {

@@ -8,7 +8,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cstdlib>
+#include <filesystem>
 #include <span>
+
+#include "et/base/text.h"
 
 namespace et {
 namespace {
@@ -25,12 +29,15 @@ class CudaDevice : public Device {
       : index_(index),
         name_(fmt::format("CUDA device {}, {}", int{index},
                           std::string_view(PropertiesOf(index).name))),
-        stream_(c10::cuda::getCurrentCUDAStream(index).stream()) {}
+        streams_({c10::cuda::getCurrentCUDAStream(index)}),
+        stream_(streams_.front().stream()) {}
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
   ~CudaDevice() override {
-    for (cudaEvent_t event : events_) {
-      if (event != nullptr) cudaEventDestroy(event);
+    for (const std::vector<cudaEvent_t>* events : {&marks_, &events_}) {
+      for (cudaEvent_t event : *events) {
+        if (event != nullptr) cudaEventDestroy(event);
+      }
     }
   }
 
@@ -43,11 +50,42 @@ class CudaDevice : public Device {
     random_numbers.set_current_seed(seed);
   }
 
-  void Mark(std::size_t slot) override {
-    if (slot >= events_.size()) events_.resize(slot + 1);
-    if (events_[slot] == nullptr) C10_CUDA_CHECK(cudaEventCreate(&events_[slot]));
-    C10_CUDA_CHECK(cudaEventRecord(events_[slot], stream_));
+  // An operator such as conv2d reads these, and not the arguments that its inner call recorded.
+  void Apply(const KernelSwitches& switches) override {
+    at::Context& context = at::globalContext();
+    context.setUserEnabledCuDNN(switches.cudnn_enabled.value_or(true));
+    context.setBenchmarkCuDNN(switches.cudnn_benchmark.value_or(false));
+    context.setDeterministicCuDNN(switches.cudnn_deterministic.value_or(false));
+    context.setAllowTF32CuDNN(switches.cudnn_allows_tf32.value_or(true));
   }
+
+  // Operators take memory from the caching allocator directly, so it cannot be wrapped.
+  void ZeroAllocations() override {
+    ZeroHostAllocations();
+    c10::cuda::CUDACachingAllocator::attachAllocatorTraceTracker([](const auto& entry) {
+      if (entry.action_ != std::decay_t<decltype(entry)>::ALLOC) return;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      C10_CUDA_CHECK(cudaMemsetAsync(reinterpret_cast<void*>(entry.addr_), 0, entry.size_,
+                                     static_cast<cudaStream_t>(entry.stream_)));
+    });
+  }
+
+  // PyTorch's pool of streams wraps around, and would give out those that NCCL's groups have.
+  void UseStream(int stream) override {
+    while (stream >= std::ssize(streams_)) {
+      cudaStream_t created = nullptr;
+      C10_CUDA_CHECK(cudaStreamCreateWithPriority(&created, cudaStreamNonBlocking, 0));
+      streams_.push_back(c10::cuda::getStreamFromExternal(created, index_));
+    }
+    c10::cuda::setCurrentCUDAStream(streams_[stream]);
+    stream_ = streams_[stream].stream();
+  }
+
+  void RecordEvent(std::size_t event) override { Record(events_, event, cudaEventDisableTiming); }
+  void WaitForEvent(std::size_t event) override {
+    C10_CUDA_CHECK(cudaStreamWaitEvent(stream_, events_.at(event), 0));
+  }
+  void Mark(std::size_t slot) override { Record(marks_, slot, cudaEventDefault); }
 
   // Not the whole device: a collective in flight may need this rank to go on first.
   Status Synchronize() override {
@@ -58,7 +96,7 @@ class CudaDevice : public Device {
 
   double MicrosecondsTo(std::size_t slot) const override {
     float milliseconds = 0;
-    C10_CUDA_CHECK(cudaEventElapsedTime(&milliseconds, events_.front(), events_.at(slot)));
+    C10_CUDA_CHECK(cudaEventElapsedTime(&milliseconds, marks_.front(), marks_.at(slot)));
     return 1000.0 * milliseconds;
   }
 
@@ -72,6 +110,12 @@ class CudaDevice : public Device {
   }
 
  private:
+  void Record(std::vector<cudaEvent_t>& events, std::size_t slot, unsigned flags) {
+    if (slot >= events.size()) events.resize(slot + 1);
+    if (events[slot] == nullptr) C10_CUDA_CHECK(cudaEventCreateWithFlags(&events[slot], flags));
+    C10_CUDA_CHECK(cudaEventRecord(events[slot], stream_));
+  }
+
   c10::CachingAllocator::Stat Allocations() const {
     return c10::cuda::CUDACachingAllocator::getDeviceStats(index_)
         .allocated_bytes[static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE)];
@@ -79,16 +123,35 @@ class CudaDevice : public Device {
 
   c10::DeviceIndex index_;
   std::string name_;
-  cudaStream_t stream_;
+  std::vector<c10::cuda::CUDAStream> streams_;
+  cudaStream_t stream_;  // The one in use.
+  std::vector<cudaEvent_t> marks_;
   std::vector<cudaEvent_t> events_;
 };
+
+// A container may be given the device files without the driver.
+bool SeemsToHaveGpu(cudaError_t error) {
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
+  if (error == cudaErrorNoDevice || (visible != nullptr && IsOneOf(visible, {"", "-1"}))) {
+    return false;
+  }
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  std::error_code ignored;
+  return (driver > 0 && error != cudaErrorStubLibrary) ||
+         std::filesystem::exists("/dev/nvidiactl", ignored);
+}
 
 }  // namespace
 
 // c10's count warns where there is no driver, which for this program is no fault.
-int CudaDeviceCount() {
+Result<int> CudaDeviceCount() {
   int count = 0;
-  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  if (error == cudaSuccess) return count;
+  if (!SeemsToHaveGpu(error)) return 0;
+  return MachineError(fmt::format("CUDA {} cannot start: {}; --cpu replays on the CPU",
+                                  CudaVersion(), cudaGetErrorString(error)));
 }
 
 std::string CudaVersion() {
@@ -104,7 +167,6 @@ std::unique_ptr<Device> MakeCudaDevice(int index, bool allows_tf32) {
   const auto device = static_cast<c10::DeviceIndex>(index);
   at::globalContext().lazyInitDevice(c10::kCUDA);
   c10::cuda::set_device(device);
-  // cuDNN's convolutions use TF32 by default, and did in the job too.
   if (allows_tf32) at::globalContext().setAllowTF32CuBLAS(true);
   return std::make_unique<CudaDevice>(device);
 }

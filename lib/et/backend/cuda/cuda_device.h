@@ -8,11 +8,12 @@
 
 namespace et {
 
-int CudaDeviceCount();
+// Fails if the machine has a GPU or a driver, and CUDA cannot start.
+Result<int> CudaDeviceCount();
 std::string CudaVersion();
 std::string CudaDeviceUuid(int index);
 
-// Computes on the GPU's current stream. Throws if the GPU cannot be used.
+// Its stream 0 is the GPU's current one. Throws if the GPU cannot be used.
 std::unique_ptr<Device> MakeCudaDevice(int index, bool allows_tf32);
 
 }  // namespace et

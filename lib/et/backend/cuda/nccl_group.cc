@@ -36,14 +36,16 @@ GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous) {
   setenv("TORCH_NCCL_DUMP_ON_TIMEOUT", "0", /*overwrite=*/0);
   setenv("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "250", /*overwrite=*/0);
   // NOLINTEND(concurrency-mt-unsafe)
-  return [&rendezvous](int group, Membership membership) {
+  return [&rendezvous](int number, const Group& group, int group_rank) {
     const auto options = c10d::ProcessGroupNCCL::Options::create();
     options->timeout = rendezvous.timeout();
-    options->group_name = std::to_string(group);
+    options->group_name = std::to_string(number);
+    // c10d's own records and messages name ranks by this.
+    options->global_ranks_in_group.assign(group.members.begin(), group.members.end());
     const auto store =
         c10::make_intrusive<c10d::PrefixStore>("nccl/" + options->group_name, rendezvous.store());
-    C10dGroup created = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, membership.position,
-                                                                    membership.group_size, options);
+    C10dGroup created = c10::make_intrusive<c10d::ProcessGroupNCCL>(
+        store, group_rank, static_cast<int>(group.members.size()), options);
     created->enableCollectivesTiming();
     return created;
   };

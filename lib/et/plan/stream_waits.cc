@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <map>
+#include <ranges>
+#include <utility>
+
+#include "et/plan/passes.h"
+#include "et/plan/touches.h"
+
+namespace et {
+namespace {
+
+// For each stream, the last of its steps that something comes after.
+using StepClock = std::vector<StepIndex>;
+
+void Advance(StepClock& clock, const StepClock& other) {
+  std::ranges::transform(clock, other, clock.begin(), std::ranges::max);
+}
+
+// Buckets of one flat storage are filled on one stream while others are reduced on another.
+struct Touch {
+  StepIndex step = kNone;
+  std::int64_t begin = 0;
+  std::int64_t end = std::numeric_limits<std::int64_t>::max();
+  bool writes = true;
+};
+
+// PyTorch's allocator gives freed memory out again in the order of the stream that allocated it. So
+// a storage that other streams used lives until its own has waited for them.
+struct SharedStorage {
+  StepIndex first = kNone;  // It is allocated on this step's stream.
+  StepIndex last = kNone;
+  bool is_shared = false;
+  std::map<int, std::vector<Touch>> touches;  // By stream.
+  std::vector<ValueIndex> lent;               // Its values that other streams touched.
+};
+
+class StreamWaitPlacer {
+ public:
+  explicit StreamWaitPlacer(Plan& plan)
+      : plan_(plan),
+        steps_(plan.streams.steps),
+        uses_(FindStreamUses(plan)),
+        storages_(plan.storages.size()),
+        launches_(plan.comms.collectives.size(), kNone),
+        ends_(steps_.size(), kNone),
+        streams_(plan.streams.count, {StepClock(plan.streams.count, kNone)}) {}
+
+  void Place() {
+    FindSharedStorages();
+    for (StepIndex index = 0; index < std::ssize(steps_); ++index) {
+      Stream& stream = streams_[steps_[index].stream];
+      StepClock needed = stream.clock;
+      if (plan_.steps[index].kind != Step::Kind::kWait) AddJobsWaits(index, needed);
+      AddDataWaits(index, needed);
+      AddMemoryWaits(index, needed);
+      steps_[index].waits = WaitFor(needed, stream.clock);
+      stream.clock[steps_[index].stream] = index;
+      clocks_.push_back(stream.clock);
+      NoteLaunch(index);
+      Release(index);
+    }
+    StepClock all = streams_.front().clock;
+    for (const Stream& stream : streams_) {
+      Advance(all, stream.clock);
+      for (const SharedStorage* storage : stream.held) Hold(*storage, steps_.back());
+    }
+    plan_.streams.joins = WaitFor(all, streams_.front().clock);
+  }
+
+ private:
+  struct Stream {
+    StepClock clock;
+    std::map<std::int64_t, StepIndex> launches;  // By their number in the job.
+    std::vector<const SharedStorage*> held;      // Dead, but not yet waited for.
+    StepIndex last_handover = kNone;             // When it last allocated for another stream.
+  };
+
+  // Inputs are otherwise made before the pass, and outlive it.
+  bool IsMadeInPass(StorageIndex storage) const {
+    return !plan_.storages[storage].is_input || plan_.options.recycle_storages;
+  }
+
+  void FindSharedStorages() {
+    for (StepIndex index = 0; index < std::ssize(steps_); ++index) {
+      ForEachValue(plan_.steps[index], [&](ValueIndex value) {
+        SharedStorage& storage = storages_[plan_.StorageOf(value)];
+        if (storage.first == kNone) storage.first = index;
+        storage.last = index;
+        storage.is_shared |= steps_[index].stream != steps_[storage.first].stream;
+      });
+    }
+  }
+
+  void NoteLaunch(StepIndex index) {
+    const Step& step = plan_.steps[index];
+    if (step.kind == Step::Kind::kCollective) launches_[step.call] = index;
+    if (step.kind == Step::Kind::kWait) {
+      ends_[launches_[step.call]] = index;
+      return;
+    }
+    if (step.call == kNone) ends_[index] = index;
+    if (uses_[index] != nullptr)
+      streams_[uses_[index]->stream].launches[uses_[index]->launch] = index;
+  }
+
+  void Need(StepIndex step, StepClock& needed) const {
+    if (step != kNone) needed[steps_[step].stream] = std::max(needed[steps_[step].stream], step);
+  }
+
+  void AddJobsWaits(StepIndex index, StepClock& needed) const {
+    for (std::size_t other = 0; uses_[index] != nullptr && other < streams_.size(); ++other) {
+      const auto& launches = streams_[other].launches;
+      const auto later = launches.upper_bound(uses_[index]->after[other]);
+      if (later != launches.begin()) Need(ends_[std::prev(later)->second], needed);
+    }
+  }
+
+  void AddDataWaits(StepIndex index, StepClock& needed) {
+    const Step& step = plan_.steps[index];
+    const int own = steps_[index].stream;
+    ForEachValue(step, [&](ValueIndex value) {
+      SharedStorage& storage = storages_[plan_.StorageOf(value)];
+      if (storage.is_shared && storage.first == index && IsMadeInPass(plan_.StorageOf(value))) {
+        storage.touches[own].push_back({index});
+      }
+    });
+    // A call touches its buffers until its wait.
+    const bool is_wait = step.kind == Step::Kind::kWait;
+    ForEachTouch(is_wait ? plan_.steps[launches_[step.call]] : step,
+                 [&](ValueIndex value, bool writes) {
+                   SharedStorage& storage = storages_[plan_.StorageOf(value)];
+                   if (!storage.is_shared) return;
+                   const RecordedTensor& tensor = *plan_.values[value].tensor;
+                   Touch touch{.step = index, .writes = writes};
+                   if (HasData(tensor))
+                     touch = {index, tensor.BeginByte(), tensor.EndByte(), writes};
+                   for (const auto& [stream, touches] : storage.touches) {
+                     if (stream != own && !is_wait)
+                       Need(LastConflict(touches, touch, needed[stream]), needed);
+                   }
+                   storage.touches[own].push_back(touch);
+                   if (own != steps_[storage.first].stream) storage.lent.push_back(value);
+                 });
+  }
+
+  static StepIndex LastConflict(const std::vector<Touch>& earlier, const Touch& touch,
+                                StepIndex known) {
+    for (const Touch& other : earlier | std::views::reverse) {
+      if (other.step <= known) break;
+      if ((other.writes || touch.writes) && other.begin < touch.end && touch.begin < other.end) {
+        return other.step;
+      }
+    }
+    return kNone;
+  }
+
+  // A stream that hands buffers to another gets two ahead and no further, unless the job's did.
+  void AddMemoryWaits(StepIndex index, StepClock& needed) {
+    bool hands_over = false;
+    ForEachValue(plan_.steps[index], [&](ValueIndex value) {
+      const SharedStorage& storage = storages_[plan_.StorageOf(value)];
+      hands_over |=
+          storage.is_shared && storage.first == index && IsMadeInPass(plan_.StorageOf(value));
+    });
+    if (!hands_over) return;
+    Stream& stream = streams_[steps_[index].stream];
+    const StepIndex previous = std::exchange(stream.last_handover, index);
+    const StreamUse* const next = NextUse(index);
+    for (const SharedStorage* storage : stream.held) {
+      if (next == nullptr || storage->last >= previous) break;
+      for (const auto& [other, touches] : storage->touches) {
+        const StreamUse* const use = uses_[touches.back().step];
+        if (use == nullptr || use->end_us <= next->begin_us) Need(touches.back().step, needed);
+      }
+    }
+  }
+
+  const StreamUse* NextUse(StepIndex from) const {
+    for (StepIndex index = from; index < std::ssize(steps_); ++index) {
+      if (uses_[index] != nullptr && steps_[index].stream == steps_[from].stream)
+        return uses_[index];
+    }
+    return nullptr;
+  }
+
+  // The latest first, since it may itself come after the others.
+  std::vector<StepIndex> WaitFor(StepClock needed, StepClock& clock) {
+    std::ranges::sort(needed, std::greater());
+    std::vector<StepIndex> waits;
+    for (const StepIndex step : needed) {
+      if (step == kNone || step <= clock[steps_[step].stream]) continue;
+      waits.push_back(step);
+      steps_[step].is_awaited = true;
+      Advance(clock, clocks_[step]);
+    }
+    return waits;
+  }
+
+  static void Hold(const SharedStorage& storage, StreamStep& until) {
+    until.holds.insert(until.holds.end(), storage.lent.begin(), storage.lent.end());
+  }
+
+  void Release(StepIndex index) {
+    ForEachValue(plan_.steps[index], [&](ValueIndex value) {
+      SharedStorage& storage = storages_[plan_.StorageOf(value)];
+      if (storage.last != index || !std::exchange(storage.is_shared, false) ||
+          !IsMadeInPass(plan_.StorageOf(value)) || storage.lent.empty()) {
+        return;
+      }
+      Stream& owner = streams_[steps_[storage.first].stream];
+      IsAwaited(storage, owner) ? Hold(storage, steps_[index]) : owner.held.push_back(&storage);
+    });
+    if (steps_[index].waits.empty()) return;
+    Stream& stream = streams_[steps_[index].stream];
+    std::erase_if(stream.held, [&](const SharedStorage* storage) {
+      if (!IsAwaited(*storage, stream)) return false;
+      Hold(*storage, steps_[index]);
+      return true;
+    });
+  }
+
+  static bool IsAwaited(const SharedStorage& storage, const Stream& by) {
+    return std::ranges::all_of(storage.touches, [&](const auto& entry) {
+      return entry.second.back().step <= by.clock[entry.first];
+    });
+  }
+
+  Plan& plan_;
+  std::vector<StreamStep>& steps_;
+  std::vector<const StreamUse*> uses_;
+  std::vector<SharedStorage> storages_;
+  std::vector<StepIndex> launches_;  // For each call.
+  std::vector<StepIndex> ends_;      // For each step: itself, or its wait once that is placed.
+  std::vector<Stream> streams_;
+  std::vector<StepClock> clocks_;  // After each step so far.
+};
+
+}  // namespace
+
+void PlaceStreamWaits(Plan& plan) {
+  if (!plan.streams.steps.empty()) StreamWaitPlacer(plan).Place();
+}
+
+}  // namespace et

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "et/plan/passes.h"
+#include "et/plan/touches.h"
+
+namespace et {
+namespace {
+
+// Since PyTorch 2.8 a blocking call runs on its caller's stream. Any other runs on NCCL's own, as
+// it will in a replay, and shows nothing of the caller's.
+bool ShowsSideStream(const Plan& plan, StepIndex index) {
+  const Step& step = plan.steps[index];
+  if (step.kind == Step::Kind::kWait) return false;
+  if (step.kind != Step::Kind::kCollective) return true;
+  const Step& next = plan.steps[index + 1];
+  return next.kind == Step::Kind::kWait && next.node == step.node &&
+         next.wait_source == Source::kRecorded;
+}
+
+// A step that launched nothing goes with the next that uses its tensors, so that an allocation
+// belongs to the stream that fills it.
+void FollowLaterUses(const Plan& plan, std::span<const StreamUse* const> uses,
+                     std::vector<StreamStep>& steps) {
+  std::vector<int> next_stream(plan.storages.size(), kNone);
+  for (auto index = static_cast<StepIndex>(steps.size()); index-- > 0;) {
+    const Step& step = plan.steps[index];
+    if (uses[index] != nullptr) {
+      steps[index].stream = uses[index]->stream;
+      ForEachValue(step, [&](ValueIndex value) {
+        next_stream[plan.StorageOf(value)] = steps[index].stream;
+      });
+    } else if (step.call == kNone && !step.outputs.empty() && step.outputs.front() != kNone &&
+               !ComputesBySchema(plan.NodeOf(step))) {
+      steps[index].stream = std::max(next_stream[plan.StorageOf(step.outputs.front())], 0);
+    }
+  }
+}
+
+// A batch is launched at once, so on one stream. A wait holds back the stream of its launch.
+void KeepCallsTogether(const Plan& plan, std::vector<StreamStep>& steps) {
+  std::map<int, int> streams;  // By call, or by the complement of a batch's number.
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    const int call = plan.steps[index].call;
+    if (call == kNone) continue;
+    const int key =
+        plan.comms.collectives[call].batch ? ~*plan.comms.collectives[call].batch : call;
+    steps[index].stream = streams.try_emplace(key, steps[index].stream).first->second;
+  }
+}
+
+}  // namespace
+
+std::vector<const StreamUse*> FindStreamUses(const Plan& plan) {
+  const RankProgram& program = *plan.program;
+  const auto use_of = [&](NodeIndex node) -> const StreamUse* {
+    const auto found = program.streams.uses.find(program.trace.nodes[node].id);
+    return found == program.streams.uses.end() ? nullptr : &found->second;
+  };
+  std::vector<const StreamUse*> uses(plan.steps.size());
+  std::vector<const StreamUse*> calls(plan.comms.collectives.size());
+  for (std::size_t index = 0; index < uses.size(); ++index) {
+    const Step& step = plan.steps[index];
+    if (step.kind == Step::Kind::kWait) {
+      uses[index] = calls[step.call];
+      continue;
+    }
+    uses[index] = use_of(step.node);
+    // An old profiler's ranges are matched by name, and only some of them.
+    for (const NodeIndex inner : program.tree.descendants(step.node)) {
+      if (uses[index] != nullptr) break;
+      uses[index] = use_of(inner);
+    }
+    if (step.call != kNone) calls[step.call] = uses[index];
+  }
+  return uses;
+}
+
+void AssignStreams(Plan& plan) {
+  plan.streams = {};
+  if (!plan.options.uses_streams || plan.options.mode == Mode::kComm ||
+      plan.program->streams.count == 1) {
+    return;
+  }
+  const std::vector<const StreamUse*> uses = FindStreamUses(plan);
+  const auto is_on_side_stream = [&](StepIndex index) {
+    return uses[index] != nullptr && uses[index]->stream != 0 && ShowsSideStream(plan, index);
+  };
+  if (std::ranges::none_of(std::views::iota(0, static_cast<StepIndex>(uses.size())),
+                           is_on_side_stream)) {
+    return;
+  }
+  plan.streams.count = plan.program->streams.count;
+  plan.streams.steps.resize(plan.steps.size());
+  FollowLaterUses(plan, uses, plan.streams.steps);
+  KeepCallsTogether(plan, plan.streams.steps);
+}
+
+}  // namespace et

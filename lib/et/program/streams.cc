@@ -1,0 +1,102 @@
+#include "et/program/streams.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <utility>
+
+namespace et {
+namespace {
+
+using Clock = std::vector<std::int64_t>;  // As StreamUse::after.
+
+// Renumbers the streams of `activity`, and drops the waits that cannot be followed.
+int NumberStreams(DeviceActivity& activity) {
+  std::map<std::int64_t, double> busy_us;
+  for (const DeviceWork& work : activity.work) {
+    busy_us[work.stream] += work.is_nccl ? 0 : work.end_us - work.begin_us;
+  }
+  const std::int64_t busiest =
+      std::ranges::max_element(busy_us, {}, [](const auto& entry) { return entry.second; })->first;
+  std::map<std::int64_t, std::int64_t> numbers = {{busiest, 0}};
+  const auto renumber = [&](std::int64_t& stream) {
+    stream = numbers.try_emplace(stream, numbers.size()).first->second % Streams::kMost;
+  };
+  for (DeviceWork& work : activity.work) renumber(work.stream);
+  // Kineto may name a later record of an event that is used again.
+  std::erase_if(activity.waits, [&](const StreamWait& wait) {
+    return wait.record < 0 || wait.record >= wait.id || !busy_us.contains(wait.stream) ||
+           !busy_us.contains(wait.awaited_stream);
+  });
+  for (StreamWait& wait : activity.waits) {
+    renumber(wait.stream);
+    renumber(wait.awaited_stream);
+  }
+  return std::min(static_cast<int>(numbers.size()), Streams::kMost);
+}
+
+// For each piece of work, what the recorded events put before it.
+std::vector<Clock> FollowEvents(const DeviceActivity& activity, int count) {
+  // Each stream's clock after each of its launches and waits.
+  std::vector<std::map<std::int64_t, Clock>> history(count, {{-1, Clock(count, -1)}});
+  std::vector<Clock> clocks;
+  auto wait = activity.waits.begin();
+  for (const DeviceWork& work : activity.work) {
+    for (; wait != activity.waits.end() && wait->id < work.launch; ++wait) {
+      Clock clock = history[wait->stream].rbegin()->second;
+      const Clock& theirs =
+          std::prev(history[wait->awaited_stream].upper_bound(wait->record))->second;
+      std::ranges::transform(clock, theirs, clock.begin(), std::ranges::max);
+      history[wait->stream][wait->id] = std::move(clock);
+    }
+    Clock clock = clocks.emplace_back(history[work.stream].rbegin()->second);
+    clock[work.stream] = work.launch;
+    history[work.stream][work.launch] = std::move(clock);
+  }
+  return clocks;
+}
+
+// Without events, a side stream's work is held behind the compute that was launched before it and
+// had ended when it began. Otherwise every prefetch of a pass could start at once.
+std::vector<Clock> FollowTimes(const DeviceActivity& activity, int count) {
+  std::vector<const DeviceWork*> computed;
+  std::vector<Clock> clocks;
+  for (const DeviceWork& work : activity.work) {
+    Clock& clock = clocks.emplace_back(count, -1);
+    if (work.stream == 0) {
+      computed.push_back(&work);
+      continue;
+    }
+    const auto running = std::ranges::upper_bound(computed, work.begin_us, {}, &DeviceWork::end_us);
+    if (running != computed.begin()) clock[0] = (*std::prev(running))->launch;
+  }
+  return clocks;
+}
+
+}  // namespace
+
+Streams FindStreams(DeviceActivity activity) {
+  if (activity.launches.empty()) return {};
+  std::ranges::stable_sort(activity.work, {}, &DeviceWork::launch);
+  std::ranges::sort(activity.waits, {}, &StreamWait::id);
+  Streams streams{.count = NumberStreams(activity)};
+  streams.source = activity.waits.empty() ? Source::kInferred : Source::kRecorded;
+  const std::vector<Clock> clocks =
+      (activity.waits.empty() ? FollowTimes : FollowEvents)(activity, streams.count);
+  for (const auto& [node, launches] : activity.launches) {
+    // A collective may copy its tensors on the caller's stream, before NCCL runs on its own.
+    const DeviceWork* chosen = nullptr;
+    double end_us = 0;
+    for (const std::int64_t launch : launches) {
+      const DeviceWork& work =
+          *std::ranges::lower_bound(activity.work, launch, {}, &DeviceWork::launch);
+      if (chosen == nullptr || (work.is_nccl && !chosen->is_nccl)) chosen = &work;
+      end_us = std::max(end_us, work.end_us);
+    }
+    streams.uses[node] = {static_cast<int>(chosen->stream), chosen->launch, chosen->begin_us,
+                          end_us, clocks[chosen - activity.work.data()]};
+  }
+  return streams;
+}
+
+}  // namespace et
