@@ -14,10 +14,10 @@ struct BlasHandle {
 
 }  // namespace
 
-#define ET_BLAS_KERNEL(name)                   \
-  extern "C" int name(BlasHandle* handle) {    \
+#define ET_BLAS_KERNEL(name)                  \
+  extern "C" int name(BlasHandle* handle) {   \
     Gpu::Get().Launch(handle->stream, #name); \
-    return 0;                                  \
+    return 0;                                 \
   }
 
 #define ET_BLAS_KERNELS_OF_TYPE(type)              \

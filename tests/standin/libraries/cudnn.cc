@@ -12,10 +12,10 @@ struct cudnnContext {  // NOLINT(readability-identifier-naming)
   cudaStream_t stream = nullptr;
 };
 
-#define ET_DNN_KERNEL(name)                    \
-  extern "C" int name(cudnnHandle_t handle) {  \
+#define ET_DNN_KERNEL(name)                   \
+  extern "C" int name(cudnnHandle_t handle) { \
     Gpu::Get().Launch(handle->stream, #name); \
-    return 0;                                  \
+    return 0;                                 \
   }
 
 ET_DNN_KERNEL(cudnnBatchNormalizationForwardTrainingEx)

@@ -88,8 +88,8 @@ class Profiler {
       record.streamId = kFirstStream + call.activity.stream;
     }
     if constexpr (requires { record.start; }) {
-      const bool is_work = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ||
-                           kind == CUPTI_ACTIVITY_KIND_MEMCPY;
+      const bool is_work =
+          kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL || kind == CUPTI_ACTIVITY_KIND_MEMCPY;
       record.start = Ticks(is_work ? call.activity.start_us : call.host_us);
       record.end = Ticks(is_work ? call.activity.end_us : call.host_us) + 1;
     }
@@ -104,7 +104,8 @@ class Profiler {
       api.cbid = CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
       auto& kernel = New<CUpti_ActivityKernel4>(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, call);
       kernel.name = names_.insert(activity.name).first->c_str();
-      kernel.gridX = kernel.gridY = kernel.gridZ = kernel.blockX = kernel.blockY = kernel.blockZ = 1;
+      kernel.gridX = kernel.gridY = kernel.gridZ = kernel.blockX = kernel.blockY = kernel.blockZ =
+          1;
     } else if (activity.kind == Activity::Kind::kCopy) {
       api.cbid = CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020;
       New<CUpti_ActivityMemcpy>(CUPTI_ACTIVITY_KIND_MEMCPY, call);
