@@ -17,13 +17,15 @@ dependencies:
   - cli11=2.7
   - fmt=12.1
   - zlib=1.3
-  - indicators=2.3
   - gtest=1.17
   - gmock=1.17
   - benchmark=1.9
-  # Recording fixtures and fresh jobs
+  # The Python package, its tests and fresh jobs
   - python=3.12
   - pytorch=2.13.0=cpu_mkl*
+  - nanobind=2.12
+  - pytest=9.1
+  - pytest-xdist=3.8
   # Launcher tests
   - openmpi=5.0
   # Linters and coverage

@@ -34,8 +34,7 @@ endfunction()
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 et_library(core base paths trace ops program plan match rules cost launch driver conformance report param)
-target_link_libraries(et_core PUBLIC fmt::fmt Threads::Threads
-                      PRIVATE $<BUILD_INTERFACE:indicators::indicators> ${json} ZLIB::ZLIB)
+target_link_libraries(et_core PUBLIC fmt::fmt Threads::Threads PRIVATE ${json} ZLIB::ZLIB)
 target_include_directories(et_core SYSTEM PRIVATE ${BOOST_PFR_INCLUDE_DIR})
 
 et_library(gtest_checks conformance/gtest)

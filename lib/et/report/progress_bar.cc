@@ -1,9 +1,10 @@
 #include "et/report/progress_bar.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <cstdint>
-#include <indicators/progress_bar.hpp>
 #include <memory>
+#include <utility>
 
 namespace et {
 namespace {
@@ -12,12 +13,8 @@ using Clock = std::chrono::steady_clock;
 
 class Bar {
  public:
-  Bar(std::ostream& terminal, const std::string& label, std::chrono::milliseconds delay)
-      : terminal_(terminal),
-        bar_(indicators::option::Stream(terminal), indicators::option::PrefixText(label + " "),
-             indicators::option::BarWidth(30), indicators::option::ShowPercentage(true),
-             indicators::option::ShowElapsedTime(true)),
-        next_drawing_(Clock::now() + delay) {}
+  Bar(std::ostream& terminal, std::string label, std::chrono::milliseconds delay)
+      : terminal_(terminal), label_(std::move(label)), next_drawing_(start_ + delay) {}
   Bar(const Bar&) = delete;
   Bar& operator=(const Bar&) = delete;
   ~Bar() {
@@ -28,13 +25,17 @@ class Bar {
     if (Clock::now() < next_drawing_) return;
     next_drawing_ = Clock::now() + std::chrono::milliseconds(200);
     is_drawn_ = true;
-    // At 100 the bar would end its line, and could no longer be erased.
-    bar_.set_progress(static_cast<std::size_t>(std::clamp(share * 100, 0.0, 99.0)));
+    share = std::clamp(share, 0.0, 1.0);
+    terminal_ << fmt::format("\r{} [{:30}] {:3.0f}% {:.0f} s", label_,
+                             std::string(static_cast<std::size_t>(share * 30), '='), share * 100,
+                             std::chrono::duration<double>(Clock::now() - start_).count())
+              << std::flush;
   }
 
  private:
   std::ostream& terminal_;
-  indicators::ProgressBar bar_;
+  std::string label_;
+  Clock::time_point start_ = Clock::now();
   Clock::time_point next_drawing_;
   bool is_drawn_ = false;
 };
