@@ -17,16 +17,36 @@ inputs:
   artifact:
     description: The name of the artifact that holds the HTML, JUnit and JSON reports
     default: et-conformance
+  wheel:
+    description: The file or URL of a wheel of et_replay. Without it, one is built once and cached.
+    default: ''
 
 runs:
   using: composite
   steps:
-    - uses: mamba-org/setup-micromamba@v2
-    - uses: actions/cache@v4
+    - id: wheel
+      if: inputs.wheel == ''
+      shell: bash
+      run: |
+        key=$("$GITHUB_ACTION_PATH/ci/gate-setup" key)
+        echo "key=et-replay-$key" >>"$GITHUB_OUTPUT"
+    - id: cached
+      if: inputs.wheel == ''
+      uses: actions/cache/restore@v4
       with:
-        path: ~/.cache/et_replay/ccache
-        key: et-conformance-${{ github.sha }}
-        restore-keys: et-conformance-
+        path: ${{ runner.temp }}/et-replay/wheel
+        key: ${{ steps.wheel.outputs.key }}
+    - shell: bash
+      env:
+        WHEEL: ${{ inputs.wheel }}
+      run: |
+        "$GITHUB_ACTION_PATH/ci/gate-setup" install "$RUNNER_TEMP/et-replay" "$WHEEL"
+    # Before the gate, since a job that fails saves no cache at its end.
+    - if: inputs.wheel == '' && steps.cached.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/et-replay/wheel
+        key: ${{ steps.wheel.outputs.key }}
     - shell: bash
       # Through variables, so that no input is read as shell code.
       env:
@@ -35,6 +55,8 @@ runs:
         LEVEL: ${{ inputs.level }}
         FLAGS: ${{ inputs.flags }}
       run: |
+        site=$RUNNER_TEMP/et-replay/site
+        export PATH=$site/bin:$PATH PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
         read -ra flags <<<"$FLAGS"
         "$GITHUB_ACTION_PATH/ci/gate" "$RUNNER_TEMP/et-conformance" --trace "$TRACE" \
           --level "$LEVEL" ${BASELINE:+--baseline "$BASELINE"} "${flags[@]}"

@@ -35,6 +35,10 @@ file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FUL
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries}
                                              INSTALL_RPATH_USE_LINK_PATH ON)
 et_install_component(programs ${programs})
+if(ET_WITH_LIBTORCH)
+  set_target_properties(et_engine PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS et_engine)
+endif()
 
 et_install_component(core et_core)
 et_install_component(testing et_testing)

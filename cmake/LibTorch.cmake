@@ -20,12 +20,16 @@ if(NOT ET_PYTHON)
   return()
 endif()
 
-execute_process(COMMAND ${ET_PYTHON} -W ignore ${CMAKE_CURRENT_LIST_DIR}/describe_torch.py
-                OUTPUT_VARIABLE et_torch_facts RESULT_VARIABLE et_torch_status)
-if(NOT et_torch_status EQUAL 0)
-  message(FATAL_ERROR "ET_PYTHON is ${ET_PYTHON}, which has no usable PyTorch (${et_torch_status})")
+# Under pip, which hides PyTorch from this build, the package's build backend has asked already.
+set(et_torch_facts "$ENV{ET_TORCH_FACTS}")
+if(NOT et_torch_facts)
+  execute_process(COMMAND ${ET_PYTHON} -W ignore ${CMAKE_CURRENT_LIST_DIR}/describe_torch.py
+                  OUTPUT_VARIABLE et_torch_facts RESULT_VARIABLE et_torch_status)
+  if(NOT et_torch_status EQUAL 0)
+    message(FATAL_ERROR "ET_PYTHON is ${ET_PYTHON}, which has no usable PyTorch (${et_torch_status})")
+  endif()
 endif()
-foreach(fact root version cuda nccl)
+foreach(fact root version full_version cuda nccl)
   string(JSON et_torch_${fact} GET ${et_torch_facts} ${fact})
 endforeach()
 if(et_torch_version VERSION_LESS 2.10)
@@ -49,11 +53,18 @@ if(NOT et_torch_cuda)
 endif()
 
 set(ET_CUDA ON)
-find_package(CUDAToolkit REQUIRED)
 string(REGEX MATCH "^[0-9]+" et_cuda_major ${et_torch_cuda})
-if(NOT CUDAToolkit_VERSION_MAJOR EQUAL et_cuda_major)
-  message(FATAL_ERROR "PyTorch was built with CUDA ${et_torch_cuda}, but the toolkit is "
-                      "${CUDAToolkit_VERSION}; set CUDAToolkit_ROOT to one of the same major version")
+file(GLOB et_pip_cuda ${et_torch_root}/../nvidia/*/include)
+if(SKBUILD AND et_pip_cuda)
+  # No toolkit is needed: pip has put the few headers that PyTorch's packages lack beside the build.
+  file(GLOB et_build_cuda $ENV{ET_BUILD_SITE}/nvidia/*/include $ENV{ET_BUILD_SITE}/nvidia/*/include/cccl)
+  set(CUDAToolkit_INCLUDE_DIRS ${et_pip_cuda} ${et_build_cuda})
+else()
+  find_package(CUDAToolkit REQUIRED)
+  if(NOT CUDAToolkit_VERSION_MAJOR EQUAL et_cuda_major)
+    message(FATAL_ERROR "PyTorch was built with CUDA ${et_torch_cuda}, but the toolkit is "
+                        "${CUDAToolkit_VERSION}; set CUDAToolkit_ROOT to one of the same major version")
+  endif()
 endif()
 
 find_path(ET_NCCL_INCLUDE_DIR nccl.h HINTS ${et_torch_root}/../nvidia/nccl/include

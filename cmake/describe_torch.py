@@ -11,6 +11,7 @@ def describe() -> dict[str, str | int]:
     facts: dict[str, str | int] = {
         "root": str(Path(torch.__file__).parent),
         "version": torch.__version__.split("+")[0].split("a")[0],
+        "full_version": str(torch.__version__),
         "cuda": torch.version.cuda or "",
         "nccl": 0,
     }

@@ -40,8 +40,10 @@ target_include_directories(et_core SYSTEM PRIVATE ${BOOST_PFR_INCLUDE_DIR})
 et_library(gtest_checks conformance/gtest)
 target_link_libraries(et_gtest_checks PUBLIC et::core GTest::gtest)
 
-et_library(testing testing)
-target_link_libraries(et_testing PUBLIC et::core GTest::gmock)
+if(NOT SKBUILD)
+  et_library(testing testing)
+  target_link_libraries(et_testing PUBLIC et::core GTest::gmock)
+endif()
 
 if(NOT ET_WITH_LIBTORCH)
   return()
@@ -58,6 +60,9 @@ set_source_files_properties(et/backend/gloo_group.cc PROPERTIES INCLUDE_DIRECTOR
 set_source_files_properties(et/backend/gloo_group.cc et/backend/cuda/nccl_group.cc PROPERTIES
                             COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
 
+if(SKBUILD)
+  return()
+endif()
 add_library(et_torch_testing INTERFACE)
 add_library(et::torch_testing ALIAS et_torch_testing)
 set_target_properties(et_torch_testing PROPERTIES EXPORT_NAME torch_testing)

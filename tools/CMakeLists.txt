@@ -1,12 +1,18 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 if(NOT ET_COVERAGE)
   add_compile_options(-O1)  # As for the untimed stages of lib/.
 endif()
 
-add_library(et_command_line STATIC command_line.cc)
+add_library(et_command_line STATIC command_line.cc python_command.cc)
 target_link_libraries(et_command_line PUBLIC et::core CLI11::CLI11)
 target_compile_definitions(et_command_line PRIVATE ET_VERSION="${PROJECT_VERSION}")
+# A wheel's programs lie in its package, and learn their Python from its console scripts.
+target_compile_definitions(et_command_line PRIVATE
+  ET_PYTHON_SITE="$<IF:$<BOOL:${SKBUILD}>,../..,../python>"
+  ET_PYTHON_EXECUTABLE="$<$<NOT:$<BOOL:${SKBUILD}>>:${Python_EXECUTABLE}>")
 
 add_custom_target(et_programs)
 function(et_program name)
@@ -23,10 +29,15 @@ et_program(et_trace et_command_line)
 et_program(validate_trace et_command_line)
 
 if(ET_WITH_LIBTORCH)
-  add_library(et_replay_program STATIC replay_flags.cc replay_output.cc replay_program.cc)
-  target_link_libraries(et_replay_program PUBLIC et_command_line et::torch)
-  target_compile_definitions(et_replay_program PRIVATE $<$<BOOL:${ET_COVERAGE}>:ET_COVERAGE>)
-  et_program(et_replay et_replay_program)
-  et_program(comm_replay et_replay_program)
+  # Shared, so that a rank can also run inside Python. It exports one function, since LibTorch holds
+  # other versions of the libraries that it uses, and binds at once, so that no rank fails later.
+  add_library(et_engine SHARED replay_flags.cc replay_output.cc replay_program.cc)
+  set_target_properties(et_engine PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_options(et_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,now)
+  target_link_libraries(et_engine PRIVATE et_command_line et::torch)
+  target_include_directories(et_engine INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+  target_compile_definitions(et_engine PRIVATE $<$<BOOL:${ET_COVERAGE}>:ET_COVERAGE>)
+  et_program(et_replay et_engine)
+  et_program(comm_replay et_engine)
   add_dependencies(et_conformance et_replay)
 endif()

@@ -193,6 +193,15 @@ void AddOperatorFlags(CLI::App& app, ReplayRequest& request) {
       ->allow_extra_args(false)
       ->take_all()
       ->type_name("FILE");
+  app.add_option("--import", request.modules,
+                 "Import a Python module in each rank, for the operators and backends that it "
+                 "registers; may be repeated")
+      ->allow_extra_args(false)
+      ->take_all()
+      ->type_name("MODULE");
+  app.add_option("--backend", request.backend,
+                 "gloo, nccl, or a c10d backend that an imported module registers")
+      ->type_name("NAME");
   app.add_option("--seed", request.seed, "The seed of all generated data; by default 0")
       ->type_name("N");
 }

@@ -232,6 +232,9 @@ int Main(std::vector<char*> arguments) {
   if (app.count("--tolerance") > 0 && !flags.request.baseline && !flags.request.new_baseline) {
     return Fail(UsageError("--tolerance needs --baseline"));
   }
+  if (const Status settled = SettleBackend(flags.request.options.replay); !settled.ok()) {
+    return Fail(settled.error());
+  }
   if (const Status writable = CheckOutputs(flags); !writable.ok()) return Fail(writable.error());
   if (const Status writable = report.CheckPath(); !writable.ok()) return Fail(writable.error());
   const int status = Certify(flags);

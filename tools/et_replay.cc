@@ -1,3 +1,5 @@
 #include "replay_program.h"
 
-int main(int argc, char** argv) { return et::RunReplayProgram(et::Front::kEtReplay, argc, argv); }
+int main(int argc, char** argv) {
+  return et::RunReplayProgram("et_replay", {argv + 1, argv + argc});
+}

@@ -55,6 +55,8 @@ int ShowPlans(const Flags& flags) {
   const Result<JobPaths> paths = ChooseTraces(flags.path, flags.job);
   if (!paths.ok()) return Fail(paths.error());
   Findings findings = paths->findings;
+  std::vector<RankSummary> summaries;
+  std::vector<std::string> operators;
   for (RankPaths rank : paths->ranks) {
     if (flags.job.plan.uses_streams && paths->ranks.size() == 1) {
       rank.kineto = KinetoTraceBeside(rank, rank.rank.value_or(0));
@@ -63,12 +65,21 @@ int ShowPlans(const Flags& flags) {
     const Result<RankAnalysis> analysis =
         AnalyzeRank(rank, flags.job.plan, catalog, TerminalProgress("Reading"));
     if (!analysis.ok()) return Fail(analysis.error());
-    std::cout << "# " << Printable(analysis->summary.file) << '\n'
-              << (flags.prints_nodes ? NodesText(*analysis->plan.program)
-                                     : PlanText(analysis->plan));
+    if (flags.prints_json) {
+      summaries.push_back(analysis->summary);
+      operators.push_back(OperatorsJson(analysis->plan));
+    } else {
+      std::cout << "# " << Printable(analysis->summary.file) << '\n'
+                << (flags.prints_nodes ? NodesText(*analysis->plan.program)
+                                       : PlanText(analysis->plan));
+    }
     findings.Merge(analysis->summary.findings, rank.rank);
   }
-  return Conclude(findings, nullptr);
+  if (!flags.prints_json) return Conclude(findings, nullptr);
+  const Result<JobAnalysis> job = CombineRanks(*paths, std::move(summaries), flags.job);
+  if (!job.ok()) return Fail(job.error());
+  std::cout << PlansJson(*job, operators);
+  return Conclude(job->findings, &*job);
 }
 
 // A side of a difference is a job's traces, or a baseline.
@@ -103,6 +114,9 @@ int ShowDifference(const Flags& flags) {
 }
 
 int ReduceJob(Flags& flags) {
+  if (const Status settled = SettleBackend(flags.checks.replay); !settled.ok()) {
+    return Fail(settled.error());
+  }
   TemporaryFolder::RemoveAllOnSignal();
   flags.checks.available_memory = AvailableMemory();
   flags.reduce.findings_of = [&flags](const fs::path& path) {
@@ -182,10 +196,11 @@ int Main(int argc, char** argv) {
         ->type_name("");
     AddJobFlags(*command, flags.job);
     AddPlanFlags(*command, flags.job.plan);
-    if (command != plan) command->add_flag("--json", flags.prints_json, "Print JSON");
+    command->add_flag("--json", flags.prints_json, "Print JSON");
   }
   plan->add_flag("--nodes", flags.prints_nodes,
-                 "Print every node as it nested, in place of the steps");
+                 "Print every node as it nested, in place of the steps")
+      ->excludes("--json");
   plan->add_flag("--streams", flags.job.plan.uses_streams,
                  "Plan for a GPU, with the streams that the job's Kineto trace shows");
   const CLI::App* const diff = AddDiffCommand(app, flags);

@@ -178,7 +178,6 @@ class Parser {
     Number("--profiler-num-replays", command_.profile.passes, 1, kMostPasses, "");
     Choice("--trace-type", {"et"}, "");
     Choice("--nw-stack", {"pytorch-dist"}, "");
-    Choice("--backend", {"gloo", "nccl"}, "");
     Choice("--device", {"cpu", "cuda"}, "");
     for (const char* const flag : {"--master-ip", "--master-port", "--init-method"}) {
       Option(flag, "", "");

@@ -11,10 +11,13 @@
 #include "et/backend/platform.h"
 #include "et/base/text.h"
 #include "et/driver/replay_job.h"
+#include "et/driver/wire.h"
 #include "et/param/outputs.h"
 #include "et/param/param_report.h"
 #include "et/replay/rank_process.h"
 #include "et/report/text_report.h"
+#include "python_command.h"
+#include "replay_flags.h"
 #include "replay_output.h"
 
 #ifdef ET_COVERAGE
@@ -33,15 +36,36 @@ namespace {
   std::_Exit(status);
 }
 
+// How this process was started.
+struct Invocation {
+  std::vector<std::string> words;  // The program's name, and its arguments.
+  PythonHost* python = nullptr;
+};
+
+// A rank that has modules to import starts again inside Python. Where there is none it goes on, and
+// says so for each module.
+void MoveIntoPython(const Invocation& invocation, const ReplayRequest& request,
+                    const Environment& environment) {
+  if (invocation.python != nullptr || request.modules.empty()) return;
+  std::optional<std::vector<std::string>> command = PythonCommand("_rank");
+  if (!command) return;
+  command->insert(command->end(), invocation.words.begin(), invocation.words.end());
+  ExitNow(FailReplay(ExecuteInstead(*command, environment)));
+}
+
 // Returns only if no supervisor started this process.
-void RunIfSupervised(const Environment& environment) {
+void RunIfSupervised(const Invocation& invocation, const Environment& environment) {
   const std::optional<Supervision> supervision = Supervision::Find(environment);
   if (!supervision) return;
-  RankProcess rank;
+  if (const auto request = DecodeRequest(supervision->Request()); request.ok()) {
+    MoveIntoPython(invocation, *request, environment);
+  }
+  RankProcess rank(invocation.python);
   ExitNow(rank.RunSupervised(*supervision) ? kExitOk : kExitFailed);
 }
 
-[[noreturn]] void RunLaunched(const ReplayCommand& command, const Identity& identity) {
+[[noreturn]] void RunLaunched(const ReplayCommand& command, const Identity& identity,
+                              PythonHost* python) {
   int status = kExitOk;
   const RankEvents events{
       .on_job_end =
@@ -57,14 +81,14 @@ void RunIfSupervised(const Environment& environment) {
             if (result.error) Fail(*result.error);
           },
       .on_alarm = [](const Error& error) { ExitNow(FailReplay(error)); }};
-  RankProcess rank;
+  RankProcess rank(python);
   const Result<bool> succeeded = rank.RunLaunched(command.request, identity, events);
   if (!succeeded.ok()) ExitNow(FailReplay(succeeded.error()));
   ExitNow(*succeeded ? status : kExitFailed);
 }
 
 // No launcher, or a dry run: checks the job, then starts this program again for each rank.
-int RunHere(ReplayCommand& command) {
+int RunHere(const Invocation& invocation, ReplayCommand& command) {
   ReplayRequest& request = command.request;
   const Result<JobAnalysis> job = AnalyzeRequest(request, TerminalProgress("Reading"));
   if (!job.ok()) return FailReplay(job.error());
@@ -82,32 +106,33 @@ int RunHere(ReplayCommand& command) {
     if (!gpus.ok()) return FailReplay(gpus.error());
     if (*gpus == 0) request.device.kind = DeviceRequest::Kind::kCpu;
   }
-  ProcessReplayer replayer(
-      {.program = SiblingProgram(command.front == Front::kEtReplay ? "et_replay" : "comm_replay"),
-       .make_progress_bar = [] { return TerminalProgress("Replaying"); },
-       .rank_body =
-           [](const Environment& environment) {
-             return GuardedMain([&] {
-               RunIfSupervised(environment);
-               return kExitFailed;
-             });
-           }});
+  ProcessReplayer replayer({.program = SiblingProgram(invocation.words.front()),
+                            .make_progress_bar = [] { return TerminalProgress("Replaying"); },
+                            .rank_body =
+                                [&invocation](const Environment& environment) {
+                                  return GuardedMain([&] {
+                                    RunIfSupervised(invocation, environment);
+                                    return kExitFailed;
+                                  });
+                                }});
   const auto announce = [&](int processes) {
     std::cout << ReplayHeading(*job, request, processes) << std::flush;
   };
   return Report(command, *job, ReplayJob(*job, request, replayer, announce));
 }
 
-int Main(Front front, const std::vector<std::string>& arguments) {
+int Main(const Invocation& invocation) {
   const Environment environment = ProcessEnvironment();
-  RunIfSupervised(environment);
-  ReplayCommand command = DefaultCommand(front);
-  if (const auto status = ParseReplayFlags(arguments, command)) return *status;
+  RunIfSupervised(invocation, environment);
+  ReplayCommand command = DefaultCommand(
+      invocation.words.front() == "comm_replay" ? Front::kCommReplay : Front::kEtReplay);
+  if (const auto status = ParseReplayFlags(invocation.words, command)) return *status;
   Environment overridden = command.overrides;
   if (!command.ignores_launcher) overridden.insert(environment.begin(), environment.end());
   const auto launched = DetectLauncher(overridden);
   if (!launched.ok()) return FailReplay(launched.error());
   const std::optional<Identity>& identity = *launched;
+  if (identity && !command.is_dry_run) MoveIntoPython(invocation, command.request, environment);
   FitToLauncher(identity, command);
   const bool speaks = !identity || identity->rank == 0;
   for (const std::string& notice : command.notices) {
@@ -116,15 +141,22 @@ int Main(Front front, const std::vector<std::string>& arguments) {
   if (const Status prepared = PrepareOutputs(command); !prepared.ok()) {
     return FailReplay(prepared.error());
   }
-  if (identity && !command.is_dry_run) RunLaunched(command, *identity);
+  if (identity && !command.is_dry_run) RunLaunched(command, *identity, invocation.python);
   if (identity) command.request.processes = identity->world_size;
-  return speaks ? RunHere(command) : kExitOk;
+  return speaks ? RunHere(invocation, command) : kExitOk;
 }
 
 }  // namespace
 
-int RunReplayProgram(Front front, int argc, char** argv) noexcept {
-  return GuardedMain([&] { return Main(front, {argv, argv + argc}); });
+int RunReplayProgram(const std::string& name, const std::vector<std::string>& arguments,
+                     PythonHost* python) noexcept {
+  static std::string own_name;
+  return GuardedMain([&] {
+    program_invocation_short_name = own_name.assign(name).data();  // Not Python's.
+    Invocation invocation{arguments, python};
+    invocation.words.insert(invocation.words.begin(), name);
+    return Main(invocation);
+  });
 }
 
 }  // namespace et

@@ -1,12 +1,18 @@
 #ifndef ET_TOOLS_REPLAY_PROGRAM_H_
 #define ET_TOOLS_REPLAY_PROGRAM_H_
 
-#include "replay_flags.h"
+#include <string>
+#include <vector>
 
 namespace et {
 
-// The whole of et_replay or comm_replay: a supervisor, or one rank.
-int RunReplayProgram(Front front, int argc, char** argv) noexcept;
+class PythonHost;
+
+// The whole of the program called `name`, which is et_replay or comm_replay: a supervisor, or one
+// rank. It is all that the engine's shared library exports.
+[[gnu::visibility("default")]] int RunReplayProgram(const std::string& name,
+                                                    const std::vector<std::string>& arguments,
+                                                    PythonHost* python = nullptr) noexcept;
 
 }  // namespace et
 

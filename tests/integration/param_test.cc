@@ -259,9 +259,10 @@ TEST_F(Param, TheConfigSkipsOperatorsAndLearnsThoseThatCannotRun) {
                 .status,
             0);
   const std::string replay = "et_replay --input t.json --iter 1 ";
-  EXPECT_THAT(Sh(replay + "--skip-node-file c"),
-              FieldsAre(0, AllOf(HasSubstr("aten::mm was skipped"), HasSubstr("module m is not"),
-                                 HasSubstr("Operator coverage: = 0."))));
+  EXPECT_THAT(
+      Sh(replay + "--skip-node-file c"),
+      FieldsAre(0, AllOf(HasSubstr("aten::mm was skipped"), HasSubstr("module m is not imported"),
+                         HasSubstr("Operator coverage: = 0."))));
   ASSERT_EQ(Sh("sed -i s/aten::clamp_min/my::clamp_min/g t.json").status, 0);
   EXPECT_EQ(Sh(replay + "--replay-config c --update-replay-config").status, 0);
   EXPECT_EQ(ReadJson(File("c"))["skip nodes"].size(), 2U);

@@ -369,6 +369,9 @@ class Case {
                        {trace.Tensor({4}), trace.Tensor({4}, DType::kInt64)}, {trace.Tensor({4})});
             },
             {"--load-library", ET_CUSTOM_OPERATORS});
+      case kModuleNotImported:
+        return Custom("twice", {"--load-library", ET_CUSTOM_OPERATORS, "--import",
+                                Pick("json", "no_such_module")});
       case kDeviceComputesNothing:
         return IdsOf(NoticesOf({.computes_results = !is_broken_}));
       case kTooFewGpus: {

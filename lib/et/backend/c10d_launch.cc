@@ -1,5 +1,7 @@
 #include "et/backend/c10d_launch.h"
 
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
 #include <algorithm>
 #include <array>
 
@@ -66,7 +68,8 @@ bool IsPlainReduction(const PreparedComm& call) {
          std::ranges::count(mixed, kBool) == 0;
 }
 
-C10dWork StartCall(c10d::Backend& group, const PreparedComm& call, IoTensors flat, bool averages) {
+template <typename AnyGroup>
+C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool averages) {
   const Collective& collective = call.collective;
   Tensors& in = flat.inputs;
   Tensors& out = flat.outputs;
@@ -135,5 +138,8 @@ C10dWork StartCall(c10d::Backend& group, const PreparedComm& call, IoTensors fla
   }
   return group.barrier();
 }
+
+template C10dWork StartCall(c10d::Backend&, const PreparedComm&, IoTensors, bool);
+template C10dWork StartCall(c10d::ProcessGroup&, const PreparedComm&, IoTensors, bool);
 
 }  // namespace et

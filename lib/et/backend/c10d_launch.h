@@ -26,8 +26,10 @@ std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<c
 bool IsPlainReduction(const PreparedComm& call);
 
 // Issues the call on contiguous tensors of one dimension. Unless the backend `averages`, an
-// average is left as a sum.
-C10dWork StartCall(c10d::Backend& group, const PreparedComm& call, IoTensors flat, bool averages);
+// average is left as a sum. The group is a c10d::Backend or a c10d::ProcessGroup, which share their
+// methods' names but no base class.
+template <typename AnyGroup>
+C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool averages);
 
 // Gloo throws types of its own, and c10's carry a backtrace after their first line.
 template <typename Action>

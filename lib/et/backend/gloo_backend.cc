@@ -5,8 +5,8 @@
 #include <chrono>
 #include <utility>
 
-#include "et/backend/byte_exchange.h"
 #include "et/backend/gloo_group.h"
+#include "et/backend/plain_work.h"
 #include "et/backend/self_transfers.h"
 
 namespace et {
@@ -31,21 +31,6 @@ Completion TimeCall(const C10dWork& handle, Clock::time_point launch, Workers& w
     return WorkTime{Microseconds(start - launch).count(), Microseconds(*end - start).count()};
   };
 }
-
-struct GlooWork : Work {
-  Status Wait() override {
-    return Guarded([&] {
-      if (handle) handle->wait();
-      if (finish) finish();
-      return Ok();
-    });
-  }
-  Completion TakeReceipt() override { return std::move(completion); }
-
-  C10dWork handle;
-  std::function<void()> finish;
-  Completion completion;
-};
 
 bool IsUneven(const std::vector<std::int64_t>& sizes) {
   return std::ranges::adjacent_find(sizes, std::not_equal_to()) != sizes.end();
@@ -85,13 +70,13 @@ class GlooBackend : public CommBackend {
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
     return Guarded([&]() -> Result<std::unique_ptr<Work>> {
-      auto work = std::make_unique<GlooWork>();
+      auto work = std::make_unique<PlainWork>();
       if (call.collective.peer == call.group_rank()) {
         const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
         if (!posted.ok()) return posted.error();
       } else {
         const Clock::time_point launch = Clock::now();
-        Start(*groups_.at(call.group), call, tensors, *work);
+        work->Start(*groups_.at(call.group), call, tensors, GlooLacks(call));
         if (TellsItsEnd(call)) {
           work->completion = TimeCall(work->handle, launch, workers_[call.group]);
         }
@@ -101,36 +86,6 @@ class GlooBackend : public CommBackend {
   }
 
  private:
-  static void Start(c10d::Backend& group, const PreparedComm& call, const IoTensors& tensors,
-                    GlooWork& work) {
-    const CollectiveKind kind = call.collective.kind;
-    if (kind == kAllReduce && tensors.inputs.front().is_sparse()) {
-      std::vector<at::Tensor> sparse = tensors.inputs;
-      work.handle = group.allreduce(sparse);
-      return;
-    }
-    const FlatTensors flat(tensors);
-    if (GlooLacks(call)) {
-      const ByteExchange exchange(call, flat);
-      work.handle =
-          StartCall(group, exchange.AsAllToAll(call), {{exchange.sent}, {exchange.received}},
-                    /*averages=*/false);
-      work.finish = [=] {
-        exchange.Finish(call, flat);
-        flat.CopyBack();
-      };
-      return;
-    }
-    work.handle = StartCall(group, call, {flat.inputs(), flat.outputs()}, /*averages=*/false);
-    const int divisor = Reduces(kind) && call.reduction == Reduction::kAvg ? call.group_size() : 1;
-    work.finish = [=] {
-      for (const at::Tensor& output : flat.outputs()) {
-        if (divisor > 1) output.div_(divisor);
-      }
-      if (kind != kSend) flat.CopyBack();
-    };
-  }
-
   const Rendezvous& rendezvous_;
   std::map<int, C10dGroup> groups_;
   std::map<int, Workers> workers_;

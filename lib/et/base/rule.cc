@@ -307,6 +307,10 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "Use more GPUs, or replay one rank on a GPU with --rank N --emulate-peers. --cpu asks for the "
      "CPU.",
      /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
+    {Rule::kModuleNotImported, "REPLAY-023", kIncomplete,
+     "Each module named with --import is imported.",
+     "Check that the Python in which et_replay is installed can import it, from this folder.",
+     /*widened_in=*/2},
     {Rule::kFilteredRun, "KIT-001", kIncomplete, "Every check of the level runs.",
      "Run without --gtest_filter and without sharding."},
     {Rule::kStaleExpectation, "KIT-002", kError, "Each expected failure still occurs.",

@@ -115,6 +115,7 @@ enum class Rule : std::uint8_t {
   kUpsetByValues,
   kDeviceComputesNothing,
   kTooFewGpus,
+  kModuleNotImported,
 
   kFilteredRun,
   kStaleExpectation,

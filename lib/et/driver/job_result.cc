@@ -67,7 +67,8 @@ Result<JobResult> ReadResults(const std::filesystem::path& folder) {
   // After a crash or a stall, what the other ranks say is only that they lost their peer.
   const auto broke = [](const RankResult& rank) {
     return rank.findings.Has(Rule::kCrash) || rank.findings.Has(Rule::kUpsetByValues) ||
-           rank.findings.Has(Rule::kStall);
+           rank.findings.Has(Rule::kStall) ||
+           (!rank.finished && !rank.error && rank.findings.Has(Rule::kModuleNotImported));
   };
   if (std::ranges::any_of(results, broke)) std::erase_if(results, std::not_fn(broke));
   for (const RankResult& rank : results) {

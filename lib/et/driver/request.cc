@@ -9,6 +9,22 @@
 
 namespace et {
 
+Status SettleBackend(ReplayRequest& request) {
+  using enum DeviceRequest::Kind;
+  if (!IsOneOf(request.backend, {"gloo", "nccl"})) {
+    if (request.backend.empty() || !request.modules.empty()) return Ok();
+    return UsageError(fmt::format(
+        "--backend {} is not in {{gloo,nccl}}; name the module that registers it with --import",
+        request.backend));
+  }
+  const auto kind = std::exchange(request.backend, "") == "gloo" ? kCpu : kGpu;
+  if (request.device.kind != kAny && request.device.kind != kind) {
+    return UsageError("Gloo runs on the CPU and NCCL on a GPU; ask for one of the two");
+  }
+  request.device.kind = kind;
+  return Ok();
+}
+
 int ProcessCount(const JobAnalysis& job, const ReplayRequest& request) {
   if (request.probes) return 1;
   const auto traces = static_cast<int>(job.ranks.size());

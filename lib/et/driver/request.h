@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "et/driver/device_request.h"
@@ -37,6 +38,8 @@ struct ReplayRequest {
   int iterations = 10;
   std::uint64_t seed = 0;
   std::vector<std::filesystem::path> libraries;
+  std::vector<std::string> modules;  // Python's, which each rank imports.
+  std::string backend;               // One of c10d that they register; empty for Gloo or NCCL.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   std::optional<int> processes;  // If not one for each trace. A launcher has its own number.
   bool shrinks = false;          // There may be fewer processes than the job has ranks.
@@ -54,6 +57,10 @@ struct ReplayRequest {
   std::optional<std::filesystem::path> results_folder;
   bool counts_gpus = false;  // A probe that reads no trace, and only fills in RankSetup::gpus.
 };
+
+// Takes the backends gloo and nccl as a choice of device. Fails if another device was asked for, or
+// if no module could register the backend.
+Status SettleBackend(ReplayRequest& request);
 
 // How many processes replay `job` here.
 int ProcessCount(const JobAnalysis& job, const ReplayRequest& request);

@@ -37,6 +37,14 @@ std::vector<char*> Pointers(std::vector<std::string>& texts) {
   return pointers;
 }
 
+std::vector<std::string> Assignments(const Environment& environment) {
+  std::vector<std::string> variables;
+  for (const auto& [name, value] : environment) {
+    variables.push_back(fmt::format("{}={}", name, value));
+  }
+  return variables;
+}
+
 // These run between fork and exec, where a program with threads may make system calls and no more.
 void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>& inherited) {
   // A launcher must get the chance to stop its own ranks.
@@ -90,10 +98,7 @@ Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& comm
                     fmt::join(inherited, " "));
   }
   std::vector<std::string> arguments = command;
-  std::vector<std::string> variables;
-  for (const auto& [name, value] : environment) {
-    variables.push_back(fmt::format("{}={}", name, value));
-  }
+  std::vector<std::string> variables = Assignments(environment);
   const std::vector<char*> argument_pointers = Pointers(arguments);
   const std::vector<char*> variable_pointers = Pointers(variables);
   const pid_t parent = getpid();
@@ -136,6 +141,12 @@ std::int64_t Child::HeldBytes() const { return is_running() ? AnonymousBytes(pid
 
 std::string Child::Output() const { return ReadAll(output_.get()); }
 std::string Child::Results() const { return ReadAll(results_.get()); }
+
+Error ExecuteInstead(std::vector<std::string> command, const Environment& environment) {
+  std::vector<std::string> variables = Assignments(environment);
+  execvpe(command.front().c_str(), Pointers(command).data(), Pointers(variables).data());
+  return MachineError(fmt::format("cannot start {}: {}", command.front(), SystemReason()));
+}
 
 std::optional<Supervision> Supervision::Find(const Environment& environment) {
   const auto link = environment.find(kLinkVariable);

@@ -58,6 +58,9 @@ class Child {
   Progress* progress_ = nullptr;
 };
 
+// Replaces this process, whose open files stay open. Returns only if it cannot.
+Error ExecuteInstead(std::vector<std::string> command, const Environment& environment);
+
 // The child's end of that link.
 struct Supervision {
   static std::optional<Supervision> Find(const Environment& environment);

@@ -23,13 +23,18 @@ class Progress {
   // Starts waiting for other ranks, outside the plan.
   void BeginMeeting(std::string_view activity) { Enter(kNoNodeId, activity, /*waits=*/true); }
 
-  void Enter(NodeId node, std::string_view description, bool waits, bool trusts_integers = false) {
+  // Starts the user's own code, whose crash or stall says nothing about the trace.
+  void BeginImport(const std::string& module) {
+    Enter(kNoNodeId, "importing " + module, /*waits=*/false, Rule::kModuleNotImported);
+  }
+
+  void Enter(NodeId node, std::string_view description, bool waits, Rule on_crash = Rule::kCrash) {
     const std::size_t length = std::min(description.size(), description_.size());
     std::copy_n(description.begin(), length, description_.begin());
     length_.store(length, kOrder);
     node_.store(node, kOrder);
     waits_.store(waits, kOrder);
-    trusts_integers_.store(trusts_integers, kOrder);
+    on_crash_.store(on_crash, kOrder);
     Tick();
   }
 
@@ -41,8 +46,9 @@ class Progress {
   int rank() const { return rank_; }
   std::uint64_t ticks() const { return ticks_.load(kOrder); }
   bool waits() const { return waits_; }
-  // It is in a library's operator that may take generated integers for valid indices.
-  bool trusts_integers() const { return trusts_integers_; }
+  // The rule that a crash here would break.
+  Rule on_crash() const { return on_crash_; }
+  bool is_importing() const { return on_crash_ == Rule::kModuleNotImported; }
   // How long past the time-out it may stand still. A GPU's host blocks in whichever operator comes
   // after a hung call, until c10d aborts that call and the rank can name it.
   std::chrono::seconds grace() const { return std::chrono::seconds(queues_work_ ? 15 : 0); }
@@ -69,7 +75,7 @@ class Progress {
   std::atomic<int> rank_ = 0;
   std::atomic<bool> waits_ = false;
   std::atomic<bool> queues_work_ = false;
-  std::atomic<bool> trusts_integers_ = false;
+  std::atomic<Rule> on_crash_ = Rule::kCrash;
   std::array<char, 120> description_ = {};
 };
 

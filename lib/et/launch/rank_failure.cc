@@ -25,17 +25,17 @@ void AwaitStall(const Progress& progress, std::chrono::milliseconds timeout) {
 
 }  // namespace
 
-Finding CrashOf(const Progress& rank, int signal) {
-  return {.rule = rank.trusts_integers() ? Rule::kUpsetByValues : Rule::kCrash,
+Finding CrashOf(const Progress& rank, std::optional<int> signal) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const std::string end = signal ? fmt::format("crashed ({})", strsignal(*signal)) : "exited";
+  return {.rule = rank.on_crash(),
           .place = rank.place(),
-          .message = fmt::format("rank {} crashed ({}) {}", rank.rank(),
-                                 strsignal(signal),  // NOLINT(concurrency-mt-unsafe)
-                                 rank.Whereabouts())};
+          .message = fmt::format("rank {} {} {}", rank.rank(), end, rank.Whereabouts())};
 }
 
 Finding StallOf(const Progress& rank, std::chrono::milliseconds timeout) {
   return {
-      .rule = Rule::kStall,
+      .rule = rank.is_importing() ? rank.on_crash() : Rule::kStall,
       .place = rank.place(),
       .message = fmt::format("rank {} stalled {}; the time-out is {:g} s", rank.rank(),
                              rank.Whereabouts(), std::chrono::duration<double>(timeout).count())};

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 
 #include "et/base/finding.h"
 #include "et/launch/progress.h"
@@ -10,7 +11,7 @@
 namespace et {
 
 // REPLAY-006 and REPLAY-007, at the place that the rank has reached.
-Finding CrashOf(const Progress& rank, int signal);
+Finding CrashOf(const Progress& rank, std::optional<int> signal);
 Finding StallOf(const Progress& rank, std::chrono::milliseconds timeout);
 
 // For a rank under a launcher, which has no supervisor to see it crash or stall. `report` gets the

@@ -161,7 +161,7 @@ Status CheckEnding(const Child& culprit, const LocalRun& run) {
         fmt::format("rank {} was killed from outside (signal {}{}) {}", rank.rank(), *signal,
                     *signal == SIGKILL ? ", perhaps for want of memory" : "", rank.Whereabouts()));
   }
-  if (signal || !culprit.Results().empty()) return Ok();
+  if (signal || !culprit.Results().empty() || rank.is_importing()) return Ok();
   return MachineError(fmt::format("rank {} ({}) exited {}{}", rank.rank(), run.command.front(),
                                   rank.Whereabouts(), LastWords(culprit)));
 }
@@ -194,8 +194,8 @@ Result<SupervisedRun> Supervise(const LocalRun& run) {
   if (culprit == nullptr) return ended;
   if (const Status ending = CheckEnding(*culprit, run); !ending.ok()) return ending.error();
   ended.has_failure = true;
-  if (const std::optional<int> signal = culprit->signal()) {
-    ended.crash = CrashOf(culprit->progress(), *signal);
+  if (culprit->signal() || culprit->progress().is_importing()) {
+    ended.crash = CrashOf(culprit->progress(), culprit->signal());
     ended.crash->message += LastWords(*culprit);
   }
   return ended;

@@ -32,7 +32,7 @@ class Interpreter {
           &Interpreter::SettleConfig}) {
       if (Status settled = (this->*step)(); !settled.ok()) return settled;
     }
-    return Ok();
+    return SettleBackend(request_);
   }
 
  private:
@@ -72,14 +72,14 @@ class Interpreter {
   }
 
   Status SettleDevice() {
-    const bool wants_cpu = Has("--cpu") || Text("--device") == "cpu" || Text("--backend") == "gloo";
-    const bool wants_gpu =
-        command_.gpu >= 0 || Text("--device") == "cuda" || Text("--backend") == "nccl";
-    if (wants_cpu && wants_gpu) {
-      return UsageError("Gloo runs on the CPU and NCCL on a GPU; ask for one of the two");
+    if (command_.gpu >= 0 || Text("--device") == "cuda") {
+      request_.device.kind = DeviceRequest::Kind::kGpu;
     }
-    if (wants_cpu || wants_gpu) {
-      request_.device.kind = wants_cpu ? DeviceRequest::Kind::kCpu : DeviceRequest::Kind::kGpu;
+    if (Has("--cpu") || Text("--device") == "cpu") {
+      if (request_.device.kind == DeviceRequest::Kind::kGpu) {
+        return UsageError("both the CPU and a GPU are asked for; ask for one of the two");
+      }
+      request_.device.kind = DeviceRequest::Kind::kCpu;
     }
     if (command_.gpu >= 0) request_.device.gpu = command_.gpu;
     return Ok();
@@ -180,10 +180,7 @@ class Interpreter {
     const Result<ReplayConfig> config = ParseReplayConfig(*text);
     if (!config.ok()) return UsageError(file + ": " + config.error().message);
     std::ranges::copy(config->skipped, std::back_inserter(request_.job.plan.skipped));
-    for (const std::string& module : config->modules) {
-      command_.notices.push_back(fmt::format(
-          "the Python module {} is not imported; give its library with --load-library", module));
-    }
+    std::ranges::copy(config->modules, std::back_inserter(request_.modules));
     return Ok();
   }
 

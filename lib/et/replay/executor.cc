@@ -161,7 +161,8 @@ bool Executor::RunStep(const Step& step, std::size_t index) {
 bool Executor::RunOperator(const Step& step, std::size_t index) {
   const Node& node = plan_.NodeOf(step);
   OperatorStep& op = *operators_[index];
-  context_.progress.Enter(node.id, node.name, /*waits=*/false, op.trusts_integers());
+  context_.progress.Enter(node.id, node.name, /*waits=*/false,
+                          op.trusts_integers() ? Rule::kUpsetByValues : Rule::kCrash);
   for (const ValueIndex value : step.supplies) frame_.Supply(value);
   timer_.Before(step, index);
   op.Run(frame_, is_first_pass_, result_.findings);

@@ -26,14 +26,16 @@ bool RankProcess::RunSupervised(const Supervision& supervision) {
     return supervision.Send(Encode(results)).ok();
   };
   const Result<ReplayRequest> request = DecodeRequest(supervision.Request());
-  if (request.ok() && request->probes) return send(ProbeJob(*request, *supervision.progress));
+  if (request.ok() && request->probes) {
+    return send(ProbeJob(*request, *supervision.progress, python_));
+  }
   const Status joined =
       request.ok() ? Join(*request, supervision.identity, *supervision.progress) : request.error();
   if (!joined.ok()) {
     send({{.error = joined.error()}});
     return false;
   }
-  RankReplay replay = ReplayRank(*request, *rendezvous_, *supervision.progress);
+  RankReplay replay = ReplayRank(*request, *rendezvous_, *supervision.progress, python_);
   if (replay.job && !replay.job->is_runnable()) replay.result.findings.Merge(replay.job->findings);
   return send({replay.result}) && replay.result.finished && rendezvous_->Leave().ok();
 }
@@ -85,7 +87,7 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
     events.on_alarm(conclude(conclusion));
   });
 
-  const auto [job, own] = ReplayRank(request, *rendezvous_, own_progress_);
+  const auto [job, own] = ReplayRank(request, *rendezvous_, own_progress_, python_);
   if (own.error && own.error->fault == Fault::kUsage) return *own.error;
   if (job && !job->is_runnable()) {
     if (rank == 0) events.on_job_end(*job, JobResult());

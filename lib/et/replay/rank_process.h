@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "et/backend/python_host.h"
 #include "et/backend/rendezvous.h"
 #include "et/backend/watchdog.h"
 #include "et/driver/job_result.h"
@@ -28,6 +29,9 @@ struct RankEvents {
 // destructors would wait for them, so the process should end without destroying this object.
 class RankProcess {
  public:
+  // `python` is null in a process that has none.
+  explicit RankProcess(PythonHost* python) : python_(python) {}
+
   // Takes the request from the supervisor and hands back the results. False if the rank failed.
   bool RunSupervised(const Supervision& supervision);
 
@@ -39,6 +43,7 @@ class RankProcess {
   Status Join(const ReplayRequest& request, const Identity& identity, Progress& progress);
   Result<std::vector<RankResult>> Gather(const RankResult& own);
 
+  PythonHost* python_;
   Progress own_progress_;
   std::optional<Rendezvous> rendezvous_;
   std::optional<Watchdog> watchdog_;

@@ -10,6 +10,7 @@
 
 #include "et/backend/blocking_backend.h"
 #include "et/backend/emulated_backend.h"
+#include "et/backend/imported_backend.h"
 #include "et/backend/platform.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -27,8 +28,19 @@
 namespace et {
 namespace {
 
-Findings LoadLibraries(const ReplayRequest& request) {
+Findings LoadOperators(const ReplayRequest& request, Progress& progress, PythonHost* python) {
   Findings findings;
+  for (const std::string& module : request.modules) {
+    progress.BeginImport(module);
+    const Status imported = python != nullptr
+                                ? python->Import(module)
+                                : UsageError("this et_replay has no Python; install it with pip");
+    if (imported.ok()) continue;
+    findings.Add(Rule::kModuleNotImported, std::nullopt,
+                 fmt::format("the module {} is not imported: {}", module, imported.error().message),
+                 module);
+  }
+  progress.Begin("loading libraries");
   for (const std::filesystem::path& library : request.libraries) {
     const Status loaded = LoadOperatorLibrary(library);
     if (!loaded.ok()) {
@@ -55,14 +67,16 @@ Status StatusOf(const Result<bool>& result) { return result.ok() ? Ok() : result
 
 class RankSession {
  public:
-  RankSession(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress)
+  RankSession(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress,
+              PythonHost* python)
       : request_(request),
         rendezvous_(rendezvous),
         progress_(progress),
+        python_(python),
         identity_(rendezvous.identity()) {}
 
   RankReplay Run() && {
-    notices_ = LoadLibraries(request_);
+    notices_ = LoadOperators(request_, progress_, python_);
     const Status status = Replay();
     RankResult& result = replay_.result;
     result.rank = rank_;
@@ -171,15 +185,26 @@ class RankSession {
     return false;
   }
 
-  Status Connect(const JobAnalysis& job, const PreparedComms& comms) {
-    progress_.BeginMeeting("creating process groups");
+  Result<std::unique_ptr<CommBackend>> ChooseBackend(const JobAnalysis& job,
+                                                     const PreparedComms& comms) {
+    if (job.is_partial) return MakeEmulatedBackend();
+    if (!request_.backend.empty()) {
+      if (python_ == nullptr) return UsageError("--backend needs et_replay's Python package");
+      return MakeImportedBackend(request_.backend, *python_, rendezvous_);
+    }
     const Result<bool> needs_host =
         platform_.gpu.empty()
             ? true
             : NeedsHostBackend(plan_, comms.calls, *platform_.device, rendezvous_);
     if (!needs_host.ok()) return needs_host.error();
-    backend_ =
-        job.is_partial ? MakeEmulatedBackend() : platform_.MakeBackend(rendezvous_, *needs_host);
+    return platform_.MakeBackend(rendezvous_, *needs_host);
+  }
+
+  Status Connect(const JobAnalysis& job, const PreparedComms& comms) {
+    progress_.BeginMeeting("creating process groups");
+    Result<std::unique_ptr<CommBackend>> chosen = ChooseBackend(job, comms);
+    if (!chosen.ok()) return chosen.error();
+    backend_ = *std::move(chosen);
     if (request_.edits.blocks) backend_ = MakeBlockingBackend(std::move(backend_));
     if (request_.accuracy.save_into || request_.accuracy.check_against) {
       auto saved = std::make_unique<SavedResults>(std::move(backend_), request_.accuracy, rank_);
@@ -279,6 +304,7 @@ class RankSession {
   const ReplayRequest& request_;
   Rendezvous& rendezvous_;
   Progress& progress_;
+  PythonHost* python_;
   const Identity& identity_;
   int rank_ = identity_.rank;  // In the job, which differs for one rank replayed alone.
   Findings notices_;
@@ -307,18 +333,20 @@ RankResult Probe(const Plan& plan, const ReplayRequest& request, Device& device,
 
 }  // namespace
 
-RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress) {
-  return RankSession(request, rendezvous, progress).Run();
+RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress,
+                      PythonHost* python) {
+  return RankSession(request, rendezvous, progress, python).Run();
 }
 
-std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progress) {
+std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progress,
+                                 PythonHost* python) {
   if (request.counts_gpus) {
     const Result<int> gpus = CountGpus();
     return {{.finished = true, .setup = {.gpus = gpus.ok() ? *gpus : 0}}};
   }
   const Result<JobPaths> paths = ChooseTraces(request.path, request.job);
   if (!paths.ok()) return {{.error = paths.error()}};
-  Findings notices = LoadLibraries(request);
+  Findings notices = LoadOperators(request, progress, python);
   PlanOptions options = request.job.plan;
   options.mode = Mode::kCompute;
   const Result<Platform> platform = OpenPlatform(request.device, 0);

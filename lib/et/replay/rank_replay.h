@@ -10,6 +10,7 @@
 
 namespace et {
 
+class PythonHost;
 class Rendezvous;
 
 struct RankReplay {
@@ -18,11 +19,13 @@ struct RankReplay {
 };
 
 // One process's share of a replay: it reads its own trace, checks with the others that their
-// collectives match, and runs its passes.
-RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress);
+// collectives match, and runs its passes. `python` is null in a process that has none.
+RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress,
+                      PythonHost* python);
 
 // Runs each operator signature of the whole job once, in this process. One result for each trace.
-std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progress);
+std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progress,
+                                 PythonHost* python);
 
 }  // namespace et
 

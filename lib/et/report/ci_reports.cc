@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "et/base/text.h"
 #include "et/report/certificate_text.h"
@@ -32,7 +33,9 @@ std::string TestCase(const std::string& job, const CheckResult& check) {
                      element, ToString(check.outcome), why.empty() ? "" : ": ", ForXml(why), body);
 }
 
-// Tables stay short, as GitHub drops a summary above 1 MiB.
+// GitHub drops a summary above 1 MiB, and a step's annotations past the tenth of a kind.
+constexpr std::size_t kLongestSummary = 1000 * std::size_t{1024};
+constexpr std::size_t kMostAnnotations = 10;
 constexpr std::size_t kMostRows = 25;
 
 std::string Code(std::string_view text) {
@@ -114,25 +117,39 @@ std::string JUnitXml(std::span<const Certificate> certificates) {
 }
 
 std::string MarkdownSummary(std::span<const Certificate> certificates) {
-  std::string failing;
-  std::string passing;
-  for (const Certificate& certificate : certificates) {
-    (Passes(certificate) ? passing : failing) += JobMarkdown(certificate) + "\n";
+  std::string text;
+  std::int64_t failing_left_out = 0;
+  std::int64_t left_out = 0;
+  for (const bool passes : {false, true}) {
+    for (const Certificate& certificate : certificates) {
+      if (Passes(certificate) != passes) continue;
+      const std::string job = JobMarkdown(certificate) + "\n";
+      if (left_out == 0 && text.size() + job.size() <= kLongestSummary) {
+        text += job;
+      } else {
+        ++left_out;
+        if (!passes) ++failing_left_out;
+      }
+    }
   }
-  return failing + passing;
+  if (left_out == 0) return text;
+  return text +
+         fmt::format("There is no room for {}, of which {} failed. The other reports have all.\n",
+                     Counted(left_out, "more job"), failing_left_out);
 }
 
 std::string GitHubAnnotations(std::span<const Certificate> certificates) {
-  std::string text;
+  std::map<std::string_view, std::vector<std::string>> by_kind;
   for (const Certificate& certificate : certificates) {
     const auto add = [&](std::string_view kind, std::string_view file, std::string_view title,
                          const std::string& message) {
-      text += fmt::format("::{} {}title={}::{}\n", kind,
-                          file.empty() ? "" : "file=" + ForAnnotationProperty(file) + ",",
-                          ForAnnotationProperty(fmt::format("{} in {}", title, certificate.path)),
-                          ForAnnotation(message));
+      by_kind[kind].push_back(
+          fmt::format("::{} {}title={}::{}\n", kind,
+                      file.empty() ? "" : "file=" + ForAnnotationProperty(file) + ",",
+                      ForAnnotationProperty(fmt::format("{} in {}", title, certificate.path)),
+                      ForAnnotation(message)));
     };
-    const std::size_t start = text.size();
+    const std::size_t start = by_kind["error"].size();
     for (const Change& change : certificate.difference.value_or(Difference())) {
       if (change.effect != Change::Effect::kWorse) break;
       add("error", certificate.baseline, "Regression", change.Text());
@@ -143,7 +160,7 @@ std::string GitHubAnnotations(std::span<const Certificate> certificates) {
         add("error", "", check.name, complaint);
       }
     }
-    if (!Passes(certificate) && text.size() == start) {
+    if (!Passes(certificate) && by_kind["error"].size() == start) {
       add("error", "", ToString(certificate.verdict), certificate.reason);
     }
     for (const std::string& notice : certificate.notices) add("notice", "", "Upgrade", notice);
@@ -151,6 +168,15 @@ std::string GitHubAnnotations(std::span<const Certificate> certificates) {
       add("warning", "", Counted(std::ssize(certificate.finding_lines), "finding"),
           certificate.finding_lines.front());
     }
+  }
+  std::string text;
+  for (auto& [kind, lines] : by_kind) {
+    if (lines.size() > kMostAnnotations) {
+      lines[kMostAnnotations - 1] = fmt::format("::{} title=And {} more::The reports have all.\n",
+                                                kind, lines.size() - kMostAnnotations + 1);
+      lines.resize(kMostAnnotations);
+    }
+    for (const std::string& line : lines) text += line;
   }
   return text;
 }

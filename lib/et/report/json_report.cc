@@ -1,5 +1,6 @@
 #include "et/report/json_report.h"
 
+#include "et/plan/flops.h"
 #include "et/report/json_values.h"
 
 namespace et {
@@ -124,6 +125,31 @@ Json ToJson(const Collective& call, const Assignment& assignment, const JobMatch
   return json;
 }
 
+Json TensorsJson(std::span<const Value> values) {
+  Json tensors = Json::array();
+  ForEachTensor(values, [&](const RecordedTensor& tensor) {
+    if (!tensor.is_defined()) return;
+    tensors.push_back({{"dtype", Describe(tensor.dtype()).name}, {"shape", tensor.layout->shape}});
+  });
+  return tensors;
+}
+
+Json CollectivesJson(const JobAnalysis& job, std::size_t index) {
+  Json calls = Json::array();
+  for (std::size_t call = 0; job.match && call < job.match->ranks[index].size(); ++call) {
+    calls.push_back(ToJson(job.ranks[index].comms.collectives[call], job.match->ranks[index][call],
+                           *job.match));
+  }
+  return calls;
+}
+
+std::string JobJson(const JobAnalysis& job, const Json& ranks) {
+  return Dump({{"format_version", kFormatVersion},
+               {"world_size", job.world_size},
+               {"findings", ToJson(job.findings, false)},
+               {"ranks", ranks}});
+}
+
 }  // namespace
 
 std::string CertificateJson(const Certificate& certificate) { return Dump(ToJson(certificate)); }
@@ -146,17 +172,35 @@ std::string DifferenceJson(const Difference& difference, const std::vector<std::
 std::string CommsJson(const JobAnalysis& job) {
   Json ranks = Json::array();
   for (std::size_t index = 0; job.match && index < job.ranks.size(); ++index) {
-    const RankComms& comms = job.ranks[index].comms;
-    Json calls = Json::array();
-    for (std::size_t call = 0; call < job.match->ranks[index].size(); ++call) {
-      calls.push_back(ToJson(comms.collectives[call], job.match->ranks[index][call], *job.match));
-    }
-    ranks.push_back({{"rank", comms.rank}, {"collectives", calls}});
+    ranks.push_back(
+        {{"rank", job.ranks[index].comms.rank}, {"collectives", CollectivesJson(job, index)}});
   }
-  return Dump({{"format_version", kFormatVersion},
-               {"world_size", job.world_size},
-               {"findings", ToJson(job.findings, false)},
-               {"ranks", ranks}});
+  return JobJson(job, ranks);
+}
+
+std::string OperatorsJson(const Plan& plan) {
+  Json operators = Json::array();
+  for (NodeIndex index = 0; index < std::ssize(plan.roles); ++index) {
+    if (plan.roles[index] != Role::kOperator && plan.roles[index] != Role::kNothing) continue;
+    const Node& node = plan.trace().nodes[index];
+    operators.push_back({{"node", node.id},
+                         {"name", node.name},
+                         {"status", ToString(plan.classes[index])},
+                         {"inputs", TensorsJson(node.inputs)},
+                         {"outputs", TensorsJson(node.outputs)},
+                         {"flops", CountFlops(*plan.program, index)}});
+  }
+  return Dump(operators);
+}
+
+std::string PlansJson(const JobAnalysis& job, const std::vector<std::string>& operators) {
+  Json ranks = Json::array();
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
+    ranks.push_back({{"rank", job.ranks[index].comms.rank},
+                     {"operators", Json::parse(operators[index])},
+                     {"collectives", CollectivesJson(job, index)}});
+  }
+  return JobJson(job, ranks);
 }
 
 std::string JobInfoJson(const JobAnalysis& job) {
@@ -176,10 +220,7 @@ std::string JobInfoJson(const JobAnalysis& job) {
                      {"peak_bytes", rank.cost.peak_bytes},
                      {"recycled_peak_bytes", rank.cost.recycled_peak_bytes}});
   }
-  return Dump({{"format_version", kFormatVersion},
-               {"world_size", job.world_size},
-               {"findings", ToJson(job.findings, false)},
-               {"ranks", ranks}});
+  return JobJson(job, ranks);
 }
 
 }  // namespace et

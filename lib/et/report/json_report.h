@@ -4,6 +4,7 @@
 #include <string>
 
 #include "et/conformance/certificate.h"
+#include "et/plan/plan.h"
 #include "et/rules/job_analysis.h"
 
 // docs/formats.md describes these.
@@ -16,6 +17,11 @@ std::string DifferenceJson(const Difference& difference,
                            const std::vector<std::string>& notices = {});
 std::string CommsJson(const JobAnalysis& job);
 std::string JobInfoJson(const JobAnalysis& job);
+
+// The operators of a plan that are work. It is text, so that the plan and its trace can go.
+std::string OperatorsJson(const Plan& plan);
+// CommsJson, with those `operators` for each rank.
+std::string PlansJson(const JobAnalysis& job, const std::vector<std::string>& operators);
 
 }  // namespace et
 

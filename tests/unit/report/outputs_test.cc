@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "et/base/text.h"
 #include "et/param/param_report.h"
 #include "et/report/certificate_text.h"
@@ -82,6 +84,24 @@ TEST(Markdown, PutsFailingJobsFirst) {
   const std::string text = MarkdownSummary(
       std::vector<Certificate>{{.path = "good", .verdict = Verdict::kCertified}, {.path = "bad"}});
   EXPECT_LT(text.find("`bad`"), text.find("`good`"));
+}
+
+TEST(Markdown, StaysWithinGitHubsLimitAndSaysWhatIsLeftOut) {
+  std::vector<Certificate> jobs(3000, {.path = std::string(1000, 'x')});
+  jobs.push_back({.path = "good", .verdict = Verdict::kCertified});
+  const std::string text = MarkdownSummary(jobs);
+  EXPECT_LE(text.size(), 1U << 20U);
+  EXPECT_GT(text.size(), 1U << 19U);
+  EXPECT_THAT(text.substr(text.size() - 200), HasSubstr("There is no room for"));
+}
+
+TEST(Annotations, StayWithinGitHubsTenOfAKindAndCountTheRest) {
+  const auto annotate = [](std::size_t jobs) {
+    return GitHubAnnotations(std::vector<Certificate>(jobs, {.reason = "why"}));
+  };
+  EXPECT_THAT(annotate(10), Not(HasSubstr("more")));
+  EXPECT_EQ(std::ranges::count(annotate(25), '\n'), 10);
+  EXPECT_THAT(annotate(25), HasSubstr("::error title=And 16 more::"));
 }
 
 TEST(ParamNames, MatchOnLettersAlone) {

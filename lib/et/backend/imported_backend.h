@@ -1,0 +1,20 @@
+#ifndef ET_BACKEND_IMPORTED_BACKEND_H_
+#define ET_BACKEND_IMPORTED_BACKEND_H_
+
+#include <memory>
+#include <string>
+
+#include "et/backend/comm_backend.h"
+#include "et/backend/python_host.h"
+
+namespace et {
+
+class Rendezvous;
+
+// The c10d backend that a Python module has registered as `name`. The other two must outlive it.
+std::unique_ptr<CommBackend> MakeImportedBackend(std::string name, PythonHost& python,
+                                                 const Rendezvous& rendezvous);
+
+}  // namespace et
+
+#endif  // ET_BACKEND_IMPORTED_BACKEND_H_

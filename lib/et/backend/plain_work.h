@@ -1,0 +1,61 @@
+#ifndef ET_BACKEND_PLAIN_WORK_H_
+#define ET_BACKEND_PLAIN_WORK_H_
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "et/backend/byte_exchange.h"
+#include "et/backend/c10d_launch.h"
+
+namespace et {
+
+// A call that needs no stream of its own, and what is left to do once it has ended.
+struct PlainWork : Work {
+  // With `as_bytes`, it goes as an all-to-all that any backend has.
+  template <typename AnyGroup>
+  void Start(AnyGroup& group, const PreparedComm& call, const IoTensors& tensors, bool as_bytes) {
+    const CollectiveKind kind = call.collective.kind;
+    if (kind == CollectiveKind::kAllReduce && tensors.inputs.front().is_sparse()) {
+      std::vector<at::Tensor> sparse = tensors.inputs;
+      handle = group.allreduce(sparse);
+      return;
+    }
+    const FlatTensors flat(tensors);
+    if (as_bytes) {
+      const ByteExchange exchange(call, flat);
+      handle = StartCall(group, exchange.AsAllToAll(call), {{exchange.sent}, {exchange.received}},
+                         /*averages=*/false);
+      finish = [=] {
+        exchange.Finish(call, flat);
+        flat.CopyBack();
+      };
+      return;
+    }
+    handle = StartCall(group, call, {flat.inputs(), flat.outputs()}, /*averages=*/false);
+    const int divisor = Reduces(kind) && call.reduction == Reduction::kAvg ? call.group_size() : 1;
+    finish = [=] {
+      for (const at::Tensor& output : flat.outputs()) {
+        if (divisor > 1) output.div_(divisor);
+      }
+      if (kind != CollectiveKind::kSend) flat.CopyBack();
+    };
+  }
+
+  Status Wait() override {
+    return Guarded([&] {
+      if (handle) handle->wait();
+      if (finish) finish();
+      return Ok();
+    });
+  }
+  Completion TakeReceipt() override { return std::move(completion); }
+
+  C10dWork handle;
+  std::function<void()> finish;
+  Completion completion;
+};
+
+}  // namespace et
+
+#endif  // ET_BACKEND_PLAIN_WORK_H_

@@ -1,0 +1,30 @@
+#ifndef ET_BACKEND_PYTHON_HOST_H_
+#define ET_BACKEND_PYTHON_HOST_H_
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/launch/identity.h"
+
+namespace et {
+
+// The interpreter that a rank runs in when it has modules to import. The rank does not hold its
+// lock, so an operator that is written in Python takes it for itself.
+class PythonHost {
+ public:
+  virtual ~PythonHost() = default;
+
+  virtual Status Import(const std::string& module) = 0;
+  // Makes a group of the named c10d backend for each list of ranks; all ranks call this alike.
+  // Returns their names in c10d's registry, and an empty one where this rank is no member.
+  virtual Result<std::vector<std::string>> CreateGroups(const std::string& backend,
+                                                        const std::vector<std::vector<int>>& groups,
+                                                        const Identity& identity,
+                                                        std::chrono::milliseconds timeout) = 0;
+};
+
+}  // namespace et
+
+#endif  // ET_BACKEND_PYTHON_HOST_H_

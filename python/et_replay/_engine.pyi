@@ -1,0 +1,3 @@
+from ._rank import Host
+
+def run(name: str, arguments: list[bytes], host: Host, /) -> int: ...

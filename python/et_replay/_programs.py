@@ -1,0 +1,91 @@
+"""Starts the native programs, for the console scripts and for the API."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Container, Sequence
+from functools import partial
+from typing import NamedTuple, NoReturn
+
+from ._torch_fit import PACKAGE, find_fit
+
+EXIT_MACHINE = 4
+
+
+class Error(Exception):
+    """A program gave no result. `status` is its exit status: 2 for bad usage, 4 for the machine."""
+
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Ending(NamedTuple):
+    status: int
+    output: str
+    report: str  # With standard error.
+
+
+def prepare(program: str) -> tuple[str, dict[str, str]]:
+    """The program's file and environment."""
+    environment = {**os.environ, "ET_REPLAY_PYTHON": sys.executable}
+    fit = find_fit()
+    if fit.fault and program in ("et_replay", "comm_replay"):
+        raise Error(f"{program}: {fit.fault}", EXIT_MACHINE)
+    environment["ET_REPLAY_UNAVAILABLE"] = fit.fault and f"{fit.fault} --level static needs none."
+    if fit.library_folders:
+        folders = [*map(str, fit.library_folders), environment.get("LD_LIBRARY_PATH", "")]
+        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+    return str(PACKAGE / "bin" / program), environment
+
+
+def run(program: str, arguments: Sequence[str], statuses: Container[int]) -> Ending:
+    """Raises Error unless the program exits with one of `statuses`."""
+    file, environment = prepare(program)
+    with subprocess.Popen(
+        [file, *arguments],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        try:
+            output, messages = process.communicate()
+        except BaseException:
+            process.terminate()  # Not a kill, so that it removes its temporary files.
+            process.wait()
+            raise
+    if process.returncode < 0:
+        raise Error(f"{program} was ended by signal {-process.returncode}", EXIT_MACHINE)
+    ending = Ending(process.returncode, output, (output + messages).strip())
+    if ending.status not in statuses:
+        raise Error(ending.report if ending.status == 1 else messages.strip(), ending.status)
+    return ending
+
+
+def restore_signals() -> None:
+    """Python changes these, and native code expects them as a shell leaves them."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def become(program: str) -> NoReturn:
+    try:
+        file, environment = prepare(program)
+    except Error as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.status)
+    restore_signals()
+    os.execve(file, [file, *sys.argv[1:]], environment)
+
+
+# The console scripts.
+et_conformance = partial(become, "et_conformance")
+et_replay = partial(become, "et_replay")
+et_trace = partial(become, "et_trace")
+comm_replay = partial(become, "comm_replay")
+validate_trace = partial(become, "validate_trace")

@@ -1,0 +1,65 @@
+"""A rank that has modules to import. The native program starts this in its own place."""
+
+import importlib
+import os
+import sys
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
+
+from ._programs import restore_signals
+
+
+class Host:
+    """What the engine asks of Python."""
+
+    def __init__(self) -> None:
+        self._failures: list[str] = []
+
+    def import_module(self, name: str) -> None:
+        if name.endswith(".py") and Path(name).is_file():
+            sys.path.insert(0, str(Path(name).absolute().parent))
+            name = Path(name).stem
+        sys.argv[:] = [name]  # A module that parses flags must not see ours.
+        try:
+            importlib.import_module(name)
+        except BaseException as error:
+            self._failures.append(f"{name} is not imported ({self.describe(error)})")
+            raise
+        finally:
+            sys.stdout.flush()
+
+    def describe(self, error: BaseException) -> str:
+        message = " ".join(f"{type(error).__name__}: {error}".split())
+        return message.encode(errors="replace").decode()[:1000]
+
+    def open_store(self, host: str, port: int, prefix: str, timeout_ms: int) -> Store:
+        store = TCPStore(host, port, timeout=timedelta(milliseconds=timeout_ms))
+        return PrefixStore(prefix + "python", store)
+
+    def create_groups(
+        self, backend: str, store: Store, rank: int, world_size: int, groups: list[list[int]]
+    ) -> list[str]:
+        if not dist.is_backend_available(backend):
+            raise ValueError("; ".join([f"there is no c10d backend {backend}", *self._failures]))
+        timeout = store.timeout
+        dist.init_process_group(
+            backend, store=store, rank=rank, world_size=world_size, timeout=timeout
+        )
+        names = []
+        for ranks in groups:
+            order: dict[str, Any] = {} if ranks == sorted(ranks) else {"sort_ranks": False}
+            group = dist.new_group(ranks, timeout=timeout, **order)
+            names.append(group.group_name if rank in ranks else "")
+        return names
+
+
+def main() -> NoReturn:
+    from . import _engine  # After torch, which loads the libraries that it needs.
+
+    restore_signals()
+    name, *arguments = sys.argv[1:]
+    os._exit(_engine.run(name, [os.fsencode(word) for word in arguments], Host()))

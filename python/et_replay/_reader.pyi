@@ -1,0 +1,6 @@
+import os
+
+def read_nodes(
+    file: str | os.PathLike[str], /
+) -> tuple[str, list[tuple[int, str, int, int, int, bool]]]: ...
+def read_unzipped(file: str | os.PathLike[str], /) -> bytes: ...

@@ -1,0 +1,69 @@
+"""Whether the PyTorch that is installed is one that this package's engine was built for."""
+
+import importlib.util
+import json
+import re
+import runpy
+from dataclasses import dataclass
+from pathlib import Path
+
+PACKAGE = Path(__file__).absolute().parent
+REBUILD = "run pip install --force-reinstall --no-cache-dir on et_replay's source"
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str
+    cuda: str
+
+    @property
+    def series(self) -> str:
+        """Releases share their binary interface within a minor version; nightlies share none."""
+        release = re.fullmatch(r"(\d+\.\d+)\.\d+(\.post\d+)?(\+.*)?", self.version)
+        return f"{release[1]}.*" if release else self.version
+
+    @property
+    def cuda_major(self) -> str:
+        return self.cuda.split(".")[0]
+
+    def serves(self, built: "Torch") -> bool:
+        return self.series == built.series and built.cuda_major in ("", self.cuda_major)
+
+    def __str__(self) -> str:
+        return f"PyTorch {self.version} " + (
+            f"for CUDA {self.cuda}" if self.cuda else "for the CPU"
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    fault: str = ""  # Why the engine cannot run, and what to install.
+    library_folders: tuple[Path, ...] = ()  # Those that its own run path does not name.
+
+
+def find_fit() -> Fit:
+    """Does not import PyTorch, which takes seconds."""
+    description = PACKAGE / "built_for.json"
+    if not description.exists():  # In a build tree the engine names its libraries itself.
+        return Fit()
+    facts = json.loads(description.read_text())
+    if not facts["torch"]:
+        return Fit(f"this et_replay was built without PyTorch. Install torch, and then {REBUILD}.")
+    built = Torch(facts["torch"], facts["cuda"])
+    advice = f"Install torch=={built.series}" + (
+        f" for CUDA {built.cuda_major}" if built.cuda else ""
+    )
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        return Fit(f"this et_replay was built for {built}, and there is no PyTorch. {advice}.")
+    root = Path(spec.origin).parent
+    names = runpy.run_path(str(root / "version.py"))
+    installed = Torch(names["__version__"], names.get("cuda") or "")
+    if not installed.serves(built):
+        return Fit(
+            f"this et_replay was built for {built}, but {installed} is installed. {advice}; or "
+            f"keep yours, and install the wheel that is built for it or {REBUILD}."
+        )
+    if root == PACKAGE.parent / "torch":
+        return Fit()
+    return Fit(library_folders=tuple(root / folder for folder in facts["folders"].split(":")))

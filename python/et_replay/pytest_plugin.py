@@ -1,0 +1,112 @@
+"""The et_baseline fixture and --et-update. Every pytest run loads this, so it imports no PyTorch."""
+
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+from . import Certificate, Error, certify, record
+from .results import Level
+
+T = TypeVar("T")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("et_replay").addoption(
+        "--et-update", action="store_true", help="Write the baselines of et_baseline anew"
+    )
+
+
+def _file_name(name: str) -> str:
+    """Names that differ give files that differ."""
+    safe = re.sub(r"[^\w.\[\]=-]", "_", name, flags=re.ASCII)[:150]
+    return safe if safe == name else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+def _on_first_rank(action: Callable[[], T]) -> T:
+    """In a distributed test, every rank waits for the others and gets what rank 0 got."""
+    import torch.distributed as dist
+
+    if not dist.is_available() or not dist.is_initialized():
+        return action()
+    dist.barrier()
+    outcome: list[Any] = [None]
+    if dist.get_rank() == 0:
+        try:
+            outcome = [action()]
+        except Error as error:
+            outcome = [error]
+    dist.broadcast_object_list(outcome)
+    if isinstance(outcome[0], Error):
+        raise outcome[0]
+    result: T = outcome[0]
+    return result
+
+
+class Baseline:
+    """Holds a step against the baseline that is committed beside its test."""
+
+    def __init__(self, request: pytest.FixtureRequest) -> None:
+        self._folder = request.path.parent / "et_baselines" / request.path.stem
+        self._test = request.node.nodeid.partition("::")[2].replace("::", ".")
+        self._updates = bool(request.config.getoption("et_update"))
+        self._names: set[str] = set()
+
+    def check(
+        self,
+        step: Callable[[], object],
+        *,
+        name: str = "",
+        warmup: int = 2,
+        level: Level = "static",
+        **options: Any,
+    ) -> Certificate:
+        """Calls `step` `warmup` times, records it once, and fails the test unless it passes the gate.
+
+        A test that checks several steps gives each a `name`. `options` are those of `certify`.
+        """
+        __tracebackhide__ = True
+        if name in self._names:
+            pytest.fail("this test checks several steps, so give each a name=", pytrace=False)
+        self._names.add(name)
+        file = self._folder / f"{_file_name(self._test + (name and '.' + name))}.json"
+        for _ in range(warmup):
+            step()
+        traces = _on_first_rank(lambda: tempfile.mkdtemp(prefix="et_baseline-"))
+        with record(traces):
+            step()
+        try:
+            certificate = _on_first_rank(lambda: self._gate(traces, file, level, options))
+        except Error as error:
+            fault = str(error)
+        else:
+            if certificate.passed:
+                return certificate
+            accept = "\npytest --et-update accepts the change." * (
+                certificate.verdict == "regressed"
+            )
+            fault = f"{certificate.verdict}\n  {certificate}\n\nBaseline: {file}\nTraces: {traces}{accept}"
+        pytest.fail(fault, pytrace=False)
+
+    def _gate(self, traces: str, file: Path, level: Level, options: dict[str, Any]) -> Certificate:
+        if self._updates:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        elif not file.exists():
+            shutil.rmtree(traces)
+            raise Error(f"there is no baseline {file}; write it with pytest --et-update")
+        role: dict[str, Any] = {"write_baseline" if self._updates else "baseline": file}
+        certificate = certify(traces, level=level, **role, **options)
+        if certificate.passed:
+            shutil.rmtree(traces)
+        return certificate
+
+
+@pytest.fixture
+def et_baseline(request: pytest.FixtureRequest) -> Baseline:
+    """et_baseline.check(step) fails the test if the step costs more than its committed baseline."""
+    return Baseline(request)

@@ -1,0 +1,16 @@
+#ifndef ET_TOOLS_PYTHON_COMMAND_H_
+#define ET_TOOLS_PYTHON_COMMAND_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace et {
+
+// The command that runs `main()` of a module of the Python package that goes with this program.
+// Empty if there is none, as after cmake --install.
+std::optional<std::vector<std::string>> PythonCommand(const std::string& module);
+
+}  // namespace et
+
+#endif  // ET_TOOLS_PYTHON_COMMAND_H_
