@@ -7,11 +7,12 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
+import recorder_rows
 import replay_rows
 import static_rows
 from compare import report
 
-PARTS = ("gpt2", "ranks", "shapes", "loops", "eager", "fidelity", "start", "memory")
+PARTS = ("gpt2", "ranks", "shapes", "loops", "eager", "fidelity", "start", "memory", "recorder")
 
 
 def main() -> int:
@@ -34,6 +35,7 @@ def main() -> int:
             "fidelity": replay_rows.job_rows(build, scratch, "transformer", "cnn", "ddp"),
             "start": replay_rows.start_rows(build, corpus, scratch),
             "memory": replay_rows.memory_rows(build, corpus, scratch),
+            "recorder": recorder_rows.recorder_rows(programs, scratch),
         }
         chosen = [rows[part] for part in options.only]
         if options.param:

@@ -40,7 +40,7 @@ endif()
 # fmt, so the compiler is shown only PyTorch's own parts.
 set(LIBTORCH_INCLUDE_DIR ${CMAKE_BINARY_DIR}/pytorch-${et_torch_version}/include)
 file(MAKE_DIRECTORY ${LIBTORCH_INCLUDE_DIR})
-foreach(part ATen c10 caffe2 torch)
+foreach(part ATen c10 caffe2 pybind11 torch)
   file(CREATE_LINK ${et_torch_root}/include/${part} ${LIBTORCH_INCLUDE_DIR}/${part} SYMBOLIC)
 endforeach()
 # With -isystem in the options it comes before any prefix that holds another LibTorch.

@@ -60,6 +60,13 @@ set_source_files_properties(et/backend/gloo_group.cc PROPERTIES INCLUDE_DIRECTOR
 set_source_files_properties(et/backend/gloo_group.cc et/backend/cuda/nccl_group.cc PROPERTIES
                             COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
 
+if(ET_WITH_PYTHON)
+  et_library(recorder record)
+  target_link_libraries(et_recorder PUBLIC et::core et::libtorch PRIVATE ${json})
+  # As LibTorch was built. Otherwise a callback may not read a call's inputs.
+  target_compile_definitions(et_recorder PRIVATE NDEBUG)
+endif()
+
 if(SKBUILD)
   return()
 endif()

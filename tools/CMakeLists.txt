@@ -25,6 +25,7 @@ endfunction()
 # These start at once, since they do not link LibTorch.
 et_program(et_conformance et_command_line et::gtest_checks)
 target_sources(et_conformance PRIVATE gtest_flags.cc)
+et_program(et_record et_command_line)
 et_program(et_trace et_command_line)
 et_program(validate_trace et_command_line)
 

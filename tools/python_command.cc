@@ -7,20 +7,24 @@
 
 namespace et {
 
+std::optional<std::filesystem::path> FindPythonPackage() {
+  const std::filesystem::path package = SiblingProgram(ET_PYTHON_SITE "/et_replay");
+  std::error_code ignored;
+  if (!std::filesystem::exists(package / "__init__.py", ignored)) return std::nullopt;
+  return package.lexically_normal();
+}
+
 std::optional<std::vector<std::string>> PythonCommand(const std::string& module) {
-  const std::filesystem::path site = SiblingProgram(ET_PYTHON_SITE);
+  const std::optional<std::filesystem::path> package = FindPythonPackage();
   const std::string python =
       ProcessEnvironment().emplace("ET_REPLAY_PYTHON", ET_PYTHON_EXECUTABLE).first->second;
-  if (std::error_code ignored;
-      python.empty() || !std::filesystem::exists(site / "et_replay/__init__.py", ignored)) {
-    return std::nullopt;
-  }
+  if (python.empty() || !package) return std::nullopt;
   // The working folder stays first for the user's modules, but may hold PARAM's et_replay.
   return {{python, "-c",
            "import sys; sys.path.insert(0, sys.argv.pop(1)); import et_replay; del sys.path[0]; "
            "from et_replay." +
                module + " import main; main()",
-           site.lexically_normal()}};
+           package->parent_path()}};
 }
 
 }  // namespace et

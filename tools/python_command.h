@@ -1,11 +1,15 @@
 #ifndef ET_TOOLS_PYTHON_COMMAND_H_
 #define ET_TOOLS_PYTHON_COMMAND_H_
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace et {
+
+// The folder of the et_replay package that came with this program, if one did.
+std::optional<std::filesystem::path> FindPythonPackage();
 
 // The command that runs `main()` of a module of the Python package that goes with this program.
 // Empty if there is none, as after cmake --install.

@@ -86,7 +86,7 @@ class Parser {
     Number("--iter,--num-replays", request_.iterations, 1, kMostPasses,
            fmt::format("Timed passes; by default {}", request_.iterations));
     Option("--json", "FILE", "Write the measurements as JSON");
-    app_.add_flag("--cpu", "Replay on the CPU with Gloo, even if there is a GPU");
+    app_.add_flag("--cpu")->description("Replay on the CPU with Gloo, even if there is a GPU");
     Number("--gpu", command_.gpu, -1, kMostGpus - 1,
            "Replay on this GPU; by default, and with -1, the local rank's")
         ->excludes("--cpu");
@@ -95,7 +95,8 @@ class Parser {
     AddOperatorFlags(app_, request_);
     app_.get_option("--skip")->take_all();
     Option("--replay-config", "FILE", "PARAM's JSON file of operators to skip");
-    app_.add_flag("--update-replay-config", "Add the operators that could not run to that file")
+    app_.add_flag("--update-replay-config")
+        ->description("Add the operators that could not run to that file")
         ->needs("--replay-config");
     app_.add_flag("--tf32", request_.device.allows_tf32,
                   "Let float32 matrix products on a GPU use TF32");
@@ -114,7 +115,8 @@ class Parser {
   void AddRankFlags() {
     Section("Ranks");
     AddJobFlags(app_, request_.job);
-    app_.add_flag("--emulate-peers", "Run the one rank alone, sending nothing; --rank implies it");
+    app_.add_flag("--emulate-peers")
+        ->description("Run the one rank alone, sending nothing; --rank implies it");
     app_.add_flag("--auto-shrink", request_.shrinks,
                   "Replay the communication on fewer ranks: the launcher's, or --ranks")
         ->excludes("--rank", "--emulate-peers");
@@ -133,9 +135,9 @@ class Parser {
         ->expected(0, 1);
     Option("--output-ranks", "LIST", "The ranks whose latencies are written: 3, 0,2, 0:3 or all")
         ->needs("--output-path");
-    app_.add_flag("--et", "Record the first timed pass as DIR/replay_et/rank-N.json");
-    app_.add_flag("-p,--profile-replay",
-                  "Record the timed passes with Kineto in DIR/profiler_trace");
+    app_.add_flag("--et")->description("Record the first timed pass as DIR/replay_et/rank-N.json");
+    app_.add_flag("-p,--profile-replay")
+        ->description("Record the timed passes with Kineto in DIR/profiler_trace");
     app_.add_flag("--profile-memory", request_.profiles_memory,
                   "List the nodes that allocate the most");
     app_.add_option("--kineto", request_.kineto,
@@ -155,7 +157,8 @@ class Parser {
     Choice("-b,--blocking", {"0", "1"}, "Run each alone, between barriers")
         ->expected(0, 1)
         ->default_str("1");
-    app_.add_flag("--reuse-tensors", "Keep buffers between passes, as et_replay does by default");
+    app_.add_flag("--reuse-tensors")
+        ->description("Keep buffers between passes, as et_replay does by default");
     Choice("--rebalance-policy", {"", "equal"}, "Even out all-to-all splits");
     Number("--colls-per-batch", command_.report.calls_in_batch, -1, kMostPasses,
            "Print the latency of batches of N calls");

@@ -2,7 +2,7 @@
 
 from ._api import certify, diff, load, replay
 from ._programs import Error
-from ._recording import record
+from ._recording import record, step
 from .results import Certificate, Difference, Job, Measurements
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "load",
     "record",
     "replay",
+    "step",
 ]

@@ -2,6 +2,7 @@
 
 from dataclasses import fields, is_dataclass
 from functools import cache
+from keyword import iskeyword
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -26,4 +27,5 @@ def _convert(kind: Any, value: Any) -> Any:
 
 def from_json(kind: type[T], document: dict[str, Any]) -> T:
     types = _types_of(kind)  # type: ignore[arg-type]
-    return kind(**{name: _convert(types[name], value) for name, value in document.items()})
+    members = {name + "_" * iskeyword(name): value for name, value in document.items()}
+    return kind(**{name: _convert(types[name], value) for name, value in members.items()})

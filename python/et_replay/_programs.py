@@ -29,6 +29,8 @@ class Ending(NamedTuple):
 
 def prepare(program: str) -> tuple[str, dict[str, str]]:
     """The program's file and environment."""
+    if program == "et_record":  # The job gets its environment.
+        return str(PACKAGE / "bin" / program), dict(os.environ)
     environment = {**os.environ, "ET_REPLAY_PYTHON": sys.executable}
     fit = find_fit()
     if fit.fault and program in ("et_replay", "comm_replay"):
@@ -85,6 +87,7 @@ def become(program: str) -> NoReturn:
 
 # The console scripts.
 et_conformance = partial(become, "et_conformance")
+et_record = partial(become, "et_record")
 et_replay = partial(become, "et_replay")
 et_trace = partial(become, "et_trace")
 comm_replay = partial(become, "comm_replay")

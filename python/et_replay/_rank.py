@@ -18,6 +18,7 @@ class Host:
 
     def __init__(self) -> None:
         self._failures: list[str] = []
+        self._timeout = timedelta()
 
     def import_module(self, name: str) -> None:
         if name.endswith(".py") and Path(name).is_file():
@@ -37,7 +38,8 @@ class Host:
         return message.encode(errors="replace").decode()[:1000]
 
     def open_store(self, host: str, port: int, prefix: str, timeout_ms: int) -> Store:
-        store = TCPStore(host, port, timeout=timedelta(milliseconds=timeout_ms))
+        self._timeout = timedelta(milliseconds=timeout_ms)
+        store = TCPStore(host, port, timeout=self._timeout)
         return PrefixStore(prefix + "python", store)
 
     def create_groups(
@@ -45,7 +47,7 @@ class Host:
     ) -> list[str]:
         if not dist.is_backend_available(backend):
             raise ValueError("; ".join([f"there is no c10d backend {backend}", *self._failures]))
-        timeout = store.timeout
+        timeout = self._timeout
         dist.init_process_group(
             backend, store=store, rank=rank, world_size=world_size, timeout=timeout
         )

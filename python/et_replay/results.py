@@ -14,6 +14,14 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Source:
+    module: str | None = None
+    class_: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Finding:
     rule: str
     severity: Literal["error", "incomplete", "warning"]
@@ -23,6 +31,7 @@ class Finding:
     involves: list[Place]
     count: int
     remedy: str
+    source: Source | None
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,23 @@ class RankCertificate:
 
 
 @dataclass(frozen=True)
+class OperatorTime:
+    name: str
+    calls: float
+    ms: float
+    original_ms: float | None
+
+
+@dataclass(frozen=True)
+class TimeComparison:
+    replayed_ms: float
+    recorded_ms: float
+    replayed_step_ms: float
+    unrecorded_step_ms: float | None
+    operators: list[OperatorTime]
+
+
+@dataclass(frozen=True)
 class Document:
     format_version: int
     report: str = field(repr=False, compare=False)  # What the program printed; not in the JSON.
@@ -94,6 +120,7 @@ class Certificate(Document):
     changes: list[Change] | None
     notices: list[str]
     assumptions: list[Assumption]
+    time: TimeComparison | None
     ranks: list[RankCertificate]
     passed: bool  # The program's exit status was 0; not in the JSON.
 
@@ -149,14 +176,6 @@ class RankMeasurements:
     peak_bytes: PeakBytes
     operators: Counts
     collectives: Counts
-
-
-@dataclass(frozen=True)
-class OperatorTime:
-    name: str
-    calls: float
-    ms: float
-    original_ms: float | None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,9 @@
 import shutil
 
+import pytest
+
+pytestmark = pytest.mark.long
+
 DISTRIBUTED = """
 import os, torch, torch.distributed as dist
 
@@ -21,17 +25,17 @@ def test_product(et_baseline, name):
 
 
 def test_the_example_fails_when_widened_and_passes_after_an_update(project, python):
-    def pytest(*flags):
+    def run(*flags):
         return python("-m", "pytest", "-q", *flags, cwd=project)
 
-    assert pytest().returncode == 0
+    assert run().returncode == 0
     model = project / "model.py"
     model.write_text(model.read_text().replace("WIDTH = 64", "WIDTH = 128"))
-    failed = pytest()
+    failed = run()
     assert failed.returncode == 1
     assert "FLOPs" in failed.stdout and "--et-update accepts" in failed.stdout
-    assert pytest("--et-update").returncode == 0
-    assert pytest().returncode == 0
+    assert run("--et-update").returncode == 0
+    assert run().returncode == 0
 
 
 def test_a_missing_baseline_fails(project, python):

@@ -82,6 +82,42 @@ class Case {
         }
         return IdsOf(AnalyzeJob(folder_.path(), {.salvages = true})->findings);
       }
+      case kNotesCutOff:
+      case kNotesOfAnotherRun:
+      case kNoWholeStep:
+        Ranks(1, Negate);
+        Notes(0, "", rule == kNotesOfAnotherRun ? Pick(100, 101) : 100,
+              !is_broken_ || rule == kNotesOfAnotherRun ? "true}"
+              : rule == kNoWholeStep                    ? "false}"
+                                                        : "tr");
+        return Static();
+      case kUsedInFlight:
+        Notes(0, fmt::format(R"({{"call":0,"op":2,"name":"c10d::allreduce_"}}
+                                {{"wait":0,"after":{0}}}
+                                {{"waited":0,"after":{0}}})",
+                             Pick(3, 4)));
+        return Job(1, [](TraceBuilder& trace, int) {
+          World(trace, 1);
+          const TestTensor buffer = trace.Tensor({4});
+          trace.Gloo({.inputs = {buffer}, .is_async = true});
+          trace.Op(kNeg, {buffer}, {trace.Tensor({4})});
+        });
+      case kModuleOrderDiffers:
+        return Job(2, [&](TraceBuilder& trace, int rank) {
+          World(trace, 2);
+          std::string records = R"({"group":"0","ranks":[0,1]})";
+          for (const int turn : {0, 1}) {
+            trace.Gloo({.inputs = {trace.Tensor({4})}});
+            records += fmt::format(R"(
+                {{"place":{0},"module":"layers.{1}"}}
+                {{"call":{0},"turn":{0},"place":{0},"name":"c10d::allreduce_","group":"0","in_forward":true}})",
+                                   turn, Odd(rank, turn, 1 - turn));
+          }
+          Notes(rank, records);
+        });
+      case kTimeMissing:
+        Notes(0, fmt::format(R"({{"op":1,"ns":{}}})", Pick<std::int64_t>(1, 1'000'000'000'000)));
+        return Custom("twice", {"--load-library", ET_CUSTOM_OPERATORS});
       case kEmptyFile:
         return Rewritten([](const std::string&) { return ""; });
       case kCutOff:
@@ -466,6 +502,13 @@ class Case {
 
   void Write(const std::string& name, const std::string& text) const {
     ASSERT_TRUE(WriteAtomically(File(name), text).ok());
+  }
+
+  // TraceBuilder's traces are of process 100, and number their records from 1.
+  void Notes(int rank, const std::string& records, int pid = 100,
+             std::string_view end = "true}") const {
+    Write(fmt::format("rank-{}.notes", rank),
+          fmt::format("{{\"et_replay_notes\":1,\"pid\":{}}}\n{}\n{{\"end\":{}", pid, records, end));
   }
 
   void Ranks(int count, const Script& script) const {

@@ -128,7 +128,7 @@ TEST_F(Replayed, ExpertsGetTheirRecordedRows) {
   }
   EXPECT_THAT(rows, ElementsAre(16, 0, 208, 32));
   EXPECT_THAT(Certify(HardJob("uneven_experts")).ending,
-              FieldsAre(0, HasSubstr("Assumed: generated values")));
+              FieldsAre(0, testing::Not(HasSubstr("Assumed"))));
 }
 
 TEST_F(Replayed, ASparseInputHasItsRecordedEntries) {

@@ -1,6 +1,7 @@
 #include "et/backend/device.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/full.h>
 #include <fmt/format.h>
@@ -23,6 +24,10 @@ std::string CpuDevice::Name() const { return "CPU, " + Counted(at::get_num_threa
 void CpuDevice::Seed(std::uint64_t seed) {
   at::Generator random_numbers = at::detail::getDefaultCPUGenerator();
   random_numbers.set_current_seed(seed);
+}
+
+void CpuDevice::Apply(const KernelSwitches& switches) {
+  at::globalContext().setUserEnabledMkldnn(switches.mkldnn_enabled.value_or(true));
 }
 
 void CpuDevice::Mark(std::size_t slot) {

@@ -70,6 +70,7 @@ class CpuDevice : public Device {
   std::string Name() const override;
   c10::Device compute_device() const override { return c10::kCPU; }
   void Seed(std::uint64_t seed) override;
+  void Apply(const KernelSwitches& switches) override;
   void Mark(std::size_t slot) override;
   Status Synchronize() override { return Ok(); }
   double MicrosecondsTo(std::size_t slot) const override;

@@ -65,6 +65,13 @@ void Findings::Merge(const Findings& other, std::optional<int> rank) {
   }
 }
 
+void Findings::Locate(const std::function<const SourceLocation*(const Place&)>& find) {
+  for (Finding& finding : findings_) {
+    const SourceLocation* const found = finding.source ? nullptr : find(finding.place);
+    if (found != nullptr) finding.source = *found;
+  }
+}
+
 bool Findings::Has(Severity severity) const {
   return std::ranges::find(findings_, severity, &Finding::severity) != findings_.end();
 }

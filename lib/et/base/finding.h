@@ -2,6 +2,7 @@
 #define ET_BASE_FINDING_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <ostream>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "et/base/rule.h"
+#include "et/base/source_location.h"
 
 namespace et {
 
@@ -41,6 +43,7 @@ struct Finding {
   int added_in = 1;              // The RulesVersion from which its rule reports this kind of case.
   std::vector<int>
       naming_entries;  // Of an expected-failure list. Only findings alike in it are folded.
+  std::optional<SourceLocation> source;  // Of its place, if the recorder's notes tell.
 
   Severity severity() const { return Describe(rule).severity; }
   std::string_view remedy() const { return advice.empty() ? Describe(rule).remedy : advice; }
@@ -58,6 +61,9 @@ class Findings {
 
   // Adds `other`, giving `rank` to those of its findings that have none.
   void Merge(const Findings& other, std::optional<int> rank = std::nullopt);
+
+  // Gives a source to each finding that has none, if `find` knows one.
+  void Locate(const std::function<const SourceLocation*(const Place&)>& find);
 
   bool Has(Severity severity) const;
   bool Has(Rule rule) const;

@@ -40,6 +40,9 @@ enum class Rule : std::uint8_t {
   kUnreadableFile,
   kNoOperator,
   kSalvaged,
+  kNotesCutOff,
+  kNotesOfAnotherRun,
+  kNoWholeStep,
 
   kClashingIds,
   kParentCycle,
@@ -74,6 +77,7 @@ enum class Rule : std::uint8_t {
   kRecordDisagrees,
   kUnreadableGroupTable,
   kGroupMembership,
+  kUsedInFlight,
 
   kGroupTablesDisagree,
   kKindDiffers,
@@ -92,6 +96,7 @@ enum class Rule : std::uint8_t {
   kUnlistedGroups,
   kNeverEnded,
   kComputeDiffers,
+  kModuleOrderDiffers,
 
   kOutputDiffers,
   kDataDependentShape,
@@ -116,6 +121,7 @@ enum class Rule : std::uint8_t {
   kDeviceComputesNothing,
   kTooFewGpus,
   kModuleNotImported,
+  kTimeMissing,
 
   kFilteredRun,
   kStaleExpectation,

@@ -11,6 +11,7 @@
 #include "et/base/assumption.h"
 #include "et/base/finding.h"
 #include "et/cost/difference.h"
+#include "et/driver/noted_times.h"
 #include "et/plan/account.h"
 
 namespace et {
@@ -80,6 +81,7 @@ struct Certificate {
   std::string reason;                      // The finding that decided the verdict.
   std::string remedy;
   Assumptions assumptions;
+  std::optional<TimeComparison> time;
   std::set<std::string> idle_entries;  // Of an expected-failure list that other jobs share.
   std::vector<std::string> notices;    // What an upgrade asks of the user. They decide nothing.
 

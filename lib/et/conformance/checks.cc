@@ -10,6 +10,7 @@
 #include "et/driver/comparisons.h"
 #include "et/driver/inner_calls.h"
 #include "et/driver/measurements.h"
+#include "et/driver/noted_times.h"
 #include "et/driver/verify_collectives.h"
 
 namespace et {
@@ -207,6 +208,19 @@ CheckReport KinetoShowsNoMore(Session& session) {
   return report;
 }
 
+CheckReport TimeIsTheJobs(Session& session) {
+  if (!session.job().is_runnable()) return NotRun();
+  const auto has_notes = [](const RankSummary& rank) { return rank.history.has_value(); };
+  if (!std::ranges::all_of(session.job().ranks, has_notes)) return NothingToCheck("no notes");
+  const JobResult* const timed = session.Outcome(Run::kTimed);
+  if (timed == nullptr) return NotRun();
+  if (!timed->finished) return {.findings = timed->findings};
+  if (!CompareWithNotes(timed->ranks)) return NothingToCheck("it ran on another kind of device");
+  const JobResult* const first = session.Outcome(Run::kCombined);
+  if (!Finished(first)) return NotRun();
+  return {.findings = FindMissingTime(timed->ranks, first->ranks)};
+}
+
 CheckReport IsTimed(Session& session) {
   if (!session.job().is_runnable()) return NotRun();
   CheckReport report{.findings = session.MeasureTime()};
@@ -266,6 +280,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Replay.RecordingMatches", Level::kReplay, RecordingMatches},
     {"Replay.InnerCallsMatch", Level::kReplay, InnerCallsMatch},
     {"Replay.KinetoShowsNoMore", Level::kReplay, KinetoShowsNoMore},
+    {"Replay.TimeIsTheJobs", Level::kReplay, TimeIsTheJobs},
     {"Replay.IsTimed", Level::kReplay, IsTimed,
      [](const ConformanceOptions& options) { return options.is_timed; }},
     {kBaselineCheck, Level::kStatic, NothingRegressed,

@@ -240,10 +240,15 @@ class Reducer {
     return true;
   }
 
-  // Saved data can be large, so it comes along only if the finding needs it.
+  // Saved data and notes can be large, so they come along only if the finding needs them.
   bool CopyResources() {
     bool has_any = false;
     for (const File& file : files_) {
+      if (const std::optional<fs::path>& notes = file.paths.notes;
+          notes && StaysInItsFolder(*notes)) {
+        std::error_code ignored;  // The finding then does not recur.
+        has_any = fs::copy_file(*notes, folder_ / notes->filename(), ignored) || has_any;
+      }
       const std::optional<fs::path>& resources = file.paths.resources;
       if (!resources) continue;
       const fs::path copy = folder_ / resources->filename();

@@ -100,7 +100,9 @@ Result<JobResult> Session::Start(Run run) {
   ReplayRequest request = RequestFor(only_computes       ? Mode::kCompute
                                      : run == Run::kComm ? Mode::kComm
                                                          : Mode::kFull);
-  request.job.plan.recycle_storages = run != Run::kCombinedKept && run != Run::kCombinedKeptAgain;
+  request.job.plan.recycle_storages =
+      run == Run::kTimed ? MemoryShortage(/*recycles=*/false).has_value()
+                         : run != Run::kCombinedKept && run != Run::kCombinedKeptAgain;
   request.warmup_iterations = run == Run::kTimed ? 1 : 0;
   request.iterations = 1;
   request.probes = run == Run::kProbe;
@@ -393,6 +395,11 @@ Result<Certificate> Session::Conclude() const {
   AddKitFindings(certificate);
   GatherAssumptions(certificate);
   AddRanks(certificate);
+  if (const auto timed = outcomes_.find(Run::kTimed); timed != outcomes_.end()) {
+    const std::optional<JobResult>& outcome = timed->second;
+    if (outcome && outcome->finished && !outcome->findings.Has(Rule::kDeviceComputesNothing))
+      certificate.time = CompareWithNotes(outcome->ranks);
+  }
   AddFigures(certificate);
   DecideVerdict(certificate);
   ApplyBaseline(certificate);

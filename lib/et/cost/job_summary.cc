@@ -69,9 +69,10 @@ JobSummary Summarize(const JobAnalysis& job, std::span<const RankProfile> profil
   }
   for (const Finding& finding : job.findings) {
     // Whether PyTorch loses the node of a Gloo call, and so leaves orphans, is a matter of timing.
-    // So are the other two.
+    // So are the next two. Notes say nothing about the job.
     if (finding.rule == Rule::kMissingParent || finding.rule == Rule::kUnaccountedTime ||
-        finding.rule == Rule::kClocksApart) {
+        finding.rule == Rule::kClocksApart || finding.rule == Rule::kNotesCutOff ||
+        finding.rule == Rule::kNotesOfAnotherRun) {
       continue;
     }
     summary.findings.emplace(Describe(finding.rule).id);

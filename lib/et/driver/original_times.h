@@ -5,6 +5,7 @@
 
 #include "et/base/byte_source.h"
 #include "et/cost/timeline.h"
+#include "et/driver/rank_result.h"
 #include "et/plan/plan.h"
 
 namespace et {
@@ -16,6 +17,9 @@ namespace et {
 Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& plan,
                                                Timeline& timeline, const Limits& limits = {},
                                                bool* has_kernels = nullptr);
+
+// The same from the plan's notes, which hold a CPU job's times. Empty without notes.
+std::optional<OriginalTime> AddNotedTimes(const Plan& plan, Timeline& timeline);
 
 }  // namespace et
 

@@ -46,12 +46,14 @@ struct ReplayedCall {
   std::vector<CallTime> times;      // For each timed pass.
 };
 
-// What the job's own Kineto trace says of the part that was replayed.
+// What the job's own Kineto trace or notes say of the part that was replayed.
 struct OriginalTime {
   std::string file;
   std::optional<double> step_ms;
   std::string fault;           // Why it could not be read.
   bool is_comparable = false;  // Both ran on a GPU, or neither.
+  std::optional<int> threads;  // Only notes tell, and their times are less the cost of recording.
+  std::map<std::string, SourceLocation> slowest_calls;  // By operator.
 };
 
 struct RankSetup {
@@ -60,6 +62,7 @@ struct RankSetup {
   std::string device;
   std::string backend;  // Empty if the rank had no collective to run.
   int gpus = 0;
+  int threads = 1;
   int streams = 1;  // Besides NCCL's own.
   std::string max_connections;
 };

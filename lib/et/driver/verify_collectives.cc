@@ -92,7 +92,8 @@ class Exchange {
 
   std::optional<std::string> SampleFaultAt(std::size_t participant) const {
     const Digest& result = Received(participant, participant);
-    const Reduction reduction = call(participant).ReductionToRun().value;
+    Reduction reduction = Reduction::kSum;  // Only some members may have recorded it.
+    for (const Side& side : sides_) reduction = side.call->reduction.value_or(reduction);
     std::vector<DType> dtypes = SampleDTypes(call(participant));
     dtypes.resize(result.samples.size(), call(participant).dtype);
     for (std::size_t sample = 0; sample < result.samples.size(); ++sample) {

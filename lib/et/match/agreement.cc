@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -104,7 +105,7 @@ class SequenceChecker {
   }
 
   static bool IsUnanimous(const std::vector<std::uint64_t>& opinions) {
-    return std::ranges::count(opinions, opinions.front()) == std::ssize(opinions);
+    return std::ranges::adjacent_find(opinions, std::not_equal_to()) == opinions.end();
   }
 
   void Report(Rule rule, Sides sides, const std::string& message) {
@@ -178,8 +179,18 @@ class SequenceChecker {
 
   bool ReductionsAgree() {
     if (!Reduces(CallAt(0)->kind)) return true;
-    const auto reductions =
-        Poll([&](int participant) { return HashOf(CallAt(participant)->ReductionToRun().value); });
+    // A rank that does not record it is taken to agree.
+    std::optional<Reduction> known;
+    for (int participant = 0; participant < participants_ && !known; ++participant) {
+      known = CallAt(participant)->reduction;
+    }
+    if (!known) return true;
+    const auto reductions = Poll(
+        [&](int participant) { return HashOf(CallAt(participant)->reduction.value_or(*known)); });
+    for (int participant = 0; participant < participants_; ++participant) {
+      match_.ranks[sequence_.ranks[participant]][sequence_.calls[participant][turn_]].reduction =
+          known;
+    }
     if (IsUnanimous(reductions)) return true;
     const Sides sides = TakeSides(reductions);
     Report(Rule::kReductionDiffers, sides,

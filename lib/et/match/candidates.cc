@@ -133,7 +133,7 @@ class CandidateFinder {
   std::vector<Assignment> Fitting(const Collective& call, const std::vector<Assignment>& options) {
     std::vector<Assignment> fitting;
     for (Assignment option : options) {
-      const bool is_from_any = call.kind == CollectiveKind::kRecvAnySource;
+      const bool is_from_any = call.kind == CollectiveKind::kRecvAnySource && !call.peer;
       allowance_ -= kCostOfAnOption * (is_from_any ? option.membership.group_size : 1);
       if (!IsWithinAllowance()) return {option};
       if (FindGroupMisfit(call, match_.MembersOf(option), option.membership)) continue;

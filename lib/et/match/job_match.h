@@ -21,6 +21,7 @@ struct Assignment {
   Membership membership;
   std::optional<int> peer;  // Within the group. Set for a receive from any source too.
   Source source = Source::kRecorded;
+  std::optional<Reduction> reduction;  // As any member recorded it.
 };
 
 struct JobMatch {

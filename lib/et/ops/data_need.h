@@ -43,6 +43,8 @@ struct DataNeed {
   std::optional<std::filesystem::path> saved;  // The job's own data, as raw bytes.
   std::vector<std::int64_t> values;            // Exactly these, if there are any.
 
+  std::optional<double> number;  // The value of a lone float.
+
   bool operator==(const DataNeed&) const = default;
 };
 

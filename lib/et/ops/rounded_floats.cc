@@ -20,6 +20,7 @@ double NudgedBetween(double recorded, double a, double b) {
 
 double Unrounded(const Node& node, std::string_view argument, double recorded, std::size_t item,
                  std::size_t items) {
+  if (node.has_exact_numbers) return recorded;
   if (Contains(argument, "eps")) return AsEpsilon(recorded);
   if (const auto unround = InfoOf(node).unround) return unround(node, argument, recorded);
   const RecordedTensor* const input = TensorOfRank(node.Argument("input"), items);

@@ -44,6 +44,7 @@ Content IdentifyJsonObject(std::string_view start) {
   const auto has = [&](std::string_view key, char value_start) {
     return std::ranges::find(keys, std::pair(key, value_start)) != keys.end();
   };
+  if (!keys.empty() && keys.front().first == "et_replay_notes") return Content::kNotes;
   // Tools reorder keys, so the start may show the header or only the first nodes.
   const bool has_nodes = has("nodes", '[');
   const bool has_schema = has("schema", '"');
@@ -115,6 +116,8 @@ std::string_view Describe(Content content) {
   switch (content) {
     case Content::kExecutionTrace:
       return "an execution trace";
+    case Content::kNotes:
+      return "the recorder's notes, not an execution trace; name their folder";
     case Content::kKineto:
       return "a Kineto (profiler) trace, not an execution trace; record one with "
              "torch.profiler.ExecutionTraceObserver";

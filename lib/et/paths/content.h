@@ -13,6 +13,7 @@ namespace et {
 // What a file holds, told from its bytes and never from its name.
 enum class Content : std::uint8_t {
   kExecutionTrace,
+  kNotes,
   kKineto,
   kOtherJson,
   kEmpty,

@@ -67,13 +67,24 @@ std::optional<fs::path> FindResources(const fs::path& trace) {
   return target.empty() ? std::nullopt : ResourcesBeside(target);
 }
 
+std::optional<fs::path> NotesBeside(const fs::path& trace) {
+  for (const std::string_view suffix : {".notes", ".notes.gz"}) {
+    fs::path file =
+        trace.parent_path() / fmt::format("{}{}", Stem(trace.filename().string()), suffix);
+    std::error_code ignored;
+    if (fs::is_regular_file(file, ignored)) return file;
+  }
+  return std::nullopt;
+}
+
 RankPaths PathsOf(const fs::path& trace) {
   const std::string name = trace.filename().string();
   return {.rank = RankInFileName(name),
           .trace = trace,
           .resources = FindResources(trace),
           .name = name,
-          .is_rank_spelled_out = SpelledOutRank(name).has_value()};
+          .is_rank_spelled_out = SpelledOutRank(name).has_value(),
+          .notes = NotesBeside(trace)};
 }
 
 std::string FileNames(std::span<const RankPaths> ranks) {
@@ -110,7 +121,7 @@ bool ShowsAJob(const fs::path& file) {
   const Content content = IdentifyFile(file);
   const bool is_wrapped = content == kGitLfsPointer || content == kArchive ||
                           (content == kUtf16 && RankInFileName(name).has_value());
-  return content == kExecutionTrace || LooksDamaged(name, content) ||
+  return content == kExecutionTrace || content == kNotes || LooksDamaged(name, content) ||
          (is_wrapped && IsNamedAsJson(name));
 }
 
@@ -178,6 +189,7 @@ std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most)
 struct Listing {
   std::vector<RankPaths> traces;
   std::vector<RankPaths> damaged;  // Named like a rank's trace, but showing no sign of being one.
+  std::vector<RankPaths> notes;
   std::vector<fs::path> kineto;
   std::vector<std::string> others;  // "NAME is ...".
   std::map<int, std::string> others_by_rank;
@@ -198,6 +210,8 @@ Result<Listing> List(const fs::path& folder) {
     const Content content = IdentifyFile(file);
     if (content == Content::kExecutionTrace) {
       listing.traces.push_back(PathsOf(file));
+    } else if (content == Content::kNotes) {
+      listing.notes.emplace_back(PathsOf(file)).notes = file;
     } else if (LooksDamaged(name, content)) {
       listing.damaged.push_back(PathsOf(file));
     } else {
@@ -218,6 +232,14 @@ void AdmitDamagedFiles(Listing& listing) {
   for (const RankPaths& trace : listing.traces) taken.insert(trace.rank);
   for (RankPaths& file : listing.damaged) {
     if ((file.rank || !any_sound) && taken.insert(file.rank).second) {
+      listing.traces.push_back(std::move(file));
+    }
+  }
+  // Notes stand alone after the recorder's hang mode.
+  std::set<std::optional<fs::path>> used;
+  for (const RankPaths& trace : listing.traces) used.insert(trace.notes);
+  for (RankPaths& file : listing.notes) {
+    if (file.is_rank_spelled_out && !used.contains(file.notes) && taken.insert(file.rank).second) {
       listing.traces.push_back(std::move(file));
     }
   }

@@ -24,6 +24,7 @@ struct RankPaths {
   std::string name;                  // Within the job's folder.
   bool is_rank_spelled_out = false;  // As rank-N. Any other number may be something else.
   bool salvages = false;
+  std::optional<std::filesystem::path> notes;  // The same as `trace` where they stand alone.
 };
 
 struct JobPaths {

@@ -27,6 +27,7 @@ void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
   }
   if (is_whole && other.saved) need.saved = other.saved;
   if (is_whole && !other.values.empty()) need.values = other.values;
+  if (is_whole && other.number) need.number = other.number;
   if (other.pattern == Pattern::kAny || !(is_whole || HoldsOfEachElement(other.pattern))) {
     return;
   }
@@ -157,6 +158,8 @@ class NeedPropagator {
       *required = fact;
     } else if (fact.need.saved) {
       required->need.saved = fact.need.saved;
+    } else if (!fact.need.values.empty()) {
+      required->need.values = fact.need.values;
     }
   }
 

@@ -43,9 +43,20 @@ class Linker {
     std::unordered_map<NodeIndex, const RecordedWait*> waits;
     for (const RecordedWait& wait : log.waits) waits[wait.node] = &wait;
 
+    std::multimap<NodeIndex, const RecordedCall*> noted_waits;
+    for (const RecordedCall& call : log.calls) {
+      if (call.waited_before) noted_waits.emplace(*call.waited_before, &call);
+    }
+    auto noted = noted_waits.begin();
+    const auto add_noted_waits = [&](NodeIndex until) {
+      for (; noted != noted_waits.end() && noted->first <= until; ++noted) {
+        AddWait(noted->second->node, *noted->second);
+      }
+    };
     Reserve(log);
     for (NodeIndex node = 0; node < std::ssize(nodes_); ++node) {
       if (plan_.roles[node] == Role::kNone || copies_.contains(node)) continue;
+      add_noted_waits(node);
       if (plan_.roles[node] == Role::kOperator) AddCopiesForBackward(node);
       step_ = {.node = node};
       if (plan_.roles[node] == Role::kOperator) {
@@ -58,6 +69,7 @@ class Linker {
         AddWaitTensor();
       }
     }
+    add_noted_waits(static_cast<NodeIndex>(nodes_.size()));
   }
 
  private:

@@ -89,6 +89,14 @@ struct Contradiction {
   const RecordedTensor* returned = nullptr;
 };
 
+// The first operator to touch a call's buffer while the plan had no wait for that call.
+struct EarlyUse {
+  NodeIndex call = kNoNode;
+  NodeIndex user = kNoNode;
+  const RecordedTensor* tensor = nullptr;
+  bool writes = false;
+};
+
 // What one rank runs, in order. Immutable: a replay keeps its state in a frame.
 struct Plan {
   std::shared_ptr<const RankProgram> program;
@@ -103,6 +111,7 @@ struct Plan {
   std::vector<PlannedValue> values;
   std::vector<PlannedStorage> storages;
   std::vector<Contradiction> contradictions;
+  std::vector<EarlyUse> early_uses;
   RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
   Cost cost;
   std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.

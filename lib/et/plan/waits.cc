@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -120,8 +121,14 @@ class WaitPlacer {
     if (step.kind == Step::Kind::kWait && step.call != kNone) calls.push_back(step.call);
     if (in_flight_ == 0) return calls;
     ForEachTouch(step, [&](ValueIndex value, bool writes) {
+      const std::size_t known = calls.size();
       written_.TakeOverlapping(value, calls);
       if (writes) read_.TakeOverlapping(value, calls);
+      for (const int call : std::span(calls).subspan(known)) {
+        if (step.kind != Step::Kind::kOperator || launches_[call] == kNone) continue;
+        plan_.early_uses.push_back(
+            {plan_.steps[launches_[call]].node, step.node, plan_.values[value].tensor, writes});
+      }
     });
     for (const StorageIndex storage : step.reclaims) {
       written_.TakeAllIn(storage, calls);

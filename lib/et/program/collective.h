@@ -58,7 +58,7 @@ struct Collective {
   std::optional<int> root;
   std::optional<int> peer;
   int tag = 0;
-  std::optional<Reduction> reduction;  // Only functional collectives record it.
+  std::optional<Reduction> reduction;  // Only functional collectives and notes record it.
   RecordedGroup group;
   bool is_from_nccl = false;  // It has a record_param_comms node.
   // Only in a plan's calls: how many calls the rank has issued when it waits for this one, and a

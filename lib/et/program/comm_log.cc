@@ -13,6 +13,7 @@
 #include "et/program/c10d_calls.h"
 #include "et/program/call_context.h"
 #include "et/program/group_table.h"
+#include "et/program/noted_calls.h"
 #include "et/program/param_comms.h"
 #include "et/program/unwaited_calls.h"
 
@@ -282,8 +283,10 @@ class CommLogReader {
 
 }  // namespace
 
-CommLog ReadCommLog(const Trace& trace, const CallTree& tree) {
-  return CommLogReader(trace, tree).Read();
+CommLog ReadCommLog(const Trace& trace, const CallTree& tree, const Notes* notes) {
+  CommLog log = CommLogReader(trace, tree).Read();
+  if (notes != nullptr) AddNotedFacts(*notes, trace, log);
+  return log;
 }
 
 }  // namespace et

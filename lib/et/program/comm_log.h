@@ -6,6 +6,7 @@
 #include "et/base/finding.h"
 #include "et/program/call_tree.h"
 #include "et/program/recorded_call.h"
+#include "et/trace/notes.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -26,7 +27,7 @@ struct CommLog {
   Findings findings;
 };
 
-CommLog ReadCommLog(const Trace& trace, const CallTree& tree);
+CommLog ReadCommLog(const Trace& trace, const CallTree& tree, const Notes* notes = nullptr);
 
 }  // namespace et
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "et/trace/notes.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -13,9 +14,16 @@ struct KernelSwitches {
   std::optional<bool> cudnn_benchmark;
   std::optional<bool> cudnn_deterministic;
   std::optional<bool> cudnn_allows_tf32;
+  // Only notes show the rest.
+  std::optional<bool> matmul_allows_tf32;
+  std::optional<bool> mkldnn_enabled;
+  std::optional<bool> flash_attention;
+  std::optional<bool> efficient_attention;
+  std::optional<bool> cudnn_attention;
+  std::optional<bool> math_attention;
 };
 
-KernelSwitches FindKernelSwitches(const Trace& trace);
+KernelSwitches FindKernelSwitches(const Trace& trace, const Notes* notes = nullptr);
 
 }  // namespace et
 

@@ -12,6 +12,7 @@
 #include "et/program/hidden_work.h"
 #include "et/program/kernel_switches.h"
 #include "et/program/profiler_steps.h"
+#include "et/program/rank_notes.h"
 #include "et/program/recorded_data.h"
 #include "et/program/source.h"
 #include "et/program/streams.h"
@@ -24,13 +25,17 @@ namespace et {
 struct RankProgram {
   // `folder` holds the data that the observer saved beside the trace.
   explicit RankProgram(Trace recorded, std::optional<std::filesystem::path> folder = std::nullopt,
-                       DeviceActivity activity = {});
+                       DeviceActivity activity = {}, RankNotes noted = {});
   RankProgram(const RankProgram&) = delete;
   RankProgram& operator=(const RankProgram&) = delete;
 
   // The labels around `node`, the outermost first.
   std::vector<NodeIndex> LabelsAround(NodeIndex node) const;
 
+  // Gives findings about this rank's nodes their source.
+  void Locate(Findings& findings) const;
+
+  RankNotes notes;  // Not const only because it holds parts of the trace.
   const Trace trace;
   const std::optional<std::filesystem::path> resources;
   const CallTree tree;

@@ -21,6 +21,11 @@ struct RecordedCall {
   // Of a transfer in a recent NCCL record. Those of one batch_isend_irecv share it.
   std::optional<std::int64_t> transfer_number;
 
+  // By the notes: the first node after the job's wait for it had ended, and the first from which
+  // the job may use its buffers. The second is empty if that cannot be told.
+  std::optional<NodeIndex> waited_before;
+  std::optional<NodeIndex> safe_from;
+
   // Sets the tensors and the sizes that follow from them. The kind must be set.
   void SetBuffers(TensorList in, TensorList out);
 };

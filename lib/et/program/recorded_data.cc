@@ -80,8 +80,8 @@ bool WasSavedFaithfully(const RecordedTensor& tensor, const fs::path& file) {
 }  // namespace
 
 RecordedData::RecordedData(const Trace& trace, const CallTree& tree,
-                           const std::optional<fs::path>& resources)
-    : trace_(trace), tree_(tree) {
+                           const std::optional<fs::path>& resources, const RankNotes* notes)
+    : trace_(trace), tree_(tree), notes_(notes) {
   const DataFiles files = resources ? ListDataFiles(*resources) : DataFiles();
   for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
     const Node& node = trace.nodes[index];
@@ -99,6 +99,28 @@ RecordedData::RecordedData(const Trace& trace, const CallTree& tree,
         facts_[index][ViewOf(tensor)].saved = file->second;
       }
     });
+  }
+}
+
+// Values that steer work replace computed ones too. The others only say what to generate.
+void RecordedData::AddNoted(NodeIndex node, std::vector<InputNeed>& needs) const {
+  const InputNotes* const noted =
+      notes_ != nullptr ? notes_->InputsOf(trace_.nodes[node]) : nullptr;
+  if (noted == nullptr) return;
+  const TensorList inputs = TensorsOf(trace_.nodes[node].inputs);
+  const std::vector<Access> accesses = AccessesOf(trace_.nodes[node]);
+  const auto has = [&](std::size_t input, std::int64_t count) {
+    return input < inputs.size() && HasData(*inputs[input]) && inputs[input]->numel() == count;
+  };
+  for (const auto& [input, number] : noted->numbers) {
+    if (has(input, 1)) needs.push_back({input, {.number = number}, /*is_required=*/false});
+  }
+  for (const auto* lists : {&noted->integers, &noted->steering}) {
+    for (const auto& [input, values] : *lists) {
+      if (!has(input, std::ssize(values))) continue;
+      const bool steers = lists == &noted->steering && accesses[input] == Access::kRead;
+      needs.push_back({input, {.values = values}, /*is_required=*/steers});
+    }
   }
 }
 
@@ -158,6 +180,7 @@ std::vector<InputNeed> RecordedData::About(NodeIndex node) const {
   std::vector<InputNeed> needs;
   AddItemsRead(node, needs);
   AddSparseEntries(node, needs);
+  AddNoted(node, needs);
   if (facts_.empty()) return needs;
   std::map<View, std::size_t> wanted;  // With the first input that is each.
   std::size_t next = 0;

@@ -10,6 +10,7 @@
 
 #include "et/ops/data_need.h"
 #include "et/program/call_tree.h"
+#include "et/program/rank_notes.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -19,12 +20,14 @@ namespace et {
 class RecordedData {
  public:
   RecordedData(const Trace& trace, const CallTree& tree,
-               const std::optional<std::filesystem::path>& resources);
+               const std::optional<std::filesystem::path>& resources,
+               const RankNotes* notes = nullptr);
 
   // What was saved about the inputs of `node`, by it or by an operator around or inside it.
   std::vector<InputNeed> About(NodeIndex node) const;
 
  private:
+  void AddNoted(NodeIndex node, std::vector<InputNeed>& needs) const;
   void AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) const;
   void AddSparseEntries(NodeIndex node, std::vector<InputNeed>& needs) const;
 
@@ -33,6 +36,7 @@ class RecordedData {
 
   const Trace& trace_;
   const CallTree& tree_;
+  const RankNotes* notes_;
   std::unordered_map<NodeIndex, Facts> facts_;  // About the inputs of each node that has any.
 };
 

@@ -9,6 +9,7 @@
 #include "et/backend/host_allocator.h"
 #include "et/base/text.h"
 #include "et/replay/generate_io_tensors.h"
+#include "et/rules/note_rules.h"
 #include "et/rules/work_rules.h"
 
 namespace et {
@@ -268,6 +269,11 @@ RankResult Executor::Summarize() const {
                         "the nodes of forked DataLoader workers cannot be told from the rank's "
                         "own, and were replayed with them");
   }
+  for (const Finding& finding : FindUnaccountedTime(plan_, Rule::kKernelNotReplayed)) {
+    if (finding.rule == Rule::kKernelNotReplayed && plan_.options.mode != Mode::kComm)
+      result.findings.Add(finding);
+  }
+  plan_.program->Locate(result.findings);
   AddStreamAssumptions(plan_, result);
   if (passes_ > 1) result.memory.generated_in_pass = frame_.generated_bytes();
   result.setup.streams = plan_.streams.count;

@@ -44,9 +44,11 @@ OperatorStep::OperatorStep(const Step& step, const Node& node, std::unique_ptr<B
       })) {}
 
 bool OperatorStep::has_generated_needs() const {
-  return !replacements_.empty() || std::ranges::any_of(step_->needs, [](const InputNeed& input) {
-    return !input.need.saved;
-  });
+  const auto is_generated = [](const InputNeed& input) {
+    return !input.need.saved && input.need.values.empty();
+  };
+  return std::ranges::any_of(replacements_, is_generated, &Replacement::need) ||
+         std::ranges::any_of(step_->needs, is_generated);
 }
 
 void OperatorStep::Reset(const Frame& frame) {

@@ -13,7 +13,7 @@ PreparedComm Prepare(const Collective& collective, const Assignment& assignment)
   PreparedComm call{.collective = collective,
                     .group = assignment.group,
                     .seat = assignment.membership,
-                    .reduction = collective.ReductionToRun().value,
+                    .reduction = assignment.reduction.value_or(collective.ReductionToRun().value),
                     .description = ToText(collective)};
   // Naming the sender keeps a receive from any source from taking another one's message.
   call.collective.peer = assignment.peer;

@@ -1,5 +1,6 @@
 #include "et/replay/rank_replay.h"
 
+#include <ATen/Parallel.h>
 #include <fmt/format.h>
 #include <malloc.h>
 #include <unistd.h>
@@ -86,6 +87,7 @@ class RankSession {
     result.findings = findings;
     if (!status.ok()) result.error = status.error();
     result.setup.host = HostName();
+    result.setup.threads = at::get_num_threads();
     result.setup.local_rank = identity_.local_rank;
     if (platform_.device) {
       result.setup.device = platform_.device->Name();
@@ -223,6 +225,13 @@ class RankSession {
   void CompareWithJob(const RankPaths& paths) {
     if (request_.verifies && !request_.kineto) return;
     const auto file = KinetoTraceOf(paths, rank_, request_, identity_.world_size == 1);
+    if (const Notes* const notes = plan_.program->notes.get();
+        notes != nullptr && !request_.kineto && !(file && notes->is_on_gpu)) {
+      RankTimes& times = replay_.result.times;
+      times.original = AddNotedTimes(plan_, times.timeline);
+      if (times.original) times.original->is_comparable = notes->is_on_gpu != platform_.gpu.empty();
+      return;
+    }
     if (!file && !request_.kineto) return;
     OriginalTime& original =
         replay_.result.times.original.emplace(file.value_or(request_.kineto.value_or("")).string());

@@ -20,6 +20,26 @@ std::string WhyText(const Certificate& certificate) {
                      certificate.remedy);
 }
 
+std::string TimeText(const TimeComparison& time) {
+  const auto ratio = [](double replayed_ms, double recorded_ms) {
+    return fmt::format("{:.3f} over {:.3f} ms ({:.2f})", replayed_ms, recorded_ms,
+                       replayed_ms / recorded_ms);
+  };
+  std::string text;
+  if (time.unrecorded_step_ms > 0) {
+    text += "  the step, against one that was not recorded: " +
+            ratio(time.replayed_step_ms, time.unrecorded_step_ms.value_or(0)) + "\n";
+  }
+  if (time.recorded_ms > 0)
+    text += "  all operators: " + ratio(time.replayed_ms, time.recorded_ms) + "\n";
+  for (const OperatorTime& op : time.worst) {
+    if (op.original_ms > 0)
+      text += fmt::format("  {}: {}\n", Printable(op.name),
+                          ratio(op.total_ms, op.original_ms.value_or(0)));
+  }
+  return text.empty() ? "" : "Replayed over recorded time:\n" + text + "\n";
+}
+
 }  // namespace
 
 std::string NoticesText(const std::vector<std::string>& notices) {
@@ -104,6 +124,7 @@ std::string SummaryText(const Certificate& certificate) {
     text += fmt::format("Against {}:\n{}\n", Printable(certificate.baseline),
                         DifferenceText(*certificate.difference, kShownDetails));
   }
+  if (certificate.time) text += TimeText(*certificate.time);
   for (const auto& [assumption, calls] : certificate.assumptions) {
     text += "Assumed: " + Printable(ToText(assumption, calls)) + "\n";
   }

@@ -8,6 +8,30 @@ namespace {
 
 constexpr int kFormatVersion = 1;
 
+Json ToJson(const SourceLocation& source) {
+  Json json = Json::object();
+  if (!source.module.empty()) json["module"] = source.module;
+  if (!source.class_name.empty()) json["class"] = source.class_name;
+  if (!source.file.empty()) json["file"] = source.file;
+  if (source.line > 0) json["line"] = source.line;
+  return json;
+}
+
+Json ToJson(const TimeComparison& time) {
+  Json worst = Json::array();
+  for (const OperatorTime& op : time.worst) {
+    worst.push_back({{"name", op.name},
+                     {"calls", op.calls},
+                     {"ms", op.total_ms},
+                     {"original_ms", OrNull(op.original_ms)}});
+  }
+  return {{"replayed_ms", time.replayed_ms},
+          {"recorded_ms", time.recorded_ms},
+          {"replayed_step_ms", time.replayed_step_ms},
+          {"unrecorded_step_ms", OrNull(time.unrecorded_step_ms)},
+          {"operators", worst}};
+}
+
 Json ToJson(const Findings& findings, bool is_strict) {
   Json list = Json::array();
   for (const Finding& finding : findings) {
@@ -22,7 +46,8 @@ Json ToJson(const Findings& findings, bool is_strict) {
                     {"message", finding.message},
                     {"involves", involves},
                     {"count", finding.count},
-                    {"remedy", finding.remedy()}});
+                    {"remedy", finding.remedy()},
+                    {"source", finding.source ? ToJson(*finding.source) : Json()}});
   }
   return list;
 }
@@ -95,6 +120,7 @@ Json ToJson(const Certificate& certificate) {
           {"changes", certificate.difference ? ToJson(*certificate.difference) : Json()},
           {"notices", certificate.notices},
           {"assumptions", ToJson(certificate.assumptions)},
+          {"time", certificate.time ? ToJson(*certificate.time) : Json()},
           {"ranks", ranks}};
 }
 
@@ -218,7 +244,8 @@ std::string JobInfoJson(const JobAnalysis& job) {
                      {"comm_bytes", rank.cost.comm_bytes},
                      {"flops", rank.cost.flops},
                      {"peak_bytes", rank.cost.peak_bytes},
-                     {"recycled_peak_bytes", rank.cost.recycled_peak_bytes}});
+                     {"recycled_peak_bytes", rank.cost.recycled_peak_bytes},
+                     {"job_peak_bytes", OrNull(rank.job_peak_bytes)}});
   }
   return JobJson(job, ranks);
 }

@@ -93,7 +93,7 @@ std::string OriginalText(Ranks ranks) {
     } else if (std::ranges::any_of(rank.times.timeline,
                                    [](const Span& span) { return span.original_us.has_value(); })) {
       is_compared = true;
-    } else if (rank.account.operators.replayed() > 0) {
+    } else if (rank.account.operators.replayed() > 0 && !original.threads) {
       text += Printable(fmt::format("rank {}: no operator of {} matches the trace", rank.rank,
                                     original.file)) +
               "\n";
@@ -109,7 +109,10 @@ std::string OriginalText(Ranks ranks) {
                                   op.name, op.ms, op.original_ms)) +
             "\n";
   }
-  if (slowest_ms || is_compared) {
+  const bool is_from_notes = std::ranges::any_of(ranks, [](const RankResult& rank) {
+    return rank.times.original && rank.times.original->threads;
+  });
+  if ((slowest_ms || is_compared) && !is_from_notes) {
     text += "The original times include the cost of recording the job.\n";
   }
   return text.empty() ? "" : "\n" + text;

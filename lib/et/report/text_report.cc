@@ -92,13 +92,14 @@ std::string JobInfoText(const JobAnalysis& job) {
         "  steps        {}\n"
         "  operators    {}, {}\n"
         "  collectives  {}, {}{}\n"
-        "  peak memory  {}, or {} with --recycle-storages\n"
+        "  peak memory  {}, or {} with --recycle-storages{}\n"
         "  account      {}\n",
         rank.comms.rank, Printable(rank.file), Printable(rank.schema),
         rank.is_whole ? "" : " (only its whole nodes)", StepsText(rank),
         rank.account.operators.total(), FormatFlops(rank.cost.flops),
         rank.account.collectives.total(), FormatBytes(rank.cost.comm_bytes), by_kind,
         FormatBytes(rank.cost.peak_bytes), FormatBytes(rank.cost.recycled_peak_bytes),
+        rank.job_peak_bytes ? "; the job's own was " + FormatBytes(*rank.job_peak_bytes) : "",
         AccountText(rank.account));
   }
   return text +

@@ -59,6 +59,10 @@ std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysi
     std::string line =
         fmt::format("{}{} {}: {}", PlaceText(*finding, job), ToString(finding->severity()),
                     Describe(finding->rule).id, finding->message);
+    if (const std::string source = finding->source ? ToText(*finding->source) : "";
+        !Contains(line, source)) {
+      line += fmt::format(" [{}]", source);
+    }
     if (count > 1) {
       line += fmt::format(" ({} times{})", count,
                           ranks.size() > 1 ? fmt::format(" on {} ranks", ranks.size()) : "");

@@ -10,7 +10,9 @@
 #include "et/base/parallel.h"
 #include "et/base/text.h"
 #include "et/match/hangs.h"
+#include "et/match/noted_hangs.h"
 #include "et/rules/job_rules.h"
+#include "et/rules/note_rules.h"
 #include "et/rules/rank_analysis.h"
 #include "et/rules/trace_ranks.h"
 #include "et/rules/work_rules.h"
@@ -22,7 +24,11 @@ namespace {
 int WorldSizeByRecords(const std::vector<RankSummary>& ranks) {
   std::map<int, int> votes;
   for (const RankSummary& rank : ranks) {
-    if (const auto size = RecordedWorldSize(rank.comms)) ++votes[*size];
+    if (const auto size = RecordedWorldSize(rank.comms)) {
+      ++votes[*size];
+    } else if (rank.history && rank.history->world_size > 1) {
+      ++votes[rank.history->world_size];
+    }
   }
   const auto count = static_cast<int>(ranks.size());
   if (votes.contains(count)) return count;
@@ -118,6 +124,24 @@ void MatchCutOffFiles(JobAnalysis& job, const JobOptions& options) {
   job.findings = findings;
 }
 
+// True if the notes show that the job hung. That comes first, since it is why the files end early.
+bool ReportNotedHang(JobAnalysis& job, std::span<const CallHistory* const> histories) {
+  const auto ended_early = [](const RankSummary& rank) {
+    return !rank.is_whole ||
+           (rank.history && std::ranges::any_of(rank.history->calls, &PastCall::has_failed));
+  };
+  if (histories.empty() || std::ranges::none_of(job.ranks, ended_early)) return false;
+  const Histories all(histories);
+  Findings findings;
+  if (const std::optional<Finding> hang = FindNotedHang(all)) findings.Add(*hang);
+  if (!job.findings.Has(Rule::kNoWholeStep) && findings.empty()) return false;
+  CheckModuleOrder(all, findings);
+  if (findings.empty()) return false;
+  findings.Merge(job.findings);
+  job.findings = findings;
+  return true;
+}
+
 Result<JobMatch> MatchRanks(std::span<const RankComms> comms, const JobAnalysis& job,
                             const JobOptions& options) {
   if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok()) {
@@ -180,10 +204,14 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
         LimitText("the job has more ranks", std::to_string(options.limits.ranks), "ranks"));
   }
   if (job.findings.Has(Rule::kLimitPassed)) return job;
+  const std::vector<const CallHistory*> histories = HistoriesOf(job.ranks, job.world_size);
+  if (ReportNotedHang(job, histories)) return job;
   if (job.findings.Has(Severity::kError)) {
     MatchCutOffFiles(job, options);
     return job;
   }
+  const auto has_only_notes = [](const RankPaths& rank) { return rank.notes == rank.trace; };
+  if (std::ranges::any_of(job.paths.ranks, has_only_notes)) return job;
   CheckOrigins(job.ranks, job.findings);
 
   // The calls are most of a large job's memory, so they are lent and not copied.
@@ -195,6 +223,10 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
   Result<JobMatch> match = MatchRanks(comms, job, options);
   swap_comms();
   if (!match.ok()) return match.error();
+  if (!histories.empty() && options.plan.mode != Mode::kCompute) {
+    match->findings = ExplainDisagreements(match->findings, histories);
+    if (match->is_runnable) CheckModuleOrder(Histories(histories), match->findings);
+  }
   job.findings.Merge(match->findings);
   if (match->is_runnable) CheckComputeIsEven(job.ranks, job.findings);
   if (!match->ranks.empty()) job.match = *std::move(match);

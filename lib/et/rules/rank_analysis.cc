@@ -9,6 +9,7 @@
 #include "et/base/byte_source.h"
 #include "et/base/files.h"
 #include "et/ops/labels.h"
+#include "et/rules/note_rules.h"
 #include "et/rules/operator_rules.h"
 #include "et/rules/tensor_rules.h"
 #include "et/rules/work_rules.h"
@@ -61,7 +62,19 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
   summary.findings.Merge(program->comms.findings);
   CheckDataflow(*plan, summary.findings);
   // What a damaged file lacks is not hidden.
-  if (trace.is_whole && !summary.findings.Has(Severity::kError)) CheckWork(*plan, summary.findings);
+  if (trace.is_whole && !summary.findings.Has(Severity::kError)) {
+    CheckWork(*plan, summary.findings);
+    summary.findings.Merge(FindUnaccountedTime(*plan, Rule::kHiddenWork));
+    CheckBuffersInFlight(*plan, summary.findings);
+  }
+  program->Locate(summary.findings);
+  if (const Notes* const notes = program->notes.get()) {
+    // Notes that end before their trace does were cut, and not killed.
+    if (notes->is_closed || !trace.is_whole) {
+      summary.history = MakeCallHistory(*notes, trace, program->comms);
+    }
+    if (notes->has_whole_step && !notes->keeps_latest) summary.job_peak_bytes = notes->peak_bytes;
+  }
   summary.origin = trace.origin;
   summary.assumptions = AssumptionsOf(*plan);
   summary.comms = plan->comms;
@@ -80,10 +93,13 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
 
 Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& options,
                                  OperatorCatalog& catalog, const ProgressCallback& on_progress) {
-  Trace trace = ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages);
+  Trace trace = paths.notes == paths.trace
+                    ? Trace{.is_whole = false}
+                    : ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages);
+  RankNotes notes = ReadRankNotes(paths, trace);
   DeviceActivity activity = options.uses_streams ? ActivityOf(paths, trace) : DeviceActivity();
-  const auto program =
-      std::make_shared<const RankProgram>(std::move(trace), paths.resources, std::move(activity));
+  const auto program = std::make_shared<const RankProgram>(std::move(trace), paths.resources,
+                                                           std::move(activity), std::move(notes));
   Result<RankAnalysis> analysis = AnalyzeRank(program, options, catalog, paths.limits);
   const std::string file = paths.name.empty() ? paths.trace.filename().string() : paths.name;
   if (!analysis.ok()) {

@@ -10,6 +10,7 @@
 #include "et/base/finding.h"
 #include "et/plan/account.h"
 #include "et/plan/cost.h"
+#include "et/program/call_history.h"
 #include "et/program/collective.h"
 #include "et/program/profiler_steps.h"
 #include "et/trace/trace.h"
@@ -29,8 +30,10 @@ struct RankSummary {
   std::optional<std::int64_t> profiler_step;
   Origin origin;
   Assumptions assumptions;
-  bool matches_kineto = false;  // A Kineto trace was read, and has its nodes.
-  Findings unreplayed_kernels;  // By its Kineto trace. They count only against a replay.
+  bool matches_kineto = false;         // A Kineto trace was read, and has its nodes.
+  Findings unreplayed_kernels;         // By its Kineto trace. They count only against a replay.
+  std::optional<CallHistory> history;  // If it has notes, and they lack no call.
+  std::optional<std::int64_t> job_peak_bytes;  // By its notes.
 };
 
 }  // namespace et

@@ -110,6 +110,7 @@ at::Tensor GenerateBlock(std::int64_t count, at::ScalarType type, const Recipe& 
     const at::Tensor saved = Empty({count}, type);
     if (FillFromFile(saved, need)) return AsBytes(saved);
   }
+  if (need.number && count == 1) return BytesAs(type, ToTensor(std::vector{*need.number}));
   if (std::ssize(need.values) == count) return BytesAs(type, ToTensor(need.values));
   if (!CountsValues(need.pattern) && (c10::isFloatingType(type) || c10::isComplexType(type))) {
     return BytesAs(type, ToTensor(GenerateFloats(std::min(count, kPeriod), recipe)));
@@ -175,7 +176,7 @@ bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
   if (need.pattern == kPositiveDefinite) {
     return false;  // Only factorising it would tell.
   }
-  if (need.pattern == kNonZeroCount) {
+  if (need.pattern == kNonZeroCount && need.values.empty()) {
     return tensor.count_nonzero().item<std::int64_t>() == need.count;
   }
   if (need.saved) {

@@ -48,6 +48,8 @@ struct Node {
   std::int32_t file_position = 0;
   NodeIndex parent = kNoNode;  // As recorded. None for the root, orphans and one node of a cycle.
 
+  bool has_exact_numbers = false;  // By the recorder's notes. The trace keeps six decimals.
+
   // The input that the schema calls `argument`, or None.
   const Value& Argument(std::string_view argument) const;
   // The attribute called `attribute`, or None.

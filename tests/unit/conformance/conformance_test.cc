@@ -90,8 +90,9 @@ class SessionTest : public ::testing::Test {
 TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
   EXPECT_EQ(Checked(), "certified");
   for (const auto& [name, outcome] : outcomes_) {
-    // The fake runs no operator, and the job has no Kineto trace.
-    const bool is_idle = name == "Replay.InnerCallsMatch" || name == "Replay.KinetoShowsNoMore";
+    // The fake runs no operator, and the job has no Kineto trace and no notes.
+    const bool is_idle = name == "Replay.InnerCallsMatch" || name == "Replay.TimeIsTheJobs" ||
+                         name == "Replay.KinetoShowsNoMore";
     EXPECT_EQ(outcome, is_idle ? kNothingToCheck : kPassed) << name;
   }
   EXPECT_EQ(replayer_.requests.size(), 4U);

@@ -52,6 +52,7 @@ TEST(Identify, GoesByContent) {
       {R"({"schema": "1.0.1", "nodes": 4})", kOtherJson},
       {"[1, 2]", kOtherJson},
       {kProfile, kKineto},
+      {R"({"et_replay_notes": 1})", kNotes},
       {"", kEmpty},
       {" \n", kEmpty},
       {AppleDouble(), kAppleDouble},

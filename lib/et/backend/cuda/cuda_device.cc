@@ -57,6 +57,11 @@ class CudaDevice : public Device {
     context.setBenchmarkCuDNN(switches.cudnn_benchmark.value_or(false));
     context.setDeterministicCuDNN(switches.cudnn_deterministic.value_or(false));
     context.setAllowTF32CuDNN(switches.cudnn_allows_tf32.value_or(true));
+    if (switches.matmul_allows_tf32 == true) context.setAllowTF32CuBLAS(true);
+    context.setSDPUseFlash(switches.flash_attention.value_or(true));
+    context.setSDPUseMemEfficient(switches.efficient_attention.value_or(true));
+    context.setSDPUseCuDNN(switches.cudnn_attention.value_or(true));
+    context.setSDPUseMath(switches.math_attention.value_or(true));
   }
 
   // Operators take memory from the caching allocator directly, so it cannot be wrapped.

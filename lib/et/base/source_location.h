@@ -1,0 +1,25 @@
+#ifndef ET_BASE_SOURCE_LOCATION_H_
+#define ET_BASE_SOURCE_LOCATION_H_
+
+#include <compare>
+#include <string>
+
+namespace et {
+
+// Where in the job's code something happened. Any part may be unknown.
+struct SourceLocation {
+  std::string module;      // Its path in the model; empty for the model itself.
+  std::string class_name;  // Of that module.
+  std::string file;
+  int line = 0;
+
+  bool is_in_module() const { return !module.empty() || !class_name.empty(); }
+  auto operator<=>(const SourceLocation&) const = default;
+};
+
+// "model.py:88 in layers.3.mlp (Mlp)".
+std::string ToText(const SourceLocation& location);
+
+}  // namespace et
+
+#endif  // ET_BASE_SOURCE_LOCATION_H_

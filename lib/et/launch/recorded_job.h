@@ -1,0 +1,35 @@
+#ifndef ET_LAUNCH_RECORDED_JOB_H_
+#define ET_LAUNCH_RECORDED_JOB_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/launch/identity.h"
+
+namespace et {
+
+struct RecordRequest {
+  std::filesystem::path folder;
+  int skip = 2;
+  int steps = 1;  // 0 for all.
+  bool anonymizes = false;
+  bool saves_integers = false;
+  bool is_hang_mode = false;
+  std::vector<std::string> command;
+};
+
+struct RecordedJob {
+  int status = 0;  // As a shell gives it.
+  int ranks = 0;   // Those that left a recording.
+};
+
+// Runs the command with `startup` first on its PYTHONPATH, and waits for it. An earlier recording
+// in the folder is removed first, so that it cannot be taken for this one. If the command cannot
+// start, the forked process returns that error too.
+Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesystem::path& startup);
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_RECORDED_JOB_H_

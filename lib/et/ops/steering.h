@@ -1,0 +1,16 @@
+#ifndef ET_OPS_STEERING_H_
+#define ET_OPS_STEERING_H_
+
+#include <string_view>
+
+#include "et/trace/dtype.h"
+
+namespace et {
+
+// Whether the values of this argument decide how much work an operator does. The recorder saves
+// those, so indices are not among them: they may be the user's tokens.
+bool SteersWork(std::string_view op, std::string_view argument, DType dtype);
+
+}  // namespace et
+
+#endif  // ET_OPS_STEERING_H_

@@ -1,0 +1,188 @@
+#include "et/record/call_notes.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include <algorithm>
+#include <vector>
+
+#include "et/ops/comm_ops.h"
+#include "et/record/tensor_access.h"
+#include "et/trace/dtype.h"
+
+namespace et {
+namespace {
+
+std::string_view NameOfReduction(const c10d::ReduceOp& reduction) {
+  switch (reduction.op_) {
+    case c10d::ReduceOp::AVG:
+      return "avg";
+    case c10d::ReduceOp::PRODUCT:
+      return "product";
+    case c10d::ReduceOp::MIN:
+      return "min";
+    case c10d::ReduceOp::MAX:
+      return "max";
+    case c10d::ReduceOp::BAND:
+      return "band";
+    case c10d::ReduceOp::BOR:
+      return "bor";
+    case c10d::ReduceOp::BXOR:
+      return "bxor";
+    default:
+      return "sum";  // PREMUL_SUM too.
+  }
+}
+
+// Arguments are found by name, since their places differ between PyTorch versions.
+class NamedArguments {
+ public:
+  NamedArguments(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> values)
+      : schema_(schema), values_(values) {}
+
+  const c10::IValue* Find(std::string_view name) const {
+    const std::optional<int> index = schema_.argumentIndexWithName(name);
+    return index ? &values_[*index] : nullptr;
+  }
+
+  std::vector<at::Tensor> Tensors(std::string_view name) const {
+    std::vector<at::Tensor> tensors;
+    if (const c10::IValue* const value = Find(name)) {
+      ForEachTensorIn(*value, [&](const at::Tensor& tensor) {
+        if (tensor.defined()) tensors.push_back(tensor);
+      });
+    }
+    return tensors;
+  }
+
+  // The member `key` of a record, if the operator has the argument.
+  std::string Member(std::string_view key, std::string_view name) const {
+    const c10::IValue* const value = Find(name);
+    return value != nullptr ? fmt::format(R"(,"{}":{})", key, value->toInt()) : "";
+  }
+
+ private:
+  const c10::FunctionSchema& schema_;
+  c10::ArrayRef<c10::IValue> values_;
+};
+
+std::string BufferMembers(const std::vector<at::Tensor>& inputs,
+                          const std::vector<at::Tensor>& outputs) {
+  const auto counts = [](const std::vector<at::Tensor>& tensors) {
+    std::vector<std::int64_t> numel(tensors.size());
+    std::ranges::transform(tensors, numel.begin(), &at::Tensor::numel);
+    return fmt::format("[{}]", fmt::join(numel, ","));
+  };
+  std::string dtypes;
+  for (const at::Tensor& tensor : inputs.empty() ? outputs : inputs) {
+    dtypes += fmt::format(R"({}"{}")", dtypes.empty() ? "" : ",",
+                          Describe(static_cast<DType>(tensor.scalar_type())).name);
+  }
+  return fmt::format(R"(,"dtypes":[{}],"inputs":{},"outputs":{})", dtypes, counts(inputs),
+                     counts(outputs));
+}
+
+}  // namespace
+
+int CallNotes::DeclareGroup(const std::string& name) {
+  {
+    const std::scoped_lock lock(lock_);
+    if (const auto known = group_sizes_.find(name); known != group_sizes_.end())
+      return known->second;
+  }
+  const GroupMembers members = host_.MembersOf(name);
+  if (!members.ranks.empty()) {
+    writer_.Define(fmt::format(R"({{"group":{},"ranks":[{}],"description":{}}})", Quoted(name),
+                               fmt::join(members.ranks, ","), Quoted(members.description)));
+  }
+  const std::scoped_lock lock(lock_);
+  return group_sizes_[name] = static_cast<int>(members.ranks.size());
+}
+
+std::optional<std::int64_t> CallNotes::Begin(const c10::FunctionSchema& schema,
+                                             c10::ArrayRef<c10::IValue> arguments,
+                                             OperatorNotes::Scope scope) {
+  const auto found = FindC10dOperator(schema.name());
+  const NamedArguments named(schema, arguments);
+  const c10::IValue* const group_argument = named.Find("process_group");
+  if (!found || group_argument == nullptr) return std::nullopt;
+  const auto& [kind, form] = *found;
+  const std::vector<at::Tensor> inputs = named.Tensors(IsBarrier(kind) ? "tensor" : form.inputs);
+  const std::vector<at::Tensor> outputs = named.Tensors(form.outputs);
+  if (std::ranges::any_of(inputs, &at::Tensor::is_meta)) return std::nullopt;
+
+  const auto group = group_argument->toCustomClass<c10d::ProcessGroup>();
+  const std::string name = group->hasBackends() ? group->getGroupName() : "";
+  const bool has_others = DeclareGroup(name) > 1;
+  const std::string route =
+      named.Member("peer", "dst") + named.Member("peer", "src") + named.Member("tag", "tag");
+  std::string members = route + named.Member("root", "root_rank");
+  if (!IsBarrier(kind)) members += BufferMembers(inputs, outputs);
+  if (const c10::IValue* const reduction = named.Find("reduce_op")) {
+    members += fmt::format(R"(,"reduction":"{}")",
+                           NameOfReduction(*reduction->toCustomClass<c10d::ReduceOp>()));
+  }
+  const CodePosition position = host_.Locate(scope.forward);
+  members += writer_.PlaceMember(position.location);
+  if (position.is_in_forward) members += R"(,"in_forward":true)";
+  if (position.is_in_c10d) members += R"(,"from_python":true)";
+  if (!std::ranges::all_of(inputs, &at::Tensor::is_cpu) ||
+      !std::ranges::all_of(outputs, &at::Tensor::is_cpu)) {
+    members += R"(,"gpu":true)";
+  }
+  const std::string sequence = IsTransfer(kind) ? name + schema.name() + route : name;
+
+  const std::scoped_lock lock(lock_);
+  ++progress_;
+  if (has_others && !IsTransfer(kind)) members += fmt::format(R"(,"number":{})", collectives_++);
+  if (kind == CollectiveKind::kRecvAnySource) last_from_any_source_ = calls_;
+  writer_.AddCall(fmt::format(R"({{"call":{},"op":{},"name":"{}","group":{},"turn":{}{}}})", calls_,
+                              scope.op, schema.name(), Quoted(name), turns_[sequence]++, members),
+                  sequence);
+  return calls_++;
+}
+
+// Holding the work would keep its tensors alive, so only its address is kept.
+void CallNotes::End(std::int64_t call, c10::ArrayRef<c10::IValue> results) {
+  if (results.empty() || !results.back().isCustomClass()) return;
+  const void* const work = results.back().toCustomClass<c10d::Work>().get();
+  const std::scoped_lock lock(lock_);
+  if (work != nullptr) works_[work] = {call, call == last_from_any_source_};
+}
+
+std::optional<CallNotes::Issued> CallNotes::Find(const void* work) {
+  const std::scoped_lock lock(lock_);
+  const auto found = works_.find(work);
+  return found != works_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void CallNotes::BeginWait(const void* work, std::uint64_t after, const SourceLocation* forward) {
+  const std::optional<Issued> issued = Find(work);
+  if (!issued) return Release(nullptr, after);
+  ++progress_;
+  writer_.AddNow(fmt::format(R"({{"wait":{},"after":{}{}}})", issued->call, after,
+                             writer_.PlaceMember(host_.Locate(forward).location)));
+}
+
+void CallNotes::EndWait(void* work, std::uint64_t after, bool has_failed) {
+  const std::optional<Issued> issued = Find(work);
+  if (!issued) return;
+  ++progress_;
+  std::string members = has_failed ? R"(,"failed":true)" : "";
+  if (issued->is_from_any_source && !has_failed) {
+    members = fmt::format(R"(,"sender":{})", static_cast<c10d::Work*>(work)->sourceRank());
+  }
+  writer_.AddNow(fmt::format(R"({{"waited":{},"after":{}{}}})", issued->call, after, members));
+  const std::scoped_lock lock(lock_);
+  works_.erase(work);
+}
+
+void CallNotes::Release(const void* work, std::uint64_t after) {
+  if (after == 0) return;  // No operators are being noted.
+  const std::optional<Issued> issued = Find(work);
+  writer_.Add(issued ? fmt::format(R"({{"released":{},"after":{}}})", issued->call, after)
+                     : fmt::format(R"({{"sync":{}}})", after));
+}
+
+}  // namespace et

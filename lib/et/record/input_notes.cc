@@ -1,0 +1,135 @@
+#include "et/record/input_notes.h"
+
+#include <ATen/core/function_schema.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "et/ops/steering.h"
+#include "et/record/tensor_access.h"
+
+namespace et {
+namespace {
+
+constexpr std::int64_t kMostSteering = 4096;
+constexpr std::int64_t kMostIntegers = 1 << 20;
+
+// Members of a JSON object whose keys are positions.
+class ByPosition {
+ public:
+  template <typename... Arguments>
+  void Add(std::size_t position, fmt::format_string<Arguments...> form, Arguments&&... arguments) {
+    members_ += fmt::format(R"({}"{}":)", members_.empty() ? "" : ",", position);
+    members_ += fmt::format(form, std::forward<Arguments>(arguments)...);
+  }
+
+  std::string As(std::string_view name) const {
+    return members_.empty() ? "" : fmt::format(R"(,"{}":{{{}}})", name, members_);
+  }
+
+ private:
+  std::string members_;
+};
+
+bool IsRounded(const c10::IValue& value) {
+  return value.isDouble() && std::isfinite(value.toDouble()) &&
+         std::round(value.toDouble() * 1e6) / 1e6 != value.toDouble();
+}
+
+bool IsReadable(const at::Tensor& tensor) {
+  const c10::TensorImpl& inner = *tensor.unsafeGetTensorImpl();
+  return HoldsData(StorageWithin(inner)) && !inner.is_python_dispatch() && !inner.is_nested() &&
+         !inner.has_symbolic_sizes_strides() && inner.is_contiguous();
+}
+
+// Nothing that the job or the trace can see runs.
+std::vector<std::int64_t> ReadIntegers(const at::Tensor& tensor) {
+  const at::DisableRecordFunctionGuard unrecorded;
+  const c10::impl::ExcludeDispatchKeyGuard plain(
+      c10::autograd_dispatch_keyset | c10::python_ks | c10::functorch_transforms_ks |
+      c10::DispatchKeySet(c10::DispatchKey::FuncTorchDynamicLayerFrontMode));
+  const at::Tensor copy = tensor.to(at::kCPU, at::kLong);
+  const auto* const first = copy.const_data_ptr<std::int64_t>();
+  return {first, first + copy.numel()};
+}
+
+class InputReader {
+ public:
+  InputReader(const at::RecordFunction& call, bool saves_integers, JobHost& host)
+      : call_(call), saves_integers_(saves_integers), host_(host) {}
+
+  std::string Read() && {
+    for (const c10::IValue& input : InputsOfCall(call_)) {
+      if (IsRounded(input)) {
+        floats_.Add(argument_, "[{}]", input.toDouble());
+      } else if (input.isDoubleList() && std::ranges::any_of(input.toListRef(), IsRounded)) {
+        floats_.Add(argument_, "[{}]", fmt::join(input.toDoubleVector(), ","));
+      }
+      ForEachTensorIn(input, [&](const at::Tensor& tensor) { AddTensor(tensor, tensors_++); });
+      ++argument_;
+    }
+    const std::string members = floats_.As("floats") + numbers_.As("numbers") +
+                                steering_.As("steering") + integers_.As("integers");
+    return members.empty() ? "" : fmt::format(R"({{"inputs":{}{}}})", call_.handle(), members);
+  }
+
+ private:
+  void AddTensor(const at::Tensor& tensor, std::size_t position) {
+    if (!tensor.defined() || !IsReadable(tensor)) return;
+    const at::ScalarType type = tensor.scalar_type();
+    if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return AddNumber(tensor, position);
+    const bool is_whole = c10::isIntegralType(type, /*includeBool=*/true);
+    const bool may_be_flag = type == at::kFloat && tensor.numel() == 1;
+    if ((!is_whole && !may_be_flag) ||
+        tensor.numel() > (saves_integers_ ? kMostIntegers : kMostSteering)) {
+      return;
+    }
+    if (!schema_) schema_ = call_.operator_schema();
+    if (!schema_ || argument_ >= schema_->arguments().size()) return;
+    const c10::Argument& argument = schema_->arguments()[argument_];
+    const bool steers = SteersWork(call_.name(), argument.name(), static_cast<DType>(type));
+    const bool is_asked_for = saves_integers_ && is_whole && argument.alias_info() == nullptr;
+    if ((!steers && !is_asked_for) || (!tensor.is_cpu() && host_.IsCapturingGraph())) return;
+    (steers ? steering_ : integers_).Add(position, "[{}]", fmt::join(ReadIntegers(tensor), ","));
+  }
+
+  void AddNumber(const at::Tensor& tensor, std::size_t position) {
+    if (!tensor.is_cpu()) return;
+    if (tensor.scalar_type() == at::kLong) {
+      integers_.Add(position, "[{}]", *tensor.const_data_ptr<std::int64_t>());
+    } else if (tensor.scalar_type() == at::kDouble &&
+               std::isfinite(*tensor.const_data_ptr<double>())) {
+      numbers_.Add(position, "{}", *tensor.const_data_ptr<double>());
+    }
+  }
+
+  const at::RecordFunction& call_;
+  bool saves_integers_;
+  JobHost& host_;
+  std::optional<c10::FunctionSchema> schema_;  // It is a copy, so it is fetched only if needed.
+  std::size_t argument_ = 0;
+  std::size_t tensors_ = 0;
+  ByPosition floats_;
+  ByPosition numbers_;
+  ByPosition steering_;
+  ByPosition integers_;
+};
+
+}  // namespace
+
+c10::ArrayRef<const c10::IValue> InputsOfCall(const at::RecordFunction& call) {
+  const c10::ArrayRef<const c10::IValue> stack = call.inputs();
+  return stack.slice(stack.size() - std::min(call.num_inputs(), stack.size()));
+}
+
+std::string InputsRecord(const at::RecordFunction& call, bool saves_integers, JobHost& host) {
+  return InputReader(call, saves_integers, host).Read();
+}
+
+}  // namespace et

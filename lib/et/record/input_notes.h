@@ -1,0 +1,20 @@
+#ifndef ET_RECORD_INPUT_NOTES_H_
+#define ET_RECORD_INPUT_NOTES_H_
+
+#include <ATen/record_function.h>
+
+#include <string>
+
+#include "et/record/job_host.h"
+
+namespace et {
+
+// The arguments of a call that is beginning. The dispatcher may have more on its stack.
+c10::ArrayRef<const c10::IValue> InputsOfCall(const at::RecordFunction& call);
+
+// The record of what the trace loses of those arguments; empty if that is nothing.
+std::string InputsRecord(const at::RecordFunction& call, bool saves_integers, JobHost& host);
+
+}  // namespace et
+
+#endif  // ET_RECORD_INPUT_NOTES_H_

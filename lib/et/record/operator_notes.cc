@@ -1,0 +1,195 @@
+#include "et/record/operator_notes.h"
+
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ctime>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "et/ops/labels.h"
+#include "et/record/input_notes.h"
+#include "et/record/tensor_access.h"
+
+namespace et {
+namespace {
+
+std::int64_t NowNs(clockid_t clock = CLOCK_MONOTONIC) {
+  timespec time = {};
+  clock_gettime(clock, &time);
+  return (time.tv_sec * 1'000'000'000) + time.tv_nsec;
+}
+
+std::int64_t ThreadCpuNs() { return NowNs(CLOCK_THREAD_CPUTIME_ID); }
+
+template <typename Values>
+std::optional<c10::StreamId> CurrentStreamOf(const Values& values) {
+  std::optional<c10::Device> gpu;
+  for (const c10::IValue& value : values) {
+    ForEachTensorIn(value, [&](const at::Tensor& tensor) {
+      if (!gpu && tensor.is_cuda() && HoldsData(StorageWithin(*tensor.unsafeGetTensorImpl()))) {
+        gpu = tensor.device();
+      }
+    });
+  }
+  if (!gpu) return std::nullopt;
+  return c10::impl::getDeviceGuardImpl(gpu->type())->getStream(*gpu).id();
+}
+
+}  // namespace
+
+struct OperatorNotes::Thread {
+  struct Entry {
+    Scope scope;
+    const SourceLocation* location = nullptr;
+    bool is_operator = false;
+  };
+
+  std::int64_t recording = 0;  // When the one that this belongs to began.
+  std::vector<Entry> open;
+  int operators = 0;  // Among them, PyTorch's own, which account for all that happens inside.
+  std::int64_t overhead_ns = 0;
+  std::int64_t paused_ns = 0;
+  std::int64_t paused_cpu_ns = 0;
+  std::int64_t resumed_cpu_ns = -1;
+  std::int64_t collection_cpu_ns = 0;
+};
+
+struct OperatorNotes::Open : at::ObserverContext {
+  std::int64_t began_ns = 0;
+  std::int64_t overhead_ns = 0;
+  const Thread* thread = nullptr;
+  const SourceLocation* location = nullptr;
+  std::optional<c10::StreamId> stream;
+};
+
+OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_integers)
+    : writer_(writer),
+      host_(host),
+      storages_(writer),
+      saves_integers_(saves_integers),
+      began_ns_(NowNs()) {}
+
+OperatorNotes::Thread& OperatorNotes::OwnThread() {
+  static thread_local Thread thread;
+  if (thread.recording != began_ns_) thread = {.recording = began_ns_};
+  return thread;
+}
+
+// The thread's own clock costs a system call, so it is read only around outermost operators.
+void OperatorNotes::Pause(bool ends) {
+  Thread& thread = OwnThread();
+  thread.paused_ns = NowNs();
+  if (thread.operators <= (ends ? 1 : 0)) thread.paused_cpu_ns = ThreadCpuNs();
+}
+
+void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
+  if (is_outside_operators) thread.resumed_cpu_ns = ThreadCpuNs();
+  const std::int64_t now = NowNs();
+  thread.overhead_ns += now - std::exchange(thread.paused_ns, now);
+}
+
+// Measured in the thread's own time, so that neither waiting nor a busy machine makes a gap.
+void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location) {
+  constexpr std::int64_t kLongerThanPythonNs = 1'000'000;
+  constexpr std::int64_t kBytesUnmappedPerNs = 4;
+  const std::int64_t gap_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns -
+                              (storages_.TakeLargeFrees() / kBytesUnmappedPerNs);
+  if (thread.resumed_cpu_ns < 0 || gap_ns < kLongerThanPythonNs) return;
+  if (host_.HasImportedSinceLastAsked()) {
+    thread.overhead_ns += gap_ns;
+    return;
+  }
+  writer_.Add(fmt::format(R"({{"gap_ns":{},"in":{}{}}})", gap_ns,
+                          thread.open.empty() ? 0 : thread.open.back().scope.op,
+                          writer_.PlaceMember(location)));
+}
+
+const SourceLocation* OperatorNotes::ForwardOf(const at::RecordFunction& call) {
+  const std::scoped_lock lock(lock_);
+  const auto found = forwards_.find({call.forwardThreadId(), call.seqNr()});
+  return found != forwards_.end() ? found->second : nullptr;
+}
+
+std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFunction& call) {
+  Thread& thread = OwnThread();
+  last_op_ = call.handle();
+  const Node named{.name = call.name()};
+  if (call.isAsync() || IsBackendRange(named)) {  // It ends on another thread.
+    Resume(thread, false);
+    return nullptr;
+  }
+  auto open = std::make_unique<Open>();
+  Thread::Entry entry = thread.open.empty() ? Thread::Entry() : thread.open.back();
+  entry.scope.op = call.handle();
+  entry.is_operator = named.name.starts_with("aten::") || named.name.starts_with("c10d::");
+  const bool is_backward = call.forwardThreadId() != 0;
+  if (is_backward) entry.scope.forward = ForwardOf(call);
+  const bool is_outermost = thread.operators == 0;
+  if (is_outermost) {
+    const CodePosition position = host_.Locate(entry.scope.forward);
+    if (position.location != nullptr) open->location = entry.location = position.location;
+    NoteGap(thread, position.enclosing);
+  }
+  if (call.seqNr() >= 0 && !is_backward) {
+    const std::scoped_lock lock(lock_);
+    forwards_[{call.threadId(), call.seqNr()}] = entry.location;
+  }
+  const c10::ArrayRef<const c10::IValue> inputs = InputsOfCall(call);
+  open->stream = CurrentStreamOf(inputs);
+  storages_.NoteInputs(inputs, call.handle());
+  if (const std::string record = InputsRecord(call, saves_integers_, host_); !record.empty()) {
+    writer_.Add(record);
+  }
+  thread.open.push_back(entry);
+  if (entry.is_operator) ++thread.operators;
+  Resume(thread, is_outermost);
+  open->thread = &thread;
+  open->began_ns = thread.paused_ns;
+  open->overhead_ns = thread.overhead_ns;
+  return open;
+}
+
+void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContext& context) {
+  Thread& thread = OwnThread();
+  const auto& open = dynamic_cast<const Open&>(context);
+  // Labels may end in any order, and on any thread.
+  const auto entry = std::ranges::find(thread.open, call.handle(),
+                                       [](const Thread::Entry& each) { return each.scope.op; });
+  if (open.thread != &thread || entry == thread.open.end()) return;
+  if (thread.operators == 0) NoteGap(thread, nullptr);
+  const std::int64_t overhead_ns = thread.overhead_ns - open.overhead_ns;
+  std::int64_t duration_ns = thread.paused_ns - open.began_ns - overhead_ns;
+  if (entry->is_operator && --thread.operators == 0) {
+    duration_ns = std::min(duration_ns, thread.paused_cpu_ns - thread.resumed_cpu_ns - overhead_ns);
+    storages_.TakeLargeFrees();
+  }
+  thread.open.erase(entry);
+  storages_.NoteOutputs(call.outputs(), call.handle());
+  const auto stream = open.stream ? open.stream : CurrentStreamOf(call.outputs());
+  writer_.Add(fmt::format(R"({{"op":{},"at_ns":{},"ns":{}{}{}}})", call.handle(),
+                          open.began_ns - began_ns_, std::max<std::int64_t>(duration_ns, 0),
+                          writer_.PlaceMember(open.location),
+                          stream ? fmt::format(R"(,"stream":{})", *stream) : ""));
+  Resume(thread, thread.operators == 0);
+}
+
+void OperatorNotes::NoteCollection(bool starts) {
+  Thread& thread = OwnThread();
+  if (starts) {
+    thread.collection_cpu_ns = ThreadCpuNs();
+  } else if (thread.resumed_cpu_ns >= 0 && thread.collection_cpu_ns > 0) {
+    thread.resumed_cpu_ns += ThreadCpuNs() - thread.collection_cpu_ns;
+  }
+}
+
+OperatorNotes::Scope OperatorNotes::CurrentScope() {
+  const Thread& thread = OwnThread();
+  return thread.open.empty() ? Scope() : thread.open.back().scope;
+}
+
+std::int64_t OperatorNotes::ElapsedNs() { return NowNs() - began_ns_ - OwnThread().overhead_ns; }
+
+}  // namespace et

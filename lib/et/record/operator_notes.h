@@ -1,0 +1,66 @@
+#ifndef ET_RECORD_OPERATOR_NOTES_H_
+#define ET_RECORD_OPERATOR_NOTES_H_
+
+#include <ATen/record_function.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "et/record/job_host.h"
+#include "et/record/notes_writer.h"
+#include "et/record/storage_notes.h"
+
+namespace et {
+
+// Notes each node's place, time and inputs. PyTorch's observer runs between `Pause` and each of
+// `Begin` and `End`, so that its time can be left out.
+class OperatorNotes {
+ public:
+  // What a thread is in.
+  struct Scope {
+    std::uint64_t op = 0;
+    const SourceLocation* forward = nullptr;  // Within a backward function.
+  };
+
+  OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_integers);
+
+  void Pause(bool ends);
+  std::unique_ptr<at::ObserverContext> Begin(const at::RecordFunction& call);
+  void End(const at::RecordFunction& call, const at::ObserverContext& context);
+
+  // The calling thread starts or stops collecting garbage, which is no work of the model's.
+  void NoteCollection(bool starts);
+
+  Scope CurrentScope();
+  std::uint64_t last_op() const { return last_op_; }
+  // Since the recording began, less the cost of recording on the calling thread.
+  std::int64_t ElapsedNs();
+  StorageNotes& storages() { return storages_; }
+
+ private:
+  struct Thread;
+  struct Open;
+
+  Thread& OwnThread();
+  void NoteGap(Thread& thread, const SourceLocation* location);
+  void Resume(Thread& thread, bool is_outside_operators);
+  const SourceLocation* ForwardOf(const at::RecordFunction& call);
+
+  NotesWriter& writer_;
+  JobHost& host_;
+  StorageNotes storages_;
+  const bool saves_integers_;
+  const std::int64_t began_ns_;
+  std::atomic<std::uint64_t> last_op_ = 0;
+  std::mutex lock_;
+  // By thread and autograd's sequence number.
+  std::map<std::pair<std::uint64_t, std::int64_t>, const SourceLocation*> forwards_;
+};
+
+}  // namespace et
+
+#endif  // ET_RECORD_OPERATOR_NOTES_H_

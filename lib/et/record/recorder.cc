@@ -1,0 +1,230 @@
+#include "et/record/recorder.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/record_function.h>
+#include <fmt/format.h>
+#include <pthread.h>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "et/base/text.h"
+#include "et/ops/collective_info.h"
+#include "et/record/call_notes.h"
+#include "et/record/operator_notes.h"
+
+namespace et {
+namespace {
+
+struct Recording {
+  Recording(const RecorderOptions& options, JobHost& host)
+      : writer(options.file, options.header, options.keeps_latest), calls(writer, host) {
+    if (!options.keeps_latest) operators.emplace(writer, host, options.saves_integers);
+  }
+
+  OperatorNotes::Scope scope() {
+    return operators ? operators->CurrentScope() : OperatorNotes::Scope();
+  }
+  std::uint64_t last_op() const { return operators ? operators->last_op() : 0; }
+
+  NotesWriter writer;
+  CallNotes calls;
+  std::optional<OperatorNotes> operators;
+  std::vector<at::CallbackHandle> callbacks;
+};
+
+// Another thread may still be in a callback when a recording ends, so each holds its own share.
+// A forked child looks only at `is_on`, since it may have inherited a lock that is held.
+struct Current {
+  std::atomic<bool> is_on = false;
+  std::atomic<std::shared_ptr<Recording>> recording;
+};
+
+Current& TheCurrent() {
+  static auto* const current = new Current;  // Threads outlive static destructors.
+  return *current;
+}
+
+std::shared_ptr<Recording> CurrentRecording() {
+  return TheCurrent().is_on ? TheCurrent().recording.load() : nullptr;
+}
+
+template <typename Action>
+void WithRecording(const Action& action) {
+  const std::shared_ptr<Recording> recording = CurrentRecording();
+  if (recording == nullptr || !recording->writer.is_open()) return;
+  try {
+    action(*recording);
+  } catch (const std::exception& error) {
+    recording->writer.Fail(fmt::format("the recorder failed: {}", FirstLine(error.what())));
+  }
+}
+
+template <typename Action>
+void WithOperators(const Action& action) {
+  WithRecording([&](Recording& recording) {
+    if (recording.operators) action(*recording.operators);
+  });
+}
+
+using Context = std::unique_ptr<at::ObserverContext>;
+
+at::RecordFunctionCallback BeforeObserver() {
+  return at::RecordFunctionCallback(
+      [](const at::RecordFunction&) -> Context {
+        WithOperators([](OperatorNotes& notes) { notes.Pause(/*ends=*/false); });
+        return nullptr;
+      },
+      [](const at::RecordFunction&, at::ObserverContext*) {
+        WithOperators([](OperatorNotes& notes) { notes.Pause(/*ends=*/true); });
+      });
+}
+
+at::RecordFunctionCallback AfterObserver() {
+  return at::RecordFunctionCallback(
+             [](const at::RecordFunction& call) {
+               Context context;
+               WithOperators([&](OperatorNotes& notes) { context = notes.Begin(call); });
+               return context;
+             },
+             [](const at::RecordFunction& call, at::ObserverContext* context) {
+               if (context == nullptr) return;
+               WithOperators([&](OperatorNotes& notes) { notes.End(call, *context); });
+             })
+      .needsInputs(true)
+      .needsOutputs(true)
+      .needsIds(true);
+}
+
+void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  std::optional<std::int64_t> call;
+  WithRecording([&](Recording& recording) {
+    call = recording.calls.Begin(schema, torch::jit::last(*stack, schema.arguments().size()),
+                                 recording.scope());
+  });
+  op.redispatchBoxed(
+      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect),
+      stack);
+  if (!call) return;
+  WithRecording([&](Recording& recording) {
+    recording.calls.End(*call, torch::jit::last(*stack, schema.returns().size()));
+  });
+}
+
+// Every call passes this dispatch key once, below any mode or subclass, and c10d has no kernel for
+// it. So other operators pay nothing. The kernels stay, as removing one races with its callers.
+void InterceptCalls() {
+  static auto* const registrations = new std::vector<c10::RegistrationHandleRAII>;
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  for (const CollectiveKind kind : AllCollectiveKinds()) {
+    for (const C10dOperator& form : Describe(kind).operators) {
+      const c10::OperatorName name(std::string(form.name), "");
+      if (!dispatcher.findSchema(name)) continue;
+      registrations->push_back(
+          dispatcher.registerImpl(name, c10::DispatchKey::BackendSelect,
+                                  c10::KernelFunction::makeFromBoxedFunction<NoteAndCall>(),
+                                  std::nullopt, nullptr, "et_replay"));
+    }
+  }
+  pthread_atfork(nullptr, nullptr, [] { TheCurrent().is_on = false; });
+}
+
+}  // namespace
+
+namespace recorder {
+
+Status Open(const RecorderOptions& options, JobHost& host) {
+  static std::once_flag once;
+  std::call_once(once, InterceptCalls);
+  const auto recording = std::make_shared<Recording>(options, host);
+  if (!recording->writer.is_open()) return MachineError(recording->writer.fault());
+  if (recording->operators) recording->callbacks.push_back(at::addGlobalCallback(BeforeObserver()));
+  TheCurrent().recording = recording;
+  TheCurrent().is_on = true;
+  return Ok();
+}
+
+void Observe(std::span<const std::uintptr_t> tensors) {
+  WithRecording([&](Recording& recording) {
+    const auto now = std::chrono::steady_clock::now().time_since_epoch();
+    recording.writer.AddNow(fmt::format(R"({{"observing_ms":{}}})",
+                                        std::chrono::ceil<std::chrono::milliseconds>(now).count()));
+    if (!recording.operators) return;
+    for (const std::uintptr_t address : tensors) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      recording.operators->storages().NoteExisting(
+          *reinterpret_cast<const c10::TensorImpl*>(address));
+    }
+    recording.callbacks.push_back(at::addGlobalCallback(AfterObserver()));
+  });
+}
+
+std::string Close(bool has_whole_step) {
+  const std::shared_ptr<Recording> recording = CurrentRecording();
+  if (recording == nullptr) return "";
+  TheCurrent().is_on = false;
+  TheCurrent().recording = nullptr;
+  for (const at::CallbackHandle callback : recording->callbacks) at::removeCallback(callback);
+  recording->writer.AddNow(
+      fmt::format(R"({{"end":{},"ns":{}}})", has_whole_step,
+                  recording->operators ? recording->operators->ElapsedNs() : 0));
+  recording->writer.Close();
+  return recording->writer.fault();
+}
+
+std::string Fault() {
+  const std::shared_ptr<Recording> recording = CurrentRecording();
+  return recording != nullptr ? recording->writer.fault() : "";
+}
+
+const std::type_info& WorkType() { return typeid(c10d::Work); }
+
+void BeginWait(void* work) {
+  WithRecording([&](Recording& recording) {
+    recording.calls.BeginWait(work, recording.last_op(), recording.scope().forward);
+  });
+}
+
+void EndWait(void* work, bool has_failed) {
+  WithRecording([&](Recording& recording) {
+    recording.calls.EndWait(work, recording.last_op(), has_failed);
+  });
+}
+
+void Release(void* work) {
+  WithRecording([&](Recording& recording) { recording.calls.Release(work, recording.last_op()); });
+}
+
+void NoteEvent(bool waits, std::int64_t event, std::int64_t stream) {
+  WithRecording([&](Recording& recording) {
+    recording.writer.Add(fmt::format(R"({{"{}_event":{},"stream":{},"after":{}}})",
+                                     waits ? "wait" : "record", event, stream,
+                                     recording.last_op()));
+  });
+}
+
+void NoteCollection(bool starts) {
+  WithOperators([&](OperatorNotes& notes) { notes.NoteCollection(starts); });
+}
+
+std::int64_t Progress() {
+  const std::shared_ptr<Recording> recording = CurrentRecording();
+  return recording != nullptr ? recording->calls.progress() : 0;
+}
+
+void NoteIdle(double seconds, const SourceLocation* location) {
+  WithRecording([&](Recording& recording) {
+    recording.writer.AddNow(
+        fmt::format(R"({{"idle_s":{}{}}})", seconds, recording.writer.PlaceMember(location)));
+  });
+}
+
+}  // namespace recorder
+
+}  // namespace et

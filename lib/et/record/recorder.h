@@ -1,0 +1,50 @@
+#ifndef ET_RECORD_RECORDER_H_
+#define ET_RECORD_RECORDER_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <typeinfo>
+
+#include "et/base/result.h"
+#include "et/record/job_host.h"
+
+namespace et {
+
+struct RecorderOptions {
+  std::filesystem::path file;
+  std::string header;         // The first record.
+  bool keeps_latest = false;  // Only calls are noted, and operators cost nothing.
+  bool saves_integers = false;
+};
+
+// The process's one recorder of notes. A fault of its own ends the notes and never reaches the
+// job. In a forked child it does nothing.
+namespace recorder {
+
+// Call these before and after registering PyTorch's observer. `tensors` are the addresses of the
+// TensorImpls that are alive. `host` must outlive the process's threads.
+Status Open(const RecorderOptions& options, JobHost& host);
+void Observe(std::span<const std::uintptr_t> tensors);
+// Returns the fault that ended the notes early, if any.
+std::string Close(bool has_whole_step);
+std::string Fault();
+
+// `work` is the c10d::Work that a Python object holds. Null stands for all calls.
+const std::type_info& WorkType();
+void BeginWait(void* work);
+void EndWait(void* work, bool has_failed);
+void Release(void* work);
+
+void NoteEvent(bool waits, std::int64_t event, std::int64_t stream);
+void NoteCollection(bool starts);
+std::int64_t Progress();
+void NoteIdle(double seconds, const SourceLocation* location);
+
+}  // namespace recorder
+
+}  // namespace et
+
+#endif  // ET_RECORD_RECORDER_H_

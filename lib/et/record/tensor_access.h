@@ -1,0 +1,35 @@
+#ifndef ET_RECORD_TENSOR_ACCESS_H_
+#define ET_RECORD_TENSOR_ACCESS_H_
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+namespace et {
+
+// Calls `visit` with each tensor in `value`, in the order in which a trace lists them.
+template <typename Visitor>
+void ForEachTensorIn(const c10::IValue& value, const Visitor& visit) {
+  if (value.isTensor()) {
+    visit(value.toTensor());
+  } else if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef()) ForEachTensorIn(item, visit);
+  } else if (value.isTuple()) {
+    for (const c10::IValue& item : value.toTupleRef().elements()) ForEachTensorIn(item, visit);
+  }
+}
+
+// Null for a tensor without a storage of its own: a sparse one, or a wrapper such as DTensor.
+inline c10::StorageImpl* StorageWithin(const c10::TensorImpl& tensor) {
+  return tensor.key_set().has(c10::DispatchKey::Functionalize)
+             ? nullptr
+             : tensor.unsafe_storage().unsafeGetStorageImpl();
+}
+
+// It looks without making a copy-on-write storage copy itself.
+inline bool HoldsData(c10::StorageImpl* storage) {
+  return storage != nullptr && storage->_mutable_data_ptr_no_checks().get() != nullptr;
+}
+
+}  // namespace et
+
+#endif  // ET_RECORD_TENSOR_ACCESS_H_

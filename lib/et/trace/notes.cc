@@ -1,0 +1,335 @@
+#include "et/trace/notes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+#include "et/trace/json_tape.h"
+
+namespace et {
+namespace {
+
+// A line of the notes. A member that is missing or of another type reads as absent.
+class Record {
+ public:
+  using Kind = JsonToken::Kind;
+
+  explicit Record(const JsonToken* object) : object_(object) {}
+
+  std::optional<std::int64_t> Integer(std::string_view key) const {
+    const JsonToken* const value = Find(key, Kind::kInt);
+    return value != nullptr ? std::optional(Bounded(value->integer)) : std::nullopt;
+  }
+  std::optional<int> Small(std::string_view key) const {
+    const auto number = Integer(key);
+    return number ? std::optional(Narrowed(*number)) : std::nullopt;
+  }
+  std::optional<double> Number(std::string_view key) const {
+    const JsonToken* const value = object_->Find(key);
+    return value != nullptr ? NumberOf(*value) : std::nullopt;
+  }
+  double Microseconds(std::string_view key) const {
+    return static_cast<double>(std::max<std::int64_t>(Integer(key).value_or(0), 0)) / 1000;
+  }
+  bool Flag(std::string_view key) const {
+    const JsonToken* const value = Find(key, Kind::kBool);
+    return value != nullptr && value->integer != 0;
+  }
+  std::string Text(std::string_view key) const {
+    const JsonToken* const value = Find(key, Kind::kString);
+    return value != nullptr ? std::string(value->text) : "";
+  }
+  std::vector<std::int64_t> Integers(std::string_view key) const {
+    return IntegersOf(Find(key, Kind::kArray));
+  }
+
+  template <typename Visitor>
+  void ForEachMember(std::string_view key, const Visitor& visit) const {
+    const JsonToken* const object = Find(key, Kind::kObject);
+    if (object == nullptr) return;
+    for (const JsonToken* name = object->first_child(); name != object->next();
+         name = name[1].next()) {
+      visit(name->text, name[1]);
+    }
+  }
+  template <typename Visitor>
+  static void ForEachItem(const JsonToken* list, const Visitor& visit) {
+    if (list == nullptr || !list->is(Kind::kArray)) return;
+    for (const JsonToken* item = list->first_child(); item != list->next(); item = item->next()) {
+      visit(*item);
+    }
+  }
+  const JsonToken* Find(std::string_view key, Kind kind) const {
+    const JsonToken* const value = object_->Find(key);
+    return value != nullptr && value->is(kind) ? value : nullptr;
+  }
+
+  static std::optional<double> NumberOf(const JsonToken& token) {
+    if (token.is(Kind::kInt)) return static_cast<double>(token.integer);
+    return token.is(Kind::kDouble) && std::isfinite(token.real) ? std::optional(token.real)
+                                                                : std::nullopt;
+  }
+  static std::vector<std::int64_t> IntegersOf(const JsonToken* list) {
+    std::vector<std::int64_t> numbers;
+    ForEachItem(list, [&](const JsonToken& item) { numbers.push_back(item.integer); });
+    return numbers;
+  }
+  static int Narrowed(std::int64_t number) {
+    return static_cast<int>(std::clamp<std::int64_t>(number, -1, std::numeric_limits<int>::max()));
+  }
+
+ private:
+  // So that later stages can add and double them.
+  static std::int64_t Bounded(std::int64_t number) {
+    return std::clamp<std::int64_t>(number, -1, std::int64_t{1} << 60);
+  }
+
+  const JsonToken* object_;
+};
+
+class NotesReader {
+ public:
+  Status ReadHeader(const Record& record) {
+    const auto version = record.Integer("et_replay_notes");
+    if (!version) return TraceError("it does not start as notes do");
+    if (version != kNotesVersion) {
+      return TraceError(fmt::format("it has version {}; upgrade et_replay", *version));
+    }
+    notes.pid = record.Integer("pid").value_or(0);
+    notes.began_ms = record.Integer("began_ms").value_or(0);
+    notes.rank = record.Small("rank").value_or(0);
+    notes.world_size = std::clamp(record.Small("world_size").value_or(1), 1, kMaxRanks);
+    notes.keeps_latest = record.Flag("hang_mode");
+    notes.threads = std::max(record.Small("threads").value_or(1), 1);
+    notes.unrecorded_step_ms = record.Number("unrecorded_step_ms");
+    record.ForEachMember("switches", [&](std::string_view name, const JsonToken& value) {
+      notes.switches.emplace(name, value.integer != 0);
+    });
+    return Ok();
+  }
+
+  // A record's kind is its first key. Kinds that a later release adds are passed over.
+  void Read(const JsonToken& object) {
+    if (object.size == 0) return;
+    const std::string_view kind = object.first_child()->text;
+    const Record record(&object);
+    const std::int64_t id = record.Integer(kind).value_or(0);
+    if (kind == "op") return ReadOperator(id, record);
+    if (kind == "storage") return ReadStorage(id, record);
+    if (kind == "inputs") return ReadInputs(notes.inputs[id], record);
+    if (kind == "call") return ReadCall(notes.calls[id] = {}, record);
+    if (IsOneOf(kind, {"wait", "waited", "released"})) return ReadWait(kind, id, record);
+    const std::int64_t place = record.Integer("place").value_or(-1);
+    if (kind == "place") {
+      notes.places[id] = {record.Text("module"), record.Text("class"), record.Text("file"),
+                          record.Small("line").value_or(0)};
+    } else if (kind == "group") {
+      GroupNote& group =
+          notes.groups[record.Text(kind)] = {.description = record.Text("description")};
+      for (const std::int64_t rank : record.Integers("ranks")) {
+        group.members.push_back(Record::Narrowed(rank));
+      }
+    } else if (kind == "gap_ns") {
+      notes.gaps.push_back({record.Microseconds(kind), record.Integer("in").value_or(0), place});
+    } else if (kind == "record_event" || kind == "wait_event") {
+      notes.events.push_back({kind == "wait_event", id, record.Integer("stream").value_or(0),
+                              record.Integer("after").value_or(0)});
+    } else if (kind == "sync") {
+      notes.syncs.push_back(id);
+    } else if (kind == "idle_s") {
+      notes.idle_s = record.Number(kind).value_or(0);
+      notes.idle_place = place;
+    } else if (kind == "observing_ms") {
+      notes.observing_ms = id;
+    } else if (kind == "end") {
+      notes.is_closed = true;
+      notes.has_whole_step = record.Flag(kind);
+      notes.recorded_us = record.Microseconds("ns");
+    }
+  }
+
+  Notes Finish() && {
+    const Memory& memory = memory_.at(notes.is_on_gpu ? 1 : 0);
+    notes.peak_bytes = SaturatingAdd(memory.older, memory.most_growth);
+    std::ranges::sort(notes.syncs);
+    return std::move(notes);
+  }
+
+  Notes notes;
+
+ private:
+  // A storage that is older than the recording may be first seen at any time.
+  struct Memory {
+    std::int64_t older = 0;
+    std::int64_t growth = 0;
+    std::int64_t most_growth = 0;
+  };
+
+  void ReadOperator(std::int64_t op, const Record& record) {
+    const OperatorNote& note =
+        notes.operators[op] = {record.Microseconds("at_ns"), record.Microseconds("ns"),
+                               record.Integer("place").value_or(-1), record.Integer("stream")};
+    notes.is_on_gpu = notes.is_on_gpu || note.stream;
+  }
+
+  void ReadStorage(std::int64_t id, const Record& record) {
+    Memory& memory = memory_.at(record.Flag("gpu") ? 1 : 0);
+    const std::int64_t bytes = std::max<std::int64_t>(record.Integer("bytes").value_or(0), 0);
+    const std::int64_t before = std::exchange(storages_[id], bytes);
+    if (bytes == 0) storages_.erase(id);
+    if (record.Flag("older")) {
+      memory.older = SaturatingAdd(memory.older, bytes);
+    } else {
+      memory.growth = SaturatingAdd(memory.growth, bytes - before);
+      memory.most_growth = std::max(memory.most_growth, memory.growth);
+    }
+  }
+
+  static void ReadInputs(InputNotes& inputs, const Record& record) {
+    const auto each = [&](std::string_view key, const auto& read) {
+      record.ForEachMember(key, [&](std::string_view name, const JsonToken& value) {
+        if (const auto position = ParseInteger<std::size_t>(name)) read(*position, value);
+      });
+    };
+    each("floats", [&](std::size_t position, const JsonToken& list) {
+      Record::ForEachItem(&list, [&](const JsonToken& item) {
+        inputs.floats[position].push_back(Record::NumberOf(item).value_or(0));
+      });
+    });
+    each("numbers", [&](std::size_t position, const JsonToken& value) {
+      if (const auto number = Record::NumberOf(value)) inputs.numbers[position] = *number;
+    });
+    each("steering", [&](std::size_t position, const JsonToken& list) {
+      inputs.steering[position] = Record::IntegersOf(&list);
+    });
+    each("integers", [&](std::size_t position, const JsonToken& list) {
+      inputs.integers[position] = Record::IntegersOf(&list);
+    });
+  }
+
+  void EndIdling() {
+    if (notes.idle_s <= 0) return;
+    double& usual = notes.usual_idle_s[notes.idle_place];
+    usual = std::max(usual, std::exchange(notes.idle_s, 0));
+  }
+
+  void ReadCall(CallNote& call, const Record& record) {
+    EndIdling();
+    call = {.op = record.Integer("op").value_or(0),
+            .name = record.Text("name"),
+            .group = record.Text("group"),
+            .turn = record.Integer("turn").value_or(0),
+            .number = record.Integer("number").value_or(-1),
+            .in_numel = record.Integers("inputs"),
+            .out_numel = record.Integers("outputs"),
+            .root = record.Small("root"),
+            .peer = record.Small("peer"),
+            .tag = record.Small("tag").value_or(0),
+            .reduction = record.Text("reduction"),
+            .place = record.Integer("place").value_or(-1),
+            .is_in_forward = record.Flag("in_forward"),
+            .is_from_python = record.Flag("from_python"),
+            .is_on_gpu = record.Flag("gpu")};
+    Record::ForEachItem(record.Find("dtypes", JsonToken::Kind::kArray), [&](const JsonToken& name) {
+      const auto known = std::ranges::find(KnownDTypes(), name.text, &DTypeInfo::name);
+      call.dtypes.push_back(known != KnownDTypes().end() ? known->dtype : DType::kUnknown);
+    });
+  }
+
+  void ReadWait(std::string_view kind, std::int64_t id, const Record& record) {
+    const auto found = notes.calls.find(id);
+    if (kind != "released" && !record.Flag("failed")) EndIdling();
+    if (found == notes.calls.end()) return;
+    CallNote& call = found->second;
+    const std::int64_t after = record.Integer("after").value_or(0);
+    if (kind == "wait") {
+      call.wait_began = call.wait_began.value_or(after);
+      call.wait_place = record.Integer("place").value_or(-1);
+    } else if (kind == "released") {
+      call.released = call.released.value_or(after);
+    } else {
+      call.has_failed = record.Flag("failed");
+      if (!call.has_failed) call.wait_ended = after;
+      call.sender = record.Small("sender");
+    }
+  }
+
+  std::unordered_map<std::int64_t, std::int64_t> storages_;
+  std::array<Memory, 2> memory_;  // The host's and the GPU's.
+};
+
+// The next line that is not blank, without its end. Empty after the last.
+class NoteLines {
+ public:
+  NoteLines(ByteSource& source, const Limits& limits) : source_(source), limits_(limits) {}
+
+  Result<std::string> Next() {
+    std::string line;
+    while (true) {
+      const std::size_t end = rest_.find('\n');
+      line.append(rest_.substr(0, end));
+      rest_.remove_prefix(end == std::string_view::npos ? rest_.size() : end + 1);
+      if (std::ssize(line) > limits_.node_bytes) {
+        return TraceError(
+            LimitText("a record is longer", FormatBytes(limits_.node_bytes), "node-size"));
+      }
+      if (end != std::string_view::npos) {
+        if (!Trim(line).empty()) return line;
+        line.clear();
+        continue;
+      }
+      const Result<std::size_t> count = source_.Read(buffer_);
+      if (!count.ok()) return count.error();
+      if (*count == 0) return std::string(Trim(line));
+      rest_ = {buffer_.data(), *count};
+      if (bytes_ == 0 && rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
+      bytes_ += static_cast<std::int64_t>(*count);
+      if (const auto excess = FindExcess(source_, bytes_, limits_)) return TraceError(*excess);
+    }
+  }
+
+ private:
+  ByteSource& source_;
+  const Limits& limits_;
+  std::vector<char> buffer_ = std::vector<char>(1U << 16U);
+  std::string_view rest_;
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace
+
+const SourceLocation* Notes::FindPlace(std::int64_t place) const {
+  const auto found = places.find(place);
+  return found != places.end() ? &found->second : nullptr;
+}
+
+Result<Notes> ReadNotes(ByteSource& source, const Limits& limits) {
+  NotesReader reader;
+  NoteLines lines(source, limits);
+  JsonTape tape(limits.nesting);
+  for (std::int64_t count = 0;; ++count) {
+    const Result<std::string> line = lines.Next();
+    if (line.ok() && line->empty() && count > 0) break;
+    if (!line.ok() || tape.Parse(*line) != JsonTape::Outcome::kParsed ||
+        !tape.root().is(JsonToken::Kind::kObject)) {
+      reader.notes.fault =
+          line.ok() ? fmt::format("record {} is not whole", count + 1) : line.error().message;
+      if (count == 0) return TraceError(reader.notes.fault);
+      break;
+    }
+    if (count > 0) {
+      reader.Read(tape.root());
+    } else if (const Status header = reader.ReadHeader(Record(&tape.root())); !header.ok()) {
+      return header.error();
+    }
+  }
+  return std::move(reader).Finish();
+}
+
+}  // namespace et

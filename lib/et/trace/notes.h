@@ -1,0 +1,123 @@
+#ifndef ET_TRACE_NOTES_H_
+#define ET_TRACE_NOTES_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "et/base/byte_source.h"
+#include "et/base/finding.h"
+#include "et/base/limits.h"
+#include "et/base/source_location.h"
+#include "et/trace/dtype.h"
+
+namespace et {
+
+// What our recorder writes beside a trace; docs/notes.md has the format. An `op` is a node's
+// record_id, an `after` the last of those that had begun, and a `place` a key of Notes::places.
+
+inline constexpr int kNotesVersion = 1;
+
+struct OperatorNote {
+  double begin_us = 0;
+  double duration_us = 0;  // Less the cost of recording, and the time that it had no core.
+  std::int64_t place = -1;
+  std::optional<std::int64_t> stream;
+};
+
+struct InputNotes {
+  std::map<std::size_t, std::vector<double>> floats;  // By argument. The rest are by tensor.
+  std::map<std::size_t, double> numbers;
+  std::map<std::size_t, std::vector<std::int64_t>> steering;
+  std::map<std::size_t, std::vector<std::int64_t>> integers;
+};
+
+struct GroupNote {
+  std::vector<int> members;
+  std::string description;
+};
+
+struct CallNote {
+  std::int64_t op = 0;
+  std::string name;
+  std::string group;
+  std::int64_t turn = 0;     // In its sequence.
+  std::int64_t number = -1;  // Among the rank's collectives that have other members.
+  std::vector<DType> dtypes;
+  std::vector<std::int64_t> in_numel;
+  std::vector<std::int64_t> out_numel;
+  std::optional<int> root;
+  std::optional<int> peer;
+  int tag = 0;
+  std::string reduction;
+  std::int64_t place = -1;
+  bool is_in_forward = false;  // Of the module at its place.
+  bool is_from_python = false;
+  bool is_on_gpu = false;
+
+  std::optional<std::int64_t> wait_began;  // These three are an `after`.
+  std::optional<std::int64_t> wait_ended;
+  std::optional<std::int64_t> released;  // The job then had other means to know of its end.
+  std::int64_t wait_place = -1;
+  bool has_failed = false;
+  std::optional<int> sender;  // Of a receive from any source.
+};
+
+// A thread computed for this long in no operator.
+struct GapNote {
+  double us = 0;
+  std::int64_t op = 0;  // The label or library's operator around it; 0 if none.
+  std::int64_t place = -1;
+};
+
+struct EventNote {
+  bool waits = false;  // Otherwise the event is recorded.
+  std::int64_t event = 0;
+  std::int64_t stream = 0;
+  std::int64_t after = 0;
+};
+
+struct Notes {
+  std::int64_t pid = 0;
+  std::int64_t began_ms = 0;  // The observer started between these two, by the steady clock.
+  std::optional<std::int64_t> observing_ms;
+  int rank = 0;
+  int world_size = 1;
+  bool keeps_latest = false;  // The hang mode.
+  bool is_on_gpu = false;
+  int threads = 1;
+  std::map<std::string, bool> switches;
+  std::optional<double> unrecorded_step_ms;
+
+  std::unordered_map<std::int64_t, SourceLocation> places;
+  std::unordered_map<std::int64_t, OperatorNote> operators;
+  std::unordered_map<std::int64_t, InputNotes> inputs;
+  std::map<std::string, GroupNote> groups;
+  std::map<std::int64_t, CallNote> calls;  // In the order issued.
+  std::vector<std::int64_t> syncs;         // Each `after` which the rank waited for any call.
+  std::vector<GapNote> gaps;
+  std::vector<EventNote> events;
+  std::int64_t peak_bytes = 0;  // On the kind of device that the job computed on.
+
+  double idle_s = 0;  // Since the last call or wait, when the notes end.
+  std::int64_t idle_place = -1;
+  std::map<std::int64_t, double> usual_idle_s;  // By place, the longest that the rank got past.
+  bool is_closed = false;
+  bool has_whole_step = false;
+  double recorded_us = 0;  // Less the cost of recording.
+
+  std::string fault;  // Why reading stopped before the end of the file.
+
+  const SourceLocation* FindPlace(std::int64_t place) const;
+};
+
+// Keeps all records before the first that is not whole. Fails if even the first is unusable.
+Result<Notes> ReadNotes(ByteSource& source, const Limits& limits = {});
+
+}  // namespace et
+
+#endif  // ET_TRACE_NOTES_H_

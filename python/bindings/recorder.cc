@@ -1,0 +1,121 @@
+// et_replay._recorder: the recorder of notes, inside the job's own process.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <pybind11/conduit/pybind11_conduit_v1.h>
+#include <torch/headeronly/version.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "et/record/anonymize.h"
+#include "et/record/recorder.h"
+#include "python_frames.h"
+
+namespace et {
+namespace {
+
+namespace nb = nanobind;
+
+// Asks an et_replay._job_code.Host for what the stack does not tell.
+class RecordedPython : public JobHost {
+ public:
+  static RecordedPython& Get() {
+    static auto* const python = new RecordedPython;  // It outlives the interpreter.
+    return *python;
+  }
+
+  void Configure(nb::object host, bool anonymizes) {
+    frames.Configure(host.attr("classify"), anonymizes);
+    host_ = std::move(host);
+    HasImportedSinceLastAsked();
+  }
+
+  CodePosition Locate(const SourceLocation* forward) override {
+    if (PyGILState_GetThisThreadState() == nullptr) return {.location = forward};
+    const nb::gil_scoped_acquire lock;
+    const nb::error_scope pending;  // A node may begin while an exception unwinds.
+    return frames.Locate(reinterpret_cast<PyObject*>(PyEval_GetFrame()), forward);
+  }
+
+  GroupMembers MembersOf(const std::string& group) override {
+    const nb::gil_scoped_acquire lock;
+    auto [ranks, description] =
+        nb::cast<std::pair<std::vector<int>, std::string>>(host_.attr("members_of")(group));
+    return {std::move(ranks), std::move(description)};
+  }
+
+  bool HasImportedSinceLastAsked() override {
+    const nb::gil_scoped_acquire lock;
+    const Py_ssize_t modules = PyDict_Size(PyImport_GetModuleDict());
+    return std::exchange(modules_, modules) != modules;
+  }
+
+  bool IsCapturingGraph() override {
+    const nb::gil_scoped_acquire lock;
+    return nb::cast<bool>(host_.attr("is_capturing_graph")());
+  }
+
+  PythonFrames frames;
+
+ private:
+  nb::object host_;
+  Py_ssize_t modules_ = 0;
+};
+
+void* WorkOf(nb::handle work) {
+  if (work.is_none()) return nullptr;
+  void* const pointer =
+      pybind11_conduit_v1::get_raw_pointer_ephemeral(work.ptr(), &recorder::WorkType());
+  PyErr_Clear();
+  return pointer;
+}
+
+std::string FaultOf(const Status& status) { return status.ok() ? "" : status.error().message; }
+
+std::string Open(const std::filesystem::path& file, const std::string& header, nb::object host,
+                 bool keeps_latest, bool saves_integers, bool anonymizes) {
+  RecordedPython::Get().Configure(std::move(host), anonymizes);
+  return FaultOf(
+      recorder::Open({file, header, keeps_latest, saves_integers}, RecordedPython::Get()));
+}
+
+}  // namespace
+}  // namespace et
+
+NB_MODULE(_recorder, module) {
+  namespace nb = nanobind;
+  namespace recorder = et::recorder;
+  using et::RecordedPython;
+  module.attr("torch_version") = nb::make_tuple(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
+  module.def("open", et::Open);
+  module.def("observe",
+             [](const std::vector<std::uintptr_t>& tensors) { recorder::Observe(tensors); });
+  module.def("close", recorder::Close);
+  module.def("fault", recorder::Fault);
+  module.def("name_modules",
+             [](nb::dict names) { RecordedPython::Get().frames.NameModules(std::move(names)); });
+  module.def("begin_wait", [](nb::handle work) { recorder::BeginWait(et::WorkOf(work)); });
+  module.def("end_wait", [](nb::handle work, bool has_failed) {
+    recorder::EndWait(et::WorkOf(work), has_failed);
+  });
+  module.def(
+      "release", [](nb::handle work) { recorder::Release(et::WorkOf(work)); }, nb::arg().none());
+  module.def("note_event", recorder::NoteEvent);
+  module.def("note_collection", [](const std::string& phase, nb::handle /*details*/) {
+    recorder::NoteCollection(phase == "start");
+  });
+  module.def("progress", recorder::Progress);
+  module.def(
+      "note_idle",
+      [](double seconds, nb::handle frame) {
+        recorder::NoteIdle(seconds, RecordedPython::Get().frames.Locate(frame, nullptr).location);
+      },
+      nb::arg(), nb::arg().none());
+  module.def("anonymize", [](const std::filesystem::path& from, const std::filesystem::path& to) {
+    return et::FaultOf(et::AnonymizeTrace(from, to));
+  });
+}

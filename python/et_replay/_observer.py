@@ -1,0 +1,219 @@
+"""One rank's recording: PyTorch's observer, and our notes beside it."""
+
+import gc
+import json
+import os
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+
+from ._job_code import Host, find_live, name_modules
+from ._programs import EXIT_MACHINE, Error
+from ._torch_fit import find_fit
+
+
+def tell(message: str) -> None:
+    print(f"et_record: {message}", file=sys.stderr, flush=True)
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    anonymize: bool = False
+    save_integers: bool = False
+    hang_mode: bool = False
+
+
+def _rank_and_world_size() -> tuple[int, int]:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+
+
+def _allows_tf32(backend: Any) -> bool:
+    return bool(backend.fp32_precision == "tf32")
+
+
+def _switches() -> dict[str, bool]:
+    backends: Any = torch.backends
+    return {
+        "mkldnn": backends.mkldnn.enabled,
+        "cudnn": backends.cudnn.enabled,
+        "cudnn_benchmark": backends.cudnn.benchmark,
+        "cudnn_deterministic": backends.cudnn.deterministic,
+        "cudnn_tf32": _allows_tf32(backends.cudnn.conv),
+        "matmul_tf32": _allows_tf32(backends.cuda.matmul),
+        "flash_attention": backends.cuda.flash_sdp_enabled(),
+        "efficient_attention": backends.cuda.mem_efficient_sdp_enabled(),
+        "cudnn_attention": backends.cuda.cudnn_sdp_enabled(),
+        "math_attention": backends.cuda.math_sdp_enabled(),
+        "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
+    }
+
+
+def _why_no_notes() -> str:
+    if fault := find_fit().fault:
+        return fault
+    try:
+        built = import_module("._recorder", __package__).torch_version
+    except ImportError as error:
+        return f"the recorder does not load into this Python: {error}"
+    series = ".".join(map(str, built))
+    return "" if torch.__version__.startswith(f"{series}.") else f"it needs PyTorch {series}"
+
+
+class Recording:
+    """It begins when it is made. Raises Error if it cannot."""
+
+    current: ClassVar["Recording | None"] = None
+
+    def __init__(self, options: Options, unrecorded_step_ms: float | None = None) -> None:
+        if Recording.current is not None:
+            raise Error("this process is already recording", 2)
+        self._options = options
+        self._rank, self._world_size = _rank_and_world_size()
+        self.trace = options.folder.absolute() / f"rank-{self._rank}.json"
+        self._written = self.trace
+        self._undo = ExitStack()
+        self._recorder: Any = None
+        self._observer = torch.profiler.ExecutionTraceObserver()
+        try:
+            self.trace.parent.mkdir(parents=True, exist_ok=True)
+            self._begin(unrecorded_step_ms)
+        except BaseException as error:
+            self._undo.close()
+            if self._recorder is not None:
+                self._recorder.close(False)
+            if isinstance(error, OSError):
+                raise Error(str(error), EXIT_MACHINE) from error
+            raise
+        Recording.current = self
+
+    def _begin(self, unrecorded_step_ms: float | None) -> None:
+        if not (why := _why_no_notes()):
+            self._open_notes(unrecorded_step_ms)
+        elif self._options.hang_mode or self._options.anonymize:
+            raise Error(why, EXIT_MACHINE)
+        else:
+            tell(f"only PyTorch's trace is written, and no notes: {why}")
+            self.trace.with_suffix(".notes").unlink(missing_ok=True)
+        self.trace.unlink(missing_ok=True)
+        if self._options.hang_mode:
+            return
+        if self._options.anonymize:  # The names must not be in the folder even after a kill.
+            private = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="et_record-"))
+            self._written = Path(private, self.trace.name)
+        self._observer.register_callback(str(self._written))
+        if self._observer.is_registered and not self._written.exists():
+            self._observer._registered = False  # It would end the job's own.
+            raise Error("the job has an ExecutionTraceObserver of its own; remove that one", 2)
+        if not self._observer.is_registered:
+            torch._C._profiler._remove_execution_trace_observer()
+            raise Error(f"PyTorch cannot write {self._written}", EXIT_MACHINE)
+        if self._recorder is not None:
+            tensors = self.look_at_the_job()
+            with torch._C.DisableTorchFunction():
+                self._recorder.observe([tensor._cdata for tensor in tensors])
+            del tensors
+        self._observer.start()
+
+    def _open_notes(self, unrecorded_step_ms: float | None) -> None:
+        from . import _recorder, _waits
+
+        options = self._options
+        header = {
+            "et_replay_notes": 1,
+            "rank": self._rank,
+            "world_size": self._world_size,
+            "pid": os.getpid(),
+            "began_ms": time.monotonic_ns() // 1_000_000,
+            "hang_mode": options.hang_mode,
+            "python": sys.version.split()[0],
+            "torch": str(torch.__version__),
+            "cuda": torch.version.cuda,
+            "gpu": torch.cuda.get_device_name() if torch.cuda.is_initialized() else None,
+            "cpu": torch.backends.cpu.get_cpu_capability(),
+            "threads": torch.get_num_threads(),
+            "switches": _switches(),
+            "unrecorded_step_ms": unrecorded_step_ms,
+        }
+        if fault := _recorder.open(
+            self.trace.with_suffix(".notes"),
+            json.dumps(header),
+            Host(options.anonymize),
+            options.hang_mode,
+            options.save_integers,
+            options.anonymize,
+        ):
+            raise Error(fault, EXIT_MACHINE)
+        self._recorder = _recorder
+        _waits.note_waits(self._undo)
+        if self._world_size > 1:
+            _waits.watch_for_stall(self._undo, self._tell_of_fault)
+        if not options.hang_mode:
+            _waits.note_events(self._undo)
+            gc.callbacks.append(_recorder.note_collection)
+            self._undo.callback(gc.callbacks.remove, _recorder.note_collection)
+
+    def _tell_of_fault(self) -> None:
+        if self._options.hang_mode:  # It has no end at which to tell.
+            tell(f"the recording has ended: {self._recorder.fault()}")
+
+    def look_at_the_job(self) -> list[torch.Tensor]:
+        """Names the modules that exist by now, and returns the tensors."""
+        modules, tensors = find_live()
+        self._recorder.name_modules(name_modules(modules, self._options.anonymize))
+        return tensors
+
+    def end(self, *, has_whole_step: bool) -> None:
+        """Raises Error if a file is not whole."""
+        if Recording.current is not self:
+            return
+        Recording.current = None
+        with self._undo:
+            self._observer.stop()
+            fault = self._recorder.close(has_whole_step) if self._recorder is not None else ""
+            self._observer.unregister_callback()
+            if not self._options.hang_mode:
+                fault = self._finish_trace() or fault
+        if fault:
+            raise Error(fault, EXIT_MACHINE)
+
+    def _finish_trace(self) -> str:
+        # PyTorch says nothing when it cannot write.
+        with suppress(OSError), self._written.open("rb") as file:
+            file.seek(-64, os.SEEK_END)
+            if b"finish_ts" in file.read():
+                anonymizes = self._options.anonymize
+                return (
+                    str(self._recorder.anonymize(self._written, self.trace)) if anonymizes else ""
+                )
+        return f"{self._written} is cut off; is the disk full?"
+
+    def leave_to_parent(self) -> None:
+        """In a forked child, which shares the trace's file and has a copy of its buffer."""
+        Recording.current = None
+        if self._options.hang_mode:
+            return
+        torch._C._autograd._enable_record_function(False)
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        for link in Path("/proc/self/fd").iterdir():
+            with suppress(OSError):
+                if link.samefile(self._written):
+                    os.dup2(nowhere, int(link.name))
+        os.close(nowhere)
+
+
+def _after_fork() -> None:
+    if Recording.current is not None:
+        Recording.current.leave_to_parent()
+
+
+os.register_at_fork(after_in_child=_after_fork)

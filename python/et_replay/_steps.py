@@ -1,0 +1,210 @@
+"""Counts the steps of a job that et_record started, and records the chosen ones."""
+
+import atexit
+import functools
+import multiprocessing.util
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+
+from ._job_code import uncompiled
+from ._observer import Options, Recording, tell
+
+
+def harmless(method: Callable[..., None]) -> Callable[..., None]:
+    """A fault of ours ends the recording, and not the job."""
+
+    @functools.wraps(method)
+    def guarded(self: "Steps", *arguments: Any) -> None:
+        if self.has_failed:
+            return
+        try:
+            method(self, *arguments)
+        except Exception as error:  # noqa: BLE001
+            self.has_failed = True
+            tell(f"the recording has ended, and the job goes on: {error}")
+            self.abandon()
+
+    return uncompiled(guarded)
+
+
+class Steps:
+    def __init__(self, options: Options, skip: int, steps: int) -> None:
+        """With 0 for `steps`, all are recorded."""
+        self.has_failed = False
+        self._options, self._skip, self._steps = options, skip, steps
+        self._count = 0
+        self._are_marked = False
+        self._leader: Callable[[], object] = lambda: None
+        self._graph_nodes = 0
+        self._ended_at: float | None = None
+        self._recording: Recording | None = None
+        self._label: Any = None
+        self._pid = 0  # Of the process that began.
+
+    @harmless
+    def begin_first_step(self) -> None:
+        if self._skip == 0 and not self._pid and torch.utils.data.get_worker_info() is None:
+            self.begin()
+
+    @harmless
+    def begin(self, unrecorded_step_ms: float | None = None) -> None:
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            atexit.register(self.end_with_the_job)
+            # A process of multiprocessing's runs only these at its end.
+            multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
+        self.abandon()
+        self._recording = Recording(self._options, unrecorded_step_ms)
+        self._label_step()
+
+    def _label_step(self) -> None:
+        if self._steps != 1 and self._recording is not None and not self._options.hang_mode:
+            name = f"ProfilerStep#{self._count}"
+            self._label = torch._C._autograd._record_function_with_args_enter(name)
+
+    def _end_label(self) -> None:
+        if self._label is not None:
+            torch._C._autograd._record_function_with_args_exit(self._label)
+            self._label = None
+
+    def _end(self, has_whole_step: bool) -> None:
+        self._end_label()
+        recording, self._recording = self._recording, None
+        if recording is not None:
+            recording.end(has_whole_step=has_whole_step)
+
+    def abandon(self) -> None:
+        with suppress(Exception):
+            self._end(has_whole_step=False)
+
+    @harmless
+    def end_optimizer_step(self, optimizer: Optimizer) -> None:
+        """A step is one round of the first optimizer, with a forward pass since its last."""
+        if self._leader() is None:
+            self._leader = weakref.ref(optimizer)
+        if self._are_marked or self._leader() is not optimizer:
+            return
+        before, self._graph_nodes = self._graph_nodes, torch._C._autograd._get_sequence_nr()
+        if before != self._graph_nodes or not before:
+            self._end_step()
+
+    @harmless
+    def end_marked_step(self) -> None:
+        if not self._are_marked and not self._options.hang_mode and self._skip > 0:
+            self.abandon()
+            self._count, self._ended_at = 0, None
+        elif not self._are_marked and self._count > 0:
+            self._count -= 1
+        self._are_marked = True
+        self._end_step()
+
+    def _end_step(self) -> None:
+        self._count += 1
+        if self._options.hang_mode:
+            if self._count == 1 and self._recording is not None:
+                self._recording.look_at_the_job()
+        elif self._count <= self._skip:
+            if torch.cuda.is_initialized() and self._count >= self._skip - 1:
+                torch.cuda.synchronize()
+            began, self._ended_at = self._ended_at, time.perf_counter()
+            if self._count == self._skip:
+                self.begin(None if began is None else 1000 * (self._ended_at - began))
+        elif self._count == self._skip + self._steps:
+            self._end(has_whole_step=True)
+        else:
+            self._end_label()
+            self._label_step()
+
+    @harmless
+    def end_with_the_job(self) -> None:
+        if self._recording is None or self._pid != os.getpid():
+            return
+        recorded = self._count - self._skip
+        self._end(has_whole_step=recorded > 0 and not hasattr(sys, "last_value"))
+        if recorded < max(self._steps, 1) and not self._options.hang_mode:
+            tell(
+                f"the job ended after {self._count} steps, of which {self._skip} were skipped. "
+                "Run it for longer, lower --skip, or end each step with et_replay.step()"
+            )
+
+
+_steps: Steps
+
+
+def end_marked_step() -> None:
+    if not torch.compiler.is_compiling():
+        _steps.end_marked_step()
+
+
+def _count_optimizer_steps() -> None:
+    """Wraps each class's step outside PyTorch's label for it, which hooks run inside."""
+    label = Optimizer.profile_hook_step
+    depth = 0
+
+    def label_and_count(step: Any) -> Any:
+        labelled = label(step)
+
+        @functools.wraps(labelled)
+        def counted(self: Optimizer, *arguments: Any, **named: Any) -> Any:
+            nonlocal depth
+            if torch.compiler.is_compiling():
+                return labelled(self, *arguments, **named)
+            depth += 1  # One optimizer may wrap another.
+            try:
+                result = labelled(self, *arguments, **named)
+            finally:
+                depth -= 1
+            if depth == 0:
+                _steps.end_optimizer_step(self)
+            return result
+
+        return uncompiled(counted, recursively=False)
+
+    Optimizer.profile_hook_step = staticmethod(label_and_count)  # type: ignore[assignment]
+
+
+def _call_after(owner: object, name: str, action: Callable[..., None]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def extended(*arguments: Any, **named: Any) -> Any:
+        result = original(*arguments, **named)
+        action(*arguments)
+        return result
+
+    setattr(owner, name, extended)
+
+
+def _begin_with_the_first_step() -> None:
+    """Not at once, since launchers import PyTorch too."""
+
+    @uncompiled
+    def before_forward(*_: object) -> None:
+        if not torch.compiler.is_compiling():
+            hook.remove()
+            _steps.begin_first_step()
+
+    hook = torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
+    _call_after(Optimizer, "__init__", before_forward)
+
+
+def install(settings: dict[str, Any]) -> None:
+    global _steps
+    skip, steps = settings.pop("skip"), settings.pop("steps")
+    options = Options(Path(settings.pop("folder")), **settings)
+    _steps = Steps(options, skip, steps)
+    _count_optimizer_steps()
+    if options.hang_mode:
+        c10d = torch.distributed.distributed_c10d
+        _call_after(c10d, "_update_default_pg", lambda group: group and _steps.begin())
+    elif skip == 0:
+        _begin_with_the_first_step()

@@ -1,0 +1,229 @@
+import gzip
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import numpy
+import pytest
+import torch
+from torch import nn
+
+import et_replay
+
+TRAINING = """
+import hashlib, os, sys, torch
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.Linear(8, 2))
+optimizers = [torch.optim.Adam(layer.parameters()) for layer in model[::2]]
+data = torch.utils.data.TensorDataset(torch.randn(4, 8))
+for epoch in range(int(sys.argv[1])):
+    for (x,) in torch.utils.data.DataLoader(data, 4, num_workers=int(sys.argv[2])):
+        model(x).square().sum().backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+print("weights", hashlib.sha1(model[0].weight.detach().numpy()).hexdigest(), flush=True)
+"""
+
+
+def records(folder, kind):
+    lines = map(json.loads, (folder / "rank-0.notes").read_text().splitlines())
+    return [record for record in lines if next(iter(record)) == kind]
+
+
+def rules(folder):
+    return [finding.rule for finding in et_replay.certify(folder, level="static").findings]
+
+
+def count(folder, name):
+    return sum(op.name == name for op in et_replay.load(folder, flags=["--step=all"]).operators)
+
+
+def test_results_are_the_same_and_workers_record_nothing(recorded, python):
+    traces, output = recorded("-c", TRAINING + "sys.exit(7)", "4", "1", status=7)
+    assert python("-c", TRAINING, 4, 1).stdout in output
+    assert rules(traces) == []
+    assert (count(traces, "aten::stack"), count(traces, "aten::addcdiv_")) == (0, 4)
+
+
+@pytest.mark.parametrize(("flags", "steps"), [(["--skip=0", "--steps=2"], 2), (["--steps=all"], 3)])
+def test_the_chosen_steps_are_recorded(recorded, flags, steps):
+    traces, _ = recorded("-c", TRAINING, "5", "0", flags=flags)
+    assert count(traces, "aten::linear") + count(traces, "aten::addmm") == 2 * steps
+    assert rules(traces) == []
+
+
+def test_a_job_marks_its_own_steps(recorded):
+    script = "import torch, et_replay\nfor n in range(4): torch.ones(n); et_replay.step()"
+    traces, _ = recorded("-c", script)
+    assert [op.outputs[0].shape for op in et_replay.load(traces).operators] == [[2]]
+
+
+def test_a_short_job_is_told_what_to_do_and_leaves_no_old_recording(recorded):
+    traces, output = recorded("-c", TRAINING, "2", "0")
+    assert "ended after 2 steps" in output and "FILE-015" in rules(traces)
+    _, output = recorded("-c", "pass")
+    assert "et_replay.step()" in output and not list(traces.iterdir())
+
+
+def test_a_full_disk_ends_the_recording_and_not_the_job(recorded):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))\n"
+    traces, output = recorded("-c", limit + TRAINING, "4", "0")
+    assert "is the disk full?" in output and "weights" in output
+    assert not et_replay.certify(traces, level="static")
+
+
+def test_a_command_that_does_not_exist_is_named(tmp_path):
+    program = Path(et_replay.__file__).parent / "bin" / "et_record"
+    ended = subprocess.run(
+        [program, "-o", tmp_path, "--", "absent"], capture_output=True, check=False
+    )
+    assert ended.returncode == 2 and b"cannot start absent" in ended.stderr
+
+
+class Secretive(nn.Module):
+    class SecretFunction(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 0.25)
+        backward = staticmethod(lambda ctx, gradient: gradient * 0.25)
+
+    def __init__(self):
+        super().__init__()
+        self.secret_table = nn.EmbeddingBag(50_000, 4)
+
+    def forward(self, tokens, offsets):
+        with torch.profiler.record_function('a "secret" label', "secret argument"):
+            return self.SecretFunction.apply(self.secret_table(tokens, offsets))
+
+
+def record_secrets(folder, **options):
+    model, tokens, offsets = Secretive(), torch.full((9,), 41_777), torch.tensor([0, 2, 7])
+    with et_replay.record(folder, **options):
+        model(tokens, offsets).sum().backward()
+    return "".join(file.read_text() for file in folder.iterdir())
+
+
+def test_tokens_are_saved_only_on_request(tmp_path):
+    saved = record_secrets(tmp_path)
+    assert "41777,41777" not in saved and "[0,2,7]" in saved
+    assert "41777,41777" in record_secrets(tmp_path, save_integers=True)
+    assert et_replay.certify(tmp_path).assumptions == []
+
+
+def test_an_anonymous_recording_has_no_names_and_the_same_work(tmp_path):
+    assert "secret_table" in record_secrets(tmp_path / "named")
+    saved = record_secrets(tmp_path / "anonymous", anonymize=True).lower()
+    assert "secret" not in saved and ".py" not in saved
+    changes = et_replay.diff(tmp_path / "named", tmp_path / "anonymous").changes
+    assert [change.what for change in changes] == ["finding FILE-007"]  # The label's quotes.
+    assert et_replay.certify(tmp_path / "anonymous")
+
+
+def test_backward_work_has_the_module_and_line_of_its_forward(tmp_path):
+    record_secrets(tmp_path)
+    places = {record["place"]: record for record in records(tmp_path, "place")}
+    place_of = {op["op"]: places.get(op.get("place")) for op in records(tmp_path, "op")}
+    text = (tmp_path / "rank-0.json").read_text().replace('"secret"', "")
+    by_name = {node["name"]: node["attrs"][0]["value"] for node in json.loads(text)["nodes"]}
+    forward = place_of[by_name["aten::embedding_bag"]]
+    assert forward == place_of[by_name["aten::_embedding_bag_backward"]]
+    assert (forward["module"], forward["class"]) == ("secret_table", "EmbeddingBag")
+    assert "self.secret_table(" in Path(__file__).read_text().splitlines()[forward["line"] - 1]
+
+
+def test_the_replay_gets_exact_numbers(tmp_path, modules, monkeypatch):
+    from python_operators import log_numbers
+
+    with et_replay.record(tmp_path / "job"):
+        log_numbers(torch.ones(2) * 0.375 + torch.ones(2) * 3, 1.25e-9, torch.tensor([4, 9]))
+    monkeypatch.setenv("CALL_LOG", str(tmp_path / "log"))
+    et_replay.replay(tmp_path / "job", imports=["python_operators"])
+    assert set((tmp_path / "log").read_text().splitlines()) == {"[3.375, 3.375] 1.25e-09 [4, 9]"}
+
+
+def test_the_jobs_own_peak_counts_what_it_kept_and_not_what_it_freed(recorded):
+    script = """
+import torch, et_replay
+def block(): return torch.ones(1 << 20, dtype=torch.uint8)
+old = [block(), block()]
+with et_replay.record("traces"):
+    for _ in range(5):
+        block()
+    kept = [block() for _ in range(3)]
+"""
+    traces, _ = recorded("-c", script)
+    program = Path(et_replay.__file__).parent / "bin" / "et_trace"
+    info = json.loads(subprocess.check_output([program, "info", traces, "--json"]))
+    assert info["ranks"][0]["job_peak_bytes"] == pytest.approx(5 << 20, rel=0.01)
+
+
+class Unseen(nn.Module):
+    def __init__(self, work):
+        super().__init__()
+        self.work = work
+
+    def forward(self, x):
+        y = x * 2
+        self.work()
+        return y + 1
+
+
+@pytest.mark.parametrize(
+    ("work", "verdict"),
+    [
+        (lambda: numpy.sort(numpy.random.rand(1 << 20)), "incomplete"),
+        (lambda: time.sleep(0.05), "certified"),
+    ],
+)
+def test_computing_in_no_operator_is_hidden_work_and_waiting_is_not(tmp_path, work, verdict):
+    model, x = nn.Sequential(nn.ReLU(), Unseen(work)), torch.ones(4)
+    model(x)
+    with et_replay.record(tmp_path):
+        model(x)
+    certificate = et_replay.certify(tmp_path)
+    assert certificate.verdict == verdict
+    hidden = [f.source.module for f in certificate.findings if f.rule == "REPLAY-019"]
+    assert hidden == ["1"] * (verdict == "incomplete")
+
+
+def test_work_between_calls_of_a_model_is_only_a_warning(tmp_path):
+    model, x = nn.ReLU(), torch.ones(4)
+    with et_replay.record(tmp_path):
+        for _ in range(3):
+            numpy.sort(numpy.arange(1 << 20)[::-1])
+            model(x)
+    assert rules(tmp_path) == ["WORK-003"] and et_replay.certify(tmp_path)
+
+
+def test_an_operator_that_generated_values_leave_idle_is_incomplete(recorded, modules, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=":")
+    script = """
+import torch, et_replay, python_operators
+rounds = torch.full((1,), 30.0)
+for _ in range(3):
+    python_operators.sort_rounds(rounds)
+    et_replay.step()
+"""
+    certificate = et_replay.certify(recorded("-c", script)[0], imports=["python_operators"])
+    assert [(f.rule, f.source.line) for f in certificate.findings] == [("REPLAY-024", 5)]
+
+
+def test_notes_as_users_pass_them_on(tmp_path):
+    for name in ("job", "other"):
+        time.sleep(0.01)
+        with et_replay.record(tmp_path / name):
+            torch.ones(2)
+    job = tmp_path / "job"
+    notes = job / "rank-0.notes"
+    whole = notes.read_bytes()
+    for saved, expected in [
+        (b"\xef\xbb\xbf" + whole.replace(b"\n", b"\r\n\r\n"), []),
+        (gzip.compress(whole.rstrip()), []),
+        (whole[:-20], ["FILE-013"]),
+        (b"", ["FILE-013"]),
+        ((tmp_path / "other" / notes.name).read_bytes(), ["FILE-014"]),
+    ]:
+        notes.write_bytes(saved)
+        assert rules(job) == expected
+    notes.unlink()
+    assert rules(job) == []
