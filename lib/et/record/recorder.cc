@@ -169,7 +169,7 @@ std::string Close(bool has_whole_step) {
   const std::shared_ptr<Recording> recording = CurrentRecording();
   if (recording == nullptr) return "";
   TheCurrent().is_on = false;
-  TheCurrent().recording = nullptr;
+  TheCurrent().recording.store({});
   for (const at::CallbackHandle callback : recording->callbacks) at::removeCallback(callback);
   recording->writer.AddNow(
       fmt::format(R"({{"end":{},"ns":{}}})", has_whole_step,
