@@ -41,7 +41,10 @@ class ImportedBackend : public CommBackend {
         const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
         if (!posted.ok()) return posted.error();
       } else {
-        work->Start(*groups_.at(call.group), call, tensors, !IsPlainReduction(call));
+        // Many backends lack the all-to-all of lists.
+        const bool as_bytes =
+            !IsPlainReduction(call) || call.collective.kind == CollectiveKind::kAllToAll;
+        work->Start(*groups_.at(call.group), call, tensors, as_bytes);
       }
       return std::unique_ptr<Work>(std::move(work));
     });

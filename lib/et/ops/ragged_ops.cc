@@ -53,7 +53,21 @@ void NeedsCoordinates(InputNeeds& op) {
   op.Add(*op.TensorAt("indices"), Below(least), least == most);
 }
 
-// Packed sequences, segments, and sparse and nested tensors.
+// As many boxes side by side as were kept, and copies of them for the rest.
+void NeedsBoxesToKeep(InputNeeds& op) {
+  constexpr std::int64_t kMostBoxes = 1 << 22;  // Floats hold their corners exactly.
+  const std::int64_t boxes = SizeAt(op.ShapeOf("dets"), 0);
+  const std::int64_t kept = SizeAt(op.OutputShape(), 0);
+  if (kept < 1 || boxes > kMostBoxes) return;
+  DataNeed need;
+  for (std::int64_t box = 0; box < boxes; ++box) {
+    const std::int64_t left = 2 * (box % kept);
+    need.values.insert(need.values.end(), {left, 0, left + 1, 1});
+  }
+  op.RequireInstead("dets", need);
+}
+
+// Packed sequences, segments, boxes, and sparse and nested tensors.
 constexpr auto kRaggedOps = std::to_array<OpInfo>({
     {.names = "aten::_pack_padded_sequence",
      .has_data_dependent_shape = Always,
@@ -65,6 +79,7 @@ constexpr auto kRaggedOps = std::to_array<OpInfo>({
               "aten::quantized_gru",
      .needs = NeedsBatchSizes<1>},
     {.names = "aten::segment_reduce aten::_segment_reduce_backward", .needs = NeedsSegments},
+    {.names = "torchvision::nms", .may_be_absent = true, .needs = NeedsBoxesToKeep},
 
     {.names = "aten::indices aten::_indices", .needs = NeedsEntries<true>},
     {.names = "aten::values aten::_values",

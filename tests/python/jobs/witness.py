@@ -9,6 +9,8 @@ import sys
 
 import torch
 import torch.distributed as dist
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
+from torch.distributed.tensor import DTensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -19,7 +21,7 @@ class Witness(TorchDispatchMode):
         self.calls = []
 
     def __torch_dispatch__(self, op, types, arguments=(), named=None):
-        if any(kind is not torch.Tensor for kind in types):
+        if any(issubclass(kind, (DTensor, AsyncCollectiveTensor)) for kind in types):
             return NotImplemented
         given = dict(zip((argument.name for argument in op._schema.arguments), arguments))
         if "process_group" in given:

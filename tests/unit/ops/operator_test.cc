@@ -61,6 +61,12 @@ class OperatorTest : public ::testing::Test {
 
 using OperatorNeeds = OperatorTest;
 
+TEST_F(OperatorNeeds, SuppressionGetsAsManyDistinctBoxesAsItKept) {
+  const Node& node = Recorded("torchvision::nms(Tensor dets, Tensor scores, float iou_threshold)",
+                              {Floats({3, 4}), Floats({3}), 0.5}, {Longs({2})});
+  EXPECT_THAT(NeedsOf(node).at(0).need.values, ElementsAre(0, 0, 1, 1, 2, 0, 3, 1, 0, 0, 1, 1));
+}
+
 TEST_F(OperatorNeeds, EmbeddingIndicesStayInTheTableAndOffsetsInTheIndices) {
   const std::string bag =
       "embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool include_last_offset)";
