@@ -1,6 +1,7 @@
 // et_replay._recorder: the recorder of notes, inside the job's own process.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -104,7 +105,7 @@ NB_MODULE(_recorder, module) {
   });
   module.def(
       "release", [](nb::handle work) { recorder::Release(et::WorkOf(work)); }, nb::arg().none());
-  module.def("note_event", recorder::NoteEvent);
+  module.def("note_event", recorder::NoteEvent, nb::arg(), nb::arg(), nb::arg().none());
   module.def("note_collection", [](const std::string& phase, nb::handle /*details*/) {
     recorder::NoteCollection(phase == "start");
   });

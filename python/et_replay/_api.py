@@ -28,6 +28,9 @@ def _flags(
     imports: Iterable[str] = (),
     tolerances: Mapping[str, float] | None = None,
 ) -> list[str]:
+    for name, value in named.items():
+        if value == "":
+            raise Error(f"{name} is empty", 2)
     return [
         *(
             f"--{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}"

@@ -91,6 +91,7 @@ class Recording:
             self._undo.close()
             if self._recorder is not None:
                 self._recorder.close(False)
+                self.trace.with_suffix(".notes").unlink(missing_ok=True)
             if isinstance(error, OSError):
                 raise Error(str(error), EXIT_MACHINE) from error
             raise
@@ -121,7 +122,7 @@ class Recording:
             tensors = self.look_at_the_job()
             with torch._C.DisableTorchFunction():
                 self._recorder.observe([tensor._cdata for tensor in tensors])
-            del tensors
+            del tensors  # Or they would outlive their use in the step.
         self._observer.start()
 
     def _open_notes(self, unrecorded_step_ms: float | None) -> None:

@@ -52,7 +52,13 @@ def _noting_poll(original: Any) -> Any:
 
 
 def _noting_sync(original: Any) -> Any:
+    """The host's wait for an event, a stream or the device holds back every stream."""
+
     def synchronize(*arguments: Any, **named: Any) -> Any:
+        awaited = arguments[0] if arguments else None
+        if not isinstance(awaited, torch.cuda.Event):
+            _recorder.note_event(False, id(awaited), getattr(awaited, "stream_id", None))
+        _recorder.note_event(True, id(awaited), None)
         _recorder.release(None)
         return original(*arguments, **named)
 
@@ -81,7 +87,8 @@ def note_waits(undo: ExitStack) -> None:
 
 
 def note_events(undo: ExitStack) -> None:
-    _wrap(undo, torch.cuda, "synchronize", _noting_sync)
+    for owner in (torch.cuda, torch.cuda.Stream, torch.cuda.Event):
+        _wrap(undo, owner, "synchronize", _noting_sync)
     _wrap(undo, torch.cuda.Event, "record", _noting_event(waits=False))
     _wrap(undo, torch.cuda.Event, "wait", _noting_event(waits=True))
 

@@ -53,7 +53,9 @@ class Baseline:
 
     def __init__(self, request: pytest.FixtureRequest) -> None:
         self._folder = request.path.parent / "et_baselines" / request.path.stem
-        self._test = request.node.nodeid.partition("::")[2].replace("::", ".")
+        # Not from the node's id, to which xdist adds its group.
+        classes = [node for node in request.node.listchain() if isinstance(node, pytest.Class)]
+        self._test = ".".join(node.name for node in [*classes, request.node])
         self._updates = bool(request.config.getoption("et_update"))
         self._names: set[str] = set()
 

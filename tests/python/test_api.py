@@ -69,6 +69,25 @@ def test_diff_and_baselines_see_a_wider_product(tmp_path):
     assert et_replay.certify(wide, level="static", baseline=baseline, tolerances=loose)
 
 
+def test_peak_memory_does_not_follow_the_jobs_allocator(tmp_path):
+    layer, x = (
+        torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval(),
+        torch.ones(2, 8, 16),
+    )
+    baselines = set()
+    for _ in range(8):
+        with torch.no_grad(), et_replay.record(tmp_path / "job"):
+            layer(x)
+        et_replay.certify(tmp_path / "job", level="static", write_baseline=tmp_path / "baseline")
+        baselines.add((tmp_path / "baseline").read_text())
+    assert len(baselines) == 1
+
+
+def test_an_empty_path_is_named():
+    with pytest.raises(et_replay.Error, match="trace is empty"):
+        et_replay.certify("")
+
+
 def test_load_gives_rows_of_operators_and_collectives(fixtures, tmp_path):
     products = [op for op in et_replay.load(record_product(tmp_path)).operators if op.flops]
     assert [(op.name, op.flops, op.outputs[0].shape) for op in products] == [

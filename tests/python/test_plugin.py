@@ -16,6 +16,7 @@ def test_reduction(et_baseline):
 SEVERAL = """
 import pytest, torch
 
+@pytest.mark.xdist_group("products")
 @pytest.mark.parametrize("name", ["a/b", "a:b", "wide one"])
 def test_product(et_baseline, name):
     x = torch.ones(len(name) + ord(name[1]), 8)
@@ -46,7 +47,10 @@ def test_a_missing_baseline_fails(project, python):
 
 def test_xdist_writes_a_baseline_for_each_step(tmp_path, python):
     (tmp_path / "test_several.py").write_text(SEVERAL)
-    assert python("-m", "pytest", "-n2", "--et-update", cwd=tmp_path).returncode == 0
+    assert (
+        python("-m", "pytest", "-n2", "--dist=loadgroup", "--et-update", cwd=tmp_path).returncode
+        == 0
+    )
     assert len(list((tmp_path / "et_baselines" / "test_several").iterdir())) == 6
     assert python("-m", "pytest", cwd=tmp_path).returncode == 0
 

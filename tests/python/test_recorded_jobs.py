@@ -103,7 +103,7 @@ def used_early():
 def overlapped():
     late = dist.new_group([1, 0])
     work = dist.all_reduce(x, dist.ReduceOp.MIN, late, async_op=True)
-    torch.ones(8) * 2
+    torch.ones(8).type_as(x) * 2
     work.wait()
     sent = dist.broadcast(x, 0, async_op=True)
     if rank == 0:

@@ -2,6 +2,7 @@ import gzip
 import json
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
@@ -184,6 +185,40 @@ def test_computing_in_no_operator_is_hidden_work_and_waiting_is_not(tmp_path, wo
     assert certificate.verdict == verdict
     hidden = [f.source.module for f in certificate.findings if f.rule == "REPLAY-019"]
     assert hidden == ["1"] * (verdict == "incomplete")
+
+
+class Kernel(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, work):
+        work()
+        return x * 2
+
+
+def sort_on_a_thread():
+    with ThreadPoolExecutor() as pool:
+        pool.submit(numpy.sort, numpy.random.rand(1 << 10).repeat(1 << 11)).result()
+
+
+@pytest.mark.parametrize(
+    ("work", "calls"), [(sort_on_a_thread, 1), (lambda: sum(range(20_000)), 200)]
+)
+def test_a_functions_time_counts_on_other_threads_and_in_short_calls(tmp_path, work, calls):
+    x = torch.ones(4)
+    Kernel.apply(x, work)
+    with et_replay.record(tmp_path):
+        for _ in range(calls):
+            Kernel.apply(x, work)
+    assert "WORK-001" in rules(tmp_path)
+
+
+def test_a_function_that_only_saves_its_inputs_hides_nothing(tmp_path):
+    class Save(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: torch.empty(0))
+
+    x = torch.ones(4)
+    with et_replay.record(tmp_path):
+        Save.apply(x)
+    assert rules(tmp_path) == []
 
 
 def test_work_between_calls_of_a_model_is_only_a_warning(tmp_path):

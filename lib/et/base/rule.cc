@@ -255,7 +255,8 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      /*widened_in=*/1, /*narrowed_in=*/2},
     {Rule::kDataDependentShape, "REPLAY-002", kIncomplete,
      "Generated data gives each data-dependent shape as recorded.",
-     "Record with et_record --save-integers; or with "
+     "If floats decide the shape, accept the gap with --expect-failures. If integers do, record "
+     "with et_record --save-integers; or with "
      "ENABLE_PYTORCH_EXECUTION_TRACE_SAVE_INTEGRAL_TENSOR_DATA naming the operator, "
      "and call set_extra_resource_collection(True) on the observer after register_callback()."},
     {Rule::kOperatorFailed, "REPLAY-003", kError, "Each operator accepts its recorded arguments.",

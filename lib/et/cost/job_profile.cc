@@ -141,10 +141,18 @@ void NoteRevisions(const Plan& plan, RankProfile& profile) {
   };
   profile.has_revised_calls = std::ranges::any_of(program.comms.calls, is_passed_on) ||
                               !std::ranges::is_sorted(program.trace.nodes, {}, &Node::id);
+  profile.has_revised_sizes = plan.most_scratch_revised > plan.cost.peak_bytes / 100;
   profile.has_revised_steps =
       profile.has_revised_calls || !program.hidden_work.value.certain.empty();
   for (const Step& step : plan.steps) {
-    profile.has_revised_steps |= IsCopyForBackward(program.trace, program.tree, step.node);
+    // Autograd's copies run inside other operators, and autocast's calls inside themselves.
+    const NodeIndex parent = program.tree.parent(step.node);
+    profile.has_revised_steps |=
+        step.kind == Step::Kind::kOperator && parent != kNoNode &&
+        (plan.roles[parent] == Role::kOperator || plan.classes[parent] == NodeClass::kCovered ||
+         (program.trace.nodes[parent].name == plan.NodeOf(step).name &&
+          !program.trace.nodes[parent].Argument("dtype").integer() &&
+          plan.NodeOf(step).Argument("dtype").integer()));
     ForEachValue(step, [&](ValueIndex value) {
       const RecordedTensor& tensor = *plan.values[value].tensor;
       profile.has_revised_sizes |= !plan.values[value].is_flat && HasData(tensor) &&

@@ -73,8 +73,14 @@ const SourceLocation* Histories::LocationOf(Call call) const {
 }
 
 std::string Histories::Describe(Call call) const {
-  return fmt::format("{} on group {}{}", ToText(SignatureOf(call)), FormatList(MembersOf(call)),
-                     AtLocation(LocationOf(call)));
+  const std::string& name = SignatureOf(call).group.name;
+  const bool has_namesake = std::ranges::any_of(sequences_, [&](const Exchanges& other) {
+    return !other.is_transfer && &other != SequenceOf(call) && other.ranks == MembersOf(call);
+  });
+  return fmt::format(
+      "{} on group {}{}{}", ToText(SignatureOf(call)), FormatList(MembersOf(call)),
+      has_namesake && !IsTransfer(SignatureOf(call).kind) ? fmt::format(" (\"{}\")", name) : "",
+      AtLocation(LocationOf(call)));
 }
 
 std::string AtLocation(const SourceLocation* location) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <ranges>
@@ -151,7 +152,9 @@ class Lockstep {
   // The same for the calls of like groups: those of one size and spacing.
   std::uint64_t RoleOf(Past call) const {
     const std::vector<int>& members = job_.MembersOf(call);
+    const bool has_no_like = std::ssize(members) == job_.size();
     return HashOf(KeyOfPast(job_, call), members.size(),
+                  has_no_like ? std::hash<std::string>()(job_.SignatureOf(call).group.name) : 0,
                   members.size() > 1 ? std::int64_t{members[1]} - members[0] : 0);
   }
 

@@ -32,16 +32,20 @@ bool IsStockOptimizerStep(const Node& node) {
                   "Muon", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD", "SparseAdam"});
 }
 
-bool MayBeCustomFunction(const Node& node) {
+bool IsAutogradsOwn(const Node& node) {
   std::string_view name = node.name;
   if (name.ends_with("_copy")) name.remove_suffix(5);
   // Autograd's own nodes end in Backward0, Backward1, Backward0_copy and so on.
-  const bool is_autograds = name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
-                            name.substr(0, name.size() - 1).ends_with("Backward");
+  return IsBackwardRange(node) || (name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
+                                   name.substr(0, name.size() - 1).ends_with("Backward"));
+}
+
+bool MayBeCustomFunction(const Node& node) {
+  const std::string_view name = node.name;
   const bool is_pytorchs = (name.starts_with("torch::") || name.starts_with("torch.")) &&
                            !name.starts_with("torch::autograd::CppNode");
   return (node.scope == 0 || IsBackwardFunction(node)) && CountTensors(node.inputs) > 0 &&
-         !is_autograds && !is_pytorchs && !IsParamComms(node) && !IsBackendRange(node) &&
+         !IsAutogradsOwn(node) && !is_pytorchs && !IsParamComms(node) && !IsBackendRange(node) &&
          !IsSubclassDispatch(node) && !IsModeDispatch(node);
 }
 

@@ -53,6 +53,8 @@ inline bool IsDataLoaderRange(const Node& node) {
   return node.name.starts_with("enumerate(DataLoader)");
 }
 
+// One of autograd's built-in nodes, or the range around any.
+bool IsAutogradsOwn(const Node& node);
 // Whether it may be a user's autograd function. PyTorch's own dispatch all their work.
 bool MayBeCustomFunction(const Node& node);
 

@@ -90,6 +90,13 @@ inline const RecordedTensor* TensorOfRank(const Value& value, std::size_t least_
   return tensor != nullptr && tensor->shape().size() >= least_rank ? tensor : nullptr;
 }
 
+// Whether `input` gives only its shape or dtype, as the second tensor of type_as does.
+inline bool TakesOnlyTheForm(const Node& node, const RecordedTensor& input) {
+  const RecordedTensor* const self = node.Argument("self").tensor();
+  return (node.name.ends_with("_as") || node.name.ends_with("_as_")) && self != nullptr &&
+         self->storage != input.storage;
+}
+
 }  // namespace et
 
 #endif  // ET_OPS_OP_TRAITS_H_

@@ -42,9 +42,9 @@ class Classifier {
   Classification Run() && {
     SurveyFromBelow();
     for (const NodeIndex node : tree_.top_down()) Decide(node);
-    for (const NodeIndex producer : FindHiddenProducers(trace_, tree_, result_.roles)) {
-      Expose(producer);
-    }
+    const std::vector<NodeIndex> producers = FindHiddenProducers(trace_, tree_, result_.roles);
+    for (const NodeIndex producer : producers) Expose(producer);
+    for (const NodeIndex producer : producers) RunPackingCopy(producer);
     RunCopiesForBackward();
     return std::move(result_);
   }
@@ -155,6 +155,12 @@ class Classifier {
     }
     const std::string kernel = HiddenKernelReason(program_, index);
     kernel.empty() ? Set(index, kExpanded) : StandIn(index, kernel, Role::kOperator);
+  }
+
+  void RunPackingCopy(NodeIndex producer) {
+    if (result_.classes[producer] != kCovered || is_internal_[producer]) return;
+    for (const NodeIndex node : FindPackingCopy(trace_, tree_, producer))
+      Set(node, kRun, Role::kOperator);
   }
 
   void RunCopiesForBackward() {

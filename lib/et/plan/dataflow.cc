@@ -7,6 +7,7 @@
 
 #include "et/base/numbers.h"
 #include "et/plan/passes.h"
+#include "et/plan/temporaries.h"
 #include "et/plan/wrappers.h"
 
 namespace et {
@@ -18,12 +19,6 @@ Geometry GeometryOf(const RecordedTensor& tensor) { return {tensor.offset, tenso
 
 bool SameView(const RecordedTensor& a, const RecordedTensor& b) {
   return a.storage == b.storage && GeometryOf(a) == GeometryOf(b);
-}
-
-bool AllocatesOutputs(const Node& node) {
-  return node.schema != nullptr &&
-         std::ranges::none_of(node.schema->returns, &Parameter::is_alias) &&
-         !AnyTensor(node.inputs, &RecordedTensor::is_sparse);
 }
 
 std::uint64_t BitOf(DType dtype) {
@@ -371,6 +366,12 @@ class Linker {
                   [&](const RecordedTensor& output) { scratch.erase(output.storage); });
     for (const auto& [id, bytes] : scratch) {
       step_.scratch_bytes = SaturatingAdd(step_.scratch_bytes, bytes);
+    }
+    if (const auto peak = PeakOfTemporaries(*plan_.program, step_.node)) {
+      const auto [less, more] =
+          std::minmax({std::max<std::int64_t>(step_.scratch_bytes, 0), *peak});
+      plan_.most_scratch_revised = std::max(plan_.most_scratch_revised, more - less);
+      step_.scratch_bytes = *peak;
     }
   }
 

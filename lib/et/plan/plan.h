@@ -114,7 +114,8 @@ struct Plan {
   std::vector<EarlyUse> early_uses;
   RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
   Cost cost;
-  std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.
+  std::vector<std::int64_t> live_bytes;   // Of tensors, during each step.
+  std::int64_t most_scratch_revised = 0;  // Against the count of addresses, which release 1 used.
   StreamPlan streams;
 
   const Trace& trace() const { return program->trace; }

@@ -1,5 +1,6 @@
 #include "et/plan/saved_tensors.h"
 
+#include <algorithm>
 #include <map>
 #include <memory_resource>
 #include <unordered_map>
@@ -63,6 +64,33 @@ std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& t
     define_outputs(index, index);
   }
   return producers;
+}
+
+std::vector<NodeIndex> FindPackingCopy(const Trace& trace, const CallTree& tree,
+                                       NodeIndex producer) {
+  const NodeIndex parent = tree.parent(producer);
+  const RecordedTensor* const packed = FirstResult(trace.nodes[producer]);
+  if (parent == kNoNode || packed == nullptr || !IsBuiltIn(trace.nodes[parent])) return {};
+  const auto siblings = tree.children(parent);
+  auto next = std::ranges::lower_bound(siblings, producer) + 1;
+  std::vector<NodeIndex> nodes = {producer};
+  if (OnlyAllocates(trace.nodes[producer]) && next < siblings.end()) nodes.push_back(*next++);
+  const Node& copy = trace.nodes[nodes.back()];
+  const TensorList inputs = TensorsOf(copy.inputs);
+  const bool copies = nodes.size() == 1 ? InfoOf(copy).elements == Elements::kCopied
+                                        : InfoOf(copy).elements == Elements::kCopiedToSelf &&
+                                              copy.HasInputIn(packed->storage);
+  if (!copies || inputs.empty() ||
+      (inputs.back()->dtype() == packed->dtype() &&
+       inputs.back()->is_on_host() == packed->is_on_host())) {
+    return {};
+  }
+  // A copy that the kernel makes for itself is used again before the kernel returns.
+  constexpr std::ptrdiff_t kSoon = 16;
+  const bool is_used =
+      std::any_of(next, next + std::min(kSoon, siblings.end() - next),
+                  [&](NodeIndex later) { return trace.nodes[later].HasInputIn(packed->storage); });
+  return is_used || packed->numel() <= 1 ? std::vector<NodeIndex>() : nodes;
 }
 
 }  // namespace et

@@ -15,6 +15,12 @@ namespace et {
 std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& tree,
                                            std::span<const Role> roles);
 
+// The nodes with which a hook on saved tensors made `producer`'s result, as a copy on another
+// device or of another dtype. They lie inside the operator that saved it, which does not repeat
+// them.
+std::vector<NodeIndex> FindPackingCopy(const Trace& trace, const CallTree& tree,
+                                       NodeIndex producer);
+
 }  // namespace et
 
 #endif  // ET_PLAN_SAVED_TENSORS_H_

@@ -27,6 +27,14 @@ void ForEachResult(const Node& node, const Visitor& visit) {
   }
 }
 
+// Autocast runs sums and softmax in float32 by setting their dtype argument, and casts nothing.
+bool IsGivenAWiderDType(const Node& outer, const Node& inner) {
+  const RecordedTensor* const input = outer.inputs.empty() ? nullptr : outer.inputs[0].tensor();
+  return input != nullptr && IsFloat(input->dtype()) && input->dtype() != DType::kFloat32 &&
+         !outer.Argument("dtype").integer() &&
+         inner.Argument("dtype").integer() == static_cast<std::int64_t>(DType::kFloat32);
+}
+
 }  // namespace
 
 std::vector<NodeIndex> InnerOperators(const Trace& trace, const CallTree& tree, NodeIndex node) {
@@ -70,6 +78,7 @@ bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node) {
   const auto children = tree.children(node);
   if (children.empty()) return false;
   const Node& last = trace.nodes[children.back()];
+  if (last.name == outer.name && IsGivenAWiderDType(outer, last)) return true;
   if (last.schema != outer.schema) return false;
   const auto same_storage = [](const RecordedTensor* a, const RecordedTensor* b) {
     return a->storage == b->storage && a->layout == b->layout;

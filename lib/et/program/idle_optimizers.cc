@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
 #include "et/program/hidden_work.h"
 #include "et/program/rank_program.h"
 #include "et/program/storage_flow.h"
@@ -34,6 +35,7 @@ std::vector<Purpose> FindPurposes(const RankProgram& program, const StorageFlow&
   for (std::size_t number = 0; number < flow.events.size(); ++number) {
     precedes_steps = precedes_steps && !is_in_step[number];
     const StorageFlow::Event& event = flow.events[number];
+    if (IsHint(program.trace.nodes[event.node])) continue;  // record_stream writes nothing.
     const auto accumulates = [&](NodeIndex node) {
       return node != kNoNode && IsBackwardFunction(program.trace.nodes[node]) &&
              IsAccumulateGrad(program.trace.nodes[node]);

@@ -20,7 +20,7 @@ class InputTracker {
       : program_(program), flow_(flow), scope_(scope), node_(program.trace.nodes[scope.node]) {}
 
   void Run(HiddenWork& found) {
-    if (!ChooseInputs()) return;
+    if (!ChooseInputs() || OnlyMakesAnEmptyResult()) return;
     for (std::int32_t number = scope_.first_event; number <= scope_.last_event; ++number) {
       const StorageFlow::Event& event = flow_.events[number];
       if (event.node != scope_.node && program_.tree.IsWithin(event.node, scope_.node)) {
@@ -91,6 +91,14 @@ class InputTracker {
                                     tensor.storage == program_.null_storage.value);
     };
     return input_ != nullptr && !AnyTensor(node_.inputs, is_wrapper);
+  }
+
+  // Activation checkpointing has such a function, to save its inputs.
+  bool OnlyMakesAnEmptyResult() const {
+    const auto inner = program_.tree.children(scope_.node);
+    if (inner.size() != 1 || !IsLabel(node_) || IsBackwardFunction(node_)) return false;
+    const Node& only = program_.trace.nodes[inner.front()];
+    return OnlyAllocates(only) && FirstResult(only) != nullptr && FirstResult(only)->numel() == 0;
   }
 
   bool IsUsedLater(std::int32_t allocation) const {

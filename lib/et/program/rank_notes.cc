@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
 
@@ -68,19 +69,51 @@ Trace RankNotes::WithExactNumbers(Trace trace) {
 }
 
 // Launches are numbered with room between them for an event and a wait.
-DeviceActivity RankNotes::Activity(const Trace& trace) const {
-  DeviceActivity activity;
-  if (!notes_ || !notes_->is_on_gpu) return activity;
+DeviceActivity RankNotes::Activity(const Trace& trace, const CommLog& log) const {
+  if (!notes_ || !notes_->is_on_gpu) return {};
   constexpr std::int64_t kRoom = 4;
+  DeviceActivity activity{.has_all_waits = true};
+  const auto launch = [&](const Node& node, const OperatorNote& note, std::int64_t stream,
+                          bool is_nccl) {
+    activity.work.push_back(
+        {node.record_id * kRoom, stream, note.begin_us, note.begin_us + 1, is_nccl});
+    activity.launches[node.id] = {node.record_id * kRoom};
+  };
   for (const Node& node : trace.nodes) {
     const OperatorNote* const note = About(node);
-    if (note == nullptr || !note->stream || IsLabel(node) || OnlyViews(node) ||
-        OnlyAllocates(node)) {
-      continue;
+    if (note != nullptr && note->stream && !IsLabel(node) && !IsC10dOperator(node) &&
+        !OnlyViews(node) && !OnlyAllocates(node) && !IsHint(node)) {
+      launch(node, *note, *note->stream, /*is_nccl=*/false);
     }
-    const std::int64_t launch = node.record_id * kRoom;
-    activity.work.push_back({launch, *note->stream, note->begin_us, note->begin_us});
-    activity.launches[node.id] = {launch};
+  }
+  // A call that does not block runs on its group's stream, after what its caller's has been given.
+  std::map<std::string_view, std::int64_t> own_streams;
+  std::vector<std::optional<StreamWait>> ends;
+  for (const RecordedCall& call : log.calls) {
+    const Node& node = trace.nodes[call.node];
+    const OperatorNote* const note = About(trace.nodes[call.outer]);
+    std::optional<StreamWait>& end = ends.emplace_back();
+    if (note == nullptr || !note->stream) continue;
+    std::int64_t stream = *note->stream;
+    if (!call.blocks.value) {
+      const std::int64_t id = node.record_id * kRoom;
+      stream = own_streams
+                   .try_emplace(call.collective.group.name,
+                                StreamWait::kAll - 1 - std::ssize(own_streams))
+                   .first->second;
+      activity.waits.push_back({id - 1, stream, id - 2, *note->stream});
+      end = StreamWait{.record = id + 1, .awaited_stream = stream};
+    }
+    launch(node, *note, stream, /*is_nccl=*/true);
+  }
+  for (const RecordedWait& wait : log.waits) {
+    for (const std::size_t call : wait.calls) {
+      const OperatorNote* const note = About(trace.nodes[wait.node]);
+      const std::optional<StreamWait>& end = ends[call];
+      if (!end || note == nullptr || !note->stream) continue;
+      activity.waits.push_back({(trace.nodes[wait.node].record_id * kRoom) + 2, *note->stream,
+                                end->record, end->awaited_stream});
+    }
   }
   std::map<std::int64_t, EventNote> recorded;
   for (const EventNote& event : notes_->events) {

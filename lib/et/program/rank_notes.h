@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "et/program/call_tree.h"
+#include "et/program/comm_log.h"
 #include "et/trace/kineto.h"
 #include "et/trace/notes.h"
 #include "et/trace/trace.h"
@@ -32,7 +33,7 @@ class RankNotes {
   Trace WithExactNumbers(Trace trace);
 
   // The job's streams and events, in the form in which a Kineto trace gives them.
-  DeviceActivity Activity(const Trace& trace) const;
+  DeviceActivity Activity(const Trace& trace, const CommLog& log) const;
 
  private:
   std::optional<Notes> notes_;

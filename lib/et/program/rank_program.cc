@@ -22,7 +22,8 @@ RankProgram::RankProgram(Trace recorded, std::optional<std::filesystem::path> fo
       profiler_steps(FindSteps(trace, tree)),
       recorded_data(trace, tree, resources, &notes),
       switches(FindKernelSwitches(trace, notes.get())),
-      streams(FindStreams(activity.launches.empty() ? notes.Activity(trace) : std::move(activity))),
+      streams(FindStreams(activity.launches.empty() ? notes.Activity(trace, comms)
+                                                    : std::move(activity))),
       is_backend_internal{FindBackendInternals(trace, tree, comms), Source::kInferred},
       null_storage{FindNullStorage(trace, tree), Source::kInferred},
       storageless_wrappers{FindStoragelessWrappers(trace), Source::kInferred},

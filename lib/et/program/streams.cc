@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <ranges>
 #include <utility>
 
 namespace et {
@@ -23,14 +24,17 @@ int NumberStreams(DeviceActivity& activity) {
     stream = numbers.try_emplace(stream, numbers.size()).first->second % Streams::kMost;
   };
   for (DeviceWork& work : activity.work) renumber(work.stream);
+  const auto is_known = [&](std::int64_t stream) {
+    return stream == StreamWait::kAll || busy_us.contains(stream);
+  };
   // Kineto may name a later record of an event that is used again.
   std::erase_if(activity.waits, [&](const StreamWait& wait) {
-    return wait.record < 0 || wait.record >= wait.id || !busy_us.contains(wait.stream) ||
-           !busy_us.contains(wait.awaited_stream);
+    return wait.record < 0 || wait.record >= wait.id || !is_known(wait.stream) ||
+           !is_known(wait.awaited_stream);
   });
   for (StreamWait& wait : activity.waits) {
-    renumber(wait.stream);
-    renumber(wait.awaited_stream);
+    if (wait.stream != StreamWait::kAll) renumber(wait.stream);
+    if (wait.awaited_stream != StreamWait::kAll) renumber(wait.awaited_stream);
   }
   return std::min(static_cast<int>(numbers.size()), Streams::kMost);
 }
@@ -40,14 +44,23 @@ std::vector<Clock> FollowEvents(const DeviceActivity& activity, int count) {
   // Each stream's clock after each of its launches and waits.
   std::vector<std::map<std::int64_t, Clock>> history(count, {{-1, Clock(count, -1)}});
   std::vector<Clock> clocks;
+  const auto streams_of = [&](std::int64_t stream) {
+    const auto one = static_cast<int>(stream);
+    return stream == StreamWait::kAll ? std::views::iota(0, count) : std::views::iota(one, one + 1);
+  };
   auto wait = activity.waits.begin();
   for (const DeviceWork& work : activity.work) {
     for (; wait != activity.waits.end() && wait->id < work.launch; ++wait) {
-      Clock clock = history[wait->stream].rbegin()->second;
-      const Clock& theirs =
-          std::prev(history[wait->awaited_stream].upper_bound(wait->record))->second;
-      std::ranges::transform(clock, theirs, clock.begin(), std::ranges::max);
-      history[wait->stream][wait->id] = std::move(clock);
+      Clock awaited(count, -1);
+      for (const int stream : streams_of(wait->awaited_stream)) {
+        const Clock& theirs = std::prev(history[stream].upper_bound(wait->record))->second;
+        std::ranges::transform(awaited, theirs, awaited.begin(), std::ranges::max);
+      }
+      for (const int stream : streams_of(wait->stream)) {
+        Clock clock = history[stream].rbegin()->second;
+        std::ranges::transform(clock, awaited, clock.begin(), std::ranges::max);
+        history[stream][wait->id] = std::move(clock);
+      }
     }
     Clock clock = clocks.emplace_back(history[work.stream].rbegin()->second);
     clock[work.stream] = work.launch;
@@ -78,11 +91,12 @@ std::vector<Clock> FollowTimes(const DeviceActivity& activity, int count) {
 Streams FindStreams(DeviceActivity activity) {
   if (activity.launches.empty()) return {};
   std::ranges::stable_sort(activity.work, {}, &DeviceWork::launch);
-  std::ranges::sort(activity.waits, {}, &StreamWait::id);
+  std::ranges::stable_sort(activity.waits, {}, &StreamWait::id);
   Streams streams{.count = NumberStreams(activity)};
-  streams.source = activity.waits.empty() ? Source::kInferred : Source::kRecorded;
+  const bool has_events = activity.has_all_waits || !activity.waits.empty();
+  streams.source = has_events ? Source::kRecorded : Source::kInferred;
   const std::vector<Clock> clocks =
-      (activity.waits.empty() ? FollowTimes : FollowEvents)(activity, streams.count);
+      (has_events ? FollowEvents : FollowTimes)(activity, streams.count);
   for (const auto& [node, launches] : activity.launches) {
     // A collective may copy its tensors on the caller's stream, before NCCL runs on its own.
     const DeviceWork* chosen = nullptr;

@@ -2,6 +2,7 @@
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <fmt/format.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <ctime>
@@ -24,8 +25,15 @@ std::int64_t NowNs(clockid_t clock = CLOCK_MONOTONIC) {
 
 std::int64_t ThreadCpuNs() { return NowNs(CLOCK_THREAD_CPUTIME_ID); }
 
+// How often this thread has given up its core, as against having it taken.
+std::int64_t Sleeps() {
+  rusage usage = {};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
 template <typename Values>
-std::optional<c10::StreamId> CurrentStreamOf(const Values& values) {
+std::optional<c10::Device> GpuAmong(const Values& values) {
   std::optional<c10::Device> gpu;
   for (const c10::IValue& value : values) {
     ForEachTensorIn(value, [&](const at::Tensor& tensor) {
@@ -34,6 +42,10 @@ std::optional<c10::StreamId> CurrentStreamOf(const Values& values) {
       }
     });
   }
+  return gpu;
+}
+
+std::optional<c10::StreamId> CurrentStreamOf(std::optional<c10::Device> gpu) {
   if (!gpu) return std::nullopt;
   return c10::impl::getDeviceGuardImpl(gpu->type())->getStream(*gpu).id();
 }
@@ -45,15 +57,24 @@ struct OperatorNotes::Thread {
     Scope scope;
     const SourceLocation* location = nullptr;
     bool is_operator = false;
+    bool may_be_function = false;
+  };
+  struct Usage {
+    std::int64_t process_cpu_ns = 0;
+    std::int64_t sleeps = 0;
+    std::uint64_t last_op = 0;
   };
 
-  std::int64_t recording = 0;  // When the one that this belongs to began.
+  std::int64_t recording = 0;  // As made_ns_.
   std::vector<Entry> open;
+  std::optional<c10::Device> gpu;  // The last that it used.
   int operators = 0;  // Among them, PyTorch's own, which account for all that happens inside.
   std::int64_t overhead_ns = 0;
   std::int64_t paused_ns = 0;
   std::int64_t paused_cpu_ns = 0;
+  std::int64_t resumed_ns = 0;
   std::int64_t resumed_cpu_ns = -1;
+  std::optional<Usage> in_function;  // When it last resumed, if that was in a custom function.
   std::int64_t collection_cpu_ns = 0;
 };
 
@@ -70,11 +91,13 @@ OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_inte
       host_(host),
       storages_(writer),
       saves_integers_(saves_integers),
-      began_ns_(NowNs()) {}
+      made_ns_(NowNs()) {}
+
+void OperatorNotes::StartClock() { began_ns_ = NowNs(); }
 
 OperatorNotes::Thread& OperatorNotes::OwnThread() {
   static thread_local Thread thread;
-  if (thread.recording != began_ns_) thread = {.recording = began_ns_};
+  if (thread.recording != made_ns_) thread = {.recording = made_ns_};
   return thread;
 }
 
@@ -86,25 +109,44 @@ void OperatorNotes::Pause(bool ends) {
 }
 
 void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
-  if (is_outside_operators) thread.resumed_cpu_ns = ThreadCpuNs();
+  if (is_outside_operators) {
+    thread.in_function.reset();
+    if (thread.operators == 0 && !thread.open.empty() && thread.open.back().may_be_function) {
+      thread.in_function = {NowNs(CLOCK_PROCESS_CPUTIME_ID), Sleeps(), last_op_};
+    }
+    thread.resumed_cpu_ns = ThreadCpuNs();
+  }
   const std::int64_t now = NowNs();
+  if (is_outside_operators) thread.resumed_ns = now;
   thread.overhead_ns += now - std::exchange(thread.paused_ns, now);
 }
 
 // Measured in the thread's own time, so that neither waiting nor a busy machine makes a gap.
-void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location) {
-  constexpr std::int64_t kLongerThanPythonNs = 1'000'000;
+void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location,
+                            std::uint64_t previous_op) {
+  constexpr std::int64_t kShortestNs = 100'000;
   constexpr std::int64_t kBytesUnmappedPerNs = 4;
-  const std::int64_t gap_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns -
-                              (storages_.TakeLargeFrees() / kBytesUnmappedPerNs);
-  if (thread.resumed_cpu_ns < 0 || gap_ns < kLongerThanPythonNs) return;
+  const std::int64_t freeing_ns = storages_.TakeLargeFrees() / kBytesUnmappedPerNs;
+  if (thread.resumed_cpu_ns < 0) return;
+  std::int64_t gap_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns - freeing_ns;
+  const std::int64_t away_ns = thread.paused_ns - thread.resumed_ns - gap_ns - freeing_ns;
+  // The function slept while threads that ran no operator computed.
+  const bool is_handed_off = thread.in_function && away_ns > std::max(gap_ns, 10 * kShortestNs) &&
+                             thread.in_function->last_op == previous_op &&
+                             Sleeps() > thread.in_function->sleeps;
+  if (is_handed_off) {
+    gap_ns = std::min(away_ns + gap_ns,
+                      NowNs(CLOCK_PROCESS_CPUTIME_ID) - thread.in_function->process_cpu_ns);
+  }
+  if (gap_ns < kShortestNs) return;
   if (host_.HasImportedSinceLastAsked()) {
     thread.overhead_ns += gap_ns;
     return;
   }
-  writer_.Add(fmt::format(R"({{"gap_ns":{},"in":{}{}}})", gap_ns,
+  writer_.Add(fmt::format(R"({{"gap_ns":{},"in":{}{}{}}})", gap_ns,
                           thread.open.empty() ? 0 : thread.open.back().scope.op,
-                          writer_.PlaceMember(location)));
+                          writer_.PlaceMember(location),
+                          is_handed_off ? R"(,"other_threads":true)" : ""));
 }
 
 const SourceLocation* OperatorNotes::ForwardOf(const at::RecordFunction& call) {
@@ -115,7 +157,7 @@ const SourceLocation* OperatorNotes::ForwardOf(const at::RecordFunction& call) {
 
 std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFunction& call) {
   Thread& thread = OwnThread();
-  last_op_ = call.handle();
+  const std::uint64_t previous_op = last_op_.exchange(call.handle());
   const Node named{.name = call.name()};
   if (call.isAsync() || IsBackendRange(named)) {  // It ends on another thread.
     Resume(thread, false);
@@ -125,20 +167,25 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   Thread::Entry entry = thread.open.empty() ? Thread::Entry() : thread.open.back();
   entry.scope.op = call.handle();
   entry.is_operator = named.name.starts_with("aten::") || named.name.starts_with("c10d::");
+  entry.may_be_function =
+      call.scope() <= at::RecordScope::BACKWARD_FUNCTION && !IsAutogradsOwn(named);
   const bool is_backward = call.forwardThreadId() != 0;
   if (is_backward) entry.scope.forward = ForwardOf(call);
   const bool is_outermost = thread.operators == 0;
   if (is_outermost) {
     const CodePosition position = host_.Locate(entry.scope.forward);
     if (position.location != nullptr) open->location = entry.location = position.location;
-    NoteGap(thread, position.enclosing);
+    NoteGap(thread, position.enclosing, previous_op);
   }
   if (call.seqNr() >= 0 && !is_backward) {
     const std::scoped_lock lock(lock_);
     forwards_[{call.threadId(), call.seqNr()}] = entry.location;
   }
   const c10::ArrayRef<const c10::IValue> inputs = InputsOfCall(call);
-  open->stream = CurrentStreamOf(inputs);
+  const std::optional<c10::Device> gpu = GpuAmong(inputs);
+  if (gpu) thread.gpu = gpu;
+  // NCCL's record of a wait has no tensor.
+  open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
   storages_.NoteInputs(inputs, call.handle());
   if (const std::string record = InputsRecord(call, saves_integers_, host_); !record.empty()) {
     writer_.Add(record);
@@ -159,7 +206,7 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   const auto entry = std::ranges::find(thread.open, call.handle(),
                                        [](const Thread::Entry& each) { return each.scope.op; });
   if (open.thread != &thread || entry == thread.open.end()) return;
-  if (thread.operators == 0) NoteGap(thread, nullptr);
+  if (thread.operators == 0) NoteGap(thread, nullptr, last_op_);
   const std::int64_t overhead_ns = thread.overhead_ns - open.overhead_ns;
   std::int64_t duration_ns = thread.paused_ns - open.began_ns - overhead_ns;
   if (entry->is_operator && --thread.operators == 0) {
@@ -168,7 +215,7 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   }
   thread.open.erase(entry);
   storages_.NoteOutputs(call.outputs(), call.handle());
-  const auto stream = open.stream ? open.stream : CurrentStreamOf(call.outputs());
+  const auto stream = open.stream ? open.stream : CurrentStreamOf(GpuAmong(call.outputs()));
   writer_.Add(fmt::format(R"({{"op":{},"at_ns":{},"ns":{}{}{}}})", call.handle(),
                           open.began_ns - began_ns_, std::max<std::int64_t>(duration_ns, 0),
                           writer_.PlaceMember(open.location),

@@ -28,6 +28,7 @@ class OperatorNotes {
 
   OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_integers);
 
+  void StartClock();
   void Pause(bool ends);
   std::unique_ptr<at::ObserverContext> Begin(const at::RecordFunction& call);
   void End(const at::RecordFunction& call, const at::ObserverContext& context);
@@ -46,7 +47,7 @@ class OperatorNotes {
   struct Open;
 
   Thread& OwnThread();
-  void NoteGap(Thread& thread, const SourceLocation* location);
+  void NoteGap(Thread& thread, const SourceLocation* location, std::uint64_t previous_op);
   void Resume(Thread& thread, bool is_outside_operators);
   const SourceLocation* ForwardOf(const at::RecordFunction& call);
 
@@ -54,7 +55,8 @@ class OperatorNotes {
   JobHost& host_;
   StorageNotes storages_;
   const bool saves_integers_;
-  const std::int64_t began_ns_;
+  const std::int64_t made_ns_;  // It tells this recording from the process's others.
+  std::int64_t began_ns_ = 0;
   std::atomic<std::uint64_t> last_op_ = 0;
   std::mutex lock_;
   // By thread and autograd's sequence number.

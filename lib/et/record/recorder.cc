@@ -161,6 +161,7 @@ void Observe(std::span<const std::uintptr_t> tensors) {
       recording.operators->storages().NoteExisting(
           *reinterpret_cast<const c10::TensorImpl*>(address));
     }
+    recording.operators->StartClock();
     recording.callbacks.push_back(at::addGlobalCallback(AfterObserver()));
   });
 }
@@ -201,11 +202,11 @@ void Release(void* work) {
   WithRecording([&](Recording& recording) { recording.calls.Release(work, recording.last_op()); });
 }
 
-void NoteEvent(bool waits, std::int64_t event, std::int64_t stream) {
+void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> stream) {
   WithRecording([&](Recording& recording) {
-    recording.writer.Add(fmt::format(R"({{"{}_event":{},"stream":{},"after":{}}})",
-                                     waits ? "wait" : "record", event, stream,
-                                     recording.last_op()));
+    recording.writer.Add(fmt::format(R"({{"{}_event":{},"after":{}{}}})", waits ? "wait" : "record",
+                                     event, recording.last_op(),
+                                     stream ? fmt::format(R"(,"stream":{})", *stream) : ""));
   });
 }
 

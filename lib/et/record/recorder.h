@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <typeinfo>
@@ -38,7 +39,7 @@ void BeginWait(void* work);
 void EndWait(void* work, bool has_failed);
 void Release(void* work);
 
-void NoteEvent(bool waits, std::int64_t event, std::int64_t stream);
+void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> stream);
 void NoteCollection(bool starts);
 std::int64_t Progress();
 void NoteIdle(double seconds, const SourceLocation* location);

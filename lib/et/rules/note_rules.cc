@@ -34,7 +34,8 @@ bool OnlySends(const Collective& call, const Notes& notes) {
 bool HoldsOwnCode(const Plan& plan, NodeIndex index) {
   const Node& node = plan.trace().nodes[index];
   if (!IsLabel(node)) return plan.classes[index] == NodeClass::kExpanded;
-  return MayBeCustomFunction(node) || (IsOptimizerStep(node) && !IsStockOptimizerStep(node));
+  return MayBeCustomFunction(node) || IsAccumulateGrad(node) ||
+         (IsOptimizerStep(node) && !IsStockOptimizerStep(node));
 }
 
 struct Stretches {
@@ -119,7 +120,7 @@ void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
     if (use.user >= call.safe_from.value_or(0) ||
         user.thread != program.trace.nodes[call.outer].thread || !IsDense(*use.tensor) ||
         !std::ranges::all_of(call.inputs, is_dense) ||
-        !std::ranges::all_of(call.outputs, is_dense) ||
+        !std::ranges::all_of(call.outputs, is_dense) || TakesOnlyTheForm(user, *use.tensor) ||
         (!use.writes && OnlySends(call.collective, *notes))) {
       continue;
     }
@@ -134,6 +135,8 @@ void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
 
 Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
   constexpr double kLeastShare = 0.1;
+  constexpr double kLongerThanPythonUs = 1000;
+  enum class Doubt : std::uint8_t { kSure, kMayBePython, kMayBeOtherWork };
   const RankProgram& program = *plan.program;
   const Notes* const notes = program.notes.get();
   if (notes == nullptr || notes->gaps.empty() || !notes->is_closed) return {};
@@ -151,8 +154,8 @@ Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
                          plan.roles[index] == Role::kOperator || IsCompiledCode(node) ||
                          plan.classes[index] == NodeClass::kStoodIn;
   }
-  std::map<bool, std::map<std::string, Stretches>> by_name;  // The certain ones, and the others.
-  std::map<bool, double> total_us;
+  std::map<Doubt, std::map<std::string, Stretches>> by_name;
+  std::map<Doubt, double> total_us;
   for (const GapNote& gap : notes->gaps) {
     const auto found = nodes.find(gap.op);
     const NodeIndex index = found != nodes.end() ? found->second : kNoNode;
@@ -168,17 +171,30 @@ Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
       name = program.trace.nodes[index].name;
       location = program.notes.Locate(program.trace, program.tree, index);
     }
+    const bool is_short = gap.us < kLongerThanPythonUs;
+    // The other threads may be Gloo's.
+    if ((is_short && !is_in_function) || (gap.is_on_other_threads && !notes->calls.empty()))
+      continue;
     // A thread that waits for a GPU spins.
-    const bool is_certain = (is_in_function || is_in_module) && !notes->is_on_gpu;
-    Stretches& stretches = by_name[is_certain][name];
+    const bool is_models = (is_in_function || is_in_module) && !notes->is_on_gpu;
+    const Doubt doubt = is_short    ? Doubt::kMayBePython
+                        : is_models ? Doubt::kSure
+                                    : Doubt::kMayBeOtherWork;
+    Stretches& stretches = by_name[doubt][name];
     stretches.us += gap.us;
-    total_us[is_certain] += gap.us;
+    total_us[doubt] += gap.us;
     if (gap.us > stretches.longest_us) stretches = {stretches.us, gap.us, index, location};
   }
   Findings findings;
-  for (const auto& [is_certain, all] : by_name) {
-    if (total_us[is_certain] < kLeastShare * notes->recorded_us) continue;
+  for (const auto& [doubt, all] : by_name) {
+    if (total_us[doubt] < kLeastShare * notes->recorded_us) continue;
     for (const auto& [name, stretches] : all) {
+      const double share = stretches.us / notes->recorded_us;
+      if (doubt == Doubt::kMayBePython &&
+          (share < kLeastShare || stretches.us < 10 * kLongerThanPythonUs))
+        continue;
+      const bool is_certain = doubt == Doubt::kSure || (doubt == Doubt::kMayBePython &&
+                                                        share > 2.0 / 3 && !notes->is_on_gpu);
       Finding finding{.rule = is_certain ? certain : Rule::kUnaccountedTime,
                       .message = fmt::format(
                           "{} computed for {:.1f} ms in no operator, of the {:.1f} ms recorded",

@@ -104,6 +104,16 @@ class Profile {
           {correlation, arguments.value<std::int64_t>("stream", 0),
            arguments.value<std::int64_t>("wait_on_cuda_event_record_corr_id", -1),
            arguments.value<std::int64_t>("wait_on_stream", -1)});
+    } else if (category == "cuda_sync" && range.name == "Event Sync") {
+      activity_.waits.push_back(
+          {correlation, StreamWait::kAll,
+           arguments.value<std::int64_t>("wait_on_cuda_event_record_corr_id", -1),
+           arguments.value<std::int64_t>("wait_on_stream", -1)});
+    } else if (category == "cuda_sync" && IsOneOf(range.name, {"Stream Sync", "Context Sync"})) {
+      activity_.waits.push_back(
+          {correlation, StreamWait::kAll, std::max<std::int64_t>(correlation, 0) - 1,
+           range.name == "Stream Sync" ? arguments.value<std::int64_t>("stream", -1)
+                                       : StreamWait::kAll});
     } else if (IsOneOf(category, {"cuda_runtime", "cuda_driver", "runtime"})) {
       launches_[range.thread].emplace(range.start_us, correlation);
     } else if (IsOneOf(category, {"cpu_op", "user_annotation", "operator"})) {

@@ -36,6 +36,8 @@ struct DeviceWork {
 
 // `stream` waited for an event that was recorded on `awaited_stream`.
 struct StreamWait {
+  static constexpr std::int64_t kAll = -2;  // A wait of the host holds back all streams.
+
   std::int64_t id = 0;
   std::int64_t stream = 0;
   std::int64_t record = 0;
@@ -45,6 +47,7 @@ struct StreamWait {
 struct DeviceActivity {
   std::vector<DeviceWork> work;
   std::vector<StreamWait> waits;  // The profiler writes them only with enable_cuda_sync_events.
+  bool has_all_waits = false;     // Even if there is none.
   std::unordered_map<NodeId, std::vector<std::int64_t>> launches;  // Within each node, in order.
 };
 

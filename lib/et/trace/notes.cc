@@ -11,6 +11,7 @@
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/trace/json_tape.h"
+#include "et/trace/kineto.h"
 
 namespace et {
 namespace {
@@ -136,9 +137,11 @@ class NotesReader {
         group.members.push_back(Record::Narrowed(rank));
       }
     } else if (kind == "gap_ns") {
-      notes.gaps.push_back({record.Microseconds(kind), record.Integer("in").value_or(0), place});
+      notes.gaps.push_back({record.Microseconds(kind), record.Integer("in").value_or(0), place,
+                            record.Flag("other_threads")});
     } else if (kind == "record_event" || kind == "wait_event") {
-      notes.events.push_back({kind == "wait_event", id, record.Integer("stream").value_or(0),
+      notes.events.push_back({kind == "wait_event", id,
+                              record.Integer("stream").value_or(StreamWait::kAll),
                               record.Integer("after").value_or(0)});
     } else if (kind == "sync") {
       notes.syncs.push_back(id);

@@ -72,12 +72,13 @@ struct GapNote {
   double us = 0;
   std::int64_t op = 0;  // The label or library's operator around it; 0 if none.
   std::int64_t place = -1;
+  bool is_on_other_threads = false;
 };
 
 struct EventNote {
   bool waits = false;  // Otherwise the event is recorded.
   std::int64_t event = 0;
-  std::int64_t stream = 0;
+  std::int64_t stream = 0;  // StreamWait::kAll if the record names none.
   std::int64_t after = 0;
 };
 

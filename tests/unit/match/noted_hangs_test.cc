@@ -101,6 +101,14 @@ TEST(NotedHang, LinesShowASkipThatLikeCallsHide) {
   EXPECT_THAT(hang.message, AllOf(HasSubstr("train.py:30, where"), HasSubstr("train.py:20")));
 }
 
+TEST(NotedHang, TwoGroupsOfTheSameRanksAreToldApart) {
+  NotedJob job({{4}, {4}, {4}});
+  for (const int rank : {0, 1, 2}) job.Block(rank, 1);
+  job.ranks[1].groups[0].name = job.ranks[1].signatures[0].group.name = "1";
+  EXPECT_EQ(job.FoundHang().place.rank, 1);
+  EXPECT_THAT(job.FoundHang().message, HasSubstr("group [0, 1, 2] (\"1\")"));
+}
+
 TEST(NotedHang, ACallThatAllAreInPointsAtTheNetwork) {
   NotedJob job({{4}, {4}});
   for (const int rank : {0, 1}) job.Block(rank, 4);

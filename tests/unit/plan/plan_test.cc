@@ -186,6 +186,26 @@ TEST_F(Classes, AutocastRunsTheCastAndTheInnerCallEvenBelowAnotherOperator) {
   EXPECT_EQ(ClassOf(last_), "run");
 }
 
+TEST_F(Classes, AutocastsSumRunsWithTheDTypeThatItWasGiven) {
+  constexpr std::string_view kSum = "aten::sum(Tensor self, *, ScalarType? dtype=None) -> Tensor";
+  const TestTensor half = b_.Tensor({4}, DType::kFloat16, "cuda:0");
+  const TestTensor total = b_.Tensor({}, DType::kFloat32, "cuda:0");
+  const NodeId outer = b_.BeginOp(kSum, {half, Arg::None()});
+  const NodeId inner = b_.Op(kSum, {half, 6}, {total});
+  b_.End({total});
+  EXPECT_EQ(Steps(), "sum");
+  EXPECT_EQ(ClassOf(outer), "expanded");
+  EXPECT_EQ(ClassOf(inner), "run");
+}
+
+TEST_F(Classes, TheCopyThatAHookMakesOfASavedTensorRuns) {
+  b_.BeginOp(kRelu, {x_});
+  const TestTensor packed = Call(kCast, {x_}, {4}, DType::kBFloat16);
+  b_.End({b_.Tensor({4})});
+  Call(kCast, {packed});
+  EXPECT_EQ(Steps(), "relu to to");
+}
+
 TEST_F(Classes, OnlyTheLocalCallOfASubclassWrapperIsWork) {
   const TestTensor global = b_.Tensor({8});
   const TestTensor global_result = b_.View(global, {8});

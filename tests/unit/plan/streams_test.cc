@@ -159,6 +159,15 @@ TEST_F(StreamsTest, RecordedEventsAreFollowedWithoutSharedData) {
   EXPECT_EQ(plan_.program->streams.source, Source::kRecorded);
 }
 
+TEST_F(StreamsTest, AWaitOfTheHostHoldsBackEveryStream) {
+  Neg(Input(), kSide);
+  const std::int64_t record = ++id_;
+  activity_.waits.push_back({++id_, StreamWait::kAll, record, kSide});
+  Neg(Input(), kMain);
+  Neg(Input(), kMain);
+  EXPECT_EQ(Streams(), "1 0<0 0");
+}
+
 TEST_F(StreamsTest, WithoutEventsSideWorkStartsNoEarlierThanItDid) {
   Neg(Input(), kMain);
   Neg(Input(), kMain, 100);
