@@ -106,7 +106,7 @@ void AllReduces(benchmark::State& state) {
     const PreparedComms comms = PrepComms(plan.comms.collectives, match, rank);
     const std::unique_ptr<CommBackend> backend = MakeGlooBackend(rendezvous);
     if (!backend->CreateGroups(comms.groups).ok()) throw std::runtime_error("no group");
-    const C10dGroup plain = MakeGlooGroupFactory(rendezvous)(/*group=*/1000, {rank, 2});
+    const C10dGroup plain = MakeGlooGroupFactory(rendezvous)(/*number=*/1000, {{0, 1}}, rank);
     std::vector<at::Tensor> tensors = {at::zeros({elements})};
     CpuDevice device;
     Progress progress;

@@ -14,8 +14,9 @@ namespace {
 std::string WhyNothing(const RecordRequest& request) {
   const std::string_view elsewhere =
       "Each rank needs PYTHONPATH and PYTHON_ET_RECORD, and no python -E, -I or -S.";
-  if (request.is_hang_mode)
+  if (request.is_hang_mode) {
     return fmt::format("no process called init_process_group. {}", elsewhere);
+  }
   return fmt::format(
       "no process got past the {} to skip. Run the job for longer, or lower --skip. A step ends "
       "with a torch.optim optimizer's; without one, call et_replay.step(). {}",
@@ -58,8 +59,9 @@ int Main(int argc, char** argv) {
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
 
   const std::optional<std::filesystem::path> package = FindPythonPackage();
-  if (!package)
+  if (!package) {
     return Fail(MachineError("this et_replay has no Python package; install it with pip"));
+  }
   const Result<RecordedJob> job = RecordJob(request, *package / "_startup");
   if (!job.ok()) return Fail(job.error());
   std::cerr << "et_record: "

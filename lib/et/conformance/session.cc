@@ -397,8 +397,9 @@ Result<Certificate> Session::Conclude() const {
   AddRanks(certificate);
   if (const auto timed = outcomes_.find(Run::kTimed); timed != outcomes_.end()) {
     const std::optional<JobResult>& outcome = timed->second;
-    if (outcome && outcome->finished && !outcome->findings.Has(Rule::kDeviceComputesNothing))
+    if (outcome && outcome->finished && !outcome->findings.Has(Rule::kDeviceComputesNothing)) {
       certificate.time = CompareWithNotes(outcome->ranks);
+    }
   }
   AddFigures(certificate);
   DecideVerdict(certificate);

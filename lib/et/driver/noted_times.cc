@@ -79,8 +79,9 @@ Findings FindMissingTime(std::span<const RankResult> ranks,
                       .message = fmt::format("{} took {:.3f} ms for the job's {:.3f}", op.name,
                                              op.total_ms, job_ms),
                       .subject = op.name};
-      if (original.slowest_calls.contains(op.name))
+      if (original.slowest_calls.contains(op.name)) {
         finding.source = original.slowest_calls.at(op.name);
+      }
       findings.Add(std::move(finding));
     }
   }

@@ -51,8 +51,9 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesyste
   if (ValidUtf8(folder) != folder) return UsageError("the folder's path is not UTF-8");
   for (const std::filesystem::path& stem : ListRecordings(request.folder, /*only_ours=*/true)) {
     std::error_code ignored;  // Each rank writes over its own in any case.
-    for (const char* const suffix : {".json", ".notes"})
+    for (const char* const suffix : {".json", ".notes"}) {
       std::filesystem::remove(stem.string() + suffix, ignored);
+    }
   }
   const std::set<std::filesystem::path> others =
       ListRecordings(request.folder, /*only_ours=*/false);
@@ -73,8 +74,9 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesyste
   sigset_t signals;
   sigset_t before;
   sigemptyset(&signals);
-  for (const int each : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
+  for (const int each : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2}) {
     sigaddset(&signals, each);
+  }
   std::signal(SIGCHLD, SIG_DFL);
   pthread_sigmask(SIG_BLOCK, &signals, &before);
   const pid_t job = fork();

@@ -105,8 +105,9 @@ void CheckModuleOrder(const Histories& job, Findings& findings) {
       }
     }
     std::map<std::vector<std::string_view>, std::vector<int>> ranks_by_order;
-    for (const auto& [rank, order] : orders)
+    for (const auto& [rank, order] : orders) {
       ranks_by_order[ModulesOf(order, false)].push_back(rank);
+    }
     if (ranks_by_order.size() < 2) continue;
     const auto usual = std::ranges::max_element(
         ranks_by_order, {}, [](const auto& entry) { return entry.second.size(); });

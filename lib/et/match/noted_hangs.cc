@@ -269,8 +269,9 @@ std::optional<Finding> FindNotedHang(const Histories& job) {
     finding.message =
         "no rank is missing from its call, so the backend or the network may be at fault";
   }
-  if (!obstacles.empty())
+  if (!obstacles.empty()) {
     finding.message += ": " + DescribeWaits(job, obstacles, finding.place.rank);
+  }
   return finding;
 }
 

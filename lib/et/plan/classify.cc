@@ -159,8 +159,9 @@ class Classifier {
 
   void RunPackingCopy(NodeIndex producer) {
     if (result_.classes[producer] != kCovered || is_internal_[producer]) return;
-    for (const NodeIndex node : FindPackingCopy(trace_, tree_, producer))
+    for (const NodeIndex node : FindPackingCopy(trace_, tree_, producer)) {
       Set(node, kRun, Role::kOperator);
+    }
   }
 
   void RunCopiesForBackward() {

@@ -101,8 +101,9 @@ class StreamWaitPlacer {
       return;
     }
     if (step.call == kNone) ends_[index] = index;
-    if (uses_[index] != nullptr)
+    if (uses_[index] != nullptr) {
       streams_[uses_[index]->stream].launches[uses_[index]->launch] = index;
+    }
   }
 
   void Need(StepIndex step, StepClock& needed) const {
@@ -134,11 +135,13 @@ class StreamWaitPlacer {
                    if (!storage.is_shared) return;
                    const RecordedTensor& tensor = *plan_.values[value].tensor;
                    Touch touch{.step = index, .writes = writes};
-                   if (HasData(tensor))
+                   if (HasData(tensor)) {
                      touch = {index, tensor.BeginByte(), tensor.EndByte(), writes};
+                   }
                    for (const auto& [stream, touches] : storage.touches) {
-                     if (stream != own && !is_wait)
+                     if (stream != own && !is_wait) {
                        Need(LastConflict(touches, touch, needed[stream]), needed);
+                     }
                    }
                    storage.touches[own].push_back(touch);
                    if (own != steps_[storage.first].stream) storage.lent.push_back(value);
@@ -179,8 +182,9 @@ class StreamWaitPlacer {
 
   const StreamUse* NextUse(StepIndex from) const {
     for (StepIndex index = from; index < std::ssize(steps_); ++index) {
-      if (uses_[index] != nullptr && steps_[index].stream == steps_[from].stream)
+      if (uses_[index] != nullptr && steps_[index].stream == steps_[from].stream) {
         return uses_[index];
+      }
     }
     return nullptr;
   }

@@ -76,8 +76,9 @@ std::optional<std::int64_t> PeakOfTemporaries(const RankProgram& program, NodeIn
   }
   std::int64_t live = 0;
   std::int64_t peak = 0;
-  for (const auto& [place, change] : changes)
+  for (const auto& [place, change] : changes) {
     peak = std::max(peak, live = SaturatingAdd(live, change));
+  }
   return peak;
 }
 

@@ -22,8 +22,9 @@ class LabelNames {
  public:
   std::string Rename(std::string_view name) {
     constexpr std::string_view kEvaluate = "autograd::engine::evaluate_function: ";
-    if (name.starts_with(kEvaluate))
+    if (name.starts_with(kEvaluate)) {
       return std::string(kEvaluate) + Rename(name.substr(kEvaluate.size()));
+    }
     const Node node{.name = name};
     if (IsFsdpRange(node)) return std::string(name.substr(0, name.find_first_of(" (")));
     if (IsPyTorchs(node)) return std::string(name);

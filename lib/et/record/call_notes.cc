@@ -88,8 +88,9 @@ std::string BufferMembers(const std::vector<at::Tensor>& inputs,
 int CallNotes::DeclareGroup(const std::string& name) {
   {
     const std::scoped_lock lock(lock_);
-    if (const auto known = group_sizes_.find(name); known != group_sizes_.end())
+    if (const auto known = group_sizes_.find(name); known != group_sizes_.end()) {
       return known->second;
+    }
   }
   const GroupMembers members = host_.MembersOf(name);
   if (!members.ranks.empty()) {

@@ -65,7 +65,18 @@ struct OperatorNotes::Thread {
     std::uint64_t last_op = 0;
   };
 
+  // The thread's own clock costs a system call, so just after a reading it is taken to have run on.
+  std::int64_t CpuNs(std::int64_t now_ns) {
+    constexpr std::int64_t kJustAfterNs = 50'000;
+    if (now_ns - read_ns < kJustAfterNs) return read_cpu_ns + (now_ns - read_ns);
+    read_cpu_ns = ThreadCpuNs();
+    read_ns = now_ns;
+    return read_cpu_ns;
+  }
+
   std::int64_t recording = 0;  // As made_ns_.
+  std::int64_t read_ns = 0;
+  std::int64_t read_cpu_ns = 0;
   std::vector<Entry> open;
   std::optional<c10::Device> gpu;  // The last that it used.
   int operators = 0;  // Among them, PyTorch's own, which account for all that happens inside.
@@ -101,11 +112,10 @@ OperatorNotes::Thread& OperatorNotes::OwnThread() {
   return thread;
 }
 
-// The thread's own clock costs a system call, so it is read only around outermost operators.
 void OperatorNotes::Pause(bool ends) {
   Thread& thread = OwnThread();
   thread.paused_ns = NowNs();
-  if (thread.operators <= (ends ? 1 : 0)) thread.paused_cpu_ns = ThreadCpuNs();
+  if (thread.operators <= (ends ? 1 : 0)) thread.paused_cpu_ns = thread.CpuNs(thread.paused_ns);
 }
 
 void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
@@ -114,7 +124,7 @@ void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
     if (thread.operators == 0 && !thread.open.empty() && thread.open.back().may_be_function) {
       thread.in_function = {NowNs(CLOCK_PROCESS_CPUTIME_ID), Sleeps(), last_op_};
     }
-    thread.resumed_cpu_ns = ThreadCpuNs();
+    thread.resumed_cpu_ns = thread.CpuNs(NowNs());
   }
   const std::int64_t now = NowNs();
   if (is_outside_operators) thread.resumed_ns = now;

@@ -158,8 +158,8 @@ void Observe(std::span<const std::uintptr_t> tensors) {
     if (!recording.operators) return;
     for (const std::uintptr_t address : tensors) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      recording.operators->storages().NoteExisting(
-          *reinterpret_cast<const c10::TensorImpl*>(address));
+      const auto* const tensor = reinterpret_cast<const c10::TensorImpl*>(address);
+      recording.operators->storages().NoteExisting(*tensor);
     }
     recording.operators->StartClock();
     recording.callbacks.push_back(at::addGlobalCallback(AfterObserver()));

@@ -32,8 +32,9 @@ void AddStreamAssumptions(const Plan& plan, RankResult& result) {
   const std::int64_t operators = result.account.operators.replayed();
   if (!plan.options.uses_streams || operators == 0 || !RanOnGpu(plan.trace())) return;
   const Source source = plan.program->streams.source;
-  if (source == Source::kAssumed)
+  if (source == Source::kAssumed) {
     result.assumptions[Assumption::kOneStream]["operators"] = operators;
+  }
   for (const StreamStep& step : plan.streams.steps) {
     if (source == Source::kRecorded || step.waits.empty()) continue;
     result.assumptions[Assumption::kStreamWaits]["waits"] += std::ssize(step.waits);
@@ -270,8 +271,9 @@ RankResult Executor::Summarize() const {
                         "own, and were replayed with them");
   }
   for (const Finding& finding : FindUnaccountedTime(plan_, Rule::kKernelNotReplayed)) {
-    if (finding.rule == Rule::kKernelNotReplayed && plan_.options.mode != Mode::kComm)
+    if (finding.rule == Rule::kKernelNotReplayed && plan_.options.mode != Mode::kComm) {
       result.findings.Add(finding);
+    }
   }
   plan_.program->Locate(result.findings);
   AddStreamAssumptions(plan_, result);

@@ -30,12 +30,14 @@ std::string TimeText(const TimeComparison& time) {
     text += "  the step, against one that was not recorded: " +
             ratio(time.replayed_step_ms, time.unrecorded_step_ms.value_or(0)) + "\n";
   }
-  if (time.recorded_ms > 0)
+  if (time.recorded_ms > 0) {
     text += "  all operators: " + ratio(time.replayed_ms, time.recorded_ms) + "\n";
+  }
   for (const OperatorTime& op : time.worst) {
-    if (op.original_ms > 0)
+    if (op.original_ms > 0) {
       text += fmt::format("  {}: {}\n", Printable(op.name),
                           ratio(op.total_ms, op.original_ms.value_or(0)));
+    }
   }
   return text.empty() ? "" : "Replayed over recorded time:\n" + text + "\n";
 }

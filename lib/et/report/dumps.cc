@@ -70,8 +70,9 @@ class PlanPrinter {
 
 std::string StreamsLine(const Plan& plan) {
   const Source source = plan.program->streams.source;
-  if (plan.streams.count == 1)
+  if (plan.streams.count == 1) {
     return source == Source::kAssumed ? "1 stream, assumed\n" : "1 stream\n";
+  }
   return fmt::format("{} streams, with {} waits\n", plan.streams.count, ToString(source));
 }
 

@@ -173,8 +173,9 @@ Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
     }
     const bool is_short = gap.us < kLongerThanPythonUs;
     // The other threads may be Gloo's.
-    if ((is_short && !is_in_function) || (gap.is_on_other_threads && !notes->calls.empty()))
+    if ((is_short && !is_in_function) || (gap.is_on_other_threads && !notes->calls.empty())) {
       continue;
+    }
     // A thread that waits for a GPU spins.
     const bool is_models = (is_in_function || is_in_module) && !notes->is_on_gpu;
     const Doubt doubt = is_short    ? Doubt::kMayBePython
@@ -191,8 +192,9 @@ Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
     for (const auto& [name, stretches] : all) {
       const double share = stretches.us / notes->recorded_us;
       if (doubt == Doubt::kMayBePython &&
-          (share < kLeastShare || stretches.us < 10 * kLongerThanPythonUs))
+          (share < kLeastShare || stretches.us < 10 * kLongerThanPythonUs)) {
         continue;
+      }
       const bool is_certain = doubt == Doubt::kSure || (doubt == Doubt::kMayBePython &&
                                                         share > 2.0 / 3 && !notes->is_on_gpu);
       Finding finding{.rule = is_certain ? certain : Rule::kUnaccountedTime,

@@ -18,8 +18,9 @@ class NotedJob {
  public:
   explicit NotedJob(const std::vector<std::vector<std::int64_t>>& sizes) {
     std::vector<int> members;
-    for (std::size_t rank = 0; rank < sizes.size(); ++rank)
+    for (std::size_t rank = 0; rank < sizes.size(); ++rank) {
       members.push_back(static_cast<int>(rank));
+    }
     for (const std::vector<std::int64_t>& own : sizes) {
       CallHistory& rank = ranks.emplace_back();
       rank.groups = {{.name = "0", .members = members}};

@@ -100,7 +100,7 @@ class StreamsTest : public ::testing::Test {
   TestTensor Input() { return builder_.Tensor({4}); }
 
   // Each step's stream, and the steps that it waits for: "0 1<0 0<1".
-  std::string Streams(PlanOptions options = {.uses_streams = true}) {
+  std::string Streams(const PlanOptions& options = {.uses_streams = true}) {
     AssumedCatalog catalog;
     plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build(), std::nullopt, activity_),
                        options, catalog);
