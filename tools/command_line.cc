@@ -193,12 +193,14 @@ void AddOperatorFlags(CLI::App& app, ReplayRequest& request) {
       ->allow_extra_args(false)
       ->take_all()
       ->type_name("FILE");
-  app.add_option("--import", request.modules,
-                 "Import a Python module in each rank, for the operators and backends that it "
-                 "registers; may be repeated")
+  app.add_option("--import", request.job.plan.modules,
+                 "Import a Python module in each rank, for its operators, backends and autograd "
+                 "functions; may be repeated")
       ->allow_extra_args(false)
       ->take_all()
       ->type_name("MODULE");
+  app.add_flag("--trust-code", request.job.plan.trusts_code,
+               "Run the Triton source code that came with the trace, with your rights");
   app.add_option("--backend", request.backend,
                  "gloo, nccl, or a c10d backend that an imported module registers")
       ->type_name("NAME");

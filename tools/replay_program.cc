@@ -42,11 +42,11 @@ struct Invocation {
   PythonHost* python = nullptr;
 };
 
-// A rank that has modules to import starts again inside Python. Where there is none it goes on, and
-// says so for each module.
+// A rank that needs Python starts again inside it. Where there is none it goes on, and says what
+// it cannot do.
 void MoveIntoPython(const Invocation& invocation, const ReplayRequest& request,
-                    const Environment& environment) {
-  if (invocation.python != nullptr || request.modules.empty()) return;
+                    const Identity& identity, const Environment& environment) {
+  if (invocation.python != nullptr || !NeedsPython(request, identity)) return;
   std::optional<std::vector<std::string>> command = PythonCommand("_rank");
   if (!command) return;
   command->insert(command->end(), invocation.words.begin(), invocation.words.end());
@@ -58,7 +58,7 @@ void RunIfSupervised(const Invocation& invocation, const Environment& environmen
   const std::optional<Supervision> supervision = Supervision::Find(environment);
   if (!supervision) return;
   if (const auto request = DecodeRequest(supervision->Request()); request.ok()) {
-    MoveIntoPython(invocation, *request, environment);
+    MoveIntoPython(invocation, *request, supervision->identity, environment);
   }
   RankProcess rank(invocation.python);
   ExitNow(rank.RunSupervised(*supervision) ? kExitOk : kExitFailed);
@@ -132,7 +132,9 @@ int Main(const Invocation& invocation) {
   const auto launched = DetectLauncher(overridden);
   if (!launched.ok()) return FailReplay(launched.error());
   const std::optional<Identity>& identity = *launched;
-  if (identity && !command.is_dry_run) MoveIntoPython(invocation, command.request, environment);
+  if (identity && !command.is_dry_run) {
+    MoveIntoPython(invocation, command.request, *identity, environment);
+  }
   FitToLauncher(identity, command);
   const bool speaks = !identity || identity->rank == 0;
   for (const std::string& notice : command.notices) {

@@ -27,6 +27,13 @@ class BoundHost : public PythonHost {
     });
   }
 
+  Result<std::int64_t> Prepare(const std::string& kind, const std::string& call) override {
+    return Call([&]() -> Result<std::int64_t> {
+      return nb::cast<std::int64_t>(
+          host_.attr("prepare")(kind, nb::bytes(call.data(), call.size())));
+    });
+  }
+
   Result<std::vector<std::string>> CreateGroups(const std::string& backend,
                                                 const std::vector<std::vector<int>>& groups,
                                                 const Identity& identity,

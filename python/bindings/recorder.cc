@@ -109,6 +109,10 @@ NB_MODULE(_recorder, module) {
   module.def("note_collection", [](const std::string& phase, nb::handle /*details*/) {
     recorder::NoteCollection(phase == "start");
   });
+  module.def("leave_out", recorder::LeaveOut);
+  module.def("is_observed", recorder::IsObserved);
+  module.def("current_op", recorder::CurrentOp);
+  module.def("add_record", recorder::AddRecord);
   module.def("progress", recorder::Progress);
   module.def(
       "note_idle",

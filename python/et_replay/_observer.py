@@ -83,6 +83,7 @@ class Recording:
         self._written = self.trace
         self._undo = ExitStack()
         self._recorder: Any = None
+        self._graphs: Any = None
         self._observer = torch.profiler.ExecutionTraceObserver()
         try:
             self.trace.parent.mkdir(parents=True, exist_ok=True)
@@ -160,8 +161,26 @@ class Recording:
             _waits.watch_for_stall(self._undo, self._tell_of_fault)
         if not options.hang_mode:
             _waits.note_events(self._undo)
+            self._note_unseen_code()
             gc.callbacks.append(_recorder.note_collection)
             self._undo.callback(gc.callbacks.remove, _recorder.note_collection)
+
+    def _note_unseen_code(self) -> None:
+        """A library that the job has not imported by now is left alone."""
+        hides_names = self._options.anonymize
+        if "torch._inductor" in sys.modules:
+            from ._graph_notes import GraphNotes
+
+            self._graphs = GraphNotes(self._undo)
+        if "triton.runtime.jit" in sys.modules:
+            from ._triton_notes import note_triton_kernels
+
+            resources = self.trace.with_name(f"{self.trace.stem}_resources")
+            note_triton_kernels(self._undo, None if hides_names else resources)
+        if not hides_names:
+            from ._function_notes import note_functions
+
+            note_functions(self._undo)
 
     def _tell_of_fault(self) -> None:
         if self._options.hang_mode:  # It has no end at which to tell.
@@ -180,6 +199,8 @@ class Recording:
         Recording.current = None
         with self._undo:
             self._observer.stop()
+            if self._graphs is not None:
+                self._graphs.save()
             fault = self._recorder.close(has_whole_step) if self._recorder is not None else ""
             self._observer.unregister_callback()
             if not self._options.hang_mode:

@@ -1,15 +1,19 @@
-"""A rank that has modules to import. The native program starts this in its own place."""
+"""A rank that needs Python. The native program starts this in its own place."""
 
 import importlib
+import json
 import os
 import sys
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
+import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
 
+from ._call_functions import FunctionCalls
 from ._programs import restore_signals
 
 
@@ -19,6 +23,29 @@ class Host:
     def __init__(self) -> None:
         self._failures: list[str] = []
         self._timeout = timedelta()
+        self._functions = FunctionCalls()
+        self._prepared: list[Callable[[list[torch.Tensor]], list[torch.Tensor]]] = []
+        # The dispatcher takes the GIL and converts the tensors, so the engine links no Python.
+        self._library = torch.library.Library("et_replay", "FRAGMENT")
+        self._library.define("call(int number, Tensor[] inputs) -> Tensor[]")
+        self._library.impl("call", self._call, "CompositeExplicitAutograd")
+
+    def _call(self, number: int, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        return self._prepared[number](inputs)
+
+    def prepare(self, kind: str, text: bytes) -> int:
+        call = json.loads(text)
+        if kind == "graph":
+            from ._compile import compile_graph
+
+            self._prepared.append(compile_graph(call))
+        elif kind == "triton":
+            from ._launch_triton import prepare_kernel
+
+            self._prepared.append(prepare_kernel(call))
+        else:
+            self._prepared.append(self._functions.prepare(call))
+        return len(self._prepared) - 1
 
     def import_module(self, name: str) -> None:
         if name.endswith(".py") and Path(name).is_file():

@@ -9,14 +9,7 @@ from typing import Any
 import torch
 
 from . import _recorder
-from ._job_code import uncompiled
-
-
-def _wrap(undo: ExitStack, owner: object, name: str, make: Callable[[Any], Any]) -> None:
-    original = getattr(owner, name)
-    # The class's own entry, which binds itself as the attribute above may not.
-    undo.callback(setattr, owner, name, vars(owner)[name])
-    setattr(owner, name, uncompiled(make(original)))
+from ._noting import wrap
 
 
 # These keep the methods' names, by which pybind11 tells them from a subclass's overrides.
@@ -80,17 +73,17 @@ def _noting_event(waits: bool) -> Callable[[Any], Any]:
 def note_waits(undo: ExitStack) -> None:
     if torch.distributed.is_available():
         work = torch._C._distributed_c10d.Work
-        _wrap(undo, work, "wait", _noting_wait)
-        _wrap(undo, work, "get_future", _noting_future)
+        wrap(undo, work, "wait", _noting_wait)
+        wrap(undo, work, "get_future", _noting_future)
         for name in ("is_completed", "synchronize", "block_current_stream"):
-            _wrap(undo, work, name, _noting_poll)
+            wrap(undo, work, name, _noting_poll)
 
 
 def note_events(undo: ExitStack) -> None:
     for owner in (torch.cuda, torch.cuda.Stream, torch.cuda.Event):
-        _wrap(undo, owner, "synchronize", _noting_sync)
-    _wrap(undo, torch.cuda.Event, "record", _noting_event(waits=False))
-    _wrap(undo, torch.cuda.Event, "wait", _noting_event(waits=True))
+        wrap(undo, owner, "synchronize", _noting_sync)
+    wrap(undo, torch.cuda.Event, "record", _noting_event(waits=False))
+    wrap(undo, torch.cuda.Event, "wait", _noting_event(waits=True))
 
 
 def watch_for_stall(undo: ExitStack, on_fault: Callable[[], None]) -> None:

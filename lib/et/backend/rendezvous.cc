@@ -112,11 +112,11 @@ Result<std::vector<std::string>> Rendezvous::Gather(const std::string& purpose,
   }
 }
 
-Status Rendezvous::Barrier(const std::string& purpose) {
+Status Rendezvous::Barrier(const std::string& purpose, std::chrono::milliseconds grace) {
   std::vector<std::string> keys;
   try {
     keys = Announce("");
-    store_->wait(keys, timeout_);
+    store_->wait(keys, timeout_ + grace);
     return Ok();
   } catch (const std::exception& error) {
     return Absentees(purpose, keys, error);

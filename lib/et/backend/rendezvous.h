@@ -25,7 +25,7 @@ class Rendezvous {
   Result<std::vector<std::string>> AllGather(const std::string& purpose, const std::string& bytes);
   // The same on rank 0. The others get nothing, and do not wait.
   Result<std::vector<std::string>> Gather(const std::string& purpose, const std::string& bytes);
-  Status Barrier(const std::string& purpose);
+  Status Barrier(const std::string& purpose, std::chrono::milliseconds grace = {});
   // The last call: keeps the store up until no rank needs it.
   Status Leave();
 

@@ -31,6 +31,10 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"one_stream", "with no Kineto trace to show the job's streams, all operators run on one"},
     {"stream_waits", "with no events in the Kineto trace, streams wait where they share data"},
     {"unrepeatable", "results that differ from run to run do not depend on storage recycling"},
+    {"equivalent", "PyTorch's own operators do a fused kernel's work, though not in its time"},
+    {"inductor_kernels",
+     "Inductor's Triton kernels ran with usual block sizes, and their regions have no other "
+     "kernels"},
 });
 
 }  // namespace

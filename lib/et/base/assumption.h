@@ -21,6 +21,8 @@ enum class Assumption : std::uint8_t {
   kOneStream,
   kStreamWaits,
   kUnrepeatable,
+  kEquivalent,
+  kInductorKernels,
 };
 
 // How many calls rest on each, by the name of the operator or collective.

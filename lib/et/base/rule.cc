@@ -339,6 +339,11 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "Generated values give it less to do. If integers steer it, record with --save-integers; or "
      "accept the gap with --expect-failures.",
      /*widened_in=*/2},
+    {Rule::kTimeNotTheJobs, "REPLAY-025", kWarning,
+     "Compiled and fused code runs as it did in the job, so that its time is the job's.",
+     "Its work is replayed all the same. For its time, replay with the Python package, a C++ "
+     "compiler and the job's libraries, on the recorded kind of device.",
+     /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
     {Rule::kFilteredRun, "KIT-001", kIncomplete, "Every check of the level runs.",
      "Run without --gtest_filter and without sharding."},
     {Rule::kStaleExpectation, "KIT-002", kError, "Each expected failure still occurs.",

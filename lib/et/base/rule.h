@@ -122,6 +122,7 @@ enum class Rule : std::uint8_t {
   kTooFewGpus,
   kModuleNotImported,
   kTimeMissing,
+  kTimeNotTheJobs,
 
   kFilteredRun,
   kStaleExpectation,

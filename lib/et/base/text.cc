@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <ranges>
@@ -84,6 +86,13 @@ std::vector<std::string_view> SplitAtSpaces(std::string_view text) {
   std::vector<std::string_view> words;
   for (const auto word : std::views::split(text, ' ')) words.emplace_back(word.begin(), word.end());
   return words;
+}
+
+bool MatchesAny(std::string_view patterns, std::string_view text) {
+  return std::ranges::any_of(SplitAtSpaces(patterns), [&](std::string_view pattern) {
+    return text.starts_with(pattern.substr(0, pattern.find('*'))) &&
+           fnmatch(std::string(pattern).c_str(), std::string(text).c_str(), 0) == 0;
+  });
 }
 
 std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }

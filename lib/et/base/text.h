@@ -28,6 +28,8 @@ std::vector<std::string> SplitAtCommas(std::string_view text);
 
 std::vector<std::string_view> SplitAtSpaces(std::string_view text);
 
+// `patterns` are separated by spaces, and a star in one stands for any text.
+bool MatchesAny(std::string_view patterns, std::string_view text);
 std::string_view FirstLine(std::string_view text);
 
 // "1 rank", "2 ranks".

@@ -4,12 +4,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/ops/added_ops.h"
 #include "et/ops/labels.h"
 #include "et/plan/flops.h"
 #include "et/plan/plan.h"
@@ -42,16 +45,25 @@ std::string TensorsText(std::span<const Value> values) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
+// Those of a graph, or else the node itself.
+std::vector<NodeIndex> OperatorsIn(const Plan& plan, NodeIndex node) {
+  if (!HoldsGraph(plan.trace().nodes[node])) return {node};
+  const auto inner = plan.program->tree.children(node);
+  return {inner.begin(), inner.end()};
+}
+
 Counts CountOperators(const Plan& plan) {
   Counts counts;
   for (std::size_t index = 0; index < plan.roles.size(); ++index) {
     const bool is_undescribed =
         plan.roles[index] == Role::kNothing && plan.classes[index] == NodeClass::kStoodIn;
     if (plan.roles[index] != Role::kOperator && !is_undescribed) continue;
-    const Node& node = plan.trace().nodes[index];
-    const std::string results = TensorsText(node.outputs);
-    ++counts[ValidUtf8(fmt::format("{}({}){}{}", node.name, TensorsText(node.inputs),
-                                   results.empty() ? "" : " -> ", results))];
+    for (const NodeIndex counted : OperatorsIn(plan, static_cast<NodeIndex>(index))) {
+      const Node& node = plan.trace().nodes[counted];
+      const std::string results = TensorsText(node.outputs);
+      ++counts[ValidUtf8(fmt::format("{}({}){}{}", node.name, TensorsText(node.inputs),
+                                     results.empty() ? "" : " -> ", results))];
+    }
   }
   return counts;
 }
@@ -93,11 +105,15 @@ void AddWork(const Plan& plan, RankProfile& profile) {
   for (const Step& step : plan.steps) {
     const Node& node = plan.NodeOf(step);
     if (step.call == kNone) {
-      const std::int64_t flops =
-          step.kind == Step::Kind::kOperator ? CountFlops(*plan.program, step.node) : 0;
-      if (flops > 0) {
-        std::int64_t& sum = profile.flops[std::string(Describe(ComputedIn(node)).name)];
-        sum = SaturatingAdd(sum, flops);
+      std::int64_t flops = 0;
+      for (const NodeIndex op : OperatorsIn(plan, step.node)) {
+        const std::int64_t own =
+            step.kind == Step::Kind::kOperator ? CountFlops(*plan.program, op) : 0;
+        if (own <= 0) continue;
+        std::int64_t& sum =
+            profile.flops[std::string(Describe(ComputedIn(plan.trace().nodes[op])).name)];
+        sum = SaturatingAdd(sum, own);
+        flops = SaturatingAdd(flops, own);
       }
       timeline.push_back(
           {Span::Kind::kOperator, node.id, std::string(node.name), now, OperatorTime(node, flops)});
@@ -139,11 +155,14 @@ void NoteRevisions(const Plan& plan, RankProfile& profile) {
     return parent != kNoNode && (IsModeDispatch(program.trace.nodes[parent]) ||
                                  IsSubclassDispatch(program.trace.nodes[parent]));
   };
+  const auto is_recorded = [](const Node& node) { return node.standing == Standing::kRecorded; };
+  auto in_file = program.trace.nodes | std::views::filter(std::not_fn(&Node::is_added));
   profile.has_revised_calls = std::ranges::any_of(program.comms.calls, is_passed_on) ||
-                              !std::ranges::is_sorted(program.trace.nodes, {}, &Node::id);
+                              !std::ranges::is_sorted(in_file, {}, &Node::id);
   profile.has_revised_sizes = plan.most_scratch_revised > plan.cost.peak_bytes / 100;
-  profile.has_revised_steps =
-      profile.has_revised_calls || !program.hidden_work.value.certain.empty();
+  profile.has_revised_steps = profile.has_revised_calls ||
+                              !program.hidden_work.value.certain.empty() ||
+                              !std::ranges::all_of(program.trace.nodes, is_recorded);
   for (const Step& step : plan.steps) {
     // Autograd's copies run inside other operators, and autocast's calls inside themselves.
     const NodeIndex parent = program.tree.parent(step.node);

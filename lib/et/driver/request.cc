@@ -6,13 +6,14 @@
 #include <utility>
 
 #include "et/base/text.h"
+#include "et/trace/notes.h"
 
 namespace et {
 
 Status SettleBackend(ReplayRequest& request) {
   using enum DeviceRequest::Kind;
   if (!IsOneOf(request.backend, {"gloo", "nccl"})) {
-    if (request.backend.empty() || !request.modules.empty()) return Ok();
+    if (request.backend.empty() || !request.job.plan.modules.empty()) return Ok();
     return UsageError(fmt::format(
         "--backend {} is not in {{gloo,nccl}}; name the module that registers it with --import",
         request.backend));
@@ -68,6 +69,23 @@ Result<EditedComms> CommsToRun(const JobAnalysis& job, const ReplayRequest& requ
                     Counted(std::ssize(job.ranks), "rank"), processes));
   }
   return EditComms(job.Comms(), job.match.value_or(JobMatch()), edits);
+}
+
+bool NeedsPython(const ReplayRequest& request, const Identity& identity) {
+  const PlanOptions& options = request.job.plan;
+  if (!options.modules.empty()) return true;
+  if (options.mode == Mode::kComm || request.counts_gpus) return false;
+  const Result<JobPaths> paths = ChooseTraces(request.path, request.job);
+  if (!paths.ok()) return false;
+  const auto has_code = [&](const RankPaths& rank) {
+    if (options.trusts_code && rank.resources) return true;
+    const auto source = rank.notes ? OpenFile(*rank.notes) : UsageError("");
+    const Result<Notes> notes = source.ok() ? ReadNotes(**source, rank.limits) : source.error();
+    return notes.ok() && !notes->graphs.empty();
+  };
+  if (request.probes) return std::ranges::any_of(paths->ranks, has_code);
+  const auto own = static_cast<std::size_t>(request.shares_trace ? 0 : identity.rank);
+  return own < paths->ranks.size() && has_code(paths->ranks[own]);
 }
 
 }  // namespace et

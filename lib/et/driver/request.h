@@ -38,8 +38,7 @@ struct ReplayRequest {
   int iterations = 10;
   std::uint64_t seed = 0;
   std::vector<std::filesystem::path> libraries;
-  std::vector<std::string> modules;  // Python's, which each rank imports.
-  std::string backend;               // One of c10d that they register; empty for Gloo or NCCL.
+  std::string backend;  // One of c10d that they register; empty for Gloo or NCCL.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   std::optional<int> processes;  // If not one for each trace. A launcher has its own number.
   bool shrinks = false;          // There may be fewer processes than the job has ranks.
@@ -67,6 +66,9 @@ int ProcessCount(const JobAnalysis& job, const ReplayRequest& request);
 
 // The traces that the processes of `identity` would replay. Fails if their numbers do not fit.
 Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identity);
+
+// Whether the process of `identity` has modules to import, graphs to compile or kernels to launch.
+bool NeedsPython(const ReplayRequest& request, const Identity& identity);
 
 // The job in which every rank recorded `summary`. It has `least_ranks`, or as many as the records
 // show if that is more.

@@ -90,9 +90,14 @@ void InputNeeds::Require(std::string_view argument, const DataNeed& need) {
 }
 
 void InputNeeds::RequireInstead(std::string_view argument, const DataNeed& need) {
-  const std::size_t first = needs_.size();
-  Require(argument, need);
-  for (InputNeed& added : std::span(needs_).subspan(first)) added.is_local = true;
+  for (const RecordedTensor* input : TensorsOf(node_.Argument(argument)))
+    RequireInstead(*input, need);
+}
+
+void InputNeeds::RequireInstead(const RecordedTensor& input, const DataNeed& need) {
+  const std::size_t before = needs_.size();
+  Add(input, need, true);
+  if (needs_.size() > before) needs_.back().is_local = true;
 }
 
 void InputNeeds::Prefer(std::string_view argument, const DataNeed& need) {

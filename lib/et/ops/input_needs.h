@@ -47,6 +47,7 @@ class InputNeeds {
   void Prefer(std::string_view argument, const DataNeed& need);
   // It gets such values in place of its input, which is left as it is.
   void RequireInstead(std::string_view argument, const DataNeed& need);
+  void RequireInstead(const RecordedTensor& input, const DataNeed& need);
   void Add(const RecordedTensor& input, const DataNeed& need, bool is_required);
 
   std::vector<InputNeed> Take() && { return std::move(needs_); }

@@ -19,7 +19,7 @@ bool IsTritonKernel(const Node& node) {
 }
 
 bool IsCompiledCode(const Node& node) {
-  return node.name.starts_with("Torch-Compiled Region") ||
+  return IsCompiledFrame(node) || IsGraphCall(node) ||
          node.name.starts_with("## Call CompiledFxGraph") ||
          IsOneOf(node.name, {"CompiledFunction", "CompiledFunctionBackward"});
 }

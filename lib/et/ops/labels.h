@@ -24,8 +24,23 @@ inline bool IsLabel(const Node& node) {
   return node.schema == nullptr || node.name.starts_with("profiler::");
 }
 
+// The recorder's own. One lasts as long as a compiled graph runs, and has its inputs. The other
+// has the tensors that a graph or a function has just returned.
+inline bool IsGraphCall(const Node& node) { return node.name == "## et_replay graph ##"; }
+inline bool IsResultsLabel(const Node& node) { return node.name == "## et_replay results ##"; }
+
 bool IsTritonKernel(const Node& node);
 bool IsCompiledCode(const Node& node);
+// It holds a whole Python function, with what runs eagerly between its graphs.
+inline bool IsCompiledFrame(const Node& node) {
+  return node.name.starts_with("Torch-Compiled Region");
+}
+// Compiled code or a Triton kernel, whose work the program does not have.
+inline bool IsUnseenCode(const Node& node) {
+  return node.standing == Standing::kRecorded && (IsCompiledCode(node) || IsTritonKernel(node));
+}
+// The profiler shows the compiler's phases so.
+inline bool IsCompilation(const Node& node) { return node.name.ends_with(" (dynamo_timed)"); }
 // Python has taken over the operator around it, for a tensor subclass.
 inline bool IsSubclassDispatch(const Node& node) { return node.name == "PythonSubclass"; }
 inline bool IsModeDispatch(const Node& node) { return node.name == "PythonDispatchMode"; }

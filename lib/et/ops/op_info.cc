@@ -11,8 +11,8 @@ namespace et {
 
 std::vector<std::pair<std::string_view, const OpInfo*>> ListOps() {
   std::vector<std::pair<std::string_view, const OpInfo*>> ops;
-  for (const auto family : {IndexingOps(), LayerOps(), LossOps(), MemoryOps(), PointwiseOps(),
-                            ProductOps(), RaggedOps(), RuntimeOps()}) {
+  for (const auto family : {CompilerOps(), FbgemmOps(), IndexingOps(), LayerOps(), LossOps(),
+                            MemoryOps(), PointwiseOps(), ProductOps(), RaggedOps(), RuntimeOps()}) {
     for (const OpInfo& info : family) {
       for (const std::string_view name : SplitAtSpaces(info.names)) ops.emplace_back(name, &info);
     }
@@ -27,7 +27,13 @@ const OpInfo& FindOp(std::string_view name) {
     return std::unordered_map<std::string_view, const OpInfo*>(ops.begin(), ops.end());
   }();
   const auto found = kByName.find(name);
-  return found == kByName.end() ? kOrdinary : *found->second;
+  if (found != kByName.end()) return *found->second;
+  // fbgemm generates an operator for each optimizer and each kind of table.
+  if (!name.starts_with("fbgemm::")) return kOrdinary;
+  for (const OpInfo& info : FbgemmOps()) {
+    if (MatchesAny(info.names, name)) return info;
+  }
+  return kOrdinary;
 }
 
 }  // namespace et

@@ -89,6 +89,10 @@ struct OpInfo {
   std::optional<std::size_t> first_factor;  // Of a matrix product, among its tensors.
   const Translation* on_cpu = nullptr;
   const Translation* on_cuda = nullptr;
+  const Translation* without_python = nullptr;  // For one that Python registers.
+
+  // It takes weights that are packed into an object, which the named operator makes.
+  std::string_view packs_with;
 };
 
 // All defaults for a name that has no entry.
@@ -99,6 +103,8 @@ inline const OpInfo& InfoOf(const Node& node) { return FindOp(node.name); }
 std::vector<std::pair<std::string_view, const OpInfo*>> ListOps();
 
 // The table, with a file for each family.
+std::span<const OpInfo> CompilerOps();
+std::span<const OpInfo> FbgemmOps();
 std::span<const OpInfo> IndexingOps();
 std::span<const OpInfo> LayerOps();
 std::span<const OpInfo> LossOps();

@@ -6,10 +6,14 @@
 #include <vector>
 
 #include "et/base/text.h"
+#include "et/ops/added_ops.h"
 
 namespace et {
 
-bool IsBuiltIn(const Node& node) { return IsAten(node.name) || node.name.starts_with("prims::"); }
+bool IsBuiltIn(const Node& node) {
+  return IsAten(node.name) || node.name.starts_with("prims::") || HoldsGraph(node) ||
+         !InfoOf(node).packs_with.empty();
+}
 
 bool IsNamedForSparse(const Node& node) {
   return Contains(node.name, "sparse") || Contains(node.name, "coalesce");

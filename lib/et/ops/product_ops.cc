@@ -23,6 +23,7 @@ Count ProductCount(const Node& node, std::string_view left_factor) {
 
 Count SelfTimesOther(const Node& node) { return ProductCount(node, "self"); }
 Count MatrixPlusBias(const Node& node) { return ProductCount(node, "mat1"); }
+Count PackedProductCount(const Node& node) { return ProductCount(node, "X"); }
 Count BatchPlusBias(const Node& node) { return ProductCount(node, "batch1"); }
 
 // For products whose result does not show all of the work: each element meets a row of the right.
@@ -92,6 +93,12 @@ constexpr auto kProductOps = std::to_array<OpInfo>({
      .ignores_self = HasNoBias,
      .multiply_adds =
          [](const Node& node) { return SummedProductCount(node, "batch1", "batch2"); }},
+    {.names = "quantized::linear_dynamic quantized::linear_relu_dynamic",
+     .multiply_adds = PackedProductCount,
+     .packs_with = "quantized::linear_prepack"},
+    {.names = "quantized::linear_dynamic_fp16 quantized::linear_relu_dynamic_fp16",
+     .multiply_adds = PackedProductCount,
+     .packs_with = "quantized::linear_prepack_fp16"},
     {.names = "aten::_grouped_mm aten::_scaled_grouped_mm",
      .needs = NeedsGroupEnds,
      .multiply_adds = [](const Node& node) { return SummedProductCount(node, "self", "mat2"); }},

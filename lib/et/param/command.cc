@@ -180,7 +180,7 @@ class Interpreter {
     const Result<ReplayConfig> config = ParseReplayConfig(*text);
     if (!config.ok()) return UsageError(file + ": " + config.error().message);
     std::ranges::copy(config->skipped, std::back_inserter(request_.job.plan.skipped));
-    std::ranges::copy(config->modules, std::back_inserter(request_.modules));
+    std::ranges::copy(config->modules, std::back_inserter(request_.job.plan.modules));
     return Ok();
   }
 

@@ -1,9 +1,12 @@
 #include "et/plan/classify.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 #include <ranges>
 
+#include "et/ops/added_ops.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
@@ -107,13 +110,16 @@ class Classifier {
     stays_hidden_[index] = false;
     if (comm_roles_[index] != Role::kNone) {
       Set(index, kRun, comm_roles_[index]);
-    } else if (is_hidden || is_internal_[index]) {
+    } else if (node.is_added() && StandsInItsPlace(index)) {
+      DecideAdded(index);
+    } else if (is_hidden || is_internal_[index] || node.is_added()) {
       Set(index, kCovered);
       hides_children_[index] = true;
-    } else if (IsBackendRange(node) || IsParamComms(node)) {
+    } else if (IsBackendRange(node) || IsParamComms(node) ||
+               node.standing == Standing::kSuperseded) {
       Set(index, kCovered);
     } else if (IsLabel(node)) {
-      std::string work(UndescribedWork(trace_, tree_, index));
+      std::string work = UndescribedWork(program_, index);
       if (work.empty()) work = HiddenKernelReason(program_, index);
       work.empty() ? Set(index, kLabel) : StandIn(index, work, Role::kNothing);
     } else {
@@ -150,6 +156,11 @@ class Classifier {
       return Set(index, support.level == Support::Level::kRuns ? kRun : kTranslated,
                  Role::kOperator);
     }
+    if (NeedsItsEquivalent(index)) {
+      Set(index, kExpanded);
+      hides_children_[index] = true;  // All but its equivalent.
+      return;
+    }
     if (!ChildrenDoTheWork(trace_, tree_, index)) {
       return StandIn(index, support.reason, Role::kOperator);
     }
@@ -157,8 +168,48 @@ class Classifier {
     kernel.empty() ? Set(index, kExpanded) : StandIn(index, kernel, Role::kOperator);
   }
 
+  // A library's own kernel is better, where one inside gives the result and can run.
+  bool NeedsItsEquivalent(NodeIndex index) {
+    const auto children = tree_.children(index);
+    if (children.empty() || !trace_.nodes[children.back()].is_added()) return false;
+    const RecordedTensor* const result = FirstResult(trace_.nodes[index]);
+    return std::ranges::none_of(InnerOperators(trace_, tree_, index), [&](NodeIndex inner) {
+      const Node& node = trace_.nodes[inner];
+      return !IsBuiltIn(node) && result != nullptr && FirstResult(node) != nullptr &&
+             FirstResult(node)->storage == result->storage &&
+             Check(node).level != Support::Level::kUnavailable;
+    });
+  }
+
+  bool StandsInItsPlace(NodeIndex added) const {
+    const NodeIndex parent = tree_.parent(added);
+    if (parent == kNoNode) return false;
+    return trace_.nodes[parent].schema == nullptr
+               ? !hides_children_[parent]
+               : hides_children_[parent] && result_.classes[parent] == kExpanded;
+  }
+
+  // A graph runs whole or not at all.
+  void DecideAdded(NodeIndex index) {
+    const Node& node = trace_.nodes[index];
+    if (std::ranges::count(skipped_, node.name) > 0) return Set(index, kSkipped, Role::kOperator);
+    for (const NodeIndex child : tree_.children(index)) {
+      const Node& inner = trace_.nodes[child];
+      if (std::ranges::count(skipped_, inner.name) > 0)
+        return Set(index, kSkipped, Role::kOperator);
+      const Support support = IsHint(inner) ? Support() : Check(inner);
+      if (support.level != Support::Level::kUnavailable) continue;
+      return StandIn(index, fmt::format("its graph has {}, and {}", inner.name, support.reason),
+                     Role::kOperator);
+    }
+    Set(index, IsAddedOp(node, kEquivalentOp) ? kTranslated : kRun, Role::kOperator);
+  }
+
   void RunPackingCopy(NodeIndex producer) {
-    if (result_.classes[producer] != kCovered || is_internal_[producer]) return;
+    if (result_.classes[producer] != kCovered || is_internal_[producer] ||
+        trace_.nodes[producer].is_added()) {
+      return;
+    }
     for (const NodeIndex node : FindPackingCopy(trace_, tree_, producer)) {
       Set(node, kRun, Role::kOperator);
     }
@@ -243,8 +294,8 @@ class Classifier {
   bool CanExpand(NodeIndex node) {
     std::optional<bool>& known = can_expand_[node];
     if (!known) {
-      known = !Check(trace_.nodes[node]).has_own_kernel && !HidesKernel(node) &&
-              ChildrenDoTheWork(trace_, tree_, node) &&
+      known = !trace_.nodes[node].is_added() && !Check(trace_.nodes[node]).has_own_kernel &&
+              !HidesKernel(node) && ChildrenDoTheWork(trace_, tree_, node) &&
               std::ranges::all_of(InnerOperators(trace_, tree_, node), [&](NodeIndex child) {
                 return IsHint(trace_.nodes[child]) ||
                        Check(trace_.nodes[child]).level != Support::Level::kUnavailable;

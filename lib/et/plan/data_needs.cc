@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <ranges>
 #include <set>
 
 #include "et/base/numbers.h"
+#include "et/ops/added_ops.h"
 #include "et/ops/input_needs.h"
 #include "et/plan/passes.h"
 
@@ -47,7 +49,8 @@ class NeedPropagator {
       if (step.kind == Step::Kind::kCollective) PassThroughCollective(step);
       if (step.kind != Step::Kind::kOperator) continue;
       PassThroughOperator(step);
-      for (const InputNeed& need : NeedsOf(plan_.NodeOf(step))) {
+      const Node& node = plan_.NodeOf(step);
+      for (const InputNeed& need : HoldsGraph(node) ? NeedsOfGraph(step) : NeedsOf(node)) {
         if (!need.is_local) Apply(step.inputs[need.input], need.need, true);
         if (need.is_required) step.needs.push_back(need);
       }
@@ -135,6 +138,46 @@ class NeedPropagator {
     }
   }
 
+  // What the operators in a graph ask of its inputs, directly or through copies and views.
+  std::vector<InputNeed> NeedsOfGraph(const Step& step) const {
+    const Node& graph = plan_.NodeOf(step);
+    std::map<std::int64_t, InputNeed> needs;  // By tensor id.
+    const auto ask = [&](const RecordedTensor& tensor, const DataNeed& need, bool is_direct) {
+      InputNeed& known =
+          needs.try_emplace(tensor.id, InputNeed{.is_required = false}).first->second;
+      Narrow(known.need, need, is_direct);
+      known.is_required = known.is_required || is_direct;
+    };
+    const TensorList outputs = TensorsOf(graph.outputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (step.outputs[i] == kNone) continue;
+      ask(*outputs[i], plan_.storages[plan_.StorageOf(step.outputs[i])].need, false);
+    }
+    for (const NodeIndex index : plan_.program->tree.children(step.node) | std::views::reverse) {
+      const Node& node = plan_.trace().nodes[index];
+      const TensorList inputs = TensorsOf(node.inputs);
+      for (const InputNeed& need : NeedsOf(node))
+        ask(*inputs[need.input], need.need, need.is_required);
+      const RecordedTensor* const result = FirstResult(node);
+      if (result == nullptr || !needs.contains(result->id) ||
+          (InfoOf(node).elements == Elements::kComputed && !OnlyViews(node))) {
+        continue;
+      }
+      const DataNeed passed = needs[result->id].need;
+      for (const RecordedTensor* input : inputs) {
+        if (input->dtype() == result->dtype() || inputs.size() == 1) ask(*input, passed, false);
+      }
+    }
+    std::vector<InputNeed> of_inputs;
+    const TensorList inputs = TensorsOf(graph.inputs);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const auto found = needs.find(inputs[i]->id);
+      if (found == needs.end() || found->second.need == DataNeed()) continue;
+      of_inputs.emplace_back(found->second).input = i;
+    }
+    return of_inputs;
+  }
+
   void PassThroughCollective(const Step& step) {
     // Unconstrained integers would all be 1, and a wrong peer or offset would not show.
     constexpr Bounds kTelling{0, 7};
@@ -154,6 +197,8 @@ class NeedPropagator {
     const auto required = std::ranges::find(step.needs, fact.input, &InputNeed::input);
     if (required == step.needs.end()) {
       if (fact.is_required) step.needs.push_back(fact);
+    } else if (required->is_local) {
+      return;  // It agrees with the operator's other needs, as the job's own data would not.
     } else if (fact.is_required) {
       *required = fact;
     } else if (fact.need.saved) {

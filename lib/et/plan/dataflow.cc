@@ -125,7 +125,7 @@ class Linker {
       step_.inputs.push_back(Resolve(input));
     });
     std::ranges::sort(inputs_by_id_);
-    MarkWrappedNumbers(node, first_new_value);
+    if (!node.is_added()) MarkWrappedNumbers(node, first_new_value);
     RetireScratch(node);
     const auto first_new_storage = static_cast<StorageIndex>(plan_.storages.size());
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {

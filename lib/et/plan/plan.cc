@@ -76,10 +76,11 @@ void FinishPlan(Plan& plan) {
   });
 }
 
-Account CountClasses(std::span<const NodeClass> classes, std::span<const Role> roles) {
+Account CountClasses(const Plan& plan, std::span<const NodeClass> classes) {
+  const std::vector<Role>& roles = plan.roles;
   Account account;
   for (std::size_t node = 0; node < classes.size(); ++node) {
-    ++account.nodes[classes[node]];
+    if (!plan.trace().nodes[node].is_added()) ++account.nodes[classes[node]];
     if (roles[node] == Role::kCall) ++account.collectives[classes[node]];
     if (roles[node] == Role::kOperator || roles[node] == Role::kNothing) {
       ++account.operators[classes[node]];

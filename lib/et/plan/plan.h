@@ -128,8 +128,9 @@ struct Plan {
 Result<Plan> BuildPlan(std::shared_ptr<const RankProgram> program, const PlanOptions& options,
                        OperatorCatalog& catalog);
 
-Account CountClasses(std::span<const NodeClass> classes, std::span<const Role> roles);
-inline Account CountClasses(const Plan& plan) { return CountClasses(plan.classes, plan.roles); }
+// `classes` are the plan's, or what became of them in a run.
+Account CountClasses(const Plan& plan, std::span<const NodeClass> classes);
+inline Account CountClasses(const Plan& plan) { return CountClasses(plan, plan.classes); }
 
 }  // namespace et
 

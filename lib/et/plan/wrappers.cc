@@ -102,10 +102,18 @@ bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node) {
          });
 }
 
-std::string_view UndescribedWork(const Trace& trace, const CallTree& tree, NodeIndex node) {
-  if (IsTritonKernel(trace.nodes[node])) return "it is a Triton kernel";
-  const auto is_compiled = [&](NodeIndex inner) { return IsCompiledCode(trace.nodes[inner]); };
-  return is_compiled(node) && std::ranges::none_of(tree.descendants(node), is_compiled)
+std::string UndescribedWork(const RankProgram& program, NodeIndex node) {
+  const auto is_compiled = [&](NodeIndex index) {
+    return IsCompiledCode(program.trace.nodes[index]);
+  };
+  const Node& label = program.trace.nodes[node];
+  if (!IsUnseenCode(label)) return "";
+  if (IsTritonKernel(label)) return "it is a Triton kernel";
+  if (const auto fault = program.graph_faults.find(label.id); fault != program.graph_faults.end()) {
+    return "it is compiled code, and " + fault->second;
+  }
+  // Of several labels around one graph, the innermost is named.
+  return IsGraphCall(label) || std::ranges::none_of(program.tree.descendants(node), is_compiled)
              ? "it is compiled code, whose fused kernels leave no node"
              : "";
 }

@@ -29,7 +29,7 @@ bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node);
 
 // Why a node without a schema is work that the trace shows but does not describe; empty for a
 // mere label.
-std::string_view UndescribedWork(const Trace& trace, const CallTree& tree, NodeIndex node);
+std::string UndescribedWork(const RankProgram& program, NodeIndex node);
 
 // The same for a node in which dataflow shows that a kernel ran unseen.
 std::string HiddenKernelReason(const RankProgram& program, NodeIndex node);

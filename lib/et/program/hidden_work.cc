@@ -91,13 +91,12 @@ void FindOpaqueResults(const RankProgram& program, const StorageFlow& flow, Hidd
 }
 
 // Compiled code and Triton kernels are reported in their own right, and explain what is around
-// them.
+// them. What the program has added is no longer hidden.
 void ForgetWhatKernelsExplain(const RankProgram& program, HiddenWork& found) {
-  const auto is_kernel = [&](NodeIndex index) {
-    return IsCompiledCode(program.trace.nodes[index]) || IsTritonKernel(program.trace.nodes[index]);
-  };
+  const auto is_kernel = [&](NodeIndex index) { return IsUnseenCode(program.trace.nodes[index]); };
   const auto is_explained = [&](const auto& sign) {
-    return is_kernel(sign.first) ||
+    return program.trace.nodes[sign.first].standing != Standing::kRecorded ||
+           is_kernel(sign.first) ||
            (!program.tree.IsTall(sign.first) &&
             std::ranges::any_of(program.tree.descendants(sign.first), is_kernel));
   };

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
+#include <string>
 #include <unordered_set>
 #include <vector>
 
@@ -16,6 +18,7 @@
 #include "et/program/recorded_data.h"
 #include "et/program/source.h"
 #include "et/program/streams.h"
+#include "et/program/unseen_code.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -25,7 +28,8 @@ namespace et {
 struct RankProgram {
   // `folder` holds the data that the observer saved beside the trace.
   explicit RankProgram(Trace recorded, std::optional<std::filesystem::path> folder = std::nullopt,
-                       DeviceActivity activity = {}, RankNotes noted = {});
+                       DeviceActivity activity = {}, RankNotes noted = {},
+                       const CodeOptions& code = {});
   RankProgram(const RankProgram&) = delete;
   RankProgram& operator=(const RankProgram&) = delete;
 
@@ -36,7 +40,8 @@ struct RankProgram {
   void Locate(Findings& findings) const;
 
   RankNotes notes;  // Not const only because it holds parts of the trace.
-  const Trace trace;
+  std::map<NodeId, std::string> graph_faults;  // Why a compiled graph is not in the trace.
+  const Trace trace;                           // With the nodes that AddUnseenCode adds.
   const std::optional<std::filesystem::path> resources;
   const CallTree tree;
   const CommLog comms;

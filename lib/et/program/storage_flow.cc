@@ -17,6 +17,10 @@ using Event = StorageFlow::Event;
 using Scope = StorageFlow::Scope;
 
 std::optional<Scope::Kind> ScopeOf(const Node& node) {
+  if (node.standing == Standing::kSuperseded ||
+      (node.standing == Standing::kDescribed && IsCompiledFrame(node))) {
+    return std::nullopt;
+  }
   if (IsCompiledCode(node)) return Scope::Kind::kCompiled;
   if (!IsLabel(node)) {
     const bool is_pytorchs = IsBuiltIn(node) || IsC10dOperator(node) ||
@@ -89,9 +93,10 @@ class FlowBuilder {
       return;
     }
     const std::int32_t first_event = next_event();
-    if (IsTritonKernel(node)) {
+    if (IsTritonKernel(node) && IsLabel(node)) {
       AddInputs(Event::Kind::kOpaque, index, Access::kUpdate);
-    } else if (IsLabel(node) && !IsBackendRange(node) && !IsParamComms(node)) {
+    } else if (IsLabel(node) && !IsBackendRange(node) && !IsParamComms(node) &&
+               !IsResultsLabel(node)) {
       AddInputs(Event::Kind::kLabel, index, Access::kNone);
     }
     const bool is_scope = ScopeOf(node).has_value();

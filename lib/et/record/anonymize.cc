@@ -43,7 +43,7 @@ class LabelNames {
         R"(enumerate\(DataLoader\)#_\w+DataLoaderIter.__next__|(gloo|nccl):\w+)");
     return node.is_root() || node.is_thread() || node.name == kGroupTableLabel ||
            IsParamComms(node) || IsSubclassDispatch(node) || IsModeDispatch(node) ||
-           IsStockOptimizerStep(node) || IsCompiledCode(node) ||
+           IsStockOptimizerStep(node) || IsCompiledCode(node) || IsResultsLabel(node) ||
            (node.name.size() < 256 && std::regex_match(node.name.begin(), node.name.end(), kOwn));
   }
 

@@ -87,6 +87,8 @@ struct OperatorNotes::Thread {
   std::int64_t resumed_cpu_ns = -1;
   std::optional<Usage> in_function;  // When it last resumed, if that was in a custom function.
   std::int64_t collection_cpu_ns = 0;
+  std::int64_t left_out_ns = 0;  // Since when, if it is now.
+  std::int64_t left_out_cpu_ns = 0;
 };
 
 struct OperatorNotes::Open : at::ObserverContext {
@@ -235,11 +237,25 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
 
 void OperatorNotes::NoteCollection(bool starts) {
   Thread& thread = OwnThread();
+  if (thread.left_out_ns > 0) return;
   if (starts) {
     thread.collection_cpu_ns = ThreadCpuNs();
   } else if (thread.resumed_cpu_ns >= 0 && thread.collection_cpu_ns > 0) {
     thread.resumed_cpu_ns += ThreadCpuNs() - thread.collection_cpu_ns;
   }
+}
+
+void OperatorNotes::LeaveOut(bool starts) {
+  Thread& thread = OwnThread();
+  const std::int64_t now = NowNs();
+  if (!starts && thread.left_out_ns > 0) {
+    thread.overhead_ns += now - thread.left_out_ns;
+    thread.resumed_ns += now - thread.left_out_ns;
+    if (thread.resumed_cpu_ns >= 0)
+      thread.resumed_cpu_ns += thread.CpuNs(now) - thread.left_out_cpu_ns;
+  }
+  thread.left_out_ns = starts ? now : 0;
+  thread.left_out_cpu_ns = thread.CpuNs(now);
 }
 
 OperatorNotes::Scope OperatorNotes::CurrentScope() {

@@ -36,6 +36,9 @@ class OperatorNotes {
   // The calling thread starts or stops collecting garbage, which is no work of the model's.
   void NoteCollection(bool starts);
 
+  // The same for time that is no part of the step at all.
+  void LeaveOut(bool starts);
+
   Scope CurrentScope();
   std::uint64_t last_op() const { return last_op_; }
   // Since the recording began, less the cost of recording on the calling thread.

@@ -214,6 +214,22 @@ void NoteCollection(bool starts) {
   WithOperators([&](OperatorNotes& notes) { notes.NoteCollection(starts); });
 }
 
+void LeaveOut(bool starts) {
+  WithOperators([&](OperatorNotes& notes) { notes.LeaveOut(starts); });
+}
+
+bool IsObserved() { return TheCurrent().is_on && at::isRecordFunctionEnabled(); }
+
+std::uint64_t CurrentOp() {
+  std::uint64_t op = 0;
+  WithRecording([&](Recording& recording) { op = recording.scope().op; });
+  return op;
+}
+
+void AddRecord(const std::string& record) {
+  WithRecording([&](Recording& recording) { recording.writer.Add(record); });
+}
+
 std::int64_t Progress() {
   const std::shared_ptr<Recording> recording = CurrentRecording();
   return recording != nullptr ? recording->calls.progress() : 0;

@@ -41,6 +41,13 @@ void Release(void* work);
 
 void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> stream);
 void NoteCollection(bool starts);
+// The calling thread starts or stops compiling, or working for the recorder.
+void LeaveOut(bool starts);
+// Whether the calling thread's operators are recorded now.
+bool IsObserved();
+// The `op` of the innermost label that the calling thread is in.
+std::uint64_t CurrentOp();
+void AddRecord(const std::string& record);
 std::int64_t Progress();
 void NoteIdle(double seconds, const SourceLocation* location);
 

@@ -1,5 +1,6 @@
 #include "et/replay/arguments.h"
 
+#include <ATen/ScalarOps.h>
 #include <ATen/core/List.h>
 #include <ATen/core/jit_type.h>
 #include <fmt/format.h>
@@ -167,6 +168,17 @@ class Binder {
     const c10::TypePtr type = WithoutOptional(argument.type());
     const bool is_list = type->kind() == TypeKind::ListType;
     const c10::TypePtr item = is_list ? type->containedType(0) : type;
+    // A trace has a tensor in the place of a Python number, but a graph has the number.
+    if (const auto number = ToScalar(value, TypeKind::NumberType);
+        number && number->isScalar() && node_.is_added() && type->kind() == TypeKind::TensorType) {
+      bound_.constants.emplace_back(at::native::wrapped_scalar_tensor(number->toScalar()));
+      return true;
+    }
+    if (const std::string_view packer = InfoOf(node_).packs_with;
+        !packer.empty() && type->kind() == TypeKind::ClassType) {
+      bound_.constants.emplace_back();  // The caller packs the weights.
+      return true;
+    }
     const bool is_none =
         type != argument.type() && (is_list ? value.is(Kind::kNone) : InputIndex(value) < 0);
     if (WithoutOptional(item)->kind() != TypeKind::TensorType || is_none) {

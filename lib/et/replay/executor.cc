@@ -8,6 +8,8 @@
 
 #include "et/backend/host_allocator.h"
 #include "et/base/text.h"
+#include "et/ops/added_ops.h"
+#include "et/replay/added_operators.h"
 #include "et/replay/generate_io_tensors.h"
 #include "et/rules/note_rules.h"
 #include "et/rules/work_rules.h"
@@ -26,6 +28,13 @@ void AddAssumption(const Node& node, const OperatorStep& op, Assumptions& assump
              AnyTensor(node.inputs, &RecordedTensor::is_sparse)) {
     ++assumptions[Assumption::kGeneratedValues][std::string(node.name)];
   }
+}
+
+// Runs are compared by ids that rise, so an added node goes by that of the recorded one before it.
+NodeId IdInOrder(const Plan& plan, const Step& step) {
+  NodeIndex node = step.node;
+  while (plan.trace().nodes[node].is_added()) --node;
+  return plan.trace().nodes[node].id;
 }
 
 void AddStreamAssumptions(const Plan& plan, RankResult& result) {
@@ -53,13 +62,15 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
   context.device.Apply(plan.program->switches);
   if (context.device.queues_work()) context.progress.set_queues_work();
   operators_.reserve(plan.steps.size());
+  AddedOperators added(*plan.program, context.device, context.python, context.progress);
   for (const Step& step : plan.steps) {
     std::optional<OperatorStep>& entry = operators_.emplace_back();
-    if (step.kind == Step::Kind::kStandIn) entry.emplace(step, plan.NodeOf(step), nullptr);
-    // The planner asked the same question, so this cannot fail; if it does, `*` throws.
-    if (step.kind == Step::Kind::kOperator) {
-      entry.emplace(step, plan.NodeOf(step), *BindOperator(plan.NodeOf(step), context.device));
-    }
+    const Node& node = plan.NodeOf(step);
+    if (step.kind == Step::Kind::kStandIn) entry.emplace(step, node, nullptr);
+    if (step.kind != Step::Kind::kOperator) continue;
+    auto bound = node.is_added() ? added.Bind(step.node) : BindOperator(node, context.device);
+    entry.emplace(step, node, bound.ok() ? *std::move(bound) : nullptr);
+    if (!bound.ok()) entry->StandIn(bound.error().message);
   }
   if (context.verifies) verifier_.emplace(plan, result_, context.uses_exact_shares);
 }
@@ -175,7 +186,7 @@ bool Executor::RunOperator(const Step& step, std::size_t index) {
     return FailDevice(&node, idle.error().message, /*is_full=*/false);
   }
   if (verifier_) verifier_->AfterOperator(step, frame_);
-  if (verifier_ && op.runs()) result_.evidence.executed.push_back(node.id);
+  if (verifier_ && op.runs()) result_.evidence.executed.push_back(IdInOrder(plan_, step));
   return true;
 }
 
@@ -246,12 +257,17 @@ RankResult Executor::Summarize() const {
       if (op->refused_our_values()) refused.insert(node);
     }
     if (op->runs()) AddAssumption(plan_.NodeOf(plan_.steps[index]), *op, result.assumptions);
+    if (const std::string caveat = op->Caveat(); !caveat.empty()) {
+      const std::string name(plan_.trace().nodes[node].name);
+      result.findings.Add(Rule::kTimeNotTheJobs, id,
+                          fmt::format("{} {}, so its time is not the job's", name, caveat), name);
+    }
     if (op->replaces_computed_input()) result.substituted.push_back(id);
     if (context_.verifies && classes[node] == NodeClass::kRun && op->got_recorded_inputs()) {
       result.evidence.run_as_recorded.push_back(id);
     }
   }
-  result.account = CountClasses(classes, plan_.roles);
+  result.account = CountClasses(plan_, classes);
   for (NodeIndex index = 0; index < std::ssize(classes); ++index) {
     const Node& node = plan_.trace().nodes[index];
     if (classes[index] == NodeClass::kStoodIn) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "et/backend/comm_backend.h"
+#include "et/backend/python_host.h"
 #include "et/driver/rank_result.h"
 #include "et/launch/progress.h"
 #include "et/replay/frame.h"
@@ -28,6 +29,8 @@ struct ExecutionContext {
   bool verifies = false;           // Gather what the checks compare during the first pass.
   bool uses_exact_shares = false;  // And replace the inputs of that pass's sums by ExactShares.
   std::int64_t spare_bytes = 0;    // For the Frame.
+  PythonHost* python = nullptr;
+  bool may_compile = false;  // Any rank of the job.
 };
 
 struct PassOptions {

@@ -39,9 +39,10 @@ std::vector<DataNeed> SafeValues(const RecordedTensor& tensor) {
 OperatorStep::OperatorStep(const Step& step, const Node& node, std::unique_ptr<BoundOperator> op)
     : step_(&step),
       operator_(std::move(op)),
-      trusts_integers_(!IsBuiltIn(node) && AnyTensor(node.inputs, [](const RecordedTensor& input) {
-        return IsInteger(input.dtype());
-      })) {}
+      trusts_integers_(node.is_added() ||
+                       (!IsBuiltIn(node) && AnyTensor(node.inputs, [](const RecordedTensor& input) {
+                         return IsInteger(input.dtype());
+                       }))) {}
 
 bool OperatorStep::has_generated_needs() const {
   const auto is_generated = [](const InputNeed& input) {
@@ -144,7 +145,10 @@ bool OperatorStep::RetryWithOtherValues(const Frame& frame, std::vector<at::Tens
   const std::size_t needed = replacements_.size();
   const bool replaced_computed_input = replaces_computed_input_;
   for (const Rounding rounding : {Rounding::kAsRecorded, Rounding::kUndone}) {
-    operator_ = *BindOperator(node, frame.device(), rounding);
+    if (rounding == Rounding::kUndone) {
+      if (node.is_added()) break;
+      operator_ = *BindOperator(node, frame.device(), rounding);
+    }
     for (const std::vector<InputNeed>& attempt : attempts) {
       try {
         for (const InputNeed& need : attempt) Substitute(need, frame);
@@ -209,7 +213,7 @@ void OperatorStep::RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs
     if (!RetryWithOtherValues(frame, outputs)) {
       const std::string_view what = FirstLine(error.what());
       if (RunsElsewhere(node, frame.device())) throw;
-      refused_our_values_ = !RefusesAnyValues(frame, what);
+      refused_our_values_ = node.is_added() || !RefusesAnyValues(frame, what);
       if (refused_our_values_) {
         return StandIn(fmt::format("it failed here, on all values tried: {}", what));
       }

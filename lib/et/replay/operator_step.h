@@ -36,6 +36,8 @@ class OperatorStep {
   // Throws only when the device has failed or is full.
   void Run(Frame& frame, bool is_first_pass, Findings& findings);
 
+  void StandIn(std::string reason);
+  std::string Caveat() const { return runs() ? operator_->Caveat() : ""; }
   // Why the operator was stood in after all; empty if it runs.
   const std::optional<std::string>& failure() const { return failure_; }
   bool runs() const { return operator_ != nullptr; }
@@ -58,7 +60,6 @@ class OperatorStep {
   bool RetryWithOtherValues(const Frame& frame, std::vector<at::Tensor>& outputs);
   bool RefusesAnyValues(const Frame& frame, std::string_view refusal);
   void RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs, Findings& findings);
-  void StandIn(std::string reason);
   at::Tensor GenerateFor(const InputNeed& need, const Frame& frame) const;
 
   const Step* step_;

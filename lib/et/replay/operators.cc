@@ -8,6 +8,7 @@
 
 #include "et/replay/arguments.h"
 #include "et/replay/efficient_attention.h"
+#include "et/replay/packed_weights.h"
 
 namespace et {
 namespace {
@@ -94,15 +95,25 @@ std::optional<std::size_t> FactorsToRelay(const Node& node, const Device& device
 
 const Translation* TranslationOf(const Node& node, const Device& device) {
   const OpInfo& info = FindOp(node.schema->name);
+  if (info.without_python != nullptr && node.is_added() &&
+      !c10::Dispatcher::singleton().findSchema({node.schema->name, node.schema->overload})) {
+    return info.without_python;
+  }
   if (device.compute_device().is_cpu()) return info.on_cpu;
   return device.Place("cpu").is_cpu() ? nullptr : info.on_cuda;
+}
+
+c10::OperatorName NameOf(const Translation& translation) {
+  const std::size_t dot = std::min(translation.to.find('.'), translation.to.size());
+  return {std::string(translation.to.substr(0, dot)),
+          std::string(translation.to.substr(std::min(dot + 1, translation.to.size())))};
 }
 
 // What the trace fails to hold about a node, whatever could run it.
 std::optional<std::string> MissingFromTrace(const Node& node) {
   constexpr std::size_t kLengthOfCutList = 4097;
-  if (std::ranges::any_of(node.inputs, [](const Value& input) {
-        return input.items().size() == kLengthOfCutList;
+  if (std::ranges::any_of(node.inputs, [&](const Value& input) {
+        return input.items().size() == kLengthOfCutList && !node.is_added();
       })) {
     return "PyTorch cut one of its lists off at 4097 items";
   }
@@ -128,13 +139,11 @@ bool HasKernel(const c10::OperatorHandle& handle, const Node& node, const Device
           !device.compute_device().is_cpu() && has_kernel_on(c10::kCPU));
 }
 
-}  // namespace
-
-Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device,
-                                                    Rounding rounding) {
+Result<std::unique_ptr<BoundOperator>> Bind(const Node& node, const Device& device,
+                                            Rounding rounding, bool makes_weights) {
   const Translation* const translation = TranslationOf(node, device);
   const c10::OperatorName name = translation != nullptr
-                                     ? c10::OperatorName(std::string(translation->to), "")
+                                     ? NameOf(*translation)
                                      : c10::OperatorName(node.schema->name, node.schema->overload);
   std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(name);
   if (!handle) {
@@ -146,6 +155,9 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
   Result<BoundArguments> arguments =
       BindArguments(node, handle->schema(), translation, device, rounding);
   if (!arguments.ok()) return arguments.error();
+  if (!InfoOf(node).packs_with.empty() && makes_weights) {
+    if (const Status packed = PackWeights(node, *arguments); !packed.ok()) return packed.error();
+  }
   std::unique_ptr<BoundOperator> bound =
       std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node);
   if (const auto first = FactorsToRelay(node, device)) {
@@ -157,8 +169,15 @@ Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Devi
   return bound;
 }
 
+}  // namespace
+
+Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device,
+                                                    Rounding rounding) {
+  return Bind(node, device, rounding, /*makes_weights=*/true);
+}
+
 Support TorchCatalog::Check(const Node& node) {
-  const auto bound = BindOperator(node, device_);
+  const auto bound = Bind(node, device_, Rounding::kAsRecorded, /*makes_weights=*/false);
   if (!bound.ok()) return {Support::Level::kUnavailable, bound.error().message};
   if (TranslationOf(node, device_) != nullptr) {
     return {.level = Support::Level::kTranslated, .has_own_kernel = true};

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "et/backend/device.h"
@@ -24,6 +25,9 @@ class BoundOperator {
   // not return is left undefined. Throws what the operator throws.
   virtual void Call(std::span<const at::Tensor* const> inputs,
                     std::vector<at::Tensor>& outputs) = 0;
+
+  // Why its time is not the job's, where that is known; completes "NAME ...".
+  virtual std::string Caveat() const { return ""; }
 };
 
 // The error says why `node` cannot run here.

@@ -16,6 +16,8 @@ std::string Describe(const at::Tensor& tensor) {
                      FormatList(tensor.sizes()));
 }
 
+}  // namespace
+
 // The stride of a dimension of size 1 means nothing, and kernels differ in it.
 bool HasStrides(const at::Tensor& actual, const TensorLayout& layout) {
   if (!layout.strides || actual.layout() != at::kStrided || actual.numel() == 0) return true;
@@ -24,8 +26,6 @@ bool HasStrides(const at::Tensor& actual, const TensorLayout& layout) {
   }
   return true;
 }
-
-}  // namespace
 
 bool RunsElsewhere(const Node& node, const Device& device) {
   bool differs = false;
@@ -54,7 +54,7 @@ Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& re
     if (HasStrides(actual, *recorded.layout) || SharesInputStorage(node, recorded)) {
       return Repair::kKeep;
     }
-    if (!runs_elsewhere) {
+    if (!runs_elsewhere && !node.is_added()) {
       findings.Add(Rule::kStridesDiffer, node.id,
                    fmt::format("{}: output {} was recorded with strides {} but replayed with {}",
                                node.name, index, FormatList(recorded.layout->StridesOrContiguous()),

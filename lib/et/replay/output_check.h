@@ -27,6 +27,7 @@ Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& re
 
 at::Tensor Restrided(const at::Tensor& actual, const RecordedTensor& recorded);
 
+bool HasStrides(const at::Tensor& actual, const TensorLayout& layout);
 bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded);
 
 }  // namespace et

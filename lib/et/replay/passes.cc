@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "et/base/files.h"
+#include "et/replay/added_operators.h"
 #include "et/replay/recorders.h"
 
 namespace et {
@@ -58,9 +59,11 @@ class PassRunner {
       profile_.emplace(plan_, context_.device.compute_device().is_cuda());
     }
     context_.progress.BeginMeeting("waiting for the other ranks to start a pass");
-    if (const Status met = rendezvous_.Barrier(fmt::format("start pass {}", pass + 1)); !met.ok()) {
-      return met.error();
-    }
+    // A rank that has died or stalled meanwhile is found by those that watch it.
+    const Status met = rendezvous_.Barrier(
+        fmt::format("start pass {}", pass + 1),
+        pass == 0 && context_.may_compile ? kLongestCompilation : std::chrono::hours());
+    if (!met.ok()) return met.error();
     std::optional<TraceRecording> recording;
     if (request_.record_into && timed == 0) {
       const std::filesystem::path file = ReplayRecordingPath(*request_.record_into, rank_);

@@ -31,7 +31,7 @@ namespace {
 
 Findings LoadOperators(const ReplayRequest& request, Progress& progress, PythonHost* python) {
   Findings findings;
-  for (const std::string& module : request.modules) {
+  for (const std::string& module : request.job.plan.modules) {
     progress.BeginImport(module);
     const Status imported = python != nullptr
                                 ? python->Import(module)
@@ -145,12 +145,13 @@ class RankSession {
     // Stand-ins that share memory share their data, which would change what the checks compare.
     const bool keeps_stand_ins = !request_.verifies;
     RankResult& result = replay_.result;
-    result = RunPasses(
-        plan_,
-        {*platform_.device, progress_, backend_.get(), comms.calls, HashOf(request_.seed, rank_),
-         request_.verifies, uses_exact_shares,
-         keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0},
-        request_, rendezvous_, rank_);
+    result =
+        RunPasses(plan_,
+                  {*platform_.device, progress_, backend_.get(), comms.calls,
+                   HashOf(request_.seed, rank_), request_.verifies, uses_exact_shares,
+                   keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0,
+                   python_, std::ranges::any_of(job.ranks, &RankSummary::has_added_code)},
+                  request_, rendezvous_, rank_);
     result.times.planning_ms = planning.count();
     for (const ReplayedCall& call : result.times.calls) {
       result.times.groups.try_emplace(call.group, comms.groups[call.group].members);
@@ -324,15 +325,16 @@ class RankSession {
   RankReplay replay_;
 };
 
-RankResult Probe(const Plan& plan, const ReplayRequest& request, Device& device,
-                 Progress& progress) {
+RankResult Probe(const Plan& plan, const ReplayRequest& request, Device& device, Progress& progress,
+                 PythonHost* python) {
   RankResult result;
   if (RanOnGpu(plan.trace())) device.KeepHostTensors();
   if (const auto shortage = FindShortage(plan, device, 1)) {
     result.findings.Add(*shortage);
     return result;
   }
-  Executor executor(plan, {.device = device, .progress = progress, .seed = request.seed});
+  Executor executor(
+      plan, {.device = device, .progress = progress, .seed = request.seed, .python = python});
   executor.Prepare();
   const bool finished = executor.RunPass();
   result = executor.Summarize();
@@ -374,7 +376,7 @@ std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progres
     Result<RankAnalysis> analysis = AnalyzeRank(trace, options, catalog);
     if (!analysis.ok()) return {{.error = analysis.error()}};
     RankResult& result = results.emplace_back(
-        Probe(ProbePlan(std::move(analysis->plan), seen), request, device, progress));
+        Probe(ProbePlan(std::move(analysis->plan), seen), request, device, progress, python));
     Findings findings = notices;
     findings.Merge(result.findings, rank);
     result.findings = findings;

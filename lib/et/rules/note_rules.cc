@@ -117,7 +117,8 @@ void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
     const Node& user = program.trace.nodes[use.user];
     // Strided views may interleave without sharing an element.
     const auto is_dense = [](const RecordedTensor* buffer) { return IsDense(*buffer); };
-    if (use.user >= call.safe_from.value_or(0) ||
+    // An added operator is taken to read and write more than it may.
+    if (use.user >= call.safe_from.value_or(0) || user.is_added() ||
         user.thread != program.trace.nodes[call.outer].thread || !IsDense(*use.tensor) ||
         !std::ranges::all_of(call.inputs, is_dense) ||
         !std::ranges::all_of(call.outputs, is_dense) || TakesOnlyTheForm(user, *use.tensor) ||
@@ -151,7 +152,9 @@ Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
     const Node& node = program.trace.nodes[index];
     // An operator that runs takes its own time, and the job waits for a batch.
     is_reported[index] = (parent != kNoNode && is_reported[parent]) || IsDataLoaderRange(node) ||
-                         plan.roles[index] == Role::kOperator || IsCompiledCode(node) ||
+                         plan.roles[index] == Role::kOperator || IsUnseenCode(node) ||
+                         IsCompilation(node) ||
+                         (node.standing == Standing::kDescribed && !IsCompiledFrame(node)) ||
                          plan.classes[index] == NodeClass::kStoodIn;
   }
   std::map<Doubt, std::map<std::string, Stretches>> by_name;

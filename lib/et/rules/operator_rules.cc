@@ -64,7 +64,7 @@ void CheckSide(const Node& node, std::string_view side, std::span<const Value> v
 
 void CheckOperators(const Trace& trace, Findings& findings) {
   for (const Node& node : trace.nodes) {
-    if (node.schema == nullptr) continue;
+    if (node.schema == nullptr || node.is_added()) continue;
     if (!node.schema->has_varargs) {
       CheckSide(node, "input", node.inputs, node.schema->arguments, findings);
     }

@@ -75,6 +75,7 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
     }
     if (notes->has_whole_step && !notes->keeps_latest) summary.job_peak_bytes = notes->peak_bytes;
   }
+  summary.has_added_code = std::ranges::any_of(trace.nodes, &Node::is_added);
   summary.origin = trace.origin;
   summary.assumptions = AssumptionsOf(*plan);
   summary.comms = plan->comms;
@@ -98,8 +99,15 @@ Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& opti
                     : ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages);
   RankNotes notes = ReadRankNotes(paths, trace);
   DeviceActivity activity = options.uses_streams ? ActivityOf(paths, trace) : DeviceActivity();
-  const auto program = std::make_shared<const RankProgram>(std::move(trace), paths.resources,
-                                                           std::move(activity), std::move(notes));
+  CodeOptions code{.trusts_code = options.trusts_code, .limits = paths.limits};
+  // Only a first program shows which functions hide work.
+  if (!options.modules.empty() && notes.get() != nullptr && !notes.get()->code.empty()) {
+    code.functions = FindFunctionsToCall(
+        RankProgram(trace, paths.resources, {}, RankNotes(*notes.get()), {.limits = paths.limits}),
+        options.modules);
+  }
+  const auto program = std::make_shared<const RankProgram>(
+      std::move(trace), paths.resources, std::move(activity), std::move(notes), code);
   Result<RankAnalysis> analysis = AnalyzeRank(program, options, catalog, paths.limits);
   const std::string file = paths.name.empty() ? paths.trace.filename().string() : paths.name;
   if (!analysis.ok()) {

@@ -30,6 +30,7 @@ struct RankSummary {
   std::optional<std::int64_t> profiler_step;
   Origin origin;
   Assumptions assumptions;
+  bool has_added_code = false;         // Which its rank may have to compile.
   bool matches_kineto = false;         // A Kineto trace was read, and has its nodes.
   Findings unreplayed_kernels;         // By its Kineto trace. They count only against a replay.
   std::optional<CallHistory> history;  // If it has notes, and they lack no call.

@@ -10,6 +10,7 @@
 
 #include "et/base/byte_source.h"
 #include "et/base/text.h"
+#include "et/ops/added_ops.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
 #include "et/trace/kineto.h"
@@ -18,17 +19,27 @@ namespace et {
 namespace {
 
 std::string_view AdviceFor(const Node& node) {
-  if (IsCompiledCode(node) || IsTritonKernel(node)) {
-    return "Record the job without torch.compile and Triton kernels, or accept the gap with "
-           "--expect-failures.";
+  if (IsTritonKernel(node)) {
+    return "If you trust the trace's source code, replay with --trust-code, and with its resources "
+           "folder beside it; or accept the gap with --expect-failures.";
+  }
+  if (HoldsGraph(node)) {
+    return "If the graph has a library's operator, name the library with --import or "
+           "--load-library; or accept the gap with --expect-failures.";
+  }
+  if (IsCompiledCode(node)) {
+    return "Record the job with et_record, which saves Inductor's graphs, or without "
+           "torch.compile; "
+           "or accept the gap with --expect-failures.";
   }
   if (IsScriptFunction(node)) {
     return "Record the module before it is frozen or optimised, or accept the gap with "
            "--expect-failures.";
   }
-  if (IsLabel(node)) {
-    return "Register the kernel as an operator, record again and replay with --load-library; or "
-           "record with the unfused implementation; or accept the gap with --expect-failures.";
+  if (IsLabel(node) || CallsPython(node)) {
+    return "Record with et_record and name the function's module with --import; or register the "
+           "kernel as an operator and replay with --load-library; or accept the gap with "
+           "--expect-failures.";
   }
   const auto is_object = [](const Value& input) {
     return input.is(Value::Kind::kOpaque) && input.text() == "Object";
@@ -193,6 +204,14 @@ void CheckAgainstKineto(const Plan& plan, const std::filesystem::path& kineto, c
 Assumptions AssumptionsOf(const Plan& plan) {
   Assumptions assumptions;
   for (const Step& step : plan.steps) {
+    if (const Node& node = plan.NodeOf(step); step.kind == Step::Kind::kOperator) {
+      if (IsAddedOp(node, kEquivalentOp))
+        ++assumptions[Assumption::kEquivalent][std::string(node.name)];
+      if (IsAddedOp(node, kTritonOp) &&
+          CodeNoteOf(plan.program->notes.get(), plan.trace().nodes[node.parent]) == nullptr) {
+        ++assumptions[Assumption::kInductorKernels][std::string(node.name)];
+      }
+    }
     if (step.call == kNone) continue;
     const Collective& call = plan.comms.collectives[step.call];
     const auto add = [&](Assumption assumption) {

@@ -116,7 +116,7 @@ class NotesReader {
   }
 
   // A record's kind is its first key. Kinds that a later release adds are passed over.
-  void Read(const JsonToken& object) {
+  void Read(const JsonToken& object, const std::string& line) {
     if (object.size == 0) return;
     const std::string_view kind = object.first_child()->text;
     const Record record(&object);
@@ -126,8 +126,15 @@ class NotesReader {
     if (kind == "inputs") return ReadInputs(notes.inputs[id], record);
     if (kind == "call") return ReadCall(notes.calls[id] = {}, record);
     if (IsOneOf(kind, {"wait", "waited", "released"})) return ReadWait(kind, id, record);
+    if (IsOneOf(kind, {"region", "function", "backward", "triton"})) {
+      return ReadCode(kind, notes.code[id], record, line);
+    }
     const std::int64_t place = record.Integer("place").value_or(-1);
-    if (kind == "place") {
+    if (kind == "graph") {
+      notes.graphs[id] = line;
+    } else if (kind == "all_graphs") {
+      notes.has_all_graphs = record.Flag(kind);
+    } else if (kind == "place") {
       notes.places[id] = {record.Text("module"), record.Text("class"), record.Text("file"),
                           record.Small("line").value_or(0)};
     } else if (kind == "group") {
@@ -179,6 +186,24 @@ class NotesReader {
         notes.operators[op] = {record.Microseconds("at_ns"), record.Microseconds("ns"),
                                record.Integer("place").value_or(-1), record.Integer("stream")};
     notes.is_on_gpu = notes.is_on_gpu || note.stream;
+  }
+
+  static void ReadCode(std::string_view kind, CodeNote& note, const Record& record,
+                       const std::string& line) {
+    using enum CodeNote::Kind;
+    if (kind == "region") {
+      note = {kGraph, record.Integer("graph").value_or(-1)};
+      return;
+    }
+    note = {kind == "triton"     ? kTriton
+            : kind == "function" ? kFunction
+                                 : kBackward,
+            record.Integer("forward").value_or(0),
+            record.Text(kind == "triton" ? "file" : "module"),
+            record.Text("name"),
+            record.Integer("inputs").value_or(0),
+            record.Integers("mutated"),
+            line};
   }
 
   void ReadStorage(std::int64_t id, const Record& record) {
@@ -327,7 +352,7 @@ Result<Notes> ReadNotes(ByteSource& source, const Limits& limits) {
       break;
     }
     if (count > 0) {
-      reader.Read(tape.root());
+      reader.Read(tape.root(), *line);
     } else if (const Status header = reader.ReadHeader(Record(&tape.root())); !header.ok()) {
       return header.error();
     }

@@ -82,6 +82,20 @@ struct EventNote {
   std::int64_t after = 0;
 };
 
+// A call of code that the dispatcher does not see. Its `op` is a label that the recorder added,
+// whose inputs are the call's tensors.
+struct CodeNote {
+  enum class Kind : std::uint8_t { kGraph, kFunction, kBackward, kTriton };
+
+  Kind kind = Kind::kGraph;
+  std::int64_t link = 0;  // The graph's number, or the `op` of a backward pass's forward.
+  std::string module;     // Of a function. For a kernel, its file among the resources.
+  std::string name;
+  std::int64_t inputs = 0;  // A function's results follow them in the label.
+  std::vector<std::int64_t> mutated;
+  std::string record;  // As written, for the Python that makes the call.
+};
+
 struct Notes {
   std::int64_t pid = 0;
   std::int64_t began_ms = 0;  // The observer started between these two, by the steady clock.
@@ -100,6 +114,9 @@ struct Notes {
   std::map<std::string, GroupNote> groups;
   std::map<std::int64_t, CallNote> calls;  // In the order issued.
   std::vector<std::int64_t> syncs;         // Each `after` which the rank waited for any call.
+  std::unordered_map<std::int64_t, CodeNote> code;
+  std::map<std::int64_t, std::string> graphs;  // For ReadSavedGraph.
+  bool has_all_graphs = false;                 // No compiler ran that the recorder cannot follow.
   std::vector<GapNote> gaps;
   std::vector<EventNote> events;
   std::int64_t peak_bytes = 0;  // On the kind of device that the job computed on.

@@ -31,6 +31,14 @@ struct TensorsByStorage {
   std::span<const RecordedTensor* const> tensors;
 };
 
+// What a rank's program made of a node, where more is known than the trace holds.
+enum class Standing : std::uint8_t {
+  kRecorded,
+  kDescribed,   // A label of compiled or fused code, all of whose work the program has.
+  kSuperseded,  // An added node does its work, so it has lost its schema and arguments.
+  kAdded,       // It is not in the file.
+};
+
 struct Node {
   NodeId id = 0;
   NodeId parent_id = 0;
@@ -49,6 +57,7 @@ struct Node {
   NodeIndex parent = kNoNode;  // As recorded. None for the root, orphans and one node of a cycle.
 
   bool has_exact_numbers = false;  // By the recorder's notes. The trace keeps six decimals.
+  Standing standing = Standing::kRecorded;
 
   // The input that the schema calls `argument`, or None.
   const Value& Argument(std::string_view argument) const;
@@ -57,6 +66,7 @@ struct Node {
   // Whether an input tensor lies in `storage` and, if one is given, has the id `tensor`.
   bool HasInputIn(std::int64_t storage, std::optional<std::int64_t> tensor = std::nullopt) const;
 
+  bool is_added() const { return standing == Standing::kAdded; }
   bool is_root() const;
   bool is_thread() const;
 };

@@ -1,0 +1,44 @@
+#ifndef ET_REPLAY_ADDED_OPERATORS_H_
+#define ET_REPLAY_ADDED_OPERATORS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "et/backend/python_host.h"
+#include "et/launch/progress.h"
+#include "et/program/rank_program.h"
+#include "et/replay/operators.h"
+
+namespace et {
+
+// A rank may take this long to compile, without counting as stalled.
+inline constexpr std::chrono::hours kLongestCompilation{1};
+
+// Binds the operators of ops/added_ops.h. Graphs are compiled here, before any pass.
+class AddedOperators {
+ public:
+  // `python` may be null.
+  AddedOperators(const RankProgram& program, const Device& device, PythonHost* python,
+                 Progress& progress)
+      : program_(program), device_(device), python_(python), progress_(progress) {}
+
+  // The error says why the node cannot run here.
+  Result<std::unique_ptr<BoundOperator>> Bind(NodeIndex index);
+
+ private:
+  Result<std::int64_t> Prepare(const Node& node, const std::string& kind);
+  Result<std::int64_t> Compile(NodeIndex index, BoundOperator& interpreter);
+
+  const RankProgram& program_;
+  const Device& device_;
+  PythonHost* python_;
+  Progress& progress_;
+  std::map<std::string_view, Result<std::int64_t>> compiled_;  // By the node's text.
+};
+
+}  // namespace et
+
+#endif  // ET_REPLAY_ADDED_OPERATORS_H_

@@ -1,0 +1,153 @@
+"""Writes one of Inductor's graphs as data, for the sizes of one call."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._higher_order_ops import auto_functionalize
+from torch._ops import HigherOrderOperator, OpOverload
+from torch._subclasses import FakeTensorMode
+from torch.overrides import TorchFunctionMode
+
+_FORMATS = (
+    torch.contiguous_format,
+    torch.preserve_format,
+    torch.channels_last,
+    torch.channels_last_3d,
+)
+# They compute nothing, and generated values would fail them.
+_CHECKS = ("aten::_assert", "aten::_functional_assert", "aten::sym_constrain_range")
+
+
+class Layout(NamedTuple):
+    shape: torch.Size
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+    device: torch.device
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+class _Writer(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tensors: list[dict[str, Any]] = []
+        self.nodes: list[dict[str, Any]] = []
+        self._numbers: dict[int, int] = {}
+        self._storages: dict[int, int] = {}
+        self._alive: list[torch.Tensor] = []
+
+    def number_of(self, tensor: torch.Tensor, *, is_new: bool = False) -> int:
+        if is_new or id(tensor) not in self._numbers:
+            self._alive.append(tensor)
+            self._numbers[id(tensor)] = len(self.tensors)
+            storage = tensor.untyped_storage()._cdata
+            self.tensors.append(
+                {
+                    "dtype": dtype_name(tensor.dtype),
+                    "shape": list(tensor.shape),
+                    "strides": tensor.stride(),
+                    "offset": tensor.storage_offset(),
+                    "storage": self._storages.setdefault(storage, len(self._storages)),
+                    "device": str(tensor.device),
+                }
+            )
+        return self._numbers[id(tensor)]
+
+    def _value(self, value: Any, *, is_new: bool = False) -> Any:
+        if isinstance(value, torch.Tensor):
+            return {"tensor": self.number_of(value, is_new=is_new)}
+        if isinstance(value, list | tuple):
+            return [self._value(item, is_new=is_new) for item in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, int | float | str):
+            return value
+        if isinstance(value, torch.dtype):
+            return {"dtype": dtype_name(value)}
+        if isinstance(value, torch.device):
+            return {"device": str(value)}
+        if value is torch.strided:
+            return 0
+        if isinstance(value, torch.memory_format):
+            return _FORMATS.index(value)
+        if isinstance(value, torch.distributed.ProcessGroup | torch.Generator):
+            return None  # The trace has the collective, and a replay its own generator.
+        raise ValueError(f"it has a {type(value).__name__} as an argument")
+
+    def _inputs(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        inputs = []
+        for position, argument in enumerate(op._schema.arguments):
+            is_given = position < len(args)
+            value = (
+                args[position] if is_given else kwargs.get(argument.name, argument.default_value)
+            )
+            if argument.N and isinstance(value, int):
+                value = [value] * argument.N
+            inputs.append(self._value(value))
+        return inputs
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(func, HigherOrderOperator):
+            if not func.name().startswith("auto_functionalized"):
+                raise ValueError(f"it holds {func.name()}, which is no plain operator")
+            with self:  # Inductor too lets the operator write in place, with no copies.
+                return getattr(auto_functionalize, f"{func.name()}_dense")(args[0], (), **kwargs)
+        if not isinstance(func, OpOverload):
+            return self._call_method(func, args, kwargs)
+        if func.name().startswith(_CHECKS):
+            return None
+        if func is torch.ops.aten.view.default:
+            # As Inductor does, since it may have given the input other strides than the graph's.
+            func = torch.ops.aten.reshape.default
+        inputs = self._inputs(func, args, kwargs)
+        result = func(*args, **kwargs)
+        count = len(func._schema.returns)
+        outputs = self._value([result] if count == 1 else result or [], is_new=True)
+        if count == 0 or any(isinstance(output, dict | list) for output in outputs):
+            self.nodes.append({"schema": str(func._schema), "inputs": inputs, "outputs": outputs})
+        return result
+
+    def _call_method(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """A graph calls none, but the code that takes a mutating operator apart makes views."""
+        result = func(*args, **kwargs)
+        if not isinstance(result, torch.Tensor) or id(result) in self._numbers:
+            return result
+        if not result._is_view():
+            raise ValueError(f"it calls {func}, which is no operator")
+        layout = (args[0], result.shape, result.stride(), result.storage_offset())
+        return self.__torch_function__(torch.ops.aten.as_strided.default, (), layout)
+
+
+def _load_module(source: str) -> Any:
+    """Inductor keeps a graph, in its cache too, only as a script that would reproduce it."""
+    start = source.index("class Repro(")
+    end = source.index("def load_args(", start)
+    names = {"torch": torch, "device": torch.device, "tensor": torch.tensor, "math": math}
+    scope: dict[str, Any] = vars(torch.nn) | names | {"inf": math.inf, "nan": math.nan}
+    exec(source[start:end], scope)
+    return scope["Repro"]()
+
+
+def save_graph(source: str, arguments: Sequence[Any]) -> dict[str, Any]:
+    """`arguments` have a Layout in the place of each tensor."""
+    writer = _Writer()
+    with FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False), torch.no_grad():
+        module = _load_module(source)
+        fakes = [
+            torch.empty_strided(each.shape, each.strides, dtype=each.dtype, device=each.device)
+            if isinstance(each, Layout)
+            else each
+            for each in arguments
+        ]
+        inputs = [writer.number_of(each) for each in fakes if isinstance(each, torch.Tensor)]
+        with writer:
+            results = module.forward(*fakes)
+        outputs = [writer.number_of(each) for each in results if isinstance(each, torch.Tensor)]
+    return {"inputs": inputs, "outputs": outputs, "tensors": writer.tensors, "nodes": writer.nodes}
