@@ -1,4 +1,4 @@
-"""Runs a job in eager PyTorch, and prints the median milliseconds of its step or records one."""
+"""Runs a job in PyTorch, and prints the median milliseconds of its step or records one."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -47,6 +48,27 @@ def transformer(device: str) -> Step:
     return training(encoder(inputs.size(-1)).to(device), inputs)
 
 
+def compiled(device: str) -> Step:
+    inputs = batch(device)
+    model = torch.compile(encoder(inputs.size(-1)).to(device))
+    return training(cast(nn.Module, model), inputs)
+
+
+def triton(device: str) -> Step:
+    from row_sums import row_sums
+
+    rows = batch(device).flatten(0, 1)
+    layer = nn.Linear(rows.size(1), rows.size(1), device=device)
+    train = training(layer, rows)
+
+    def step() -> None:
+        sums = rows.new_empty(len(rows))
+        row_sums[(len(rows),)](rows, sums, rows.size(1), block=rows.size(1))
+        train()
+
+    return step
+
+
 def ddp(device: str) -> Step:
     inputs = batch(device)
     model = DistributedDataParallel(encoder(inputs.size(-1)).to(device), bucket_cap_mb=2)
@@ -80,7 +102,7 @@ def tiny(device: str) -> Step:
     return step
 
 
-JOBS = {job.__name__: job for job in (transformer, ddp, fsdp, cnn, tiny)}
+JOBS = {job.__name__: job for job in (transformer, compiled, triton, ddp, fsdp, cnn, tiny)}
 DISTRIBUTED = ("ddp", "fsdp")
 
 

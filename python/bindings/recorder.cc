@@ -32,7 +32,6 @@ class RecordedPython : public JobHost {
   void Configure(nb::object host, bool anonymizes) {
     frames.Configure(host.attr("classify"), anonymizes);
     host_ = std::move(host);
-    HasImportedSinceLastAsked();
   }
 
   CodePosition Locate(const SourceLocation* forward) override {

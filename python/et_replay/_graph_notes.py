@@ -28,18 +28,19 @@ def _leave_out(starts: bool) -> None:
 def _unseen() -> Iterator[None]:
     _leave_out(True)
     try:
-        with torch._C.DisableTorchFunctionSubclass(), torch._C._DisableAutocast():
-            with _disable_current_modes():
-                yield
+        with (
+            torch._C.DisableTorchFunctionSubclass(),
+            torch._C._DisableAutocast(),
+            _disable_current_modes(),
+        ):
+            yield
     finally:
         _leave_out(False)
 
 
 def _has_only_known_backends() -> bool:
-    def name_of(backend: Any) -> object:
-        return getattr(backend, "compiler_name", None) or getattr(backend, "_compiler_name", None)
-
-    return all(name_of(each) in _KNOWN_BACKENDS for each in eval_frame.cached_backends.values())
+    backends = filter(callable, eval_frame.cached_backends.values())  # Disabling adds a None.
+    return all(getattr(each, "compiler_name", None) in _KNOWN_BACKENDS for each in backends)
 
 
 def _pass_of(graph: Any) -> str:

@@ -36,7 +36,7 @@ def _use_interpreter() -> None:
 def _run(source: str, file: str, scope: dict[str, Any]) -> dict[str, Any]:
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     scope["__name__"] = "kernel"
-    exec(compile(source, file, "exec"), scope)
+    exec(compile(source, file, "exec"), scope)  # noqa: S102
     return scope
 
 
@@ -132,5 +132,7 @@ def prepare_kernel(call: dict[str, Any]) -> Callable[[list[torch.Tensor]], list[
         return []
 
     # It compiles now, and not in a pass.
+    if isinstance(kernel, InterpretedFunction):
+        kernel.rewrite()
     run([triton.MockTensor(dtype_named(each["dtype"])) for each in call["inputs"]], warmup=True)
     return launch

@@ -131,7 +131,7 @@ def _load_module(source: str) -> Any:
     end = source.index("def load_args(", start)
     names = {"torch": torch, "device": torch.device, "tensor": torch.tensor, "math": math}
     scope: dict[str, Any] = vars(torch.nn) | names | {"inf": math.inf, "nan": math.nan}
-    exec(source[start:end], scope)
+    exec(source[start:end], scope)  # noqa: S102
     return scope["Repro"]()
 
 

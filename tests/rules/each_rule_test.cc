@@ -118,6 +118,12 @@ class Case {
       case kTimeMissing:
         Notes(0, fmt::format(R"({{"op":1,"ns":{}}})", Pick<std::int64_t>(1, 1'000'000'000'000)));
         return Custom("twice", {"--load-library", ET_CUSTOM_OPERATORS});
+      case kTimeNotTheJobs:
+        return Replay([&](TraceBuilder& trace) {
+          trace.Op(Pick("aten::neg(Tensor self) -> Tensor",
+                        "fbgemm::asynchronous_complete_cumsum(Tensor t_in) -> Tensor"),
+                   {trace.Tensor({4}, DType::kInt64)}, {trace.Tensor({Pick(4, 5)}, DType::kInt64)});
+        });
       case kEmptyFile:
         return Rewritten([](const std::string&) { return ""; });
       case kCutOff:

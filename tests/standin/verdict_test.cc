@@ -189,12 +189,11 @@ class LongCorpus : public ::testing::Test {
   }
 
   static void ExpectOnlyMissingKernelsAreStoodIn(const StandInRun& run) {
-    ASSERT_THAT(run.Rules(), ElementsAre("REPLAY-004", "REPLAY-021")) << run.ending;
+    ASSERT_THAT(run.Rules(), ElementsAre("REPLAY-004", "REPLAY-021", "REPLAY-025")) << run.ending;
     for (const nlohmann::json& finding : run.json.at("findings")) {
       if (finding.at("rule") != "REPLAY-004") continue;
-      EXPECT_THAT(
-          finding.at("message").get<std::string>(),
-          ::testing::ContainsRegex("library is not loaded|leaves? no node|a Triton kernel"));
+      EXPECT_THAT(finding.at("message").get<std::string>(),
+                  ::testing::ContainsRegex("it is compiled code|a Triton kernel"));
     }
   }
 };
@@ -209,7 +208,7 @@ TEST_F(LongCorpus, NoOperatorIsRefused) {
 TEST_F(LongCorpus, DlrmRunsOnItsStreams) {
   const StandInRun run =
       ReplayOnStandIns(Corpus("public/dlrm_8r"), {"--kineto", Corpus("public/dlrm_8r_kineto")});
-  ExpectOnlyMissingKernelsAreStoodIn(run);
+  ASSERT_THAT(run.Rules(), ElementsAre("REPLAY-021", "REPLAY-025")) << run.ending;
   EXPECT_EQ(run.json["ranks"][0]["streams"], 4);
   EXPECT_EQ(run.json["ranks"][0]["generated_in_pass_bytes"], 0);
 }

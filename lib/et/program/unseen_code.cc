@@ -30,7 +30,11 @@ void AddCompiledGraphs(TraceEditor& editor, const Notes& notes, const Limits& li
     const Node& node = editor.trace().nodes[index];
     if (editor.StandingOf(index) != Standing::kRecorded || !IsCompiledCode(node)) continue;
     if (!IsGraphCall(node)) {
-      if (notes.has_all_graphs) editor.Set(index, Standing::kDescribed);
+      if (notes.has_all_graphs == true) {
+        editor.Set(index, Standing::kDescribed);
+      } else if (IsCompiledFrame(node) && (notes.has_all_graphs || !notes.graphs.empty())) {
+        faults[node.id] = "the job may use a backend that the recorder does not follow";
+      }
       continue;
     }
     const CodeNote* const note = CodeNoteOf(&notes, node);

@@ -106,7 +106,10 @@ OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_inte
       saves_integers_(saves_integers),
       made_ns_(NowNs()) {}
 
-void OperatorNotes::StartClock() { began_ns_ = NowNs(); }
+void OperatorNotes::StartClock() {
+  host_.HasImportedSinceLastAsked();  // The recorder's own imports excuse no gap.
+  began_ns_ = NowNs();
+}
 
 OperatorNotes::Thread& OperatorNotes::OwnThread() {
   static thread_local Thread thread;

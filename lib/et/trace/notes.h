@@ -116,7 +116,7 @@ struct Notes {
   std::vector<std::int64_t> syncs;         // Each `after` which the rank waited for any call.
   std::unordered_map<std::int64_t, CodeNote> code;
   std::map<std::int64_t, std::string> graphs;  // For ReadSavedGraph.
-  bool has_all_graphs = false;                 // No compiler ran that the recorder cannot follow.
+  std::optional<bool> has_all_graphs;          // No compiler ran that the recorder cannot follow.
   std::vector<GapNote> gaps;
   std::vector<EventNote> events;
   std::int64_t peak_bytes = 0;  // On the kind of device that the job computed on.

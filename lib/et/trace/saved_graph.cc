@@ -28,7 +28,14 @@ class GraphReader {
     is_seen_.resize(graph_.tensors.size());
     for (const Json& input : json.at("inputs")) graph_.inputs.push_back(Make(input));
     for (const Json& node : json.at("nodes")) AddOperator(node);
-    for (const Json& output : json.at("outputs")) graph_.outputs.push_back(Use(output));
+    // A constant may be returned too, but not only constants.
+    bool makes_something = json.at("outputs").empty();
+    for (const Json& output : json.at("outputs")) {
+      const auto tensor = output.get<std::size_t>();
+      makes_something = makes_something || tensor >= is_seen_.size() || is_seen_[tensor];
+      graph_.outputs.push_back(Use(output));
+    }
+    Require(makes_something, "nothing makes its outputs");
     return std::move(graph_);
   }
 

@@ -48,9 +48,10 @@ TEST_F(PublicTraces, ResNetsReplayWhole) {
   EXPECT_THAT(ReplayOnce("resnet_ddp_2r", {}), RanWhole());
 }
 
-TEST_F(PublicTraces, DlrmStandsInOnlyFbgemm) {
+TEST_F(PublicTraces, DlrmRunsFbgemmAsEquivalents) {
   const Ending ending = ReplayOnce("dlrm_8r", {"--rank", "0", "-m", "comp"});
-  EXPECT_THAT(ending, FieldsAre(0, AllOf(HasSubstr("fbgemm::"), Not(HasSubstr(": aten::")))));
+  EXPECT_THAT(ending, RanWhole());
+  EXPECT_THAT(ending.output, HasSubstr("REPLAY-025: fbgemm::"));
 }
 
 TEST_F(PublicTraces, EightRankJobsReplayTheirCommunication) {
@@ -63,7 +64,8 @@ TEST_F(PublicTraces, EightRankJobsReplayTheirCommunication) {
 TEST_F(PublicTraces, MegatronIsProbed) {
   const Certified certified = Certify(Corpus("public/megatron_8r"), {"--level", "probe"});
   EXPECT_EQ(certified.ending.status, 3) << certified.ending;
-  EXPECT_THAT(certified.Messages("REPLAY-004"), testing::Each(Not(HasSubstr("aten::"))));
+  EXPECT_THAT(certified.Messages("REPLAY-004"),
+              testing::Each(testing::ContainsRegex("triton_|Torch-Compiled")));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <cstring>
 
 #include "gpu.h"
@@ -14,8 +15,13 @@ int Unsupported() { return 801; }
 
 }  // namespace
 
+ET_SUCCEEDS(cuCtxGetLimit)
 ET_SUCCEEDS(cuCtxSetCurrent)
+ET_SUCCEEDS(cuCtxSetLimit)
+ET_SUCCEEDS(cuDevicePrimaryCtxRetain)
+ET_SUCCEEDS(cuFuncSetCacheConfig)
 ET_SUCCEEDS(cuFuncSetAttribute)
+ET_SUCCEEDS(cuModuleLoad)
 ET_SUCCEEDS(cuModuleLoadData)
 ET_SUCCEEDS(cuModuleLoadDataEx)
 ET_SUCCEEDS(cuModuleUnload)
@@ -39,8 +45,22 @@ int cuDeviceGet(int* device, int ordinal) {
   return 0;
 }
 
-int cuDeviceGetAttribute(int* value) {
-  *value = 0;
+// Triton asks whether its kernel fits.
+int cuDeviceGetAttribute(int* value, int attribute) {
+  constexpr int kSharedMemoryPerBlock = 97;
+  *value = attribute == kSharedMemoryPerBlock ? 227 << 10 : 0;
+  return 0;
+}
+
+int cuFuncGetAttribute(int* value, int attribute) {
+  constexpr int kThreadsPerBlock = 0;
+  constexpr int kRegisters = 4;
+  *value = attribute == kThreadsPerBlock ? 1024 : attribute == kRegisters ? 32 : 0;
+  return 0;
+}
+
+int cuPointerGetAttribute(void** on_device, int /*attribute*/, void* pointer) {
+  *on_device = pointer;
   return 0;
 }
 
@@ -57,6 +77,16 @@ int cuModuleGetFunction(char** function, void* /*module*/, const char* name) {
 int cuLaunchKernel(const char* function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                    unsigned /*shared_bytes*/, void* stream) {
   Gpu::Get().Launch(stream, function);
+  return 0;
+}
+
+struct LaunchConfig {
+  std::array<unsigned, 7> grid_block_and_shared_bytes;
+  void* stream;
+};
+
+int cuLaunchKernelEx(const LaunchConfig* config, const char* function) {
+  Gpu::Get().Launch(config->stream, function);
   return 0;
 }
 

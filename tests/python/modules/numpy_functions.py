@@ -1,0 +1,27 @@
+import numpy
+import torch
+
+
+class Gram(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, scale):
+        context.scale = scale
+        context.save_for_backward(x)
+        rows = x.detach().numpy()
+        return torch.from_numpy(numpy.tanh(rows @ rows.T) * numpy.float32(scale))
+
+    @staticmethod
+    def backward(context, gradient):
+        (x,) = context.saved_tensors
+        product = gradient.numpy() @ x.detach().numpy()
+        return torch.from_numpy(product * numpy.float32(context.scale)), None
+
+
+class Double(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x * 2
+
+    @staticmethod
+    def backward(_, gradient):
+        return gradient * 2
