@@ -200,9 +200,13 @@ def sort_on_a_thread():
         pool.submit(numpy.sort, numpy.random.rand(1 << 10).repeat(1 << 11)).result()
 
 
-@pytest.mark.parametrize(
-    ("work", "calls"), [(sort_on_a_thread, 1), (lambda: sum(range(20_000)), 200)]
-)
+def compute_briefly():
+    end = time.thread_time() + 0.0007
+    while time.thread_time() < end:
+        pass
+
+
+@pytest.mark.parametrize(("work", "calls"), [(sort_on_a_thread, 1), (compute_briefly, 200)])
 def test_a_functions_time_counts_on_other_threads_and_in_short_calls(tmp_path, work, calls):
     x = torch.ones(4)
     Kernel.apply(x, work)

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string_view>
 #include <vector>
+#include <fstream>
 
 #include "et/ops/labels.h"
 #include "et/record/input_notes.h"
@@ -30,6 +31,14 @@ std::int64_t Sleeps() {
   rusage usage = {};
   getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_nvcsw;
+}
+
+// How long the main thread has been ready to run with no core; 0 where Linux does not count it.
+std::int64_t QueuedNs() {
+  std::int64_t running_ns = 0;
+  std::int64_t queued_ns = 0;
+  std::ifstream("/proc/self/schedstat") >> running_ns >> queued_ns;
+  return queued_ns;
 }
 
 template <typename Values>
@@ -108,6 +117,7 @@ OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_inte
 
 void OperatorNotes::StartClock() {
   host_.HasImportedSinceLastAsked();  // The recorder's own imports excuse no gap.
+  queued_ns_ = QueuedNs();
   began_ns_ = NowNs();
 }
 
@@ -266,6 +276,12 @@ OperatorNotes::Scope OperatorNotes::CurrentScope() {
   return thread.open.empty() ? Scope() : thread.open.back().scope;
 }
 
-std::int64_t OperatorNotes::ElapsedNs() { return NowNs() - began_ns_ - OwnThread().overhead_ns; }
+// Gaps are in CPU time, so a busy machine would otherwise shrink their share.
+std::int64_t OperatorNotes::ElapsedNs() {
+  const auto queued_ns = static_cast<double>(QueuedNs() - queued_ns_);
+  const std::int64_t all_ns = std::max<std::int64_t>(NowNs() - began_ns_, 1);
+  const double share = std::max(1 - (queued_ns / static_cast<double>(all_ns)), 0.0);
+  return static_cast<std::int64_t>(static_cast<double>(all_ns - OwnThread().overhead_ns) * share);
+}
 
 }  // namespace et

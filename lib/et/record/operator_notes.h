@@ -41,7 +41,7 @@ class OperatorNotes {
 
   Scope CurrentScope();
   std::uint64_t last_op() const { return last_op_; }
-  // Since the recording began, less the cost of recording on the calling thread.
+  // Since the recording began, less the cost of recording and the time with no core.
   std::int64_t ElapsedNs();
   StorageNotes& storages() { return storages_; }
 
@@ -60,6 +60,7 @@ class OperatorNotes {
   const bool saves_integers_;
   const std::int64_t made_ns_;  // It tells this recording from the process's others.
   std::int64_t began_ns_ = 0;
+  std::int64_t queued_ns_ = 0;  // By then.
   std::atomic<std::uint64_t> last_op_ = 0;
   std::mutex lock_;
   // By thread and autograd's sequence number.
