@@ -7,12 +7,14 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
+import model_rows
 import recorder_rows
 import replay_rows
 import static_rows
 from compare import report
 
-PARTS = ("gpt2", "ranks", "shapes", "loops", "eager", "fidelity", "start", "memory", "recorder")
+PARTS = (*("gpt2", "ranks", "shapes", "loops", "eager", "fidelity"),
+ *("start", "memory", "recorder", "estimate", "gate"))
 
 
 def main() -> int:
@@ -36,6 +38,8 @@ def main() -> int:
             "start": replay_rows.start_rows(build, corpus, scratch),
             "memory": replay_rows.memory_rows(build, corpus, scratch),
             "recorder": recorder_rows.recorder_rows(programs, scratch),
+            "estimate": model_rows.estimate_rows(programs, scratch),
+            "gate": model_rows.gate_rows(scratch),
         }
         chosen = [rows[part] for part in options.only]
         if options.param:

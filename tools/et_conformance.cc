@@ -52,6 +52,7 @@ void AddBaselineFlags(CLI::App& app, Flags& flags) {
 void AddReportFlags(CLI::App& app, Flags& flags) {
   app.add_option("--json", flags.json, "Write the certificate as JSON")->type_name("FILE");
   app.add_option("--html", flags.html, "Write a page with charts")->type_name("FILE");
+  AddMachineFlags(app, flags.request.profile)->needs("--html");
   app.add_option("--junit", flags.junit, "Write JUnit XML")->type_name("FILE");
   app.add_option("--markdown", flags.markdown, "Write a summary for a pull request")
       ->type_name("FILE");
@@ -89,11 +90,6 @@ void AddFlags(CLI::App& app, Flags& flags) {
       "GoogleTest's flags work too: --gtest_filter, --gtest_list_tests, --gtest_output=xml:FILE.\n"
       "Exit status: 0 certified, 1 nonconformant or regressed, 2 bad usage, 3 incomplete, 4 the "
       "machine failed.");
-}
-
-int ExitStatus(Verdict verdict) {
-  if (verdict == Verdict::kIncomplete) return kExitIncomplete;
-  return verdict > Verdict::kIncomplete ? kExitFailed : kExitOk;
 }
 
 int Explain(const std::string& id) {

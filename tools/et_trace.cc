@@ -10,6 +10,7 @@
 #include "et/report/certificate_text.h"
 #include "et/report/dumps.h"
 #include "et/report/json_report.h"
+#include "et/report/overview_text.h"
 #include "et/report/text_report.h"
 #include "et/rules/rank_analysis.h"
 #include "kit_flags.h"
@@ -24,6 +25,7 @@ struct Flags {
   JobOptions job;
   bool prints_json = false;
   bool prints_nodes = false;
+  ProfileRequest profile;
 
   fs::path other_path;
   Tolerances tolerances;
@@ -40,15 +42,40 @@ int Conclude(const Findings& findings, const JobAnalysis* job) {
   return findings.Has(Severity::kError) ? kExitFailed : kExitOk;
 }
 
-int ShowJob(const Flags& flags, bool shows_comms) {
+int ShowComms(const Flags& flags) {
   const Result<JobAnalysis> job = AnalyzeJob(flags.path, flags.job, TerminalProgress("Reading"));
   if (!job.ok()) return Fail(job.error());
-  if (shows_comms) {
-    std::cout << (flags.prints_json ? CommsJson(*job) : CommsText(*job));
-  } else {
-    std::cout << (flags.prints_json ? JobInfoJson(*job) : JobInfoText(*job));
-  }
+  std::cout << (flags.prints_json ? CommsJson(*job) : CommsText(*job));
   return Conclude(job->findings, &*job);
+}
+
+int ShowJob(const Flags& flags, bool only_estimates) {
+  const Result<ProfiledJob> read =
+      ProfileJob(flags.path, flags.job, TerminalProgress("Reading"), flags.profile);
+  if (!read.ok()) return Fail(read.error());
+  const JobAnalysis& job = read->analysis;
+  std::optional<Overview> overview;
+  if (job.is_runnable()) {
+    const Result<Estimate> estimate = EstimateJob(job, read->ranks, read->machine);
+    if (!estimate.ok()) return Fail(estimate.error());
+    overview = MakeOverview(job, read->ranks, *estimate);
+  }
+  if (!only_estimates) {
+    std::cout << (flags.prints_json ? JobInfoJson(job, overview) : JobInfoText(job, overview));
+  } else if (overview) {
+    std::cout << (flags.prints_json ? EstimateJson(*overview) : EstimateText(*overview));
+  } else {
+    Conclude(job.findings, &job);
+    return Fail(TraceError(flags.path.string() + " is at fault, so it has no estimate"));
+  }
+  // The overview has named what is stood in.
+  Findings findings;
+  for (const Finding& finding : job.findings) {
+    if (!overview || finding.rule != Rule::kHiddenWork ||
+        !overview->stood_in.contains(finding.subject))
+      findings.Add(finding);
+  }
+  return Conclude(findings, &job);
 }
 
 int ShowPlans(const Flags& flags) {
@@ -104,13 +131,17 @@ int ShowDifference(const Flags& flags) {
   if (!after.ok()) return Fail(after.error());
   const Difference difference = Compare(*before, *after, flags.tolerances);
   const std::vector<std::string> notices = WhatIsNotCompared(*before, *after);
+  const Assumptions assumptions = AssumptionsOfGate(*before, *after);
+  const Verdict unless_worse = IsUndecided(difference) ? Verdict::kIncomplete : Verdict::kCertified;
+  const Verdict verdict = HasRegressed(difference) ? Verdict::kRegressed : unless_worse;
   if (flags.prints_json) {
-    std::cout << DifferenceJson(difference, notices);
+    std::cout << DifferenceJson(difference, notices, assumptions);
   } else {
-    std::cout << DifferenceText(difference, difference.size()) << NoticesText(notices)
-              << (HasRegressed(difference) ? "regressed\n" : "no regression\n");
+    std::cout << DifferenceText(difference, difference.size()) << AssumptionsText(assumptions)
+              << NoticesText(notices)
+              << (verdict == Verdict::kCertified ? "no regression" : ToString(verdict)) << '\n';
   }
-  return HasRegressed(difference) ? kExitFailed : kExitOk;
+  return ExitStatus(verdict);
 }
 
 int ReduceJob(Flags& flags) {
@@ -139,8 +170,8 @@ int ReduceJob(Flags& flags) {
 }
 
 CLI::App* AddDiffCommand(CLI::App& app, Flags& flags) {
-  CLI::App* const diff =
-      app.add_subcommand("diff", "What changed from one job to another; exits 1 if it is worse");
+  CLI::App* const diff = app.add_subcommand(
+      "diff", "What changed from one job to another; exits 1 if it is worse, and 3 if it may be");
   diff->add_option("before", flags.path, "A job's traces, or a baseline")
       ->required()
       ->type_name("");
@@ -184,19 +215,29 @@ CLI::App* AddReduceCommand(CLI::App& app, Flags& flags) {
 
 int Main(int argc, char** argv) {
   Flags flags;
-  CLI::App app("Shows, compares and reduces PyTorch execution traces.", "et_trace");
+  CLI::App app("Shows, estimates, compares and reduces PyTorch execution traces.", "et_trace");
   app.require_subcommand(1);
   CLI::App* const info = app.add_subcommand(
-      "info", "Ranks, steps, operators, collectives, predicted cost and the node account");
+      "info", "What the job is: its layout, groups, costliest parts, memory and node account");
+  CLI::App* const estimate =
+      app.add_subcommand("estimate", "How long the job takes on a machine, and what limits it");
   CLI::App* const plan = app.add_subcommand("plan", "The steps that a replay would run");
   CLI::App* const comms = app.add_subcommand("comms", "Each rank's collectives, with their groups");
-  for (CLI::App* command : {info, plan, comms}) {
+  for (CLI::App* command : {info, estimate, plan, comms}) {
     command->add_option("path", flags.path, "A trace, or a folder with one for each rank")
         ->required()
         ->type_name("");
     AddJobFlags(*command, flags.job);
     AddPlanFlags(*command, flags.job.plan);
     command->add_flag("--json", flags.prints_json, "Print JSON");
+  }
+  for (CLI::App* command : {info, estimate}) {
+    AddMachineFlags(*command, flags.profile)->required(command == estimate);
+    command
+        ->add_option("--kineto", flags.profile.kineto,
+                     "The job's Kineto trace, or a folder of them, if not beside it")
+        ->check(CLI::Validator(CLI::ExistingPath).description(""))
+        ->type_name("PATH");
   }
   plan->add_flag("--nodes", flags.prints_nodes,
                  "Print every node as it nested, in place of the steps")
@@ -208,7 +249,8 @@ int Main(int argc, char** argv) {
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
   if (diff->parsed()) return ShowDifference(flags);
   if (reduce->parsed()) return ReduceJob(flags);
-  return plan->parsed() ? ShowPlans(flags) : ShowJob(flags, comms->parsed());
+  if (comms->parsed()) return ShowComms(flags);
+  return plan->parsed() ? ShowPlans(flags) : ShowJob(flags, estimate->parsed());
 }
 
 }  // namespace

@@ -13,6 +13,11 @@
 // The flags that et_conformance and et_trace share.
 namespace et {
 
+inline int ExitStatus(Verdict verdict) {
+  if (verdict == Verdict::kIncomplete) return kExitIncomplete;
+  return verdict > Verdict::kIncomplete ? kExitFailed : kExitOk;
+}
+
 inline void AddLevelFlag(CLI::App& app, Level& chosen, const std::string& description) {
   const auto set = [&chosen](const std::string& name) {
     for (const Level level : {Level::kStatic, Level::kProbe, Level::kReplay}) {
@@ -33,10 +38,37 @@ inline void AddToleranceFlag(CLI::App& app, Tolerances& tolerances) {
   };
   app.add_option_function<std::vector<std::string>>(
          "--tolerance", set,
-         "How much a figure may grow; may be repeated. By default flops=1, bytes_sent=1, "
-         "peak_memory=5, operators=5, collectives=0, time=10")
+         "How much a figure may grow; may be repeated. By default cost=5, host_reads=0, flops=1, "
+         "bytes_sent=1, "
+         "peak_memory=5, collectives=0, time=10; operators=5 only for a baseline that has no cost")
       ->allow_extra_args(false)
       ->type_name("NAME=PERCENT");
+}
+
+// Returns --machine, which takes --set.
+inline CLI::Option* AddMachineFlags(CLI::App& app, ProfileRequest& request) {
+  std::string names;
+  for (const Machine& machine : KnownMachines()) names += machine.name + ", ";
+  CLI::Option* const figures =
+      app.add_option("--set",
+                     "Change one of its figures, as in network_gbit_per_s=800; may be repeated")
+          ->take_all()
+          ->type_name("NAME=VALUE");
+  const auto set = [&request, figures](const std::string& name) {
+    Result<Machine> machine = FindMachine(name);
+    if (!machine.ok()) throw CLI::ValidationError("--machine", machine.error().message);
+    for (const std::string& assignment : figures->results()) {
+      const Status status = machine->Set(assignment);
+      if (!status.ok()) throw CLI::ValidationError("--set", status.error().message);
+    }
+    request.machine = *std::move(machine);
+  };
+  CLI::Option* const machine =
+      app.add_option_function<std::string>("--machine", set,
+                                           "The machine of estimates: " + names + "or a file")
+          ->type_name("NAME|FILE");
+  figures->needs(machine);
+  return machine;
 }
 
 // How a job is read, and where the checks replay it.

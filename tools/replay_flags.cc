@@ -144,6 +144,11 @@ class Parser {
                     "The job's Kineto trace, or a folder of them, to compare times with")
         ->check(CLI::Validator(CLI::ExistingPath).description(""))
         ->type_name("PATH");
+    app_.add_option(
+            "--write-machine", command_.machine_file,
+            "Measure this machine for et_trace estimate, with --ranks ranks, and replay no trace")
+        ->excludes("--trace-path", "--input")
+        ->type_name("FILE");
     app_.add_flag("-d,--debug", command_.report.debugs,
                   "Print set-up times and percentiles of operator times");
   }
@@ -197,6 +202,11 @@ class Parser {
       const Result<ReplayRequest> request = bytes.ok() ? DecodeRequest(*bytes) : bytes.error();
       if (request.ok()) request_ = *request;
       return request.ok() ? Ok() : request.error();
+    }
+    if (command_.machine_file) {
+      if (app_.count("--cpu") > 0) request_.device.kind = DeviceRequest::Kind::kCpu;
+      if (command_.gpu >= 0) request_.device = {DeviceRequest::Kind::kGpu, command_.gpu};
+      return CheckWritable(*command_.machine_file);
     }
     GivenFlags given;
     for (const CLI::Option* option : app_.parse_order()) {

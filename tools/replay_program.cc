@@ -9,7 +9,9 @@
 
 #include "command_line.h"
 #include "et/backend/platform.h"
+#include "et/base/files.h"
 #include "et/base/text.h"
+#include "et/driver/measure_machine.h"
 #include "et/driver/replay_job.h"
 #include "et/driver/wire.h"
 #include "et/param/outputs.h"
@@ -121,12 +123,33 @@ int RunHere(const Invocation& invocation, ReplayCommand& command) {
   return Report(command, *job, ReplayJob(*job, request, replayer, announce));
 }
 
+int WriteMachine(const Invocation& invocation, ReplayRequest request,
+                 const std::filesystem::path& file) {
+  const Result<int> gpus = request.device.kind == DeviceRequest::Kind::kCpu ? 0 : CountGpus();
+  if (!gpus.ok()) return Fail(gpus.error());
+  const bool is_one_gpu = request.device.kind == DeviceRequest::Kind::kGpu;
+  if (!request.processes) request.processes = is_one_gpu ? 1 : (*gpus > 0 ? *gpus : 2);
+  const bool is_gpu = is_one_gpu || *gpus >= request.processes;
+  if (!is_gpu) request.device.kind = DeviceRequest::Kind::kCpu;
+  TemporaryFolder::RemoveAllOnSignal();
+  ProcessReplayer replayer({.program = SiblingProgram(invocation.words.front()),
+                            .make_progress_bar = [] { return TerminalProgress("Measuring"); }});
+  const Result<Machine> machine = MeasureMachine(request, is_gpu, replayer);
+  if (!machine.ok()) return Fail(machine.error());
+  if (const Status written = WriteAtomically(file, MachineJson(*machine)); !written.ok())
+    return Fail(written.error());
+  std::cout << Printable(file.string()) << ": " << Printable(machine->name) << ", with "
+            << Counted(request.processes.value_or(1), "rank") << " a node\n";
+  return kExitOk;
+}
+
 int Main(const Invocation& invocation) {
   const Environment environment = ProcessEnvironment();
   RunIfSupervised(invocation, environment);
   ReplayCommand command = DefaultCommand(
       invocation.words.front() == "comm_replay" ? Front::kCommReplay : Front::kEtReplay);
   if (const auto status = ParseReplayFlags(invocation.words, command)) return *status;
+  if (command.machine_file) return WriteMachine(invocation, command.request, *command.machine_file);
   Environment overridden = command.overrides;
   if (!command.ignores_launcher) overridden.insert(environment.begin(), environment.end());
   const auto launched = DetectLauncher(overridden);

@@ -52,7 +52,7 @@ def _run_for_file(program: str, arguments: list[str], statuses: Container[int]) 
 
 
 def _run_et_trace(arguments: list[str]) -> dict[str, Any]:
-    ended = run("et_trace", [*arguments, "--json"], (0, 1))
+    ended = run("et_trace", [*arguments, "--json"], (0, 1, 3))
     if not ended.output:
         raise Error(ended.report, ended.status)
     return dict(json.loads(ended.output))

@@ -89,8 +89,9 @@ class Baseline:
         else:
             if certificate.passed:
                 return certificate
-            accept = "\npytest --et-update accepts the change." * (
-                certificate.verdict == "regressed"
+            effects = {change.effect for change in certificate.changes or []}
+            accept = "\npytest --et-update accepts the change." * bool(
+                certificate.verdict == "regressed" or "undecided" in effects
             )
             fault = f"{certificate.verdict}\n  {certificate}\n\nBaseline: {file}\nTraces: {traces}{accept}"
         pytest.fail(fault, pytrace=False)

@@ -36,12 +36,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class Change:
-    effect: Literal["worse", "better", "tolerated", "changed"]
+    effect: Literal["worse", "undecided", "better", "tolerated", "changed"]
     what: str
     where: str
     before: str
     after: str
     note: str
+    source: Source | None
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,9 @@ class Difference:
     format_version: int
     regressed: bool
     changes: list[Change]
+    undecided: bool
     notices: list[str]
+    assumptions: list[Assumption]
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"inductor_kernels",
      "Inductor's Triton kernels ran with usual block sizes, and their regions have no other "
      "kernels"},
+    {"unseen_work",
+     "code that the gate cannot see inside is as it was, if its name and tensors are"},
 });
 
 }  // namespace

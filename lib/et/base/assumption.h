@@ -23,6 +23,7 @@ enum class Assumption : std::uint8_t {
   kUnrepeatable,
   kEquivalent,
   kInductorKernels,
+  kUnseenWork,
 };
 
 // How many calls rest on each, by the name of the operator or collective.

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <ranges>
 
 namespace et {
@@ -118,6 +119,12 @@ std::string FormatBytes(std::int64_t bytes) {
 
 std::string FormatList(std::span<const std::int64_t> numbers) { return FormatNumbers(numbers); }
 std::string FormatList(std::span<const int> numbers) { return FormatNumbers(numbers); }
+
+std::string FormatMicroseconds(double microseconds) {
+  if (std::abs(microseconds) < 999.5) return fmt::format("{:.3g} µs", microseconds);
+  return std::abs(microseconds) < 999500 ? fmt::format("{:.3g} ms", microseconds / 1e3)
+                                         : fmt::format("{:.2f} s", microseconds / 1e6);
+}
 
 std::string FormatFlops(std::int64_t flops) {
   auto amount = static_cast<double>(flops);

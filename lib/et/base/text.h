@@ -39,6 +39,8 @@ std::string LimitText(std::string_view fault, std::string_view limit, std::strin
 
 // "1.5 GiB".
 std::string FormatBytes(std::int64_t bytes);
+// "12.5 ms".
+std::string FormatMicroseconds(double microseconds);
 // "6.14 kFLOP".
 std::string FormatFlops(std::int64_t flops);
 

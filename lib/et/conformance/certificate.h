@@ -11,6 +11,8 @@
 #include "et/base/assumption.h"
 #include "et/base/finding.h"
 #include "et/cost/difference.h"
+#include "et/cost/overview.h"
+#include "et/driver/measurements.h"
 #include "et/driver/noted_times.h"
 #include "et/plan/account.h"
 
@@ -89,6 +91,8 @@ struct Certificate {
   std::optional<Difference> difference;
   std::optional<Traffic> traffic;  // If the job was profiled and its ranks agree.
   bool are_timelines_measured = false;
+  std::optional<Overview> overview;
+  std::optional<Breakdown> replayed;  // The average rank of the combined replay.
 };
 
 inline Severity SeverityOf(const Finding& finding, bool is_strict) {

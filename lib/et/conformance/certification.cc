@@ -80,8 +80,9 @@ Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
   if (!options.ok()) return options.error();
   const ProgressCallback bar = request_.make_progress_bar ? request_.make_progress_bar() : nullptr;
   if (request_.baseline || request_.new_baseline || request_.draws_charts) {
-    Result<ProfiledJob> read = ProfileJob(job, options->replay.job, bar);
+    Result<ProfiledJob> read = ProfileJob(job, options->replay.job, bar, request_.profile);
     if (!read.ok()) return read.error();
+    if (request_.draws_charts) options->machine = read->machine;
     sessions_.emplace_back(job, std::move(read->analysis), *std::move(options), replayer,
                            std::move(read->ranks));
   } else {

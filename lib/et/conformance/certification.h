@@ -22,6 +22,7 @@ struct CertifyRequest {
   // If recursive, a list for all jobs, or a folder that is laid out like them.
   std::optional<std::filesystem::path> expected_failures;
   bool draws_charts = false;
+  ProfileRequest profile;
   std::function<ProgressCallback()> make_progress_bar;  // For reading each job.
 };
 

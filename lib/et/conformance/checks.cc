@@ -239,9 +239,9 @@ CheckReport NothingRegressed(Session& session) {
   if (!difference) return NotRun();
   CheckReport report;
   for (const Change& change : *difference) {
-    if (change.effect != Change::Effect::kWorse) break;
+    if (change.effect > Change::Effect::kUndecided) break;
     report.complaints.push_back(Printable(change.Text()));
-    report.outcome = CheckOutcome::kFailed;
+    report.outcome = HasRegressed(*difference) ? CheckOutcome::kFailed : CheckOutcome::kIncomplete;
   }
   return report;
 }

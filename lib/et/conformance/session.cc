@@ -23,6 +23,14 @@ Session::Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions
   if (!profiles_.empty() && job_.is_runnable()) {
     traffic_ = MeasureTraffic(job_);
     summary_ = Summarize(job_, profiles_, *traffic_);
+    if (const std::optional<Machine>& machine = options_.machine) {
+      Result<Estimate> estimate = EstimateJob(job_, profiles_, *machine, /*draws_timelines=*/true);
+      if (estimate.ok()) {
+        estimate_ = *std::move(estimate);
+      } else {
+        error_ = estimate.error();
+      }
+    }
   }
   // A run reports what it stood in, with the libraries that it loaded.
   const bool will_run = job_.is_runnable() &&
@@ -272,13 +280,10 @@ void Session::AddKitFindings(Certificate& certificate) const {
 
 void Session::GatherAssumptions(Certificate& certificate) const {
   if (!job_.is_runnable() || !job_.match) return;
-  for (std::size_t i = 0; i < job_.ranks.size(); ++i) {
-    AddAssumptions(job_.ranks[i].assumptions, certificate.assumptions);
-    for (std::size_t call = 0; call < job_.match->ranks[i].size(); ++call) {
-      if (job_.match->ranks[i][call].source != Source::kAmbiguous) continue;
-      ++certificate.assumptions[Assumption::kGroup]
-                               [std::string(ToString(job_.ranks[i].comms.collectives[call].kind))];
-    }
+  certificate.assumptions = StaticAssumptions(job_);
+  if (difference_ && options_.baseline && summary_) {
+    AddAssumptions(AssumptionsOfGate(options_.baseline->summary, *summary_),
+                   certificate.assumptions);
   }
   for (const auto& [check, assumptions] : assumptions_) {
     AddAssumptions(assumptions, certificate.assumptions);
@@ -308,7 +313,8 @@ void Session::AddRanks(Certificate& certificate) const {
 }
 
 void Session::AddFigures(Certificate& certificate) const {
-  if (!traffic_) return;
+  if (!estimate_) return;
+  certificate.overview = MakeOverview(job_, profiles_, *estimate_);
   certificate.traffic = traffic_;
   const auto combined = outcomes_.find(Run::kCombined);
   const std::span<const RankResult> replayed = combined != outcomes_.end() && combined->second
@@ -325,8 +331,19 @@ void Session::AddFigures(Certificate& certificate) const {
     rank.bytes_sent = traffic_->bytes_sent[i];
     rank.peak_bytes = job_.ranks[i].cost.peak_bytes;
     rank.timeline = certificate.are_timelines_measured ? Coarsen(replayed[i].times.timeline)
-                                                       : profiles_[i].estimated_timeline;
+                                                       : estimate_->ranks[i].timeline;
     rank.live_bytes = profiles_[i].live_bytes;
+  }
+  // That pass has no checks in it.
+  const auto timed = outcomes_.find(Run::kTimed);
+  if (timed == outcomes_.end() || !timed->second || !timed->second->finished) return;
+  Breakdown& average = certificate.replayed.emplace();
+  const auto count = static_cast<double>(job_.ranks.size());
+  for (const RankResult& rank : timed->second->ranks) {
+    const Breakdown own = BreakDown(rank.times.timeline);
+    average.compute_ms += own.compute_ms / count;
+    average.communication_ms += own.communication_ms / count;
+    average.exposed_ms += own.exposed_ms / count;
   }
 }
 
@@ -354,6 +371,13 @@ void Session::ApplyBaseline(Certificate& certificate) const {
         job_.is_partial && options_.baseline->summary.ranks.size() > 1
             ? "The baseline is of a whole job. Pass the folder of all its ranks, without --rank."
             : "If the change is meant, run with --write-baseline and commit the file.";
+  } else if (difference_ && IsUndecided(*difference_) &&
+             certificate.verdict < Verdict::kIncomplete) {
+    certificate.verdict = Verdict::kIncomplete;
+    certificate.reason = difference_->front().Text();
+    certificate.remedy =
+        "Time the job on a quiet machine. If it is no slower, run with --write-baseline and commit "
+        "the file.";
   } else if (!difference_ && certificate.verdict == Verdict::kKnownFailures) {
     certificate.verdict = Verdict::kIncomplete;
     certificate.reason = "an expected failure kept the job from being compared with its baseline";

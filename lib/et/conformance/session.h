@@ -28,7 +28,8 @@ struct ConformanceOptions {
   std::int64_t available_memory = 0;
   std::optional<Baseline> baseline;
   Tolerances tolerances;
-  bool is_timed = false;  // At level replay.
+  bool is_timed = false;           // At level replay.
+  std::optional<Machine> machine;  // That of the profiles, if the job is to be drawn and explained.
   // How the job is read and where it runs. The path, mode and passes are the checks' to choose.
   ReplayRequest replay;
 };
@@ -106,6 +107,7 @@ class Session {
   std::vector<RankProfile> profiles_;
   std::optional<Traffic> traffic_;
   std::optional<JobSummary> summary_;
+  std::optional<Estimate> estimate_;
   std::optional<Findings> timing_findings_;
   std::optional<Difference> difference_;
 };

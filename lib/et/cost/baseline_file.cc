@@ -1,9 +1,11 @@
 #include "et/cost/baseline_file.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <stdexcept>
@@ -45,6 +47,29 @@ Json ByRanks(const Folded<int>& folded) {
     list.emplace_back(value)["ranks"] = RanksText(ranks);
   }
   return list;
+}
+
+constexpr auto kWorkParts = std::to_array<std::pair<const char*, WorkEntries WorkTable::*>>(
+    {{"priced", &WorkTable::priced},
+     {"host_reads", &WorkTable::host_reads},
+     {"unseen", &WorkTable::unseen},
+     {"collectives", &WorkTable::collectives}});
+
+Json WorkJson(const WorkTable& work) {
+  Json json = {{"machine", work.machine}, {"data_sizes", Json::object()}};
+  for (const auto& [key, part] : kWorkParts) {
+    json[key] = Json::object();
+    for (const auto& [signature, entry] : work.*part) {
+      Json& own = json[key][signature] = {
+          {"count", entry.count}, {"neighbours", fmt::to_string(fmt::join(entry.neighbours, " "))}};
+      if (entry.ns > 0) own["ns"] = entry.ns;
+      if (entry.flops > 0) own["flops"] = entry.flops;
+    }
+  }
+  for (const auto& [inputs, sizes] : work.data_sizes) {
+    json["data_sizes"][inputs] = fmt::to_string(fmt::join(sizes, " "));
+  }
+  return json;
 }
 
 // A value and its path in the file. A fault is thrown, as the JSON library's own are.
@@ -91,11 +116,28 @@ class Field {
     return static_cast<std::int64_t>(number);
   }
 
-  Counts CountsByKey() const {
+  std::vector<std::string> Keys() const {
     Require(json_.is_object(), "an object");
+    std::vector<std::string> keys;
+    for (const auto& item : json_.items()) keys.push_back(item.key());
+    return keys;
+  }
+
+  Counts CountsByKey() const {
     Counts counts;
-    for (const auto& item : json_.items()) counts[item.key()] = (*this)[item.key()].Count();
+    for (const std::string& key : Keys()) counts[key] = (*this)[key].Count();
     return counts;
+  }
+
+  // One string, so that a long list is one line of the file.
+  std::vector<std::int64_t> Numbers() const {
+    const std::string text = Text();
+    std::vector<std::int64_t> numbers;
+    for (const std::string_view word : SplitAtSpaces(text)) {
+      numbers.push_back(ParseInteger<std::int64_t>(word).value_or(-1));
+      Require(numbers.back() >= 0, "whole numbers with spaces between them");
+    }
+    return numbers;
   }
 
   std::vector<int> Ranks(int world_size) const {
@@ -183,6 +225,38 @@ void ReadRanks(const Field& file, JobSummary& summary) {
   }
 }
 
+WorkTable ReadWorkTable(const Field& field) {
+  WorkTable work{.machine = field["machine"].Text()};
+  for (const auto& [key, part] : kWorkParts) {
+    for (const std::string& signature : field[key].Keys()) {
+      const Field entry = field[key][signature];
+      const std::vector<std::int64_t> neighbours = entry["neighbours"].Numbers();
+      (work.*part)[signature] = {entry["count"].Count(),
+                                 entry.Has("ns") ? entry["ns"].Count() : 0,
+                                 entry.Has("flops") ? entry["flops"].Count() : 0,
+                                 {neighbours.begin(), neighbours.end()}};
+    }
+  }
+  for (const std::string& inputs : field["data_sizes"].Keys()) {
+    work.data_sizes[inputs] = field["data_sizes"][inputs].Numbers();
+  }
+  return work;
+}
+
+void ReadWork(const Field& file, JobSummary& summary) {
+  for (const Field& entry : file["work"].Items()) {
+    const auto work = std::make_shared<const WorkTable>(ReadWorkTable(entry));
+    for (const int rank : entry["ranks"].Ranks(summary.world_size)) {
+      entry["ranks"].Require(summary.ranks.contains(rank) && !summary.ranks[rank].work,
+                             "in costs, and in no other entry of work");
+      summary.ranks[rank].work = work;
+    }
+  }
+  for (const auto& [rank, own] : summary.ranks) {
+    file["work"].Require(own.work != nullptr, fmt::format("given for rank {}", rank));
+  }
+}
+
 void ReadCollectives(const Field& file, JobSummary& summary) {
   for (const Field& entry : file["collectives"].Items()) {
     const Counts calls = entry["calls"].CountsByKey();
@@ -204,6 +278,7 @@ JobSummary Read(const Field& file) {
   JobSummary summary{.world_size = static_cast<int>(world_size)};
   ReadVersions(file, summary);
   ReadRanks(file, summary);
+  if (summary.versions.contains("cost")) ReadWork(file, summary);
   summary.steps = file["steps"].Count();
   if (summary.versions.contains("collectives")) ReadCollectives(file, summary);
   if (summary.rules_version) {
@@ -224,11 +299,17 @@ JobSummary Read(const Field& file) {
 std::string BaselineJson(const JobSummary& summary) {
   Folded<int> costs;
   Folded<int> operators;
+  Folded<int> tables;
+  std::map<const WorkTable*, Json> written;
   for (const auto& [rank, work] : summary.ranks) {
     costs.Add(
         rank,
         {{"flops", work.flops}, {"bytes_sent", work.bytes_sent}, {"peak_bytes", work.peak_bytes}});
     operators.Add(rank, Json::object({{"calls", *work.operators}}));
+    if (work.work == nullptr) continue;
+    const auto [table, is_new] = written.try_emplace(work.work.get());
+    if (is_new) table->second = WorkJson(*work.work);
+    tables.Add(rank, table->second);
   }
   Folded<std::string> groups;
   for (const auto& [group, calls] : summary.collectives) groups.Add(group, calls);
@@ -239,7 +320,7 @@ std::string BaselineJson(const JobSummary& summary) {
   Json json = {{"format_version", kFormatVersion}, {"world_size", summary.world_size},
                {"steps", summary.steps},           {"findings", summary.findings},
                {"costs", ByRanks(costs)},          {"collectives", collectives},
-               {"operators", ByRanks(operators)}};
+               {"operators", ByRanks(operators)},  {"work", ByRanks(tables)}};
   for (const auto& [figure, version] : summary.versions) {
     if (figure != "time" || summary.time) json["versions"][VersionKey(figure)] = version.newest;
   }

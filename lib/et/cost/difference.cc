@@ -12,6 +12,8 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/cost/signatures.h"
+#include "et/cost/work_difference.h"
 #include "et/ops/op_traits.h"
 
 namespace et {
@@ -20,6 +22,7 @@ namespace {
 using enum Change::Effect;
 constexpr std::string_view kRewriteAdvice = "Rewrite the baseline with --write-baseline.";
 
+using CollectiveSources = std::map<std::string, SourceLocation>;
 using Formatter = std::string (*)(std::int64_t);
 
 std::string CallsText(std::int64_t calls) { return Counted(calls, "call"); }
@@ -28,71 +31,6 @@ std::int64_t Total(const Counts& counts) {
   std::int64_t total = 0;
   for (const auto& [key, count] : counts) total = SaturatingAdd(total, count);
   return total;
-}
-
-// Calls `visit(key, before, after)` for each key of either map, with a blank for the absent side.
-template <typename Map, typename Visitor>
-void ForEachKey(const Map& before, const Map& after, const Visitor& visit) {
-  const typename Map::mapped_type blank{};
-  for (const auto& [key, value] : after) {
-    visit(key, before.contains(key) ? before.at(key) : blank, value);
-  }
-  for (const auto& [key, value] : before) {
-    if (!after.contains(key)) visit(key, value, blank);
-  }
-}
-
-// "aten::mm(...)" goes under "aten::mm", as "(...)".
-std::map<std::string, Counts> ByName(const Counts& signatures) {
-  std::map<std::string, Counts> names;
-  for (const auto& [signature, count] : signatures) {
-    const std::size_t open = std::min(signature.rfind('('), signature.size());
-    names[signature.substr(0, open)][signature.substr(open)] = count;
-  }
-  return names;
-}
-
-// The calls that `ours` has and `theirs` lacks.
-std::string Surplus(const Counts& ours, const Counts& theirs) {
-  constexpr std::size_t kShown = 2;
-  std::vector<std::string> parts;
-  ForEachKey(theirs, ours, [&](const std::string& key, std::int64_t their, std::int64_t our) {
-    if (our > their) {
-      parts.push_back(our - their > 1 ? fmt::format("{} x {}", our - their, key) : key);
-    }
-  });
-  if (parts.empty()) return "none";
-  const std::string more =
-      parts.size() > kShown ? fmt::format("; and {} more", parts.size() - kShown) : "";
-  parts.resize(std::min(parts.size(), kShown));
-  return fmt::format("{}{}", fmt::join(parts, "; "), more);
-}
-
-Difference ChangedCalls(const Counts& before, const Counts& after) {
-  Difference changes;
-  ForEachKey(
-      ByName(before), ByName(after),
-      [&](const std::string& name, const Counts& old, const Counts& now) {
-        if (old == now) return;
-        changes.push_back({.what = name, .before = Surplus(old, now), .after = Surplus(now, old)});
-      });
-  // Those that hold a model's weights name a change best, so they come first.
-  std::ranges::stable_partition(changes, [](const Change& change) { return IsLayer(change.what); });
-  return changes;
-}
-
-// In percent; infinite from nothing.
-double Growth(double before, double after) { return 100 * (after - before) / before; }
-
-Change RateGrowth(double before, double after, double tolerance) {
-  const double growth = Growth(before, after);
-  const Change::Effect beyond = growth > 0 ? kWorse : kBetter;
-  Change change{.effect = std::abs(growth) > tolerance || after == 0 ? beyond : kTolerated};
-  if (before > 0 && after > 0) {
-    change.note = fmt::format("{:+.{}f}%; the tolerance is {}%", growth,
-                              std::abs(growth) < 10 ? 2 : 0, tolerance);
-  }
-  return change;
 }
 
 int ItemSize(std::string_view dtype) {
@@ -124,19 +62,35 @@ std::string SharesText(const Counts& flops) {
   return fmt::to_string(fmt::join(shares, ", "));
 }
 
+struct Figure {
+  std::string what;
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+  double tolerance = 0;
+  Formatter format = CallsText;
+  std::optional<SourceLocation> source;
+  bool may_follow_data = false;
+  double weight = 0;
+};
+
 // Shows a change once, however many ranks or groups have it. Where a figure moved by different
 // amounts, the one that moved most stands for all.
 template <typename Owner>
 class Gathered {
  public:
-  void AddFigure(const Owner& owner, std::string what, std::int64_t before, std::int64_t after,
-                 double tolerance, Formatter format) {
-    if (before == after) return;
-    const auto [old, now] = std::pair<double, double>(before, after);
-    Change change = RateGrowth(old, now, tolerance);
-    change.what = std::move(what);
-    change.before = format(before);
-    change.after = format(after);
+  void AddFigure(const Owner& owner, const Figure& figure) {
+    if (figure.before == figure.after) return;
+    const auto [old, now] = std::pair<double, double>(figure.before, figure.after);
+    Change change = RateGrowth(old, now, figure.tolerance);
+    change.what = figure.what;
+    change.before = figure.format(figure.before);
+    change.after = figure.format(figure.after);
+    change.weight = figure.weight;
+    if (change.effect == kWorse) change.source = figure.source;
+    if (change.effect == kWorse && figure.may_follow_data) {
+      change.effect = kUndecided;
+      change.note += "; the data differs, and it may follow that";
+    }
     Entry& entry = Find(owner, {change.effect, change.what, "", ""}, change);
     entry.varies =
         entry.varies || entry.change.before != change.before || entry.change.after != change.after;
@@ -226,53 +180,109 @@ void CompareShape(const JobSummary& before, const JobSummary& after, Difference&
 }
 
 void CompareCollectives(const JobSummary& before, const JobSummary& after, double tolerance,
-                        Difference& difference) {
+                        const CollectiveSources& sources, Difference& difference) {
+  const auto source_of = [&](const std::string& kind) {
+    return sources.contains(kind) ? std::optional(sources.at(kind)) : std::nullopt;
+  };
   Gathered<std::string> changes;
   ForEachKey(before.collectives, after.collectives,
              [&](const std::string& group, const Counts& old_calls, const Counts& new_calls) {
                ForEachKey(ByName(old_calls), ByName(new_calls),
                           [&](const std::string& kind, const Counts& old, const Counts& now) {
-                            changes.AddFigure(group, kind, Total(old), Total(now), tolerance,
-                                              CallsText);
+                            changes.AddFigure(group, {kind, Total(old), Total(now), tolerance,
+                                                      CallsText, source_of(kind)});
                           });
-               for (const Change& call : ChangedCalls(old_calls, new_calls)) {
+               for (Change& call : ChangedCalls(old_calls, new_calls)) {
+                 if (call.after != "none") call.source = source_of(call.what);
                  changes.Add(group, call);
                }
              });
   changes.MoveInto(difference, NamedGroups);
 }
 
-void CompareRanks(const JobSummary& before, const JobSummary& after, const Tolerances& tolerances,
-                  Difference& difference) {
-  Gathered<int> changes;
-  std::map<std::pair<const Counts*, const Counts*>, Difference> changed_calls;
-  for (const auto& [rank, now] : after.ranks) {
-    if (!before.ranks.contains(rank)) continue;
-    const RankWork& old = before.ranks.at(rank);
-    const auto add = [&](std::string_view figure, auto... change) {
-      if (AreComparable(before, after, figure)) changes.AddFigure(rank, change...);
-    };
-    const bool is_wider = HasWidened(old.flops, now.flops, tolerances.flops);
-    if (AreComparable(before, after, "flops") &&
-        (is_wider || HasWidened(now.flops, old.flops, tolerances.flops))) {
-      changes.Add(rank, {is_wider ? kWorse : kBetter, "precision", "", SharesText(old.flops),
-                         SharesText(now.flops)});
+std::string CostText(std::int64_t ns) { return FormatMicroseconds(static_cast<double>(ns) / 1e3); }
+
+// Compares the ranks that both jobs have. Like ranks share the comparison of their calls.
+class RankComparison {
+ public:
+  RankComparison(const JobSummary& before, const JobSummary& after, const Tolerances& tolerances)
+      : before_(before), after_(after), tolerances_(tolerances) {
+    for (const auto& [rank, now] : after.ranks) {
+      if (before.ranks.contains(rank)) Add(rank, before.ranks.at(rank), now);
     }
-    add("flops", "FLOPs", Total(old.flops), Total(now.flops), tolerances.flops, FormatFlops);
-    add("bytes_sent", "bytes sent", old.bytes_sent, now.bytes_sent, tolerances.bytes_sent,
-        FormatBytes);
-    add("peak_memory", "peak memory", old.peak_bytes, now.peak_bytes, tolerances.peak_memory,
-        FormatBytes);
-    add("operators", "operators", Total(*old.operators), Total(*now.operators),
-        tolerances.operators, CallsText);
-    if (!AreComparable(before, after, "operators")) continue;
-    const auto [calls, is_new] =
-        changed_calls.try_emplace({old.operators.get(), now.operators.get()});
-    if (is_new) calls->second = ChangedCalls(*old.operators, *now.operators);
-    for (const Change& call : calls->second) changes.Add(rank, call);
   }
-  changes.MoveInto(difference, NamedRanks);
-}
+
+  void MoveInto(Difference& difference) { changes_.MoveInto(difference, NamedRanks); }
+  const CollectiveSources& collective_sources() const { return collective_sources_; }
+
+ private:
+  bool Compares(std::string_view figure) const { return AreComparable(before_, after_, figure); }
+
+  const WorkDifference& WorkOf(const RankWork& old, const RankWork& now) {
+    const auto [work, is_new] = work_.try_emplace({old.work.get(), now.work.get()});
+    if (is_new && Compares("cost"))
+      work->second = CompareWork(*old.work, *now.work, tolerances_.cost);
+    return work->second;
+  }
+
+  // Those that the cost explains are left to it.
+  const Difference& CallsOf(const RankWork& old, const RankWork& now, const WorkDifference& work) {
+    const auto [calls, is_new] = calls_.try_emplace({old.operators.get(), now.operators.get()});
+    if (!is_new || work.data_differs) return calls->second;
+    calls->second = ChangedCalls(*old.operators, *now.operators);
+    std::erase_if(calls->second, [&](const Change& call) {
+      return std::ranges::count(work.changes, call.what, &Change::what) > 0;
+    });
+    return calls->second;
+  }
+
+  void Add(int rank, const RankWork& old, const RankWork& now) {
+    const WorkDifference& work = WorkOf(old, now);
+    const auto add = [&](std::string_view name, const Figure& figure) {
+      if (Compares(name)) changes_.AddFigure(rank, figure);
+    };
+    collective_sources_.insert(work.collective_sources.begin(), work.collective_sources.end());
+    if (Compares("cost") && old.work->machine != now.work->machine) {
+      changes_.Add(rank, {kUndecided, "the recording's device", "", old.work->machine,
+                          now.work->machine, "costs on two machines cannot be compared"});
+    } else if (Compares("cost")) {
+      add("cost", {fmt::format("cost (modelled for {})", now.work->machine), work.ns_before,
+                   work.ns_after, tolerances_.cost, CostText, work.cost_source, false, 1});
+      for (const Change& change : work.changes) changes_.Add(rank, change);
+    }
+    add("host_reads", {"reads of a value on the host", work.reads_before, work.reads_after,
+                       tolerances_.host_reads, CallsText, work.reads_source});
+    const double flops_tolerance = tolerances_.flops;
+    const bool is_wider = HasWidened(old.flops, now.flops, flops_tolerance);
+    if (Compares("flops") && (is_wider || HasWidened(now.flops, old.flops, flops_tolerance))) {
+      changes_.Add(rank, {is_wider ? kWorse : kBetter, "precision", "", SharesText(old.flops),
+                          SharesText(now.flops), "", is_wider ? work.flops_source : std::nullopt});
+    }
+    add("flops", {"FLOPs", Total(old.flops), Total(now.flops) - work.flops_from_data,
+                  flops_tolerance, FormatFlops, work.flops_source});
+    const auto& calls = work.collective_sources;
+    add("bytes_sent",
+        {"bytes sent", old.bytes_sent, now.bytes_sent, tolerances_.bytes_sent, FormatBytes,
+         calls.size() == 1 ? std::optional(calls.begin()->second) : std::nullopt,
+         work.traffic_follows_data});
+    add("peak_memory", {"peak memory", old.peak_bytes, now.peak_bytes, tolerances_.peak_memory,
+                        FormatBytes, work.cost_source, work.data_differs});
+    if (!Compares("operators")) return;
+    if (!Compares("cost") || tolerances_.gates_operators) {
+      add("operators", {"operators", Total(*old.operators), Total(*now.operators),
+                        tolerances_.operators, CallsText, work.cost_source});
+    }
+    for (const Change& call : CallsOf(old, now, work)) changes_.Add(rank, call);
+  }
+
+  const JobSummary& before_;
+  const JobSummary& after_;
+  const Tolerances& tolerances_;
+  Gathered<int> changes_;
+  CollectiveSources collective_sources_;
+  std::map<std::pair<const WorkTable*, const WorkTable*>, WorkDifference> work_;
+  std::map<std::pair<const Counts*, const Counts*>, Difference> calls_;
+};
 
 void CompareFindings(const JobSummary& before, const JobSummary& after, Difference& difference) {
   for (const std::string& id : after.findings) {
@@ -287,25 +297,34 @@ void CompareFindings(const JobSummary& before, const JobSummary& after, Differen
 
 // A rank test, which one disturbed launch cannot decide. Two equal jobs of seven launches each
 // reach this share by chance 1.3% of the time.
-Change CompareTimes(const StepTime& before, const StepTime& after, double tolerance) {
+Change CompareTimes(const StepTime& before, const StepTime& after, double tolerance,
+                    Change::Effect if_noisy) {
   constexpr double kDecisiveShare = 0.85;
+  constexpr double kShareWithinTolerance = 0.6;
   const auto text = [](const StepTime& time) {
     return fmt::format("{:.3f} ms ({:.3f} to {:.3f})", time.median_ms(), time.launches_ms.front(),
                        time.launches_ms.back());
+  };
+  const auto share_of_pairs = [&](const auto& holds) {
+    double pairs = 0;
+    for (const double old : before.launches_ms) {
+      for (const double now : after.launches_ms) pairs += holds(Growth(old, now)) ? 1 : 0;
+    }
+    return pairs / static_cast<double>(before.launches_ms.size() * after.launches_ms.size());
   };
   Change change = RateGrowth(before.median_ms(), after.median_ms(), tolerance);
   change.what = "time";
   change.before = text(before);
   change.after = text(after);
-  double agreeing = 0;
-  for (const double old : before.launches_ms) {
-    for (const double now : after.launches_ms) {
-      agreeing += (change.effect == kWorse ? now > old : now < old) ? 1 : 0;
-    }
-  }
-  const auto pairs = static_cast<double>(before.launches_ms.size() * after.launches_ms.size());
-  if (change.effect != kTolerated && agreeing < kDecisiveShare * pairs) {
-    change.effect = kTolerated;
+  const bool is_worse = change.effect == kWorse;
+  const bool is_clear = share_of_pairs([&](double growth) {
+                          return is_worse ? growth > 0 : growth < 0;
+                        }) >= kDecisiveShare;
+  const bool is_within = !is_worse && share_of_pairs([&](double growth) {
+                                        return growth <= tolerance;
+                                      }) >= kShareWithinTolerance;
+  if (change.effect == kTolerated ? !is_within : !is_clear) {
+    change.effect = is_within ? kTolerated : if_noisy;
     change.note += ", but the launches are too noisy to tell";
   }
   return change;
@@ -313,52 +332,25 @@ Change CompareTimes(const StepTime& before, const StepTime& after, double tolera
 
 }  // namespace
 
-Status Tolerances::Set(std::string_view assignment) {
-  const std::map<std::string_view, double*> figures = {
-      {"flops", &flops},         {"bytes_sent", &bytes_sent},   {"peak_memory", &peak_memory},
-      {"operators", &operators}, {"collectives", &collectives}, {"time", &time}};
-  const std::string_view name = assignment.substr(0, assignment.find('='));
-  std::string_view number = assignment.substr(std::min(name.size() + 1, assignment.size()));
-  if (number.ends_with('%')) number.remove_suffix(1);
-  if (!figures.contains(name)) {
-    return UsageError(
-        fmt::format("\"{}\" is not flops, bytes_sent, peak_memory, operators, collectives or time",
-                    Printable(name)));
-  }
-  double percent = -1;
-  const char* const end = number.data() + number.size();
-  if (std::from_chars(number.data(), end, percent).ptr != end || !std::isfinite(percent) ||
-      percent < 0) {
-    return UsageError(fmt::format("give a percentage of 0 or more, as in {}=2.5", name));
-  }
-  *figures.at(name) = percent;
-  return Ok();
-}
-
-std::string Change::Text() const {
-  return fmt::format("{}: was {}, now {}{}", Subject(), before, after,
-                     note.empty() ? "" : " (" + note + ")");
-}
-
-std::string_view ToString(Change::Effect effect) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"worse", "better", "tolerated", "changed"});
-  return kNames.at(static_cast<std::size_t>(effect));
-}
-
 Difference Compare(const JobSummary& before, const JobSummary& after,
                    const Tolerances& tolerances) {
   Difference difference;
   CompareShape(before, after, difference);
+  RankComparison ranks(before, after, tolerances);
   if (AreComparable(before, after, "collectives")) {
-    CompareCollectives(before, after, tolerances.collectives, difference);
+    CompareCollectives(before, after, tolerances.collectives, ranks.collective_sources(),
+                       difference);
   }
-  CompareRanks(before, after, tolerances, difference);
+  ranks.MoveInto(difference);
   if (FindingsAreComparable(before, after)) CompareFindings(before, after, difference);
   if (before.time && after.time && AreComparable(before, after, "time")) {
-    difference.push_back(CompareTimes(*before.time, *after.time, tolerances.time));
+    // Release 1 let noise pass, and its baselines keep to that.
+    difference.push_back(CompareTimes(*before.time, *after.time, tolerances.time,
+                                      before.versions.contains("cost") ? kUndecided : kTolerated));
   }
-  std::ranges::stable_sort(difference, {}, &Change::effect);
+  std::ranges::stable_sort(difference, {}, [](const Change& change) {
+    return std::pair(change.effect, -change.weight);
+  });
   return difference;
 }
 
@@ -390,6 +382,17 @@ std::vector<std::string> WhatIsNotCompared(const JobSummary& before, const JobSu
     if (IsNewTo(before, id)) notices.push_back(NewRuleNotice(*FindRule(id)));
   }
   return notices;
+}
+
+Assumptions AssumptionsOfGate(const JobSummary& before, const JobSummary& after) {
+  Assumptions assumptions;
+  if (!AreComparable(before, after, "cost")) return assumptions;
+  for (const auto& [rank, own] : after.ranks) {
+    for (const auto& [signature, entry] : own.work->unseen) {
+      assumptions[Assumption::kUnseenWork][std::string(NameInSignature(signature))] += entry.count;
+    }
+  }
+  return assumptions;
 }
 
 std::string NewRuleNotice(Rule rule) {

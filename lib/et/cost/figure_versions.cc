@@ -45,13 +45,16 @@ std::span<const FigureRevision> FigureRevisions() {
 
 FigureVersions FirstVersions() {
   FigureVersions versions;
-  for (const std::string_view figure : kFigures) versions.emplace(figure, FigureVersion());
+  for (const std::string_view figure : kFigures) {
+    if (figure != "cost" && figure != "host_reads") versions.emplace(figure, FigureVersion());
+  }
   return versions;
 }
 
 FigureVersions VersionsOf(const JobAnalysis& job, std::span<const RankProfile> profiles,
                           std::span<const FigureRevision> revisions) {
-  FigureVersions versions = FirstVersions();
+  FigureVersions versions;
+  for (const std::string_view figure : kFigures) versions.emplace(figure, FigureVersion());
   for (const FigureRevision& revision : revisions) {
     FigureVersion& version = versions.at(std::string(revision.figure));
     version.newest = std::max(version.newest, revision.version);

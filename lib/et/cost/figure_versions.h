@@ -12,8 +12,9 @@
 namespace et {
 
 // The figures of a baseline, named as for --tolerance.
-inline constexpr auto kFigures = std::to_array<std::string_view>(
-    {"flops", "bytes_sent", "peak_memory", "operators", "collectives", "time"});
+inline constexpr auto kFigures =
+    std::to_array<std::string_view>({"flops", "bytes_sent", "peak_memory", "operators",
+                                     "collectives", "time", "cost", "host_reads"});
 
 // A change to how a figure is worked out. Each figure starts at version 1.
 struct FigureRevision {

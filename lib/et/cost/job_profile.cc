@@ -1,7 +1,6 @@
 #include "et/cost/job_profile.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>
@@ -10,40 +9,21 @@
 #include <tuple>
 #include <utility>
 
+#include "et/base/byte_source.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/cost/signatures.h"
 #include "et/ops/added_ops.h"
 #include "et/ops/labels.h"
+#include "et/paths/kineto_paths.h"
 #include "et/plan/flops.h"
+#include "et/plan/kernels.h"
 #include "et/plan/plan.h"
 #include "et/plan/touches.h"
 #include "et/plan/wrappers.h"
 
 namespace et {
 namespace {
-
-// Baselines store this text, so it borrows no wording that is free to change.
-std::string TensorsText(std::span<const Value> values) {
-  constexpr std::size_t kLongestList = 4;
-  std::vector<std::string> parts;
-  for (const Value& value : values) {
-    TensorList tensors = TensorsOf(value);
-    std::erase_if(tensors, [](const RecordedTensor* tensor) { return !tensor->is_defined(); });
-    Counts elements;
-    for (const RecordedTensor* tensor : tensors) {
-      const std::string dtype(Describe(tensor->dtype()).name);
-      if (tensors.size() > kLongestList) {
-        elements[dtype] = SaturatingAdd(elements[dtype], tensor->numel());
-      } else {
-        parts.push_back(fmt::format("{}[{}]", dtype, fmt::join(tensor->shape(), ", ")));
-      }
-    }
-    for (const auto& [dtype, count] : elements) {
-      parts.push_back(fmt::format("{}[{} in a list of {}]", dtype, count, tensors.size()));
-    }
-  }
-  return fmt::to_string(fmt::join(parts, ", "));
-}
 
 // Those of a graph, or else the node itself.
 std::vector<NodeIndex> OperatorsIn(const Plan& plan, NodeIndex node) {
@@ -59,80 +39,24 @@ Counts CountOperators(const Plan& plan) {
         plan.roles[index] == Role::kNothing && plan.classes[index] == NodeClass::kStoodIn;
     if (plan.roles[index] != Role::kOperator && !is_undescribed) continue;
     for (const NodeIndex counted : OperatorsIn(plan, static_cast<NodeIndex>(index))) {
-      const Node& node = plan.trace().nodes[counted];
-      const std::string results = TensorsText(node.outputs);
-      ++counts[ValidUtf8(fmt::format("{}({}){}{}", node.name, TensorsText(node.inputs),
-                                     results.empty() ? "" : " -> ", results))];
+      ++counts[ShapeSignature(plan.trace().nodes[counted])];
     }
   }
   return counts;
 }
 
-// Under autocast the inputs still have the wider type, so the result is asked first.
-DType ComputedIn(const Node& node) {
-  for (const std::span<const Value> side : {node.outputs, node.inputs}) {
-    for (const RecordedTensor* tensor : TensorsOf(side)) {
-      if (tensor->is_defined()) return tensor->dtype();
-    }
-  }
-  return DType::kUnknown;
-}
-
-// A nominal accelerator, in microseconds. Only the proportions are meant to be read.
-double OperatorTime(const Node& node, std::int64_t flops) {
-  double bytes = 0;
-  const auto add = [&](const RecordedTensor& tensor) {
-    bytes += static_cast<double>(tensor.numel()) * static_cast<double>(tensor.layout->item_size);
-  };
-  ForEachTensor(node.inputs, add);
-  ForEachTensor(node.outputs, add);
-  const TensorList inputs = TensorsOf(node.inputs);
-  const TensorList outputs = TensorsOf(node.outputs);
-  const bool is_view = !inputs.empty() && !outputs.empty() && !node.name.ends_with('_') &&
-                       inputs.front()->storage == outputs.front()->storage;
-  return 5 + std::max({0.0, static_cast<double>(flops) / 1e8, is_view ? 0 : bytes / 1e6});
-}
-
-double CollectiveTime(const Collective& call) {
-  return 20 + std::max(0.0, static_cast<double>(call.Bytes()) / 5e4);
-}
-
-void AddWork(const Plan& plan, RankProfile& profile) {
-  Timeline timeline;
-  std::vector<double> ends(plan.comms.collectives.size());
-  double now = 0;
-  double network_free = 0;
+Counts FlopsByType(const Plan& plan) {
+  Counts flops;
   for (const Step& step : plan.steps) {
-    const Node& node = plan.NodeOf(step);
-    if (step.call == kNone) {
-      std::int64_t flops = 0;
-      for (const NodeIndex op : OperatorsIn(plan, step.node)) {
-        const std::int64_t own =
-            step.kind == Step::Kind::kOperator ? CountFlops(*plan.program, op) : 0;
-        if (own <= 0) continue;
-        std::int64_t& sum =
-            profile.flops[std::string(Describe(ComputedIn(plan.trace().nodes[op])).name)];
-        sum = SaturatingAdd(sum, own);
-        flops = SaturatingAdd(flops, own);
-      }
-      timeline.push_back(
-          {Span::Kind::kOperator, node.id, std::string(node.name), now, OperatorTime(node, flops)});
-      now += timeline.back().duration_us;
-      continue;
-    }
-    const Collective& call = plan.comms.collectives[step.call];
-    const std::string name(ToString(call.kind));
-    double& end = ends[step.call];
-    if (step.kind == Step::Kind::kCollective) {
-      const double start = std::max(now, network_free);
-      end = network_free = start + CollectiveTime(call);
-      timeline.push_back({Span::Kind::kCollective, call.node, name, start, end - start});
-    } else if (end > now) {
-      timeline.push_back({Span::Kind::kExposed, call.node, name, now, end - now});
-      now = end;
+    if (step.kind != Step::Kind::kOperator) continue;
+    for (const NodeIndex op : OperatorsIn(plan, step.node)) {
+      const std::int64_t own = CountFlops(*plan.program, op);
+      if (own <= 0) continue;
+      std::int64_t& sum = flops[std::string(Describe(ComputedIn(plan.trace().nodes[op])).name)];
+      sum = SaturatingAdd(sum, own);
     }
   }
-  profile.estimated_timeline = Coarsen(std::move(timeline));
+  return flops;
 }
 
 std::vector<std::int64_t> PeaksOfStretches(const std::vector<std::int64_t>& bytes) {
@@ -185,33 +109,77 @@ void NoteRevisions(const Plan& plan, RankProfile& profile) {
   }
 }
 
-}  // namespace
+// One that cannot be read, or is of another run, is passed over. A replay names it.
+std::optional<KinetoTimes> ReadOwnKineto(const RankPaths& paths, const Trace& trace) {
+  if (!paths.kineto) return std::nullopt;
+  const auto source = OpenFile(*paths.kineto);
+  if (!source.ok()) return std::nullopt;
+  Result<KinetoTimes> times = ReadKinetoTimes(**source, trace, paths.limits);
+  if (!times.ok() || (times->pid != 0 && times->pid != trace.origin.pid)) return std::nullopt;
+  return *std::move(times);
+}
 
-RankProfile ProfileRank(const Plan& plan) {
-  RankProfile profile{.operators = std::make_shared<const Counts>(CountOperators(plan)),
-                      .live_bytes = PeaksOfStretches(plan.live_bytes)};
+RankProfile ProfileRank(const Plan& plan, const RankPaths& paths, const Machine& machine,
+                        bool is_alone) {
+  const std::optional<KinetoTimes> kineto = ReadOwnKineto(paths, plan.trace());
+  const KinetoTimes* const times = kineto ? &*kineto : nullptr;
+  const SourceFinder source_of(*plan.program, times);
+  const Pricer pricer{machine.FiguresFor(is_alone), machine.is_gpu, RanOnGpu(plan)};
+  RankProfile profile{
+      .operators = std::make_shared<const Counts>(CountOperators(plan)),
+      .work = std::make_shared<const WorkTable>(TabulateWork(plan, source_of)),
+      .schedule = std::make_shared<const Schedule>(MakeSchedule(plan, pricer, source_of)),
+      .facts = FindRankFacts(plan, times),
+      .flops = FlopsByType(plan),
+      .live_bytes = PeaksOfStretches(plan.live_bytes)};
   NoteRevisions(plan, profile);
-  AddWork(plan, profile);
   return profile;
 }
 
+// Most ranks do the same as another.
+template <typename Part>
+void ShareEqual(std::shared_ptr<const Part>& part,
+                std::vector<std::shared_ptr<const Part>>& distinct) {
+  const auto same =
+      std::ranges::find_if(distinct, [&](const auto& other) { return *other == *part; });
+  part = same != distinct.end() ? *same : distinct.emplace_back(part);
+}
+
+}  // namespace
+
 Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptions& options,
-                               const ProgressCallback& on_progress) {
-  std::vector<RankProfile> ranks;
-  std::vector<std::shared_ptr<const Counts>> distinct;  // Most ranks run the same operators.
+                               const ProgressCallback& on_progress, const ProfileRequest& request) {
+  Result<JobPaths> paths = ChooseTraces(path, options);
+  if (!paths.ok()) return paths.error();
+  for (RankPaths& rank : paths->ranks) {
+    if (!request.kineto) break;
+    rank.kineto = FindKinetoTrace(*request.kineto, rank.rank.value_or(0));
+    if (!rank.kineto) {
+      return UsageError(fmt::format("{} has no Kineto trace of rank {}", request.kineto->string(),
+                                    rank.rank.value_or(0)));
+    }
+  }
+  ProfiledJob job{.ranks = std::vector<RankProfile>(paths->ranks.size()),
+                  .machine = request.machine.value_or(ReferenceMachine(/*is_gpu=*/false))};
+  std::vector<std::shared_ptr<const Counts>> operators;
+  std::vector<std::shared_ptr<const WorkTable>> tables;
+  std::vector<std::shared_ptr<const Schedule>> schedules;
   std::mutex lock;
   const auto on_plan = [&](std::size_t index, const Plan& plan) {
-    RankProfile profile = ProfileRank(plan);
+    const Machine& machine = request.machine ? *request.machine : ReferenceMachine(RanOnGpu(plan));
+    const bool is_alone = job.ranks.size() == 1 && LeastWorldSize(plan.comms) == 1;
+    RankProfile profile = ProfileRank(plan, paths->ranks[index], machine, is_alone);
     const std::scoped_lock held(lock);
-    const auto same = std::ranges::find_if(
-        distinct, [&](const auto& operators) { return *operators == *profile.operators; });
-    profile.operators = same != distinct.end() ? *same : distinct.emplace_back(profile.operators);
-    ranks.resize(std::max(ranks.size(), index + 1));
-    ranks[index] = std::move(profile);
+    ShareEqual(profile.operators, operators);
+    ShareEqual(profile.work, tables);
+    ShareEqual(profile.schedule, schedules);
+    if (machine.is_gpu && !job.machine.is_gpu) job.machine = machine;
+    job.ranks[index] = std::move(profile);
   };
-  Result<JobAnalysis> analysis = AnalyzeJob(path, options, on_progress, on_plan);
+  Result<JobAnalysis> analysis = AnalyzeTraces(*paths, options, on_progress, on_plan);
   if (!analysis.ok()) return analysis.error();
-  return ProfiledJob{*std::move(analysis), std::move(ranks)};
+  job.analysis = *std::move(analysis);
+  return job;
 }
 
 Timeline Coarsen(Timeline timeline) {

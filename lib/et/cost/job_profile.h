@@ -5,23 +5,26 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "et/cost/rank_facts.h"
+#include "et/cost/schedule.h"
 #include "et/cost/timeline.h"
+#include "et/cost/work_table.h"
 #include "et/rules/job_analysis.h"
 
 namespace et {
 
-using Counts = std::map<std::string, std::int64_t>;
-
 // What baselines and charts need of one rank's plan, once its trace is let go.
 struct RankProfile {
-  // Calls by signature, such as "aten::relu(float32[6, 16]) -> float32[6, 16]". Other arguments
-  // are left out, since seeds and step sizes differ between recordings. Never null.
-  std::shared_ptr<const Counts> operators;
-  Counts flops;  // By the dtype that they are computed in.
-  Timeline estimated_timeline;
+  // None of these is null, and like ranks share them.
+  std::shared_ptr<const Counts> operators;  // Calls by ShapeSignature.
+  std::shared_ptr<const WorkTable> work;
+  std::shared_ptr<const Schedule> schedule;
+  RankFacts facts;
+  Counts flops;                          // By the dtype that they are computed in.
   std::vector<std::int64_t> live_bytes;  // The peak of each equal stretch of the plan's steps.
   // What release 1 may have planned in another way.
   bool has_revised_steps = false;
@@ -33,13 +36,18 @@ struct RankProfile {
 struct ProfiledJob {
   JobAnalysis analysis;
   std::vector<RankProfile> ranks;  // Parallel to analysis.ranks.
+  Machine machine;                 // Of their schedules.
 };
 
-RankProfile ProfileRank(const Plan& plan);
+struct ProfileRequest {
+  std::optional<Machine> machine;  // Else the reference for the device that the job ran on.
+  std::optional<std::filesystem::path> kineto;  // If the job's traces do not lie beside its own.
+};
 
 // AnalyzeJob, with a profile of each rank from the same reading.
 Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptions& options,
-                               const ProgressCallback& on_progress = {});
+                               const ProgressCallback& on_progress = {},
+                               const ProfileRequest& request = {});
 
 // `timeline` with neighbours that are too short to draw joined into one span.
 Timeline Coarsen(Timeline timeline);

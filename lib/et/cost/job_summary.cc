@@ -64,7 +64,8 @@ JobSummary Summarize(const JobAnalysis& job, std::span<const RankProfile> profil
     summary.steps = std::max<std::int64_t>(
         summary.steps, rank.profiler_step ? 1 : std::ssize(rank.profiler_steps));
     summary.ranks[rank.comms.rank] = {profiles[index].operators, profiles[index].flops,
-                                      traffic.bytes_sent[index], rank.cost.peak_bytes};
+                                      traffic.bytes_sent[index], rank.cost.peak_bytes,
+                                      profiles[index].work};
     CountCollectives(job, index, summary);
   }
   for (const Finding& finding : job.findings) {

@@ -21,6 +21,7 @@ struct RankWork {
   Counts flops;
   std::int64_t bytes_sent = 0;
   std::int64_t peak_bytes = 0;
+  std::shared_ptr<const WorkTable> work;  // Null if the summary has no cost.
 };
 
 struct StepTime {

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "et/base/numbers.h"
+#include "et/trace/kineto_ranges.h"
 
 namespace et {
 namespace {
@@ -65,12 +66,7 @@ Breakdown BreakDown(const Timeline& timeline) {
           span.duration_us / 1000;
     }
   }
-  std::ranges::sort(flights);
-  double covered_to = 0;
-  for (const auto& [start, end] : flights) {
-    breakdown.communication_ms += std::max(end - std::max(start, covered_to), 0.0) / 1000;
-    covered_to = std::max(covered_to, end);
-  }
+  breakdown.communication_ms = CoveredTime(std::move(flights)) / 1000;
   return breakdown;
 }
 
@@ -126,29 +122,6 @@ std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> rank
     }
   }
   return skewed;
-}
-
-std::int64_t MessageBytes(const Collective& collective, Membership membership) {
-  // Only the root's record shows all of the data.
-  const bool shows_one_share = IsRooted(collective.kind) && !IsInPlace(collective.kind) &&
-                               collective.root != membership.position;
-  return SaturatingMultiply(collective.Bytes(), shows_one_share ? membership.group_size : 1);
-}
-
-double BusBytes(const Collective& collective, Membership membership) {
-  const CollectiveKind kind = collective.kind;
-  if (IsAllToAll(kind)) {
-    const std::int64_t sent = Sum(collective.in_numel) -
-                              AllToAllSent(collective, membership.group_size, membership.position);
-    const std::int64_t received =
-        Sum(collective.out_numel) -
-        AllToAllReceived(collective, membership.group_size, membership.position);
-    return static_cast<double>(std::max(sent, received)) * Describe(collective.dtype).item_size;
-  }
-  const auto bytes = static_cast<double>(MessageBytes(collective, membership));
-  if (IsInPlace(kind) && !IsAllReduce(kind)) return bytes;
-  const int rounds = IsAllReduce(kind) ? 2 : 1;
-  return bytes * rounds * (membership.group_size - 1) / membership.group_size;
 }
 
 std::vector<CollectiveTime> CollectiveTimes(std::span<const RankResult> ranks) {

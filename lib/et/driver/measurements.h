@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "et/cost/prices.h"
 #include "et/driver/rank_result.h"
 
 // Statistics over what the ranks measured. docs/measurements.md defines each figure.
@@ -61,10 +62,6 @@ struct SkewedOperator {
 
 // Empty unless the job ran on the same kind of device.
 std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> ranks);
-
-// The size of a call as nccl-tests counts it, and how much of that crosses the rank's link.
-std::int64_t MessageBytes(const Collective& collective, Membership membership);
-double BusBytes(const Collective& collective, Membership membership);
 
 // The calls of one kind, dtype and size on one group, over all members and timed passes.
 struct CollectiveTime {

@@ -153,6 +153,16 @@ bool OnlyAssigns(const Node& node) {
 
 bool TakesSeveralTensors(const Node& node) { return CountTensors(node.inputs) > 1; }
 
+// One value is filled in without counting the mask.
+bool AssignsSeveralByMask(const Node& node) {
+  const RecordedTensor* const values = node.Argument("values").tensor();
+  return IsIndexedByMask(node) && values != nullptr && values->numel() > 1;
+}
+
+bool SumsRepeats(const Node& node) {
+  return node.Argument("repeats").tensor() != nullptr && !node.Argument("output_size").integer();
+}
+
 // Operators whose inputs are indices, masks or counts.
 constexpr auto kIndexingOps = std::to_array<OpInfo>({
     {.names =
@@ -194,12 +204,14 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
     {.names = "aten::index",
      .elements = Elements::kRearranged,
      .has_data_dependent_shape = IsIndexedByMask,
-     .needs = NeedsAdvancedIndices},
+     .needs = NeedsAdvancedIndices,
+     .reads_on_host = IsIndexedByMask},
     {.names = "aten::_unsafe_index", .needs = NeedsAdvancedIndices},
     {.names = "aten::index_put aten::index_put_ aten::_index_put_impl "
               "aten::_index_put_impl_ aten::_unsafe_index_put",
      .ignores_self = OnlyAssigns,
-     .needs = NeedsAdvancedIndices},
+     .needs = NeedsAdvancedIndices,
+     .reads_on_host = AssignsSeveralByMask},
     // A tensor's values may say where it cuts.
     {.names = "aten::tensor_split",
      .chooses_unseen = TakesSeveralTensors,
@@ -207,18 +219,21 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
 
     {.names = "aten::nonzero aten::nonzero_numpy aten::argwhere",
      .has_data_dependent_shape = Always,
-     .needs = NeedsNonZeros},
+     .needs = NeedsNonZeros,
+     .reads_on_host = Always},
     {.names = "aten::nonzero_static", .has_data_dependent_shape = Always},
     {.names = "aten::where",
      .has_data_dependent_shape = [](const Node& node) { return !TakesSeveralTensors(node); },
      .needs =
          [](InputNeeds& op) {
            if (op.node().inputs.size() == 1) NeedsNonZeros(op);
-         }},
+         },
+     .reads_on_host = [](const Node& node) { return node.inputs.size() == 1; }},
     {.names = "aten::masked_select",
      .elements = Elements::kRearranged,
      .has_data_dependent_shape = Always,
-     .needs = NeedsMask},
+     .needs = NeedsMask,
+     .reads_on_host = Always},
     {.names = "aten::masked_select_backward aten::masked_scatter_backward", .needs = NeedsMask},
     {.names = "aten::masked_scatter aten::masked_scatter_",
      .ignores_self = Always,
@@ -228,14 +243,20 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
 
     {.names = "aten::one_hot aten::bincount",
      .has_data_dependent_shape = Always,
-     .needs = NeedsBins},
+     .needs = NeedsBins,
+     .reads_on_host = [](const Node& node) { return node.Argument("num_classes").integer() <= 0; }},
     {.names = "aten::_unique aten::_unique2 aten::unique_dim",
      .has_data_dependent_shape = Always,
-     .needs = NeedsUniqueValues<kDistinctCount>},
+     .needs = NeedsUniqueValues<kDistinctCount>,
+     .reads_on_host = Always},
     {.names = "aten::unique_consecutive aten::unique_dim_consecutive",
      .has_data_dependent_shape = Always,
-     .needs = NeedsUniqueValues<kRunCount>},
-    {.names = "aten::repeat_interleave", .has_data_dependent_shape = Always, .needs = NeedsRepeats},
+     .needs = NeedsUniqueValues<kRunCount>,
+     .reads_on_host = Always},
+    {.names = "aten::repeat_interleave",
+     .has_data_dependent_shape = Always,
+     .needs = NeedsRepeats,
+     .reads_on_host = SumsRepeats},
 });
 
 }  // namespace

@@ -101,13 +101,19 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
          "aten::conv1d aten::conv2d aten::conv3d aten::conv_transpose1d aten::conv_transpose2d "
          "aten::conv_transpose3d aten::bilinear aten::_native_multi_head_attention",
      .is_layer = true},
-    {.names = "aten::convolution", .multiply_adds = ConvolutionCount},
+    {.names = "aten::convolution",
+     .multiply_adds = ConvolutionCount,
+     .product = ProductKind::kConvolution},
     {.names = "aten::_convolution",
      .multiply_adds = ConvolutionCount,
+     .product = ProductKind::kConvolution,
      .shows_cudnn_switches = true},
-    {.names = "aten::convolution_backward", .multiply_adds = ConvolutionBackwardCount},
+    {.names = "aten::convolution_backward",
+     .multiply_adds = ConvolutionBackwardCount,
+     .product = ProductKind::kConvolution},
     {.names = "aten::cudnn_convolution",
      .multiply_adds = ConvolutionCount,
+     .product = ProductKind::kConvolution,
      .on_cpu = &kAsConvolution},
     {.names = "aten::cudnn_convolution_transpose",
      .is_layer = true,
@@ -124,10 +130,13 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
               "aten::_scaled_dot_product_attention_math_for_mps "
               "aten::_scaled_dot_product_fused_attention_overrideable "
               "aten::_scaled_dot_product_fused_attention_overrideable_backward",
-     .multiply_adds = AttentionCount},
+     .multiply_adds = AttentionCount,
+     .product = ProductKind::kAttention,
+     .chooses_kernels = true},
     {.names = "aten::_scaled_dot_product_flash_attention aten::_scaled_dot_product_cudnn_attention "
               "aten::_scaled_dot_product_efficient_attention",
      .multiply_adds = AttentionCount,
+     .product = ProductKind::kAttention,
      .first_saved_state = 1,
      .on_cpu = &kAsCpuAttention},
     {.names = "aten::_flash_attention_forward aten::_efficient_attention_forward "
@@ -137,13 +146,16 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
               "aten::_scaled_dot_product_cudnn_attention_backward "
               "aten::_scaled_dot_product_efficient_attention_backward",
      .multiply_adds = AttentionCount,
+     .product = ProductKind::kAttention,
      .on_cpu = &kAsCpuAttentionBackward},
     {.names = "aten::_scaled_dot_product_flash_attention_for_cpu",
      .multiply_adds = AttentionCount,
+     .product = ProductKind::kAttention,
      .first_saved_state = 1,
      .on_cuda = &kAsCudaAttention},
     {.names = "aten::_scaled_dot_product_flash_attention_for_cpu_backward",
      .multiply_adds = AttentionCount,
+     .product = ProductKind::kAttention,
      .on_cuda = &kAsCudaAttentionBackward},
 
     {.names = "aten::mkldnn_rnn_layer aten::_cudnn_rnn aten::miopen_rnn",

@@ -54,12 +54,14 @@ constexpr auto kMemoryOps = std::to_array<OpInfo>({
      .reads_only_shapes = true,
      .rebinds_data = true},
     {.names = "aten::_local_scalar_dense", .returns_element = true},
+    {.names = "aten::item aten::is_nonzero aten::allclose", .reads_on_host = Always},
     {.names = "aten::resolve_neg", .exports_data = true},
     {.names =
          "aten::slice_scatter aten::select_scatter aten::as_strided_scatter aten::fill_diagonal_",
      .ignores_self = Always},
     {.names = "aten::numel aten::dim", .may_be_absent = true, .reads_only_shapes = true},
     {.names = "aten::_unsafe_view aten::_unpack_dual", .hides_alias = true},
+    {.names = "aten::split_with_sizes aten::slice aten::narrow", .cuts_by_arguments = true},
     {.names = "aten::lift_fresh", .wraps_python_data = true},
 
     {.names = "aten::copy_",

@@ -32,6 +32,9 @@ enum class Elements : std::uint8_t {
   kCopiedToSelf,  // The second argument's, written into the first.
 };
 
+// Each reaches a share of its own of a device's peak rate.
+enum class ProductKind : std::uint8_t { kMatrix, kConvolution, kAttention };
+
 // A trait that may depend on the overload or the arguments. Null if it never holds.
 using Condition = bool (*)(const Node&);
 inline bool Always(const Node& /*node*/) { return true; }
@@ -71,6 +74,7 @@ struct OpInfo {
 
   // Its data.
   Condition has_data_dependent_shape = nullptr;
+  bool cuts_by_arguments = false;    // Which the job may have read from a tensor.
   bool work_follows_values = false;  // Though it accepts any.
   void (*needs)(InputNeeds&) = nullptr;
   // A float that rounds to `recorded` in the trace's six decimals, and does what the job's did.
@@ -78,7 +82,10 @@ struct OpInfo {
 
   // Its cost.
   std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Inner ones included.
-  bool is_layer = false;  // It holds weights, though it has no count of its own.
+  Condition reads_on_host = nullptr;  // Its result or its shape needs a value there.
+  ProductKind product = ProductKind::kMatrix;
+  bool chooses_kernels = false;  // Its inner calls do the work, and show which way it went.
+  bool is_layer = false;         // It holds weights, though it has no count of its own.
 
   // On a GPU.
   bool shows_cudnn_switches = false;  // Its arguments are the job's torch.backends.cudnn settings.

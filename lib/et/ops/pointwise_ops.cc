@@ -54,7 +54,10 @@ constexpr auto kPointwiseOps = std::to_array<OpInfo>({
               "aten::bucketize aten::grid_sampler aten::grid_sampler_2d aten::grid_sampler_3d "
               "aten::linalg_eig aten::linalg_eigh aten::linalg_svd aten::linalg_matrix_exp",
      .work_follows_values = true},
-    {.names = "aten::equal", .work_follows_values = true, .needs = NeedsEqualTensors},
+    {.names = "aten::equal",
+     .work_follows_values = true,
+     .needs = NeedsEqualTensors,
+     .reads_on_host = Always},
     {.names = "aten::quantile aten::nanquantile",
      .work_follows_values = true,
      .needs = [](InputNeeds& op) { op.Require("q", {kProbability}); }},

@@ -67,13 +67,15 @@ constexpr auto kProductOps = std::to_array<OpInfo>({
     {.names = "aten::matmul",
      .chooses_unseen = FactorsDifferInRank,
      .multiply_adds = SelfTimesOther,
+     .chooses_kernels = true,
      .first_factor = 0},
     {.names =
          "aten::mv aten::dot aten::vdot aten::_scaled_mm aten::_scaled_mm_v2 aten::_int_mm "
          "aten::_weight_int8pack_mm aten::_weight_int4pack_mm aten::_weight_int4pack_mm_for_cpu",
      .multiply_adds = SelfTimesOther},
     {.names = "aten::linear",
-     .multiply_adds = [](const Node& node) { return ProductCount(node, "input"); }},
+     .multiply_adds = [](const Node& node) { return ProductCount(node, "input"); },
+     .chooses_kernels = true},
     {.names = "aten::addmm",
      .ignores_self = HasNoBias,
      .multiply_adds = MatrixPlusBias,

@@ -39,6 +39,7 @@ struct ReplayCommand {
   std::vector<std::string> notices;  // About flags that have no effect.
   bool ignores_launcher = false;
   bool is_dry_run = false;
+  std::optional<std::filesystem::path> machine_file;  // To write, in place of a replay.
   // These two enter the request only with other flags.
   int gpu = -1;
   ProfileOptions profile;

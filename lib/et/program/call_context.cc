@@ -37,11 +37,8 @@ void FindCallStates(const Trace& trace, const CallTree& tree, CommLog& log) {
 
 // Data parallelism communicates in FSDP's ranges, in the hooks on gradients, and between the
 // backward pass and whatever comes next.
-void GuessParallelism(const Trace& trace, const CallTree& tree, CommLog& log) {
-  if (std::ranges::all_of(log.calls,
-                          [](const RecordedCall& call) { return call.collective.is_from_nccl; })) {
-    return;
-  }
+std::vector<Parallelism> ParallelismOfCalls(const Trace& trace, const CallTree& tree,
+                                            const CommLog& log) {
   enum class Within : std::uint8_t { kNothing, kModel, kDataParallelism };
   std::vector<Within> within(trace.nodes.size(), Within::kNothing);
   for (const NodeIndex index : tree.top_down()) {
@@ -56,7 +53,9 @@ void GuessParallelism(const Trace& trace, const CallTree& tree, CommLog& log) {
   }
   bool follows_backward = false;
   NodeIndex next = 0;
-  for (RecordedCall& call : log.calls) {
+  std::vector<Parallelism> guesses;
+  for (const RecordedCall& call : log.calls) {
+    Parallelism& guess = guesses.emplace_back(Parallelism::kUnknown);
     for (; next < call.outer; ++next) {
       const Node& node = trace.nodes[next];
       if (IsAccumulateGrad(node)) follows_backward = true;
@@ -69,9 +68,19 @@ void GuessParallelism(const Trace& trace, const CallTree& tree, CommLog& log) {
         (place == Within::kNothing && !follows_backward)) {
       continue;
     }
-    call.collective.parallelism =
+    guess =
         IsInPlace(call.collective.kind) ? Parallelism::kReplicatedData : Parallelism::kShardedData;
   }
+  return guesses;
+}
+
+void GuessParallelism(const Trace& trace, const CallTree& tree, CommLog& log) {
+  if (std::ranges::all_of(log.calls,
+                          [](const RecordedCall& call) { return call.collective.is_from_nccl; })) {
+    return;
+  }
+  const std::vector<Parallelism> guesses = ParallelismOfCalls(trace, tree, log);
+  for (std::size_t i = 0; i < guesses.size(); ++i) log.calls[i].collective.parallelism = guesses[i];
 }
 
 }  // namespace et

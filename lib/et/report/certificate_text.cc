@@ -50,6 +50,14 @@ std::string NoticesText(const std::vector<std::string>& notices) {
   return text;
 }
 
+std::string AssumptionsText(const Assumptions& assumptions) {
+  std::string text;
+  for (const auto& [assumption, calls] : assumptions) {
+    text += "Assumed: " + Printable(ToText(assumption, calls)) + "\n";
+  }
+  return text;
+}
+
 std::string TotalsText(const Certificate& certificate) {
   Account all;
   std::int64_t operators = 0;
@@ -127,9 +135,7 @@ std::string SummaryText(const Certificate& certificate) {
                         DifferenceText(*certificate.difference, kShownDetails));
   }
   if (certificate.time) text += TimeText(*certificate.time);
-  for (const auto& [assumption, calls] : certificate.assumptions) {
-    text += "Assumed: " + Printable(ToText(assumption, calls)) + "\n";
-  }
+  text += AssumptionsText(certificate.assumptions);
   if (!certificate.assumptions.empty()) text += "\n";
   if (!certificate.notices.empty()) text += NoticesText(certificate.notices) + "\n";
   return text + TotalsText(certificate) + "\n" + WhyText(certificate) + VerdictText(certificate) +

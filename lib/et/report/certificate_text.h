@@ -14,6 +14,7 @@ std::string_view Mark(CheckOutcome outcome);
 
 // A line for each.
 std::string NoticesText(const std::vector<std::string>& notices);
+std::string AssumptionsText(const Assumptions& assumptions);
 
 // "certified (replay)".
 std::string VerdictText(const Certificate& certificate);

@@ -54,7 +54,9 @@ std::string ChangeTable(std::span<const Change> changes) {
     text +=
         fmt::format("| {0}{1}{0} | {2} | {3} | {4} | {5} |\n",
                     change.effect == Change::Effect::kWorse ? "**" : "", ToString(change.effect),
-                    Code(change.Subject()), Code(change.before), Code(change.after), change.note);
+                    Code(change.Subject()), Code(change.before), Code(change.after),
+                    (change.note.empty() ? "" : Code(change.note)) +
+                        (change.source ? " " + Code(ToText(*change.source)) : ""));
   }
   return text + More(changes.size());
 }
@@ -142,17 +144,21 @@ std::string GitHubAnnotations(std::span<const Certificate> certificates) {
   std::map<std::string_view, std::vector<std::string>> by_kind;
   for (const Certificate& certificate : certificates) {
     const auto add = [&](std::string_view kind, std::string_view file, std::string_view title,
-                         const std::string& message) {
+                         const std::string& message, int line = 0) {
       by_kind[kind].push_back(
-          fmt::format("::{} {}title={}::{}\n", kind,
+          fmt::format("::{} {}{}title={}::{}\n", kind,
                       file.empty() ? "" : "file=" + ForAnnotationProperty(file) + ",",
+                      line > 0 ? fmt::format("line={},", line) : "",
                       ForAnnotationProperty(fmt::format("{} in {}", title, certificate.path)),
                       ForAnnotation(message)));
     };
     const std::size_t start = by_kind["error"].size();
     for (const Change& change : certificate.difference.value_or(Difference())) {
-      if (change.effect != Change::Effect::kWorse) break;
-      add("error", certificate.baseline, "Regression", change.Text());
+      if (change.effect > Change::Effect::kUndecided) break;
+      const SourceLocation source = change.source.value_or(SourceLocation());
+      add("error", source.file.empty() ? certificate.baseline : source.file,
+          change.effect == Change::Effect::kWorse ? "Regression" : "Possible regression",
+          change.Text(), source.line);
     }
     for (const CheckResult& check : certificate.checks) {
       if (check.name == kBaselineCheck) continue;

@@ -26,12 +26,6 @@ std::string GridLine(double x1, double y1, double x2, double y2) {
   return fmt::format(R"(<path class="grid" d="M{:.1f} {:.1f}L{:.1f} {:.1f}"/>)", x1, y1, x2, y2);
 }
 
-std::string DurationText(double microseconds) {
-  if (microseconds < 999.5) return fmt::format("{:.3g} µs", microseconds);
-  return microseconds < 999500 ? fmt::format("{:.3g} ms", microseconds / 1e3)
-                               : fmt::format("{:.2f} s", microseconds / 1e6);
-}
-
 // A round step that cuts `length` into at most ten parts.
 double TickStep(double length) {
   const double power = std::pow(10, std::floor(std::log10(length)));
@@ -44,12 +38,13 @@ std::string SpanBar(const Span& span, double left, double scale, double top) {
   const bool is_exposed = span.kind == Span::Kind::kExposed;
   const std::string_view others = is_exposed ? "exposed" : "compute";
   return fmt::format(R"(<rect class="{}" x="{:.2f}" y="{}" width="{:.2f}" height="{}">)"
-                     "<title>{}{} (node {}): {}</title></rect>",
+                     "<title>{}{}{}: {}</title></rect>",
                      is_collective ? "comm" : others, left + (span.start_us * scale),
                      top + (is_collective ? 14 : 0),
                      std::max((span.duration_us * scale) - 0.4, 0.6), is_collective ? 7 : 13,
-                     is_exposed ? "waiting for " : "", ForXml(span.name), span.node,
-                     DurationText(span.duration_us));
+                     is_exposed ? "waiting for " : "", ForXml(span.name),
+                     span.node > 0 ? fmt::format(" (node {})", span.node) : "",
+                     FormatMicroseconds(span.duration_us));
 }
 
 }  // namespace
@@ -69,7 +64,8 @@ std::string TimelineChart(std::span<const RankGroup> groups) {
   std::string body;
   for (int tick = 0; tick <= 10 && tick * step <= length; ++tick) {
     const double x = kLeft + (kWidth * tick * step / length);
-    body += GridLine(x, 0, x, bottom) + Text(x, bottom + 13, "middle", DurationText(tick * step));
+    body +=
+        GridLine(x, 0, x, bottom) + Text(x, bottom + 13, "middle", FormatMicroseconds(tick * step));
   }
   double top = 3;
   for (const RankGroup& group : groups) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <tuple>
@@ -11,6 +12,7 @@
 #include "et/report/certificate_text.h"
 #include "et/report/escape.h"
 #include "et/report/html_charts.h"
+#include "et/report/overview_tables.h"
 
 namespace et {
 namespace {
@@ -48,6 +50,8 @@ td { border-top: 1px solid var(--line); }
 .checks td, .account td, .account th, td:first-child { white-space: nowrap; }
 .account td:first-child, .checks td:last-child { white-space: normal; min-width: 70px; }
 .good { color: var(--good); } .bad { color: var(--bad); } .partly { color: var(--partly); }
+td.source { font: 12.5px/1.5 ui-monospace, monospace; }
+.job table { margin: 6px 0; }
 td.bad { font-weight: bold; }
 svg { display: block; width: 100%; max-height: 600px; }
 .memory svg, .traffic svg { max-height: 220px; }
@@ -138,15 +142,16 @@ std::string Header(const Certificate& certificate, std::span<const RankGroup> gr
 
 std::string ChangesHtml(std::span<const Change> changes) {
   if (changes.empty()) return "";
-  std::string text = "<table><tr><th></th><th>What</th><th>Baseline</th><th>Now</th><th></th></tr>";
+  std::string text =
+      "<table><tr><th></th><th>What</th><th>Baseline</th><th>Now</th><th></th><th>Source</th></tr>";
   for (const Change& change : changes.first(std::min(changes.size(), kMostListed))) {
-    const std::string_view unless_worse =
-        change.effect == Change::Effect::kBetter ? "good" : "quiet";
+    constexpr auto kStyles =
+        std::to_array<std::string_view>({"bad", "partly", "good", "quiet", "quiet"});
     text += "<tr>" +
-            Cell(ToString(change.effect),
-                 change.effect == Change::Effect::kWorse ? "bad" : unless_worse) +
+            Cell(ToString(change.effect), kStyles.at(static_cast<std::size_t>(change.effect))) +
             Cell(change.Subject()) + Cell(change.before) + Cell(change.after) +
-            Cell(change.note, "quiet") + "</tr>\n";
+            Cell(change.note, "quiet") +
+            Cell(change.source ? ToText(*change.source) : "", "source") + "</tr>\n";
   }
   return text + "</table>" + LeftOut(changes.size());
 }
@@ -154,12 +159,14 @@ std::string ChangesHtml(std::span<const Change> changes) {
 std::string BaselineSection(const Certificate& certificate) {
   if (!certificate.difference) return "";
   const Difference& difference = *certificate.difference;
-  const auto details = std::ranges::find(difference, Change::Effect::kChanged, &Change::effect);
+  constexpr std::ptrdiff_t kCostliestShown = 3;
+  auto details = std::ranges::find(difference, Change::Effect::kChanged, &Change::effect);
+  details += std::min(difference.end() - details, kCostliestShown);
   std::string body =
       difference.empty() ? "<p>No change.</p>" : ChangesHtml({difference.begin(), details});
   if (details != difference.end()) {
     body += fmt::format("<details><summary>{} in detail</summary>{}</details>",
-                        Counted(difference.end() - details, "change"),
+                        Counted(difference.end() - details, "more change"),
                         ChangesHtml({details, difference.end()}));
   }
   return Section("baseline", "Difference from the baseline", ForXml(certificate.baseline), body);
@@ -193,6 +200,59 @@ std::string FindingsSection(const Certificate& certificate) {
   return Section("findings", "Findings", "", body);
 }
 
+std::string TableHtml(const Grid& table) {
+  if (table.rows.empty()) return "";
+  std::string text = "<table><tr>";
+  for (const std::string& head : table.heads) text += "<th>" + head + "</th>";
+  for (const auto& row : table.rows) {
+    text += "</tr>\n<tr>";
+    for (const std::string& cell : row) text += Cell(cell);
+  }
+  text += "</tr></table>";
+  if (table.left_out > 0)
+    text += fmt::format(R"(<p class="quiet">And {} more.</p>)", table.left_out);
+  return text;
+}
+
+std::string ReplayedSentence(const Breakdown& replayed) {
+  std::string text =
+      fmt::format("The replay took {:.3f} ms", replayed.compute_ms + replayed.exposed_ms);
+  if (replayed.communication_ms > 0) {
+    text += fmt::format(", with {:.3f} ms of communication, {:.0f}% of it beside compute",
+                        replayed.communication_ms,
+                        100 * std::max(1 - (replayed.exposed_ms / replayed.communication_ms), 0.0));
+  }
+  return text + ".";
+}
+
+std::string JobSection(const Certificate& certificate) {
+  if (!certificate.overview) return "";
+  const Overview& overview = *certificate.overview;
+  std::string body = "<p>" + ForXml(EstimateSentence(overview));
+  if (overview.recorded) body += " " + RecordedSentence(*overview.recorded);
+  if (certificate.replayed) body += " " + ReplayedSentence(*certificate.replayed);
+  body += "</p>" + TableHtml(RankTimesTable(overview)) + TableHtml(GroupsTable(overview));
+  Grid ranks{{"ranks", "costliest operators", "costliest modules", "the job's peak memory",
+              "held by", "the replay's"}};
+  for (const LikeRanks& like : overview.ranks) {
+    if (ranks.rows.size() == kMostUngrouped) {
+      ++ranks.left_out;
+      continue;
+    }
+    const Schedule& schedule = *like.schedule;
+    ranks.rows.push_back(
+        {RanksText(like.ranks), SharesSentence(schedule.operators, schedule.total_us, 4),
+         SharesSentence(schedule.modules, schedule.total_us, 4), JobPeakSentence(like),
+         HoldersSentence(like.memory), FormatBytes(like.cost.peak_bytes)});
+  }
+  body += TableHtml(ranks);
+  if (!overview.stood_in.empty())
+    body += "<p>" + ForXml(StoodInSentence(overview.stood_in)) + "</p>";
+  body += fmt::format(R"(<p class="quiet">The tables' times are estimates for {}. {}</p>)",
+                      ForXml(overview.machine), kEstimateCaveat);
+  return Section("job", "The job", ForXml(overview.layout), body);
+}
+
 std::string ChartSections(const Certificate& certificate, std::span<const RankGroup> groups) {
   if (!certificate.traffic) return "";
   const std::string_view legend =
@@ -202,9 +262,12 @@ std::string ChartSections(const Certificate& certificate, std::span<const RankGr
   return Section("timeline", "Timeline",
                  certificate.are_timelines_measured
                      ? "measured in the combined replay, with its checks running"
-                     : "an estimate from each rank's plan alone; nothing was timed",
+                     : "estimated for " +
+                           ForXml(certificate.overview.value_or(Overview()).machine) +
+                           "; nothing was timed",
                  TimelineChart(groups) + std::string(legend)) +
-         Section("memory", "Memory over the step", "live tensors, predicted", MemoryChart(groups)) +
+         Section("memory", "Memory over the step", "the replay's live tensors, predicted",
+                 MemoryChart(groups)) +
          Section("traffic", "Traffic", "bytes sent",
                  TrafficChart(*certificate.traffic, certificate.world_size));
 }
@@ -246,7 +309,7 @@ std::string AccountSection(const Certificate& certificate, std::span<const RankG
     std::ranges::replace(name, '_', ' ');
     body += "<th>" + name + "</th>";
   }
-  if (certificate.traffic) body += "<th>FLOPs</th><th>sent</th><th>peak memory</th>";
+  if (certificate.traffic) body += "<th>FLOPs</th><th>sent</th><th>replay's peak</th>";
   body += "</tr>\n";
   for (const RankGroup& group : groups) {
     const ClassCounts& nodes = group.ranks.front()->account.nodes;
@@ -278,8 +341,9 @@ std::string HtmlReport(std::span<const Certificate> certificates) {
     const std::vector<RankGroup> groups = GroupRanks(*certificate);
     page += "<article>\n" + Header(*certificate, groups) + NoticesSection(*certificate) +
             BaselineSection(*certificate) + FindingsSection(*certificate) +
-            ChartSections(*certificate, groups) + ChecksSection(*certificate, groups) +
-            AccountSection(*certificate, groups) + "</article>\n";
+            JobSection(*certificate) + ChartSections(*certificate, groups) +
+            ChecksSection(*certificate, groups) + AccountSection(*certificate, groups) +
+            "</article>\n";
   }
   return page + "</body></html>\n";
 }

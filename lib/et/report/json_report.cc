@@ -98,7 +98,8 @@ Json ToJson(const Difference& difference) {
                     {"where", change.where},
                     {"before", change.before},
                     {"after", change.after},
-                    {"note", change.note}});
+                    {"note", change.note},
+                    {"source", change.source ? ToJson(*change.source) : Json()}});
   }
   return list;
 }
@@ -169,11 +170,68 @@ Json CollectivesJson(const JobAnalysis& job, std::size_t index) {
   return calls;
 }
 
-std::string JobJson(const JobAnalysis& job, const Json& ranks) {
-  return Dump({{"format_version", kFormatVersion},
+std::string JobJson(const JobAnalysis& job, const Json& ranks, const Json& more = Json::object()) {
+  Json json = {{"format_version", kFormatVersion},
                {"world_size", job.world_size},
                {"findings", ToJson(job.findings, false)},
-               {"ranks", ranks}});
+               {"ranks", ranks}};
+  json.update(more);
+  return Dump(json);
+}
+
+Json ToJson(std::span<const CostShare> shares) {
+  Json list = Json::array();
+  for (const CostShare& share : shares)
+    list.push_back({{"name", share.name}, {"calls", share.calls}, {"ms", share.us / 1e3}});
+  return list;
+}
+
+Json ToJson(const LikeRanks& like) {
+  const RankEstimate& own = like.estimate;
+  return {{"ranks", like.ranks},
+          {"compute_ms", own.compute_us / 1e3},
+          {"launch_ms", own.launch_us / 1e3},
+          {"exposed_ms", own.exposed_us / 1e3},
+          {"bubble_ms", own.bubble_us / 1e3},
+          {"waiting_ms", own.late_us / 1e3},
+          {"hidden_ms", own.hidden_us / 1e3},
+          {"operators", ToJson(like.schedule->operators)},
+          {"modules", ToJson(like.schedule->modules)},
+          {"memory",
+           {{"older_bytes", like.memory.older},
+            {"forward_bytes", like.memory.forward},
+            {"backward_bytes", like.memory.backward}}}};
+}
+
+Json ToJson(const Overview& overview) {
+  Json ranks = Json::array();
+  for (const LikeRanks& like : overview.ranks) ranks.push_back(ToJson(like));
+  Json groups = Json::array();
+  for (const LikeGroups& like : overview.groups) {
+    groups.push_back({{"members", like.members},
+                      {"count", like.count},
+                      {"use", like.purpose},
+                      {"calls", like.calls},
+                      {"bytes", like.bytes},
+                      {"exposed_ms", like.estimate.exposed_us / 1e3},
+                      {"hidden_ms", like.estimate.hidden_us / 1e3}});
+  }
+  Json recorded;
+  if (const std::optional<RecordedStep>& step = overview.recorded) {
+    recorded = {
+        {"step_ms", step->step_us / 1e3},
+        {"communication_ms", step->communication_us ? Json(*step->communication_us / 1e3) : Json()},
+        {"hidden_ms", step->communication_us ? Json(step->hidden_us / 1e3) : Json()}};
+  }
+  return {{"layout", overview.layout},
+          {"machine", overview.machine},
+          {"step_ms", overview.step_us / 1e3},
+          {"limit", overview.limit},
+          {"recorded", recorded},
+          {"ranks", ranks},
+          {"groups", groups},
+          {"stood_in", overview.stood_in},
+          {"assumptions", ToJson(overview.assumptions)}};
 }
 
 }  // namespace
@@ -188,11 +246,14 @@ std::string CertificatesJson(const std::vector<Certificate>& certificates) {
                {"jobs", jobs}});
 }
 
-std::string DifferenceJson(const Difference& difference, const std::vector<std::string>& notices) {
+std::string DifferenceJson(const Difference& difference, const std::vector<std::string>& notices,
+                           const Assumptions& assumptions) {
   return Dump({{"format_version", kFormatVersion},
                {"regressed", HasRegressed(difference)},
                {"changes", ToJson(difference)},
-               {"notices", notices}});
+               {"undecided", IsUndecided(difference)},
+               {"notices", notices},
+               {"assumptions", ToJson(assumptions)}});
 }
 
 std::string CommsJson(const JobAnalysis& job) {
@@ -229,7 +290,13 @@ std::string PlansJson(const JobAnalysis& job, const std::vector<std::string>& op
   return JobJson(job, ranks);
 }
 
-std::string JobInfoJson(const JobAnalysis& job) {
+std::string EstimateJson(const Overview& overview) {
+  Json json = {{"format_version", kFormatVersion}};
+  json.update(ToJson(overview));
+  return Dump(json);
+}
+
+std::string JobInfoJson(const JobAnalysis& job, const std::optional<Overview>& overview) {
   Json ranks = Json::array();
   for (const RankSummary& rank : job.ranks) {
     Json steps = Json::array();
@@ -247,7 +314,7 @@ std::string JobInfoJson(const JobAnalysis& job) {
                      {"recycled_peak_bytes", rank.cost.recycled_peak_bytes},
                      {"job_peak_bytes", OrNull(rank.job_peak_bytes)}});
   }
-  return JobJson(job, ranks);
+  return JobJson(job, ranks, {{"estimate", overview ? ToJson(*overview) : Json()}});
 }
 
 }  // namespace et

@@ -14,9 +14,11 @@ std::string CertificateJson(const Certificate& certificate);
 // The certificates of --recursive, under "jobs".
 std::string CertificatesJson(const std::vector<Certificate>& certificates);
 std::string DifferenceJson(const Difference& difference,
-                           const std::vector<std::string>& notices = {});
+                           const std::vector<std::string>& notices = {},
+                           const Assumptions& assumptions = {});
 std::string CommsJson(const JobAnalysis& job);
-std::string JobInfoJson(const JobAnalysis& job);
+std::string JobInfoJson(const JobAnalysis& job, const std::optional<Overview>& overview = {});
+std::string EstimateJson(const Overview& overview);
 
 // The operators of a plan that are work. It is text, so that the plan and its trace can go.
 std::string OperatorsJson(const Plan& plan);

@@ -25,15 +25,6 @@ std::string Tally(std::string_view what, const ClassCounts& counts) {
   return text;
 }
 
-std::string StepsText(const RankSummary& rank) {
-  std::string text;
-  for (const ProfilerStep& step : rank.profiler_steps) {
-    text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", step.number,
-                        Counted(step.end - step.begin, "node"));
-  }
-  return text.empty() ? "none marked" : text;
-}
-
 std::string StreamsText(const RankResult& rank) {
   if (!rank.memory.device) return "";
   std::string text = fmt::format("Streams: {}", rank.setup.streams);
@@ -75,36 +66,6 @@ std::string AccountText(const Account& account) {
         fmt::format("{}{} {}", std::exchange(separator, ", "), account.nodes.counts.at(i), name);
   }
   return text;
-}
-
-std::string JobInfoText(const JobAnalysis& job) {
-  std::string text = fmt::format("A job of {}, with {}.\n", Counted(job.world_size, "rank"),
-                                 Counted(std::ssize(job.ranks), "trace"));
-  for (const RankSummary& rank : job.ranks) {
-    std::map<std::string_view, int> kinds;
-    for (const Collective& call : rank.comms.collectives) ++kinds[ToString(call.kind)];
-    std::string by_kind;
-    for (const auto& [kind, count] : kinds) {
-      by_kind += fmt::format("{}{} {}", by_kind.empty() ? ": " : ", ", count, kind);
-    }
-    text += fmt::format(
-        "\nrank {}: {}, schema {}{}\n"
-        "  steps        {}\n"
-        "  operators    {}, {}\n"
-        "  collectives  {}, {}{}\n"
-        "  peak memory  {}, or {} with --recycle-storages{}\n"
-        "  account      {}\n",
-        rank.comms.rank, Printable(rank.file), Printable(rank.schema),
-        rank.is_whole ? "" : " (only its whole nodes)", StepsText(rank),
-        rank.account.operators.total(), FormatFlops(rank.cost.flops),
-        rank.account.collectives.total(), FormatBytes(rank.cost.comm_bytes), by_kind,
-        FormatBytes(rank.cost.peak_bytes), FormatBytes(rank.cost.recycled_peak_bytes),
-        rank.job_peak_bytes ? "; the job's own was " + FormatBytes(*rank.job_peak_bytes) : "",
-        AccountText(rank.account));
-  }
-  return text +
-         "\nThe account assumes that PyTorch's own operators run here, and that no custom library "
-         "is loaded.\n";
 }
 
 std::string CommsText(const JobAnalysis& job) {

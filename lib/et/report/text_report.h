@@ -18,7 +18,6 @@ namespace et {
 std::string FindingsText(const Findings& findings, const JobAnalysis* job);
 
 std::string AccountText(const Account& account);  // One line, without its end.
-std::string JobInfoText(const JobAnalysis& job);
 std::string CommsText(const JobAnalysis& job);
 // What `processes` are about to replay.
 std::string ReplayHeading(const JobAnalysis& job, const ReplayRequest& request, int processes);

@@ -237,7 +237,13 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
                                const ProgressCallback& on_progress, const PlanCallback& on_plan) {
   Result<JobPaths> paths = ChooseTraces(path, options);
   if (!paths.ok()) return paths.error();
-  const std::size_t count = paths->ranks.size();
+  return AnalyzeTraces(*std::move(paths), options, on_progress, on_plan);
+}
+
+Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
+                                  const ProgressCallback& on_progress,
+                                  const PlanCallback& on_plan) {
+  const std::size_t count = paths.ranks.size();
   std::vector<RankSummary> summaries(count);
   std::vector<std::optional<Error>> errors(count);
   std::mutex progress_lock;
@@ -250,10 +256,10 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
       if (on_progress) on_progress(done / static_cast<double>(count));
     };
     AssumedCatalog catalog;
-    Result<RankAnalysis> analysis = AnalyzeRank(paths->ranks[index], options.plan, catalog, report);
+    Result<RankAnalysis> analysis = AnalyzeRank(paths.ranks[index], options.plan, catalog, report);
     if (analysis.ok()) {
       if (on_plan) on_plan(index, analysis->plan);
-      if (const RankPaths& rank = paths->ranks[index];
+      if (const RankPaths& rank = paths.ranks[index];
           options.reads_kineto && rank.kineto && analysis->summary.is_whole) {
         CheckAgainstKineto(analysis->plan, *rank.kineto, rank.limits, analysis->summary);
       }
@@ -265,7 +271,7 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
   for (const std::optional<Error>& error : errors) {
     if (error) return *error;
   }
-  return CombineRanks(*std::move(paths), std::move(summaries), options);
+  return CombineRanks(std::move(paths), std::move(summaries), options);
 }
 
 }  // namespace et

@@ -47,6 +47,10 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
                                const ProgressCallback& on_progress = {},
                                const PlanCallback& on_plan = {});
 
+// The same for traces that ChooseTraces gave.
+Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
+                                  const ProgressCallback& on_progress, const PlanCallback& on_plan);
+
 // The rules across ranks, for summaries gathered in some other way.
 Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
                                  const JobOptions& options);

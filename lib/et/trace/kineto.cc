@@ -13,6 +13,7 @@
 
 #include "et/base/json.h"
 #include "et/base/text.h"
+#include "et/trace/kineto_ranges.h"
 
 namespace et {
 namespace {
@@ -116,6 +117,9 @@ class Profile {
                                        : StreamWait::kAll});
     } else if (IsOneOf(category, {"cuda_runtime", "cuda_driver", "runtime"})) {
       launches_[range.thread].emplace(range.start_us, correlation);
+    } else if (category == "python_function" && keeps_frames) {
+      frames_[range.thread].push_back(
+          {std::move(range.name), range.start_us, range.start_us + range.duration_us});
     } else if (IsOneOf(category, {"cpu_op", "user_annotation", "operator"})) {
       if (const auto id = arguments.find("Record function id"); id != arguments.end()) {
         range.record_id = id->get<std::int64_t>();
@@ -203,6 +207,41 @@ class Profile {
     return work;
   }
 
+  void FindOverlap(KinetoTimes& times) const {
+    std::vector<Interval> calls;
+    std::vector<Interval> compute;
+    for (const DeviceWork& work : activity_.work) {
+      (work.is_nccl ? calls : compute).emplace_back(work.begin_us, work.end_us);
+    }
+    for (const Range& range : has_kernels() ? std::span<const Range>() : ranges_) {
+      const Interval interval = {range.start_us, range.start_us + range.duration_us};
+      if (range.name.starts_with("gloo:")) calls.push_back(interval);
+      if (range.name.starts_with("aten::")) compute.push_back(interval);
+    }
+    times.communication_us = CoveredTime(calls);
+    calls.insert(calls.end(), compute.begin(), compute.end());
+    times.hidden_communication_us =
+        times.communication_us + CoveredTime(compute) - CoveredTime(calls);
+  }
+
+  void FindSources(const std::unordered_map<NodeId, const Range*>& matched, KinetoTimes& times) {
+    std::map<std::string, std::multimap<double, NodeId>> threads;
+    for (const auto& [node, range] : matched) {
+      if (frames_.contains(range->thread)) threads[range->thread].emplace(range->start_us, node);
+    }
+    for (const auto& [thread, nodes] : threads) {
+      std::vector<double> starts;
+      for (const auto& [start, node] : nodes) starts.push_back(start);
+      auto node = nodes.begin();
+      for (SourceLocation& location : LocateInFrames(std::move(frames_[thread]), starts)) {
+        if (location != SourceLocation()) times.sources[node->second] = std::move(location);
+        ++node;
+      }
+    }
+  }
+
+  bool keeps_frames = false;
+
   const std::vector<Range>& ranges() const { return ranges_; }
   DeviceActivity& activity() { return activity_; }
   bool has_kernels() const { return !kernel_us_.empty(); }
@@ -217,6 +256,7 @@ class Profile {
   }
 
   std::vector<Range> ranges_;
+  std::map<std::string, std::vector<PythonFrame>> frames_;  // By thread.
   DeviceActivity activity_;
   std::unordered_map<std::int64_t, std::string> kernel_names_;           // By launch.
   std::map<std::string, std::multimap<double, std::int64_t>> launches_;  // By thread and time.
@@ -272,11 +312,15 @@ Result<DeviceActivity> ReadDeviceActivity(ByteSource& kineto, const Trace& trace
 Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, const Limits& limits,
                                     const IsOperator& is_operator) {
   Profile profile;
+  profile.keeps_frames = !is_operator;
   if (const Status read = ReadEvents(kineto, limits, profile); !read.ok()) return read.error();
   KinetoTimes times{.has_kernels = profile.has_kernels()};
   double begin_us = std::numeric_limits<double>::max();
   double end_us = 0;
-  for (const auto& [node, range] : profile.Match(trace)) {
+  const auto matched = profile.Match(trace);
+  profile.FindSources(matched, times);
+  profile.FindOverlap(times);
+  for (const auto& [node, range] : matched) {
     times.work_us[node] = profile.WorkUs(*range);
     times.pid = range->pid;
     begin_us = std::min(begin_us, range->start_us);

@@ -12,6 +12,7 @@
 #include "et/base/byte_source.h"
 #include "et/base/limits.h"
 #include "et/base/result.h"
+#include "et/base/source_location.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -61,6 +62,11 @@ struct KinetoTimes {
   double recorded_us = 0;  // From the first node that it has too, to the end of the last.
   // Within that time and outside operators, by name; "" is for what lies outside all ranges.
   std::map<std::string, OwnWork> own_work;
+  // While a collective ran, and while compute ran beside one.
+  double communication_us = 0;
+  double hidden_communication_us = 0;
+  // If it has Python's stacks: the job's own function around each node, by its first line.
+  std::unordered_map<NodeId, SourceLocation> sources;
 };
 
 Result<DeviceActivity> ReadDeviceActivity(ByteSource& kineto, const Trace& trace,
@@ -69,7 +75,7 @@ Result<DeviceActivity> ReadDeviceActivity(ByteSource& kineto, const Trace& trace
 // Whether ranges of this name are operators, which account for all that happens inside them.
 using IsOperator = std::function<bool(std::string_view)>;
 
-// Without `is_operator` the result has no `own_work`.
+// The result has `own_work` with `is_operator`, and `sources` without.
 Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace,
                                     const Limits& limits = {}, const IsOperator& is_operator = {});
 

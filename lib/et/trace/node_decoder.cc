@@ -151,6 +151,8 @@ void NodeDecoder::DecodeAttribute(std::string_view name, const JsonToken& value)
     node_.record_id = value.integer;
   } else if (name == "tid") {
     node_.thread = static_cast<std::int32_t>(value.integer);
+  } else if (name == "seq_id") {
+    node_.sequence_number = static_cast<std::int32_t>(value.integer);
   } else if (name == "scope") {
     node_.scope = static_cast<std::int32_t>(value.integer);
   } else if (name == "op_schema") {
@@ -159,7 +161,7 @@ void NodeDecoder::DecodeAttribute(std::string_view name, const JsonToken& value)
       Report(Rule::kUnreadableOpSchema,
              fmt::format("op_schema \"{}\" is no signature", value.text));
     }
-  } else if (name != "fw_parent" && name != "seq_id" && name != "fw_tid") {  // Autograd's own.
+  } else if (name != "fw_parent" && name != "fw_tid") {  // Autograd's own.
     attributes_.push_back({arena_.Intern(name), DecodePlain(value)});
   }
 }

@@ -49,6 +49,7 @@ struct Node {
   std::span<const Attribute> attributes;          // Those not held in a field here, unless empty.
   const TensorsByStorage* input_index = nullptr;  // Only where the inputs are too many to scan.
   std::int64_t record_id = 0;                     // rf_id: Kineto's "Record function id".
+  std::int32_t sequence_number = -1;  // seq_id: a backward node has that of its forward.
   std::int32_t thread = 0;
   std::int32_t scope = 0;  // at::RecordScope.
   // Nodes get their id on entry and are written on exit, so in a file that no tool has sorted

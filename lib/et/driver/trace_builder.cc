@@ -1,4 +1,4 @@
-#include "et/testing/trace_builder.h"
+#include "et/driver/trace_builder.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,0 +1,81 @@
+"""The cost model against the clock: the gate's verdicts, and estimates on a measured machine."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from compare import Row, interleave, run
+from replay_rows import job
+
+
+def seconds(step: Callable[[], None]) -> float:
+    began = time.perf_counter()
+    step()
+    return time.perf_counter() - began
+
+
+def gate_rows(scratch: Path) -> Iterator[Row]:
+    """A change must pass if it is free, and fail at its line if it costs a fifth or waits."""
+    # Here, since a child's peak memory starts at this process's size.
+    import changes
+    import torch
+
+    import et_replay
+
+    torch.set_num_threads(1)
+    steps = {model: changes.make_step(model) for model in changes.COSTLY}
+    before = {model: changes.record(step, scratch / model) for model, step in steps.items()}
+    for kind in (changes.COSTLY, changes.WAITING, changes.FREE):
+        for model, change in changes.listed(kind):
+            step = changes.make_step(model, change)
+            old, new = interleave([partial(seconds, steps[model]), partial(seconds, step)], 9)
+            ratio = statistics.median(b / a for a, b in zip(old, new))
+            difference = et_replay.diff(before[model], changes.record(step, scratch / change))
+            cost = next((c.note for c in difference.changes if c.what.startswith("cost")), "+0%")
+            if difference.regressed or difference.undecided:
+                is_right = kind is not changes.FREE and changes.names_its_line(difference, change)
+                said = "fails at its line" if is_right else "FAILS WRONGLY"
+            else:
+                is_right, said = ratio < 1.2 and kind is not changes.WAITING, "passes"
+            detail = f"{said}; modelled {cost.partition(';')[0]}"
+            bound = float("inf") if is_right else 0
+            yield Row(f"{change}: step over the unchanged one's", ratio, "at most", bound, detail)
+
+
+def rank_correlation(pairs: list[tuple[float, float]]) -> float:
+    return statistics.correlation(*zip(*pairs), method="ranked")
+
+
+def estimate_rows(programs: Path, scratch: Path) -> Iterator[Row]:
+    """Each round measures the machine anew, just before the replays that it is held against."""
+    machine, measured = scratch / "machine.json", scratch / "measured.json"
+
+    def estimate(name: str) -> Any:
+        command = [programs / "et_trace", "estimate", scratch / name, "--machine", machine]
+        return json.JSONDecoder().raw_decode(run([*map(str, command), "--json"]).output)[0]
+
+    def replay(name: str) -> Any:
+        run([programs / "et_replay", "--cpu", "--trace-path", scratch / name, "--json", measured])
+        return json.loads(measured.read_text())
+
+    rounds: dict[str, list[tuple[Any, Any]]] = {"transformer": [], "cnn": [], "ddp": []}
+    for name in rounds:
+        job(name, "--record", scratch / name)
+    for _ in range(3):
+        run([programs / "et_replay", "--cpu", "--write-machine", machine])
+        for name, pairs in rounds.items():
+            pairs.append((estimate(name), replay(name)))
+    for name, pairs in rounds.items():
+        times = [(ours["step_ms"], theirs["iteration_ms"]["p50"]) for ours, theirs in pairs]
+        detail = ", ".join(f"{ours:.1f} ms against {theirs:.1f}" for ours, theirs in times)
+        ratio = statistics.median(ours / theirs for ours, theirs in times)
+        yield Row(f"{name}: estimate over the replay", ratio, "within", 0.15, detail)
+        ours, theirs = pairs[-1]
+        replayed = {each["name"]: each["ms"] for each in theirs["operators"]}
+        costliest = [(op["ms"], replayed[op["name"]]) for op in ours["ranks"][0]["operators"]]
+        work = f"{name}: rank correlation of its costliest operators"
+        yield Row(work, rank_correlation(costliest), "at least", 0.7, "")

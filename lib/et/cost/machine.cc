@@ -1,0 +1,230 @@
+#include "et/cost/machine.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "et/base/files.h"
+#include "et/base/json.h"
+#include "et/base/limits.h"
+#include "et/base/text.h"
+#include "et/paths/content.h"
+
+namespace et {
+namespace {
+
+constexpr int kMachineVersion = 1;
+constexpr double kLeastRate = 1e-9;
+constexpr double kMostOfAFigure = 1e12;
+
+struct FigureInfo {
+  std::string_view key;
+  double MachineFigures::* member;
+  bool is_required = false;
+  double least = kLeastRate;
+  double most = kMostOfAFigure;
+};
+
+constexpr auto kMachineFigures = std::to_array<FigureInfo>({
+    {"float32_tflops", &MachineFigures::float32_tflops, true},
+    {"tf32_tflops", &MachineFigures::tf32_tflops},
+    {"float16_tflops", &MachineFigures::float16_tflops},
+    {"bfloat16_tflops", &MachineFigures::bfloat16_tflops},
+    {"float64_tflops", &MachineFigures::float64_tflops},
+    {"int8_tflops", &MachineFigures::int8_tflops},
+    {"convolution_share", &MachineFigures::convolution_share},
+    {"attention_share", &MachineFigures::attention_share},
+    {"vector_gops", &MachineFigures::vector_gops},
+    {"scalar_gops", &MachineFigures::scalar_gops},
+    {"memory_gb_per_s", &MachineFigures::memory_gb_per_s, true},
+    {"allocation_gb_per_s", &MachineFigures::allocation_gb_per_s},
+    {"host_gb_per_s", &MachineFigures::host_gb_per_s},
+    {"launch_us", &MachineFigures::launch_us, false, 0},
+    {"ranks_per_node", &MachineFigures::ranks_per_node, false, 1, kMaxRanks},
+    {"node_latency_us", &MachineFigures::node_latency_us, false, 0},
+    {"node_gb_per_s", &MachineFigures::node_gb_per_s},
+    {"network_latency_us", &MachineFigures::network_latency_us, false, 0},
+    {"network_gbit_per_s", &MachineFigures::network_gbit_per_s},
+    {"overlap", &MachineFigures::overlap, false, 0, 1},
+});
+
+Status SetFigure(MachineFigures& figures, std::string_view key, double value) {
+  const auto info = std::ranges::find(kMachineFigures, key, &FigureInfo::key);
+  if (info == kMachineFigures.end()) {
+    std::vector<std::string_view> keys;
+    for (const FigureInfo& known : kMachineFigures) keys.push_back(known.key);
+    return UsageError(fmt::format("\"{}\" is no figure of a machine; those are {}", Printable(key),
+                                  fmt::join(keys, ", ")));
+  }
+  const bool is_count = info->member == &MachineFigures::ranks_per_node;
+  if (!std::isfinite(value) || value < info->least || value > info->most ||
+      (is_count && value != std::ceil(value))) {
+    return UsageError(fmt::format("{} must be a {}number from {:g} to {:g}", key,
+                                  is_count ? "whole " : "", info->least, info->most));
+  }
+  figures.*(info->member) = value;
+  return Ok();
+}
+
+Status ReadFigures(const nlohmann::json& object, MachineFigures& figures) {
+  for (const auto& item : object.items()) {
+    const double value = item.value().is_number() ? item.value().get<double>() : -1;
+    if (Status set = SetFigure(figures, item.key(), value); !set.ok()) return set;
+  }
+  return Ok();
+}
+
+void WriteFigures(const MachineFigures& figures, const MachineFigures& known,
+                  nlohmann::ordered_json& object) {
+  for (const FigureInfo& info : kMachineFigures) {
+    if (figures.*(info.member) == known.*(info.member)) continue;
+    object[info.key] = nlohmann::ordered_json::parse(fmt::format("{:.5g}", figures.*(info.member)));
+  }
+}
+
+// Dense peak rates, and links in one direction, from NVIDIA's data sheets. The rest are assumed.
+Machine Gpu(std::string name, MachineFigures figures) {
+  figures.bfloat16_tflops = figures.float16_tflops;
+  figures.convolution_share = figures.attention_share = 0.6;
+  figures.vector_gops = figures.float32_tflops * 500;
+  figures.scalar_gops = figures.memory_gb_per_s / 4;
+  figures.launch_us = 8;
+  figures.ranks_per_node = 8;
+  figures.node_latency_us = 3;
+  figures.network_latency_us = 8;
+  return {std::move(name), true, figures};
+}
+
+MachineFigures Hopper(double memory_gb_per_s) {
+  return {.float32_tflops = 67,
+          .tf32_tflops = 495,
+          .float16_tflops = 989,
+          .float64_tflops = 67,
+          .int8_tflops = 1979,
+          .memory_gb_per_s = memory_gb_per_s,
+          .host_gb_per_s = 64,
+          .node_gb_per_s = 450,
+          .network_gbit_per_s = 400};
+}
+
+}  // namespace
+
+Status Machine::Set(std::string_view assignment) {
+  const std::string_view key = assignment.substr(0, assignment.find('='));
+  const std::string_view text = assignment.substr(std::min(key.size() + 1, assignment.size()));
+  double value = -1;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr != end) value = -1;
+  if (Status set = SetFigure(figures, key, value); !set.ok()) return set;
+  name += fmt::format(", {}={}", key, value);
+  return alone ? SetFigure(*alone, key, value) : Ok();
+}
+
+// A change to the first two changes what baselines hold.
+std::span<const Machine> KnownMachines() {
+  static const std::vector<Machine> kMachines = {
+      {"cpu",
+       false,
+       {.float32_tflops = 0.15,
+        .float16_tflops = 0.15,
+        .bfloat16_tflops = 0.3,
+        .float64_tflops = 0.075,
+        .int8_tflops = 0.4,
+        .convolution_share = 0.8,
+        .attention_share = 0.8,
+        .vector_gops = 40,
+        .scalar_gops = 0.5,
+        .memory_gb_per_s = 25,
+        .allocation_gb_per_s = 4,
+        .launch_us = 3,
+        .ranks_per_node = 8,
+        .node_latency_us = 100,
+        .node_gb_per_s = 2,
+        .network_latency_us = 150,
+        .network_gbit_per_s = 10}},
+      Gpu("a100", {.float32_tflops = 19.5,
+                   .tf32_tflops = 156,
+                   .float16_tflops = 312,
+                   .float64_tflops = 19.5,
+                   .int8_tflops = 624,
+                   .memory_gb_per_s = 2039,
+                   .host_gb_per_s = 32,
+                   .node_gb_per_s = 300,
+                   .network_gbit_per_s = 200}),
+      Gpu("h100", Hopper(3350)),
+      Gpu("h200", Hopper(4800)),
+  };
+  return kMachines;
+}
+
+const Machine& ReferenceMachine(bool is_gpu) { return KnownMachines()[is_gpu ? 1 : 0]; }
+
+Result<Machine> ParseMachine(std::string_view json) {
+  Result<nlohmann::json> file = ParseJson<nlohmann::json>(json);
+  if (!file.ok()) return file.error();
+  if (!file->is_object()) return UsageError("it must be an object");
+  const auto take = [&](const std::string& key) {
+    nlohmann::json value = file->value(key, nlohmann::json());
+    file->erase(key);
+    return value;
+  };
+  if (take("format_version") != kMachineVersion) {
+    return UsageError(
+        fmt::format("format_version must be {}, which this release reads", kMachineVersion));
+  }
+  const nlohmann::json name = take("name");
+  const nlohmann::json device = take("device");
+  const nlohmann::json alone = take("alone");
+  if (!name.is_string()) return UsageError("name must be a string");
+  if (device != "cpu" && device != "gpu") return UsageError(R"(device must be "cpu" or "gpu")");
+  if (!alone.is_null() && !alone.is_object()) return UsageError("alone must be an object");
+  Machine machine{name.get<std::string>(), device == "gpu"};
+  Status read = ReadFigures(*file, machine.figures);
+  if (read.ok() && alone.is_object())
+    read = ReadFigures(alone, machine.alone.emplace(machine.figures));
+  if (!read.ok()) return read.error();
+  for (const FigureInfo& info : kMachineFigures) {
+    if (info.is_required && machine.figures.*(info.member) == 0) {
+      return UsageError(fmt::format("{} is missing", info.key));
+    }
+  }
+  return machine;
+}
+
+Result<Machine> FindMachine(const std::string& name_or_file) {
+  std::vector<std::string_view> names;
+  for (const Machine& known : KnownMachines()) {
+    if (known.name == Lowercase(name_or_file)) return known;
+    names.push_back(known.name);
+  }
+  const Result<std::string> text = ReadTextFile(name_or_file);
+  if (!text.ok()) {
+    return UsageError(fmt::format("{}; a machine is a file, or one of {}", text.error().message,
+                                  fmt::join(names, ", ")));
+  }
+  Result<Machine> machine = ParseMachine(*text);
+  if (machine.ok()) return machine;
+  return UsageError(fmt::format("{} is not a usable machine: {}", name_or_file,
+                                Printable(machine.error().message)));
+}
+
+std::string MachineJson(const Machine& machine) {
+  nlohmann::ordered_json json = {{"format_version", kMachineVersion},
+                                 {"name", machine.name},
+                                 {"device", machine.is_gpu ? "gpu" : "cpu"}};
+  WriteFigures(machine.figures, {}, json);
+  if (machine.alone) WriteFigures(*machine.alone, machine.figures, json["alone"]);
+  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace et

@@ -1,0 +1,261 @@
+#include "et/cost/overview.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "et/base/text.h"
+
+namespace et {
+namespace {
+
+struct GroupUse {
+  std::map<Purpose, std::int64_t> purposes;  // Calls, of all members.
+  std::map<int, Counts> calls;               // By member.
+  std::map<int, std::int64_t> bytes;
+};
+
+std::vector<GroupUse> FindGroupUses(const JobAnalysis& job, const JobMatch& match,
+                                    std::span<const RankProfile> profiles) {
+  std::vector<GroupUse> uses(match.groups.size());
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
+    const RankComms& comms = job.ranks[index].comms;
+    for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
+      const Assignment& assignment = match.ranks[index][number];
+      const Collective& call = comms.collectives[number];
+      GroupUse& use = uses[assignment.group];
+      ++use.purposes[profiles[index].facts.purposes[number]];
+      // The first two members show a pipeline's end and its middle.
+      if (use.calls.size() == 2 && !use.calls.contains(comms.rank)) continue;
+      ++use.calls[comms.rank][std::string(ToString(call.kind))];
+      use.bytes[comms.rank] =
+          SaturatingAdd(use.bytes[comms.rank], MessageBytes(call, assignment.membership));
+    }
+  }
+  return uses;
+}
+
+// The number of ranks that transfers connect, and whether those form a chain and not a ring.
+std::pair<int, bool> FindStages(const JobAnalysis& job, const JobMatch& match) {
+  std::map<int, std::set<int>> peers;
+  std::set<int> first_to_send;
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
+    const RankComms& comms = job.ranks[index].comms;
+    bool is_first = true;
+    for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
+      const Assignment& assignment = match.ranks[index][number];
+      const Collective& call = comms.collectives[number];
+      if (!IsTransfer(call.kind) || !assignment.peer) continue;
+      const int peer = match.MembersOf(assignment).at(*assignment.peer);
+      peers[comms.rank].insert(peer);
+      peers[peer].insert(comms.rank);
+      // In a ring each rank sends before it waits for anything.
+      if (std::exchange(is_first, false) &&
+          (call.kind == CollectiveKind::kSend ||
+           (call.waited_after > static_cast<int>(number) + 1 && call.batch))) {
+        first_to_send.insert(comms.rank);
+      }
+    }
+  }
+  if (peers.empty()) return {0, false};
+  std::set<int> connected = {peers.begin()->first};
+  for (std::vector<int> left = {peers.begin()->first}; !left.empty();) {
+    const int rank = left.back();
+    left.pop_back();
+    for (const int peer : peers[rank]) {
+      if (connected.insert(peer).second) left.push_back(peer);
+    }
+  }
+  return {static_cast<int>(connected.size()), !std::ranges::includes(first_to_send, connected)};
+}
+
+std::string_view PurposeText(Purpose purpose, bool is_pipeline) {
+  constexpr auto kTexts =
+      std::to_array<std::string_view>({"", "tensor parallel", "all-to-all", "point-to-point",
+                                       "sharded data parallel", "data parallel"});
+  if (purpose == Purpose::kTransfer && is_pipeline) return "pipeline parallel";
+  return kTexts.at(static_cast<std::size_t>(purpose));
+}
+
+// Sharding has all-reduces of its own on the same group, as for norms and small weights.
+std::vector<Purpose> PurposesOf(const GroupUse& use) {
+  std::vector<Purpose> purposes;
+  for (const auto& [purpose, calls] : use.purposes) {
+    const bool is_part_of_another =
+        purpose == Purpose::kReplicatedData
+            ? use.purposes.contains(Purpose::kShardedData) ||
+                  (use.purposes.contains(Purpose::kTensor) &&
+                   calls < use.purposes.at(Purpose::kTensor))
+            : purpose == Purpose::kTensor && use.purposes.contains(Purpose::kShardedData);
+    if (purpose != Purpose::kOther && !is_part_of_another) purposes.push_back(purpose);
+  }
+  return purposes;
+}
+
+std::string ActivityText(std::span<const RankProfile> profiles) {
+  const auto any = [&](bool RankFacts::* fact) {
+    return std::ranges::any_of(profiles, [&](const RankProfile& rank) { return rank.facts.*fact; });
+  };
+  if (any(&RankFacts::has_optimizer)) return "training";
+  return any(&RankFacts::has_backward) ? "forward and backward" : "forward only";
+}
+
+void DescribeGroups(const JobAnalysis& job, const JobMatch& match,
+                    std::span<const RankProfile> profiles, const Estimate& estimate,
+                    Overview& overview) {
+  const std::vector<GroupUse> uses = FindGroupUses(job, match, profiles);
+  const auto [stages, is_pipeline] = FindStages(job, match);
+  std::map<Purpose, int> sizes;
+  std::map<std::tuple<std::size_t, std::string, Counts>, std::size_t> positions;
+  for (std::size_t group = 0; group < uses.size(); ++group) {
+    const std::vector<int>& members = match.groups[group].members;
+    const GroupUse& use = uses[group];
+    if (use.calls.empty() || members.size() < 2) continue;
+    std::vector<std::string_view> words;
+    for (const Purpose purpose : PurposesOf(use)) {
+      const int size = purpose == Purpose::kTransfer && !job.is_partial
+                           ? stages
+                           : static_cast<int>(members.size());
+      sizes[purpose] = std::max(sizes[purpose], size);
+      words.push_back(PurposeText(purpose, is_pipeline || job.is_partial));
+    }
+    const int busiest =
+        std::ranges::max_element(use.bytes, {}, [](const auto& own) { return own.second; })->first;
+    LikeGroups own{members,
+                   0,
+                   fmt::to_string(fmt::join(words, ", ")),
+                   use.calls.at(busiest),
+                   use.bytes.at(busiest),
+                   estimate.groups[group]};
+    const auto [position, is_new] =
+        positions.try_emplace({members.size(), own.purpose, own.calls}, overview.groups.size());
+    if (is_new) overview.groups.push_back(std::move(own));
+    ++overview.groups[position->second].count;
+  }
+  std::ranges::stable_sort(overview.groups, std::greater(), [](const LikeGroups& groups) {
+    return groups.estimate.exposed_us + groups.estimate.hidden_us;
+  });
+  std::vector<std::string> parts;
+  for (const auto& [purpose, size] : sizes) {
+    const bool has_stages = purpose == Purpose::kTransfer && is_pipeline;
+    parts.push_back(fmt::format("{} over {}", PurposeText(purpose, is_pipeline || job.is_partial),
+                                Counted(size, has_stages ? "stage" : "rank")));
+  }
+  if (parts.empty()) {
+    parts.push_back(job.world_size == 1
+                        ? "one rank"
+                        : fmt::format("{} ranks in no known layout", job.world_size));
+  }
+  overview.layout = fmt::format("{}, {}", fmt::join(parts, ", "), ActivityText(profiles));
+}
+
+void DescribeRanks(const JobAnalysis& job, std::span<const RankProfile> profiles,
+                   const Estimate& estimate, Overview& overview) {
+  std::map<std::tuple<std::int64_t, std::int64_t, std::int64_t>, std::size_t> positions;
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
+    const RankSummary& rank = job.ranks[index];
+    const auto [position, is_new] =
+        positions.try_emplace({std::ssize(profiles[index].schedule->steps), rank.cost.flops,
+                               rank.account.collectives.total()},
+                              overview.ranks.size());
+    if (is_new) {
+      overview.ranks.push_back({{},
+                                index,
+                                rank.cost,
+                                rank.job_peak_bytes,
+                                profiles[index].facts.memory,
+                                profiles[index].schedule,
+                                estimate.ranks[index]});
+      overview.ranks.back().estimate.timeline.clear();
+    }
+    LikeRanks& like = overview.ranks[position->second];
+    like.ranks.push_back(rank.comms.rank);
+    like.job_peak_bytes = std::max(like.job_peak_bytes, rank.job_peak_bytes);
+    like.cost.peak_bytes = std::max(like.cost.peak_bytes, rank.cost.peak_bytes);
+    like.cost.recycled_peak_bytes =
+        std::max(like.cost.recycled_peak_bytes, rank.cost.recycled_peak_bytes);
+    if (profiles[index].facts.memory.total() > like.memory.total())
+      like.memory = profiles[index].facts.memory;
+    for (const auto& [name, calls] : profiles[index].facts.stood_in)
+      overview.stood_in[name] += calls;
+  }
+}
+
+void FindLimit(std::span<const RankProfile> profiles, const Estimate& estimate,
+               Overview& overview) {
+  std::map<std::string_view, double> parts;
+  for (std::size_t index = 0; index < profiles.size(); ++index) {
+    const RankEstimate& rank = estimate.ranks[index];
+    for (std::size_t limit = 0; limit < kLimitNames.size(); ++limit) {
+      parts[kLimitNames.at(limit)] += profiles[index].schedule->limited_us.at(limit);
+    }
+    parts["the host's launches"] += rank.launch_us;
+    parts["exposed communication"] += rank.exposed_us;
+    parts["pipeline bubbles"] += rank.bubble_us;
+    parts["waiting for slower ranks"] += rank.late_us;
+  }
+  const auto& [name, us] =
+      *std::ranges::max_element(parts, {}, [](const auto& part) { return part.second; });
+  if (us <= 0) return;
+  overview.limit = name;
+  overview.limit_share = us / static_cast<double>(profiles.size()) / estimate.step_us;
+}
+
+std::optional<RecordedStep> AverageRecordedStep(std::span<const RankProfile> profiles) {
+  std::optional<RecordedStep> average;
+  double count = 0;
+  const auto take_in = [&](double& mean, double value) { mean += (value - mean) / count; };
+  for (const RankProfile& rank : profiles) {
+    const std::optional<RecordedStep>& own = rank.facts.recorded;
+    if (!own || (average && own->source != average->source)) continue;
+    if (!average) average = own;
+    ++count;
+    take_in(average->step_us, own->step_us);
+    take_in(average->hidden_us, own->hidden_us);
+    if (average->communication_us)
+      take_in(*average->communication_us, own->communication_us.value_or(0));
+  }
+  return average;
+}
+
+}  // namespace
+
+Assumptions StaticAssumptions(const JobAnalysis& job) {
+  Assumptions assumptions;
+  for (std::size_t i = 0; job.match && i < job.ranks.size(); ++i) {
+    AddAssumptions(job.ranks[i].assumptions, assumptions);
+    for (std::size_t call = 0; call < job.match->ranks[i].size(); ++call) {
+      if (job.match->ranks[i][call].source != Source::kAmbiguous) continue;
+      ++assumptions[Assumption::kGroup]
+                   [std::string(ToString(job.ranks[i].comms.collectives[call].kind))];
+    }
+  }
+  return assumptions;
+}
+
+Overview MakeOverview(const JobAnalysis& job, std::span<const RankProfile> profiles,
+                      const Estimate& estimate) {
+  Overview overview{.machine = estimate.machine,
+                    .step_us = estimate.step_us,
+                    .recorded = AverageRecordedStep(profiles),
+                    .assumptions = StaticAssumptions(job)};
+  if (job.match) DescribeGroups(job, *job.match, profiles, estimate, overview);
+  DescribeRanks(job, profiles, estimate, overview);
+  FindLimit(profiles, estimate, overview);
+  return overview;
+}
+
+}  // namespace et

@@ -1,0 +1,124 @@
+#include "et/cost/prices.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <set>
+#include <span>
+
+#include "et/base/numbers.h"
+
+namespace et {
+namespace {
+
+// At so many thousand a microsecond. What has no known rate is free.
+double MicrosecondsFor(double amount, double rate) { return rate > 0 ? amount / rate / 1e3 : 0; }
+
+double ProductTflops(const Kernel& kernel, const MachineFigures& figures) {
+  double tflops = 0;
+  if (kernel.dtype == DType::kFloat32 && kernel.allows_tf32) tflops = figures.tf32_tflops;
+  if (kernel.dtype == DType::kFloat16) tflops = figures.float16_tflops;
+  if (kernel.dtype == DType::kBFloat16) tflops = figures.bfloat16_tflops;
+  if (kernel.dtype == DType::kFloat64) tflops = figures.float64_tflops;
+  if (Describe(kernel.dtype).item_size == 1) tflops = figures.int8_tflops;
+  if (tflops == 0) tflops = figures.float32_tflops;
+  if (kernel.product == ProductKind::kConvolution) return tflops * figures.convolution_share;
+  return kernel.product == ProductKind::kAttention ? tflops * figures.attention_share : tflops;
+}
+
+}  // namespace
+
+double Price::on_device_us() const {
+  double us = 0;
+  for (const double part : device_us) us += part;
+  return us;
+}
+
+Price Pricer::operator()(std::span<const Kernel> kernels) const {
+  // The C library maps larger blocks anew each time, and the first touch of each page is slow.
+  constexpr double kFreshlyMappedBytes = 32 << 20;
+  Price price;
+  const auto add = [&](Limit limit, double us) {
+    price.device_us.at(static_cast<std::size_t>(limit)) += us;
+  };
+  for (const Kernel& kernel : kernels) {
+    const double bytes = kernel.bytes_read + kernel.bytes_written;
+    price.host_us += figures.launch_us * (is_gpu ? std::min(kernel.tensors, 1) : kernel.tensors);
+    if (is_gpu && keeps_host_tensors && kernel.is_on_host) {
+      price.host_us += MicrosecondsFor(bytes, figures.host_gb_per_s);
+      continue;
+    }
+    if (is_gpu)
+      add(Limit::kTransfers, MicrosecondsFor(kernel.bytes_transferred, figures.host_gb_per_s));
+    if (kernel.bytes_allocated >= kFreshlyMappedBytes) {
+      add(Limit::kMemory, MicrosecondsFor(kernel.bytes_allocated, figures.allocation_gb_per_s));
+    }
+    const double memory_us = MicrosecondsFor(bytes, figures.memory_gb_per_s);
+    const double arithmetic_us = MicrosecondsFor(kernel.vector_steps, figures.vector_gops) +
+                                 MicrosecondsFor(kernel.scalar_steps, figures.scalar_gops);
+    if (kernel.flops > 0) {
+      add(Limit::kProducts,
+          MicrosecondsFor(kernel.flops, ProductTflops(kernel, figures) * 1e3) + arithmetic_us);
+      add(Limit::kMemory, memory_us);
+    } else {
+      add(memory_us >= arithmetic_us ? Limit::kMemory : Limit::kArithmetic,
+          std::max(memory_us, arithmetic_us));
+    }
+  }
+  return price;
+}
+
+std::int64_t MessageBytes(const Collective& collective, Membership membership) {
+  // Only the root's record shows all of the data.
+  const bool shows_one_share = IsRooted(collective.kind) && !IsInPlace(collective.kind) &&
+                               collective.root != membership.position;
+  return SaturatingMultiply(collective.Bytes(), shows_one_share ? membership.group_size : 1);
+}
+
+double BusBytes(const Collective& collective, Membership membership) {
+  const CollectiveKind kind = collective.kind;
+  if (IsAllToAll(kind)) {
+    const std::int64_t sent = Sum(collective.in_numel) -
+                              AllToAllSent(collective, membership.group_size, membership.position);
+    const std::int64_t received =
+        Sum(collective.out_numel) -
+        AllToAllReceived(collective, membership.group_size, membership.position);
+    return static_cast<double>(std::max(sent, received)) * Describe(collective.dtype).item_size;
+  }
+  const auto bytes = static_cast<double>(MessageBytes(collective, membership));
+  if (IsInPlace(kind) && !IsAllReduce(kind)) return bytes;
+  const int rounds = IsAllReduce(kind) ? 2 : 1;
+  return bytes * rounds * (membership.group_size - 1) / membership.group_size;
+}
+
+Placement PlaceOnNodes(std::span<const int> ranks, const MachineFigures& figures) {
+  std::set<int> nodes;
+  for (const int rank : ranks) nodes.insert(rank / static_cast<int>(figures.ranks_per_node));
+  return {static_cast<int>(nodes.size()), static_cast<int>(ranks.size())};
+}
+
+Result<double> CollectiveUs(const Collective& call, Membership membership, Placement placement,
+                            const MachineFigures& figures) {
+  if (placement.ranks <= 1) return 0.0;
+  const bool crosses_nodes = placement.nodes > 1;
+  const double beside = static_cast<double>(placement.ranks) / placement.nodes;
+  if (crosses_nodes ? figures.network_gbit_per_s == 0 : figures.node_gb_per_s == 0) {
+    return UsageError(fmt::format(
+        "the machine has no {}, which this job needs with {} ranks a node; give it with --set",
+        crosses_nodes ? "network_gbit_per_s" : "node_gb_per_s", figures.ranks_per_node));
+  }
+  const double bytes = BusBytes(call, membership);
+  // Rings leave a node through the ports of all its members. An all-to-all cannot share them.
+  const double through_port =
+      IsAllToAll(call.kind) ? (placement.ranks - beside) / (placement.ranks - 1) : 1 / beside;
+  const double transfer_us = std::max(
+      beside > 1 ? MicrosecondsFor(bytes, figures.node_gb_per_s) : 0,
+      crosses_nodes ? MicrosecondsFor(bytes * through_port, figures.network_gbit_per_s / 8) : 0);
+  const double hops = std::ceil(std::log2(placement.ranks)) * (IsAllReduce(call.kind) ? 2 : 1);
+  return transfer_us +
+         (hops * (crosses_nodes ? figures.network_latency_us : figures.node_latency_us));
+}
+
+}  // namespace et

@@ -1,0 +1,30 @@
+#ifndef ET_COST_SIGNATURES_H_
+#define ET_COST_SIGNATURES_H_
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "et/trace/trace.h"
+
+namespace et {
+
+// Baselines store these texts, so they borrow no wording that is free to change.
+
+// "aten::relu(float32[6, 16]) -> float32[6, 16]". Other arguments are left out, since seeds and
+// step sizes differ between recordings.
+std::string ShapeSignature(const Node& node);
+
+// The same with each unusual layout, as in "float32[16, 6]{transposed}", and the flags that are
+// set.
+std::string WorkSignature(const Node& node, bool is_fused = false);
+
+std::string_view NameInSignature(std::string_view signature);
+std::string WithoutLayouts(std::string_view signature);
+// With a question mark for each of these sizes.
+std::string WithoutSizes(std::string_view signature, const std::set<std::int64_t>& sizes);
+
+}  // namespace et
+
+#endif  // ET_COST_SIGNATURES_H_

@@ -1,0 +1,15 @@
+#ifndef ET_DRIVER_MEASURE_MACHINE_H_
+#define ET_DRIVER_MEASURE_MACHINE_H_
+
+#include "et/cost/machine.h"
+#include "et/driver/replayer.h"
+
+namespace et {
+
+// Replays a trace of probes on the request's device, with `request.processes` ranks, and finds the
+// figures with which the cost model gives their times. Links between nodes are not measured.
+Result<Machine> MeasureMachine(ReplayRequest request, bool is_gpu, Replayer& replayer);
+
+}  // namespace et
+
+#endif  // ET_DRIVER_MEASURE_MACHINE_H_

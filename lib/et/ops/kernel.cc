@@ -1,0 +1,311 @@
+#include "et/ops/kernel.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+#include "et/ops/op_traits.h"
+
+namespace et {
+namespace {
+
+double ElementsOf(std::span<const Value> values) {
+  double elements = 0;
+  ForEachTensor(values, [&](const RecordedTensor& tensor) {
+    if (tensor.is_defined()) elements += static_cast<double>(tensor.numel());
+  });
+  return elements;
+}
+
+// Of the first argument or the first result, whichever has more.
+double ElementsOf(const Node& node) {
+  return std::max(ElementsOf(node.inputs.first(node.inputs.empty() ? 0 : 1)),
+                  ElementsOf(node.outputs.first(node.outputs.empty() ? 0 : 1)));
+}
+
+// A broadcast element is read once, and a sparse tensor's are not counted.
+double TouchedBytes(const RecordedTensor& tensor) {
+  if (!HasData(tensor) || tensor.is_sparse()) return 0;
+  return static_cast<double>(std::min(tensor.numel(), tensor.layout->Span())) *
+         static_cast<double>(tensor.layout->item_size);
+}
+
+double BytesOfFirst(const Node& node) {
+  const TensorList inputs = TensorsOf(node.inputs);
+  return inputs.empty() ? 0 : TouchedBytes(*inputs.front());
+}
+
+double Log2(std::int64_t count) { return std::log2(std::max(static_cast<double>(count), 2.0)); }
+
+void ComparesAlongRows(const Node& node, Kernel& kernel) {
+  const RecordedTensor* const self = TensorOfRank(node.Argument("self"), 1);
+  if (self == nullptr) return;
+  const std::int64_t rank = std::ssize(self->shape());
+  const std::optional<std::int64_t> dim = node.Argument("dim").integer();
+  kernel.scalar_steps *= Log2(dim ? self->shape()[((*dim % rank) + rank) % rank] : self->numel());
+}
+
+void KeepsTheBest(const Node& node, Kernel& kernel) {
+  kernel.scalar_steps *= Log2(node.Argument("k").integer().value_or(2));
+}
+
+void Bisects(const Node& node, Kernel& kernel) {
+  kernel.scalar_steps = ElementsOf(node.outputs) * 8;
+}
+
+// It reads no more of its first argument than it returns.
+void PicksElements(const Node& node, Kernel& kernel) {
+  kernel.bytes_read += std::min(kernel.bytes_written - BytesOfFirst(node), 0.0);
+  const double share = std::min(ElementsOf(node.outputs) / std::max(ElementsOf(node), 1.0), 1.0);
+  kernel.vector_steps *= share;
+  kernel.scalar_steps *= share;
+}
+
+// In place it touches no more of its first argument than it is given.
+void PlacesElements(const Node& node, Kernel& kernel) {
+  if (node.inputs.empty()) return;
+  const double given = ElementsOf(node.inputs.subspan(1));
+  const double share = std::min(given / std::max(ElementsOf(node), 1.0), 1.0);
+  kernel.scalar_steps *= given / std::max(ElementsOf(node), 1.0);
+  kernel.vector_steps *= share;
+  if (kernel.bytes_allocated > 0) return;
+  kernel.bytes_read -= BytesOfFirst(node) * (1 - share);
+  kernel.bytes_written *= share;
+}
+
+void RaisesToAPower(const Node& node, Kernel& kernel) {
+  const double exponent = std::abs(node.Argument("exponent").number().value_or(99));
+  if (exponent == 0.5 || exponent == 1 || exponent == 2 || exponent == 3) {
+    kernel.vector_steps = 2 * ElementsOf(node);
+  }
+}
+
+void SlidesAWindow(const Node& node, Kernel& kernel) {
+  const std::vector<std::int64_t> window = node.Argument("kernel_size").integers();
+  if (window.empty()) return;
+  const auto area = static_cast<double>(Product(window));
+  kernel.scalar_steps *= ElementsOf(node.outputs.first(node.outputs.empty() ? 0 : 1)) *
+                         (window.size() == 1 ? area * area : area) /
+                         std::max(ElementsOf(node), 1.0);
+}
+
+void FactorsAMatrix(const Node& node, Kernel& kernel) {
+  const RecordedTensor* const matrix =
+      node.inputs.empty() ? nullptr : TensorOfRank(node.inputs.front(), 2);
+  if (matrix == nullptr) return;
+  kernel.vector_steps *= static_cast<double>(std::ranges::min(matrix->shape().last(2)));
+}
+
+// What a kernel does for each element, where that is more than an addition. The figures are rough
+// ratios of the times of PyTorch's CPU kernels.
+struct Arithmetic {
+  std::string_view stems;
+  double vector_steps = 1;
+  double scalar_steps = 0;
+  void (*refine)(const Node&, Kernel&) = nullptr;
+};
+
+constexpr auto kArithmetic = std::to_array<Arithmetic>({
+    {"div sqrt rsqrt reciprocal addcdiv hardswish hardswish_backward linalg_vector_norm norm", 4},
+    {"native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit "
+     "_native_batch_norm_legit_no_training cudnn_batch_norm _softmax_backward_data",
+     6},
+    {"native_layer_norm_backward native_group_norm_backward native_batch_norm_backward "
+     "cudnn_batch_norm_backward",
+     8},
+    {"exp exp2 log log2 log10 sin cos sigmoid silu silu_backward glu _softmax _log_softmax "
+     "_log_softmax_backward_data _fused_adam _fused_adamw",
+     14},
+    {"gelu erf expm1 log1p elu logit", 20},
+    {"gelu_backward tanh softplus softplus_backward log_sigmoid_forward atan tan", 32},
+    {"mish mish_backward erfinv lgamma digamma remainder fmod _fft_r2c _fft_c2r _fft_c2c", 64},
+    {"pow", 64, 0, RaisesToAPower},
+    {"where masked_fill tril triu eq ne lt le gt ge logical_not logical_and logical_or any all", 0,
+     0.15},
+    {"cumsum cumprod argmax argmin var std var_mean std_mean nonzero bincount histc "
+     "masked_select masked_scatter im2col col2im reflection_pad2d replication_pad2d "
+     "upsample_nearest2d upsample_nearest2d_backward _adaptive_avg_pool2d "
+     "_adaptive_avg_pool2d_backward avg_pool2d_backward max_pool2d_with_indices_backward",
+     0, 0.4},
+    {"upsample_bilinear2d upsample_bilinear2d_backward adaptive_max_pool2d cummax cummin", 0, 1},
+    {"max_pool2d_with_indices max_pool3d_with_indices avg_pool2d avg_pool3d", 0, 1, SlidesAWindow},
+    {"bernoulli uniform normal random rand randn rand_like randn_like randint native_dropout "
+     "inductor_random",
+     0, 2},
+    {"exponential multinomial randperm logcumsumexp kthvalue median grid_sampler_2d "
+     "grid_sampler_2d_backward upsample_bicubic2d",
+     0, 4},
+    {"sort _unique _unique2 unique_dim mode", 0, 1, ComparesAlongRows},
+    {"topk", 0, 0.75, KeepsTheBest},
+    {"searchsorted bucketize", 0, 1, Bisects},
+    {"embedding index_select nll_loss_forward nll_loss2d_forward _embedding_bag "
+     "_embedding_bag_forward_only",
+     1, 0, PicksElements},
+    {"gather index take _unsafe_index", 0, 0.4, PicksElements},
+    {"index_add index_copy index_fill", 2, 0, PlacesElements},
+    {"scatter scatter_add scatter_reduce index_put _index_put_impl put", 0, 0.3, PlacesElements},
+    {"linalg_cholesky_ex linalg_lu_factor_ex linalg_inv_ex _linalg_solve_ex linalg_qr "
+     "linalg_solve_triangular _linalg_det _linalg_slogdet",
+     2, 0, FactorsAMatrix},
+    {"_linalg_svd _linalg_eigh linalg_eig linalg_matrix_exp", 40, 0, FactorsAMatrix},
+});
+
+const Arithmetic* ArithmeticOf(const Node& node) {
+  static const auto kByStem = [] {
+    std::unordered_map<std::string_view, const Arithmetic*> entries;
+    for (const Arithmetic& entry : kArithmetic) {
+      for (const std::string_view stem : SplitAtSpaces(entry.stems)) entries[stem] = &entry;
+    }
+    return entries;
+  }();
+  const auto found = IsBuiltIn(node) ? kByStem.find(StemOf(node.name)) : kByStem.end();
+  return found != kByStem.end() ? found->second : nullptr;
+}
+
+void AddBytes(const Node& node, Kernel& kernel) {
+  const std::vector<Access> accesses = AccessesOf(node);
+  const TensorList inputs = TensorsOf(node.inputs);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const double bytes = TouchedBytes(*inputs[i]);
+    if (TakesOnlyTheForm(node, *inputs[i])) continue;
+    if (accesses[i] == Access::kRead || accesses[i] == Access::kUpdate) kernel.bytes_read += bytes;
+    if (accesses[i] > Access::kRead) kernel.bytes_written += bytes;
+  }
+  ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
+    if (!SharesInputStorage(node, output)) kernel.bytes_allocated += TouchedBytes(output);
+  });
+  kernel.bytes_written += kernel.bytes_allocated;
+}
+
+// Tensors of one shape that lie in different orders cannot be walked in vectors.
+bool MixesLayouts(const Node& node) {
+  const RecordedTensor* const result = FirstResult(node);
+  return result != nullptr && AnyTensor(node.inputs, [&](const RecordedTensor& input) {
+           return std::ranges::equal(input.shape(), result->shape()) &&
+                  InnermostDimension(input) != InnermostDimension(*result);
+         });
+}
+
+void AddProduct(const Node& node, std::int64_t multiply_adds, Kernel& kernel) {
+  constexpr double kSoftmaxSteps = 14;
+  constexpr double kDropoutSteps = 2;
+  kernel.product = InfoOf(node).product;
+  const TensorList factors = TensorsOf(node.inputs);
+  if (factors.size() > 1 && factors[0]->layout->item_size == 1) kernel.dtype = factors[0]->dtype();
+  kernel.flops = 2 * static_cast<double>(multiply_adds);
+  const RecordedTensor* const query = TensorOfRank(node.Argument("query"), 2);
+  if (kernel.product != ProductKind::kAttention || query == nullptr) return;
+  // Kernels skip whole blocks above the diagonal, so a short sequence saves little.
+  constexpr double kBlock = 256;
+  const auto rows = std::max(static_cast<double>(query->shape().end()[-2]), 1.0);
+  if (node.Argument("is_causal").boolean() == true) {
+    kernel.flops *= std::min(0.5 + (kBlock / rows / 2), 1.0);
+  }
+  const double scores = kernel.flops / (IsBackward(node) ? 10 : 4) /
+                        std::max(static_cast<double>(query->shape().back()), 1.0);
+  kernel.vector_steps = scores * kSoftmaxSteps;
+  if (node.Argument("dropout_p").number() > 0) kernel.vector_steps += scores * kDropoutSteps;
+}
+
+}  // namespace
+
+std::string_view StemOf(std::string_view name) {
+  constexpr std::string_view kForEach = "_foreach_";
+  name.remove_prefix(name.rfind(':') + 1);
+  if (name.starts_with(kForEach)) name.remove_prefix(kForEach.size());
+  if (name.ends_with('_')) name.remove_suffix(1);
+  return name;
+}
+
+std::vector<std::string_view> ListKernelStems() {
+  std::vector<std::string_view> stems;
+  for (const Arithmetic& entry : kArithmetic) {
+    for (const std::string_view stem : SplitAtSpaces(entry.stems)) stems.push_back(stem);
+  }
+  return stems;
+}
+
+int InnermostDimension(const RecordedTensor& tensor) {
+  const auto& strides = tensor.layout->strides;
+  if (!strides || strides->size() != tensor.shape().size()) return 0;
+  bool has_gaps = false;
+  for (int back = 0; back < std::ssize(*strides); ++back) {
+    const std::size_t dim = strides->size() - 1 - back;
+    if (tensor.shape()[dim] <= 1 || (*strides)[dim] == 0) continue;
+    if ((*strides)[dim] == 1) return has_gaps ? back : 0;
+    has_gaps = true;
+  }
+  return has_gaps ? -1 : 0;
+}
+
+DType ComputedIn(const Node& node) {
+  for (const std::span<const Value> side : {node.outputs, node.inputs}) {
+    for (const RecordedTensor* tensor : TensorsOf(side)) {
+      if (tensor->is_defined()) return tensor->dtype();
+    }
+  }
+  return DType::kUnknown;
+}
+
+bool HasOwnKernel(const Node& node) {
+  const OpInfo& info = InfoOf(node);
+  if (info.multiply_adds != nullptr) return !info.chooses_kernels;
+  return ArithmeticOf(node) != nullptr || Contains(node.name, "::_foreach_");
+}
+
+std::optional<Kernel> KernelOf(const Node& node) {
+  const OpInfo& info = InfoOf(node);
+  if (node.schema != nullptr && (OnlyViews(node) || info.only_allocates || IsHint(node))) {
+    return std::nullopt;
+  }
+  Kernel kernel{.dtype = ComputedIn(node)};
+  AddBytes(node, kernel);
+  if (kernel.bytes_read + kernel.bytes_written <= 0) return std::nullopt;
+  const auto is_on_gpu = [](const RecordedTensor& tensor) { return !tensor.is_on_host(); };
+  const auto has_host_data = [](const RecordedTensor& tensor) {
+    return tensor.is_on_host() && HasData(tensor);
+  };
+  kernel.is_on_host = !AnyTensor(node.inputs, is_on_gpu) && !AnyTensor(node.outputs, is_on_gpu);
+  if (!kernel.is_on_host && info.elements != Elements::kComputed &&
+      info.elements != Elements::kRearranged &&
+      (AnyTensor(node.inputs, has_host_data) || AnyTensor(node.outputs, has_host_data))) {
+    kernel.bytes_transferred = kernel.bytes_written;
+  }
+  if (Contains(node.name, "::_foreach_") && !node.inputs.empty()) {
+    kernel.tensors = static_cast<int>(CountTensors(node.inputs.first(1)));
+  }
+  if (const auto count = info.multiply_adds != nullptr ? info.multiply_adds(node) : std::nullopt) {
+    AddProduct(node, *count, kernel);
+    return kernel;
+  }
+  const Arithmetic* const entry = ArithmeticOf(node);
+  const Arithmetic arithmetic = entry != nullptr ? *entry : Arithmetic();
+  const double elements = ElementsOf(node);
+  kernel.vector_steps = elements * arithmetic.vector_steps;
+  kernel.scalar_steps = elements * arithmetic.scalar_steps;
+  if (arithmetic.refine != nullptr) arithmetic.refine(node, kernel);
+  if (kernel.scalar_steps == 0 && MixesLayouts(node)) kernel.scalar_steps = elements * 0.4;
+  return kernel;
+}
+
+bool ReadsOnHost(const Node& node) {
+  if (node.schema == nullptr || !IsAten(node.name)) return false;
+  const OpInfo& info = InfoOf(node);
+  const auto is_on_gpu = [](const RecordedTensor& tensor) { return !tensor.is_on_host(); };
+  const RecordedTensor* const result = FirstResult(node);
+  if (result != nullptr && result->is_on_host() && HasData(*result) &&
+      AnyTensor(node.inputs, is_on_gpu) && !info.reads_only_shapes) {
+    return node.Argument("non_blocking").boolean() != true;
+  }
+  return info.returns_element || info.exports_data || Holds(info.reads_on_host, node);
+}
+
+}  // namespace et

@@ -1,0 +1,158 @@
+#include "et/plan/kernels.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <unordered_set>
+#include <vector>
+
+#include "et/ops/added_ops.h"
+#include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
+
+namespace et {
+namespace {
+
+// Whether an inner call made its result.
+bool LeavesWorkToChildren(const RankProgram& program, NodeIndex index) {
+  const Node& node = program.trace.nodes[index];
+  const auto children = program.tree.children(index);
+  if (children.empty() || CallsPython(node)) return false;
+  if (node.schema == nullptr || InfoOf(node).chooses_kernels) return true;
+  if (HasOwnKernel(node)) return false;
+  const RecordedTensor* const result = FirstResult(node);
+  return std::ranges::any_of(children, [&](NodeIndex child_index) {
+    const Node& child = program.trace.nodes[child_index];
+    if (IsLayer(child.name)) return true;
+    if (result == nullptr || child.schema == nullptr || !KernelOf(child) ||
+        OnlyInitialises(child) || InfoOf(child).elements == Elements::kCopiedToSelf) {
+      return false;
+    }
+    return AnyTensor(child.outputs, [&](const RecordedTensor& made) {
+      return made.storage == result->storage && made.numel() == result->numel();
+    });
+  });
+}
+
+void AddKernel(const RankProgram& program, const Node& node, std::vector<Kernel>& kernels) {
+  std::optional<Kernel> kernel = KernelOf(node);
+  if (!kernel) return;
+  kernel->allows_tf32 = kernel->product == ProductKind::kConvolution
+                            ? program.switches.cudnn_allows_tf32.value_or(true)
+                            : program.switches.matmul_allows_tf32.value_or(false);
+  kernels.push_back(*kernel);
+}
+
+std::vector<Kernel> KernelsWithin(const RankProgram& program, NodeIndex outer) {
+  std::vector<Kernel> kernels;
+  std::vector<NodeIndex> left = {outer};
+  while (!left.empty()) {
+    const NodeIndex index = left.back();
+    left.pop_back();
+    const Node& node = program.trace.nodes[index];
+    const auto children = program.tree.children(index);
+    if (LeavesWorkToChildren(program, index)) {
+      left.insert(left.end(), children.rbegin(), children.rend());
+      continue;
+    }
+    const std::size_t before = kernels.size();
+    if (node.schema != nullptr || index == outer) AddKernel(program, node, kernels);
+    if (kernels.size() == before) continue;
+    // A kernel copies what it cannot take as it lies.
+    for (const NodeIndex child : children) {
+      const OpInfo& info = InfoOf(program.trace.nodes[child]);
+      if (info.is_plain_copy && info.elements == Elements::kCopied &&
+          InfoOf(node).product == ProductKind::kMatrix) {
+        AddKernel(program, program.trace.nodes[child], kernels);
+      }
+    }
+  }
+  return kernels;
+}
+
+// Between products, a compiler keeps values in registers. Only what enters or leaves such a stretch
+// is read or written.
+void Fuse(const RankProgram& program, const Node& graph, std::vector<OperatorKernels>& operators) {
+  const auto fuses = [](const OperatorKernels& op) {
+    return !op.kernels.empty() && op.kernels.front().flops == 0;
+  };
+  std::unordered_set<std::int64_t> in_registers;
+  for (const OperatorKernels& op : operators) {
+    if (!fuses(op)) continue;
+    ForEachTensor(program.trace.nodes[op.node].outputs,
+                  [&](const RecordedTensor& tensor) { in_registers.insert(tensor.storage); });
+  }
+  std::unordered_set<std::int64_t> stored;
+  const auto store = [&](const RecordedTensor& tensor) { stored.insert(tensor.storage); };
+  ForEachTensor(graph.outputs, store);
+  for (const OperatorKernels& op : operators) {
+    if (!op.kernels.empty() && !fuses(op))
+      ForEachTensor(program.trace.nodes[op.node].inputs, store);
+  }
+  for (OperatorKernels& op : operators) {
+    if (!fuses(op)) continue;
+    const Node& node = program.trace.nodes[op.node];
+    Kernel& kernel = op.kernels.front();
+    op.is_fused = true;
+    ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
+      if (!in_registers.contains(input.storage)) return;
+      kernel.bytes_read =
+          std::max(kernel.bytes_read - static_cast<double>(BytesOfElements(input)), 0.0);
+    });
+    if (AnyTensor(node.outputs,
+                  [&](const RecordedTensor& output) { return stored.contains(output.storage); })) {
+      continue;
+    }
+    kernel.bytes_written = kernel.bytes_allocated = 0;
+    kernel.tensors = 0;
+  }
+}
+
+}  // namespace
+
+std::vector<OperatorKernels> KernelsOf(const RankProgram& program, NodeIndex node) {
+  const Node& op = program.trace.nodes[node];
+  if (!HoldsGraph(op)) return {{node, KernelsWithin(program, node)}};
+  std::vector<OperatorKernels> operators;
+  for (const NodeIndex inner : program.tree.children(node)) {
+    operators.push_back({inner, KernelsWithin(program, inner)});
+  }
+  Fuse(program, op, operators);
+  return operators;
+}
+
+bool RanOnGpu(const Plan& plan) {
+  return std::ranges::any_of(plan.storages, [](const PlannedStorage& storage) {
+    return !storage.first_tensor->is_on_host() && !storage.first_tensor->is_meta();
+  });
+}
+
+std::vector<bool> FindHostReads(const Plan& plan) {
+  const std::vector<Node>& nodes = plan.trace().nodes;
+  const bool is_gpu = RanOnGpu(plan);
+  std::vector<bool> reads(nodes.size());
+  std::unordered_set<std::int64_t> computed;  // Storages.
+  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
+    const Node& node = nodes[index];
+    if (plan.roles[index] != Role::kOperator && plan.roles[index] != Role::kNothing) continue;
+    const auto takes = [&](const auto& holds) { return AnyTensor(node.inputs, holds); };
+    // A data loader's tensors and an optimizer's step counts stay on the host in any job.
+    const auto keeps_on_host = [&](NodeIndex label) {
+      return IsDataLoaderRange(nodes[label]) ||
+             (IsOptimizerStep(nodes[label]) && !takes([&](const RecordedTensor& input) {
+                return computed.contains(input.storage);
+              }));
+    };
+    reads[index] =
+        ReadsOnHost(node) &&
+        (is_gpu ? takes([](const RecordedTensor& input) { return !input.is_on_host(); })
+                : std::ranges::none_of(plan.program->LabelsAround(index), keeps_on_host));
+    if (node.schema == nullptr || !ComputesBySchema(node)) continue;
+    ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
+      if (!SharesInputStorage(node, output)) computed.insert(output.storage);
+    });
+  }
+  return reads;
+}
+
+}  // namespace et

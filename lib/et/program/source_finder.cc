@@ -1,0 +1,56 @@
+#include "et/program/source_finder.h"
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "et/ops/labels.h"
+
+namespace et {
+namespace {
+
+bool NamesAPlace(const Node& node) {
+  return node.schema == nullptr && !node.is_root() && !node.is_thread() && !IsAutogradsOwn(node) &&
+         !IsAccumulateGrad(node) && !IsBackendRange(node) && !IsParamComms(node) &&
+         !IsSubclassDispatch(node) && !IsModeDispatch(node) &&
+         !node.name.starts_with(kProfilerStepLabel);
+}
+
+}  // namespace
+
+SourceFinder::SourceFinder(const RankProgram& program, const KinetoTimes* kineto)
+    : program_(program),
+      located_(program.trace.nodes.size()),
+      labels_(program.trace.nodes.size(), kNoNode) {
+  std::unordered_map<std::int32_t, NodeIndex> forwards;
+  std::vector<bool> is_backward(program.trace.nodes.size());
+  for (const NodeIndex index : program.tree.top_down()) {
+    const Node& node = program.trace.nodes[index];
+    NodeIndex like = program.tree.parent(index);
+    is_backward[index] = IsBackwardRange(node) || (like != kNoNode && is_backward[like]);
+    if (!is_backward[index] && node.sequence_number >= 0) forwards[node.sequence_number] = index;
+    if (const auto forward = forwards.find(node.sequence_number);
+        IsBackwardRange(node) && forward != forwards.end()) {
+      like = forward->second;
+    }
+    if (like != kNoNode) {
+      located_[index] = located_[like];
+      labels_[index] = labels_[like];
+    }
+    if (NamesAPlace(node)) labels_[index] = index;
+    if (const OperatorNote* const note = program.notes.About(node)) {
+      if (note->place >= 0) located_[index] = program.notes.get()->FindPlace(note->place);
+    } else if (kineto != nullptr && kineto->sources.contains(node.id) &&
+               (!is_backward[index] || located_[index] == nullptr)) {
+      located_[index] = &kineto->sources.at(node.id);
+    }
+  }
+}
+
+SourceLocation SourceFinder::operator()(NodeIndex node) const {
+  if (located_[node] != nullptr) return *located_[node];
+  if (labels_[node] == kNoNode) return {};
+  return {.module = std::string(program_.trace.nodes[labels_[node]].name)};
+}
+
+}  // namespace et
