@@ -29,21 +29,24 @@ def gate_rows(scratch: Path) -> Iterator[Row]:
     torch.set_num_threads(1)
     steps = {model: changes.make_step(model) for model in changes.COSTLY}
     before = {model: changes.record(step, scratch / model) for model, step in steps.items()}
-    for kind in (changes.COSTLY, changes.WAITING, changes.FREE):
-        for model, change in changes.listed(kind):
+    kinds = {"costly": changes.COSTLY, "waiting": changes.WAITING, "free": changes.FREE}
+    for kind, listed in kinds.items():
+        are_right = []
+        for model, change in changes.listed(listed):
             step = changes.make_step(model, change)
             old, new = interleave([partial(seconds, steps[model]), partial(seconds, step)], 9)
             ratio = statistics.median(b / a for a, b in zip(old, new))
             difference = et_replay.diff(before[model], changes.record(step, scratch / change))
             cost = next((c.note for c in difference.changes if c.what.startswith("cost")), "+0%")
-            if difference.regressed or difference.undecided:
-                is_right = kind is not changes.FREE and changes.names_its_line(difference, change)
-                said = "fails at its line" if is_right else "FAILS WRONGLY"
+            fails = difference.regressed or difference.undecided
+            if fails:
+                are_right.append(kind != "free" and changes.names_its_line(difference, change))
             else:
-                is_right, said = ratio < 1.2 and kind is not changes.WAITING, "passes"
-            detail = f"{said}; modelled {cost.partition(';')[0]}"
-            bound = float("inf") if is_right else 0
-            yield Row(f"{change}: step over the unchanged one's", ratio, "at most", bound, detail)
+                are_right.append(kind != "waiting" and ratio < 1.2)
+            said = ("fails" if fails else "passes") + " WRONGLY" * (not are_right[-1])
+            print(f"       {change}: {ratio:.2f}x, modelled {cost.partition(';')[0]}; {said}")
+        work = f"share of {kind} changes that the gate gets right"
+        yield Row(work, statistics.mean(are_right), "at least", 1, f"of {len(are_right)}")
 
 
 def rank_correlation(pairs: list[tuple[float, float]]) -> float:

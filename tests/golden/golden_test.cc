@@ -8,6 +8,7 @@
 
 #include "et/base/files.h"
 #include "et/report/dumps.h"
+#include "et/report/overview_text.h"
 #include "et/report/text_report.h"
 #include "et/rules/job_analysis.h"
 #include "et/rules/rank_analysis.h"
@@ -50,10 +51,13 @@ TEST_P(Golden, Planned) {
 }
 
 TEST_P(Golden, Reported) {
-  const Result<JobAnalysis> job = AnalyzeJob(Folder(), {});
-  ASSERT_TRUE(job.ok()) << job.error();
-  EXPECT_TRUE(job->is_runnable());
-  EXPECT_THAT(JobInfoText(*job) + "\n" + CommsText(*job) + FindingsText(job->findings, &*job),
+  const Result<ProfiledJob> read = ProfileJob(Folder(), {});
+  ASSERT_TRUE(read.ok()) << read.error();
+  const JobAnalysis& job = read->analysis;
+  ASSERT_TRUE(job.is_runnable());
+  const Overview overview =
+      MakeOverview(job, read->ranks, *EstimateJob(job, read->ranks, read->machine));
+  EXPECT_THAT(JobInfoText(job, overview) + "\n" + CommsText(job) + FindingsText(job.findings, &job),
               MatchesGolden(View("reported")));
 }
 

@@ -89,6 +89,41 @@ TEST_F(Gate, TimeIsGatedOnlyOnRequest) {
   EXPECT_THAT(Sh(gate + "--gate-time"), FieldsAre(1, HasSubstr("time: was 0.000 ms")));
 }
 
+TEST_F(Gate, AnEstimateNamesItsMachineAndFollowsItsFigures) {
+  const std::string estimate =
+      "et_trace estimate transformer_3d_8r --machine h100 --set ranks_per_node=1 ";
+  EXPECT_THAT(
+      Sh(estimate),
+      FieldsAre(0, testing::AllOf(HasSubstr("Estimated for h100, ranks_per_node=1"),
+                                  HasSubstr("pipeline parallel"), HasSubstr("first-order"))));
+  const auto step_ms = [&](const std::string& rate) {
+    EXPECT_EQ(Sh(estimate + "--json >e.json --set network_gbit_per_s=" + rate).status, 0);
+    return ReadJson(File("e.json")).at("step_ms").get<double>();
+  };
+  EXPECT_GT(step_ms("0.001"), step_ms("800"));
+  EXPECT_THAT(Sh("et_trace estimate ddp_2r"), FieldsAre(2, HasSubstr("--machine")));
+  EXPECT_THAT(Sh(estimate + "--set speed=1"), FieldsAre(2, HasSubstr("no figure")));
+  ASSERT_EQ(Sh("et_conformance ddp_2r --level static --html r.html --machine a100").status, 0);
+  EXPECT_THAT(*ReadFile(File("r.html")),
+              testing::AllOf(HasSubstr("estimated for a100"),
+                             HasSubstr("data parallel over 2 ranks, training")));
+}
+
+TEST_F(Gate, AMeasuredMachineGivesEstimates) {
+  ASSERT_THAT(Sh("et_replay --cpu --write-machine m.json"),
+              FieldsAre(0, HasSubstr("2 ranks a node")));
+  const nlohmann::json machine = ReadJson(File("m.json"));
+  // A fit that failed ends at a bound of its search.
+  for (const char* const figure : {"float32_tflops", "scalar_gops", "convolution_share"}) {
+    EXPECT_THAT(machine.at("alone").at(figure).get<double>(),
+                testing::AllOf(testing::Gt(1e-5), testing::Lt(1e5)));
+  }
+  EXPECT_THAT(Sh("et_trace estimate ddp_2r --machine m.json"),
+              FieldsAre(0, HasSubstr("for measured CPU")));
+  EXPECT_THAT(Sh("et_trace estimate transformer_3d_8r --machine m.json"),
+              FieldsAre(2, HasSubstr("--set")));
+}
+
 TEST_F(Gate, AFaultyJobGetsNoBaselineButReducesToItsFinding) {
   const EditedJob job(Fixture("ddp_2r"), 1,
                       {{R"("name": "c10d::allreduce_")", "c10d::allreduce_", "removed"}});

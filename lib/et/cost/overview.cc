@@ -90,17 +90,20 @@ std::string_view PurposeText(Purpose purpose, bool is_pipeline) {
   return kTexts.at(static_cast<std::size_t>(purpose));
 }
 
-// Sharding has all-reduces of its own on the same group, as for norms and small weights.
+// Other layouts have all-reduces of their own after the backward pass, as for norms and for weights
+// that stages share.
 std::vector<Purpose> PurposesOf(const GroupUse& use) {
+  const auto calls = [&](Purpose purpose) {
+    return use.purposes.contains(purpose) ? use.purposes.at(purpose) : 0;
+  };
   std::vector<Purpose> purposes;
-  for (const auto& [purpose, calls] : use.purposes) {
-    const bool is_part_of_another =
-        purpose == Purpose::kReplicatedData
-            ? use.purposes.contains(Purpose::kShardedData) ||
-                  (use.purposes.contains(Purpose::kTensor) &&
-                   calls < use.purposes.at(Purpose::kTensor))
-            : purpose == Purpose::kTensor && use.purposes.contains(Purpose::kShardedData);
-    if (purpose != Purpose::kOther && !is_part_of_another) purposes.push_back(purpose);
+  for (const auto& [purpose, own] : use.purposes) {
+    const bool is_in_sharding =
+        calls(Purpose::kShardedData) > 0 &&
+        (purpose == Purpose::kTensor || purpose == Purpose::kReplicatedData);
+    const bool is_lesser = purpose == Purpose::kReplicatedData &&
+                           own < calls(Purpose::kTensor) + calls(Purpose::kTransfer);
+    if (purpose != Purpose::kOther && !is_in_sharding && !is_lesser) purposes.push_back(purpose);
   }
   return purposes;
 }

@@ -36,9 +36,11 @@ double Price::on_device_us() const {
   return us;
 }
 
-Price Pricer::operator()(std::span<const Kernel> kernels) const {
-  // The C library maps larger blocks anew each time, and the first touch of each page is slow.
+Price Pricer::operator()(std::span<const Kernel> kernels, double new_bytes) const {
+  // The first touch of a page is slow. The C library hands its heap back after each step, and maps
+  // blocks of this size anew each time.
   constexpr double kFreshlyMappedBytes = 32 << 20;
+  double mapped_bytes = 0;
   Price price;
   const auto add = [&](Limit limit, double us) {
     price.device_us.at(static_cast<std::size_t>(limit)) += us;
@@ -52,9 +54,7 @@ Price Pricer::operator()(std::span<const Kernel> kernels) const {
     }
     if (is_gpu)
       add(Limit::kTransfers, MicrosecondsFor(kernel.bytes_transferred, figures.host_gb_per_s));
-    if (kernel.bytes_allocated >= kFreshlyMappedBytes) {
-      add(Limit::kMemory, MicrosecondsFor(kernel.bytes_allocated, figures.allocation_gb_per_s));
-    }
+    if (kernel.bytes_allocated >= kFreshlyMappedBytes) mapped_bytes += kernel.bytes_allocated;
     const double memory_us = MicrosecondsFor(bytes, figures.memory_gb_per_s);
     const double arithmetic_us = MicrosecondsFor(kernel.vector_steps, figures.vector_gops) +
                                  MicrosecondsFor(kernel.scalar_steps, figures.scalar_gops);
@@ -67,6 +67,8 @@ Price Pricer::operator()(std::span<const Kernel> kernels) const {
           std::max(memory_us, arithmetic_us));
     }
   }
+  add(Limit::kMemory,
+      MicrosecondsFor(std::max(mapped_bytes, new_bytes), figures.allocation_gb_per_s));
   return price;
 }
 

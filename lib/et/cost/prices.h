@@ -35,7 +35,8 @@ struct Pricer {
   bool is_gpu = false;
   bool keeps_host_tensors = false;  // The job ran on a GPU, so it chose to leave those there.
 
-  Price operator()(std::span<const Kernel> kernels) const;
+  // `new_bytes` is how far they raise the most memory that the step has held.
+  Price operator()(std::span<const Kernel> kernels, double new_bytes = 0) const;
 };
 
 // The size of a call as nccl-tests counts it, and how much of that crosses the rank's link.

@@ -45,7 +45,9 @@ Schedule MakeSchedule(const Plan& plan, const Pricer& pricer, const SourceFinder
   std::map<std::string_view, int> numbers;
   std::map<std::string, CostShare> operators;
   std::map<std::string, CostShare> modules;
-  for (const Step& step : plan.steps) {
+  std::int64_t most_bytes = plan.live_bytes.empty() ? 0 : plan.live_bytes.front();
+  for (std::size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
     if (step.call != kNone) {
       schedule.steps.push_back({.kind = step.kind, .subject = step.call});
       continue;
@@ -54,7 +56,9 @@ Schedule MakeSchedule(const Plan& plan, const Pricer& pricer, const SourceFinder
     for (const OperatorKernels& op : KernelsOf(*plan.program, step.node)) {
       if (op.kernels.empty()) continue;
       const Node& node = plan.trace().nodes[op.node];
-      const Price price = pricer(op.kernels);
+      const std::int64_t new_bytes = std::max<std::int64_t>(plan.live_bytes[index] - most_bytes, 0);
+      most_bytes += new_bytes;
+      const Price price = pricer(op.kernels, static_cast<double>(new_bytes));
       const auto [number, is_new] = numbers.try_emplace(node.name, numbers.size());
       if (is_new) schedule.names.emplace_back(node.name);
       schedule.steps.push_back({Step::Kind::kOperator, host_reads[op.node], number->second,

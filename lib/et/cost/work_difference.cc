@@ -131,11 +131,12 @@ class DataChange {
 std::string NanosecondsText(double ns) { return FormatMicroseconds(ns / 1e3); }
 
 // Routing moves work between experts. A sum that grows so much may be a change of the code.
-Change RateDataChange(const DataChange& data, double old_ns, double new_ns, double allowed_ns) {
+Change RateDataChange(const DataChange& data, double old_ns, double new_ns, double allowed_ns,
+                      const std::string& machine) {
   constexpr double kMoreThanChance = 15;
   const bool is_unsure = data.growth > kMoreThanChance && new_ns - old_ns > allowed_ns;
   return {is_unsure ? kUndecided : kTolerated,
-          "work that follows the data",
+          fmt::format("work that follows the data (modelled for {})", machine),
           "",
           NanosecondsText(old_ns),
           NanosecondsText(new_ns),
@@ -205,8 +206,9 @@ std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntrie
       });
   const double share = 100 * static_cast<double>(TotalOf(is, &WorkEntry::ns)) / total_ns;
   if (is.empty() || share <= tolerance) return std::nullopt;
-  const auto& [signature, costliest] =
-      *std::ranges::max_element(is, {}, [](const auto& entry) { return entry.second.ns; });
+  // A product names the change best.
+  const auto& [signature, costliest] = *std::ranges::max_element(
+      is, {}, [](const auto& entry) { return std::pair(entry.second.flops > 0, entry.second.ns); });
   Change change{kUndecided, fmt::format("the layout of {}", NameInSignature(signature))};
   const std::size_t name_size = NameInSignature(signature).size();
   for (const auto& [other, entry] : before) {
@@ -268,7 +270,7 @@ WorkDifference CompareWork(const WorkTable& before, const WorkTable& after, doub
     result.changes.push_back(
         RateDataChange(data, static_cast<double>(old_data_ns),
                        static_cast<double>(explained(after.priced, now.priced, &WorkEntry::ns)),
-                       total_ns * cost_tolerance / 100));
+                       total_ns * cost_tolerance / 100, after.machine));
   }
   if (auto layout = FindNewLayouts(old.priced, now.priced, total_ns, cost_tolerance)) {
     result.changes.push_back(*std::move(layout));
@@ -280,8 +282,11 @@ WorkDifference CompareWork(const WorkTable& before, const WorkTable& after, doub
     result.changes.push_back(std::move(change));
   }
   for (Change& change : Details(old.priced, now.priced, &WorkEntry::ns)) {
-    change.note = fmt::format("{}{}, {:+.1f}% of the cost", change.weight < 0 ? "" : "+",
-                              NanosecondsText(change.weight), 100 * change.weight / total_ns);
+    if (change.weight != 0) {
+      change.note = fmt::format("{}{} on {}, {:+.1f}%", change.weight < 0 ? "" : "+",
+                                NanosecondsText(change.weight), after.machine,
+                                100 * change.weight / total_ns);
+    }
     result.changes.push_back(std::move(change));
   }
   return result;

@@ -17,8 +17,7 @@ class ProbeWriter {
   ProbeWriter(TraceBuilder& trace, bool is_gpu, int ranks)
       : trace_(trace), is_gpu_(is_gpu), ranks_(ranks), scale_(is_gpu ? 8 : 1) {}
 
-  // The samples take turns, so that a disturbance meets all probes alike and none finds its data
-  // in a cache.
+  // The samples take turns, so that a disturbance meets all probes alike.
   std::vector<Probe> Run() && {
     trace_.GroupTable({{.name = "0", .size = ranks_}});
     for (int sample = 0; sample < kSamples; ++sample) {
@@ -60,9 +59,9 @@ class ProbeWriter {
     });
     Sample(&MachineFigures::memory_gb_per_s, [&] {
       TestTensor product = Input(shape);
-      for (int i = 1; i <= 8; ++i) {
+      for (int i = 1; i <= 32; ++i) {
         const TestTensor next = trace_.Tensor(shape);
-        Op(kMultiply, {product, Input(shape, DType::kFloat32, i)}, {next});
+        Op(kMultiply, {product, Input(shape, DType::kFloat32, i % 4)}, {next});
         product = next;
       }
     });

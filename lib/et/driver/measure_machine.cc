@@ -119,7 +119,8 @@ Result<Machine> MeasureMachine(ReplayRequest request, bool is_gpu, Replayer& rep
       return measured.error();
     machine.alone = alone.figures;
   }
-  machine.name += " (measured)";
+  // A CPU's name has its threads, which differ with the ranks.
+  machine.name = "measured " + (is_gpu ? machine.name : "CPU");
   return machine;
 }
 

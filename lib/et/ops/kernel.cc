@@ -115,9 +115,10 @@ struct Arithmetic {
 
 constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"div sqrt rsqrt reciprocal addcdiv hardswish hardswish_backward linalg_vector_norm norm", 4},
-    {"native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit "
-     "_native_batch_norm_legit_no_training cudnn_batch_norm _softmax_backward_data",
+    {"native_layer_norm native_group_norm _native_batch_norm_legit_no_training "
+     "_softmax_backward_data",
      6},
+    {"native_batch_norm _native_batch_norm_legit cudnn_batch_norm", 20},
     {"native_layer_norm_backward native_group_norm_backward native_batch_norm_backward "
      "cudnn_batch_norm_backward",
      8},
@@ -126,16 +127,20 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
      14},
     {"gelu erf expm1 log1p elu logit", 20},
     {"gelu_backward tanh softplus softplus_backward log_sigmoid_forward atan tan", 32},
-    {"mish mish_backward erfinv lgamma digamma remainder fmod _fft_r2c _fft_c2r _fft_c2c", 64},
+    {"mish mish_backward", 128},
+    {"erfinv lgamma digamma remainder fmod _fft_r2c _fft_c2r _fft_c2c", 64},
     {"pow", 64, 0, RaisesToAPower},
-    {"where masked_fill tril triu eq ne lt le gt ge logical_not logical_and logical_or any all", 0,
-     0.15},
+    {"where masked_fill tril triu eq ne lt le gt ge logical_not logical_and logical_or any all "
+     "max_pool2d_with_indices_backward",
+     0, 0.15},
     {"cumsum cumprod argmax argmin var std var_mean std_mean nonzero bincount histc "
-     "masked_select masked_scatter im2col col2im reflection_pad2d replication_pad2d "
+     "masked_select masked_scatter reflection_pad2d replication_pad2d "
      "upsample_nearest2d upsample_nearest2d_backward _adaptive_avg_pool2d "
-     "_adaptive_avg_pool2d_backward avg_pool2d_backward max_pool2d_with_indices_backward",
+     "_adaptive_avg_pool2d_backward avg_pool2d_backward",
      0, 0.4},
-    {"upsample_bilinear2d upsample_bilinear2d_backward adaptive_max_pool2d cummax cummin", 0, 1},
+    {"upsample_bilinear2d upsample_bilinear2d_backward adaptive_max_pool2d cummax cummin "
+     "im2col col2im",
+     0, 1},
     {"max_pool2d_with_indices max_pool3d_with_indices avg_pool2d avg_pool3d", 0, 1, SlidesAWindow},
     {"bernoulli uniform normal random rand randn rand_like randn_like randint native_dropout "
      "inductor_random",
@@ -289,7 +294,9 @@ std::optional<Kernel> KernelOf(const Node& node) {
   const Arithmetic* const entry = ArithmeticOf(node);
   const Arithmetic arithmetic = entry != nullptr ? *entry : Arithmetic();
   const double elements = ElementsOf(node);
-  kernel.vector_steps = elements * arithmetic.vector_steps;
+  // A vector holds half as many doubles.
+  kernel.vector_steps =
+      elements * arithmetic.vector_steps * (kernel.dtype == DType::kFloat64 ? 2 : 1);
   kernel.scalar_steps = elements * arithmetic.scalar_steps;
   if (arithmetic.refine != nullptr) arithmetic.refine(node, kernel);
   if (kernel.scalar_steps == 0 && MixesLayouts(node)) kernel.scalar_steps = elements * 0.4;

@@ -1,7 +1,8 @@
 #include "et/program/source_finder.h"
 
+#include <iterator>
+#include <map>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "et/ops/labels.h"
@@ -22,16 +23,17 @@ SourceFinder::SourceFinder(const RankProgram& program, const KinetoTimes* kineto
     : program_(program),
       located_(program.trace.nodes.size()),
       labels_(program.trace.nodes.size(), kNoNode) {
-  std::unordered_map<std::int32_t, NodeIndex> forwards;
+  std::map<std::int32_t, NodeIndex> forwards;
   std::vector<bool> is_backward(program.trace.nodes.size());
   for (const NodeIndex index : program.tree.top_down()) {
     const Node& node = program.trace.nodes[index];
     NodeIndex like = program.tree.parent(index);
     is_backward[index] = IsBackwardRange(node) || (like != kNoNode && is_backward[like]);
     if (!is_backward[index] && node.sequence_number >= 0) forwards[node.sequence_number] = index;
-    if (const auto forward = forwards.find(node.sequence_number);
-        IsBackwardRange(node) && forward != forwards.end()) {
-      like = forward->second;
+    // An operator that writes into a view makes further nodes, whose numbers follow its own.
+    if (const auto after = forwards.upper_bound(node.sequence_number);
+        IsBackwardRange(node) && after != forwards.begin()) {
+      like = std::prev(after)->second;
     }
     if (like != kNoNode) {
       located_[index] = located_[like];

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <ctime>
+#include <fstream>
 #include <optional>
 #include <string_view>
 #include <vector>
-#include <fstream>
 
 #include "et/ops/labels.h"
 #include "et/record/input_notes.h"
@@ -174,10 +174,13 @@ void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location,
                           is_handed_off ? R"(,"other_threads":true)" : ""));
 }
 
+// An operator that writes into a view makes further nodes, whose numbers follow its own.
 const SourceLocation* OperatorNotes::ForwardOf(const at::RecordFunction& call) {
   const std::scoped_lock lock(lock_);
-  const auto found = forwards_.find({call.forwardThreadId(), call.seqNr()});
-  return found != forwards_.end() ? found->second : nullptr;
+  const auto after = forwards_.upper_bound({call.forwardThreadId(), call.seqNr()});
+  if (after == forwards_.begin()) return nullptr;
+  const auto& [key, location] = *std::prev(after);
+  return key.first == call.forwardThreadId() ? location : nullptr;
 }
 
 std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFunction& call) {

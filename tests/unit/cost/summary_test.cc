@@ -94,7 +94,7 @@ TEST(Upgrade, AFigureThatTheBaselineLacksIsNotCompared) {
   const JobSummary after = SummaryOf({.width = 64, .all_reduces = 9});
   EXPECT_EQ(Changes(before, after), "passed\n  no change\n");
   EXPECT_THAT(WhatIsNotCompared(before, after),
-              AllOf(testing::SizeIs(6), Each(HasSubstr("lacks it"))));
+              AllOf(testing::SizeIs(8), Each(HasSubstr("lacks it"))));
 }
 
 TEST(Upgrade, ABaselineWithoutVersionsHasTheFirstOfEach) {
@@ -229,8 +229,13 @@ TEST(Difference, GatesTimeOnlyBeyondItsNoise) {
   };
   const JobSummary before = timed({9, 10, 10, 11, 14});
   EXPECT_THAT(Changes(before, timed({15, 15, 16, 17, 18})), HasSubstr("regressed"));
-  EXPECT_THAT(Changes(before, timed({9, 10, 12, 17, 18})),
-              AllOf(HasSubstr("passed"), HasSubstr("too noisy")));
+  EXPECT_TRUE(IsUndecided(Compare(before, timed({9, 10, 12, 17, 18}), {})));
+  EXPECT_TRUE(IsUndecided(Compare(timed({5, 6, 10, 15, 20}), timed({7, 8, 10, 25, 30}), {})));
+  EXPECT_FALSE(IsUndecided(Compare(before, before, {})));
+  JobSummary released = before;
+  released.versions = FirstVersions();
+  EXPECT_THAT(Changes(released, timed({9, 10, 12, 17, 18})),
+              AllOf(HasSubstr("tolerated time"), HasSubstr("too noisy")));
   EXPECT_THAT(Changes(before, timed({9, 10, 10, 11, 900})), HasSubstr("passed"));
 }
 

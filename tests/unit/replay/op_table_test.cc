@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "et/ops/comm_ops.h"
+#include "et/ops/kernel.h"
 #include "et/ops/op_traits.h"
 
 namespace et {
@@ -49,6 +50,13 @@ TEST_F(OpTable, HasEachNameOnceAndOnlyThoseThatExist) {
     EXPECT_EQ(&FindOp(name), info);
   }
   EXPECT_GT(seen.size(), 100U);
+}
+
+TEST_F(OpTable, PricesOnlyKernelsThatExist) {
+  std::set<std::string_view> stems;
+  for (const auto& [name, overloads] : registered_) stems.insert(StemOf(name));
+  for (const auto& [name, info] : ListOps()) stems.insert(StemOf(name));
+  for (const std::string_view stem : ListKernelStems()) EXPECT_EQ(stems.erase(stem), 1U) << stem;
 }
 
 TEST_F(OpTable, AgreesWithPyTorchsTags) {

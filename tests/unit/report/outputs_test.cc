@@ -36,9 +36,15 @@ std::vector<Certificate> HostileCertificate(int ranks = 2) {
       .finding_lines = {kHostile},
       .reason = kHostile,
       .baseline = kHostile,
-      .difference = Difference{{Change::Effect::kWorse, kHostile, kHostile, kHostile, kHostile},
+      .difference = Difference{{Change::Effect::kWorse, kHostile, kHostile, kHostile, kHostile,
+                                kHostile, SourceLocation{kHostile, kHostile, kHostile, 7}},
                                {Change::Effect::kChanged, kHostile}},
       .traffic = Traffic{.cells = {{0, 5}, {9, 0}}, .ranks_per_cell = ranks / 2}};
+  const Schedule schedule = {.operators = {{kHostile}}, .modules = {{kHostile}}};
+  certificate.overview = {.machine = kHostile,
+                          .ranks = {{.memory = {.largest_maker = kHostile},
+                                     .schedule = std::make_shared<const Schedule>(schedule)}},
+                          .stood_in = {{kHostile, 1}}};
   for (int rank = 0; rank < ranks; ++rank) {
     certificate.ranks.push_back({.rank = rank,
                                  .file = kHostile,
@@ -64,7 +70,8 @@ TEST(Reports, KeepATracesTextAsText) {
     EXPECT_THAT(markup, AllOf(is_harmless, HasSubstr("&lt;img"), Not(HasSubstr("<img"))));
   }
   EXPECT_THAT(MarkdownSummary(job), AllOf(is_harmless, HasSubstr("`<img src=x>\\x7c\\x60@a")));
-  EXPECT_THAT(GitHubAnnotations(job), AllOf(is_harmless, HasSubstr("::error file=<img")));
+  EXPECT_THAT(GitHubAnnotations(job),
+              AllOf(is_harmless, HasSubstr("::error file=<img"), HasSubstr(",line=7,")));
 }
 
 TEST(JUnit, NeverCountsASkipAsAPass) {
