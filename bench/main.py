@@ -13,8 +13,10 @@ import replay_rows
 import static_rows
 from compare import report
 
-PARTS = (*("gpt2", "ranks", "shapes", "loops", "eager", "fidelity"),
- *("start", "memory", "recorder", "estimate", "gate"))
+PARTS = (
+    *("gpt2", "ranks", "shapes", "loops", "eager", "fidelity"),
+    *("start", "memory", "recorder", "estimate", "gate"),
+)
 
 
 def main() -> int:

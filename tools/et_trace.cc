@@ -72,8 +72,9 @@ int ShowJob(const Flags& flags, bool only_estimates) {
   Findings findings;
   for (const Finding& finding : job.findings) {
     if (!overview || finding.rule != Rule::kHiddenWork ||
-        !overview->stood_in.contains(finding.subject))
+        !overview->stood_in.contains(finding.subject)) {
       findings.Add(finding);
+    }
   }
   return Conclude(findings, &job);
 }

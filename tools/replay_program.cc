@@ -136,8 +136,9 @@ int WriteMachine(const Invocation& invocation, ReplayRequest request,
                             .make_progress_bar = [] { return TerminalProgress("Measuring"); }});
   const Result<Machine> machine = MeasureMachine(request, is_gpu, replayer);
   if (!machine.ok()) return Fail(machine.error());
-  if (const Status written = WriteAtomically(file, MachineJson(*machine)); !written.ok())
+  if (const Status written = WriteAtomically(file, MachineJson(*machine)); !written.ok()) {
     return Fail(written.error());
+  }
   std::cout << Printable(file.string()) << ": " << Printable(machine->name) << ", with "
             << Counted(request.processes.value_or(1), "rank") << " a node\n";
   return kExitOk;

@@ -220,8 +220,9 @@ class RankComparison {
 
   const WorkDifference& WorkOf(const RankWork& old, const RankWork& now) {
     const auto [work, is_new] = work_.try_emplace({old.work.get(), now.work.get()});
-    if (is_new && Compares("cost"))
+    if (is_new && Compares("cost")) {
       work->second = CompareWork(*old.work, *now.work, tolerances_.cost);
+    }
     return work->second;
   }
 

@@ -74,7 +74,7 @@ class Simulation {
   Status ArrangeMeetings() {
     SequenceTable table;
     std::vector<std::vector<int>> meetings_of;  // Each sequence.
-    std::vector<Placement> placements;
+    std::vector<NodeSpread> spreads;
     for (std::size_t rank = 0; rank < clocks_.size(); ++rank) {
       RankClock& clock = clocks_[rank];
       for (int call = 0; call < std::ssize(match_.ranks[rank]); ++call) {
@@ -83,7 +83,7 @@ class Simulation {
         Sequence& sequence = table.sequences()[number];
         if (number == std::ssize(meetings_of)) {
           meetings_of.emplace_back();
-          placements.push_back(PlaceOnNodes(sequence.ranks, machine_.figures));
+          spreads.push_back(PlaceOnNodes(sequence.ranks, machine_.figures));
         }
         const std::size_t turn = sequence.calls[participant].size();
         sequence.calls[participant].push_back(call);
@@ -92,7 +92,7 @@ class Simulation {
           meetings_.push_back({.sequence = number});
         }
         const Result<double> us = CollectiveUs(CallOf(rank, call), assignment.membership,
-                                               placements[number], machine_.figures);
+                                               spreads[number], machine_.figures);
         if (!us.ok()) return us.error();
         Meeting& meeting = meetings_[clock.meetings.emplace_back(meetings_of[number][turn])];
         meeting.duration_us = std::max(meeting.duration_us, *us);
@@ -126,15 +126,17 @@ class Simulation {
         if (step.kind == Step::Kind::kOperator) Compute(rank, step);
         if (step.kind == Step::Kind::kCollective) Launch(rank, step.subject);
         if (step.kind == Step::Kind::kWait && !Wait(rank, step.subject)) break;
-        if (!machine_.is_gpu || step.waits_for_device)
+        if (!machine_.is_gpu || step.waits_for_device) {
           clock.host_us = std::max(clock.host_us, clock.device_us);
+        }
       }
     }
   }
 
   void Draw(std::size_t rank, Span::Kind kind, std::string_view name, double start_us, double us) {
-    if (draws_ && us > 0)
+    if (draws_ && us > 0) {
       estimate_.ranks[rank].timeline.push_back({kind, 0, std::string(name), start_us, us});
+    }
   }
 
   void SpendOnHost(std::size_t rank, double us) {

@@ -190,8 +190,9 @@ Result<Machine> ParseMachine(std::string_view json) {
   if (!alone.is_null() && !alone.is_object()) return UsageError("alone must be an object");
   Machine machine{name.get<std::string>(), device == "gpu"};
   Status read = ReadFigures(*file, machine.figures);
-  if (read.ok() && alone.is_object())
+  if (read.ok() && alone.is_object()) {
     read = ReadFigures(alone, machine.alone.emplace(machine.figures));
+  }
   if (!read.ok()) return read.error();
   for (const FigureInfo& info : kMachineFigures) {
     if (info.is_required && machine.figures.*(info.member) == 0) {

@@ -190,10 +190,12 @@ void DescribeRanks(const JobAnalysis& job, std::span<const RankProfile> profiles
     like.cost.peak_bytes = std::max(like.cost.peak_bytes, rank.cost.peak_bytes);
     like.cost.recycled_peak_bytes =
         std::max(like.cost.recycled_peak_bytes, rank.cost.recycled_peak_bytes);
-    if (profiles[index].facts.memory.total() > like.memory.total())
+    if (profiles[index].facts.memory.total() > like.memory.total()) {
       like.memory = profiles[index].facts.memory;
-    for (const auto& [name, calls] : profiles[index].facts.stood_in)
+    }
+    for (const auto& [name, calls] : profiles[index].facts.stood_in) {
       overview.stood_in[name] += calls;
+    }
   }
 }
 
@@ -228,8 +230,9 @@ std::optional<RecordedStep> AverageRecordedStep(std::span<const RankProfile> pro
     ++count;
     take_in(average->step_us, own->step_us);
     take_in(average->hidden_us, own->hidden_us);
-    if (average->communication_us)
+    if (average->communication_us) {
       take_in(*average->communication_us, own->communication_us.value_or(0));
+    }
   }
   return average;
 }

@@ -52,8 +52,9 @@ Price Pricer::operator()(std::span<const Kernel> kernels, double new_bytes) cons
       price.host_us += MicrosecondsFor(bytes, figures.host_gb_per_s);
       continue;
     }
-    if (is_gpu)
+    if (is_gpu) {
       add(Limit::kTransfers, MicrosecondsFor(kernel.bytes_transferred, figures.host_gb_per_s));
+    }
     if (kernel.bytes_allocated >= kFreshlyMappedBytes) mapped_bytes += kernel.bytes_allocated;
     const double memory_us = MicrosecondsFor(bytes, figures.memory_gb_per_s);
     const double arithmetic_us = MicrosecondsFor(kernel.vector_steps, figures.vector_gops) +
@@ -95,17 +96,17 @@ double BusBytes(const Collective& collective, Membership membership) {
   return bytes * rounds * (membership.group_size - 1) / membership.group_size;
 }
 
-Placement PlaceOnNodes(std::span<const int> ranks, const MachineFigures& figures) {
+NodeSpread PlaceOnNodes(std::span<const int> ranks, const MachineFigures& figures) {
   std::set<int> nodes;
   for (const int rank : ranks) nodes.insert(rank / static_cast<int>(figures.ranks_per_node));
   return {static_cast<int>(nodes.size()), static_cast<int>(ranks.size())};
 }
 
-Result<double> CollectiveUs(const Collective& call, Membership membership, Placement placement,
+Result<double> CollectiveUs(const Collective& call, Membership membership, NodeSpread spread,
                             const MachineFigures& figures) {
-  if (placement.ranks <= 1) return 0.0;
-  const bool crosses_nodes = placement.nodes > 1;
-  const double beside = static_cast<double>(placement.ranks) / placement.nodes;
+  if (spread.ranks <= 1) return 0.0;
+  const bool crosses_nodes = spread.nodes > 1;
+  const double beside = static_cast<double>(spread.ranks) / spread.nodes;
   if (crosses_nodes ? figures.network_gbit_per_s == 0 : figures.node_gb_per_s == 0) {
     return UsageError(fmt::format(
         "the machine has no {}, which this job needs with {} ranks a node; give it with --set",
@@ -114,11 +115,11 @@ Result<double> CollectiveUs(const Collective& call, Membership membership, Place
   const double bytes = BusBytes(call, membership);
   // Rings leave a node through the ports of all its members. An all-to-all cannot share them.
   const double through_port =
-      IsAllToAll(call.kind) ? (placement.ranks - beside) / (placement.ranks - 1) : 1 / beside;
+      IsAllToAll(call.kind) ? (spread.ranks - beside) / (spread.ranks - 1) : 1 / beside;
   const double transfer_us = std::max(
       beside > 1 ? MicrosecondsFor(bytes, figures.node_gb_per_s) : 0,
       crosses_nodes ? MicrosecondsFor(bytes * through_port, figures.network_gbit_per_s / 8) : 0);
-  const double hops = std::ceil(std::log2(placement.ranks)) * (IsAllReduce(call.kind) ? 2 : 1);
+  const double hops = std::ceil(std::log2(spread.ranks)) * (IsAllReduce(call.kind) ? 2 : 1);
   return transfer_us +
          (hops * (crosses_nodes ? figures.network_latency_us : figures.node_latency_us));
 }

@@ -44,14 +44,14 @@ std::int64_t MessageBytes(const Collective& collective, Membership membership);
 double BusBytes(const Collective& collective, Membership membership);
 
 // How the ranks of a call lie on nodes, which take consecutive ranks.
-struct Placement {
+struct NodeSpread {
   int nodes = 1;
   int ranks = 1;
 };
-Placement PlaceOnNodes(std::span<const int> ranks, const MachineFigures& figures);
+NodeSpread PlaceOnNodes(std::span<const int> ranks, const MachineFigures& figures);
 
 // From when all members have launched it. Fails if the machine lacks the link's figure.
-Result<double> CollectiveUs(const Collective& call, Membership membership, Placement placement,
+Result<double> CollectiveUs(const Collective& call, Membership membership, NodeSpread spread,
                             const MachineFigures& figures);
 
 }  // namespace et

@@ -52,8 +52,9 @@ std::vector<Purpose> FindPurposes(const Plan& plan) {
   const std::vector<Parallelism> guesses =
       ParallelismOfCalls(program.trace, program.tree, program.comms);
   std::map<NodeId, Parallelism> by_node;
-  for (std::size_t i = 0; i < guesses.size(); ++i)
+  for (std::size_t i = 0; i < guesses.size(); ++i) {
     by_node[program.comms.calls[i].collective.node] = guesses[i];
+  }
   std::set<std::int64_t> activations;
   for (const Node& node : program.trace.nodes) {
     if (node.schema == nullptr || !IsLayer(node.name)) continue;
@@ -114,8 +115,9 @@ MemoryHolders FindMemoryHolders(const Plan& plan, const std::vector<bool>& is_la
   std::map<std::string_view, double> makers;
   for (std::size_t storage = 0; storage < lives.size(); ++storage) {
     const Life& life = lives[storage];
-    if (life.first == kNone || (!is_older(storage) && (life.first > peak || life.last < peak)))
+    if (life.first == kNone || (!is_older(storage) && (life.first > peak || life.last < peak))) {
       continue;
+    }
     const NodeIndex maker = plan.steps[life.first].node;
     std::int64_t& made = is_late[maker] ? holders.backward : holders.forward;
     std::int64_t& held = is_older(storage) ? holders.older : made;
@@ -148,8 +150,9 @@ std::optional<RecordedStep> FindRecordedStep(const Plan& plan, const KinetoTimes
 RankFacts FindRankFacts(const Plan& plan, const KinetoTimes* kineto) {
   RankFacts facts{.purposes = FindPurposes(plan), .recorded = FindRecordedStep(plan, kineto)};
   facts.memory = FindMemoryHolders(plan, FindPhases(plan, facts));
-  for (const auto& [node, reason] : plan.reasons)
+  for (const auto& [node, reason] : plan.reasons) {
     ++facts.stood_in[std::string(plan.trace().nodes[node].name)];
+  }
   return facts;
 }
 

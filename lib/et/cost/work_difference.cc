@@ -99,15 +99,17 @@ class DataChange {
       return WithoutSizes(WithoutLayouts(signature), sizes_);
     };
     std::map<std::string, std::array<std::int64_t, 2>> counts;
-    for (const auto& [signature, entry] : before)
+    for (const auto& [signature, entry] : before) {
       counts[form(signature)][0] += std::min(entry.count, kMostCalls);
+    }
     for (const auto& [signature, entry] : after) counts[form(signature)][1] += entry.count;
     const auto follows = [&](const auto& entry) {
       const std::string own = form(entry.first);
       const auto [old, now] = counts.at(own);
       if (old == now) return Contains(own, "?");
-      if (added_trips_ == 0 || old == 0 || now == 0 || (now - old) % added_trips_ != 0)
+      if (added_trips_ == 0 || old == 0 || now == 0 || (now - old) % added_trips_ != 0) {
         return false;
+      }
       // It runs so often for each trip of the loop, but perhaps for a layer's first.
       const std::int64_t each = (now - old) / added_trips_;
       return each > 0 && 4 * std::max(old, now) >= 3 * SaturatingMultiply(each, most_trips_);
@@ -192,8 +194,9 @@ std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntrie
   Counts lost;
   ForEachKey(
       before, after, [&](const std::string& signature, const WorkEntry& old, const WorkEntry& now) {
-        if (old.count > now.count)
+        if (old.count > now.count) {
           lost[WithoutLayouts(signature)] += std::min(old.count - now.count, std::int64_t{1} << 32);
+        }
       });
   WorkEntries is;
   ForEachKey(
@@ -213,8 +216,9 @@ std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntrie
   const std::size_t name_size = NameInSignature(signature).size();
   for (const auto& [other, entry] : before) {
     const bool is_lost = !after.contains(other) || after.at(other).count < entry.count;
-    if (is_lost && WithoutLayouts(other) == WithoutLayouts(signature))
+    if (is_lost && WithoutLayouts(other) == WithoutLayouts(signature)) {
       change.before = other.substr(name_size);
+    }
   }
   change.after = signature.substr(name_size);
   change.note = fmt::format("{:.0f}% of the cost has another layout, which the model cannot price",

@@ -43,8 +43,9 @@ class Tabulator {
   WorkTable Run() && {
     std::map<NodeIndex, const Collective*> calls;
     for (const Step& step : plan_.steps) {
-      if (step.kind == Step::Kind::kCollective)
+      if (step.kind == Step::Kind::kCollective) {
         calls[step.node] = &plan_.comms.collectives[step.call];
+      }
     }
     for (NodeIndex index = 0; index < std::ssize(plan_.roles); ++index) {
       if (calls.contains(index)) AddCollective(index, *calls.at(index));

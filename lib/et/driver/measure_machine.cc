@@ -84,15 +84,17 @@ Status MeasureRanks(ReplayRequest request, int ranks, Replayer& replayer, Machin
                                       fmt::join(FindingLines(result->findings, nullptr), "; ")));
     }
     machine.name = result->ranks.front().setup.device;
-    for (std::size_t i = 0; i < probes.size(); ++i)
+    for (std::size_t i = 0; i < probes.size(); ++i) {
       AddSamples(probes[i], result->ranks, samples[i]);
+    }
   }
   const RankProgram program(trace.Build());
   Pricer pricer{machine.figures, machine.is_gpu};
   // Each probe also holds a little of the others' figures.
   for (int round = 0; round < 3; ++round) {
-    for (std::size_t i = 0; i < probes.size(); ++i)
+    for (std::size_t i = 0; i < probes.size(); ++i) {
       Fit(probes[i], Distribute(samples[i]).p50, program, ranks, pricer);
+    }
   }
   machine.figures = pricer.figures;
   return Ok();
@@ -111,12 +113,14 @@ Result<Machine> MeasureMachine(ReplayRequest request, bool is_gpu, Replayer& rep
                               .memory_gb_per_s = 100,
                               .ranks_per_node = static_cast<double>(ranks),
                               .node_gb_per_s = ranks > 1 ? 1.0 : 0.0}};
-  if (const Status measured = MeasureRanks(request, ranks, replayer, machine); !measured.ok())
+  if (const Status measured = MeasureRanks(request, ranks, replayer, machine); !measured.ok()) {
     return measured.error();
+  }
   if (ranks > 1 && !is_gpu) {
     Machine alone = machine;
-    if (const Status measured = MeasureRanks(request, 1, replayer, alone); !measured.ok())
+    if (const Status measured = MeasureRanks(request, 1, replayer, alone); !measured.ok()) {
       return measured.error();
+    }
     machine.alone = alone.figures;
   }
   // A CPU's name has its threads, which differ with the ranks.

@@ -113,8 +113,9 @@ void NeedsTables(InputNeeds& op) {
   }
   if (Product(op.ShapeOf("hash_size_cumsum")) == count + 1) {
     DataNeed row_offsets;
-    for (std::int64_t table = 0; table <= count; ++table)
+    for (std::int64_t table = 0; table <= count; ++table) {
       row_offsets.values.push_back(table * tables.rows);
+    }
     op.RequireInstead("hash_size_cumsum", row_offsets);
   }
   NeedsPlaces(op, weights, tables);
@@ -148,8 +149,9 @@ void NeedsFeaturesToPermute(InputNeeds& op) {
   DataNeed order;
   for (std::int64_t i = 0; i < taken; ++i) order.values.push_back(i % features);
   DataNeed shares{.values = std::vector<std::int64_t>(lengths)};
-  for (std::int64_t i = 0; i < used; ++i)
+  for (std::int64_t i = 0; i < used; ++i) {
     shares.values[i] = (total / used) + (i < total % used ? 1 : 0);
+  }
   op.RequireInstead("permute", order);
   op.RequireInstead("lengths", shares);
 }

@@ -90,8 +90,9 @@ void InputNeeds::Require(std::string_view argument, const DataNeed& need) {
 }
 
 void InputNeeds::RequireInstead(std::string_view argument, const DataNeed& need) {
-  for (const RecordedTensor* input : TensorsOf(node_.Argument(argument)))
+  for (const RecordedTensor* input : TensorsOf(node_.Argument(argument))) {
     RequireInstead(*input, need);
+  }
 }
 
 void InputNeeds::RequireInstead(const RecordedTensor& input, const DataNeed& need) {

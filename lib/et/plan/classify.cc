@@ -195,8 +195,9 @@ class Classifier {
     if (std::ranges::count(skipped_, node.name) > 0) return Set(index, kSkipped, Role::kOperator);
     for (const NodeIndex child : tree_.children(index)) {
       const Node& inner = trace_.nodes[child];
-      if (std::ranges::count(skipped_, inner.name) > 0)
+      if (std::ranges::count(skipped_, inner.name) > 0) {
         return Set(index, kSkipped, Role::kOperator);
+      }
       const Support support = IsHint(inner) ? Support() : Check(inner);
       if (support.level != Support::Level::kUnavailable) continue;
       return StandIn(index, fmt::format("its graph has {}, and {}", inner.name, support.reason),

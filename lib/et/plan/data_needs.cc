@@ -156,8 +156,9 @@ class NeedPropagator {
     for (const NodeIndex index : plan_.program->tree.children(step.node) | std::views::reverse) {
       const Node& node = plan_.trace().nodes[index];
       const TensorList inputs = TensorsOf(node.inputs);
-      for (const InputNeed& need : NeedsOf(node))
+      for (const InputNeed& need : NeedsOf(node)) {
         ask(*inputs[need.input], need.need, need.is_required);
+      }
       const RecordedTensor* const result = FirstResult(node);
       if (result == nullptr || !needs.contains(result->id) ||
           (InfoOf(node).elements == Elements::kComputed && !OnlyViews(node))) {

@@ -86,8 +86,9 @@ void Fuse(const RankProgram& program, const Node& graph, std::vector<OperatorKer
   const auto store = [&](const RecordedTensor& tensor) { stored.insert(tensor.storage); };
   ForEachTensor(graph.outputs, store);
   for (const OperatorKernels& op : operators) {
-    if (!op.kernels.empty() && !fuses(op))
+    if (!op.kernels.empty() && !fuses(op)) {
       ForEachTensor(program.trace.nodes[op.node].inputs, store);
+    }
   }
   for (OperatorKernels& op : operators) {
     if (!fuses(op)) continue;

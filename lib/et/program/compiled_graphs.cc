@@ -39,8 +39,9 @@ class GraphCutter {
     for (std::size_t i = 0; i < inner.size(); ++i) {
       const Node& node = nodes_[inner[i]];
       if (IsFunctionalCollective(node) || IsWaitTensor(node)) {
-        if (!(IsWaitTensor(node) ? CutAtWait(inner[i]) : CutAtCollective(inner[i])))
+        if (!(IsWaitTensor(node) ? CutAtWait(inner[i]) : CutAtCollective(inner[i]))) {
           return Misfit();
+        }
         i += tree.descendants(inner[i]).size();
       } else if (IsC10dOperator(node) || IsParamComms(node)) {
         return TraceError("an operator in its graph makes a collective of its own");

@@ -51,8 +51,9 @@ class EquivalentFinder {
 
   void Run() {
     for (const Node& node : nodes_) {
-      if (const auto call = IsAten(node.name) ? std::nullopt : FindC10dOperator(node.name))
+      if (const auto call = IsAten(node.name) ? std::nullopt : FindC10dOperator(node.name)) {
         NoteCollective(call->first);
+      }
     }
     for (NodeIndex index = 0; index < std::ssize(nodes_); ++index) {
       const Node& node = nodes_[index];
@@ -91,8 +92,11 @@ class EquivalentFinder {
   }
 
   void NoteCollective(CollectiveKind kind) {
-    may_be_sharded_ = may_be_sharded_ || !(kind == CollectiveKind::kAllReduce ||
-                                           kind == CollectiveKind::kBarrier || IsTransfer(kind));
+    if (kind == CollectiveKind::kAllReduce || kind == CollectiveKind::kBarrier ||
+        IsTransfer(kind)) {
+      return;
+    }
+    may_be_sharded_ = true;
   }
 
   // The parameter keeps the gradient that it is given, unless it has one already to add it to.
@@ -227,8 +231,9 @@ class EquivalentFinder {
       if (next != children.end()) slot.before = *next;
     }
     if (!GraphCall::Fit(*graph, graph->outputs, outputs)) return false;
-    if (!outputs.empty() && !IsBackwardFunction(node))
+    if (!outputs.empty() && !IsBackwardFunction(node)) {
       forwards_.emplace_back(index, outputs[0].numel());
+    }
     std::vector<std::size_t> operators(graph->operators.size());
     std::iota(operators.begin(), operators.end(), 0);
     GraphCall call(*std::move(graph), editor_, inputs);

@@ -68,8 +68,9 @@ void AddTritonKernels(TraceEditor& editor, const Notes* notes,
   for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
     if (editor.StandingOf(index) != Standing::kRecorded || !IsTritonKernel(nodes[index])) continue;
     const CodeNote* const note = CodeNoteOf(notes, nodes[index]);
-    if (AddTritonKernel(editor, index, note, resources) && note == nullptr)
+    if (AddTritonKernel(editor, index, note, resources) && note == nullptr) {
       inductors.push_back(index);
+    }
   }
   std::set<NodeIndex> seen;
   for (NodeIndex around : inductors) {

@@ -267,8 +267,9 @@ void OperatorNotes::LeaveOut(bool starts) {
   if (!starts && thread.left_out_ns > 0) {
     thread.overhead_ns += now - thread.left_out_ns;
     thread.resumed_ns += now - thread.left_out_ns;
-    if (thread.resumed_cpu_ns >= 0)
+    if (thread.resumed_cpu_ns >= 0) {
       thread.resumed_cpu_ns += thread.CpuNs(now) - thread.left_out_cpu_ns;
+    }
   }
   thread.left_out_ns = starts ? now : 0;
   thread.left_out_cpu_ns = thread.CpuNs(now);

@@ -69,8 +69,11 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
     if (step.kind == Step::Kind::kStandIn) entry.emplace(step, node, nullptr);
     if (step.kind != Step::Kind::kOperator) continue;
     auto bound = node.is_added() ? added.Bind(step.node) : BindOperator(node, context.device);
-    entry.emplace(step, node, bound.ok() ? *std::move(bound) : nullptr);
-    if (!bound.ok()) entry->StandIn(bound.error().message);
+    if (bound.ok()) {
+      entry.emplace(step, node, *std::move(bound));
+    } else {
+      entry.emplace(step, node, nullptr).StandIn(bound.error().message);
+    }
   }
   if (context.verifies) verifier_.emplace(plan, result_, context.uses_exact_shares);
 }

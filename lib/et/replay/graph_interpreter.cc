@@ -2,6 +2,7 @@
 
 #include <ATen/ops/zeros.h>
 
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -33,10 +34,10 @@ class GraphInterpreter : public BoundOperator {
     for (const RecordedTensor* output : outputs_) output_slots_.push_back(SlotOf(*output));
     std::vector<bool> is_needed(slots_.size());
     for (const std::size_t slot : output_slots_) is_needed[slot] = true;
-    for (auto inner = operators_.rbegin(); inner != operators_.rend(); ++inner) {
-      for (const auto* slots : {&inner->outputs, &inner->inputs}) {
+    for (auto& inner : std::views::reverse(operators_)) {
+      for (const auto* slots : {&inner.outputs, &inner.inputs}) {
         for (const std::size_t slot : *slots) {
-          if (!is_needed[slot]) inner->frees.push_back(slot);
+          if (!is_needed[slot]) inner.frees.push_back(slot);
           is_needed[slot] = true;
         }
       }

@@ -209,8 +209,9 @@ std::string TableHtml(const Grid& table) {
     for (const std::string& cell : row) text += Cell(cell);
   }
   text += "</tr></table>";
-  if (table.left_out > 0)
+  if (table.left_out > 0) {
     text += fmt::format(R"(<p class="quiet">And {} more.</p>)", table.left_out);
+  }
   return text;
 }
 
@@ -246,8 +247,9 @@ std::string JobSection(const Certificate& certificate) {
          HoldersSentence(like.memory), FormatBytes(like.cost.peak_bytes)});
   }
   body += TableHtml(ranks);
-  if (!overview.stood_in.empty())
+  if (!overview.stood_in.empty()) {
     body += "<p>" + ForXml(StoodInSentence(overview.stood_in)) + "</p>";
+  }
   body += fmt::format(R"(<p class="quiet">The tables' times are estimates for {}. {}</p>)",
                       ForXml(overview.machine), kEstimateCaveat);
   return Section("job", "The job", ForXml(overview.layout), body);

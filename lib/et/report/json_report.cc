@@ -181,8 +181,9 @@ std::string JobJson(const JobAnalysis& job, const Json& ranks, const Json& more 
 
 Json ToJson(std::span<const CostShare> shares) {
   Json list = Json::array();
-  for (const CostShare& share : shares)
+  for (const CostShare& share : shares) {
     list.push_back({{"name", share.name}, {"calls", share.calls}, {"ms", share.us / 1e3}});
+  }
   return list;
 }
 

@@ -53,8 +53,9 @@ Grid GroupsTable(const Overview& overview) {
   Grid table{{"group", "use", "bytes", "exposed ms", "hidden ms", "calls of a member"}};
   for (const LikeGroups& groups : overview.groups) {
     std::vector<std::string> calls;
-    for (const auto& [kind, count] : groups.calls)
+    for (const auto& [kind, count] : groups.calls) {
       calls.push_back(fmt::format("{} {}", count, kind));
+    }
     table.rows.push_back(
         {fmt::format("[{}]{}", ShortRanks(groups.members),
                      groups.count > 1 ? fmt::format(" and {} alike", groups.count - 1) : ""),
@@ -113,8 +114,9 @@ std::string JobPeakSentence(const LikeRanks& ranks) {
 std::string HoldersSentence(const MemoryHolders& memory) {
   std::string text = fmt::format("{} of weights, state and inputs", FormatBytes(memory.older));
   if (memory.forward > 0) text += fmt::format(", {} of activations", FormatBytes(memory.forward));
-  if (memory.backward > 0)
+  if (memory.backward > 0) {
     text += fmt::format(", {} of gradients and updates", FormatBytes(memory.backward));
+  }
   return memory.largest_maker.empty() ? text : text + "; most from " + memory.largest_maker;
 }
 

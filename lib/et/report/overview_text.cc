@@ -32,14 +32,16 @@ std::string TableText(Grid table) {
   table.rows.insert(table.rows.begin(), table.heads);
   std::vector<std::size_t> widths(table.heads.size());
   for (const auto& row : table.rows) {
-    for (std::size_t column = 0; column < row.size(); ++column)
+    for (std::size_t column = 0; column < row.size(); ++column) {
       widths[column] = std::max(widths[column], row[column].size());
+    }
   }
   std::string text = "\n";
   for (const auto& row : table.rows) {
     std::string line;
-    for (std::size_t column = 0; column < row.size(); ++column)
+    for (std::size_t column = 0; column < row.size(); ++column) {
       line += fmt::format("{:<{}}  ", row[column], widths[column]);
+    }
     text += Printable(Trim(line)) + "\n";
   }
   return table.left_out > 0
@@ -105,8 +107,9 @@ std::string JobInfoText(const JobAnalysis& job, const std::optional<Overview>& o
                           overview->ranks.size() - kMostKinds);
     }
   } else {
-    for (const RankSummary& rank : job.ranks)
+    for (const RankSummary& rank : job.ranks) {
       text += RanksInfo(rank, {.ranks = {rank.comms.rank}, .cost = rank.cost});
+    }
   }
   return text + "\n" + (overview ? CaveatLines(*overview) : "") +
          "The account assumes that PyTorch's own operators run here, and that no custom library is "

@@ -205,8 +205,9 @@ Assumptions AssumptionsOf(const Plan& plan) {
   Assumptions assumptions;
   for (const Step& step : plan.steps) {
     if (const Node& node = plan.NodeOf(step); step.kind == Step::Kind::kOperator) {
-      if (IsAddedOp(node, kEquivalentOp))
+      if (IsAddedOp(node, kEquivalentOp)) {
         ++assumptions[Assumption::kEquivalent][std::string(node.name)];
+      }
       if (IsAddedOp(node, kTritonOp) &&
           CodeNoteOf(plan.program->notes.get(), plan.trace().nodes[node.parent]) == nullptr) {
         ++assumptions[Assumption::kInductorKernels][std::string(node.name)];

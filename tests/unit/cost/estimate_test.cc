@@ -75,11 +75,13 @@ TEST(Estimate, FindsAPipelinesBubbles) {
   const auto stage = [](TraceBuilder& builder, int rank) {
     for (int batch = 0; batch < 5; ++batch) {
       const TestTensor input = builder.Tensor({100, 100});
-      if (rank > 0)
+      if (rank > 0) {
         builder.Gloo({.kind = CollectiveKind::kRecv, .inputs = {input}, .root_or_peer = rank - 1});
+      }
       const TestTensor output = Multiply(builder, input, 100);
-      if (rank < 3)
+      if (rank < 3) {
         builder.Gloo({.kind = CollectiveKind::kSend, .inputs = {output}, .root_or_peer = rank + 1});
+      }
     }
   };
   const Overview overview = *Explain(stage, 4, machine);

@@ -48,8 +48,9 @@ void Sort(TraceBuilder& builder, const TestTensor& x) {
 }
 
 void Views(TraceBuilder& builder, const TestTensor& x) {
-  for (int i = 0; i < 50; ++i)
+  for (int i = 0; i < 50; ++i) {
     builder.Op("aten::alias(Tensor(a) self) -> Tensor(a)", {x}, {builder.View(x, x.shape)});
+  }
 }
 
 void Item(TraceBuilder& builder, const TestTensor& x) {

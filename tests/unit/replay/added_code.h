@@ -48,8 +48,9 @@ class AddedCodeTest : public testing::Test {
     executor.Prepare();
     EXPECT_TRUE(executor.RunPass());
     std::vector<std::string> messages;
-    for (const Finding& finding : executor.Summarize().findings)
+    for (const Finding& finding : executor.Summarize().findings) {
       messages.push_back(finding.message);
+    }
     return messages;
   }
 
