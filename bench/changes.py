@@ -34,6 +34,7 @@ class Block(nn.Module):
 
     def attend(self, x: Tensor) -> Tensor:
         c = self.change
+        y: Tensor
         qkv = self.qkv(self.norm(x))
         parts = qkv.chunk(3, -1) if c == "chunk" else qkv.split(WIDTH, -1)
         q, k, v = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in parts)

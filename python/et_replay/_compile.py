@@ -32,10 +32,11 @@ def compile_graph(call: dict[str, Any]) -> Callable[[list[torch.Tensor]], list[t
         inputs = [_fake(layout) for layout in call["inputs"]]
         module = make_fx(_interpret)(*inputs)
     output = module.graph.output_node()
+    results: Any = output.args[0]
     # Where the job's result had other strides, Inductor chose them, and is free to again.
     output.meta["user_visible_output_idxs"] = [
         position
-        for position, (node, layout) in enumerate(zip(output.args[0], call["outputs"], strict=True))
+        for position, (node, layout) in enumerate(zip(results, call["outputs"], strict=True))
         if list(node.meta["val"].stride()) == layout["strides"]
     ]
     kind = call["text"].split()[0]

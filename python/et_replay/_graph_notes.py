@@ -5,7 +5,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch._dynamo import callback_handler, eval_frame
+from torch._dynamo import eval_frame
+from torch._dynamo.callback import callback_handler
 from torch._inductor.output_code import CompiledFxGraph
 from torch.utils._python_dispatch import _disable_current_modes
 

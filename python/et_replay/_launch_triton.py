@@ -67,7 +67,8 @@ def _load_inductors(file: str) -> tuple[Any, dict[str, Any]]:
     }
     for node in functions:
         node.decorator_list = [ast.parse("triton.jit", mode="eval").body]
-    libraries = {"libdevice": triton_helpers.libdevice, "tl_math": triton_helpers.math}
+    helpers = vars(triton_helpers)
+    libraries = {"libdevice": helpers["libdevice"], "tl_math": helpers["math"]}
     scope = {"triton": triton, "tl": tl, "triton_helpers": triton_helpers, **libraries}
     source = "\n\n".join(map(ast.unparse, functions)) + "\n"
     return _run(source, f"{file} (functions)", scope)[kernel.name], options
