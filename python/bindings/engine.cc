@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -53,6 +54,7 @@ class BoundHost : public PythonHost {
     try {
       return action();
     } catch (const nb::python_error& error) {
+      std::ignore = error.what();  // Before Python 3.12, this is what makes the value an exception.
       return UsageError(nb::cast<std::string>(host_.attr("describe")(error.value())));
     }
   }

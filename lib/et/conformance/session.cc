@@ -281,6 +281,11 @@ void Session::AddKitFindings(Certificate& certificate) const {
 void Session::GatherAssumptions(Certificate& certificate) const {
   if (!job_.is_runnable() || !job_.match) return;
   certificate.assumptions = StaticAssumptions(job_);
+  if (options_.level != Level::kStatic) {
+    // Only the ranks know which libraries loaded, and so which code ran.
+    certificate.assumptions.erase(Assumption::kEquivalent);
+    certificate.assumptions.erase(Assumption::kInductorKernels);
+  }
   if (difference_ && options_.baseline && summary_) {
     AddAssumptions(AssumptionsOfGate(options_.baseline->summary, *summary_),
                    certificate.assumptions);

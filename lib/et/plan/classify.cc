@@ -156,9 +156,9 @@ class Classifier {
       return Set(index, support.level == Support::Level::kRuns ? kRun : kTranslated,
                  Role::kOperator);
     }
-    if (NeedsItsEquivalent(index)) {
+    if (HasEquivalent(index)) {
       Set(index, kExpanded);
-      hides_children_[index] = true;  // All but its equivalent.
+      hides_children_[index] = !InnerKernelGivesResult(index);  // All but its equivalent.
       return;
     }
     if (!ChildrenDoTheWork(trace_, tree_, index)) {
@@ -168,12 +168,15 @@ class Classifier {
     kernel.empty() ? Set(index, kExpanded) : StandIn(index, kernel, Role::kOperator);
   }
 
-  // A library's own kernel is better, where one inside gives the result and can run.
-  bool NeedsItsEquivalent(NodeIndex index) {
+  bool HasEquivalent(NodeIndex index) const {
     const auto children = tree_.children(index);
-    if (children.empty() || !trace_.nodes[children.back()].is_added()) return false;
+    return !children.empty() && trace_.nodes[children.back()].is_added();
+  }
+
+  // A library's own kernel is better than an equivalent, where it can run.
+  bool InnerKernelGivesResult(NodeIndex index) {
     const RecordedTensor* const result = FirstResult(trace_.nodes[index]);
-    return std::ranges::none_of(InnerOperators(trace_, tree_, index), [&](NodeIndex inner) {
+    return std::ranges::any_of(InnerOperators(trace_, tree_, index), [&](NodeIndex inner) {
       const Node& node = trace_.nodes[inner];
       return !IsBuiltIn(node) && result != nullptr && FirstResult(node) != nullptr &&
              FirstResult(node)->storage == result->storage &&

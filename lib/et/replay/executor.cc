@@ -21,7 +21,9 @@ constexpr std::string_view kAdviceOnValues =
     "The trace holds no values, so it is not at fault. If the operator refused integers, record "
     "them as for REPLAY-002; or accept the gap with --expect-failures.";
 
-void AddAssumption(const Node& node, const OperatorStep& op, Assumptions& assumptions) {
+void AddAssumption(const Plan& plan, const Node& node, const OperatorStep& op,
+                   Assumptions& assumptions) {
+  AddAssumptionOfCode(plan, node, assumptions);
   if (!IsBuiltIn(node)) {
     ++assumptions[Assumption::kLibraryValues][std::string(node.name)];
   } else if (op.has_generated_needs() || InfoOf(node).work_follows_values ||
@@ -259,7 +261,9 @@ RankResult Executor::Summarize() const {
       reasons[node] = *failure;
       if (op->refused_our_values()) refused.insert(node);
     }
-    if (op->runs()) AddAssumption(plan_.NodeOf(plan_.steps[index]), *op, result.assumptions);
+    if (op->runs()) {
+      AddAssumption(plan_, plan_.NodeOf(plan_.steps[index]), *op, result.assumptions);
+    }
     if (const std::string caveat = op->Caveat(); !caveat.empty()) {
       const std::string name(plan_.trace().nodes[node].name);
       result.findings.Add(Rule::kTimeNotTheJobs, id,

@@ -201,18 +201,21 @@ void CheckAgainstKineto(const Plan& plan, const std::filesystem::path& kineto, c
   }
 }
 
+void AddAssumptionOfCode(const Plan& plan, const Node& node, Assumptions& assumptions) {
+  if (IsAddedOp(node, kEquivalentOp)) {
+    ++assumptions[Assumption::kEquivalent][std::string(node.name)];
+  }
+  if (IsAddedOp(node, kTritonOp) &&
+      CodeNoteOf(plan.program->notes.get(), plan.trace().nodes[node.parent]) == nullptr) {
+    ++assumptions[Assumption::kInductorKernels][std::string(node.name)];
+  }
+}
+
 Assumptions AssumptionsOf(const Plan& plan) {
   Assumptions assumptions;
   for (const Step& step : plan.steps) {
-    if (const Node& node = plan.NodeOf(step); step.kind == Step::Kind::kOperator) {
-      if (IsAddedOp(node, kEquivalentOp)) {
-        ++assumptions[Assumption::kEquivalent][std::string(node.name)];
-      }
-      if (IsAddedOp(node, kTritonOp) &&
-          CodeNoteOf(plan.program->notes.get(), plan.trace().nodes[node.parent]) == nullptr) {
-        ++assumptions[Assumption::kInductorKernels][std::string(node.name)];
-      }
-    }
+    if (step.kind == Step::Kind::kOperator)
+      AddAssumptionOfCode(plan, plan.NodeOf(step), assumptions);
     if (step.call == kNone) continue;
     const Collective& call = plan.comms.collectives[step.call];
     const auto add = [&](Assumption assumption) {

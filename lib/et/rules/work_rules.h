@@ -22,7 +22,10 @@ void CheckAgainstKineto(const Plan& plan, const std::filesystem::path& kineto, c
 // A finding of `rule` about a node that is stood in, with the advice that fits it.
 Finding StandInFinding(Rule rule, const RankProgram& program, NodeIndex node, std::string message);
 
-// Those about collectives that one rank's plan shows.
+// What running `node` rests on, if it is code that is not the job's own.
+void AddAssumptionOfCode(const Plan& plan, const Node& node, Assumptions& assumptions);
+
+// Those about collectives and code that one rank's plan shows.
 Assumptions AssumptionsOf(const Plan& plan);
 
 }  // namespace et

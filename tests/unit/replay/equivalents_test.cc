@@ -1,3 +1,5 @@
+#include <torch/library.h>
+
 #include "added_code.h"
 #include "et/ops/input_needs.h"
 #include "et/rules/work_rules.h"
@@ -122,6 +124,25 @@ TEST_F(FbgemmTables, RunBothWaysWithoutTheLibrary) {
   trace_.End();
   Steps();
   ExpectOnlyEquivalentsAreNamed(4);
+}
+
+// The schema says that the lookup writes its tables, which only its backward pass does.
+TEST_F(FbgemmTables, RunTheLibrarysOwnKernelWhereItIsLoaded) {
+  const TestTensor result = OnGpu({5, 24});
+  const TestTensor indices = Longs(40);
+  trace_.BeginOp(
+      "fbgemm::split_embedding_codegen_lookup_sgd_function_pt2(Tensor(a!) weights, Tensor indices, "
+      "Tensor offsets) -> Tensor",
+      {OnGpu({2400}), indices, Longs(16)});
+  trace_.Op("tables::forward(Tensor indices) -> Tensor", {indices}, {result});
+  trace_.End({result});
+  EXPECT_EQ(Steps(), "split_embedding_codegen_lookup_sgd_function_pt2");
+  EXPECT_TRUE(AssumptionsOf(plan_).contains(Assumption::kEquivalent));
+
+  torch::Library library(torch::Library::DEF, "tables", std::nullopt, __FILE__, __LINE__);
+  library.def("forward", [](const at::Tensor& given) { return given; });
+  EXPECT_EQ(Steps(), "forward");
+  EXPECT_THAT(AssumptionsOf(plan_), testing::IsEmpty());
 }
 
 TEST_F(FbgemmTables, GetALayoutThatFitsTheirSizes) {
