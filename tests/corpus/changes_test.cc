@@ -30,7 +30,8 @@ class CorpusCost : public Script {
 
 TEST_F(CorpusCost, EachChangeGetsItsVerdict) {
   EXPECT_THAT(Gate("added_sort"), FieldsAre(1, HasSubstr("aten::sort")));
-  EXPECT_THAT(Gate("lost_channels_last"), FieldsAre(3, HasSubstr("the layout of aten::conv")));
+  EXPECT_THAT(Gate("lost_channels_last"),
+              FieldsAre(3, HasSubstr("the layout or settings of aten::conv")));
   EXPECT_THAT(Gate("lost_is_causal"), FieldsAre(1, HasSubstr("is_causal")));
   EXPECT_THAT(Gate("heavier_compiled"), FieldsAre(3, HasSubstr("cannot see inside")));
   EXPECT_THAT(Gate("only_views"), FieldsAre(0, HasSubstr("aten::view")));

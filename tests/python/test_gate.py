@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.nn import functional
 from torch.profiler import ExecutionTraceObserver, profile
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -54,3 +55,68 @@ def test_a_kineto_traces_stacks_give_the_function(tmp_path):
     source = et_replay.diff(tmp_path / "before", tmp_path / "after").changes[0].source
     assert Path(source.file).name == "test_gate.py"
     assert source.line == sort_rows.__code__.co_firstlineno
+
+
+def difference_of(tmp_path, before, after):
+    for name, step in (("before", before), ("after", after)):
+        with et_replay.record(tmp_path / name):
+            step()
+    return et_replay.diff(tmp_path / "before", tmp_path / "after")
+
+
+ROWS = torch.rand(512, 256)
+IMAGES = torch.rand(4, 16, 32, 32)
+GRID = torch.rand(4, 32, 32, 2)
+WINDOWS = torch.rand(16, 1, 3, 3)
+
+
+def convolve(dilation=1, mkldnn=True):
+    with torch.backends.mkldnn.flags(enabled=mkldnn, allow_tf32=None):
+        functional.conv2d(IMAGES, WINDOWS, padding=dilation, dilation=dilation, groups=16)
+
+
+@pytest.mark.parametrize(
+    ("step", "old", "new", "named"),
+    [
+        (lambda p: torch.cdist(ROWS, ROWS, p=p), 2, 1, "{p=1}"),
+        (lambda p: ROWS.norm(p=p, dim=-1), 2, 3, "{ord=3}"),
+        (ROWS.softmax, -1, 0, "{dim=0}"),
+        (ROWS.pow, 2, 1.7, "exponent=1.7"),
+        (convolve, 1, 2, "{dilation=2x2}"),
+        (lambda on: convolve(mkldnn=on), True, False, "{without mkldnn}"),
+        (
+            lambda mode: functional.grid_sample(IMAGES, GRID, mode, align_corners=False),
+            "bilinear",
+            "bicubic",
+            "{interpolation_mode=2}",
+        ),
+    ],
+)
+def test_an_argument_that_chooses_another_kernel_does_not_pass(tmp_path, step, old, new, named):
+    difference = difference_of(tmp_path, lambda: step(old), lambda: step(new))
+    assert difference.regressed or difference.undecided
+    assert any(named in change.after for change in difference.changes), difference
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (lambda: ROWS.pow(2), lambda: ROWS * ROWS),
+        (lambda: ROWS.softmax(-1), lambda: ROWS.softmax(1)),
+        (lambda: functional.dropout(ROWS, 0.1), lambda: functional.dropout(ROWS, 0.2)),
+    ],
+)
+def test_another_spelling_or_probability_passes(tmp_path, before, after):
+    difference = difference_of(tmp_path, before, after)
+    assert not difference.regressed and not difference.undecided, difference
+
+
+def test_the_sum_of_gradients_has_the_forward_line(tmp_path):
+    x = torch.rand(256, 256, requires_grad=True)
+
+    def step(uses):
+        parts = [x.view(-1) for _ in range(uses)]
+        torch.autograd.backward(parts, [ROWS[:256].view(-1)] * uses)
+
+    difference = difference_of(tmp_path, lambda: step(1), lambda: step(16))
+    assert difference.changes[0].source.line == step.__code__.co_firstlineno + 1

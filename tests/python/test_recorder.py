@@ -143,10 +143,18 @@ def test_the_replay_gets_exact_numbers(tmp_path, modules, monkeypatch):
     assert set((tmp_path / "log").read_text().splitlines()) == {"[3.375, 3.375] 1.25e-09 [4, 9]"}
 
 
-def test_the_jobs_own_peak_counts_what_it_kept_and_not_what_it_freed(recorded):
-    script = """
+@pytest.mark.parametrize(
+    "block",
+    [
+        "torch.ones(1 << 20, dtype=torch.uint8)",
+        # Its result is first seen as an inner call's input.
+        "torch.nn.functional.linear(torch.ones(512, 1), torch.ones(512, 1), torch.ones(512))",
+    ],
+)
+def test_the_jobs_own_peak_counts_what_it_kept_and_not_what_it_freed(recorded, block):
+    script = f"""
 import torch, et_replay
-def block(): return torch.ones(1 << 20, dtype=torch.uint8)
+def block(): return {block}
 old = [block(), block()]
 with et_replay.record("traces"):
     for _ in range(5):

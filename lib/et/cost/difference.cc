@@ -128,8 +128,9 @@ class Gathered {
   Entry& Find(const Owner& owner, const Key& key, const Change& change) {
     const auto [position, is_new] = positions_.try_emplace(key, entries_.size());
     if (is_new) entries_.push_back({change});
-    entries_[position->second].owners.push_back(owner);
-    return entries_[position->second];
+    Entry& entry = entries_[position->second];
+    if (entry.owners.empty() || entry.owners.back() != owner) entry.owners.push_back(owner);
+    return entry;
   }
 
   std::vector<Entry> entries_;

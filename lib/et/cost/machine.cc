@@ -26,6 +26,7 @@ namespace {
 constexpr int kMachineVersion = 1;
 constexpr double kLeastRate = 1e-9;
 constexpr double kMostOfAFigure = 1e12;
+constexpr double kMostShare = 10;  // A measured one may pass 1. More is a percentage.
 
 struct FigureInfo {
   std::string_view key;
@@ -42,8 +43,8 @@ constexpr auto kMachineFigures = std::to_array<FigureInfo>({
     {"bfloat16_tflops", &MachineFigures::bfloat16_tflops},
     {"float64_tflops", &MachineFigures::float64_tflops},
     {"int8_tflops", &MachineFigures::int8_tflops},
-    {"convolution_share", &MachineFigures::convolution_share},
-    {"attention_share", &MachineFigures::attention_share},
+    {"convolution_share", &MachineFigures::convolution_share, false, kLeastRate, kMostShare},
+    {"attention_share", &MachineFigures::attention_share, false, kLeastRate, kMostShare},
     {"vector_gops", &MachineFigures::vector_gops},
     {"scalar_gops", &MachineFigures::scalar_gops},
     {"memory_gb_per_s", &MachineFigures::memory_gb_per_s, true},
@@ -69,7 +70,7 @@ Status SetFigure(MachineFigures& figures, std::string_view key, double value) {
   const bool is_count = info->member == &MachineFigures::ranks_per_node;
   if (!std::isfinite(value) || value < info->least || value > info->most ||
       (is_count && value != std::ceil(value))) {
-    return UsageError(fmt::format("{} must be a {}number from {:g} to {:g}", key,
+    return UsageError(fmt::format("{} must be a {}number from {:.7g} to {:.7g}", key,
                                   is_count ? "whole " : "", info->least, info->most));
   }
   figures.*(info->member) = value;
@@ -185,7 +186,7 @@ Result<Machine> ParseMachine(std::string_view json) {
   const nlohmann::json name = take("name");
   const nlohmann::json device = take("device");
   const nlohmann::json alone = take("alone");
-  if (!name.is_string()) return UsageError("name must be a string");
+  if (!name.is_string() || name == "") return UsageError("name must be a string that is not empty");
   if (device != "cpu" && device != "gpu") return UsageError(R"(device must be "cpu" or "gpu")");
   if (!alone.is_null() && !alone.is_object()) return UsageError("alone must be an object");
   Machine machine{name.get<std::string>(), device == "gpu"};

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "et/base/numbers.h"
+#include "et/base/text.h"
 
 namespace et {
 namespace {
@@ -109,8 +110,9 @@ Result<double> CollectiveUs(const Collective& call, Membership membership, NodeS
   const double beside = static_cast<double>(spread.ranks) / spread.nodes;
   if (crosses_nodes ? figures.network_gbit_per_s == 0 : figures.node_gb_per_s == 0) {
     return UsageError(fmt::format(
-        "the machine has no {}, which this job needs with {} ranks a node; give it with --set",
-        crosses_nodes ? "network_gbit_per_s" : "node_gb_per_s", figures.ranks_per_node));
+        "the machine has no {}, which this job needs with {} a node; give it with --set",
+        crosses_nodes ? "network_gbit_per_s" : "node_gb_per_s",
+        Counted(std::llround(figures.ranks_per_node), "rank")));
   }
   const double bytes = BusBytes(call, membership);
   // Rings leave a node through the ports of all its members. An all-to-all cannot share them.

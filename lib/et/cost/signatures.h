@@ -17,10 +17,11 @@ namespace et {
 std::string ShapeSignature(const Node& node);
 
 // The same with each unusual layout, as in "float32[16, 6]{transposed}", and the flags that are
-// set.
-std::string WorkSignature(const Node& node, bool is_fused = false);
+// set. All that chooses a kernel stands in braces, as "{dilation=2x2}" and `switches` do.
+std::string WorkSignature(const Node& node, bool is_fused, std::string_view switches);
 
 std::string_view NameInSignature(std::string_view signature);
+// Without all that stands in braces.
 std::string WithoutLayouts(std::string_view signature);
 // With a question mark for each of these sizes.
 std::string WithoutSizes(std::string_view signature, const std::set<std::int64_t>& sizes);

@@ -188,7 +188,7 @@ std::optional<SourceLocation> PlaceOfGain(const WorkEntries& before, const WorkE
   return Heaviest(weights);
 }
 
-// Kernels differ with the layout in ways that no model knows.
+// Kernels differ with layouts and settings in ways that no model knows.
 std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntries& after,
                                      double total_ns, double tolerance) {
   Counts lost;
@@ -212,7 +212,8 @@ std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntrie
   // A product names the change best.
   const auto& [signature, costliest] = *std::ranges::max_element(
       is, {}, [](const auto& entry) { return std::pair(entry.second.flops > 0, entry.second.ns); });
-  Change change{kUndecided, fmt::format("the layout of {}", NameInSignature(signature))};
+  Change change{kUndecided,
+                fmt::format("the layout or settings of {}", NameInSignature(signature))};
   const std::size_t name_size = NameInSignature(signature).size();
   for (const auto& [other, entry] : before) {
     const bool is_lost = !after.contains(other) || after.at(other).count < entry.count;
@@ -221,7 +222,7 @@ std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntrie
     }
   }
   change.after = signature.substr(name_size);
-  change.note = fmt::format("{:.0f}% of the cost has another layout, which the model cannot price",
+  change.note = fmt::format("{:.0f}% of the cost gets other kernels, which the model cannot price",
                             std::min(share, 100.0));
   Weights weights;
   Blame(before.contains(signature) ? before.at(signature) : WorkEntry(), costliest, 1, weights);
@@ -281,7 +282,9 @@ WorkDifference CompareWork(const WorkTable& before, const WorkTable& after, doub
   }
   CompareUnseen(old.unseen, now.unseen, result.changes);
   for (Change& change : Details(old.host_reads, now.host_reads, &WorkEntry::count)) {
-    change.note = "the host waits for it";
+    change.note = FindOp(change.what).exports_data
+                      ? "the host waits for it, in .tolist() or .numpy()"
+                      : "the host waits for it";
     change.weight = change.weight > 0 ? total_ns * cost_tolerance / 100 : 0;
     result.changes.push_back(std::move(change));
   }

@@ -121,11 +121,31 @@ class Tabulator {
     if (plan_.roles[index] != Role::kOperator) return;
     for (const OperatorKernels& op : KernelsOf(program_, index)) {
       if (op.kernels.empty()) continue;
-      WorkEntry& entry = Count(table_.priced, WorkSignature(NodeAt(op.node), op.is_fused), op.node);
+      WorkEntry& entry = Count(
+          table_.priced, WorkSignature(NodeAt(op.node), op.is_fused, SwitchesOf(op)), op.node);
       const double ns = std::min(pricer_(op.kernels).total_us(is_gpu_) * 1e3, 1e18);
       entry.ns = SaturatingAdd(entry.ns, std::llround(ns));
       entry.flops = SaturatingAdd(entry.flops, CountFlops(program_, op.node));
     }
+  }
+
+  // The settings of torch.backends by which a convolution got its kernel.
+  std::string SwitchesOf(const OperatorKernels& op) const {
+    const Node& node = NodeAt(op.node);
+    if (std::ranges::count(op.kernels, ProductKind::kConvolution, &Kernel::product) == 0) return "";
+    const KernelSwitches& switches = program_.switches;
+    if (is_gpu_) {
+      return fmt::format("{}{}{}", switches.cudnn_enabled == false ? "{without cudnn}" : "",
+                         switches.cudnn_benchmark == true ? "{cudnn.benchmark}" : "",
+                         switches.cudnn_deterministic == true ? "{cudnn.deterministic}" : "");
+    }
+    // For other types and for 1 x 1 windows, the choice follows the machine and its threads.
+    const RecordedTensor* const weight = TensorOfRank(node.Argument("weight"), 3);
+    const auto is_slow = [&](NodeIndex inner) { return Contains(NodeAt(inner).name, "slow_conv"); };
+    const bool avoids_mkldnn = weight != nullptr && ComputedIn(node) == DType::kFloat32 &&
+                               weight->shape().back() > 1 &&
+                               std::ranges::any_of(program_.tree.descendants(op.node), is_slow);
+    return avoids_mkldnn ? "{without mkldnn}" : "";
   }
 
   void NoteDataSizes(const Node& node) {

@@ -88,6 +88,23 @@ void RaisesToAPower(const Node& node, Kernel& kernel) {
   }
 }
 
+void TakesANorm(const Node& node, Kernel& kernel) {
+  const double order =
+      node.Argument("ord").number().value_or(node.Argument("p").number().value_or(2));
+  if (order != 0 && order != 1 && order != 2 && std::isfinite(order)) {
+    kernel.scalar_steps = 2 * ElementsOf(node);
+  }
+}
+
+void ComparesEachPair(const Node& node, Kernel& kernel) {
+  const RecordedTensor* const rows = TensorOfRank(node.Argument("x1"), 2);
+  const RecordedTensor* const others = TensorOfRank(node.Argument("x2"), 2);
+  if (rows == nullptr || others == nullptr) return;
+  kernel.scalar_steps *= static_cast<double>(rows->numel()) *
+                         static_cast<double>(others->shape().end()[-2]) /
+                         std::max(ElementsOf(node), 1.0);
+}
+
 void SlidesAWindow(const Node& node, Kernel& kernel) {
   const std::vector<std::int64_t> window = node.Argument("kernel_size").integers();
   if (window.empty()) return;
@@ -114,7 +131,9 @@ struct Arithmetic {
 };
 
 constexpr auto kArithmetic = std::to_array<Arithmetic>({
-    {"div sqrt rsqrt reciprocal addcdiv hardswish hardswish_backward linalg_vector_norm norm", 4},
+    {"div sqrt rsqrt reciprocal addcdiv hardswish hardswish_backward", 4},
+    {"linalg_vector_norm norm", 4, 0, TakesANorm},
+    {"_cdist_forward _cdist_backward", 0, 0.1, ComparesEachPair},
     {"native_layer_norm native_group_norm _native_batch_norm_legit_no_training "
      "_softmax_backward_data",
      6},
@@ -180,7 +199,12 @@ void AddBytes(const Node& node, Kernel& kernel) {
   const TensorList inputs = TensorsOf(node.inputs);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const double bytes = TouchedBytes(*inputs[i]);
-    if (TakesOnlyTheForm(node, *inputs[i])) continue;
+    const bool is_repeated = i > 0 && accesses[i] == Access::kRead &&
+                             accesses[i - 1] == Access::kRead &&
+                             inputs[i]->storage == inputs[i - 1]->storage &&
+                             inputs[i]->offset == inputs[i - 1]->offset &&
+                             inputs[i]->layout == inputs[i - 1]->layout;  // As in x * x.
+    if (is_repeated || TakesOnlyTheForm(node, *inputs[i])) continue;
     if (accesses[i] == Access::kRead || accesses[i] == Access::kUpdate) kernel.bytes_read += bytes;
     if (accesses[i] > Access::kRead) kernel.bytes_written += bytes;
   }

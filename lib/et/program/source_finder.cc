@@ -46,6 +46,13 @@ SourceFinder::SourceFinder(const RankProgram& program, const KinetoTimes* kineto
                (!is_backward[index] || located_[index] == nullptr)) {
       located_[index] = &kineto->sources.at(node.id);
     }
+    // Autograd sums a function's gradients after it, where Python's stack shows only backward().
+    if (const NodeIndex range = program.tree.parent(index);
+        range != kNoNode && IsBackwardRange(program.trace.nodes[range]) &&
+        located_[index] == located_[range]) {
+      const NodeIndex function = program.tree.children(range).front();
+      if (located_[function] != nullptr) located_[index] = located_[function];
+    }
   }
 }
 

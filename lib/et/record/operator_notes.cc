@@ -214,7 +214,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   if (gpu) thread.gpu = gpu;
   // NCCL's record of a wait has no tensor.
   open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
-  storages_.NoteInputs(inputs, call.handle());
+  storages_.NoteInputs(inputs, call.handle(), is_outermost);
   if (const std::string record = InputsRecord(call, saves_integers_, host_); !record.empty()) {
     writer_.Add(record);
   }

@@ -21,10 +21,11 @@ void StorageNotes::NoteExisting(const c10::TensorImpl& tensor) {
   See(tensor, 0, /*is_older=*/true);
 }
 
-void StorageNotes::NoteInputs(c10::ArrayRef<const c10::IValue> inputs, std::uint64_t op) {
+void StorageNotes::NoteInputs(c10::ArrayRef<const c10::IValue> inputs, std::uint64_t op,
+                              bool is_outermost) {
   for (const c10::IValue& input : inputs) {
     ForEachTensorIn(input, [&](const at::Tensor& tensor) {
-      See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/true);
+      See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/is_outermost);
     });
   }
 }

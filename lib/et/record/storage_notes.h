@@ -21,7 +21,8 @@ class StorageNotes {
   explicit StorageNotes(NotesWriter& writer) : writer_(writer) {}
 
   void NoteExisting(const c10::TensorImpl& tensor);
-  void NoteInputs(c10::ArrayRef<const c10::IValue> inputs, std::uint64_t op);
+  // One that is new to an inner call is the result that the outer operator has just allocated.
+  void NoteInputs(c10::ArrayRef<const c10::IValue> inputs, std::uint64_t op, bool is_outermost);
   void NoteOutputs(c10::ArrayRef<c10::IValue> outputs, std::uint64_t op);
 
   // The bytes of large storages on the host that were freed since the last call.

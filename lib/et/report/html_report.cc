@@ -46,6 +46,7 @@ li, code { font: 12.5px/1.5 ui-monospace, monospace; }
 summary { cursor: pointer; margin-top: 4px; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: 2px 12px 2px 0; text-align: left; vertical-align: top; }
+th, td:not(:last-child) { overflow-wrap: break-word; }
 td { border-top: 1px solid var(--line); }
 .checks td, .account td, .account th, td:first-child { white-space: nowrap; }
 .account td:first-child, .checks td:last-child { white-space: normal; min-width: 70px; }

@@ -139,6 +139,7 @@ TEST(MachineFile, NamesItsFault) {
   EXPECT_THAT(ParseMachine(R"({"format_version": 2})"), FailsWith(HasSubstr("format_version")));
   EXPECT_THAT(FindMachine("a1000"), FailsWith(HasSubstr("one of cpu, a100")));
   EXPECT_THAT(RoundMachine().Set("overlap=2"), FailsWith(HasSubstr("from 0 to 1")));
+  EXPECT_THAT(RoundMachine().Set("attention_share=60"), FailsWith(HasSubstr("to 10")));
   EXPECT_THAT(RoundMachine().Set("launch_us"), FailsWith(HasSubstr("must be a number")));
 }
 

@@ -94,6 +94,7 @@ TEST(GateOnCost, TellsANewCallFromAnOldOneOfItsSignature) {
 
 TEST(GateOnReads, FailsANewOneButNotAnOptimizersOfItsStepCount) {
   EXPECT_THAT(Gate({}, Item), HasSubstr("worse     reads of a value on the host"));
+  EXPECT_THAT(Gate({}, Item), HasSubstr("aten::item on rank 0:"));
   EXPECT_THAT(Gate(Item, Item), StartsWith("passed"));
   const auto in_optimizer = [](bool reads_a_result) {
     return [=](TraceBuilder& builder, const TestTensor& x) {
@@ -125,7 +126,7 @@ TEST(GateOnLayout, DoesNotPassACostlyOperatorInAnother) {
     };
   };
   EXPECT_THAT(Gate(product({512, 1}), product({1, 512})),
-              AllOf(StartsWith("undecided"), HasSubstr("the layout of aten::mm"),
+              AllOf(StartsWith("undecided"), HasSubstr("the layout or settings of aten::mm"),
                     HasSubstr("{transposed}")));
 }
 
