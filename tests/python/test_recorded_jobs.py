@@ -79,6 +79,7 @@ dist.init_process_group("gloo")
 rank, x = dist.get_rank(), torch.ones(8)
 {}
 dist.barrier()
+dist.destroy_process_group()
 """
 
 

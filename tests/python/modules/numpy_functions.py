@@ -8,12 +8,13 @@ class Gram(torch.autograd.Function):
         context.scale = scale
         context.save_for_backward(x)
         rows = x.detach().numpy()
-        return torch.from_numpy(numpy.tanh(rows @ rows.T) * numpy.float32(scale))
+        products = numpy.einsum("ik,jk->ij", rows, rows)  # BLAS's threads stall on a busy machine.
+        return torch.from_numpy(numpy.tanh(products) * numpy.float32(scale))
 
     @staticmethod
     def backward(context, gradient):
         (x,) = context.saved_tensors
-        product = gradient.numpy() @ x.detach().numpy()
+        product = numpy.einsum("ij,jk->ik", gradient.numpy(), x.detach().numpy())
         return torch.from_numpy(product * numpy.float32(context.scale)), None
 
 
