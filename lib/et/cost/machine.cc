@@ -186,7 +186,9 @@ Result<Machine> ParseMachine(std::string_view json) {
   const nlohmann::json name = take("name");
   const nlohmann::json device = take("device");
   const nlohmann::json alone = take("alone");
-  if (!name.is_string() || name == "") return UsageError("name must be a string that is not empty");
+  if (!name.is_string() || name.get<std::string>().empty()) {
+    return UsageError("name must be a string that is not empty");
+  }
   if (device != "cpu" && device != "gpu") return UsageError(R"(device must be "cpu" or "gpu")");
   if (!alone.is_null() && !alone.is_object()) return UsageError("alone must be an object");
   Machine machine{name.get<std::string>(), device == "gpu"};

@@ -214,8 +214,9 @@ void AddAssumptionOfCode(const Plan& plan, const Node& node, Assumptions& assump
 Assumptions AssumptionsOf(const Plan& plan) {
   Assumptions assumptions;
   for (const Step& step : plan.steps) {
-    if (step.kind == Step::Kind::kOperator)
+    if (step.kind == Step::Kind::kOperator) {
       AddAssumptionOfCode(plan, plan.NodeOf(step), assumptions);
+    }
     if (step.call == kNone) continue;
     const Collective& call = plan.comms.collectives[step.call];
     const auto add = [&](Assumption assumption) {
