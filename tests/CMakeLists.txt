@@ -67,9 +67,12 @@ et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)
 
 # The environment has pytest. ci/pip runs these under pip's PyTorch.
 if(ET_WITH_PYTHON AND NOT ET_PYTHON)
-  add_test(NAME python_tests COMMAND Python::Interpreter -m pytest -q -n 2 -p no:cacheprovider
-                                     -m "$<$<BOOL:${ET_COVERAGE}>:not long>" ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  set_tests_properties(python_tests PROPERTIES LABELS python PROCESSORS 2 ENVIRONMENT
+  set(pytest Python::Interpreter -m pytest -q -n 2 -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  add_test(NAME python_tests COMMAND ${pytest} -m "not long")
+  add_test(NAME long_python_tests COMMAND ${pytest} -m long)
+  set_tests_properties(python_tests PROPERTIES LABELS python)
+  set_tests_properties(long_python_tests PROPERTIES LABELS slow)
+  set_tests_properties(python_tests long_python_tests PROPERTIES PROCESSORS 2 ENVIRONMENT
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTEST_PLUGINS=et_replay.pytest_plugin")
 endif()
 

@@ -9,6 +9,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
+# Before torch, which would load the system's C++ library where ours needs a newer one.
+from . import _reader  # noqa: F401
+
+# isort: split
 import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
