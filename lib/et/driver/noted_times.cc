@@ -57,8 +57,6 @@ Findings FindMissingTime(std::span<const RankResult> ranks,
   constexpr double kFactor = 3;
   constexpr double kLeastShare = 0.15;
   constexpr double kLeastMs = 1;
-  // A busy machine takes the core from any call for a time slice or two.
-  constexpr double kLongerThanAPauseMs = 10;
   Findings findings;
   for (const RankResult& rank : ranks) {
     const std::optional<TimeComparison> all = CompareWithNotes({&rank, 1});
@@ -73,7 +71,7 @@ Findings FindMissingTime(std::span<const RankResult> ranks,
       const double own_ms = std::max(
           op.total_ms, original.step_ms ? 0 : MillisecondsOf(op.name, rank.rank, first_pass));
       if (!FollowsValues(rank, op.name) || job_ms < kFactor * speed * own_ms ||
-          job_ms - op.total_ms < std::max(kLongerThanAPauseMs, kLeastShare * all->recorded_ms)) {
+          job_ms - op.total_ms < std::max(kLeastMs, kLeastShare * all->recorded_ms)) {
         continue;
       }
       Finding finding{.rule = Rule::kTimeMissing,
