@@ -61,7 +61,7 @@ set_source_files_properties(et/backend/gloo_group.cc et/backend/cuda/nccl_group.
                             COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
 
 if(ET_WITH_PYTHON)
-  et_library(recorder record)
+  et_library(recorder record dry_run)
   target_link_libraries(et_recorder PUBLIC et::core et::libtorch PRIVATE ${json})
   # As LibTorch was built. Otherwise a callback may not read a call's inputs.
   target_compile_definitions(et_recorder PRIVATE NDEBUG)

@@ -131,6 +131,9 @@ void AddJobFlags(CLI::App& app, JobOptions& options) {
                  "Take this rank alone: the rank of a single file, or one rank of a folder")
       ->check(CLI::Range(0, kMaxRanks - 1).description(""))
       ->type_name("N");
+  app.add_flag("--some-ranks", options.has_some_ranks,
+               "Take each rank that has no trace to do as its like does; the verdict is incomplete")
+      ->excludes("--rank");
   const auto read_groups = [&options](const std::string& file) {
     Result<GivenGroups> groups = ReadGivenGroups(file);
     if (!groups.ok()) throw CLI::ValidationError("--groups", groups.error().message);

@@ -4,7 +4,10 @@
 #include <iostream>
 
 #include "command_line.h"
+#include "et/base/files.h"
+#include "et/base/limits.h"
 #include "et/base/text.h"
+#include "et/cost/job_summary.h"
 #include "et/launch/recorded_job.h"
 #include "python_command.h"
 
@@ -21,6 +24,43 @@ std::string WhyNothing(const RecordRequest& request) {
       "no process got past the {} to skip. Run the job for longer, or lower --skip. A step ends "
       "with a torch.optim optimizer's; without one, call et_replay.step(). {}",
       Counted(request.skip, "step"), elsewhere);
+}
+
+void TellOfDryRun(const DryRunEnd& end) {
+  (end.failure ? std::cerr : std::cout) << end.output << std::flush;
+  if (end.failure) {
+    std::cerr << fmt::format("et_record: rank {} ended with status {}; its output is above",
+                             end.failure->rank, end.failure->status);
+    if (const std::optional<int> sender = end.failure->left_out) {
+      std::cerr << fmt::format(". It lacked a message from rank {}, which --ranks left out",
+                               *sender);
+    }
+    std::cerr << '\n';
+  } else if (!end.stuck.empty()) {
+    std::cerr << fmt::format(
+        "et_record: {} ended early, for want of a message that never came; et_conformance says "
+        "why\n",
+        NamedRanks(end.stuck));
+  }
+}
+
+CLI::Option* AddDryRunFlags(CLI::App& app, DryRunRequest& request, std::string& ranks) {
+  CLI::Option* const dry_run = app.add_flag(
+      "--dry-run", "Run COMMAND as each rank in turn, with no cluster, GPU or large tensor");
+  CLI::Option* const size =
+      app.add_option("--world-size", request.world_size, "The job's ranks")
+          ->check(CLI::Range(1, static_cast<int>(Limits().ranks)).description(""))
+          ->type_name("N")
+          ->needs(dry_run);
+  app.add_option("--ranks", ranks, "Record only these, such as 0,8-11 or 0-448:64")
+      ->type_name("LIST")
+      ->needs(dry_run);
+  app.add_option("--max-processes", request.most_processes,
+                 "The most ranks alive at once; by default as memory allows")
+      ->check(CLI::Range(1, request.most_processes).description(""))
+      ->type_name("N")
+      ->needs(dry_run);
+  return dry_run->needs(size);
 }
 
 int Main(int argc, char** argv) {
@@ -52,18 +92,33 @@ int Main(int argc, char** argv) {
                    "Also save the contents of integer inputs, such as token ids");
   app.add_flag("--anonymize", request.anonymizes, "Leave out files, lines and the job's own names")
       ->excludes(integers);
+  DryRunRequest dry_run;
+  std::string ranks;
+  CLI::Option* const is_dry = AddDryRunFlags(app, dry_run, ranks);
   app.add_flag("--hang-mode", request.is_hang_mode,
                "Write no trace, and keep only the latest collectives, for as long as the job runs")
-      ->excludes(skip, steps, integers);
+      ->excludes(skip, steps, integers, is_dry);
   app.add_option("command", request.command, "The job, after --")->required()->type_name("");
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
+  if (app.count("--ranks") > 0) {
+    Result<std::vector<int>> chosen = ParseRanks(ranks, dry_run.world_size);
+    if (!chosen.ok()) return Fail(UsageError("--ranks: " + chosen.error().message));
+    dry_run.ranks = *std::move(chosen);
+  }
+  if (is_dry->count() > 0) {
+    TemporaryFolder::RemoveAllOnSignal();
+    request.dry_run.emplace(dry_run).on_progress = TerminalProgress("Recording");
+  }
 
   const std::optional<std::filesystem::path> package = FindPythonPackage();
   if (!package) {
     return Fail(MachineError("this et_replay has no Python package; install it with pip"));
   }
   const Result<RecordedJob> job = RecordJob(request, *package / "_startup");
+  request.dry_run.reset();  // Which erases the progress bar.
   if (!job.ok()) return Fail(job.error());
+  if (job->dry_run) TellOfDryRun(*job->dry_run);
+  if (job->dry_run && job->dry_run->failure) return job->status;
   std::cerr << "et_record: "
             << (job->ranks > 0 ? fmt::format("{} has {}", Printable(request.folder.string()),
                                              Counted(job->ranks, "rank"))

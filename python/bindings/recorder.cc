@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "et/dry_run/dry_run.h"
 #include "et/record/anonymize.h"
 #include "et/record/recorder.h"
 #include "python_frames.h"
@@ -59,6 +60,11 @@ class RecordedPython : public JobHost {
     return nb::cast<bool>(host_.attr("is_capturing_graph")());
   }
 
+  void ForgetError() override {
+    const nb::gil_scoped_acquire lock;
+    PyErr_Clear();
+  }
+
   PythonFrames frames;
 
  private:
@@ -77,10 +83,10 @@ void* WorkOf(nb::handle work) {
 std::string FaultOf(const Status& status) { return status.ok() ? "" : status.error().message; }
 
 std::string Open(const std::filesystem::path& file, const std::string& header, nb::object host,
-                 bool keeps_latest, bool saves_integers, bool anonymizes) {
+                 bool notes_only_calls, bool keeps_latest, bool saves_integers, bool anonymizes) {
   RecordedPython::Get().Configure(std::move(host), anonymizes);
-  return FaultOf(
-      recorder::Open({file, header, keeps_latest, saves_integers}, RecordedPython::Get()));
+  return FaultOf(recorder::Open({file, header, notes_only_calls, keeps_latest, saves_integers},
+                                RecordedPython::Get()));
 }
 
 }  // namespace
@@ -95,6 +101,7 @@ NB_MODULE(_recorder, module) {
   module.def("observe",
              [](const std::vector<std::uintptr_t>& tensors) { recorder::Observe(tensors); });
   module.def("close", recorder::Close);
+  module.def("pause", recorder::Pause);
   module.def("fault", recorder::Fault);
   module.def("name_modules",
              [](nb::dict names) { RecordedPython::Get().frames.NameModules(std::move(names)); });
@@ -122,4 +129,16 @@ NB_MODULE(_recorder, module) {
   module.def("anonymize", [](const std::filesystem::path& from, const std::filesystem::path& to) {
     return et::FaultOf(et::AnonymizeTrace(from, to));
   });
+
+  namespace dry_run = et::dry_run;
+  module.def("skip_large_kernels", [] { dry_run::SkipLargeKernels(RecordedPython::Get()); });
+  module.def("stand_in_for_backends",
+             [](int rank, const std::filesystem::path& log, nb::object host) {
+               RecordedPython::Get().Configure(std::move(host), /*anonymizes=*/false);
+               dry_run::StandInForBackends(rank, log, RecordedPython::Get());
+             });
+  module.def("stand_in_for_gpus", dry_run::StandInForGpus);
+  module.def("show_gpus", dry_run::ShowGpus);
+  module.def("note_read_of", dry_run::NoteReadOf);
+  module.def("resize_storage", dry_run::ResizeStorage);
 }

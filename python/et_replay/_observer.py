@@ -24,11 +24,24 @@ def tell(message: str) -> None:
 
 
 @dataclass(frozen=True)
+class DryRun:
+    log: str
+    world_size: int
+    some_ranks: bool
+
+
+@dataclass(frozen=True)
 class Options:
     folder: Path
     anonymize: bool = False
     save_integers: bool = False
     hang_mode: bool = False
+    dry_run: DryRun | None = None
+    before_step: bool = False  # A dry run notes the calls of the steps that it skips too.
+
+    @property
+    def notes_only_calls(self) -> bool:
+        return self.hang_mode or self.before_step
 
 
 def _rank_and_world_size() -> tuple[int, int]:
@@ -58,7 +71,7 @@ def _switches() -> dict[str, bool]:
     }
 
 
-def _why_no_notes() -> str:
+def why_no_notes() -> str:
     if fault := find_fit().fault:
         return fault
     try:
@@ -99,7 +112,7 @@ class Recording:
         Recording.current = self
 
     def _begin(self, unrecorded_step_ms: float | None) -> None:
-        if not (why := _why_no_notes()):
+        if not (why := why_no_notes()):
             self._open_notes(unrecorded_step_ms)
         elif self._options.hang_mode or self._options.anonymize:
             raise Error(why, EXIT_MACHINE)
@@ -107,7 +120,7 @@ class Recording:
             tell(f"only PyTorch's trace is written, and no notes: {why}")
             self.trace.with_suffix(".notes").unlink(missing_ok=True)
         self.trace.unlink(missing_ok=True)
-        if self._options.hang_mode:
+        if self._options.notes_only_calls:
             return
         if self._options.anonymize:  # The names must not be in the folder even after a kill.
             private = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="et_record-"))
@@ -146,10 +159,13 @@ class Recording:
             "switches": _switches(),
             "unrecorded_step_ms": unrecorded_step_ms,
         }
+        if options.dry_run is not None:
+            header |= {"dry_run": True, "some_ranks": options.dry_run.some_ranks}
         if fault := _recorder.open(
             self.trace.with_suffix(".notes"),
             json.dumps(header),
             Host(options.anonymize),
+            options.notes_only_calls,
             options.hang_mode,
             options.save_integers,
             options.anonymize,
@@ -157,9 +173,9 @@ class Recording:
             raise Error(fault, EXIT_MACHINE)
         self._recorder = _recorder
         _waits.note_waits(self._undo)
-        if self._world_size > 1:
+        if self._world_size > 1 and options.dry_run is None:
             _waits.watch_for_stall(self._undo, self._tell_of_fault)
-        if not options.hang_mode:
+        if not options.notes_only_calls:
             _waits.note_events(self._undo)
             self._note_unseen_code()
             gc.callbacks.append(_recorder.note_collection)
@@ -203,10 +219,18 @@ class Recording:
                 self._graphs.save()
             fault = self._recorder.close(has_whole_step) if self._recorder is not None else ""
             self._observer.unregister_callback()
-            if not self._options.hang_mode:
+            if not self._options.notes_only_calls:
                 fault = self._finish_trace() or fault
         if fault:
             raise Error(fault, EXIT_MACHINE)
+
+    def pause(self) -> None:
+        """Drops the trace, and leaves the notes for the next recording to go on with."""
+        Recording.current = None
+        with self._undo:
+            self._observer.stop()
+            self._recorder.pause()
+            self._observer.unregister_callback()
 
     def _finish_trace(self) -> str:
         # PyTorch says nothing when it cannot write.
@@ -222,7 +246,7 @@ class Recording:
     def leave_to_parent(self) -> None:
         """In a forked child, which shares the trace's file and has a copy of its buffer."""
         Recording.current = None
-        if self._options.hang_mode:
+        if self._options.notes_only_calls:
             return
         torch._C._autograd._enable_record_function(False)
         nowhere = os.open(os.devnull, os.O_WRONLY)

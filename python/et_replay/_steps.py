@@ -9,14 +9,16 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.optim import Optimizer
 
+from . import _dry_run
 from ._job_code import uncompiled
-from ._observer import Options, Recording, tell
+from ._observer import DryRun, Options, Recording, tell
 
 
 def harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -29,6 +31,8 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
         try:
             method(self, *arguments)
         except Exception as error:  # noqa: BLE001
+            if self.is_dry_run:
+                _dry_run.fail(str(error))
             self.has_failed = True
             tell(f"the recording has ended, and the job goes on: {error}")
             self.abandon()
@@ -40,6 +44,7 @@ class Steps:
     def __init__(self, options: Options, skip: int, steps: int) -> None:
         """With 0 for `steps`, all are recorded."""
         self.has_failed = False
+        self.is_dry_run = options.dry_run is not None
         self._options, self._skip, self._steps = options, skip, steps
         self._count = 0
         self._are_marked = False
@@ -49,22 +54,33 @@ class Steps:
         self._recording: Recording | None = None
         self._label: Any = None
         self._pid = 0  # Of the process that began.
+        self._is_in_step = False
 
     @harmless
     def begin_first_step(self) -> None:
-        if self._skip == 0 and not self._pid and torch.utils.data.get_worker_info() is None:
+        is_new = not self._is_in_step and self._count == 0 and self._pid in (0, os.getpid())
+        if self._skip == 0 and is_new and torch.utils.data.get_worker_info() is None:
             self.begin()
 
     @harmless
+    def begin_before_step(self) -> None:
+        if self._recording is None:
+            self._begin(replace(self._options, before_step=True))
+
+    @harmless
     def begin(self, unrecorded_step_ms: float | None = None) -> None:
+        self._begin(self._options, unrecorded_step_ms)
+        self._label_step()
+
+    def _begin(self, options: Options, unrecorded_step_ms: float | None = None) -> None:
         if self._pid != os.getpid():
             self._pid = os.getpid()
             atexit.register(self.end_with_the_job)
             # A process of multiprocessing's runs only these at its end.
             multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
         self.abandon()
-        self._recording = Recording(self._options, unrecorded_step_ms)
-        self._label_step()
+        self._recording = Recording(options, unrecorded_step_ms)
+        self._is_in_step = not options.before_step
 
     def _label_step(self) -> None:
         if self._steps != 1 and self._recording is not None and not self._options.hang_mode:
@@ -83,6 +99,10 @@ class Steps:
             recording.end(has_whole_step=has_whole_step)
 
     def abandon(self) -> None:
+        if self.is_dry_run and self._recording is not None:
+            self._end_label()
+            self._recording.pause()
+            self._recording = None
         with suppress(Exception):
             self._end(has_whole_step=False)
 
@@ -102,6 +122,8 @@ class Steps:
         if not self._are_marked and not self._options.hang_mode and self._skip > 0:
             self.abandon()
             self._count, self._ended_at = 0, None
+            if self.is_dry_run:
+                self.begin_before_step()
         elif not self._are_marked and self._count > 0:
             self._count -= 1
         self._are_marked = True
@@ -120,6 +142,8 @@ class Steps:
                 self.begin(None if began is None else 1000 * (self._ended_at - began))
         elif self._count == self._skip + self._steps:
             self._end(has_whole_step=True)
+            if self.is_dry_run:
+                _dry_run.stop(0)
         else:
             self._end_label()
             self._label_step()
@@ -200,11 +224,15 @@ def _begin_with_the_first_step() -> None:
 def install(settings: dict[str, Any]) -> None:
     global _steps
     skip, steps = settings.pop("skip"), settings.pop("steps")
-    options = Options(Path(settings.pop("folder")), **settings)
+    dry_run = DryRun(**settings.pop("dry_run")) if "dry_run" in settings else None
+    options = Options(Path(settings.pop("folder")), dry_run=dry_run, **settings)
     _steps = Steps(options, skip, steps)
     _count_optimizer_steps()
-    if options.hang_mode:
+    if dry_run is not None:
+        _dry_run.install(dry_run)
+    if options.hang_mode or dry_run is not None:
+        begin = _steps.begin if options.hang_mode else _steps.begin_before_step
         c10d = torch.distributed.distributed_c10d
-        _call_after(c10d, "_update_default_pg", lambda group: group and _steps.begin())
-    elif skip == 0:
+        _call_after(c10d, "_update_default_pg", lambda group: group and begin())
+    if skip == 0 and not options.hang_mode:
         _begin_with_the_first_step()

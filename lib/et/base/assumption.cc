@@ -37,6 +37,9 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
      "kernels"},
     {"unseen_work",
      "code that the gate cannot see inside is as it was, if its name and tensors are"},
+    {"dry_run", "in a dry run no large kernel ran, and no time shows work outside the operators"},
+    {"unknown_values",
+     "values that the dry run never computed or received steer the job as real ones would"},
 });
 
 }  // namespace

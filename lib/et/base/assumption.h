@@ -24,9 +24,11 @@ enum class Assumption : std::uint8_t {
   kEquivalent,
   kInductorKernels,
   kUnseenWork,
+  kDryRun,
+  kUnknownValues,
 };
 
-// How many calls rest on each, by the name of the operator or collective.
+// How many calls rest on each, by the name of the operator or collective, or by their line.
 using Assumptions = std::map<Assumption, std::map<std::string, std::int64_t>>;
 
 void AddAssumptions(const Assumptions& more, Assumptions& all);

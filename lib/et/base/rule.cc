@@ -38,6 +38,10 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "By their own clocks, ranks on different hosts were recorded at the same time.",
      "Check that all files come from one run. Nothing to do if a host's clock is wrong.",
      /*widened_in=*/2, /*narrowed_in=*/1, /*is_hint=*/true},
+    {Rule::kRanksLeftOut, "PATH-009", kIncomplete, "No rank is only taken to do as another does.",
+     "Record every rank to check them against each other, or accept the gap with "
+     "--expect-failures.",
+     /*widened_in=*/2},
     {Rule::kEmptyFile, "FILE-001", kError, "The file is not empty.",
      "Record again, and call unregister_callback() before the process exits."},
     {Rule::kCutOff, "FILE-002", kError, "The file runs to the end of its JSON.",

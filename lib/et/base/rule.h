@@ -27,6 +27,7 @@ enum class Rule : std::uint8_t {
   kCopiedRank,
   kDifferentRuns,
   kClocksApart,
+  kRanksLeftOut,
 
   kEmptyFile,
   kCutOff,

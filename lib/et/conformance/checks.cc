@@ -48,7 +48,9 @@ CheckReport CrossRankFindings(const Session& session, std::string_view family) {
   CheckReport report = StaticFindings(session, {family});
   if (report.findings.Has(Severity::kError)) return report;
   if (!session.job().is_runnable()) return NotRun();
-  if (session.job().is_partial) return NotRun("it needs every rank's trace");
+  if (session.job().is_partial || session.job().has_stand_ins()) {
+    return NotRun("it needs every rank's trace");
+  }
   return session.has_collectives() ? report : NothingToCheck("no collectives");
 }
 
@@ -212,6 +214,7 @@ CheckReport TimeIsTheJobs(Session& session) {
   if (!session.job().is_runnable()) return NotRun();
   const auto has_notes = [](const RankSummary& rank) { return rank.history.has_value(); };
   if (!std::ranges::all_of(session.job().ranks, has_notes)) return NothingToCheck("no notes");
+  if (session.job().ranks.front().is_dry_run) return NothingToCheck("a dry run has no times");
   const JobResult* const timed = session.Outcome(Run::kTimed);
   if (timed == nullptr) return NotRun();
   if (!timed->finished) return {.findings = timed->findings};

@@ -179,6 +179,16 @@ Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptio
   Result<JobAnalysis> analysis = AnalyzeTraces(*paths, options, on_progress, on_plan);
   if (!analysis.ok()) return analysis.error();
   job.analysis = *std::move(analysis);
+  if (job.analysis.has_stand_ins()) {
+    std::map<int, RankProfile> recorded;
+    for (const RankSummary& rank : job.analysis.ranks) {
+      if (!rank.like) recorded[rank.comms.rank] = std::move(job.ranks[recorded.size()]);
+    }
+    job.ranks.clear();
+    for (const RankSummary& rank : job.analysis.ranks) {
+      job.ranks.push_back(recorded.at(rank.like.value_or(rank.comms.rank)));
+    }
+  }
   return job;
 }
 

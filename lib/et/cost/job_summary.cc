@@ -70,10 +70,10 @@ JobSummary Summarize(const JobAnalysis& job, std::span<const RankProfile> profil
   }
   for (const Finding& finding : job.findings) {
     // Whether PyTorch loses the node of a Gloo call, and so leaves orphans, is a matter of timing.
-    // So are the next two. Notes say nothing about the job.
+    // So are the next two. The rest say nothing about the job.
     if (finding.rule == Rule::kMissingParent || finding.rule == Rule::kUnaccountedTime ||
         finding.rule == Rule::kClocksApart || finding.rule == Rule::kNotesCutOff ||
-        finding.rule == Rule::kNotesOfAnotherRun) {
+        finding.rule == Rule::kNotesOfAnotherRun || finding.rule == Rule::kRanksLeftOut) {
       continue;
     }
     summary.findings.emplace(Describe(finding.rule).id);

@@ -40,7 +40,7 @@ Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& p
 std::optional<OriginalTime> AddNotedTimes(const Plan& plan, Timeline& timeline) {
   const RankProgram& program = *plan.program;
   const Notes* const notes = program.notes.get();
-  if (notes == nullptr) return std::nullopt;
+  if (notes == nullptr || notes->is_dry_run) return std::nullopt;
   OriginalTime original{.file = "the notes", .threads = notes->threads};
   const bool is_whole_step = plan.options.mode == Mode::kFull || plan.comms.collectives.empty();
   if (is_whole_step && plan.options.subgraph.empty() && notes->unrecorded_step_ms) {

@@ -9,6 +9,15 @@
 #include "et/trace/notes.h"
 
 namespace et {
+namespace {
+
+std::optional<Notes> NotesOf(const RankPaths& rank) {
+  const auto source = rank.notes ? OpenFile(*rank.notes) : UsageError("");
+  Result<Notes> notes = source.ok() ? ReadNotes(**source, rank.limits) : source.error();
+  return notes.ok() ? std::optional(*std::move(notes)) : std::nullopt;
+}
+
+}  // namespace
 
 Status SettleBackend(ReplayRequest& request) {
   using enum DeviceRequest::Kind;
@@ -37,7 +46,10 @@ Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identit
   if (!paths.ok()) return paths;
   if (request.shares_trace) return JobPaths{.ranks = {paths->ranks.front()}};
   const std::int64_t traces = std::ssize(paths->ranks);
-  if (traces == identity.world_size || (traces > identity.world_size && request.shrinks)) {
+  const std::optional<Notes> notes =
+      traces < identity.world_size ? NotesOf(paths->ranks.front()) : std::nullopt;
+  if (traces == identity.world_size || (traces > identity.world_size && request.shrinks) ||
+      request.job.has_some_ranks || (notes && notes->is_of_some_ranks && paths->is_folder)) {
     return paths;
   }
   const char* const advice = traces > identity.world_size ? ", or use --auto-shrink or --local"
@@ -61,7 +73,7 @@ Result<JobAnalysis> ShareTrace(const RankPaths& paths, RankSummary summary, int 
 Result<EditedComms> CommsToRun(const JobAnalysis& job, const ReplayRequest& request,
                                int processes) {
   CommEdits edits = request.edits;
-  if (request.shrinks) {
+  if (request.shrinks && processes <= std::ssize(job.ranks)) {
     edits.world_size = processes;
   } else if (processes != std::ssize(job.ranks)) {
     return UsageError(
@@ -79,13 +91,15 @@ bool NeedsPython(const ReplayRequest& request, const Identity& identity) {
   if (!paths.ok()) return false;
   const auto has_code = [&](const RankPaths& rank) {
     if (options.trusts_code && rank.resources) return true;
-    const auto source = rank.notes ? OpenFile(*rank.notes) : UsageError("");
-    const Result<Notes> notes = source.ok() ? ReadNotes(**source, rank.limits) : source.error();
-    return notes.ok() && !notes->graphs.empty();
+    const std::optional<Notes> notes = NotesOf(rank);
+    return notes && !notes->graphs.empty();
   };
   if (request.probes) return std::ranges::any_of(paths->ranks, has_code);
   const auto own = static_cast<std::size_t>(request.shares_trace ? 0 : identity.rank);
-  return own < paths->ranks.size() && has_code(paths->ranks[own]);
+  const bool has_own =
+      request.shares_trace ||
+      (own < paths->ranks.size() && paths->ranks[own].rank.value_or(0) == identity.rank);
+  return has_own ? has_code(paths->ranks[own]) : std::ranges::any_of(paths->ranks, has_code);
 }
 
 }  // namespace et

@@ -68,6 +68,10 @@ void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>&
 
 }  // namespace
 
+int ShellStatus(int status) {
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& command,
                                             Environment environment,
                                             const std::optional<Identity>& identity,

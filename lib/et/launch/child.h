@@ -19,6 +19,9 @@ namespace et {
 // What a forked process does with its variables. It returns its exit status, and must not throw.
 using ChildBody = std::function<int(const Environment&)>;
 
+// What a shell gives for a status of waitpid's.
+int ShellStatus(int status);
+
 // A process that cannot outlive this object, nor the thread that started it. It talks to its
 // parent through memory files, so that nothing is left on disk however either of them ends.
 class Child {
@@ -41,6 +44,7 @@ class Child {
   bool is_stopped() const { return is_stopped_; }
   std::optional<int> signal() const;  // The one that ended it, unless Kill sent it.
   bool succeeded() const { return status_ == 0; }
+  int shell_status() const { return ShellStatus(status_.value_or(0)); }
   std::int64_t HeldBytes() const;
   const Progress& progress() const { return *progress_; }
   std::string Output() const;  // Standard output and error together.

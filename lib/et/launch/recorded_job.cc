@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <set>
@@ -40,37 +41,27 @@ int AwaitPassingSignalsOn(pid_t job, const sigset_t& signals) {
       kill(job, sent.si_signo);
     }
   }
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  return ShellStatus(status);
 }
 
-}  // namespace
-
-Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesystem::path& startup) {
-  if (const Status made = MakeWritableFolder(request.folder); !made.ok()) return made.error();
-  const std::string folder = std::filesystem::absolute(request.folder);
-  if (ValidUtf8(folder) != folder) return UsageError("the folder's path is not UTF-8");
-  for (const std::filesystem::path& stem : ListRecordings(request.folder, /*only_ours=*/true)) {
-    std::error_code ignored;  // Each rank writes over its own in any case.
-    for (const char* const suffix : {".json", ".notes"}) {
-      std::filesystem::remove(stem.string() + suffix, ignored);
-    }
+void RemoveRecording(const std::filesystem::path& stem) {
+  std::error_code ignored;  // Each rank writes over its own in any case.
+  for (const char* const suffix : {".json", ".notes"}) {
+    std::filesystem::remove(stem.string() + suffix, ignored);
   }
-  const std::set<std::filesystem::path> others =
-      ListRecordings(request.folder, /*only_ours=*/false);
+}
 
+// DeepSpeed's launcher hands variables that start with PYTHON to other hosts.
+Environment EnvironmentFor(const nlohmann::json& settings, const std::filesystem::path& startup) {
   Environment environment = ProcessEnvironment();
-  // DeepSpeed's launcher hands variables that start with PYTHON to other hosts.
-  environment["PYTHON_ET_RECORD"] = nlohmann::json{
-      {"folder", folder},
-      {"skip", request.skip},
-      {"steps", request.steps},
-      {"anonymize", request.anonymizes},
-      {"save_integers", request.saves_integers},
-      {"hang_mode",
-       request.is_hang_mode}}.dump();
+  environment["PYTHON_ET_RECORD"] = settings.dump();
   std::string& path = environment["PYTHONPATH"];
   path = startup.string() + (path.empty() ? "" : ":") + path;
+  return environment;
+}
 
+Result<RecordedJob> RunWholeJob(const std::vector<std::string>& command,
+                                const Environment& environment) {
   sigset_t signals;
   sigset_t before;
   sigemptyset(&signals);
@@ -84,14 +75,53 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesyste
   if (job == 0) {
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     std::signal(SIGPIPE, SIG_DFL);
-    return UsageError(ExecuteInstead(request.command, environment).message);
+    return UsageError(ExecuteInstead(command, environment).message);
   }
-  RecordedJob ended{.status = AwaitPassingSignalsOn(job, signals)};
+  return RecordedJob{.status = AwaitPassingSignalsOn(job, signals)};
+}
+
+Result<RecordedJob> RunDry(const RecordRequest& request, const DryRunRequest& dry_run,
+                           nlohmann::json settings, const std::filesystem::path& startup) {
+  const Result<TemporaryFolder> log = TemporaryFolder::Create();
+  if (!log.ok()) return log.error();
+  settings["dry_run"] = {
+      {"log", log->path().string()},
+      {"world_size", dry_run.world_size},
+      {"some_ranks", !dry_run.ranks.empty() && std::ssize(dry_run.ranks) < dry_run.world_size}};
+  Result<DryRunEnd> end =
+      RunRanksAlone(dry_run, request.command, EnvironmentFor(settings, startup), log->path());
+  if (!end.ok()) return end.error();
+  const RankFailed failure = end->failure.value_or(RankFailed());
+  for (const int rank : failure.stopped) {
+    RemoveRecording(request.folder / fmt::format("rank-{}", rank));
+  }
+  return RecordedJob{.status = failure.status, .dry_run = *std::move(end)};
+}
+
+}  // namespace
+
+Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesystem::path& startup) {
+  if (const Status made = MakeWritableFolder(request.folder); !made.ok()) return made.error();
+  const std::string folder = std::filesystem::absolute(request.folder);
+  if (ValidUtf8(folder) != folder) return UsageError("the folder's path is not UTF-8");
+  std::ranges::for_each(ListRecordings(request.folder, /*only_ours=*/true), RemoveRecording);
+  const std::set<std::filesystem::path> others =
+      ListRecordings(request.folder, /*only_ours=*/false);
+  const nlohmann::json settings = {{"folder", folder},
+                                   {"skip", request.skip},
+                                   {"steps", request.steps},
+                                   {"anonymize", request.anonymizes},
+                                   {"save_integers", request.saves_integers},
+                                   {"hang_mode", request.is_hang_mode}};
+  Result<RecordedJob> job = request.dry_run
+                                ? RunDry(request, *request.dry_run, settings, startup)
+                                : RunWholeJob(request.command, EnvironmentFor(settings, startup));
+  if (!job.ok()) return job;
   const std::set<std::filesystem::path> noted = ListRecordings(request.folder, /*only_ours=*/true);
-  ended.ranks = static_cast<int>(
+  job->ranks = static_cast<int>(
       noted.empty() ? ListRecordings(request.folder, /*only_ours=*/false).size() - others.size()
                     : noted.size());
-  return ended;
+  return job;
 }
 
 }  // namespace et

@@ -2,10 +2,12 @@
 #define ET_LAUNCH_RECORDED_JOB_H_
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "et/base/result.h"
+#include "et/launch/dry_run.h"
 #include "et/launch/identity.h"
 
 namespace et {
@@ -17,12 +19,14 @@ struct RecordRequest {
   bool anonymizes = false;
   bool saves_integers = false;
   bool is_hang_mode = false;
+  std::optional<DryRunRequest> dry_run;
   std::vector<std::string> command;
 };
 
 struct RecordedJob {
   int status = 0;  // As a shell gives it.
   int ranks = 0;   // Those that left a recording.
+  std::optional<DryRunEnd> dry_run;
 };
 
 // Runs the command with `startup` first on its PYTHONPATH, and waits for it. An earlier recording

@@ -46,7 +46,8 @@ class SequenceChecker {
     for (turn_ = 0; turn_ < turns; ++turn_) {
       const auto keys = Keys();
       if (IsUnanimous(keys)) {
-        if (ReductionsAgree() && IsAllToAll(CallAt(0)->kind)) CheckPairs();
+        const bool has_all = participants_ == std::ssize(match_.groups[sequence_.group].members);
+        if (ReductionsAgree() && IsAllToAll(CallAt(0)->kind) && has_all) CheckPairs();
       } else if (ReportDifference(keys) == Rule::kOrderDiffers) {
         return;  // All the calls are there.
       } else if (!IsUnanimous(counts)) {

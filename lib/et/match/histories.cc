@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/match/sequences.h"
 
 namespace et {
 namespace {
@@ -43,7 +45,10 @@ Histories::Histories(std::span<const CallHistory* const> ranks) : ranks_(ranks) 
       if (call.kind == CollectiveKind::kSend) std::swap(members[0], members[1]);
       const auto [entry, is_new] =
           numbers.try_emplace({call.group.name, members, is_transfer, call.tag}, sequences_.size());
-      if (is_new) sequences_.push_back({members, is_transfer});
+      if (is_new) {
+        std::erase_if(members, [&](int member) { return ranks[member]->is_left_out; });
+        sequences_.push_back({members, is_transfer});
+      }
       placed.back().sequence = entry->second;
     }
     for (const PastCall& call : history.calls) {
@@ -62,6 +67,11 @@ const Histories::Exchanges* Histories::SequenceOf(Call call) const {
 
 const Collective& Histories::SignatureOf(Call call) const {
   return ranks_[call.rank]->signatures[call.past->signature];
+}
+
+std::uint64_t Histories::KeyOf(Call call) const {
+  const Collective& signature = SignatureOf(call);
+  return Mix(MatchKey(signature), HashOf(signature.ReductionToRun().value));
 }
 
 const std::vector<int>& Histories::MembersOf(Call call) const {

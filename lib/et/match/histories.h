@@ -38,6 +38,7 @@ class Histories {
   const Exchanges* SequenceOf(Call call) const;
 
   const Collective& SignatureOf(Call call) const;
+  std::uint64_t KeyOf(Call call) const;  // Equal for calls that can be one exchange.
   const std::vector<int>& MembersOf(Call call) const;
   const SourceLocation* LocationOf(Call call) const;
   // "all_reduce (sum) of float32[8] on group [0, 2] at train.py:31".

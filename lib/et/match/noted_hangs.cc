@@ -30,11 +30,6 @@ bool TakesFromAnySource(const CallHistory& rank) {
   return std::ranges::count(rank.signatures, CollectiveKind::kRecvAnySource, &Collective::kind) > 0;
 }
 
-std::uint64_t KeyOfPast(const Histories& job, Past call) {
-  const Collective& signature = job.SignatureOf(call);
-  return Mix(MatchKey(signature), HashOf(signature.ReductionToRun().value));
-}
-
 Obstacle Examine(const Histories& job, Past call) {
   Obstacle obstacle{call};
   const Histories::Exchanges* const sequence = job.SequenceOf(call);
@@ -44,7 +39,7 @@ Obstacle Examine(const Histories& job, Past call) {
   const std::vector<Past>& others = sequence->by_turn.at(call.past->turn);
   // Against the first or the last, so that a large group costs no look at every pair.
   for (const Past other : {others.front(), others.back()}) {
-    if (KeyOfPast(job, other) != KeyOfPast(job, call)) obstacle.rival = other;
+    if (job.KeyOf(other) != job.KeyOf(call)) obstacle.rival = other;
   }
   if (call.past->state == CallState::kEnded || others.size() == sequence->ranks.size()) {
     return obstacle;
@@ -81,7 +76,7 @@ std::optional<Obstacle> FindFirstRivals(const Histories& job) {
   for (const Histories::Exchanges& sequence : job.sequences()) {
     for (const auto& [turn, calls] : sequence.by_turn) {
       for (const Past call : calls) {
-        if (KeyOfPast(job, call) == KeyOfPast(job, calls.front())) continue;
+        if (job.KeyOf(call) == job.KeyOf(calls.front())) continue;
         if (Obstacle obstacle = Examine(job, call); obstacle.rival) return obstacle;
       }
     }
@@ -132,7 +127,8 @@ class Lockstep {
       std::map<std::uint64_t, std::vector<int>> sides;
       for (int rank = 0; rank < job_.size(); ++rank) {
         const std::optional<Past> call = At(rank, number);
-        if (call || !waiting.contains(rank)) sides[call ? RoleOf(*call) : 0].push_back(rank);
+        if (call || !(waiting.contains(rank) || job_[rank].is_left_out))
+          sides[call ? RoleOf(*call) : 0].push_back(rank);
       }
       if (sides.size() == 1 && !sides.contains(0)) continue;
       if (sides.size() != 2) return std::nullopt;
@@ -153,7 +149,7 @@ class Lockstep {
   std::uint64_t RoleOf(Past call) const {
     const std::vector<int>& members = job_.MembersOf(call);
     const bool has_no_like = std::ssize(members) == job_.size();
-    return HashOf(KeyOfPast(job_, call), members.size(),
+    return HashOf(job_.KeyOf(call), members.size(),
                   has_no_like ? std::hash<std::string>()(job_.SignatureOf(call).group.name) : 0,
                   members.size() > 1 ? std::int64_t{members[1]} - members[0] : 0);
   }

@@ -51,11 +51,7 @@ void Resize(const Collective& recorded, Membership membership, const std::vector
   const CollectiveInfo& info = Describe(call.kind);
   resize(info.inputs, call.in_numel, recorded.out_numel, sent);
   resize(info.outputs, call.out_numel, recorded.in_numel, received);
-  if (info.inputs.part != Route::Part::kSplit) return;
-  call.in_splits = call.in_numel;
-  call.out_splits = call.out_numel;
-  call.in_numel = {call.in_rows = Sum(call.in_splits)};
-  call.out_numel = {call.out_rows = Sum(call.out_splits)};
+  SetSplitsFromLists(call);
 }
 
 std::optional<Collective> ShrinkCall(const Collective& recorded, const Assignment& assignment,

@@ -1,5 +1,6 @@
 #include "et/program/call_history.h"
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -31,8 +32,10 @@ CallState StateOfNote(const CallNote& note) {
 }  // namespace
 
 CallHistory MakeCallHistory(const Notes& notes, const Trace& trace, const CommLog& log) {
-  CallHistory history{
-      .world_size = notes.world_size, .is_closed = notes.is_closed, .idle_s = notes.idle_s};
+  CallHistory history{.world_size = notes.world_size,
+                      .is_closed = notes.is_closed,
+                      .has_whole_step = notes.has_whole_step,
+                      .idle_s = notes.idle_s};
   for (const auto& [name, group] : notes.groups) {
     history.groups.push_back({.name = name, .members = group.members});
   }
@@ -58,13 +61,14 @@ CallHistory MakeCallHistory(const Notes& notes, const Trace& trace, const CommLo
                     note.peer, note.sender, note.tag, note.reduction);
   };
   std::map<decltype(key_of(CallNote())), int> signatures;
+  std::vector<std::int64_t> ids;
   for (const auto& [id, note] : notes.calls) {
     const auto form = FindC10dOperator(note.name);
     if (!form || !notes.groups.contains(note.group)) continue;
     const auto [signature, is_new] =
         signatures.try_emplace(key_of(note), history.signatures.size());
     if (is_new) history.signatures.push_back(SignatureOfNote(note, form->first));
-    const auto node = nodes.find(note.op);
+    const auto node = note.op != 0 ? nodes.find(note.op) : nodes.end();
     history.calls.push_back(
         {.signature = signature->second,
          .place = keep_place(note.place),
@@ -75,6 +79,13 @@ CallHistory MakeCallHistory(const Notes& notes, const Trace& trace, const CommLo
          .state = StateOfNote(note),
          .has_failed = note.has_failed,
          .is_in_forward = note.is_in_forward});
+    ids.push_back(id);
+  }
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    const CallNote& note = notes.calls.at(ids[i]);
+    if (!note.wait_began) continue;
+    history.calls[i].waited_after =
+        std::ranges::lower_bound(ids, note.calls_before_wait) - ids.begin();
   }
   return history;
 }

@@ -19,7 +19,8 @@ struct PastCall {
   int wait_place = -1;
   std::int64_t turn = 0;
   std::int64_t number = -1;
-  std::optional<NodeId> node;  // If the trace has it.
+  std::optional<NodeId> node;       // If the trace has it.
+  std::optional<int> waited_after;  // So many of the history's calls came before its wait.
   CallState state = CallState::kUnknown;
   bool has_failed = false;
   bool is_in_forward = false;
@@ -29,6 +30,8 @@ struct PastCall {
 struct CallHistory {
   int world_size = 1;
   bool is_closed = false;  // The recorder ended them itself.
+  bool has_whole_step = false;
+  bool is_left_out = false;  // Of a dry run, so nothing is known of the rank.
   std::vector<DeclaredGroup> groups;
   std::vector<Collective> signatures;  // A job repeats a few calls many times.
   std::vector<SourceLocation> places;

@@ -85,6 +85,7 @@ void AddNotedFacts(const Notes& notes, const Trace& trace, CommLog& log) {
     if (collective.is_from_nccl) continue;  // Its own records have the rest.
     AddGroup(notes, note, collective.group);
     if (collective.kind == CollectiveKind::kRecvAnySource) collective.peer = note.sender;
+    if (notes.is_dry_run) collective.state = CallState::kUnknown;
     if (note.wait_ended) {
       call.waited_before = std::max(nodes.First(*note.wait_ended), call.node + 1);
       collective.state = CallState::kEnded;

@@ -196,6 +196,14 @@ std::vector<Slice> OutputsReceivedFrom(const Collective& collective, Membership 
   return PartOf(member, collective, membership, /*of_inputs=*/false);
 }
 
+void SetSplitsFromLists(Collective& call) {
+  if (Describe(call.kind).inputs.part != Part::kSplit) return;
+  call.in_splits = call.in_numel;
+  call.out_splits = call.out_numel;
+  call.in_numel = {call.in_rows = Sum(call.in_splits)};
+  call.out_numel = {call.out_rows = Sum(call.out_splits)};
+}
+
 std::int64_t AllToAllSent(const Collective& collective, int group_size, int member) {
   if (Describe(collective.kind).inputs.part == Part::kTensor) return collective.in_numel[member];
   return SplitCount(collective.in_numel[0], collective.in_rows, collective.in_splits, group_size,

@@ -47,7 +47,11 @@ std::vector<Slice> InputsSentTo(const Collective& collective, Membership members
 std::vector<Slice> OutputsReceivedFrom(const Collective& collective, Membership membership,
                                        int member);
 
-// The same as counts alone, in constant time, for an all-to-all in a group of `group_size`.
+// For a call whose two sides hold a count for each member: if its kind takes split sizes, makes
+// those of them.
+void SetSplitsFromLists(Collective& call);
+
+// The counts of those slices alone, in constant time, for an all-to-all in a group of `group_size`.
 std::int64_t AllToAllSent(const Collective& collective, int group_size, int member);
 std::int64_t AllToAllReceived(const Collective& collective, int group_size, int member);
 

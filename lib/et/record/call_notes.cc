@@ -8,64 +8,17 @@
 #include <vector>
 
 #include "et/ops/comm_ops.h"
-#include "et/record/tensor_access.h"
+#include "et/record/c10d_arguments.h"
 #include "et/trace/dtype.h"
 
 namespace et {
 namespace {
 
-std::string_view NameOfReduction(const c10d::ReduceOp& reduction) {
-  switch (reduction.op_) {
-    case c10d::ReduceOp::AVG:
-      return "avg";
-    case c10d::ReduceOp::PRODUCT:
-      return "product";
-    case c10d::ReduceOp::MIN:
-      return "min";
-    case c10d::ReduceOp::MAX:
-      return "max";
-    case c10d::ReduceOp::BAND:
-      return "band";
-    case c10d::ReduceOp::BOR:
-      return "bor";
-    case c10d::ReduceOp::BXOR:
-      return "bxor";
-    default:
-      return "sum";  // PREMUL_SUM too.
-  }
+// The member `key` of a record, if the operator has the argument `name`.
+std::string MemberFor(const C10dArguments& named, std::string_view key, std::string_view name) {
+  const std::optional<int> value = named.Integer(name);
+  return value ? fmt::format(R"(,"{}":{})", key, *value) : "";
 }
-
-// Arguments are found by name, since their places differ between PyTorch versions.
-class NamedArguments {
- public:
-  NamedArguments(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> values)
-      : schema_(schema), values_(values) {}
-
-  const c10::IValue* Find(std::string_view name) const {
-    const std::optional<int> index = schema_.argumentIndexWithName(name);
-    return index ? &values_[*index] : nullptr;
-  }
-
-  std::vector<at::Tensor> Tensors(std::string_view name) const {
-    std::vector<at::Tensor> tensors;
-    if (const c10::IValue* const value = Find(name)) {
-      ForEachTensorIn(*value, [&](const at::Tensor& tensor) {
-        if (tensor.defined()) tensors.push_back(tensor);
-      });
-    }
-    return tensors;
-  }
-
-  // The member `key` of a record, if the operator has the argument.
-  std::string Member(std::string_view key, std::string_view name) const {
-    const c10::IValue* const value = Find(name);
-    return value != nullptr ? fmt::format(R"(,"{}":{})", key, value->toInt()) : "";
-  }
-
- private:
-  const c10::FunctionSchema& schema_;
-  c10::ArrayRef<c10::IValue> values_;
-};
 
 std::string BufferMembers(const std::vector<at::Tensor>& inputs,
                           const std::vector<at::Tensor>& outputs) {
@@ -105,7 +58,7 @@ std::optional<std::int64_t> CallNotes::Begin(const c10::FunctionSchema& schema,
                                              c10::ArrayRef<c10::IValue> arguments,
                                              OperatorNotes::Scope scope) {
   const auto found = FindC10dOperator(schema.name());
-  const NamedArguments named(schema, arguments);
+  const C10dArguments named(schema, arguments);
   const c10::IValue* const group_argument = named.Find("process_group");
   if (!found || group_argument == nullptr) return std::nullopt;
   const auto& [kind, form] = *found;
@@ -116,13 +69,12 @@ std::optional<std::int64_t> CallNotes::Begin(const c10::FunctionSchema& schema,
   const auto group = group_argument->toCustomClass<c10d::ProcessGroup>();
   const std::string name = group->hasBackends() ? group->getGroupName() : "";
   const bool has_others = DeclareGroup(name) > 1;
-  const std::string route =
-      named.Member("peer", "dst") + named.Member("peer", "src") + named.Member("tag", "tag");
-  std::string members = route + named.Member("root", "root_rank");
+  const std::string route = MemberFor(named, "peer", "dst") + MemberFor(named, "peer", "src") +
+                            MemberFor(named, "tag", "tag");
+  std::string members = route + MemberFor(named, "root", "root_rank");
   if (!IsBarrier(kind)) members += BufferMembers(inputs, outputs);
-  if (const c10::IValue* const reduction = named.Find("reduce_op")) {
-    members += fmt::format(R"(,"reduction":"{}")",
-                           NameOfReduction(*reduction->toCustomClass<c10d::ReduceOp>()));
+  if (const std::optional<Reduction> reduction = named.FindReduction()) {
+    members += fmt::format(R"(,"reduction":"{}")", ToString(*reduction));
   }
   const CodePosition position = host_.Locate(scope.forward);
   members += writer_.PlaceMember(position.location);

@@ -32,6 +32,8 @@ class JobHost {
   virtual GroupMembers MembersOf(const std::string& group) = 0;
   virtual bool HasImportedSinceLastAsked() = 0;
   virtual bool IsCapturingGraph() = 0;
+  // After an exception from Python was caught, which leaves it pending there.
+  virtual void ForgetError() = 0;
 };
 
 }  // namespace et

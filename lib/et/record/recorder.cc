@@ -11,6 +11,7 @@
 #include <exception>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "et/base/text.h"
@@ -21,10 +22,18 @@
 namespace et {
 namespace {
 
+struct OpenNotes {
+  OpenNotes(const RecorderOptions& options, JobHost& host)
+      : writer(options.file, options.header, options.keeps_latest), calls(writer, host) {}
+
+  NotesWriter writer;
+  CallNotes calls;
+};
+
 struct Recording {
-  Recording(const RecorderOptions& options, JobHost& host)
-      : writer(options.file, options.header, options.keeps_latest), calls(writer, host) {
-    if (!options.keeps_latest) operators.emplace(writer, host, options.saves_integers);
+  Recording(std::shared_ptr<OpenNotes> open, const RecorderOptions& options, JobHost& job)
+      : notes(std::move(open)), host(job) {
+    if (!options.notes_only_calls) operators.emplace(writer, host, options.saves_integers);
   }
 
   OperatorNotes::Scope scope() {
@@ -32,8 +41,10 @@ struct Recording {
   }
   std::uint64_t last_op() const { return operators ? operators->last_op() : 0; }
 
-  NotesWriter writer;
-  CallNotes calls;
+  std::shared_ptr<OpenNotes> notes;
+  JobHost& host;
+  NotesWriter& writer = notes->writer;
+  CallNotes& calls = notes->calls;
   std::optional<OperatorNotes> operators;
   std::vector<at::CallbackHandle> callbacks;
 };
@@ -43,6 +54,7 @@ struct Recording {
 struct Current {
   std::atomic<bool> is_on = false;
   std::atomic<std::shared_ptr<Recording>> recording;
+  std::shared_ptr<OpenNotes> paused;
 };
 
 Current& TheCurrent() {
@@ -52,6 +64,15 @@ Current& TheCurrent() {
 
 std::shared_ptr<Recording> CurrentRecording() {
   return TheCurrent().is_on ? TheCurrent().recording.load() : nullptr;
+}
+
+std::shared_ptr<Recording> TakeRecording() {
+  std::shared_ptr<Recording> recording = CurrentRecording();
+  if (recording == nullptr) return nullptr;
+  TheCurrent().is_on = false;
+  TheCurrent().recording.store({});
+  for (const at::CallbackHandle callback : recording->callbacks) at::removeCallback(callback);
+  return recording;
 }
 
 template <typename Action>
@@ -142,7 +163,13 @@ namespace recorder {
 Status Open(const RecorderOptions& options, JobHost& host) {
   static std::once_flag once;
   std::call_once(once, InterceptCalls);
-  const auto recording = std::make_shared<Recording>(options, host);
+  std::shared_ptr<OpenNotes> notes = std::exchange(TheCurrent().paused, nullptr);
+  if (notes != nullptr) {
+    notes->writer.AddNow(options.header);
+  } else {
+    notes = std::make_shared<OpenNotes>(options, host);
+  }
+  const auto recording = std::make_shared<Recording>(notes, options, host);
   if (!recording->writer.is_open()) return MachineError(recording->writer.fault());
   if (recording->operators) recording->callbacks.push_back(at::addGlobalCallback(BeforeObserver()));
   TheCurrent().recording = recording;
@@ -167,16 +194,19 @@ void Observe(std::span<const std::uintptr_t> tensors) {
 }
 
 std::string Close(bool has_whole_step) {
-  const std::shared_ptr<Recording> recording = CurrentRecording();
+  const std::shared_ptr<Recording> recording = TakeRecording();
   if (recording == nullptr) return "";
-  TheCurrent().is_on = false;
-  TheCurrent().recording.store({});
-  for (const at::CallbackHandle callback : recording->callbacks) at::removeCallback(callback);
   recording->writer.AddNow(
       fmt::format(R"({{"end":{},"ns":{}}})", has_whole_step,
                   recording->operators ? recording->operators->ElapsedNs() : 0));
   recording->writer.Close();
   return recording->writer.fault();
+}
+
+void Pause() {
+  if (const std::shared_ptr<Recording> recording = TakeRecording()) {
+    TheCurrent().paused = recording->notes;
+  }
 }
 
 std::string Fault() {
@@ -207,6 +237,14 @@ void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> strea
     recording.writer.Add(fmt::format(R"({{"{}_event":{},"after":{}{}}})", waits ? "wait" : "record",
                                      event, recording.last_op(),
                                      stream ? fmt::format(R"(,"stream":{})", *stream) : ""));
+  });
+}
+
+void NoteUnknownRead() {
+  WithRecording([&](Recording& recording) {
+    const CodePosition position = recording.host.Locate(recording.scope().forward);
+    recording.writer.Add(fmt::format(R"({{"unknown_read":{}{}}})", recording.last_op(),
+                                     recording.writer.PlaceMember(position.location)));
   });
 }
 

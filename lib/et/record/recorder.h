@@ -16,8 +16,9 @@ namespace et {
 
 struct RecorderOptions {
   std::filesystem::path file;
-  std::string header;         // The first record.
-  bool keeps_latest = false;  // Only calls are noted, and operators cost nothing.
+  std::string header;             // The first record.
+  bool notes_only_calls = false;  // Then operators cost nothing.
+  bool keeps_latest = false;
   bool saves_integers = false;
 };
 
@@ -31,6 +32,8 @@ Status Open(const RecorderOptions& options, JobHost& host);
 void Observe(std::span<const std::uintptr_t> tensors);
 // Returns the fault that ended the notes early, if any.
 std::string Close(bool has_whole_step);
+// Ends the recording but not its notes, which the next recording goes on with.
+void Pause();
 std::string Fault();
 
 // `work` is the c10d::Work that a Python object holds. Null stands for all calls.
@@ -40,6 +43,8 @@ void EndWait(void* work, bool has_failed);
 void Release(void* work);
 
 void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> stream);
+// The job is about to read a value that a dry run did not compute or receive.
+void NoteUnknownRead();
 void NoteCollection(bool starts);
 // The calling thread starts or stops compiling, or working for the recorder.
 void LeaveOut(bool starts);

@@ -18,6 +18,16 @@ void ForEachTensorIn(const c10::IValue& value, const Visitor& visit) {
   }
 }
 
+// A copy of `value` with what `change` gives in the place of each defined tensor.
+template <typename Change>
+c10::IValue MapTensors(const c10::IValue& value, const Change& change) {
+  if (value.isTensor() && value.toTensor().defined()) return at::Tensor(change(value.toTensor()));
+  if (!value.isList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& item : value.toListRef()) list.push_back(MapTensors(item, change));
+  return list;
+}
+
 // Null for a tensor without a storage of its own: a sparse one, or a wrapper such as DTensor.
 inline c10::StorageImpl* StorageWithin(const c10::TensorImpl& tensor) {
   return tensor.key_set().has(c10::DispatchKey::Functionalize)

@@ -117,9 +117,15 @@ class RankSession {
     const int index = identity_.rank;
     rank_ = job.ranks[index].comms.rank;
     progress_.set_rank(rank_);
+    if (job.has_stand_ins()) {  // The traces were shared out before each rank's like was known.
+      if (const Result<RankSummary> own = ReadOwnTrace(job.paths.ranks[index], true); !own.ok()) {
+        return own.error();
+      }
+    }
     const CommEdits& edits = request_.edits;
     if (plan_.options.mode != Mode::kCompute &&
-        (request_.shrinks || edits.allowed || edits.most_calls > 0 || edits.evens_splits)) {
+        (request_.shrinks || job.ranks[index].like || edits.allowed || edits.most_calls > 0 ||
+         edits.evens_splits)) {
       plan_ = ShrunkPlan(std::move(plan_), edited->ranks[index], edited->kept[index]);
     }
     if (RanOnGpu(plan_.trace())) platform_.device->KeepHostTensors();
@@ -252,24 +258,29 @@ class RankSession {
     }
   }
 
+  Result<RankSummary> ReadOwnTrace(RankPaths rank, bool will_run) {
+    progress_.Begin("reading " + rank.trace.filename().string());
+    TorchCatalog catalog(*platform_.device);
+    PlanOptions options = request_.job.plan;
+    options.uses_streams = will_run && platform_.device->queues_work();
+    if (options.uses_streams) {
+      rank.kineto = KinetoTraceOf(rank, request_.job.rank.value_or(rank.rank.value_or(0)), request_,
+                                  identity_.world_size == 1);
+    }
+    auto analysis = AnalyzeRank(rank, options, catalog, [&](double) { progress_.Tick(); });
+    if (!analysis.ok()) return analysis.error();
+    if (will_run) plan_ = std::move(analysis->plan);
+    return std::move(analysis->summary);
+  }
+
   // Reads this process's own trace; when shrinking, also its share of those that will not run.
   Result<std::vector<RankSummary>> ReadOwnTraces(const JobPaths& paths) {
     std::vector<RankSummary> summaries;
     for (std::size_t index = request_.shares_trace ? 0 : identity_.rank; index < paths.ranks.size();
          index += identity_.world_size) {
-      progress_.Begin("reading " + paths.ranks[index].trace.filename().string());
-      TorchCatalog catalog(*platform_.device);
-      RankPaths rank = paths.ranks[index];
-      PlanOptions options = request_.job.plan;
-      options.uses_streams = summaries.empty() && platform_.device->queues_work();
-      if (options.uses_streams) {
-        rank.kineto = KinetoTraceOf(rank, request_.job.rank.value_or(rank.rank.value_or(0)),
-                                    request_, identity_.world_size == 1);
-      }
-      auto analysis = AnalyzeRank(rank, options, catalog, [&](double) { progress_.Tick(); });
-      if (!analysis.ok()) return analysis.error();
-      if (summaries.empty()) plan_ = std::move(analysis->plan);
-      summaries.push_back(std::move(analysis->summary));
+      Result<RankSummary> summary = ReadOwnTrace(paths.ranks[index], summaries.empty());
+      if (!summary.ok()) return summary.error();
+      summaries.push_back(*std::move(summary));
     }
     return summaries;
   }

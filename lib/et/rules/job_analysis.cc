@@ -10,6 +10,8 @@
 #include "et/base/parallel.h"
 #include "et/base/text.h"
 #include "et/match/hangs.h"
+#include "et/match/hangs_ahead.h"
+#include "et/match/like_ranks.h"
 #include "et/match/noted_hangs.h"
 #include "et/rules/job_rules.h"
 #include "et/rules/note_rules.h"
@@ -41,6 +43,10 @@ int WorldSizeByRecords(const std::vector<RankSummary>& ranks) {
   return std::max(least[least.size() / 2], count);
 }
 
+bool MayLackRanks(const JobAnalysis& job, const JobOptions& options) {
+  return options.has_some_ranks || std::ranges::all_of(job.ranks, &RankSummary::is_of_some_ranks);
+}
+
 Status PlaceLoneTrace(JobAnalysis& job, const JobOptions& options) {
   RankSummary& only = job.ranks.front();
   std::optional<int>& rank = job.paths.ranks.front().rank;
@@ -59,8 +65,8 @@ Status PlaceLoneTrace(JobAnalysis& job, const JobOptions& options) {
     job.world_size = only.comms.rank + 1;
   }
   if (job.world_size == 1) return Ok();
-  if (job.paths.is_folder) {
-    ReportMissingRanks(job.paths, job.world_size, job.findings);
+  if (job.paths.is_folder || options.has_some_ranks) {
+    if (!MayLackRanks(job, options)) ReportMissingRanks(job.paths, job.world_size, job.findings);
     return Ok();
   }
   job.is_partial = true;
@@ -72,7 +78,7 @@ Status PlaceLoneTrace(JobAnalysis& job, const JobOptions& options) {
   return Ok();
 }
 
-void PlaceTraces(JobAnalysis& job) {
+void PlaceTraces(JobAnalysis& job, const JobOptions& options) {
   for (std::size_t i = 0; i < job.ranks.size(); ++i) {
     const int rank = job.ranks[i].comms.rank = job.paths.ranks[i].rank.value_or(0);
     if (rank < job.world_size || !RecordedWorldSize(job.ranks[i].comms)) continue;
@@ -91,7 +97,9 @@ void PlaceTraces(JobAnalysis& job) {
     if (finding.rule != Rule::kMissingRank) by_name.Add(finding);
   }
   job.findings.Merge(by_name);
-  if (job.paths.ranks.front().rank) ReportMissingRanks(job.paths, job.world_size, job.findings);
+  if (job.paths.ranks.front().rank && !MayLackRanks(job, options)) {
+    ReportMissingRanks(job.paths, job.world_size, job.findings);
+  }
 }
 
 void GatherFindings(JobAnalysis& job, const JobOptions& options) {
@@ -142,6 +150,55 @@ bool ReportNotedHang(JobAnalysis& job, std::span<const CallHistory* const> histo
   return true;
 }
 
+// Its ranks never met, so the calls of every step are held against each other here.
+void ReportDryRunsHang(JobAnalysis& job) {
+  const CallHistory left_out{.is_closed = true, .is_left_out = true};
+  std::vector<const CallHistory*> histories(job.world_size, &left_out);
+  for (const RankSummary& rank : job.ranks) {
+    if (rank.history && rank.comms.rank < job.world_size)
+      histories[rank.comms.rank] = &*rank.history;
+  }
+  if (const std::optional<Finding> hang = FindHangAhead(histories)) {
+    Findings findings;
+    findings.Add(*hang);
+    findings.Merge(job.findings);
+    job.findings = findings;
+  }
+}
+
+// Gives every rank a summary and paths, or says why it cannot.
+void AddLikeRanks(JobAnalysis& job, const JobOptions& options) {
+  const std::vector<RankComms> recorded = job.Comms();
+  std::vector<int> numbers;
+  for (const RankComms& rank : recorded) numbers.push_back(rank.rank);
+  LikeRanks filled = FillWithLikeRanks(recorded, job.world_size, options.groups);
+  job.findings.Merge(filled.findings);
+  const std::string what =
+      fmt::format("only {} of {} ranks {} recorded, {}", recorded.size(), job.world_size,
+                  recorded.size() == 1 ? "was" : "were", FormatList(numbers));
+  job.findings.Add(Rule::kRanksLeftOut, std::nullopt,
+                   filled.match ? what + "; each other is taken to do as its like does"
+                                : what +
+                                      ", and they cannot stand for the others. Record one of "
+                                      "each kind, such as each stage of a pipeline");
+  if (!filled.match) return;
+  std::vector<RankSummary> ranks;
+  std::vector<RankPaths> paths;
+  for (int rank = 0; rank < job.world_size; ++rank) {
+    const std::size_t like = filled.likes[rank];
+    RankSummary& summary = ranks.emplace_back(job.ranks[like]);
+    summary.comms = std::move(filled.ranks[rank]);
+    paths.emplace_back(job.paths.ranks[like]).rank = rank;
+    if (numbers[like] == rank) continue;
+    summary.like = numbers[like];
+    summary.assumptions.clear();
+    summary.history.reset();
+  }
+  job.ranks = std::move(ranks);
+  job.paths.ranks = std::move(paths);
+  job.match = std::move(filled.match);
+}
+
 Result<JobMatch> MatchRanks(std::span<const RankComms> comms, const JobAnalysis& job,
                             const JobOptions& options) {
   if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok()) {
@@ -164,6 +221,10 @@ std::vector<RankComms> JobAnalysis::Comms() const {
   comms.reserve(ranks.size());
   for (const RankSummary& rank : ranks) comms.push_back(rank.comms);
   return comms;
+}
+
+bool JobAnalysis::has_stand_ins() const {
+  return std::ranges::any_of(ranks, [](const RankSummary& rank) { return rank.like.has_value(); });
 }
 
 Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
@@ -193,7 +254,7 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
                   .world_size = WorldSizeByRecords(ranks),
                   .ranks = std::move(ranks)};
   if (job.ranks.size() > 1) {
-    PlaceTraces(job);
+    PlaceTraces(job, options);
   } else if (const Status placed = PlaceLoneTrace(job, options); !placed.ok()) {
     return placed.error();
   }
@@ -205,7 +266,12 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
   }
   if (job.findings.Has(Rule::kLimitPassed)) return job;
   const std::vector<const CallHistory*> histories = HistoriesOf(job.ranks, job.world_size);
-  if (ReportNotedHang(job, histories)) return job;
+  if (std::ranges::all_of(job.ranks, &RankSummary::is_dry_run)) {
+    if (!job.is_partial && options.plan.mode != Mode::kCompute) ReportDryRunsHang(job);
+    if (job.findings.Has(Rule::kNoWholeStep) || job.findings.Has(Severity::kError)) return job;
+  } else if (ReportNotedHang(job, histories)) {
+    return job;
+  }
   if (job.findings.Has(Severity::kError)) {
     MatchCutOffFiles(job, options);
     return job;
@@ -213,6 +279,10 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
   const auto has_only_notes = [](const RankPaths& rank) { return rank.notes == rank.trace; };
   if (std::ranges::any_of(job.paths.ranks, has_only_notes)) return job;
   CheckOrigins(job.ranks, job.findings);
+  if (!job.is_partial && std::ssize(job.ranks) < job.world_size) {
+    if (!job.findings.Has(Severity::kError)) AddLikeRanks(job, options);
+    return job;
+  }
 
   // The calls are most of a large job's memory, so they are lent and not copied.
   std::vector<RankComms> comms(job.ranks.size());

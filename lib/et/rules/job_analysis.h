@@ -21,7 +21,8 @@ struct JobOptions {
   std::optional<int> rank;  // Of a single file; or the one rank of a folder to look at alone.
   bool salvages = false;    // Go on with the whole nodes of a file that is cut off or is not JSON.
   Limits limits;
-  bool reads_kineto = false;  // Look for hidden work in the Kineto traces that lie beside.
+  bool has_some_ranks = false;  // Take each rank without a trace to do as its like does.
+  bool reads_kineto = false;    // Look for hidden work in the Kineto traces that lie beside.
 };
 
 // A job as far as it can be known without running it.
@@ -34,6 +35,7 @@ struct JobAnalysis {
   Findings findings;               // All of them.
 
   std::vector<RankComms> Comms() const;
+  bool has_stand_ins() const;  // Ranks that are only taken to do as another does.
   bool is_runnable() const {
     return match && match->is_runnable && !findings.Has(Severity::kError);
   }

@@ -55,7 +55,8 @@ std::optional<Recording> RecordingOf(const RankSummary& rank) {
   const auto was_sent = [](const Collective& call) {
     return call.is_from_nccl || call.state == CallState::kEnded;
   };
-  if (!WasWrittenByPyTorch(rank.origin) || std::ranges::none_of(rank.comms.collectives, was_sent)) {
+  if (rank.is_dry_run || !WasWrittenByPyTorch(rank.origin) ||
+      std::ranges::none_of(rank.comms.collectives, was_sent)) {
     return std::nullopt;
   }
   std::tm time = {};

@@ -85,7 +85,8 @@ RankNotes ReadRankNotes(const RankPaths& paths, Trace& trace) {
   const auto source = OpenFile(*paths.notes);
   Result<Notes> notes = source.ok() ? ReadNotes(**source, paths.limits) : source.error();
   const bool stands_alone = paths.notes == paths.trace;
-  if (stands_alone && !(notes.ok() && notes->keeps_latest)) {
+  if (stands_alone &&
+      !(notes.ok() && (notes->keeps_latest || (notes->is_dry_run && !notes->has_whole_step)))) {
     report(Rule::kMissingRank, " has no trace beside it");
   }
   if (!notes.ok()) {
@@ -98,6 +99,8 @@ RankNotes ReadRankNotes(const RankPaths& paths, Trace& trace) {
   }
   if (notes->keeps_latest) {
     report(Rule::kNoWholeStep, " holds only the latest collectives");
+  } else if (stands_alone && notes->is_dry_run) {
+    report(Rule::kNoWholeStep, " says that the rank ended before its recorded step");
   } else if (notes->is_closed && !notes->has_whole_step) {
     report(Rule::kNoWholeStep, " says that the job ended within the step");
   } else if (!notes->is_closed && trace.is_whole) {

@@ -68,7 +68,10 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
     CheckBuffersInFlight(*plan, summary.findings);
   }
   program->Locate(summary.findings);
+  summary.assumptions = AssumptionsOf(*plan);
   if (const Notes* const notes = program->notes.get()) {
+    summary.is_dry_run = notes->is_dry_run;
+    summary.is_of_some_ranks = notes->is_of_some_ranks;
     // Notes that end before their trace does were cut, and not killed.
     if (notes->is_closed || !trace.is_whole) {
       summary.history = MakeCallHistory(*notes, trace, program->comms);
@@ -77,7 +80,6 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
   }
   summary.has_added_code = std::ranges::any_of(trace.nodes, &Node::is_added);
   summary.origin = trace.origin;
-  summary.assumptions = AssumptionsOf(*plan);
   summary.comms = plan->comms;
   summary.account = CountClasses(*plan);
   summary.cost = plan->cost;

@@ -34,6 +34,9 @@ struct RankSummary {
   bool matches_kineto = false;         // A Kineto trace was read, and has its nodes.
   Findings unreplayed_kernels;         // By its Kineto trace. They count only against a replay.
   std::optional<CallHistory> history;  // If it has notes, and they lack no call.
+  bool is_dry_run = false;
+  bool is_of_some_ranks = false;  // Its dry run left others out.
+  std::optional<int> like;        // If it has no trace, the rank that it is taken to do as.
   std::optional<std::int64_t> job_peak_bytes;  // By its notes.
 };
 

@@ -229,6 +229,17 @@ Assumptions AssumptionsOf(const Plan& plan) {
     if (Reduces(call.kind) && !call.reduction) add(Assumption::kReduction);
     if (call.state >= CallState::kInFlight) add(Assumption::kInFlight);
   }
+  if (const Notes* const notes = plan.program->notes.get(); notes != nullptr && notes->is_dry_run) {
+    assumptions[Assumption::kDryRun]["operators"] =
+        std::ranges::count(plan.steps, Step::Kind::kOperator, &Step::kind);
+    for (const auto& [place, count] : notes->unknown_reads) {
+      const SourceLocation* const location = notes->FindPlace(place);
+      const bool has_line = location != nullptr && !location->file.empty();
+      assumptions[Assumption::kUnknownValues]
+                 [has_line ? fmt::format("{}:{}", location->file, location->line) : "reads"] +=
+          count;
+    }
+  }
   return assumptions;
 }
 

@@ -107,10 +107,12 @@ class NotesReader {
     notes.rank = record.Small("rank").value_or(0);
     notes.world_size = std::clamp(record.Small("world_size").value_or(1), 1, kMaxRanks);
     notes.keeps_latest = record.Flag("hang_mode");
+    notes.is_dry_run = record.Flag("dry_run");
+    notes.is_of_some_ranks = record.Flag("some_ranks");
     notes.threads = std::max(record.Small("threads").value_or(1), 1);
     notes.unrecorded_step_ms = record.Number("unrecorded_step_ms");
     record.ForEachMember("switches", [&](std::string_view name, const JsonToken& value) {
-      notes.switches.emplace(name, value.integer != 0);
+      notes.switches[std::string(name)] = value.integer != 0;
     });
     return Ok();
   }
@@ -150,6 +152,13 @@ class NotesReader {
       notes.events.push_back({kind == "wait_event", id,
                               record.Integer("stream").value_or(StreamWait::kAll),
                               record.Integer("after").value_or(0)});
+    } else if (kind == "unknown_read") {
+      ++notes.unknown_reads[place];
+    } else if (kind == "et_replay_notes" && ReadHeader(record).ok()) {  // The step begins.
+      memory_ = {};
+      storages_.clear();
+      notes.events.clear();
+      notes.code.clear();
     } else if (kind == "sync") {
       notes.syncs.push_back(id);
     } else if (kind == "idle_s") {
@@ -168,6 +177,10 @@ class NotesReader {
     const Memory& memory = memory_.at(notes.is_on_gpu ? 1 : 0);
     notes.peak_bytes = SaturatingAdd(memory.older, memory.most_growth);
     std::ranges::sort(notes.syncs);
+    if (notes.is_dry_run) {
+      notes.gaps.clear();
+      notes.unrecorded_step_ms.reset();
+    }
     return std::move(notes);
   }
 
@@ -277,6 +290,7 @@ class NotesReader {
     CallNote& call = found->second;
     const std::int64_t after = record.Integer("after").value_or(0);
     if (kind == "wait") {
+      if (!call.wait_began) call.calls_before_wait = notes.calls.rbegin()->first + 1;
       call.wait_began = call.wait_began.value_or(after);
       call.wait_place = record.Integer("place").value_or(-1);
     } else if (kind == "released") {

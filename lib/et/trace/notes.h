@@ -63,6 +63,7 @@ struct CallNote {
   std::optional<std::int64_t> wait_ended;
   std::optional<std::int64_t> released;  // The job then had other means to know of its end.
   std::int64_t wait_place = -1;
+  std::int64_t calls_before_wait = 0;  // The number of the first call after it.
   bool has_failed = false;
   std::optional<int> sender;  // Of a receive from any source.
 };
@@ -103,6 +104,8 @@ struct Notes {
   int rank = 0;
   int world_size = 1;
   bool keeps_latest = false;  // The hang mode.
+  bool is_dry_run = false;    // Its times say nothing, and its calls go back to the job's start.
+  bool is_of_some_ranks = false;  // The dry run left others out.
   bool is_on_gpu = false;
   int threads = 1;
   std::map<std::string, bool> switches;
@@ -119,6 +122,7 @@ struct Notes {
   std::optional<bool> has_all_graphs;          // No compiler ran that the recorder cannot follow.
   std::vector<GapNote> gaps;
   std::vector<EventNote> events;
+  std::map<std::int64_t, std::int64_t> unknown_reads;  // By place.
   std::int64_t peak_bytes = 0;  // On the kind of device that the job computed on.
 
   double idle_s = 0;  // Since the last call or wait, when the notes end.

@@ -1,0 +1,336 @@
+#include <ATen/EmptyTensor.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/core/DeviceGuard.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "et/dry_run/dry_run.h"
+#include "et/dry_run/memory.h"
+#include "et/dry_run/overrides.h"
+#include "et/dry_run/results.h"
+#include "et/ops/op_info.h"
+#include "et/ops/unknown_results.h"
+#include "et/record/recorder.h"
+#include "et/record/tensor_access.h"
+
+namespace et::dry_run {
+namespace {
+
+using c10::DispatchKey;
+using Tensors = std::vector<at::Tensor>;
+
+bool IsWritten(const c10::Argument& argument) {
+  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
+}
+
+Tensors TensorsIn(c10::ArrayRef<c10::IValue> values) {
+  Tensors tensors;
+  for (const c10::IValue& value : values) {
+    ForEachTensorIn(value, [&](const at::Tensor& tensor) {
+      if (tensor.defined()) tensors.push_back(tensor);
+    });
+  }
+  return tensors;
+}
+
+at::Tensor EmptyLike(const at::Tensor& form, c10::Device device) {
+  return at::empty_strided(form.sizes(), form.strides(), form.options().device(device));
+}
+
+// There is no driver to pin memory with.
+void Unpin(const c10::FunctionSchema& schema, c10::Stack& stack) {
+  if (const auto index = schema.argumentIndexWithName("pin_memory")) {
+    stack[stack.size() - schema.arguments().size() + *index] = c10::IValue();
+  }
+}
+
+// One call of an operator that computes.
+class DryCall {
+ public:
+  DryCall(const c10::OperatorHandle& op, c10::Stack arguments)
+      : op_(op),
+        schema_(op.schema()),
+        info_(FindOp(schema_.name())),
+        arguments_(std::move(arguments)) {
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      const c10::Argument& argument = schema_.arguments()[i];
+      const bool is_read =
+          !info_.reads_only_shapes && !argument.is_out() && (i > 0 || !info_.overwrites_self);
+      for (const at::Tensor& tensor : TensorsIn(arguments_[i])) {
+        is_unknown_ = is_unknown_ || (is_read && IsUnknown(tensor));
+        if (IsWritten(argument)) (is_read ? updated_ : overwritten_).push_back(tensor);
+        if (tensor.is_cuda() && !gpu_) gpu_ = tensor.device();
+      }
+    }
+  }
+
+  // `own` runs the operator's kernel for the CPU. It is null for a call on a GPU.
+  c10::Stack Run(const std::function<void(c10::Stack&)>& own) && {
+    const bool reads_on_host = op_.hasTag(at::Tag::data_dependent_output);
+    const Results* const results = reads_on_host ? nullptr : &FindResults(op_, arguments_);
+    const bool has_shapes = results != nullptr && results->are_known;
+    if (is_unknown_ && !has_shapes &&
+        (reads_on_host || op_.hasTag(at::Tag::dynamic_output_shape))) {
+      recorder::NoteUnknownRead();
+    }
+    if (has_shapes && (results->is_large || own == nullptr)) {
+      const Unseen unseen;
+      Allocate(*results);
+      if (results->is_large || !TryOnHost()) is_unknown_ = true;
+    } else if (own != nullptr) {
+      own(returns_ = arguments_);
+    } else {
+      RunWithoutShapes();
+    }
+    MarkResults();
+    return std::move(returns_);
+  }
+
+ private:
+  // The argument that a result is, if any.
+  std::optional<std::size_t> SourceOf(std::size_t result) const {
+    const c10::AliasInfo* const alias = schema_.returns()[result].alias_info();
+    for (std::size_t i = 0; alias != nullptr && i < arguments_.size(); ++i) {
+      const c10::AliasInfo* const other = schema_.arguments()[i].alias_info();
+      if (other != nullptr && other->beforeSets() == alias->beforeSets()) return i;
+    }
+    return std::nullopt;
+  }
+
+  void Allocate(const Results& results) {
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      if (!IsWritten(schema_.arguments()[i])) continue;
+      const Tensors forms = TensorsIn(results.arguments[i]);
+      auto form = forms.begin();
+      for (const at::Tensor& tensor : TensorsIn(arguments_[i])) {
+        if (tensor.sizes() != form->sizes()) {
+          tensor.resize_(form->sizes()).as_strided_(form->sizes(), form->strides());
+        }
+        ++form;
+      }
+    }
+    auto device = results.devices.begin();
+    for (std::size_t i = 0; i < results.returns.size(); ++i) {
+      const std::optional<std::size_t> source = SourceOf(i);
+      const c10::IValue made = MapTensors(results.returns[i], [&](const at::Tensor& form) {
+        const c10::Device own = *device++;
+        return source ? form : EmptyLike(form, own);
+      });
+      returns_.push_back(source ? arguments_[*source] : made);
+    }
+  }
+
+  c10::Stack ComputeOnHost() const {
+    c10::Stack stack;
+    for (const c10::IValue& value : arguments_) {
+      stack.push_back(value.isDevice() ? c10::IValue(c10::Device(c10::kCPU))
+                                       : MapTensors(value, OnHost));
+    }
+    op_.callBoxed(stack);
+    return stack;
+  }
+
+  // Fails where the CPU lacks the kernel.
+  bool TryOnHost() const {
+    try {
+      const Tensors computed = TensorsIn(ComputeOnHost());
+      const Tensors own = TensorsIn(returns_);
+      for (std::size_t i = 0; i < std::min(own.size(), computed.size()); ++i) {
+        if (own[i].numel() > 0 && !computed[i].is_same(own[i])) OnHost(own[i]).copy_(computed[i]);
+      }
+      return true;
+    } catch (const c10::Error&) {
+      return false;
+    }
+  }
+
+  void RunWithoutShapes() {
+    const auto is_on_host = [](const at::Tensor& tensor) {
+      return tensor.is_cpu() && tensor.dim() > 0;
+    };
+    // The CPU's kernel would take a mix of devices that the GPU's refuses.
+    TORCH_CHECK(op_.hasTag(at::Tag::dynamic_output_shape) || !gpu_ ||
+                    std::ranges::none_of(TensorsIn(arguments_), is_on_host),
+                schema_.name(), " refuses its arguments, which are on both cuda and cpu");
+    const Unseen unseen;
+    const c10::Stack computed = ComputeOnHost();
+    for (std::size_t i = 0; i < computed.size(); ++i) {
+      const std::optional<std::size_t> source = SourceOf(i);
+      returns_.push_back(source ? arguments_[*source]
+                                : MapTensors(computed[i], [&](const at::Tensor& result) {
+                                    at::Tensor moved = EmptyLike(result, gpu_.value_or(c10::kCUDA));
+                                    if (!IsLarge(moved)) OnHost(moved).copy_(result);
+                                    return moved;
+                                  }));
+    }
+  }
+
+  void MarkResults() const {
+    if (!is_unknown_) {
+      std::ranges::for_each(overwritten_, MarkOverwritten);
+      return;
+    }
+    std::ranges::for_each(updated_, MarkUnknown);
+    std::ranges::for_each(overwritten_, MarkUnknown);
+    const Unseen unseen;
+    for (std::size_t i = 0; i < returns_.size(); ++i) {
+      if (SourceOf(i)) continue;
+      for (const at::Tensor& result : TensorsIn(returns_[i])) {
+        MarkUnknown(result);
+        if (!IsLarge(result) && result.layout() == c10::kStrided) StandIn(OnHost(result));
+      }
+    }
+  }
+
+  // Floats become zeros, which are the same on every rank and are never NaN.
+  void StandIn(const at::Tensor& result) const {
+    if (!IsWhole(result.scalar_type())) {
+      if (!result.is_quantized()) result.zero_();
+      return;
+    }
+    const UnknownResult kind = UnknownResultOf(schema_.name());
+    if (kind == UnknownResult::kZero) return;
+    const at::Tensor& input = arguments_.front().toTensor();
+    if (kind == UnknownResult::kTrue) {
+      if (input.numel() > kMostRealFloats) result.fill_(true);
+    } else if (!IsWhole(input.scalar_type()) && input.dim() > 0 && result.is_contiguous()) {
+      const std::optional<int> dim = schema_.argumentIndexWithName("dim");
+      const std::int64_t choices = !dim                       ? input.size(-1)
+                                   : arguments_[*dim].isInt() ? input.size(arguments_[*dim].toInt())
+                                                              : input.numel();
+      auto* const indices = result.mutable_data_ptr<std::int64_t>();
+      for (std::int64_t i = 0; i < result.numel(); ++i) indices[i] = i % choices;
+    }
+  }
+
+  const c10::OperatorHandle& op_;
+  const c10::FunctionSchema& schema_;
+  const OpInfo& info_;
+  c10::Stack arguments_;
+  c10::Stack returns_;
+  Tensors updated_;
+  Tensors overwritten_;
+  std::optional<c10::Device> gpu_;
+  bool is_unknown_ = false;
+};
+
+void RunDry(const c10::OperatorHandle& op, c10::Stack& stack,
+            const std::function<void(c10::Stack&)>& own) {
+  const InKernel in_kernel;
+  Unpin(op.schema(), stack);
+  for (c10::IValue& value :
+       DryCall(op, torch::jit::pop(stack, op.schema().arguments().size())).Run(own)) {
+    stack.push_back(std::move(value));
+  }
+}
+
+void RunOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::Stack* stack) {
+  RunDry(op, *stack, nullptr);
+}
+
+// For the two operators that all others allocate through. Only one of them takes strides.
+void AllocateOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const c10::Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
+  const auto argument = [&](std::string_view name) {
+    const std::optional<int> index = schema.argumentIndexWithName(name);
+    return index ? arguments[*index] : c10::IValue();
+  };
+  const c10::DeviceGuard on_device(
+      argument("device").toOptional<c10::Device>().value_or(c10::kCUDA));
+  const c10::ScalarType type =
+      c10::dtype_or_default(argument("dtype").toOptional<c10::ScalarType>());
+  const c10::DispatchKeySet keys(DispatchKey::CUDA);
+  c10::Allocator* const allocator = UnbackedAllocator(c10::kCUDA);
+  const std::vector<std::int64_t> size = argument("size").toIntVector();
+  stack->emplace_back(at::Tensor(
+      argument("stride").isNone()
+          ? at::detail::empty_generic(size, allocator, keys, type,
+                                      argument("memory_format").toOptional<c10::MemoryFormat>())
+          : at::detail::empty_strided_generic(size, argument("stride").toIntVector(), allocator,
+                                              keys, type)));
+}
+
+bool TouchesNoElement(const c10::OperatorHandle& op) {
+  const c10::FunctionSchema& schema = op.schema();
+  const OpInfo& info = FindOp(schema.name());
+  const auto is_view = [](const c10::Argument& each) {
+    return each.alias_info() != nullptr && !IsWritten(each);
+  };
+  const auto has_tensor = [](const c10::Argument& each) {
+    return each.type()->str().find("Tensor") != std::string::npos;
+  };
+  const bool only_asks = std::ranges::none_of(schema.returns(), has_tensor) &&
+                         !schema.is_mutable() && !op.hasTag(at::Tag::data_dependent_output) &&
+                         !schema.returns().empty();
+  return info.only_allocates || info.only_changes_metadata || info.hides_alias || only_asks ||
+         op.hasTag(at::Tag::inplace_view) || std::ranges::any_of(schema.returns(), is_view);
+}
+
+void Intercept(const c10::OperatorHandle& op) {
+  const c10::OperatorName& name = op.operator_name();
+  const bool has_own = op.hasKernelForDispatchKey(DispatchKey::CPU);
+  if (!has_own && !op.hasKernelForDispatchKey(DispatchKey::CUDA) &&
+      op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd)) {
+    return;
+  }
+  const OpInfo& info = FindOp(name.name);
+  if (info.is_hint == Always) {
+    return Override(name, DispatchKey::CUDA, [](const c10::OperatorHandle& own, auto, auto* stack) {
+      torch::jit::drop(*stack, own.schema().arguments().size());
+    });
+  }
+  const bool computes = !TouchesNoElement(op);
+  if (computes) Override(name, DispatchKey::CUDA, RunOnGpu);
+  if (computes
+          ? !op.hasComputedKernelForDispatchKey(DispatchKey::CPU) ||
+                (!has_own && op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))
+          : !has_own) {
+    return;
+  }
+  const Kernel kernel = [computes, on_cpu = op.getComputedKernelForDispatchKey(DispatchKey::CPU)](
+                            const c10::OperatorHandle& own, c10::DispatchKeySet keys,
+                            c10::Stack* stack) {
+    if (!computes || InKernel::Holds()) {
+      if (!computes) Unpin(own.schema(), *stack);
+      return on_cpu.callBoxed(own, keys, stack);
+    }
+    RunDry(own, *stack, [&](c10::Stack& arguments) { on_cpu.callBoxed(own, keys, &arguments); });
+  };
+  const bool allocates = info.only_allocates && !info.only_changes_metadata;
+  if (computes || allocates) Override(name, DispatchKey::CPU, kernel);
+  if (!computes) Override(name, DispatchKey::CUDA, allocates ? AllocateOnGpu : kernel);
+}
+
+}  // namespace
+
+// A library's operators run as they are, since the trace needs their inner calls.
+void SkipLargeKernels(JobHost& host) {
+  UseThisFakeMode(host);
+  constexpr std::uint8_t kHighestPriority = 255;
+  c10::SetAllocator(c10::kCPU, UnbackedAllocator(c10::kCPU), kHighestPriority);
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
+    if (op && name.getNamespace() == "aten") Intercept(*op);
+  }
+  AddFallback(DispatchKey::CUDA, RunOnGpu);
+}
+
+// NOLINTBEGIN(performance-no-int-to-ptr)
+void NoteReadOf(std::uintptr_t tensor) {
+  if (IsUnknown(*reinterpret_cast<const c10::TensorImpl*>(tensor))) recorder::NoteUnknownRead();
+}
+
+void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
+  auto* const resized = reinterpret_cast<c10::StorageImpl*>(storage);
+  const c10::DeviceGuard on_device(resized->device());
+  at::native::resize_bytes_cpu(resized, bytes);
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+}  // namespace et::dry_run

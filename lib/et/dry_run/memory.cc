@@ -1,0 +1,130 @@
+#include "et/dry_run/memory.h"
+
+#include <c10/core/alignment.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+
+#include "et/record/tensor_access.h"
+
+namespace et::dry_run {
+namespace {
+
+class Unbacked : public c10::Allocator {
+ public:
+  explicit Unbacked(c10::DeviceType type) : type_(type) {}
+
+  // A block starts with its size, so that the address of its data is enough to free it.
+  c10::DataPtr allocate(std::size_t bytes) override {
+    const c10::Device device =
+        type_ == c10::kCPU ? c10::Device(type_) : c10::impl::getDeviceGuardImpl(type_)->getDevice();
+    if (bytes == 0) return {nullptr, nullptr, Free, device};
+    const std::size_t size = ((bytes + kHeader - 1) / kHeader * kHeader) + kHeader;
+    void* block = nullptr;
+    if (size >= kLeastMapped) {
+      block = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      TORCH_CHECK_WITH(OutOfMemoryError, block != MAP_FAILED, "the dry run cannot reserve ", bytes,
+                       " bytes of addresses; see ulimit -v and vm.overcommit_memory");
+      madvise(block, size, MADV_NOHUGEPAGE);
+    } else {
+      block = std::aligned_alloc(kHeader, size);
+      TORCH_CHECK_WITH(OutOfMemoryError, block != nullptr, "out of memory");
+      std::memset(block, 0, size);
+    }
+    *static_cast<std::size_t*>(block) = size;
+    void* const data = static_cast<char*>(block) + kHeader;
+    return {data, data, Free, device};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return Free; }
+  void copy_data(void* to, const void* from, std::size_t count) const override {
+    default_copy_data(to, from, count);
+  }
+
+ private:
+  static constexpr std::size_t kHeader = c10::gAlignment;
+  static constexpr std::size_t kLeastMapped = std::size_t{256} << 10U;
+
+  static void Free(void* data) {
+    if (data == nullptr) return;
+    void* const block = static_cast<char*>(data) - kHeader;
+    const std::size_t size = *static_cast<std::size_t*>(block);
+    if (size >= kLeastMapped) {
+      munmap(block, size);
+    } else {
+      std::free(block);  // NOLINT(cppcoreguidelines-no-malloc)
+    }
+  }
+
+  c10::DeviceType type_;
+};
+
+// A weak reference keeps the address from passing to another storage.
+struct UnknownStorages {
+  std::mutex lock;
+  std::unordered_map<const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>> all;
+  std::size_t next_sweep = 0;
+};
+
+UnknownStorages& Unknown() {
+  static auto* const unknown = new UnknownStorages;  // Threads outlive static destructors.
+  return *unknown;
+}
+
+}  // namespace
+
+c10::Allocator* UnbackedAllocator(c10::DeviceType type) {
+  static auto* const host = new Unbacked(c10::kCPU);
+  static auto* const gpu = new Unbacked(c10::kCUDA);
+  return type == c10::kCPU ? host : gpu;
+}
+
+bool IsWhole(c10::ScalarType type) { return c10::isIntegralType(type, /*includeBool=*/true); }
+
+bool IsLarge(const at::Tensor& tensor) {
+  return tensor.defined() &&
+         tensor.numel() > (IsWhole(tensor.scalar_type()) ? kMostRealIntegers : kMostRealFloats);
+}
+
+bool IsUnknown(const c10::TensorImpl& tensor) {
+  const std::scoped_lock lock(Unknown().lock);
+  return Unknown().all.contains(StorageWithin(tensor));
+}
+
+void MarkUnknown(const at::Tensor& tensor) {
+  const c10::TensorImpl& inner = *tensor.unsafeGetTensorImpl();
+  if (StorageWithin(inner) == nullptr) return;
+  UnknownStorages& unknown = Unknown();
+  const std::scoped_lock lock(unknown.lock);
+  unknown.all.try_emplace(StorageWithin(inner), inner.unsafe_storage().getWeakStorageImpl());
+  if (unknown.all.size() < unknown.next_sweep) return;
+  std::erase_if(unknown.all, [](const auto& entry) { return entry.second.expired(); });
+  unknown.next_sweep = std::max<std::size_t>(2 * unknown.all.size(), 1024);
+}
+
+void MarkOverwritten(const at::Tensor& tensor) {
+  const c10::StorageImpl* const storage = StorageWithin(*tensor.unsafeGetTensorImpl());
+  if (storage == nullptr || storage->nbytes() != tensor.nbytes()) return;
+  const std::scoped_lock lock(Unknown().lock);
+  Unknown().all.erase(storage);
+}
+
+at::Tensor OnHost(const at::Tensor& tensor) {
+  if (!tensor.defined() || !tensor.is_cuda()) return tensor;
+  const c10::Storage& own = tensor.storage();
+  c10::Storage storage(c10::Storage::use_byte_size_t(), own.nbytes(),
+                       c10::DataPtr(own.mutable_data(), c10::kCPU));
+  at::Tensor alias = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+  alias.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides(),
+                                                     tensor.storage_offset());
+  return alias;
+}
+
+}  // namespace et::dry_run

@@ -1,0 +1,241 @@
+#include "et/launch/dry_run.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <regex>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "et/base/parallel.h"
+#include "et/base/text.h"
+#include "et/launch/child.h"
+#include "et/launch/memory.h"
+#include "et/launch/message_log.h"
+
+namespace et {
+namespace {
+
+using Mark = MessageLog::Mark;
+
+class RankScheduler {
+ public:
+  RankScheduler(const DryRunRequest& request, const std::vector<std::string>& command,
+                Environment environment, const std::filesystem::path& log)
+      : request_(request), command_(command), environment_(std::move(environment)), log_(log) {}
+
+  Result<DryRunEnd> Run() && {
+    for (int rank = 0; rank < request_.world_size; ++rank) {
+      if (!IsLeftOut(rank)) {
+        unstarted_.insert(rank);
+      } else if (const Status set = log_.Set(Mark::kEnded, rank); !set.ok()) {
+        return set.error();
+      }
+    }
+    const auto count = static_cast<double>(unstarted_.size());
+    first_ = *unstarted_.begin();
+    while (!end_.failure && left() > 0) {
+      if (const Status taken = TakeTurn(); !taken.ok()) return taken.error();
+      if (request_.on_progress) request_.on_progress(1 - (static_cast<double>(left()) / count));
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    if (end_.failure) {
+      for (const auto& [rank, process] : alive_) end_.failure->stopped.push_back(rank);
+      for (const auto& [rank, awaited] : put_off_) end_.failure->stopped.push_back(rank);
+    }
+    std::ranges::sort(end_.stuck);
+    return std::move(end_);
+  }
+
+ private:
+  struct Process {
+    std::unique_ptr<Child> child;
+    Awaited awaited;  // Empty while it can go on.
+    std::int64_t last_busy = 0;
+    bool is_leaving = false;
+  };
+
+  std::size_t left() const { return unstarted_.size() + alive_.size() + put_off_.size(); }
+
+  bool IsLeftOut(int rank) const {
+    return !request_.ranks.empty() && !std::ranges::binary_search(request_.ranks, rank);
+  }
+
+  Status TakeTurn() {
+    ++turn_;
+    int busy = 0;
+    for (auto at = alive_.begin(); at != alive_.end() && !end_.failure;) {
+      auto& [rank, process] = *at;
+      process.child->Poll();
+      if (!process.child->is_running()) {
+        if (Status noted = NoteEnd(rank, process); !noted.ok()) return noted;
+        at = alive_.erase(at);
+        continue;
+      }
+      rank_bytes_ = std::max(rank_bytes_, process.child->HeldBytes());
+      if (process.awaited.empty()) process.awaited = log_.GetAwaited(rank);
+      if (log_.IsSettled(process.awaited) || log_.Get(Mark::kStuck, rank) || process.is_leaving) {
+        process.awaited.clear();
+        process.last_busy = turn_;
+        ++busy;
+      }
+      ++at;
+    }
+    const bool was_still = std::exchange(is_still_, false);
+    if (end_.failure || busy >= cores_) return Ok();
+    if (const std::optional<int> next = ChooseNext()) {
+      if (HasRoom(busy)) return Start(*next);
+      return busy == 0 ? PutOffLongestWaiting() : Ok();
+    }
+    // One look at the ranks is not of one instant, so it takes a second.
+    is_still_ = busy == 0;
+    return is_still_ && was_still ? ReleaseAll() : Ok();
+  }
+
+  Status NoteEnd(int rank, const Process& process) {
+    const Child& child = *process.child;
+    const Awaited awaited = log_.GetAwaited(rank);
+    log_.Clear(Mark::kWaits, rank);
+    log_.Clear(Mark::kLeave, rank);
+    if (process.is_leaving && !awaited.empty()) {
+      put_off_[rank] = awaited;
+      return Ok();
+    }
+    if (rank == first_) end_.output = child.Output();
+    if (!child.succeeded()) {
+      const std::optional<int> sender =
+          ParseInteger<int>(log_.Get(Mark::kLacked, rank).value_or(""));
+      if (sender && !IsLeftOut(*sender)) {
+        end_.stuck.push_back(rank);
+      } else {
+        end_.failure = {rank, child.shell_status(), sender};
+        end_.output = child.Output();
+      }
+    }
+    return log_.Set(Mark::kEnded, rank);
+  }
+
+  // First a rank that others wait for, so that they can end and free their memory.
+  std::optional<int> ChooseNext() const {
+    const auto can_start = [&](int rank) {
+      const auto found = put_off_.find(rank);
+      return found == put_off_.end()
+                 ? unstarted_.contains(rank)
+                 : log_.IsSettled(found->second) || log_.Get(Mark::kStuck, rank).has_value();
+    };
+    for (const auto& [rank, process] : alive_) {
+      for (const MessageName& message : process.awaited) {
+        if (can_start(message.sender)) return message.sender;
+      }
+    }
+    if (!unstarted_.empty()) return *unstarted_.begin();
+    const auto ready =
+        std::ranges::find_if(put_off_, can_start, [](const auto& entry) { return entry.first; });
+    return ready != put_off_.end() ? std::optional(ready->first) : std::nullopt;
+  }
+
+  // Those that are busy may still grow.
+  bool HasRoom(int busy) const {
+    return alive_.empty() || (std::ssize(alive_) < request_.most_processes &&
+                              SpareMemory() > (busy + 2) * rank_bytes_);
+  }
+
+  Status PutOffLongestWaiting() {
+    auto& [rank, process] = *std::ranges::min_element(
+        alive_, {}, [](const auto& entry) { return entry.second.last_busy; });
+    process.is_leaving = true;
+    process.awaited.clear();
+    return log_.Set(Mark::kLeave, rank);
+  }
+
+  Status ReleaseAll() {
+    Status status = Ok();
+    const auto release = [&](const auto& ranks) {
+      for (const auto& entry : ranks) {
+        if (status.ok()) status = log_.Set(Mark::kStuck, entry.first);
+      }
+    };
+    release(alive_);
+    release(put_off_);
+    return status;
+  }
+
+  Status Start(int rank) {
+    constexpr int kGpusInAHost = 8;
+    Environment own = environment_;
+    const int host_size = std::clamp(
+        ParseInteger<int>(own["LOCAL_WORLD_SIZE"]).value_or(kGpusInAHost), 1, request_.world_size);
+    for (const auto& [name, number] : {std::pair("RANK", rank),
+                                       {"WORLD_SIZE", request_.world_size},
+                                       {"LOCAL_RANK", rank % host_size},
+                                       {"LOCAL_WORLD_SIZE", host_size},
+                                       {"GROUP_RANK", rank / host_size},
+                                       {"PYTHON_ET_DRY_RANK", rank}}) {
+      own[name] = std::to_string(number);
+    }
+    own.insert({{"MASTER_ADDR", "127.0.0.1"},
+                {"MASTER_PORT", "29500"},
+                {"TORCHELASTIC_RUN_ID", "none"},
+                {"OMP_NUM_THREADS", "1"}});
+    Result<std::unique_ptr<Child>> child = Child::Start(command_, own, std::nullopt);
+    if (!child.ok()) return child.error();
+    unstarted_.erase(rank);
+    put_off_.erase(rank);
+    alive_[rank] = {.child = *std::move(child), .last_busy = turn_};
+    return Ok();
+  }
+
+  const DryRunRequest& request_;
+  const std::vector<std::string>& command_;
+  const Environment environment_;
+  const MessageLog log_;
+  const int cores_ = UsableCores();
+  std::set<int> unstarted_;
+  std::map<int, Process> alive_;
+  std::map<int, Awaited> put_off_;
+  std::int64_t rank_bytes_ = std::int64_t{400} << 20;  // The most that one has taken, or may.
+  std::int64_t turn_ = 0;
+  int first_ = 0;
+  bool is_still_ = false;
+  DryRunEnd end_;
+};
+
+}  // namespace
+
+Result<std::vector<int>> ParseRanks(std::string_view list, int world_size) {
+  static const std::regex kRange(R"((\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?)");
+  std::set<int> ranks;
+  for (const std::string& item : SplitAtCommas(list)) {
+    const std::string range(Trim(item).substr(0, 64));
+    std::smatch parts;
+    const bool fits = std::regex_match(range, parts, kRange);
+    const int first = ParseInteger<int>(parts.str(1)).value_or(0);
+    const int last = ParseInteger<int>(parts.str(2)).value_or(first);
+    if (!fits || last < first) {
+      return UsageError(
+          fmt::format("\"{}\" is no rank, and no range such as 8-15 or 0-56:8", range));
+    }
+    const int stride = ParseInteger<int>(parts.str(3)).value_or(1);
+    for (int rank = first; rank <= last; rank += stride) {
+      if (rank >= world_size) {
+        return UsageError(
+            fmt::format("rank {} is not in a job of {}", rank, Counted(world_size, "rank")));
+      }
+      ranks.insert(rank);
+    }
+  }
+  if (ranks.empty()) return UsageError("the list of ranks is empty");
+  return std::vector(ranks.begin(), ranks.end());
+}
+
+Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
+                                const std::vector<std::string>& command, Environment environment,
+                                const std::filesystem::path& log) {
+  return RankScheduler(request, command, std::move(environment), log).Run();
+}
+
+}  // namespace et

@@ -1,0 +1,48 @@
+#ifndef ET_LAUNCH_DRY_RUN_H_
+#define ET_LAUNCH_DRY_RUN_H_
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/launch/identity.h"
+
+namespace et {
+
+struct DryRunRequest {
+  int world_size = 1;
+  std::vector<int> ranks;  // Rising. Empty for all.
+  int most_processes = 256;
+  std::function<void(double)> on_progress;
+};
+
+// "0,8-11,16-64:16" as rising ranks of a job of `world_size`.
+Result<std::vector<int>> ParseRanks(std::string_view list, int world_size);
+
+struct RankFailed {
+  int rank = 0;
+  int status = 0;               // As a shell gives it.
+  std::optional<int> left_out;  // A sender that it needed, and that was not among the ranks.
+  std::vector<int> stopped;     // The ranks that were cut short because of it.
+};
+
+struct DryRunEnd {
+  std::string output;      // Of the rank that failed, else of the first.
+  std::vector<int> stuck;  // They ended early for want of a message that no rank sent.
+  std::optional<RankFailed> failure;
+};
+
+// Runs `command` once for each rank, as many at a time as the cores and memory allow. `log` is the
+// folder of their MessageLog. A rank that waits for a message takes no core; if memory is short,
+// it is ended and run again once the message is there. The first failure ends the run.
+Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
+                                const std::vector<std::string>& command, Environment environment,
+                                const std::filesystem::path& log);
+
+}  // namespace et
+
+#endif  // ET_LAUNCH_DRY_RUN_H_

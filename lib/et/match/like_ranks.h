@@ -1,0 +1,28 @@
+#ifndef ET_MATCH_LIKE_RANKS_H_
+#define ET_MATCH_LIKE_RANKS_H_
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "et/match/job_match.h"
+
+namespace et {
+
+struct LikeRanks {
+  Findings findings;  // Only what the recorded ranks show among themselves.
+  // Empty if they are at fault, or if the job that follows from them could not run.
+  std::optional<JobMatch> match;
+  std::vector<RankComms> ranks;    // All of the job's.
+  std::vector<std::size_t> likes;  // For each, the recorded rank that it does as, or is.
+};
+
+// The whole job, from the `recorded` ranks in rising order. Each other rank issues the calls of the
+// nearest one that has its place in a pipeline, on its own groups of the same axes.
+LikeRanks FillWithLikeRanks(std::span<const RankComms> recorded, int world_size,
+                            const GivenGroups& given);
+
+}  // namespace et
+
+#endif  // ET_MATCH_LIKE_RANKS_H_

@@ -1,0 +1,15 @@
+#include "et/ops/unknown_results.h"
+
+#include "et/base/text.h"
+
+namespace et {
+
+UnknownResult UnknownResultOf(std::string_view op) {
+  if (op == "aten::all") return UnknownResult::kTrue;
+  return IsOneOf(op, {"aten::topk", "aten::sort", "aten::argmax", "aten::argmin", "aten::max",
+                      "aten::min", "aten::multinomial"})
+             ? UnknownResult::kSpreadIndices
+             : UnknownResult::kZero;
+}
+
+}  // namespace et

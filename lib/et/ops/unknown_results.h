@@ -1,0 +1,20 @@
+#ifndef ET_OPS_UNKNOWN_RESULTS_H_
+#define ET_OPS_UNKNOWN_RESULTS_H_
+
+#include <cstdint>
+#include <string_view>
+
+namespace et {
+
+// What a dry run gives for an operator's result where it does not know the input.
+enum class UnknownResult : std::uint8_t {
+  kZero,
+  kTrue,           // So that a check of every element passes.
+  kSpreadIndices,  // Each index in turn, so that no expert gets all tokens.
+};
+
+UnknownResult UnknownResultOf(std::string_view op);
+
+}  // namespace et
+
+#endif  // ET_OPS_UNKNOWN_RESULTS_H_

@@ -1,0 +1,169 @@
+"""torch.cuda for a dry run, on the engine's stand-in for GPUs. It never asks a driver."""
+
+import os
+from collections import defaultdict
+from types import SimpleNamespace
+from typing import Any, Self
+
+import torch
+
+from . import _recorder
+
+cuda: Any = torch.cuda
+core: Any = torch._C
+PROPERTIES = SimpleNamespace(
+    name="NVIDIA A100 (dry run)",
+    major=8,
+    minor=0,
+    total_memory=80 << 30,
+    multi_processor_count=108,
+    max_threads_per_multi_processor=2048,
+    regs_per_multiprocessor=65536,
+    warp_size=32,
+    L2_cache_size=40 << 20,
+    gcnArchName="",
+    uuid="dry-run",
+)
+DO_NOTHING = (
+    "emptyCache ipc_collect resetAccumulatedMemoryStats resetPeakMemoryStats setMemoryFraction "
+    "set_sync_debug_mode sleep synchronize"
+)
+
+
+class Event(torch.Event):
+    def __new__(cls, enable_timing: bool = False, *_: object, **__: object) -> Self:
+        return super().__new__(cls, "cuda", enable_timing=enable_timing)  # type: ignore[call-arg]
+
+    def __init__(self, *_: object, **__: object) -> None:
+        pass
+
+    # The recorder wraps these, and the stream's, to note them.
+    def record(self, stream: torch.Stream | None = None) -> None:
+        super().record(stream or cuda.current_stream())
+
+    def wait(self, stream: torch.Stream | None = None) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+
+class Stream(torch.Stream):
+    def __new__(cls, device: Any = None, priority: int = 0, **named: Any) -> Self:
+        cuda._lazy_init()
+        if not named:
+            named = {"device": torch.device("cuda", cuda._get_device_index(device, optional=True))}
+        return super().__new__(cls, **named)
+
+    def __init__(self, *_: object, **__: object) -> None:
+        pass
+
+    priority = 0
+    priority_range = staticmethod(lambda: (0, -5))
+    cuda_stream = property(lambda self: self.stream_id)
+    wait_event = cuda.Stream.wait_event
+    wait_stream = cuda.Stream.wait_stream
+    record_event = cuda.Stream.record_event
+
+    def synchronize(self) -> None:
+        pass
+
+
+class Generator:
+    """A seed and an offset, which DTensor and Megatron read and set."""
+
+    def __init__(self) -> None:
+        self._state = bytes(16)
+
+    def manual_seed(self, seed: int) -> Self:
+        self._state = (seed % (1 << 64)).to_bytes(16, "little")
+        return self
+
+    def seed(self) -> int:
+        return self.initial_seed()
+
+    def initial_seed(self) -> int:
+        return int.from_bytes(self._state[:8], "little")
+
+    def get_state(self) -> torch.Tensor:
+        return torch.frombuffer(bytearray(self._state), dtype=torch.uint8)
+
+    def set_state(self, state: torch.Tensor) -> None:
+        self._state = bytes(state.untyped_storage().tolist()[:16])
+
+
+_shown = 0
+
+
+def _show(count: int) -> None:
+    global _shown
+    _shown = count
+    _recorder.show_gpus(count > 0)
+
+
+def hide_if_unused() -> None:
+    """A job that names only Gloo must not find a GPU that its real run lacks."""
+    if not cuda._initialized:
+        _show(0)
+
+
+def _stream_data(stream: torch.Stream) -> tuple[int, int, int]:
+    return stream.stream_id, stream.device_index, stream.device_type
+
+
+def _exchange_device(index: int) -> int:
+    cuda._lazy_init()
+    return -1 if index < 0 else int(core._accelerator_exchangeDevice(index))
+
+
+def _resize(storage: Any, size: int) -> Any:
+    _recorder.resize_storage(storage._cdata, size)
+    return storage
+
+
+def install() -> None:
+    count = int(os.environ["LOCAL_WORLD_SIZE"])
+    _recorder.stand_in_for_gpus(count)
+    _show(0 if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") else count)
+
+    def initialize() -> None:
+        cuda._initialized = True
+        _show(count)
+
+    for name in DO_NOTHING.split():
+        setattr(core, f"_cuda_{name}", lambda *_: None)
+    for name, function in {
+        "getDeviceCount": lambda: _shown,
+        "getDevice": core._accelerator_getDeviceIndex,
+        "setDevice": _exchange_device,
+        "getCurrentStream": lambda index: _stream_data(core._accelerator_getStream(index)),
+        "getDefaultStream": lambda index: (0, index, int(core._autograd.DeviceType.CUDA)),
+        "setStream": lambda **stream: core._accelerator_setStream(torch.Stream(**stream)),
+        "getCurrentRawStream": lambda index: core._accelerator_getStream(index).stream_id,
+        "getAllocatorBackend": lambda: "native",
+    }.items():
+        setattr(core, f"_cuda_{name}", function)
+    core._accelerator_isAllocatorInitialized = lambda: False
+    for name, value in {
+        "_lazy_init": initialize,
+        "_lazy_call": lambda function, **_: function(),
+        "_exchange_device": _exchange_device,
+        "_maybe_exchange_device": _exchange_device,
+        "_get_device_properties": lambda _: PROPERTIES,
+        "_cuda_isCurrentStreamCapturing": lambda: False,
+        "_nvtx": SimpleNamespace(
+            **dict.fromkeys(("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA"), lambda *_: 0)
+        ),
+        "device_count": lambda: _shown,
+        "default_generators": tuple(Generator() for _ in range(count)),
+        "memory_stats": lambda *_, **__: defaultdict(int),
+        "mem_get_info": lambda *_, **__: (PROPERTIES.total_memory,) * 2,
+        "Stream": Stream,
+        "Event": Event,
+    }.items():
+        setattr(cuda, name, value)
+        for module in (cuda.graphs, cuda.memory, cuda.nvtx, cuda.random, cuda.streams):
+            if hasattr(module, name):
+                setattr(module, name, value)
+    storages: Any = torch.UntypedStorage
+    storages.resize_ = _resize

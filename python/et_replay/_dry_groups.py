@@ -1,0 +1,90 @@
+"""A dry run's process groups. They keep the script's names for their backends, and reach no one."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from . import _dry_gpus
+from ._dry_run import fail
+from ._observer import DryRun
+
+c10d: Any = dist.distributed_c10d
+# The engine takes every call before a backend would, so these only tell PyTorch the devices.
+BACKENDS = {"dry_run": ["cpu", "cuda"], "dry_run_on_gpus": ["cuda"]}
+
+
+class ProcessGroupNCCL:
+    """For a script that sets NCCL's options, in a PyTorch without it."""
+
+    class Options(SimpleNamespace):
+        def __init__(self, is_high_priority_stream: bool = False) -> None:
+            self.is_high_priority_stream = is_high_priority_stream
+            self.config = SimpleNamespace()
+
+
+def require_own_rank(rank: int, world_size: int, options: DryRun) -> None:
+    own = int(os.environ["PYTHON_ET_DRY_RANK"])
+    if rank not in (-1, own) or world_size not in (-1, options.world_size):
+        fail(
+            f"rank {own} of {options.world_size} calls itself rank {rank} of {world_size}. Give the "
+            "command of one rank, with no launcher, and let it read RANK and WORLD_SIZE",
+            2,
+        )
+
+
+def _make_shell(_store: object, rank: int, size: int, _timeout: object) -> Any:
+    return torch._C._distributed_c10d.FakeProcessGroup._create_internal(rank, size)
+
+
+def _standing_in(make: Any) -> Any:
+    def make_group(*arguments: Any, **named: Any) -> Any:
+        given = inspect.signature(make).bind(*arguments, **named).arguments
+        backend = given["backend"]
+        if backend == "gloo" and not dist.is_initialized():
+            _dry_gpus.hide_if_unused()
+        config = c10d.BackendConfig(backend)
+        takes_cpu = "cpu" in config.get_device_backend_map()
+        own = dist.Backend("dry_run" if takes_cpu else "dry_run_on_gpus")
+        group, store = make(**given | {"backend": own, "backend_options": None, "device_id": None})
+        if store is not None:
+            c10d._world.pg_map[group] = (backend, store)
+            c10d._world.pg_backend_config[group] = str(config)
+        return group, store
+
+    return make_group
+
+
+def install(options: DryRun) -> None:
+    def rendezvous(
+        _url: str, rank: int = -1, world_size: int = -1, **_: object
+    ) -> Iterator[tuple[dist.Store, int, int]]:
+        require_own_rank(rank, world_size, options)
+        yield dist.HashStore(), int(os.environ["PYTHON_ET_DRY_RANK"]), options.world_size
+
+    # No other rank can set a key, so a wait for one must not take the script's half hour.
+    set_default = c10d._update_default_pg
+
+    def set_default_and_hurry(group: Any) -> None:
+        set_default(group)
+        if group is not None:
+            c10d._get_default_store().set_timeout(timedelta(seconds=5))
+
+    c10d._update_default_pg = set_default_and_hurry
+    for name, devices in BACKENDS.items():
+        defaults = dict(dist.Backend.default_device_backend_map)
+        dist.Backend.register_backend(name, _make_shell, devices=devices)
+        dist.Backend.default_device_backend_map.update(defaults)
+    c10d.rendezvous = rendezvous
+    c10d._store_based_barrier = lambda *_, **__: None
+    c10d._new_process_group_helper = _standing_in(c10d._new_process_group_helper)
+    if not dist.is_nccl_available():
+        c10d._NCCL_AVAILABLE = True
+        c10d.default_pg_nccl_timeout = timedelta(minutes=10)
+        for module in (dist, c10d):
+            module.ProcessGroupNCCL = ProcessGroupNCCL

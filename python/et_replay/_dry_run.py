@@ -1,0 +1,76 @@
+"""Makes this process one rank of a dry run."""
+
+import functools
+import logging
+import multiprocessing
+import os
+import random
+import sys
+from typing import Any, NoReturn
+
+import torch
+
+from ._job_code import Host, uncompiled
+from ._observer import DryRun, tell, why_no_notes
+from ._programs import EXIT_MACHINE
+
+
+def stop(status: int) -> NoReturn:
+    """The rest of the script would save what was never computed."""
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def fail(why: str, status: int = EXIT_MACHINE) -> NoReturn:
+    tell(f"the dry run cannot go on: {why}")
+    stop(status)
+
+
+def _note_reads() -> None:
+    """These two read a tensor's values without an operator."""
+    from . import _recorder
+
+    def noting(original: Any) -> Any:
+        @functools.wraps(original)
+        def read(self: torch.Tensor, *arguments: Any, **named: Any) -> Any:
+            result = original(self, *arguments, **named)
+            _recorder.note_read_of(self._cdata)
+            return result
+
+        return uncompiled(read)
+
+    for name in ("tolist", "numpy"):
+        setattr(torch.Tensor, name, noting(getattr(torch.Tensor, name)))
+
+
+def _install(options: DryRun) -> None:
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    from . import _dry_gpus, _dry_groups, _recorder
+
+    rank = int(os.environ["PYTHON_ET_DRY_RANK"])
+    _dry_groups.require_own_rank(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), options)
+    # So that a rank which is run again sends the same.
+    random.seed(rank)
+    torch.default_generator.manual_seed(rank)
+    _dry_gpus.install()
+    _dry_groups.install(options)
+    _recorder.stand_in_for_backends(rank, options.log, Host(anonymizes=False))
+    # The operator's own kernel then reports the fault, if it is one.
+    logging.getLogger(FakeTensorMode.__module__).disabled = True
+    with FakeTensorMode(allow_fallback_kernels=False), torch.no_grad():
+        _recorder.skip_large_kernels()
+    _note_reads()
+
+
+def install(options: DryRun) -> None:
+    """A script that went on without this would allocate all its memory."""
+    if why := why_no_notes():
+        fail(why)
+    try:
+        _install(options)
+    except Exception as error:  # noqa: BLE001
+        fail(repr(error))
