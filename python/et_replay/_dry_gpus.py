@@ -148,7 +148,7 @@ def install() -> None:
         "_lazy_init": initialize,
         "_lazy_call": lambda function, **_: function(),
         "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": _exchange_device,
+        "_maybe_exchange_device": lambda index: _exchange_device(index),  # noqa: PLW0108  # Dynamo needs two.
         "_get_device_properties": lambda _: PROPERTIES,
         "_cuda_isCurrentStreamCapturing": lambda: False,
         "_nvtx": SimpleNamespace(

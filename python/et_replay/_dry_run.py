@@ -46,6 +46,20 @@ def _note_reads() -> None:
         setattr(torch.Tensor, name, noting(getattr(torch.Tensor, name)))
 
 
+def _prepare_for_compiling() -> None:
+    """Not before the job compiles, since the imports take a second."""
+    compiler: Any = torch._TorchCompileInductorWrapper
+    original = compiler.__init__
+
+    def prepare(self: object, *arguments: Any, **named: Any) -> None:
+        from ._dry_compile import replace_code_generation
+
+        replace_code_generation()
+        original(self, *arguments, **named)
+
+    compiler.__init__ = prepare
+
+
 def _install(options: DryRun) -> None:
     from torch._subclasses.fake_tensor import FakeTensorMode
 
@@ -64,6 +78,7 @@ def _install(options: DryRun) -> None:
     with FakeTensorMode(allow_fallback_kernels=False), torch.no_grad():
         _recorder.skip_large_kernels()
     _note_reads()
+    _prepare_for_compiling()
 
 
 def install(options: DryRun) -> None:

@@ -1,5 +1,6 @@
 """Notes the calls of Inductor's graphs, and saves the graphs when the recording ends."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -56,6 +57,8 @@ class GraphNotes:
         self._graphs: list[tuple[Any, list[Any]]] = []
         self._was_noting = False
         wrap(undo, CompiledFxGraph, "__call__", self._noting_call)
+        if dry_run := sys.modules.get(f"{__package__}._dry_compile"):
+            wrap(undo, dry_run.UnfusedGraph, "__call__", self._noting_call)
         callback_handler.register_start_callback(self._begin_compiling)
         callback_handler.register_end_callback(self._end_compiling)
         undo.callback(self._stop_watching)

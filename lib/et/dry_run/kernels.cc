@@ -12,8 +12,8 @@
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
 #include "et/dry_run/results.h"
+#include "et/ops/dry_run_ops.h"
 #include "et/ops/op_info.h"
-#include "et/ops/unknown_results.h"
 #include "et/record/recorder.h"
 #include "et/record/tensor_access.h"
 
@@ -274,7 +274,7 @@ bool TouchesNoElement(const c10::OperatorHandle& op) {
 void Intercept(const c10::OperatorHandle& op) {
   const c10::OperatorName& name = op.operator_name();
   const bool has_own = op.hasKernelForDispatchKey(DispatchKey::CPU);
-  if (!has_own && !op.hasKernelForDispatchKey(DispatchKey::CUDA) &&
+  if (!has_own && !op.hasKernelForDispatchKey(DispatchKey::CUDA) && !IsFusedOnlyOnGpus(name.name) &&
       op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd)) {
     return;
   }

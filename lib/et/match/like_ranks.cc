@@ -48,7 +48,7 @@ class JobFiller {
     job_.ranks.resize(world_size);
   }
 
-  LikeRanks Fill(const GivenGroups& given) && {
+  FilledJob Fill(const GivenGroups& given) && {
     bool are_groups_known = true;
     for (const RankComms& rank : recorded_) are_groups_known &= AddRecorded(rank, given);
     if (!are_groups_known || job_.findings.Has(Severity::kError)) return std::move(job_);
@@ -229,7 +229,7 @@ class JobFiller {
   std::span<const RankComms> recorded_;
   RankGrid grid_;
   JobMatch match_;  // As put together here.
-  LikeRanks job_;
+  FilledJob job_;
   std::map<std::pair<std::vector<int>, std::string>, int> groups_;
   std::map<std::pair<int, int>, int> ordinals_;  // By recorded rank and group.
   std::map<GroupKey, std::string> names_;
@@ -239,7 +239,7 @@ class JobFiller {
 
 }  // namespace
 
-LikeRanks FillWithLikeRanks(std::span<const RankComms> recorded, int world_size,
+FilledJob FillWithLikeRanks(std::span<const RankComms> recorded, int world_size,
                             const GivenGroups& given) {
   return JobFiller(recorded, world_size).Fill(given);
 }

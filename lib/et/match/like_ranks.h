@@ -10,7 +10,7 @@
 
 namespace et {
 
-struct LikeRanks {
+struct FilledJob {
   Findings findings;  // Only what the recorded ranks show among themselves.
   // Empty if they are at fault, or if the job that follows from them could not run.
   std::optional<JobMatch> match;
@@ -20,7 +20,7 @@ struct LikeRanks {
 
 // The whole job, from the `recorded` ranks in rising order. Each other rank issues the calls of the
 // nearest one that has its place in a pipeline, on its own groups of the same axes.
-LikeRanks FillWithLikeRanks(std::span<const RankComms> recorded, int world_size,
+FilledJob FillWithLikeRanks(std::span<const RankComms> recorded, int world_size,
                             const GivenGroups& given);
 
 }  // namespace et

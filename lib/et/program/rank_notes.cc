@@ -68,6 +68,46 @@ Trace RankNotes::WithExactNumbers(Trace trace) {
   return trace;
 }
 
+template <typename Choice>
+std::span<const Value> RankNotes::Renumbered(std::span<const Value> values, const Choice& choose) {
+  if (CountTensors(values) == 0) return values;
+  std::vector<Value>& copies = values_.emplace_back(values.begin(), values.end());
+  for (Value& value : copies) {
+    if (const RecordedTensor* const tensor = value.tensor()) {
+      tensors_.emplace_back(*tensor).storage = choose(*tensor);
+      value = Value::Tensor(&tensors_.back());
+    } else if (value.is(Value::Kind::kList)) {
+      value = Value::List(Renumbered(value.items(), choose));
+    }
+  }
+  return copies;
+}
+
+// FSDP frees and refills a storage, which so takes the addresses of tensors that the trace seems
+// still to hold. A node without a note, such as Gloo's, has what its addresses last stood for.
+Trace RankNotes::WithTrueStorages(Trace trace) {
+  if (!notes_) return trace;
+  constexpr std::int64_t kFirstId = std::int64_t{1} << 32;  // Above any of the trace's own.
+  std::unordered_map<std::int64_t, std::int64_t> latest;
+  const auto renumber = [&](std::span<const Value> values, std::span<const std::int64_t> numbers) {
+    const bool are_noted = numbers.size() == CountTensors(values);
+    auto number = numbers.begin();
+    return Renumbered(values, [&](const RecordedTensor& tensor) {
+      std::int64_t& id = latest.try_emplace(tensor.storage, tensor.storage).first->second;
+      if (!are_noted) return id;
+      const std::int64_t noted = *number++;
+      return id = noted >= 0 && noted < kFirstId ? kFirstId + noted : tensor.storage;
+    });
+  };
+  const OperatorNote none;
+  for (Node& node : trace.nodes) {
+    const OperatorNote& note = About(node) != nullptr ? *About(node) : none;
+    node.inputs = renumber(node.inputs, note.input_storages);
+    node.outputs = renumber(node.outputs, note.output_storages);
+  }
+  return trace;
+}
+
 // Launches are numbered with room between them for an event and a wait.
 DeviceActivity RankNotes::Activity(const Trace& trace, const CommLog& log) const {
   if (!notes_ || !notes_->is_on_gpu) return {};

@@ -32,11 +32,19 @@ class RankNotes {
   // Puts the exact floats in the place of the rounded ones. The result points into this object.
   Trace WithExactNumbers(Trace trace);
 
+  // The same for storage ids, which then never pass to another storage.
+  Trace WithTrueStorages(Trace trace);
+
   // The job's streams and events, in the form in which a Kineto trace gives them.
   DeviceActivity Activity(const Trace& trace, const CommLog& log) const;
 
  private:
+  // Each tensor gets the storage that `choose` gives for it.
+  template <typename Choice>
+  std::span<const Value> Renumbered(std::span<const Value> values, const Choice& choose);
+
   std::optional<Notes> notes_;
+  std::deque<RecordedTensor> tensors_;
   std::deque<std::vector<Value>> values_;
 };
 

@@ -15,8 +15,8 @@ namespace et {
 RankProgram::RankProgram(Trace recorded, std::optional<std::filesystem::path> folder,
                          DeviceActivity activity, RankNotes noted, const CodeOptions& code)
     : notes(std::move(noted)),
-      trace(AddUnseenCode(notes.WithExactNumbers(std::move(recorded)), notes.get(), folder, code,
-                          graph_faults)),
+      trace(AddUnseenCode(notes.WithTrueStorages(notes.WithExactNumbers(std::move(recorded))),
+                          notes.get(), folder, code, graph_faults)),
       resources(std::move(folder)),
       tree(trace),
       comms(ReadCommLog(trace, tree, notes.get())),

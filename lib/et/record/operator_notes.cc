@@ -2,6 +2,7 @@
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -106,6 +107,8 @@ struct OperatorNotes::Open : at::ObserverContext {
   const Thread* thread = nullptr;
   const SourceLocation* location = nullptr;
   std::optional<c10::StreamId> stream;
+  StorageNotes::Numbers storages;
+  std::optional<std::int64_t> process_cpu_ns;  // When it began, if it is a library's operator.
 };
 
 OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_integers)
@@ -214,12 +217,15 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   if (gpu) thread.gpu = gpu;
   // NCCL's record of a wait has no tensor.
   open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
-  storages_.NoteInputs(inputs, call.handle(), is_outermost);
+  open->storages = storages_.NoteInputs(inputs, call.handle(), is_outermost);
   if (const std::string record = InputsRecord(call, saves_integers_, host_); !record.empty()) {
     writer_.Add(record);
   }
   thread.open.push_back(entry);
   if (entry.is_operator) ++thread.operators;
+  if (is_outermost && !entry.is_operator && call.operator_name()) {
+    open->process_cpu_ns = NowNs(CLOCK_PROCESS_CPUTIME_ID);
+  }
   Resume(thread, is_outermost);
   open->thread = &thread;
   open->began_ns = thread.paused_ns;
@@ -241,12 +247,17 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
     duration_ns = std::min(duration_ns, thread.paused_cpu_ns - thread.resumed_cpu_ns - overhead_ns);
     storages_.TakeLargeFrees();
   }
+  // It may compute on other threads, but a stall is none of its work.
+  if (open.process_cpu_ns) {
+    duration_ns = std::min(duration_ns, NowNs(CLOCK_PROCESS_CPUTIME_ID) - *open.process_cpu_ns);
+  }
   thread.open.erase(entry);
-  storages_.NoteOutputs(call.outputs(), call.handle());
+  const StorageNotes::Numbers results = storages_.NoteOutputs(call.outputs(), call.handle());
   const auto stream = open.stream ? open.stream : CurrentStreamOf(GpuAmong(call.outputs()));
-  writer_.Add(fmt::format(R"({{"op":{},"at_ns":{},"ns":{}{}{}}})", call.handle(),
-                          open.began_ns - began_ns_, std::max<std::int64_t>(duration_ns, 0),
-                          writer_.PlaceMember(open.location),
+  writer_.Add(fmt::format(R"({{"op":{},"at_ns":{},"ns":{},"takes":[{}],"gives":[{}]{}{}}})",
+                          call.handle(), open.began_ns - began_ns_,
+                          std::max<std::int64_t>(duration_ns, 0), fmt::join(open.storages, ","),
+                          fmt::join(results, ","), writer_.PlaceMember(open.location),
                           stream ? fmt::format(R"(,"stream":{})", *stream) : ""));
   Resume(thread, thread.operators == 0);
 }

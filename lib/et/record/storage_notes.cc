@@ -21,27 +21,45 @@ void StorageNotes::NoteExisting(const c10::TensorImpl& tensor) {
   See(tensor, 0, /*is_older=*/true);
 }
 
-void StorageNotes::NoteInputs(c10::ArrayRef<const c10::IValue> inputs, std::uint64_t op,
-                              bool is_outermost) {
+StorageNotes::Numbers StorageNotes::NoteInputs(c10::ArrayRef<const c10::IValue> inputs,
+                                               std::uint64_t op, bool is_outermost) {
+  Numbers numbers;
   for (const c10::IValue& input : inputs) {
     ForEachTensorIn(input, [&](const at::Tensor& tensor) {
-      See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/is_outermost);
+      numbers.push_back(See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/is_outermost));
     });
   }
+  return numbers;
 }
 
-void StorageNotes::NoteOutputs(c10::ArrayRef<c10::IValue> outputs, std::uint64_t op) {
+StorageNotes::Numbers StorageNotes::NoteOutputs(c10::ArrayRef<c10::IValue> outputs,
+                                                std::uint64_t op) {
+  Numbers numbers;
   for (const c10::IValue& output : outputs) {
     ForEachTensorIn(output, [&](const at::Tensor& tensor) {
-      See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/false);
+      numbers.push_back(See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/false));
     });
+  }
+  return numbers;
+}
+
+void StorageNotes::FindOwner(const c10::StorageImpl* storage, const void* data, Entry& entry) {
+  entry.data = data;
+  entry.owner = entry.id;
+  const c10::StorageImpl*& holder = by_data_[data];
+  const auto other = holder != storage ? live_.find(holder) : live_.end();
+  if (other != live_.end() && !other->second.storage.expired() &&
+      other->second.storage._unsafe_get_target()->_mutable_data_ptr_no_checks().get() == data) {
+    entry.owner = other->second.owner;
+  } else {
+    holder = storage;
   }
 }
 
 // The weak reference keeps the address from passing to another storage, but not the data alive.
-void StorageNotes::See(const c10::TensorImpl& tensor, std::uint64_t op, bool is_older) {
+std::int64_t StorageNotes::See(const c10::TensorImpl& tensor, std::uint64_t op, bool is_older) {
   c10::StorageImpl* const storage = StorageWithin(tensor);
-  if (storage == nullptr || tensor.is_wrapped_number() || tensor.is_meta()) return;
+  if (storage == nullptr || tensor.is_wrapped_number() || tensor.is_meta()) return -1;
   const std::int64_t bytes = BytesHeld(storage);
   const std::scoped_lock lock(lock_);
   auto found = live_.find(storage);
@@ -54,7 +72,10 @@ void StorageNotes::See(const c10::TensorImpl& tensor, std::uint64_t op, bool is_
     is_older = false;
   }
   Entry& entry = found->second;
-  if (bytes == entry.bytes) return;
+  const void* const data = storage->_mutable_data_ptr_no_checks().get();
+  if (data != entry.data && data != nullptr) FindOwner(storage, data, entry);
+  const std::int64_t number = data != nullptr ? entry.owner : -1;
+  if (bytes == entry.bytes) return number;
   // So the peak is right to within this share.
   constexpr std::int64_t kOneIn = 200;
   Growth& growth = growth_.at(entry.is_on_gpu ? 1 : 0);
@@ -63,6 +84,7 @@ void StorageNotes::See(const c10::TensorImpl& tensor, std::uint64_t op, bool is_
     growth.most = std::max(growth.most, growth.now + bytes - entry.bytes);
   }
   Resize(entry, bytes, op, is_older);
+  return number;
 }
 
 void StorageNotes::Resize(Entry& entry, std::int64_t bytes, std::uint64_t op, bool is_older) {

@@ -93,9 +93,10 @@ std::string CaveatLines(const Overview& overview) {
 
 std::string JobInfoText(const JobAnalysis& job, const std::optional<Overview>& overview) {
   constexpr std::size_t kMostKinds = 8;
-  std::string text =
-      fmt::format("A job of {}, with {}{}.\n", Counted(job.world_size, "rank"),
-                  Counted(std::ssize(job.ranks), "trace"), overview ? ": " + overview->layout : "");
+  std::string text = fmt::format(
+      "A job of {}, with {}{}.\n", Counted(job.world_size, "rank"),
+      Counted(std::ranges::count(job.ranks, std::optional<int>(), &RankSummary::like), "trace"),
+      overview ? ": " + overview->layout : "");
   if (overview) {
     text += TimeLines(*overview) + TableText(GroupsTable(*overview));
     for (const LikeRanks& like :

@@ -171,7 +171,7 @@ void AddLikeRanks(JobAnalysis& job, const JobOptions& options) {
   const std::vector<RankComms> recorded = job.Comms();
   std::vector<int> numbers;
   for (const RankComms& rank : recorded) numbers.push_back(rank.rank);
-  LikeRanks filled = FillWithLikeRanks(recorded, job.world_size, options.groups);
+  FilledJob filled = FillWithLikeRanks(recorded, job.world_size, options.groups);
   job.findings.Merge(filled.findings);
   const std::string what =
       fmt::format("only {} of {} ranks {} recorded, {}", recorded.size(), job.world_size,

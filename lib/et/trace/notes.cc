@@ -195,9 +195,12 @@ class NotesReader {
   };
 
   void ReadOperator(std::int64_t op, const Record& record) {
-    const OperatorNote& note =
-        notes.operators[op] = {record.Microseconds("at_ns"), record.Microseconds("ns"),
-                               record.Integer("place").value_or(-1), record.Integer("stream")};
+    const OperatorNote& note = notes.operators[op] = {record.Microseconds("at_ns"),
+                                                      record.Microseconds("ns"),
+                                                      record.Integer("place").value_or(-1),
+                                                      record.Integer("stream"),
+                                                      record.Integers("takes"),
+                                                      record.Integers("gives")};
     notes.is_on_gpu = notes.is_on_gpu || note.stream;
   }
 

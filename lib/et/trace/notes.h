@@ -27,6 +27,9 @@ struct OperatorNote {
   double duration_us = 0;  // Less the cost of recording, and the time that it had no core.
   std::int64_t place = -1;
   std::optional<std::int64_t> stream;
+  // For each tensor, the number of its storage, or -1.
+  std::vector<std::int64_t> input_storages;
+  std::vector<std::int64_t> output_storages;
 };
 
 struct InputNotes {

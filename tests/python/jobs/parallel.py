@@ -1,4 +1,4 @@
-"""Training scripts that know nothing of the recorder: parallel.py KIND, under torchrun.
+"""Training scripts that know nothing of the recorder: parallel.py KIND [WIDTH], under torchrun.
 
 A witness logs the collectives of one more step.
 """
@@ -14,11 +14,13 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from witness import Witness
 
+WIDTH = int(sys.argv[2]) if len(sys.argv) > 2 else 32
+
 
 class Mlp(nn.Module):
     def __init__(self):
         super().__init__()
-        self.up, self.down = nn.Linear(32, 64), nn.Linear(64, 32)
+        self.up, self.down = nn.Linear(WIDTH, 2 * WIDTH), nn.Linear(2 * WIDTH, WIDTH)
 
     def forward(self, x):
         return self.down(self.up(x).relu())
@@ -41,10 +43,12 @@ def shard(model, mesh):
 
 
 def prepare(kind):
-    model, x, rank = Model(), torch.randn(8, 32), dist.get_rank()
+    model, x, rank = Model(), torch.randn(8, WIDTH), dist.get_rank()
     order = (1, 0) if kind == "swapped_fsdp" and rank == 1 else (0, 1)
     if kind == "ddp":
         model = nn.parallel.DistributedDataParallel(model)
+    elif kind == "compiled":
+        model = torch.compile(model)
     elif kind == "swapped_fsdp":
         shard(model, init_device_mesh("cpu", (dist.get_world_size(),)))
     elif kind == "hsdp":

@@ -1,4 +1,4 @@
-#include "et/ops/unknown_results.h"
+#include "et/ops/dry_run_ops.h"
 
 #include "et/base/text.h"
 
@@ -11,5 +11,7 @@ UnknownResult UnknownResultOf(std::string_view op) {
              ? UnknownResult::kSpreadIndices
              : UnknownResult::kZero;
 }
+
+bool IsFusedOnlyOnGpus(std::string_view op) { return op == "aten::_fused_rms_norm"; }
 
 }  // namespace et

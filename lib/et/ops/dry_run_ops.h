@@ -1,5 +1,5 @@
-#ifndef ET_OPS_UNKNOWN_RESULTS_H_
-#define ET_OPS_UNKNOWN_RESULTS_H_
+#ifndef ET_OPS_DRY_RUN_OPS_H_
+#define ET_OPS_DRY_RUN_OPS_H_
 
 #include <cstdint>
 #include <string_view>
@@ -15,6 +15,9 @@ enum class UnknownResult : std::uint8_t {
 
 UnknownResult UnknownResultOf(std::string_view op);
 
+// It is one kernel on a GPU, though a build for the CPU has it only as other operators.
+bool IsFusedOnlyOnGpus(std::string_view op);
+
 }  // namespace et
 
-#endif  // ET_OPS_UNKNOWN_RESULTS_H_
+#endif  // ET_OPS_DRY_RUN_OPS_H_
