@@ -62,6 +62,10 @@ class Case {
       case kPartOfLargerJob:
         Ranks(2, AllReduce);
         return Static(Pick<Words>({}, {"--rank", "1"}));
+      case kRanksLeftOut:
+        Ranks(2, AllReduce);
+        if (is_broken_) std::filesystem::remove(File("rank-1.json"));
+        return Static({"--some-ranks"});
       case kUnreadJob:
         Ranks(1, Negate);
         std::filesystem::create_directory(File("more"));

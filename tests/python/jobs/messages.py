@@ -44,8 +44,7 @@ def route(x):
     return tokens
 
 
-if "routes_only" not in sys.argv:
-    check_messages()
+check_messages()
 router, expert = nn.Linear(512, size, device=device), nn.Linear(512, 512, device=device)
 optimizer = torch.optim.SGD(expert.parameters(), lr=0.1)
 for _ in range(100):

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "et/match/hangs_ahead.h"
+
 namespace et {
 namespace {
 
@@ -50,8 +52,43 @@ class NotedJob {
   }
   Finding FoundHang() const { return Hang().value_or(Finding{.message = "none"}); }
 
+  // As if the ranks were those of a dry run, and waited for each call at once.
+  std::optional<Finding> HangAhead() {
+    std::vector<const CallHistory*> all;
+    for (CallHistory& rank : ranks) {
+      for (PastCall& call : rank.calls) call.waited_after = call.turn + 1;
+      all.push_back(&rank);
+    }
+    return FindHangAhead(all);
+  }
+
   std::vector<CallHistory> ranks;
 };
+
+TEST(HangAhead, ACallIsMissingOnlyFromARankThatFinishedItsStep) {
+  NotedJob job({{4, 8}, {4}, {4, 8}});
+  job.ranks[0].has_whole_step = job.ranks[2].has_whole_step = true;
+  EXPECT_FALSE(job.HangAhead());
+  job.ranks[1].has_whole_step = true;
+  EXPECT_EQ(job.HangAhead().value_or(Finding()).place.rank, 1);
+  job.ranks[1] = {.is_left_out = true};
+  EXPECT_FALSE(job.HangAhead());
+}
+
+TEST(HangAhead, AStepMayEndBeforeACallOfOtherCode) {
+  NotedJob job({{4, 4}, {4}});
+  for (CallHistory& rank : job.ranks) rank.has_whole_step = true;
+  EXPECT_TRUE(job.HangAhead());
+  job.ranks[1].places[0].line = 40;
+  EXPECT_FALSE(job.HangAhead());
+}
+
+TEST(HangAhead, TheFirstCallsThatDifferAreNamed) {
+  NotedJob job({{4, 8, 16}, {4, 9, 17}});
+  EXPECT_THAT(job.HangAhead().value_or(Finding()).message,
+              AllOf(HasSubstr("train.py:8"), HasSubstr("train.py:9"),
+                    ::testing::Not(HasSubstr("train.py:17"))));
+}
 
 TEST(NotedHang, ARankThatIsOnlyBehindIsNotBlamed) {
   NotedJob job({{4, 8}, {4}});
