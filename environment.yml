@@ -10,7 +10,7 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - mold=2.40
-  # Libraries
+  # Libraries. LibTorch brings protobuf and protoc.
   - libtorch=2.13.0=cpu_mkl*
   - nlohmann_json=3.12
   - libboost-headers=1.91

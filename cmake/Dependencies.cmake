@@ -1,7 +1,17 @@
 # The C++ libraries. A build by pip downloads those that the system lacks; any other must find them.
 find_package(Threads REQUIRED)
 
+# Only its own package file knows that a recent one needs Abseil, and older ones have none.
+set(Protobuf_USE_STATIC_LIBS ${SKBUILD})
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf 3.12 MODULE QUIET)
+endif()
+
 if(NOT SKBUILD)
+  if(NOT TARGET protobuf::protoc)
+    message(FATAL_ERROR "Protobuf and protoc are needed; Debian has them in libprotobuf-dev and protobuf-compiler")
+  endif()
   find_package(CLI11 REQUIRED)
   find_package(fmt REQUIRED)
   find_package(GTest REQUIRED CONFIG)
@@ -47,6 +57,12 @@ if(NOT ZLIB_FOUND)
   enable_language(C)
   et_download(ZLIB madler/zlib 51b7f2abdade71cd9bb0e7a373ef2610ec6f9daf)  # 1.3.1
   add_library(ZLIB::ZLIB ALIAS zlibstatic)
+endif()
+if(NOT Protobuf_FOUND)
+  set(protobuf_BUILD_TESTS OFF CACHE BOOL "")
+  et_download(Protobuf protocolbuffers/protobuf f0dc78d7e6e331b8c6bb2d5283e06aa26883ca7c)  # 3.21.12
+elseif(NOT TARGET protobuf::protoc)
+  message(FATAL_ERROR "The system has Protobuf but no protoc; Debian has it in protobuf-compiler")
 endif()
 find_path(BOOST_PFR_INCLUDE_DIR boost/pfr.hpp)
 if(NOT BOOST_PFR_INCLUDE_DIR)

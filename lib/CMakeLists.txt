@@ -1,6 +1,6 @@
 # These run once, outside the timed passes, so they are optimised less and compile sooner. Not less
 # than this: the linker may take their copy of a template for the code that is timed.
-set(untimed_stages cost launch driver conformance report param testing)
+set(untimed_stages cost launch driver conformance report param chakra testing)
 
 # A library made of whole stages. ci/layers checks that a stage includes only earlier ones.
 function(et_library name)
@@ -36,6 +36,18 @@ set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 et_library(core base paths trace ops program plan match rules cost launch driver conformance report param)
 target_link_libraries(et_core PUBLIC fmt::fmt Threads::Threads PRIVATE ${json} ZLIB::ZLIB)
 target_include_directories(et_core SYSTEM PRIVATE ${BOOST_PFR_INCLUDE_DIR})
+
+# Apart, since LibTorch exports the symbols of another protobuf.
+set(records ${CMAKE_CURRENT_BINARY_DIR}/records)
+file(MAKE_DIRECTORY ${records})
+add_custom_command(OUTPUT ${records}/records.pb.cc ${records}/records.pb.h DEPENDS et/chakra/records.proto
+                   COMMAND protobuf::protoc --cpp_out=${records} -I${CMAKE_CURRENT_SOURCE_DIR}/et/chakra records.proto)
+add_custom_target(et_chakra_records DEPENDS ${records}/records.pb.h)
+set_source_files_properties(${records}/records.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
+et_library(chakra chakra)
+target_sources(et_chakra PRIVATE ${records}/records.pb.cc)
+target_include_directories(et_chakra SYSTEM PRIVATE ${records})
+target_link_libraries(et_chakra PUBLIC et::core PRIVATE ${json} protobuf::libprotobuf-lite)
 
 et_library(gtest_checks conformance/gtest)
 target_link_libraries(et_gtest_checks PUBLIC et::core GTest::gtest)

@@ -23,10 +23,11 @@ function(et_program name)
 endfunction()
 
 # These start at once, since they do not link LibTorch.
-et_program(et_conformance et_command_line et::gtest_checks)
+et_program(et_conformance et_command_line et::gtest_checks et::chakra)
 target_sources(et_conformance PRIVATE gtest_flags.cc)
 et_program(et_record et_command_line)
-et_program(et_trace et_command_line)
+et_program(et_trace et_command_line et::chakra)
+target_sources(et_trace PRIVATE export_command.cc)
 et_program(validate_trace et_command_line)
 
 if(ET_WITH_LIBTORCH)

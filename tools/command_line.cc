@@ -154,20 +154,7 @@ void AddSkipFlag(CLI::App& app, PlanOptions& options) {
       ->type_name("NAME");
 }
 
-void AddPlanFlags(CLI::App& app, PlanOptions& options) {
-  const auto set_mode = [&options](const std::string& name) {
-    for (const Mode mode : {Mode::kFull, Mode::kCompute, Mode::kComm}) {
-      if (name == ToString(mode)) options.mode = mode;
-    }
-  };
-  CLI::Option* const mode = app.add_option_function<std::string>(
-                                   "-m,--replay-mode", set_mode,
-                                   "Compute and collectives (the default), or only one of them")
-                                ->check(CLI::IsMember({"full", "comp", "comm"}).description(""))
-                                ->type_name("full|comp|comm");
-  app.add_flag_callback(
-         "-c,--compute", [&options] { options.mode = Mode::kCompute; }, "The same as -m comp")
-      ->excludes(mode);
+void AddStepFlag(CLI::App& app, PlanOptions& options) {
   const auto set_step = [&options](const std::string& text) {
     const auto number = ParseInteger<std::int64_t>(text);
     if (!number && text != "all") {
@@ -182,6 +169,23 @@ void AddPlanFlags(CLI::App& app, PlanOptions& options) {
                                            ? "The profiler step; by default all"
                                            : "The profiler step; by default the first whole one")
       ->type_name("N|all");
+}
+
+void AddPlanFlags(CLI::App& app, PlanOptions& options) {
+  const auto set_mode = [&options](const std::string& name) {
+    for (const Mode mode : {Mode::kFull, Mode::kCompute, Mode::kComm}) {
+      if (name == ToString(mode)) options.mode = mode;
+    }
+  };
+  CLI::Option* const mode = app.add_option_function<std::string>(
+                                   "-m,--replay-mode", set_mode,
+                                   "Compute and collectives (the default), or only one of them")
+                                ->check(CLI::IsMember({"full", "comp", "comm"}).description(""))
+                                ->type_name("full|comp|comm");
+  app.add_flag_callback(
+         "-c,--compute", [&options] { options.mode = Mode::kCompute; }, "The same as -m comp")
+      ->excludes(mode);
+  AddStepFlag(app, options);
   app.add_option("--subgraph", options.subgraph,
                  "Only what ran inside labels whose name contains this")
       ->type_name("NAME");

@@ -48,6 +48,7 @@ void AddJobFlags(CLI::App& app, JobOptions& options);
 // --step, --subgraph, --replay-mode and the others that shape a plan.
 void AddPlanFlags(CLI::App& app, PlanOptions& options);
 void AddSkipFlag(CLI::App& app, PlanOptions& options);
+void AddStepFlag(CLI::App& app, PlanOptions& options);
 // --load-library, --import, --backend and --seed.
 void AddOperatorFlags(CLI::App& app, ReplayRequest& request);
 

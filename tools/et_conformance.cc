@@ -7,6 +7,7 @@
 #include "command_line.h"
 #include "et/base/files.h"
 #include "et/base/text.h"
+#include "et/chakra/job.h"
 #include "et/conformance/certification.h"
 #include "et/conformance/gtest/gtest_checks.h"
 #include "et/launch/memory.h"
@@ -80,6 +81,15 @@ void AddFlags(CLI::App& app, Flags& flags) {
   AddReplayFlags(app, flags.request.options.replay);
   app.add_option("--launcher", flags.replayer.launcher,
                  "Start the ranks through this command, such as \"srun -n 16\"")
+      ->type_name("COMMAND");
+  app.add_option(
+         "--replayer", flags.request.options.other_replayer,
+         "Judge this shell command, which replays {trace} and leaves a trace of each rank in {out}")
+      ->check([](const std::string& command) {
+        return Contains(command, "{out}") ? ""
+                                          : "the command needs {out}, the folder for its traces";
+      })
+      ->excludes("--launcher", "--gate-time", "--skip", "--import", "--load-library", "--backend")
       ->type_name("COMMAND");
   AddTimeoutFlag(app, flags.request.options.replay.timeout);
   app.add_flag("--list-jobs", flags.lists_jobs, "Print the folders that --recursive would certify");
@@ -177,6 +187,7 @@ int Report(const Flags& flags, const Certification& jobs, const std::set<std::st
 int Certify(Flags& flags) {
   flags.replayer.make_progress_bar = [] { return TerminalProgress("Replaying"); };
   flags.request.make_progress_bar = [] { return TerminalProgress("Reading"); };
+  flags.request.read_chakra = chakra::ReadJob;
   flags.request.draws_charts = flags.html.has_value();
   flags.request.options.available_memory = AvailableMemory();
   ProcessReplayer replayer(flags.replayer);
@@ -228,6 +239,11 @@ int Main(std::vector<char*> arguments) {
   if (app.count("--tolerance") > 0 && !flags.request.baseline && !flags.request.new_baseline) {
     return Fail(UsageError("--tolerance needs --baseline"));
   }
+  if (app.count("--replayer") > 0 && flags.request.options.level != Level::kReplay) {
+    return Fail(UsageError("--replayer needs --level replay"));
+  }
+  flags.request.is_level_given =
+      app.count("--level") + app.count("--replayer") + app.count("--gate-time") > 0;
   if (const Status settled = SettleBackend(flags.request.options.replay); !settled.ok()) {
     return Fail(settled.error());
   }

@@ -13,6 +13,8 @@
 #include "et/report/overview_text.h"
 #include "et/report/text_report.h"
 #include "et/rules/rank_analysis.h"
+#include "export_command.h"
+#include "job_reading.h"
 #include "kit_flags.h"
 
 namespace et {
@@ -43,7 +45,7 @@ int Conclude(const Findings& findings, const JobAnalysis* job) {
 }
 
 int ShowComms(const Flags& flags) {
-  const Result<JobAnalysis> job = AnalyzeJob(flags.path, flags.job, TerminalProgress("Reading"));
+  const Result<JobAnalysis> job = AnalyzeAnyJob(flags.path, flags.job, TerminalProgress("Reading"));
   if (!job.ok()) return Fail(job.error());
   std::cout << (flags.prints_json ? CommsJson(*job) : CommsText(*job));
   return Conclude(job->findings, &*job);
@@ -51,7 +53,7 @@ int ShowComms(const Flags& flags) {
 
 int ShowJob(const Flags& flags, bool only_estimates) {
   const Result<ProfiledJob> read =
-      ProfileJob(flags.path, flags.job, TerminalProgress("Reading"), flags.profile);
+      ProfileAnyJob(flags.path, flags.job, TerminalProgress("Reading"), flags.profile);
   if (!read.ok()) return Fail(read.error());
   const JobAnalysis& job = read->analysis;
   std::optional<Overview> overview;
@@ -112,7 +114,7 @@ int ShowPlans(const Flags& flags) {
 
 // A side of a difference is a job's traces, or a baseline.
 Result<JobSummary> ReadSide(const fs::path& path, const JobOptions& options) {
-  const Result<ProfiledJob> job = ProfileJob(path, options, TerminalProgress("Reading"));
+  const Result<ProfiledJob> job = ProfileAnyJob(path, options, TerminalProgress("Reading"), {});
   if (!job.ok()) {
     const Result<std::string> start = ReadStart(path, std::size_t{1} << 20U);
     const bool is_baseline = start.ok() && Contains(*start, "\"format_version\"");
@@ -216,7 +218,8 @@ CLI::App* AddReduceCommand(CLI::App& app, Flags& flags) {
 
 int Main(int argc, char** argv) {
   Flags flags;
-  CLI::App app("Shows, estimates, compares and reduces PyTorch execution traces.", "et_trace");
+  CLI::App app("Shows, estimates, compares, exports and reduces PyTorch execution traces.",
+               "et_trace");
   app.require_subcommand(1);
   CLI::App* const info = app.add_subcommand(
       "info", "What the job is: its layout, groups, costliest parts, memory and node account");
@@ -234,11 +237,7 @@ int Main(int argc, char** argv) {
   }
   for (CLI::App* command : {info, estimate}) {
     AddMachineFlags(*command, flags.profile)->required(command == estimate);
-    command
-        ->add_option("--kineto", flags.profile.kineto,
-                     "The job's Kineto trace, or a folder of them, if not beside it")
-        ->check(CLI::Validator(CLI::ExistingPath).description(""))
-        ->type_name("PATH");
+    AddKinetoFlag(*command, flags.profile);
   }
   plan->add_flag("--nodes", flags.prints_nodes,
                  "Print every node as it nested, in place of the steps")
@@ -247,7 +246,9 @@ int Main(int argc, char** argv) {
                  "Plan for a GPU, with the streams that the job's Kineto trace shows");
   const CLI::App* const diff = AddDiffCommand(app, flags);
   const CLI::App* const reduce = AddReduceCommand(app, flags);
+  ExportCommand exporter(app);  // NOLINT(misc-const-correctness): parsing fills it.
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
+  if (exporter.is_chosen()) return exporter.Run();
   if (diff->parsed()) return ShowDifference(flags);
   if (reduce->parsed()) return ReduceJob(flags);
   if (comms->parsed()) return ShowComms(flags);

@@ -71,6 +71,14 @@ inline CLI::Option* AddMachineFlags(CLI::App& app, ProfileRequest& request) {
   return machine;
 }
 
+inline CLI::Option* AddKinetoFlag(CLI::App& app, ProfileRequest& request) {
+  return app
+      .add_option("--kineto", request.kineto,
+                  "The job's Kineto trace, or a folder of them, if not beside it")
+      ->check(CLI::Validator(CLI::ExistingPath).description(""))
+      ->type_name("PATH");
+}
+
 // How a job is read, and where the checks replay it.
 inline void AddReplayFlags(CLI::App& app, ReplayRequest& request) {
   AddJobFlags(app, request.job);

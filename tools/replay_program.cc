@@ -14,8 +14,10 @@
 #include "et/driver/measure_machine.h"
 #include "et/driver/replay_job.h"
 #include "et/driver/wire.h"
+#include "et/launch/child.h"
 #include "et/param/outputs.h"
 #include "et/param/param_report.h"
+#include "et/paths/chakra_paths.h"
 #include "et/replay/rank_process.h"
 #include "et/report/text_report.h"
 #include "python_command.h"
@@ -28,6 +30,11 @@ extern "C" void __gcov_dump();  // NOLINT
 
 namespace et {
 namespace {
+
+std::optional<TemporaryFolder>& ConvertedTraces() {
+  static std::optional<TemporaryFolder> folder;
+  return folder;
+}
 
 // Without destructors, as a RankProcess asks.
 [[noreturn]] void ExitNow(int status) {
@@ -85,6 +92,7 @@ void RunIfSupervised(const Invocation& invocation, const Environment& environmen
       .on_alarm = [](const Error& error) { ExitNow(FailReplay(error)); }};
   RankProcess rank(python);
   const Result<bool> succeeded = rank.RunLaunched(command.request, identity, events);
+  ConvertedTraces().reset();
   if (!succeeded.ok()) ExitNow(FailReplay(succeeded.error()));
   ExitNow(*succeeded ? status : kExitFailed);
 }
@@ -144,6 +152,24 @@ int WriteMachine(const Invocation& invocation, ReplayRequest request,
   return kExitOk;
 }
 
+// Protobuf must not meet LibTorch's own copy, so et_trace turns the calls into traces.
+Result<TemporaryFolder> ConvertChakra(const ReplayRequest& request) {
+  if (request.job.plan.mode != Mode::kComm) {
+    return UsageError(std::string(kWhyChakraHasNoCompute) +
+                      ". Replay their collectives with -m comm");
+  }
+  TemporaryFolder::RemoveAllOnSignal();
+  Result<TemporaryFolder> folder = TemporaryFolder::Create();
+  if (!folder.ok()) return folder;
+  const auto child = Child::Start({SiblingProgram("et_trace"), "export", "--format=pytorch", "-o",
+                                   folder->path(), "--", request.path},
+                                  ProcessEnvironment(), std::nullopt);
+  if (!child.ok()) return child.error();
+  (*child)->Wait();
+  if (!(*child)->succeeded()) return TraceError((*child)->Output());
+  return folder;
+}
+
 int Main(const Invocation& invocation) {
   const Environment environment = ProcessEnvironment();
   RunIfSupervised(invocation, environment);
@@ -158,6 +184,11 @@ int Main(const Invocation& invocation) {
   const std::optional<Identity>& identity = *launched;
   if (identity && !command.is_dry_run) {
     MoveIntoPython(invocation, command.request, *identity, environment);
+  }
+  if (FindChakraFiles(command.request.path)) {
+    Result<TemporaryFolder> folder = ConvertChakra(command.request);
+    if (!folder.ok()) return FailReplay(folder.error());
+    command.request.path = ConvertedTraces().emplace(*std::move(folder)).path();
   }
   FitToLauncher(identity, command);
   const bool speaks = !identity || identity->rank == 0;

@@ -121,6 +121,14 @@ def _resize(storage: Any, size: int) -> Any:
     return storage
 
 
+def _new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
+    """PyTorch's own would ask the real allocator."""
+    if torch.device(named.get("device") or "cpu").type != "cuda":
+        return core.StorageBase.__new__(kind, *arguments, **named)
+    size = arguments[0] if arguments else 0
+    return torch.empty(size, dtype=torch.uint8, device=named["device"]).untyped_storage()
+
+
 def install() -> None:
     count = int(os.environ["LOCAL_WORLD_SIZE"])
     _recorder.stand_in_for_gpus(count)
@@ -157,6 +165,7 @@ def install() -> None:
         "device_count": lambda: _shown,
         "default_generators": tuple(Generator() for _ in range(count)),
         "memory_stats": lambda *_, **__: defaultdict(int),
+        "memory_summary": lambda *_, **__: "A dry run takes no memory on a GPU.",
         "mem_get_info": lambda *_, **__: (PROPERTIES.total_memory,) * 2,
         "Stream": Stream,
         "Event": Event,
@@ -167,3 +176,6 @@ def install() -> None:
                 setattr(module, name, value)
     storages: Any = torch.UntypedStorage
     storages.resize_ = _resize
+    storages.__new__ = staticmethod(_new_storage)
+    cudnn: Any = torch.backends.cudnn
+    vars(cudnn.m).update(is_available=lambda: False, is_acceptable=lambda _: False, _init=lambda: False)

@@ -30,7 +30,7 @@ def fail(why: str, status: int = EXIT_MACHINE) -> NoReturn:
 
 
 def _note_reads() -> None:
-    """These two read a tensor's values without an operator."""
+    """These read a tensor's values without an operator."""
     from . import _recorder
 
     def noting(original: Any) -> Any:
@@ -42,7 +42,7 @@ def _note_reads() -> None:
 
         return uncompiled(read)
 
-    for name in ("tolist", "numpy"):
+    for name in ("tolist", "numpy", "__reduce_ex__", "__dlpack__"):
         setattr(torch.Tensor, name, noting(getattr(torch.Tensor, name)))
 
 
@@ -63,7 +63,7 @@ def _prepare_for_compiling() -> None:
 def _install(options: DryRun) -> None:
     from torch._subclasses.fake_tensor import FakeTensorMode
 
-    from . import _dry_gpus, _dry_groups, _recorder
+    from . import _dry_gpus, _dry_groups, _dry_shapes, _recorder
 
     rank = int(os.environ["PYTHON_ET_DRY_RANK"])
     _dry_groups.require_own_rank(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), options)
@@ -72,6 +72,7 @@ def _install(options: DryRun) -> None:
     torch.default_generator.manual_seed(rank)
     _dry_gpus.install()
     _dry_groups.install(options)
+    _dry_shapes.install()
     _recorder.stand_in_for_backends(rank, options.log, Host(anonymizes=False))
     # The operator's own kernel then reports the fault, if it is one.
     logging.getLogger(FakeTensorMode.__module__).disabled = True

@@ -27,3 +27,10 @@ def test_an_unchanged_script_is_certified_with_a_witnesss_calls(name, tmp_path, 
     assert sources <= {"recorded", None}
     certificate = et_replay.certify("traces")
     assert certificate.verdict == "certified", certificate
+
+
+def test_megatrons_own_model_runs_dry_on_three_axes(tmp_path):
+    command = ["et_record", "-o", tmp_path, "--dry-run", "--world-size=8", "--", "python"]
+    subprocess.run([*command, HERE / "megatron_job.py"], check=True)
+    certificate = et_replay.certify(tmp_path, level="static")
+    assert certificate.verdict == "certified", certificate

@@ -102,6 +102,24 @@ def test_small_messages_arrive_and_a_read_of_routing_is_named(dry_run, device, f
 
 
 @long
+def test_a_script_for_gpus_runs_without_one(dry_run):
+    traces, _ = dry_run(JOBS / "for_gpus.py", size=2)
+    certificate = et_replay.certify(traces, level="static")
+    assert certificate.verdict == "certified", certificate
+    saved = f"for_gpus.py:{line_of('for_gpus.py', '# saved')}"
+    assert any(place.endswith(saved) for place in assumed(certificate, "unknown_values"))
+
+
+@long
+@pytest.mark.parametrize(
+    ("fault", "text"),
+    [("token", "index 1000 is out of range"), ("dtype", "one dtype"), ("host", "No backend type")],
+)
+def test_a_fault_that_a_kernel_would_find_fails_the_dry_run(dry_run, fault, text):
+    assert text in dry_run(JOBS / "for_gpus.py", fault, size=1, status=1)[1]
+
+
+@long
 def test_a_sender_that_was_left_out_is_named(dry_run):
     _, output = dry_run(JOBS / "parallel.py", "pipeline", size=4, flags=["--ranks=1"], status=1)
     assert "a message from rank 0, which --ranks left out" in output

@@ -20,6 +20,7 @@
 #include "et/rules/job_analysis.h"
 #include "et/testing/mock_comm_backend.h"
 #include "et/testing/trace_builder.h"
+#include "support/chakra_files.h"
 #include "support/programs.h"
 
 namespace et {
@@ -78,6 +79,46 @@ class Case {
         return WithHeaders(101, Pick("00:00:00", "00:00:09"), Pick(1001, 10001));
       case kClocksApart:
         return WithHeaders(101, Pick("02:00:00", "00:07:00"), 99001);
+
+      case kChakraRecord:
+        Write("job.0.et", Pick(wire::Header(), {}) + wire::Compute(1) + wire::Compute(2));
+        return Static();
+      case kChakraDangling:
+        return ChakraJob(wire::Compute(1) + wire::Compute(2, {Pick(1, 0)}));
+      case kChakraCycle:
+        return ChakraJob(wire::Compute(1, Pick<std::vector<int>>({}, {2})) + wire::Compute(2, {1}));
+      case kChakraAttribute:
+      case kChakraAttributeType: {
+        const std::string size = wire::Attr("comm_size", Pick(wire::kInt64, wire::kUInt64), 64);
+        return ChakraJob(wire::Node(1, 7, {},
+                                    wire::OnGpu() + wire::Attr("comm_type", wire::kInt64, 0) +
+                                        (rule == kChakraAttribute ? Pick(size, {}) : size)));
+      }
+      case kChakraUnmodelled:
+        return ChakraJob(wire::Collective(1, {}, 64, "0", Pick(2, 9)));
+      case kChakraGroup:
+        Write("groups.json", R"({"1": [0, 1]})");
+        return ChakraJob(wire::Collective(1, {}, 64, Pick("1", "2")));
+      case kChakraLimitsSimulator:
+        return ChakraJob(Pick(wire::Compute(1), wire::Node(1, 4, {}, "")));
+      case kChakraRace: {
+        Write("groups.json", R"({"1": [0, 1]})");
+        const auto calls = [&](int peer, const std::vector<int>& after, const std::string& first,
+                               const std::string& second) {
+          return wire::Transfer(1, true, peer) + wire::Collective(2, {}, 8, first) +
+                 wire::Collective(3, after, 8, second) + wire::Transfer(4, false, peer);
+        };
+        return ChakraJob(calls(1, {1}, "0", "1"), calls(0, {1}, Pick("0", "1"), Pick("1", "0")));
+      }
+
+      case kReplayerFailed:
+        Ranks(1, Negate);
+        return Check({"--replayer", Pick("cp {trace}/* {out}", ": {out}")});
+      case kReplayerOperators:
+      case kReplayerCalls:
+      case kReplayerBuffers:
+      case kReplayerUnjudged:
+        return Replayed(rule);
 
       case kSalvaged: {
         Ranks(1, Negate);
@@ -544,6 +585,34 @@ class Case {
   Ids Static(Words flags = {}) const {
     flags.insert(flags.end(), {"--level", "static"});
     return Check(flags);
+  }
+
+  Ids ChakraJob(const std::string& first, const std::string& second = "") const {
+    Write("job.0.et", wire::Header() + first);
+    Write("job.1.et", wire::Header() + (second.empty() ? first : second));
+    return Static();
+  }
+
+  // The replayer leaves a trace that differs from the job's as `rule` forbids.
+  Ids Replayed(Rule rule) const {
+    const auto text = [&](bool is_replay) {
+      const auto breaks = [&](Rule own) { return is_broken_ && is_replay && rule == own; };
+      TraceBuilder trace;
+      World(trace, 1);
+      const TestTensor result = trace.Tensor({4});
+      trace.Op(kNeg, {trace.Tensor({4})}, {result});
+      if (breaks(Rule::kReplayerOperators)) trace.Op(kNeg, {result}, {trace.Tensor({4})});
+      if (is_broken_ && rule == Rule::kReplayerUnjudged)
+        trace.Label("## Call CompiledFxGraph f ##");
+      if (!breaks(Rule::kReplayerCalls)) {
+        trace.Gloo({.inputs = {breaks(Rule::kReplayerBuffers) ? trace.Tensor({4}) : result}});
+      }
+      return trace.Json();
+    };
+    Write("rank-0.json", text(false));
+    const Result<TemporaryFolder> replay = TemporaryFolder::Create();
+    EXPECT_TRUE(WriteAtomically(replay->path() / "rank-0.json", text(true)).ok());
+    return Check({"--replayer", "cp " + replay->path().string() + "/* {out}"});
   }
 
   Ids Job(int ranks, const Script& script) const {

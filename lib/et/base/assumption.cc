@@ -40,6 +40,9 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"dry_run", "in a dry run no large kernel ran, and no time shows work outside the operators"},
     {"unknown_values",
      "values that the dry run never computed or received steer the job as real ones would"},
+    {"replayers_own",
+     "what the replayer adds only makes or copies its data, or starts its ranks together"},
+    {"replayers_groups", "where a trace does not name a call's group, the replayer used the job's"},
 });
 
 }  // namespace

@@ -26,6 +26,8 @@ enum class Assumption : std::uint8_t {
   kUnseenWork,
   kDryRun,
   kUnknownValues,
+  kReplayersOwn,
+  kReplayersGroups,
 };
 
 // How many calls rest on each, by the name of the operator or collective, or by their line.

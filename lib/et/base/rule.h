@@ -52,6 +52,16 @@ enum class Rule : std::uint8_t {
   kWorkerIds,
   kUnsetParent,
 
+  kChakraRecord,
+  kChakraDangling,
+  kChakraCycle,
+  kChakraAttribute,
+  kChakraAttributeType,
+  kChakraUnmodelled,
+  kChakraGroup,
+  kChakraLimitsSimulator,
+  kChakraRace,
+
   kArgumentCount,
   kArgumentType,
   kRaggedArrays,
@@ -124,6 +134,11 @@ enum class Rule : std::uint8_t {
   kModuleNotImported,
   kTimeMissing,
   kTimeNotTheJobs,
+  kReplayerFailed,
+  kReplayerOperators,
+  kReplayerCalls,
+  kReplayerBuffers,
+  kReplayerUnjudged,
 
   kFilteredRun,
   kStaleExpectation,

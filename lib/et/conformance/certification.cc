@@ -72,15 +72,25 @@ Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const 
 }
 
 Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
+  std::optional<ChakraPaths> chakra = request_.read_chakra ? FindChakraFiles(job) : std::nullopt;
+  if (chakra && request_.is_level_given && request_.options.level != Level::kStatic) {
+    return UsageError(
+        fmt::format("{}. Use --level static, or et_replay -m comm", kWhyChakraHasNoCompute));
+  }
   // What is no job needs no baseline, and no folder for one.
-  if (const auto found = request_.is_recursive ? FindJob(job) : JobPaths(); !found.ok()) {
+  if (const auto found = request_.is_recursive && !chakra ? FindJob(job) : JobPaths();
+      !found.ok()) {
     return found.error();
   }
   Result<ConformanceOptions> options = OptionsFor(job);
   if (!options.ok()) return options.error();
   const ProgressCallback bar = request_.make_progress_bar ? request_.make_progress_bar() : nullptr;
-  if (request_.baseline || request_.new_baseline || request_.draws_charts) {
-    Result<ProfiledJob> read = ProfileJob(job, options->replay.job, bar, request_.profile);
+  if (chakra) options->level = Level::kStatic;
+  if (chakra || request_.baseline || request_.new_baseline || request_.draws_charts) {
+    Result<ProfiledJob> read =
+        chakra
+            ? request_.read_chakra(*std::move(chakra), options->replay.job, bar, request_.profile)
+            : ProfileJob(job, options->replay.job, bar, request_.profile);
     if (!read.ok()) return read.error();
     if (request_.draws_charts) options->machine = read->machine;
     sessions_.emplace_back(job, std::move(read->analysis), *std::move(options), replayer,
@@ -124,8 +134,10 @@ Result<Certification> Certification::Open(CertifyRequest request, Replayer& repl
       return list.error();
     }
   }
-  const std::vector<fs::path> jobs =
+  std::vector<fs::path> jobs =
       request.is_recursive ? FindJobFolders(request.path) : std::vector<fs::path>();
+  // Among execution traces they are exports, and no jobs of their own.
+  if (request.is_recursive && jobs.empty()) jobs = FindChakraFolders(request.path);
   Certification all(std::move(request));
   if (jobs.empty()) {
     if (const Status opened = all.OpenJob(all.request_.path, replayer); !opened.ok()) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "et/conformance/session.h"
+#include "et/paths/chakra_paths.h"
 
 namespace et {
 
@@ -24,6 +25,11 @@ struct CertifyRequest {
   bool draws_charts = false;
   ProfileRequest profile;
   std::function<ProgressCallback()> make_progress_bar;  // For reading each job.
+  // For a program that links the reader.
+  std::function<Result<ProfiledJob>(ChakraPaths, const JobOptions&, const ProgressCallback&,
+                                    const ProfileRequest&)>
+      read_chakra;
+  bool is_level_given = false;  // If not, Chakra files are checked at the one level that they have.
 };
 
 // The certification of all the jobs that a request names.

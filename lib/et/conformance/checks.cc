@@ -224,6 +224,28 @@ CheckReport TimeIsTheJobs(Session& session) {
   return {.findings = FindMissingTime(timed->ranks, first->ranks)};
 }
 
+CheckReport OtherReplayerRuns(Session& session) {
+  const Judgement* const judgement = session.JudgeOtherReplayer();
+  if (judgement == nullptr) return NotRun();
+  CheckReport report{judgement->of_the_run,
+                     judgement->is_of_one_step ? "one of the job's steps" : ""};
+  for (const ReplayComparison& rank : judgement->ranks)
+    AddAssumptions(rank.assumptions, report.assumptions);
+  return report;
+}
+
+template <Findings ReplayComparison::* kPart>
+CheckReport OtherReplayerMatches(Session& session) {
+  const Judgement* const judgement = session.JudgeOtherReplayer();
+  if (judgement == nullptr || judgement->ranks.empty()) return NotRun();
+  CheckReport report;
+  for (std::size_t i = 0; i < judgement->ranks.size(); ++i) {
+    report.findings.Merge(judgement->ranks[i].*kPart, session.job().ranks[i].comms.rank);
+  }
+  const bool has_any = kPart == &ReplayComparison::of_operators || session.has_collectives();
+  return has_any || !report.findings.empty() ? report : NothingToCheck("no collectives");
+}
+
 CheckReport IsTimed(Session& session) {
   if (!session.job().is_runnable()) return NotRun();
   CheckReport report{.findings = session.MeasureTime()};
@@ -255,7 +277,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Static.FilesAreWhole", Level::kStatic,
      [](Session& session) { return StaticFindings(session, {"FILE"}); }},
     {"Static.GraphIsSound", Level::kStatic,
-     [](Session& session) { return ContentFindings(session, {"GRAPH"}); }},
+     [](Session& session) { return ContentFindings(session, {"GRAPH", "CHAKRA"}); }},
     {"Static.OperatorsAreWellFormed", Level::kStatic,
      [](Session& session) { return ContentFindings(session, {"OP", "TENSOR"}); }},
     {"Static.WorkIsVisible", Level::kStatic,
@@ -286,6 +308,13 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Replay.TimeIsTheJobs", Level::kReplay, TimeIsTheJobs},
     {"Replay.IsTimed", Level::kReplay, IsTimed,
      [](const ConformanceOptions& options) { return options.is_timed; }},
+    {"Replayer.LeavesTraces", Level::kReplay, OtherReplayerRuns, nullptr, true},
+    {"Replayer.OperatorsMatch", Level::kReplay,
+     OtherReplayerMatches<&ReplayComparison::of_operators>, nullptr, true},
+    {"Replayer.CollectivesMatch", Level::kReplay, OtherReplayerMatches<&ReplayComparison::of_calls>,
+     nullptr, true},
+    {"Replayer.BuffersComeFromCompute", Level::kReplay,
+     OtherReplayerMatches<&ReplayComparison::of_buffers>, nullptr, true},
     {kBaselineCheck, Level::kStatic, NothingRegressed,
      [](const ConformanceOptions& options) { return options.baseline.has_value(); }},
 });

@@ -23,6 +23,7 @@ struct Check {
   Level level;  // Static checks belong to every level, the others to their own.
   CheckReport (*run)(Session& session);
   bool (*is_asked_for)(const ConformanceOptions& options) = nullptr;  // Null if it always is.
+  bool is_of_other_replayer = false;
 };
 
 std::span<const Check> AllChecks();

@@ -34,7 +34,7 @@ Session::Session(std::filesystem::path path, JobAnalysis job, ConformanceOptions
   }
   // A run reports what it stood in, with the libraries that it loaded.
   const bool will_run = job_.is_runnable() &&
-                        (options_.level == Level::kProbe ||
+                        (options_.level == Level::kProbe || !options_.other_replayer.empty() ||
                          (options_.level == Level::kReplay && !MemoryShortage(/*recycles=*/true)));
   Findings findings;
   for (const Finding& finding : job_.findings) {
@@ -60,7 +60,9 @@ std::vector<std::string> Session::CheckNames() const {
   std::vector<std::string> names;
   for (const Check& check : AllChecks()) {
     if (check.is_asked_for != nullptr && !check.is_asked_for(options_)) continue;
-    if (check.level == Level::kStatic || check.level == options_.level) {
+    const bool is_of_the_level = check.level == options_.level &&
+                                 check.is_of_other_replayer != options_.other_replayer.empty();
+    if (check.level == Level::kStatic || is_of_the_level) {
       names.emplace_back(check.name);
     }
   }
@@ -148,6 +150,20 @@ const JobResult* Session::Outcome(Run run) {
   }
   const std::optional<JobResult>& outcome = outcomes_[run];
   return outcome ? &*outcome : nullptr;
+}
+
+const Judgement* Session::JudgeOtherReplayer() {
+  if (!judgement_ && !error_ && job_.is_runnable() &&
+      !job_.findings.Has(Rule::kRecordedWithoutData)) {
+    Result<Judgement> judged = JudgeReplayer(options_.other_replayer, path_, job_,
+                                             options_.replay.job, options_.replay.timeout);
+    if (judged.ok()) {
+      judgement_ = *std::move(judged);
+    } else {
+      error_ = judged.error();
+    }
+  }
+  return judgement_ ? &*judgement_ : nullptr;
 }
 
 // Passes of one process share its luck with memory and cores, so only launches show the noise.
@@ -301,6 +317,13 @@ void Session::AddRanks(Certificate& certificate) const {
   }
   for (std::size_t i = 0; i < verified_.size(); ++i) {
     certificate.ranks[i].collectives_verified = verified_[i];
+  }
+  for (std::size_t i = 0; judgement_ && i < judgement_->ranks.size(); ++i) {
+    const ReplayComparison& compared = judgement_->ranks[i];
+    RankCertificate& rank = certificate.ranks[i];
+    rank.account = compared.account;
+    rank.operators_replayed = compared.account.operators.total() - compared.operators_missed;
+    rank.collectives_replayed = compared.account.collectives.total() - compared.calls_missed;
   }
   const auto entry = outcomes_.find(options_.level == Level::kProbe ? Run::kProbe : Run::kCombined);
   if (entry == outcomes_.end()) return;

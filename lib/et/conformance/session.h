@@ -10,6 +10,7 @@
 #include "et/base/files.h"
 #include "et/conformance/certificate.h"
 #include "et/conformance/expected_failures.h"
+#include "et/conformance/other_replayer.h"
 #include "et/driver/replayer.h"
 #include "et/rules/job_analysis.h"
 
@@ -30,6 +31,7 @@ struct ConformanceOptions {
   Tolerances tolerances;
   bool is_timed = false;           // At level replay.
   std::optional<Machine> machine;  // That of the profiles, if the job is to be drawn and explained.
+  std::string other_replayer;      // A command to judge, in the place of our own replay.
   // How the job is read and where it runs. The path, mode and passes are the checks' to choose.
   ReplayRequest replay;
 };
@@ -73,6 +75,8 @@ class Session {
   // Null if the run cannot be made, or came to an error.
   const JobResult* Outcome(Run run);
   std::optional<std::filesystem::path> recording_folder() const;
+  // The same for the other replayer's run.
+  const Judgement* JudgeOtherReplayer();
   // Notes how many of each rank's collectives were right; the worst run counts.
   void NoteVerified(const std::vector<std::int64_t>& counts);
   // Gives the summary its time, or returns the findings that stood in the way.
@@ -99,6 +103,7 @@ class Session {
   Replayer& replayer_;
   std::map<Run, std::optional<JobResult>> outcomes_;
   std::optional<TemporaryFolder> recordings_;
+  std::optional<Judgement> judgement_;
   std::map<std::string, CheckResult> results_;
   Findings replay_findings_;
   std::map<std::string, Assumptions> assumptions_;  // By check.

@@ -21,6 +21,7 @@
 #include "et/plan/plan.h"
 #include "et/plan/touches.h"
 #include "et/plan/wrappers.h"
+#include "et/rules/rank_analysis.h"
 
 namespace et {
 namespace {
@@ -109,16 +110,6 @@ void NoteRevisions(const Plan& plan, RankProfile& profile) {
   }
 }
 
-// One that cannot be read, or is of another run, is passed over. A replay names it.
-std::optional<KinetoTimes> ReadOwnKineto(const RankPaths& paths, const Trace& trace) {
-  if (!paths.kineto) return std::nullopt;
-  const auto source = OpenFile(*paths.kineto);
-  if (!source.ok()) return std::nullopt;
-  Result<KinetoTimes> times = ReadKinetoTimes(**source, trace, paths.limits);
-  if (!times.ok() || (times->pid != 0 && times->pid != trace.origin.pid)) return std::nullopt;
-  return *std::move(times);
-}
-
 RankProfile ProfileRank(const Plan& plan, const RankPaths& paths, const Machine& machine,
                         bool is_alone) {
   const std::optional<KinetoTimes> kineto = ReadOwnKineto(paths, plan.trace());
@@ -147,6 +138,15 @@ void ShareEqual(std::shared_ptr<const Part>& part,
 
 }  // namespace
 
+std::optional<KinetoTimes> ReadOwnKineto(const RankPaths& paths, const Trace& trace) {
+  if (!paths.kineto) return std::nullopt;
+  const auto source = OpenFile(*paths.kineto);
+  if (!source.ok()) return std::nullopt;
+  Result<KinetoTimes> times = ReadKinetoTimes(**source, trace, paths.limits);
+  if (!times.ok() || (times->pid != 0 && times->pid != trace.origin.pid)) return std::nullopt;
+  return *std::move(times);
+}
+
 Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptions& options,
                                const ProgressCallback& on_progress, const ProfileRequest& request) {
   Result<JobPaths> paths = ChooseTraces(path, options);
@@ -159,7 +159,13 @@ Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptio
                                     rank.rank.value_or(0)));
     }
   }
-  ProfiledJob job{.ranks = std::vector<RankProfile>(paths->ranks.size()),
+  return ProfileTraces(*paths, options, on_progress, request);
+}
+
+Result<ProfiledJob> ProfileTraces(const JobPaths& paths, const JobOptions& options,
+                                  const ProgressCallback& on_progress,
+                                  const ProfileRequest& request, const RankReader* read) {
+  ProfiledJob job{.ranks = std::vector<RankProfile>(paths.ranks.size()),
                   .machine = request.machine.value_or(ReferenceMachine(/*is_gpu=*/false))};
   std::vector<std::shared_ptr<const Counts>> operators;
   std::vector<std::shared_ptr<const WorkTable>> tables;
@@ -168,7 +174,7 @@ Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptio
   const auto on_plan = [&](std::size_t index, const Plan& plan) {
     const Machine& machine = request.machine ? *request.machine : ReferenceMachine(RanOnGpu(plan));
     const bool is_alone = job.ranks.size() == 1 && LeastWorldSize(plan.comms) == 1;
-    RankProfile profile = ProfileRank(plan, paths->ranks[index], machine, is_alone);
+    RankProfile profile = ProfileRank(plan, paths.ranks[index], machine, is_alone);
     const std::scoped_lock held(lock);
     ShareEqual(profile.operators, operators);
     ShareEqual(profile.work, tables);
@@ -176,7 +182,7 @@ Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptio
     if (machine.is_gpu && !job.machine.is_gpu) job.machine = machine;
     job.ranks[index] = std::move(profile);
   };
-  Result<JobAnalysis> analysis = AnalyzeTraces(*paths, options, on_progress, on_plan);
+  Result<JobAnalysis> analysis = AnalyzeTraces(paths, options, on_progress, on_plan, read);
   if (!analysis.ok()) return analysis.error();
   job.analysis = *std::move(analysis);
   if (job.analysis.has_stand_ins()) {

@@ -49,6 +49,14 @@ Result<ProfiledJob> ProfileJob(const std::filesystem::path& path, const JobOptio
                                const ProgressCallback& on_progress = {},
                                const ProfileRequest& request = {});
 
+// The same for traces that have been chosen.
+Result<ProfiledJob> ProfileTraces(const JobPaths& paths, const JobOptions& options,
+                                  const ProgressCallback& on_progress,
+                                  const ProfileRequest& request, const RankReader* read = nullptr);
+
+// Empty if the rank has none, or one that cannot be read or is of another run. A replay names that.
+std::optional<KinetoTimes> ReadOwnKineto(const RankPaths& paths, const Trace& trace);
+
 // `timeline` with neighbours that are too short to draw joined into one span.
 Timeline Coarsen(Timeline timeline);
 

@@ -2,10 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
 #include <filesystem>
 #include <optional>
-#include <thread>
 
 #include "et/base/files.h"
 #include "et/driver/wire.h"
@@ -67,10 +65,7 @@ Result<JobResult> ProcessReplayer::RunThroughLauncher(ReplayRequest request) con
                                    options_.program, "--request", file},
                                   ProcessEnvironment(), std::nullopt);
   if (!child.ok()) return child.error();
-  while ((*child)->is_running()) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    (*child)->Poll();
-  }
+  (*child)->Wait();
   Result<JobResult> result = ReadResults(folder->path());
   if (!result.ok() || !result->ranks.empty()) return result;
   return MachineError(fmt::format("`{}` ended with no results. It printed:\n{}", options_.launcher,

@@ -90,14 +90,22 @@ class LoggedWork : public c10d::Work {
   LoggedWork(Peers& peers, CollectiveKind kind, const C10dOperator& form,
              const C10dArguments& named)
       : peers_(peers), call_{.kind = kind} {
-    if (IsBarrier(kind)) return;
     const auto group = named.Find("process_group")->toCustomClass<c10d::ProcessGroup>();
     members_ = peers.MembersOf(group->getGroupName());
     own_ = {group->getRank(), group->getSize()};
     group_ = fmt::format("{:x}", std::hash<std::string>()(group->getGroupName()));
+    if (IsBarrier(kind)) {
+      name_ = peers.Next(group_);
+      peers.messages.Send(name_, {});
+      return;
+    }
     const Buffers inputs = named.Tensors(form.inputs);
     outputs_ = form.outputs.empty() ? inputs : named.Tensors(form.outputs);
     Describe(named, inputs);
+    group->getBackend((inputs.empty() ? outputs_ : inputs)
+                          .front()
+                          .device()
+                          .type());  // It throws if there is none.
     const Unseen unseen;
     Send(inputs);
   }
@@ -250,7 +258,16 @@ class LoggedWork : public c10d::Work {
     return senders > 0;
   }
 
+  // The first rank often writes what the others then read. To wait for all of a large group would
+  // take all their memory at once.
+  void PassBarrier() {
+    constexpr int kLargestMetInFull = 16;
+    const int awaited = own_.group_size <= kLargestMetInFull ? own_.group_size : 1;
+    for (int member = 0; member < awaited; ++member) Await({{members_[member], name_}});
+  }
+
   void Receive() {
+    if (IsBarrier(call_.kind)) return PassBarrier();
     if (outputs_.empty()) return;
     if (call_.kind == CollectiveKind::kRecvAnySource) ChooseSender();
     const Unseen unseen;
@@ -291,7 +308,11 @@ void Issue(Peers& peers, CollectiveKind kind, const C10dOperator& form,
   const c10::intrusive_ptr<c10d::Work> work =
       c10::make_intrusive<LoggedWork>(peers, kind, form, C10dArguments(schema, arguments));
   if (schema.returns().size() > 1) stack.push_back(arguments.front());
-  if (!schema.returns().empty()) stack.emplace_back(work);
+  if (schema.returns().empty()) {
+    work->wait();
+  } else {
+    stack.emplace_back(work);
+  }
 }
 
 }  // namespace

@@ -118,6 +118,12 @@ struct AbsentGpuHooks : at::CUDAHooksInterface {
   }
 };
 
+struct NoTimer : c10d::Timer {
+  std::optional<std::int64_t> measureDifference(Event /*start*/, Event /*end*/) override {
+    return std::nullopt;
+  }
+};
+
 // As on an A100. Without this a build for the CPU would write attention out in full.
 std::int64_t ChooseAttention(const at::Tensor& query, const at::Tensor& key,
                              const at::Tensor& value, const std::optional<at::Tensor>& mask,
@@ -155,7 +161,7 @@ void StandInForGpus(int count) {
   at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(ChooseAttention);
   // DDP's own timer would make real events.
   c10d::TimerRegistry()->Register(
-      c10::kCUDA, [](c10::Device /*device*/) { return std::unique_ptr<c10d::Timer>(); },
+      c10::kCUDA, [](c10::Device /*device*/) { return std::make_unique<NoTimer>(); },
       c10::REGISTRY_PREFERRED);
 }
 

@@ -1,14 +1,15 @@
 #include <ATen/EmptyTensor.h>
-#include <ATen/native/Resize.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "et/dry_run/dry_run.h"
+#include "et/dry_run/kernel_checks.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
 #include "et/dry_run/results.h"
@@ -79,10 +80,18 @@ class DryCall {
     }
     if (has_shapes && (results->is_large || own == nullptr)) {
       const Unseen unseen;
+      CheckAsTheKernelWould(schema_, arguments_);
       Allocate(*results);
       if (results->is_large || !TryOnHost()) is_unknown_ = true;
     } else if (own != nullptr) {
-      own(returns_ = arguments_);
+      try {
+        own(returns_ = arguments_);
+      } catch (const c10::Error&) {
+        if (!is_unknown_ || !has_shapes) throw;
+        const Unseen unseen;  // It refused our values, and not the job's.
+        returns_.clear();
+        Allocate(*results);
+      }
     } else {
       RunWithoutShapes();
     }
@@ -150,7 +159,7 @@ class DryCall {
 
   void RunWithoutShapes() {
     const auto is_on_host = [](const at::Tensor& tensor) {
-      return tensor.is_cpu() && tensor.dim() > 0;
+      return tensor.is_cpu() && tensor.dim() > 0 && !IsWhole(tensor.scalar_type());
     };
     // The CPU's kernel would take a mix of devices that the GPU's refuses.
     TORCH_CHECK(op_.hasTag(at::Tag::dynamic_output_shape) || !gpu_ ||
@@ -186,10 +195,11 @@ class DryCall {
     }
   }
 
-  // Floats become zeros, which are the same on every rank and are never NaN.
+  // Dividing by a zero of ours must not look like a job that diverged.
   void StandIn(const at::Tensor& result) const {
     if (!IsWhole(result.scalar_type())) {
-      if (!result.is_quantized()) result.zero_();
+      if (result.is_floating_point())
+        result.element_size() > 1 ? result.nan_to_num_(0, 0, 0) : result.zero_();
       return;
     }
     const UnknownResult kind = UnknownResultOf(schema_.name());
@@ -278,6 +288,7 @@ void Intercept(const c10::OperatorHandle& op) {
       op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd)) {
     return;
   }
+  if (IsPricedByInnerCalls(name.name)) return;
   const OpInfo& info = FindOp(name.name);
   if (info.is_hint == Always) {
     return Override(name, DispatchKey::CUDA, [](const c10::OperatorHandle& own, auto, auto* stack) {
@@ -329,7 +340,12 @@ void NoteReadOf(std::uintptr_t tensor) {
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
   auto* const resized = reinterpret_cast<c10::StorageImpl*>(storage);
   const c10::DeviceGuard on_device(resized->device());
-  at::native::resize_bytes_cpu(resized, bytes);
+  TORCH_CHECK(resized->resizable(), "Trying to resize storage that is not resizable");
+  c10::DataPtr data = resized->allocator()->allocate(bytes);
+  const std::size_t kept = std::min({bytes, resized->nbytes(), std::size_t{8} * kMostRealIntegers});
+  if (kept > 0 && resized->data() != nullptr) std::memcpy(data.get(), resized->data(), kept);
+  resized->set_data_ptr_noswap(std::move(data));
+  resized->set_nbytes(bytes);
 }
 // NOLINTEND(performance-no-int-to-ptr)
 

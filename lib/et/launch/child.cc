@@ -8,7 +8,10 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <fstream>
+#include <span>
 #include <sstream>
+#include <thread>
 #include <tuple>
 
 #include "et/base/files.h"
@@ -128,12 +131,31 @@ void Child::Poll() {
   if (WIFEXITED(status) || WIFSIGNALED(status)) status_ = status;
 }
 
+void Child::Wait() {
+  for (Poll(); is_running(); Poll()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+}
+
 void Child::Kill() {
   Poll();
   if (status_) return;
   was_killed_ = true;
   kill(pid_, SIGKILL);
   waitpid(pid_, &status_.emplace(-1), 0);
+}
+
+void Child::KillWithDescendants() {
+  std::vector<pid_t> family = {pid_};
+  for (std::size_t i = 0; is_running() && i < family.size(); ++i) {
+    kill(family[i], SIGSTOP);  // So that it starts no more.
+    std::error_code ignored;
+    for (const std::filesystem::path& thread :
+         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", family[i]), ignored)) {
+      std::ifstream children(thread / "children");
+      for (pid_t child = 0; children >> child;) family.push_back(child);
+    }
+  }
+  for (const pid_t descendant : std::span(family).subspan(1)) kill(descendant, SIGKILL);
+  Kill();
 }
 
 std::optional<int> Child::signal() const {

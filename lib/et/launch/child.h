@@ -38,7 +38,9 @@ class Child {
   ~Child();
 
   void Poll();  // Notes whether it has ended, stopped or continued.
+  void Wait();
   void Kill();
+  void KillWithDescendants();
 
   bool is_running() const { return !status_; }
   bool is_stopped() const { return is_stopped_; }

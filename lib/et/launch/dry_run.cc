@@ -44,7 +44,10 @@ class RankScheduler {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
     if (end_.failure) {
-      for (const auto& [rank, process] : alive_) end_.failure->stopped.push_back(rank);
+      for (const auto& [rank, process] : alive_) {
+        process.child->KillWithDescendants();
+        end_.failure->stopped.push_back(rank);
+      }
       for (const auto& [rank, awaited] : put_off_) end_.failure->stopped.push_back(rank);
     }
     std::ranges::sort(end_.stuck);

@@ -19,6 +19,11 @@ inline constexpr std::string_view kEquivalentOp = "et_replay::equivalent";
 inline constexpr std::string_view kFunctionOp = "et_replay::function";
 inline constexpr std::string_view kTritonOp = "et_replay::triton";
 
+// A compute node of a Chakra file. Its node has the file's name for it after the prefix.
+inline constexpr std::string_view kChakraPrefix = "chakra::";
+inline constexpr std::string_view kChakraSchema =
+    "chakra::compute(Tensor(a!) data, int num_ops) -> ()";
+
 inline bool IsAddedOp(const Node& node, std::string_view op) {
   return node.is_added() && node.schema->name == op;
 }

@@ -12,6 +12,18 @@ UnknownResult UnknownResultOf(std::string_view op) {
              : UnknownResult::kZero;
 }
 
+bool IsPricedByInnerCalls(std::string_view op) { return op == "aten::_safe_softmax"; }
+
+KernelChecks KernelChecksOf(std::string_view op) {
+  if (op == "aten::embedding") return {.indices = "indices", .indexed = "weight"};
+  if (op == "aten::nll_loss_forward")
+    return {.indices = "target", .indexed = "self", .dimension = -1};
+  if (op == "aten::nll_loss2d_forward")
+    return {.indices = "target", .indexed = "self", .dimension = 1};
+  return {.needs_one_dtype = IsOneOf(
+              op, {"aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::convolution"})};
+}
+
 bool IsFusedOnlyOnGpus(std::string_view op) { return op == "aten::_fused_rms_norm"; }
 
 }  // namespace et

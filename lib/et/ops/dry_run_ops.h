@@ -15,6 +15,18 @@ enum class UnknownResult : std::uint8_t {
 
 UnknownResult UnknownResultOf(std::string_view op);
 
+// It only calls other operators, and the cost model needs to see those.
+bool IsPricedByInnerCalls(std::string_view op);
+
+// What a kernel checks, and the rules for its shapes do not.
+struct KernelChecks {
+  bool needs_one_dtype = false;  // For all its floats.
+  std::string_view indices;      // An argument that holds positions
+  std::string_view indexed;      // along a dimension of this one.
+  int dimension = 0;
+};
+KernelChecks KernelChecksOf(std::string_view op);
+
 // It is one kernel on a GPU, though a build for the CPU has it only as other operators.
 bool IsFusedOnlyOnGpus(std::string_view op);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "et/base/text.h"
+#include "et/ops/added_ops.h"
 
 namespace et {
 
@@ -28,6 +29,10 @@ const OpInfo& FindOp(std::string_view name) {
   }();
   const auto found = kByName.find(name);
   if (found != kByName.end()) return *found->second;
+  static constexpr OpInfo kOfChakra = {.multiply_adds = [](const Node& node) {
+    return std::optional(node.Argument("num_ops").integer().value_or(0) / 2);
+  }};
+  if (name.starts_with(kChakraPrefix)) return kOfChakra;
   // fbgemm generates an operator for each optimizer and each kind of table.
   if (!name.starts_with("fbgemm::")) return kOrdinary;
   for (const OpInfo& info : FbgemmOps()) {

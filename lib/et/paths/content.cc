@@ -136,7 +136,8 @@ std::string_view Describe(Content content) {
     case Content::kUtf16:
       return "UTF-16 text; save it as UTF-8";
     case Content::kChakraProtobuf:
-      return "a Chakra protobuf file; use the JSON trace that it was converted from";
+      return "a Chakra protobuf file, which is read as PREFIX.<rank>.et by et_conformance, "
+             "et_trace info, comms and diff, and et_replay -m comm";
     case Content::kUnknown:
       break;
   }

@@ -13,6 +13,7 @@
 #include "et/backend/emulated_backend.h"
 #include "et/backend/imported_backend.h"
 #include "et/backend/platform.h"
+#include "et/backend/recorded_backend.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/driver/original_times.h"
@@ -214,6 +215,9 @@ class RankSession {
     Result<std::unique_ptr<CommBackend>> chosen = ChooseBackend(job, comms);
     if (!chosen.ok()) return chosen.error();
     backend_ = *std::move(chosen);
+    // An imported backend is called through the dispatcher.
+    if (request_.record_into && request_.backend.empty())
+      backend_ = MakeRecordedBackend(std::move(backend_));
     if (request_.edits.blocks) backend_ = MakeBlockingBackend(std::move(backend_));
     if (request_.accuracy.save_into || request_.accuracy.check_against) {
       auto saved = std::make_unique<SavedResults>(std::move(backend_), request_.accuracy, rank_);

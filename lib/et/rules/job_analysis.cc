@@ -227,25 +227,29 @@ bool JobAnalysis::has_stand_ins() const {
   return std::ranges::any_of(ranks, [](const RankSummary& rank) { return rank.like.has_value(); });
 }
 
-Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
-  Result<JobPaths> paths = FindJob(path);
-  if (!paths.ok()) return paths;
-  for (RankPaths& rank : paths->ranks) {
+Result<JobPaths> ChooseAmong(JobPaths paths, const JobOptions& options) {
+  for (RankPaths& rank : paths.ranks) {
     rank.limits = options.limits;
     rank.salvages = options.salvages;
   }
-  if (const Status settled = SettleRanks(*paths); !settled.ok()) {
-    return UsageError(fmt::format("{}: {}", path.string(), settled.error().message));
+  const std::string folder = paths.ranks.front().trace.parent_path().string();
+  if (const Status settled = SettleRanks(paths); !settled.ok()) {
+    return UsageError(fmt::format("{}: {}", folder, settled.error().message));
   }
   if (!options.rank) return paths;
-  if (paths->ranks.size() > 1) {
-    std::erase_if(paths->ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
+  if (paths.ranks.size() > 1) {
+    std::erase_if(paths.ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
   }
-  if (paths->ranks.size() != 1) {
-    return UsageError(fmt::format("{} has {} for rank {}", path.string(),
-                                  Counted(std::ssize(paths->ranks), "trace"), *options.rank));
+  if (paths.ranks.size() != 1) {
+    return UsageError(fmt::format("{} has {} for rank {}", folder,
+                                  Counted(std::ssize(paths.ranks), "trace"), *options.rank));
   }
-  return JobPaths{.ranks = std::move(paths->ranks)};
+  return JobPaths{.ranks = std::move(paths.ranks)};
+}
+
+Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
+  Result<JobPaths> paths = FindJob(path);
+  return paths.ok() ? ChooseAmong(*std::move(paths), options) : paths;
 }
 
 Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
@@ -311,8 +315,8 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
 }
 
 Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
-                                  const ProgressCallback& on_progress,
-                                  const PlanCallback& on_plan) {
+                                  const ProgressCallback& on_progress, const PlanCallback& on_plan,
+                                  const RankReader* read) {
   const std::size_t count = paths.ranks.size();
   std::vector<RankSummary> summaries(count);
   std::vector<std::optional<Error>> errors(count);
@@ -326,7 +330,10 @@ Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
       if (on_progress) on_progress(done / static_cast<double>(count));
     };
     AssumedCatalog catalog;
-    Result<RankAnalysis> analysis = AnalyzeRank(paths.ranks[index], options.plan, catalog, report);
+    Result<RankAnalysis> analysis =
+        read != nullptr ? (*read)(index)
+                        : AnalyzeRank(paths.ranks[index], options.plan, catalog, report);
+    report(1);
     if (analysis.ok()) {
       if (on_plan) on_plan(index, analysis->plan);
       if (const RankPaths& rank = paths.ranks[index];

@@ -14,6 +14,7 @@
 namespace et {
 
 struct Plan;
+struct RankAnalysis;
 
 struct JobOptions {
   PlanOptions plan;
@@ -49,9 +50,13 @@ Result<JobAnalysis> AnalyzeJob(const std::filesystem::path& path, const JobOptio
                                const ProgressCallback& on_progress = {},
                                const PlanCallback& on_plan = {});
 
+// Reads JobPaths::ranks[index], where that is no execution trace. Called from several threads.
+using RankReader = std::function<Result<RankAnalysis>(std::size_t index)>;
+
 // The same for traces that ChooseTraces gave.
 Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
-                                  const ProgressCallback& on_progress, const PlanCallback& on_plan);
+                                  const ProgressCallback& on_progress, const PlanCallback& on_plan,
+                                  const RankReader* read = nullptr);
 
 // The rules across ranks, for summaries gathered in some other way.
 Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
@@ -59,6 +64,7 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
 
 // The traces to read: all those at `path`, or only the one that `options.rank` picks.
 Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options);
+Result<JobPaths> ChooseAmong(JobPaths paths, const JobOptions& options);
 
 }  // namespace et
 

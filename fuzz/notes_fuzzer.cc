@@ -1,0 +1,28 @@
+// The recorder's notes, with their saved graphs. The input is the notes, a NUL, and their trace.
+#include <memory>
+#include <string>
+
+#include "et/rules/job_analysis.h"
+#include "et/rules/rank_analysis.h"
+#include "fuzzing.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::vector<std::string_view> files = et::SplitAt('\0', et::AsText(data, size));
+  et::Result<et::Notes> notes = et::ReadNotes(*et::OpenText(std::string(files.front())));
+  if (!notes.ok()) return 0;
+  const auto program = std::make_shared<const et::RankProgram>(
+      et::ParseTrace(std::string(files.back())), std::nullopt, et::DeviceActivity(),
+      et::RankNotes(*std::move(notes)));
+  et::AssumedCatalog catalog;
+  const et::Result<et::RankAnalysis> rank =
+      et::AnalyzeRank(program, {.uses_streams = size % 2 == 0}, catalog);
+  if (!rank.ok()) return 0;
+  et::JobOptions options{.has_some_ranks = size % 3 == 0};
+  options.limits.ranks = 1 << 10;
+  const et::Result<et::JobAnalysis> job =
+      et::CombineRanks({.ranks = {{.rank = 0}, {.rank = 1}}, .is_folder = true},
+                       {rank->summary, rank->summary}, options);
+  et::Require(!job.ok() || job->is_runnable() || !job->findings.empty(),
+              "a job that cannot run has a finding");
+  return 0;
+}

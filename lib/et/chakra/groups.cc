@@ -1,0 +1,94 @@
+#include "et/chakra/groups.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "et/base/limits.h"
+#include "et/base/text.h"
+#include "et/paths/content.h"
+
+namespace et::chakra {
+namespace {
+
+using nlohmann::json;
+
+// Discarded if it is no JSON. A list of groups is three levels deep.
+json ParseShallow(std::string_view text) {
+  return json::parse(
+      text, [](int depth, json::parse_event_t, json&) { return depth <= 3; },
+      /*allow_exceptions=*/false);
+}
+
+std::optional<std::vector<int>> AsRanks(const json& list) {
+  const auto is_rank = [](const json& item) {
+    return item.is_number_unsigned() && item < kMaxRanks;
+  };
+  if (!list.is_array() || !std::ranges::all_of(list, is_rank)) return std::nullopt;
+  return list.get<std::vector<int>>();
+}
+
+Groups ReadGroupFile(const std::filesystem::path& file) {
+  if (IdentifyFile(file) != Content::kOtherJson) return {};
+  const Result<std::string> text = ReadTextFile(file);
+  const json object = ParseShallow(text.ok() ? *text : "");
+  Groups groups;
+  if (!object.is_object()) return groups;
+  for (const auto& [key, list] : object.items()) {
+    const std::optional<int> number = ParseInteger<int>(key);
+    const std::optional<std::vector<int>> ranks = AsRanks(list);
+    if (!number || !ranks) return {};
+    groups[*number] = *ranks;
+  }
+  return groups;
+}
+
+}  // namespace
+
+std::string GroupsJson(const Groups& groups) {
+  std::string text = "{";
+  for (const auto& [number, ranks] : groups) {
+    text +=
+        (text.size() > 1 ? ",\n\"" : "\n\"") + std::to_string(number) + "\": " + json(ranks).dump();
+  }
+  return text + "\n}\n";
+}
+
+Groups FindGroupsBeside(const std::filesystem::path& trace) {
+  const std::string name = trace.filename().string();
+  std::set<std::pair<std::ptrdiff_t, std::filesystem::path>> files;
+  std::error_code ignored;
+  for (const std::filesystem::path& file :
+       std::filesystem::directory_iterator(trace.parent_path(), ignored)) {
+    const std::string other = file.filename().string();
+    if (!Contains(other, ".json") || !is_regular_file(file, ignored)) continue;
+    files.emplace(name.begin() - std::ranges::mismatch(name, other).in1, file);
+  }
+  for (const auto& [distance, file] : files) {
+    if (Groups groups = ReadGroupFile(file); !groups.empty()) return groups;
+  }
+  return {};
+}
+
+// The text is that of a Python list with one string.
+Groups GroupsInNodes(const File& file) {
+  Groups groups;
+  for (const Node& node : file.nodes) {
+    if (node.input_values.size() < 4) continue;
+    const json rows = ParseShallow(node.input_values.substr(2, node.input_values.size() - 4));
+    if (!rows.is_array()) continue;
+    for (const json& row : rows) {
+      if (!row.contains("pg_name") || !row["pg_name"].is_string() || !row.contains("ranks"))
+        continue;
+      const std::optional<int> number = ParseInteger<int>(row["pg_name"].get<std::string>());
+      const std::optional<std::vector<int>> ranks = AsRanks(row["ranks"]);
+      if (number && ranks) groups[*number] = *ranks;
+    }
+  }
+  return groups;
+}
+
+}  // namespace et::chakra

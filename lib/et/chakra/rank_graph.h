@@ -1,0 +1,33 @@
+#ifndef ET_CHAKRA_RANK_GRAPH_H_
+#define ET_CHAKRA_RANK_GRAPH_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "et/chakra/durations.h"
+#include "et/chakra/file.h"
+#include "et/cost/prices.h"
+#include "et/plan/plan.h"
+
+namespace et::chakra {
+
+// A plan as nodes, whose ids are their places. A call is one node, which has only its dependencies.
+struct RankGraph {
+  std::vector<Node> nodes;
+  std::vector<std::uint64_t> calls;
+
+  std::int64_t measured = 0;  // Operators with a measured time. The others have an estimate.
+  std::int64_t estimated = 0;
+  std::int64_t views = 0;                        // And allocations. They have no node.
+  std::map<std::string, std::int64_t> stood_in;  // Their work is not known.
+};
+
+// A node comes after those whose results it uses, the one before it on its stream, and the calls
+// and streams that its stream has waited for.
+RankGraph MakeRankGraph(const Plan& plan, const Durations& durations, const Pricer& pricer);
+
+}  // namespace et::chakra
+
+#endif  // ET_CHAKRA_RANK_GRAPH_H_

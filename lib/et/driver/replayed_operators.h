@@ -1,0 +1,31 @@
+#ifndef ET_DRIVER_REPLAYED_OPERATORS_H_
+#define ET_DRIVER_REPLAYED_OPERATORS_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "et/base/assumption.h"
+#include "et/base/finding.h"
+#include "et/plan/plan.h"
+
+namespace et {
+
+// Which of a job's operators are in the trace of some replayer's run of it.
+struct ReplayedOperators {
+  Findings findings;
+  Assumptions assumptions;
+  std::optional<std::int64_t> passes;  // Empty if the job computes nothing.
+  std::int64_t missed = 0;
+  std::int64_t added = 0;
+  std::vector<bool> is_work;      // For each of the job's steps: it is an operator, and no view.
+  std::vector<bool> is_the_jobs;  // For each of the replay's: it is like one of those.
+};
+
+// An operator counts as replayed if its name and shapes are there, or its translation, or the
+// inner calls that are all its work.
+ReplayedOperators MatchOperators(const Plan& job, const Plan& replay);
+
+}  // namespace et
+
+#endif  // ET_DRIVER_REPLAYED_OPERATORS_H_

@@ -1,0 +1,70 @@
+#include "et/paths/chakra_paths.h"
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "et/paths/content.h"
+
+namespace et {
+namespace {
+
+// A file may lack the record by which its content is known, so its name counts too.
+bool IsChakraFile(const std::filesystem::path& file) {
+  using enum Content;
+  const std::string name = file.filename().string();
+  std::error_code ignored;
+  if (name.starts_with('.') || !std::filesystem::is_regular_file(file, ignored)) return false;
+  const bool is_named_so = name.ends_with(".et") || name.ends_with(".et.gz");
+  if (!is_named_so && !name.ends_with(".pb") && file.has_extension()) return false;
+  const Content content = IdentifyFile(file);
+  return content == kChakraProtobuf ||
+         (is_named_so && (content == kUnknown || content == kEmpty || content == kUnreadable));
+}
+
+// "job." for job.3.et.
+std::string PrefixOf(const std::string& name) {
+  const std::size_t last = name.find_last_of("0123456789");
+  return name.substr(0,
+                     last == std::string::npos ? 0 : name.find_last_not_of("0123456789", last) + 1);
+}
+
+}  // namespace
+
+std::optional<ChakraPaths> FindChakraFiles(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(path, ignored);
+  const bool is_file = !is_folder && fs::exists(path, ignored);
+  if (is_file && !IsChakraFile(path)) return std::nullopt;
+  const std::string prefix = is_file ? PrefixOf(path.filename()) : path.filename().string() + ".";
+  const fs::path folder = is_folder ? path : path.has_parent_path() ? path.parent_path() : ".";
+  ChakraPaths found{.job = {.is_folder = !is_file}};
+  for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+    const std::string name = file.filename().string();
+    if ((!is_folder && PrefixOf(name) != prefix) || !IsChakraFile(file)) continue;
+    const std::optional<int> rank = RankInFileName(name);
+    found.world_size = std::max(found.world_size, rank.value_or(0) + 1);
+    if (is_file && file.filename() != path.filename()) continue;
+    found.job.ranks.push_back(
+        {.rank = rank, .trace = file, .name = name, .is_rank_spelled_out = true});
+  }
+  if (found.job.ranks.empty() || (is_folder && FindJob(path).ok())) return std::nullopt;
+  ArrangeRanks(found.job);
+  return found;
+}
+
+std::vector<std::filesystem::path> FindChakraFolders(const std::filesystem::path& root) {
+  namespace fs = std::filesystem;
+  std::set<fs::path> folders;
+  std::error_code ignored;
+  for (const fs::path& file : fs::recursive_directory_iterator(
+           root, fs::directory_options::skip_permission_denied, ignored)) {
+    if (!folders.contains(file.parent_path()) && IsChakraFile(file))
+      folders.insert(file.parent_path());
+  }
+  return {folders.begin(), folders.end()};
+}
+
+}  // namespace et

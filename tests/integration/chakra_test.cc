@@ -1,0 +1,149 @@
+// Chakra files: those that we write, and those that others do.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+#include <string>
+
+#include "et/testing/trace_builder.h"
+#include "support/chakra_files.h"
+#include "support/script.h"
+
+namespace et {
+namespace {
+
+using testing::AllOf;
+using testing::EndsWith;
+using testing::FieldsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+class Chakra : public Script {
+ protected:
+  Ending Check(const std::string& first, const std::string& second) {
+    Write("job.0.et", wire::Header() + first);
+    Write("job.1.et", wire::Header() + second);
+    return Sh("et_conformance job");
+  }
+};
+
+class ChakraExport : public Script, public testing::WithParamInterface<std::string> {};
+
+TEST_P(ChakraExport, IsCertifiedAndSendsWhatTheJobDid) {
+  ASSERT_EQ(Sh("et_trace export " + GetParam() + " --format chakra -o out/job").status, 0);
+  ASSERT_THAT(Sh("et_conformance out --strict --write-baseline out.json"),
+              FieldsAre(0, EndsWith("certified (static)\n")));
+  ASSERT_EQ(Sh("et_conformance " + GetParam() + " --level static --write-baseline job.json").status,
+            0);
+  const auto bytes_sent = [&](const std::string& baseline) {
+    std::set<std::int64_t> bytes;
+    const nlohmann::json all = ReadJson(File(baseline));
+    for (const auto& ranks : all.at("ranks"))
+      bytes.insert(ranks.at("bytes_sent").get<std::int64_t>());
+    return bytes;
+  };
+  if (GetParam() != "collectives_3r") {  // Its barriers gain a few bytes.
+    EXPECT_EQ(bytes_sent("out.json"), bytes_sent("job.json"));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, ChakraExport,
+                         testing::Values("ddp_2r", "fsdp_nccl_2r", "collectives_3r",
+                                         "transformer_3d_8r", "mlp_step"));
+
+TEST_F(Chakra, AnExportSaysWhatItChangedAndWhereItsDurationsComeFrom) {
+  EXPECT_THAT(Sh("et_trace export collectives_3r --format chakra -o a/job").output,
+              AllOf(HasSubstr("barrier: an all-reduce"), HasSubstr("gather: sends and receives"),
+                    HasSubstr("all_to_all_single: sends and receives, where it is uneven")));
+  const std::string fsdp = "et_trace export fsdp_nccl_2r --format chakra -o a/job";
+  EXPECT_THAT(Sh(fsdp).output, HasSubstr("the job's Kineto trace"));
+  EXPECT_FALSE(std::filesystem::exists(File("a/job.2.et")));
+  EXPECT_THAT(Sh(fsdp + " --machine h100").output,
+              AllOf(HasSubstr("an estimate for h100"), Not(HasSubstr("Kineto"))));
+  EXPECT_THAT(Sh("et_trace export ddp_2r --format chakra -o a/job --measure").output,
+              HasSubstr("a replay on this machine"));
+}
+
+TEST_F(Chakra, CallsInFlightTogetherAreExportedInOneOrder) {
+  ASSERT_EQ(Sh("mkdir crossed").status, 0);
+  for (const int rank : {0, 1}) {
+    TraceBuilder trace;
+    trace.GroupTable({{.name = "0", .size = 2}, {.name = "1", .members = {0, 1}}});
+    for (const int group : {rank, 1 - rank}) {
+      trace.Nccl({.inputs = {trace.Tensor({4 + group})}, .is_async = true}, 1,
+                 {.name = std::to_string(group), .position = rank});
+    }
+    Write("crossed/rank-" + std::to_string(rank) + ".json", trace.Json());
+  }
+  EXPECT_THAT(
+      Sh("et_trace export crossed --format chakra -o out/job && et_conformance out --strict"),
+      FieldsAre(0, EndsWith("certified (static)\n")));
+}
+
+TEST_F(Chakra, InfoCommsDiffAndACommReplayWork) {
+  ASSERT_EQ(Check(wire::Compute(0) + wire::Collective(1, {0}),
+                  wire::Compute(0) + wire::Collective(1, {0}))
+                .status,
+            0);
+  EXPECT_THAT(Sh("et_trace info job"), FieldsAre(0, HasSubstr("1 kFLOP")));
+  EXPECT_THAT(Sh("et_trace comms job"),
+              FieldsAre(0, HasSubstr("node 1      all_reduce of uint8[64] on [0, 1]")));
+  EXPECT_THAT(Sh("et_replay --trace-path job -m comm"), FieldsAre(0, HasSubstr("all_reduce")));
+  for (const std::string command :
+       {"et_replay --trace-path job", "et_conformance job --level replay"}) {
+    EXPECT_THAT(Sh(command), FieldsAre(2, HasSubstr("their compute cannot be replayed")));
+  }
+  ASSERT_EQ(Sh("mkdir old && mv job.* old").status, 0);
+  Check(wire::Collective(1, {}, 128), wire::Collective(1, {}, 128));
+  EXPECT_THAT(Sh("et_trace diff old job"), FieldsAre(1, HasSubstr("uint8[128]")));
+}
+
+TEST_F(Chakra, RanksThatDisagreeOrBothReceiveFirstAreNamed) {
+  using wire::Transfer;
+  EXPECT_THAT(Check(wire::Collective(1), wire::Collective(7, {}, 32)),
+              FieldsAre(1, AllOf(HasSubstr("MATCH-004"), HasSubstr("(node 7)"))));
+  EXPECT_THAT(Check(Transfer(1, false, 1) + Transfer(2, true, 1, {1}),
+                    Transfer(1, false, 0) + Transfer(2, true, 0, {1})),
+              FieldsAre(1, HasSubstr("MATCH-010")));
+  // A send needs no receive to end there.
+  EXPECT_EQ(Check(Transfer(1, true, 1) + Transfer(2, false, 1, {1}),
+                  Transfer(1, true, 0) + Transfer(2, false, 0, {1}))
+                .status,
+            0);
+}
+
+TEST_F(Chakra, CollectivesThatStartInAnotherOrderDeadlock) {
+  using wire::Collective;
+  Write("job.groups.json", R"({"1": [0, 1]})");
+  EXPECT_THAT(
+      Check(Collective(1) + Collective(2, {}, 8, "1"), Collective(2) + Collective(1, {}, 8, "1")),
+      FieldsAre(1, HasSubstr("one collective or send of a rank at a time")));
+}
+
+TEST_F(Chakra, ACallThatWaitsHoldsBackNoOtherWithoutADependency) {
+  using wire::Transfer;
+  const std::string first = Transfer(1, false, 1) + wire::Collective(2, {1}) + Transfer(3, true, 1);
+  const std::string second =
+      Transfer(1, false, 0) + Transfer(2, true, 0, {1}) + wire::Collective(3, {2});
+  EXPECT_THAT(Check(first, second), FieldsAre(0, EndsWith("certified (static)\n")));
+}
+
+TEST_F(Chakra, DamagedFilesEndInTheirCause) {
+  const std::string whole = wire::Compute(0) + wire::Collective(1, {0});
+  const std::map<std::string, std::string> faults = {
+      {whole.substr(0, whole.size() - 3), "cut off in record 3"},
+      {wire::Varint(1ULL << 40U), "--max-node-size"},
+      {wire::Record("\xff\xff"), "record 2 is no protobuf"},
+      {std::string(64, '\0'), "record 2 is empty"}};
+  for (const auto& [bytes, cause] : faults) {
+    EXPECT_THAT(Check(whole, bytes), FieldsAre(testing::AnyOf(1, 3), HasSubstr(cause)));
+  }
+  ASSERT_EQ(Check(whole, whole).status, 0);
+  EXPECT_THAT(Sh("gzip job.*.et && et_conformance job"),
+              FieldsAre(0, HasSubstr("does not read gzip")));
+  EXPECT_THAT(Sh("rm job.0.et.gz && et_conformance job"), FieldsAre(1, HasSubstr("PATH-001")));
+}
+
+}  // namespace
+}  // namespace et
