@@ -35,7 +35,6 @@ def test_calls_and_bytes_are_those_of_the_job(job, tmp_path):
     subprocess.run(export, check=True)
     comms = json.loads(subprocess.check_output(["et_trace", "comms", FIXTURES / job, "--json"]))
     groups = json.loads((tmp_path / "job.groups.json").read_text())
-    groups["0"] = [rank["rank"] for rank in comms["ranks"]]
     transfers = Counter()
     for rank in comms["ranks"]:
         nodes = list(read_nodes(tmp_path / f"job.{rank['rank']}.et"))

@@ -121,6 +121,13 @@ TEST_F(Chakra, CollectivesThatStartInAnotherOrderDeadlock) {
       FieldsAre(1, HasSubstr("one collective or send of a rank at a time")));
 }
 
+TEST_F(Chakra, TheDefaultGroupAfterACallOfOneRankIsWarnedOf) {
+  Write("job.groups.json", R"({"1": [0]})");
+  EXPECT_THAT(
+      Check(wire::Collective(1, {}, 8, "1") + wire::Collective(2, {1}), wire::Collective(2)),
+      FieldsAre(0, HasSubstr("hangs in the default group")));
+}
+
 TEST_F(Chakra, ACallThatWaitsHoldsBackNoOtherWithoutADependency) {
   using wire::Transfer;
   const std::string first = Transfer(1, false, 1) + wire::Collective(2, {1}) + Transfer(3, true, 1);

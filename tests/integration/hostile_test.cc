@@ -16,12 +16,7 @@ using testing::EndsWith;
 using testing::FieldsAre;
 using testing::HasSubstr;
 
-class Strangers : public Script {
- protected:
-  void Write(const std::string& name, const std::string& text) const {
-    ASSERT_TRUE(WriteAtomically(File(name), text).ok());
-  }
-};
+using Strangers = Script;
 
 TEST_F(Strangers, AResavedJobHasTheSameBaseline) {
   const auto through_python = [](const std::string& options) {

@@ -22,6 +22,10 @@ class Script : public testing::Test {
     return folder_.path() / name;
   }
 
+  void Write(const std::string& name, const std::string& text) const {
+    ASSERT_TRUE(WriteAtomically(File(name), text).ok());
+  }
+
   Ending Sh(const std::string& script) const {
     return RunProgram({"bash", "-c",
                        fmt::format("cd '{}' && PATH='{}':$PATH && {}", folder_.path().string(),

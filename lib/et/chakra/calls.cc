@@ -47,6 +47,14 @@ bool IsEven(const Collective& call, Membership membership) {
   return true;
 }
 
+// The simulator never ends an all-gather that is too small to cut into its chunks.
+std::int64_t BytesFor(const Collective& call, int members) {
+  constexpr std::int64_t kLeast = 4;
+  if (IsBarrier(call.kind)) return kLeast * members;
+  return std::max(call.BytesOf(call.in_numel),
+                  CommTypeOf(call.kind) == CommType::kAllGather ? kLeast : 0);
+}
+
 Node CallNode(const Collective& call, NodeType type, std::int64_t bytes) {
   return {.name = std::string(ToString(call.kind)),
           .type = type,
@@ -89,12 +97,13 @@ SimulatedCalls::SimulatedCalls(const JobAnalysis& job) : job_(job) {
         }
       } else if (IsBarrier(first.kind)) {
         equivalent = "an all-reduce of 4 bytes for each member";
+      } else if (BytesFor(first, 1) != first.BytesOf(first.in_numel)) {
+        equivalent = "one of 4 bytes, where it has fewer";
       } else if (IsRooted(first.kind)) {
         equivalent = "itself, for which the simulator only waits out its estimated time";
       }
-      if (exchange.form == Form::kCollective && std::ssize(members) < job.world_size) {
-        groups_.try_emplace(sequence.group + 1, members);
-      }
+      // All ranks get a number too, since the default group hangs after calls that only some make.
+      if (exchange.form == Form::kCollective) groups_.try_emplace(sequence.group + 1, members);
       if (!equivalent.empty())
         ++equivalents_[fmt::format("{}: {}", ToString(first.kind), equivalent)];
       for (std::size_t i = 0; i < sequence.ranks.size(); ++i) {
@@ -113,14 +122,12 @@ std::vector<Node> SimulatedCalls::NodesOf(int rank, int call) const {
   const auto [position, size] = assignment.membership;
   std::vector<Node> nodes;
   if (form == Form::kCollective) {
-    const std::int64_t bytes =
-        IsBarrier(own.kind) ? std::int64_t{4} * size : own.BytesOf(own.in_numel);
+    const std::int64_t bytes = BytesFor(own, size);
     std::vector<Attribute>& attributes =
         nodes.emplace_back(CallNode(own, NodeType::kCollective, bytes)).attributes.all;
     attributes.push_back(
         MakeAttribute("comm_type", static_cast<int>(CommTypeOf(own.kind).value_or(CommType()))));
-    attributes.push_back(
-        MakeAttribute("pg_name", size < job_.world_size ? assignment.group + 1 : 0));
+    attributes.push_back(MakeAttribute("pg_name", assignment.group + 1));
   }
   const auto add_transfers = [&](int member) {
     const int peer = match.MembersOf(assignment)[member];

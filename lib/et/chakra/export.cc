@@ -124,7 +124,8 @@ class Exporter {
           .name = fmt::format("end of {}", ToString(job_.ranks[rank].comms.collectives[call].kind)),
           .type = NodeType::kCompute,
           .dependencies = own.empty() ? nodes[place].dependencies : joined,
-          .attributes = {{MakeAttribute("is_cpu_op", 1)}}};
+          .attributes = {{MakeAttribute("is_cpu_op", 0), MakeAttribute("num_ops", 1),
+                          MakeAttribute("tensor_size", 1)}}};
       std::ranges::move(own, std::back_inserter(nodes));
     }
   }

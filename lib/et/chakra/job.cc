@@ -43,6 +43,28 @@ Result<RankAnalysis> Analyze(const RankFile& file, const PlanOptions& options) {
   return RankAnalysis{*std::move(plan), std::move(summary)};
 }
 
+// ASTRA-sim numbers the default group's calls by a count that those of other groups raise too.
+void CheckDefaultGroup(JobAnalysis& job) {
+  std::vector<int> first;
+  for (const RankSummary& rank : job.ranks) {
+    std::size_t turn = 0;
+    int count = 0;
+    for (const Collective& call : rank.comms.collectives) {
+      if (IsTransfer(call.kind) || IsRooted(call.kind)) continue;
+      ++count;
+      if (call.group.name != "0") continue;
+      if (turn == first.size()) first.push_back(count);
+      if (first[turn++] == count) continue;
+      return job.findings.Add(
+          {.rule = Rule::kChakraLimitsSimulator,
+           .place = {rank.comms.rank, call.node},
+           .message =
+               "ASTRA-sim hangs in the default group after ranks have issued different numbers "
+               "of collectives; give all ranks a numbered group"});
+    }
+  }
+}
+
 // The matcher takes a rank's calls in one order, but a file gives only what each depends on.
 void JudgeAsSimulated(JobAnalysis& job, std::span<const std::vector<Gate>> gates) {
   const bool lacks_groups = job.findings.Has(Rule::kChakraGroup);
@@ -56,6 +78,7 @@ void JudgeAsSimulated(JobAnalysis& job, std::span<const std::vector<Gate>> gates
   if (lacks_groups) job.match.reset();
   if (!job.match || job.is_partial || job.has_stand_ins() || findings.Has(Severity::kError)) return;
   CheckForDeadlock(job.Comms(), *job.match, gates, job.findings);
+  CheckDefaultGroup(job);
   job.match->is_runnable = !job.findings.Has(Severity::kError);
 }
 

@@ -76,6 +76,8 @@ class GraphMaker {
         launches_[step.call] = &step;
         graph_.calls[step.call] = Add({.type = NodeType::kCollective}, step, stream);
       } else if (step.kind == Step::Kind::kWait) {
+        for (const std::uint64_t implied : graph_.nodes[graph_.calls[step.call]].dependencies)
+          stream.erase(implied);
         stream.insert(graph_.calls[step.call]);
         NoteWrites(*launches_[step.call], graph_.calls[step.call]);
       } else if (std::optional<Node> node = Describe(step)) {
@@ -114,14 +116,13 @@ class GraphMaker {
     const double whole_us = std::round(std::clamp(owed_us_, 0.0, 1e15));
     owed_us_ -= whole_us;
     const std::int64_t flops = CountFlops(*plan_.program, step.node);
-    const bool is_on_host = pricer_.keeps_host_tensors && !kernels.empty() &&
-                            std::ranges::all_of(kernels, &Kernel::is_on_host);
-    // The simulator's roofline divides by both.
+    // The simulator's statistics throw on a node of the CPU, and its roofline divides by both
+    // counts.
     return Node{
         .name = std::string(op.name),
         .type = NodeType::kCompute,
         .duration_us = static_cast<std::uint64_t>(whole_us),
-        .attributes = {{MakeAttribute("is_cpu_op", is_on_host ? 1 : 0),
+        .attributes = {{MakeAttribute("is_cpu_op", 0),
                         MakeAttribute("num_ops", flops > 0 ? flops : Whole(other_operations)),
                         MakeAttribute("tensor_size", Whole(bytes))}}};
   }

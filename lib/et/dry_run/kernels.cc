@@ -288,7 +288,7 @@ void Intercept(const c10::OperatorHandle& op) {
       op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd)) {
     return;
   }
-  if (IsPricedByInnerCalls(name.name)) return;
+  if (RunsAsInnerCalls(name.name)) return;
   const OpInfo& info = FindOp(name.name);
   if (info.is_hint == Always) {
     return Override(name, DispatchKey::CUDA, [](const c10::OperatorHandle& own, auto, auto* stack) {

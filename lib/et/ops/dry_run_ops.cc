@@ -12,7 +12,9 @@ UnknownResult UnknownResultOf(std::string_view op) {
              : UnknownResult::kZero;
 }
 
-bool IsPricedByInnerCalls(std::string_view op) { return op == "aten::_safe_softmax"; }
+bool RunsAsInnerCalls(std::string_view op) {
+  return IsOneOf(op, {"aten::_safe_softmax", "aten::_pack_padded_sequence"});
+}
 
 KernelChecks KernelChecksOf(std::string_view op) {
   if (op == "aten::embedding") return {.indices = "indices", .indexed = "weight"};

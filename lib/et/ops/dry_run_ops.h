@@ -15,8 +15,8 @@ enum class UnknownResult : std::uint8_t {
 
 UnknownResult UnknownResultOf(std::string_view op);
 
-// It only calls other operators, and the cost model needs to see those.
-bool IsPricedByInnerCalls(std::string_view op);
+// It only calls other operators, and its cost or its shapes are known only from those.
+bool RunsAsInnerCalls(std::string_view op);
 
 // What a kernel checks, and the rules for its shapes do not.
 struct KernelChecks {

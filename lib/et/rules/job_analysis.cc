@@ -43,8 +43,13 @@ int WorldSizeByRecords(const std::vector<RankSummary>& ranks) {
   return std::max(least[least.size() / 2], count);
 }
 
+// A dry run starts no more ranks once one has failed.
 bool MayLackRanks(const JobAnalysis& job, const JobOptions& options) {
-  return options.has_some_ranks || std::ranges::all_of(job.ranks, &RankSummary::is_of_some_ranks);
+  const auto has_failed = [](const RankSummary& rank) {
+    return rank.is_dry_run && rank.findings.Has(Rule::kNoWholeStep);
+  };
+  return options.has_some_ranks || std::ranges::any_of(job.ranks, has_failed) ||
+         std::ranges::all_of(job.ranks, &RankSummary::is_of_some_ranks);
 }
 
 Status PlaceLoneTrace(JobAnalysis& job, const JobOptions& options) {
