@@ -39,7 +39,7 @@ TEST_P(ChakraExport, IsCertifiedAndSendsWhatTheJobDid) {
   const auto bytes_sent = [&](const std::string& baseline) {
     std::set<std::int64_t> bytes;
     const nlohmann::json all = ReadJson(File(baseline));
-    for (const auto& ranks : all.at("ranks"))
+    for (const auto& ranks : all.at("costs"))
       bytes.insert(ranks.at("bytes_sent").get<std::int64_t>());
     return bytes;
   };
@@ -113,6 +113,46 @@ TEST_F(Chakra, RanksThatDisagreeOrBothReceiveFirstAreNamed) {
             0);
 }
 
+TEST_F(Chakra, TagsAndGroupNumbersMustAgree) {
+  using wire::Transfer;
+  EXPECT_THAT(Check(Transfer(1, true, 1, {}, 1), Transfer(1, false, 0, {}, 2)),
+              FieldsAre(1, HasSubstr("with tag 1")));
+  EXPECT_EQ(Check(Transfer(1, true, 1, {}, 1), Transfer(1, false, 0, {}, 500'000'001)).status, 0);
+  Write("job.groups.json", R"({"1": [0, 1]})");
+  EXPECT_THAT(Check(wire::Collective(1), wire::Collective(1, {}, 64, "1")),
+              FieldsAre(1, HasSubstr("is in group 1, but in group 0 on rank 0")));
+}
+
+TEST_F(Chakra, WhatTheSimulatorCannotEndIsWarnedOf) {
+  Write("job.groups.json", R"({"1": [0]})");
+  const std::string no_dimension =
+      wire::Text(10, wire::Text(1, "involved_dim") + wire::Text(28, wire::Number(1, 0)));
+  const std::string call = wire::OnGpu() + wire::Attr("comm_type", wire::kInt64, 0) +
+                           wire::Attr("comm_size", wire::kInt64, 64);
+  const std::map<std::string, std::string> on_both = {
+      {wire::Collective(1, {}, 3, "0", 2), "too few bytes"},
+      {wire::Node(1, 7, {}, call + no_dimension), "involves no dimension"},
+      {wire::Node(1, 0, {}, "") + wire::Collective(2, {1}), "has no type"}};
+  for (const auto& [nodes, warning] : on_both) {
+    EXPECT_THAT(Check(nodes, nodes), FieldsAre(0, HasSubstr(warning)));
+  }
+  EXPECT_THAT(Check(wire::Collective(1, {}, 8, "1"), wire::Compute(1)).output,
+              HasSubstr("has one member"));
+  EXPECT_THAT(
+      Check(wire::Transfer(1, true, 0) + wire::Transfer(2, false, 0), wire::Compute(1)).output,
+      HasSubstr("sends nothing to another rank"));
+}
+
+TEST_F(Chakra, AnIdleRankGetsANode) {
+  ASSERT_EQ(Sh("mkdir idle").status, 0);
+  TraceBuilder trace;
+  const TestTensor tensor = trace.Tensor({4});
+  trace.Op("aten::detach(Tensor(a) self) -> Tensor(a)", {tensor}, {trace.View(tensor, {4})});
+  Write("idle/rank-0.json", trace.Json());
+  EXPECT_EQ(Sh("et_trace export idle --format chakra -o a/job && et_conformance a --strict").status,
+            0);
+}
+
 TEST_F(Chakra, CollectivesThatStartInAnotherOrderDeadlock) {
   using wire::Collective;
   Write("job.groups.json", R"({"1": [0, 1]})");
@@ -147,8 +187,8 @@ TEST_F(Chakra, DamagedFilesEndInTheirCause) {
     EXPECT_THAT(Check(whole, bytes), FieldsAre(testing::AnyOf(1, 3), HasSubstr(cause)));
   }
   ASSERT_EQ(Check(whole, whole).status, 0);
-  EXPECT_THAT(Sh("gzip job.*.et && et_conformance job"),
-              FieldsAre(0, HasSubstr("does not read gzip")));
+  EXPECT_THAT(Sh("gzip job.*.et && et_conformance job --strict"),
+              FieldsAre(1, HasSubstr("does not read gzip")));
   EXPECT_THAT(Sh("rm job.0.et.gz && et_conformance job"), FieldsAre(1, HasSubstr("PATH-001")));
 }
 

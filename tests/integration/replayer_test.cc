@@ -36,7 +36,7 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, OurReplayer,
                                          "view_then_inplace"));
 
 TEST_F(OtherReplayer, OneThatDropsTheOptimizerIsRejected) {
-  EXPECT_THAT(Judge("mlp_step", "--skip aten::addcdiv_ --skip aten::add_"),
+  EXPECT_THAT(Judge("mlp_step", "--skip aten::_foreach_addcdiv_"),
               FieldsAre(1, AllOf(HasSubstr("REPLAY-027"), HasSubstr("is lost"))));
 }
 

@@ -601,7 +601,7 @@ class Case {
       World(trace, 1);
       const TestTensor result = trace.Tensor({4});
       trace.Op(kNeg, {trace.Tensor({4})}, {result});
-      if (breaks(Rule::kReplayerOperators)) trace.Op(kNeg, {result}, {trace.Tensor({4})});
+      if (breaks(Rule::kReplayerOperators)) trace.Op(kNeg, {result}, {trace.Tensor({5})});
       if (is_broken_ && rule == Rule::kReplayerUnjudged)
         trace.Label("## Call CompiledFxGraph f ##");
       if (!breaks(Rule::kReplayerCalls)) {

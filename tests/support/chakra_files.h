@@ -50,11 +50,12 @@ inline std::string Collective(int id, const std::vector<int>& after = {}, int by
                   Text(10, Text(1, "pg_name") + Text(29, group)));
 }
 
-inline std::string Transfer(int id, bool sends, int peer, const std::vector<int>& after = {}) {
+inline std::string Transfer(int id, bool sends, int peer, const std::vector<int>& after = {},
+                            int tag = 0) {
   return Node(id, sends ? 5 : 6, after,
               OnGpu() + Attr("comm_size", kInt64, 64) +
                   Attr(sends ? "comm_dst" : "comm_src", kInt32, peer) +
-                  Attr("comm_tag", kInt32, 0));
+                  Attr("comm_tag", kInt32, tag));
 }
 
 }  // namespace et::wire

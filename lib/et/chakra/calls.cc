@@ -47,12 +47,10 @@ bool IsEven(const Collective& call, Membership membership) {
   return true;
 }
 
-// The simulator never ends an all-gather that is too small to cut into its chunks.
 std::int64_t BytesFor(const Collective& call, int members) {
-  constexpr std::int64_t kLeast = 4;
-  if (IsBarrier(call.kind)) return kLeast * members;
+  if (IsBarrier(call.kind)) return std::int64_t{4} * members;
   return std::max(call.BytesOf(call.in_numel),
-                  CommTypeOf(call.kind) == CommType::kAllGather ? kLeast : 0);
+                  CommTypeOf(call.kind) == CommType::kAllGather ? kLeastGatheredBytes : 0);
 }
 
 Node CallNode(const Collective& call, NodeType type, std::int64_t bytes) {

@@ -23,6 +23,15 @@ std::filesystem::path FileOf(const std::filesystem::path& prefix, int rank) {
   return fmt::format("{}.{}.et", prefix.string(), rank);
 }
 
+Node EmptyNode(std::uint64_t id, std::string name, std::vector<std::uint64_t> dependencies) {
+  return {.id = id,
+          .name = std::move(name),
+          .type = NodeType::kCompute,
+          .dependencies = std::move(dependencies),
+          .attributes = {{MakeAttribute("is_cpu_op", 0), MakeAttribute("num_ops", 1),
+                          MakeAttribute("tensor_size", 1)}}};
+}
+
 class Exporter {
  public:
   Exporter(const JobAnalysis& job, const JobOptions& options, const ExportRequest& request)
@@ -82,6 +91,8 @@ class Exporter {
                                  durations.source.empty() ? estimate : durations.source}}},
                 .nodes = graph.nodes};
       AddCalls(rank, graph.calls, machine, file.nodes);
+      // The simulator aborts on a file with none.
+      if (file.nodes.empty()) file.nodes.push_back(EmptyNode(0, "idle", {}));
       if (Status written = WriteAtomically(FileOf(request_.prefix, rank), Encode(file));
           !written.ok())
         return written;
@@ -119,13 +130,9 @@ class Exporter {
         nodes[place] = std::move(own.front());
         continue;
       }
-      nodes[place] = {
-          .id = place,
-          .name = fmt::format("end of {}", ToString(job_.ranks[rank].comms.collectives[call].kind)),
-          .type = NodeType::kCompute,
-          .dependencies = own.empty() ? nodes[place].dependencies : joined,
-          .attributes = {{MakeAttribute("is_cpu_op", 0), MakeAttribute("num_ops", 1),
-                          MakeAttribute("tensor_size", 1)}}};
+      nodes[place] = EmptyNode(
+          place, fmt::format("end of {}", ToString(job_.ranks[rank].comms.collectives[call].kind)),
+          own.empty() ? nodes[place].dependencies : joined);
       std::ranges::move(own, std::back_inserter(nodes));
     }
   }

@@ -58,7 +58,7 @@ Attribute FromRecord(const records::Attribute& record) {
     case Record::kUnsigned64:
       return integer(kUInt64, record.unsigned64());
     case Record::kFlags:
-      return integer(kBoolList, 0);
+      return integer(kBoolList, std::ranges::count(record.flags().values(), true));
     case Record::kText:
       return {record.name(), kString, 0, record.text()};
     case Record::kReal:

@@ -37,6 +37,9 @@ enum class CommType : std::int32_t {  // NOLINT(performance-enum-size)
   kBarrier
 };
 
+// The simulator never ends an all-gather that is too small to cut into its chunks.
+inline constexpr std::int64_t kLeastGatheredBytes = 4;
+
 enum class ValueType : std::uint8_t {
   kBool,
   kInt32,
@@ -52,7 +55,7 @@ std::string_view ToString(ValueType type);
 struct Attribute {
   std::string name;
   ValueType type = ValueType::kOther;
-  std::int64_t integer = 0;
+  std::int64_t integer = 0;  // Of a list of flags: how many are set.
   std::string text;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <utility>
 
@@ -34,6 +35,7 @@ Result<RankAnalysis> Analyze(const RankFile& file, const PlanOptions& options) {
   CountsAll catalog;
   Result<Plan> plan = BuildPlan(program, options, catalog);
   if (!plan.ok()) return plan.error();
+  file.AddTags(plan->comms);
   RankSummary summary{.schema = program->trace.schema,
                       .is_whole = program->trace.is_whole,
                       .findings = program->trace.findings,
@@ -65,6 +67,29 @@ void CheckDefaultGroup(JobAnalysis& job) {
   }
 }
 
+// The matcher knows a group by its members, and the simulator by its number.
+void CheckGroupNumbers(JobAnalysis& job, const JobMatch& match) {
+  std::map<int, std::pair<int, std::string_view>> first_users;
+  for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
+    const std::vector<Collective>& calls = job.ranks[rank].comms.collectives;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      if (IsTransfer(calls[i].kind) || IsRooted(calls[i].kind)) continue;
+      const auto [other, name] =
+          first_users.try_emplace(match.ranks[rank][i].group, rank, calls[i].group.name)
+              .first->second;
+      if (name == calls[i].group.name) continue;
+      return job.findings.Add(
+          {.rule = Rule::kDeadlock,
+           .place = {rank, calls[i].node},
+           .message =
+               fmt::format("the simulator would deadlock: {} is in group {}, but in group {} "
+                           "on rank {}",
+                           ToText(calls[i]), calls[i].group.name, name, other),
+           .advice = "Give the call the same pg_name on all ranks."});
+    }
+  }
+}
+
 // The matcher takes a rank's calls in one order, but a file gives only what each depends on.
 void JudgeAsSimulated(JobAnalysis& job, std::span<const std::vector<Gate>> gates) {
   const bool lacks_groups = job.findings.Has(Rule::kChakraGroup);
@@ -78,6 +103,7 @@ void JudgeAsSimulated(JobAnalysis& job, std::span<const std::vector<Gate>> gates
   if (lacks_groups) job.match.reset();
   if (!job.match || job.is_partial || job.has_stand_ins() || findings.Has(Severity::kError)) return;
   CheckForDeadlock(job.Comms(), *job.match, gates, job.findings);
+  CheckGroupNumbers(job, *job.match);
   CheckDefaultGroup(job);
   job.match->is_runnable = !job.findings.Has(Severity::kError);
 }
@@ -110,12 +136,21 @@ Result<ProfiledJob> ReadJob(ChakraPaths paths, const JobOptions& options,
   if (!request.machine) on_gpus.machine = ReferenceMachine(/*is_gpu=*/true);
   Result<ProfiledJob> job = ProfileTraces(*chosen, options, on_progress, on_gpus, &read);
   if (job.ok() && options.plan.mode != Mode::kCompute) JudgeAsSimulated(job->analysis, gates);
+  if (job.ok() && groups.contains(0)) {
+    job->analysis.findings.Add(Rule::kChakraLimitsSimulator, std::nullopt,
+                               "the group file has a group 0, on which a build of ASTRA-sim with "
+                               "assertions aborts");
+  }
   return job;
 }
 
 Status WriteCallsAsTraces(const ChakraPaths& paths, const JobAnalysis& job,
                           const std::filesystem::path& folder) {
-  if (!job.is_partial && !MatchJob(job.Comms()).is_runnable) {
+  std::vector<RankComms> untagged = job.Comms();
+  for (RankComms& rank : untagged) {
+    for (Collective& call : rank.collectives) call.tag = 0;
+  }
+  if (!job.is_partial && !MatchJob(untagged).is_runnable) {
     return UsageError(
         "the files' calls cannot be issued in turn, though the simulator can run them");
   }

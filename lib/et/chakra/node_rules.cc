@@ -63,6 +63,17 @@ class NodeChecker {
       Add(Rule::kChakraUnmodelled, kNames.at(type),
           fmt::format("is a {}, on which ASTRA-sim throws", kNames.at(type)));
     }
+    const std::int64_t bytes = node_.attributes.Integer("comm_size");
+    if (static_cast<CommType>(type) == CommType::kAllGather && bytes > 0 &&
+        bytes < kLeastGatheredBytes) {
+      Add(Rule::kChakraLimitsSimulator, "comm_size",
+          "gathers too few bytes to cut into chunks, so ASTRA-sim may never end it");
+    }
+    if (const Attribute* const dimensions = node_.attributes.Find("involved_dim");
+        dimensions != nullptr && dimensions->integer == 0) {
+      Add(Rule::kChakraLimitsSimulator, "involved_dim",
+          "involves no dimension of the network, so ASTRA-sim never ends it");
+    }
     const Attribute* const group = node_.attributes.Find("pg_name");
     if (group != nullptr && !group->text.empty() &&
         ParseInteger<int>(group->text).value_or(-1) < 0) {
@@ -91,7 +102,10 @@ void CheckNode(const Node& node, int rank, int world_size, const Limits& limits,
                 "is a metadata node, on which a build of ASTRA-sim with assertions aborts");
   } else if (node.type == NodeType::kMemoryLoad || node.type == NodeType::kMemoryStore) {
     checker.Require("tensor_size", 0, kHighestLimits.tensor_bytes);
-  } else if (node.type != NodeType::kInvalid && !has("is_cpu_op")) {
+  } else if (node.type == NodeType::kInvalid) {
+    checker.Add(Rule::kChakraLimitsSimulator, "type",
+                "has no type, so ASTRA-sim may never start the nodes that follow it");
+  } else if (!has("is_cpu_op")) {
     checker.Add(Rule::kChakraLimitsSimulator, "is_cpu_op",
                 "has no is_cpu_op, so the simulator takes it to run on the GPU");
   }
@@ -108,6 +122,11 @@ void CheckNode(const Node& node, int rank, int world_size, const Limits& limits,
   checker.Require(sends ? "comm_dst" : "comm_src", 0, world_size - 1);
   checker.Allow(sends ? "comm_src" : "comm_dst", rank, rank);
   checker.Require("comm_tag", 0, std::numeric_limits<int>::max());
+  if (sends && has("comm_dst") && has("comm_size") &&
+      (node.attributes.Integer("comm_size") == 0 || node.attributes.Integer("comm_dst") == rank)) {
+    checker.Add(Rule::kChakraLimitsSimulator, "send",
+                "sends nothing to another rank, on which ASTRA-sim's analytical network aborts");
+  }
 }
 
 }  // namespace et::chakra

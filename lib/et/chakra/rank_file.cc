@@ -80,7 +80,6 @@ class RankFile::Writer {
       return {.kind = sends ? kSend : kRecv,
               .inputs = bytes(size),
               .root_or_peer = static_cast<int>(attributes.Integer(sends ? "comm_dst" : "comm_src")),
-              .tag = static_cast<int>(attributes.Integer("comm_tag")),
               .is_async = true};
     }
     const int members = GroupOf(node).size;
@@ -127,6 +126,11 @@ RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), 
     } else if (const std::vector<int>& members = groups.at(number);
                std::ranges::count(members, setting_.rank) > 0) {
       own_groups_[number] = members;
+      if (members.size() > 1) continue;
+      findings.Add(
+          Rule::kChakraLimitsSimulator, node.place(),
+          fmt::format("group {} has one member, so ASTRA-sim never ends its calls", number),
+          "group");
     } else if (!members.empty()) {
       findings.Add(
           Rule::kGroupMembership, node.place(),
@@ -135,7 +139,9 @@ RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), 
   }
   order_ = FindOrder(file_, findings);
   if (file_.is_whole && file_.nodes.empty())
-    findings.Add(Rule::kNoOperator, std::nullopt, "the file holds no node");
+    findings.Add({.rule = Rule::kNoOperator,
+                  .message = "the file holds no node, on which ASTRA-sim aborts",
+                  .advice = "Give an idle rank one empty compute node."});
   if (findings.Has(Severity::kError)) order_ = {};
 }
 
@@ -156,6 +162,17 @@ Trace RankFile::ToTrace() const {
   trace.is_whole = file_.is_whole;
   trace.findings = file_.findings;
   return trace;
+}
+
+void RankFile::AddTags(RankComms& comms) const {
+  constexpr std::int64_t kTagsOfTheSimulator = 500'000'000;
+  std::unordered_map<NodeId, int> tags;
+  for (const Node& node : file_.nodes) {
+    if (node.type != NodeType::kSend && node.type != NodeType::kRecv) continue;
+    tags[node.place()] =
+        static_cast<int>(node.attributes.Integer("comm_tag") % kTagsOfTheSimulator);
+  }
+  for (Collective& call : comms.collectives) call.tag = tags[call.node];
 }
 
 std::string RankFile::CallsJson() const {

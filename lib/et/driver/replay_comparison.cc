@@ -1,14 +1,18 @@
 #include "et/driver/replay_comparison.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/driver/replayed_operators.h"
 #include "et/plan/touches.h"
@@ -34,33 +38,79 @@ std::string CallKey(const Collective& call) {
                      call.kind == CollectiveKind::kSend ? call.peer.value_or(-1) : -1);
 }
 
-// For each call, whether it sends what an operator of the job computed.
-std::vector<bool> FindComputedBuffers(const Plan& plan, const std::vector<bool>& is_the_jobs) {
-  std::vector<bool> is_computed(plan.storages.size());
-  std::vector<bool> calls(plan.comms.collectives.size());
+// What each member is sent, where that differs between them.
+std::vector<std::int64_t> UnevenBytesOf(const Collective& call) {
+  std::vector<std::int64_t> bytes;
+  if (!IsAllToAll(call.kind)) return bytes;
+  const std::int64_t item_size = Describe(call.dtype).item_size;
+  for (const std::int64_t rows : call.in_splits) {
+    const std::int64_t row = call.BytesOf(call.in_numel) / std::max<std::int64_t>(call.in_rows, 1);
+    bytes.push_back(SaturatingMultiply(rows, row));
+  }
+  if (bytes.empty()) {
+    for (const std::int64_t numel : call.in_numel)
+      bytes.push_back(SaturatingMultiply(numel, item_size));
+  }
+  if (std::ranges::adjacent_find(bytes, std::not_equal_to()) == bytes.end()) bytes.clear();
+  return bytes;
+}
+
+// How a call is tied to the job's operators.
+struct CallDataflow {
+  OperatorNames computed_by;  // The last to compute what it sends. Copies do not count.
+  bool is_result_read = false;
+};
+
+// `names` has, for each step, the operators of the job that it is.
+std::vector<CallDataflow> FindDataflow(const Plan& plan, const std::vector<OperatorNames>& names) {
+  struct Content {
+    OperatorNames computed_by;
+    std::set<int> calls;  // Whose results it holds, unread so far.
+
+    void Add(const Content& other) {
+      computed_by.insert(other.computed_by.begin(), other.computed_by.end());
+      calls.insert(other.calls.begin(), other.calls.end());
+    }
+  };
+  std::vector<Content> contents(plan.storages.size());
+  std::vector<CallDataflow> calls(plan.comms.collectives.size());
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {
     const Step& step = plan.steps[index];
-    if (step.kind == Step::Kind::kWait) continue;
-    bool passes_on = is_the_jobs[index] && !OnlyInitialises(plan.NodeOf(step));
+    const Node& node = plan.NodeOf(step);
+    if (step.kind == Step::Kind::kWait || (step.call == kNone && OnlyViews(node))) continue;
+    Content made;
     for (std::size_t i = 0; i < step.accesses.size(); ++i) {
       const bool reads = step.accesses[i] == Access::kRead || step.accesses[i] == Access::kUpdate;
-      passes_on = passes_on ||
-                  (reads && step.inputs[i] != kNone && is_computed[plan.StorageOf(step.inputs[i])]);
+      if (reads && step.inputs[i] != kNone) made.Add(contents[plan.StorageOf(step.inputs[i])]);
     }
-    if (step.call != kNone) calls[step.call] = passes_on;
+    if (step.call != kNone) {
+      calls[step.call].computed_by = made.computed_by;
+      made.calls.insert(step.call);
+    } else if (!names[index].empty() && !IsPlumbing(node)) {
+      for (const int call : made.calls) calls[call].is_result_read = true;
+      made = {names[index]};
+    }
     const auto write = [&](ValueIndex value, bool writes = true) {
       if (value == kNone || !writes) return;
       const StorageIndex storage = plan.StorageOf(value);
-      if (passes_on ||
-          BytesOfElements(*plan.values[value].tensor) >= plan.storages[storage].bytes) {
-        is_computed[storage] = passes_on;
+      if (BytesOfElements(*plan.values[value].tensor) >= plan.storages[storage].bytes) {
+        contents[storage] = {};
       }
+      contents[storage].Add(made);
     };
     ForEachTouch(step, write);
-    if (step.call != kNone || OnlyViews(plan.NodeOf(step))) continue;
+    if (step.call != kNone) continue;
     for (const ValueIndex output : step.outputs) write(output);
   }
   return calls;
+}
+
+std::vector<OperatorNames> OwnNames(const Plan& job, const std::vector<bool>& is_work) {
+  std::vector<OperatorNames> names(job.steps.size());
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (is_work[index]) names[index] = {job.NodeOf(job.steps[index]).name};
+  }
+  return names;
 }
 
 class CallComparer {
@@ -70,8 +120,9 @@ class CallComparer {
       : own_(job.comms.collectives),
         replayed_(replay.comms.collectives),
         result_(result),
-        is_computed_(FindComputedBuffers(job, operators.is_work)),
-        is_replay_computed_(FindComputedBuffers(replay, operators.is_the_jobs)) {
+        is_all_there_(operators.findings.empty()),
+        own_dataflow_(FindDataflow(job, OwnNames(job, operators.is_work))),
+        replayed_dataflow_(FindDataflow(replay, operators.stands_for)) {
     for (int call = 0; call < std::ssize(replayed_); ++call)
       unmatched_[CallKey(replayed_[call])].push_back(call);
   }
@@ -156,19 +207,54 @@ class CallComparer {
       Report(result_.of_calls, Rule::kReplayerCalls, &own,
              fmt::format("{} was rerouted: the replay has {}", ToText(own), ToText(replayed)));
     }
-    if (is_computed_[own_call] && !is_replay_computed_[replayed_call]) {
-      Report(result_.of_buffers, Rule::kReplayerBuffers, &own,
-             ToText(own) +
-                 " sent what the job had computed, but in the replay a buffer that none of its "
-                 "operators wrote");
+    if (const auto bytes = UnevenBytesOf(own); bytes != UnevenBytesOf(replayed)) {
+      const auto text = [](const std::vector<std::int64_t>& parts) {
+        return parts.empty() ? "equal parts" : fmt::format("[{}] bytes", fmt::join(parts, ", "));
+      };
+      Report(result_.of_calls, Rule::kReplayerCalls, &own,
+             fmt::format("{} was resized: it sent {}, but in the replay {}", ToText(own),
+                         text(bytes), text(UnevenBytesOf(replayed))));
+    }
+    // Gloo has no average, so a replayer sums and divides.
+    const bool is_other_reduction = own.reduction && replayed.reduction &&
+                                    own.reduction != replayed.reduction &&
+                                    own.reduction != Reduction::kAvg;
+    if (Reduces(own.kind) && (own.dtype != replayed.dtype || is_other_reduction)) {
+      Report(result_.of_calls, Rule::kReplayerCalls, &own,
+             fmt::format("{} reduces in another way: the replay has {}", ToText(own),
+                         ToText(replayed)));
+    }
+    CheckDataflow(own, own_dataflow_[own_call], replayed_dataflow_[replayed_call]);
+  }
+
+  void CheckDataflow(const Collective& call, const CallDataflow& own,
+                     const CallDataflow& replayed) {
+    const auto report = [&](const std::string& what) {
+      Report(result_.of_buffers, Rule::kReplayerBuffers, &call, ToText(call) + what);
+    };
+    const auto is_shared = [&](std::string_view name) {
+      return replayed.computed_by.contains(name);
+    };
+    if (!own.computed_by.empty() && replayed.computed_by.empty()) {
+      return report(
+          " sent what the job had computed, but in the replay a buffer that none of its "
+          "operators wrote");
+    }
+    if (!is_all_there_) return;  // The rest would only echo that.
+    if (!own.computed_by.empty() && std::ranges::none_of(own.computed_by, is_shared)) {
+      report(fmt::format(" sent the result of {}, but in the replay that of {}",
+                         *own.computed_by.begin(), *replayed.computed_by.begin()));
+    } else if (own.is_result_read && !replayed.is_result_read) {
+      report(" gave data to the job's operators, but in the replay none reads it");
     }
   }
 
   const std::vector<Collective>& own_;
   const std::vector<Collective>& replayed_;
   ReplayComparison& result_;
-  const std::vector<bool> is_computed_;
-  const std::vector<bool> is_replay_computed_;
+  const bool is_all_there_;  // Of the operators.
+  const std::vector<CallDataflow> own_dataflow_;
+  const std::vector<CallDataflow> replayed_dataflow_;
   std::map<std::string, std::deque<int>> unmatched_;
   std::vector<std::pair<int, int>> pairs_;
 };

@@ -28,6 +28,21 @@ std::string FormOf(const Node& node) {
   return fmt::format("{}({}){}", node.name, inputs, has_result ? " -> " + ToText(*result) : "");
 }
 
+// The flags, whole numbers and texts that choose what an operator does. Factors are only data.
+std::string ChoicesOf(const Node& node) {
+  std::string choices;
+  for (std::size_t i = 0; i < std::min(node.inputs.size(), node.schema->arguments.size()); ++i) {
+    const Parameter& parameter = node.schema->arguments[i];
+    const std::string& type = parameter.base_type;
+    if ((type == "bool" || type == "int" || type == "SymInt" || type == "str") &&
+        !node.inputs[i].is(Value::Kind::kNone)) {
+      choices += fmt::format("{}{}={}", choices.empty() ? "" : ", ", parameter.name,
+                             ToText(node.inputs[i]));
+    }
+  }
+  return choices;
+}
+
 // What an operator shares with its translation for another device.
 std::string TranslatedForm(std::string_view name, const Node& node) {
   const TensorList inputs = TensorsOf(node.inputs);
@@ -54,6 +69,7 @@ class OperatorMatcher {
       const Node& node = replay.NodeOf(step);
       forms_[index] = FormOf(node);
       steps_[forms_[index]].push_back(index);
+      steps_[forms_[index] + " with " + ChoicesOf(node)].push_back(index);
       steps_[TranslatedForm(node.name, node)].push_back(index);
     }
   }
@@ -68,14 +84,13 @@ class OperatorMatcher {
     for (std::int64_t pass = 1; pass < result_.passes; ++pass)
       left.insert(left.end(), once.begin(), once.end());
     // In this order, so that no operator takes what is plainly another's.
-    std::erase_if(left, [&](NodeIndex node) { return Take(FormOf(NodeAt(node))); });
-    std::erase_if(left, [&](NodeIndex node) { return TakeTranslation(NodeAt(node)); });
-    std::erase_if(left, [&](NodeIndex node) { return TakeInnerCalls(node); });
-    TakeFromWrappers(left);
-    result_.is_the_jobs = is_taken_;
-    for (const auto& [index, form] : forms_) {
-      if (taken_forms_.contains(form)) result_.is_the_jobs[index] = true;
+    for (const auto take : {&OperatorMatcher::TakeSame, &OperatorMatcher::TakeWithOtherChoices,
+                            &OperatorMatcher::TakeTranslation, &OperatorMatcher::TakeInnerCalls}) {
+      std::erase_if(left, [&](NodeIndex node) { return (this->*take)(sought_ = node); });
     }
+    TakeFromWrappers(left);
+    result_.stands_for.resize(replay_.steps.size());
+    for (const auto& [index, form] : forms_) result_.stands_for[index] = taken_for_[form];
     Report(left);
     return std::move(result_);
   }
@@ -99,24 +114,42 @@ class OperatorMatcher {
       result_.passes = std::max<std::int64_t>(ratios[(ratios.size() - 1) / 2], 1);
   }
 
-  static bool IsPlumbing(const Node& node) {
-    const OpInfo& info = InfoOf(node);
-    return OnlyInitialises(node) || info.overwrites_self || info.is_plain_copy ||
-           info.elements == Elements::kCopied;
-  }
-
   bool Take(const std::string& form) {
     const auto found = steps_.find(form);
     if (found == steps_.end()) return false;
     std::deque<StepIndex>& steps = found->second;
     while (!steps.empty() && is_taken_[steps.front()]) steps.pop_front();
     if (steps.empty()) return false;
-    is_taken_[steps.front()] = true;
-    taken_forms_.insert(forms_[steps.front()]);
+    TakeStep(steps.front(), sought_);
     return true;
   }
 
-  bool TakeTranslation(const Node& node) {
+  void TakeStep(StepIndex step, NodeIndex node) {
+    is_taken_[step] = true;
+    last_taken_ = step;
+    taken_for_[forms_[step]].insert(NodeAt(node).name);
+  }
+
+  bool TakeSame(NodeIndex node) {
+    return Take(FormOf(NodeAt(node)) + " with " + ChoicesOf(NodeAt(node)));
+  }
+
+  bool TakeWithOtherChoices(NodeIndex index) {
+    const Node& node = NodeAt(index);
+    if (!Take(FormOf(node))) return false;
+    // How data is made or copied is the replayer's affair, and sizes may follow from it.
+    if (IsPlumbing(node) || HasDataDependentShape(node)) return true;
+    altered_.insert(index);
+    result_.findings.Add(
+        Rule::kReplayerOperators, node.id,
+        fmt::format("{} has {}, but in the replay {}", FormOf(node), ChoicesOf(node),
+                    ChoicesOf(replay_.NodeOf(replay_.steps[last_taken_]))),
+        std::string(node.name));
+    return true;
+  }
+
+  bool TakeTranslation(NodeIndex index) {
+    const Node& node = NodeAt(index);
     const OpInfo& info = InfoOf(node);
     const bool is_taken = std::ranges::any_of(
         std::array{info.on_cpu, info.on_cuda, info.without_python},
@@ -131,7 +164,7 @@ class OperatorMatcher {
     for (const NodeIndex inner : job_.program->tree.children(node)) {
       if (!DoesWork(job_, inner)) continue;
       has_any = true;
-      if (!Take(FormOf(NodeAt(inner))) && !TakeTranslation(NodeAt(inner)) && !TakeInnerCalls(inner))
+      if (!Take(FormOf(NodeAt(inner))) && !TakeTranslation(inner) && !TakeInnerCalls(inner))
         return false;
     }
     return has_any;
@@ -150,7 +183,7 @@ class OperatorMatcher {
     }
     std::erase_if(left, [&](NodeIndex node) {
       const auto found = inside.extract(FormOf(NodeAt(node)));
-      if (found) is_taken_[found.mapped()] = true;
+      if (found) TakeStep(found.mapped(), node);
       return !found.empty();
     });
   }
@@ -220,7 +253,7 @@ class OperatorMatcher {
           fmt::format("no trace shows whether the replayer did the work of {}", NodeAt(index).name),
           std::string(NodeAt(index).name));
     }
-    result_.missed = std::ssize(std::set(left.begin(), left.end()));
+    result_.missed = std::ssize(std::set(left.begin(), left.end())) + std::ssize(altered_);
     // They may be how it did that work.
     if (!unjudged.empty()) own_.merge(added);
     for (const auto& [name, index] : added) {
@@ -237,12 +270,21 @@ class OperatorMatcher {
   std::map<StepIndex, std::string> forms_;  // Of the replay's steps that do work.
   std::map<std::string, std::deque<StepIndex>> steps_;
   std::vector<bool> is_taken_;
-  std::set<std::string> taken_forms_;
+  NodeIndex sought_ = kNoNode;
+  StepIndex last_taken_ = kNone;
+  std::map<std::string, OperatorNames> taken_for_;  // By the form in the replay.
+  std::set<NodeIndex> altered_;
   std::multimap<std::string_view, StepIndex> own_;  // The replayer's, for its data.
   ReplayedOperators result_;
 };
 
 }  // namespace
+
+bool IsPlumbing(const Node& node) {
+  const OpInfo& info = InfoOf(node);
+  return OnlyInitialises(node) || info.overwrites_self || info.is_plain_copy ||
+         info.elements == Elements::kCopied;
+}
 
 ReplayedOperators MatchOperators(const Plan& job, const Plan& replay) {
   return OperatorMatcher(job, replay).Match();

@@ -244,7 +244,9 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   const std::int64_t overhead_ns = thread.overhead_ns - open.overhead_ns;
   std::int64_t duration_ns = thread.paused_ns - open.began_ns - overhead_ns;
   if (entry->is_operator && --thread.operators == 0) {
-    duration_ns = std::min(duration_ns, thread.paused_cpu_ns - thread.resumed_cpu_ns - overhead_ns);
+    // The overhead is by the clock, so it can hold a stall.
+    const std::int64_t cpu_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns;
+    duration_ns = std::min(duration_ns, overhead_ns < cpu_ns ? cpu_ns - overhead_ns : cpu_ns);
     storages_.TakeLargeFrees();
   }
   // It may compute on other threads, but a stall is none of its work.

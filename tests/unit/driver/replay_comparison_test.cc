@@ -45,13 +45,73 @@ Plan PlanOfVariation(const Variation& as) {
   return *BuildPlan(std::make_shared<RankProgram>(trace.Build()), {}, catalog);
 }
 
-std::string DifferencesOf(const Variation& as) {
-  const ReplayComparison compared = CompareReplay(PlanOfVariation({}), PlanOfVariation(as));
+std::string DifferencesOf(const Plan& job, const Plan& replay) {
+  const ReplayComparison compared = CompareReplay(job, replay);
   std::ostringstream text;
   for (const Findings* part : {&compared.of_operators, &compared.of_calls, &compared.of_buffers}) {
     for (const Finding& finding : *part) text << finding << '\n';
   }
   return text.str();
+}
+
+std::string DifferencesOf(const Variation& as) {
+  return DifferencesOf(PlanOfVariation({}), PlanOfVariation(as));
+}
+
+// Between what `script` writes for false, the job, and for true.
+std::string DifferencesIn(const std::function<void(TraceBuilder&, bool)>& script) {
+  const auto plan = [&](bool is_replay) {
+    TraceBuilder trace;
+    script(trace, is_replay);
+    AssumedCatalog catalog;
+    return *BuildPlan(std::make_shared<RankProgram>(trace.Build()), {}, catalog);
+  };
+  return DifferencesOf(plan(false), plan(true));
+}
+
+TestTensor AfterOperator(TraceBuilder& trace, const std::string& name, const TestTensor& input) {
+  TestTensor result = trace.Tensor({8, 8});
+  trace.Op(name + "(Tensor self) -> Tensor", {input}, {result});
+  return result;
+}
+
+TEST(ReplayComparison, OtherFlagsSplitsAndDTypesAreNamed) {
+  using testing::HasSubstr;
+  EXPECT_THAT(DifferencesIn([](TraceBuilder& trace, bool is_replay) {
+                trace.Op("aten::matrix_power(Tensor self, int n) -> Tensor",
+                         {trace.Tensor({8, 8}), is_replay ? 2 : 64}, {trace.Tensor({8, 8})});
+              }),
+              HasSubstr("has n=64, but in the replay n=2"));
+  EXPECT_THAT(DifferencesIn([](TraceBuilder& trace, bool is_replay) {
+                const std::int64_t kept = is_replay ? 1 : 7;
+                trace.Gloo({.kind = CollectiveKind::kAllToAllSingle,
+                            .inputs = {trace.Tensor({8})},
+                            .outputs = {trace.Tensor({8})},
+                            .in_splits = {kept, 8 - kept},
+                            .out_splits = {kept, 8 - kept}});
+              }),
+              HasSubstr("it sent [28, 4] bytes, but in the replay [4, 28] bytes"));
+  EXPECT_THAT(
+      DifferencesIn([](TraceBuilder& trace, bool is_replay) {
+        trace.Gloo({.inputs = {trace.Tensor({8}, is_replay ? DType::kInt32 : DType::kFloat32)}});
+      }),
+      HasSubstr("reduces in another way"));
+}
+
+TEST(ReplayComparison, ACallTiedToOtherOperatorsIsNamed) {
+  using testing::HasSubstr;
+  EXPECT_THAT(DifferencesIn([](TraceBuilder& trace, bool is_replay) {
+                const TestTensor first = AfterOperator(trace, "aten::neg", trace.Tensor({8, 8}));
+                const TestTensor second = AfterOperator(trace, "aten::relu", first);
+                trace.Gloo({.inputs = {is_replay ? first : second}});
+              }),
+              HasSubstr("sent the result of aten::relu, but in the replay that of aten::neg"));
+  EXPECT_THAT(DifferencesIn([](TraceBuilder& trace, bool is_replay) {
+                const TestTensor sent = AfterOperator(trace, "aten::neg", trace.Tensor({8, 8}));
+                trace.Gloo({.inputs = {sent}});
+                AfterOperator(trace, "aten::relu", is_replay ? trace.Tensor({8, 8}) : sent);
+              }),
+              HasSubstr("in the replay none reads it"));
 }
 
 TEST(ReplayComparison, PassesInnerCallsAndMakingDataAreNoDifference) {
