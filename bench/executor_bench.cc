@@ -97,7 +97,7 @@ void AllReduces(benchmark::State& state) {
   const TestTensor buffer = builder.Tensor({elements});
   for (int call = 0; call < kCalls; ++call) builder.Gloo({.inputs = {buffer}});
   const Plan plan = PlanOf(builder, CpuDevice(), Mode::kComm);
-  std::vector<RankComms> ranks(2, plan.comms);
+  std::vector<RankComms> ranks(2, plan.comms.Pack());
   ranks[1].rank = 1;
   const JobMatch match = MatchJob(ranks);
 

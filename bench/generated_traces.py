@@ -99,13 +99,14 @@ def record(
     buffers: tuple[Argument, Argument] | None = None,
     peer: int | None = None,
     is_async: bool = False,
+    root: int | None = None,
 ) -> str:
     """NCCL's record of a call or, with no buffers, of a wait."""
     is_transfer = Argument(json.dumps(peer is not None), "Bool")
     fields = [
         joined([integer(sequence), is_transfer], "Tuple"),
         joined([string(group.name), string("undefined")], "Tuple"),
-        integer(group.position if peer is None else peer),
+        integer(next(rank for rank in (peer, root, group.position) if rank is not None)),
         string(call),
         joined([]),
         joined([]),
@@ -193,6 +194,22 @@ def write_parallel_job(folder: Path, mesh: tuple[int, int, int], calls: int) -> 
             (folder / f"rank-{rank}.json.gz").write_bytes(gzip.compress(text.encode(), 1))
 
 
+def write_rooted_job(folder: Path, ranks: int, calls: int) -> None:
+    """Broadcasts and reduces over all ranks, from a root that moves on with each call."""
+    folder.mkdir(parents=True, exist_ok=True)
+    table = group_table(ranks, [])
+    for rank in range(ranks):
+        world = Group("0", rank, 0, 1, ranks)
+        nodes = [table]
+        for call in range(calls):
+            number = FIRST_NODE + 1 + call
+            name = "reduce" if call % 2 else "broadcast"
+            buffers = (tensor(number, 4096), tensor(number, 4096))
+            nodes.append(record(number, name, world, call + 1, buffers, root=call % ranks))
+        text = "".join(document(nodes))
+        (folder / f"rank-{rank}.json.gz").write_bytes(gzip.compress(text.encode(), 1))
+
+
 def write_repeated(source: Path, target: Path, times: int) -> None:
     """A recorded trace, unzipped, with its work done `times` times under new node ids."""
     text = gzip.decompress(source.read_bytes()).decode()
@@ -274,6 +291,9 @@ def main() -> None:
     job = kinds.add_parser("job", help="a folder with a tensor x pipeline x data parallel job")
     job.add_argument("mesh", type=int, nargs=3)
     job.add_argument("calls", type=int)
+    rooted = kinds.add_parser("rooted", help="a folder with broadcasts and reduces")
+    rooted.add_argument("ranks", type=int)
+    rooted.add_argument("calls", type=int)
     repeated = kinds.add_parser("repeated", help="a gzipped trace, several times over")
     repeated.add_argument("source", type=Path)
     repeated.add_argument("times", type=int)
@@ -283,6 +303,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.kind == "job":
         write_parallel_job(options.target, options.mesh, options.calls)
+    elif options.kind == "rooted":
+        write_rooted_job(options.target, options.ranks, options.calls)
     elif options.kind == "repeated":
         write_repeated(options.source, options.target, options.times)
     else:

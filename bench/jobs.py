@@ -6,11 +6,13 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import cast
 
 import torch
 import torch.distributed as dist
+from models import Adapted, Decoder, Experts
 from torch import Tensor, nn
 from torch._C._profiler import _ExperimentalConfig
 from torch.distributed.fsdp import fully_shard
@@ -22,7 +24,7 @@ Step = Callable[[], None]
 
 
 def training(model: nn.Module, inputs: Tensor) -> Step:
-    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], foreach=True)
 
     def step() -> None:
         model(inputs).square().mean().backward()
@@ -91,6 +93,24 @@ def cnn(device: str) -> Step:
     return training(nn.Sequential(*layers).to(device), torch.randn(32, 3, 64, 64, device=device))
 
 
+def moe(device: str) -> Step:
+    inputs = batch(device).flatten(0, 1)
+    return training(nn.Sequential(*(Experts(inputs.size(1)) for _ in range(2))).to(device), inputs)
+
+
+def lora(device: str) -> Step:
+    inputs = batch(device)
+    model = encoder(inputs.size(-1)).requires_grad_(False)
+    for layer in model.layers:
+        layer.linear1, layer.linear2 = Adapted(layer.linear1), Adapted(layer.linear2)
+    return training(model.to(device), inputs)
+
+
+def generate(device: str) -> Step:
+    model = Decoder().to(device)
+    return lambda: model.generate(torch.zeros(1, 1, dtype=torch.long, device=device), 24)
+
+
 def tiny(device: str) -> Step:
     other = torch.zeros(4, device=device)
 
@@ -102,7 +122,10 @@ def tiny(device: str) -> Step:
     return step
 
 
-JOBS = {job.__name__: job for job in (transformer, compiled, triton, ddp, fsdp, cnn, tiny)}
+JOBS = {
+    job.__name__: job
+    for job in (transformer, compiled, triton, ddp, fsdp, cnn, moe, lora, generate, tiny)
+}
 DISTRIBUTED = ("ddp", "fsdp")
 
 
@@ -143,6 +166,9 @@ def run_rank(rank: int, options: argparse.Namespace, store: Path) -> None:
         backend = "nccl" if options.cuda else "gloo"
         dist.init_process_group(backend, store.as_uri(), rank=rank, world_size=options.ranks)
     step = JOBS[options.job]("cuda" if options.cuda else "cpu")
+    for _ in range(options.marked_steps):
+        step()
+        import_module("et_replay").step()
     for _ in range(3):
         milliseconds(step, options.cuda)
     if options.record:
@@ -161,6 +187,7 @@ def main() -> None:
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("--ranks", type=int, default=1, help="for ddp and fsdp")
     parser.add_argument("--cuda", action="store_true")
+    parser.add_argument("--marked-steps", type=int, default=0, help="run first, for et_record")
     parser.add_argument("--record", type=Path, metavar="DIR")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -8,13 +8,16 @@ from itertools import chain
 from pathlib import Path
 
 import model_rows
+import rank_rows
 import recorder_rows
 import replay_rows
 import static_rows
 from compare import report
+from fidelity_rows import HOST_BOUND, TRAINING, fidelity_rows
+from param_rows import param_rows
 
 PARTS = (
-    *("gpt2", "ranks", "shapes", "loops", "eager", "fidelity"),
+    *("gpt2", "ranks", "scale", "rooted", "shapes", "loops", "fidelity", "host"),
     *("start", "memory", "recorder", "estimate", "gate"),
 )
 
@@ -23,6 +26,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="ci/bench", description=__doc__)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--param", type=Path, metavar="PYTHON", help="a Python that has PARAM")
+    parser.add_argument("--first-release", type=Path, metavar="BIN", help="its built programs")
+    parser.add_argument("--rounds", type=int, default=9, help="for fidelity and host")
     options = parser.parse_args()
     if "ET_CORPUS_DIR" not in os.environ and {"gpt2", "start", "memory"} & set(options.only):
         parser.error("set ET_CORPUS_DIR to the folder of the trace corpus")
@@ -32,11 +37,13 @@ def main() -> int:
         scratch, programs = Path(folder), build / "bin"
         rows = {
             "gpt2": static_rows.gpt2_rows(programs, corpus, scratch),
-            "ranks": static_rows.parallel_job_rows(programs, scratch),
+            "ranks": rank_rows.parallel_job_rows(programs, scratch, options.first_release),
+            "scale": rank_rows.scale_rows(programs, scratch),
+            "rooted": rank_rows.rooted_rows(programs, scratch),
             "shapes": static_rows.shape_rows(programs, scratch),
             "loops": replay_rows.loop_rows(build, scratch),
-            "eager": replay_rows.job_rows(build, scratch, "tiny"),
-            "fidelity": replay_rows.job_rows(build, scratch, "transformer", "cnn", "ddp"),
+            "fidelity": fidelity_rows(build, scratch, TRAINING, options.rounds),
+            "host": fidelity_rows(build, scratch, HOST_BOUND, options.rounds),
             "start": replay_rows.start_rows(build, corpus, scratch),
             "memory": replay_rows.memory_rows(build, corpus, scratch),
             "recorder": recorder_rows.recorder_rows(programs, scratch),
@@ -45,7 +52,7 @@ def main() -> int:
         }
         chosen = [rows[part] for part in options.only]
         if options.param:
-            chosen.append(static_rows.param_rows(programs, corpus, scratch, options.param))
+            chosen.append(param_rows(build, corpus, scratch, options.param))
         return 0 if report(chain.from_iterable(chosen)) else 1
 
 

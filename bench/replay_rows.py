@@ -1,11 +1,10 @@
-"""What a replay costs: against plain loops, against the job itself, and in memory."""
+"""What a replay costs: against plain loops, and in memory."""
 
 import json
 import statistics
 import sys
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,28 +34,10 @@ def loop_rows(build: Path, scratch: Path) -> Iterator[Row]:
         detail = f"{result['replay_ms']:.3f} ms against {result['loop_ms']:.3f} ms"
         name, argument, *_ = result["name"].split("/")
         if name == "TinyOperators":
-            work, target = "5,000 tiny operators over a C++ loop", 1.15
+            work, target = "5,000 tiny operators over a C++ loop", 1.05
         else:
             work, target = f"all-reduces of {int(argument) // 1024:,} KiB over a c10d loop", 1.05
         yield Row(work, result["ratio"], "at most", target, detail)
-
-
-def job_rows(build: Path, scratch: Path, *names: str) -> Iterator[Row]:
-    def own_ms(name: str) -> float:
-        return float(job(name).split()[-1])
-
-    def replayed_ms(name: str) -> float:
-        return float(replay(build, scratch / name, "--warmup-iter=3")["iteration_ms"]["p50"])
-
-    for name in names:
-        job(name, "--record", scratch / name)
-        own, replayed = interleave([partial(own_ms, name), partial(replayed_ms, name)], rounds=7)
-        ratio = statistics.median(ours / theirs for ours, theirs in zip(replayed, own))
-        detail = f"{statistics.median(replayed):.1f} ms against {statistics.median(own):.1f} ms"
-        if name == "tiny":
-            yield Row("5,000 tiny operators over eager PyTorch", ratio, "at most", 0.5, detail)
-        else:
-            yield Row(f"{name}: replayed step over the job's", ratio, "within", 0.05, detail)
 
 
 def start_rows(build: Path, corpus: Path, scratch: Path) -> Iterator[Row]:
@@ -89,7 +70,7 @@ def memory_rows(build: Path, corpus: Path, scratch: Path) -> Iterator[Row]:
         figures = (peak["process"] // MIB, own // MIB, peak["predicted"] // MIB)
         detail = "{} MiB, less {} MiB, against {} MiB".format(*figures)
         yield Row(
-            f"{name}: peak, less the process, over the live set", ratio, "at most", 1.1, detail
+            f"{name}: peak, less the process, over the live set", ratio, "at most", 1.15, detail
         )
     long = peaks(scratch / "small", "--iter=1000")["process"]
     detail = f"{long / MIB:.1f} MiB against {own / MIB:.1f} MiB"

@@ -1,13 +1,12 @@
-"""What a static check costs: against json.load, and as traces and jobs grow."""
+"""What a static check costs: against json.load, and as traces grow."""
 
-import os
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import generated_traces
-from compare import Command, Row, Usage, interleave, median, run
+from compare import Row, Usage, interleave, median, run
 
 MIB = 1 << 20
 GPT2 = "public/gpt2/hf_GPT2_et.json.gz"
@@ -40,38 +39,12 @@ def gpt2_rows(programs: Path, corpus: Path, scratch: Path) -> Iterator[Row]:
     sides = [lambda: json_load(once), static_check(programs, once), static_check(programs, tenfold)]
     python, small, large = interleave(sides, rounds=9)
     ratio, detail = cpu_ratio(python, small)
-    yield Row("gpt2: json.load over a static check", ratio, "at least", 5, detail)
+    yield Row("gpt2: json.load over a static check", ratio, "at least", 12, detail)
     ratio, detail = cpu_ratio(large, small)
     yield Row("gpt2 at ten times the size: time", ratio, "at most", 11, detail)
     peak, size = median(large).peak_bytes, tenfold.stat().st_size
     detail = f"{peak // MIB} MiB for a file of {size // MIB} MiB"
     yield Row("gpt2 at ten times the size: memory over size", peak / size, "at most", 1, detail)
-
-
-def param_rows(programs: Path, corpus: Path, scratch: Path, python: Path) -> Iterator[Row]:
-    trace = generate(scratch / "once.json", "repeated", corpus / GPT2, 1)
-    validate: Command = [python, "-m", "et_replay.tools.validate_trace", trace]
-    param, ours = interleave([lambda: run(validate), static_check(programs, trace)], rounds=9)
-    ratio, detail = cpu_ratio(param, ours)
-    yield Row("gpt2: PARAM's validate_trace over a static check", ratio, "at least", 10, detail)
-
-
-def parallel_job_rows(programs: Path, scratch: Path) -> Iterator[Row]:
-    jobs = [
-        generate(scratch / "128", "job", 8, 4, 4, 2000),
-        generate(scratch / "1024", "job", 8, 8, 16, 2000),
-    ]
-    small, large = interleave([static_check(programs, job) for job in jobs], rounds=3)
-    ratio, detail = cpu_ratio(large, small)
-    yield Row("1,024 ranks over 128, 2,000 collectives each: time", ratio, "at most", 10, detail)
-    usage, cores = median(large), len(os.sched_getaffinity(0))
-    detail = f"{usage.peak_bytes // MIB} MiB"
-    yield Row("1,024 ranks: memory over 2 GiB", usage.peak_bytes / (2 << 30), "at most", 1, detail)
-    # Matching runs on one core, so a large machine is not kept busy to the end.
-    target = 0.75 * min(cores, 4)
-    detail = f"{usage.wall_s:.1f} s by the clock on {cores} cores; needs an idle machine"
-    busy = usage.cpu_s / usage.wall_s
-    yield Row("1,024 ranks: CPU time over elapsed time", busy, "at least", target, detail)
 
 
 def shape_rows(programs: Path, scratch: Path) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 #include <memory>
 #include <string>
 
+#include "et/driver/pace.h"
 #include "et/rules/job_analysis.h"
 #include "et/rules/rank_analysis.h"
 #include "fuzzing.h"
@@ -17,6 +18,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const et::Result<et::RankAnalysis> rank =
       et::AnalyzeRank(program, {.uses_streams = size % 2 == 0}, catalog);
   if (!rank.ok()) return 0;
+  const std::optional<et::Pace> pace = et::PaceByNotes(rank->plan);
+  et::Require(!pace || pace->beats.size() == rank->plan.steps.size() + 1, "each step has a beat");
   et::JobOptions options{.has_some_ranks = size % 3 == 0};
   options.limits.ranks = 1 << 10;
   const et::Result<et::JobAnalysis> job =

@@ -1,6 +1,8 @@
 # These run once, outside the timed passes, so they are optimised less and compile sooner. Not less
 # than this: the linker may take their copy of a template for the code that is timed.
 set(untimed_stages cost launch driver conformance report param chakra testing)
+# These run for every node. In units of their size GCC stops inlining, which costs a tenth of a check.
+set(per_node_stages trace program plan)
 
 # A library made of whole stages. ci/layers checks that a stage includes only earlier ones.
 function(et_library name)
@@ -13,6 +15,9 @@ function(et_library name)
     if(stage IN_LIST untimed_stages AND NOT ET_COVERAGE)
       set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/et_${name}.dir/Unity/unity_${stage}_cxx.cxx
                    PROPERTY COMPILE_OPTIONS -O1)
+    elseif(stage IN_LIST per_node_stages AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+      set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/et_${name}.dir/Unity/unity_${stage}_cxx.cxx
+                   PROPERTY COMPILE_OPTIONS --param=inline-unit-growth=200 --param=max-inline-insns-auto=40)
     endif()
   endforeach()
   # Position-independent, so that a shared library such as a Python module can link them.

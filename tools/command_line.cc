@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -79,6 +80,13 @@ int GuardedMain(const std::function<int()>& body) noexcept {
   } catch (const std::exception& error) {
     return Fail(MachineError(std::string(FirstLine(error.what()))));
   }
+}
+
+void KeepFreedMemory() {
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  // NOLINTEND(concurrency-mt-unsafe)
 }
 
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv) {

@@ -31,6 +31,10 @@ int Fail(const Error& error);
 // Runs a program's body, so that an exception ends in a message and not in an abort.
 int GuardedMain(const std::function<int()>& body) noexcept;
 
+// For programs that analyse rank after rank and hold no tensors: glibc would hand each rank's
+// memory back to the kernel, and fault it in again for the next. Call it before any thread starts.
+void KeepFreedMemory();
+
 // Empty if the program should go on; otherwise the status to exit with, after help or an error.
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
 

@@ -258,5 +258,6 @@ int Main(std::vector<char*> arguments) {
 }  // namespace et
 
 int main(int argc, char** argv) {
+  et::KeepFreedMemory();
   return et::GuardedMain([&] { return et::Main({argv, argv + argc}); });
 }

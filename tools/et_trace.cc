@@ -259,5 +259,6 @@ int Main(int argc, char** argv) {
 }  // namespace et
 
 int main(int argc, char** argv) {
+  et::KeepFreedMemory();
   return et::GuardedMain([&] { return et::Main(argc, argv); });
 }

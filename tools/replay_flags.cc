@@ -85,6 +85,9 @@ class Parser {
            fmt::format("Untimed passes; by default {}", request_.warmup_iterations));
     Number("--iter,--num-replays", request_.iterations, 1, kMostPasses,
            fmt::format("Timed passes; by default {}", request_.iterations));
+    Choice("--pace", {"none", "recorded"},
+           "Run flat out, the default, or keep the gaps that the job's host left between operators")
+        ->each([this](const std::string& pace) { request_.keeps_pace = pace == "recorded"; });
     Option("--json", "FILE", "Write the measurements as JSON");
     app_.add_flag("--cpu")->description("Replay on the CPU with Gloo, even if there is a GPU");
     Number("--gpu", command_.gpu, -1, kMostGpus - 1,

@@ -108,7 +108,7 @@ int RunHere(const Invocation& invocation, ReplayCommand& command) {
     const Result<EditedComms> comms = CommsToRun(*job, request, ProcessCount(*job, request));
     if (!comms.ok()) return FailReplay(comms.error());
     std::cout << "A dry run: nothing is sent\n"
-              << MessageSizesText(comms->ranks.front().collectives);
+              << MessageSizesText(comms->ranks.front().collectives.ToVector());
     return kExitOk;
   }
   if (request.device.kind == DeviceRequest::Kind::kAny) {

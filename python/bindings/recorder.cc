@@ -115,6 +115,7 @@ NB_MODULE(_recorder, module) {
   module.def("note_collection", [](const std::string& phase, nb::handle /*details*/) {
     recorder::NoteCollection(phase == "start");
   });
+  module.def("note_edge", recorder::NoteEdge);
   module.def("leave_out", recorder::LeaveOut);
   module.def("is_observed", recorder::IsObserved);
   module.def("current_op", recorder::CurrentOp);

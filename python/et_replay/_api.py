@@ -95,6 +95,7 @@ def replay(
     mode: Literal["full", "comp", "comm"] | None = None,
     warmup: int | None = None,
     iterations: int | None = None,
+    pace: Literal["none", "recorded"] | None = None,
     imports: Iterable[str] = (),
     timeout: float | None = None,
     flags: Iterable[str] = (),
@@ -105,6 +106,7 @@ def replay(
         "replay-mode": mode,
         "warmup-iter": warmup,
         "iter": iterations,
+        "pace": pace,
         "timeout": timeout,
     }
     document = _run_for_file(

@@ -138,6 +138,11 @@ class Recording:
                 self._recorder.observe([tensor._cdata for tensor in tensors])
             del tensors  # Or they would outlive their use in the step.
         self._observer.start()
+        self._note_edge()
+
+    def _note_edge(self) -> None:
+        if self._recorder is not None:
+            self._recorder.note_edge()
 
     def _open_notes(self, unrecorded_step_ms: float | None) -> None:
         from . import _recorder, _waits
@@ -214,6 +219,7 @@ class Recording:
             return
         Recording.current = None
         with self._undo:
+            self._note_edge()
             self._observer.stop()
             if self._graphs is not None:
                 self._graphs.save()

@@ -4,6 +4,7 @@ import atexit
 import functools
 import multiprocessing.util
 import os
+import statistics
 import sys
 import time
 import weakref
@@ -11,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -50,7 +52,7 @@ class Steps:
         self._are_marked = False
         self._leader: Callable[[], object] = lambda: None
         self._graph_nodes = 0
-        self._ended_at: float | None = None
+        self._ends: list[float] = []  # Of the last few steps before the recording.
         self._recording: Recording | None = None
         self._label: Any = None
         self._pid = 0  # Of the process that began.
@@ -121,7 +123,7 @@ class Steps:
     def end_marked_step(self) -> None:
         if not self._are_marked and not self._options.hang_mode and self._skip > 0:
             self.abandon()
-            self._count, self._ended_at = 0, None
+            self._count, self._ends = 0, []
             if self.is_dry_run:
                 self.begin_before_step()
         elif not self._are_marked and self._count > 0:
@@ -135,11 +137,7 @@ class Steps:
             if self._count == 1 and self._recording is not None:
                 self._recording.look_at_the_job()
         elif self._count <= self._skip:
-            if torch.cuda.is_initialized() and self._count >= self._skip - 1:
-                torch.cuda.synchronize()
-            began, self._ended_at = self._ended_at, time.perf_counter()
-            if self._count == self._skip:
-                self.begin(None if began is None else 1000 * (self._ended_at - began))
+            self._end_skipped_step()
         elif self._count == self._skip + self._steps:
             self._end(has_whole_step=True)
             if self.is_dry_run:
@@ -147,6 +145,17 @@ class Steps:
         else:
             self._end_label()
             self._label_step()
+
+    def _end_skipped_step(self) -> None:
+        """Times the later half of them, and at most nine, as the first are slow."""
+        if self._skip - self._count > min(self._skip // 2, 9):
+            return
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        self._ends.append(time.perf_counter())
+        if self._count == self._skip:
+            steps = [1000 * (end - began) for began, end in pairwise(self._ends)]
+            self.begin(statistics.median_low(steps) if steps else None)
 
     @harmless
     def end_with_the_job(self) -> None:

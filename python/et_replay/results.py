@@ -179,6 +179,8 @@ class RankMeasurements:
     peak_bytes: PeakBytes
     operators: Counts
     collectives: Counts
+    host_gaps_ms: float | None = None
+    is_paced: bool = False
 
 
 @dataclass(frozen=True)

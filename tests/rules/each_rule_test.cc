@@ -715,7 +715,7 @@ class Case {
     CpuDevice device;
     TorchCatalog catalog(device);
     const Plan plan = *BuildPlan(std::make_shared<RankProgram>(trace.Build()), {}, catalog);
-    const JobMatch match = MatchJob({&plan.comms, 1});
+    const JobMatch match = MatchJob(std::vector{plan.comms.Pack()});
     const PreparedComms comms = PrepComms(plan.comms.collectives, match, 0);
     if (rule == Rule::kDetachedBuffer) return LaunchOnOtherBuffer(plan, device, comms.calls[0]);
     testing::NiceMock<MockCommBackend> backend;
@@ -729,7 +729,8 @@ class Case {
     executor.Prepare();
     const bool finished = executor.RunPass();
     RankResult rank = executor.Summarize();
-    if (finished) VerifyCollectives({&plan.comms, 1}, match, {&rank, 1}, rank.findings);
+    if (finished)
+      VerifyCollectives(std::vector{plan.comms.Pack()}, match, {&rank, 1}, rank.findings);
     return IdsOf(rank.findings);
   }
 

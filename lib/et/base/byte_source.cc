@@ -15,7 +15,7 @@ namespace {
 class FileSource : public ByteSource {
  public:
   FileSource(gzFile file, std::uintmax_t size) : file_(file, gzclose), size_(size) {
-    gzbuffer(file, 128U << 10U);
+    gzbuffer(file, 16U << 10U);  // Small, since many files are opened only to see their start.
   }
 
   Result<std::size_t> Read(std::span<char> buffer) override {
@@ -28,6 +28,7 @@ class FileSource : public ByteSource {
   }
 
   bool EndedEarly() const override { return ended_early_; }
+  bool IsZipped() const override { return gzdirect(file_.get()) == 0; }
 
   std::int64_t StoredBytes() const override { return gzoffset(file_.get()); }
 

@@ -24,6 +24,8 @@ class ByteSource {
   // Whether the data ended in the middle of a gzip stream.
   virtual bool EndedEarly() const { return false; }
 
+  virtual bool IsZipped() const { return false; }
+
   // The bytes consumed so far, as they are stored: fewer than were read if they are zipped.
   virtual std::int64_t StoredBytes() const = 0;
 

@@ -72,12 +72,12 @@ SimulatedCalls::SimulatedCalls(const JobAnalysis& job) : job_(job) {
     const std::vector<int>& members = match.groups[sequence.group].members;
     for (std::size_t turn = 0; turn < sequence.calls.front().size(); ++turn) {
       const Collective& first =
-          ranks[sequence.ranks.front()].collectives[sequence.calls.front()[turn]];
+          ranks[sequence.ranks.front()].collectives.FormOf(sequence.calls.front()[turn]);
       bool is_even = CommTypeOf(first.kind).has_value();
       bool has_data = IsBarrier(first.kind);
       for (std::size_t i = 0; i < sequence.ranks.size(); ++i) {
         const int number = sequence.calls[i][turn];
-        const Collective& call = ranks[sequence.ranks[i]].collectives[number];
+        const Collective& call = ranks[sequence.ranks[i]].collectives.FormOf(number);
         is_even = is_even && IsEven(call, match.ranks[sequence.ranks[i]][number].membership);
         has_data = has_data || call.Bytes() > 0;
       }

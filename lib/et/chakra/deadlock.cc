@@ -118,7 +118,9 @@ class Simulator {
     Start(rank, state.running.emplace(state.ready.extract(state.ready.begin()).value()));
   }
 
-  CollectiveKind KindOf(int rank, int call) const { return ranks_[rank].collectives[call].kind; }
+  CollectiveKind KindOf(int rank, int call) const {
+    return ranks_[rank].collectives.FormOf(call).kind;
+  }
 
   // The simulator ends a send, and a broadcast, without the other ranks.
   bool EndsAlone(int rank, int call) const {

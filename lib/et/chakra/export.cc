@@ -131,7 +131,8 @@ class Exporter {
         continue;
       }
       nodes[place] = EmptyNode(
-          place, fmt::format("end of {}", ToString(job_.ranks[rank].comms.collectives[call].kind)),
+          place,
+          fmt::format("end of {}", ToString(job_.ranks[rank].comms.collectives.FormOf(call).kind)),
           own.empty() ? nodes[place].dependencies : joined);
       std::ranges::move(own, std::back_inserter(nodes));
     }
@@ -142,7 +143,7 @@ class Exporter {
     const JobMatch& match = job_.match.value();  // NOLINT(bugprone-unchecked-optional-access)
     const Assignment& assignment = match.ranks[rank][call];
     const Result<double> us =
-        CollectiveUs(job_.ranks[rank].comms.collectives[call], assignment.membership,
+        CollectiveUs(job_.ranks[rank].comms.collectives.FormOf(call), assignment.membership,
                      SpreadOf(assignment.group, machine), machine.figures);
     return us.ok() ? static_cast<std::uint64_t>(std::ceil(std::min(*us, 1e15))) : 0;
   }

@@ -109,7 +109,7 @@ class RecordReader {
       file_.is_whole = false;
       file_.findings.Add(*fault_);
       if (fault_->rule == Rule::kLimitPassed) file_.nodes = {};
-    } else if (source_.StoredBytes() != stream_.bytes) {
+    } else if (source_.IsZipped()) {
       file_.findings.Add(Rule::kChakraLimitsSimulator, std::nullopt,
                          "ASTRA-sim does not read gzip; unzip the file for it", "gzip");
     }

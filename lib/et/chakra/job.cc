@@ -39,7 +39,7 @@ Result<RankAnalysis> Analyze(const RankFile& file, const PlanOptions& options) {
   RankSummary summary{.schema = program->trace.schema,
                       .is_whole = program->trace.is_whole,
                       .findings = program->trace.findings,
-                      .comms = plan->comms,
+                      .comms = plan->comms.Pack(),
                       .account = CountClasses(*plan),
                       .cost = plan->cost};
   return RankAnalysis{*std::move(plan), std::move(summary)};
@@ -71,20 +71,20 @@ void CheckDefaultGroup(JobAnalysis& job) {
 void CheckGroupNumbers(JobAnalysis& job, const JobMatch& match) {
   std::map<int, std::pair<int, std::string_view>> first_users;
   for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
-    const std::vector<Collective>& calls = job.ranks[rank].comms.collectives;
+    const CallList& calls = job.ranks[rank].comms.collectives;
     for (std::size_t i = 0; i < calls.size(); ++i) {
-      if (IsTransfer(calls[i].kind) || IsRooted(calls[i].kind)) continue;
+      const Collective& call = calls.FormOf(i);
+      if (IsTransfer(call.kind) || IsRooted(call.kind)) continue;
       const auto [other, name] =
-          first_users.try_emplace(match.ranks[rank][i].group, rank, calls[i].group.name)
-              .first->second;
-      if (name == calls[i].group.name) continue;
+          first_users.try_emplace(match.ranks[rank][i].group, rank, call.group.name).first->second;
+      if (name == call.group.name) continue;
       return job.findings.Add(
           {.rule = Rule::kDeadlock,
-           .place = {rank, calls[i].node},
+           .place = {rank, calls.NodeOf(i)},
            .message =
                fmt::format("the simulator would deadlock: {} is in group {}, but in group {} "
                            "on rank {}",
-                           ToText(calls[i]), calls[i].group.name, name, other),
+                           ToText(call), call.group.name, name, other),
            .advice = "Give the call the same pg_name on all ranks."});
     }
   }
@@ -148,7 +148,7 @@ Status WriteCallsAsTraces(const ChakraPaths& paths, const JobAnalysis& job,
                           const std::filesystem::path& folder) {
   std::vector<RankComms> untagged = job.Comms();
   for (RankComms& rank : untagged) {
-    for (Collective& call : rank.collectives) call.tag = 0;
+    rank.collectives.EditEach([](Collective& call) { call.tag = 0; });
   }
   if (!job.is_partial && !MatchJob(untagged).is_runnable) {
     return UsageError(

@@ -164,7 +164,7 @@ Trace RankFile::ToTrace() const {
   return trace;
 }
 
-void RankFile::AddTags(RankComms& comms) const {
+void RankFile::AddTags(UnpackedComms& comms) const {
   constexpr std::int64_t kTagsOfTheSimulator = 500'000'000;
   std::unordered_map<NodeId, int> tags;
   for (const Node& node : file_.nodes) {

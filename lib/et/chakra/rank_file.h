@@ -7,7 +7,7 @@
 #include "et/chakra/file.h"
 #include "et/chakra/groups.h"
 #include "et/chakra/order.h"
-#include "et/program/collective.h"
+#include "et/program/rank_comms.h"
 #include "et/trace/trace.h"
 
 namespace et::chakra {
@@ -29,7 +29,7 @@ class RankFile {
   // Its nodes have the file's ids and findings. Compute is one operator of ops/added_ops.h.
   Trace ToTrace() const;
   // To the calls of that trace, whose records cannot hold them.
-  void AddTags(RankComms& comms) const;
+  void AddTags(UnpackedComms& comms) const;
   // The calls alone, as PyTorch writes a trace.
   std::string CallsJson() const;
 

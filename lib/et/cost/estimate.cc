@@ -68,7 +68,7 @@ class Simulation {
     return profiles_[rank].schedule->steps;
   }
   const Collective& CallOf(std::size_t rank, int call) const {
-    return job_.ranks[rank].comms.collectives[call];
+    return job_.ranks[rank].comms.collectives.FormOf(call);
   }
 
   Status ArrangeMeetings() {

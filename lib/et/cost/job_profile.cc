@@ -173,7 +173,7 @@ Result<ProfiledJob> ProfileTraces(const JobPaths& paths, const JobOptions& optio
   std::mutex lock;
   const auto on_plan = [&](std::size_t index, const Plan& plan) {
     const Machine& machine = request.machine ? *request.machine : ReferenceMachine(RanOnGpu(plan));
-    const bool is_alone = job.ranks.size() == 1 && LeastWorldSize(plan.comms) == 1;
+    const bool is_alone = job.ranks.size() == 1 && LeastWorldSize(plan.comms.Pack()) == 1;
     RankProfile profile = ProfileRank(plan, paths.ranks[index], machine, is_alone);
     const std::scoped_lock held(lock);
     ShareEqual(profile.operators, operators);

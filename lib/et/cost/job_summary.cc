@@ -34,16 +34,22 @@ std::string Signature(const Collective& call) {
 // A call counts once: as the first member of its group saw it, or its sender, or a lone trace.
 void CountCollectives(const JobAnalysis& job, std::size_t index, JobSummary& summary) {
   const RankComms& comms = job.ranks[index].comms;
+  std::map<std::pair<int, int>, std::int64_t> repeats;  // By form and group.
   for (std::size_t number = 0; number < job.match->ranks[index].size(); ++number) {
-    const Collective& call = comms.collectives[number];
+    const Collective& call = comms.collectives.FormOf(number);
     const Assignment& assignment = job.match->ranks[index][number];
-    const std::vector<int>& members = job.match->MembersOf(assignment);
-    if (call.kind == CollectiveKind::kSend && call.peer) {
-      const std::array pair = {comms.rank, members.at(*call.peer)};
-      ++summary.collectives[RanksText(pair)][Signature(call)];
-    } else if (job.is_partial || (assignment.membership.position == 0 && !IsTransfer(call.kind))) {
-      ++summary.collectives[RanksText(members)][Signature(call)];
+    if ((call.kind == CollectiveKind::kSend && call.peer) || job.is_partial ||
+        (assignment.membership.position == 0 && !IsTransfer(call.kind))) {
+      ++repeats[{comms.collectives.FormNumberOf(number), assignment.group}];
     }
+  }
+  for (const auto& [key, count] : repeats) {
+    const Collective& call = comms.collectives.forms()[key.first];
+    const std::vector<int>& members = job.match->groups[key.second].members;
+    const std::string ranks = call.kind == CollectiveKind::kSend && call.peer
+                                  ? RanksText(std::array{comms.rank, members.at(*call.peer)})
+                                  : RanksText(members);
+    summary.collectives[ranks][Signature(call)] += count;
   }
 }
 

@@ -35,7 +35,7 @@ std::vector<GroupUse> FindGroupUses(const JobAnalysis& job, const JobMatch& matc
     const RankComms& comms = job.ranks[index].comms;
     for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
       const Assignment& assignment = match.ranks[index][number];
-      const Collective& call = comms.collectives[number];
+      const Collective& call = comms.collectives.FormOf(number);
       GroupUse& use = uses[assignment.group];
       ++use.purposes[profiles[index].facts.purposes[number]];
       // The first two members show a pipeline's end and its middle.
@@ -57,7 +57,7 @@ std::pair<int, bool> FindStages(const JobAnalysis& job, const JobMatch& match) {
     bool is_first = true;
     for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
       const Assignment& assignment = match.ranks[index][number];
-      const Collective& call = comms.collectives[number];
+      const Collective& call = comms.collectives.FormOf(number);
       if (!IsTransfer(call.kind) || !assignment.peer) continue;
       const int peer = match.MembersOf(assignment).at(*assignment.peer);
       peers[comms.rank].insert(peer);
@@ -65,7 +65,8 @@ std::pair<int, bool> FindStages(const JobAnalysis& job, const JobMatch& match) {
       // In a ring each rank sends before it waits for anything.
       if (std::exchange(is_first, false) &&
           (call.kind == CollectiveKind::kSend ||
-           (call.waited_after > static_cast<int>(number) + 1 && call.batch))) {
+           (comms.collectives.WaitedAfter(number) > static_cast<int>(number) + 1 &&
+            comms.collectives.BatchOf(number)))) {
         first_to_send.insert(comms.rank);
       }
     }
@@ -246,7 +247,7 @@ Assumptions StaticAssumptions(const JobAnalysis& job) {
     for (std::size_t call = 0; call < job.match->ranks[i].size(); ++call) {
       if (job.match->ranks[i][call].source != Source::kAmbiguous) continue;
       ++assumptions[Assumption::kGroup]
-                   [std::string(ToString(job.ranks[i].comms.collectives[call].kind))];
+                   [std::string(ToString(job.ranks[i].comms.collectives.FormOf(call).kind))];
     }
   }
   return assumptions;

@@ -37,7 +37,7 @@ std::string TensorsText(std::span<const Value> values, bool with_layouts) {
   std::vector<std::string> parts;
   for (const Value& value : values) {
     TensorList tensors = TensorsOf(value);
-    std::erase_if(tensors, [](const RecordedTensor* tensor) { return !tensor->is_defined(); });
+    tensors.EraseIf([](const RecordedTensor* tensor) { return !tensor->is_defined(); });
     std::map<std::string, std::int64_t> elements;
     for (const RecordedTensor* tensor : tensors) {
       const std::string dtype(Describe(tensor->dtype()).name);

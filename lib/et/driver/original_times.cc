@@ -12,15 +12,11 @@
 
 namespace et {
 
-Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& plan,
-                                               Timeline& timeline, const Limits& limits,
-                                               bool* has_kernels) {
-  const Result<KinetoTimes> times = ReadKinetoTimes(kineto, plan.trace(), limits);
-  if (!times.ok()) return times.error();
-  if (has_kernels != nullptr) *has_kernels = times->has_kernels;
+std::optional<double> AddOriginalTimes(const KinetoTimes& times, const Plan& plan,
+                                       Timeline& timeline) {
   for (Span& span : timeline) {
-    const auto work = times->work_us.find(span.node);
-    if (span.kind == Span::Kind::kOperator && work != times->work_us.end()) {
+    const auto work = times.work_us.find(span.node);
+    if (span.kind == Span::Kind::kOperator && work != times.work_us.end()) {
       span.original_us = work->second;
     }
   }
@@ -30,8 +26,8 @@ Result<std::optional<double>> AddOriginalTimes(ByteSource& kineto, const Plan& p
   for (const ProfilerStep& step : plan.program->profiler_steps) {
     if (plan.profiler_step.value_or(step.number) != step.number) continue;
     const auto range =
-        times->first_range_us.find(fmt::format("{}{}", kProfilerStepLabel, step.number));
-    if (range == times->first_range_us.end()) return std::optional<double>();
+        times.first_range_us.find(fmt::format("{}{}", kProfilerStepLabel, step.number));
+    if (range == times.first_range_us.end()) return std::nullopt;
     steps_ms = steps_ms.value_or(0) + (range->second / 1000);
   }
   return steps_ms;
@@ -64,6 +60,59 @@ std::optional<OriginalTime> AddNotedTimes(const Plan& plan, Timeline& timeline) 
       original.slowest_calls[span.name] = *location;
     }
   }
+  return original;
+}
+
+Result<KinetoTimes> JobTimes::ReadKineto() const {
+  if (!kineto_) return UsageError("it holds no Kineto trace of this rank");
+  const auto source = OpenFile(*kineto_);
+  if (!source.ok()) return source.error();
+  return ReadKinetoTimes(**source, plan_.trace(), request_.job.limits);
+}
+
+Result<Pace> JobTimes::FindPace() const {
+  if (!request_.kineto) {
+    if (std::optional<Pace> pace = PaceByNotes(plan_)) return *std::move(pace);
+  }
+  if (plan_.steps.empty()) return Pace{.beats = {{}}};
+  if (!kineto_ && !request_.kineto) {
+    const Notes* const notes = plan_.program->notes.get();
+    return UsageError(notes != nullptr && notes->is_dry_run
+                          ? "--pace recorded needs the job's times, and a dry run has none"
+                          : "--pace recorded needs the job's times: record it with et_record, or "
+                            "name its Kineto trace with --kineto");
+  }
+  const Result<KinetoTimes> times = ReadKineto();
+  if (times.ok()) {
+    if (std::optional<Pace> pace = PaceByKineto(plan_, *times)) return *std::move(pace);
+  }
+  return UsageError(fmt::format(
+      "--pace recorded cannot use {}: {}", kineto_.value_or(request_.kineto.value_or("")).string(),
+      times.ok() ? "no operator matches the trace" : times.error().message));
+}
+
+std::optional<OriginalTime> JobTimes::Compare(Timeline& timeline, bool ran_on_gpu) const {
+  const Notes* const notes = plan_.program->notes.get();
+  std::optional<Pace> pace;
+  if (!request_.kineto) pace = PaceByNotes(plan_);
+  std::optional<OriginalTime> original;
+  if (notes != nullptr && !request_.kineto && !(kineto_ && notes->is_on_gpu)) {
+    original = AddNotedTimes(plan_, timeline);
+    if (original) original->is_comparable = notes->is_on_gpu == ran_on_gpu;
+  } else if (kineto_ || request_.kineto) {
+    original.emplace(kineto_.value_or(request_.kineto.value_or("")).string());
+    if (const Result<KinetoTimes> times = ReadKineto(); times.ok()) {
+      original->step_ms = AddOriginalTimes(*times, plan_, timeline);
+      original->is_comparable = times->has_kernels == ran_on_gpu;
+      if (!pace) pace = PaceByKineto(plan_, *times);
+    } else {
+      original->fault = times.error().message;
+    }
+  }
+  // Otherwise the gaps hold the work that was left out.
+  const bool is_all_work = plan_.options.mode != Mode::kComm && plan_.options.subgraph.empty() &&
+                           plan_.options.skipped.empty();
+  if (original && pace && is_all_work) original->host_gaps_ms = pace->gaps_ms;
   return original;
 }
 

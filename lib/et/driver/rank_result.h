@@ -50,6 +50,7 @@ struct ReplayedCall {
 struct OriginalTime {
   std::string file;
   std::optional<double> step_ms;
+  std::optional<double> host_gaps_ms;
   std::string fault;           // Why it could not be read.
   bool is_comparable = false;  // Both ran on a GPU, or neither.
   std::optional<int> threads;  // Only notes tell, and their times are less the cost of recording.
@@ -73,6 +74,7 @@ struct RankTimes {
   std::vector<ReplayedCall> calls;
   std::map<int, std::vector<int>> groups;  // The members of those that the calls use.
   std::optional<OriginalTime> original;
+  bool is_paced = false;
   double planning_ms = 0;    // Reading, planning and matching.
   double allocation_ms = 0;  // Generating the inputs for the first pass.
 };

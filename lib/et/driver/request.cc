@@ -64,7 +64,7 @@ Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identit
 Result<JobAnalysis> ShareTrace(const RankPaths& paths, RankSummary summary, int least_ranks,
                                const JobOptions& options) {
   const int world_size = std::max(LeastWorldSize(summary.comms), least_ranks);
-  for (Collective& call : summary.comms.collectives) call.group.own_position.reset();
+  summary.comms.collectives.EditEach([](Collective& call) { call.group.own_position.reset(); });
   JobPaths job{.ranks = std::vector(world_size, paths), .is_folder = true};
   for (int rank = 0; rank < world_size; ++rank) job.ranks[rank].rank = rank;
   return CombineRanks(std::move(job), std::vector(world_size, summary), options);

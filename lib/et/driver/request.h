@@ -48,6 +48,7 @@ struct ReplayRequest {
   std::optional<std::filesystem::path> record_into;  // The output folder of --et.
   std::optional<ProfileOptions> profile;
   std::optional<std::filesystem::path> kineto;  // Of the job, if it does not lie beside its trace.
+  bool keeps_pace = false;                      // The host's, by the notes or a Kineto trace.
   bool profiles_memory = false;
   bool verifies = false;        // The ranks gather their RankEvidence.
   bool checks_results = false;  // From which the results of collectives are then checked.

@@ -55,12 +55,12 @@ class Exchange {
     for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
       const int rank = sequence.ranks[participant];
       const int call = sequence.calls[participant][turn];
-      sides_.push_back({&ranks[rank].collectives[call], &results[rank].evidence.digests.at(call),
+      sides_.push_back({ranks[rank].collectives[call], &results[rank].evidence.digests.at(call),
                         match.ranks[rank][call].membership.position});
     }
   }
 
-  const Collective& call(std::size_t participant) const { return *sides_[participant].call; }
+  const Collective& call(std::size_t participant) const { return sides_[participant].call; }
 
   // Empty if what arrived at `participant` is right.
   std::optional<std::string> FaultAt(std::size_t participant) const {
@@ -78,7 +78,7 @@ class Exchange {
 
  private:
   struct Side {
-    const Collective* call;
+    Collective call;
     const CallDigests* digests;
     int position;
   };
@@ -93,7 +93,7 @@ class Exchange {
   std::optional<std::string> SampleFaultAt(std::size_t participant) const {
     const Digest& result = Received(participant, participant);
     Reduction reduction = Reduction::kSum;  // Only some members may have recorded it.
-    for (const Side& side : sides_) reduction = side.call->reduction.value_or(reduction);
+    for (const Side& side : sides_) reduction = side.call.reduction.value_or(reduction);
     std::vector<DType> dtypes = SampleDTypes(call(participant));
     dtypes.resize(result.samples.size(), call(participant).dtype);
     for (std::size_t sample = 0; sample < result.samples.size(); ++sample) {

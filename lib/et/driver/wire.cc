@@ -63,6 +63,10 @@ void FromMessage(const Message& message, T& value) {
     std::vector<Finding> findings;
     FromMessage(message, findings);
     for (Finding& finding : findings) value.Add(std::move(finding));
+  } else if constexpr (std::is_same_v<T, CallList>) {
+    std::vector<Collective> calls;
+    FromMessage(message, calls);
+    value = calls;
   } else if constexpr (requires { typename T::mapped_type; }) {
     for (const Message& entry : message) {
       typename T::key_type key;

@@ -32,10 +32,14 @@ Sides TakeSides(const std::vector<std::uint64_t>& opinions) {
           .has_odd_one_out = opinions.size() > 2 && support(*usual) == std::ssize(opinions) - 1};
 }
 
+using FormKeys = std::vector<std::vector<std::uint64_t>>;  // By rank and form.
+
 class SequenceChecker {
  public:
-  SequenceChecker(std::span<const RankComms> ranks, const Sequence& sequence, JobMatch& match)
+  SequenceChecker(std::span<const RankComms> ranks, const FormKeys& keys, const Sequence& sequence,
+                  JobMatch& match)
       : ranks_(ranks),
+        keys_(keys),
         sequence_(sequence),
         match_(match),
         participants_(static_cast<int>(sequence.ranks.size())) {}
@@ -57,16 +61,32 @@ class SequenceChecker {
   }
 
  private:
-  const Collective* CallAt(int participant) const {
+  const CallList& CallsOf(int participant) const {
+    return ranks_[sequence_.ranks[participant]].collectives;
+  }
+
+  std::optional<int> NumberAt(int participant) const {
     const std::vector<int>& calls = sequence_.calls[participant];
     const std::size_t turn = counts_from_end_ ? calls.size() - 1 - turn_ : turn_;
-    return turn < calls.size() ? &ranks_[sequence_.ranks[participant]].collectives[calls[turn]]
-                               : nullptr;
+    return turn < calls.size() ? std::optional(calls[turn]) : std::nullopt;
+  }
+
+  // Its form, which has no node.
+  const Collective* CallAt(int participant) const {
+    const std::optional<int> call = NumberAt(participant);
+    return call ? &CallsOf(participant).FormOf(*call) : nullptr;
+  }
+
+  NodeId NodeAt(int participant) const { return PlaceAt(participant).node.value_or(0); }
+
+  std::uint64_t KeyOf(int participant, int call) const {
+    return keys_[sequence_.ranks[participant]][CallsOf(participant).FormNumberOf(call)];
   }
 
   std::vector<std::uint64_t> Keys() const {
     return Poll([&](int participant) {
-      return CallAt(participant) != nullptr ? MatchKey(*CallAt(participant)) : 0;
+      const std::optional<int> call = NumberAt(participant);
+      return call ? KeyOf(participant, *call) : 0;
     });
   }
 
@@ -84,16 +104,16 @@ class SequenceChecker {
   }
 
   Place PlaceAt(int participant) const {
-    const Collective* const call = CallAt(participant);
+    const std::optional<int> call = NumberAt(participant);
     return {sequence_.ranks[participant],
-            call != nullptr ? std::optional(call->node) : std::nullopt};
+            call ? std::optional(CallsOf(participant).NodeOf(*call)) : std::nullopt};
   }
 
   std::string Describe(int participant) const {
     const Collective* const call = CallAt(participant);
     if (call == nullptr) return fmt::format("rank {} has none", sequence_.ranks[participant]);
     return fmt::format("rank {} has {} (node {})", sequence_.ranks[participant], ToText(*call),
-                       call->node);
+                       NodeAt(participant));
   }
 
   template <typename Opinion>
@@ -160,9 +180,7 @@ class SequenceChecker {
   bool DiffersOnlyInOrder() const {
     return IsUnanimous(Poll([&](int participant) {
       std::uint64_t sum = 0;
-      for (const int call : sequence_.calls[participant]) {
-        sum += MatchKey(ranks_[sequence_.ranks[participant]].collectives[call]);
-      }
+      for (const int call : sequence_.calls[participant]) sum += KeyOf(participant, call);
       return sum;
     }));
   }
@@ -237,15 +255,16 @@ class SequenceChecker {
                       .has_odd_one_out = std::ranges::count(faults, bad_pairs) == 1};
     Report(
         Rule::kAllToAllPair, sides,
-        fmt::format(
-            "in collective {}, {}, rank {} (node {}) sends {} to rank {} (node {}), which "
-            "expects {}",
-            turn_ + 1, ToString(CallAt(from)->kind), sequence_.ranks[from], CallAt(from)->node,
-            Counted(AllToAllSent(*CallAt(from), participants_, to), "element"), sequence_.ranks[to],
-            CallAt(to)->node, AllToAllReceived(*CallAt(to), participants_, from)));
+        fmt::format("in collective {}, {}, rank {} (node {}) sends {} to rank {} (node {}), which "
+                    "expects {}",
+                    turn_ + 1, ToString(CallAt(from)->kind), sequence_.ranks[from], NodeAt(from),
+                    Counted(AllToAllSent(*CallAt(from), participants_, to), "element"),
+                    sequence_.ranks[to], NodeAt(to),
+                    AllToAllReceived(*CallAt(to), participants_, from)));
   }
 
   std::span<const RankComms> ranks_;
+  const FormKeys& keys_;
   const Sequence& sequence_;
   JobMatch& match_;
   int participants_;
@@ -258,7 +277,9 @@ class SequenceChecker {
 
 void CheckAgreement(std::span<const RankComms> ranks, std::span<const Sequence> sequences,
                     JobMatch& match) {
-  for (const Sequence& sequence : sequences) SequenceChecker(ranks, sequence, match).Check();
+  FormKeys keys;
+  for (const RankComms& rank : ranks) keys.push_back(MatchKeysOfForms(rank.collectives));
+  for (const Sequence& sequence : sequences) SequenceChecker(ranks, keys, sequence, match).Check();
 }
 
 }  // namespace et

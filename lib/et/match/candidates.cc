@@ -61,15 +61,26 @@ class CandidateFinder {
       std::vector<Assignment>& assignments = match_.ranks.emplace_back();
       assignments.reserve(rank.collectives.size());
       RankCandidates& open = candidates.emplace_back();
-      for (const Collective& call : rank.collectives) {
+      // For each form that fits in one way alone.
+      std::vector<std::optional<Assignment>> settled(rank.collectives.forms().size());
+      for (std::size_t number = 0; number < rank.collectives.size(); ++number) {
         const Members* const members =
-            stated == given.end() ? nullptr : stated->second.GroupOf(assignments.size(), call.node);
+            stated == given.end() ? nullptr
+                                  : stated->second.GroupOf(number, rank.collectives.NodeOf(number));
+        std::optional<Assignment>& known = settled[rank.collectives.FormNumberOf(number)];
+        if (known && members == nullptr) {
+          assignments.push_back(*known);
+          continue;
+        }
+        const Collective call = rank.collectives[number];
+        misfits_ = false;
         std::vector<Assignment> choices =
             members != nullptr ? Fitting(call, {At(directory_.Intern(*members), Source::kGiven)})
                                : Fitting(call, OptionsFor(call));
         if (members != nullptr) allowance_ += std::ssize(*members);
         assignments.push_back(choices.front());
-        if (choices.size() > 1) open.choices[assignments.size() - 1] = std::move(choices);
+        if (members == nullptr && choices.size() == 1 && !misfits_) known = choices.front();
+        if (choices.size() > 1) open.choices[number] = std::move(choices);
         if (!IsWithinAllowance()) return GiveUp();
       }
     }
@@ -154,6 +165,7 @@ class CandidateFinder {
     };
     if (!std::ranges::all_of(fitting, is_to_self)) std::erase_if(fitting, is_to_self);
     if (!fitting.empty()) return fitting;
+    misfits_ = true;
     const Assignment& largest = *std::ranges::max_element(
         options, {}, [](const Assignment& option) { return option.membership.group_size; });
     if (const auto misfit = FindGroupMisfit(call, match_.MembersOf(largest), largest.membership)) {
@@ -169,13 +181,14 @@ class CandidateFinder {
     if (has_unnamed_calls_) return;
     std::vector<bool> has_namesakes(match_.groups.size());
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+      const CallList& calls = ranks_[rank].collectives;
       std::map<int, std::string_view> names;
+      std::vector<int> groups(calls.forms().size(), -1);  // Of each form's latest call.
       for (std::size_t call = 0; call < match_.ranks[rank].size(); ++call) {
-        const std::string& name = ranks_[rank].collectives[call].group.name;
         const int group = match_.ranks[rank][call].group;
-        if (name.empty() || ranks_[rank].collectives[call].kind == CollectiveKind::kRecvAnySource) {
-          return;
-        }
+        if (std::exchange(groups[calls.FormNumberOf(call)], group) == group) continue;
+        const std::string& name = calls.FormOf(call).group.name;
+        if (name.empty() || calls.FormOf(call).kind == CollectiveKind::kRecvAnySource) return;
         if (names.try_emplace(group, name).first->second != name) has_namesakes[group] = true;
       }
     }
@@ -184,7 +197,7 @@ class CandidateFinder {
       for (std::size_t call = 0; call < match_.ranks[rank].size(); ++call) {
         int& group = match_.ranks[rank][call].group;
         if (!has_namesakes[group]) continue;
-        const std::string& name = ranks_[rank].collectives[call].group.name;
+        const std::string& name = ranks_[rank].collectives.FormOf(call).group.name;
         const auto [entry, is_new] = separated.try_emplace({group, name}, match_.groups.size());
         if (is_new) {
           allowance_ -= std::ssize(match_.groups[group].members);
@@ -206,6 +219,7 @@ class CandidateFinder {
   std::map<const GroupRanks*, int> numbers_;
   std::int64_t allowance_ = std::int64_t{1} << 23;
   bool has_unnamed_calls_ = false;
+  bool misfits_ = false;  // The current call.
   int rank_ = 0;
   std::optional<GroupPreference> preference_;               // Of the current rank.
   std::map<Description, std::vector<Assignment>> options_;  // Of the current rank.

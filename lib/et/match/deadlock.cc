@@ -84,8 +84,8 @@ class Simulation {
   }
 
   int WaitPoint(int rank, int call) const {
-    const std::vector<Collective>& calls = ranks_[rank].collectives;
-    return std::clamp(calls[call].waited_after, call + 1, static_cast<int>(calls.size()));
+    const CallList& calls = ranks_[rank].collectives;
+    return std::clamp(calls.WaitedAfter(call), call + 1, static_cast<int>(calls.size()));
   }
 
   void Issue(int rank, std::vector<int>& ready) {

@@ -42,7 +42,7 @@ GroupDirectory::GroupDirectory(std::span<const RankComms> ranks, int world_size,
   world_ = Intern(world);
   for (const RankComms& rank : ranks) {
     for (const DeclaredGroup& group : rank.groups) Declare(rank.rank, group, findings);
-    for (const Collective& call : rank.collectives) {
+    for (const Collective& call : rank.collectives.forms()) {
       if (call.group.name.empty()) continue;
       Members& users = users_[call.group.name];
       if (users.empty() || users.back() != rank.rank) users.push_back(rank.rank);

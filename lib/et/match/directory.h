@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "et/base/finding.h"
-#include "et/program/collective.h"
+#include "et/program/rank_comms.h"
 
 namespace et {
 

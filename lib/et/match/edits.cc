@@ -27,17 +27,18 @@ template <typename Visitor>
 void ForEachCall(EditedComms& job, const Visitor& visit) {
   for (std::size_t rank = 0; rank < job.ranks.size(); ++rank) {
     std::map<std::pair<Channel, bool>, std::int64_t> issued;
-    for (std::size_t number = 0; number < job.match.ranks[rank].size(); ++number) {
-      Collective& call = job.ranks[rank].collectives[number];
+    std::size_t number = 0;
+    job.ranks[rank].collectives.EditEach([&](Collective& call) {
       const Channel channel = ChannelOf(call, job.match.ranks[rank][number]);
       visit(call, std::pair(channel, issued[{channel, call.kind == CollectiveKind::kSend}]++), rank,
             number);
-    }
+      ++number;
+    });
   }
 }
 
 void Keep(EditedComms& job, std::size_t rank, const std::vector<bool>& stays) {
-  std::vector<Collective> calls = std::exchange(job.ranks[rank].collectives, {});
+  std::vector<Collective> calls;
   const std::vector<Assignment> places = std::exchange(job.match.ranks[rank], {});
   std::vector<int> kept_before = {0};
   for (const bool is_kept : stays) {
@@ -45,10 +46,11 @@ void Keep(EditedComms& job, std::size_t rank, const std::vector<bool>& stays) {
   }
   for (std::size_t number = 0; number < stays.size(); ++number) {
     if (!stays[number]) continue;
-    calls[number].waited_after = kept_before.at(calls[number].waited_after);
-    job.ranks[rank].collectives.push_back(std::move(calls[number]));
+    Collective& call = calls.emplace_back(job.ranks[rank].collectives[number]);
+    call.waited_after = kept_before.at(call.waited_after);
     job.match.ranks[rank].push_back(places[number]);
   }
+  job.ranks[rank].collectives = calls;
   std::size_t next = 0;
   for (std::vector<bool>::reference is_kept : job.kept[rank]) {
     is_kept = is_kept && stays[next++];
@@ -103,7 +105,7 @@ Result<EditedComms> EditComms(std::vector<RankComms> ranks, JobMatch match,
                               const CommEdits& edits) {
   EditedComms job{std::move(ranks), std::move(match)};
   for (std::size_t rank = 0; rank < job.ranks.size(); ++rank) {
-    job.ranks[rank].collectives.resize(job.match.ranks[rank].size());  // None, with compute alone.
+    if (job.match.ranks[rank].empty()) job.ranks[rank].collectives = {};  // With compute alone.
     job.kept.emplace_back(job.match.ranks[rank].size(), true);
   }
   if (edits.world_size && *edits.world_size < std::ssize(job.ranks)) {

@@ -63,7 +63,9 @@ Status CheckCalls(const GivenRank& given, const RankComms& rank) {
   }
   if (rank.collectives.empty()) return Ok();
   std::set<NodeId> nodes;
-  for (const Collective& collective : rank.collectives) nodes.insert(collective.node);
+  for (std::size_t call = 0; call < rank.collectives.size(); ++call) {
+    nodes.insert(rank.collectives.NodeOf(call));
+  }
   // Entries before or after the selected step are fine; one between its calls is a mistake.
   bool any = given.by_node.empty();
   for (const auto& [node, members] : given.by_node) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "et/base/result.h"
-#include "et/program/collective.h"
+#include "et/program/rank_comms.h"
 
 namespace et {
 

@@ -26,7 +26,7 @@ std::set<Parallelism> ParallelismsNamed(std::string_view description) {
 GroupPreference::GroupPreference(const RankComms& rank, GroupDirectory& directory)
     : world_size_(directory.world_size()) {
   std::set<std::string_view> names;
-  for (const Collective& call : rank.collectives) {
+  for (const Collective& call : rank.collectives.forms()) {
     names.insert(call.group.name);
     // A lone number is a loss or a norm.
     replicates_ =

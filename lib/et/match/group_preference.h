@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "et/match/directory.h"
-#include "et/program/collective.h"
+#include "et/program/rank_comms.h"
 
 namespace et {
 

@@ -45,6 +45,7 @@ Finding NeverEnded(std::span<const RankComms> ranks, const std::vector<int>& wai
 // A call that all its members were blocked in would have ended, so they were not in the same one.
 // That is possible only where the group is a guess.
 void CheckBlockedCalls(std::span<const RankComms> ranks, JobMatch& match) {
+  if (std::ranges::count(ranks, CallState::kBlocked, LastState) == 0) return;
   std::vector<int> waiting;
   for (const Sequence& sequence : BuildSequences(ranks, match)) {
     bool are_all_blocked = sequence.ranks.size() > 1;
@@ -121,7 +122,7 @@ void FindRankOutOfStep(std::span<const RankComms> ranks, Findings& findings) {
   for (std::size_t turn = 0; turn < turns && ranks.size() > 2; ++turn) {
     std::map<std::uint64_t, std::vector<int>> by_key;
     for (const RankComms& rank : ranks) {
-      by_key[MatchKey(rank.collectives[turn])].push_back(rank.rank);
+      by_key[MatchKey(rank.collectives.FormOf(turn))].push_back(rank.rank);
     }
     if (by_key.size() == 1) continue;
     const auto [odd, usual] = std::ranges::minmax_element(
@@ -132,8 +133,7 @@ void FindRankOutOfStep(std::span<const RankComms> ranks, Findings& findings) {
                  ? std::ranges::any_of(
                        rank.groups,
                        [](const DeclaredGroup& group) { return group.members.size() == 1; })
-                 : std::ranges::find(rank.collectives, odd->first, MatchKey) !=
-                       rank.collectives.end();
+                 : std::ranges::count(rank.collectives.forms(), odd->first, MatchKey) > 0;
     };
     if (turn == 0 || usual->second.size() + 1 < ranks.size() || IsTransfer(call.kind) ||
         std::ranges::any_of(ranks, has_partner)) {

@@ -7,7 +7,7 @@
 #include "et/base/finding.h"
 #include "et/match/given_groups.h"
 #include "et/match/job_match.h"
-#include "et/program/collective.h"
+#include "et/program/rank_comms.h"
 
 namespace et {
 

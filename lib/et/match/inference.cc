@@ -23,7 +23,8 @@ class Inference {
       : match_(match) {
     for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
       std::vector<SearchCall>& calls = all_.emplace_back();
-      for (const Collective& collective : ranks[rank].collectives) {
+      for (const Collective& collective :
+           issued_.emplace_back(ranks[rank].collectives.ToVector())) {
         const auto open = candidates[rank].choices.find(calls.size());
         const std::span<const Assignment> choices =
             open != candidates[rank].choices.end()
@@ -215,6 +216,7 @@ class Inference {
   }
 
   JobMatch& match_;
+  std::vector<std::vector<Collective>> issued_;  // The search points into these.
   SequenceTable table_;
   SearchProblem all_;
   std::unordered_set<const Collective*> may_be_alone_;  // Calls that fit larger groups by size too.

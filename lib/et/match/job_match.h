@@ -10,7 +10,7 @@
 
 #include "et/base/finding.h"
 #include "et/match/given_groups.h"
-#include "et/program/collective.h"
+#include "et/program/rank_comms.h"
 #include "et/program/routing.h"
 
 namespace et {

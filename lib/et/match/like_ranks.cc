@@ -87,7 +87,8 @@ class JobFiller {
       const auto [entry, is_new] = numbers.try_emplace(assignment.group);
       if (is_new) {
         const std::vector<int>& members = alone.MembersOf(assignment);
-        const std::string& name = rank.collectives[match_.ranks[rank.rank].size()].group.name;
+        const std::string& name =
+            rank.collectives.FormOf(match_.ranks[rank.rank].size()).group.name;
         entry->second = GroupOf(members, name);
         const int ordinal = ordinals_[{rank.rank, entry->second}] = namesakes[members]++;
         names_.try_emplace({members, ordinal}, name);
@@ -150,7 +151,7 @@ class JobFiller {
   }
 
   void AddStandIn(int rank, const RankComms& like) {
-    RankComms& own = job_.ranks[rank] = {.rank = rank, .collectives = like.collectives};
+    UnpackedComms own{.rank = rank, .collectives = like.collectives.ToVector()};
     std::map<int, Assignment> moved;  // By the like's group.
     for (std::size_t i = 0; i < own.collectives.size(); ++i) {
       const Assignment& theirs = match_.ranks[like.rank][i];
@@ -165,9 +166,10 @@ class JobFiller {
       assignment.peer = call.peer;
       FitToPosition(call, assignment.membership);
     }
+    job_.ranks[rank] = own.Pack();
   }
 
-  Assignment MoveGroup(const RankComms& like, const Assignment& theirs, RankComms& own) {
+  Assignment MoveGroup(const RankComms& like, const Assignment& theirs, UnpackedComms& own) {
     const Group group = match_.groups[theirs.group];
     const bool is_shared = std::ranges::count(group.members, own.rank) > 0;
     std::vector<int> members =
@@ -194,10 +196,11 @@ class JobFiller {
   void FitAllToAlls(const Sequence& sequence) {
     const auto size = static_cast<int>(sequence.ranks.size());
     const std::size_t turns = std::ranges::min(sequence.calls, {}, &std::vector<int>::size).size();
+    std::map<int, std::vector<Collective>> changed;  // By rank.
     for (std::size_t turn = 0; turn < turns; ++turn) {
-      std::vector<Collective*> calls(size);
+      std::vector<const Collective*> calls(size);
       for (int i = 0; i < size; ++i) {
-        calls[i] = &job_.ranks[sequence.ranks[i]].collectives[sequence.calls[i][turn]];
+        calls[i] = &job_.ranks[sequence.ranks[i]].collectives.FormOf(sequence.calls[i][turn]);
       }
       const auto is_uneven = [](const Collective* call) {
         return call->kind == CollectiveKind::kAllToAll || !call->in_splits.empty() ||
@@ -218,12 +221,15 @@ class JobFiller {
       }
       for (int i = 0; i < size; ++i) {
         if (IsRecorded(sequence.ranks[i])) continue;
-        Collective& call = *calls[i];
+        std::vector<Collective>& own = changed[sequence.ranks[i]];
+        if (own.empty()) own = job_.ranks[sequence.ranks[i]].collectives.ToVector();
+        Collective& call = own[sequence.calls[i][turn]];
         call.in_numel = sent[i];
         call.out_numel = received[i];
         SetSplitsFromLists(call);
       }
     }
+    for (const auto& [rank, calls] : changed) job_.ranks[rank].collectives = calls;
   }
 
   std::span<const RankComms> recorded_;

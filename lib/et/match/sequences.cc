@@ -1,5 +1,6 @@
 #include "et/match/sequences.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "et/base/numbers.h"
@@ -28,10 +29,18 @@ SequencePlace SequenceTable::Locate(const Collective& call, const Assignment& as
 std::vector<Sequence> BuildSequences(std::span<const RankComms> ranks, const JobMatch& match) {
   SequenceTable table;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    for (int call = 0; call < std::ssize(ranks[rank].collectives); ++call) {
-      const auto [sequence, participant] =
-          table.Locate(ranks[rank].collectives[call], match.ranks[rank][call], match);
-      table.sequences()[sequence].calls[participant].push_back(call);
+    const CallList& calls = ranks[rank].collectives;
+    // A form nearly always goes where it went the last time.
+    std::vector<std::pair<const Assignment*, SequencePlace>> latest(calls.forms().size());
+    for (int call = 0; call < std::ssize(calls); ++call) {
+      const Assignment& assignment = match.ranks[rank][call];
+      auto& [before, place] = latest[calls.FormNumberOf(call)];
+      if (before == nullptr || before->group != assignment.group ||
+          before->peer != assignment.peer) {
+        place = table.Locate(calls.FormOf(call), assignment, match);
+        before = &assignment;
+      }
+      table.sequences()[place.sequence].calls[place.participant].push_back(call);
     }
   }
   return std::move(table.sequences());
@@ -43,6 +52,12 @@ std::uint64_t MatchKey(const Collective& call) {
   for (const DType dtype : call.mixed_dtypes) key = Mix(key, HashOf(dtype));
   for (const std::int64_t size : SharedSizes(call)) key = Mix(key, size);
   return key;
+}
+
+std::vector<std::uint64_t> MatchKeysOfForms(const CallList& calls) {
+  std::vector<std::uint64_t> keys(calls.forms().size());
+  std::ranges::transform(calls.forms(), keys.begin(), MatchKey);
+  return keys;
 }
 
 }  // namespace et

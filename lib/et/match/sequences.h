@@ -42,6 +42,7 @@ std::vector<Sequence> BuildSequences(std::span<const RankComms> ranks, const Job
 
 // Equal for calls that can be one exchange; an all-to-all's sizes take a check of each pair.
 std::uint64_t MatchKey(const Collective& call);
+std::vector<std::uint64_t> MatchKeysOfForms(const CallList& calls);
 
 }  // namespace et
 

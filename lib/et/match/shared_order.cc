@@ -60,9 +60,9 @@ class OrderFinder {
   };
 
   int& BlockersOf(int rank, int call) {
-    const std::vector<Collective>& calls = ranks_[rank].collectives;
+    const CallList& calls = ranks_[rank].collectives;
     return states_[rank]
-        .blockers[std::clamp(calls[call].waited_after, call + 1, static_cast<int>(calls.size()))];
+        .blockers[std::clamp(calls.WaitedAfter(call), call + 1, static_cast<int>(calls.size()))];
   }
 
   void Advance(int rank) {
@@ -71,7 +71,7 @@ class OrderFinder {
       const int call = state.issued++;
       Exchange& exchange = exchanges_[state.exchanges[call]];
       if (!exchange.is_placed) ++BlockersOf(rank, call);
-      const CollectiveKind kind = ranks_[rank].collectives[call].kind;
+      const CollectiveKind kind = ranks_[rank].collectives.FormOf(call).kind;
       if (IsTransfer(kind) && kind != CollectiveKind::kSend) {
         orders_[rank].push_back(call);
         continue;

@@ -73,7 +73,7 @@ std::optional<Collective> ShrinkCall(const Collective& recorded, const Assignmen
 ShrunkJob Shrink(std::span<const RankComms> ranks, const JobMatch& match, int world_size) {
   ShrunkJob job;
   for (int rank = 0; rank < world_size; ++rank) {
-    RankComms& shrunk = job.ranks.emplace_back(rank);
+    UnpackedComms shrunk{.rank = rank};
     std::vector<bool>& kept = job.kept.emplace_back();
     std::map<std::string, std::vector<int>> groups;
     std::vector<int> kept_before = {0};
@@ -98,6 +98,7 @@ ShrunkJob Shrink(std::span<const RankComms> ranks, const JobMatch& match, int wo
     for (auto& [name, members] : groups) {
       shrunk.groups.push_back({.name = name, .members = std::move(members)});
     }
+    job.ranks.push_back(shrunk.Pack());
   }
   return job;
 }

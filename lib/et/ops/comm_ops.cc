@@ -1,9 +1,9 @@
 #include "et/ops/comm_ops.h"
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 
 #include "et/base/text.h"
@@ -52,7 +52,7 @@ std::optional<CollectiveKind> FindFunctionalCollective(std::string_view name) {
 
 std::optional<CollectiveKind> FindRecordedCollective(std::string_view name) {
   static const auto kByName = [] {
-    std::map<std::string_view, CollectiveKind> kinds;
+    std::unordered_map<std::string_view, CollectiveKind> kinds;
     for (const CollectiveKind kind : AllCollectiveKinds()) {
       for (const auto known : SplitAtSpaces(Describe(kind).record_names)) kinds[known] = kind;
     }

@@ -195,7 +195,7 @@ const Arithmetic* ArithmeticOf(const Node& node) {
 }
 
 void AddBytes(const Node& node, Kernel& kernel) {
-  const std::vector<Access> accesses = AccessesOf(node);
+  const SmallVector<Access> accesses = AccessesOf(node);
   const TensorList inputs = TensorsOf(node.inputs);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const double bytes = TouchedBytes(*inputs[i]);

@@ -8,7 +8,7 @@
 namespace et {
 
 bool IsBackendRange(const Node& node) {
-  if (node.schema != nullptr) return false;
+  if (node.schema != nullptr || !Contains(node.name.substr(0, 5), ":")) return false;
   return std::ranges::any_of(
       std::initializer_list<std::string_view>{"gloo:", "nccl:", "xccl:", "ucc:", "mpi:"},
       [&](std::string_view prefix) { return node.name.starts_with(prefix); });

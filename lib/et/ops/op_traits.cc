@@ -83,10 +83,10 @@ std::optional<std::size_t> FindHalfFactors(const Node& node) {
   return are_half ? first : std::nullopt;
 }
 
-std::vector<Access> AccessesOf(const Node& node) {
+SmallVector<Access> AccessesOf(const Node& node) {
   const OpInfo& info = InfoOf(node);
   const bool touches_nothing = OnlyViews(node) || info.reads_only_shapes;
-  std::vector<Access> accesses;
+  SmallVector<Access> accesses;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     Access access = touches_nothing ? Access::kNone : Access::kRead;
     if (!touches_nothing && node.schema != nullptr && i < node.schema->arguments.size()) {

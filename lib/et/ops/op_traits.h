@@ -55,7 +55,7 @@ enum class Access : std::uint8_t {
 };
 
 // How the node uses each of TensorsOf(node.inputs).
-std::vector<Access> AccessesOf(const Node& node);
+SmallVector<Access> AccessesOf(const Node& node);
 
 // Whether its schema says that it makes or changes elements, and it is no mere filling.
 bool ComputesBySchema(const Node& node);

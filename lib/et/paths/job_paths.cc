@@ -11,6 +11,7 @@
 
 #include "et/base/files.h"
 #include "et/base/limits.h"
+#include "et/base/parallel.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
 #include "et/paths/kineto_paths.h"
@@ -197,17 +198,22 @@ struct Listing {
 
 Result<Listing> List(const fs::path& folder) {
   std::error_code error;
-  std::set<fs::path> files;
+  std::vector<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (IsFile(entry)) files.insert(entry.path());
+    if (IsFile(entry)) files.push_back(entry.path());
   }
   if (error) {
     return UsageError(fmt::format("cannot list {}: {}", folder.string(), error.message()));
   }
   Listing listing;
-  for (const fs::path& file : files) {
+  std::ranges::sort(files);
+  std::vector<Content> contents(files.size());
+  ParallelFor(files.size(),
+              [&](std::size_t index) { contents[index] = IdentifyFile(files[index]); });
+  for (std::size_t index = 0; index < files.size(); ++index) {
+    const fs::path& file = files[index];
     const std::string name = file.filename().string();
-    const Content content = IdentifyFile(file);
+    const Content content = contents[index];
     if (content == Content::kExecutionTrace) {
       listing.traces.push_back(PathsOf(file));
     } else if (content == Content::kNotes) {

@@ -115,7 +115,8 @@ class NeedPropagator {
 
   void Pass(ValueIndex from, ValueIndex to, bool keeps_order) {
     if (from == kNone) return;
-    const DataNeed need = plan_.storages[plan_.StorageOf(from)].need;
+    const DataNeed& need = plan_.storages[plan_.StorageOf(from)].need;
+    if (need == DataNeed()) return;
     const bool same_type =
         to != kNone && plan_.values[to].tensor->dtype() == plan_.values[from].tensor->dtype();
     DataNeed passed = need;

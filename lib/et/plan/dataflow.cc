@@ -30,12 +30,15 @@ std::uint64_t BitOf(DType dtype) {
 class Linker {
  public:
   explicit Linker(Plan& plan)
-      : tree_(plan.program->tree), plan_(plan), nodes_(plan.trace().nodes) {}
+      : tree_(plan.program->tree),
+        plan_(plan),
+        nodes_(plan.trace().nodes),
+        call_numbers_(nodes_.size(), kNone) {}
 
   void Link(const CommLog& log) {
-    std::unordered_map<NodeIndex, const RecordedCall*> calls;
+    std::vector<const RecordedCall*> calls(nodes_.size());
     for (const RecordedCall& call : log.calls) calls[call.node] = &call;
-    std::unordered_map<NodeIndex, const RecordedWait*> waits;
+    std::vector<const RecordedWait*> waits(nodes_.size());
     for (const RecordedWait& wait : log.waits) waits[wait.node] = &wait;
 
     std::multimap<NodeIndex, const RecordedCall*> noted_waits;
@@ -57,8 +60,8 @@ class Linker {
       if (plan_.roles[node] == Role::kOperator) {
         AddOperator();
       } else if (plan_.roles[node] == Role::kCall) {
-        AddCall(*calls.at(node));
-      } else if (waits.contains(node) && plan_.roles[node] == Role::kWait) {
+        AddCall(*calls[node]);
+      } else if (waits[node] != nullptr && plan_.roles[node] == Role::kWait) {
         for (const std::size_t call : waits[node]->calls) AddWait(node, log.calls[call]);
       } else if (plan_.roles[node] == Role::kWait) {
         AddWaitTensor();
@@ -92,6 +95,8 @@ class Linker {
       ++steps;
       tensors += CountTensors(nodes_[node].outputs);
     }
+    allocations_.reserve(tensors);
+    by_tensor_id_.reserve(tensors);
     plan_.steps.reserve(steps);
     plan_.values.reserve(2 * tensors);
     plan_.storages.reserve(2 * tensors);
@@ -180,13 +185,11 @@ class Linker {
   }
 
   void AddWait(NodeIndex node, const RecordedCall& call) {
-    const auto number = call_numbers_.find(call.node);
-    if (number == call_numbers_.end()) {
-      return;  // It was issued before the selected part.
-    }
+    const int number = call_numbers_[call.node];
+    if (number == kNone) return;  // It was issued before the selected part.
     plan_.steps.push_back({.kind = Step::Kind::kWait,
                            .node = node,
-                           .call = number->second,
+                           .call = number,
                            .wait_source = Source::kRecorded});
   }
 
@@ -384,7 +387,7 @@ class Linker {
   std::pmr::unordered_map<std::int64_t, Allocation> allocations_{&memory_};
   std::pmr::unordered_map<std::int64_t, ValueIndex> by_tensor_id_{&memory_};
   std::unordered_map<const TensorLayout*, ValueIndex> latest_sparse_;
-  std::unordered_map<NodeIndex, int> call_numbers_;
+  std::vector<int> call_numbers_;         // For each node.
   std::unordered_set<NodeIndex> copies_;  // Those for the backward pass that have their steps.
   std::vector<bool> is_used_;             // For each value.
   const RecordedCall* last_call_ = nullptr;

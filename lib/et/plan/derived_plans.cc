@@ -78,7 +78,7 @@ Plan ShrunkPlan(Plan plan, RankComms comms, const std::vector<bool>& kept) {
     }
   }
   plan.steps = std::move(steps);
-  plan.comms = std::move(comms);
+  plan.comms = {comms.rank, comms.groups, comms.collectives.ToVector()};
   if (plan.options.mode == Mode::kComm) GiveCallsFreshBuffers(plan);
   FinishPlan(plan);
   return plan;

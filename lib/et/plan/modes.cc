@@ -38,9 +38,9 @@ void FilterByMode(Plan& plan) {
 void GiveCallsFreshBuffers(Plan& plan) {
   const std::vector<PlannedValue> recorded = std::exchange(plan.values, {});
   plan.storages.clear();
-  const auto buffers = [&](const Collective& call, const std::vector<ValueIndex>& originals,
+  const auto buffers = [&](const Collective& call, const ValueList& originals,
                            const std::vector<std::int64_t>& sizes) {
-    std::vector<ValueIndex> values;
+    ValueList values;
     for (const std::int64_t numel : sizes) {
       const bool has_own_dtype = !call.mixed_dtypes.empty() && values.size() < originals.size();
       const RecordedTensor* const like =
@@ -65,7 +65,7 @@ void GiveCallsFreshBuffers(Plan& plan) {
     launches[step.call] = &step;
     if (step.inputs.empty() && step.outputs.empty()) continue;
     const Collective& call = plan.comms.collectives[step.call];
-    const std::vector<ValueIndex> originals = step.inputs.empty() ? step.outputs : step.inputs;
+    const ValueList originals = step.inputs.empty() ? step.outputs : step.inputs;
     step.inputs = buffers(call, originals, call.in_numel);
     step.outputs = IsInPlace(call.kind) ? step.inputs : buffers(call, originals, call.out_numel);
     step.accesses.resize(step.inputs.size(),

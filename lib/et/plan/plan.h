@@ -16,7 +16,7 @@
 #include "et/plan/classify.h"
 #include "et/plan/cost.h"
 #include "et/plan/options.h"
-#include "et/program/collective.h"
+#include "et/program/rank_comms.h"
 #include "et/program/rank_program.h"
 
 namespace et {
@@ -24,6 +24,7 @@ namespace et {
 using StepIndex = std::int32_t;
 using ValueIndex = std::int32_t;
 using StorageIndex = std::int32_t;
+using ValueList = SmallVector<ValueIndex>;
 inline constexpr std::int32_t kNone = -1;
 
 // One allocation of the recorded job. A recorded storage id names many of these in turn.
@@ -53,15 +54,15 @@ struct Step {
   int call = kNone;          // Into Plan::comms.collectives.
   // For an operator these follow TensorsOf(node.inputs) and TensorsOf(node.outputs), with kNone
   // for undefined tensors. For a collective and its wait they are its buffers.
-  std::vector<ValueIndex> inputs;
-  std::vector<ValueIndex> outputs;
-  std::vector<Access> accesses;  // For each input.
+  ValueList inputs;
+  ValueList outputs;
+  SmallVector<Access> accesses;  // For each input.
   std::vector<InputNeed> needs;  // Those that are required.
 
-  std::vector<ValueIndex> supplies;  // Made before the step, as no earlier step returns them.
-  std::vector<ValueIndex> releases;  // Dropped after the step, their last.
-  std::vector<StorageIndex> storage_releases;
-  std::vector<StorageIndex> reclaims;  // The job's allocator gave out their addresses again here.
+  ValueList supplies;  // Made before the step, as no earlier step returns them.
+  ValueList releases;  // Dropped after the step, their last.
+  SmallVector<StorageIndex> storage_releases;
+  SmallVector<StorageIndex> reclaims;  // The job's allocator gave out their addresses again here.
   std::int64_t scratch_bytes = 0;      // Allocated and freed within the step.
   bool fills_output = false;           // It only allocates, yet its result is read.
   Source wait_source = Source::kInferred;
@@ -71,9 +72,9 @@ struct Step {
 // runs on the backend's.
 struct StreamStep {
   int stream = 0;
-  std::vector<StepIndex> waits;   // Steps of other streams, whose work must end first.
-  bool is_awaited = false;        // An event follows it.
-  std::vector<ValueIndex> holds;  // They were last used on another stream, and live until here.
+  std::vector<StepIndex> waits;  // Steps of other streams, whose work must end first.
+  bool is_awaited = false;       // An event follows it.
+  ValueList holds;               // They were last used on another stream, and live until here.
 };
 
 struct StreamPlan {
@@ -112,7 +113,7 @@ struct Plan {
   std::vector<PlannedStorage> storages;
   std::vector<Contradiction> contradictions;
   std::vector<EarlyUse> early_uses;
-  RankComms comms;  // The selected collectives, in every mode. The planner does not know the rank.
+  UnpackedComms comms;  // The selected calls, in every mode. The planner does not know the rank.
   Cost cost;
   std::vector<std::int64_t> live_bytes;   // Of tensors, during each step.
   std::int64_t most_scratch_revised = 0;  // Against the count of addresses, which release 1 used.

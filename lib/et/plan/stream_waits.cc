@@ -203,7 +203,7 @@ class StreamWaitPlacer {
   }
 
   static void Hold(const SharedStorage& storage, StreamStep& until) {
-    until.holds.insert(until.holds.end(), storage.lent.begin(), storage.lent.end());
+    std::ranges::copy(storage.lent, std::back_inserter(until.holds));
   }
 
   void Release(StepIndex index) {

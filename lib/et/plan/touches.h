@@ -22,7 +22,7 @@ void ForEachTouch(const Step& step, const Visitor& visit) {
 // Calls `visit` with each value that a step takes or returns.
 template <typename Visitor>
 void ForEachValue(const Step& step, const Visitor& visit) {
-  for (const std::vector<ValueIndex>* side : {&step.inputs, &step.outputs}) {
+  for (const ValueList* side : {&step.inputs, &step.outputs}) {
     for (const ValueIndex value : *side) {
       if (value != kNone) visit(value);
     }

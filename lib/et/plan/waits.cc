@@ -36,7 +36,7 @@ class HeldBuffers {
   }
 
   // Both move the holders of some buffers to `calls`, and forget them.
-  void TakeOverlapping(ValueIndex value, std::vector<int>& calls) {
+  void TakeOverlapping(ValueIndex value, SmallVector<int>& calls) {
     if (ends_[1] == kLowest) return;
     const StorageIndex storage = plan_.StorageOf(value);
     const RecordedTensor& tensor = *plan_.values[value].tensor;
@@ -47,7 +47,7 @@ class HeldBuffers {
     if (own < keys_.size() && keys_[own] == KeyOf(value)) Take(own, own + 1, kLowest, calls);
   }
 
-  void TakeAllIn(StorageIndex storage, std::vector<int>& calls) {
+  void TakeAllIn(StorageIndex storage, SmallVector<int>& calls) {
     Take(FirstFrom({storage, kLowest, 0}), FirstFrom({storage + 1, kLowest, 0}), kLowest, calls);
   }
 
@@ -71,29 +71,29 @@ class HeldBuffers {
   }
 
   // The slots from `first` to before `last` that end after `byte`.
-  void Take(std::size_t first, std::size_t last, std::int64_t byte, std::vector<int>& calls) {
+  void Take(std::size_t first, std::size_t last, std::int64_t byte, SmallVector<int>& calls) {
     for (first += leaves_, last += leaves_; first < last; first /= 2, last /= 2) {
       if (first % 2 == 1) TakeBelow(first++, byte, calls);
       if (last % 2 == 1) TakeBelow(--last, byte, calls);
     }
   }
 
-  void TakeBelow(std::size_t node, std::int64_t byte, std::vector<int>& calls) {
+  void TakeBelow(std::size_t node, std::int64_t byte, SmallVector<int>& calls) {
     if (ends_[node] <= byte) return;
     if (node < leaves_) {
       TakeBelow(2 * node, byte, calls);
       TakeBelow((2 * node) + 1, byte, calls);
       return;
     }
-    std::vector<int>& holders = holders_[node - leaves_];
-    calls.insert(calls.end(), holders.begin(), holders.end());
+    SmallVector<int>& holders = holders_[node - leaves_];
+    std::ranges::copy(holders, std::back_inserter(calls));
     holders.clear();
     SetEnd(node - leaves_, kLowest);
   }
 
   const Plan& plan_;
   std::vector<Key> keys_;
-  std::vector<std::vector<int>> holders_;  // Some may have been waited for since.
+  std::vector<SmallVector<int>> holders_;  // Some may have been waited for since.
   std::size_t leaves_ = 0;
   std::vector<std::int64_t> ends_;  // Node n has the children 2n and 2n + 1.
 };
@@ -109,15 +109,15 @@ class WaitPlacer {
       const Step* const recorded = step.kind == Step::Kind::kWait ? &step : nullptr;
       for (const int call : Conflicts(step)) Wait(call, recorded);
       if (recorded != nullptr) continue;
-      if (step.kind == Step::Kind::kCollective) Launch(step);
+      if (step.kind == Step::Kind::kCollective) Launch(step, !IsAwaitedAtOnce(steps, step));
       plan_.steps.push_back(std::move(step));
     }
     for (int call = 0; call < std::ssize(launches_); ++call) Wait(call, nullptr);
   }
 
  private:
-  std::vector<int> Conflicts(const Step& step) {
-    std::vector<int> calls;
+  SmallVector<int> Conflicts(const Step& step) {
+    SmallVector<int> calls;
     if (step.kind == Step::Kind::kWait && step.call != kNone) calls.push_back(step.call);
     if (in_flight_ == 0) return calls;
     ForEachTouch(step, [&](ValueIndex value, bool writes) {
@@ -138,9 +138,15 @@ class WaitPlacer {
     return calls;
   }
 
-  void Launch(const Step& step) {
+  static bool IsAwaitedAtOnce(const std::vector<Step>& steps, const Step& launch) {
+    const Step* const next = &launch + 1;
+    return &launch != &steps.back() && next->kind == Step::Kind::kWait && next->call == launch.call;
+  }
+
+  void Launch(const Step& step, bool holds_buffers) {
     ++in_flight_;
     launches_.push_back(static_cast<StepIndex>(plan_.steps.size()));
+    if (!holds_buffers) return;
     ForEachTouch(step, [&](ValueIndex value, bool writes) {
       (writes ? written_ : read_).Add(value, step.call);
     });

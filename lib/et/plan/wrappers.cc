@@ -20,7 +20,7 @@ void ForEachResult(const Node& node, const Visitor& visit) {
     if (output.is_defined() && !SharesInputStorage(node, output)) visit(output);
   });
   const TensorList inputs = TensorsOf(node.inputs);
-  const std::vector<Access> accesses = AccessesOf(node);
+  const SmallVector<Access> accesses = AccessesOf(node);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     // A collective's schema does not say what it writes.
     if (accesses[i] >= Access::kUpdate || IsC10dOperator(node)) visit(*inputs[i]);

@@ -60,6 +60,7 @@ class Finder {
   // buffers counts as the backend's.
   void MarkInsideCall(const RecordedCall& call) {
     const bool nesting_is_exact = !tree_.has_gloo() || tree_.knows_exit_order();
+    if (!tree_.has_gloo() && tree_.children(call.outer).empty()) return;
     Storages own;
     Insert(trace_.nodes[call.outer].inputs, own);
     for (const NodeIndex inner : tree_.descendants(call.outer)) {
@@ -71,6 +72,7 @@ class Finder {
       }
       Insert(node.outputs, own);
     }
+    if (!tree_.has_gloo()) return;
     buffers_.insert(own.begin(), own.end());
     buffers_of_call_[call.outer] = std::move(own);
   }

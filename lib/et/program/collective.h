@@ -29,6 +29,8 @@ struct RecordedGroup {
   std::optional<int> stride;
   std::optional<int> own_position;
   bool is_default = false;  // The group of all ranks.
+
+  bool operator==(const RecordedGroup&) const = default;
 };
 
 // What the trace shows of a call's end. Only Gloo records one.
@@ -69,6 +71,8 @@ struct Collective {
   CallState state = CallState::kUnknown;
   Parallelism parallelism = Parallelism::kUnknown;
 
+  bool operator==(const Collective&) const = default;
+
   Fact<Reduction> ReductionToRun() const {
     return {reduction.value_or(Reduction::kSum), reduction ? Source::kRecorded : Source::kAssumed};
   }
@@ -94,20 +98,6 @@ struct DeclaredGroup {
   std::string description;   // Such as mesh_dp.
   bool uses_gloo = false;    // For tensors on the CPU.
 };
-
-// All that other ranks need to know about one rank's communication.
-struct RankComms {
-  int rank = 0;
-  std::vector<DeclaredGroup> groups;
-  std::vector<Collective> collectives;  // In the order issued.
-};
-
-// The fewest ranks that the job can have had, by this rank's records.
-int LeastWorldSize(const RankComms& comms);
-// The number of ranks, where a record gives it outright.
-std::optional<int> RecordedWorldSize(const RankComms& comms);
-// The rank that wrote the records, where they show it.
-std::optional<int> RecordedRank(const RankComms& comms);
 
 }  // namespace et
 

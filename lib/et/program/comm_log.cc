@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <limits>
 #include <map>
 #include <span>
 #include <utility>
@@ -60,10 +61,12 @@ void OrderOutputsByMember(RecordedCall& call) {
 
 class CommLogReader {
  public:
-  CommLogReader(const Trace& trace, const CallTree& tree) : trace_(trace), tree_(tree) {}
+  CommLogReader(const Trace& trace, const CallTree& tree)
+      : trace_(trace), tree_(tree), call_at_(trace.nodes.size(), kNoCall) {}
 
   CommLog Read() && {
     log_.groups = ReadGroupTables(trace_, log_.findings);
+    log_.calls.reserve(std::ranges::count_if(trace_.nodes, IsParamComms));
     for (NodeIndex index = 0; index < std::ssize(trace_.nodes); ++index) {
       const Node& node = trace_.nodes[index];
       if (IsParamComms(node)) {
@@ -83,6 +86,8 @@ class CommLogReader {
   }
 
  private:
+  static constexpr std::size_t kNoCall = std::numeric_limits<std::size_t>::max();
+
   bool WrapsACall(NodeIndex index) const {
     return std::ranges::any_of(tree_.descendants(index), [&](NodeIndex inner) {
       const Node& node = trace_.nodes[inner];
@@ -142,9 +147,10 @@ class CommLogReader {
       return;
     }
     if (record->role == ParamComms::Role::kBatch) return AddBatch(*record);
-    const auto around = call_at_.find(tree_.parent(index));
-    if (record->role == ParamComms::Role::kLaunch && around != call_at_.end()) {
-      return AddLaunch(around->second, *record);
+    const NodeIndex parent = tree_.parent(index);
+    const std::size_t around = parent != kNoNode ? call_at_[parent] : kNoCall;
+    if (record->role == ParamComms::Role::kLaunch && around != kNoCall) {
+      return AddLaunch(around, *record);
     }
     if (!record->is_kind_known) {
       log_.findings.Add(
@@ -152,15 +158,14 @@ class CommLogReader {
           fmt::format("record_param_comms names the unknown collective \"{}\"", record->name));
       return;
     }
-    if (around == call_at_.end()) {
+    if (around == kNoCall) {
       Add(std::move(record->call), index);
-    } else if (RecordedCall& call = log_.calls[around->second];
-               IsParamComms(trace_.nodes[call.node])) {
+    } else if (RecordedCall& call = log_.calls[around]; IsParamComms(trace_.nodes[call.node])) {
       // NCCL carries out a barrier or an uneven all-gather by further calls, which it records too.
-      call_at_[index] = around->second;
+      call_at_[index] = around;
     } else {
       Refine(call, *record, index);
-      call_at_[index] = around->second;
+      call_at_[index] = around;
     }
     const std::size_t call = call_at_[index];
     unwaited_.Add(record->sequence, log_.calls[call].collective, call);
@@ -253,6 +258,8 @@ class CommLogReader {
 
   // An old record gives its group's size and the rank's place in it only for some kinds of call.
   void ShareWhatGroupsKnow() {
+    const auto is_old = [](const RecordedCall& call) { return call.collective.group.address != 0; };
+    if (std::ranges::none_of(log_.calls, is_old)) return;
     std::map<std::int64_t, RecordedGroup> known;
     for (const DeclaredGroup& group : log_.groups) known[group.address].name = group.name;
     for (const RecordedCall& call : log_.calls) {
@@ -275,7 +282,7 @@ class CommLogReader {
   const Trace& trace_;
   const CallTree& tree_;
   CommLog log_;
-  std::map<NodeIndex, std::size_t> call_at_;
+  std::vector<std::size_t> call_at_;                    // For each node.
   std::map<NodeIndex, NodeIndex> wrapped_;              // A functional collective's first call.
   std::map<std::size_t, std::int64_t> launched_bytes_;  // By call.
   UnwaitedCalls unwaited_;

@@ -128,7 +128,7 @@ void GraphCall::AddPart(std::span<const std::size_t> operators, TraceEditor::Slo
                                                .schema = schema,
                                                .inputs = ValuesOf(saved.inputs),
                                                .outputs = ValuesOf(saved.outputs)});
-    const std::vector<Access> accesses = AccessesOf(node);
+    const SmallVector<Access> accesses = AccessesOf(node);
     for (std::size_t i = 0; i < saved.uses.size(); ++i) {
       const RecordedTensor& used = tensors_[saved.uses[i]];
       ++uses_here[saved.uses[i]];

@@ -107,6 +107,7 @@ void ReadCall(const Node& node, const Fields& fields, CollectiveKind kind, Recor
 // From schema 1.1.0 on, a record repeats most of its inputs as named attributes.
 void CompareAttributes(const Node& node, const Fields& fields, const Collective& collective,
                        Findings& findings) {
+  if (node.attributes.empty()) return;
   const auto compare = [&](std::string_view attribute, const std::string& positional) {
     const Value& value = node.Attr(attribute);
     if (value.is(Value::Kind::kNone)) return;

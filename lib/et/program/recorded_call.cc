@@ -23,7 +23,7 @@ void RecordedCall::SetBuffers(TensorList in, TensorList out) {
   inputs = std::move(in);
   outputs = std::move(out);
   for (TensorList* side : {&inputs, &outputs}) {
-    std::erase_if(*side, [](const RecordedTensor* tensor) { return !tensor->is_defined(); });
+    side->EraseIf([](const RecordedTensor* tensor) { return !tensor->is_defined(); });
   }
   if (IsInPlace(collective.kind) && outputs.empty()) outputs = inputs;
   collective.in_numel = ElementCounts(inputs);
@@ -31,6 +31,11 @@ void RecordedCall::SetBuffers(TensorList in, TensorList out) {
   collective.in_rows = Rows(inputs);
   collective.out_rows = Rows(outputs);
   const TensorList& typed = inputs.empty() ? outputs : inputs;
+  if (typed.size() == 1) {
+    collective.dtype = typed.front()->dtype();
+    collective.mixed_dtypes.clear();
+    return;
+  }
   std::vector<DType> dtypes(typed.size());
   std::ranges::transform(typed, dtypes.begin(), &RecordedTensor::dtype);
   collective.SetDTypes(std::move(dtypes));

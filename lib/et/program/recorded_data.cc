@@ -108,7 +108,7 @@ void RecordedData::AddNoted(NodeIndex node, std::vector<InputNeed>& needs) const
       notes_ != nullptr ? notes_->InputsOf(trace_.nodes[node]) : nullptr;
   if (noted == nullptr) return;
   const TensorList inputs = TensorsOf(trace_.nodes[node].inputs);
-  const std::vector<Access> accesses = AccessesOf(trace_.nodes[node]);
+  const SmallVector<Access> accesses = AccessesOf(trace_.nodes[node]);
   const auto has = [&](std::size_t input, std::int64_t count) {
     return input < inputs.size() && HasData(*inputs[input]) && inputs[input]->numel() == count;
   };
@@ -138,7 +138,7 @@ void RecordedData::AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) c
   }
   if (items.empty()) return;
   const TensorList inputs = TensorsOf(trace_.nodes[node].inputs);
-  const std::vector<Access> accesses = AccessesOf(trace_.nodes[node]);
+  const SmallVector<Access> accesses = AccessesOf(trace_.nodes[node]);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const RecordedTensor& input = *inputs[i];
     if (!IsInteger(input.dtype()) || input.shape().size() != 1 || accesses[i] != Access::kRead) {
@@ -167,7 +167,7 @@ void RecordedData::AddSparseEntries(NodeIndex node, std::vector<InputNeed>& need
     }
   }
   const TensorList inputs = TensorsOf(trace_.nodes[node].inputs);
-  const std::vector<Access> accesses = AccessesOf(trace_.nodes[node]);
+  const SmallVector<Access> accesses = AccessesOf(trace_.nodes[node]);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const auto found = entries.find(inputs[i]->id);
     if (found != entries.end() && inputs[i]->is_sparse() && accesses[i] == Access::kRead) {

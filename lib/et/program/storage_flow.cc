@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <unordered_map>
 
@@ -40,6 +41,7 @@ class FlowBuilder {
       : program_(program),
         nodes_(program.trace.nodes),
         flow_(flow),
+        calls_(nodes_.size()),
         scope_inside_(nodes_.size(), kNoNode),
         is_closed_(nodes_.size()) {
     for (const RecordedCall& call : program.comms.calls) calls_[call.node] = &call;
@@ -75,9 +77,7 @@ class FlowBuilder {
     const Node& node = nodes_[index];
     const NodeIndex parent = program_.tree.parent(index);
     scope_inside_[index] = parent == kNoNode ? kNoNode : scope_inside_[parent];
-    if (const auto call = calls_.find(index); call != calls_.end()) {
-      return AddCall(*call->second);
-    }
+    if (calls_[index] != nullptr) return AddCall(*calls_[index]);
     if (program_.is_backend_internal.value[index] || (parent != kNoNode && is_closed_[parent])) {
       is_closed_[index] = true;
       return;
@@ -155,7 +155,7 @@ class FlowBuilder {
     const Node& node = nodes_[index];
     const OpInfo& info = InfoOf(node);
     Begin(Event::Kind::kOperator, index);
-    std::vector<Access> accesses = AccessesOf(node);
+    SmallVector<Access> accesses = AccessesOf(node);
     if (!accesses.empty() && Holds(info.ignores_self, node)) {
       accesses[0] = accesses[0] == Access::kRead ? Access::kNone : Access::kOverwrite;
     }
@@ -217,11 +217,12 @@ class FlowBuilder {
   const RankProgram& program_;
   const std::vector<Node>& nodes_;
   StorageFlow& flow_;
-  std::unordered_map<NodeIndex, const RecordedCall*> calls_;
+  std::vector<const RecordedCall*> calls_;  // For each node.
   std::vector<NodeIndex> scope_inside_;
-  std::vector<bool> is_closed_;                        // What runs inside it is not looked at.
-  std::unordered_map<std::int64_t, Current> current_;  // By storage id.
-  std::multimap<NodeIndex, Ending> endings_;           // By the last node inside.
+  std::vector<bool> is_closed_;  // What runs inside it is not looked at.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::int64_t, Current> current_{&memory_};  // By storage id.
+  std::multimap<NodeIndex, Ending> endings_;                          // By the last node inside.
 };
 
 }  // namespace

@@ -3,15 +3,19 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <deque>
 #include <functional>
-#include <limits>
+#include <map>
+#include <memory_resource>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <tuple>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
+#include "et/base/numbers.h"
 #include "et/program/param_comms.h"
 
 namespace et {
@@ -22,8 +26,10 @@ class UnwaitedCalls {
  public:
   void Add(std::int64_t sequence, const Collective& call, std::size_t index) {
     const bool is_transfer = IsTransfer(call.kind);
-    by_group_.emplace(sequence, is_transfer, call.group.name, call.group.address, index);
-    by_age_.emplace(sequence, is_transfer, index);
+    Entry& entry = entries_.emplace_back(index);
+    entry.before_in_group =
+        std::exchange(latest_[{sequence, is_transfer, NumberOf(call.group)}], &entry);
+    entry.before = std::exchange(latest_[{sequence, is_transfer, kAnyGroup}], &entry);
   }
 
   // Most waits name no group, and then that of the latest call with the number is meant. Returns
@@ -42,30 +48,50 @@ class UnwaitedCalls {
     std::vector<std::size_t> taken;
     for (const bool transfer : {false, true}) {
       if (!is_meant(transfer)) continue;
-      auto entry = by_group_.lower_bound({wait.sequence, transfer, group->name, group->address, 0});
-      const auto end =
-          by_group_.upper_bound({wait.sequence, transfer, group->name, group->address, kLast});
-      for (; entry != end; entry = by_group_.erase(entry)) {
-        taken.push_back(std::get<std::size_t>(*entry));
-        by_age_.erase({wait.sequence, transfer, taken.back()});
+      Entry* entry = std::exchange(latest_[{wait.sequence, transfer, NumberOf(*group)}], nullptr);
+      for (; entry != nullptr; entry = entry->before_in_group) {
+        taken.push_back(entry->call);
+        entry->is_taken = true;
       }
     }
     std::ranges::sort(taken, std::greater());
+    taken.erase(std::ranges::unique(taken).begin(), taken.end());
     return taken;
   }
 
  private:
-  static constexpr std::size_t kLast = std::numeric_limits<std::size_t>::max();
+  static constexpr int kAnyGroup = -1;
 
-  std::optional<std::size_t> Latest(std::int64_t sequence, bool transfer) const {
-    const auto after = by_age_.upper_bound({sequence, transfer, kLast});
-    if (after == by_age_.lower_bound({sequence, transfer, 0})) return std::nullopt;
-    return std::get<std::size_t>(*std::prev(after));
+  struct Entry {
+    std::size_t call = 0;
+    Entry* before = nullptr;  // With the same number.
+    Entry* before_in_group = nullptr;
+    bool is_taken = false;
+  };
+  // A sequence number, whether it counts transfers, and a group.
+  using Key = std::tuple<std::int64_t, bool, int>;
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const noexcept {
+      return Mix((2 * std::get<int>(key)) + (std::get<bool>(key) ? 1 : 0),
+                 std::get<std::int64_t>(key));
+    }
+  };
+
+  std::optional<std::size_t> Latest(std::int64_t sequence, bool transfer) {
+    Entry*& entry = latest_[{sequence, transfer, kAnyGroup}];
+    while (entry != nullptr && entry->is_taken) entry = entry->before;
+    return entry != nullptr ? std::optional(entry->call) : std::nullopt;
   }
 
-  // Both start with the sequence number and whether it counts transfers, and end with the call.
-  std::set<std::tuple<std::int64_t, bool, std::string, std::int64_t, std::size_t>> by_group_;
-  std::set<std::tuple<std::int64_t, bool, std::size_t>> by_age_;
+  int NumberOf(const RecordedGroup& group) {
+    return numbers_[group.address].try_emplace(group.name, numbered_++).first->second;
+  }
+
+  std::map<std::int64_t, std::unordered_map<std::string, int>> numbers_;  // Of groups.
+  int numbered_ = 0;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::deque<Entry> entries_{&memory_};
+  std::pmr::unordered_map<Key, Entry*, KeyHash> latest_{&memory_};
 };
 
 }  // namespace et

@@ -60,6 +60,11 @@ std::optional<c10::StreamId> CurrentStreamOf(std::optional<c10::Device> gpu) {
   return c10::impl::getDeviceGuardImpl(gpu->type())->getStream(*gpu).id();
 }
 
+std::string HostMember(std::int64_t begin, std::int64_t end, std::int64_t idle_before,
+                       std::int64_t idle_after) {
+  return fmt::format(R"(,"host_ns":[{},{},{},{}])", begin, end, idle_before, idle_after);
+}
+
 }  // namespace
 
 struct OperatorNotes::Thread {
@@ -91,6 +96,7 @@ struct OperatorNotes::Thread {
   std::optional<c10::Device> gpu;  // The last that it used.
   int operators = 0;  // Among them, PyTorch's own, which account for all that happens inside.
   std::int64_t overhead_ns = 0;
+  std::int64_t idle_ns = 0;  // Off the CPU, outside operators.
   std::int64_t paused_ns = 0;
   std::int64_t paused_cpu_ns = 0;
   std::int64_t resumed_ns = 0;
@@ -104,6 +110,8 @@ struct OperatorNotes::Thread {
 struct OperatorNotes::Open : at::ObserverContext {
   std::int64_t began_ns = 0;
   std::int64_t overhead_ns = 0;
+  std::optional<std::int64_t> host_ns;  // When it began, if that was outside operators.
+  std::int64_t idle_ns = 0;
   const Thread* thread = nullptr;
   const SourceLocation* location = nullptr;
   std::optional<c10::StreamId> stream;
@@ -136,6 +144,11 @@ void OperatorNotes::Pause(bool ends) {
   if (thread.operators <= (ends ? 1 : 0)) thread.paused_cpu_ns = thread.CpuNs(thread.paused_ns);
 }
 
+void OperatorNotes::AddOverhead(Thread& thread, std::int64_t ns) {
+  thread.overhead_ns += ns;
+  overhead_ns_ += ns;
+}
+
 void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
   if (is_outside_operators) {
     thread.in_function.reset();
@@ -146,7 +159,7 @@ void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
   }
   const std::int64_t now = NowNs();
   if (is_outside_operators) thread.resumed_ns = now;
-  thread.overhead_ns += now - std::exchange(thread.paused_ns, now);
+  AddOverhead(thread, now - std::exchange(thread.paused_ns, now));
 }
 
 // Measured in the thread's own time, so that neither waiting nor a busy machine makes a gap.
@@ -158,6 +171,7 @@ void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location,
   if (thread.resumed_cpu_ns < 0) return;
   std::int64_t gap_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns - freeing_ns;
   const std::int64_t away_ns = thread.paused_ns - thread.resumed_ns - gap_ns - freeing_ns;
+  thread.idle_ns += away_ns;
   // The function slept while threads that ran no operator computed.
   const bool is_handed_off = thread.in_function && away_ns > std::max(gap_ns, 10 * kShortestNs) &&
                              thread.in_function->last_op == previous_op &&
@@ -168,7 +182,7 @@ void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location,
   }
   if (gap_ns < kShortestNs) return;
   if (host_.HasImportedSinceLastAsked()) {
-    thread.overhead_ns += gap_ns;
+    AddOverhead(thread, gap_ns);
     return;
   }
   writer_.Add(fmt::format(R"({{"gap_ns":{},"in":{}{}{}}})", gap_ns,
@@ -230,6 +244,8 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   open->thread = &thread;
   open->began_ns = thread.paused_ns;
   open->overhead_ns = thread.overhead_ns;
+  if (is_outermost) open->host_ns = HostNs(thread.paused_ns);
+  open->idle_ns = thread.idle_ns;
   return open;
 }
 
@@ -256,11 +272,14 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   thread.open.erase(entry);
   const StorageNotes::Numbers results = storages_.NoteOutputs(call.outputs(), call.handle());
   const auto stream = open.stream ? open.stream : CurrentStreamOf(GpuAmong(call.outputs()));
-  writer_.Add(fmt::format(R"({{"op":{},"at_ns":{},"ns":{},"takes":[{}],"gives":[{}]{}{}}})",
-                          call.handle(), open.began_ns - began_ns_,
-                          std::max<std::int64_t>(duration_ns, 0), fmt::join(open.storages, ","),
-                          fmt::join(results, ","), writer_.PlaceMember(open.location),
-                          stream ? fmt::format(R"(,"stream":{})", *stream) : ""));
+  writer_.Add(fmt::format(
+      R"({{"op":{},"at_ns":{},"ns":{},"takes":[{}],"gives":[{}]{}{}{}}})", call.handle(),
+      open.began_ns - began_ns_, std::max<std::int64_t>(duration_ns, 0),
+      fmt::join(open.storages, ","), fmt::join(results, ","), writer_.PlaceMember(open.location),
+      stream ? fmt::format(R"(,"stream":{})", *stream) : "",
+      open.host_ns
+          ? HostMember(*open.host_ns, HostNs(thread.paused_ns), open.idle_ns, thread.idle_ns)
+          : ""));
   Resume(thread, thread.operators == 0);
 }
 
@@ -278,7 +297,7 @@ void OperatorNotes::LeaveOut(bool starts) {
   Thread& thread = OwnThread();
   const std::int64_t now = NowNs();
   if (!starts && thread.left_out_ns > 0) {
-    thread.overhead_ns += now - thread.left_out_ns;
+    AddOverhead(thread, now - thread.left_out_ns);
     thread.resumed_ns += now - thread.left_out_ns;
     if (thread.resumed_cpu_ns >= 0) {
       thread.resumed_cpu_ns += thread.CpuNs(now) - thread.left_out_cpu_ns;
@@ -292,6 +311,8 @@ OperatorNotes::Scope OperatorNotes::CurrentScope() {
   const Thread& thread = OwnThread();
   return thread.open.empty() ? Scope() : thread.open.back().scope;
 }
+
+void OperatorNotes::NoteEdge() { writer_.Add(fmt::format(R"({{"edge_ns":{}}})", HostNs(NowNs()))); }
 
 // Gaps are in CPU time, so a busy machine would otherwise shrink their share.
 std::int64_t OperatorNotes::ElapsedNs() {

@@ -43,6 +43,8 @@ class OperatorNotes {
   std::uint64_t last_op() const { return last_op_; }
   // Since the recording began, less the cost of recording and the time with no core.
   std::int64_t ElapsedNs();
+  // The job's own code starts or stops here.
+  void NoteEdge();
   StorageNotes& storages() { return storages_; }
 
  private:
@@ -51,6 +53,8 @@ class OperatorNotes {
 
   Thread& OwnThread();
   void NoteGap(Thread& thread, const SourceLocation* location, std::uint64_t previous_op);
+  void AddOverhead(Thread& thread, std::int64_t ns);
+  std::int64_t HostNs(std::int64_t now_ns) const { return now_ns - began_ns_ - overhead_ns_; }
   void Resume(Thread& thread, bool is_outside_operators);
   const SourceLocation* ForwardOf(const at::RecordFunction& call);
 
@@ -61,6 +65,8 @@ class OperatorNotes {
   const std::int64_t made_ns_;  // It tells this recording from the process's others.
   std::int64_t began_ns_ = 0;
   std::int64_t queued_ns_ = 0;  // By then.
+  // Of all threads, since one waits for the other where a backward pass has its own.
+  std::atomic<std::int64_t> overhead_ns_ = 0;
   std::atomic<std::uint64_t> last_op_ = 0;
   std::mutex lock_;
   // By thread and autograd's sequence number.

@@ -252,6 +252,10 @@ void NoteCollection(bool starts) {
   WithOperators([&](OperatorNotes& notes) { notes.NoteCollection(starts); });
 }
 
+void NoteEdge() {
+  WithOperators([](OperatorNotes& notes) { notes.NoteEdge(); });
+}
+
 void LeaveOut(bool starts) {
   WithOperators([&](OperatorNotes& notes) { notes.LeaveOut(starts); });
 }

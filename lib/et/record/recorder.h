@@ -48,6 +48,8 @@ void NoteUnknownRead();
 void NoteCollection(bool starts);
 // The calling thread starts or stops compiling, or working for the recorder.
 void LeaveOut(bool starts);
+// The job's own code starts to be recorded, or has ended.
+void NoteEdge();
 // Whether the calling thread's operators are recorded now.
 bool IsObserved();
 // The `op` of the innermost label that the calling thread is in.

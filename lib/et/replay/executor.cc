@@ -11,6 +11,7 @@
 #include "et/ops/added_ops.h"
 #include "et/replay/added_operators.h"
 #include "et/replay/generate_io_tensors.h"
+#include "et/replay/pacer.h"
 #include "et/rules/note_rules.h"
 #include "et/rules/work_rules.h"
 
@@ -103,8 +104,11 @@ bool Executor::RunPass(const PassOptions& options) {
   const bool has_streams = !plan_.streams.steps.empty();
   std::size_t index = 0;
   timer_.Start(options.detail);
+  std::optional<Pacer> pacer;
+  if (options.keeps_pace && context_.pace != nullptr) pacer.emplace(*context_.pace);
   try {
     for (; index < plan_.steps.size(); ++index) {
+      if (pacer) pacer->WaitFor(index);
       if (options.before_step) options.before_step(plan_.steps[index]);
       const Step& step = plan_.steps[index];
       if (!(has_streams ? RunOnStream(step, index) : RunStep(step, index))) return false;
@@ -114,6 +118,7 @@ bool Executor::RunPass(const PassOptions& options) {
                       dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
                           dynamic_cast<const HostMemoryError*>(&error) != nullptr);
   }
+  if (pacer) pacer->WaitFor(index);
   return EndPass();
 }
 

@@ -10,6 +10,7 @@
 
 #include "et/backend/comm_backend.h"
 #include "et/backend/python_host.h"
+#include "et/driver/pace.h"
 #include "et/driver/rank_result.h"
 #include "et/launch/progress.h"
 #include "et/replay/frame.h"
@@ -31,11 +32,13 @@ struct ExecutionContext {
   std::int64_t spare_bytes = 0;    // For the Frame.
   PythonHost* python = nullptr;
   bool may_compile = false;  // Any rank of the job.
+  const Pace* pace = nullptr;
 };
 
 struct PassOptions {
   Detail detail = Detail::kCalls;
   std::function<void(const Step&)> before_step;
+  bool keeps_pace = false;  // If the context has one.
 };
 
 // Runs a plan, pass after pass. Operators are looked up once, here; a pass looks up no name.

@@ -163,7 +163,7 @@ at::Tensor Frame::StandIn(const Step& step, ValueIndex output) {
   const StorageIndex storage = plan_.StorageOf(output);
   if (values_[output].defined()) return values_[output];
   const bool is_new = plan_.storages[storage].first_tensor == plan_.values[output].tensor;
-  for (const std::vector<ValueIndex>* side : {&step.inputs, &step.outputs}) {
+  for (const ValueList* side : {&step.inputs, &step.outputs}) {
     if (is_new) break;
     for (const ValueIndex other : *side) {
       if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage) {

@@ -28,9 +28,6 @@ class OperatorStep {
       __builtin_prefetch(reinterpret_cast<const char*>(operator_.get()) + (line * kLine));
     }
     __builtin_prefetch(&node);
-    __builtin_prefetch(step_->inputs.data());
-    __builtin_prefetch(step_->outputs.data());
-    __builtin_prefetch(step_->releases.data());
   }
 
   // Throws only when the device has failed or is full.

@@ -14,7 +14,7 @@ void PinAsynchronousCopies(const Plan& plan, std::vector<Placement>& places) {
       continue;
     }
     std::vector<Placement*> sides;
-    for (const std::vector<ValueIndex>* values : {&step.inputs, &step.outputs}) {
+    for (const ValueList* values : {&step.inputs, &step.outputs}) {
       for (const ValueIndex value : *values) {
         if (value != kNone) sides.push_back(&places[plan.StorageOf(value)]);
       }

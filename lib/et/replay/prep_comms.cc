@@ -29,10 +29,10 @@ std::vector<bool> FindJoins(const RankComms& rank, const std::vector<Assignment>
   std::vector<bool> joins(places.size());
   int first_wait = 0;
   for (std::size_t call = 0; call + 1 < places.size(); ++call) {
-    const Collective& own = rank.collectives[call];
-    first_wait =
-        call > 0 && joins[call - 1] ? std::min(first_wait, own.waited_after) : own.waited_after;
-    joins[call] = own.batch && own.batch == rank.collectives[call + 1].batch &&
+    const int wait = rank.collectives.WaitedAfter(call);
+    const std::optional<int> batch = rank.collectives.BatchOf(call);
+    first_wait = call > 0 && joins[call - 1] ? std::min(first_wait, wait) : wait;
+    joins[call] = batch && batch == rank.collectives.BatchOf(call + 1) &&
                   places[call].group == places[call + 1].group &&
                   std::cmp_greater(first_wait, call + 1);
   }
@@ -45,7 +45,7 @@ bool IsGlooTransfer(const Collective& call) { return IsTransfer(call.kind) && !c
 // there if it would run with each call, or batch, holding up its rank until it has ended.
 bool TransfersMustOvertake(std::span<const RankComms> ranks, const JobMatch& match) {
   const auto has_any = [](const RankComms& rank) {
-    return std::ranges::any_of(rank.collectives, IsGlooTransfer);
+    return std::ranges::any_of(rank.collectives.forms(), IsGlooTransfer);
   };
   if (std::ssize(ranks) != match.world_size || std::ranges::none_of(ranks, has_any)) {
     return false;
@@ -53,10 +53,11 @@ bool TransfersMustOvertake(std::span<const RankComms> ranks, const JobMatch& mat
   std::vector<RankComms> in_order(ranks.begin(), ranks.end());
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     const std::vector<bool> joins = FindJoins(ranks[rank], match.ranks[rank]);
-    std::vector<Collective>& calls = in_order[rank].collectives;
+    std::vector<Collective> calls = ranks[rank].collectives.ToVector();
     for (auto call = static_cast<int>(joins.size()); call-- > 0;) {
       calls[call].waited_after = joins[call] ? calls[call + 1].waited_after : call + 1;
     }
+    in_order[rank].collectives = calls;
   }
   Findings findings;
   CheckForDeadlock(in_order, BuildSequences(in_order, match), findings);

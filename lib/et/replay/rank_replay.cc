@@ -131,6 +131,16 @@ class RankSession {
     }
     if (RanOnGpu(plan_.trace())) platform_.device->KeepHostTensors();
     if (const Result<bool> fits = FitsInMemory(); !fits.ok() || !*fits) return StatusOf(fits);
+    const JobTimes job_times(
+        plan_, KinetoTraceOf(job.paths.ranks[index], rank_, request_, identity_.world_size == 1),
+        request_);
+    std::optional<Pace> pace;
+    if (request_.keeps_pace) {
+      progress_.Begin("reading the job's times");
+      Result<Pace> found = job_times.FindPace();
+      if (!found.ok()) return UsageError(fmt::format("rank {}: {}", rank_, found.error().message));
+      pace = *std::move(found);
+    }
     PreparedComms comms = PrepComms(plan_.comms.collectives, edited->match, index);
     MarkBatches(edited->ranks, edited->match, index, comms.calls);
     const std::chrono::duration<double, std::milli> planning =
@@ -152,19 +162,23 @@ class RankSession {
     // Stand-ins that share memory share their data, which would change what the checks compare.
     const bool keeps_stand_ins = !request_.verifies;
     RankResult& result = replay_.result;
-    result =
-        RunPasses(plan_,
-                  {*platform_.device, progress_, backend_.get(), comms.calls,
-                   HashOf(request_.seed, rank_), request_.verifies, uses_exact_shares,
-                   keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0,
-                   python_, std::ranges::any_of(job.ranks, &RankSummary::has_added_code)},
-                  request_, rendezvous_, rank_);
+    result = RunPasses(
+        plan_,
+        {*platform_.device, progress_, backend_.get(), comms.calls, HashOf(request_.seed, rank_),
+         request_.verifies, uses_exact_shares,
+         keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0, python_,
+         std::ranges::any_of(job.ranks, &RankSummary::has_added_code), pace ? &*pace : nullptr},
+        request_, rendezvous_, rank_);
+    result.times.is_paced = request_.keeps_pace;
     result.times.planning_ms = planning.count();
     for (const ReplayedCall& call : result.times.calls) {
       result.times.groups.try_emplace(call.group, comms.groups[call.group].members);
     }
     if (!result.finished) return Ok();
-    CompareWithJob(job.paths.ranks[index]);
+    if (!request_.verifies || request_.kineto) {
+      progress_.Begin("reading the job's times");
+      result.times.original = job_times.Compare(result.times.timeline, !platform_.gpu.empty());
+    }
     if (saved_results_ == nullptr) return Ok();
     result.findings.Merge(saved_results_->mismatches());
     return saved_results_->Save();
@@ -230,36 +244,6 @@ class RankSession {
           fmt::format("rank {} cannot create its groups: {}", rank_, created.error().message));
     }
     return Ok();
-  }
-
-  // The replay has been measured by now, so a Kineto trace that cannot be read is only named.
-  void CompareWithJob(const RankPaths& paths) {
-    if (request_.verifies && !request_.kineto) return;
-    const auto file = KinetoTraceOf(paths, rank_, request_, identity_.world_size == 1);
-    if (const Notes* const notes = plan_.program->notes.get();
-        notes != nullptr && !request_.kineto && !(file && notes->is_on_gpu)) {
-      RankTimes& times = replay_.result.times;
-      times.original = AddNotedTimes(plan_, times.timeline);
-      if (times.original) times.original->is_comparable = notes->is_on_gpu != platform_.gpu.empty();
-      return;
-    }
-    if (!file && !request_.kineto) return;
-    OriginalTime& original =
-        replay_.result.times.original.emplace(file.value_or(request_.kineto.value_or("")).string());
-    progress_.Begin("reading " + original.file);
-    const auto source =
-        file ? OpenFile(*file) : UsageError("it holds no Kineto trace of this rank");
-    bool has_kernels = false;
-    const auto step_ms = source.ok()
-                             ? AddOriginalTimes(**source, plan_, replay_.result.times.timeline,
-                                                paths.limits, &has_kernels)
-                             : source.error();
-    if (step_ms.ok()) {
-      original.step_ms = *step_ms;
-      original.is_comparable = has_kernels != platform_.gpu.empty();
-    } else {
-      original.fault = step_ms.error().message;
-    }
   }
 
   Result<RankSummary> ReadOwnTrace(RankPaths rank, bool will_run) {

@@ -45,7 +45,7 @@ Verifier::Verifier(const Plan& plan, RankResult& result, bool uses_exact_shares)
 void Verifier::AfterOperator(const Step& step, const Frame& frame) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const Node& node = plan_.NodeOf(step);
-  std::vector<ValueIndex> results = step.outputs;
+  ValueList results = step.outputs;
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     if (step.accesses[i] >= Access::kUpdate) results.push_back(step.inputs[i]);
   }

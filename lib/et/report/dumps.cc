@@ -58,7 +58,7 @@ class PlanPrinter {
                        plan_.storages[value.storage].is_input ? "input" : "", value.storage);
   }
 
-  std::string Names(const std::vector<ValueIndex>& values) {
+  std::string Names(const ValueList& values) {
     std::string names;
     for (const ValueIndex value : values) names += (names.empty() ? "" : ", ") + Name(value);
     return names;

@@ -78,6 +78,22 @@ std::string CollectivesTable(Ranks ranks) {
                });
 }
 
+std::optional<double> HostGapsMs(const RankResult& rank) {
+  return rank.times.original ? rank.times.original->host_gaps_ms : std::nullopt;
+}
+
+std::string HostText(Ranks ranks) {
+  const auto most = std::ranges::max_element(ranks, {}, HostGapsMs);
+  const std::optional<double> gaps_ms = most != ranks.end() ? HostGapsMs(*most) : std::nullopt;
+  if (!gaps_ms) return "";
+  const double step_ms = most->times.original.value_or(OriginalTime()).step_ms.value_or(0);
+  return fmt::format(
+      "The job's host spent {:.3f} ms between operators{}; {}\n", *gaps_ms,
+      step_ms > 0 ? fmt::format(", {:.0f}% of its step", 100 * std::min(*gaps_ms / step_ms, 1.0))
+                  : "",
+      most->times.is_paced ? "the replay kept that pace" : "--pace recorded keeps those gaps");
+}
+
 std::string OriginalText(Ranks ranks) {
   std::optional<double> slowest_ms;
   std::string text;
@@ -104,6 +120,7 @@ std::string OriginalText(Ranks ranks) {
     text += fmt::format("Original step: {:.3f} ms; replayed: {:.3f} ms ({:.2f}x)\n", *slowest_ms,
                         replayed_ms, replayed_ms / *slowest_ms);
   }
+  text += HostText(ranks);
   for (const SkewedOperator& op : FindSkewedOperators(ranks)) {
     text += Printable(fmt::format("{} is far from its share of the job: {:.3f} ms for {:.3f}",
                                   op.name, op.ms, op.original_ms)) +
@@ -142,6 +159,8 @@ Json ToJson(const RankResult& rank) {
           {"iteration_ms", ToJson(Distribute(rank.times.iteration_ms))},
           {"iterations_ms", rank.times.iteration_ms},
           {"original_step_ms", rank.times.original ? OrNull(rank.times.original->step_ms) : Json()},
+          {"host_gaps_ms", OrNull(HostGapsMs(rank))},
+          {"is_paced", rank.times.is_paced},
           {"compute_ms", parts.compute_ms},
           {"communication_ms", parts.communication_ms},
           {"exposed_communication_ms", parts.exposed_ms},

@@ -16,6 +16,7 @@
 #include "et/rules/job_rules.h"
 #include "et/rules/note_rules.h"
 #include "et/rules/rank_analysis.h"
+#include "et/rules/shared_analyses.h"
 #include "et/rules/trace_ranks.h"
 #include "et/rules/work_rules.h"
 
@@ -293,14 +294,7 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
     return job;
   }
 
-  // The calls are most of a large job's memory, so they are lent and not copied.
-  std::vector<RankComms> comms(job.ranks.size());
-  const auto swap_comms = [&] {
-    for (std::size_t i = 0; i < comms.size(); ++i) std::swap(comms[i], job.ranks[i].comms);
-  };
-  swap_comms();
-  Result<JobMatch> match = MatchRanks(comms, job, options);
-  swap_comms();
+  Result<JobMatch> match = MatchRanks(job.Comms(), job, options);
   if (!match.ok()) return match.error();
   if (!histories.empty() && options.plan.mode != Mode::kCompute) {
     match->findings = ExplainDisagreements(match->findings, histories);
@@ -325,6 +319,7 @@ Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
   const std::size_t count = paths.ranks.size();
   std::vector<RankSummary> summaries(count);
   std::vector<std::optional<Error>> errors(count);
+  SharedAnalyses shared(options.plan);
   std::mutex progress_lock;
   double done = 0;
   ParallelFor(count, [&](std::size_t index) {
@@ -334,21 +329,27 @@ Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
       done += share - std::exchange(own, share);
       if (on_progress) on_progress(done / static_cast<double>(count));
     };
-    AssumedCatalog catalog;
-    Result<RankAnalysis> analysis =
-        read != nullptr ? (*read)(index)
-                        : AnalyzeRank(paths.ranks[index], options.plan, catalog, report);
-    report(1);
-    if (analysis.ok()) {
+    const RankPaths& rank = paths.ranks[index];
+    const bool reads_kineto = options.reads_kineto && rank.kineto;
+    const auto summarize = [&]() -> Result<RankSummary> {
+      if (count > 1 && read == nullptr && !on_plan && !reads_kineto)
+        return shared.Summarize(rank, report);
+      AssumedCatalog catalog;
+      Result<RankAnalysis> analysis =
+          read != nullptr ? (*read)(index) : AnalyzeRank(rank, options.plan, catalog, report);
+      if (!analysis.ok()) return analysis.error();
       if (on_plan) on_plan(index, analysis->plan);
-      if (const RankPaths& rank = paths.ranks[index];
-          options.reads_kineto && rank.kineto && analysis->summary.is_whole) {
+      if (reads_kineto && analysis->summary.is_whole) {
         CheckAgainstKineto(analysis->plan, *rank.kineto, rank.limits, analysis->summary);
       }
-      summaries[index] = std::move(analysis->summary);
+      return std::move(analysis->summary);
+    };
+    if (Result<RankSummary> summary = summarize(); summary.ok()) {
+      summaries[index] = *std::move(summary);
     } else {
-      errors[index] = analysis.error();
+      errors[index] = summary.error();
     }
+    report(1);
   });
   for (const std::optional<Error>& error : errors) {
     if (error) return *error;

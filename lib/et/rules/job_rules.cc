@@ -56,7 +56,7 @@ std::optional<Recording> RecordingOf(const RankSummary& rank) {
     return call.is_from_nccl || call.state == CallState::kEnded;
   };
   if (rank.is_dry_run || !WasWrittenByPyTorch(rank.origin) ||
-      std::ranges::none_of(rank.comms.collectives, was_sent)) {
+      std::ranges::none_of(rank.comms.collectives.forms(), was_sent)) {
     return std::nullopt;
   }
   std::tm time = {};
@@ -110,10 +110,13 @@ void CheckComputeIsEven(std::span<const RankSummary> ranks, Findings& findings) 
   std::map<std::uint64_t, std::vector<const RankSummary*>> programs;
   for (const RankSummary& rank : ranks) {
     std::uint64_t program = 0;
-    for (const Collective& call : rank.comms.collectives) {
-      program = Mix(program, HashOf(MatchKey(call), call.kind));
+    const CallList& calls = rank.comms.collectives;
+    const std::vector<std::uint64_t> keys = MatchKeysOfForms(calls);
+    for (std::size_t call = 0; call < calls.size(); ++call) {
+      program =
+          Mix(program + keys[calls.FormNumberOf(call)], static_cast<int>(calls.FormOf(call).kind));
     }
-    if (!rank.comms.collectives.empty()) programs[program].push_back(&rank);
+    if (!calls.empty()) programs[program].push_back(&rank);
   }
   for (const auto& [program, alike] : programs) {
     const auto [least, most] =

@@ -80,7 +80,7 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
   }
   summary.has_added_code = std::ranges::any_of(trace.nodes, &Node::is_added);
   summary.origin = trace.origin;
-  summary.comms = plan->comms;
+  summary.comms = plan->comms.Pack();
   summary.account = CountClasses(*plan);
   summary.cost = plan->cost;
   summary.profiler_steps = program->profiler_steps;
@@ -96,9 +96,16 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const RankProgram>& progr
 
 Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& options,
                                  OperatorCatalog& catalog, const ProgressCallback& on_progress) {
-  Trace trace = paths.notes == paths.trace
-                    ? Trace{.is_whole = false}
-                    : ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages);
+  return AnalyzeRank(paths, ReadRankTrace(paths, on_progress), options, catalog);
+}
+
+Trace ReadRankTrace(const RankPaths& paths, const ProgressCallback& on_progress) {
+  if (paths.notes == paths.trace) return {.is_whole = false};
+  return ReadTrace(paths.trace, on_progress, paths.limits, paths.salvages);
+}
+
+Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, Trace trace, const PlanOptions& options,
+                                 OperatorCatalog& catalog) {
   RankNotes notes = ReadRankNotes(paths, trace);
   DeviceActivity activity = options.uses_streams ? ActivityOf(paths, trace) : DeviceActivity();
   CodeOptions code{.trusts_code = options.trusts_code, .limits = paths.limits};
@@ -111,7 +118,7 @@ Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& opti
   const auto program = std::make_shared<const RankProgram>(
       std::move(trace), paths.resources, std::move(activity), std::move(notes), code);
   Result<RankAnalysis> analysis = AnalyzeRank(program, options, catalog, paths.limits);
-  const std::string file = paths.name.empty() ? paths.trace.filename().string() : paths.name;
+  const std::string file = FileNameOf(paths);
   if (!analysis.ok()) {
     return Error{analysis.error().fault, file + ": " + analysis.error().message};
   }

@@ -27,6 +27,15 @@ Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const PlanOptions& opti
                                  OperatorCatalog& catalog,
                                  const ProgressCallback& on_progress = {});
 
+// The two halves of that.
+Trace ReadRankTrace(const RankPaths& paths, const ProgressCallback& on_progress);
+Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, Trace trace, const PlanOptions& options,
+                                 OperatorCatalog& catalog);
+
+inline std::string FileNameOf(const RankPaths& paths) {
+  return paths.name.empty() ? paths.trace.filename().string() : paths.name;
+}
+
 }  // namespace et
 
 #endif  // ET_RULES_RANK_ANALYSIS_H_

@@ -11,8 +11,8 @@
 #include "et/plan/account.h"
 #include "et/plan/cost.h"
 #include "et/program/call_history.h"
-#include "et/program/collective.h"
 #include "et/program/profiler_steps.h"
+#include "et/program/rank_comms.h"
 #include "et/trace/trace.h"
 
 namespace et {

@@ -34,8 +34,9 @@ std::vector<Clues> ReadClues(const JobPaths& job, bool reads_whole) {
                             ? ReadTrace(paths.trace, {}, paths.limits, paths.salvages)
                             : ParseTrace(*start);
     CommLog log = ReadCommLog(trace, CallTree(trace));
-    RankComms comms{.groups = std::move(log.groups)};
-    for (RecordedCall& call : log.calls) comms.collectives.push_back(std::move(call.collective));
+    UnpackedComms own{.groups = std::move(log.groups)};
+    for (RecordedCall& call : log.calls) own.collectives.push_back(std::move(call.collective));
+    const RankComms comms = own.Pack();
     clues[index] = {RecordedRank(comms), LeastWorldSize(comms)};
   });
   return clues;

@@ -68,10 +68,24 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
   return nullptr;
 }
 
+[[gnu::noinline]] void JsonTape::Grow() {
+  const std::size_t used = tokens_.size();
+  tokens_.resize(std::max<std::size_t>(2 * used, 16));
+  next_token_ = tokens_.data() + used;
+  last_token_ = tokens_.data() + tokens_.size();
+}
+
 [[gnu::always_inline]] inline JsonToken& JsonTape::Add(Kind kind) {
-  JsonToken& token = tokens_.emplace_back();
-  token.kind = kind;
-  return token;
+  if (next_token_ == last_token_) [[unlikely]] {
+    Grow();
+  }
+  return *next_token_++ = {.kind = kind};
+}
+
+[[gnu::always_inline]] inline void JsonTape::Close(std::ptrdiff_t container, std::uint32_t size) {
+  JsonToken& token = tokens_[container];
+  token.size = size;
+  token.extent = static_cast<std::uint32_t>(next_token_ - &token);
 }
 
 [[gnu::always_inline]] inline const char* JsonTape::ParseString(const char* at) {
@@ -107,11 +121,16 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
     too_deep_ = true;
     return Fail(at, "");
   }
+  if (at[0] == '[' && at[1] == ']') {  // The shape and strides of all that is no tensor.
+    Add(Kind::kArray);
+    return at + 2;
+  }
   return *at == '[' ? ParseArray(at, depth + 1) : ParseObject(at, depth + 1);
 }
 
 JsonTape::Outcome JsonTape::Parse(std::string_view text, std::string_view verbatim) {
-  tokens_.clear();
+  next_token_ = tokens_.data();
+  last_token_ = next_token_ + tokens_.size();
   unescaped_.clear();
   begin_ = text.data();
   end_ = begin_ + text.size();
@@ -126,7 +145,7 @@ JsonTape::Outcome JsonTape::Parse(std::string_view text, std::string_view verbat
 }
 
 const char* JsonTape::ParseArray(const char* at, int depth) {
-  const std::size_t self = tokens_.size();
+  const std::ptrdiff_t self = next_token_ - tokens_.data();
   Add(Kind::kArray);
   std::uint32_t size = 0;
   for (at = SkipSpace(at + 1); *at != ']'; at = SkipSpace(at)) {
@@ -137,13 +156,12 @@ const char* JsonTape::ParseArray(const char* at, int depth) {
     at = ParseValue(at, depth);
     if (at == nullptr) return nullptr;
   }
-  tokens_[self].size = size;
-  tokens_[self].extent = static_cast<std::uint32_t>(tokens_.size() - self);
+  Close(self, size);
   return at + 1;
 }
 
 const char* JsonTape::ParseObject(const char* at, int depth) {
-  const std::size_t self = tokens_.size();
+  const std::ptrdiff_t self = next_token_ - tokens_.data();
   Add(Kind::kObject);
   std::uint32_t size = 0;
   for (at = SkipSpace(at + 1); *at != '}'; at = SkipSpace(at)) {
@@ -161,8 +179,7 @@ const char* JsonTape::ParseObject(const char* at, int depth) {
     at = ParseValue(SkipSpace(at + 1), depth);
     if (at == nullptr) return nullptr;
   }
-  tokens_[self].size = size;
-  tokens_[self].extent = static_cast<std::uint32_t>(tokens_.size() - self);
+  Close(self, size);
   return at + 1;
 }
 
@@ -246,7 +263,7 @@ const char* JsonTape::ParseWord(const char* at) {
   const std::string_view rest(at, end_);
   for (const JsonToken& word : kWords) {
     if (rest.starts_with(word.text)) {
-      tokens_.push_back(word);
+      Add(word.kind) = word;
       return at + word.text.size();
     }
   }

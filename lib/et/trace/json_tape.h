@@ -70,9 +70,13 @@ class JsonTape {
   const char* AppendUnicodeEscape(const char* at, std::string& text);
   const char* Fail(const char* at, std::string_view expected);
   JsonToken& Add(JsonToken::Kind kind);
+  void Grow();
+  void Close(std::ptrdiff_t container, std::uint32_t size);
 
   std::int64_t max_depth_;
-  std::vector<JsonToken> tokens_;
+  std::vector<JsonToken> tokens_;  // It only grows.
+  JsonToken* next_token_ = nullptr;
+  JsonToken* last_token_ = nullptr;
   std::deque<std::string> unescaped_;
   const char* begin_ = nullptr;
   const char* at_ = nullptr;

@@ -322,6 +322,7 @@ Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, cons
   profile.FindOverlap(times);
   for (const auto& [node, range] : matched) {
     times.work_us[node] = profile.WorkUs(*range);
+    times.host[node] = {range->start_us, range->start_us + range->duration_us};
     times.pid = range->pid;
     begin_us = std::min(begin_us, range->start_us);
     end_us = std::max(end_us, range->start_us + range->duration_us);

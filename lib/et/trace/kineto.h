@@ -13,6 +13,7 @@
 #include "et/base/limits.h"
 #include "et/base/result.h"
 #include "et/base/source_location.h"
+#include "et/trace/host_times.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -56,6 +57,7 @@ struct DeviceActivity {
 struct KinetoTimes {
   // In microseconds: that of the kernels that the node launched, in a job that launched any.
   std::unordered_map<NodeId, double> work_us;
+  std::unordered_map<NodeId, HostTimes> host;
   std::unordered_map<std::string, double> first_range_us;  // By name, on the host.
   bool has_kernels = false;
   std::int64_t pid = 0;    // Of the process whose ranges those are; 0 if it is not given.

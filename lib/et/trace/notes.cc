@@ -159,6 +159,8 @@ class NotesReader {
       storages_.clear();
       notes.events.clear();
       notes.code.clear();
+    } else if (kind == "edge_ns") {
+      notes.edges_us.push_back(record.Microseconds(kind));
     } else if (kind == "sync") {
       notes.syncs.push_back(id);
     } else if (kind == "idle_s") {
@@ -194,13 +196,21 @@ class NotesReader {
     std::int64_t most_growth = 0;
   };
 
+  static std::optional<HostTimes> ReadHostTimes(const Record& record) {
+    const std::vector<std::int64_t> ns = record.Integers("host_ns");
+    if (ns.size() != 4) return std::nullopt;
+    const auto us = [&](std::size_t index) { return static_cast<double>(ns[index]) / 1000; };
+    return HostTimes{us(0), us(1), us(2), us(3)};
+  }
+
   void ReadOperator(std::int64_t op, const Record& record) {
     const OperatorNote& note = notes.operators[op] = {record.Microseconds("at_ns"),
                                                       record.Microseconds("ns"),
                                                       record.Integer("place").value_or(-1),
                                                       record.Integer("stream"),
                                                       record.Integers("takes"),
-                                                      record.Integers("gives")};
+                                                      record.Integers("gives"),
+                                                      ReadHostTimes(record)};
     notes.is_on_gpu = notes.is_on_gpu || note.stream;
   }
 

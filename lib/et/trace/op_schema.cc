@@ -112,7 +112,8 @@ std::optional<OpSchema> ParseOpSchema(std::string_view text) {
   const std::string_view full_name = Trim(text.substr(0, open));
   const std::size_t dot = full_name.find('.');
   OpSchema schema{.name = std::string(full_name.substr(0, dot)),
-                  .overload = std::string(dot == kNotFound ? "" : full_name.substr(dot + 1))};
+                  .overload = std::string(dot == kNotFound ? "" : full_name.substr(dot + 1)),
+                  .text = std::string(text)};
 
   const std::string_view rest = text.substr(open + 1);
   const std::size_t close = FindOutermost(rest, ")");

@@ -29,6 +29,7 @@ struct OpSchema {
   std::vector<Parameter> returns;
   bool has_varargs = false;
   bool has_varreturns = false;
+  std::string text;  // As it was parsed.
 
   std::optional<std::size_t> IndexOf(std::string_view argument) const;
   std::string FullName() const { return overload.empty() ? name : name + "." + overload; }

@@ -11,6 +11,7 @@
 #include "et/trace/arena.h"
 #include "et/trace/graph.h"
 #include "et/trace/json_tape.h"
+#include "et/trace/like_nodes.h"
 #include "et/trace/node_decoder.h"
 
 namespace et {
@@ -156,6 +157,21 @@ class Reader {
     return true;
   }
 
+  const JsonToken* ParseNode() {
+    const LikeNodes::Match like = Peek() ? like_nodes_.Parse(Unread()) : LikeNodes::Match();
+    if (like.root != nullptr && std::cmp_less_equal(like.length, limits_.node_bytes)) {
+      label_was_raw_ = false;
+      position_ += like.length;
+      return like.root;
+    }
+    if (!ParseValue(/*is_node=*/true)) return nullptr;
+    if (!label_was_raw_) {
+      like_nodes_.Learn(
+          std::string_view(window_).substr(position_ - tape_.consumed(), tape_.consumed()));
+    }
+    return &tape_.root();
+  }
+
   bool ReadDocument() {
     Refill();
     if (window_.starts_with("\xEF\xBB\xBF")) position_ = 3;
@@ -202,14 +218,15 @@ class Reader {
         Salvage("a stray comma", "nothing");
         break;
       }
-      if (!ParseValue(/*is_node=*/true)) {
+      const JsonToken* const json = ParseNode();
+      if (json == nullptr) {
         if (stopped_ || !DropNode()) return CutOff();
         continue;
       }
       if (++nodes_seen_ > limits_.nodes) {
         return Refuse(LimitText("there are more nodes", std::to_string(limits_.nodes), "nodes"));
       }
-      std::optional<Node> node = decoder_.Decode(tape_.root());
+      std::optional<Node> node = decoder_.Decode(*json);
       if (!node) continue;
       if (label_was_raw_) {
         trace_.findings.Add(Rule::kUnescapedLabel, node->id,
@@ -341,6 +358,7 @@ class Reader {
   bool has_nodes_ = false;
   bool label_was_raw_ = false;
   JsonTape tape_;
+  LikeNodes like_nodes_;
   Trace trace_;
   std::shared_ptr<TraceArena> arena_ = std::make_shared<TraceArena>();
   NodeDecoder decoder_{*arena_, trace_.findings};

@@ -38,32 +38,13 @@ std::int64_t TensorLayout::Span() const {
   return span;
 }
 
-std::int64_t RecordedTensor::numel() const { return Product(layout->shape); }
-
-std::int64_t RecordedTensor::BeginByte() const {
-  return SaturatingMultiply(offset, layout->item_size);
-}
-
 std::int64_t RecordedTensor::EndByte() const {
   return SaturatingMultiply(SaturatingAdd(offset, layout->Span()), layout->item_size);
-}
-
-std::optional<bool> Value::boolean() const {
-  return is(Kind::kBool) ? std::optional(data_.integer != 0) : std::nullopt;
-}
-
-std::optional<std::int64_t> Value::integer() const {
-  return is(Kind::kInt) ? std::optional(data_.integer) : std::nullopt;
 }
 
 std::optional<double> Value::number() const {
   if (is(Kind::kInt)) return static_cast<double>(data_.integer);
   return is(Kind::kDouble) ? std::optional(data_.real) : std::nullopt;
-}
-
-std::string_view Value::text() const {
-  const bool has_text = is(Kind::kString) || is(Kind::kDevice) || is(Kind::kOpaque);
-  return has_text ? std::string_view(data_.text, size_) : std::string_view();
 }
 
 std::vector<std::int64_t> Value::integers() const {
@@ -76,7 +57,6 @@ std::vector<std::int64_t> Value::integers() const {
 
 TensorList TensorsOf(std::span<const Value> values) {
   TensorList tensors;
-  tensors.reserve(CountTensors(values));
   ForEachTensor(values, [&](const RecordedTensor& tensor) { tensors.push_back(&tensor); });
   return tensors;
 }

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "et/base/numbers.h"
+#include "et/base/small_vector.h"
 #include "et/trace/dtype.h"
 
 namespace et {
@@ -40,13 +42,14 @@ struct RecordedTensor {
 
   DType dtype() const { return layout->dtype; }
   std::span<const std::int64_t> shape() const { return layout->shape; }
-  std::int64_t numel() const;  // From the shape, which sparse tensors have too.
+  // From the shape, which sparse tensors have too.
+  std::int64_t numel() const { return Product(layout->shape); }
   bool is_defined() const { return dtype() != DType::kUndefined; }
   bool is_sparse() const { return is_defined() && layout->device.empty(); }
   bool is_meta() const { return layout->device == "meta"; }
   bool is_on_host() const { return layout->device == "cpu" || layout->device.empty(); }
 
-  std::int64_t BeginByte() const;
+  std::int64_t BeginByte() const { return SaturatingMultiply(offset, layout->item_size); }
   std::int64_t EndByte() const;
 };
 
@@ -83,10 +86,17 @@ class Value {
   bool is(Kind kind) const { return kind_ == kind; }
 
   // Each of these is empty for a value of another kind.
-  std::optional<bool> boolean() const;
-  std::optional<std::int64_t> integer() const;
+  std::optional<bool> boolean() const {
+    return is(Kind::kBool) ? std::optional(data_.integer != 0) : std::nullopt;
+  }
+  std::optional<std::int64_t> integer() const {
+    return is(Kind::kInt) ? std::optional(data_.integer) : std::nullopt;
+  }
   std::optional<double> number() const;  // Of an integer too.
-  std::string_view text() const;
+  std::string_view text() const {
+    const bool has_text = is(Kind::kString) || is(Kind::kDevice) || is(Kind::kOpaque);
+    return has_text ? std::string_view(data_.text, size_) : std::string_view();
+  }
   const RecordedTensor* tensor() const { return is(Kind::kTensor) ? data_.tensor : nullptr; }
   std::span<const Value> items() const {
     return is(Kind::kList) ? std::span(data_.items, size_) : std::span<const Value>();
@@ -141,7 +151,7 @@ inline std::size_t CountTensors(std::span<const Value> values) {
   return count;
 }
 
-using TensorList = std::vector<const RecordedTensor*>;
+using TensorList = SmallVector<const RecordedTensor*>;
 
 TensorList TensorsOf(std::span<const Value> values);
 inline TensorList TensorsOf(const Value& value) { return TensorsOf({&value, 1}); }

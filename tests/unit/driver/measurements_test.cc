@@ -148,7 +148,9 @@ class Kineto : public ::testing::Test {
   Result<std::optional<double>> Read(const std::string& events) {
     const fs::path file = Write("k.json", R"({"traceEvents": [)" + events + "{}]}");
     EXPECT_THAT(GzipFile(file), IsOk());
-    return AddOriginalTimes(**OpenFile(file.string() + ".gz"), plan_, timeline_);
+    const auto times = ReadKinetoTimes(**OpenFile(file.string() + ".gz"), plan_.trace());
+    if (!times.ok()) return times.error();
+    return AddOriginalTimes(*times, plan_, timeline_);
   }
 
   TemporaryFolder folder_ = *TemporaryFolder::Create();
@@ -174,7 +176,7 @@ TEST_F(Kineto, WithoutIdsPairsInOrderAndCountsKernelsOnAGpu) {
 }
 
 TEST_F(Kineto, RefusesOtherFiles) {
-  EXPECT_THAT(AddOriginalTimes(**OpenFile(Write("a", "{}")), plan_, timeline_),
+  EXPECT_THAT(ReadKinetoTimes(**OpenFile(Write("a", "{}")), plan_.trace()),
               FailsWith(HasSubstr("not a Kineto trace")));
   EXPECT_THAT(Read("]"), FailsWith(HasSubstr("parse error")));
 }
@@ -184,7 +186,7 @@ TEST_F(Kineto, KeepsToTheLimitsOfATrace) {
   EXPECT_THAT(Read(Event("cpu_op", "aten::neg", 1, 7, R"("name": )" + deep)),
               FailsWith(HasSubstr("--max-nesting")));
   EXPECT_THAT(
-      AddOriginalTimes(*OpenText(R"({"traceEvents": []})"), plan_, timeline_, {.file_bytes = 9}),
+      ReadKinetoTimes(*OpenText(R"({"traceEvents": []})"), plan_.trace(), {.file_bytes = 9}),
       FailsWith(HasSubstr("--max-file-size")));
 }
 

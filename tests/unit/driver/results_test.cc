@@ -44,12 +44,13 @@ TEST(Wire, CarriesSummariesThatStillMatch) {
     Exchange(job, {1, 0}, kind, 3, "g", 1);
   }
   std::vector<RankSummary> sent;
-  for (const RankComms& rank : job) {
-    sent.push_back({.file = "f", .comms = rank, .profiler_steps = {{.number = 2}}});
+  for (const UnpackedComms& rank : job) {
+    sent.push_back({.file = "f", .comms = rank.Pack(), .profiler_steps = {{.number = 2}}});
   }
   const std::vector<RankSummary> got = *DecodeSummaries(Encode(sent));
-  EXPECT_TRUE(MatchJob(Job{got.at(0).comms, got.at(1).comms}).is_runnable);
-  EXPECT_EQ(ToText(got[1].comms.collectives.at(2)), "broadcast of float32[3] with root 1");
+  EXPECT_TRUE(MatchJob(std::vector{got.at(0).comms, got.at(1).comms}).is_runnable);
+  EXPECT_EQ(ToText(got[1].comms.collectives.ToVector().at(2)),
+            "broadcast of float32[3] with root 1");
   EXPECT_EQ(got[1].profiler_steps.at(0).number, 2);
 }
 
@@ -137,7 +138,8 @@ TEST(Replay008, HoldsEachTensorOfACoalescedCallToItsOwnRounding) {
   const auto faults = [](double in_bfloat16, double in_float32) {
     Job job = NewJob(2);
     Exchange(job, World(2), kReduceScatterTensorCoalesced, 1);
-    for (RankComms& rank : job) rank.collectives[0].SetDTypes({DType::kBFloat16, DType::kFloat32});
+    for (UnpackedComms& rank : job)
+      rank.collectives[0].SetDTypes({DType::kBFloat16, DType::kFloat32});
     const Digest input{.samples = {1, 1, 1}};
     const Digest output{.samples = {in_bfloat16, 2, in_float32}};
     return Faults(job, std::vector<RankResult>(

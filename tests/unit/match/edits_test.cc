@@ -32,7 +32,7 @@ TEST(Edits, KeepOnlyTheAllowedKinds) {
   const EditedComms edited = *Edit(ThreeRanks(), {.allowed = {{kAllReduce}}});
   EXPECT_THAT(edited.kept[0], ElementsAre(false, true, false));
   EXPECT_THAT(edited.kept[2], ElementsAre(true, false));
-  EXPECT_EQ(edited.ranks[0].collectives.at(0).kind, kAllReduce);
+  EXPECT_EQ(edited.ranks[0].collectives.ToVector().at(0).kind, kAllReduce);
 }
 
 TEST(Edits, DropACallWhosePartnersArePastTheLimit) {
@@ -62,7 +62,7 @@ TEST(Edits, RefuseToBlockCallsThatOnlyWorkOverlapped) {
   Declare(job, "b", World(2));
   Exchange(job, World(2), kAllReduce, 4, "a");
   Exchange(job, World(2), kAllReduce, 8, "b");
-  for (RankComms& rank : job) {
+  for (UnpackedComms& rank : job) {
     for (Collective& call : rank.collectives) call.waited_after = 2;
   }
   EXPECT_THAT(Edit(job, {.blocks = true}), IsOk());

@@ -438,7 +438,7 @@ TEST(MatchAlone, GoesAsFarAsOneRanksRecords) {
   Exchange(job, World(4), kAllGather, 4);
   Exchange(job, World(4), kAllReduce, 4);
   Append(job, 3, Transfer(kRecvAnySource, 4, 0, "row"));
-  const JobMatch match = MatchAlone(job[3], 4);
+  const JobMatch match = MatchAlone(job[3].Pack(), 4);
   EXPECT_TRUE(match.is_runnable);
   EXPECT_EQ(GroupOf(match, 0, 0), "1 3 recorded");
   EXPECT_EQ(GroupOf(match, 0, 1), "0 1 2 3 inferred");
@@ -446,7 +446,7 @@ TEST(MatchAlone, GoesAsFarAsOneRanksRecords) {
   EXPECT_EQ(match.ranks[0][3].peer, 0);
 
   First(job, 3).out_numel = {5};
-  EXPECT_FALSE(MatchAlone(job[3], 4).is_runnable);
+  EXPECT_FALSE(MatchAlone(job[3].Pack(), 4).is_runnable);
 }
 
 std::string ForRankOne(const std::string& collectives) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <numeric>
+#include <span>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -13,7 +14,27 @@
 // Jobs written directly as their ranks' collectives, with no trace behind them.
 namespace et::jobs {
 
-using Job = std::vector<RankComms>;
+// Open to change, and packed where it is handed to the library.
+struct Job : std::vector<UnpackedComms> {
+  using vector::vector;
+
+  // NOLINTBEGIN(google-explicit-constructor)
+  Job(const std::vector<RankComms>& ranks) {
+    for (const RankComms& comms : ranks) {
+      push_back({comms.rank, comms.groups, comms.collectives.ToVector()});
+    }
+  }
+  operator std::vector<RankComms>() const {
+    std::vector<RankComms> ranks;
+    for (const UnpackedComms& comms : *this) ranks.push_back(comms.Pack());
+    return ranks;
+  }
+  operator std::span<const RankComms>() const { return packed_ = *this; }
+  // NOLINTEND(google-explicit-constructor)
+
+ private:
+  mutable std::vector<RankComms> packed_;
+};
 using Ranks = std::vector<int>;
 using Sizes = std::vector<std::int64_t>;
 

@@ -43,7 +43,7 @@ FilledJob FillFrom(const jobs::Job& job, const jobs::Ranks& recorded) {
 
 std::vector<std::string> CallsOnGroups(const jobs::Job& job, const JobMatch& match) {
   std::vector<std::string> calls;
-  for (const RankComms& rank : job) {
+  for (const UnpackedComms& rank : job) {
     for (std::size_t i = 0; i < rank.collectives.size(); ++i) {
       calls.push_back(ToText(rank.collectives[i]) +
                       ::testing::PrintToString(match.MembersOf(match.ranks[rank.rank][i])));

@@ -39,7 +39,7 @@ class Generator {
       const int group = Below(groups.size());
       AddExchange(job, groups[group], names_groups_ ? std::to_string(group) : "");
     }
-    for (RankComms& rank : job) {
+    for (UnpackedComms& rank : job) {
       const auto count = static_cast<int>(rank.collectives.size());
       for (int i = 0; i < count; ++i) {
         rank.collectives[i].waited_after = std::min(i + 1 + (Below(2) * Below(3)), count);
@@ -87,15 +87,15 @@ class Generator {
 class RendezvousModel {
  public:
   RendezvousModel(const Job& job, const JobMatch& match) : job_(job), match_(match) {
-    for (const RankComms& rank : job) done_.emplace_back().reserve(rank.collectives.size());
+    for (const UnpackedComms& rank : job) done_.emplace_back().reserve(rank.collectives.size());
   }
 
   bool RunsToTheEnd() {
     for (bool moved = true; moved;) {
       moved = false;
-      for (const RankComms& rank : job_) moved = Post(rank.rank) || moved;
+      for (const UnpackedComms& rank : job_) moved = Post(rank.rank) || moved;
     }
-    return std::ranges::all_of(job_, [&](const RankComms& rank) {
+    return std::ranges::all_of(job_, [&](const UnpackedComms& rank) {
       return std::ranges::count(done_[rank.rank], true) == std::ssize(rank.collectives);
     });
   }
@@ -196,7 +196,7 @@ TEST(MatchProperty, APlantedDeadlockIsFound) {
       Append(job, rank, Transfer(kRecv, 9, (rank + length - 1) % length, "0")).tag = 9;
     }
     // Otherwise the deadlock shows as a search that finds no senders.
-    const bool receives_from_any = std::ranges::any_of(job, [](const RankComms& rank) {
+    const bool receives_from_any = std::ranges::any_of(job, [](const UnpackedComms& rank) {
       return std::ranges::count(rank.collectives, kRecvAnySource, &Collective::kind) > 0;
     });
     const JobMatch match = MatchJob(job);
@@ -228,7 +228,7 @@ TEST(Shrink, EachKindBecomesWhatTheSmallerGroupWouldIssue) {
       const ShrunkJob shrunk = Shrink(job, MatchJob(job), 2);
       ASSERT_EQ(shrunk.ranks.size(), 2U);
       for (const int rank : World(2)) {
-        EXPECT_EQ(ToText(shrunk.ranks[rank].collectives.at(0)),
+        EXPECT_EQ(ToText(shrunk.ranks[rank].collectives.ToVector().at(0)),
                   ToText(CallAt(kind, 5, {rank, 2}, root == 1 ? 1 : 0)));
       }
     }

@@ -571,10 +571,10 @@ TEST_F(PlanTest, CommKeepsEachDTypeOfACoalescedCall) {
 
 TEST_F(Modes, AShrunkPlanIssuesTheKeptCallsAtTheirNewSizes) {
   Steps({.mode = Mode::kComm});
-  RankComms comms = plan_.comms;
+  UnpackedComms comms = plan_.comms;
   comms.collectives.erase(comms.collectives.begin());
   comms.collectives[0].out_numel = {4};
-  plan_ = ShrunkPlan(plan_, comms, {false, true, true});
+  plan_ = ShrunkPlan(plan_, comms.Pack(), {false, true, true});
   EXPECT_EQ(Listed(), "all_gather_into_tensor#0 wait#0 barrier#1 wait#1");
   EXPECT_EQ(ClassOf(first_call_), "skipped");
   EXPECT_EQ(Storage(Out(0)).bytes, 16);

@@ -168,14 +168,14 @@ class OnMockGpu : public ::testing::Test {
   // Rank 1 did the same, with sends and receives swapped unless the job is a ring.
   void Start(const PlanOptions& options = {}, bool is_ring = false) {
     MakePlan(options);
-    std::vector<RankComms> ranks(2, plan_.comms);
+    std::vector<RankComms> ranks(2, plan_.comms.Pack());
     ranks[1].rank = 1;
-    for (Collective& call : ranks[1].collectives) {
+    ranks[1].collectives.EditEach([&](Collective& call) {
       call.group.own_position = 1;
-      if (!IsTransfer(call.kind)) continue;
+      if (!IsTransfer(call.kind)) return;
       if (!is_ring) call.kind = call.kind == kSend ? kRecv : kSend;
       call.peer = 0;
-    }
+    });
     const JobMatch match = MatchJob(ranks);
     ASSERT_TRUE(match.is_runnable) << *match.findings.begin();
     comms_ = PrepComms(plan_.comms.collectives, match, 0);

@@ -117,7 +117,7 @@ class Replaying : public ::testing::Test {
     executor_.reset();
     TorchCatalog catalog(device_);
     plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build()), options, catalog);
-    std::vector<RankComms> ranks(2, plan_.comms);
+    std::vector<RankComms> ranks(2, plan_.comms.Pack());
     ranks[1].rank = 1;
     match_ = MatchJob(ranks);
     comms_ = PrepComms(plan_.comms.collectives, match_, 0);

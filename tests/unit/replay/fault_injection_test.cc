@@ -37,7 +37,7 @@ class FaultInjection : public ::testing::TestWithParam<BackendFault> {
       const Trace trace = ReadTrace(job / ("rank-" + std::to_string(rank) + ".json.gz"));
       AssumedCatalog catalog;
       plans_.push_back(*BuildPlan(std::make_shared<RankProgram>(trace), {Mode::kComm}, catalog));
-      ranks_.push_back(plans_.back().comms);
+      ranks_.push_back(plans_.back().comms.Pack());
       ranks_.back().rank = rank;
     }
     match_ = MatchJob(ranks_);
@@ -52,7 +52,7 @@ class FaultInjection : public ::testing::TestWithParam<BackendFault> {
       FaultyBackend backend(MakeGlooBackend(rendezvous), fault, [&](const PreparedComm& call) {
         return rank == 1 && is_spoiled(call);
       });
-      const PreparedComms comms = PrepComms(ranks_[rank].collectives, match_, rank);
+      const PreparedComms comms = PrepComms(plans_[rank].comms.collectives, match_, rank);
       ASSERT_THAT(backend.CreateGroups(comms.groups), IsOk());
       CpuDevice device;
       Progress progress;
@@ -84,7 +84,7 @@ TEST_F(FaultInjection, ALateRankStillGetsEveryResultRight) {
 
 TEST_P(FaultInjection, OneSpoiledCallIsNamed) {
   const auto victim =
-      std::ranges::find(ranks_[1].collectives, CollectiveKind::kAllReduce, &Collective::kind);
+      std::ranges::find(plans_[1].comms.collectives, CollectiveKind::kAllReduce, &Collective::kind);
   Replay(GetParam(),
          [&](const PreparedComm& call) { return call.collective.node == victim->node; });
   EXPECT_THAT(findings_, ElementsAre(AllOf(IsFinding("REPLAY-008", HasSubstr(ToText(*victim))),
@@ -92,8 +92,8 @@ TEST_P(FaultInjection, OneSpoiledCallIsNamed) {
 }
 
 TEST_P(FaultInjection, IsCaughtInEveryKindOfCall) {
-  const auto spoiled =
-      std::ranges::count_if(PrepComms(ranks_[1].collectives, match_, 1).calls, ReceivesFromAPeer);
+  const auto spoiled = std::ranges::count_if(
+      PrepComms(plans_[1].comms.collectives, match_, 1).calls, ReceivesFromAPeer);
   ASSERT_GE(spoiled, 15);
   EXPECT_THAT(Replay(GetParam(), ReceivesFromAPeer), ElementsAre(0, spoiled, Le(1)));
   // In the all-reduce of ranks 1 and 2 no majority tells which of two results is right.

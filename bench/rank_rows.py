@@ -1,0 +1,60 @@
+"""What jobs of many ranks cost."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from compare import Command, Row, interleave, median, run
+from static_rows import MIB, cpu_ratio, generate, static_check
+
+GIB = 1 << 30
+
+
+def parallel_job_rows(programs: Path, scratch: Path, first_release: Path | None) -> Iterator[Row]:
+    job = generate(scratch / "1024", "job", 8, 8, 16, 2000)
+    sides = [static_check(programs, generate(scratch / "128", "job", 8, 4, 4, 2000))]
+    sides += [static_check(each, job) for each in (programs, first_release) if each]
+    small, large, *before = interleave(sides, rounds=5)
+    ratio, detail = cpu_ratio(large, small)
+    now = median(large)
+    detail += f"; {now.wall_s:.1f} s by the clock, {now.peak_bytes // MIB} MiB"
+    yield Row("1,024 ranks over 128, 2,000 collectives each: time", ratio, "at most", 10, detail)
+    for then in map(median, before):
+        work, detail = "1,024 ranks over the first release", f"{then.wall_s:.1f} s then"
+        yield Row(f"{work}: time by the clock", now.wall_s / then.wall_s, "at most", 1 / 3, detail)
+        detail = f"{then.peak_bytes // MIB} MiB then"
+        yield Row(f"{work}: memory", now.peak_bytes / then.peak_bytes, "at most", 1 / 3, detail)
+
+
+def scale_rows(programs: Path, scratch: Path) -> Iterator[Row]:
+    """Writing the traces takes minutes, and 2 GiB of disk."""
+    jobs = [
+        generate(scratch / "1024", "job", 8, 8, 16, 2000),
+        generate(scratch / "16384", "job", 8, 16, 128, 2000),
+    ]
+    small, large = interleave([static_check(programs, job) for job in jobs], rounds=1)
+    ratio, detail = cpu_ratio(large, small)
+    yield Row("16,384 ranks over 1,024: time", ratio, "at most", 20, detail)
+    peak = large[0].peak_bytes
+    yield Row("16,384 ranks: memory over 4 GiB", peak / (4 * GIB), "at most", 1, f"{peak // MIB} MiB")
+    job = generate(scratch / "4096", "job", 8, 8, 64, 2000)
+    check: Command = [programs / "et_conformance", "--level=static", "--trace", job]
+    tasks: dict[str, Command] = {
+        "check": check,
+        "baseline": [*check, "--write-baseline", scratch / "4096.json"],
+        "estimate": [programs / "et_trace", "estimate", job, "--machine=h100"],
+        "export": [programs / "et_trace", "export", job, "--format=chakra", "-o", scratch / "et/x"],
+    }
+    for task, command in tasks.items():
+        usage = run(command)
+        work, detail = f"4,096 ranks, {task}", f"{usage.peak_bytes // MIB} MiB, {usage.wall_s:.0f} s"
+        yield Row(f"{work}: memory over 4 GiB", usage.peak_bytes / (4 * GIB), "at most", 1, detail)
+
+
+def rooted_rows(programs: Path, scratch: Path) -> Iterator[Row]:
+    jobs = [generate(scratch / f"rooted-{ranks}", "rooted", ranks, 500) for ranks in (256, 2048)]
+    for task, flag in (("baseline", "--write-baseline"), ("report", "--html")):
+        check: Command = [programs / "et_conformance", "--level=static", flag, scratch / task]
+        small, large = interleave([partial(run, [*check, "--trace", job]) for job in jobs], 3)
+        ratio, detail = cpu_ratio(large, small)
+        yield Row(f"A {task} of rooted collectives: 2,048 ranks over 256", ratio, "at most", 10, detail)

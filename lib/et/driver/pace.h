@@ -1,0 +1,32 @@
+#ifndef ET_DRIVER_PACE_H_
+#define ET_DRIVER_PACE_H_
+
+#include <optional>
+#include <vector>
+
+#include "et/plan/plan.h"
+#include "et/trace/kineto.h"
+
+namespace et {
+
+// How long the job's host took to get from each step of a plan to the next, less the cost of
+// recording. docs/measurements.md has the method.
+struct Pace {
+  struct Beat {
+    // From the start of the step before, or from its end if that sets its own time. It is negative
+    // where the cost of recording was overrated, which the next beats make up for.
+    double host_us = 0;
+    bool sets_own_time = false;  // A wait, or an operator whose time is not mostly dispatch.
+  };
+
+  std::vector<Beat> beats;  // For each step, and one for the end of the pass.
+  double gaps_ms = 0;       // The host's time in no operator.
+};
+
+// Both are empty if they have the time of none of the plan's steps.
+std::optional<Pace> PaceByNotes(const Plan& plan);
+std::optional<Pace> PaceByKineto(const Plan& plan, const KinetoTimes& times);
+
+}  // namespace et
+
+#endif  // ET_DRIVER_PACE_H_
