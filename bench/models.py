@@ -50,7 +50,9 @@ class CachedBlock(nn.Module):
     def forward(self, token: Tensor, cache: list[Tensor]) -> Tensor:
         query, *new = self.qkv(token).view(1, 1, 3, 4, -1).transpose(1, 3).unbind(2)
         cache[:] = [torch.cat(both, 2) for both in zip(cache, new)] or new
-        token = token + functional.scaled_dot_product_attention(query, cache[0], cache[1]).flatten(1)
+        token = token + functional.scaled_dot_product_attention(query, cache[0], cache[1]).flatten(
+            1
+        )
         result: Tensor = token + self.mlp(token)
         return result
 

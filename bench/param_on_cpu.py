@@ -20,19 +20,15 @@ class HostEvent:
         return 1000 * (end.seconds - self.seconds)
 
 
-def nothing(*_: object) -> int:
-    return 0
-
-
+STUBBED = ("set_device", "synchronize", "empty_cache", "memory_allocated", "memory_reserved")
 logging.basicConfig(level=logging.INFO)
 with (
-    patch.object(torch._C, "_cuda_getCurrentRawStream", nothing, create=True),
+    patch.object(torch._C, "_cuda_getCurrentRawStream", lambda _: 0, create=True),
     patch.multiple(
         torch.cuda,
         Event=HostEvent,
         get_device_properties=lambda _: SimpleNamespace(total_memory=1 << 40),
-        **dict.fromkeys(("set_device", "synchronize", "empty_cache"), nothing),
-        **dict.fromkeys(("memory_allocated", "memory_reserved"), nothing),
+        **{name: lambda *_: 0 for name in STUBBED},
     ),
 ):
     runpy.run_module("et_replay.tools.et_replay", run_name="__main__")

@@ -24,7 +24,7 @@ def param_rows(build: Path, corpus: Path, scratch: Path, python: Path) -> Iterat
     def param_ms() -> float:
         flags: Command = ["--input", tiny / "rank-0.json", "--cpu", "-m", "comp", "--iter=10"]
         command = [*isolated, Path(__file__).with_name("param_on_cpu.py"), *flags]
-        return float(re.findall(r"50th: ([\d.]+)ms", run(command, ONE_THREAD).output)[0])
+        return float(re.findall(r"per iteration: ([\d.]+) ms", run(command, ONE_THREAD).output)[0])
 
     theirs, own = interleave([param_ms, lambda: replay(build, tiny)["iteration_ms"]["p50"]], 5)
     ratio = statistics.median(a / b for a, b in zip(theirs, own))

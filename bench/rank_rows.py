@@ -36,7 +36,9 @@ def scale_rows(programs: Path, scratch: Path) -> Iterator[Row]:
     ratio, detail = cpu_ratio(large, small)
     yield Row("16,384 ranks over 1,024: time", ratio, "at most", 20, detail)
     peak = large[0].peak_bytes
-    yield Row("16,384 ranks: memory over 4 GiB", peak / (4 * GIB), "at most", 1, f"{peak // MIB} MiB")
+    yield Row(
+        "16,384 ranks: memory over 4 GiB", peak / (4 * GIB), "at most", 1, f"{peak // MIB} MiB"
+    )
     job = generate(scratch / "4096", "job", 8, 8, 64, 2000)
     check: Command = [programs / "et_conformance", "--level=static", "--trace", job]
     tasks: dict[str, Command] = {
@@ -47,7 +49,10 @@ def scale_rows(programs: Path, scratch: Path) -> Iterator[Row]:
     }
     for task, command in tasks.items():
         usage = run(command)
-        work, detail = f"4,096 ranks, {task}", f"{usage.peak_bytes // MIB} MiB, {usage.wall_s:.0f} s"
+        work, detail = (
+            f"4,096 ranks, {task}",
+            f"{usage.peak_bytes // MIB} MiB, {usage.wall_s:.0f} s",
+        )
         yield Row(f"{work}: memory over 4 GiB", usage.peak_bytes / (4 * GIB), "at most", 1, detail)
 
 
@@ -57,4 +62,6 @@ def rooted_rows(programs: Path, scratch: Path) -> Iterator[Row]:
         check: Command = [programs / "et_conformance", "--level=static", flag, scratch / task]
         small, large = interleave([partial(run, [*check, "--trace", job]) for job in jobs], 3)
         ratio, detail = cpu_ratio(large, small)
-        yield Row(f"A {task} of rooted collectives: 2,048 ranks over 256", ratio, "at most", 10, detail)
+        yield Row(
+            f"A {task} of rooted collectives: 2,048 ranks over 256", ratio, "at most", 10, detail
+        )

@@ -156,11 +156,13 @@ def install() -> None:
         "_lazy_init": initialize,
         "_lazy_call": lambda function, **_: function(),
         "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": lambda index: _exchange_device(index),  # noqa: PLW0108  # Dynamo needs two.
+        "_maybe_exchange_device": lambda index: _exchange_device(index),  # Dynamo needs two.
         "_get_device_properties": lambda _: PROPERTIES,
         "_cuda_isCurrentStreamCapturing": lambda: False,
         "_nvtx": SimpleNamespace(
-            **dict.fromkeys(("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA"), lambda *_: 0)
+            **dict.fromkeys(
+                ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA"), lambda *_: 0
+            )
         ),
         "device_count": lambda: _shown,
         "default_generators": tuple(Generator() for _ in range(count)),
@@ -178,4 +180,6 @@ def install() -> None:
     storages.resize_ = _resize
     storages.__new__ = staticmethod(_new_storage)
     cudnn: Any = torch.backends.cudnn
-    vars(cudnn.m).update(is_available=lambda: False, is_acceptable=lambda _: False, _init=lambda: False)
+    vars(cudnn.m).update(
+        is_available=lambda: False, is_acceptable=lambda _: False, _init=lambda: False
+    )

@@ -17,7 +17,9 @@ def _by_channel(batch: Tensor, count: int) -> tuple[Tensor, ...]:
 def _norm_sums(_: Tensor, batch: Tensor, *rest: Any) -> tuple[Tensor | None, ...]:
     *__, weight, needs_input, needs_weight, needs_bias = rest
     sums = _by_channel(batch, 2) if needs_input else (None, None)
-    return *sums, *(torch.empty_like(weight) if each else None for each in (needs_weight, needs_bias))
+    return *sums, *(
+        torch.empty_like(weight) if each else None for each in (needs_weight, needs_bias)
+    )
 
 
 def _gru_cell(_: Tensor, __: Tensor, hidden: Tensor, *___: Any) -> tuple[Tensor, ...]:

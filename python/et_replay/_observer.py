@@ -82,12 +82,18 @@ def why_no_notes() -> str:
     return "" if torch.__version__.startswith(f"{series}.") else f"it needs PyTorch {series}"
 
 
+@dataclass(frozen=True)
+class StepCost:
+    ms: float
+    page_faults: int  # On the main thread.
+
+
 class Recording:
     """It begins when it is made. Raises Error if it cannot."""
 
     current: ClassVar["Recording | None"] = None
 
-    def __init__(self, options: Options, unrecorded_step_ms: float | None = None) -> None:
+    def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
         if Recording.current is not None:
             raise Error("this process is already recording", 2)
         self._options = options
@@ -100,7 +106,7 @@ class Recording:
         self._observer = torch.profiler.ExecutionTraceObserver()
         try:
             self.trace.parent.mkdir(parents=True, exist_ok=True)
-            self._begin(unrecorded_step_ms)
+            self._begin(unrecorded)
         except BaseException as error:
             self._undo.close()
             if self._recorder is not None:
@@ -111,9 +117,9 @@ class Recording:
             raise
         Recording.current = self
 
-    def _begin(self, unrecorded_step_ms: float | None) -> None:
+    def _begin(self, unrecorded: StepCost | None) -> None:
         if not (why := why_no_notes()):
-            self._open_notes(unrecorded_step_ms)
+            self._open_notes(unrecorded)
         elif self._options.hang_mode or self._options.anonymize:
             raise Error(why, EXIT_MACHINE)
         else:
@@ -144,7 +150,7 @@ class Recording:
         if self._recorder is not None:
             self._recorder.note_edge()
 
-    def _open_notes(self, unrecorded_step_ms: float | None) -> None:
+    def _open_notes(self, unrecorded: StepCost | None) -> None:
         from . import _recorder, _waits
 
         options = self._options
@@ -162,7 +168,8 @@ class Recording:
             "cpu": torch.backends.cpu.get_cpu_capability(),
             "threads": torch.get_num_threads(),
             "switches": _switches(),
-            "unrecorded_step_ms": unrecorded_step_ms,
+            "unrecorded_step_ms": unrecorded and unrecorded.ms,
+            "unrecorded_page_faults": unrecorded and unrecorded.page_faults,
         }
         if options.dry_run is not None:
             header |= {"dry_run": True, "some_ranks": options.dry_run.some_ranks}

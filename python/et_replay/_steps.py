@@ -4,6 +4,7 @@ import atexit
 import functools
 import multiprocessing.util
 import os
+import resource
 import statistics
 import sys
 import time
@@ -11,8 +12,8 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from torch.optim import Optimizer
 
 from . import _dry_run
 from ._job_code import uncompiled
-from ._observer import DryRun, Options, Recording, tell
+from ._observer import DryRun, Options, Recording, StepCost, tell
 
 
 def harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -42,6 +43,17 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
     return uncompiled(guarded)
 
 
+def _usual_step(totals: list[StepCost]) -> StepCost | None:
+    if len(totals) < 2:
+        return None
+    return StepCost(
+        statistics.median_low(end.ms - began.ms for began, end in pairwise(totals)),
+        statistics.median_low(
+            end.page_faults - began.page_faults for began, end in pairwise(totals)
+        ),
+    )
+
+
 class Steps:
     def __init__(self, options: Options, skip: int, steps: int) -> None:
         """With 0 for `steps`, all are recorded."""
@@ -52,7 +64,7 @@ class Steps:
         self._are_marked = False
         self._leader: Callable[[], object] = lambda: None
         self._graph_nodes = 0
-        self._ends: list[float] = []  # Of the last few steps before the recording.
+        self._ends: list[StepCost] = []  # Totals, after each of the last few skipped steps.
         self._recording: Recording | None = None
         self._label: Any = None
         self._pid = 0  # Of the process that began.
@@ -70,18 +82,18 @@ class Steps:
             self._begin(replace(self._options, before_step=True))
 
     @harmless
-    def begin(self, unrecorded_step_ms: float | None = None) -> None:
-        self._begin(self._options, unrecorded_step_ms)
+    def begin(self, unrecorded: StepCost | None = None) -> None:
+        self._begin(self._options, unrecorded)
         self._label_step()
 
-    def _begin(self, options: Options, unrecorded_step_ms: float | None = None) -> None:
+    def _begin(self, options: Options, unrecorded: StepCost | None = None) -> None:
         if self._pid != os.getpid():
             self._pid = os.getpid()
             atexit.register(self.end_with_the_job)
             # A process of multiprocessing's runs only these at its end.
             multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
         self.abandon()
-        self._recording = Recording(options, unrecorded_step_ms)
+        self._recording = Recording(options, unrecorded)
         self._is_in_step = not options.before_step
 
     def _label_step(self) -> None:
@@ -152,10 +164,10 @@ class Steps:
             return
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
-        self._ends.append(time.perf_counter())
+        faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        self._ends.append(StepCost(1000 * time.perf_counter(), faults))
         if self._count == self._skip:
-            steps = [1000 * (end - began) for began, end in pairwise(self._ends)]
-            self.begin(statistics.median_low(steps) if steps else None)
+            self.begin(_usual_step(self._ends))
 
     @harmless
     def end_with_the_job(self) -> None:

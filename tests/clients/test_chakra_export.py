@@ -56,7 +56,9 @@ def test_calls_and_bytes_are_those_of_the_job(job, tmp_path):
             elif kind.startswith(("send", "recv")):
                 replaced[kind] -= bytes_of(call, "out_numel")
             else:
-                assert kind in ("reduce", "gather", "scatter", "all_to_all_single") and replaced[kind]
+                assert (
+                    kind in ("reduce", "gather", "scatter", "all_to_all_single") and replaced[kind]
+                )
         assert not +collectives
         assert not any(size for kind, size in replaced.items() if kind.startswith(("send", "recv")))
     assert set(transfers.values()) <= {0}

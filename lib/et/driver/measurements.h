@@ -10,7 +10,7 @@
 #include "et/cost/prices.h"
 #include "et/driver/rank_result.h"
 
-// Statistics over what the ranks measured. docs/measurements.md defines each figure.
+// Statistics over what the ranks measured. docs/replay.md defines each figure.
 namespace et {
 
 // Percentiles interpolate between samples, as NumPy's do. All zero for no samples.

@@ -110,9 +110,7 @@ std::optional<OriginalTime> JobTimes::Compare(Timeline& timeline, bool ran_on_gp
     }
   }
   // Otherwise the gaps hold the work that was left out.
-  const bool is_all_work = plan_.options.mode != Mode::kComm && plan_.options.subgraph.empty() &&
-                           plan_.options.skipped.empty();
-  if (original && pace && is_all_work) original->host_gaps_ms = pace->gaps_ms;
+  if (original && pace && RunsAllCompute(plan_.options)) original->host_gaps_ms = pace->gaps_ms;
   return original;
 }
 

@@ -188,18 +188,22 @@ std::optional<Pace> PaceByNotes(const Plan& plan) {
   if (timeline.empty()) return std::nullopt;
   std::optional<NodeTimes> whole;
   double cost_us = kUsualCostUs;
+  const auto steps = static_cast<double>(std::max<std::size_t>(program.profiler_steps.size(), 1));
   if (notes->has_whole_step && notes->edges_us.size() == 2) {
     const auto end = static_cast<NodeIndex>(plan.trace().nodes.size());
     whole = {{.us = notes->edges_us.front()}, {.us = notes->edges_us.back(), .node = end}};
     if (notes->unrecorded_step_ms) {
-      const auto steps =
-          static_cast<double>(std::max<std::size_t>(program.profiler_steps.size(), 1));
       const double excess_us =
           whole->end.us - whole->begin.us - (1000 * steps * *notes->unrecorded_step_ms);
       cost_us = std::clamp(excess_us / timeline.recorded_nodes(), kLeastCostUs, kMostCostUs);
     }
   }
-  return timeline.MakePace(timeline.Bounds(whole), cost_us);
+  Pace pace = timeline.MakePace(timeline.Bounds(whole), cost_us);
+  if (!notes->is_on_gpu && RunsAllCompute(plan.options)) {
+    pace.page_faults =
+        static_cast<double>(notes->unrecorded_page_faults) * (plan.profiler_step ? 1 : steps);
+  }
+  return pace;
 }
 
 std::optional<Pace> PaceByKineto(const Plan& plan, const KinetoTimes& times) {

@@ -10,7 +10,7 @@
 namespace et {
 
 // How long the job's host took to get from each step of a plan to the next, less the cost of
-// recording. docs/measurements.md has the method.
+// recording. docs/replay.md has the method.
 struct Pace {
   struct Beat {
     // From the start of the step before, or from its end if that sets its own time. It is negative
@@ -21,6 +21,7 @@ struct Pace {
 
   std::vector<Beat> beats;  // For each step, and one for the end of the pass.
   double gaps_ms = 0;       // The host's time in no operator.
+  double page_faults = 0;   // That a CPU job's allocator caused in the same steps.
 };
 
 // Both are empty if they have the time of none of the plan's steps.

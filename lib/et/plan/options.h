@@ -33,6 +33,10 @@ struct PlanOptions {
   bool trusts_code = false;          // Source code that came with the trace may run.
 };
 
+inline bool RunsAllCompute(const PlanOptions& options) {
+  return options.mode != Mode::kComm && options.subgraph.empty() && options.skipped.empty();
+}
+
 }  // namespace et
 
 #endif  // ET_PLAN_OPTIONS_H_

@@ -11,7 +11,6 @@
 #include "et/ops/added_ops.h"
 #include "et/replay/added_operators.h"
 #include "et/replay/generate_io_tensors.h"
-#include "et/replay/pacer.h"
 #include "et/rules/note_rules.h"
 #include "et/rules/work_rules.h"
 
@@ -78,6 +77,7 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
       entry.emplace(step, node, nullptr).StandIn(bound.error().message);
     }
   }
+  if (context.pace != nullptr) pacer_.emplace(plan, *context.pace);
   if (context.verifies) verifier_.emplace(plan, result_, context.uses_exact_shares);
 }
 
@@ -104,11 +104,10 @@ bool Executor::RunPass(const PassOptions& options) {
   const bool has_streams = !plan_.streams.steps.empty();
   std::size_t index = 0;
   timer_.Start(options.detail);
-  std::optional<Pacer> pacer;
-  if (options.keeps_pace && context_.pace != nullptr) pacer.emplace(*context_.pace);
+  if (pacer_) pacer_->StartPass();
   try {
     for (; index < plan_.steps.size(); ++index) {
-      if (pacer) pacer->WaitFor(index);
+      if (pacer_) pacer_->WaitFor(index);
       if (options.before_step) options.before_step(plan_.steps[index]);
       const Step& step = plan_.steps[index];
       if (!(has_streams ? RunOnStream(step, index) : RunStep(step, index))) return false;
@@ -118,7 +117,7 @@ bool Executor::RunPass(const PassOptions& options) {
                       dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
                           dynamic_cast<const HostMemoryError*>(&error) != nullptr);
   }
-  if (pacer) pacer->WaitFor(index);
+  if (pacer_) pacer_->WaitFor(index);
   return EndPass();
 }
 

@@ -15,6 +15,7 @@
 #include "et/launch/progress.h"
 #include "et/replay/frame.h"
 #include "et/replay/operator_step.h"
+#include "et/replay/pacer.h"
 #include "et/replay/pass_timer.h"
 #include "et/replay/verifier.h"
 
@@ -38,7 +39,6 @@ struct ExecutionContext {
 struct PassOptions {
   Detail detail = Detail::kCalls;
   std::function<void(const Step&)> before_step;
-  bool keeps_pace = false;  // If the context has one.
 };
 
 // Runs a plan, pass after pass. Operators are looked up once, here; a pass looks up no name.
@@ -74,6 +74,7 @@ class Executor {
   ExecutionContext context_;
   Frame frame_;
   PassTimer timer_;
+  std::optional<Pacer> pacer_;
   std::vector<std::optional<OperatorStep>> operators_;  // For each step.
   std::vector<std::unique_ptr<Work>> in_flight_;        // For each call.
   std::vector<Completion> completions_;                 // The same.

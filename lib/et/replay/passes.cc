@@ -51,7 +51,7 @@ class PassRunner {
     const auto start = std::chrono::steady_clock::now();
     executor_.Prepare();
     if (pass == 0) allocation_ = std::chrono::steady_clock::now() - start;
-    PassOptions options{.keeps_pace = timed >= 0};
+    PassOptions options;
     if (is_last) {
       options.detail = request_.profiles_memory ? Detail::kStepsAndMemory : Detail::kSteps;
     }

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <chrono>
+#include <limits>
 #include <utility>
 
 #include "et/backend/blocking_backend.h"
@@ -306,7 +307,13 @@ class RankSession {
     // Left alone, glibc keeps freed tensors of up to 32 MiB in its heap, and a large replay
     // outgrows its prediction by the holes between them.
     const std::int64_t large = std::int64_t{plan_.options.recycle_storages ? 1 : 4} << 30;
-    if (plan_.cost.peak_bytes > large) mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    if (plan_.cost.peak_bytes > large) {
+      mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    } else if (!plan_.options.recycle_storages) {
+      // It also shrinks the heap by luck, and page faults then add up to a third to a pass.
+      mallopt(M_MMAP_THRESHOLD, 32 << 20);
+      mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+    }
   }
   // NOLINTEND(concurrency-mt-unsafe)
 

@@ -7,7 +7,7 @@
 #include "et/base/finding.h"
 #include "et/driver/rank_result.h"
 
-// A finished replay's figures. docs/measurements.md describes them.
+// A finished replay's figures. docs/replay.md describes them.
 namespace et {
 
 // Tables of ranks, operators and collectives. Long ones keep their slowest rows and say so.

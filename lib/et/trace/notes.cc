@@ -111,6 +111,7 @@ class NotesReader {
     notes.is_of_some_ranks = record.Flag("some_ranks");
     notes.threads = std::max(record.Small("threads").value_or(1), 1);
     notes.unrecorded_step_ms = record.Number("unrecorded_step_ms");
+    notes.unrecorded_page_faults = record.Integer("unrecorded_page_faults").value_or(0);
     record.ForEachMember("switches", [&](std::string_view name, const JsonToken& value) {
       notes.switches[std::string(name)] = value.integer != 0;
     });

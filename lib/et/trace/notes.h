@@ -18,7 +18,7 @@
 
 namespace et {
 
-// What our recorder writes beside a trace; docs/notes.md has the format. An `op` is a node's
+// What our recorder writes beside a trace; docs/formats.md has the format. An `op` is a node's
 // record_id, an `after` the last of those that had begun, and a `place` a key of Notes::places.
 
 inline constexpr int kNotesVersion = 1;
@@ -115,6 +115,7 @@ struct Notes {
   int threads = 1;
   std::map<std::string, bool> switches;
   std::optional<double> unrecorded_step_ms;
+  std::int64_t unrecorded_page_faults = 0;
 
   std::unordered_map<std::int64_t, SourceLocation> places;
   std::unordered_map<std::int64_t, OperatorNote> operators;

@@ -13,7 +13,7 @@
 
 namespace et {
 
-// A graph of operators as data; docs/notes.md has the format. Each tensor is made once, by a node
+// A graph of operators as data; docs/formats.md has the format. Each tensor is made once, by a node
 // that precedes its uses, or else is an input or a constant.
 struct SavedGraph {
   struct Tensor {

@@ -53,7 +53,7 @@ class Paces : public ::testing::Test {
   KinetoTimes times_;
 };
 
-// The root and the thread come before the first operator.
+// The root and the thread come before the first operator, and Gloo's range after its call.
 TEST_F(Paces, KeepTheGapsAroundAKernelAndNotItsTime) {
   Compute(102, 5000);
   Compute(5300, 9000);
@@ -73,17 +73,17 @@ TEST_F(Paces, LeaveOutTheWaitForACallButNotASleep) {
   Communicate(3000, 3500);
   Compute(9500, 10'000, 5800);
   const Plan plan = PlanWithNotes(10'000);
-  EXPECT_EQ(Beats(PaceByNotes(plan)), "0* 2000* 0* 200* 0 ");
+  EXPECT_EQ(Beats(PaceByNotes(plan)), "0* 2000* 0* 199* 0 ");
   EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(10'000, {.mode = Mode::kCompute}))), "0* 2698* 0 ");
   // Kineto cannot tell a wait from the work around it, nor a short step from its recording.
   for (auto& [node, times] : times_.host) times.idle_before_us = times.idle_after_us = std::nullopt;
-  EXPECT_EQ(Beats(PaceByKineto(plan, times_)), "0* 2000* 0* 0* 0 ");
+  EXPECT_EQ(Beats(PaceByKineto(plan, times_)), "0* 2000* 0* -40* 0 ");
 }
 
 TEST_F(Paces, KeepTheTimeOfComputeThatIsNotReplayed) {
   Compute(2, 1000);
   Communicate(3003, 3500);
-  EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(3500, {.mode = Mode::kComm}))), "3000* 0* 0 ");
+  EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(3500, {.mode = Mode::kComm}))), "3000* 0* -1 ");
 }
 
 TEST_F(Paces, NeedTimes) {
