@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from compare import Row, run
+from compare import Command, Row, run
 from replay_rows import JOBS, ONE_THREAD, replay
 
 TRAINING = ("transformer", "cnn", "moe", "lora", "compiled", "ddp", "fsdp")
@@ -26,8 +26,8 @@ def interval(ratios: Sequence[float]) -> str:
 def record_and_time(build: Path, traces: Path, name: str) -> float:
     """The job's own median of ten steps after the recording has ended."""
     ranks = 2 if name in ("ddp", "fsdp") else 1
-    job = [JOBS, name, f"--ranks={ranks}", f"--marked-steps={SKIPPED_STEPS + 1}"]
-    recorder = [build / "bin/et_record", "-o", traces, f"--skip={SKIPPED_STEPS}"]
+    job: Command = [JOBS, name, f"--ranks={ranks}", f"--marked-steps={SKIPPED_STEPS + 1}"]
+    recorder: Command = [build / "bin/et_record", "-o", traces, f"--skip={SKIPPED_STEPS}"]
     output = run([*recorder, "--", sys.executable, "-B", *job], ONE_THREAD).output
     return float(re.findall(r"^[\d.]+$", output, re.MULTILINE)[0])
 

@@ -4,7 +4,6 @@ import logging
 import runpy
 import time
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import torch
 
@@ -22,13 +21,10 @@ class HostEvent:
 
 STUBBED = ("set_device", "synchronize", "empty_cache", "memory_allocated", "memory_reserved")
 logging.basicConfig(level=logging.INFO)
-with (
-    patch.object(torch._C, "_cuda_getCurrentRawStream", lambda _: 0, create=True),
-    patch.multiple(
-        torch.cuda,
-        Event=HostEvent,
-        get_device_properties=lambda _: SimpleNamespace(total_memory=1 << 40),
-        **{name: lambda *_: 0 for name in STUBBED},
-    ),
-):
-    runpy.run_module("et_replay.tools.et_replay", run_name="__main__")
+vars(torch._C)["_cuda_getCurrentRawStream"] = lambda _: 0
+vars(torch.cuda).update(
+    {name: lambda *_: 0 for name in STUBBED},
+    Event=HostEvent,
+    get_device_properties=lambda _: SimpleNamespace(total_memory=1 << 40),
+)
+runpy.run_module("et_replay.tools.et_replay", run_name="__main__")

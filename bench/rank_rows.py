@@ -1,5 +1,6 @@
 """What jobs of many ranks cost."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -57,7 +58,7 @@ def scale_rows(programs: Path, scratch: Path) -> Iterator[Row]:
 
 
 def rooted_rows(programs: Path, scratch: Path) -> Iterator[Row]:
-    jobs = [generate(scratch / f"rooted-{ranks}", "rooted", ranks, 500) for ranks in (256, 2048)]
+    jobs = [generate(scratch / f"rooted-{ranks}", "rooted", ranks, 250) for ranks in (256, 2048)]
     for task, flag in (("baseline", "--write-baseline"), ("report", "--html")):
         check: Command = [programs / "et_conformance", "--level=static", flag, scratch / task]
         small, large = interleave([partial(run, [*check, "--trace", job]) for job in jobs], 3)
@@ -65,3 +66,24 @@ def rooted_rows(programs: Path, scratch: Path) -> Iterator[Row]:
         yield Row(
             f"A {task} of rooted collectives: 2,048 ranks over 256", ratio, "at most", 10, detail
         )
+
+
+def dry_run_rows(programs: Path, scratch: Path) -> Iterator[Row]:
+    script: Command = [
+        "--",
+        sys.executable,
+        Path(__file__).parents[1] / "examples/dry_run/train.py",
+    ]
+    record: Command = [programs / "et_record", "--dry-run", "-o", scratch / "dry"]
+    one = run([*record, "--world-size=512", "--ranks=0", *script])
+    detail = f"{one.wall_s:.0f} s, {one.peak_bytes // MIB} MiB"
+    yield Row(
+        "An 8B model's dry run, 1 rank of 512, over a minute", one.wall_s / 60, "at most", 1, detail
+    )
+    recording = run([*record, "--world-size=64", *script]).wall_s
+    check = static_check(programs, scratch / "dry")().wall_s
+    work, detail = (
+        "All 64 ranks and their check, over 5 minutes",
+        f"{recording:.0f} s and {check:.0f} s",
+    )
+    yield Row(work, (recording + check) / 300, "at most", 1, detail)

@@ -51,8 +51,9 @@ int ExportCommand::Run() const { return format_ == "chakra" ? WriteChakra() : Wr
 int ExportCommand::WriteChakra() const {
   const Result<JobAnalysis> job = AnalyzeJob(path_, job_, TerminalProgress("Reading"));
   if (!job.ok()) return Fail(job.error());
-  if (!job->is_runnable() || job->findings.Has(Rule::kRecordedWithoutData))
+  if (!job->is_runnable() || job->findings.Has(Rule::kRecordedWithoutData)) {
     return RefuseToExport(*job);
+  }
   chakra::ExportRequest request{
       .prefix = output_, .machine = times_.machine, .kineto = times_.kineto};
   if (measures_) {

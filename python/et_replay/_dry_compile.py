@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.repro.after_aot import NNModuleToString
+from torch._dynamo.repro.after_aot import NNModuleToString  # type: ignore[attr-defined]
 from torch._inductor.output_code import OutputCode
 
 from ._job_code import uncompiled

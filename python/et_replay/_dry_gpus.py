@@ -32,7 +32,7 @@ DO_NOTHING = (
 
 class Event(torch.Event):
     def __new__(cls, enable_timing: bool = False, *_: object, **__: object) -> Self:
-        return super().__new__(cls, "cuda", enable_timing=enable_timing)  # type: ignore[call-arg]
+        return super().__new__(cls, "cuda", enable_timing=enable_timing)
 
     def __init__(self, *_: object, **__: object) -> None:
         pass

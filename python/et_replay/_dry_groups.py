@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import HashStore, Store
 
 from . import _dry_gpus
 from ._dry_run import fail
@@ -63,9 +64,9 @@ def _standing_in(make: Any) -> Any:
 def install(options: DryRun) -> None:
     def rendezvous(
         _url: str, rank: int = -1, world_size: int = -1, **_: object
-    ) -> Iterator[tuple[dist.Store, int, int]]:
+    ) -> Iterator[tuple[Store, int, int]]:
         require_own_rank(rank, world_size, options)
-        yield dist.HashStore(), int(os.environ["PYTHON_ET_DRY_RANK"]), options.world_size
+        yield HashStore(), int(os.environ["PYTHON_ET_DRY_RANK"]), options.world_size
 
     # No other rank can set a key, so a wait for one must not take the script's half hour.
     set_default = c10d._update_default_pg
@@ -87,4 +88,4 @@ def install(options: DryRun) -> None:
         c10d._NCCL_AVAILABLE = True
         c10d.default_pg_nccl_timeout = timedelta(minutes=10)
         for module in (dist, c10d):
-            module.ProcessGroupNCCL = ProcessGroupNCCL
+            vars(module)["ProcessGroupNCCL"] = ProcessGroupNCCL

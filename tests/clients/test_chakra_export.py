@@ -43,7 +43,7 @@ def test_calls_and_bytes_are_those_of_the_job(job, tmp_path):
         collectives, replaced = Counter(), Counter()
         for node, values in nodes:
             if node.type == schema.COMM_COLL_NODE:
-                collectives[node.name, values["comm_size"], *groups[values["pg_name"]]] += 1
+                collectives[(node.name, values["comm_size"], *groups[values["pg_name"]])] += 1
             elif node.type != schema.COMP_NODE:
                 key = tuple(values[f"comm_{name}"] for name in ("src", "dst", "tag", "size"))
                 transfers[key] += 1 if node.type == schema.COMM_SEND_NODE else -1
@@ -51,8 +51,8 @@ def test_calls_and_bytes_are_those_of_the_job(job, tmp_path):
         for call in rank["collectives"]:
             kind, group = call["kind"], call["group"]
             size = 4 * len(group) if "barrier" in kind else bytes_of(call, "in_numel")
-            if collectives[kind, size, *group] > 0:
-                collectives[kind, size, *group] -= 1
+            if collectives[(kind, size, *group)] > 0:
+                collectives[(kind, size, *group)] -= 1
             elif kind.startswith(("send", "recv")):
                 replaced[kind] -= bytes_of(call, "out_numel")
             else:

@@ -39,8 +39,9 @@ TEST_P(ChakraExport, IsCertifiedAndSendsWhatTheJobDid) {
   const auto bytes_sent = [&](const std::string& baseline) {
     std::set<std::int64_t> bytes;
     const nlohmann::json all = ReadJson(File(baseline));
-    for (const auto& ranks : all.at("costs"))
+    for (const auto& ranks : all.at("costs")) {
       bytes.insert(ranks.at("bytes_sent").get<std::int64_t>());
+    }
     return bytes;
   };
   if (GetParam() != "collectives_3r") {  // Its barriers gain a few bytes.

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 import et_replay
@@ -26,3 +28,37 @@ def test_a_paced_replay_keeps_the_gaps_that_a_plain_one_names(recorded):
 def test_a_trace_without_times_cannot_be_paced(fixtures):
     with pytest.raises(et_replay.Error, match="--pace recorded needs the job's times"):
         et_replay.replay(fixtures / "ddp_2r", pace="recorded")
+
+
+def test_a_gap_is_kept_after_an_expanded_operator_and_after_a_wait(recorded):
+    script = """
+import time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+layer = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8), gradient_as_bucket_view=True)
+optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+for step in range(3):
+    result = layer(torch.ones(2, 4, 8, requires_grad=True))
+    time.sleep(0.4 + 2 * dist.get_rank() * (step == 2))
+    result.sum().backward()
+    time.sleep(0.4)
+    optimizer.step()
+dist.barrier()
+"""
+    traces, _ = recorded("--no-python", sys.executable, "-c", script, ranks=2)
+    for mode in ("full", "comp"):
+        prompt, late = et_replay.replay(traces, mode=mode, iterations=1).ranks
+        assert prompt.host_gaps_ms > 700
+        assert late.host_gaps_ms > 2700
+        assert prompt.host_gaps_ms < late.host_gaps_ms - 1000
+
+
+def test_notes_that_are_cut_off_or_a_pause_past_the_timeout_are_refused(recorded):
+    traces, _ = recorded("-c", SLEEPING)
+    notes = traces / "rank-0.notes"
+    *lines, _, end = notes.read_text().splitlines(keepends=True)
+    notes.write_text("".join([*lines, '{"edge_ns":3600000000000}\n', end]))
+    with pytest.raises(et_replay.Error, match="raise --timeout"):
+        et_replay.replay(traces, pace="recorded")
+    notes.write_text("".join(lines))
+    with pytest.raises(et_replay.Error, match="the notes are cut off"):
+        et_replay.replay(traces, pace="recorded")

@@ -602,8 +602,9 @@ class Case {
       const TestTensor result = trace.Tensor({4});
       trace.Op(kNeg, {trace.Tensor({4})}, {result});
       if (breaks(Rule::kReplayerOperators)) trace.Op(kNeg, {result}, {trace.Tensor({5})});
-      if (is_broken_ && rule == Rule::kReplayerUnjudged)
+      if (is_broken_ && rule == Rule::kReplayerUnjudged) {
         trace.Label("## Call CompiledFxGraph f ##");
+      }
       if (!breaks(Rule::kReplayerCalls)) {
         trace.Gloo({.inputs = {breaks(Rule::kReplayerBuffers) ? trace.Tensor({4}) : result}});
       }
@@ -729,8 +730,9 @@ class Case {
     executor.Prepare();
     const bool finished = executor.RunPass();
     RankResult rank = executor.Summarize();
-    if (finished)
+    if (finished) {
       VerifyCollectives(std::vector{plan.comms.Pack()}, match, {&rank, 1}, rank.findings);
+    }
     return IdsOf(rank.findings);
   }
 

@@ -30,8 +30,9 @@ c10::IValue RecordedArgument(const c10::Argument& argument, const C10dOperator& 
   }
   if (name == "input_split_sizes") return call.in_splits;
   if (name == "output_split_sizes") return call.out_splits;
-  if (name == "root_rank" || name == "src" || name == "dst")
+  if (name == "root_rank" || name == "src" || name == "dst") {
     return call.root.value_or(call.peer.value_or(0));
+  }
   if (name == "tag") return call.tag;
   switch (argument.type()->kind()) {
     case c10::TypeKind::ClassType:

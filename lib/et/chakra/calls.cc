@@ -102,8 +102,9 @@ SimulatedCalls::SimulatedCalls(const JobAnalysis& job) : job_(job) {
       }
       // All ranks get a number too, since the default group hangs after calls that only some make.
       if (exchange.form == Form::kCollective) groups_.try_emplace(sequence.group + 1, members);
-      if (!equivalent.empty())
+      if (!equivalent.empty()) {
         ++equivalents_[fmt::format("{}: {}", ToString(first.kind), equivalent)];
+      }
       for (std::size_t i = 0; i < sequence.ranks.size(); ++i) {
         exchanges_[sequence.ranks[i]][sequence.calls[i][turn]] = exchange;
       }

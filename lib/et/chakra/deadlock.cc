@@ -27,8 +27,9 @@ class Simulator {
       arrivals_.emplace_back(sequence.calls.front().size());
       for (std::size_t i = 0; i < sequence.ranks.size(); ++i) {
         int turn = 0;
-        for (const int call : sequence.calls[i])
+        for (const int call : sequence.calls[i]) {
           states_[sequence.ranks[i]].turns[call] = {number, turn++};
+        }
       }
     }
     while (!due_.empty()) Advance(due_.extract(due_.begin()).value());
@@ -134,8 +135,9 @@ class Simulator {
     const auto [number, turn] = states_[rank].turns[call];
     const Sequence& sequence = sequences_[number];
     if (++arrivals_[number][turn] < sequence.ranks.size()) return;
-    for (std::size_t i = 0; i < sequence.ranks.size(); ++i)
+    for (std::size_t i = 0; i < sequence.ranks.size(); ++i) {
       End(sequence.ranks[i], sequence.calls[i][turn]);
+    }
   }
 
   void End(int rank, int call) {

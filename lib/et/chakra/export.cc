@@ -37,8 +37,9 @@ class Exporter {
   Exporter(const JobAnalysis& job, const JobOptions& options, const ExportRequest& request)
       : job_(job), options_(options.plan), request_(request), calls_(job) {
     options_.uses_streams = true;
-    for (const RankSummary& rank : job.ranks)
+    for (const RankSummary& rank : job.ranks) {
       alike_[rank.like.value_or(rank.comms.rank)].push_back(rank.comms.rank);
+    }
   }
 
   Result<Exported> Run() && {
@@ -94,16 +95,18 @@ class Exporter {
       // The simulator aborts on a file with none.
       if (file.nodes.empty()) file.nodes.push_back(EmptyNode(0, "idle", {}));
       if (Status written = WriteAtomically(FileOf(request_.prefix, rank), Encode(file));
-          !written.ok())
+          !written.ok()) {
         return written;
+      }
       const std::scoped_lock lock(lock_);
       if (graph.measured > 0) exported_.durations[durations.source] += graph.measured;
       if (graph.estimated > 0) exported_.durations[estimate] += graph.estimated;
       exported_.calls += std::ssize(graph.calls);
       exported_.views += graph.views;
       for (const auto& [name, count] : graph.stood_in) exported_.stood_in[name] += count;
-      if (request_.on_progress)
+      if (request_.on_progress) {
         request_.on_progress(static_cast<double>(++written_) / job_.world_size);
+      }
     }
     return Ok();
   }
@@ -122,8 +125,9 @@ class Exporter {
         node.dependencies = nodes[place].dependencies;
         if (node.type == NodeType::kCollective) node.duration_us = EstimateOf(rank, call, machine);
         if (node.type == NodeType::kRecv) continue;
-        if (previous && std::ranges::count(node.dependencies, *previous) == 0)
+        if (previous && std::ranges::count(node.dependencies, *previous) == 0) {
           node.dependencies.push_back(*previous);
+        }
         previous = node.id;
       }
       if (own.size() == 1) {
@@ -180,12 +184,14 @@ Result<Exported> Export(const JobAnalysis& job, const JobOptions& options,
         fmt::format("-o needs the start of a file's name, as in {}job", request.prefix.string()));
   }
   if (request.prefix.has_parent_path()) {
-    if (const Status made = MakeWritableFolder(request.prefix.parent_path()); !made.ok())
+    if (const Status made = MakeWritableFolder(request.prefix.parent_path()); !made.ok()) {
       return made.error();
+    }
   }
   for (int rank = 0; rank < job.world_size; ++rank) {
-    if (const Status free = CheckOutputPath(FileOf(request.prefix, rank)); !free.ok())
+    if (const Status free = CheckOutputPath(FileOf(request.prefix, rank)); !free.ok()) {
       return free.error();
+    }
   }
   return Exporter(job, options, request).Run();
 }

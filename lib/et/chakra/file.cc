@@ -77,8 +77,9 @@ Attribute FromRecord(const records::Attribute& record) {
 template <typename Record>
 Attributes AttributesOf(const Record& record) {
   Attributes attributes;
-  for (const records::Attribute& each : record.attributes())
+  for (const records::Attribute& each : record.attributes()) {
     attributes.all.push_back(FromRecord(each));
+  }
   return attributes;
 }
 
@@ -183,8 +184,9 @@ void AppendRecord(Record& record, const Attributes& attributes, io::CodedOutputS
     records::Attribute& added = *record.add_attributes();
     added.set_name(attribute.name);
     if (attribute.type == ValueType::kBool) added.set_flag(attribute.integer != 0);
-    if (attribute.type == ValueType::kInt32)
+    if (attribute.type == ValueType::kInt32) {
       added.set_signed32(static_cast<int>(attribute.integer));
+    }
     if (attribute.type == ValueType::kInt64) added.set_signed64(attribute.integer);
     if (attribute.type == ValueType::kUInt64) added.set_unsigned64(attribute.integer);
     if (attribute.type == ValueType::kString) added.set_text(ValidUtf8(attribute.text));

@@ -81,8 +81,9 @@ Groups GroupsInNodes(const File& file) {
     const json rows = ParseShallow(node.input_values.substr(2, node.input_values.size() - 4));
     if (!rows.is_array()) continue;
     for (const json& row : rows) {
-      if (!row.contains("pg_name") || !row["pg_name"].is_string() || !row.contains("ranks"))
+      if (!row.contains("pg_name") || !row["pg_name"].is_string() || !row.contains("ranks")) {
         continue;
+      }
       const std::optional<int> number = ParseInteger<int>(row["pg_name"].get<std::string>());
       const std::optional<std::vector<int>> ranks = AsRanks(row["ranks"]);
       if (number && ranks) groups[*number] = *ranks;

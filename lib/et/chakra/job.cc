@@ -96,8 +96,9 @@ void JudgeAsSimulated(JobAnalysis& job, std::span<const std::vector<Gate>> gates
   Findings findings;
   for (const Finding& finding : job.findings) {
     const bool is_across_ranks = Describe(finding.rule).id.starts_with("MATCH-");
-    if (finding.rule != Rule::kDeadlock && !(lacks_groups && is_across_ranks))
+    if (finding.rule != Rule::kDeadlock && !(lacks_groups && is_across_ranks)) {
       findings.Add(finding);
+    }
   }
   job.findings = findings;
   if (lacks_groups) job.match.reset();

@@ -102,8 +102,9 @@ class Orderer {
       is_seen[index] = true;
     }
     std::vector<NodeId> others;
-    for (int other = next(index); other != index; other = next(other))
+    for (int other = next(index); other != index; other = next(other)) {
       others.push_back(nodes_[other].place());
+    }
     findings_.Add(Rule::kChakraCycle, nodes_[index].place(),
                   nodes_[index].name + " depends on itself" +
                       (others.empty() ? "" : ", through the nodes " + FormatList(others)));

@@ -138,10 +138,11 @@ RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), 
     }
   }
   order_ = FindOrder(file_, findings);
-  if (file_.is_whole && file_.nodes.empty())
+  if (file_.is_whole && file_.nodes.empty()) {
     findings.Add({.rule = Rule::kNoOperator,
                   .message = "the file holds no node, on which ASTRA-sim aborts",
                   .advice = "Give an idle rank one empty compute node."});
+  }
   if (findings.Has(Severity::kError)) order_ = {};
 }
 

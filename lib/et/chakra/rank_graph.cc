@@ -70,14 +70,16 @@ class GraphMaker {
       const StreamStep& use =
           plan_.streams.steps.empty() ? on_the_only_stream : plan_.streams.steps[index];
       Ids& stream = streams_[use.stream];
-      for (const StepIndex awaited : use.waits)
+      for (const StepIndex awaited : use.waits) {
         stream.insert(events[awaited].begin(), events[awaited].end());
+      }
       if (step.kind == Step::Kind::kCollective) {
         launches_[step.call] = &step;
         graph_.calls[step.call] = Add({.type = NodeType::kCollective}, step, stream);
       } else if (step.kind == Step::Kind::kWait) {
-        for (const std::uint64_t implied : graph_.nodes[graph_.calls[step.call]].dependencies)
+        for (const std::uint64_t implied : graph_.nodes[graph_.calls[step.call]].dependencies) {
           stream.erase(implied);
+        }
         stream.insert(graph_.calls[step.call]);
         NoteWrites(*launches_[step.call], graph_.calls[step.call]);
       } else if (std::optional<Node> node = Describe(step)) {
@@ -86,8 +88,9 @@ class GraphMaker {
       }
       if (use.is_awaited) events[index] = stream;
     }
-    for (const auto& [node, reason] : plan_.reasons)
+    for (const auto& [node, reason] : plan_.reasons) {
       ++graph_.stood_in[std::string(plan_.trace().nodes[node].name)];
+    }
     return std::move(graph_);
   }
 
@@ -138,8 +141,9 @@ class GraphMaker {
 
   void NoteWrites(const Step& step, std::uint64_t node) {
     const auto write = [&](ValueIndex value, bool writes = true) {
-      if (value != kNone && writes)
+      if (value != kNone && writes) {
         writers_[plan_.StorageOf(value)].Write(*plan_.values[value].tensor, node);
+      }
     };
     ForEachTouch(step, write);
     if (step.call != kNone) return;

@@ -229,8 +229,9 @@ CheckReport OtherReplayerRuns(Session& session) {
   if (judgement == nullptr) return NotRun();
   CheckReport report{judgement->of_the_run,
                      judgement->is_of_one_step ? "one of the job's steps" : ""};
-  for (const ReplayComparison& rank : judgement->ranks)
+  for (const ReplayComparison& rank : judgement->ranks) {
     AddAssumptions(rank.assumptions, report.assumptions);
+  }
   return report;
 }
 

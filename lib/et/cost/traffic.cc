@@ -113,8 +113,9 @@ Traffic MeasureTraffic(const JobAnalysis& job) {
                   .ranks_per_cell = ranks_per_cell};
   if (!job.match) return traffic;
   TrafficMeter meter(*job.match, traffic);
-  for (std::size_t index = 0; index < job.ranks.size(); ++index)
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
     meter.AddRank(job.ranks[index].comms, index);
+  }
   return traffic;
 }
 

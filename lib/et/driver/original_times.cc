@@ -71,12 +71,27 @@ Result<KinetoTimes> JobTimes::ReadKineto() const {
 }
 
 Result<Pace> JobTimes::FindPace() const {
+  Result<Pace> pace = ReadPace();
+  if (!pace.ok()) return pace;
+  // A page fault takes about a microsecond.
+  const double longest_us =
+      std::max(std::ranges::max(pace->beats, {}, &Pace::Beat::host_us).host_us, pace->page_faults);
+  if (longest_us < std::chrono::duration<double, std::micro>(request_.timeout).count()) return pace;
+  return UsageError(fmt::format(
+      "the job's pace has a pause of {:.3g} s, which would pass for a stall; raise --timeout",
+      longest_us / 1e6));
+}
+
+Result<Pace> JobTimes::ReadPace() const {
   if (!request_.kineto) {
     if (std::optional<Pace> pace = PaceByNotes(plan_)) return *std::move(pace);
   }
   if (plan_.steps.empty()) return Pace{.beats = {{}}};
   if (!kineto_ && !request_.kineto) {
     const Notes* const notes = plan_.program->notes.get();
+    if (notes != nullptr && !notes->is_closed) {
+      return UsageError("--pace recorded needs the job's times, and the notes are cut off");
+    }
     return UsageError(notes != nullptr && notes->is_dry_run
                           ? "--pace recorded needs the job's times, and a dry run has none"
                           : "--pace recorded needs the job's times: record it with et_record, or "

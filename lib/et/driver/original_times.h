@@ -35,6 +35,7 @@ class JobTimes {
   std::optional<OriginalTime> Compare(Timeline& timeline, bool ran_on_gpu) const;
 
  private:
+  Result<Pace> ReadPace() const;
   Result<KinetoTimes> ReadKineto() const;
 
   const Plan& plan_;

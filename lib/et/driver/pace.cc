@@ -28,8 +28,13 @@ using HostClock = std::function<std::optional<HostTimes>(const Node&)>;
 // A plan's steps on the job's clock.
 class HostTimeline {
  public:
-  HostTimeline(const Plan& plan, HostClock clock)
-      : plan_(plan), nodes_(plan.trace().nodes), clock_(std::move(clock)), recorded_before_(1) {
+  HostTimeline(const Plan& plan, HostClock clock, std::vector<double> call_ends_us)
+      : plan_(plan),
+        nodes_(plan.trace().nodes),
+        clock_(std::move(clock)),
+        call_ends_us_(std::move(call_ends_us)),
+        recorded_before_(1) {
+    std::ranges::sort(call_ends_us_);
     for (const Node& node : nodes_) {
       recorded_before_.push_back(recorded_before_.back() + (node.is_added() ? 0 : 1));
     }
@@ -75,28 +80,21 @@ class HostTimeline {
     Pace pace;
     std::optional<Moment> reached = bounds ? std::optional(bounds->begin) : std::nullopt;
     double dispatch_us = 0;  // Of the step before.
-    int in_flight = 0;
-    bool has_waited = false;
     Shares shares;
     const auto advance = [&](const Moment& to) {
       if (!reached || to.us < reached->us) return std::exchange(dispatch_us, 0);
-      const double gap_us = to.us - reached->us - WaitingUs(*reached, to, in_flight, has_waited);
+      const double gap_us = to.us - reached->us - WaitingUs(*reached, to);
       shares.gaps_us += gap_us;
       return std::exchange(dispatch_us, 0) + gap_us - (cost_us * NodesBetween(*reached, to));
     };
     for (std::size_t index = 0; index < steps_.size(); ++index) {
-      const Step::Kind kind = plan_.steps[index].kind;
       Pace::Beat& beat = pace.beats.emplace_back(0, true);
-      if (kind == Step::Kind::kWait) {
+      if (plan_.steps[index].kind == Step::Kind::kWait) {
         beat.host_us = std::exchange(dispatch_us, 0);
-        has_waited = true;
-        --in_flight;
         continue;
       }
       const std::optional<NodeTimes>& step = steps_[index];
       beat.host_us = step ? advance(step->begin) : std::exchange(dispatch_us, 0);
-      has_waited = false;
-      if (kind == Step::Kind::kCollective) ++in_flight;
       if (!step) {
         reached.reset();  // Its time cannot be told from the gaps around it.
       } else if (!reached || step->end.us > reached->us) {
@@ -143,15 +141,20 @@ class HostTimeline {
     return std::max(recorded_before_[to.node] - recorded_before_[from.node], 0);
   }
 
-  // The part of a gap that other ranks or the device set, and that a replay has its own waits for.
-  double WaitingUs(const Moment& from, const Moment& to, int in_flight, bool has_waited) const {
-    const double gap_us = to.us - from.us;
-    if (SynchronizesBetween(from, to)) return gap_us;
-    const bool lacks_calls =
-        plan_.options.mode == Mode::kCompute && !plan_.comms.collectives.empty();
-    if (in_flight == 0 && !has_waited && !lacks_calls) return 0;
-    if (!from.idle_us || !to.idle_us || from.thread != to.thread) return has_waited ? gap_us : 0;
-    return std::clamp(*to.idle_us - *from.idle_us, 0.0, gap_us);
+  // The part of a gap that other ranks or the device set, and that a replay has its own waits for:
+  // until the last call that ended in it.
+  double WaitingUs(const Moment& from, const Moment& to) const {
+    constexpr double kNotedLateUs = 1000;  // The waiter may wake before the end is noted.
+    if (SynchronizesBetween(from, to)) return to.us - from.us;
+    const auto later = std::ranges::upper_bound(call_ends_us_, to.us + kNotedLateUs);
+    if (later == call_ends_us_.begin()) return 0;
+    const auto after_gap = std::ranges::upper_bound(call_ends_us_, to.us);
+    const bool has_end = after_gap != call_ends_us_.begin() && after_gap[-1] > from.us;
+    double waiting_us = (has_end ? after_gap[-1] : std::min(later[-1], to.us)) - from.us;
+    if (from.idle_us && to.idle_us && from.thread == to.thread) {
+      waiting_us = std::min(waiting_us, *to.idle_us - *from.idle_us);
+    }
+    return std::max(waiting_us, 0.0);
   }
 
   // A host spins while it waits for a GPU.
@@ -166,6 +169,7 @@ class HostTimeline {
   const Plan& plan_;
   const std::vector<Node>& nodes_;
   HostClock clock_;
+  std::vector<double> call_ends_us_;
   std::vector<int> recorded_before_;  // For each node, and the end.
   std::vector<std::optional<NodeTimes>> steps_;
 };
@@ -180,11 +184,14 @@ std::optional<Pace> PaceByNotes(const Plan& plan) {
   constexpr double kMostCostUs = 10;
   const RankProgram& program = *plan.program;
   const Notes* const notes = program.notes.get();
-  if (notes == nullptr || notes->is_dry_run) return std::nullopt;
-  const HostTimeline timeline(plan, [&](const Node& node) {
-    const OperatorNote* const note = program.notes.About(node);
-    return note != nullptr ? note->host : std::nullopt;
-  });
+  if (notes == nullptr || notes->is_dry_run || !notes->is_closed) return std::nullopt;
+  const HostTimeline timeline(
+      plan,
+      [&](const Node& node) {
+        const OperatorNote* const note = program.notes.About(node);
+        return note != nullptr ? note->host : std::nullopt;
+      },
+      notes->call_ends_us);
   if (timeline.empty()) return std::nullopt;
   std::optional<NodeTimes> whole;
   double cost_us = kUsualCostUs;
@@ -208,10 +215,13 @@ std::optional<Pace> PaceByNotes(const Plan& plan) {
 
 std::optional<Pace> PaceByKineto(const Plan& plan, const KinetoTimes& times) {
   constexpr double kMostCostUs = 40;
-  const HostTimeline timeline(plan, [&](const Node& node) {
-    const auto range = times.host.find(node.id);
-    return range != times.host.end() ? std::optional(range->second) : std::nullopt;
-  });
+  const HostTimeline timeline(
+      plan,
+      [&](const Node& node) {
+        const auto range = times.host.find(node.id);
+        return range != times.host.end() ? std::optional(range->second) : std::nullopt;
+      },
+      times.call_ends_us);
   if (timeline.empty()) return std::nullopt;
   return timeline.MakePace(timeline.Bounds({}), std::min(timeline.ShortUsPerNode(), kMostCostUs));
 }

@@ -48,8 +48,9 @@ std::vector<std::int64_t> UnevenBytesOf(const Collective& call) {
     bytes.push_back(SaturatingMultiply(rows, row));
   }
   if (bytes.empty()) {
-    for (const std::int64_t numel : call.in_numel)
+    for (const std::int64_t numel : call.in_numel) {
       bytes.push_back(SaturatingMultiply(numel, item_size));
+    }
   }
   if (std::ranges::adjacent_find(bytes, std::not_equal_to()) == bytes.end()) bytes.clear();
   return bytes;
@@ -123,8 +124,9 @@ class CallComparer {
         is_all_there_(operators.findings.empty()),
         own_dataflow_(FindDataflow(job, OwnNames(job, operators.is_work))),
         replayed_dataflow_(FindDataflow(replay, operators.stands_for)) {
-    for (int call = 0; call < std::ssize(replayed_); ++call)
+    for (int call = 0; call < std::ssize(replayed_); ++call) {
       unmatched_[CallKey(replayed_[call])].push_back(call);
+    }
   }
 
   void Compare(std::int64_t passes) {
@@ -142,8 +144,9 @@ class CallComparer {
     }
     result_.calls_missed = (std::ssize(lost) + passes - 1) / passes;
     if (!ReportUnmatched(lost)) CheckOrder();
-    for (const auto& [own, replayed] : pairs_)
+    for (const auto& [own, replayed] : pairs_) {
       CheckPair(own, replayed, /*are_all_paired=*/lost.empty());
+    }
   }
 
  private:

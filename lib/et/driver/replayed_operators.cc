@@ -20,8 +20,9 @@ namespace {
 std::string FormOf(const Node& node) {
   std::string inputs;
   ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
-    if (input.is_defined() && !LooksLikeNumber(input))
+    if (input.is_defined() && !LooksLikeNumber(input)) {
       inputs += (inputs.empty() ? "" : ", ") + ToText(input);
+    }
   });
   const RecordedTensor* const result = HasDataDependentShape(node) ? nullptr : FirstResult(node);
   const bool has_result = result != nullptr && result->is_defined();
@@ -81,8 +82,9 @@ class OperatorMatcher {
     }
     CountPasses(left);
     const std::vector<NodeIndex> once = left;
-    for (std::int64_t pass = 1; pass < result_.passes; ++pass)
+    for (std::int64_t pass = 1; pass < result_.passes; ++pass) {
       left.insert(left.end(), once.begin(), once.end());
+    }
     // In this order, so that no operator takes what is plainly another's.
     for (const auto take : {&OperatorMatcher::TakeSame, &OperatorMatcher::TakeWithOtherChoices,
                             &OperatorMatcher::TakeTranslation, &OperatorMatcher::TakeInnerCalls}) {
@@ -106,12 +108,14 @@ class OperatorMatcher {
     }
     std::vector<std::int64_t> ratios;
     for (const auto& [form, count] : counts) {
-      if (const auto found = steps_.find(form); found != steps_.end())
+      if (const auto found = steps_.find(form); found != steps_.end()) {
         ratios.push_back(std::ssize(found->second) / count);
+      }
     }
     std::ranges::sort(ratios);
-    if (!ratios.empty())
+    if (!ratios.empty()) {
       result_.passes = std::max<std::int64_t>(ratios[(ratios.size() - 1) / 2], 1);
+    }
   }
 
   bool Take(const std::string& form) {
@@ -164,8 +168,9 @@ class OperatorMatcher {
     for (const NodeIndex inner : job_.program->tree.children(node)) {
       if (!DoesWork(job_, inner)) continue;
       has_any = true;
-      if (!Take(FormOf(NodeAt(inner))) && !TakeTranslation(inner) && !TakeInnerCalls(inner))
+      if (!Take(FormOf(NodeAt(inner))) && !TakeTranslation(inner) && !TakeInnerCalls(inner)) {
         return false;
+      }
     }
     return has_any;
   }
@@ -212,9 +217,10 @@ class OperatorMatcher {
       ForEachValue(step, [&](ValueIndex value) {
         feeds_the_job = feeds_the_job || is_needed[replay_.StorageOf(value)];
       });
-      if (feeds_the_job)
+      if (feeds_the_job) {
         ForEachTouch(step,
                      [&](ValueIndex value, bool) { is_needed[replay_.StorageOf(value)] = true; });
+      }
       if (is_taken_[index] || !forms_.contains(index)) continue;
       if (IsPlumbing(node) || (feeds_the_job && !reads_results[index] &&
                                CountFlops(*replay_.program, step.node) == 0)) {
@@ -261,8 +267,9 @@ class OperatorMatcher {
                    forms_[index] + " was added: the job lacks it", "added " + std::string(name));
     }
     result_.added = std::ssize(added);
-    for (const auto& [name, index] : own_)
+    for (const auto& [name, index] : own_) {
       ++result_.assumptions[Assumption::kReplayersOwn][std::string(name)];
+    }
   }
 
   const Plan& job_;

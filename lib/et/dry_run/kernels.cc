@@ -198,8 +198,9 @@ class DryCall {
   // Dividing by a zero of ours must not look like a job that diverged.
   void StandIn(const at::Tensor& result) const {
     if (!IsWhole(result.scalar_type())) {
-      if (result.is_floating_point())
+      if (result.is_floating_point()) {
         result.element_size() > 1 ? result.nan_to_num_(0, 0, 0) : result.zero_();
+      }
       return;
     }
     const UnknownResult kind = UnknownResultOf(schema_.name());

@@ -33,8 +33,9 @@ void FitToPosition(Collective& call, Membership membership) {
   fit(info.inputs, call.in_numel, call.out_numel);
   fit(info.outputs, call.out_numel, call.in_numel);
   if (IsAllToAll(call.kind)) return;
-  if (info.outputs.part == Route::Part::kTensor)
+  if (info.outputs.part == Route::Part::kTensor) {
     call.in_numel = {call.out_numel[membership.position]};
+  }
   if (info.inputs.part == Route::Part::kTensor && !call.root) {
     call.out_numel = {call.in_numel[membership.position]};
   }
@@ -161,8 +162,9 @@ class JobFiller {
       const auto [position, size] = assignment.membership;
       Collective& call = own.collectives[i];
       call.group = {.name = match_.groups[assignment.group].name};
-      if (theirs.peer)
+      if (theirs.peer) {
         call.peer = (*theirs.peer - theirs.membership.position + position + size) % size;
+      }
       assignment.peer = call.peer;
       FitToPosition(call, assignment.membership);
     }

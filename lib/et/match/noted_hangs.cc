@@ -127,8 +127,9 @@ class Lockstep {
       std::map<std::uint64_t, std::vector<int>> sides;
       for (int rank = 0; rank < job_.size(); ++rank) {
         const std::optional<Past> call = At(rank, number);
-        if (call || !(waiting.contains(rank) || job_[rank].is_left_out))
+        if (call || !(waiting.contains(rank) || job_[rank].is_left_out)) {
           sides[call ? RoleOf(*call) : 0].push_back(rank);
+        }
       }
       if (sides.size() == 1 && !sides.contains(0)) continue;
       if (sides.size() != 2) return std::nullopt;

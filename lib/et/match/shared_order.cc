@@ -77,8 +77,9 @@ class OrderFinder {
         continue;
       }
       state.line.insert(call);
-      if (++exchange.issued == exchange.size())
+      if (++exchange.issued == exchange.size()) {
         possible_.emplace(exchange.first_call(), state.exchanges[call]);
+      }
     }
     if (state.line.empty() || state.announced == *state.line.begin()) return;
     state.announced = *state.line.begin();

@@ -18,10 +18,12 @@ bool RunsAsInnerCalls(std::string_view op) {
 
 KernelChecks KernelChecksOf(std::string_view op) {
   if (op == "aten::embedding") return {.indices = "indices", .indexed = "weight"};
-  if (op == "aten::nll_loss_forward")
+  if (op == "aten::nll_loss_forward") {
     return {.indices = "target", .indexed = "self", .dimension = -1};
-  if (op == "aten::nll_loss2d_forward")
+  }
+  if (op == "aten::nll_loss2d_forward") {
     return {.indices = "target", .indexed = "self", .dimension = 1};
+  }
   return {.needs_one_dtype = IsOneOf(
               op, {"aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::convolution"})};
 }

@@ -61,8 +61,9 @@ std::vector<std::filesystem::path> FindChakraFolders(const std::filesystem::path
   std::error_code ignored;
   for (const fs::path& file : fs::recursive_directory_iterator(
            root, fs::directory_options::skip_permission_denied, ignored)) {
-    if (!folders.contains(file.parent_path()) && IsChakraFile(file))
+    if (!folders.contains(file.parent_path()) && IsChakraFile(file)) {
       folders.insert(file.parent_path());
+    }
   }
   return {folders.begin(), folders.end()};
 }

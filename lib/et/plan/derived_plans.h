@@ -18,7 +18,7 @@ Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen);
 
 // A plan that issues `comms` in place of the calls marked in `kept`. The other calls become
 // "skipped". Only in a comm-only plan may their sizes have changed.
-Plan ShrunkPlan(Plan plan, RankComms comms, const std::vector<bool>& kept);
+Plan ShrunkPlan(Plan plan, const RankComms& comms, const std::vector<bool>& kept);
 
 }  // namespace et
 

@@ -110,7 +110,7 @@ struct OperatorNotes::Thread {
 struct OperatorNotes::Open : at::ObserverContext {
   std::int64_t began_ns = 0;
   std::int64_t overhead_ns = 0;
-  std::optional<std::int64_t> host_ns;  // When it began, if that was outside operators.
+  std::int64_t host_ns = 0;
   std::int64_t idle_ns = 0;
   const Thread* thread = nullptr;
   const SourceLocation* location = nullptr;
@@ -206,7 +206,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   const Node named{.name = call.name()};
   if (call.isAsync() || IsBackendRange(named)) {  // It ends on another thread.
     Resume(thread, false);
-    return nullptr;
+    return IsBackendRange(named) ? std::make_unique<Open>() : nullptr;
   }
   auto open = std::make_unique<Open>();
   Thread::Entry entry = thread.open.empty() ? Thread::Entry() : thread.open.back();
@@ -244,7 +244,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   open->thread = &thread;
   open->began_ns = thread.paused_ns;
   open->overhead_ns = thread.overhead_ns;
-  if (is_outermost) open->host_ns = HostNs(thread.paused_ns);
+  open->host_ns = HostNs(thread.paused_ns);
   open->idle_ns = thread.idle_ns;
   return open;
 }
@@ -252,6 +252,10 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
 void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContext& context) {
   Thread& thread = OwnThread();
   const auto& open = dynamic_cast<const Open&>(context);
+  if (open.thread == nullptr) {  // A backend's range.
+    writer_.Add(fmt::format(R"({{"call_ended_ns":{}}})", HostNs(thread.paused_ns)));
+    return;
+  }
   // Labels may end in any order, and on any thread.
   const auto entry = std::ranges::find(thread.open, call.handle(),
                                        [](const Thread::Entry& each) { return each.scope.op; });
@@ -277,9 +281,7 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
       open.began_ns - began_ns_, std::max<std::int64_t>(duration_ns, 0),
       fmt::join(open.storages, ","), fmt::join(results, ","), writer_.PlaceMember(open.location),
       stream ? fmt::format(R"(,"stream":{})", *stream) : "",
-      open.host_ns
-          ? HostMember(*open.host_ns, HostNs(thread.paused_ns), open.idle_ns, thread.idle_ns)
-          : ""));
+      HostMember(open.host_ns, HostNs(thread.paused_ns), open.idle_ns, thread.idle_ns)));
   Resume(thread, thread.operators == 0);
 }
 

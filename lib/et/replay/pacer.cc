@@ -28,8 +28,9 @@ double MeasureFaultUs() {
     if (memory == MAP_FAILED) break;
     madvise(memory, kBytes, MADV_NOHUGEPAGE);
     const auto start = std::chrono::steady_clock::now();
-    for (std::size_t at = 0; at < kBytes; at += kSmallestPage)
+    for (std::size_t at = 0; at < kBytes; at += kSmallestPage) {
       static_cast<volatile char*>(memory)[at] = 1;
+    }
     const double us = PacerMicroseconds(std::chrono::steady_clock::now() - start).count() *
                       kSmallestPage / kBytes;
     least_us = tries == 0 ? us : std::min(least_us, us);

@@ -231,8 +231,9 @@ class RankSession {
     if (!chosen.ok()) return chosen.error();
     backend_ = *std::move(chosen);
     // An imported backend is called through the dispatcher.
-    if (request_.record_into && request_.backend.empty())
+    if (request_.record_into && request_.backend.empty()) {
       backend_ = MakeRecordedBackend(std::move(backend_));
+    }
     if (request_.edits.blocks) backend_ = MakeBlockingBackend(std::move(backend_));
     if (request_.accuracy.save_into || request_.accuracy.check_against) {
       auto saved = std::make_unique<SavedResults>(std::move(backend_), request_.accuracy, rank_);

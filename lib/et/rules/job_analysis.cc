@@ -161,8 +161,9 @@ void ReportDryRunsHang(JobAnalysis& job) {
   const CallHistory left_out{.is_closed = true, .is_left_out = true};
   std::vector<const CallHistory*> histories(job.world_size, &left_out);
   for (const RankSummary& rank : job.ranks) {
-    if (rank.history && rank.comms.rank < job.world_size)
+    if (rank.history && rank.comms.rank < job.world_size) {
       histories[rank.comms.rank] = &*rank.history;
+    }
   }
   if (const std::optional<Finding> hang = FindHangAhead(histories)) {
     Findings findings;
@@ -332,8 +333,9 @@ Result<JobAnalysis> AnalyzeTraces(JobPaths paths, const JobOptions& options,
     const RankPaths& rank = paths.ranks[index];
     const bool reads_kineto = options.reads_kineto && rank.kineto;
     const auto summarize = [&]() -> Result<RankSummary> {
-      if (count > 1 && read == nullptr && !on_plan && !reads_kineto)
+      if (count > 1 && read == nullptr && !on_plan && !reads_kineto) {
         return shared.Summarize(rank, report);
+      }
       AssumedCatalog catalog;
       Result<RankAnalysis> analysis =
           read != nullptr ? (*read)(index) : AnalyzeRank(rank, options.plan, catalog, report);

@@ -85,8 +85,9 @@ RankNotes ReadRankNotes(const RankPaths& paths, Trace& trace) {
   const auto source = OpenFile(*paths.notes);
   Result<Notes> notes = source.ok() ? ReadNotes(**source, paths.limits) : source.error();
   const bool stands_alone = paths.notes == paths.trace;
-  if (stands_alone &&
-      !(notes.ok() && (notes->keeps_latest || (notes->is_dry_run && !notes->has_whole_step)))) {
+  const bool needs_no_trace =
+      notes.ok() && (notes->keeps_latest || (notes->is_dry_run && !notes->has_whole_step));
+  if (stands_alone && !needs_no_trace) {
     report(Rule::kMissingRank, " has no trace beside it");
   }
   if (!notes.ok()) {

@@ -331,6 +331,9 @@ Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, cons
   if (is_operator) times.own_work = profile.FindOwnWork(begin_us, end_us, is_operator);
   for (const Range& range : profile.ranges()) {
     times.first_range_us.emplace(range.name, range.duration_us);
+    if (range.name.starts_with("gloo:")) {
+      times.call_ends_us.push_back(range.start_us + range.duration_us);
+    }
   }
   return times;
 }

@@ -160,6 +160,8 @@ class NotesReader {
       storages_.clear();
       notes.events.clear();
       notes.code.clear();
+    } else if (kind == "call_ended_ns") {
+      notes.call_ends_us.push_back(record.Microseconds(kind));
     } else if (kind == "edge_ns") {
       notes.edges_us.push_back(record.Microseconds(kind));
     } else if (kind == "sync") {

@@ -31,7 +31,7 @@ struct OperatorNote {
   // For each tensor, the number of its storage, or -1.
   std::vector<std::int64_t> input_storages;
   std::vector<std::int64_t> output_storages;
-  std::optional<HostTimes> host;  // Outside operators. Its clock stands still while recording runs.
+  std::optional<HostTimes> host;  // Its clock stands still while recording runs.
 };
 
 struct InputNotes {
@@ -136,8 +136,9 @@ struct Notes {
   std::map<std::int64_t, double> usual_idle_s;  // By place, the longest that the rank got past.
   bool is_closed = false;
   bool has_whole_step = false;
-  double recorded_us = 0;        // Less the cost of recording.
-  std::vector<double> edges_us;  // Where it began and ended, on the clock of HostTimes.
+  double recorded_us = 0;            // Less the cost of recording.
+  std::vector<double> call_ends_us;  // On the clock of HostTimes.
+  std::vector<double> edges_us;      // Where it began and ended, on the same.
 
   std::string fault;  // Why reading stopped before the end of the file.
 

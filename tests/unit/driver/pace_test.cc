@@ -28,11 +28,13 @@ class Paces : public ::testing::Test {
   Plan PlanWithNotes(double end_us, const PlanOptions& options = {}) {
     const Trace trace = builder_.Build();
     Notes notes{.is_closed = true, .has_whole_step = true};
+    notes.call_ends_us = times_.call_ends_us;
     notes.edges_us = {0, end_us};
     notes.unrecorded_step_ms = (end_us - static_cast<double>(trace.nodes.size())) / 1000;
     for (const Node& node : trace.nodes) {
-      if (times_.host.contains(node.id))
+      if (times_.host.contains(node.id)) {
         notes.operators[node.record_id].host = times_.host[node.id];
+      }
     }
     AssumedCatalog catalog;
     return *BuildPlan(std::make_shared<RankProgram>(trace, std::nullopt, DeviceActivity(),
@@ -68,16 +70,24 @@ TEST_F(Paces, CountATinyOperatorAsTheHostsTime) {
   EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(47))), "0 39 4 ");
 }
 
-TEST_F(Paces, LeaveOutTheWaitForACallButNotASleep) {
+TEST_F(Paces, LeaveOutTheWaitForACallButNotTheSleepAfterIt) {
   Compute(2, 1000);
   Communicate(3000, 3500);
+  times_.call_ends_us = {7500};
   Compute(9500, 10'000, 5800);
   const Plan plan = PlanWithNotes(10'000);
-  EXPECT_EQ(Beats(PaceByNotes(plan)), "0* 2000* 0* 199* 0 ");
-  EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(10'000, {.mode = Mode::kCompute}))), "0* 2698* 0 ");
-  // Kineto cannot tell a wait from the work around it, nor a short step from its recording.
+  EXPECT_EQ(Beats(PaceByNotes(plan)), "0* 2000* 0* 1999* 0 ");
+  EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(10'000, {.mode = Mode::kCompute}))), "0* 4498* 0 ");
+  // Kineto's cost of recording is taken to be the most that it can be.
   for (auto& [node, times] : times_.host) times.idle_before_us = times.idle_after_us = std::nullopt;
-  EXPECT_EQ(Beats(PaceByKineto(plan, times_)), "0* 2000* 0* -40* 0 ");
+  EXPECT_EQ(Beats(PaceByKineto(plan, times_)), "0* 2000* 0* 1960* 0 ");
+}
+
+TEST_F(Paces, KeepWhatTheHostComputedWhileACallWasInFlight) {
+  Communicate(2, 500);
+  times_.call_ends_us = {4000};
+  Compute(4501, 5000, 100);
+  EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(5000))), "0* 0* 3900* 0 ");
 }
 
 TEST_F(Paces, KeepTheTimeOfComputeThatIsNotReplayed) {

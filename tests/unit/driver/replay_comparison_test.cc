@@ -30,16 +30,19 @@ Plan PlanOfVariation(const Variation& as) {
     const TestTensor weight = trace.Tensor({8, 8});
     const TestTensor result = trace.Tensor({as.rows, 8});
     if (as.makes_its_data) trace.Op("aten::abs_(Tensor(a!) self) -> Tensor(a!)", {input}, {input});
-    if (!as.calls_inner)
+    if (!as.calls_inner) {
       trace.BeginOp("aten::matmul(Tensor self, Tensor other) -> Tensor", {input, weight});
+    }
     trace.Op("aten::mm(Tensor self, Tensor mat2) -> Tensor", {input, weight}, {result});
     if (!as.calls_inner) trace.End({result});
-    if (as.adds_a_product)
+    if (as.adds_a_product) {
       trace.Op("aten::mm(Tensor self, Tensor mat2) -> Tensor", {weight, weight},
                {trace.Tensor({8, 8})});
+    }
     const TestTensor sent = trace.View(result, {as.halves_a_call ? 16 : 32});
-    for (const bool is_first : {!as.swaps_calls, as.swaps_calls})
+    for (const bool is_first : {!as.swaps_calls, as.swaps_calls}) {
       trace.Gloo({.inputs = {is_first ? sent : weight}});
+    }
   }
   AssumedCatalog catalog;
   return *BuildPlan(std::make_shared<RankProgram>(trace.Build()), {}, catalog);

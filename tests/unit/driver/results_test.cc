@@ -138,8 +138,9 @@ TEST(Replay008, HoldsEachTensorOfACoalescedCallToItsOwnRounding) {
   const auto faults = [](double in_bfloat16, double in_float32) {
     Job job = NewJob(2);
     Exchange(job, World(2), kReduceScatterTensorCoalesced, 1);
-    for (UnpackedComms& rank : job)
+    for (UnpackedComms& rank : job) {
       rank.collectives[0].SetDTypes({DType::kBFloat16, DType::kFloat32});
+    }
     const Digest input{.samples = {1, 1, 1}};
     const Digest output{.samples = {in_bfloat16, 2, in_float32}};
     return Faults(job, std::vector<RankResult>(
