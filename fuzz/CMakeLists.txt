@@ -2,8 +2,8 @@
 # take only the sources that they need.
 set(lib ${PROJECT_SOURCE_DIR}/lib)
 set(records ${PROJECT_BINARY_DIR}/lib/records)
-set(parts launch/identity launch/network cost/machine driver/trace_builder chakra/file chakra/groups
-          chakra/node_rules chakra/order chakra/rank_file)
+set(parts launch/identity launch/network cost/machine driver/pace driver/trace_builder
+          chakra/file chakra/groups chakra/node_rules chakra/order chakra/rank_file)
 list(TRANSFORM parts REPLACE .+ ${lib}/et/\\0.cc)
 add_library(et_fuzzed STATIC ${parts} ${records}/records.pb.cc)
 add_dependencies(et_fuzzed et_chakra_records)

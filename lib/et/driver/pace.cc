@@ -160,8 +160,9 @@ class HostTimeline {
   // A host spins while it waits for a GPU.
   bool SynchronizesBetween(const Moment& from, const Moment& to) const {
     const Notes* const notes = plan_.program->notes.get();
-    if (notes == nullptr || !notes->is_on_gpu || from.node == 0 || to.node < from.node)
+    if (notes == nullptr || !notes->is_on_gpu || from.node == 0 || to.node < from.node) {
       return false;
+    }
     const auto sync = std::ranges::lower_bound(notes->syncs, nodes_[from.node - 1].record_id);
     return sync != notes->syncs.end() && *sync <= nodes_[to.node - 1].record_id;
   }

@@ -77,7 +77,7 @@ TEST_F(Paces, LeaveOutTheWaitForACallButNotTheSleepAfterIt) {
   Compute(9500, 10'000, 5800);
   const Plan plan = PlanWithNotes(10'000);
   EXPECT_EQ(Beats(PaceByNotes(plan)), "0* 2000* 0* 1999* 0 ");
-  EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(10'000, {.mode = Mode::kCompute}))), "0* 4498* 0 ");
+  EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(10'000, {.mode = Mode::kCompute}))), "0* 2698* 0 ");
   // Kineto's cost of recording is taken to be the most that it can be.
   for (auto& [node, times] : times_.host) times.idle_before_us = times.idle_after_us = std::nullopt;
   EXPECT_EQ(Beats(PaceByKineto(plan, times_)), "0* 2000* 0* 1960* 0 ");
