@@ -141,7 +141,7 @@ def test_one_rank_stands_for_all(dry_run, script):
 @long
 def test_an_8b_model_on_512_gpus_has_the_work_that_a_hand_calculation_gives(dry_run):
     traces, _ = dry_run(EXAMPLE, size=512, flags=["--ranks=0"])
-    (ranks,) = baseline_of(traces)["ranks"]
+    (ranks,) = baseline_of(traces)["costs"]
     tp, dp, layers, tokens, width, vocabulary = 8, 64, 32, 8192, 4096, 128256
     block = (2 * width + 2 * 1024 + 3 * 14336) * width // tp
     products = 6 * tokens * (layers * block + vocabulary * width // tp)
