@@ -96,6 +96,13 @@ Node FromRecord(const records::GraphNode& record) {
   return node;
 }
 
+// Older protobufs do not show a lite message's unknown fields, but count them in its size.
+bool HasOtherFields(records::Header header) {
+  header.clear_version();
+  header.clear_attributes();
+  return header.ByteSizeLong() > 0;
+}
+
 class RecordReader {
  public:
   RecordReader(ByteSource& source, const Limits& limits)
@@ -149,7 +156,7 @@ class RecordReader {
   bool Decode() {
     // A node has fields that the header lacks, or has with other types.
     if (records::Header header;
-        count_ == 0 && header.ParseFromString(record_) && header.unknown_fields().empty()) {
+        count_ == 0 && header.ParseFromString(record_) && !HasOtherFields(header)) {
       file_.version = header.version();
       file_.attributes = AttributesOf(header);
       return true;
