@@ -62,9 +62,11 @@ def memory_rows(build: Path, corpus: Path, scratch: Path) -> Iterator[Row]:
 
     (scratch / "small").symlink_to(Path(__file__).parents[1].resolve() / "fixtures/mlp_step")
     (scratch / "resnet").symlink_to(corpus.resolve() / "public/resnet_1.1.1")
-    job("transformer", "--record", scratch / "transformer")
+    recorded = ("transformer", "cnn", "moe")
+    for name in recorded:
+        job(name, "--record", scratch / name)
     own = peaks(scratch / "small", "--iter=10")["process"]
-    for name in ("transformer", "resnet"):
+    for name in (*recorded, "resnet"):
         peak = peaks(scratch / name, "--compute", "--warmup-iter=0", "--iter=2")
         ratio = (peak["process"] - own) / peak["predicted"]
         figures = (peak["process"] // MIB, own // MIB, peak["predicted"] // MIB)

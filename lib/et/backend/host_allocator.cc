@@ -5,8 +5,13 @@
 #include <atomic>
 #include <cstring>
 
+#include "et/backend/tensor_heap.h"
+
 namespace et {
 namespace {
+
+class TypedAllocator;
+TypedAllocator& TheAllocator();
 
 class TypedAllocator final : public c10::Allocator {
  public:
@@ -14,34 +19,56 @@ class TypedAllocator final : public c10::Allocator {
 
   c10::DataPtr allocate(std::size_t bytes) override {
     try {
-      c10::DataPtr data = real_->allocate(bytes);
+      c10::DataPtr data = AllocateAsItIs(bytes);
       if (zeroes_ && bytes > 0) std::memset(data.get(), 0, bytes);
       return data;
     } catch (const c10::Error& error) {
       throw HostMemoryError(error);
     }
   }
-  c10::DeleterFnPtr raw_deleter() const override { return real_->raw_deleter(); }
+  c10::DeleterFnPtr raw_deleter() const override { return &Delete; }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
     real_->copy_data(to, from, bytes);
   }
 
   void Zero() { zeroes_ = true; }
+  void Pack(std::size_t capacity) {
+    if (heap_ == nullptr) heap_ = new TensorHeap(capacity);
+  }
 
  private:
+  c10::DataPtr AllocateAsItIs(std::size_t bytes) {
+    constexpr std::size_t kLeastPackedBytes = 32 << 10;
+    TensorHeap* const heap = bytes >= kLeastPackedBytes ? heap_.load() : nullptr;
+    void* const data = heap != nullptr ? heap->Allocate(bytes) : nullptr;
+    if (data == nullptr) return real_->allocate(bytes);
+    c10::profiledCPUMemoryReporter().New(data, bytes);
+    return {data, data, &Delete, c10::kCPU};
+  }
+  static void Delete(void* data) {
+    const TypedAllocator& self = TheAllocator();
+    TensorHeap* const heap = self.heap_;
+    if (heap == nullptr || !heap->Owns(data)) return self.real_->raw_deleter()(data);
+    c10::profiledCPUMemoryReporter().Delete(data);
+    heap->Free(data);
+  }
+
+  std::atomic<TensorHeap*> heap_ = nullptr;
   std::atomic<bool> zeroes_ = false;
   c10::Allocator* real_ = c10::GetCPUAllocator();
 };
 
-TypedAllocator& Allocator() {
+TypedAllocator& TheAllocator() {
   static auto* const kAllocator = new TypedAllocator();  // Tensors outlive main.
   return *kAllocator;
 }
 
 }  // namespace
 
-void TypeHostMemoryErrors() { Allocator(); }
+void TypeHostMemoryErrors() { TheAllocator(); }
 
-void ZeroHostAllocations() { Allocator().Zero(); }
+void ZeroHostAllocations() { TheAllocator().Zero(); }
+
+void PackHostAllocations(std::size_t capacity) { TheAllocator().Pack(capacity); }
 
 }  // namespace et

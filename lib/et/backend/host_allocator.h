@@ -3,6 +3,8 @@
 
 #include <c10/util/Exception.h>
 
+#include <cstddef>
+
 namespace et {
 
 // The host had no memory for a tensor. LibTorch throws a plain c10::Error for that, which only its
@@ -17,6 +19,9 @@ void TypeHostMemoryErrors();
 // From now on it also zeroes what it allocates, so that what an operator leaves unwritten is the
 // same in every run.
 void ZeroHostAllocations();
+
+// From now on it keeps large tensors in a TensorHeap while that has room. The first call counts.
+void PackHostAllocations(std::size_t capacity);
 
 }  // namespace et
 

@@ -310,7 +310,9 @@ class RankSession {
     const std::int64_t large = std::int64_t{plan_.options.recycle_storages ? 1 : 4} << 30;
     if (plan_.cost.peak_bytes > large) {
       mallopt(M_MMAP_THRESHOLD, 1 << 20);
-    } else if (!plan_.options.recycle_storages) {
+    } else if (plan_.options.recycle_storages) {
+      PackHostAllocations(2 * large);
+    } else {
       // It also shrinks the heap by luck, and page faults then add up to a third to a pass.
       mallopt(M_MMAP_THRESHOLD, 32 << 20);
       mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
