@@ -158,8 +158,12 @@ bool Executor::RunOnStream(const Step& step, std::size_t index) {
 }
 
 bool Executor::RunStep(const Step& step, std::size_t index) {
+  if (const std::size_t later = index + 2; later < operators_.size()) {
+    Prefetch(&plan_.steps[later], sizeof(Step));
+    Prefetch(&operators_[later], sizeof(operators_[later]));
+  }
   if (const std::size_t next = index + 1; next < operators_.size() && operators_[next]) {
-    operators_[next]->Prefetch(plan_.NodeOf(plan_.steps[next]));
+    operators_[next]->PrefetchCall(plan_.NodeOf(plan_.steps[next]));
   }
   if (operators_[index]) {
     if (!RunOperator(step, index)) return false;

@@ -12,6 +12,14 @@
 
 namespace et {
 
+// A long plan outgrows the cache, and waiting for its data would be a quarter of a tiny operator.
+inline void Prefetch(const void* data, std::size_t bytes) {
+  constexpr std::size_t kLine = 64;
+  for (std::size_t at = 0; at < bytes; at += kLine) {
+    __builtin_prefetch(static_cast<const char*>(data) + at);
+  }
+}
+
 // Runs one operator of a plan. Every pass computes the same, so the first one looks at the data
 // and decides what has to be mended, and later passes only repeat that.
 class OperatorStep {
@@ -21,13 +29,10 @@ class OperatorStep {
 
   // Regenerates the substituted inputs; call it before each pass.
   void Reset(const Frame& frame);
-  // A long plan outgrows the cache, and waiting for its data would be a quarter of a tiny operator.
-  void Prefetch(const Node& node) const {
-    constexpr std::size_t kLine = 64;
-    for (std::size_t line = 0; runs() && line < 4; ++line) {
-      __builtin_prefetch(reinterpret_cast<const char*>(operator_.get()) + (line * kLine));
-    }
-    __builtin_prefetch(&node);
+  void PrefetchCall(const Node& node) const {
+    constexpr std::size_t kSmallCallBytes = 256;
+    if (runs()) Prefetch(operator_.get(), kSmallCallBytes);
+    Prefetch(&node, 1);
   }
 
   // Throws only when the device has failed or is full.

@@ -25,9 +25,14 @@ class DispatchedOperator : public BoundOperator {
   void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
     // Kept between calls, so that a call allocates no stack of its own.
     static thread_local std::vector<c10::IValue> stack;
-    stack.assign(arguments_.constants.begin(), arguments_.constants.end());
-    for (const TensorArgument& argument : arguments_.tensors) {
-      stack[argument.position] = Gather(argument, inputs);
+    stack.clear();
+    const TensorArgument* next = arguments_.tensors.begin();
+    for (std::size_t position = 0; position < arguments_.constants.size(); ++position) {
+      if (next != arguments_.tensors.end() && next->position == position) {
+        Push(*next++, inputs, stack);
+      } else {
+        stack.push_back(arguments_.constants[position]);
+      }
     }
     handle_.callBoxed(stack);
     outputs.clear();
@@ -47,6 +52,14 @@ class DispatchedOperator : public BoundOperator {
   }
 
  private:
+  static void Push(const TensorArgument& argument, std::span<const at::Tensor* const> inputs,
+                   std::vector<c10::IValue>& stack) {
+    if (argument.form == TensorArgument::Form::kTensor && argument.inputs.front() >= 0) {
+      stack.emplace_back(*inputs[argument.inputs.front()]);
+    } else {
+      stack.push_back(Gather(argument, inputs));
+    }
+  }
   static c10::IValue Gather(const TensorArgument& argument,
                             std::span<const at::Tensor* const> inputs) {
     const auto tensor = [&](int input) { return input < 0 ? at::Tensor() : *inputs[input]; };
