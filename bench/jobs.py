@@ -171,6 +171,10 @@ def run_rank(rank: int, options: argparse.Namespace, store: Path) -> None:
         import_module("et_replay").step()
     for _ in range(3):
         milliseconds(step, options.cuda)
+    while options.endless:
+        took = milliseconds(step, options.cuda)
+        if rank == 0:
+            print(f"{took:.3f}", flush=True)
     if options.record:
         record(step, options.record / f"rank-{rank}.json", options.cuda)
     else:
@@ -188,6 +192,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1, help="for ddp and fsdp")
     parser.add_argument("--cuda", action="store_true")
     parser.add_argument("--marked-steps", type=int, default=0, help="run first, for et_record")
+    parser.add_argument("--endless", action="store_true", help="print each step until killed")
     parser.add_argument("--record", type=Path, metavar="DIR")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
