@@ -7,7 +7,7 @@
 #include "fuzzing.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const et::chakra::Groups groups = {{1, {0, 1}}, {2, {1, 2}}};
+  const et::Result<et::chakra::Groups> groups = et::chakra::Groups{{1, {0, 1}}, {2, {1, 2}}};
   const auto source = et::OpenText(std::string(et::AsText(data, size)));
   const et::chakra::RankFile file(et::chakra::Read(*source),
                                   {.rank = 0, .world_size = 3, .groups = &groups});

@@ -124,6 +124,21 @@ TEST_F(Chakra, TagsAndGroupNumbersMustAgree) {
               FieldsAre(1, HasSubstr("is in group 1, but in group 0 on rank 0")));
 }
 
+TEST_F(Chakra, ABrokenGroupFileIsNamedAndNoOtherTakesItsPlace) {
+  const std::string call = wire::Collective(1, {}, 64, "1");
+  Write("other.json", R"({"1": [0, 1]})");
+  ASSERT_EQ(Check(call, call).status, 0);
+  for (const auto& [text, cause] : {std::pair("", "is not one JSON object"),
+                                    {R"({"1": [0,)", "is not one JSON object"},
+                                    {R"({"1": [0, 1],})", "is not one JSON object"},
+                                    {R"({"1": ["0", "1"]})", "does not list group 1's ranks"},
+                                    {R"({"tp": [0, 1]})", "has the key \"tp\""}}) {
+    Write("job.groups.json", text);
+    EXPECT_THAT(Sh("et_conformance ."),
+                FieldsAre(3, HasSubstr(std::string("job.groups.json ") + cause)));
+  }
+}
+
 TEST_F(Chakra, WhatTheSimulatorCannotEndIsWarnedOf) {
   Write("job.groups.json", R"({"1": [0]})");
   const std::string no_dimension =

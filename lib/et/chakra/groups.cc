@@ -31,16 +31,19 @@ std::optional<std::vector<int>> AsRanks(const json& list) {
   return list.get<std::vector<int>>();
 }
 
-Groups ReadGroupFile(const std::filesystem::path& file) {
-  if (IdentifyFile(file) != Content::kOtherJson) return {};
-  const Result<std::string> text = ReadTextFile(file);
+// The error completes "NAME ...".
+Result<Groups> ReadGroupFile(const std::filesystem::path& file) {
+  const bool may_be_one = IdentifyFile(file) == Content::kOtherJson;
+  const Result<std::string> text = may_be_one ? ReadTextFile(file) : std::string();
   const json object = ParseShallow(text.ok() ? *text : "");
+  if (!object.is_object())
+    return TraceError("is not one JSON object, with no comment or comma to spare");
   Groups groups;
-  if (!object.is_object()) return groups;
   for (const auto& [key, list] : object.items()) {
     const std::optional<int> number = ParseInteger<int>(key);
     const std::optional<std::vector<int>> ranks = AsRanks(list);
-    if (!number || !ranks) return {};
+    if (!number) return TraceError("has the key \"" + key + "\", which is no group's number");
+    if (!ranks) return TraceError("does not list group " + key + "'s ranks as plain integers");
     groups[*number] = *ranks;
   }
   return groups;
@@ -57,7 +60,7 @@ std::string GroupsJson(const Groups& groups) {
   return text + "\n}\n";
 }
 
-Groups FindGroupsBeside(const std::filesystem::path& trace) {
+Result<Groups> FindGroupsBeside(const std::filesystem::path& trace) {
   const std::string name = trace.filename().string();
   std::set<std::pair<std::ptrdiff_t, std::filesystem::path>> files;
   std::error_code ignored;
@@ -68,9 +71,14 @@ Groups FindGroupsBeside(const std::filesystem::path& trace) {
     files.emplace(name.begin() - std::ranges::mismatch(name, other).in1, file);
   }
   for (const auto& [distance, file] : files) {
-    if (Groups groups = ReadGroupFile(file); !groups.empty()) return groups;
+    Result<Groups> groups = ReadGroupFile(file);
+    if (groups.ok() && !groups->empty()) return groups;
+    // Going on could find another job's groups.
+    if (const std::string own = file.filename().string(); Contains(own, "group")) {
+      return groups.ok() ? groups : TraceError(own + " " + groups.error().message);
+    }
   }
-  return {};
+  return Groups();
 }
 
 // The text is that of a Python list with one string.

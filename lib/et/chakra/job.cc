@@ -20,7 +20,7 @@ struct CountsAll : OperatorCatalog {
   Support Check(const et::Node& /*node*/) override { return {}; }
 };
 
-RankFile Open(const RankPaths& paths, int world_size, const Groups& groups) {
+RankFile Open(const RankPaths& paths, int world_size, const Result<Groups>& groups) {
   File file{.is_whole = false};
   if (const auto source = OpenFile(paths.trace); source.ok()) {
     file = Read(**source, paths.limits);
@@ -121,8 +121,8 @@ int WorldSizeOf(const ChakraPaths& paths, const Groups& groups) {
 
 Result<ProfiledJob> ReadJob(ChakraPaths paths, const JobOptions& options,
                             const ProgressCallback& on_progress, const ProfileRequest& request) {
-  const Groups groups = FindGroupsBeside(paths.job.ranks.front().trace);
-  const int world_size = WorldSizeOf(paths, groups);
+  const Result<Groups> groups = FindGroupsBeside(paths.job.ranks.front().trace);
+  const int world_size = groups.ok() ? WorldSizeOf(paths, *groups) : paths.world_size;
   const Result<JobPaths> chosen = ChooseAmong(std::move(paths.job), options);
   if (!chosen.ok()) return chosen.error();
   std::vector<std::vector<Gate>> gates(chosen->ranks.size());
@@ -137,7 +137,7 @@ Result<ProfiledJob> ReadJob(ChakraPaths paths, const JobOptions& options,
   if (!request.machine) on_gpus.machine = ReferenceMachine(/*is_gpu=*/true);
   Result<ProfiledJob> job = ProfileTraces(*chosen, options, on_progress, on_gpus, &read);
   if (job.ok() && options.plan.mode != Mode::kCompute) JudgeAsSimulated(job->analysis, gates);
-  if (job.ok() && groups.contains(0)) {
+  if (job.ok() && groups.ok() && groups->contains(0)) {
     job->analysis.findings.Add(Rule::kChakraLimitsSimulator, std::nullopt,
                                "the group file has a group 0, on which a build of ASTRA-sim with "
                                "assertions aborts");
@@ -156,7 +156,7 @@ Status WriteCallsAsTraces(const ChakraPaths& paths, const JobAnalysis& job,
         "the files' calls cannot be issued in turn, though the simulator can run them");
   }
   if (Status made = MakeWritableFolder(folder); !made.ok()) return made;
-  const Groups groups = FindGroupsBeside(paths.job.ranks.front().trace);
+  const Result<Groups> groups = FindGroupsBeside(paths.job.ranks.front().trace);
   for (const RankPaths& rank : paths.job.ranks) {
     Status written = WriteAtomically(folder / fmt::format("rank-{}.json", rank.rank.value_or(0)),
                                      Open(rank, job.world_size, groups).CallsJson());

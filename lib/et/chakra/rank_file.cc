@@ -114,15 +114,18 @@ RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), 
       file_.attributes.Integer("world_size"), setting.world_size, kMaxRanks));
   Findings& findings = file_.findings;
   const Groups in_nodes = GroupsInNodes(file_);
+  const bool has_file = setting.groups != nullptr && setting.groups->ok();
+  const Groups& beside = has_file ? **setting.groups : in_nodes;
+  const std::string why_not =
+      has_file || setting.groups == nullptr ? "" : "; " + setting.groups->error().message;
   for (const Node& node : file_.nodes) {
     CheckNode(node, setting_.rank, setting_.world_size, setting_.limits, findings);
     const int number = GroupNumberOf(node);
     if (number <= 0 || own_groups_.contains(number)) continue;
-    const Groups& groups =
-        setting.groups != nullptr && setting.groups->contains(number) ? *setting.groups : in_nodes;
+    const Groups& groups = beside.contains(number) ? beside : in_nodes;
     if (!groups.contains(number)) {
       findings.Add(Rule::kChakraGroup, node.place(),
-                   fmt::format("group {} is in no group file beside the trace", number));
+                   fmt::format("group {} is in no group file beside the trace{}", number, why_not));
     } else if (const std::vector<int>& members = groups.at(number);
                std::ranges::count(members, setting_.rank) > 0) {
       own_groups_[number] = members;

@@ -16,7 +16,7 @@ namespace et::chakra {
 struct Setting {
   int rank = 0;
   int world_size = 1;
-  const Groups* groups = nullptr;
+  const Result<Groups>* groups = nullptr;
   Limits limits;
 };
 

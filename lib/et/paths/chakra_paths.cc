@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "et/base/text.h"
 #include "et/paths/content.h"
 
 namespace et {
@@ -21,6 +22,17 @@ bool IsChakraFile(const std::filesystem::path& file) {
   const Content content = IdentifyFile(file);
   return content == kChakraProtobuf ||
          (is_named_so && (content == kUnknown || content == kEmpty || content == kUnreadable));
+}
+
+// An empty or cut-off file passes for a trace that was never written, but here may be a group file.
+bool HasExecutionTraces(const std::filesystem::path& folder) {
+  constexpr std::uintmax_t kLeastTraceBytes = 128;
+  const Result<JobPaths> job = FindJob(folder);
+  std::error_code ignored;
+  return job.ok() && std::ranges::any_of(job->ranks, [&](const RankPaths& rank) {
+           return !Contains(rank.trace.filename().string(), "group") ||
+                  file_size(rank.trace, ignored) >= kLeastTraceBytes;
+         });
 }
 
 // "job." for job.3.et.
@@ -50,7 +62,7 @@ std::optional<ChakraPaths> FindChakraFiles(const std::filesystem::path& path) {
     found.job.ranks.push_back(
         {.rank = rank, .trace = file, .name = name, .is_rank_spelled_out = true});
   }
-  if (found.job.ranks.empty() || (is_folder && FindJob(path).ok())) return std::nullopt;
+  if (found.job.ranks.empty() || (is_folder && HasExecutionTraces(path))) return std::nullopt;
   ArrangeRanks(found.job);
   return found;
 }
