@@ -45,8 +45,9 @@ void TellOfDryRun(const DryRunEnd& end) {
 }
 
 CLI::Option* AddDryRunFlags(CLI::App& app, DryRunRequest& request, std::string& ranks) {
-  CLI::Option* const dry_run = app.add_flag(
-      "--dry-run", "Run COMMAND as each rank in turn, with no cluster, GPU or large tensor");
+  CLI::Option* const dry_run =
+      app.add_flag("--dry-run")
+          ->description("Run COMMAND as each rank in turn, with no cluster, GPU or large tensor");
   CLI::Option* const size =
       app.add_option("--world-size", request.world_size, "The job's ranks")
           ->check(CLI::Range(1, static_cast<int>(Limits().ranks)).description(""))
