@@ -53,6 +53,8 @@ et_library(chakra chakra)
 target_sources(et_chakra PRIVATE ${records}/records.pb.cc)
 target_include_directories(et_chakra SYSTEM PRIVATE ${records})
 target_link_libraries(et_chakra PUBLIC et::core PRIVATE ${json} protobuf::libprotobuf-lite)
+# Protobuf names some 80 libraries of Abseil, and loading them would slow every start.
+target_link_options(et_chakra INTERFACE LINKER:--as-needed)
 
 et_library(gtest_checks conformance/gtest)
 target_link_libraries(et_gtest_checks PUBLIC et::core GTest::gtest)
