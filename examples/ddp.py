@@ -13,11 +13,12 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=256)
     width = parser.parse_args().width
 
-    dist.init_process_group("gloo")
     layers = nn.Sequential(nn.Linear(64, width), nn.ReLU(), nn.Linear(width, 10))
+    # First, since its imports would keep Gloo's threads alive, which can abort Python's exit.
+    optimizer = torch.optim.AdamW(layers.parameters())
+    dist.init_process_group("gloo")
     model = DistributedDataParallel(layers)
-    optimizer = torch.optim.AdamW(model.parameters())
-    for _ in range(5):
+    for _ in range(20):
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(torch.randn(32, 64)), torch.randint(10, (32,))).backward()
         optimizer.step()

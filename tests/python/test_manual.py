@@ -24,11 +24,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
-def test_the_readmes_tasks_work_as_typed(tmp_path):
-    tasks = PAGES[0].read_text().split("\n## Record and certify")[1].split("\n## Programs")[0]
-    lines = "".join(re.findall(r"```sh\n(.*?)```", tasks, re.DOTALL)).splitlines()
-    assert len(lines) > 8
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+def commands(page):
+    """Those of `sh` blocks. A `bash` block needs an installer, a cluster or the reader's own files."""
+    return "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).splitlines()
+
+
+def type_in(line, folder):
     path = f"{Path(et_replay.__file__).parent / 'bin'}:{os.environ['PATH']}"
     variables = {
         **os.environ,
@@ -36,14 +37,25 @@ def test_the_readmes_tasks_work_as_typed(tmp_path):
         "GLOO_SOCKET_IFNAME": "lo",
         "PET_LOCAL_ADDR": "127.0.0.1",
     }
+    done = subprocess.run(
+        ["sh", "-c", line], cwd=folder, env=variables, capture_output=True, text=True, check=False
+    )
+    expected = re.search(r"# exits (\d)", line)
+    assert done.returncode == (int(expected[1]) if expected else 0), (
+        line + done.stdout + done.stderr
+    )
+
+
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_commands_work_as_typed(page, tmp_path):
+    for name in ("examples", "fixtures"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    lines = commands(page)
+    if " traces" in lines[0] and not lines[0].startswith("et_record"):
+        type_in(commands(PAGES[0])[0], tmp_path)  # The README's recording.
     for line in lines:
-        done = subprocess.run(
-            ["sh", "-c", line],
-            cwd=tmp_path,
-            env=variables,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        expected = re.search(r"# exits (\d)", line)
-        assert done.returncode == (int(expected[1]) if expected else 0), done.stdout + done.stderr
+        type_in(line, tmp_path)
+
+
+def test_the_readmes_tasks_are_among_them():
+    assert len(commands(PAGES[0])) > 8

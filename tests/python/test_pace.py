@@ -52,6 +52,36 @@ dist.barrier()
         assert prompt.host_gaps_ms < late.host_gaps_ms - 1000
 
 
+@pytest.mark.parametrize("has_notes", [True, False])
+def test_a_slow_ranks_sleep_is_kept_and_the_wait_for_it_is_not(recorded, tmp_path, has_notes):
+    script = """
+import sys, time, torch, torch.distributed as dist, et_replay
+dist.init_process_group("gloo")
+ones, rank = torch.ones(4), dist.get_rank()
+def step():
+    for call in dist.barrier, lambda: dist.broadcast(ones, 1):
+        ones.neg()
+        time.sleep(rank)
+        call()
+    ones.neg()
+if sys.argv[2:]:
+    observer = torch.profiler.ExecutionTraceObserver().register_callback(f"{sys.argv[2]}/rank-{rank}.json")
+    with torch.profiler.profile(execution_trace_observer=observer) as profile:
+        step()
+    profile.export_chrome_trace(f"{sys.argv[2]}/kineto-{rank}.json")
+else:
+    et_replay.step(), et_replay.step(), step(), et_replay.step()
+dist.barrier()
+"""
+    plain = tmp_path / "plain"
+    plain.mkdir()
+    command = ["--no-python", sys.executable, "-c", script, "into", *([] if has_notes else [plain])]
+    traces, _ = recorded(*command, ranks=2)
+    prompt, late = et_replay.replay(traces if has_notes else plain, iterations=1).ranks
+    assert late.host_gaps_ms > 1900
+    assert prompt.host_gaps_ms < late.host_gaps_ms - 1000
+
+
 def test_notes_that_are_cut_off_or_a_pause_past_the_timeout_are_refused(recorded):
     traces, _ = recorded("-c", SLEEPING)
     notes = traces / "rank-0.notes"

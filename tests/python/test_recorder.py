@@ -263,6 +263,14 @@ for _ in range(3):
     assert [(f.rule, f.source.line) for f in certificate.findings] == [("REPLAY-024", 5)]
 
 
+@pytest.mark.parametrize("outer", [lambda f: torch.vmap(f, (0, None)), torch.func.functionalize])
+def test_the_recorder_reads_masks_inside_nested_transforms(tmp_path, outer):
+    rows, mask = torch.arange(4), torch.ones(4, 4, dtype=torch.bool)
+    with et_replay.record(tmp_path):
+        outer(torch.vmap(lambda row, column: mask[row, column], (None, 0)))(rows, rows)
+    assert '"end":true' in (tmp_path / "rank-0.notes").read_text()
+
+
 def test_notes_as_users_pass_them_on(tmp_path):
     for name in ("job", "other"):
         time.sleep(0.01)
@@ -276,6 +284,7 @@ def test_notes_as_users_pass_them_on(tmp_path):
         (gzip.compress(whole.rstrip()), []),
         (whole[:-20], ["FILE-013"]),
         (b"", ["FILE-013"]),
+        (whole[: whole.index(b'{"end"')] + b'{"failed":true}\n', ["FILE-015"]),
         ((tmp_path / "other" / notes.name).read_bytes(), ["FILE-014"]),
     ]:
         notes.write_bytes(saved)

@@ -28,13 +28,13 @@ using HostClock = std::function<std::optional<HostTimes>(const Node&)>;
 // A plan's steps on the job's clock.
 class HostTimeline {
  public:
-  HostTimeline(const Plan& plan, HostClock clock, std::vector<double> call_ends_us)
+  HostTimeline(const Plan& plan, HostClock clock, std::vector<HostTimes> calls)
       : plan_(plan),
         nodes_(plan.trace().nodes),
         clock_(std::move(clock)),
-        call_ends_us_(std::move(call_ends_us)),
+        calls_(std::move(calls)),
         recorded_before_(1) {
-    std::ranges::sort(call_ends_us_);
+    std::ranges::sort(calls_, {}, &HostTimes::end_us);
     for (const Node& node : nodes_) {
       recorded_before_.push_back(recorded_before_.back() + (node.is_added() ? 0 : 1));
     }
@@ -146,11 +146,16 @@ class HostTimeline {
   double WaitingUs(const Moment& from, const Moment& to) const {
     constexpr double kNotedLateUs = 1000;  // The waiter may wake before the end is noted.
     if (SynchronizesBetween(from, to)) return to.us - from.us;
-    const auto later = std::ranges::upper_bound(call_ends_us_, to.us + kNotedLateUs);
-    if (later == call_ends_us_.begin()) return 0;
-    const auto after_gap = std::ranges::upper_bound(call_ends_us_, to.us);
-    const bool has_end = after_gap != call_ends_us_.begin() && after_gap[-1] > from.us;
-    double waiting_us = (has_end ? after_gap[-1] : std::min(later[-1], to.us)) - from.us;
+    const auto ending_after = [&](double us) {
+      return std::ranges::upper_bound(calls_, us, {}, &HostTimes::end_us);
+    };
+    const auto after_gap = ending_after(to.us);
+    double waiting_us = after_gap != calls_.begin() ? after_gap[-1].end_us - from.us : 0;
+    if (waiting_us <= 0 &&
+        std::any_of(after_gap, ending_after(to.us + kNotedLateUs),
+                    [&](const HostTimes& call) { return call.begin_us < to.us; })) {
+      waiting_us = to.us - from.us;
+    }
     if (from.idle_us && to.idle_us && from.thread == to.thread) {
       waiting_us = std::min(waiting_us, *to.idle_us - *from.idle_us);
     }
@@ -170,7 +175,7 @@ class HostTimeline {
   const Plan& plan_;
   const std::vector<Node>& nodes_;
   HostClock clock_;
-  std::vector<double> call_ends_us_;
+  std::vector<HostTimes> calls_;      // On their backend, by their ends.
   std::vector<int> recorded_before_;  // For each node, and the end.
   std::vector<std::optional<NodeTimes>> steps_;
 };
@@ -192,7 +197,7 @@ std::optional<Pace> PaceByNotes(const Plan& plan) {
         const OperatorNote* const note = program.notes.About(node);
         return note != nullptr ? note->host : std::nullopt;
       },
-      notes->call_ends_us);
+      notes->backend_times);
   if (timeline.empty()) return std::nullopt;
   std::optional<NodeTimes> whole;
   double cost_us = kUsualCostUs;
@@ -222,7 +227,7 @@ std::optional<Pace> PaceByKineto(const Plan& plan, const KinetoTimes& times) {
         const auto range = times.host.find(node.id);
         return range != times.host.end() ? std::optional(range->second) : std::nullopt;
       },
-      times.call_ends_us);
+      times.backend_times);
   if (timeline.empty()) return std::nullopt;
   return timeline.MakePace(timeline.Bounds({}), std::min(timeline.ShortUsPerNode(), kMostCostUs));
 }

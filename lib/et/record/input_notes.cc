@@ -51,9 +51,10 @@ bool IsReadable(const at::Tensor& tensor) {
 // Nothing that the job or the trace can see runs.
 std::vector<std::int64_t> ReadIntegers(const at::Tensor& tensor) {
   const at::DisableRecordFunctionGuard unrecorded;
-  const c10::impl::ExcludeDispatchKeyGuard plain(
-      c10::autograd_dispatch_keyset | c10::python_ks | c10::functorch_transforms_ks |
-      c10::DispatchKeySet(c10::DispatchKey::FuncTorchDynamicLayerFrontMode));
+  // This leaves every mode and transform that the call is in.
+  const c10::impl::ForceDispatchKeyGuard plain(
+      c10::default_included_set, c10::default_excluded_set | c10::autograd_dispatch_keyset |
+                                     c10::python_ks | c10::functorch_transforms_ks);
   const at::Tensor copy = tensor.to(at::kCPU, at::kLong);
   const auto* const first = copy.const_data_ptr<std::int64_t>();
   return {first, first + copy.numel()};

@@ -116,6 +116,7 @@ void NotesWriter::KeepLatest(std::string_view record) {
 
 void NotesWriter::Fail(const std::string& why) {
   const std::scoped_lock lock(lock_);
+  buffer_ += "{\"failed\":true}\n";
   Flush();
   FailLocked(why);
 }

@@ -205,8 +205,10 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   const std::uint64_t previous_op = last_op_.exchange(call.handle());
   const Node named{.name = call.name()};
   if (call.isAsync() || IsBackendRange(named)) {  // It ends on another thread.
+    auto range = IsBackendRange(named) ? std::make_unique<Open>() : nullptr;
+    if (range) range->host_ns = HostNs(thread.paused_ns);
     Resume(thread, false);
-    return IsBackendRange(named) ? std::make_unique<Open>() : nullptr;
+    return range;
   }
   auto open = std::make_unique<Open>();
   Thread::Entry entry = thread.open.empty() ? Thread::Entry() : thread.open.back();
@@ -253,7 +255,8 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   Thread& thread = OwnThread();
   const auto& open = dynamic_cast<const Open&>(context);
   if (open.thread == nullptr) {  // A backend's range.
-    writer_.Add(fmt::format(R"({{"call_ended_ns":{}}})", HostNs(thread.paused_ns)));
+    writer_.Add(fmt::format(R"({{"call_ended_ns":{},"began_ns":{}}})", HostNs(thread.paused_ns),
+                            open.host_ns));
     return;
   }
   // Labels may end in any order, and on any thread.

@@ -104,8 +104,15 @@ RankNotes ReadRankNotes(const RankPaths& paths, Trace& trace) {
     report(Rule::kNoWholeStep, " says that the rank ended before its recorded step");
   } else if (notes->is_closed && !notes->has_whole_step) {
     report(Rule::kNoWholeStep, " says that the job ended within the step");
+  } else if (notes->has_failed) {
+    trace.findings.Add(
+        {.rule = Rule::kNoWholeStep,
+         .message =
+             paths.notes->filename().string() + " says that the recorder failed within the step",
+         .advice = "The job's output says why. Remove the notes to check the trace alone."});
   } else if (!notes->is_closed && trace.is_whole) {
-    report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault));
+    report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault) +
+                                   ", so time outside operators is not checked");
   }
   return RankNotes(*std::move(notes));
 }

@@ -332,7 +332,7 @@ Result<KinetoTimes> ReadKinetoTimes(ByteSource& kineto, const Trace& trace, cons
   for (const Range& range : profile.ranges()) {
     times.first_range_us.emplace(range.name, range.duration_us);
     if (range.name.starts_with("gloo:")) {
-      times.call_ends_us.push_back(range.start_us + range.duration_us);
+      times.backend_times.push_back({range.start_us, range.start_us + range.duration_us});
     }
   }
   return times;

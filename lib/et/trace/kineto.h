@@ -58,7 +58,7 @@ struct KinetoTimes {
   // In microseconds: that of the kernels that the node launched, in a job that launched any.
   std::unordered_map<NodeId, double> work_us;
   std::unordered_map<NodeId, HostTimes> host;
-  std::vector<double> call_ends_us;                        // Gloo's.
+  std::vector<HostTimes> backend_times;                    // Of Gloo's calls.
   std::unordered_map<std::string, double> first_range_us;  // By name, on the host.
   bool has_kernels = false;
   std::int64_t pid = 0;    // Of the process whose ranges those are; 0 if it is not given.

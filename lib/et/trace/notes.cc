@@ -161,7 +161,7 @@ class NotesReader {
       notes.events.clear();
       notes.code.clear();
     } else if (kind == "call_ended_ns") {
-      notes.call_ends_us.push_back(record.Microseconds(kind));
+      notes.backend_times.push_back({record.Microseconds("began_ns"), record.Microseconds(kind)});
     } else if (kind == "edge_ns") {
       notes.edges_us.push_back(record.Microseconds(kind));
     } else if (kind == "sync") {
@@ -171,6 +171,8 @@ class NotesReader {
       notes.idle_place = place;
     } else if (kind == "observing_ms") {
       notes.observing_ms = id;
+    } else if (kind == "failed") {
+      notes.has_failed = true;
     } else if (kind == "end") {
       notes.is_closed = true;
       notes.has_whole_step = record.Flag(kind);

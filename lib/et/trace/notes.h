@@ -135,10 +135,11 @@ struct Notes {
   std::int64_t idle_place = -1;
   std::map<std::int64_t, double> usual_idle_s;  // By place, the longest that the rank got past.
   bool is_closed = false;
+  bool has_failed = false;  // The recorder, while the job went on.
   bool has_whole_step = false;
-  double recorded_us = 0;            // Less the cost of recording.
-  std::vector<double> call_ends_us;  // On the clock of HostTimes.
-  std::vector<double> edges_us;      // Where it began and ended, on the same.
+  double recorded_us = 0;                // Less the cost of recording.
+  std::vector<HostTimes> backend_times;  // Of each call that a backend ended.
+  std::vector<double> edges_us;          // Where it began and ended, on the clock of HostTimes.
 
   std::string fault;  // Why reading stopped before the end of the file.
 

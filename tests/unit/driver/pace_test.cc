@@ -28,7 +28,7 @@ class Paces : public ::testing::Test {
   Plan PlanWithNotes(double end_us, const PlanOptions& options = {}) {
     const Trace trace = builder_.Build();
     Notes notes{.is_closed = true, .has_whole_step = true};
-    notes.call_ends_us = times_.call_ends_us;
+    notes.backend_times = times_.backend_times;
     notes.edges_us = {0, end_us};
     notes.unrecorded_step_ms = (end_us - static_cast<double>(trace.nodes.size())) / 1000;
     for (const Node& node : trace.nodes) {
@@ -73,7 +73,7 @@ TEST_F(Paces, CountATinyOperatorAsTheHostsTime) {
 TEST_F(Paces, LeaveOutTheWaitForACallButNotTheSleepAfterIt) {
   Compute(2, 1000);
   Communicate(3000, 3500);
-  times_.call_ends_us = {7500};
+  times_.backend_times = {{3200, 7500}};
   Compute(9500, 10'000, 5800);
   const Plan plan = PlanWithNotes(10'000);
   EXPECT_EQ(Beats(PaceByNotes(plan)), "0* 2000* 0* 1999* 0 ");
@@ -83,9 +83,25 @@ TEST_F(Paces, LeaveOutTheWaitForACallButNotTheSleepAfterIt) {
   EXPECT_EQ(Beats(PaceByKineto(plan, times_)), "0* 2000* 0* 1960* 0 ");
 }
 
+TEST_F(Paces, KeepASleepBeforeACallThatEndsAtOnce) {
+  Compute(2, 1000);
+  Communicate(9000, 9200);
+  times_.backend_times = {{9100, 9300}};
+  const Plan plan = PlanWithNotes(9300);
+  EXPECT_GT(PaceByKineto(plan, times_).value_or(Pace()).gaps_ms, 7.9);
+}
+
+TEST_F(Paces, LeaveOutAWaitWhoseEndWasNotedLate) {
+  Communicate(2, 500);
+  Compute(9000, 9500, 8500);
+  times_.backend_times = {{300, 9200}};
+  const Plan plan = PlanWithNotes(9500);
+  EXPECT_EQ(PaceByKineto(plan, times_).value_or(Pace{.gaps_ms = 1}).gaps_ms, 0);
+}
+
 TEST_F(Paces, KeepWhatTheHostComputedWhileACallWasInFlight) {
   Communicate(2, 500);
-  times_.call_ends_us = {4000};
+  times_.backend_times = {{300, 4000}};
   Compute(4501, 5000, 100);
   EXPECT_EQ(Beats(PaceByNotes(PlanWithNotes(5000))), "0* 0* 3900* 0 ");
 }
