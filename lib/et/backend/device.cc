@@ -5,10 +5,10 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/full.h>
 #include <fmt/format.h>
-#include <malloc.h>
 
 #include <map>
 
+#include "et/backend/host_allocator.h"
 #include "et/base/text.h"
 
 namespace et {
@@ -40,8 +40,7 @@ double CpuDevice::MicrosecondsTo(std::size_t slot) const {
 }
 
 std::int64_t CpuDevice::AllocatedBytes() const {
-  const auto heap = mallinfo2();
-  return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
+  return static_cast<std::int64_t>(AllocatedHostBytes());
 }
 
 Result<std::optional<int>> ChooseGpu(const DeviceRequest& request, int gpus, int local_rank) {

@@ -1,6 +1,7 @@
 #include "et/backend/host_allocator.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <malloc.h>
 
 #include <atomic>
 #include <cstring>
@@ -35,6 +36,7 @@ class TypedAllocator final : public c10::Allocator {
   void Pack(std::size_t capacity) {
     if (heap_ == nullptr) heap_ = new TensorHeap(capacity);
   }
+  std::size_t PackedBytes() const { return heap_ != nullptr ? heap_.load()->used_bytes() : 0; }
 
  private:
   c10::DataPtr AllocateAsItIs(std::size_t bytes) {
@@ -70,5 +72,10 @@ void TypeHostMemoryErrors() { TheAllocator(); }
 void ZeroHostAllocations() { TheAllocator().Zero(); }
 
 void PackHostAllocations(std::size_t capacity) { TheAllocator().Pack(capacity); }
+
+std::size_t AllocatedHostBytes() {
+  const auto heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd + TheAllocator().PackedBytes();
+}
 
 }  // namespace et

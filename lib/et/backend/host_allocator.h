@@ -23,6 +23,9 @@ void ZeroHostAllocations();
 // From now on it keeps large tensors in a TensorHeap while that has room. The first call counts.
 void PackHostAllocations(std::size_t capacity);
 
+// Those in use, there and in the C heap.
+std::size_t AllocatedHostBytes();
+
 }  // namespace et
 
 #endif  // ET_BACKEND_HOST_ALLOCATOR_H_

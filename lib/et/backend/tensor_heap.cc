@@ -31,6 +31,7 @@ void* TensorHeap::Allocate(std::size_t bytes) {
   holes_.erase(hole);
   if (size > bytes) holes_.emplace(size - bytes, data + bytes);
   blocks_.emplace(data, data + bytes);
+  used_bytes_ += bytes;
   return data;
 }
 
@@ -43,6 +44,7 @@ void TensorHeap::Free(void* data) {
   const std::scoped_lock lock(mutex_);
   const auto block = blocks_.find(static_cast<std::byte*>(data));
   const auto [first, last] = *block;
+  used_bytes_ -= last - first;
   const auto next = blocks_.erase(block);
   std::byte* const from = next == blocks_.begin() ? begin_ : std::prev(next)->second;
   std::byte* const to = next == blocks_.end() ? begin_ + capacity_ : next->first;

@@ -1,6 +1,7 @@
 #ifndef ET_BACKEND_TENSOR_HEAP_H_
 #define ET_BACKEND_TENSOR_HEAP_H_
 
+#include <atomic>
 #include <cstddef>
 #include <map>
 #include <mutex>
@@ -23,10 +24,12 @@ class TensorHeap {
   void* Allocate(std::size_t bytes);
   bool Owns(const void* data) const;
   void Free(void* data);
+  std::size_t used_bytes() const { return used_bytes_; }
 
  private:
   std::byte* begin_ = nullptr;
   std::size_t capacity_ = 0;
+  std::atomic<std::size_t> used_bytes_ = 0;
   std::mutex mutex_;
   std::map<std::byte*, std::byte*> blocks_;             // Those in use, from beginning to end.
   std::set<std::pair<std::size_t, std::byte*>> holes_;  // By size.

@@ -8,6 +8,7 @@
 #include <map>
 #include <random>
 
+#include "et/backend/device.h"
 #include "et/backend/host_allocator.h"
 
 namespace et {
@@ -69,6 +70,17 @@ TEST(TensorHeap, ServesTheCpuAllocatorUntilItIsFull) {
   allocator.raw_deallocate(beyond);
   allocator.raw_deallocate(second);
   EXPECT_EQ(allocator.allocate(kBytes).get(), second);
+}
+
+TEST(TensorHeap, CountsTowardsTheCpusAllocatedBytes) {
+  constexpr std::int64_t kBytes = 1 << 20;
+  PackHostAllocations(2 * kBytes);
+  const CpuDevice device;
+  const std::int64_t before = device.AllocatedBytes();
+  c10::DataPtr data = c10::GetCPUAllocator()->allocate(kBytes);
+  EXPECT_NEAR(device.AllocatedBytes() - before, kBytes, 4096);
+  data.clear();
+  EXPECT_NEAR(device.AllocatedBytes() - before, 0, 4096);
 }
 
 }  // namespace
