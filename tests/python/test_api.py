@@ -128,14 +128,19 @@ def is_running(pid):
 
 
 def test_ctrl_c_interrupts_and_leaves_no_rank(fixtures):
-    script = "import sys, et_replay; et_replay.replay(sys.argv[1], iterations=1000000)"
+    script = """import signal, sys, et_replay
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+et_replay.replay(sys.argv[1], iterations=1000000)"""
     command = [sys.executable, "-c", script, fixtures / "ddp_2r"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as caller:
         while len(started := descendants(caller.pid)) < 3:
             assert caller.poll() is None
             time.sleep(0.05)
         os.kill(caller.pid, signal.SIGINT)
-        assert "KeyboardInterrupt" in caller.communicate(timeout=60)[1]
+        try:
+            assert "KeyboardInterrupt" in caller.communicate(timeout=60)[1]
+        finally:
+            caller.kill()
     for _ in range(200):
         if not any(map(is_running, started)):
             break
