@@ -38,6 +38,9 @@ if(NOT ET_WITH_LIBTORCH)
 endif()
 et_test(torch_tests LABEL unit WHOLE LINK et::torch_testing
         SOURCES unit/backend/*.cc unit/tensors/*.cc unit/replay/*.cc)
+if(ET_WITH_PYTHON)
+  et_test(recorder_tests LABEL unit WHOLE LINK et::recorder SOURCES unit/record/*.cc)
+endif()
 
 # These run the programs as users do.
 add_library(test_support STATIC support/edited_job.cc support/programs.cc)
