@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -92,3 +93,23 @@ def test_notes_that_are_cut_off_or_a_pause_past_the_timeout_are_refused(recorded
     notes.write_text("".join(lines))
     with pytest.raises(et_replay.Error, match="the notes are cut off"):
         et_replay.replay(traces, pace="recorded")
+
+
+def test_the_jobs_page_faults_are_noted_and_paid_for(recorded):
+    script = """
+import mmap, torch, et_replay
+for step in range(3):
+    with mmap.mmap(-1, 5000 * 4096, mmap.MAP_PRIVATE) as pages:
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+        pages[::4096] = bytes(5000)
+    torch.ones(400, 400) @ torch.ones(400, 400)
+    et_replay.step()
+"""
+    traces, _ = recorded("-c", script)
+    notes = traces / "rank-0.notes"
+    header, records = notes.read_text().split("\n", 1)
+    header = json.loads(header)
+    assert header["unrecorded_page_faults"] >= 5000
+    notes.write_text(json.dumps(header | {"unrecorded_page_faults": 10**6}) + "\n" + records)
+    paced = et_replay.replay(traces, warmup=1, iterations=1, pace="recorded")
+    assert paced.iteration_ms.min > paced.ranks[0].host_gaps_ms + 100  # At 0.1 µs each.
