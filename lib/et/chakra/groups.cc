@@ -36,8 +36,9 @@ Result<Groups> ReadGroupFile(const std::filesystem::path& file) {
   const bool may_be_one = IdentifyFile(file) == Content::kOtherJson;
   const Result<std::string> text = may_be_one ? ReadTextFile(file) : std::string();
   const json object = ParseShallow(text.ok() ? *text : "");
-  if (!object.is_object())
+  if (!object.is_object()) {
     return TraceError("is not one JSON object, with no comment or comma to spare");
+  }
   Groups groups;
   for (const auto& [key, list] : object.items()) {
     const std::optional<int> number = ParseInteger<int>(key);

@@ -39,7 +39,7 @@ TEST(TensorHeap, KeepsBlocksApartAndAlignedAndJoinsTheirHoles) {
   constexpr std::size_t kCapacity = 1 << 20;
   TensorHeap heap(kCapacity);
   std::map<char*, std::size_t> live;
-  std::minstd_rand random(1);  // NOLINT(cert-msc*)
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int turn = 0; turn < 5000; ++turn) {
     const std::size_t bytes = 1 + (random() % 5000);
     auto* const data = static_cast<char*>(heap.Allocate(bytes));
