@@ -79,6 +79,8 @@ CodePosition PythonFrames::Locate(nb::handle innermost, const SourceLocation* fo
     if (code.kind == Code::kEngine) {
       if (forward != nullptr) break;
       is_below_engine = true;
+    } else if (code.kind == Code::kTransform) {
+      position.is_in_transform = true;
     } else if (code.kind == Code::kModuleCall && enclosing == nullptr && !is_below_engine) {
       const bool was_seen = MarkAsSeen(frame);
       const SourceLocation* const own = module == nullptr || was_seen ? ModuleOf(frame) : nullptr;

@@ -25,6 +25,7 @@ class PythonFrames {
     kC10d,
     kModuleCall,
     kEngine,
+    kTransform,
     kLibrary,
     kLibraryForward,
     kUser

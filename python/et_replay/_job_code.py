@@ -41,12 +41,19 @@ class Code(IntEnum):
     C10D = 1
     MODULE_CALL = 2
     ENGINE = 3
-    LIBRARY = 4
-    LIBRARY_FORWARD = 5
-    USER = 6
+    TRANSFORM = 4
+    LIBRARY = 5
+    LIBRARY_FORWARD = 6
+    USER = 7
 
 
 TORCH_CODE = {"_call_impl": Code.MODULE_CALL, "_engine_run_backward": Code.ENGINE}
+TORCH_FILES = {
+    "distributed/distributed_c10d.py": Code.C10D,
+    "_functorch/autograd_function.py": Code.TRANSFORM,
+    "_functorch/eager_transforms.py": Code.TRANSFORM,
+    "_functorch/vmap.py": Code.TRANSFORM,
+}
 
 
 class Host:
@@ -58,8 +65,8 @@ class Host:
     def classify(self, code: CodeType) -> tuple[int, str]:
         file = code.co_filename.encode(errors="replace").decode()
         if file.startswith(TORCH):
-            is_c10d = file.endswith("distributed_c10d.py")
-            return Code.C10D if is_c10d else TORCH_CODE.get(code.co_name, Code.IGNORED), ""
+            by_name = TORCH_CODE.get(code.co_name, Code.IGNORED)
+            return TORCH_FILES.get(file.removeprefix(TORCH), by_name), ""
         installed = INSTALLED.match(file)
         is_standard = not installed and file.startswith(STANDARD_LIBRARY)
         if is_standard or file.startswith(f"{PACKAGE}/") or GENERATED.match(file):

@@ -34,3 +34,21 @@ def test_megatrons_own_model_runs_dry_on_three_axes(tmp_path):
     subprocess.run([*command, HERE / "megatron_job.py"], check=True)
     certificate = et_replay.certify(tmp_path, level="static")
     assert certificate.verdict == "certified", certificate
+
+
+def test_a_small_llama_is_not_blamed_for_the_vmaps_that_make_its_mask(tmp_path, monkeypatch):
+    script = """
+import torch, et_replay
+from transformers import LlamaConfig, LlamaForCausalLM
+sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}
+model = LlamaForCausalLM(LlamaConfig(vocab_size=512, pad_token_id=0, **sizes)).eval()
+tokens = torch.randint(3, 512, (2, 32))
+tokens[0, :5] = 0
+for _ in range(3):
+    model.generate(tokens, attention_mask=tokens > 0, max_new_tokens=10)
+    et_replay.step()
+"""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    subprocess.run(["et_record", "-o", tmp_path, "--", "python", "-c", script], check=True)
+    certificate = et_replay.certify(tmp_path)
+    assert certificate.verdict == "certified", certificate

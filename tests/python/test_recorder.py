@@ -208,10 +208,18 @@ def sort_on_a_thread():
         pool.submit(numpy.sort, numpy.random.rand(1 << 10).repeat(1 << 11)).result()
 
 
-def compute_briefly():
-    end = time.thread_time() + 0.0007
+def compute_briefly(seconds=0.0007):
+    end = time.thread_time() + seconds
     while time.thread_time() < end:
         pass
+
+
+def shorten_step(traces, busy_ns):
+    """To its length on a machine that runs no other test."""
+    notes = traces / "rank-0.notes"
+    *records, end = notes.read_text().splitlines()
+    quiet = {"end": True, "ns": min(json.loads(end)["ns"], busy_ns)}
+    notes.write_text("\n".join([*records, json.dumps(quiet), ""]))
 
 
 @pytest.mark.parametrize(("work", "calls"), [(sort_on_a_thread, 1), (compute_briefly, 200)])
@@ -223,11 +231,7 @@ def test_a_functions_time_counts_on_other_threads_and_in_short_calls(tmp_path, w
         for _ in range(calls):
             Kernel.apply(x, work)
         busy_ns = time.process_time_ns() - began_ns
-    # The step's length on a machine that runs no other test.
-    notes = tmp_path / "rank-0.notes"
-    *records, end = notes.read_text().splitlines()
-    quiet = {"end": True, "ns": min(json.loads(end)["ns"], busy_ns)}
-    notes.write_text("\n".join([*records, json.dumps(quiet), ""]))
+    shorten_step(tmp_path, busy_ns)
     assert "WORK-001" in rules(tmp_path)
 
 
@@ -269,6 +273,22 @@ def test_the_recorder_reads_masks_inside_nested_transforms(tmp_path, outer):
     with et_replay.record(tmp_path):
         outer(torch.vmap(lambda row, column: mask[row, column], (None, 0)))(rows, rows)
     assert '"end":true' in (tmp_path / "rank-0.notes").read_text()
+
+
+@pytest.mark.parametrize(
+    ("transform", "seconds", "is_hidden_work"),
+    [(torch.vmap, 0.002, False), (torch.vmap, 0.02, True), (lambda f: f, 0.002, True)],
+)
+def test_a_transform_may_spend_longer_in_python(tmp_path, transform, seconds, is_hidden_work):
+    x = torch.ones(4)
+    model = Unseen(lambda: transform(lambda row: compute_briefly(seconds) or row.neg())(x))
+    model(x)
+    with et_replay.record(tmp_path):
+        began_ns = time.process_time_ns()
+        model(x)
+        busy_ns = time.process_time_ns() - began_ns
+    shorten_step(tmp_path, busy_ns)
+    assert ("WORK-001" in rules(tmp_path)) == is_hidden_work
 
 
 def test_notes_as_users_pass_them_on(tmp_path):

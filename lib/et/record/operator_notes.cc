@@ -102,6 +102,7 @@ struct OperatorNotes::Thread {
   std::int64_t resumed_ns = 0;
   std::int64_t resumed_cpu_ns = -1;
   std::optional<Usage> in_function;  // When it last resumed, if that was in a custom function.
+  bool was_in_transform = false;     // When its last node began outside operators.
   std::int64_t collection_cpu_ns = 0;
   std::int64_t left_out_ns = 0;  // Since when, if it is now.
   std::int64_t left_out_cpu_ns = 0;
@@ -163,8 +164,7 @@ void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
 }
 
 // Measured in the thread's own time, so that neither waiting nor a busy machine makes a gap.
-void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location,
-                            std::uint64_t previous_op) {
+void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint64_t previous_op) {
   constexpr std::int64_t kShortestNs = 100'000;
   constexpr std::int64_t kBytesUnmappedPerNs = 4;
   const std::int64_t freeing_ns = storages_.TakeLargeFrees() / kBytesUnmappedPerNs;
@@ -185,10 +185,11 @@ void OperatorNotes::NoteGap(Thread& thread, const SourceLocation* location,
     AddOverhead(thread, gap_ns);
     return;
   }
-  writer_.Add(fmt::format(R"({{"gap_ns":{},"in":{}{}{}}})", gap_ns,
-                          thread.open.empty() ? 0 : thread.open.back().scope.op,
-                          writer_.PlaceMember(location),
-                          is_handed_off ? R"(,"other_threads":true)" : ""));
+  writer_.Add(fmt::format(
+      R"({{"gap_ns":{},"in":{}{}{}{}}})", gap_ns,
+      thread.open.empty() ? 0 : thread.open.back().scope.op, writer_.PlaceMember(next.enclosing),
+      is_handed_off ? R"(,"other_threads":true)" : "",
+      thread.was_in_transform || next.is_in_transform ? R"(,"transform":true)" : ""));
 }
 
 // An operator that writes into a view makes further nodes, whose numbers follow its own.
@@ -222,7 +223,8 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   if (is_outermost) {
     const CodePosition position = host_.Locate(entry.scope.forward);
     if (position.location != nullptr) open->location = entry.location = position.location;
-    NoteGap(thread, position.enclosing, previous_op);
+    NoteGap(thread, position, previous_op);
+    thread.was_in_transform = position.is_in_transform;
   }
   if (call.seqNr() >= 0 && !is_backward) {
     const std::scoped_lock lock(lock_);
@@ -263,7 +265,7 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   const auto entry = std::ranges::find(thread.open, call.handle(),
                                        [](const Thread::Entry& each) { return each.scope.op; });
   if (open.thread != &thread || entry == thread.open.end()) return;
-  if (thread.operators == 0) NoteGap(thread, nullptr, last_op_);
+  if (thread.operators == 0) NoteGap(thread, {}, last_op_);
   const std::int64_t overhead_ns = thread.overhead_ns - open.overhead_ns;
   std::int64_t duration_ns = thread.paused_ns - open.began_ns - overhead_ns;
   if (entry->is_operator && --thread.operators == 0) {

@@ -52,7 +52,7 @@ class OperatorNotes {
   struct Open;
 
   Thread& OwnThread();
-  void NoteGap(Thread& thread, const SourceLocation* location, std::uint64_t previous_op);
+  void NoteGap(Thread& thread, const CodePosition& next, std::uint64_t previous_op);
   void AddOverhead(Thread& thread, std::int64_t ns);
   std::int64_t HostNs(std::int64_t now_ns) const { return now_ns - began_ns_ - overhead_ns_; }
   void Resume(Thread& thread, bool is_outside_operators);

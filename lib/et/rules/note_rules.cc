@@ -148,6 +148,7 @@ void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
 Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
   constexpr double kLeastShare = 0.1;
   constexpr double kLongerThanPythonUs = 1000;
+  constexpr double kLongerThanTransformsUs = 5000;  // Four nested vmaps take over 1 ms to unwind.
   enum class Doubt : std::uint8_t { kSure, kMayBePython, kMayBeOtherWork };
   const RankProgram& program = *plan.program;
   const Notes* const notes = program.notes.get();
@@ -192,9 +193,11 @@ Findings FindUnaccountedTime(const Plan& plan, Rule certain) {
     }
     // A thread that waits for a GPU spins.
     const bool is_models = (is_in_function || is_in_module) && !notes->is_on_gpu;
-    const Doubt doubt = is_short    ? Doubt::kMayBePython
-                        : is_models ? Doubt::kSure
-                                    : Doubt::kMayBeOtherWork;
+    const bool may_be_transform =
+        is_models && gap.is_in_transform && gap.us < kLongerThanTransformsUs;
+    const Doubt doubt = is_short || may_be_transform ? Doubt::kMayBePython
+                        : is_models                  ? Doubt::kSure
+                                                     : Doubt::kMayBeOtherWork;
     Stretches& stretches = by_name[doubt][name];
     stretches.us += gap.us;
     total_us[doubt] += gap.us;

@@ -148,7 +148,7 @@ class NotesReader {
       }
     } else if (kind == "gap_ns") {
       notes.gaps.push_back({record.Microseconds(kind), record.Integer("in").value_or(0), place,
-                            record.Flag("other_threads")});
+                            record.Flag("other_threads"), record.Flag("transform")});
     } else if (kind == "record_event" || kind == "wait_event") {
       notes.events.push_back({kind == "wait_event", id,
                               record.Integer("stream").value_or(StreamWait::kAll),

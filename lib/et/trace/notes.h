@@ -79,6 +79,7 @@ struct GapNote {
   std::int64_t op = 0;  // The label or library's operator around it; 0 if none.
   std::int64_t place = -1;
   bool is_on_other_threads = false;
+  bool is_in_transform = false;  // It began or ended in one of torch.func, such as vmap.
 };
 
 struct EventNote {
