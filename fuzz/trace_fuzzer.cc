@@ -27,8 +27,8 @@ JobOptions OptionsFor(std::size_t size) {
   return options;
 }
 
-void CheckPlan(const Plan& plan) {
-  Require(CountClasses(plan).nodes.total() == std::ssize(plan.trace().nodes), "each node counts");
+void CheckPlan(const Plan& plan, std::int64_t nodes_in_file) {
+  Require(CountClasses(plan).nodes.total() == nodes_in_file, "each node counts");
   std::vector<int> in_flight(plan.comms.collectives.size());
   for (const Step& step : plan.steps) {
     if (step.kind == Step::Kind::kCollective) ++in_flight.at(step.call);
@@ -45,12 +45,14 @@ void Analyze(std::string_view text) {
     constexpr std::size_t kMostRanks = 8;
     if (summaries.size() == kMostRanks) break;
     AssumedCatalog catalog;
-    Result<RankAnalysis> rank = AnalyzeRank(
-        std::make_shared<RankProgram>(ParseTrace(std::string(file))), options.plan, catalog);
+    Trace trace = ParseTrace(std::string(file));
+    const std::int64_t nodes = std::ssize(trace.nodes);
+    Result<RankAnalysis> rank =
+        AnalyzeRank(std::make_shared<RankProgram>(std::move(trace)), options.plan, catalog);
     if (!rank.ok()) return;
-    CheckPlan(rank->plan);
+    CheckPlan(rank->plan, nodes);
     std::unordered_set<std::string> seen;
-    CheckPlan(ProbePlan(std::move(rank->plan), seen));
+    CheckPlan(ProbePlan(std::move(rank->plan), seen), nodes);
     paths.ranks.push_back({.rank = static_cast<int>(summaries.size())});
     summaries.push_back(std::move(rank->summary));
   }
