@@ -65,6 +65,8 @@ const SourceLocation* PythonFrames::Join(const SourceLocation* module, const std
 CodePosition PythonFrames::Locate(nb::handle innermost, const SourceLocation* forward) {
   static const nb::handle kBack = Interned("f_back");
   static const nb::handle kLine = Interned("f_lineno");
+  constexpr int kDeepTransformFrames = 8;  // Four vmaps. Fewer are as quick as other Python.
+  int transform_frames = 0;
   CodePosition position;
   const KnownCode* site = nullptr;
   int line = 0;
@@ -80,7 +82,7 @@ CodePosition PythonFrames::Locate(nb::handle innermost, const SourceLocation* fo
       if (forward != nullptr) break;
       is_below_engine = true;
     } else if (code.kind == Code::kTransform) {
-      position.is_in_transform = true;
+      position.is_in_transform = ++transform_frames >= kDeepTransformFrames;
     } else if (code.kind == Code::kModuleCall && enclosing == nullptr && !is_below_engine) {
       const bool was_seen = MarkAsSeen(frame);
       const SourceLocation* const own = module == nullptr || was_seen ? ModuleOf(frame) : nullptr;

@@ -276,12 +276,18 @@ def test_the_recorder_reads_masks_inside_nested_transforms(tmp_path, outer):
 
 
 @pytest.mark.parametrize(
-    ("transform", "seconds", "is_hidden_work"),
-    [(torch.vmap, 0.002, False), (torch.vmap, 0.02, True), (lambda f: f, 0.002, True)],
+    ("vmaps", "seconds", "is_hidden_work"),
+    [(4, 0.002, False), (4, 0.02, True), (1, 0.002, True), (0, 0.002, True)],
 )
-def test_a_transform_may_spend_longer_in_python(tmp_path, transform, seconds, is_hidden_work):
-    x = torch.ones(4)
-    model = Unseen(lambda: transform(lambda row: compute_briefly(seconds) or row.neg())(x))
+def test_nested_transforms_may_spend_longer_in_python(tmp_path, vmaps, seconds, is_hidden_work):
+    def work(row):
+        compute_briefly(seconds)
+        return row.neg()
+
+    for _ in range(vmaps):
+        work = torch.vmap(work)
+    x = torch.ones(2, 2, 2, 2)
+    model = Unseen(lambda: work(x))
     model(x)
     with et_replay.record(tmp_path):
         began_ns = time.process_time_ns()

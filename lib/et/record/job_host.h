@@ -14,7 +14,7 @@ struct CodePosition {
   const SourceLocation* enclosing = nullptr;  // With the module that also ran at the last look.
   bool is_in_forward = false;                 // Of the module in `location`.
   bool is_in_c10d = false;                    // The innermost frame is torch.distributed's.
-  bool is_in_transform = false;               // Such as vmap, inside the enclosing module.
+  bool is_in_transform = false;               // Deep in vmaps or the like, within that module.
 };
 
 struct GroupMembers {
