@@ -182,6 +182,7 @@ def run_rank(rank: int, options: argparse.Namespace, store: Path) -> None:
         if rank == 0:
             print(f"{median:.3f}", flush=True)
     if options.job in DISTRIBUTED:
+        del step  # If DDP outlives the group, PyTorch can deadlock in joining Gloo's threads.
         dist.barrier()
         dist.destroy_process_group()
 

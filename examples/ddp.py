@@ -22,6 +22,7 @@ def main() -> None:
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(torch.randn(32, 64)), torch.randint(10, (32,))).backward()
         optimizer.step()
+    del model  # If it outlives the group, PyTorch can deadlock in joining Gloo's threads.
     dist.barrier()
     dist.destroy_process_group()
 

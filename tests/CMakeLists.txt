@@ -71,7 +71,9 @@ et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)
 # The environment has pytest. ci/pip runs these under pip's PyTorch.
 if(ET_WITH_PYTHON AND NOT ET_PYTHON)
   set(pytest Python::Interpreter -m pytest -q -n 2 -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  add_test(NAME python_tests COMMAND ${pytest} -m "not long")
+  # A test that hangs is named, with its stack, before ctest's own limit ends them all.
+  add_test(NAME python_tests COMMAND ${pytest} -m "not long"
+           -o faulthandler_timeout=180 -o faulthandler_exit_on_timeout=true)
   add_test(NAME long_python_tests COMMAND ${pytest} -m long)
   set_tests_properties(python_tests PROPERTIES LABELS python)
   set_tests_properties(long_python_tests PROPERTIES LABELS slow)

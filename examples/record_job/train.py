@@ -21,12 +21,14 @@ def main() -> None:
 
     # Saves the least and greatest token, so that the replay looks up the same rows.
     os.environ["ENABLE_PYTORCH_EXECUTION_TRACE_SAVE_INTEGRAL_TENSOR_RANGE"] = "1"
-    dist.init_process_group("gloo")
     layers = nn.Sequential(
         nn.Embedding(100, 32), nn.Linear(32, options.width), nn.ReLU(), nn.Linear(options.width, 10)
     )
-    model = DistributedDataParallel(layers.to(getattr(torch, options.dtype)))
-    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+    layers.to(getattr(torch, options.dtype))
+    # First, since its imports would keep Gloo's threads alive, which can abort Python's exit.
+    optimizer = torch.optim.AdamW(layers.parameters(), foreach=True)
+    dist.init_process_group("gloo")
+    model = DistributedDataParallel(layers)
     tokens, labels = torch.randint(100, (16,)), torch.randint(10, (16,))
 
     options.out.mkdir(parents=True, exist_ok=True)
@@ -46,6 +48,7 @@ def main() -> None:
             profiler.step()
     # Optional: with the Kineto trace beside it, a replay shows the job's times next to its own.
     profiler.export_chrome_trace(str(options.out / f"kineto-{dist.get_rank()}.json"))
+    del model  # If it outlives the group, PyTorch can deadlock in joining Gloo's threads.
     dist.barrier()
     dist.destroy_process_group()
 

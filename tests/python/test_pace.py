@@ -34,16 +34,19 @@ def test_a_trace_without_times_cannot_be_paced(fixtures):
 def test_a_gap_is_kept_after_an_expanded_operator_and_after_a_wait(recorded):
     script = """
 import time, torch, torch.distributed as dist
-dist.init_process_group("gloo")
-layer = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8), gradient_as_bucket_view=True)
+layer = torch.nn.Linear(8, 8)
 optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+dist.init_process_group("gloo")
+layer = torch.nn.parallel.DistributedDataParallel(layer, gradient_as_bucket_view=True)
 for step in range(3):
     result = layer(torch.ones(2, 4, 8, requires_grad=True))
     time.sleep(0.4 + 2 * dist.get_rank() * (step == 2))
     result.sum().backward()
     time.sleep(0.4)
     optimizer.step()
+del layer
 dist.barrier()
+dist.destroy_process_group()
 """
     traces, _ = recorded("--no-python", sys.executable, "-c", script, ranks=2)
     for mode in ("full", "comp"):
@@ -73,6 +76,7 @@ if sys.argv[2:]:
 else:
     et_replay.step(), et_replay.step(), step(), et_replay.step()
 dist.barrier()
+dist.destroy_process_group()
 """
     plain = tmp_path / "plain"
     plain.mkdir()

@@ -67,8 +67,7 @@ def prepare(kind):
     return model, lambda: model(x, order).square().mean().backward()
 
 
-def main():
-    dist.init_process_group("gloo")
+def train():
     torch.manual_seed(0)
     model, compute = prepare(sys.argv[1])
     optimizer = torch.optim.AdamW(model.parameters())
@@ -84,8 +83,9 @@ def main():
     with Witness() as witness:
         step()
     witness.save()
-    dist.barrier()
-    dist.destroy_process_group()
 
 
-main()
+dist.init_process_group("gloo")
+train()  # A DDP model that outlives the group can deadlock in joining Gloo's threads.
+dist.barrier()
+dist.destroy_process_group()
