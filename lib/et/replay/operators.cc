@@ -9,6 +9,7 @@
 #include "et/replay/arguments.h"
 #include "et/replay/efficient_attention.h"
 #include "et/replay/packed_weights.h"
+#include "et/replay/unboxed_operators.h"
 
 namespace et {
 namespace {
@@ -171,8 +172,13 @@ Result<std::unique_ptr<BoundOperator>> Bind(const Node& node, const Device& devi
   if (!InfoOf(node).packs_with.empty() && makes_weights) {
     if (const Status packed = PackWeights(node, *arguments); !packed.ok()) return packed.error();
   }
-  std::unique_ptr<BoundOperator> bound =
-      std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node);
+  std::unique_ptr<BoundOperator> bound;
+  if (node.outputs.size() == 1 && node.outputs[0].is(Value::Kind::kTensor)) {
+    bound = BindUnboxed(*handle, *arguments);
+  }
+  if (!bound) {
+    bound = std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node);
+  }
   if (const auto first = FactorsToRelay(node, device)) {
     bound = std::make_unique<RelaidProduct>(std::move(bound), *first);
   }
