@@ -120,3 +120,21 @@ def test_the_sum_of_gradients_has_the_forward_line(tmp_path):
 
     difference = difference_of(tmp_path, lambda: step(1), lambda: step(16))
     assert difference.changes[0].source.line == step.__code__.co_firstlineno + 1
+
+
+@pytest.mark.filterwarnings("ignore:Sparse invariant")
+def test_a_sparse_product_costs_what_its_entries_do(tmp_path):
+    features = torch.ones(1000, 16, requires_grad=True)
+    for edges in (2000, 6000):
+        places = torch.arange(edges)
+        adjacency = torch.sparse_coo_tensor(
+            torch.stack([places % 1000, places // 1000]), torch.ones(edges), (1000, 1000)
+        )
+        features.grad = None
+        with et_replay.record(tmp_path / str(edges)):
+            torch.sparse.mm(adjacency, features).sum().backward()
+        flops = sum(op.flops for op in et_replay.load(tmp_path / str(edges)).operators)
+        assert flops == 2 * 2 * edges * 16  # Forward and backward.
+    changes = et_replay.diff(tmp_path / "2000", tmp_path / "6000").changes
+    assert any("cost" in change.what and change.effect == "worse" for change in changes)
+    assert any("6000 entries" in change.after for change in changes)

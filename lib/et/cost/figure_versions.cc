@@ -13,6 +13,11 @@ bool HasRevisedPlan(const JobAnalysis& /*job*/, std::span<const RankProfile> pro
   return std::ranges::any_of(profiles, &RankProfile::has_revised_steps);
 }
 
+bool HasRevisedFlops(const JobAnalysis& job, std::span<const RankProfile> profiles) {
+  return HasRevisedPlan(job, profiles) ||
+         std::ranges::any_of(profiles, &RankProfile::has_sparse_products);
+}
+
 bool HasRevisedMemory(const JobAnalysis& job, std::span<const RankProfile> profiles) {
   return HasRevisedPlan(job, profiles) ||
          std::ranges::any_of(profiles, &RankProfile::has_revised_sizes);
@@ -36,7 +41,7 @@ bool HasRevisedWork(const JobAnalysis& job, std::span<const RankProfile> profile
 
 std::span<const FigureRevision> FigureRevisions() {
   static const std::vector<FigureRevision> kRevisions = {
-      {"flops", 2, HasRevisedPlan},         {"operators", 2, HasRevisedPlan},
+      {"flops", 2, HasRevisedFlops},        {"operators", 2, HasRevisedPlan},
       {"peak_memory", 2, HasRevisedMemory}, {"time", 2, HasRevisedWork},
       {"bytes_sent", 2, HasRevisedCalls},   {"collectives", 2, HasRevisedCalls},
   };

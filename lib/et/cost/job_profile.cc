@@ -88,6 +88,9 @@ void NoteRevisions(const Plan& plan, RankProfile& profile) {
   profile.has_revised_steps = profile.has_revised_calls ||
                               !program.hidden_work.value.certain.empty() ||
                               !std::ranges::all_of(program.trace.nodes, is_recorded);
+  for (NodeIndex index = 0; index < std::ssize(program.trace.nodes); ++index) {
+    profile.has_sparse_products |= SparseShareOf(program, index).has_value();
+  }
   for (const Step& step : plan.steps) {
     // Autograd's copies run inside other operators, and autocast's calls inside themselves.
     const NodeIndex parent = program.tree.parent(step.node);

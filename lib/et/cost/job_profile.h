@@ -31,6 +31,7 @@ struct RankProfile {
   bool has_revised_calls = false;
   bool has_revised_data = false;
   bool has_revised_sizes = false;
+  bool has_sparse_products = false;  // It counted them as dense.
 };
 
 struct ProfiledJob {

@@ -121,12 +121,21 @@ class Tabulator {
     if (plan_.roles[index] != Role::kOperator) return;
     for (const OperatorKernels& op : KernelsOf(program_, index)) {
       if (op.kernels.empty()) continue;
-      WorkEntry& entry = Count(
-          table_.priced, WorkSignature(NodeAt(op.node), op.is_fused, SwitchesOf(op)), op.node);
+      const std::string details = SwitchesOf(op) + SparseEntriesOf(op.node);
+      WorkEntry& entry =
+          Count(table_.priced, WorkSignature(NodeAt(op.node), op.is_fused, details), op.node);
       const double ns = std::min(pricer_(op.kernels).total_us(is_gpu_) * 1e3, 1e18);
       entry.ns = SaturatingAdd(entry.ns, std::llround(ns));
       entry.flops = SaturatingAdd(entry.flops, CountFlops(program_, op.node));
     }
+  }
+
+  // A sparse product's shapes do not show its work.
+  std::string SparseEntriesOf(NodeIndex node) const {
+    std::vector<InputNeed> entries;
+    program_.recorded_data.AddSparseEntries(node, entries);
+    if (entries.empty() || CountFlops(program_, node) == 0) return "";
+    return fmt::format(", {} entries", entries.front().need.count);
   }
 
   // The settings of torch.backends by which a convolution got its kernel.

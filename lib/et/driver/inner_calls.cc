@@ -21,7 +21,8 @@ namespace {
 // A rough measure: the dense elements touched, and a few multiply-adds for the time of one.
 double WorkOf(const Node& node) {
   if (IsLabel(node) || !ComputesBySchema(node) || OnlyViews(node)) return 0;
-  const auto count = InfoOf(node).multiply_adds;
+  const bool is_sparse = AnyTensor(node.inputs, &RecordedTensor::is_sparse);
+  const auto count = is_sparse ? nullptr : InfoOf(node).multiply_adds;
   double work = static_cast<double>(count != nullptr ? count(node).value_or(0) : 0) / 16;
   for (const auto values : {node.inputs, node.outputs}) {
     ForEachTensor(values, [&](const RecordedTensor& tensor) {

@@ -9,6 +9,7 @@
 #include "et/ops/added_ops.h"
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
+#include "et/plan/flops.h"
 
 namespace et {
 namespace {
@@ -34,9 +35,18 @@ bool LeavesWorkToChildren(const RankProgram& program, NodeIndex index) {
   });
 }
 
-void AddKernel(const RankProgram& program, const Node& node, std::vector<Kernel>& kernels) {
-  std::optional<Kernel> kernel = KernelOf(node);
+// Nothing stays in registers: each multiply-add reads a dense element and updates a result.
+void MakeSparse(double share, Kernel& product) {
+  product.flops *= share;
+  const double bytes = product.flops / 2 * Describe(product.dtype).item_size;
+  product.bytes_read += 2 * bytes;
+  product.bytes_written += bytes;
+}
+
+void AddKernel(const RankProgram& program, NodeIndex node, std::vector<Kernel>& kernels) {
+  std::optional<Kernel> kernel = KernelOf(program.trace.nodes[node]);
   if (!kernel) return;
+  if (const std::optional<double> share = SparseShareOf(program, node)) MakeSparse(*share, *kernel);
   kernel->allows_tf32 = kernel->product == ProductKind::kConvolution
                             ? program.switches.cudnn_allows_tf32.value_or(true)
                             : program.switches.matmul_allows_tf32.value_or(false);
@@ -56,14 +66,14 @@ std::vector<Kernel> KernelsWithin(const RankProgram& program, NodeIndex outer) {
       continue;
     }
     const std::size_t before = kernels.size();
-    if (node.schema != nullptr || index == outer) AddKernel(program, node, kernels);
+    if (node.schema != nullptr || index == outer) AddKernel(program, index, kernels);
     if (kernels.size() == before) continue;
     // A kernel copies what it cannot take as it lies.
     for (const NodeIndex child : children) {
       const OpInfo& info = InfoOf(program.trace.nodes[child]);
       if (info.is_plain_copy && info.elements == Elements::kCopied &&
           InfoOf(node).product == ProductKind::kMatrix) {
-        AddKernel(program, program.trace.nodes[child], kernels);
+        AddKernel(program, child, kernels);
       }
     }
   }

@@ -25,11 +25,12 @@ class RecordedData {
 
   // What was saved about the inputs of `node`, by it or by an operator around or inside it.
   std::vector<InputNeed> About(NodeIndex node) const;
+  // The part of that which is about sparse inputs.
+  void AddSparseEntries(NodeIndex node, std::vector<InputNeed>& needs) const;
 
  private:
   void AddNoted(NodeIndex node, std::vector<InputNeed>& needs) const;
   void AddItemsRead(NodeIndex node, std::vector<InputNeed>& needs) const;
-  void AddSparseEntries(NodeIndex node, std::vector<InputNeed>& needs) const;
 
   using View = std::tuple<std::int64_t, std::int64_t, const TensorLayout*>;  // Storage and offset.
   using Facts = std::map<View, DataNeed>;
