@@ -1,12 +1,22 @@
+#include <algorithm>
 #include <array>
+#include <cstdint>
 #include <span>
 
+#include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
 
 namespace et {
 namespace {
 
 const Translation kAsClone = {"aten::clone"};
+
+// One overload reads its start from a tensor.
+void NeedsStartThatFits(InputNeeds& op) {
+  const std::int64_t size = SizeAt(op.ShapeOf("self"), op.IntAt("dim"));
+  const std::int64_t length = std::max<std::int64_t>(op.IntAt("length"), 0);
+  op.Require("start", {.bounds = Bounds{0, size > length ? size - length : 0}});
+}
 
 // Operators that allocate, fill, view or copy.
 constexpr auto kMemoryOps = std::to_array<OpInfo>({
@@ -61,7 +71,8 @@ constexpr auto kMemoryOps = std::to_array<OpInfo>({
      .ignores_self = Always},
     {.names = "aten::numel aten::dim", .may_be_absent = true, .reads_only_shapes = true},
     {.names = "aten::_unsafe_view aten::_unpack_dual", .hides_alias = true},
-    {.names = "aten::split_with_sizes aten::slice aten::narrow", .cuts_by_arguments = true},
+    {.names = "aten::split_with_sizes aten::slice", .cuts_by_arguments = true},
+    {.names = "aten::narrow", .cuts_by_arguments = true, .needs = NeedsStartThatFits},
     {.names = "aten::lift_fresh", .wraps_python_data = true},
 
     {.names = "aten::copy_",

@@ -95,6 +95,8 @@ TEST_F(OperatorNeeds, AnIndexStaysInItsDimension) {
   EXPECT_EQ(Needs("index_select_backward(int dim, Tensor index)", {1, Longs({2})}, {self}),
             "0:[0,4]");
   EXPECT_EQ(Needs("take(Tensor self, Tensor index)", {self, Longs({0})}), "");
+  const std::string narrow = "narrow(Tensor(a) self, int dim, Tensor start, SymInt length)";
+  EXPECT_EQ(Needs(narrow, {self, 1, Longs({}), 2}), "1:[0,3]");
 }
 
 TEST_F(OperatorNeeds, ValuesThatWouldBeRefusedOrSwitchWorkOffAreAvoided) {
