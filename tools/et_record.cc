@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <csignal>
 #include <filesystem>
 #include <iostream>
 
@@ -125,6 +126,11 @@ int Main(int argc, char** argv) {
                                              Counted(job->ranks, "rank"))
                                : "nothing was recorded: " + WhyNothing(request))
             << '\n';
+  if (job->status == 128 + SIGSEGV) {
+    std::cerr
+        << "et_record: the job crashed with SIGSEGV. If it runs without the recorder, look for "
+           "sparse CSR or nested tensors, which PyTorch's observer cannot record\n";
+  }
   return job->status;
 }
 

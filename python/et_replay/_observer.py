@@ -220,6 +220,10 @@ class Recording:
         self._recorder.name_modules(name_modules(modules, self._options.anonymize))
         return tensors
 
+    def add_record(self, **members: object) -> None:
+        if self._recorder is not None:
+            self._recorder.add_record(json.dumps(members))
+
     def end(self, *, has_whole_step: bool) -> None:
         """Raises Error if a file is not whole."""
         if Recording.current is not self:

@@ -20,6 +20,7 @@ import torch
 from torch.optim import Optimizer
 
 from . import _dry_run
+from ._idle_optimizers import IdleOptimizers
 from ._job_code import uncompiled
 from ._observer import DryRun, Options, Recording, StepCost, tell
 
@@ -66,6 +67,7 @@ class Steps:
         self._graph_nodes = 0
         self._ends: list[StepCost] = []  # Totals, after each of the last few skipped steps.
         self._recording: Recording | None = None
+        self._idle_optimizers: IdleOptimizers | None = None
         self._label: Any = None
         self._pid = 0  # Of the process that began.
         self._is_in_step = False
@@ -93,6 +95,7 @@ class Steps:
             # A process of multiprocessing's runs only these at its end.
             multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
         self.abandon()
+        self._idle_optimizers = None if options.notes_only_calls else IdleOptimizers()
         self._recording = Recording(options, unrecorded)
         self._is_in_step = not options.before_step
 
@@ -109,8 +112,13 @@ class Steps:
     def _end(self, has_whole_step: bool) -> None:
         self._end_label()
         recording, self._recording = self._recording, None
-        if recording is not None:
-            recording.end(has_whole_step=has_whole_step)
+        if recording is None:
+            return
+        # A job that marks its steps has chosen their work.
+        if has_whole_step and self._idle_optimizers is not None and not self._are_marked:
+            for parameters in self._idle_optimizers.count_parameters():
+                recording.add_record(idle_optimizer=parameters)
+        recording.end(has_whole_step=has_whole_step)
 
     def abandon(self) -> None:
         if self.is_dry_run and self._recording is not None:
@@ -121,8 +129,12 @@ class Steps:
             self._end(has_whole_step=False)
 
     @harmless
-    def end_optimizer_step(self, optimizer: Optimizer) -> None:
+    def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
         """A step is one round of the first optimizer, with a forward pass since its last."""
+        if self._idle_optimizers is not None:
+            self._idle_optimizers.note_step(optimizer)
+        if not is_outermost:
+            return
         if self._leader() is None:
             self._leader = weakref.ref(optimizer)
         if self._are_marked or self._leader() is not optimizer:
@@ -174,6 +186,8 @@ class Steps:
         if self._recording is None or self._pid != os.getpid():
             return
         recorded = self._count - self._skip
+        if not self._options.hang_mode:
+            self._recording.add_record(job_ended=True)
         self._end(has_whole_step=recorded > 0 and not hasattr(sys, "last_value"))
         if recorded < max(self._steps, 1) and not self._options.hang_mode:
             tell(
@@ -208,8 +222,7 @@ def _count_optimizer_steps() -> None:
                 result = labelled(self, *arguments, **named)
             finally:
                 depth -= 1
-            if depth == 0:
-                _steps.end_optimizer_step(self)
+            _steps.end_optimizer_step(self, depth == 0)
             return result
 
         return uncompiled(counted, recursively=False)

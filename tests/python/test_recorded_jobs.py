@@ -92,6 +92,31 @@ def test_the_hang_mode_keeps_the_latest_calls_and_blames_no_healthy_job(recorded
     assert {finding.rule for finding in certificate.findings} == {"FILE-015"}
 
 
+UNEVEN_JOB = """
+import sys, torch, torch.distributed as dist
+layer = torch.nn.Linear(8, 8)
+optimizer = torch.optim.SGD(layer.parameters())
+dist.init_process_group("gloo")
+model = torch.nn.parallel.DistributedDataParallel(layer)
+with model.join():
+    for _ in range(int(sys.argv[1]) if dist.get_rank() else 6):
+        model(torch.ones(8)).sum().backward()
+        optimizer.step()
+del model
+dist.barrier()
+dist.destroy_process_group()
+"""
+
+
+@pytest.mark.parametrize("steps", ["2", "3"])
+def test_a_rank_that_has_joined_is_not_blamed_for_recording_on(recorded, tmp_path, steps):
+    (tmp_path / "job.py").write_text(UNEVEN_JOB)
+    traces, _ = recorded("job.py", steps, ranks=2, flags=["--steps=2"])
+    certificate = et_replay.certify(traces)
+    assert certificate.verdict == "incomplete"
+    assert any("rank 1 took too few steps" in each.message for each in certificate.findings)
+
+
 CASES = """
 import et_replay
 def case(name, action):

@@ -56,6 +56,23 @@ def test_the_chosen_steps_are_recorded(recorded, flags, steps):
     assert rules(traces) == []
 
 
+@pytest.mark.parametrize(("critic_steps", "found"), [(1, []), (5, ["FILE-016"])])
+def test_an_optimizer_that_the_recording_lacks_is_named(recorded, critic_steps, found):
+    script = f"""
+import torch
+critic, generator, frozen = (torch.nn.Linear(4, 4) for _ in range(3))
+optimizers = [torch.optim.SGD(layer.parameters()) for layer in (critic, generator, critic, frozen)]
+frozen.requires_grad_(False)
+for _ in range(4):
+    for optimizer in [optimizers[0]] * {critic_steps} + [optimizers[1]]:
+        critic(generator(torch.ones(4))).sum().backward()
+        optimizer.step()
+"""
+    findings = et_replay.certify(recorded("-c", script)[0], level="static").findings
+    assert [finding.rule for finding in findings] == found
+    assert all("of 20 parameters" in finding.message for finding in findings)
+
+
 def test_a_job_marks_its_own_steps(recorded):
     script = "import torch, et_replay\nfor n in range(4): torch.ones(n); et_replay.step()"
     traces, _ = recorded("-c", script)
@@ -194,6 +211,16 @@ def test_computing_in_no_operator_is_hidden_work_and_waiting_is_not(tmp_path, wo
     assert certificate.verdict == verdict
     hidden = [f.source.module for f in certificate.findings if f.rule == "REPLAY-019"]
     assert hidden == ["1"] * (verdict == "incomplete")
+
+
+@pytest.mark.parametrize("kind", ["full_backward_hook", "full_backward_pre_hook"])
+def test_computing_in_a_modules_backward_hook_is_hidden_work(tmp_path, kind):
+    layer = nn.Linear(4, 4)
+    getattr(layer, f"register_{kind}")(lambda *_: compute_briefly(0.05))
+    layer(torch.ones(4, requires_grad=True)).sum().backward()
+    with et_replay.record(tmp_path):
+        layer(torch.ones(4, requires_grad=True)).sum().backward()
+    assert "WORK-001" in rules(tmp_path)
 
 
 class Kernel(torch.autograd.Function):

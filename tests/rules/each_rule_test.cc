@@ -136,6 +136,10 @@ class Case {
               : rule == kNoWholeStep                    ? "false}"
                                                         : "tr");
         return Static();
+      case kIdleOptimizer:
+        Ranks(1, Negate);
+        Notes(0, is_broken_ ? R"({"idle_optimizer":64})" : "");
+        return Static();
       case kUsedInFlight:
         Notes(0, fmt::format(R"({{"call":0,"op":2,"name":"c10d::allreduce_"}}
                                 {{"wait":0,"after":{0}}}

@@ -87,6 +87,12 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "Let the job run for longer, or lower et_record's --skip. To certify a job, record it without "
      "--hang-mode.",
      /*widened_in=*/2},
+    {Rule::kIdleOptimizer, "FILE-016", kWarning,
+     "Each of the job's optimizers steps in the recording.",
+     "If it steps only now and then, as a GAN's generator does, its work is missing. End each "
+     "whole "
+     "round with et_replay.step(), and record again.",
+     /*widened_in=*/2},
     {Rule::kClashingIds, "GRAPH-001", kError, "No two nodes share an id.",
      "Use the file as PyTorch wrote it; traces cannot be joined by concatenation."},
     {Rule::kParentCycle, "GRAPH-002", kError, "No node is its own ancestor, the root apart.",

@@ -44,6 +44,7 @@ enum class Rule : std::uint8_t {
   kNotesCutOff,
   kNotesOfAnotherRun,
   kNoWholeStep,
+  kIdleOptimizer,
 
   kClashingIds,
   kParentCycle,

@@ -120,6 +120,10 @@ std::string FormatBytes(std::int64_t bytes) {
 std::string FormatList(std::span<const std::int64_t> numbers) { return FormatNumbers(numbers); }
 std::string FormatList(std::span<const int> numbers) { return FormatNumbers(numbers); }
 
+std::string ListRanks(std::span<const int> ranks) {
+  return ranks.size() == 1 ? fmt::format("rank {}", ranks.front()) : "ranks " + FormatList(ranks);
+}
+
 std::string FormatMicroseconds(double microseconds) {
   if (std::abs(microseconds) < 999.5) return fmt::format("{:.3g} µs", microseconds);
   return std::abs(microseconds) < 999500 ? fmt::format("{:.3g} ms", microseconds / 1e3)

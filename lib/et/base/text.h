@@ -47,6 +47,8 @@ std::string FormatFlops(std::int64_t flops);
 // "[2, 3]". The middle of a long list is left out.
 std::string FormatList(std::span<const std::int64_t> numbers);
 std::string FormatList(std::span<const int> numbers);
+// "rank 2", or "ranks [2, 3]".
+std::string ListRanks(std::span<const int> ranks);
 
 // The whole of `text` as a decimal number.
 template <typename Integer>

@@ -21,10 +21,6 @@ CallState LastState(const RankComms& rank) {
   return rank.collectives.empty() ? CallState::kUnknown : rank.collectives.back().state;
 }
 
-std::string RanksNamed(const std::vector<int>& ranks) {
-  return ranks.size() == 1 ? fmt::format("rank {}", ranks.front()) : "ranks " + FormatList(ranks);
-}
-
 Finding NeverEnded(std::span<const RankComms> ranks, const std::vector<int>& waiting) {
   constexpr std::size_t kShown = 4;
   Finding finding{.rule = Rule::kNeverEnded, .message = "calls began and never ended"};
@@ -69,7 +65,7 @@ void CheckBlockedCalls(std::span<const RankComms> ranks, JobMatch& match) {
   finding.message += fmt::format(
       ". The sizes agree, so some rank gave its call another group than its peers; {} stopped "
       "first",
-      RanksNamed(waiting));
+      ListRanks(waiting));
   match.findings.Add(std::move(finding));
   match.is_runnable = false;
 }
@@ -101,7 +97,7 @@ void ExplainDisagreement(std::span<const RankComms> ranks, JobMatch& match) {
   }
   if (is_absence) {
     hang.message = fmt::format("{} stopped outside any call, and the others wait; {}",
-                               RanksNamed(absent), hang.message);
+                               ListRanks(absent), hang.message);
     for (const int rank : absent) hang.involves.push_back({.rank = rank});
     if (absent.size() == 1) hang.place.rank = absent.front();
   }

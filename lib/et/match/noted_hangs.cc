@@ -84,10 +84,6 @@ std::optional<Obstacle> FindFirstRivals(const Histories& job) {
   return std::nullopt;
 }
 
-std::string NameRanks(const std::vector<int>& ranks) {
-  return ranks.size() == 1 ? fmt::format("rank {}", ranks.front()) : "ranks " + FormatList(ranks);
-}
-
 OddRank Stopped(const Histories& job, int rank) {
   const CallHistory& history = job[rank];
   OddRank odd{.place = {.rank = rank}};
@@ -174,7 +170,7 @@ class Lockstep {
     if (const SourceLocation* const location = own ? job_.LocationOf(*own) : nullptr) {
       odd.source = *location;
     }
-    odd.what += fmt::format(", where {} issued {}", NameRanks(others),
+    odd.what += fmt::format(", where {} issued {}", ListRanks(others),
                             theirs ? job_.Describe(*theirs) : "no more");
     if (theirs && job_.MembersOf(*theirs).size() <= others.size()) odd.what += " or its like";
     return odd;
@@ -191,7 +187,7 @@ std::string DescribeWaits(const Histories& job, const std::map<int, Obstacle>& o
   // Ranks that wait for the same ranks in the same call are named together.
   std::map<std::pair<bool, std::string>, std::vector<int>> alike;
   for (const auto& [rank, obstacle] : obstacles) {
-    std::string text = obstacle.absent.empty() ? "" : " for " + NameRanks(obstacle.absent);
+    std::string text = obstacle.absent.empty() ? "" : " for " + ListRanks(obstacle.absent);
     text += " in " + job.Describe(obstacle.call);
     const std::string wait = AtLocation(job[rank].FindPlace(obstacle.call.past->wait_place));
     if (!wait.empty() && !text.ends_with(wait)) text += ", from a wait" + wait;
@@ -202,7 +198,7 @@ std::string DescribeWaits(const Histories& job, const std::map<int, Obstacle>& o
   std::size_t shown = 0;
   for (const auto& [key, ranks] : alike) {
     if (shown++ == kShown) return text + fmt::format("; and {} more", alike.size() - kShown);
-    text += fmt::format("{}{} wait{}{}", text.empty() ? "" : "; ", NameRanks(ranks),
+    text += fmt::format("{}{} wait{}{}", text.empty() ? "" : "; ", ListRanks(ranks),
                         ranks.size() == 1 ? "s" : "", key.second);
   }
   return text;
@@ -258,7 +254,7 @@ std::optional<Finding> FindNotedHang(const Histories& job) {
                     job.Describe(rivals->call), rivals->rival->rank, job.Describe(*rivals->rival));
   } else if (!free.empty()) {
     finding.message = Stopped(job, free.front()).what + "; nor did calls come from " +
-                      NameRanks({free.begin() + 1, free.end()});
+                      ListRanks({free.begin() + 1, free.end()});
   } else if (!awaited.empty()) {
     finding.rule = Rule::kDeadlock;
     finding.message = "deadlock";

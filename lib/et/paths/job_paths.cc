@@ -418,8 +418,7 @@ void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings)
     if (!present.contains(rank)) missing.push_back(rank);
   }
   if (missing.empty()) return;
-  const std::string which = missing.size() == 1 ? fmt::format("rank {}", missing.front())
-                                                : "ranks " + FormatList(missing);
+  const std::string which = ListRanks(missing);
   const auto other = job.passed_over.find(missing.front());
   findings.Add(
       {.rule = Rule::kMissingRank,

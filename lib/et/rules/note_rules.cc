@@ -34,7 +34,7 @@ bool OnlySends(const Collective& call, const Notes& notes) {
 bool HoldsOwnCode(const Plan& plan, NodeIndex index) {
   const Node& node = plan.trace().nodes[index];
   if (!IsLabel(node)) return plan.classes[index] == NodeClass::kExpanded;
-  return MayBeCustomFunction(node) || IsAccumulateGrad(node) ||
+  return MayBeCustomFunction(node) || IsBackwardRange(node) || IsAccumulateGrad(node) ||
          (IsOptimizerStep(node) && !IsStockOptimizerStep(node));
 }
 
@@ -113,6 +113,11 @@ RankNotes ReadRankNotes(const RankPaths& paths, Trace& trace) {
   } else if (!notes->is_closed && trace.is_whole) {
     report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault) +
                                    ", so time outside operators is not checked");
+  }
+  for (const std::int64_t parameters : notes->idle_optimizers) {
+    report(Rule::kIdleOptimizer,
+           fmt::format(" says that an optimizer of {} did not step in the recording",
+                       Counted(parameters, "parameter")));
   }
   return RankNotes(*std::move(notes));
 }

@@ -171,6 +171,10 @@ class NotesReader {
       notes.idle_place = place;
     } else if (kind == "observing_ms") {
       notes.observing_ms = id;
+    } else if (kind == "idle_optimizer") {
+      notes.idle_optimizers.push_back(id);
+    } else if (kind == "job_ended") {
+      notes.ends_with_job = true;
     } else if (kind == "failed") {
       notes.has_failed = true;
     } else if (kind == "end") {

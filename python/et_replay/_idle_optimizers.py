@@ -1,0 +1,41 @@
+"""Finds optimizers whose work a recording lacks, as a GAN's generator between critics' steps."""
+
+import gc
+import weakref
+from typing import Any
+
+from torch.optim import Optimizer
+
+
+def _trained_by(optimizer: Optimizer) -> dict[int, Any]:
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    return {id(each): each for each in parameters if each.requires_grad}
+
+
+def _is_counted(candidate: object) -> bool:
+    """Steps are seen only where Optimizer.__init__ ran. isinstance would wake lazy proxies."""
+    return issubclass(type(candidate), Optimizer) and "_optimizer_step_pre_hooks" in vars(candidate)
+
+
+class IdleOptimizers:
+    """Those that exist when it is made, and have not stepped since."""
+
+    def __init__(self) -> None:
+        found = {id(each): each for each in gc.get_objects() if _is_counted(each)}
+        self._all = weakref.WeakValueDictionary(found)
+        self._stepped: set[int] = set()
+
+    def note_step(self, optimizer: Optimizer) -> None:
+        self._stepped.add(id(optimizer))
+
+    def count_parameters(self) -> list[int]:
+        """For each, the elements that no other optimizer has updated."""
+        if self._stepped.issuperset(self._all):
+            return []
+        trained = {key: _trained_by(optimizer) for key, optimizer in self._all.items()}
+        updated = {each for key in self._stepped for each in trained.get(key, {})}
+        counts = (
+            sum(parameter.numel() for key, parameter in parameters.items() if key not in updated)
+            for parameters in trained.values()
+        )
+        return sorted(filter(None, counts))
