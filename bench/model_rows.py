@@ -57,27 +57,30 @@ def estimate_rows(programs: Path, scratch: Path) -> Iterator[Row]:
     """Each round measures the machine anew, just before the replays that it is held against."""
     machine, measured = scratch / "machine.json", scratch / "measured.json"
 
-    def estimate(name: str) -> Any:
-        command = [programs / "et_trace", "estimate", scratch / name, "--machine", machine]
+    def estimate(name: str, *flags: str) -> Any:
+        command = [programs / "et_trace", "estimate", scratch / name, "--machine", machine, *flags]
         return json.JSONDecoder().raw_decode(run([*map(str, command), "--json"]).output)[0]
 
     def replay(name: str) -> Any:
         run([programs / "et_replay", "--cpu", "--trace-path", scratch / name, "--json", measured])
         return json.loads(measured.read_text())
 
-    rounds: dict[str, list[tuple[Any, Any]]] = {"transformer": [], "cnn": [], "ddp": []}
+    rounds: dict[str, list[tuple[Any, Any, Any]]] = {"transformer": [], "cnn": [], "ddp": []}
     for name in rounds:
         job(name, "--record", scratch / name)
     for _ in range(3):
         run([programs / "et_replay", "--cpu", "--write-machine", machine])
-        for name, pairs in rounds.items():
-            pairs.append((estimate(name), replay(name)))
-    for name, pairs in rounds.items():
-        times = [(ours["step_ms"], theirs["iteration_ms"]["p50"]) for ours, theirs in pairs]
-        detail = ", ".join(f"{ours:.1f} ms against {theirs:.1f}" for ours, theirs in times)
-        ratio = statistics.median(ours / theirs for ours, theirs in times)
-        yield Row(f"{name}: estimate over the replay", ratio, "within", 0.15, detail)
-        ours, theirs = pairs[-1]
+        for name, results in rounds.items():
+            # A job touches new memory in each step, but a replay keeps what it has freed.
+            warm = estimate(name, "--set", "allocation_gb_per_s=1e12")
+            results.append((replay(name), estimate(name), warm))
+    for name, results in rounds.items():
+        for side, what in (1, "estimate"), (2, "estimate less first touches"):
+            times = [(each[side]["step_ms"], each[0]["iteration_ms"]["p50"]) for each in results]
+            detail = ", ".join(f"{ours:.1f} ms against {theirs:.1f}" for ours, theirs in times)
+            ratio = statistics.median(ours / theirs for ours, theirs in times)
+            yield Row(f"{name}: {what} over the replay", ratio, "within", 0.15, detail)
+        theirs, ours, _ = results[-1]
         replayed = {each["name"]: each["ms"] for each in theirs["operators"]}
         costliest = [(op["ms"], replayed[op["name"]]) for op in ours["ranks"][0]["operators"]]
         work = f"{name}: rank correlation of its costliest operators"

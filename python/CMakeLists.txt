@@ -22,6 +22,7 @@ if(ET_WITH_LIBTORCH)
   et_extension(engine et_engine et::core)
   et_extension(recorder et::recorder)
   target_sources(_recorder PRIVATE bindings/python_frames.cc)
+  target_compile_definitions(_recorder PRIVATE $<$<BOOL:${ET_COVERAGE}>:ET_COVERAGE>)
   target_link_options(_recorder PRIVATE LINKER:-z,now)  # So that another PyTorch fails the import.
 endif()
 

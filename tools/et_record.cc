@@ -23,7 +23,7 @@ std::string WhyNothing(const RecordRequest& request) {
   }
   return fmt::format(
       "no process got past the {} to skip. Run the job for longer, or lower --skip. A step ends "
-      "with a torch.optim optimizer's; without one, call et_replay.step(). {}",
+      "with that of the first torch.optim optimizer; or call et_replay.step(). {}",
       Counted(request.skip, "step"), elsewhere);
 }
 

@@ -68,7 +68,8 @@ int ShowJob(const Flags& flags, bool only_estimates) {
     std::cout << (flags.prints_json ? EstimateJson(*overview) : EstimateText(*overview));
   } else {
     Conclude(job.findings, &job);
-    return Fail(TraceError(flags.path.string() + " is at fault, so it has no estimate"));
+    return Fail(
+        TraceError(flags.path.string() + " is at fault or incomplete, so it has no estimate"));
   }
   // The overview has named what is stood in.
   Findings findings;
@@ -122,7 +123,7 @@ Result<JobSummary> ReadSide(const fs::path& path, const JobOptions& options) {
   }
   if (!job->analysis.is_runnable()) {
     std::cerr << FindingsText(job->analysis.findings, &job->analysis);
-    return TraceError(path.string() + " is at fault, so it cannot be compared");
+    return TraceError(path.string() + " is at fault or incomplete, so it cannot be compared");
   }
   return Summarize(job->analysis, job->ranks, MeasureTraffic(job->analysis));
 }

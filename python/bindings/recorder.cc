@@ -17,6 +17,10 @@
 #include "et/record/recorder.h"
 #include "python_frames.h"
 
+#ifdef ET_COVERAGE
+extern "C" void __gcov_dump();  // NOLINT
+#endif
+
 namespace et {
 namespace {
 
@@ -142,4 +146,7 @@ NB_MODULE(_recorder, module) {
   module.def("show_gpus", dry_run::ShowGpus);
   module.def("note_read_of", dry_run::NoteReadOf);
   module.def("resize_storage", dry_run::ResizeStorage);
+#ifdef ET_COVERAGE
+  module.def("dump_coverage", __gcov_dump);
+#endif
 }

@@ -21,6 +21,8 @@ def stop(status: int) -> NoReturn:
         worker.kill()
     sys.stdout.flush()
     sys.stderr.flush()
+    # Only an instrumented build has it, whose counts os._exit would lose.
+    getattr(sys.modules.get(f"{__package__}._recorder"), "dump_coverage", lambda: None)()
     os._exit(status)
 
 

@@ -1,4 +1,4 @@
-"""Finds optimizers whose work a recording lacks, as a GAN's generator between critics' steps."""
+"""Finds optimizers that miss steps, as a GAN's generator does between those of its critic."""
 
 import gc
 import weakref
@@ -18,22 +18,18 @@ def _is_counted(candidate: object) -> bool:
 
 
 class IdleOptimizers:
-    """Those that exist when it is made, and have not stepped since."""
+    """Watches those that exist when it is made."""
 
     def __init__(self) -> None:
         found = {id(each): each for each in gc.get_objects() if _is_counted(each)}
         self._all = weakref.WeakValueDictionary(found)
-        self._stepped: set[int] = set()
 
-    def note_step(self, optimizer: Optimizer) -> None:
-        self._stepped.add(id(optimizer))
-
-    def count_parameters(self) -> list[int]:
-        """For each, the elements that no other optimizer has updated."""
-        if self._stepped.issuperset(self._all):
+    def count_parameters(self, busy: set[int]) -> list[int]:
+        """For each whose id is not in `busy`, the elements that none of those updates."""
+        if busy.issuperset(self._all):
             return []
         trained = {key: _trained_by(optimizer) for key, optimizer in self._all.items()}
-        updated = {each for key in self._stepped for each in trained.get(key, {})}
+        updated = {each for key in busy for each in trained.get(key, {})}
         counts = (
             sum(parameter.numel() for key, parameter in parameters.items() if key not in updated)
             for parameters in trained.values()

@@ -103,6 +103,7 @@ class Recording:
         self._undo = ExitStack()
         self._recorder: Any = None
         self._graphs: Any = None
+        self._closed_notes: tuple[int, int] | None = None  # Later ones may take their place.
         self._observer = torch.profiler.ExecutionTraceObserver()
         try:
             self.trace.parent.mkdir(parents=True, exist_ok=True)
@@ -240,6 +241,18 @@ class Recording:
                 fault = self._finish_trace() or fault
         if fault:
             raise Error(fault, EXIT_MACHINE)
+        with suppress(OSError):
+            notes = self.trace.with_suffix(".notes").stat()
+            self._closed_notes = notes.st_size, notes.st_mtime_ns
+
+    def note_exit(self) -> None:
+        """After `end`, once the job has run to its own end."""
+        notes = self.trace.with_suffix(".notes")
+        with suppress(OSError):
+            now = notes.stat()
+            if (now.st_size, now.st_mtime_ns) == self._closed_notes:
+                with notes.open("a") as file:
+                    file.write('{"exited":true}\n')
 
     def pause(self) -> None:
         """Drops the trace, and leaves the notes for the next recording to go on with."""

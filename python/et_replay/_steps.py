@@ -44,6 +44,13 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
     return uncompiled(guarded)
 
 
+def _totals() -> StepCost:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    return StepCost(1000 * time.perf_counter(), faults)
+
+
 def _usual_step(totals: list[StepCost]) -> StepCost | None:
     if len(totals) < 2:
         return None
@@ -60,6 +67,7 @@ class Steps:
         """With 0 for `steps`, all are recorded."""
         self.has_failed = False
         self.is_dry_run = options.dry_run is not None
+        self.optimizer_steps = 0
         self._options, self._skip, self._steps = options, skip, steps
         self._count = 0
         self._are_marked = False
@@ -67,7 +75,10 @@ class Steps:
         self._graph_nodes = 0
         self._ends: list[StepCost] = []  # Totals, after each of the last few skipped steps.
         self._recording: Recording | None = None
+        self._ended: Recording | None = None
         self._idle_optimizers: IdleOptimizers | None = None
+        self._stepped: set[int] = set()  # Optimizers' ids, since the last skipped step.
+        self._stepped_before: set[int] = set()  # In that step.
         self._label: Any = None
         self._pid = 0  # Of the process that began.
         self._is_in_step = False
@@ -116,9 +127,12 @@ class Steps:
             return
         # A job that marks its steps has chosen their work.
         if has_whole_step and self._idle_optimizers is not None and not self._are_marked:
-            for parameters in self._idle_optimizers.count_parameters():
+            can_compare = self._steps == 1 and self._skip > 1
+            busy = self._stepped & self._stepped_before if can_compare else self._stepped
+            for parameters in self._idle_optimizers.count_parameters(busy):
                 recording.add_record(idle_optimizer=parameters)
         recording.end(has_whole_step=has_whole_step)
+        self._ended = recording
 
     def abandon(self) -> None:
         if self.is_dry_run and self._recording is not None:
@@ -131,8 +145,9 @@ class Steps:
     @harmless
     def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
         """A step is one round of the first optimizer, with a forward pass since its last."""
-        if self._idle_optimizers is not None:
-            self._idle_optimizers.note_step(optimizer)
+        self.optimizer_steps += 1
+        if self._count < self._skip or self._recording is not None:
+            self._stepped.add(id(optimizer))
         if not is_outermost:
             return
         if self._leader() is None:
@@ -142,6 +157,17 @@ class Steps:
         before, self._graph_nodes = self._graph_nodes, torch._C._autograd._get_sequence_nr()
         if before != self._graph_nodes or not before:
             self._end_step()
+
+    @harmless
+    def drop_step(self, optimizer: Optimizer) -> None:
+        """GradScaler has skipped the optimizer's step, which would join two steps into one."""
+        leader = self._leader() or optimizer
+        if self._are_marked or self._options.hang_mode or leader is not optimizer:
+            return
+        if self._count < self._skip and self._ends:
+            self._ends = [_totals()]
+        elif self._count == self._skip and self._recording is not None:
+            self.begin(_usual_step(self._ends))
 
     @harmless
     def end_marked_step(self) -> None:
@@ -172,28 +198,29 @@ class Steps:
 
     def _end_skipped_step(self) -> None:
         """Times the later half of them, and at most nine, as the first are slow."""
+        self._stepped_before, self._stepped = self._stepped, set()
         if self._skip - self._count > min(self._skip // 2, 9):
             return
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
-        self._ends.append(StepCost(1000 * time.perf_counter(), faults))
+        self._ends.append(_totals())
         if self._count == self._skip:
             self.begin(_usual_step(self._ends))
 
     @harmless
     def end_with_the_job(self) -> None:
-        if self._recording is None or self._pid != os.getpid():
+        if self._pid != os.getpid():
             return
-        recorded = self._count - self._skip
-        if not self._options.hang_mode:
-            self._recording.add_record(job_ended=True)
-        self._end(has_whole_step=recorded > 0 and not hasattr(sys, "last_value"))
-        if recorded < max(self._steps, 1) and not self._options.hang_mode:
-            tell(
-                f"the job ended after {self._count} steps, of which {self._skip} were skipped. "
-                "Run it for longer, lower --skip, or end each step with et_replay.step()"
-            )
+        has_raised = hasattr(sys, "last_value")
+        if self._recording is not None:
+            recorded = self._count - self._skip
+            self._end(has_whole_step=recorded > 0 and not has_raised)
+            if recorded < max(self._steps, 1) and not self._options.hang_mode:
+                tell(
+                    f"the job ended after {self._count} steps, of which {self._skip} were skipped. "
+                    "Run it for longer, lower --skip, or end each step with et_replay.step()"
+                )
+        # multiprocessing catches a process's exception.
+        if self._ended is not None and not has_raised and sys.exc_info()[0] is None:
+            self._ended.note_exit()
 
 
 _steps: Steps
@@ -230,6 +257,22 @@ def _count_optimizer_steps() -> None:
     Optimizer.profile_hook_step = staticmethod(label_and_count)  # type: ignore[assignment]
 
 
+def _drop_steps_that_overflow() -> None:
+    step = torch.amp.GradScaler._maybe_opt_step
+
+    @functools.wraps(step)
+    def watched(self: Any, optimizer: Optimizer, *arguments: Any, **named: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return step(self, optimizer, *arguments, **named)
+        before = _steps.optimizer_steps
+        result = step(self, optimizer, *arguments, **named)
+        if _steps.optimizer_steps == before:
+            _steps.drop_step(optimizer)
+        return result
+
+    torch.amp.GradScaler._maybe_opt_step = uncompiled(watched, recursively=False)  # type: ignore[method-assign]
+
+
 def _call_after(owner: object, name: str, action: Callable[..., None]) -> None:
     original = getattr(owner, name)
 
@@ -262,6 +305,7 @@ def install(settings: dict[str, Any]) -> None:
     options = Options(Path(settings.pop("folder")), dry_run=dry_run, **settings)
     _steps = Steps(options, skip, steps)
     _count_optimizer_steps()
+    _drop_steps_that_overflow()
     if dry_run is not None:
         _dry_run.install(dry_run)
     if options.hang_mode or dry_run is not None:

@@ -135,6 +135,9 @@ def test_a_sparse_product_costs_what_its_entries_do(tmp_path):
             torch.sparse.mm(adjacency, features).sum().backward()
         flops = sum(op.flops for op in et_replay.load(tmp_path / str(edges)).operators)
         assert flops == 2 * 2 * edges * 16  # Forward and backward.
+        with et_replay.record(tmp_path / "others"):
+            torch.hspmm(adjacency, features.detach()), torch.smm(adjacency, features.detach())
+        assert sum(op.flops for op in et_replay.load(tmp_path / "others").operators) == flops
     changes = et_replay.diff(tmp_path / "2000", tmp_path / "6000").changes
     assert any("cost" in change.what and change.effect == "worse" for change in changes)
     assert any("6000 entries" in change.after for change in changes)

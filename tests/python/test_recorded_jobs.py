@@ -114,7 +114,29 @@ def test_a_rank_that_has_joined_is_not_blamed_for_recording_on(recorded, tmp_pat
     traces, _ = recorded("job.py", steps, ranks=2, flags=["--steps=2"])
     certificate = et_replay.certify(traces)
     assert certificate.verdict == "incomplete"
-    assert any("rank 1 took too few steps" in each.message for each in certificate.findings)
+    assert any("recorded different parts" in each.message for each in certificate.findings)
+
+    # A job that did not end may have lacked those calls.
+    notes = traces / "rank-1.notes"
+    notes.write_text(notes.read_text().removesuffix('{"exited":true}\n'))
+    assert et_replay.certify(traces, level="static").verdict == "nonconformant"
+
+
+def test_a_call_that_only_one_rank_makes_is_an_error_though_its_step_ends(recorded, tmp_path):
+    steps = """
+weight = torch.ones(8, requires_grad=True)
+optimizer = torch.optim.SGD([weight])
+for step in range(5):
+    weight.sum().backward()
+    for _ in range(1 + (step == 2 and rank == 0)):
+        dist.all_reduce(weight.grad)
+    optimizer.step()
+raise SystemExit
+"""
+    (tmp_path / "job.py").write_text(SMALL_JOB.format(steps))
+    traces, _ = recorded("job.py", ranks=2, status=1)
+    findings = et_replay.certify(traces, level="static").findings
+    assert [each.rule for each in findings if each.severity != "warning"] == ["MATCH-006"]
 
 
 CASES = """

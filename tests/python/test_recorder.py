@@ -56,8 +56,8 @@ def test_the_chosen_steps_are_recorded(recorded, flags, steps):
     assert rules(traces) == []
 
 
-@pytest.mark.parametrize(("critic_steps", "found"), [(1, []), (5, ["FILE-016"])])
-def test_an_optimizer_that_the_recording_lacks_is_named(recorded, critic_steps, found):
+@pytest.mark.parametrize(("critic_steps", "found"), [(1, []), (2, ["FILE-016"]), (5, ["FILE-016"])])
+def test_an_optimizer_that_misses_steps_is_named(recorded, critic_steps, found):
     script = f"""
 import torch
 critic, generator, frozen = (torch.nn.Linear(4, 4) for _ in range(3))
@@ -71,6 +71,23 @@ for _ in range(4):
     findings = et_replay.certify(recorded("-c", script)[0], level="static").findings
     assert [finding.rule for finding in findings] == found
     assert all("of 20 parameters" in finding.message for finding in findings)
+
+
+def test_a_step_that_the_scaler_skips_is_not_recorded(recorded):
+    script = """
+import torch
+layer, scaler = torch.nn.Linear(4, 4), torch.amp.GradScaler("cpu", 1.0)
+optimizer = torch.optim.SGD(layer.parameters())
+for rows, value in enumerate([torch.inf, 1, torch.inf, 1, torch.inf, torch.inf, 1, 1]):
+    optimizer.zero_grad()
+    scaler.scale(layer(torch.full((rows + 1, 4), float(value))).sum()).backward()
+    scaler.step(optimizer)
+    scaler.update()
+"""
+    traces, _ = recorded("-c", script)
+    batches = [op.outputs[0].shape for op in et_replay.load(traces).operators if op.flops]
+    assert batches == [[7, 4], [4, 4]]  # Forward, and the weight's gradient.
+    assert rules(traces) == []
 
 
 def test_a_job_marks_its_own_steps(recorded):

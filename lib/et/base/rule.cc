@@ -88,7 +88,7 @@ constexpr auto kCatalogue = std::to_array<RuleInfo>({
      "--hang-mode.",
      /*widened_in=*/2},
     {Rule::kIdleOptimizer, "FILE-016", kWarning,
-     "Each of the job's optimizers steps in the recording.",
+     "Each of the job's optimizers takes part in every step.",
      "If it steps only now and then, as a GAN's generator does, its work is missing. End each "
      "whole "
      "round with et_replay.step(), and record again.",

@@ -185,8 +185,8 @@ std::vector<Error> Certification::WriteBaselines(
     const std::optional<JobSummary>& summary = sessions_[i].summary();
     // A job that is merely incomplete or regressed has a sound summary; a faulty one has not.
     if (!summary || certificates[i].verdict == Verdict::kNonconformant) {
-      errors.push_back(
-          TraceError(file.string() + " was not written, since the job's traces are at fault"));
+      errors.push_back(TraceError(
+          file.string() + " was not written, since the job's traces are at fault or incomplete"));
     } else if (request_.options.is_timed && !summary->time) {
       errors.push_back(
           TraceError(file.string() + " was not written, since the job could not be timed"));

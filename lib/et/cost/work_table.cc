@@ -135,7 +135,7 @@ class Tabulator {
     std::vector<InputNeed> entries;
     program_.recorded_data.AddSparseEntries(node, entries);
     if (entries.empty() || CountFlops(program_, node) == 0) return "";
-    return fmt::format(", {} entries", entries.front().need.count);
+    return fmt::format(", {} entries", entries.back().need.count);
   }
 
   // The settings of torch.backends by which a convolution got its kernel.

@@ -12,6 +12,7 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/ops/input_needs.h"
 #include "et/ops/op_traits.h"
 
 namespace et {
@@ -121,6 +122,30 @@ void FactorsAMatrix(const Node& node, Kernel& kernel) {
   kernel.vector_steps *= static_cast<double>(std::ranges::min(matrix->shape().last(2)));
 }
 
+void SolvesLeastSquares(const Node& node, Kernel& kernel) {
+  FactorsAMatrix(node, kernel);
+  const bool takes_an_svd = IsOneOf(node.Argument("driver").text(), {"gelsd", "gelss"});
+  if (takes_an_svd) kernel.vector_steps *= 7;
+}
+
+// A length with a large prime factor takes Bluestein's algorithm, which is three transforms.
+void TransformsEachDimension(const Node& node, Kernel& kernel) {
+  constexpr std::int64_t kLargestRadix = 61;
+  const RecordedTensor* const self = TensorOfRank(node.Argument("self"), 1);
+  const RecordedTensor* const result = FirstResult(node);
+  if (self == nullptr || result == nullptr) return;
+  double passes = 0;
+  for (const std::int64_t dim : node.Argument("dim").integers()) {
+    const std::int64_t length = std::max(SizeAt(self->shape(), dim), SizeAt(result->shape(), dim));
+    std::int64_t rest = length;
+    for (std::int64_t radix = 2; radix <= kLargestRadix; ++radix) {
+      while (rest > 1 && rest % radix == 0) rest /= radix;
+    }
+    passes += Log2(length) * (rest > 1 ? 3 : 1);
+  }
+  kernel.vector_steps *= passes;
+}
+
 // What a kernel does for each element, where that is more than an addition. The figures are rough
 // ratios of the times of PyTorch's CPU kernels.
 struct Arithmetic {
@@ -147,7 +172,8 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"gelu erf expm1 log1p elu logit", 20},
     {"gelu_backward tanh softplus softplus_backward log_sigmoid_forward atan tan", 32},
     {"mish mish_backward", 128},
-    {"erfinv lgamma digamma remainder fmod _fft_r2c _fft_c2r _fft_c2c", 64},
+    {"erfinv lgamma digamma remainder fmod", 64},
+    {"_fft_r2c _fft_c2r _fft_c2c", 6, 0, TransformsEachDimension},
     {"pow", 64, 0, RaisesToAPower},
     {"where masked_fill tril triu eq ne lt le gt ge logical_not logical_and logical_or any all "
      "max_pool2d_with_indices_backward",
@@ -158,14 +184,14 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
      "_adaptive_avg_pool2d_backward avg_pool2d_backward",
      0, 0.4},
     {"upsample_bilinear2d upsample_bilinear2d_backward adaptive_max_pool2d cummax cummin "
-     "im2col col2im",
+     "_upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward im2col col2im",
      0, 1},
     {"max_pool2d_with_indices max_pool3d_with_indices avg_pool2d avg_pool3d", 0, 1, SlidesAWindow},
     {"bernoulli uniform normal random rand randn rand_like randn_like randint native_dropout "
      "inductor_random",
      0, 2},
     {"exponential multinomial randperm logcumsumexp kthvalue median grid_sampler_2d "
-     "grid_sampler_2d_backward upsample_bicubic2d",
+     "grid_sampler_2d_backward upsample_bicubic2d _upsample_bicubic2d_aa",
      0, 4},
     {"sort _unique _unique2 unique_dim mode", 0, 1, ComparesAlongRows},
     {"topk", 0, 0.75, KeepsTheBest},
@@ -179,6 +205,7 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"linalg_cholesky_ex linalg_lu_factor_ex linalg_inv_ex _linalg_solve_ex linalg_qr "
      "linalg_solve_triangular _linalg_det _linalg_slogdet",
      2, 0, FactorsAMatrix},
+    {"linalg_lstsq", 2, 0, SolvesLeastSquares},
     {"_linalg_svd _linalg_eigh linalg_eig linalg_matrix_exp", 40, 0, FactorsAMatrix},
 });
 

@@ -83,6 +83,7 @@ constexpr auto kProductOps = std::to_array<OpInfo>({
     {.names = "aten::addmm_ aten::_addmm_activation",
      .ignores_self = HasNoBias,
      .multiply_adds = MatrixPlusBias},
+    {.names = "aten::hspmm aten::sspaddmm", .multiply_adds = MatrixPlusBias},
     {.names = "aten::baddbmm",
      .ignores_self = HasNoBias,
      .multiply_adds = BatchPlusBias,

@@ -21,6 +21,10 @@ std::optional<double> SparseShareOf(const RankProgram& program, NodeIndex node) 
   const TensorList inputs = TensorsOf(op.inputs);
   std::vector<InputNeed> entries;
   program.recorded_data.AddSparseEntries(node, entries);
+  if (op.Argument("mat1").tensor() != nullptr) {  // Then `self` is only added.
+    const RecordedTensor* const self = op.Argument("self").tensor();
+    std::erase_if(entries, [&](const InputNeed& each) { return inputs[each.input] == self; });
+  }
   double share = entries.empty() ? 0 : 1;
   for (const InputNeed& factor : entries) {
     const Shape shape = inputs[factor.input]->shape();

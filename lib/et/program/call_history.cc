@@ -35,7 +35,7 @@ CallHistory MakeCallHistory(const Notes& notes, const Trace& trace, const CommLo
   CallHistory history{.world_size = notes.world_size,
                       .is_closed = notes.is_closed,
                       .has_whole_step = notes.has_whole_step,
-                      .ends_with_job = notes.ends_with_job,
+                      .has_exited = notes.has_exited,
                       .idle_s = notes.idle_s};
   for (const auto& [name, group] : notes.groups) {
     history.groups.push_back({.name = name, .members = group.members});

@@ -31,7 +31,7 @@ struct CallHistory {
   int world_size = 1;
   bool is_closed = false;  // The recorder ended them itself.
   bool has_whole_step = false;
-  bool ends_with_job = false;
+  bool has_exited = false;
   bool is_left_out = false;  // Of a dry run, so nothing is known of the rank.
   std::vector<DeclaredGroup> groups;
   std::vector<Collective> signatures;  // A job repeats a few calls many times.

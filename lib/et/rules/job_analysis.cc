@@ -156,27 +156,6 @@ bool ReportNotedHang(JobAnalysis& job, std::span<const CallHistory* const> histo
   return true;
 }
 
-// A rank that takes no more steps, as in DDP's join(), records on after the others have stopped.
-// True if that happened; then only the calls that all recorded are held against each other.
-bool ReportUnevenEnds(JobAnalysis& job, std::span<const CallHistory* const> histories,
-                      const JobOptions& options) {
-  std::vector<int> ended;
-  std::vector<bool> has_all_calls;
-  for (const CallHistory* history : histories) {
-    if (history->ends_with_job) ended.push_back(static_cast<int>(has_all_calls.size()));
-    has_all_calls.push_back(history->ends_with_job || !history->has_whole_step);
-  }
-  if (ended.empty() || std::ranges::count(has_all_calls, false) == 0) return false;
-  job.findings.Merge(MatchAsFarAsRecorded(job.Comms(), has_all_calls, options.groups));
-  job.findings.Add(
-      {.rule = Rule::kNoWholeStep,
-       .message = fmt::format("{} took too few steps, and recorded on after the others had stopped",
-                              ListRanks(ended)),
-       .subject = "uneven ends",
-       .advice = "Record steps that every rank takes, or all with --steps all."});
-  return true;
-}
-
 // Its ranks never met, so the calls of every step are held against each other here.
 void ReportDryRunsHang(JobAnalysis& job) {
   const CallHistory left_out{.is_closed = true, .is_left_out = true};
@@ -318,9 +297,12 @@ Result<JobAnalysis> CombineRanks(JobPaths paths, std::vector<RankSummary> ranks,
 
   Result<JobMatch> match = MatchRanks(job.Comms(), job, options);
   if (!match.ok()) return match.error();
-  if (!match->is_runnable && ReportUnevenEnds(job, histories, options)) return job;
   if (!histories.empty() && options.plan.mode != Mode::kCompute) {
     match->findings = ExplainDisagreements(match->findings, histories);
+    if (const std::optional<Finding> uneven = FindUnevenSteps(match->findings, histories)) {
+      job.findings.Add(*uneven);
+      return job;
+    }
     if (match->is_runnable) CheckModuleOrder(Histories(histories), match->findings);
   }
   job.findings.Merge(match->findings);

@@ -116,7 +116,7 @@ RankNotes ReadRankNotes(const RankPaths& paths, Trace& trace) {
   }
   for (const std::int64_t parameters : notes->idle_optimizers) {
     report(Rule::kIdleOptimizer,
-           fmt::format(" says that an optimizer of {} did not step in the recording",
+           fmt::format(" says that an optimizer of {} does not take part in every step",
                        Counted(parameters, "parameter")));
   }
   return RankNotes(*std::move(notes));
@@ -245,8 +245,12 @@ std::vector<const CallHistory*> HistoriesOf(std::span<const RankSummary> ranks, 
 Findings ExplainDisagreements(const Findings& findings, std::span<const CallHistory* const> ranks) {
   if (!findings.Has(Severity::kError)) return findings;
   std::optional<OddRank> odd = FindOddRank(Histories(ranks));
+  // Gloo may record a call's end after the step that waited for it.
+  const bool cannot_have_hung = findings.Has(Rule::kMissingCollective) &&
+                                std::ranges::all_of(ranks, &CallHistory::has_whole_step);
   Findings explained;
   for (Finding finding : findings) {
+    if (cannot_have_hung && finding.rule == Rule::kNeverEnded) continue;
     finding.message += LinesOfRanks(finding, ranks);
     if (odd && finding.severity() == Severity::kError &&
         std::ranges::count(finding.involves, odd->place.rank, &Place::rank) > 0) {
@@ -259,6 +263,23 @@ Findings ExplainDisagreements(const Findings& findings, std::span<const CallHist
   }
   explained.Locate([&](const Place& place) { return LocateCall(ranks, place); });
   return explained;
+}
+
+std::optional<Finding> FindUnevenSteps(const Findings& findings,
+                                       std::span<const CallHistory* const> ranks) {
+  if (!std::ranges::all_of(ranks, &CallHistory::has_exited)) return std::nullopt;
+  std::optional<Finding> uneven;
+  for (const Finding& finding : findings) {
+    if (finding.severity() != Severity::kError || finding.rule == Rule::kNeverEnded) continue;
+    if (finding.rule != Rule::kMissingCollective) return std::nullopt;
+    if (uneven) continue;
+    uneven = {.rule = Rule::kNoWholeStep,
+              .message = "the job ran to its end, so its ranks recorded different parts of it: " +
+                         finding.message,
+              .subject = "uneven steps",
+              .advice = "Record steps that every rank takes, and end each with et_replay.step()."};
+  }
+  return uneven;
 }
 
 }  // namespace et

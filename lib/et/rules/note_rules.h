@@ -1,6 +1,7 @@
 #ifndef ET_RULES_NOTE_RULES_H_
 #define ET_RULES_NOTE_RULES_H_
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,6 +28,11 @@ std::vector<const CallHistory*> HistoriesOf(std::span<const RankSummary> ranks, 
 
 // Says where in the code the ranks' disagreements are, and which rank is the odd one out.
 Findings ExplainDisagreements(const Findings& findings, std::span<const CallHistory* const> ranks);
+
+// A call that lacks a member would have stopped the job. So if all ranks exited and only their
+// numbers of calls differ, their steps ended at different places, as in DDP's join().
+std::optional<Finding> FindUnevenSteps(const Findings& findings,
+                                       std::span<const CallHistory* const> ranks);
 
 }  // namespace et
 

@@ -173,8 +173,8 @@ class NotesReader {
       notes.observing_ms = id;
     } else if (kind == "idle_optimizer") {
       notes.idle_optimizers.push_back(id);
-    } else if (kind == "job_ended") {
-      notes.ends_with_job = true;
+    } else if (kind == "exited") {
+      notes.has_exited = true;
     } else if (kind == "failed") {
       notes.has_failed = true;
     } else if (kind == "end") {

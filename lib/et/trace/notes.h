@@ -138,8 +138,8 @@ struct Notes {
   bool is_closed = false;
   bool has_failed = false;  // The recorder, while the job went on.
   bool has_whole_step = false;
-  bool ends_with_job = false;                 // It lasted until the job's exit.
-  std::vector<std::int64_t> idle_optimizers;  // The parameters of each that never stepped.
+  bool has_exited = false;                    // The job then ran to its end, with no exception.
+  std::vector<std::int64_t> idle_optimizers;  // The parameters of each that missed a step.
   double recorded_us = 0;                     // Less the cost of recording.
   std::vector<HostTimes> backend_times;       // Of each call that a backend ended.
   std::vector<double> edges_us;  // Where it began and ended, on the clock of HostTimes.

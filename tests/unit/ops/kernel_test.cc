@@ -65,6 +65,25 @@ TEST_F(Kernels, OfComparisonsGrowWithTheRow) {
       64 * 256);
 }
 
+TEST_F(Kernels, OfFourierTransformsGrowWithTheirDimensionsAndPrimeLengths) {
+  const auto steps = [&](const Dims& shape, const Dims& dims) {
+    return Must("aten::_fft_c2c(Tensor self, SymInt[] dim) -> Tensor",
+                {New(shape), Arg::Ints(dims)}, {New(shape)})
+        .vector_steps;
+  };
+  EXPECT_DOUBLE_EQ(steps({256, 256}, {0, 1}), 2 * steps({256, 256}, {1}));
+  EXPECT_NEAR(steps({4093}, {0}) / steps({4096}, {0}), 3, 0.01);
+}
+
+TEST_F(Kernels, OfLeastSquaresCostMoreByAnSvd) {
+  const auto steps = [&](const char* driver) {
+    return Must("aten::linalg_lstsq(Tensor self, str? driver) -> Tensor", {x_, driver},
+                {New({256})})
+        .vector_steps;
+  };
+  EXPECT_GT(steps("gelss"), 2 * steps("gels"));
+}
+
 TEST_F(Kernels, KnowTheArgumentsAndLayoutsThatChangeTheWork) {
   const std::string pow = "aten::pow(Tensor self, Scalar exponent) -> Tensor";
   EXPECT_LT(Must(pow, {x_, 2}, {New({64, 256})}).vector_steps * 10,
