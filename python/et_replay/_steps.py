@@ -56,9 +56,8 @@ def _usual_step(totals: list[StepCost]) -> StepCost | None:
         return None
     return StepCost(
         statistics.median_low(end.ms - began.ms for began, end in pairwise(totals)),
-        statistics.median_low(
-            end.page_faults - began.page_faults for began, end in pairwise(totals)
-        ),
+        # The mean, since the heap may shrink in only some steps.
+        (totals[-1].page_faults - totals[0].page_faults) // (len(totals) - 1),
     )
 
 

@@ -31,10 +31,10 @@ double MeasureFaultUs() {
     for (std::size_t at = 0; at < kBytes; at += kSmallestPage) {
       static_cast<volatile char*>(memory)[at] = 1;
     }
+    munmap(memory, kBytes);  // A page that faults in each step is also given back in each.
     const double us = PacerMicroseconds(std::chrono::steady_clock::now() - start).count() *
                       kSmallestPage / kBytes;
     least_us = tries == 0 ? us : std::min(least_us, us);
-    munmap(memory, kBytes);
   }
   return least_us;
 }
