@@ -185,7 +185,7 @@ class HostTimeline {
 // The recorder cannot time PyTorch's way to and from its callbacks, nor the caches that it spoils.
 // What the recorded step is longer by than an unrecorded one shows that cost, within reason.
 std::optional<Pace> PaceByNotes(const Plan& plan) {
-  constexpr double kLeastCostUs = 0.5;
+  constexpr double kLeastCostUs = 0.1;
   constexpr double kUsualCostUs = 2;
   constexpr double kMostCostUs = 10;
   const RankProgram& program = *plan.program;
