@@ -32,7 +32,7 @@ runs:
         echo "key=et-replay-$key" >>"$GITHUB_OUTPUT"
     - id: cached
       if: inputs.wheel == ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/et-replay/wheel
         key: ${{ steps.wheel.outputs.key }}
@@ -43,7 +43,7 @@ runs:
         "$GITHUB_ACTION_PATH/ci/gate-setup" install "$RUNNER_TEMP/et-replay" "$WHEEL"
     # Before the gate, since a job that fails saves no cache at its end.
     - if: inputs.wheel == '' && steps.cached.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/et-replay/wheel
         key: ${{ steps.wheel.outputs.key }}
@@ -61,7 +61,7 @@ runs:
         "$GITHUB_ACTION_PATH/ci/gate" "$RUNNER_TEMP/et-conformance" --trace "$TRACE" \
           --level "$LEVEL" ${BASELINE:+--baseline "$BASELINE"} "${flags[@]}"
     - if: always()
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ runner.temp }}/et-conformance

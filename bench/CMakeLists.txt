@@ -1,5 +1,5 @@
 find_package(benchmark QUIET)
-if(NOT ET_WITH_LIBTORCH OR NOT benchmark_FOUND)
+if(NOT ET_REPLAY OR NOT benchmark_FOUND)
   return()
 endif()
 

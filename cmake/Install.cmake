@@ -27,7 +27,7 @@ function(et_install_component name)
 endfunction()
 
 set(programs et_conformance et_trace validate_trace)
-if(ET_WITH_LIBTORCH)
+if(ET_REPLAY)
   list(APPEND programs et_replay comm_replay)
 endif()
 # They look for libraries in the prefix that they lie in, and then where the build found them.
@@ -35,7 +35,7 @@ file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FUL
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries}
                                              INSTALL_RPATH_USE_LINK_PATH ON)
 et_install_component(programs ${programs})
-if(ET_WITH_LIBTORCH)
+if(ET_REPLAY)
   set_target_properties(et_engine PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS et_engine)
 endif()
@@ -44,7 +44,7 @@ et_install_component(core et_core)
 et_install_component(testing et_testing)
 set(headers base/files.h rules/job_analysis.h testing/golden.h testing/matchers.h
             testing/trace_builder.h)
-if(ET_WITH_LIBTORCH)
+if(ET_REPLAY)
   et_install_component(torch et_torch)
   et_install_component(torch_testing et_torch_testing)
   list(APPEND headers backend/gloo_backend.h testing/backend_contract.h testing/faulty_backend.h

@@ -1,6 +1,7 @@
 # LibTorch as the imported target et::libtorch: that of the Python in ET_PYTHON, else the one on
-# the search path. Sets ET_CUDA if it has CUDA. find_package(Torch) would also link protobuf and
-# abseil, add stray run paths and turn on nvcc; none of that is needed here.
+# the search path. Sets ET_TORCH_SERIES, such as 2.16. If it has CUDA, this either defines et::cuda
+# and sets ET_CUDA, or sets ET_WHY_NO_CUDA. find_package(Torch) would also link protobuf and abseil,
+# add stray run paths and turn on nvcc; none of that is needed here.
 set(ET_PYTHON "" CACHE STRING "Build against the PyTorch of this Python")
 set(ET_CUDA OFF)
 
@@ -17,6 +18,8 @@ if(NOT ET_PYTHON)
   find_library(LIBTORCH_C10 c10 REQUIRED)
   target_include_directories(et::libtorch SYSTEM INTERFACE ${LIBTORCH_INCLUDE_DIR})
   target_link_libraries(et::libtorch INTERFACE ${LIBTORCH_CPU} ${LIBTORCH_C10})
+  file(STRINGS ${LIBTORCH_INCLUDE_DIR}/torch/headeronly/version.h et_torch_header REGEX "\"[0-9]+\\.[0-9]+")
+  string(REGEX MATCH "[0-9]+\\.[0-9]+" ET_TORCH_SERIES "${et_torch_header}")
   return()
 endif()
 
@@ -29,62 +32,68 @@ if(NOT et_torch_facts)
     message(FATAL_ERROR "ET_PYTHON is ${ET_PYTHON}, which has no usable PyTorch (${et_torch_status})")
   endif()
 endif()
-foreach(fact root version full_version cuda nccl)
+foreach(fact root version cuda nccl)
   string(JSON et_torch_${fact} GET ${et_torch_facts} ${fact})
 endforeach()
-if(et_torch_version VERSION_LESS 2.10)
-  message(FATAL_ERROR "${ET_PYTHON} has PyTorch ${et_torch_version}, but 2.10 or later is needed")
-endif()
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" ET_TORCH_SERIES ${et_torch_version})
 
 # The wheel's include folder also holds other versions of libraries that are used here, such as
 # fmt, so the compiler is shown only PyTorch's own parts.
-set(LIBTORCH_INCLUDE_DIR ${CMAKE_BINARY_DIR}/pytorch-${et_torch_version}/include)
+set(LIBTORCH_INCLUDE_DIR ${CMAKE_BINARY_DIR}/pytorch-${ET_TORCH_SERIES}/include)
 file(MAKE_DIRECTORY ${LIBTORCH_INCLUDE_DIR})
 foreach(part ATen c10 caffe2 pybind11 torch)
   file(CREATE_LINK ${et_torch_root}/include/${part} ${LIBTORCH_INCLUDE_DIR}/${part} SYMBOLIC)
 endforeach()
 # With -isystem in the options it comes before any prefix that holds another LibTorch.
 set_property(TARGET et::libtorch APPEND PROPERTY INTERFACE_COMPILE_OPTIONS
-             "SHELL:-isystem ${LIBTORCH_INCLUDE_DIR}")
+             "SHELL:-isystem \"${LIBTORCH_INCLUDE_DIR}\"")
 target_link_libraries(et::libtorch INTERFACE ${et_torch_root}/lib/libtorch_cpu.so
                                              ${et_torch_root}/lib/libc10.so)
 if(NOT et_torch_cuda)
   return()
+elseif(NOT et_torch_nccl)
+  set(ET_WHY_NO_CUDA "this PyTorch has no NCCL")
+  return()
 endif()
 
-set(ET_CUDA ON)
 string(REGEX MATCH "^[0-9]+" et_cuda_major ${et_torch_cuda})
 file(GLOB et_pip_cuda ${et_torch_root}/../nvidia/*/include)
-if(SKBUILD AND et_pip_cuda)
-  # No toolkit is needed: pip has put the few headers that PyTorch's packages lack beside the build.
-  file(GLOB et_build_cuda $ENV{ET_BUILD_SITE}/nvidia/*/include $ENV{ET_BUILD_SITE}/nvidia/*/include/cccl)
-  set(CUDAToolkit_INCLUDE_DIRS ${et_pip_cuda} ${et_build_cuda})
+if(et_pip_cuda AND DEFINED ENV{ET_CUDA_HEADERS})
+  # No toolkit is needed: pip has put the few headers that PyTorch's packages lack in that folder.
+  file(GLOB et_more_cuda $ENV{ET_CUDA_HEADERS}/nvidia/*/include $ENV{ET_CUDA_HEADERS}/nvidia/*/include/cccl)
+  set(CUDAToolkit_INCLUDE_DIRS ${et_pip_cuda} ${et_more_cuda})
 else()
-  find_package(CUDAToolkit REQUIRED)
+  find_package(CUDAToolkit QUIET)
   if(NOT CUDAToolkit_VERSION_MAJOR EQUAL et_cuda_major)
-    message(FATAL_ERROR "PyTorch was built with CUDA ${et_torch_cuda}, but the toolkit is "
-                        "${CUDAToolkit_VERSION}; set CUDAToolkit_ROOT to one of the same major version")
+    set(ET_WHY_NO_CUDA "no toolkit for CUDA ${et_cuda_major} was found; CUDAToolkit_ROOT names one")
+    return()
   endif()
 endif()
 
 find_path(ET_NCCL_INCLUDE_DIR nccl.h HINTS ${et_torch_root}/../nvidia/nccl/include
-          PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_CMAKE_PATH REQUIRED)
-file(STRINGS ${ET_NCCL_INCLUDE_DIR}/nccl.h et_nccl_header REGEX "^#define NCCL_VERSION_CODE ")
-string(REGEX MATCH "[0-9]+" et_nccl_header "${et_nccl_header}")
-if(NOT et_nccl_header EQUAL et_torch_nccl)
-  message(FATAL_ERROR "${ET_NCCL_INCLUDE_DIR}/nccl.h is NCCL ${et_nccl_header}, but PyTorch was "
-                      "built with ${et_torch_nccl}; set ET_NCCL_INCLUDE_DIR to that one's headers")
+          PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_CMAKE_PATH)
+set(et_nccl_header "")
+if(EXISTS ${ET_NCCL_INCLUDE_DIR}/nccl.h)
+  file(STRINGS ${ET_NCCL_INCLUDE_DIR}/nccl.h et_nccl_header REGEX "^#define NCCL_VERSION_CODE ")
+endif()
+if(NOT et_nccl_header MATCHES " ${et_torch_nccl}$")
+  set(ET_WHY_NO_CUDA "the nccl.h of PyTorch's NCCL (${et_torch_nccl}) was not found; ET_NCCL_INCLUDE_DIR names its folder")
+  return()
 endif()
 # The toolkit may have an nccl.h of its own, and this one must win.
 file(CREATE_LINK ${ET_NCCL_INCLUDE_DIR}/nccl.h ${LIBTORCH_INCLUDE_DIR}/nccl.h SYMBOLIC)
 
-find_library(ET_CUDART libcudart.so.${et_cuda_major} NO_DEFAULT_PATH REQUIRED
+find_library(ET_CUDART libcudart.so.${et_cuda_major} NO_DEFAULT_PATH
              HINTS ${et_torch_root}/../nvidia/cu${et_cuda_major}/lib
                    ${et_torch_root}/../nvidia/cuda_runtime/lib ${CUDAToolkit_LIBRARY_DIR})
+if(NOT ET_CUDART)
+  set(ET_WHY_NO_CUDA "libcudart.so.${et_cuda_major} was not found")
+  return()
+endif()
+
+set(ET_CUDA ON)
 add_library(et::cuda INTERFACE IMPORTED GLOBAL)
 target_include_directories(et::cuda SYSTEM INTERFACE ${ET_NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_definitions(et::cuda INTERFACE ET_CUDA USE_C10D_NCCL
-                                              ET_TORCH_NCCL_VERSION=${et_torch_nccl})
+target_compile_definitions(et::cuda INTERFACE ET_CUDA ET_TORCH_NCCL_VERSION=${et_torch_nccl})
 target_link_libraries(et::cuda INTERFACE ${et_torch_root}/lib/libtorch_cuda.so
                                          ${et_torch_root}/lib/libc10_cuda.so ${ET_CUDART})
-target_link_libraries(et::libtorch INTERFACE et::cuda)

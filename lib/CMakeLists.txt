@@ -64,27 +64,34 @@ if(NOT SKBUILD)
   target_link_libraries(et_testing PUBLIC et::core GTest::gmock)
 endif()
 
-if(NOT ET_WITH_LIBTORCH)
-  return()
-endif()
-
-et_library(torch backend tensors replay)
-if(ET_CUDA)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS et/backend/cuda/*.cc)
-  target_sources(et_torch PRIVATE ${cuda_sources})
-endif()
-target_link_libraries(et_torch PUBLIC et::core et::libtorch PRIVATE ${CMAKE_DL_LIBS})
-set_source_files_properties(et/backend/gloo_group.cc PROPERTIES INCLUDE_DIRECTORIES
-                            ${CMAKE_CURRENT_SOURCE_DIR}/et/backend/gloo_declarations)
-set_source_files_properties(et/backend/gloo_group.cc et/backend/cuda/nccl_group.cc PROPERTIES
-                            COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
-
-if(ET_WITH_PYTHON)
-  et_library(recorder record dry_run)
+if(ET_RECORDER)
+  et_library(recorder record)
   target_link_libraries(et_recorder PUBLIC et::core et::libtorch PRIVATE ${json})
   # As LibTorch was built. Otherwise a callback may not read a call's inputs.
   target_compile_definitions(et_recorder PRIVATE NDEBUG)
 endif()
+if(ET_DRY_RUN)
+  et_library(dry_run dry_run)
+  target_link_libraries(et_dry_run PUBLIC et::recorder PRIVATE ${json})
+  target_compile_definitions(et_dry_run PRIVATE NDEBUG)
+endif()
+
+if(NOT ET_REPLAY)
+  return()
+endif()
+
+et_library(torch backend tensors replay)
+target_link_libraries(et_torch PUBLIC et::core et::libtorch PRIVATE ${CMAKE_DL_LIBS})
+if(ET_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS et/backend/cuda/*.cc)
+  target_sources(et_torch PRIVATE ${cuda_sources})
+  target_link_libraries(et_torch PRIVATE et::cuda)
+endif()
+set_source_files_properties(et/backend/gloo_group.cc PROPERTIES INCLUDE_DIRECTORIES
+                            ${CMAKE_CURRENT_SOURCE_DIR}/et/backend/gloo_declarations)
+set_source_files_properties(et/backend/cuda/nccl_group.cc PROPERTIES COMPILE_DEFINITIONS USE_C10D_NCCL)
+set_source_files_properties(et/backend/gloo_group.cc et/backend/cuda/nccl_group.cc PROPERTIES
+                            COMPILE_OPTIONS "-isystem${LIBTORCH_INCLUDE_DIR}/torch/csrc/api/include")
 
 if(SKBUILD)
   return()

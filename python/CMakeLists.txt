@@ -18,12 +18,19 @@ function(et_extension name)
 endfunction()
 
 et_extension(reader et::core)
-if(ET_WITH_LIBTORCH)
+if(ET_REPLAY)
   et_extension(engine et_engine et::core)
+  add_custom_target(et_replay_parts DEPENDS et_replay _engine)  # The build backend tries it.
+endif()
+if(ET_RECORDER)
   et_extension(recorder et::recorder)
-  target_sources(_recorder PRIVATE bindings/python_frames.cc)
+  target_sources(_recorder PRIVATE bindings/class_method.cc bindings/python_frames.cc)
   target_compile_definitions(_recorder PRIVATE $<$<BOOL:${ET_COVERAGE}>:ET_COVERAGE>)
   target_link_options(_recorder PRIVATE LINKER:-z,now)  # So that another PyTorch fails the import.
+endif()
+if(ET_DRY_RUN)
+  target_link_libraries(_recorder PRIVATE et::dry_run)
+  target_compile_definitions(_recorder PRIVATE ET_DRY_RUN)
 endif()
 
 if(NOT SKBUILD)
@@ -37,7 +44,7 @@ if(NOT SKBUILD)
 endif()
 
 set(programs et_conformance et_record et_trace validate_trace)
-if(ET_WITH_LIBTORCH)
+if(ET_REPLAY)
   list(APPEND programs et_replay comm_replay)
   # Where the engine's libraries lie, from PyTorch's folder.
   set(folders lib)
@@ -51,10 +58,14 @@ if(ET_WITH_LIBTORCH)
   install(TARGETS et_engine DESTINATION et_replay/lib)
 endif()
 list(JOIN folders ":" folders)
+if(NOT ET_CUDA)
+  set(et_torch_cuda "")  # Then any build of that PyTorch will do.
+endif()
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/built_for.json
-     "{\"torch\": \"${et_torch_full_version}\", \"cuda\": \"${et_torch_cuda}\", \"folders\": \"${folders}\"}\n")
+     "{\"torch\": \"${et_torch_version}\", \"cuda\": \"${et_torch_cuda}\", \"folders\": \"${folders}\", "
+     "\"is_tested\": ${ET_TORCH_IS_TESTED}}\n")
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 set_target_properties(${extensions} PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS ${programs} DESTINATION et_replay/bin)
 install(TARGETS ${extensions} DESTINATION et_replay)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/built_for.json DESTINATION et_replay)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/built_for.json ${PROJECT_BINARY_DIR}/build_notes.txt DESTINATION et_replay)

@@ -33,12 +33,12 @@ et_test(job_tests LABEL unit LINK et::testing et::gtest_checks
                 unit/cost/*.cc unit/conformance/*.cc unit/param/*.cc)
 et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
 et_add_trace_tests(golden ../fixtures LEVEL static BASELINES baselines)
-if(NOT ET_WITH_LIBTORCH)
+if(NOT ET_REPLAY)
   return()
 endif()
 et_test(torch_tests LABEL unit WHOLE LINK et::torch_testing
         SOURCES unit/backend/*.cc unit/tensors/*.cc unit/replay/*.cc)
-if(ET_WITH_PYTHON)
+if(ET_RECORDER)
   et_test(recorder_tests LABEL unit WHOLE LINK et::recorder SOURCES unit/record/*.cc)
 endif()
 
@@ -68,30 +68,39 @@ set_target_properties(released_program PROPERTIES UNITY_BUILD OFF)
 et_test(corpus_tests LABEL corpus LINK test_support SOURCES corpus/*.cc)
 et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)
 
-# The environment has pytest. ci/pip runs these under pip's PyTorch.
-if(ET_WITH_PYTHON AND NOT ET_PYTHON)
-  set(pytest Python::Interpreter -m pytest -q -n 2 -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  # A test that hangs is named, with its stack, before ctest's own limit ends them all.
-  add_test(NAME python_tests COMMAND ${pytest} -m "not long"
-           -o faulthandler_timeout=180 -o faulthandler_exit_on_timeout=true)
-  add_test(NAME long_python_tests COMMAND ${pytest} -m long)
-  set_tests_properties(python_tests PROPERTIES LABELS python)
-  set_tests_properties(long_python_tests PROPERTIES LABELS slow)
-  set_tests_properties(python_tests long_python_tests PROPERTIES PROCESSORS 2 ENVIRONMENT
+# A test for each file, and a slow one for those of its cases that are marked as long. ci/pytorch
+# runs them all under pip's PyTorch.
+function(et_python_test name file marks label)
+  add_test(NAME ${name} COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider ${file} -m ${marks} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTEST_PLUGINS=et_replay.pytest_plugin")
+endfunction()
+
+if(ET_WITH_PYTHON AND NOT ET_PYTHON)
+  file(GLOB python_files CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS python_files)
+    cmake_path(GET file STEM name)
+    # A test that hangs is named, with its stack, before ctest's own limit ends its file.
+    et_python_test(python/${name} ${file} "not long" python
+                   -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true)
+    file(STRINGS ${file} has_long REGEX "mark\\.long")
+    if(has_long)
+      et_python_test(python/${name}/long ${file} long slow)
+    endif()
+  endforeach()
 endif()
+
+# ci/pytorch builds the stand-ins for its PyTorch, and runs this on the programs that pip installs.
+file(GLOB standin_sources CONFIGURE_DEPENDS standin/*.cc)
+add_executable(standin_tests EXCLUDE_FROM_ALL ${standin_sources})
+target_include_directories(standin_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(standin_tests PRIVATE test_support GTest::gmock_main)
+target_compile_definitions(standin_tests PRIVATE ${ET_TEST_DEFINITIONS})
 
 if(ET_CUDA)
   et_test(gpu_tests LABEL gpu WHOLE LINK et::torch_testing SOURCES gpu/*.cc)
   set_tests_properties(gpu_tests PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n.  SKIPPED")
-
-  # ci/cuda-standin builds and runs these.
+  set(ET_STANDIN_HEADERS ${ET_NCCL_INCLUDE_DIR} ${et_torch_root}/../nvidia/cudnn/include
+                         ${CUDAToolkit_INCLUDE_DIRS})
   add_subdirectory(standin/libraries EXCLUDE_FROM_ALL)
-  file(GLOB standin_sources CONFIGURE_DEPENDS standin/*.cc)
-  add_executable(standin_tests EXCLUDE_FROM_ALL ${standin_sources})
-  target_include_directories(standin_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(standin_tests PRIVATE test_support GTest::gmock_main)
-  target_compile_definitions(standin_tests PRIVATE ${ET_TEST_DEFINITIONS}
-                             ET_STANDIN_LIBRARY="$<TARGET_FILE:cuda_standin>")
-  add_dependencies(standin_tests cuda_standin)
 endif()

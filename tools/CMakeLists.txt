@@ -6,9 +6,13 @@ if(NOT ET_COVERAGE)
   add_compile_options(-O1)  # As for the untimed stages of lib/.
 endif()
 
-add_library(et_command_line STATIC command_line.cc python_command.cc)
+add_library(et_command_line STATIC command_line.cc python_command.cc version.cc)
 target_link_libraries(et_command_line PUBLIC et::core CLI11::CLI11)
-target_compile_definitions(et_command_line PRIVATE ET_VERSION="${PROJECT_VERSION}")
+file(CONFIGURE OUTPUT build_facts.h CONTENT [[
+#define ET_VERSION "@PROJECT_VERSION@"
+inline constexpr char kBuildNotes[] = R"notes(@ET_BUILD_NOTES@)notes";
+]])
+set_source_files_properties(version.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 # A wheel's programs lie in its package, and learn their Python from its console scripts.
 target_compile_definitions(et_command_line PRIVATE
   ET_PYTHON_SITE="$<IF:$<BOOL:${SKBUILD}>,../..,../python>"
@@ -30,7 +34,7 @@ et_program(et_trace et_command_line et::chakra)
 target_sources(et_trace PRIVATE export_command.cc)
 et_program(validate_trace et_command_line)
 
-if(ET_WITH_LIBTORCH)
+if(ET_REPLAY)
   # Shared, so that a rank can also run inside Python. It exports one function, since LibTorch holds
   # other versions of the libraries that it uses, and binds at once, so that no rank fails later.
   add_library(et_engine SHARED replay_flags.cc replay_output.cc replay_program.cc)

@@ -16,6 +16,7 @@
 #include "et/base/limits.h"
 #include "et/base/text.h"
 #include "et/report/progress_bar.h"
+#include "version.h"
 
 namespace et {
 namespace {
@@ -90,7 +91,7 @@ void KeepFreedMemory() {
 }
 
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv) {
-  app.set_version_flag("--version", app.get_name() + " " ET_VERSION);
+  app.set_version_flag("--version", VersionText(app.get_name()));
   if (argc < 2) {
     std::cerr << app.help();
     return kExitUsage;

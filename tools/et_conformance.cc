@@ -19,6 +19,7 @@
 #include "et/report/text_report.h"
 #include "gtest_flags.h"
 #include "kit_flags.h"
+#include "version.h"
 
 namespace et {
 namespace {
@@ -249,6 +250,7 @@ int Main(std::vector<char*> arguments) {
   }
   if (const Status writable = CheckOutputs(flags); !writable.ok()) return Fail(writable.error());
   if (const Status writable = report.CheckPath(); !writable.ok()) return Fail(writable.error());
+  if (flags.request.options.level != Level::kStatic) PrintBuildNotes();
   const int status = Certify(flags);
   const Status written = report.Write();
   return written.ok() ? status : Fail(written.error());

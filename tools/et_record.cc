@@ -11,6 +11,7 @@
 #include "et/cost/job_summary.h"
 #include "et/launch/recorded_job.h"
 #include "python_command.h"
+#include "version.h"
 
 namespace et {
 namespace {
@@ -116,6 +117,7 @@ int Main(int argc, char** argv) {
   if (!package) {
     return Fail(MachineError("this et_replay has no Python package; install it with pip"));
   }
+  PrintBuildNotes();
   const Result<RecordedJob> job = RecordJob(request, *package / "_startup");
   request.dry_run.reset();  // Which erases the progress bar.
   if (!job.ok()) return Fail(job.error());

@@ -23,6 +23,7 @@
 #include "python_command.h"
 #include "replay_flags.h"
 #include "replay_output.h"
+#include "version.h"
 
 #ifdef ET_COVERAGE
 extern "C" void __gcov_dump();  // NOLINT
@@ -192,6 +193,7 @@ int Main(const Invocation& invocation) {
   }
   FitToLauncher(identity, command);
   const bool speaks = !identity || identity->rank == 0;
+  if (speaks) PrintBuildNotes();
   for (const std::string& notice : command.notices) {
     if (speaks) std::cerr << program_invocation_short_name << ": " << Printable(notice) << '\n';
   }

@@ -11,10 +11,10 @@ jobs:
   gate:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           submodules: true
-      - run: pip install torch numpy
+      - run: pip install torch
       - run: pip wheel ./et_replay --no-deps --wheel-dir wheel && pip install wheel/*.whl
       - run: et_record -o traces --dry-run --world-size 512 --ranks 0 -- python train.py
       - id: wheel

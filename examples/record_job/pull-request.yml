@@ -10,10 +10,10 @@ jobs:
   gate:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           submodules: true
-      - run: pip install torch numpy
+      - run: pip install torch
       - run: torchrun --standalone --nproc-per-node 2 train.py traces
       - uses: ./et_replay
         with:

@@ -1,9 +1,15 @@
-"""scikit-build-core, told of the PyTorch that pip's build isolation hides from it."""
+"""scikit-build-core, told of the PyTorch that pip's build isolation hides from it.
+
+A part that does not build against that PyTorch is left out, so that the rest still installs.
+"""
 
 import json
 import os
+import re
 import subprocess
 import sys
+import tempfile
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -19,14 +25,15 @@ __all__ = [
     "get_requires_for_build_wheel",
 ]
 
-Settings = dict[str, Any] | None
+Settings = dict[str, Any]
 DESCRIBE_TORCH = Path(__file__).parents[2] / "cmake" / "describe_torch.py"
 HAS_TORCH = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
-# The headers that CUDA's own include, and that PyTorch's dependencies lack.
-CUDA_HEADERS = {
-    "12": ["nvidia-cuda-nvcc-cu12", "nvidia-cuda-cccl-cu12"],
-    "13": ["nvidia-cuda-crt", "nvidia-cuda-cccl"],
-}
+BUILD_WHEEL = (
+    "import json, sys; from scikit_build_core.build import build_wheel; "
+    "print(build_wheel(*json.loads(sys.argv[1])))"
+)
+# For each target that links PyTorch, the parts of cmake/Parts.cmake to give up until it builds.
+OPTIONAL_PARTS = {"et_replay_parts": ("gpu", "replay"), "_recorder": ("dry_run", "recorder")}
 
 
 @cache
@@ -49,39 +56,89 @@ def describe_torch() -> dict[str, Any] | None:
         return None
     command = [python, "-E", "-W", "ignore", str(DESCRIBE_TORCH)]
     ended = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-    if ended.returncode != 0:
-        sys.exit(f"et_replay: {python} has no usable PyTorch")
-    return dict(json.loads(ended.stdout.splitlines()[-1]))
+    return dict(json.loads(ended.stdout.splitlines()[-1])) if ended.returncode == 0 else None
 
 
 def cuda_headers() -> list[str]:
-    facts = describe_torch()
-    if facts is None or not facts["cuda"] or not Path(facts["root"], "../nvidia").is_dir():
-        return []
-    major, minor = facts["cuda"].split(".")[:2]
-    return [f"{name}=={major}.{minor}.*" for name in CUDA_HEADERS.get(major, CUDA_HEADERS["13"])]
+    return list((describe_torch() or {}).get("cuda_headers", []))
 
 
-def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
+def get_requires_for_build_wheel(config_settings: Settings | None = None) -> list[str]:
     return [*build.get_requires_for_build_wheel(config_settings), *cuda_headers()]
 
 
+def settings_for_torch() -> Settings:
+    facts = describe_torch()
+    if facts is None:
+        why = "import torch failed in the build" if find_python() else ""
+        return {"cmake.define.ET_WITH_LIBTORCH": "OFF", "cmake.define.ET_WHY_NO_TORCH": why}
+    os.environ["ET_TORCH_FACTS"] = json.dumps(facts)
+    for requirement in cuda_headers():
+        for package in distributions(name=requirement.partition("<")[0]):
+            os.environ.setdefault("ET_CUDA_HEADERS", str(package.locate_file("")))
+    series = "".join(facts["version"].split(".")[:2])
+    device = f"cu{facts['cuda'].split('.')[0]}" if facts["cuda"] else "cpu"
+    return {"cmake.define.ET_PYTHON": find_python(), "wheel.build-tag": series + device}
+
+
+class Build:
+    """Attempts in one folder, so that each goes on from the last. Compilers write only to `log`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.log: list[str] = []
+
+    def run(self, *command: str) -> bool:
+        self.log = []
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+        ) as process:
+            for line in process.stdout or ():
+                self.log.append(line)
+                if re.match(r"\[\d+/\d+\] |-- ", line):
+                    print(line, end="", flush=True)
+        return process.returncode == 0
+
+    def makes(self, target: str) -> bool:
+        cache = (self.folder / "CMakeCache.txt").read_text()
+        (cmake,) = re.findall(r"^CMAKE_COMMAND:INTERNAL=(.*)", cache, re.MULTILINE)
+        return self.run(cmake, "--build", str(self.folder), "--target", target)
+
+    def find_unfit_parts(self, left_out: list[str]) -> list[str]:
+        """Ends the install if the fault is not PyTorch's, such as a compiler that is too old."""
+        failure = "".join(self.log)
+        unfit = []
+        if (self.folder / "build.ninja").exists() and self.makes("et_trace"):
+            for target, parts in OPTIONAL_PARTS.items():
+                remaining = [part for part in parts if part not in left_out]
+                if remaining and not self.makes(target):
+                    unfit.append(remaining[0])
+        if not unfit:
+            sys.exit(failure)
+        return unfit
+
+
+def announce(notes: str) -> None:
+    text = "".join(f"et_replay: {line}\n" for line in notes.splitlines())
+    print(text, end="", file=sys.stderr)
+    # Without -v, pip hides the output of a build that succeeds.
+    with suppress(OSError), open("/dev/tty", "w") as terminal:
+        terminal.write(text and f"\n{text}")
+
+
 def build_wheel(
-    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
+    wheel_directory: str,
+    config_settings: Settings | None = None,
+    metadata_directory: str | None = None,
 ) -> str:
-    settings: dict[str, Any] = {}
-    if facts := describe_torch():
-        os.environ["ET_TORCH_FACTS"] = json.dumps(facts)
-        for requirement in cuda_headers():
-            for package in distributions(name=requirement.partition("==")[0]):
-                os.environ["ET_BUILD_SITE"] = str(package.locate_file(""))
-        series = "".join(facts["version"].split(".")[:2])
-        settings["cmake.define.ET_PYTHON"] = find_python()
-        settings["wheel.build-tag"] = series + (
-            f"cu{facts['cuda'].split('.')[0]}" if facts["cuda"] else "cpu"
-        )
-    else:
-        print("et_replay: there is no PyTorch, so only the static level is built", file=sys.stderr)
-        settings["cmake.define.ET_WITH_LIBTORCH"] = "OFF"
-    settings.update(config_settings or {})
-    return str(build.build_wheel(wheel_directory, settings, metadata_directory))
+    with tempfile.TemporaryDirectory(prefix="et_replay-") as scratch:
+        settings = {"build-dir": scratch, **settings_for_torch(), **(config_settings or {})}
+        attempts = Build(Path(settings["build-dir"]))
+        left_out: list[str] = []
+        while True:
+            settings["cmake.define.ET_LEAVE_OUT"] = ",".join(left_out)
+            arguments = json.dumps([wheel_directory, settings, metadata_directory])
+            if attempts.run(sys.executable, "-c", BUILD_WHEEL, arguments):
+                announce((attempts.folder / "build_notes.txt").read_text())
+                return attempts.log[-1].strip()
+            left_out += attempts.find_unfit_parts(left_out)

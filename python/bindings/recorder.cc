@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "class_method.h"
 #include "et/dry_run/dry_run.h"
 #include "et/record/anonymize.h"
 #include "et/record/recorder.h"
@@ -106,6 +107,9 @@ NB_MODULE(_recorder, module) {
              [](const std::vector<std::uintptr_t>& tensors) { recorder::Observe(tensors); });
   module.def("close", recorder::Close);
   module.def("pause", recorder::Pause);
+  module.def("fail", recorder::Fail);
+  module.def("wrap_class_method", et::WrapClassMethod);
+  module.def("restore_class_method", et::RestoreClassMethod);
   module.def("fault", recorder::Fault);
   module.def("name_modules",
              [](nb::dict names) { RecordedPython::Get().frames.NameModules(std::move(names)); });
@@ -135,6 +139,7 @@ NB_MODULE(_recorder, module) {
     return et::FaultOf(et::AnonymizeTrace(from, to));
   });
 
+#ifdef ET_DRY_RUN
   namespace dry_run = et::dry_run;
   module.def("skip_large_kernels", [] { dry_run::SkipLargeKernels(RecordedPython::Get()); });
   module.def("stand_in_for_backends",
@@ -146,6 +151,7 @@ NB_MODULE(_recorder, module) {
   module.def("show_gpus", dry_run::ShowGpus);
   module.def("note_read_of", dry_run::NoteReadOf);
   module.def("resize_storage", dry_run::ResizeStorage);
+#endif
 #ifdef ET_COVERAGE
   module.def("dump_coverage", __gcov_dump);
 #endif

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.autograd.function import Function, FunctionCtx, _is_setup_context_defined
+from torch.autograd.function import Function, FunctionCtx
 
+from ._internals import has_setup_context
 from ._plain_values import from_json
 
 
@@ -72,7 +73,7 @@ class FunctionCalls:
             each.detach().requires_grad_() if needs_grad else each
             for each, needs_grad in zip(arguments, note["needs_grad"], strict=True)
         ]
-        if _is_setup_context_defined(function.setup_context):
+        if has_setup_context(function):
             result = function.forward(*arguments)
             function.setup_context(context, tuple(arguments), result)
         else:

@@ -3,14 +3,16 @@
 import os
 from collections import defaultdict
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from . import _recorder
+from . import _internals, _recorder
+
+if TYPE_CHECKING:
+    from typing_extensions import Self  # typing has it only from Python 3.11.
 
 cuda: Any = torch.cuda
-core: Any = torch._C
 PROPERTIES = SimpleNamespace(
     name="NVIDIA A100 (dry run)",
     major=8,
@@ -24,14 +26,10 @@ PROPERTIES = SimpleNamespace(
     gcnArchName="",
     uuid="dry-run",
 )
-DO_NOTHING = (
-    "emptyCache ipc_collect resetAccumulatedMemoryStats resetPeakMemoryStats setMemoryFraction "
-    "set_sync_debug_mode sleep synchronize"
-)
 
 
 class Event(torch.Event):
-    def __new__(cls, enable_timing: bool = False, *_: object, **__: object) -> Self:
+    def __new__(cls, enable_timing: bool = False, *_: object, **__: object) -> "Self":
         return super().__new__(cls, "cuda", enable_timing=enable_timing)
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -49,11 +47,9 @@ class Event(torch.Event):
 
 
 class Stream(torch.Stream):
-    def __new__(cls, device: Any = None, priority: int = 0, **named: Any) -> Self:
-        cuda._lazy_init()
-        if not named:
-            named = {"device": torch.device("cuda", cuda._get_device_index(device, optional=True))}
-        return super().__new__(cls, **named)
+    def __new__(cls, device: Any = None, priority: int = 0, **named: Any) -> "Self":
+        own_device = _internals.start_cuda(device)
+        return super().__new__(cls, **(named or {"device": own_device}))
 
     def __init__(self, *_: object, **__: object) -> None:
         pass
@@ -75,7 +71,7 @@ class Generator:
     def __init__(self) -> None:
         self._state = bytes(16)
 
-    def manual_seed(self, seed: int) -> Self:
+    def manual_seed(self, seed: int) -> "Self":
         self._state = (seed % (1 << 64)).to_bytes(16, "little")
         return self
 
@@ -103,28 +99,19 @@ def _show(count: int) -> None:
 
 def hide_if_unused() -> None:
     """A job that names only Gloo must not find a GPU that its real run lacks."""
-    if not cuda._initialized:
+    if not _internals.has_cuda_started():
         _show(0)
 
 
-def _stream_data(stream: torch.Stream) -> tuple[int, int, int]:
-    return stream.stream_id, stream.device_index, stream.device_type
-
-
-def _exchange_device(index: int) -> int:
-    cuda._lazy_init()
-    return -1 if index < 0 else int(core._accelerator_exchangeDevice(index))
-
-
 def _resize(storage: Any, size: int) -> Any:
-    _recorder.resize_storage(storage._cdata, size)
+    _recorder.resize_storage(_internals.address_of(storage), size)
     return storage
 
 
 def _new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
     """PyTorch's own would ask the real allocator."""
     if torch.device(named.get("device") or "cpu").type != "cuda":
-        return core.StorageBase.__new__(kind, *arguments, **named)
+        return _internals.new_storage(kind, *arguments, **named)
     size = arguments[0] if arguments else 0
     return torch.empty(size, dtype=torch.uint8, device=named["device"]).untyped_storage()
 
@@ -133,37 +120,7 @@ def install() -> None:
     count = int(os.environ["LOCAL_WORLD_SIZE"])
     _recorder.stand_in_for_gpus(count)
     _show(0 if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") else count)
-
-    def initialize() -> None:
-        cuda._initialized = True
-        _show(count)
-
-    for name in DO_NOTHING.split():
-        setattr(core, f"_cuda_{name}", lambda *_: None)
-    for name, function in {
-        "getDeviceCount": lambda: _shown,
-        "getDevice": core._accelerator_getDeviceIndex,
-        "setDevice": _exchange_device,
-        "getCurrentStream": lambda index: _stream_data(core._accelerator_getStream(index)),
-        "getDefaultStream": lambda index: (0, index, int(core._autograd.DeviceType.CUDA)),
-        "setStream": lambda **stream: core._accelerator_setStream(torch.Stream(**stream)),
-        "getCurrentRawStream": lambda index: core._accelerator_getStream(index).stream_id,
-        "getAllocatorBackend": lambda: "native",
-    }.items():
-        setattr(core, f"_cuda_{name}", function)
-    core._accelerator_isAllocatorInitialized = lambda: False
-    for name, value in {
-        "_lazy_init": initialize,
-        "_lazy_call": lambda function, **_: function(),
-        "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": lambda index: _exchange_device(index),  # Dynamo needs two.
-        "_get_device_properties": lambda _: PROPERTIES,
-        "_cuda_isCurrentStreamCapturing": lambda: False,
-        "_nvtx": SimpleNamespace(
-            **dict.fromkeys(
-                ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA"), lambda *_: 0
-            )
-        ),
+    public = {
         "device_count": lambda: _shown,
         "default_generators": tuple(Generator() for _ in range(count)),
         "memory_stats": lambda *_, **__: defaultdict(int),
@@ -171,15 +128,8 @@ def install() -> None:
         "mem_get_info": lambda *_, **__: (PROPERTIES.total_memory,) * 2,
         "Stream": Stream,
         "Event": Event,
-    }.items():
-        setattr(cuda, name, value)
-        for module in (cuda.graphs, cuda.memory, cuda.nvtx, cuda.random, cuda.streams):
-            if hasattr(module, name):
-                setattr(module, name, value)
+    }
+    _internals.stand_in_for_cuda(lambda: _show(count), PROPERTIES, public)
     storages: Any = torch.UntypedStorage
     storages.resize_ = _resize
     storages.__new__ = staticmethod(_new_storage)
-    cudnn: Any = torch.backends.cudnn
-    vars(cudnn.m).update(
-        is_available=lambda: False, is_acceptable=lambda _: False, _init=lambda: False
-    )

@@ -7,11 +7,10 @@ from datetime import timedelta
 from types import SimpleNamespace
 from typing import Any
 
-import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import HashStore, Store
+from torch.distributed import HashStore, Store  # type: ignore[attr-defined]
 
-from . import _dry_gpus
+from . import _dry_gpus, _internals
 from ._dry_run import fail
 from ._observer import DryRun
 
@@ -40,7 +39,7 @@ def require_own_rank(rank: int, world_size: int, options: DryRun) -> None:
 
 
 def _make_shell(_store: object, rank: int, size: int, _timeout: object) -> Any:
-    return torch._C._distributed_c10d.FakeProcessGroup._create_internal(rank, size)
+    return _internals.new_fake_backend(rank, size)
 
 
 def _standing_in(make: Any) -> Any:
@@ -49,13 +48,11 @@ def _standing_in(make: Any) -> Any:
         backend = given["backend"]
         if backend == "gloo" and not dist.is_initialized():
             _dry_gpus.hide_if_unused()
-        config = c10d.BackendConfig(backend)
-        takes_cpu = "cpu" in config.get_device_backend_map()
+        takes_cpu = "cpu" in c10d.BackendConfig(backend).get_device_backend_map()
         own = dist.Backend("dry_run" if takes_cpu else "dry_run_on_gpus")
         group, store = make(**given | {"backend": own, "backend_options": None, "device_id": None})
         if store is not None:
-            c10d._world.pg_map[group] = (backend, store)
-            c10d._world.pg_backend_config[group] = str(config)
+            _internals.rename_backend(group, backend, store)
         return group, store
 
     return make_group
@@ -69,23 +66,22 @@ def install(options: DryRun) -> None:
         yield HashStore(), int(os.environ["PYTHON_ET_DRY_RANK"]), options.world_size
 
     # No other rank can set a key, so a wait for one must not take the script's half hour.
-    set_default = c10d._update_default_pg
+    set_default = getattr(*_internals.default_group_setter())
 
     def set_default_and_hurry(group: Any) -> None:
         set_default(group)
         if group is not None:
-            c10d._get_default_store().set_timeout(timedelta(seconds=5))
+            _internals.default_store().set_timeout(timedelta(seconds=5))
 
-    c10d._update_default_pg = set_default_and_hurry
+    setattr(*_internals.default_group_setter(), set_default_and_hurry)
     for name, devices in BACKENDS.items():
         defaults = dict(dist.Backend.default_device_backend_map)
         dist.Backend.register_backend(name, _make_shell, devices=devices)
         dist.Backend.default_device_backend_map.update(defaults)
-    c10d.rendezvous = rendezvous
-    c10d._store_based_barrier = lambda *_, **__: None
-    c10d._new_process_group_helper = _standing_in(c10d._new_process_group_helper)
+    _internals.meet_no_other_rank(rendezvous)
+    setattr(*_internals.group_maker(), _standing_in(getattr(*_internals.group_maker())))
     if not dist.is_nccl_available():
-        c10d._NCCL_AVAILABLE = True
+        _internals.claim_nccl()
         c10d.default_pg_nccl_timeout = timedelta(minutes=10)
         for module in (dist, c10d):
             vars(module)["ProcessGroupNCCL"] = ProcessGroupNCCL

@@ -1,6 +1,7 @@
 """Makes this process one rank of a dry run."""
 
 import functools
+import importlib
 import logging
 import multiprocessing
 import os
@@ -10,9 +11,12 @@ from typing import Any, NoReturn
 
 import torch
 
-from ._job_code import Host, uncompiled
-from ._observer import DryRun, tell, why_no_notes
+from . import _internals
+from ._job_code import Host
+from ._observer import DryRun, why_no_notes
 from ._programs import EXIT_MACHINE
+from ._torch_fit import build_notes
+from ._watching import Feature, tell
 
 
 def stop(status: int) -> NoReturn:
@@ -39,10 +43,10 @@ def _note_reads() -> None:
         @functools.wraps(original)
         def read(self: torch.Tensor, *arguments: Any, **named: Any) -> Any:
             result = original(self, *arguments, **named)
-            _recorder.note_read_of(self._cdata)
+            _recorder.note_read_of(_internals.address_of(self))
             return result
 
-        return uncompiled(read)
+        return _internals.uncompiled(read)
 
     for name in ("tolist", "numpy", "__reduce_ex__", "__dlpack__"):
         setattr(torch.Tensor, name, noting(getattr(torch.Tensor, name)))
@@ -50,23 +54,18 @@ def _note_reads() -> None:
 
 def _prepare_for_compiling() -> None:
     """Not before the job compiles, since the imports take a second."""
-    compiler: Any = torch._TorchCompileInductorWrapper
-    original = compiler.__init__
 
-    def prepare(self: object, *arguments: Any, **named: Any) -> None:
-        from ._dry_compile import replace_code_generation
+    def prepare(*_: object, **__: object) -> None:
+        importlib.import_module("._dry_compile", __package__)
 
-        replace_code_generation()
-        original(self, *arguments, **named)
-
-    compiler.__init__ = prepare
+    Feature("compiled graphs", fail).watch(_internals.inductor_setup(), prepare)
 
 
 def _install(options: DryRun) -> None:
-    from torch._subclasses.fake_tensor import FakeTensorMode
-
     from . import _dry_gpus, _dry_groups, _dry_shapes, _recorder
 
+    if not hasattr(_recorder, "stand_in_for_gpus"):
+        fail(build_notes())
     rank = int(os.environ["PYTHON_ET_DRY_RANK"])
     _dry_groups.require_own_rank(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), options)
     # So that a rank which is run again sends the same.
@@ -77,8 +76,9 @@ def _install(options: DryRun) -> None:
     _dry_shapes.install()
     _recorder.stand_in_for_backends(rank, options.log, Host(anonymizes=False))
     # The operator's own kernel then reports the fault, if it is one.
-    logging.getLogger(FakeTensorMode.__module__).disabled = True
-    with FakeTensorMode(allow_fallback_kernels=False), torch.no_grad():
+    fake_tensors = _internals.fake_tensors(allows_real_inputs=False)
+    logging.getLogger(type(fake_tensors).__module__).disabled = True
+    with fake_tensors, torch.no_grad():
         _recorder.skip_large_kernels()
     _note_reads()
     _prepare_for_compiling()

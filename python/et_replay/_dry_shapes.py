@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._internals import has_meta_kernel
+
 _library = torch.library.Library("aten", "IMPL")
 
 
@@ -45,5 +47,5 @@ SHAPES: dict[str, Callable[..., object]] = {
 
 def install() -> None:
     for name, shapes in SHAPES.items():
-        if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", "Meta"):
+        if not has_meta_kernel(f"aten::{name}"):
             _library.impl(name, shapes, "Meta")

@@ -1,16 +1,17 @@
 """Notes each call of a custom autograd function, so that a replay can make it again."""
 
+import inspect
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 
-from ._job_code import uncompiled
-from ._noting import RESULTS_LABEL, add_record, begin_label, end_label, is_noting, tensors_in, wrap
+from . import _internals, _recorder
+from ._noting import add_record, is_noting, label_results, tensors_in
 from ._plain_values import to_json
+from ._watching import RAISED, After, Feature
 
 
 def _module_of(function: type) -> str:
@@ -26,7 +27,6 @@ def _can_be_imported(function: type) -> bool:
 class _Call:
     """Raises TypeError if the arguments are no plain data."""
 
-    @uncompiled
     def __init__(self, function: type, arguments: tuple[Any, ...]) -> None:
         self._tensors: list[torch.Tensor] = []
         self._members: dict[str, Any] = {
@@ -42,50 +42,80 @@ class _Call:
         self._versions = self._read_versions()
 
     def _read_versions(self) -> list[int]:
-        return [0 if each.is_inference() else each._version for each in self._tensors]
+        return [_internals.version_of(each) for each in self._tensors]
 
-    @uncompiled
     def note(self, kind: str, result: Any, **members: int) -> int:
         pairs = zip(self._versions, self._read_versions(), strict=True)
         mutated = [position for position, (old, new) in enumerate(pairs) if old != new]
         results = tensors_in(result if isinstance(result, tuple | list) else [result])
-        label, op = begin_label(RESULTS_LABEL, self._tensors + results)
-        end_label(label)
+        op = label_results(self._tensors + results)
         add_record({kind: op, **self._members, "mutated": mutated, **members})
         return op
 
 
-@uncompiled
-def _begin(function: type, arguments: tuple[Any, ...]) -> _Call | None:
-    try:
-        return _Call(function, arguments) if is_noting() and _can_be_imported(function) else None
-    except TypeError:
-        return None
+def _is_noted(function: type) -> bool:
+    """Under a transform, PyTorch calls the function again on plain tensors."""
+    return is_noting() and _can_be_imported(function) and not _internals.is_in_transform()
+
+
+def _by_position(
+    function: Any, arguments: tuple[Any, ...], named: dict[str, Any]
+) -> tuple[Any, ...]:
+    """setup_context gets the defaults too. Raises TypeError for an argument with no position."""
+    takes_context = not _internals.has_setup_context(function)
+    if takes_context and not named:
+        return arguments
+    bound = inspect.signature(function.forward).bind(*[None] * takes_context, *arguments, **named)
+    if not takes_context:
+        bound.apply_defaults()
+    if bound.kwargs:
+        raise TypeError(bound.kwargs)
+    return bound.args[takes_context:]
+
+
+class _Functions:
+    def __init__(self) -> None:
+        self._forwards: dict[int, int] = {}  # By autograd's sequence number.
+
+    def note_forward(self, function: type, /, *arguments: Any, **named: Any) -> After | None:
+        if not _is_noted(function):
+            return None
+        try:
+            call = _Call(function, _by_position(function, arguments, named))
+        except TypeError:
+            return None
+        sequence = _internals.next_autograd_node()
+
+        def after(result: Any) -> None:
+            if result is not RAISED:
+                self._forwards[sequence] = call.note("function", result)
+
+        return after
+
+    def note_backward(self, context: Any, *gradients: Any) -> After | None:
+        function, sequence = _internals.forward_of(context)
+        if not _is_noted(function):
+            return None
+        try:
+            call = _Call(function, gradients)
+        except TypeError:
+            return None
+
+        def after(result: Any) -> None:
+            if result is not RAISED:
+                call.note("backward", result, forward=self._forwards.get(sequence, 0))
+
+        return after
 
 
 def note_functions(undo: ExitStack) -> None:
-    forwards: dict[int, int] = {}  # By autograd's sequence number.
-
-    # Function.apply goes on to this class, so a method that the job has kept comes here too.
-    def apply(function: Any, *arguments: Any, **named: Any) -> Any:
-        call = None if named else _begin(function, arguments)
-        sequence = torch._C._autograd._get_sequence_nr()
-        result = super(_SingleLevelFunction, function).apply(*arguments, **named)
-        if call is not None:
-            forwards[sequence] = call.note("function", result)
-        return result
-
-    def noting_backward(original: Any) -> Any:
-        def backward(context: Any, *gradients: Any) -> Any:
-            call = _begin(context._forward_cls, gradients)
-            result = original(context, *gradients)
-            if call is not None:
-                call.note("backward", result, forward=forwards.get(context._sequence_nr(), 0))
-            return result
-
-        return backward
-
-    owner: Any = _SingleLevelFunction
-    owner.apply = classmethod(uncompiled(apply, recursively=False))
-    undo.callback(delattr, owner, "apply")
-    wrap(undo, BackwardCFunction, "apply", noting_backward, is_leaf=False)
+    """A function that is not noted replays as its operators, or is stood in if it hides work."""
+    feature, functions = Feature("autograd functions"), _Functions()
+    with feature.guard():
+        owner, name = _internals.function_apply()
+        undo.callback(_recorder.restore_class_method)
+        _recorder.wrap_class_method(
+            owner, name, lambda original: feature.around(original, functions.note_forward)
+        )
+        for method in _internals.function_backwards():
+            feature.watch(method, functions.note_backward, undo)

@@ -1,83 +1,49 @@
 """Notes the calls of Inductor's graphs, and saves the graphs when the recording ends."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
-from torch._dynamo import eval_frame
-from torch._dynamo.callback import callback_handler
-from torch._inductor.output_code import CompiledFxGraph
-from torch.utils._python_dispatch import _disable_current_modes
 
-from . import _recorder
-from ._job_code import uncompiled
-from ._noting import RESULTS_LABEL, add_record, begin_label, end_label, is_noting, tensors_in, wrap
+from . import _internals, _recorder
+from ._noting import add_record, begin_label, is_noting, label_results, own_time, tensors_in
 from ._saved_graph import Layout, save_graph
+from ._torch_fit import find_fit
+from ._watching import RAISED, After, Feature, tell
 
 # What these compile runs as Inductor's graphs, or as operators.
-_KNOWN_BACKENDS = ("inductor", "eager", "aot_eager", "aot_eager_decomp_partition")
+_KNOWN_BACKENDS = {"inductor", "eager", "aot_eager", "aot_eager_decomp_partition"}
 
 
-@uncompiled
 def _leave_out(starts: bool) -> None:
     _recorder.leave_out(starts)
-    torch._C._autograd._enable_record_function(not starts)
-
-
-@contextmanager
-def _unseen() -> Iterator[None]:
-    _leave_out(True)
-    try:
-        with (
-            torch._C.DisableTorchFunctionSubclass(),
-            torch._C._DisableAutocast(),
-            _disable_current_modes(),
-        ):
-            yield
-    finally:
-        _leave_out(False)
-
-
-def _has_only_known_backends() -> bool:
-    backends = filter(callable, eval_frame.cached_backends.values())  # Disabling adds a None.
-    return all(getattr(each, "compiler_name", None) in _KNOWN_BACKENDS for each in backends)
-
-
-def _pass_of(graph: Any) -> str:
-    if graph.fx_kwargs.get("is_backward"):
-        return "backward"
-    return "inference" if graph.fx_kwargs.get("is_inference") else "forward"
+    _internals.show_operators(not starts)
 
 
 class GraphNotes:
+    """After a fault it does not claim to have seen all graphs, so compiled code is stood in."""
+
     def __init__(self, undo: ExitStack) -> None:
         self._numbers: dict[tuple[Any, ...], int] = {}
         self._graphs: list[tuple[Any, list[Any]]] = []
         self._was_noting = False
-        wrap(undo, CompiledFxGraph, "__call__", self._noting_call)
-        if dry_run := sys.modules.get(f"{__package__}._dry_compile"):
-            wrap(undo, dry_run.UnfusedGraph, "__call__", self._noting_call)
-        callback_handler.register_start_callback(self._begin_compiling)
-        callback_handler.register_end_callback(self._end_compiling)
-        undo.callback(self._stop_watching)
+        self._feature = feature = Feature("compiled graphs")
+        with feature.guard():
+            feature.watch(_internals.graph_call(), self._note_call, undo, is_leaf=True)
+            if dry_run := sys.modules.get(f"{__package__}._dry_compile"):
+                unfused = (dry_run.UnfusedGraph, "__call__")
+                feature.watch(unfused, self._note_call, undo, is_leaf=True)
+            begin, end = (partial(feature.attempt, each) for each in (self._pause, self._resume))
+            undo.enter_context(_internals.around_compiling(begin, end))
 
-    def _stop_watching(self) -> None:
-        for callbacks, ours in (
-            (callback_handler.start_callbacks, self._begin_compiling),
-            (callback_handler.end_callbacks, self._end_compiling),
-        ):
-            callbacks[:] = [each for each in callbacks if each != ours]
-
-    @uncompiled
-    def _begin_compiling(self, _: object) -> None:
+    def _pause(self, *_: object) -> None:
         self._was_noting = is_noting()
         if self._was_noting:
             _leave_out(True)
 
-    @uncompiled
-    def _end_compiling(self, _: object) -> None:
+    def _resume(self, *_: object) -> None:
         if self._was_noting:
             _leave_out(False)
 
@@ -94,30 +60,39 @@ class GraphNotes:
             self._graphs.append((graph, arguments))
         return self._numbers[key]
 
-    def _noting_call(self, original: Any) -> Any:
-        def call(graph: Any, inputs: list[Any]) -> Any:
-            if not is_noting():
-                return original(graph, inputs)
-            _recorder.leave_out(True)
+    def _note_call(self, graph: Any, inputs: list[Any]) -> After | None:
+        if not is_noting():
+            return None
+        with own_time():
             number = self._number_of(graph, inputs)
-            _recorder.leave_out(False)
-            label, op = begin_label("## et_replay graph ##", tensors_in(inputs))
-            try:
-                add_record({"region": op, "graph": number})
-                outputs = original(graph, inputs)
-                end_label(begin_label(RESULTS_LABEL, tensors_in(outputs))[0])
-                return outputs
-            finally:
-                end_label(label)
+        label, op = begin_label("## et_replay graph ##", tensors_in(inputs))
+        add_record({"region": op, "graph": number})
 
-        return call
+        def after(outputs: Any) -> None:
+            if outputs is not RAISED:
+                label_results(tensors_in(outputs))
+            _internals.exit_label(label)
+
+        return after
+
+    def _has_seen_all(self) -> bool:
+        backends = _internals.backend_names()
+        if "inductor" in backends and not self._graphs and not find_fit().is_tested:
+            return False  # A new release may run its graphs in a way that we do not watch.
+        return backends <= _KNOWN_BACKENDS and not self._feature.has_failed
 
     def save(self) -> None:
-        with _unseen():
+        faults = []
+        with self._feature.guard(), ExitStack() as undo, _internals.no_modes():
+            undo.callback(_leave_out, False)
+            _leave_out(True)
             for number, (graph, arguments) in enumerate(self._graphs):
                 try:
-                    saved = save_graph(graph.runnable_graph_str, arguments)
-                    add_record({"graph": number, "pass": _pass_of(graph), **saved})
+                    saved = save_graph(graph, arguments)
+                    add_record({"graph": number, "pass": _internals.pass_of(graph), **saved})
                 except Exception as error:  # noqa: BLE001
-                    add_record({"graph": number, "unsaved": str(error).partition("\n")[0][:200]})
-            add_record({"all_graphs": _has_only_known_backends()})
+                    faults.append(str(error).partition("\n")[0][:200])
+                    add_record({"graph": number, "unsaved": faults[-1]})
+            add_record({"all_graphs": self._has_seen_all()})
+        if faults:
+            tell(f"cannot save {len(faults)} of {len(self._graphs)} compiled graphs: {faults[0]}")

@@ -6,15 +6,17 @@ from typing import Any
 
 from torch.optim import Optimizer
 
+from ._internals import is_initialized
+
 
 def _trained_by(optimizer: Optimizer) -> dict[int, Any]:
     parameters = (each for group in optimizer.param_groups for each in group["params"])
     return {id(each): each for each in parameters if each.requires_grad}
 
 
-def _is_counted(candidate: object) -> bool:
-    """Steps are seen only where Optimizer.__init__ ran. isinstance would wake lazy proxies."""
-    return issubclass(type(candidate), Optimizer) and "_optimizer_step_pre_hooks" in vars(candidate)
+def _is_counted(candidate: Any) -> bool:
+    """Not isinstance, which would wake lazy proxies."""
+    return issubclass(type(candidate), Optimizer) and is_initialized(candidate)
 
 
 class IdleOptimizers:

@@ -4,34 +4,21 @@ import gc
 import os
 import re
 import sysconfig
-from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
 from types import CodeType
-from typing import Any, TypeVar
 
 import torch
 
+from . import _internals
+from ._internals import children_of, uncompiled
 from ._torch_fit import PACKAGE
 
-F = TypeVar("F", bound=Callable[..., Any])
 TORCH = f"{Path(torch.__file__).parent}/"
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 GENERATED = re.compile(r"<frozen |<eval_with_key>|.*/torchinductor_")
-WRAPPERS = re.compile(
-    r"^module(\.|$)|(_fsdp_wrapped_module|_checkpoint_wrapped_module|_orig_mod)(\.|$)"
-)
-
-
-def uncompiled(function: F, *, recursively: bool = True) -> F:
-    """Keeps torch.compile from taking the function for the job's, without importing it."""
-    frames: Any = torch._C._dynamo.eval_frame
-    inner = frames._FrameAction.SKIP if recursively else frames._FrameAction.DEFAULT
-    frames.set_code_exec_strategy(
-        function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, inner)
-    )
-    return function
+WRAPPERS = re.compile(rf"^module(\.|$)|({'|'.join(_internals.WRAPPED_MODULES)})(\.|$)")
 
 
 class Code(IntEnum):
@@ -47,12 +34,13 @@ class Code(IntEnum):
     USER = 7
 
 
-TORCH_CODE = {"_call_impl": Code.MODULE_CALL, "_engine_run_backward": Code.ENGINE}
+TORCH_CODE = {
+    _internals.MODULE_CALL_FUNCTION: Code.MODULE_CALL,
+    _internals.RUN_BACKWARD_FUNCTION: Code.ENGINE,
+}
 TORCH_FILES = {
-    "distributed/distributed_c10d.py": Code.C10D,
-    "_functorch/autograd_function.py": Code.TRANSFORM,
-    "_functorch/eager_transforms.py": Code.TRANSFORM,
-    "_functorch/vmap.py": Code.TRANSFORM,
+    _internals.C10D_FILE: Code.C10D,
+    **dict.fromkeys(_internals.TRANSFORM_FILES, Code.TRANSFORM),
 }
 
 
@@ -60,6 +48,8 @@ class Host:
     def __init__(self, anonymizes: bool) -> None:
         self._anonymizes = anonymizes
         self._folder = f"{os.getcwd()}/"
+        cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+        self._ignored = (f"{PACKAGE}/", *([f"{os.path.abspath(cache)}/"] if cache else []))
 
     @uncompiled
     def classify(self, code: CodeType) -> tuple[int, str]:
@@ -69,7 +59,7 @@ class Host:
             return TORCH_FILES.get(file.removeprefix(TORCH), by_name), ""
         installed = INSTALLED.match(file)
         is_standard = not installed and file.startswith(STANDARD_LIBRARY)
-        if is_standard or file.startswith(f"{PACKAGE}/") or GENERATED.match(file):
+        if is_standard or file.startswith(self._ignored) or GENERATED.match(file):
             return Code.IGNORED, ""
         if installed:
             kind = Code.LIBRARY_FORWARD if code.co_name == "forward" else Code.LIBRARY
@@ -78,12 +68,8 @@ class Host:
 
     @uncompiled
     def members_of(self, name: str) -> tuple[list[int], str]:
-        world = torch.distributed.distributed_c10d._world
-        for group, own_name in list(world.pg_names.items()):
-            if own_name == name and (positions := world.pg_group_ranks.get(group)):
-                ranks = sorted(positions, key=positions.__getitem__)
-                return [int(rank) for rank in ranks], "" if self._anonymizes else group.group_desc
-        return [], ""
+        group, ranks = _internals.find_group(name)
+        return ranks, "" if self._anonymizes or group is None else group.group_desc
 
     @uncompiled
     def is_capturing_graph(self) -> bool:
@@ -102,8 +88,8 @@ def find_live() -> tuple[list[torch.nn.Module], list[torch.Tensor]]:
 
 def name_modules(modules: list[torch.nn.Module], anonymizes: bool) -> dict[int, tuple[str, str]]:
     """By id, each module's path in the largest model that holds it, and its class."""
-    modules = [module for module in modules if "_modules" in vars(module)]
-    inner = {id(child) for module in modules for child in module._modules.values()}
+    modules = [module for module in modules if children_of(module) is not None]
+    inner = {id(child) for module in modules for child in children_of(module) or ()}
     named = torch.nn.Module.named_modules
     models = [list(named(module)) for module in modules if id(module) not in inner]
     names: dict[int, tuple[str, str]] = {}

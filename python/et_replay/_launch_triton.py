@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import importlib.util
 import inspect
 import json
 import linecache
@@ -14,9 +15,9 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
-from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
+from ._internals import names_in_inductors_kernels
 from ._plain_values import dtype_named, from_json
 
 # Inductor tunes these as it runs, and the trace does not hold the result.
@@ -27,6 +28,10 @@ _LONGEST_REDUCTION_BLOCK = 2048
 @functools.cache
 def _use_interpreter() -> None:
     """Triton's own functions, such as tl.sum, chose to be compiled when they were imported."""
+    if importlib.util.find_spec("numpy") is None:
+        raise ImportError("without a GPU it runs in Triton's interpreter; pip install numpy")
+    from triton.runtime.interpreter import InterpretedFunction
+
     os.environ["TRITON_INTERPRET"] = "1"
     JITFunction.__call__ = lambda own, *arguments, **named: InterpretedFunction(own.fn)(
         *arguments, **named
@@ -51,8 +56,6 @@ def _load_inductors(file: str) -> tuple[Any, dict[str, Any]]:
 
     Returns the kernel, and the plain arguments of its tuner.
     """
-    from torch._inductor.runtime import triton_helpers
-
     functions = [
         node
         for node in ast.parse(Path(file).read_bytes()).body
@@ -67,9 +70,7 @@ def _load_inductors(file: str) -> tuple[Any, dict[str, Any]]:
     }
     for node in functions:
         node.decorator_list = [ast.parse("triton.jit", mode="eval").body]
-    helpers = vars(triton_helpers)
-    libraries = {"libdevice": helpers["libdevice"], "tl_math": helpers["math"]}
-    scope = {"triton": triton, "tl": tl, "triton_helpers": triton_helpers, **libraries}
+    scope = {"triton": triton, "tl": tl, **names_in_inductors_kernels()}
     source = "\n\n".join(map(ast.unparse, functions)) + "\n"
     return _run(source, f"{file} (functions)", scope)[kernel.name], options
 
@@ -133,7 +134,7 @@ def prepare_kernel(call: dict[str, Any]) -> Callable[[list[torch.Tensor]], list[
         return []
 
     # It compiles now, and not in a pass.
-    if isinstance(kernel, InterpretedFunction):
+    if not isinstance(kernel, JITFunction):
         kernel.rewrite()
     run([triton.MockTensor(dtype_named(each["dtype"])) for each in call["inputs"]], warmup=True)
     return launch

@@ -1,32 +1,29 @@
-"""What the parts of the recorder that wrap PyTorch's Python share."""
+"""What the parts of the recorder that note graphs, functions and kernels share."""
 
 import json
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from . import _recorder
-from ._job_code import uncompiled
-
-RESULTS_LABEL = "## et_replay results ##"
-end_label = torch._C._autograd._record_function_with_args_exit
-
-
-def wrap(
-    undo: ExitStack, owner: object, name: str, make: Callable[[Any], Any], *, is_leaf: bool = True
-) -> None:
-    """A method that is no leaf calls the job's code, which torch.compile must still see."""
-    original = getattr(owner, name)
-    # The class's own entry, which binds itself as the attribute above may not.
-    undo.callback(setattr, owner, name, vars(owner)[name])
-    setattr(owner, name, uncompiled(make(original), recursively=is_leaf))
+from ._internals import enter_label, exit_label
 
 
 def is_noting() -> bool:
     """Not while this thread compiles."""
     return bool(_recorder.is_observed())
+
+
+@contextmanager
+def own_time() -> Iterator[None]:
+    """The time spent inside is the recorder's, and not the job's."""
+    _recorder.leave_out(True)
+    try:
+        yield
+    finally:
+        _recorder.leave_out(False)
 
 
 def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
@@ -35,8 +32,13 @@ def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
 
 def begin_label(name: str, tensors: Iterable[torch.Tensor]) -> tuple[Any, int]:
     """Only a node can show which of the trace's tensors these are. Returns it, and its `op`."""
-    label = torch._C._autograd._record_function_with_args_enter(name, *tensors)
-    return label, _recorder.current_op()
+    return enter_label(name, *tensors), _recorder.current_op()
+
+
+def label_results(tensors: Iterable[torch.Tensor]) -> int:
+    label, op = begin_label("## et_replay results ##", tensors)
+    exit_label(label)
+    return op
 
 
 def add_record(record: dict[str, Any]) -> None:

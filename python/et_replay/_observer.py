@@ -14,13 +14,11 @@ from typing import Any, ClassVar
 
 import torch
 
+from . import _internals
 from ._job_code import Host, find_live, name_modules
 from ._programs import EXIT_MACHINE, Error
-from ._torch_fit import find_fit
-
-
-def tell(message: str) -> None:
-    print(f"et_record: {message}", file=sys.stderr, flush=True)
+from ._torch_fit import build_notes, find_fit
+from ._watching import Feature, tell
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def why_no_notes() -> str:
     try:
         built = import_module("._recorder", __package__).torch_version
     except ImportError as error:
-        return f"the recorder does not load into this Python: {error}"
+        return f"the recorder does not load into this Python: {error}. {build_notes()}".strip()
     series = ".".join(map(str, built))
     return "" if torch.__version__.startswith(f"{series}.") else f"it needs PyTorch {series}"
 
@@ -103,6 +101,7 @@ class Recording:
         self._undo = ExitStack()
         self._recorder: Any = None
         self._graphs: Any = None
+        self._has_told_of_fault = False
         self._closed_notes: tuple[int, int] | None = None  # Later ones may take their place.
         self._observer = torch.profiler.ExecutionTraceObserver()
         try:
@@ -134,15 +133,14 @@ class Recording:
             self._written = Path(private, self.trace.name)
         self._observer.register_callback(str(self._written))
         if self._observer.is_registered and not self._written.exists():
-            self._observer._registered = False  # It would end the job's own.
+            _internals.disown(self._observer)
             raise Error("the job has an ExecutionTraceObserver of its own; remove that one", 2)
         if not self._observer.is_registered:
-            torch._C._profiler._remove_execution_trace_observer()
+            _internals.remove_observer()
             raise Error(f"PyTorch cannot write {self._written}", EXIT_MACHINE)
         if self._recorder is not None:
             tensors = self.look_at_the_job()
-            with torch._C.DisableTorchFunction():
-                self._recorder.observe([tensor._cdata for tensor in tensors])
+            self._recorder.observe(_internals.addresses_of(tensors))
             del tensors  # Or they would outlive their use in the step.
         self._observer.start()
         self._note_edge()
@@ -185,11 +183,11 @@ class Recording:
         ):
             raise Error(fault, EXIT_MACHINE)
         self._recorder = _recorder
-        _waits.note_waits(self._undo)
+        _waits.note_waits(self._undo, self._end_notes)
         if self._world_size > 1 and options.dry_run is None:
             _waits.watch_for_stall(self._undo, self._tell_of_fault)
         if not options.notes_only_calls:
-            _waits.note_events(self._undo)
+            _waits.note_events(self._undo, self._end_notes)
             self._note_unseen_code()
             gc.callbacks.append(_recorder.note_collection)
             self._undo.callback(gc.callbacks.remove, _recorder.note_collection)
@@ -197,19 +195,27 @@ class Recording:
     def _note_unseen_code(self) -> None:
         """A library that the job has not imported by now is left alone."""
         hides_names = self._options.anonymize
-        if "torch._inductor" in sys.modules:
+        if _internals.has_inductor():
             from ._graph_notes import GraphNotes
 
             self._graphs = GraphNotes(self._undo)
         if "triton.runtime.jit" in sys.modules:
-            from ._triton_notes import note_triton_kernels
-
             resources = self.trace.with_name(f"{self.trace.stem}_resources")
-            note_triton_kernels(self._undo, None if hides_names else resources)
+            feature = Feature("Triton kernels", self._end_notes)
+            with feature.guard():
+                from ._triton_notes import note_triton_kernels
+
+                note_triton_kernels(feature, self._undo, None if hides_names else resources)
         if not hides_names:
             from ._function_notes import note_functions
 
             note_functions(self._undo)
+
+    def _end_notes(self, why: str) -> None:
+        """For what leaves no sign in the trace, so that notes without it would mislead."""
+        tell(f"{why}, so the notes end here and the recording will not be certified")
+        self._has_told_of_fault = True
+        self._recorder.fail(why)
 
     def _tell_of_fault(self) -> None:
         if self._options.hang_mode:  # It has no end at which to tell.
@@ -236,6 +242,8 @@ class Recording:
             if self._graphs is not None:
                 self._graphs.save()
             fault = self._recorder.close(has_whole_step) if self._recorder is not None else ""
+            if self._has_told_of_fault:
+                fault = ""
             self._observer.unregister_callback()
             if not self._options.notes_only_calls:
                 fault = self._finish_trace() or fault
@@ -278,7 +286,7 @@ class Recording:
         Recording.current = None
         if self._options.notes_only_calls:
             return
-        torch._C._autograd._enable_record_function(False)
+        _internals.show_operators(False)
         nowhere = os.open(os.devnull, os.O_WRONLY)
         for link in Path("/proc/self/fd").iterdir():
             with suppress(OSError):

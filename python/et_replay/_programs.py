@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from ._torch_fit import PACKAGE, find_fit
+from ._torch_fit import PACKAGE, build_notes, find_fit
 
 EXIT_MACHINE = 4
 
@@ -33,9 +33,10 @@ def prepare(program: str) -> tuple[str, dict[str, str]]:
         return str(PACKAGE / "bin" / program), dict(os.environ)
     environment = {**os.environ, "ET_REPLAY_PYTHON": sys.executable}
     fit = find_fit()
-    if fit.fault and program in ("et_replay", "comm_replay"):
-        raise Error(f"{program}: {fit.fault}", EXIT_MACHINE)
-    environment["ET_REPLAY_UNAVAILABLE"] = fit.fault and f"{fit.fault} --level static needs none."
+    fault = fit.fault or ("" if (PACKAGE / "bin" / "et_replay").exists() else build_notes())
+    if fault and program in ("et_replay", "comm_replay"):
+        raise Error(f"{program}: {fault}", EXIT_MACHINE)
+    environment["ET_REPLAY_UNAVAILABLE"] = fault and f"{fault} --level static works without it."
     if fit.library_folders:
         folders = [*map(str, fit.library_folders), environment.get("LD_LIBRARY_PATH", "")]
         environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))

@@ -15,7 +15,7 @@ from . import _reader  # noqa: F401
 # isort: split
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
+from torch.distributed import PrefixStore, Store, TCPStore  # type: ignore[attr-defined]
 
 from ._call_functions import FunctionCalls
 from ._programs import restore_signals

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ._programs import Error
+from ._programs import EXIT_MACHINE, Error
 
 
 @contextmanager
@@ -17,18 +17,22 @@ def record(
 
     Raises Error if it cannot begin. A later fault is only printed, so that the job goes on.
     """
-    from ._observer import Options, Recording, tell
+    try:
+        from ._observer import Options, Recording
+        from ._watching import tell
 
-    recording = Recording(Options(Path(folder), anonymize, save_integers))
+        recording = Recording(Options(Path(folder), anonymize, save_integers))
+    except (AttributeError, ImportError) as error:
+        raise Error(f"cannot record with this PyTorch: {error}", EXIT_MACHINE) from error
     try:
         yield recording.trace
     except BaseException:
-        with suppress(Error):
+        with suppress(Exception):
             recording.end(has_whole_step=False)
         raise
     try:
         recording.end(has_whole_step=True)
-    except Error as error:
+    except Exception as error:  # noqa: BLE001
         tell(str(error))
 
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch._higher_order_ops import auto_functionalize
-from torch._ops import HigherOrderOperator, OpOverload
-from torch._subclasses import FakeTensorMode
 from torch.overrides import TorchFunctionMode
+
+from . import _internals
 
 _FORMATS = (
     torch.contiguous_format,
@@ -44,7 +43,7 @@ class _Writer(TorchFunctionMode):
         if is_new or id(tensor) not in self._numbers:
             self._alive.append(tensor)
             self._numbers[id(tensor)] = len(self.tensors)
-            storage = tensor.untyped_storage()._cdata
+            storage = _internals.address_of(tensor.untyped_storage())
             self.tensors.append(
                 {
                     "dtype": dtype_name(tensor.dtype),
@@ -78,9 +77,9 @@ class _Writer(TorchFunctionMode):
             return None  # The trace has the collective, and a replay its own generator.
         raise ValueError(f"it has a {type(value).__name__} as an argument")
 
-    def _inputs(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    def _inputs(self, schema: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         inputs = []
-        for position, argument in enumerate(op._schema.arguments):
+        for position, argument in enumerate(schema.arguments):
             is_given = position < len(args)
             value = (
                 args[position] if is_given else kwargs.get(argument.name, argument.default_value)
@@ -94,24 +93,25 @@ class _Writer(TorchFunctionMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if isinstance(func, HigherOrderOperator):
+        if _internals.is_higher_order(func):
             if not func.name().startswith("auto_functionalized"):
                 raise ValueError(f"it holds {func.name()}, which is no plain operator")
-            with self:  # Inductor too lets the operator write in place, with no copies.
-                return getattr(auto_functionalize, f"{func.name()}_dense")(args[0], (), **kwargs)
-        if not isinstance(func, OpOverload):
+            with self:
+                return _internals.call_in_place(func, args[0], kwargs)
+        if _internals.schema_of(func) is None:
             return self._call_method(func, args, kwargs)
         if func.name().startswith(_CHECKS):
             return None
         if func is torch.ops.aten.view.default:
             # As Inductor does, since it may have given the input other strides than the graph's.
             func = torch.ops.aten.reshape.default
-        inputs = self._inputs(func, args, kwargs)
+        schema = _internals.schema_of(func)
+        inputs = self._inputs(schema, args, kwargs)
         result = func(*args, **kwargs)
-        count = len(func._schema.returns)
+        count = len(schema.returns)
         outputs = self._value([result] if count == 1 else result or [], is_new=True)
         if count == 0 or any(isinstance(output, dict | list) for output in outputs):
-            self.nodes.append({"schema": str(func._schema), "inputs": inputs, "outputs": outputs})
+            self.nodes.append({"schema": str(schema), "inputs": inputs, "outputs": outputs})
         return result
 
     def _call_method(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -119,27 +119,17 @@ class _Writer(TorchFunctionMode):
         result = func(*args, **kwargs)
         if not isinstance(result, torch.Tensor) or id(result) in self._numbers:
             return result
-        if not result._is_view():
+        if not _internals.is_view(result):
             raise ValueError(f"it calls {func}, which is no operator")
         layout = (args[0], result.shape, result.stride(), result.storage_offset())
         return self.__torch_function__(torch.ops.aten.as_strided.default, (), layout)
 
 
-def _load_module(source: str) -> Any:
-    """Inductor keeps a graph, in its cache too, only as a script that would reproduce it."""
-    start = source.index("class Repro(")
-    end = source.index("def load_args(", start)
-    names = {"torch": torch, "device": torch.device, "tensor": torch.tensor, "math": math}
-    scope: dict[str, Any] = vars(torch.nn) | names | {"inf": math.inf, "nan": math.nan}
-    exec(source[start:end], scope)  # noqa: S102
-    return scope["Repro"]()
-
-
-def save_graph(source: str, arguments: Sequence[Any]) -> dict[str, Any]:
+def save_graph(compiled: Any, arguments: Sequence[Any]) -> dict[str, Any]:
     """`arguments` have a Layout in the place of each tensor."""
     writer = _Writer()
-    with FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False), torch.no_grad():
-        module = _load_module(source)
+    with _internals.fake_tensors(allows_real_inputs=True), torch.no_grad():
+        forward = _internals.load_graph(compiled)
         fakes = [
             torch.empty_strided(each.shape, each.strides, dtype=each.dtype, device=each.device)
             if isinstance(each, Layout)
@@ -148,6 +138,6 @@ def save_graph(source: str, arguments: Sequence[Any]) -> dict[str, Any]:
         ]
         inputs = [writer.number_of(each) for each in fakes if isinstance(each, torch.Tensor)]
         with writer:
-            results = module.forward(*fakes)
+            results = forward(*fakes)
         outputs = [writer.number_of(each) for each in results if isinstance(each, torch.Tensor)]
     return {"inputs": inputs, "outputs": outputs, "tensors": writer.tensors, "nodes": writer.nodes}

@@ -19,10 +19,12 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from . import _dry_run
+from . import _dry_run, _internals
+from ._graph_scripts import keep_graph_scripts
 from ._idle_optimizers import IdleOptimizers
-from ._job_code import uncompiled
-from ._observer import DryRun, Options, Recording, StepCost, tell
+from ._internals import uncompiled
+from ._observer import DryRun, Options, Recording, StepCost
+from ._watching import RAISED, After, Feature, tell
 
 
 def harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -112,11 +114,11 @@ class Steps:
     def _label_step(self) -> None:
         if self._steps != 1 and self._recording is not None and not self._options.hang_mode:
             name = f"ProfilerStep#{self._count}"
-            self._label = torch._C._autograd._record_function_with_args_enter(name)
+            self._label = _internals.enter_label(name)
 
     def _end_label(self) -> None:
         if self._label is not None:
-            torch._C._autograd._record_function_with_args_exit(self._label)
+            _internals.exit_label(self._label)
             self._label = None
 
     def _end(self, has_whole_step: bool) -> None:
@@ -153,7 +155,7 @@ class Steps:
             self._leader = weakref.ref(optimizer)
         if self._are_marked or self._leader() is not optimizer:
             return
-        before, self._graph_nodes = self._graph_nodes, torch._C._autograd._get_sequence_nr()
+        before, self._graph_nodes = self._graph_nodes, _internals.next_autograd_node()
         if before != self._graph_nodes or not before:
             self._end_step()
 
@@ -231,57 +233,49 @@ def end_marked_step() -> None:
 
 
 def _count_optimizer_steps() -> None:
-    """Wraps each class's step outside PyTorch's label for it, which hooks run inside."""
-    label = Optimizer.profile_hook_step
-    depth = 0
+    feature = Feature("optimizers' steps")
+    depth = 0  # One optimizer may wrap another.
 
-    def label_and_count(step: Any) -> Any:
-        labelled = label(step)
+    def count(optimizer: Optimizer, /, *_: object, **__: object) -> After | None:
+        nonlocal depth
+        if torch.compiler.is_compiling():
+            return None
+        depth += 1
 
-        @functools.wraps(labelled)
-        def counted(self: Optimizer, *arguments: Any, **named: Any) -> Any:
+        def after(result: object) -> None:
             nonlocal depth
-            if torch.compiler.is_compiling():
-                return labelled(self, *arguments, **named)
-            depth += 1  # One optimizer may wrap another.
-            try:
-                result = labelled(self, *arguments, **named)
-            finally:
-                depth -= 1
-            _steps.end_optimizer_step(self, depth == 0)
-            return result
+            depth -= 1
+            if result is not RAISED:
+                _steps.end_optimizer_step(optimizer, depth == 0)
 
-        return uncompiled(counted, recursively=False)
+        return after
 
-    Optimizer.profile_hook_step = staticmethod(label_and_count)  # type: ignore[assignment]
+    with feature.guard():
+        _internals.wrap_optimizer_steps(
+            lambda step: feature.attempt(feature.around, step, count) or step
+        )
 
 
 def _drop_steps_that_overflow() -> None:
-    step = torch.amp.GradScaler._maybe_opt_step
-
-    @functools.wraps(step)
-    def watched(self: Any, optimizer: Optimizer, *arguments: Any, **named: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return step(self, optimizer, *arguments, **named)
+    def watch(_scaler: object, optimizer: Optimizer, /, *_: object, **__: object) -> After | None:
         before = _steps.optimizer_steps
-        result = step(self, optimizer, *arguments, **named)
-        if _steps.optimizer_steps == before:
-            _steps.drop_step(optimizer)
-        return result
 
-    torch.amp.GradScaler._maybe_opt_step = uncompiled(watched, recursively=False)  # type: ignore[method-assign]
+        def after(result: object) -> None:
+            if result is not RAISED and _steps.optimizer_steps == before:
+                _steps.drop_step(optimizer)
+
+        return None if torch.compiler.is_compiling() else after
+
+    feature = Feature("steps that GradScaler skips")
+    with feature.guard():
+        feature.watch(_internals.scaler_step(), watch)
 
 
-def _call_after(owner: object, name: str, action: Callable[..., None]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def extended(*arguments: Any, **named: Any) -> Any:
-        result = original(*arguments, **named)
-        action(*arguments)
-        return result
-
-    setattr(owner, name, extended)
+def _begin_with_the_default_group(begin: Callable[[], None]) -> None:
+    feature = Feature("process groups", _dry_run.fail) if _steps.is_dry_run else Feature("hangs")
+    with feature.guard():
+        setter = _internals.default_group_setter()
+        feature.watch(setter, lambda group: None if group is None else lambda _: begin())
 
 
 def _begin_with_the_first_step() -> None:
@@ -294,7 +288,7 @@ def _begin_with_the_first_step() -> None:
             _steps.begin_first_step()
 
     hook = torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
-    _call_after(Optimizer, "__init__", before_forward)
+    Feature("new optimizers").watch((Optimizer, "__init__"), lambda *_, **__: before_forward)
 
 
 def install(settings: dict[str, Any]) -> None:
@@ -308,8 +302,10 @@ def install(settings: dict[str, Any]) -> None:
     if dry_run is not None:
         _dry_run.install(dry_run)
     if options.hang_mode or dry_run is not None:
-        begin = _steps.begin if options.hang_mode else _steps.begin_before_step
-        c10d = torch.distributed.distributed_c10d
-        _call_after(c10d, "_update_default_pg", lambda group: group and begin())
+        _begin_with_the_default_group(
+            _steps.begin if options.hang_mode else _steps.begin_before_step
+        )
+    else:
+        keep_graph_scripts()
     if skip == 0 and not options.hang_mode:
         _begin_with_the_first_step()

@@ -39,6 +39,13 @@ class Torch:
 class Fit:
     fault: str = ""  # Why the engine cannot run, and what to install.
     library_folders: tuple[Path, ...] = ()  # Those that its own run path does not name.
+    is_tested: bool = True  # The release is no newer than the newest that the project tests.
+
+
+def build_notes() -> str:
+    """What the build left out, and why."""
+    notes = PACKAGE / "build_notes.txt"
+    return " ".join(notes.read_text().splitlines()) if notes.exists() else ""
 
 
 def find_fit() -> Fit:
@@ -48,7 +55,7 @@ def find_fit() -> Fit:
         return Fit()
     facts = json.loads(description.read_text())
     if not facts["torch"]:
-        return Fit(f"this et_replay was built without PyTorch. Install torch, and then {REBUILD}.")
+        return Fit(f"{build_notes()} Install torch, and then {REBUILD}.")
     built = Torch(facts["torch"], facts["cuda"])
     advice = f"Install torch=={built.series}" + (
         f" for CUDA {built.cuda_major}" if built.cuda else ""
@@ -64,6 +71,5 @@ def find_fit() -> Fit:
             f"this et_replay was built for {built}, but {installed} is installed. {advice}; or "
             f"keep yours, and install the wheel that is built for it or {REBUILD}."
         )
-    if root == PACKAGE.parent / "torch":
-        return Fit()
-    return Fit(library_folders=tuple(root / folder for folder in facts["folders"].split(":")))
+    folders = [] if root == PACKAGE.parent / "torch" else facts["folders"].split(":")
+    return Fit("", tuple(root / folder for folder in folders), facts["is_tested"])

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import sys
 import textwrap
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,14 +11,18 @@ from typing import Any
 
 import torch
 import triton.language as tl
-from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
-from . import _recorder
-from ._noting import add_record, begin_label, end_label, is_noting, tensors_in, wrap
+from ._internals import exit_label
+from ._noting import add_record, begin_label, is_noting, own_time, tensors_in
 from ._plain_values import to_json
+from ._watching import After, Feature
 
-_KERNELS = (JITFunction, InterpretedFunction)
+
+def _kernel_classes() -> tuple[type, ...]:
+    """The interpreter imports NumPy, so it counts only if the job has loaded it."""
+    interpreter = sys.modules.get("triton.runtime.interpreter")
+    return (JITFunction, interpreter.InterpretedFunction) if interpreter else (JITFunction,)
 
 
 def _add_definition(name: str, value: Any, lines: dict[str, str]) -> None:
@@ -30,7 +35,7 @@ def _add_definition(name: str, value: Any, lines: dict[str, str]) -> None:
         text = f"import {value.__name__} as {name}"
     elif isinstance(value, tl.constexpr):
         text = f"{name} = triton.language.constexpr({_literal(value.value)})"
-    elif isinstance(value, _KERNELS) and not inner.__module__.startswith("triton."):
+    elif isinstance(value, _kernel_classes()) and not inner.__module__.startswith("triton."):
         for used in inner.__code__.co_names:
             if used in inner.__globals__:
                 _add_definition(used, inner.__globals__[used], lines)
@@ -90,31 +95,25 @@ class _Launches:
         except Exception:  # noqa: BLE001
             return None
 
-    def noting(self, original: Any) -> Any:
-        def run(kernel: Any, *arguments: Any, grid: Any, warmup: bool, **named: Any) -> Any:
-            if warmup or not is_noting():
-                return original(kernel, *arguments, grid=grid, warmup=warmup, **named)
-            _recorder.leave_out(True)
+    def note(
+        self, kernel: Any, /, *arguments: Any, grid: Any, warmup: bool, **named: Any
+    ) -> After | None:
+        if warmup or not is_noting():
+            return None
+        with own_time():
             given = dict(zip(kernel.arg_names, arguments, strict=False)) | named
             tensors: list[torch.Tensor] = []
             launch = self._describe(kernel, given, grid, tensors)
-            _recorder.leave_out(False)
-            label, op = begin_label(
-                f"triton_kernel {kernel.fn.__name__}",
-                tensors if launch else tensors_in(given.values()),
-            )
-            try:
-                if launch:
-                    add_record({"triton": op, **launch})
-                return original(kernel, *arguments, grid=grid, warmup=warmup, **named)
-            finally:
-                end_label(label)
-
-        return run
+        label, op = begin_label(
+            f"triton_kernel {kernel.fn.__name__}", tensors if launch else tensors_in(given.values())
+        )
+        if launch:
+            add_record({"triton": op, **launch})
+        return lambda _: exit_label(label)
 
 
-def note_triton_kernels(undo: ExitStack, resources: Path | None) -> None:
+def note_triton_kernels(feature: Feature, undo: ExitStack, resources: Path | None) -> None:
     """Without a folder for the sources, launches are only shown."""
     launches = _Launches(resources)
-    for kind in _KERNELS:
-        wrap(undo, kind, "run", launches.noting)
+    for kind in _kernel_classes():
+        feature.watch((kind, "run"), launches.note, undo, is_leaf=True)

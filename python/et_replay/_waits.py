@@ -4,86 +4,58 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
 
 from . import _recorder
-from ._noting import wrap
+from ._watching import RAISED, After, Feature
 
 
-# These keep the methods' names, by which pybind11 tells them from a subclass's overrides.
-def _noting_wait(original: Any) -> Any:
-    def wait(self: Any, *arguments: Any, **named: Any) -> Any:
-        _recorder.begin_wait(self)
-        has_failed = True
-        try:
-            result = original(self, *arguments, **named)
-            has_failed = False
-            return result
-        finally:
-            _recorder.end_wait(self, has_failed)
-
-    return wait
+def _note_wait(work: Any, *_: object, **__: object) -> After:
+    _recorder.begin_wait(work)
+    return lambda result: _recorder.end_wait(work, result is RAISED)
 
 
-def _noting_future(original: Any) -> Any:
-    def get_future(self: Any) -> Any:
-        _recorder.release(self)
-        return original(self)
-
-    return get_future
+def _note_poll(work: Any) -> After:
+    return lambda result: None if result is False or result is RAISED else _recorder.release(work)
 
 
-def _noting_poll(original: Any) -> Any:
-    def poll(self: Any) -> Any:
-        if (result := original(self)) is not False:
-            _recorder.release(self)
-        return result
-
-    return poll
-
-
-def _noting_sync(original: Any) -> Any:
+def _note_sync(awaited: Any = None, *_: object, **__: object) -> None:
     """The host's wait for an event, a stream or the device holds back every stream."""
-
-    def synchronize(*arguments: Any, **named: Any) -> Any:
-        awaited = arguments[0] if arguments else None
-        if not isinstance(awaited, torch.cuda.Event):
-            _recorder.note_event(False, id(awaited), getattr(awaited, "stream_id", None))
-        _recorder.note_event(True, id(awaited), None)
-        _recorder.release(None)
-        return original(*arguments, **named)
-
-    return synchronize
+    if not isinstance(awaited, torch.cuda.Event):
+        _recorder.note_event(False, id(awaited), getattr(awaited, "stream_id", None))
+    _recorder.note_event(True, id(awaited), None)
+    _recorder.release(None)
 
 
-def _noting_event(waits: bool) -> Callable[[Any], Any]:
-    def make(original: Any) -> Any:
-        def use(self: Any, stream: Any = None) -> Any:
-            stream = torch.cuda.current_stream() if stream is None else stream
-            _recorder.note_event(waits, id(self), stream.stream_id)
-            return original(self, stream)
-
-        return use
-
-    return make
+def _note_event(waits: bool, event: Any, stream: Any = None) -> None:
+    stream = torch.cuda.current_stream() if stream is None else stream
+    _recorder.note_event(waits, id(event), stream.stream_id)
 
 
-def note_waits(undo: ExitStack) -> None:
-    if torch.distributed.is_available():
-        work = torch._C._distributed_c10d.Work
-        wrap(undo, work, "wait", _noting_wait)
-        wrap(undo, work, "get_future", _noting_future)
+def note_waits(undo: ExitStack, on_fault: Callable[[str], None]) -> None:
+    if not torch.distributed.is_available():
+        return
+    feature = Feature("waits for collectives", on_fault)
+    watch = partial(feature.watch, undo=undo, is_leaf=True)
+    with feature.guard():
+        work = torch.distributed.Work
+        watch((work, "wait"), _note_wait)
+        watch((work, "get_future"), _recorder.release)
         for name in ("is_completed", "synchronize", "block_current_stream"):
-            wrap(undo, work, name, _noting_poll)
+            watch((work, name), _note_poll)
 
 
-def note_events(undo: ExitStack) -> None:
-    for owner in (torch.cuda, torch.cuda.Stream, torch.cuda.Event):
-        wrap(undo, owner, "synchronize", _noting_sync)
-    wrap(undo, torch.cuda.Event, "record", _noting_event(waits=False))
-    wrap(undo, torch.cuda.Event, "wait", _noting_event(waits=True))
+def note_events(undo: ExitStack, on_fault: Callable[[str], None]) -> None:
+    feature = Feature("CUDA events", on_fault)
+    watch = partial(feature.watch, undo=undo, is_leaf=True)
+    with feature.guard():
+        for owner in (torch.cuda, torch.cuda.Stream, torch.cuda.Event):
+            watch((owner, "synchronize"), _note_sync)
+        watch((torch.cuda.Event, "record"), partial(_note_event, False))
+        watch((torch.cuda.Event, "wait"), partial(_note_event, True))
 
 
 def watch_for_stall(undo: ExitStack, on_fault: Callable[[], None]) -> None:

@@ -1,5 +1,6 @@
 """The et_baseline fixture and --et-update. Every pytest run loads this, so it imports no PyTorch."""
 
+import pickle
 import re
 import shutil
 import tempfile
@@ -28,6 +29,22 @@ def _file_name(name: str) -> str:
     return safe if safe == name else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
+def _broadcast(data: bytes) -> bytes:
+    """Rank 0's. PyTorch's broadcast_object_list would need NumPy."""
+    import torch
+    import torch.distributed as dist
+
+    device = (
+        "cpu" if "cpu:" in dist.get_backend_config() else torch.accelerator.current_accelerator()
+    )
+    size = torch.tensor(len(data), device=device)
+    dist.broadcast(size, 0)
+    own = data.ljust(int(size))[: int(size)]
+    shared = torch.frombuffer(bytearray(own), dtype=torch.uint8).to(device)
+    dist.broadcast(shared, 0)
+    return bytes(shared.tolist())
+
+
 def _on_first_rank(action: Callable[[], T]) -> T:
     """In a distributed test, every rank waits for the others and gets what rank 0 got."""
     import torch.distributed as dist
@@ -35,17 +52,16 @@ def _on_first_rank(action: Callable[[], T]) -> T:
     if not dist.is_available() or not dist.is_initialized():
         return action()
     dist.barrier()
-    outcome: list[Any] = [None]
+    outcome: T | Error | None = None
     if dist.get_rank() == 0:
         try:
-            outcome = [action()]
+            outcome = action()
         except Error as error:
-            outcome = [error]
-    dist.broadcast_object_list(outcome)
-    if isinstance(outcome[0], Error):
-        raise outcome[0]
-    result: T = outcome[0]
-    return result
+            outcome = error
+    shared: T | Error = pickle.loads(_broadcast(pickle.dumps(outcome)))
+    if isinstance(shared, Error):
+        raise shared
+    return shared
 
 
 class Baseline:

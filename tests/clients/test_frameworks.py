@@ -52,3 +52,56 @@ for _ in range(3):
     subprocess.run(["et_record", "-o", tmp_path, "--", "python", "-c", script], check=True)
     certificate = et_replay.certify(tmp_path)
     assert certificate.verdict == "certified", certificate
+
+
+# Each runs here what the real one would run on another host, with none of this environment.
+REMOTE_SHELLS = {
+    "pdsh": """while [ "$1" != -w ]; do shift; done; shift 2
+exec env -i PATH="$PATH" DS_ACCELERATOR=cpu sh -c "$(echo "$*" | sed s/%n/0/)" """,
+    "srun": """while [ "${1#--export=ALL,}" = "$1" ]; do shift; done
+IFS=, && exports=${1#--export=ALL,} && shift && exec env -i $exports "$@" """,
+    "sinfo": "",
+}
+
+
+@pytest.mark.parametrize("launcher", ["pdsh", "slurm"])
+def test_deepspeeds_runners_pass_the_settings_on(launcher, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, script in REMOTE_SHELLS.items():
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("DS_ACCELERATOR", "cpu")
+    Path("hosts").write_text("localhost slots=1\n")
+    Path("job.py").write_text(
+        "import torch, et_replay\nfor _ in range(3): torch.ones(1); et_replay.step()"
+    )
+    flags = "--hostfile=hosts --force_multi --no_ssh_check --master_addr=127.0.0.1"
+    command = ["deepspeed", *flags.split(), f"--launcher={launcher}", "job.py"]
+    subprocess.run(["et_record", "-o", "my traces", "--", *command], check=True)
+    assert et_replay.certify("my traces", level="static")
+
+
+def test_a_compiled_hugging_face_model_is_certified_with_its_flops(tmp_path):
+    script = """
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+from transformers import LlamaConfig, LlamaForCausalLM
+sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+model = LlamaForCausalLM(LlamaConfig(vocab_size=512, attn_implementation="eager", **sizes))
+tokens, optimizer = torch.randint(512, (2, 32)), torch.optim.AdamW(model.parameters())
+with FlopCounterMode(display=False) as witness:
+    model(tokens, labels=tokens).loss.backward()
+print(witness.get_total_flops())
+model = torch.compile(model)
+for _ in range(3):
+    model(tokens, labels=tokens).loss.backward()
+    optimizer.step()
+"""
+    printed = subprocess.check_output(["et_record", "-o", tmp_path, "--", "python", "-c", script])
+    certificate = et_replay.certify(tmp_path)
+    assert certificate.verdict == "certified", certificate
+    flops = sum(op.flops for op in et_replay.load(tmp_path).operators)
+    assert flops == pytest.approx(
+        int(printed), rel=0.001
+    )  # Inductor makes outer products pointwise.

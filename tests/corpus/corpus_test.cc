@@ -22,7 +22,7 @@ class RecordedJob : public CorpusTest, public testing::WithParamInterface<std::s
 
 json CommsOf(const fs::path& job) {
   return json::parse(RunProgram({"sh", "-c", R"("$0" comms "$1" --json 2>/dev/null)",
-                                 fs::path(ET_PROGRAM_DIR) / "et_trace", job})
+                                 ProgramFolder() / "et_trace", job})
                          .output);
 }
 

@@ -59,7 +59,7 @@ TEST(Conformance, CollectivesAreThoseTheProgramIssued) {
   for (const std::string name : {"collectives_3r", "transformer_3d_8r"}) {
     const nlohmann::json issued = ReadJson(Fixture(name) / "issued.json");
     const Ending ending = RunProgram({"sh", "-c", R"("$0" comms "$1" --json 2>/dev/null)",
-                                      fs::path(ET_PROGRAM_DIR) / "et_trace", Fixture(name)});
+                                      ProgramFolder() / "et_trace", Fixture(name)});
     const nlohmann::json found = nlohmann::json::parse(ending.output);
     for (std::size_t rank = 0; rank < issued["ranks"].size(); ++rank) {
       const nlohmann::json& calls = found["ranks"][rank]["collectives"];

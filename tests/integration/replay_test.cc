@@ -188,7 +188,7 @@ TEST(Launched, RankZeroReportsForAll) {
 TEST(Launched, GlooUsesEveryInterfaceThatIsNamed) {
   const auto on = [](const std::string& interfaces) {
     Words command = Replay(Fixture("ddp_2r"));
-    command.front() = fs::path(ET_PROGRAM_DIR) / command.front();
+    command.front() = ProgramFolder() / command.front();
     command.insert(command.begin(), {"env", "LOCAL_WORLD_SIZE=1", "MASTER_ADDR=127.0.0.1",
                                      "GLOO_SOCKET_IFNAME=" + interfaces});
     return Launch(command, 2).front()->Wait();

@@ -45,11 +45,11 @@ def et_record(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     started = []
 
-    def start(*script, flags=(), ranks=1):
+    def start(*script, flags=(), ranks=1, folder="traces"):
         launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         launcher = [*launcher, f"--nproc-per-node={ranks}"] if ranks > 1 else []
         program = Path(et_replay.__file__).parent / "bin" / "et_record"
-        command = [program, "-o", "traces", *flags, "--", sys.executable, *launcher, *script]
+        command = [program, "-o", folder, *flags, "--", sys.executable, *launcher, *script]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
         return started[-1]

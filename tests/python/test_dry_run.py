@@ -11,6 +11,7 @@ JOBS = Path(__file__).parent / "jobs"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dry_run" / "train.py"
 PROGRAMS = Path(et_replay.__file__).parent / "bin"
 long = pytest.mark.long
+numpy = pytest.mark.numpy  # PyTorch's collectives of objects need it.
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def assumed(certificate, kind):
         ("hsdp", 32, 4),
         ("tp_fsdp", 32, 4),
         ("tp_fsdp", 1024, 4),
-        ("pipeline", 32, 2),
+        pytest.param("pipeline", 32, 2, marks=numpy),
         ("compiled", 32, 1),
     ],
 )
@@ -91,6 +92,7 @@ def test_ranks_that_both_receive_first_do_not_hang_the_dry_run(dry_run, bug):
 @pytest.mark.parametrize(
     ("device", "flags"), [("cuda", []), pytest.param("cpu", ["--max-processes=2"], marks=long)]
 )
+@numpy
 def test_small_messages_arrive_and_a_read_of_routing_is_named(dry_run, device, flags):
     traces, _ = dry_run(JOBS / "messages.py", device, size=3 if flags else 2, flags=flags)
     certificate = et_replay.certify(traces)
@@ -120,6 +122,7 @@ def test_a_fault_that_a_kernel_would_find_fails_the_dry_run(dry_run, fault, text
 
 
 @long
+@numpy
 def test_a_sender_that_was_left_out_is_named(dry_run):
     _, output = dry_run(JOBS / "parallel.py", "pipeline", size=4, flags=["--ranks=1"], status=1)
     assert "a message from rank 0, which --ranks left out" in output

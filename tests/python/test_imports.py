@@ -18,6 +18,7 @@ def messages(certificate, rule):
     return [finding.message for finding in certificate.findings if finding.rule == rule]
 
 
+@pytest.mark.numpy
 def test_a_python_operator_runs_only_with_its_module(squaring_job, tmp_path, monkeypatch):
     monkeypatch.setenv("CALL_LOG", str(tmp_path / "log"))
     assert et_replay.certify(squaring_job).verdict == "incomplete"
@@ -28,6 +29,7 @@ def test_a_python_operator_runs_only_with_its_module(squaring_job, tmp_path, mon
     assert (tmp_path / "log").read_text() == "[64, 64]\n" * 6  # One more pass times each step.
 
 
+@pytest.mark.numpy
 def test_a_crashing_rank_is_a_finding(squaring_job, monkeypatch):
     monkeypatch.setenv("CRASHES", "1")
     certificate = et_replay.certify(squaring_job, imports=["python_operators"], level="probe")

@@ -17,7 +17,8 @@ def line_of(job, text):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("kind", "ranks"), [("ddp", 2), ("hsdp", 4), ("tp_fsdp", 4), ("pipeline", 2)]
+    ("kind", "ranks"),
+    [("ddp", 2), ("hsdp", 4), ("tp_fsdp", 4), pytest.param("pipeline", 2, marks=pytest.mark.numpy)],
 )
 def test_groups_reductions_and_peers_are_those_of_a_witness(recorded, tmp_path, kind, ranks):
     traces, _ = recorded(JOBS / "parallel.py", kind, ranks=ranks)

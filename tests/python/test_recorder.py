@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy
 import pytest
 import torch
 from torch import nn
@@ -13,7 +12,7 @@ from torch import nn
 import et_replay
 
 TRAINING = """
-import hashlib, os, sys, torch
+import os, sys, torch
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.Linear(8, 2))
 optimizers = [torch.optim.Adam(layer.parameters()) for layer in model[::2]]
@@ -24,7 +23,7 @@ for epoch in range(int(sys.argv[1])):
         for optimizer in optimizers:
             optimizer.step()
             optimizer.zero_grad()
-print("weights", hashlib.sha1(model[0].weight.detach().numpy()).hexdigest(), flush=True)
+print("weights", model[0].weight.tolist(), flush=True)
 """
 
 
@@ -212,10 +211,16 @@ class Unseen(nn.Module):
         return y + 1
 
 
+def compute_briefly(seconds=0.0007):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
 @pytest.mark.parametrize(
     ("work", "verdict"),
     [
-        (lambda: numpy.sort(numpy.random.rand(1 << 20)), "incomplete"),
+        (lambda: compute_briefly(0.02), "incomplete"),
         (lambda: time.sleep(0.05), "certified"),
     ],
 )
@@ -247,15 +252,9 @@ class Kernel(torch.autograd.Function):
         return x * 2
 
 
-def sort_on_a_thread():
+def compute_on_a_thread():
     with ThreadPoolExecutor() as pool:
-        pool.submit(numpy.sort, numpy.random.rand(1 << 10).repeat(1 << 11)).result()
-
-
-def compute_briefly(seconds=0.0007):
-    end = time.thread_time() + seconds
-    while time.thread_time() < end:
-        pass
+        pool.submit(compute_briefly, 0.05).result()
 
 
 def shorten_step(traces, busy_ns):
@@ -266,7 +265,7 @@ def shorten_step(traces, busy_ns):
     notes.write_text("\n".join([*records, json.dumps(quiet), ""]))
 
 
-@pytest.mark.parametrize(("work", "calls"), [(sort_on_a_thread, 1), (compute_briefly, 200)])
+@pytest.mark.parametrize(("work", "calls"), [(compute_on_a_thread, 1), (compute_briefly, 200)])
 def test_a_functions_time_counts_on_other_threads_and_in_short_calls(tmp_path, work, calls):
     x = torch.ones(4)
     Kernel.apply(x, work)
@@ -293,7 +292,7 @@ def test_work_between_calls_of_a_model_is_only_a_warning(tmp_path):
     model, x = nn.ReLU(), torch.ones(4)
     with et_replay.record(tmp_path):
         for _ in range(3):
-            numpy.sort(numpy.arange(1 << 20)[::-1])
+            compute_briefly(0.02)
             model(x)
     assert rules(tmp_path) == ["WORK-003"] and et_replay.certify(tmp_path)
 

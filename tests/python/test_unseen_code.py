@@ -94,6 +94,7 @@ with et_replay.record({str(tmp_path)!r}):
     assert "in no operator" in message
 
 
+@pytest.mark.numpy
 @pytest.mark.usefixtures("modules")
 def test_a_function_that_hides_work_is_called_again(tmp_path):
     import numpy_functions
@@ -118,3 +119,60 @@ def test_a_function_that_hides_work_is_called_again(tmp_path):
             record["name"] = "numpy.Gram"
     notes.write_text("".join(json.dumps(record) + "\n" for record in records))
     assert "stood in" in et_replay.replay(tmp_path, imports=["numpy_functions"]).report
+
+
+@pytest.mark.numpy
+@pytest.mark.usefixtures("modules")
+def test_a_function_is_called_again_with_its_defaults_and_its_kind_of_gradients(tmp_path):
+    import numpy_functions
+
+    layer = nn.Linear(64, 64)
+    with et_replay.record(tmp_path):
+        numpy_functions.Scale.apply(layer(torch.ones(64, 64))).sum().backward()
+    records = [json.loads(line) for line in (tmp_path / "rank-0.notes").read_text().splitlines()]
+    assert [each["arguments"][1:] for each in records if "arguments" in each] == [[3.0], []]
+    certificate = et_replay.certify(tmp_path, imports=["numpy_functions"])
+    assert certificate.verdict == "certified", certificate
+    (called,) = (each.calls for each in certificate.assumptions if each.kind == "library_values")
+    assert {"Scale", "ScaleBackward"} <= set(called)
+
+
+# A graph with a constant, an input that it changes, and a slice that Inductor writes in place.
+WARM_STEPS = """
+import sys, torch, et_replay
+layer, total = torch.nn.Linear(8, 8), torch.zeros(8)
+@torch.compile
+def step(x):
+    y = layer(x) * torch.tensor([1.0, 2.0] * 4)
+    y[0] = total
+    total.add_(y.detach().sum(0))
+    return y.sum()
+for _ in range(3):
+    step(torch.ones(4, 8)).backward()
+    et_replay.step()
+if sys.argv[1:]:
+    with et_replay.record(sys.argv[1]):
+        step(torch.ones(4, 8)).backward()
+"""
+
+
+@pytest.mark.long
+def test_graphs_are_saved_though_an_unrecorded_run_filled_the_caches(recorded, python, tmp_path):
+    assert python("-c", WARM_STEPS, tmp_path / "inside").returncode == 0
+    for traces in (tmp_path / "inside", recorded("-c", WARM_STEPS)[0]):
+        assert sum(op.flops for op in et_replay.load(traces).operators) == 2 * 2 * 4 * 8 * 8
+        certificate = et_replay.certify(traces)
+        assert certificate.verdict == "certified", certificate
+        assert messages(certificate, "REPLAY-025") == []
+
+
+@pytest.mark.long
+def test_a_graph_that_cannot_be_saved_is_named_while_recording(python, tmp_path):
+    job = f"""
+import torch, et_replay
+step = torch.compile(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, [x]))
+with et_replay.record({str(tmp_path)!r}):
+    step(torch.ones(4))
+"""
+    assert "cannot save 1 of 1 compiled graphs: it holds cond" in python("-c", job).stderr
+    assert et_replay.certify(tmp_path).verdict == "incomplete"

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "et/base/text.h"
+#include "et/launch/identity.h"
 
 namespace et {
 namespace {
@@ -27,13 +28,17 @@ Log ReadLog(const fs::path& file) {
 
 }  // namespace
 
+std::string PreloadStandIns() {
+  return "LD_PRELOAD=" + ProcessEnvironment().at("ET_STANDIN_LIBRARY");
+}
+
 StandInRun OnStandIns(Words command, const Words& settings) {
   const TemporaryFolder folder = *TemporaryFolder::Create();
   const fs::path report = folder.path() / "report.json";
   const fs::path logs = folder.path() / "logs";
   fs::create_directory(logs);
   command.insert(command.end(), {"--json", report});
-  Words variables = {"LD_PRELOAD=" ET_STANDIN_LIBRARY, "ET_STANDIN_LOG=" + logs.string(),
+  Words variables = {PreloadStandIns(), "ET_STANDIN_LOG=" + logs.string(),
                      "CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7"};
   variables.insert(variables.end(), settings.begin(), settings.end());
   StandInRun run{RunProgram(command, variables)};

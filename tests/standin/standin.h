@@ -31,6 +31,9 @@ struct StandInRun {
   Log TimedPass() const;
 };
 
+// The setting that preloads the library in ET_STANDIN_LIBRARY.
+std::string PreloadStandIns();
+
 // `settings` are those of the stand-ins, or any other NAME=VALUE.
 StandInRun OnStandIns(Words command, const Words& settings = {});
 // With one warm-up pass, and one that is timed.

@@ -136,7 +136,7 @@ TEST(Devices, EachRankMaySeeOnlyItsOwn) {
   const auto start = [](const std::string& rank) {
     return std::make_unique<Process>(
         Words{"et_replay", "--trace-path", Fixture("ddp_2r")},
-        Words{"LD_PRELOAD=" ET_STANDIN_LIBRARY, "CUDA_VISIBLE_DEVICES=" + rank, "SLURM_STEP_ID=0",
+        Words{PreloadStandIns(), "CUDA_VISIBLE_DEVICES=" + rank, "SLURM_STEP_ID=0",
               "SLURM_NTASKS=2", "SLURM_JOB_ID=" + std::to_string(getpid()), "SLURM_PROCID=" + rank,
               "SLURM_LOCALID=" + rank});
   };
@@ -152,7 +152,7 @@ TEST(Devices, GlooIsStartedOnlyForWhatNcclCannotCarry) {
     for (int rank = 0; rank < ranks; ++rank) {
       all.push_back(std::make_unique<Process>(
           Words{"et_replay", "--trace-path", Fixture(job), "--timeout", "20"},
-          Words{"LD_PRELOAD=" ET_STANDIN_LIBRARY, "CUDA_VISIBLE_DEVICES=" + std::to_string(rank),
+          Words{PreloadStandIns(), "CUDA_VISIBLE_DEVICES=" + std::to_string(rank),
                 "RANK=" + std::to_string(rank), "WORLD_SIZE=" + std::to_string(ranks),
                 "LOCAL_WORLD_SIZE=1", "MASTER_ADDR=127.0.0.1",
                 "MASTER_PORT=" + std::to_string(28520 + ranks), "GLOO_SOCKET_IFNAME=absent0"}));

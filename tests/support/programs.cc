@@ -19,9 +19,13 @@ std::ostream& operator<<(std::ostream& out, const Ending& ending) {
   return out << "exit status " << ending.status << ", after:\n" << ending.output;
 }
 
+fs::path ProgramFolder() {
+  return ProcessEnvironment().emplace("ET_PROGRAM_DIR", ET_PROGRAM_DIR).first->second;
+}
+
 Process::Process(Words command, const Words& variables) : folder_(*TemporaryFolder::Create()) {
-  if (!Contains(command.front(), "/") && fs::exists(fs::path(ET_PROGRAM_DIR) / command.front())) {
-    command.front() = fs::path(ET_PROGRAM_DIR) / command.front();
+  if (!Contains(command.front(), "/") && fs::exists(ProgramFolder() / command.front())) {
+    command.front() = ProgramFolder() / command.front();
   }
   command.insert(command.begin(), variables.begin(), variables.end());
   command.insert(command.begin(), "env");

@@ -15,6 +15,9 @@ namespace et {
 
 using Words = std::vector<std::string>;
 
+// The build's own programs, or those that are installed in the folder that ET_PROGRAM_DIR names.
+std::filesystem::path ProgramFolder();
+
 struct Ending {
   int status = -1;     // 128 and the signal's number, if one ended it.
   std::string output;  // Standard output and error together.

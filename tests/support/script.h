@@ -29,7 +29,7 @@ class Script : public testing::Test {
   Ending Sh(const std::string& script) const {
     return RunProgram({"bash", "-c",
                        fmt::format("cd '{}' && PATH='{}':$PATH && {}", folder_.path().string(),
-                                   ET_PROGRAM_DIR, script)});
+                                   ProgramFolder().string(), script)});
   }
 
   nlohmann::json Measure(const std::string& command) const {

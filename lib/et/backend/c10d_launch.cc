@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <array>
 
-// PyTorch 2.14 renames the single-tensor calls, and earlier versions have only the old names.
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#include "et/backend/torch_versions.h"
 
 namespace et {
 namespace {
@@ -102,8 +101,8 @@ C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bo
       return group.allgather_coalesced(lists, in);
     case kAllGatherIntoTensor:
     case kAllGatherIntoTensorCoalesced:
-      return in.size() == 1 ? group._allgather_base(out.front(), in.front())
-                            : group.allgather_into_tensor_coalesced(out, in);
+      return in.size() == 1 ? group.ET_ALL_GATHER_SINGLE(out.front(), in.front())
+                            : group.ET_ALL_GATHER_SINGLE_COALESCED(out, in);
     case kGather:
       if (is_root) lists = {out.size() == 1 ? out.front().tensor_split(call.group_size()) : out};
       return group.gather(lists, in, Rooted<c10d::GatherOptions>(call));
@@ -114,10 +113,11 @@ C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bo
       lists = {in};
       return group.reduce_scatter(out, lists, With<c10d::ReduceScatterOptions>(op));
     case kReduceScatterTensor:
-      return group._reduce_scatter_base(out.front(), in.front(),
-                                        With<c10d::ReduceScatterOptions>(op));
+      return group.ET_REDUCE_SCATTER_SINGLE(out.front(), in.front(),
+                                            With<c10d::ReduceScatterOptions>(op));
     case kReduceScatterTensorCoalesced:
-      return group.reduce_scatter_tensor_coalesced(out, in, With<c10d::ReduceScatterOptions>(op));
+      return group.ET_REDUCE_SCATTER_SINGLE_COALESCED(out, in,
+                                                      With<c10d::ReduceScatterOptions>(op));
     case kAllToAll:
       return group.alltoall(out, in);
     case kAllToAllSingle: {
@@ -125,7 +125,7 @@ C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bo
       for (std::vector<std::int64_t>& side : counts) {
         for (std::int64_t& count : side) count *= item_size;
       }
-      return group.alltoall_base(out.front(), in.front(), counts[0], counts[1]);
+      return group.ET_ALL_TO_ALL_SINGLE(out.front(), in.front(), counts[0], counts[1]);
     }
     case kSend:
       return group.send(in, collective.peer.value_or(0), collective.tag);

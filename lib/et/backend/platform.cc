@@ -20,8 +20,9 @@ namespace et {
 Result<int> CountGpus() { return CudaDeviceCount(); }
 
 std::string PlatformVersions() {
-  return fmt::format("LibTorch {}\nCUDA {}\nNCCL {}\nBackends: Gloo on the CPU, NCCL on CUDA",
-                     TORCH_VERSION, CudaVersion(), NcclVersion());
+  return fmt::format(
+      "LibTorch {}\nCUDA {}\nNCCL {}\nBackends: Gloo on the CPU, NCCL on CUDA, by {}",
+      TORCH_VERSION, CudaVersion(), NcclVersion(), NcclGroupName());
 }
 
 #else
@@ -93,8 +94,9 @@ std::unique_ptr<CommBackend> Platform::MakeBackend(const Rendezvous& rendezvous,
                                                    [[maybe_unused]] bool needs_host) const {
 #ifdef ET_CUDA
   if (!gpu.empty()) {
-    return MakeNcclBackend({MakeNcclGroupFactory(rendezvous), device->compute_device(),
-                            rendezvous.identity().rank, rendezvous.timeout(),
+    return MakeNcclBackend({MakeNcclGroupFactory(rendezvous, device->compute_device()),
+                            device->compute_device(), rendezvous.identity().rank,
+                            rendezvous.timeout(),
                             needs_host ? MakeGlooBackend(rendezvous) : nullptr});
   }
 #endif

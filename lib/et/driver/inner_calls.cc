@@ -20,7 +20,7 @@ namespace {
 
 // A rough measure: the dense elements touched, and a few multiply-adds for the time of one.
 double WorkOf(const Node& node) {
-  if (IsLabel(node) || !ComputesBySchema(node) || OnlyViews(node)) return 0;
+  if (IsLabel(node) || IsPythonKernel(node) || !ComputesBySchema(node) || OnlyViews(node)) return 0;
   const bool is_sparse = AnyTensor(node.inputs, &RecordedTensor::is_sparse);
   const auto count = is_sparse ? nullptr : InfoOf(node).multiply_adds;
   double work = static_cast<double>(count != nullptr ? count(node).value_or(0) : 0) / 16;

@@ -12,13 +12,13 @@
 namespace et {
 
 Result<JobResult> ProcessReplayer::Run(const JobAnalysis& job, const ReplayRequest& request) {
+  // The Python package sets this where the engine is missing, or was built for another PyTorch.
+  if (const std::string why = ProcessEnvironment()["ET_REPLAY_UNAVAILABLE"]; !why.empty()) {
+    return MachineError(why);
+  }
   if (std::error_code ignored; !std::filesystem::exists(options_.program, ignored)) {
     return UsageError(options_.program +
                       " is missing, as in a build without LibTorch; use --level static");
-  }
-  // The Python package sets this where its PyTorch is not the one that the engine was built for.
-  if (const std::string why = ProcessEnvironment()["ET_REPLAY_UNAVAILABLE"]; !why.empty()) {
-    return MachineError(why);
   }
   if (!is_local() && !request.probes) return RunThroughLauncher(request);
   LocalRun run{.command = {options_.program},

@@ -92,7 +92,8 @@ bool NeedsPython(const ReplayRequest& request, const Identity& identity) {
   const auto has_code = [&](const RankPaths& rank) {
     if (options.trusts_code && rank.resources) return true;
     const std::optional<Notes> notes = NotesOf(rank);
-    return notes && !notes->graphs.empty();
+    const bool may_use_gpu = request.device.kind != DeviceRequest::Kind::kCpu;
+    return notes && (!notes->graphs.empty() || (notes->has_python_kernels && may_use_gpu));
   };
   if (request.probes) return std::ranges::any_of(paths->ranks, has_code);
   const auto own = static_cast<std::size_t>(request.shares_trace ? 0 : identity.rank);

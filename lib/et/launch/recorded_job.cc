@@ -1,6 +1,7 @@
 #include "et/launch/recorded_job.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <nlohmann/json.hpp>
@@ -9,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 #include <set>
+#include <span>
 
 #include "et/base/files.h"
 #include "et/base/text.h"
@@ -51,10 +53,14 @@ void RemoveRecording(const std::filesystem::path& stem) {
   }
 }
 
-// DeepSpeed's launcher hands variables that start with PYTHON to other hosts.
+// DeepSpeed's launcher hands variables that start with PYTHON to other hosts. It pastes their
+// values into a shell command or joins them with commas, as users do for ssh and srun, so the
+// settings go as hexadecimal digits.
 Environment EnvironmentFor(const nlohmann::json& settings, const std::filesystem::path& startup) {
+  const std::string text = settings.dump();
   Environment environment = ProcessEnvironment();
-  environment["PYTHON_ET_RECORD"] = settings.dump();
+  environment["PYTHON_ET_RECORD"] =
+      fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(text)), ""));
   std::string& path = environment["PYTHONPATH"];
   path = startup.string() + (path.empty() ? "" : ":") + path;
   return environment;

@@ -29,6 +29,8 @@ inline bool IsLabel(const Node& node) {
 inline bool IsGraphCall(const Node& node) { return node.name == "## et_replay graph ##"; }
 inline bool IsResultsLabel(const Node& node) { return node.name == "## et_replay results ##"; }
 
+// The kernel of the operator around it, which PyTorch's Python registers as it is imported.
+inline bool IsPythonKernel(const Node& node) { return node.name.starts_with("_native::"); }
 bool IsTritonKernel(const Node& node);
 bool IsCompiledCode(const Node& node);
 // It holds a whole Python function, with what runs eagerly between its graphs.

@@ -211,6 +211,9 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
     Resume(thread, false);
     return range;
   }
+  if (IsPythonKernel(named) && !has_python_kernels_.exchange(true)) {
+    writer_.Add(R"({"python_kernels":true})");
+  }
   auto open = std::make_unique<Open>();
   Thread::Entry entry = thread.open.empty() ? Thread::Entry() : thread.open.back();
   entry.scope.op = call.handle();

@@ -68,6 +68,7 @@ class OperatorNotes {
   // Of all threads, since one waits for the other where a backward pass has its own.
   std::atomic<std::int64_t> overhead_ns_ = 0;
   std::atomic<std::uint64_t> last_op_ = 0;
+  std::atomic<bool> has_python_kernels_ = false;
   std::mutex lock_;
   // By thread and autograd's sequence number.
   std::map<std::pair<std::uint64_t, std::int64_t>, const SourceLocation*> forwards_;

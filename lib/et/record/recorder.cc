@@ -209,6 +209,10 @@ void Pause() {
   }
 }
 
+void Fail(const std::string& why) {
+  WithRecording([&](Recording& recording) { recording.writer.Fail(why); });
+}
+
 std::string Fault() {
   const std::shared_ptr<Recording> recording = CurrentRecording();
   return recording != nullptr ? recording->writer.fault() : "";

@@ -34,6 +34,8 @@ void Observe(std::span<const std::uintptr_t> tensors);
 std::string Close(bool has_whole_step);
 // Ends the recording but not its notes, which the next recording goes on with.
 void Pause();
+// Ends the notes with a record of the failure, so that the recording is not certified.
+void Fail(const std::string& why);
 std::string Fault();
 
 // `work` is the c10d::Work that a Python object holds. Null stands for all calls.

@@ -135,6 +135,8 @@ class NotesReader {
     const std::int64_t place = record.Integer("place").value_or(-1);
     if (kind == "graph") {
       notes.graphs[id] = line;
+    } else if (kind == "python_kernels") {
+      notes.has_python_kernels = record.Flag(kind);
     } else if (kind == "all_graphs") {
       notes.has_all_graphs = record.Flag(kind);
     } else if (kind == "place") {

@@ -126,7 +126,8 @@ struct Notes {
   std::vector<std::int64_t> syncs;         // Each `after` which the rank waited for any call.
   std::unordered_map<std::int64_t, CodeNote> code;
   std::map<std::int64_t, std::string> graphs;  // For ReadSavedGraph.
-  std::optional<bool> has_all_graphs;          // No compiler ran that the recorder cannot follow.
+  bool has_python_kernels = false;     // PyTorch ran a GPU kernel that only its Python registers.
+  std::optional<bool> has_all_graphs;  // No compiler ran that the recorder cannot follow.
   std::vector<GapNote> gaps;
   std::vector<EventNote> events;
   std::map<std::int64_t, std::int64_t> unknown_reads;  // By place.

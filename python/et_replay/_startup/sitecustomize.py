@@ -19,7 +19,8 @@ def install() -> None:
         assert spec is not None and spec.loader is not None
         sys.modules["et_replay"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["et_replay"])
-    importlib.import_module("et_replay._steps").install(json.loads(os.environ["PYTHON_ET_RECORD"]))
+    settings = json.loads(bytes.fromhex(os.environ["PYTHON_ET_RECORD"]))
+    importlib.import_module("et_replay._steps").install(settings)
 
 
 class AfterTorch:

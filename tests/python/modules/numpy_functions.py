@@ -26,3 +26,22 @@ class Double(torch.autograd.Function):
     @staticmethod
     def backward(_, gradient):
         return gradient * 2
+
+
+class Scale(torch.autograd.Function):
+    boxed_grads_call = True  # From PyTorch 2.13, the gradients then come as one list.
+
+    @staticmethod
+    def forward(x, factor=3.0):
+        result = torch.empty_like(x)
+        numpy.multiply(x.detach().numpy(), factor, out=result.numpy())
+        return result
+
+    @staticmethod
+    def setup_context(context, inputs, _):
+        _, context.factor = inputs
+
+    @staticmethod
+    def backward(context, gradients):
+        gradient = gradients[0] if isinstance(gradients, list) else gradients
+        return Scale.forward(gradient, context.factor), None

@@ -21,6 +21,7 @@ ET_SUCCEEDS(cuCtxSetLimit)
 ET_SUCCEEDS(cuDevicePrimaryCtxRetain)
 ET_SUCCEEDS(cuFuncSetCacheConfig)
 ET_SUCCEEDS(cuFuncSetAttribute)
+ET_SUCCEEDS(cuInit)
 ET_SUCCEEDS(cuModuleLoad)
 ET_SUCCEEDS(cuModuleLoadData)
 ET_SUCCEEDS(cuModuleLoadDataEx)
@@ -28,6 +29,10 @@ ET_SUCCEEDS(cuModuleUnload)
 ET_SUCCEEDS(cuTensorMapEncodeTiled)
 
 extern "C" {
+
+int cudaDriverGetVersion(int* version);
+int cudaGetDevice(int* device);
+int cudaGetDeviceCount(int* count);
 
 int cuCtxGetCurrent(void** context) {
   *context = &Gpu::Get();
@@ -37,6 +42,15 @@ int cuCtxGetCurrent(void** context) {
 int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* flags, int* is_active) {
   *flags = 0;
   *is_active = 1;
+  return 0;
+}
+
+int cuCtxGetDevice(int* device) { return cudaGetDevice(device); }
+int cuDeviceGetCount(int* count) { return cudaGetDeviceCount(count); }
+int cuDriverGetVersion(int* version) { return cudaDriverGetVersion(version); }
+
+int cuStreamIsCapturing(void* /*stream*/, int* status) {
+  *status = 0;
   return 0;
 }
 
@@ -90,12 +104,26 @@ int cuLaunchKernelEx(const LaunchConfig* config, const char* function) {
   return 0;
 }
 
+// The runtime's calls from here on have other names and more arguments in each version of CUDA.
+int cudaStreamGetCaptureInfo(void* stream, int* status) {
+  return cuStreamIsCapturing(stream, status);
+}
+
+int cudaStreamGetCaptureInfo_v2(void* stream, int* status) {
+  return cudaStreamGetCaptureInfo(stream, status);
+}
+
 int cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
                                      unsigned long long /*flags*/, int* status) {
   *function = dlsym(RTLD_DEFAULT, name);
   if (*function == nullptr) *function = reinterpret_cast<void*>(Unsupported);
   if (status != nullptr) *status = 0;
   return 0;
+}
+
+int cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long flags,
+                            int* status) {
+  return cudaGetDriverEntryPointByVersion(name, function, 0, flags, status);
 }
 
 }  // extern "C"

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 #include <torch/csrc/cuda/nccl.h>
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include <cstdlib>
 
-// ProcessGroupNCCL::Options embeds ncclConfig_t, whose size changes between versions. With another
+#include "et/backend/torch_versions.h"
+
+// NcclGroup::Options embeds ncclConfig_t, whose size changes between versions. With another
 // version's header the heap is corrupted, and nothing says so.
 static_assert(
     NCCL_VERSION_CODE == ET_TORCH_NCCL_VERSION,
@@ -15,6 +17,8 @@ static_assert(
 namespace et {
 
 std::string NcclVersion() { return fmt::format("{}.{}.{}", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH); }
+
+std::string NcclGroupName() { return kNcclGroupName; }
 
 Status CheckNcclVersion() {
   const std::uint64_t packed = torch::cuda::nccl::version();
@@ -26,7 +30,7 @@ Status CheckNcclVersion() {
                   NcclVersion(), loaded));
 }
 
-GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous) {
+GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous, c10::Device device) {
   // By default c10d answers a time-out or a device's fault by ending the process, after a minute
   // for a dump. Like this it only aborts the communicator, which frees a host that is stuck on the
   // device, and the rank can name the node. torchrun always sets the first, so it is overwritten.
@@ -36,18 +40,19 @@ GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous) {
   setenv("TORCH_NCCL_DUMP_ON_TIMEOUT", "0", /*overwrite=*/0);
   setenv("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "250", /*overwrite=*/0);
   // NOLINTEND(concurrency-mt-unsafe)
-  return [&rendezvous](int number, const Group& group, int group_rank) {
-    const auto options = c10d::ProcessGroupNCCL::Options::create();
+  return [&rendezvous, device](int number, const Group& group, int group_rank) {
+    const auto options = NcclGroup::Options::create();
     options->timeout = rendezvous.timeout();
     options->group_name = std::to_string(number);
     // c10d's own records and messages name ranks by this.
     options->global_ranks_in_group.assign(group.members.begin(), group.members.end());
     const auto store =
         c10::make_intrusive<c10d::PrefixStore>("nccl/" + options->group_name, rendezvous.store());
-    C10dGroup created = c10::make_intrusive<c10d::ProcessGroupNCCL>(
-        store, group_rank, static_cast<int>(group.members.size()), options);
+    auto created = c10::make_intrusive<NcclGroup>(store, group_rank,
+                                                  static_cast<int>(group.members.size()), options);
     created->enableCollectivesTiming();
-    return created;
+    Connect(*created, device);
+    return C10dGroup(std::move(created));
   };
 }
 

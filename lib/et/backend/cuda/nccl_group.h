@@ -11,10 +11,13 @@ namespace et {
 // Of the header that this was compiled with.
 std::string NcclVersion();
 
+// The kind of process group that the factory makes.
+std::string NcclGroupName();
+
 // Fails if the LibTorch that was loaded has another NCCL than the one this was compiled against.
 Status CheckNcclVersion();
 
-GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous);
+GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous, c10::Device device);
 
 }  // namespace et
 

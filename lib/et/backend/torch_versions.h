@@ -1,0 +1,55 @@
+// All C++ that differs between the releases of PyTorch.
+#ifndef ET_BACKEND_TORCH_VERSIONS_H_
+#define ET_BACKEND_TORCH_VERSIONS_H_
+
+#include <torch/headeronly/version.h>
+
+#define ET_TORCH_AT_LEAST(major, minor) \
+  (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major) * 100 + (minor))
+
+// c10d's methods for one tensor on each side. 2.14 renamed them, and deprecated the old names.
+#if ET_TORCH_AT_LEAST(2, 14)
+#define ET_ALL_GATHER_SINGLE all_gather_single
+#define ET_ALL_GATHER_SINGLE_COALESCED all_gather_single_coalesced
+#define ET_REDUCE_SCATTER_SINGLE reduce_scatter_single
+#define ET_REDUCE_SCATTER_SINGLE_COALESCED reduce_scatter_single_coalesced
+#define ET_ALL_TO_ALL_SINGLE all_to_all_single
+#else
+// 2.13 has done so in ProcessGroup, but not yet in Backend.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#define ET_ALL_GATHER_SINGLE _allgather_base
+#define ET_ALL_GATHER_SINGLE_COALESCED allgather_into_tensor_coalesced
+#define ET_REDUCE_SCATTER_SINGLE _reduce_scatter_base
+#define ET_REDUCE_SCATTER_SINGLE_COALESCED reduce_scatter_tensor_coalesced
+#define ET_ALL_TO_ALL_SINGLE alltoall_base
+#endif
+
+// NcclGroup is the process group that init_process_group("nccl") gives a job by default.
+#if defined(USE_C10D_NCCL) && ET_TORCH_AT_LEAST(2, 15)
+#include <torch/csrc/distributed/c10d/nccl2/ProcessGroupNCCL.hpp>
+
+namespace et {
+
+using NcclGroup = c10d::nccl2::ProcessGroupNCCL;
+inline constexpr const char* kNcclGroupName = "nccl2";
+
+// It makes its communicator when it learns its device.
+inline void Connect(NcclGroup& group, c10::Device device) { group.setBoundDeviceId(device); }
+
+}  // namespace et
+
+#elif defined(USE_C10D_NCCL)
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+
+namespace et {
+
+using NcclGroup = c10d::ProcessGroupNCCL;
+inline constexpr const char* kNcclGroupName = "ProcessGroupNCCL";
+
+// It makes its communicator in its first call.
+inline void Connect(NcclGroup& /*group*/, c10::Device /*device*/) {}
+
+}  // namespace et
+#endif
+
+#endif  // ET_BACKEND_TORCH_VERSIONS_H_

@@ -1,0 +1,20 @@
+#ifndef ET_PYTHON_BINDINGS_CLASS_METHOD_H_
+#define ET_PYTHON_BINDINGS_CLASS_METHOD_H_
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+namespace et {
+
+// Sends the calls of a class method that is written in C to `wrap(original)`, until it is restored.
+// Both take the class first. Unlike a new attribute of the class, this reaches a method that the
+// job has bound already, as in `gelu = Gelu.apply`, and fails no guard of torch.compile's. One
+// method can be wrapped at a time.
+void WrapClassMethod(nanobind::type_object type, const std::string& name,
+                     const nanobind::callable& wrap);
+void RestoreClassMethod();
+
+}  // namespace et
+
+#endif  // ET_PYTHON_BINDINGS_CLASS_METHOD_H_

@@ -1,0 +1,466 @@
+"""Every private name of PyTorch that the package uses, and all that differs between its releases.
+
+Each name is looked up when it is used, so one that a release drops breaks only its own feature.
+tests/python/test_internals.py checks what we rely on of each.
+"""
+
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+import torch
+
+F = TypeVar("F", bound=Callable[..., Any])
+Method = tuple[Any, str]  # An owner, and the name of its function.
+
+core: Any = torch._C
+cuda: Any = torch.cuda
+RELEASE = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
+
+# Frames and modules
+
+MODULE_CALL_FUNCTION = "_call_impl"
+RUN_BACKWARD_FUNCTION = "_engine_run_backward"
+C10D_FILE = "distributed/distributed_c10d.py"
+TRANSFORM_FILES = tuple(
+    f"_functorch/{name}.py" for name in ("autograd_function", "eager_transforms", "vmap")
+)
+# The attributes in which FSDP, activation checkpointing and torch.compile hold a module.
+WRAPPED_MODULES = ("_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_orig_mod")
+
+
+def uncompiled(function: F, *, recursively: bool = True) -> F:
+    """Keeps torch.compile from taking the function for the job's, without importing it."""
+    frames = core._dynamo.eval_frame
+    inner = frames._FrameAction.SKIP if recursively else frames._FrameAction.DEFAULT
+    frames.set_code_exec_strategy(
+        function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, inner)
+    )
+    return function
+
+
+def children_of(module: torch.nn.Module) -> list[object] | None:
+    """Runs none of the module's code. None if Module.__init__ has not run."""
+    children = vars(module).get("_modules")
+    return None if children is None else list(children.values())
+
+
+# Tensors
+
+
+def address_of(tensor_or_storage: Any) -> int:
+    """Of the TensorImpl or the StorageImpl."""
+    return int(tensor_or_storage._cdata)
+
+
+def addresses_of(tensors: Sequence[torch.Tensor]) -> list[int]:
+    """Runs no code of a tensor subclass."""
+    with core.DisableTorchFunction():
+        return [address_of(tensor) for tensor in tensors]
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def is_view(tensor: torch.Tensor) -> bool:
+    return tensor._is_view()
+
+
+@contextmanager
+def no_modes() -> Iterator[None]:
+    """Without the job's tensor subclasses, autocast and dispatch modes."""
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    with core.DisableTorchFunctionSubclass(), core._DisableAutocast(), _disable_current_modes():
+        yield
+
+
+def fake_tensors(*, allows_real_inputs: bool) -> Any:
+    from torch._subclasses import FakeTensorMode
+
+    return FakeTensorMode(allow_non_fake_inputs=allows_real_inputs, allow_fallback_kernels=False)
+
+
+# Operators
+
+
+def schema_of(function: object) -> Any:
+    """None for what is no overload of an operator."""
+    return function._schema if isinstance(function, torch._ops.OpOverload) else None
+
+
+def is_higher_order(function: object) -> bool:
+    return isinstance(function, torch._ops.HigherOrderOperator)
+
+
+def call_in_place(operator: Any, mutating: Any, arguments: dict[str, Any]) -> Any:
+    """Runs what auto_functionalized wraps as Inductor does, with no copies of its arguments."""
+    from torch._higher_order_ops import auto_functionalize
+
+    return getattr(auto_functionalize, f"{operator.name()}_dense")(mutating, (), **arguments)
+
+
+def has_meta_kernel(name: str) -> bool:
+    return bool(core._dispatch_has_kernel_for_dispatch_key(name, "Meta"))
+
+
+# The observer
+
+
+def enter_label(name: str, *tensors: torch.Tensor) -> Any:
+    """Unlike record_function, it is one node, which has the tensors as its inputs."""
+    return core._autograd._record_function_with_args_enter(name, *tensors)
+
+
+def exit_label(label: Any) -> None:
+    core._autograd._record_function_with_args_exit(label)
+
+
+def show_operators(are_shown: bool) -> None:
+    """To every observer, on the calling thread."""
+    core._autograd._enable_record_function(are_shown)
+
+
+def disown(observer: Any) -> None:
+    """So that it does not end the process's one observer, which another has registered."""
+    observer._registered = False
+
+
+def remove_observer() -> None:
+    core._profiler._remove_execution_trace_observer()
+
+
+# Autograd and optimizers
+
+
+def next_autograd_node() -> int:
+    """The sequence number that this thread's next node will get."""
+    return int(core._autograd._get_sequence_nr())
+
+
+def forward_of(context: Any) -> tuple[Any, int]:
+    """The custom function of a backward node, and the node's sequence number."""
+    return context._forward_cls, context._sequence_nr()
+
+
+def function_apply() -> Method:
+    """A class method in C, which every call of a custom function reaches."""
+    return core._FunctionBase, "apply"
+
+
+def function_backwards() -> list[Method]:
+    """From 2.13 a function may ask for its gradients as one list, and gets them by the second."""
+    owner = torch.autograd.function.BackwardCFunction
+    return [(owner, name) for name in ("apply", "apply_boxed")[: 1 + (RELEASE >= (2, 13))]]
+
+
+def has_setup_context(function: Any) -> bool:
+    return bool(torch.autograd.function._is_setup_context_defined(function.setup_context))
+
+
+def is_in_transform() -> bool:
+    return bool(core._are_functorch_transforms_active())
+
+
+def wrap_optimizer_steps(wrap: Callable[[Any], Any]) -> None:
+    """Wraps the step of each class that is used from now on, outside PyTorch's label and hooks."""
+    owner: Any = torch.optim.Optimizer
+    label = owner.profile_hook_step
+    owner.profile_hook_step = staticmethod(lambda step: wrap(label(step)))
+
+
+def is_initialized(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether Optimizer.__init__ ran. Otherwise its step is not wrapped."""
+    return "_optimizer_step_pre_hooks" in vars(optimizer)
+
+
+def scaler_step() -> Method:
+    """It takes the optimizer, and steps it unless a gradient overflowed."""
+    return torch.amp.GradScaler, "_maybe_opt_step"
+
+
+# Process groups
+
+
+def _c10d() -> Any:
+    return torch.distributed.distributed_c10d
+
+
+def default_group_setter() -> Method:
+    """It takes the group, or None when that is destroyed."""
+    return _c10d(), "_update_default_pg"
+
+
+def default_store() -> Any:
+    return _c10d()._get_default_store()
+
+
+def find_group(name: str) -> tuple[Any, list[int]]:
+    """The group and its members in order, or (None, [])."""
+    world = _c10d()._world
+    for group, own_name in list(world.pg_names.items()):
+        if own_name == name and (positions := world.pg_group_ranks.get(group)):
+            return group, [int(rank) for rank in sorted(positions, key=positions.__getitem__)]
+    return None, []
+
+
+def group_maker() -> Method:
+    """It takes `backend`, `backend_options` and `device_id`, and returns a group and its store."""
+    return _c10d(), "_new_process_group_helper"
+
+
+def rename_backend(group: Any, backend: str, store: Any) -> None:
+    world = _c10d()._world
+    world.pg_map[group] = (backend, store)
+    world.pg_backend_config[group] = str(_c10d().BackendConfig(backend))
+
+
+def new_fake_backend(rank: int, size: int) -> Any:
+    if RELEASE >= (2, 16):
+        from torch.distributed._backends import fake  # type: ignore[import-not-found]
+    else:
+        fake = core._distributed_c10d
+    return fake.FakeProcessGroup._create_internal(rank, size)
+
+
+def meet_no_other_rank(rendezvous: Callable[..., Any]) -> None:
+    _c10d().rendezvous = rendezvous
+    _c10d()._store_based_barrier = lambda *_, **__: None
+
+
+def claim_nccl() -> None:
+    _c10d()._NCCL_AVAILABLE = True
+
+
+# torch.compile
+
+# From 2.14 Inductor keeps the graph that it was given only if structured tracing is on.
+INDUCTOR_KEEPS_ITS_INPUT = RELEASE < (2, 14)
+# As in  name: "f32[2, 3][3, 1]cpu" = self.attribute
+_CONSTANT = re.compile(r'"(\w+)\[([\d, ]*)\](?:\[([\d, ]*)\])?([\w:]+)" = self\.(\w+)')
+
+
+def has_inductor() -> bool:
+    return "torch._inductor" in sys.modules
+
+
+def inductor_setup() -> Method:
+    """torch.compile calls it before it compiles anything with Inductor."""
+    return torch._TorchCompileInductorWrapper, "__init__"
+
+
+def graph_compiler() -> Method:
+    """It takes a forward or a backward graph and its inputs, and returns the compiled graph."""
+    from torch._inductor import compile_fx
+
+    return compile_fx, "_compile_fx_inner"
+
+
+def graph_call() -> Method:
+    from torch._inductor.output_code import CompiledFxGraph
+
+    return CompiledFxGraph, "__call__"
+
+
+def bypass_autograd_cache() -> None:
+    """A hit there would skip the graph compiler. Compiled code still comes from Inductor's cache."""
+    from torch._functorch import config
+
+    config.enable_autograd_cache = False
+
+
+def backend_names() -> set[str | None]:
+    """Of all that the process has compiled with. A function of the user's has None."""
+    from torch._dynamo.eval_frame import cached_backends
+
+    backends = filter(callable, cached_backends.values())  # Disabling adds a None.
+    return {getattr(backend, "compiler_name", None) for backend in backends}
+
+
+@contextmanager
+def around_compiling(begin: Callable[..., None], end: Callable[..., None]) -> Iterator[None]:
+    from torch._dynamo.callback import callback_handler as handler
+
+    handler.register_start_callback(begin)
+    handler.register_end_callback(end)
+    try:
+        yield
+    finally:
+        for callbacks in (handler.start_callbacks, handler.end_callbacks):
+            callbacks[:] = [each for each in callbacks if each not in (begin, end)]
+
+
+def pass_of(compiled: Any) -> str:
+    if compiled.fx_kwargs.get("is_backward"):
+        return "backward"
+    return "inference" if compiled.fx_kwargs.get("is_inference") else "forward"
+
+
+def script_of(graph: torch.fx.GraphModule) -> str:
+    """What `load_graph` reads, if it is set as a compiled graph's `et_replay_script`."""
+    from torch._dynamo.debug_utils import NNModuleToString
+
+    return str(NNModuleToString.convert(graph))
+
+
+def load_graph(compiled: Any) -> Callable[..., Any]:
+    """The graph as a function. Inductor keeps only text, in its cache too. Call it on fake tensors.
+
+    Without the graph that Inductor was given, it is the one after Inductor's own passes.
+    """
+    from torch.utils._dtype_abbrs import dtype_abbrs
+
+    names = {"torch": torch, "device": torch.device, "tensor": torch.tensor, "math": math}
+    scope: dict[str, Any] = vars(torch.nn) | names | {"inf": math.inf, "nan": math.nan}
+    script = getattr(compiled, "et_replay_script", "")
+    if not script and INDUCTOR_KEEPS_ITS_INPUT:
+        script = compiled.runnable_graph_str.partition("def load_args(")[0]
+    if script:
+        exec(script[script.index("from torch.nn import *") :], scope)  # noqa: S102
+        return scope["Repro"]().forward  # type: ignore[no-any-return]
+
+    text = compiled.inductor_post_grad_graph_str
+    exec("class Graph" + text[text.index("(") :], scope)  # noqa: S102
+    module = scope["Graph"]()
+    dtypes = {short: dtype for dtype, short in dtype_abbrs.items()}
+    for dtype, shape, strides, device, name in _CONSTANT.findall(text):
+        layout = ([int(size) for size in re.findall(r"\d+", each)] for each in (shape, strides))
+        vars(module)[name] = torch.empty_strided(*layout, dtype=dtypes[dtype], device=device)
+    return module.forward  # type: ignore[no-any-return]
+
+
+def replace_code_generation(run: Callable[[torch.fx.GraphModule, Sequence[Any]], Any]) -> type:
+    """Inductor's graphs go to `run` with their inputs. Returns the class of those graphs."""
+    from torch._inductor import config
+    from torch._inductor.output_code import OutputCode
+
+    class UnfusedGraph(OutputCode):
+        def __init__(self, graph: torch.fx.GraphModule, _inputs: object, **options: Any) -> None:
+            super().__init__()
+            self._boxed_call = True
+            self.graph, self.fx_kwargs, self.et_replay_script = graph, options, script_of(graph)
+
+        @uncompiled
+        def __call__(self, inputs: Sequence[Any]) -> Any:
+            return run(self.graph, inputs)
+
+    setattr(*graph_compiler(), UnfusedGraph)
+    bypass_autograd_cache()
+    config.fx_graph_cache = False
+    config.shape_padding = False  # It would time kernels.
+    config.compile_threads = 1
+    return UnfusedGraph
+
+
+def fake_tensors_for_inductor() -> AbstractContextManager[Any]:
+    """It also registers the operators that only Inductor's graphs hold."""
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    return FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+
+
+def compile_with_inductor(
+    graph: torch.fx.GraphModule, inputs: list[Any], mode: Any, kind: str, fixed_strides: list[int]
+) -> Any:
+    """`kind` is as `pass_of` gives it. Inductor may choose the strides of the other results."""
+    from torch._guards import TracingContext, tracing
+    from torch._inductor.compile_fx import compile_fx_inner
+
+    graph.graph.output_node().meta["user_visible_output_idxs"] = fixed_strides
+    with tracing(TracingContext(mode)):
+        return compile_fx_inner(
+            graph, inputs, is_backward=kind == "backward", is_inference=kind == "inference"
+        )
+
+
+def names_in_inductors_kernels() -> dict[str, Any]:
+    from torch._inductor.runtime import triton_helpers
+
+    helpers = vars(triton_helpers)
+    libraries = {"libdevice": helpers["libdevice"], "tl_math": helpers["math"]}
+    return {"triton_helpers": triton_helpers, **libraries}
+
+
+# torch.cuda without a driver
+
+
+def _stream_data(stream: torch.Stream) -> tuple[int, int, int]:
+    return stream.stream_id, stream.device_index, stream.device_type
+
+
+def _exchange_device(index: int) -> int:
+    cuda._lazy_init()
+    return -1 if index < 0 else int(core._accelerator_exchangeDevice(index))
+
+
+def start_cuda(device: Any) -> torch.device:
+    """Returns `device` with its index."""
+    cuda._lazy_init()
+    return torch.device("cuda", cuda._get_device_index(device, optional=True))
+
+
+def has_cuda_started() -> bool:
+    return bool(cuda._initialized)
+
+
+def new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
+    return core.StorageBase.__new__(kind, *arguments, **named)
+
+
+def stand_in_for_cuda(
+    on_start: Callable[[], None], properties: object, public: dict[str, Any]
+) -> None:
+    """Sends torch.cuda to torch.accelerator, whose devices and streams the engine stands in for.
+
+    `public` replaces public names of torch.cuda, of which device_count must be one.
+    """
+
+    def start() -> None:
+        cuda._initialized = True
+        on_start()
+
+    nothing = lambda *_: None
+    vars(core).update(
+        _cuda_emptyCache=nothing,
+        _cuda_ipc_collect=nothing,
+        _cuda_resetAccumulatedMemoryStats=nothing,
+        _cuda_resetPeakMemoryStats=nothing,
+        _cuda_setMemoryFraction=nothing,
+        _cuda_set_sync_debug_mode=nothing,
+        _cuda_sleep=nothing,
+        _cuda_synchronize=nothing,
+        _cuda_getDeviceCount=lambda: public["device_count"](),
+        _cuda_getDevice=core._accelerator_getDeviceIndex,
+        _cuda_setDevice=_exchange_device,
+        _cuda_getCurrentStream=lambda index: _stream_data(core._accelerator_getStream(index)),
+        _cuda_getDefaultStream=lambda index: (0, index, int(core._autograd.DeviceType.CUDA)),
+        _cuda_setStream=lambda **stream: core._accelerator_setStream(torch.Stream(**stream)),
+        _cuda_getCurrentRawStream=lambda index: core._accelerator_getStream(index).stream_id,
+        _cuda_getAllocatorBackend=lambda: "native",
+        _accelerator_isAllocatorInitialized=lambda: False,
+    )
+    ranges = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")
+    private = {
+        "_lazy_init": start,
+        "_lazy_call": lambda function, **_: function(),
+        "_exchange_device": _exchange_device,
+        "_maybe_exchange_device": lambda index: _exchange_device(index),  # Dynamo needs two.
+        "_get_device_properties": lambda _: properties,
+        "_cuda_isCurrentStreamCapturing": lambda: False,
+        "_nvtx": SimpleNamespace(**dict.fromkeys(ranges, lambda *_: 0)),
+    }
+    for name, value in (private | public).items():
+        setattr(cuda, name, value)
+        for module in (cuda.graphs, cuda.memory, cuda.nvtx, cuda.random, cuda.streams):
+            if hasattr(module, name):
+                setattr(module, name, value)
+    cudnn: Any = torch.backends.cudnn
+    vars(cudnn.m).update(
+        is_available=lambda: False, is_acceptable=lambda _: False, _init=lambda: False
+    )

@@ -1,0 +1,370 @@
+"""Runs each check in a process of its own, and writes its fault, or nothing, to a file of its name.
+
+A check's docstring lists the private names that it tries.
+"""
+
+import json
+import multiprocessing
+import os
+import sys
+import traceback
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+import torch._inductor.compile_fx  # Once, for all checks.
+import torch.distributed as dist
+from torch import nn
+
+from et_replay import _internals as internals
+from et_replay import _recorder
+from et_replay._watching import Feature
+
+
+def calls_of(method, action):
+    calls = []
+    Feature("", sys.exit).watch(method, lambda *arguments, **_: calls.append(arguments))
+    action()
+    return calls
+
+
+def stack_in(run):
+    frames = []
+    run(lambda *_: frames.extend(traceback.extract_stack()))
+    return frames
+
+
+def check_uncompiled():
+    """torch._C._dynamo.eval_frame: _FrameAction, _FrameExecStrategy"""
+    graphs = []
+    inner = lambda x: x.sin()
+
+    def run(function):
+        torch.compiler.reset()
+        graphs.clear()
+        torch.compile(function, backend=lambda graph, _: graphs.append(graph) or graph)(
+            torch.ones(1)
+        )
+        return [node.target for graph in graphs for node in graph.graph.nodes if "call" in node.op]
+
+    assert run(lambda x: inner(x.cos())) == ["cos", "sin"]
+    assert run(internals.uncompiled(lambda x: inner(x.cos()), recursively=False)) == ["sin"]
+    assert run(internals.uncompiled(lambda x: inner(x.cos()))) == []
+
+
+def check_frames():
+    """Module._call_impl, torch.autograd.graph._engine_run_backward, the files of torch._functorch"""
+    module = nn.ReLU()
+    frames = stack_in(lambda note: (module.register_forward_hook(note), module(torch.ones(1))))
+    assert internals.MODULE_CALL_FUNCTION in [frame.name for frame in frames]
+    x = torch.ones(1, requires_grad=True)
+    frames = stack_in(lambda note: (x.register_hook(note), x.backward()))
+    assert internals.RUN_BACKWARD_FUNCTION in [frame.name for frame in frames]
+    frames = stack_in(lambda note: torch.vmap(lambda row: note() or row)(x))
+    assert any(frame.filename.endswith(internals.TRANSFORM_FILES) for frame in frames)
+    assert all((Path(torch.__file__).parent / file).exists() for file in internals.TRANSFORM_FILES)
+    assert dist.distributed_c10d.__file__.endswith(internals.C10D_FILE)
+
+
+def check_modules():
+    """Module._modules, _fsdp_wrapped_module, _checkpoint_wrapped_module, _orig_mod"""
+    from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+    from torch.distributed.fsdp import FullyShardedDataParallel
+
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    layer = nn.ReLU()
+    sharded = FullyShardedDataParallel(layer, device_id=torch.device("cpu"))
+    wrappers = (sharded, checkpoint_wrapper(layer), torch.compile(layer))
+    assert [internals.children_of(each) for each in wrappers] == [[layer]] * 3
+    assert tuple(next(each.named_children())[0] for each in wrappers) == internals.WRAPPED_MODULES
+    assert internals.children_of(nn.ReLU.__new__(nn.ReLU)) is None
+
+
+def check_tensors():
+    """Tensor._cdata, Tensor._version, Tensor._is_view, torch._C.DisableTorchFunction"""
+
+    class Refusing(torch.Tensor):
+        __torch_function__ = classmethod(lambda *_: 1 / 0)
+
+    x = torch.ones(2)
+    view = x[1:]
+    assert len(set(internals.addresses_of([x, x, view, x.as_subclass(Refusing)]))) == 3
+    assert len({internals.address_of(each.untyped_storage()) for each in (x, view)}) == 1
+    assert (internals.is_view(x), internals.is_view(view)) == (False, True)
+    before = internals.version_of(x)
+    view.neg_()
+    assert internals.version_of(x) > before
+
+
+def check_modes():
+    """torch.utils._python_dispatch._disable_current_modes, torch._C._DisableAutocast,
+    torch._subclasses.FakeTensorMode"""
+    real = torch.ones(2, 2)
+    with internals.fake_tensors(allows_real_inputs=True), torch.autocast("cpu"):
+        assert torch.empty(1 << 50).numel() == 1 << 50
+        assert type(real @ real) is not torch.Tensor
+        with internals.no_modes():
+            product = real @ real
+    assert (type(product), product.dtype) == (torch.Tensor, torch.float32)
+
+
+def check_operators():
+    """torch._ops, OpOverload._schema, torch._higher_order_ops.auto_functionalize (_dense),
+    torch._C._dispatch_has_kernel_for_dispatch_key"""
+    assert [each.name for each in internals.schema_of(torch.ops.aten.mm.default).arguments] == [
+        "self",
+        "mat2",
+    ]
+    assert internals.schema_of(torch.mm) is None
+
+    @torch.library.custom_op("contract::double", mutates_args=["x"])
+    def double(x: torch.Tensor) -> None:
+        x.mul_(2)
+
+    wrapper, x = torch.ops.higher_order.auto_functionalized_v2, torch.ones(1)
+    assert internals.is_higher_order(wrapper) and not internals.is_higher_order(torch.mm)
+    arguments = {"_all_bases": [x], "_x_base_index": 0}
+    internals.call_in_place(wrapper, torch.ops.contract.double.default, arguments)
+    assert x.item() == 2
+    assert internals.has_meta_kernel("aten::mm")
+    assert not internals.has_meta_kernel("aten::batch_norm_elemt")
+
+
+def check_observer():
+    """torch._C._autograd: _record_function_with_args_enter, _record_function_with_args_exit,
+    _enable_record_function; ExecutionTraceObserver._registered,
+    torch._C._profiler._remove_execution_trace_observer"""
+    x = torch.ones(3)
+    observer = torch.profiler.ExecutionTraceObserver().register_callback("trace.json")
+    observer.start()
+    label = internals.enter_label("label", x)
+    x.neg()
+    internals.exit_label(label)
+    internals.show_operators(False)
+    x.sin()
+    internals.show_operators(True)
+    x.cos()
+    observer.stop()
+    internals.disown(observer)
+    observer.unregister_callback()
+    assert "finish_ts" not in Path("trace.json").read_text()
+    internals.remove_observer()
+    nodes = {node["name"]: node for node in json.loads(Path("trace.json").read_text())["nodes"]}
+    assert nodes["label"]["inputs"]["shapes"] == [[3]]
+    assert (
+        nodes["aten::neg"]["ctrl_deps"] == nodes["label"]["id"] != nodes["aten::cos"]["ctrl_deps"]
+    )
+    assert "aten::sin" not in nodes
+
+
+class Negate(torch.autograd.Function):
+    generate_vmap_rule = True
+    forward = staticmethod(lambda x: -x)
+    setup_context = staticmethod(lambda ctx, inputs, output: None)
+    backward = staticmethod(lambda ctx, gradient: -gradient)
+
+
+def check_function_forward():
+    """torch._C._FunctionBase.apply, torch.autograd.function._is_setup_context_defined,
+    torch._C._are_functorch_transforms_active"""
+    bound, x, calls = Negate.apply, torch.ones(1), []
+    note = lambda *arguments: calls.append(arguments)
+    wrap = lambda original: Feature("", sys.exit).around(original, note)
+    _recorder.wrap_class_method(*internals.function_apply(), wrap)
+    assert bound(x) == -1
+    _recorder.restore_class_method()
+    assert bound(x) == -1 and calls == [(Negate, x)]
+    assert internals.has_setup_context(Negate)
+    assert not internals.has_setup_context(torch.autograd.Function)
+    assert not internals.is_in_transform()
+    assert torch.vmap(lambda row: row * internals.is_in_transform())(x) == 1
+
+
+def check_function_backward():
+    """BackwardCFunction.apply, .apply_boxed, ._forward_cls, ._sequence_nr,
+    torch._C._autograd._get_sequence_nr"""
+
+    class Boxed(Negate):
+        boxed_grads_call = True
+        backward = staticmethod(lambda ctx, gradients: -gradients[0])
+
+    functions = (
+        (Negate, Boxed) if hasattr(torch.autograd.Function, "boxed_grads_call") else [Negate]
+    )
+    for function, method in zip(functions, internals.function_backwards(), strict=True):
+        number = internals.next_autograd_node()
+        ((context, _),) = calls_of(
+            method, function.apply(torch.ones(1, requires_grad=True)).backward
+        )
+        assert internals.forward_of(context) == (function, number)
+
+
+def check_optimizers():
+    """Optimizer.profile_hook_step, Optimizer._optimizer_step_pre_hooks, GradScaler._maybe_opt_step"""
+    steps = []
+    internals.wrap_optimizer_steps(lambda step: Feature("", sys.exit).around(step, steps.append))
+    weight = torch.ones(1, requires_grad=True)
+    optimizer, scaler = torch.optim.SGD([weight]), torch.amp.GradScaler("cpu")
+    assert internals.is_initialized(optimizer)
+    assert not internals.is_initialized(torch.optim.SGD.__new__(torch.optim.SGD))
+
+    def train():
+        for factor in (1, torch.inf):
+            scaler.scale(weight * factor).backward()
+            scaler.step(optimizer)
+            scaler.update()
+
+    assert [call[1] for call in calls_of(internals.scaler_step(), train)] == [optimizer] * 2
+    assert steps == [optimizer]
+
+
+def check_groups():
+    """distributed_c10d: _update_default_pg, _get_default_store, _world, _new_process_group_helper,
+    _store_based_barrier, _NCCL_AVAILABLE; FakeProcessGroup._create_internal, in
+    torch._C._distributed_c10d or torch.distributed._backends"""
+    os.environ["TORCH_DIST_INIT_BARRIER"] = "1"
+    internals.meet_no_other_rank(lambda *_, **__: iter([(dist.HashStore(), 1, 4)]))
+    make = lambda _store, rank, size, _timeout: internals.new_fake_backend(rank, size)
+    dist.Backend.register_backend("contract", make, devices=["cpu"])
+    begin = lambda: dist.init_process_group("contract")
+    assert calls_of(internals.default_group_setter(), begin) == [(dist.group.WORLD,)]
+    assert isinstance(internals.default_store(), dist.Store)
+
+    maker = getattr(*internals.group_maker())
+    assert {"backend", "backend_options", "device_id"} <= set(maker.__code__.co_varnames)
+    groups = []
+    assert calls_of(internals.group_maker(), lambda: groups.append(dist.new_group([1, 3])))
+    assert internals.find_group(groups[0].group_name) == (groups[0], [1, 3])
+    assert internals.find_group("absent") == (None, [])
+    internals.rename_backend(groups[0], "nccl", dist.HashStore())
+    assert (dist.get_backend(groups[0]), dist.get_backend_config(groups[0])) == (
+        "nccl",
+        "cuda:nccl",
+    )
+    internals.claim_nccl()
+    assert dist.is_nccl_available()
+
+
+def product(x):
+    return x @ torch.tensor([[1.0, 2.0]] * 4)
+
+
+def shape_from(compiled):
+    with internals.fake_tensors(allows_real_inputs=True):
+        return list(internals.load_graph(compiled)(torch.empty(3, 4))[0].shape)
+
+
+def check_inductors_graphs():
+    """torch._inductor.output_code.CompiledFxGraph, its texts and fx_kwargs, torch.utils._dtype_abbrs,
+    torch._dynamo.eval_frame.cached_backends, torch._dynamo.callback.callback_handler"""
+    events = []
+    with internals.around_compiling(
+        lambda _: events.append("begin"), lambda _: events.append("end")
+    ):
+        run = lambda: torch.compile(product)(torch.ones(3, 4))
+        ((compiled, _),) = calls_of(internals.graph_call(), run)
+    torch.compile(torch.neg, backend=lambda graph, _: graph)(torch.ones(1))
+    assert events == ["begin", "end"]
+    assert internals.has_inductor() and internals.backend_names() == {"inductor", "<lambda>"}
+    assert (internals.pass_of(compiled), shape_from(compiled)) == ("inference", [3, 2])
+
+
+def check_inductors_compiler():
+    """torch._TorchCompileInductorWrapper, torch._inductor.compile_fx._compile_fx_inner,
+    torch._functorch.config.enable_autograd_cache, torch._dynamo.debug_utils.NNModuleToString"""
+    assert len(calls_of(internals.inductor_setup(), lambda: torch.compile(product))) == 1
+    internals.bypass_autograd_cache()
+    scripts = []
+    keep = lambda graph, *_, **__: scripts.append(internals.script_of(graph))
+    Feature("", sys.exit).watch(internals.graph_compiler(), keep)
+    for _ in range(2):  # The second is in the caches.
+        torch.compiler.reset()
+        torch.compile(product)(torch.ones(3, 4))
+    assert [shape_from(SimpleNamespace(et_replay_script=each)) for each in scripts] == [[3, 2]] * 2
+
+
+def check_unfused_graphs():
+    """torch._inductor.output_code.OutputCode, _boxed_call"""
+    kind = internals.replace_code_generation(lambda graph, inputs: [2 * graph(*inputs)[0]])
+    results = []
+    run = lambda: results.append(torch.compile(product)(torch.ones(3, 4)))
+    ((compiled, _),) = calls_of((kind, "__call__"), run)
+    assert results[0][0].tolist() == [8, 16]
+    assert (internals.pass_of(compiled), shape_from(compiled)) == ("inference", [3, 2])
+
+
+def check_compiling_a_graph():
+    """torch._inductor.compile_fx.compile_fx_inner, torch._inductor.inductor_prims, torch._guards"""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    mode = internals.fake_tensors_for_inductor()
+    with mode:
+        inputs = [torch.empty(2, 2)]
+        graph = make_fx(lambda x: (x @ x,))(*inputs)
+    compiled = internals.compile_with_inductor(graph, inputs, mode, "backward", [0])
+    assert compiled([torch.ones(2, 2)])[0].tolist() == [[2, 2]] * 2
+    assert internals.pass_of(compiled) == "backward" and torch.ops.prims.inductor_seeds
+    assert {"libdevice", "tl_math"} < set(internals.names_in_inductors_kernels())
+
+
+def check_cuda_without_a_driver():
+    """torch.cuda: _lazy_init, _lazy_call, _initialized, _exchange_device, _maybe_exchange_device,
+    _get_device_index, _get_device_properties, _nvtx, _cuda_isCurrentStreamCapturing;
+    torch.backends.cudnn._init; torch._C: StorageBase, _cuda_emptyCache, _cuda_ipc_collect,
+    _cuda_resetAccumulatedMemoryStats, _cuda_resetPeakMemoryStats, _cuda_setMemoryFraction,
+    _cuda_set_sync_debug_mode, _cuda_sleep, _cuda_synchronize, _cuda_getDeviceCount,
+    _cuda_getDevice, _cuda_setDevice, _cuda_getCurrentStream, _cuda_getDefaultStream,
+    _cuda_setStream, _cuda_getCurrentRawStream, _cuda_getAllocatorBackend,
+    _accelerator_getDeviceIndex, _accelerator_exchangeDevice, _accelerator_getStream,
+    _accelerator_setStream, _accelerator_isAllocatorInitialized"""
+    from et_replay import _dry_gpus
+
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    os.environ["LOCAL_WORLD_SIZE"] = "2"
+    _dry_gpus.install()
+    cuda = torch.cuda
+    assert cuda.is_available() and not internals.has_cuda_started()
+    cuda.set_device(1)
+    assert internals.has_cuda_started() and internals.start_cuda(None) == torch.device("cuda", 1)
+    with cuda.device(0):
+        assert cuda.current_device() == 0
+    stream = cuda.Stream()
+    with cuda.stream(stream):
+        assert cuda.current_stream() == stream != cuda.default_stream()
+        assert torch._C._cuda_getCurrentRawStream(1) == stream.stream_id
+    assert cuda.current_stream() == cuda.default_stream() and cuda.current_device() == 1
+    cuda.manual_seed(7)
+    assert cuda.initial_seed() == 7 and cuda.get_device_capability() == (8, 0)
+    assert cuda.get_allocator_backend() == "native" and not cuda.is_current_stream_capturing()
+    assert torch.backends.cudnn.version() is None and torch.UntypedStorage(3).nbytes() == 3
+    # Each of these would ask the driver.
+    for call in (
+        cuda.empty_cache,
+        cuda.ipc_collect,
+        cuda.reset_accumulated_memory_stats,
+        cuda.reset_peak_memory_stats,
+        cuda.synchronize,
+        torch.accelerator.empty_cache,
+        lambda: cuda.set_per_process_memory_fraction(0.5),
+        lambda: cuda.set_sync_debug_mode(1),
+        lambda: cuda._sleep(1),
+        lambda: cuda.nvtx.range_push("range"),
+    ):
+        call()
+
+
+def run(name):
+    try:
+        globals()[name]()
+        Path(name).write_text("")
+    except BaseException:  # noqa: BLE001
+        Path(name).write_text(traceback.format_exc())
+    os._exit(0)
+
+
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+for name in [name for name in globals() if name.startswith("check_")]:
+    Path(name).write_text("The process crashed.")
+    process = multiprocessing.get_context("fork").Process(target=run, args=[name])
+    process.start()
+    process.join()

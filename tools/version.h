@@ -1,0 +1,16 @@
+#ifndef ET_TOOLS_VERSION_H_
+#define ET_TOOLS_VERSION_H_
+
+#include <string>
+
+namespace et {
+
+// Says on standard error what this build lacks, and whether its PyTorch is untested.
+void PrintBuildNotes();
+
+// The program's name and version, and a line for each part that this build lacks.
+std::string VersionText(const std::string& program);
+
+}  // namespace et
+
+#endif  // ET_TOOLS_VERSION_H_
