@@ -19,6 +19,7 @@ Method = tuple[Any, str]  # An owner, and the name of its function.
 
 core: Any = torch._C
 cuda: Any = torch.cuda
+_aten = torch.ops.aten
 RELEASE = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
 
 # Frames and modules
@@ -124,6 +125,30 @@ def exit_label(label: Any) -> None:
 def show_operators(are_shown: bool) -> None:
     """To every observer, on the calling thread."""
     core._autograd._enable_record_function(are_shown)
+
+
+@contextmanager
+def show_custom_operators() -> Iterator[None]:
+    """From 2.14 a custom_op is dispatched from Python to Python, and so leaves no node."""
+    if RELEASE < (2, 14):
+        yield
+        return
+    from torch._library.custom_ops import OPDEFS
+
+    owner: Any = torch._ops.OpOverload
+    enable = owner._enable_pyobj_dispatch
+    overloads: list[Any] = [each._opoverload for each in list(OPDEFS.values())]
+    wanted = {each: True for each in overloads if each._is_pyobj_dispatcher_enabled()}
+    for overload in wanted:
+        enable(overload, False)
+    # Those that are defined meanwhile wait too.
+    owner._enable_pyobj_dispatch = lambda own, enabled=True: wanted.update({own: enabled})
+    try:
+        yield
+    finally:
+        owner._enable_pyobj_dispatch = enable
+        for overload, enabled in wanted.items():
+            enable(overload, enabled)
 
 
 def disown(observer: Any) -> None:
@@ -245,6 +270,24 @@ INDUCTOR_KEEPS_ITS_INPUT = RELEASE < (2, 14)
 _CONSTANT = re.compile(r'"(\w+)\[([\d, ]*)\](?:\[([\d, ]*)\])?([\w:]+)" = self\.(\w+)')
 
 
+def _cat_slice_cat(cat_input: list[torch.Tensor], size: int, dim: int = 1) -> Any:
+    whole = _aten.cat.default(cat_input, dim)
+    return _aten.cat.default([whole, _aten.slice.Tensor(whole, dim, 0, size)], dim)
+
+
+def _mm_plus_mm(mat1: Any, mat2: Any, mat3: Any, mat4: Any) -> Any:
+    return _aten.addmm.default(_aten.mm.default(mat1, mat2), mat3, mat4)
+
+
+# The functions that Inductor's passes put into a graph in the place of operators.
+_PASSES: dict[str, Callable[..., Any]] = {
+    "cat_slice_cat": _cat_slice_cat,
+    "cat_splitwithsizes_replace": lambda input_: input_,
+    "mm_plus_mm": _mm_plus_mm,
+    "splitwithsizes_cat_replace": lambda input_: input_,
+}
+
+
 def has_inductor() -> bool:
     return "torch._inductor" in sys.modules
 
@@ -321,10 +364,11 @@ def load_graph(compiled: Any) -> Callable[..., Any]:
     if not script and INDUCTOR_KEEPS_ITS_INPUT:
         script = compiled.runnable_graph_str.partition("def load_args(")[0]
     if script:
-        exec(script[script.index("from torch.nn import *") :], scope)  # noqa: S102
+        exec(script[script.rindex("from torch.nn import *") :], scope)  # noqa: S102
         return scope["Repro"]().forward  # type: ignore[no-any-return]
 
     text = compiled.inductor_post_grad_graph_str
+    scope |= {f"torch__inductor_fx_passes_post_grad_{name}": each for name, each in _PASSES.items()}
     exec("class Graph" + text[text.index("(") :], scope)  # noqa: S102
     module = scope["Graph"]()
     dtypes = {short: dtype for dtype, short in dtype_abbrs.items()}

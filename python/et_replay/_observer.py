@@ -128,6 +128,8 @@ class Recording:
         self.trace.unlink(missing_ok=True)
         if self._options.notes_only_calls:
             return
+        with Feature("custom operators", self._end_notes).guard():
+            self._undo.enter_context(_internals.show_custom_operators())
         if self._options.anonymize:  # The names must not be in the folder even after a kill.
             private = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="et_record-"))
             self._written = Path(private, self.trace.name)
@@ -215,7 +217,8 @@ class Recording:
         """For what leaves no sign in the trace, so that notes without it would mislead."""
         tell(f"{why}, so the notes end here and the recording will not be certified")
         self._has_told_of_fault = True
-        self._recorder.fail(why)
+        if self._recorder is not None:
+            self._recorder.fail(why)
 
     def _tell_of_fault(self) -> None:
         if self._options.hang_mode:  # It has no end at which to tell.

@@ -137,7 +137,7 @@ def test_a_function_is_called_again_with_its_defaults_and_its_kind_of_gradients(
     assert {"Scale", "ScaleBackward"} <= set(called)
 
 
-# A graph with a constant, an input that it changes, and a slice that Inductor writes in place.
+# A graph with a constant, an input that it changes, and operators that Inductor's passes replace.
 WARM_STEPS = """
 import sys, torch, et_replay
 layer, total = torch.nn.Linear(8, 8), torch.zeros(8)
@@ -146,7 +146,7 @@ def step(x):
     y = layer(x) * torch.tensor([1.0, 2.0] * 4)
     y[0] = total
     total.add_(y.detach().sum(0))
-    return y.sum()
+    return torch.cat(y.exp().split([3, 5], 1), 1).sum()
 for _ in range(3):
     step(torch.ones(4, 8)).backward()
     et_replay.step()

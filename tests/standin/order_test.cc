@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "et/base/text.h"
 #include "et/paths/job_paths.h"
 #include "standin/standin.h"
 
@@ -28,9 +29,14 @@ TEST(Order, ComputeOverlapsACallUntilItsResultIsUsed) {
   Negated(trace, gradient);
   const StandInRun run = ReplayOnStandIns(WriteJob(trace, 2).path());
   ASSERT_EQ(run.ending.status, 0) << run.ending;
-  EXPECT_EQ(OrderOf(run.TimedPass(), {"kernel", "copy", "nccl", "record", "mark", "wait", "sync"}),
-            "kernel s0, mark s0 e0, record s0 e1, wait s1 e1, mark s1 e2, nccl s1, mark s1 e3, "
-            "record s1 e4, kernel s0, wait s0 e3, mark s0 e5, kernel s0");
+  // ProcessGroupNCCL also records an event for its future, which nccl2 does only on request.
+  const bool is_nccl2 = Contains(RunProgram({"et_replay", "--version"}).output, "by nccl2");
+  EXPECT_EQ(
+      OrderOf(run.TimedPass(), {"kernel", "copy", "nccl", "record", "mark", "wait", "sync"}),
+      std::string(
+          "kernel s0, mark s0 e0, record s0 e1, wait s1 e1, mark s1 e2, nccl s1, mark s1 e3, ") +
+          (is_nccl2 ? "kernel s0, wait s0 e3, mark s0 e4, kernel s0"
+                    : "record s1 e4, kernel s0, wait s0 e3, mark s0 e5, kernel s0"));
   EXPECT_NEAR(run.Milliseconds(), 0.070, 1e-6);  // A kernel takes 10 us, and a call 50.
 }
 

@@ -82,3 +82,26 @@ def test_the_replay_launches_the_kernel_that_pytorchs_python_chose(record, tmp_p
     in_job = last_kernel("job", lambda: record("-c", OUTER_PRODUCT))
     assert last_kernel("replay", lambda: et_replay.replay(tmp_path / "traces")) == in_job
     assert_all_ran(tmp_path / "traces")
+
+
+SUBGROUP = """
+import os, torch, torch.distributed as dist, et_replay
+torch.cuda.set_device(int(os.environ["RANK"]))
+dist.init_process_group("nccl")
+group, x = dist.new_group([0, 1]), torch.ones(4, device="cuda")
+for _ in range(3):
+    work = dist.all_reduce(x, group=group, async_op=True)
+    torch.cuda.synchronize()  # So that the call has ended before the wait.
+    work.wait()
+    x.new_ones(4)
+    et_replay.step()
+dist.destroy_process_group()
+"""
+
+
+@long
+def test_a_wait_for_a_call_that_has_ended_is_not_inferred(record):
+    torchrun = "-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2"
+    traces, _ = record(*torchrun.split(), "--no-python", sys.executable, "-c", SUBGROUP)
+    certificate = et_replay.certify(traces, level="static")
+    assert certificate and certificate.assumptions == [], certificate

@@ -8,6 +8,7 @@
 
 #include "et/backend/byte_exchange.h"
 #include "et/backend/self_transfers.h"
+#include "et/backend/torch_versions.h"
 
 namespace et {
 namespace {
@@ -205,7 +206,7 @@ class NcclBackend : public CommBackend {
     } else if (call.batch != Batch::kAlone) {
       batch_ = work.flight;
       batch_->held_back.emplace_back(call, Borrow({flat.inputs(), flat.outputs()}));
-    } else if (IsEvenListGather(call.collective)) {
+    } else if (IsEvenListGather(call.collective) && !GathersListsInPlace(*group)) {
       StartListGather(*group, call, flat, work);
     } else if (NcclLacks(call)) {
       const ByteExchange exchange(call, flat);

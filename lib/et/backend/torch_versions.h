@@ -24,6 +24,17 @@
 #define ET_ALL_TO_ALL_SINGLE alltoall_base
 #endif
 
+namespace et {
+
+// nccl2 gathers a list by a broadcast into each tensor. ProcessGroupNCCL gathers into one tensor of
+// its own, and copies from that.
+template <typename Backend>
+bool GathersListsInPlace(const Backend& group) {
+  return group.getBackendName() == "nccl2";
+}
+
+}  // namespace et
+
 // NcclGroup is the process group that init_process_group("nccl") gives a job by default.
 #if defined(USE_C10D_NCCL) && ET_TORCH_AT_LEAST(2, 15)
 #include <torch/csrc/distributed/c10d/nccl2/ProcessGroupNCCL.hpp>

@@ -74,6 +74,10 @@ void AddNotedFacts(const Notes& notes, const Trace& trace, CommLog& log) {
   for (const auto& [id, call] : notes.calls) calls_by_op[call.op] = id;
   const NodesAfter nodes(trace);
   const std::map<std::int64_t, std::int64_t> signs = FindFirstSigns(notes);
+  std::vector<bool> has_wait(log.calls.size());
+  for (const RecordedWait& wait : log.waits) {
+    for (const std::size_t call : wait.calls) has_wait[call] = true;
+  }
   for (RecordedCall& call : log.calls) {
     const Node& node = trace.nodes[call.outer];
     const auto id = calls_by_op.find(node.record_id);
@@ -82,14 +86,15 @@ void AddNotedFacts(const Notes& notes, const Trace& trace, CommLog& log) {
     Collective& collective = call.collective;
     if (const auto reduction = ParseReduction(note.reduction)) collective.reduction = reduction;
     if (notes.is_closed && !call.blocks.value) call.safe_from = nodes.First(signs.at(id->second));
+    // nccl2 does not record every wait.
+    if (note.wait_ended && !has_wait[&call - log.calls.data()]) {
+      call.waited_before = std::max(nodes.First(*note.wait_ended), call.node + 1);
+    }
     if (collective.is_from_nccl) continue;  // Its own records have the rest.
     AddGroup(notes, note, collective.group);
     if (collective.kind == CollectiveKind::kRecvAnySource) collective.peer = note.sender;
     if (notes.is_dry_run) collective.state = CallState::kUnknown;
-    if (note.wait_ended) {
-      call.waited_before = std::max(nodes.First(*note.wait_ended), call.node + 1);
-      collective.state = CallState::kEnded;
-    }
+    if (note.wait_ended) collective.state = CallState::kEnded;
   }
 }
 

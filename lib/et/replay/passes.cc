@@ -15,11 +15,12 @@ namespace {
 class PassRunner {
  public:
   PassRunner(const Plan& plan, const ExecutionContext& context, const ReplayRequest& request,
-             Rendezvous& rendezvous, int rank)
+             Rendezvous& rendezvous, std::span<const Group> groups, int rank)
       : plan_(plan),
         context_(context),
         request_(request),
         rendezvous_(rendezvous),
+        groups_(groups),
         rank_(rank),
         executor_(plan, context),
         call_times_(context.calls.size()) {}
@@ -70,6 +71,7 @@ class PassRunner {
       if (!recording.emplace(file).is_on()) {
         return MachineError("cannot write " + file.string());
       }
+      if (context_.device.compute_device().is_cuda()) TraceRecording::AddGroups(groups_, rank_);
     }
     if (profile_) {
       profile_->BeginPass(timed);
@@ -126,6 +128,7 @@ class PassRunner {
   const ExecutionContext& context_;
   const ReplayRequest& request_;
   Rendezvous& rendezvous_;
+  std::span<const Group> groups_;
   int rank_;
   Executor executor_;
   std::optional<KinetoRecording> profile_;
@@ -137,8 +140,9 @@ class PassRunner {
 }  // namespace
 
 RankResult RunPasses(const Plan& plan, const ExecutionContext& context,
-                     const ReplayRequest& request, Rendezvous& rendezvous, int rank) {
-  return PassRunner(plan, context, request, rendezvous, rank).Run();
+                     const ReplayRequest& request, Rendezvous& rendezvous,
+                     std::span<const Group> groups, int rank) {
+  return PassRunner(plan, context, request, rendezvous, groups, rank).Run();
 }
 
 }  // namespace et

@@ -11,7 +11,8 @@ namespace et {
 // ones, and one more in which every operator is timed. A run of a single pass has no other; its
 // checks disturb it more than timing does.
 RankResult RunPasses(const Plan& plan, const ExecutionContext& context,
-                     const ReplayRequest& request, Rendezvous& rendezvous, int rank);
+                     const ReplayRequest& request, Rendezvous& rendezvous,
+                     std::span<const Group> groups, int rank);
 
 }  // namespace et
 

@@ -169,7 +169,7 @@ class RankSession {
          request_.verifies, uses_exact_shares,
          keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0, python_,
          std::ranges::any_of(job.ranks, &RankSummary::has_added_code), pace ? &*pace : nullptr},
-        request_, rendezvous_, rank_);
+        request_, rendezvous_, comms.groups, rank_);
     result.times.is_paced = request_.keeps_pace;
     result.times.planning_ms = planning.count();
     for (const ReplayedCall& call : result.times.calls) {

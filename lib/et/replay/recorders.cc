@@ -2,12 +2,15 @@
 
 #include <ATen/record_function.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <torch/csrc/autograd/profiler_kineto.h>
 #include <torch/csrc/profiler/standalone/execution_trace_observer.h>
 
 #include <algorithm>
 #include <fstream>
 #include <utility>
+
+#include "et/ops/labels.h"
 
 namespace et {
 namespace {
@@ -44,6 +47,20 @@ TraceRecording::TraceRecording(const std::filesystem::path& file) : file_(file) 
 
 TraceRecording::~TraceRecording() {
   if (is_on_) profiler::removeExecutionTraceObserver();
+}
+
+void TraceRecording::AddGroups(std::span<const Group> groups, int rank) {
+  std::vector<std::string> rows;
+  for (std::size_t number = 0; number < groups.size(); ++number) {
+    const std::vector<int>& members = groups[number].members;
+    if (std::ranges::count(members, rank) == 0) continue;
+    rows.push_back(fmt::format(R"({{"pg_name": "{}", "ranks": [{}], "group_size": {}}})", number,
+                               fmt::join(members, ", "), members.size()));
+  }
+  if (rows.empty()) return;
+  const std::vector<c10::IValue> inputs = {fmt::format("[{}]", fmt::join(rows, ", "))};
+  at::RecordFunction label(at::RecordScope::USER_SCOPE);
+  if (label.isActive()) label.before(std::string(kGroupTableLabel), &inputs);
 }
 
 Status TraceRecording::Finish() {

@@ -8,6 +8,7 @@
 
 #include "et/base/result.h"
 #include "et/plan/plan.h"
+#include "et/program/routing.h"
 
 namespace at {
 struct RecordFunction;
@@ -25,6 +26,9 @@ class TraceRecording {
   ~TraceRecording();
 
   bool is_on() const { return is_on_; }
+  // Writes the table of groups that PyTorch's profiler would, since nccl2's records name no
+  // members.
+  static void AddGroups(std::span<const Group> groups, int rank);
   // Ends the recording.
   Status Finish();
 
@@ -45,6 +49,9 @@ class KinetoRecording {
   void BeginPass(int number);
   void BeginStep(const Step& step);
   void EndPass() { CloseTo(0); }
+  // Writes the table of groups that PyTorch's profiler would, since nccl2's records name no
+  // members.
+  static void AddGroups(std::span<const Group> groups, int rank);
   // Ends the recording.
   Status Save(const std::filesystem::path& file);
 

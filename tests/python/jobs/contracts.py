@@ -157,6 +157,29 @@ def check_observer():
     assert "aten::sin" not in nodes
 
 
+def check_custom_operators():
+    """torch._library.custom_ops.OPDEFS, CustomOpDef._opoverload, OpOverload._enable_pyobj_dispatch,
+    OpOverload._is_pyobj_dispatcher_enabled"""
+
+    def define(name):
+        return torch.library.custom_op(
+            name, lambda x: x.clone(), mutates_args=(), schema="(Tensor x) -> Tensor"
+        )
+
+    early = define("contract::early")
+    observer = torch.profiler.ExecutionTraceObserver().register_callback("custom.json")
+    with internals.show_custom_operators():
+        late = define("contract::late")
+        observer.start()
+        torch.ops.contract.early(late(early(torch.ones(1))))
+        observer.stop()
+    observer.unregister_callback()
+    names = [node["name"] for node in json.loads(Path("custom.json").read_text())["nodes"]]
+    assert (names.count("contract::early"), names.count("contract::late")) == (2, 1)
+    if internals.RELEASE >= (2, 14):
+        assert all(each._opoverload._is_pyobj_dispatcher_enabled() for each in (early, late))
+
+
 class Negate(torch.autograd.Function):
     generate_vmap_rule = True
     forward = staticmethod(lambda x: -x)

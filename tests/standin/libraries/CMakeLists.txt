@@ -4,6 +4,7 @@
 cmake_minimum_required(VERSION 3.29)
 project(cuda_standin LANGUAGES CXX)
 
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(cuda_standin SHARED ${sources})
 set_target_properties(cuda_standin PROPERTIES UNITY_BUILD OFF NO_SONAME ON)
