@@ -134,7 +134,7 @@ def build_wheel(
     with tempfile.TemporaryDirectory(prefix="et_replay-") as scratch:
         settings = {"build-dir": scratch, **settings_for_torch(), **(config_settings or {})}
         attempts = Build(Path(settings["build-dir"]))
-        left_out: list[str] = []
+        left_out = re.findall(r"\w+", settings.get("cmake.define.ET_LEAVE_OUT", ""))
         while True:
             settings["cmake.define.ET_LEAVE_OUT"] = ",".join(left_out)
             arguments = json.dumps([wheel_directory, settings, metadata_directory])

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.autograd.function import Function, FunctionCtx
 
-from ._internals import has_setup_context
+from ._internals import has_setup_context, prepare_context
 from ._plain_values import from_json
 
 
@@ -19,6 +19,7 @@ class _Context(FunctionCtx):
     def __init__(self, needs_grad: list[bool]) -> None:
         self.needs_input_grad = tuple(needs_grad)
         self.to_save = ()
+        prepare_context(self, len(needs_grad))
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:

@@ -1,8 +1,10 @@
 """Notes the calls of Inductor's graphs, and saves the graphs when the recording ends."""
 
+import gc
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -25,7 +27,7 @@ def _leave_out(starts: bool) -> None:
 class GraphNotes:
     """After a fault it does not claim to have seen all graphs, so compiled code is stood in."""
 
-    def __init__(self, undo: ExitStack) -> None:
+    def __init__(self, undo: ExitStack, end_notes: Callable[[str], None]) -> None:
         self._numbers: dict[tuple[Any, ...], int] = {}
         self._graphs: list[tuple[Any, list[Any]]] = []
         self._was_noting = False
@@ -35,8 +37,20 @@ class GraphNotes:
             if dry_run := sys.modules.get(f"{__package__}._dry_compile"):
                 unfused = (dry_run.UnfusedGraph, "__call__")
                 feature.watch(unfused, self._note_call, undo, is_leaf=True)
-            begin, end = (partial(feature.attempt, each) for each in (self._pause, self._resume))
-            undo.enter_context(_internals.around_compiling(begin, end))
+            begin, end = _internals.compiling_edges()
+            feature.watch(begin, self._pause, undo, is_leaf=True)
+            feature.watch(end, lambda *_: self._resume, undo, is_leaf=True)
+            self._watch_standalone_graphs(undo, end_notes)
+
+    def _watch_standalone_graphs(self, undo: ExitStack, end_notes: Callable[[str], None]) -> None:
+        """Their kernels leave no sign in the trace, and there is no graph to save."""
+        why = "cannot note the kernels of a script that Inductor wrote ahead of time"
+        end_once = cache(lambda: end_notes(why))
+        for scope, name in _internals.find_standalone_graphs(gc.get_objects()):
+            undo.callback(scope.__setitem__, name, scope[name])
+            scope[name] = self._feature.around(
+                scope[name], lambda *_, **__: end_once(), is_leaf=True
+            )
 
     def _pause(self, *_: object) -> None:
         self._was_noting = is_noting()

@@ -188,6 +188,12 @@ def has_setup_context(function: Any) -> bool:
     return bool(torch.autograd.function._is_setup_context_defined(function.setup_context))
 
 
+def prepare_context(context: Any, inputs: int) -> None:
+    """Gives a FunctionCtx of our own the attributes that autograd's has."""
+    context.output_grad_dtypes = None
+    context._input_grad_buffers = (None,) * inputs
+
+
 def is_in_transform() -> bool:
     return bool(core._are_functorch_transforms_active())
 
@@ -325,17 +331,28 @@ def backend_names() -> set[str | None]:
     return {getattr(backend, "compiler_name", None) for backend in backends}
 
 
-@contextmanager
-def around_compiling(begin: Callable[..., None], end: Callable[..., None]) -> Iterator[None]:
-    from torch._dynamo.callback import callback_handler as handler
+def compiling_edges() -> tuple[Method, Method]:
+    """They are called as the compiler starts and ends. A reset would drop registered callbacks."""
+    from torch._dynamo.callback import CompilationCallbackHandler as Handler
 
-    handler.register_start_callback(begin)
-    handler.register_end_callback(end)
-    try:
-        yield
-    finally:
-        for callbacks in (handler.start_callbacks, handler.end_callbacks):
-            callbacks[:] = [each for each in callbacks if each not in (begin, end)]
+    return (Handler, "run_start_callbacks"), (Handler, "run_end_callbacks")
+
+
+def find_standalone_graphs(objects: list[Any]) -> list[tuple[dict[str, Any], str]]:
+    """Inductor's code that runs without `graph_call`, as torch.compiler.precompile may write it.
+
+    For each such script, its globals and the name of each helper through which it checks its inputs
+    or allocates.
+    """
+    runners = [type(each) for each in objects if type(each).__name__ == "Runner"]
+    scopes = [getattr(vars(each).get("call"), "__globals__", {}) for each in runners]
+    return [
+        (scope, name)
+        for scope in scopes
+        if not scope.get("__name__", "").startswith("torch._inductor.runtime.compile_tasks")
+        for name in scope
+        if name.startswith(("assert_size_stride", "empty_strided_"))
+    ]
 
 
 def pass_of(compiled: Any) -> str:
@@ -462,7 +479,7 @@ def stand_in_for_cuda(
 ) -> None:
     """Sends torch.cuda to torch.accelerator, whose devices and streams the engine stands in for.
 
-    `public` replaces public names of torch.cuda, of which device_count must be one.
+    `public` replaces public names of torch.cuda, among them device_count and mem_get_info.
     """
 
     def start() -> None:
@@ -488,6 +505,7 @@ def stand_in_for_cuda(
         _cuda_getCurrentRawStream=lambda index: core._accelerator_getStream(index).stream_id,
         _cuda_getAllocatorBackend=lambda: "native",
         _accelerator_isAllocatorInitialized=lambda: False,
+        _accelerator_getMemoryInfo=lambda _: public["mem_get_info"](),
     )
     ranges = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")
     private = {

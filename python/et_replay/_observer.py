@@ -200,7 +200,7 @@ class Recording:
         if _internals.has_inductor():
             from ._graph_notes import GraphNotes
 
-            self._graphs = GraphNotes(self._undo)
+            self._graphs = GraphNotes(self._undo, self._end_notes)
         if "triton.runtime.jit" in sys.modules:
             resources = self.trace.with_name(f"{self.trace.stem}_resources")
             feature = Feature("Triton kernels", self._end_notes)

@@ -36,7 +36,7 @@ print("the job ran to its end")
         ("del dist.Work.block_current_stream", "waits for collectives", "incomplete"),
         ("import sys; sys.modules['triton.runtime.jit'] = sys", "Triton kernels", "incomplete"),
         (
-            "import torch._dynamo, torch._inductor; del torch._dynamo.callback.callback_handler",
+            "import torch._dynamo, torch._inductor; del torch._dynamo.callback.CompilationCallbackHandler",
             "compiled graphs",
             "certified",
         ),

@@ -176,3 +176,31 @@ with et_replay.record({str(tmp_path)!r}):
 """
     assert "cannot save 1 of 1 compiled graphs: it holds cond" in python("-c", job).stderr
     assert et_replay.certify(tmp_path).verdict == "incomplete"
+
+
+@pytest.mark.long
+def test_inductors_script_run_on_its_own_is_not_certified(python, tmp_path):
+    job = f"""
+import torch, et_replay
+from torch._inductor.utils import run_and_get_code
+x = torch.ones(8, 8)
+_, (source,) = run_and_get_code(torch.compile(lambda x: (x @ x).sin()), x)
+script = {{}}
+exec(source, script)
+with et_replay.record({str(tmp_path)!r}):
+    script["call"]([x])
+"""
+    assert "that Inductor wrote ahead of time" in python("-c", job).stderr
+    assert et_replay.certify(tmp_path, level="static").verdict == "incomplete"
+
+
+def test_compiling_after_a_reset_is_left_out_of_the_recording(python, tmp_path):
+    job = f"""
+import torch, torch._inductor, et_replay
+x = torch.ones(8, 8)
+with et_replay.record({str(tmp_path)!r}):
+    torch.compiler.reset()
+    torch.compile(lambda x: x @ x, backend="aot_eager")(x)
+"""
+    assert python("-c", job).returncode == 0
+    assert sum(op.flops for op in et_replay.load(tmp_path).operators) == 2 * 8**3

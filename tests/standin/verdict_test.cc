@@ -111,6 +111,13 @@ TEST(Memory, WhatNcclTakesCounts) {
                                        HasSubstr("needs 1.6 GiB"), Not(HasSubstr("ran out"))));
 }
 
+TEST(Memory, ACommunicatorThatCannotBeMadeIsTheMachinesFault) {
+  const StandInRun run =
+      CertifyOnStandIns(Fixture("ddp_2r"), {}, {"ET_STANDIN_COMMUNICATOR_MIB=1000000"});
+  EXPECT_EQ(run.ending.status, 4) << run.ending;
+  EXPECT_THAT(run.ending.output, HasSubstr("cannot create its groups"));
+}
+
 TEST(Devices, TooFewGpusMeanTheCpuUnlessOneWasAskedFor) {
   const Words one = {"ET_STANDIN_DEVICES=1"};
   const StandInRun run = CertifyOnStandIns(Fixture("ddp_2r"), {}, one);

@@ -3,6 +3,7 @@
 A check's docstring lists the private names that it tries.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -216,10 +217,21 @@ def check_function_backward():
     )
     for function, method in zip(functions, internals.function_backwards(), strict=True):
         number = internals.next_autograd_node()
-        ((context, _),) = calls_of(
-            method, function.apply(torch.ones(1, requires_grad=True)).backward
-        )
+        result = function.apply(torch.ones(1, requires_grad=True))
+        ((context, _),) = calls_of(method, result.backward)
         assert internals.forward_of(context) == (function, number)
+
+
+def check_function_context():
+    """FunctionCtx._input_grad_buffers, FunctionCtx.output_grad_dtypes"""
+    context = torch.autograd.function.FunctionCtx()
+    internals.prepare_context(context, 2)
+    if internals.RELEASE >= (2, 14):
+        context.set_output_grad_dtype(torch.float32)
+    if internals.RELEASE >= (2, 15):
+        assert context.input_grad_buffers == (None, None)
+    # Each of its methods may read an attribute that only autograd's own context has.
+    assert all(hasattr(context, name) for name in getattr(type(context), "__annotations__", ()))
 
 
 def check_optimizers():
@@ -279,15 +291,19 @@ def shape_from(compiled):
 
 def check_inductors_graphs():
     """torch._inductor.output_code.CompiledFxGraph, its texts and fx_kwargs, torch.utils._dtype_abbrs,
-    torch._dynamo.eval_frame.cached_backends, torch._dynamo.callback.callback_handler"""
+    torch._dynamo.eval_frame.cached_backends, torch._dynamo.callback.CompilationCallbackHandler"""
     events = []
-    with internals.around_compiling(
-        lambda _: events.append("begin"), lambda _: events.append("end")
-    ):
-        run = lambda: torch.compile(product)(torch.ones(3, 4))
-        ((compiled, _),) = calls_of(internals.graph_call(), run)
+    for method in internals.compiling_edges():
+        Feature("", sys.exit).watch(method, lambda *_, name=method[1]: events.append(name))
+    run = lambda: torch.compile(product)(torch.ones(3, 4))
+    ((compiled, _),) = calls_of(internals.graph_call(), run)
+    assert events == ["run_start_callbacks", "run_end_callbacks"]
+    assert internals.find_standalone_graphs(gc.get_objects()) == []
+    script = {}
+    exec(compiled.source_code, script)  # noqa: S102
+    found = internals.find_standalone_graphs(gc.get_objects())
+    assert found and all(scope is script for scope, _ in found)
     torch.compile(torch.neg, backend=lambda graph, _: graph)(torch.ones(1))
-    assert events == ["begin", "end"]
     assert internals.has_inductor() and internals.backend_names() == {"inductor", "<lambda>"}
     assert (internals.pass_of(compiled), shape_from(compiled)) == ("inference", [3, 2])
 
@@ -339,7 +355,7 @@ def check_cuda_without_a_driver():
     _cuda_getDevice, _cuda_setDevice, _cuda_getCurrentStream, _cuda_getDefaultStream,
     _cuda_setStream, _cuda_getCurrentRawStream, _cuda_getAllocatorBackend,
     _accelerator_getDeviceIndex, _accelerator_exchangeDevice, _accelerator_getStream,
-    _accelerator_setStream, _accelerator_isAllocatorInitialized"""
+    _accelerator_setStream, _accelerator_isAllocatorInitialized, _accelerator_getMemoryInfo"""
     from et_replay import _dry_gpus
 
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
@@ -360,6 +376,7 @@ def check_cuda_without_a_driver():
     assert cuda.initial_seed() == 7 and cuda.get_device_capability() == (8, 0)
     assert cuda.get_allocator_backend() == "native" and not cuda.is_current_stream_capturing()
     assert torch.backends.cudnn.version() is None and torch.UntypedStorage(3).nbytes() == 3
+    assert torch.accelerator.get_memory_info() == cuda.mem_get_info()
     # Each of these would ask the driver.
     for call in (
         cuda.empty_cache,

@@ -141,6 +141,12 @@ ncclResult_t ncclCommAbort(ncclComm_t /*comm*/) {
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommRegister(ncclComm_t /*comm*/, void* memory, size_t /*bytes*/, void** handle) {
+  *handle = memory;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t /*comm*/, void* /*handle*/) { return ncclSuccess; }
 ncclResult_t ncclCommFinalize(ncclComm_t /*comm*/) { return ncclSuccess; }
 ncclResult_t ncclCommDestroy(ncclComm_t /*comm*/) { return ncclSuccess; }
 

@@ -5,6 +5,7 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include <cstdlib>
+#include <tuple>
 
 #include "et/backend/torch_versions.h"
 
@@ -51,7 +52,12 @@ GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous, c10::Device devi
     auto created = c10::make_intrusive<NcclGroup>(store, group_rank,
                                                   static_cast<int>(group.members.size()), options);
     created->enableCollectivesTiming();
-    Connect(*created, device);
+    try {
+      Connect(*created, device);
+    } catch (...) {
+      std::ignore = created.release();  // The destructor of a half-made group can end the process.
+      throw;
+    }
     return C10dGroup(std::move(created));
   };
 }
