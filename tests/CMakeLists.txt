@@ -80,10 +80,12 @@ if(ET_WITH_PYTHON AND NOT ET_PYTHON)
   file(GLOB python_files CONFIGURE_DEPENDS python/test_*.py)
   foreach(file IN LISTS python_files)
     cmake_path(GET file STEM name)
-    # A test that hangs is named, with its stack, before ctest's own limit ends its file.
-    et_python_test(python/${name} ${file} "not long" python
-                   -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true)
     file(STRINGS ${file} has_long REGEX "mark\\.long")
+    if(NOT has_long MATCHES "^pytestmark")
+      # A test that hangs is named, with its stack, before ctest's own limit ends its file.
+      et_python_test(python/${name} ${file} "not long" python
+                     -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true)
+    endif()
     if(has_long)
       et_python_test(python/${name}/long ${file} long slow)
     endif()

@@ -31,7 +31,7 @@ print("the job ran to its end")
             "certified",
         ),
         ("torch.autograd.function.BackwardCFunction._sequence_nr = None", "functions", "certified"),
-        ("from et_replay import _recorder; del _recorder.begin_wait", "waits", "incomplete"),
+        ("from et_replay import _recorder; del _recorder.begin_wait", "collectives", "incomplete"),
         ("torch._C._FunctionBase = object", "autograd functions", "certified"),
         ("del dist.Work.block_current_stream", "waits for collectives", "incomplete"),
         ("import sys; sys.modules['triton.runtime.jit'] = sys", "Triton kernels", "incomplete"),

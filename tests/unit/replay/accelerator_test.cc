@@ -97,6 +97,9 @@ class FakeGroup : public c10d::Backend {
   FakeGroup(Script& script, Membership membership)
       : Backend(membership.position, membership.group_size), script_(script) {}
 
+  // NOLINTNEXTLINE(readability-const-return-type)
+  const std::string getBackendName() const override { return "nccl"; }
+
   C10dWork allreduce(Tensors& tensors, const c10d::AllreduceOptions& /*options*/) override {
     return Start("all_reduce " + std::to_string(tensors.front().numel()), tensors);
   }
