@@ -32,7 +32,8 @@ PyObject* Call(PyObject* type, PyObject* arguments) {
 
 }  // namespace
 
-void WrapClassMethod(nb::type_object type, const std::string& name, const nb::callable& wrap) {
+void WrapClassMethod(const nb::type_object& type, const std::string& name,
+                     const nb::callable& wrap) {
   RestoreClassMethod();
   auto* const owner = reinterpret_cast<PyTypeObject*>(type.ptr());
   auto* entry = static_cast<PyMethodDef*>(PyType_GetSlot(owner, Py_tp_methods));

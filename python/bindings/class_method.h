@@ -11,7 +11,7 @@ namespace et {
 // Both take the class first. Unlike a new attribute of the class, this reaches a method that the
 // job has bound already, as in `gelu = Gelu.apply`, and fails no guard of torch.compile's. One
 // method can be wrapped at a time.
-void WrapClassMethod(nanobind::type_object type, const std::string& name,
+void WrapClassMethod(const nanobind::type_object& type, const std::string& name,
                      const nanobind::callable& wrap);
 void RestoreClassMethod();
 
