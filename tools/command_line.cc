@@ -13,8 +13,10 @@
 #include <iostream>
 #include <map>
 
+#include "et/base/files.h"
 #include "et/base/limits.h"
 #include "et/base/text.h"
+#include "et/conformance/certification.h"
 #include "et/report/progress_bar.h"
 #include "version.h"
 
@@ -104,22 +106,36 @@ std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv) {
   }
 }
 
-Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags,
+Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> outputs,
+                        std::initializer_list<const char*> inputs,
                         std::map<std::string, std::string> files) {
-  for (const char* const flag : flags) {
+  namespace fs = std::filesystem;
+  const auto resolve = [](const std::string& name) {
+    std::error_code error;
+    const fs::path file = fs::weakly_canonical(fs::absolute(name, error), error);
+    return error ? fs::path(name) : file;
+  };
+  std::map<fs::path, std::string> users;
+  for (const char* const flag : inputs) {
+    for (const std::string& name : app.get_option(flag)->results()) users[resolve(name)] = flag;
+  }
+  for (const char* const flag : outputs) {
     if (app.count(flag) > 0) files[flag] = app.get_option(flag)->results().back();
   }
-  std::map<std::filesystem::path, std::string> users;
   for (const auto& [flag, name] : files) {
     // Several outputs may share a terminal, a pipe or /dev/null.
     if (name.empty() || name.starts_with("/dev/")) continue;
-    std::error_code error;
-    const std::filesystem::path file =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(name), error);
-    const auto [user, is_new] = users.try_emplace(error ? std::filesystem::path(name) : file, flag);
-    if (!is_new) {
+    const fs::path file = resolve(name);
+    auto user = users.find(file);
+    // With --recursive a flag names a folder, in which each job has a file of a fixed name.
+    if (IsOneOf(file.filename().string(), {kBaselineName, kExpectedFailuresName})) {
+      user = std::ranges::find_if(
+          users, [&](const auto& each) { return IsUnder(file.native(), each.first.native()); });
+    }
+    if (user != users.end()) {
       return UsageError(fmt::format("{} and {} both name {}", user->second, flag, name));
     }
+    users[file] = flag;
   }
   return Ok();
 }

@@ -38,9 +38,10 @@ void KeepFreedMemory();
 // Empty if the program should go on; otherwise the status to exit with, after help or an error.
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
 
-// Fails if two of these parsed flags, or of the `files` of other flags, name one file, which an
-// output would then destroy.
-Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> flags,
+// Fails if one of these parsed flags for outputs, or of the `files` of other such flags, names the
+// same file as another or as a flag for inputs.
+Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> outputs,
+                        std::initializer_list<const char*> inputs,
                         std::map<std::string, std::string> files = {});
 
 // Warns of each name given to --skip that left nothing out of a replay with these findings.

@@ -230,11 +230,13 @@ int Main(std::vector<char*> arguments) {
   }
   if (flags.lists_jobs) return ListJobs(flags.request.path);
   // --write-baseline may well name the file that --baseline reads.
-  for (const char* const baseline : {"--baseline", "--write-baseline"}) {
-    const Status apart = CheckFilesDiffer(app,
-                                          {baseline, "--groups", "--expect-failures", "--json",
-                                           "--html", "--junit", "--markdown", "--annotations"},
-                                          {{"--gtest_output", report.file}});
+  const auto inputs = {"--groups", "--expect-failures", "--machine", "--load-library"};
+  const auto reports = {"--json", "--html", "--junit", "--markdown", "--annotations"};
+  for (const Status& apart :
+       {CheckFilesDiffer(app, reports, inputs, {{"--gtest_output", report.file}}),
+        CheckFilesDiffer(app, reports, {"--baseline", "--write-baseline"},
+                         {{"--gtest_output", report.file}}),
+        flags.request.is_recursive ? Ok() : CheckFilesDiffer(app, {"--write-baseline"}, inputs)}) {
     if (!apart.ok()) return Fail(apart.error());
   }
   if (app.count("--tolerance") > 0 && !flags.request.baseline && !flags.request.new_baseline) {

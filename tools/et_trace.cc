@@ -87,7 +87,7 @@ int ShowPlans(const Flags& flags) {
   if (!paths.ok()) return Fail(paths.error());
   Findings findings = paths->findings;
   std::vector<RankSummary> summaries;
-  std::vector<std::string> operators;
+  std::map<std::string, std::string> operators;
   for (RankPaths rank : paths->ranks) {
     if (flags.job.plan.uses_streams && paths->ranks.size() == 1) {
       rank.kineto = KinetoTraceBeside(rank, rank.rank.value_or(0));
@@ -98,7 +98,7 @@ int ShowPlans(const Flags& flags) {
     if (!analysis.ok()) return Fail(analysis.error());
     if (flags.prints_json) {
       summaries.push_back(analysis->summary);
-      operators.push_back(OperatorsJson(analysis->plan));
+      operators[analysis->summary.file] = OperatorsJson(analysis->plan);
     } else {
       std::cout << "# " << Printable(analysis->summary.file) << '\n'
                 << (flags.prints_nodes ? NodesText(*analysis->plan.program)

@@ -10,6 +10,7 @@
 #include "et/base/limits.h"
 #include "et/driver/wire.h"
 #include "et/param/spellings.h"
+#include "et/paths/content.h"
 
 namespace et {
 namespace {
@@ -209,13 +210,14 @@ class Parser {
     if (command_.machine_file) {
       if (app_.count("--cpu") > 0) request_.device.kind = DeviceRequest::Kind::kCpu;
       if (command_.gpu >= 0) request_.device = {DeviceRequest::Kind::kGpu, command_.gpu};
-      return CheckWritable(*command_.machine_file);
+      return CheckOutputPath(*command_.machine_file);
     }
     GivenFlags given;
     for (const CLI::Option* option : app_.parse_order()) {
       given["--" + option->get_lnames().front()] = option->results().back();
     }
-    const Status apart = CheckFilesDiffer(app_, {"--json", "--groups", "--replay-config"});
+    const Status apart =
+        CheckFilesDiffer(app_, {"--json"}, {"--groups", "--replay-config", "--load-library"});
     return apart.ok() ? InterpretFlags(given, command_) : apart;
   }
 

@@ -154,6 +154,50 @@ TEST_F(Strangers, AReportNeverReplacesAnInputOrAnotherReport) {
             0);
 }
 
+TEST_F(Strangers, NoOutputReplacesAFileOfAJob) {
+  ASSERT_EQ(Sh("cp -rL mlp_step job; et_trace export job --format chakra -o job/export; "
+               "mkdir job/rank-0_resources; echo pass >job/rank-0_resources/kernel.py; "
+               "echo '{\"et_replay_notes\":1}' >job/rank-0.notes; : >job/rank-1.json; "
+               "echo '{\"traceEvents\":[]}' | gzip >job/profile.gz; ln -s job/rank-0.notes link; "
+               "cp -r job before")
+                .status,
+            0);
+  for (const char* const file :
+       {"job/rank-0.notes", "link", "job/profile.gz", "job/rank-1.json", "job/export.0.et",
+        "job/export.groups.json", "job/rank-0_resources/kernel.py"}) {
+    for (const std::string command :
+         {"et_conformance mlp_step --json ", "et_conformance mlp_step --write-baseline ",
+          "et_conformance mlp_step --gtest_output=xml:", "et_replay --trace-path mlp_step --json ",
+          "et_replay --write-machine "}) {
+      EXPECT_THAT(Sh(command + file), FieldsAre(2, HasSubstr("will not be written over")))
+          << command << file;
+    }
+  }
+  EXPECT_EQ(Sh("diff -r before job").status, 0);
+}
+
+TEST_F(Strangers, NoOutputReplacesTheFileOfAnotherFlag) {
+  ASSERT_EQ(Sh("mkdir tree; cp -rL mlp_step tree; echo '{}' >m; "
+               "et_conformance tree --recursive --level static --write-baseline kept")
+                .status,
+            0);
+  for (const std::string flags :
+       {"--expect-failures m --html m", "--load-library m --junit m",
+        "--expect-failures m --write-baseline m",
+        "--recursive --baseline kept --json kept/mlp_step/baseline.json"}) {
+    EXPECT_THAT(Sh("et_conformance tree " + flags), FieldsAre(2, HasSubstr("both name"))) << flags;
+  }
+}
+
+TEST_F(Strangers, ABaselineThatAMergeDamagedIsNamedAsSuch) {
+  const std::string check = "et_conformance mlp_step --level static ";
+  ASSERT_EQ(Sh(check + "--write-baseline b").status, 0);
+  EXPECT_THAT(Sh("sed '2i<<<<<<< HEAD' b >c; " + check + "--baseline c"),
+              FieldsAre(2, HasSubstr("line 2 has the marker of a merge conflict")));
+  EXPECT_THAT(Sh("sed 2p b >c; " + check + "--baseline c"),
+              FieldsAre(2, HasSubstr("the key \"collectives\" is given twice")));
+}
+
 TEST_F(Strangers, NoJobOfATreeIsPassedOverOrStopsTheOthers) {
   const std::string check =
       "et_conformance tree --recursive --level static --html r.html --junit r.xml --baseline kept/";

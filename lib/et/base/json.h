@@ -14,13 +14,14 @@ namespace et {
 // The library's message, without its error code.
 std::string JsonFault(const nlohmann::json::exception& error);
 
-// The library copies and prints a value by recursion, so deep nesting would overflow the stack.
-Status CheckNesting(std::string_view json);
+// Fails on what the library would name badly or pass over: the markers of a merge conflict, a key
+// that is given twice, and nesting so deep that its recursion would overflow the stack.
+Status CheckJsonText(std::string_view json);
 
 // Fails with a usage error.
 template <typename Json>
 Result<Json> ParseJson(std::string_view text) {
-  if (const Status shallow = CheckNesting(text); !shallow.ok()) return shallow.error();
+  if (const Status sound = CheckJsonText(text); !sound.ok()) return sound.error();
   try {
     return Json::parse(text);
   } catch (const nlohmann::json::exception& error) {

@@ -189,10 +189,13 @@ Result<Exported> Export(const JobAnalysis& job, const JobOptions& options,
     }
   }
   for (int rank = 0; rank < job.world_size; ++rank) {
-    if (const Status free = CheckOutputPath(FileOf(request.prefix, rank)); !free.ok()) {
+    if (const Status free = CheckOutputPath(FileOf(request.prefix, rank), /*is_chakra=*/true);
+        !free.ok()) {
       return free.error();
     }
   }
+  const Status free = CheckOutputPath(request.prefix.string() + ".groups.json", /*is_chakra=*/true);
+  if (!free.ok()) return free.error();
   return Exporter(job, options, request).Run();
 }
 

@@ -19,8 +19,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kBaselineName = "baseline.json";
-constexpr std::string_view kListName = "expected-failures.txt";
+// Its figures would be of a part of the job, and a whole step would then fail the gate.
+bool IsCutShort(const Finding& finding) {
+  return std::ranges::count(std::array{Rule::kCutOff, Rule::kLimitPassed, Rule::kSalvaged,
+                                       Rule::kNotesCutOff, Rule::kNoWholeStep, Rule::kNoOperator},
+                            finding.rule) > 0;
+}
+
+std::vector<std::string> NoticesOfLaterAttempts(const fs::path& job) {
+  std::vector<std::string> notices;
+  std::error_code ignored;
+  for (int attempt = 2; fs::is_directory(AttemptFolder(job, attempt), ignored); ++attempt) {
+    notices.push_back(fmt::format(
+        "the job was started again, and {} has that attempt; --recursive checks all of them",
+        AttemptFolder(job, attempt).string()));
+  }
+  return notices;
+}
 
 Certificate WithOneFinding(const fs::path& job, Level level, Verdict verdict, Rule rule,
                            std::string message) {
@@ -52,7 +67,8 @@ Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const 
     std::error_code ignored;  // Reading it reports it.
     const bool has_list_for_each = request_.is_recursive && fs::is_directory(*given, ignored);
     const fs::path file =
-        has_list_for_each ? *given / job.lexically_relative(request_.path) / kListName : *given;
+        has_list_for_each ? *given / job.lexically_relative(request_.path) / kExpectedFailuresName
+                          : *given;
     if (!has_list_for_each || fs::exists(file, ignored)) {
       Result<std::vector<ExpectedFailure>> entries = ReadExpectedFailures(file);
       if (!entries.ok()) return entries.error();
@@ -162,6 +178,10 @@ Result<std::vector<Certificate>> Certification::Conclude() const {
   for (const Session& session : sessions_) {
     Result<Certificate> certificate = session.Conclude();
     if (!certificate.ok()) return certificate.error();
+    if (!request_.is_recursive) {
+      std::ranges::move(NoticesOfLaterAttempts(session.path()),
+                        std::back_inserter(certificate->notices));
+    }
     certificates.push_back(*std::move(certificate));
   }
   certificates.insert(certificates.end(), unopened_.begin(), unopened_.end());
@@ -183,10 +203,15 @@ std::vector<Error> Certification::WriteBaselines(
   for (std::size_t i = 0; request_.new_baseline && i < sessions_.size(); ++i) {
     const fs::path file = BaselineOf(*request_.new_baseline, sessions_[i].path());
     const std::optional<JobSummary>& summary = sessions_[i].summary();
+    const Findings& findings = certificates[i].findings;
     // A job that is merely incomplete or regressed has a sound summary; a faulty one has not.
     if (!summary || certificates[i].verdict == Verdict::kNonconformant) {
       errors.push_back(TraceError(
           file.string() + " was not written, since the job's traces are at fault or incomplete"));
+    } else if (const auto cut = std::ranges::find_if(findings, IsCutShort); cut != findings.end()) {
+      errors.push_back(
+          TraceError(fmt::format("{} was not written, since the recording is cut short ({})",
+                                 file.string(), Describe(cut->rule).id)));
     } else if (request_.options.is_timed && !summary->time) {
       errors.push_back(
           TraceError(file.string() + " was not written, since the job could not be timed"));

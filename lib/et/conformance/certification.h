@@ -13,6 +13,10 @@
 
 namespace et {
 
+// With `is_recursive`, each job's files have these names.
+inline constexpr std::string_view kBaselineName = "baseline.json";
+inline constexpr std::string_view kExpectedFailuresName = "expected-failures.txt";
+
 struct CertifyRequest {
   std::filesystem::path path;
   ConformanceOptions options;  // Without its baseline, which is read from the file below.

@@ -79,6 +79,24 @@ bool IsChakraProtobuf(std::string_view start) {
   return HasAny(start.substr(0, 64), {"\0050.0.4", "\006schema", "\0221.0.", "\0221.1."});
 }
 
+// Empty if the file is no part of a recorded job.
+std::string_view KindOfJobFile(const std::filesystem::path& path, bool is_chakra) {
+  const Content content = IdentifyFile(path);
+  if (content == Content::kExecutionTrace) return "an execution trace";
+  if (content == Content::kNotes) return "the recorder's notes";
+  if (content == Content::kKineto) return "a Kineto (profiler) trace";
+  if (content == Content::kChakraProtobuf && !is_chakra) return "a Chakra file";
+  std::error_code ignored;
+  const std::filesystem::path file = std::filesystem::canonical(path, ignored);
+  const std::string name = file.filename();
+  if (name.ends_with(".groups.json") && !is_chakra) return "the group file of a Chakra job";
+  if (MatchesAny("rank*_resources", file.parent_path().filename().string())) {
+    return "a resource of a trace";
+  }
+  const bool is_named_so = MatchesAny("rank*.json rank*.json.gz rank*.notes rank*.notes.gz", name);
+  return is_named_so && content != Content::kOtherJson ? "a rank's damaged file" : "";
+}
+
 }  // namespace
 
 Content Identify(std::string_view start) {
@@ -167,12 +185,13 @@ Result<std::string> ReadTextFile(const std::filesystem::path& path) {
   return text;
 }
 
-Status CheckOutputPath(const std::filesystem::path& path) {
+Status CheckOutputPath(const std::filesystem::path& path, bool is_chakra) {
   if (path == "-") return UsageError("for standard output give /dev/stdout, not -");
   std::error_code ignored;
-  if (std::filesystem::is_regular_file(path, ignored) &&
-      IdentifyFile(path) == Content::kExecutionTrace) {
-    return UsageError(path.string() + " is an execution trace, and will not be written over");
+  if (std::filesystem::is_regular_file(path, ignored)) {
+    if (const std::string_view kind = KindOfJobFile(path, is_chakra); !kind.empty()) {
+      return UsageError(fmt::format("{} is {}, and will not be written over", path.string(), kind));
+    }
   }
   return CheckWritable(path);
 }

@@ -37,8 +37,9 @@ std::string_view Describe(Content content);
 // usage error that says what the file is, if it is plainly no text of its own.
 Result<std::string> ReadTextFile(const std::filesystem::path& path);
 
-// Fails if `path` cannot be written, or if writing it would replace a trace.
-Status CheckOutputPath(const std::filesystem::path& path);
+// Fails if `path` cannot be written, or if writing it would replace a file of a recorded job. A
+// Chakra file may be replaced only by another.
+Status CheckOutputPath(const std::filesystem::path& path, bool is_chakra = false);
 
 }  // namespace et
 

@@ -428,6 +428,10 @@ void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings)
                               other == job.passed_over.end() ? "" : ". " + other->second)});
 }
 
+fs::path AttemptFolder(const fs::path& folder, int attempt) {
+  return attempt == 1 ? folder : folder / fmt::format("attempt-{}", attempt);
+}
+
 fs::path ReplayRecordingPath(const fs::path& output_folder, int rank) {
   return output_folder / "replay_et" / fmt::format("rank-{}.json", rank);
 }

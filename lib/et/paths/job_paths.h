@@ -60,6 +60,10 @@ std::vector<std::filesystem::path> FindJobFolders(const std::filesystem::path& r
 // PATH-001 for each rank below `world_size` that `job` lacks.
 void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings);
 
+// Where the recorder puts each attempt of a job that is restarted. The first is in `folder` itself.
+inline constexpr int kMostAttempts = 8;
+std::filesystem::path AttemptFolder(const std::filesystem::path& folder, int attempt);
+
 // Where the recording of a replay goes.
 std::filesystem::path ReplayRecordingPath(const std::filesystem::path& output_folder, int rank);
 

@@ -281,11 +281,13 @@ std::string OperatorsJson(const Plan& plan) {
   return Dump(operators);
 }
 
-std::string PlansJson(const JobAnalysis& job, const std::vector<std::string>& operators) {
+std::string PlansJson(const JobAnalysis& job, const std::map<std::string, std::string>& operators) {
   Json ranks = Json::array();
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    ranks.push_back({{"rank", job.ranks[index].comms.rank},
-                     {"operators", Json::parse(operators[index])},
+    const RankSummary& rank = job.ranks[index];
+    if (rank.like) continue;  // It was not recorded.
+    ranks.push_back({{"rank", rank.comms.rank},
+                     {"operators", Json::parse(operators.at(rank.file))},
                      {"collectives", CollectivesJson(job, index)}});
   }
   return JobJson(job, ranks);

@@ -1,6 +1,7 @@
 #ifndef ET_REPORT_JSON_REPORT_H_
 #define ET_REPORT_JSON_REPORT_H_
 
+#include <map>
 #include <string>
 
 #include "et/conformance/certificate.h"
@@ -22,8 +23,8 @@ std::string EstimateJson(const Overview& overview);
 
 // The operators of a plan that are work. It is text, so that the plan and its trace can go.
 std::string OperatorsJson(const Plan& plan);
-// CommsJson, with those `operators` for each rank.
-std::string PlansJson(const JobAnalysis& job, const std::vector<std::string>& operators);
+// CommsJson, with those `operators`, by file, for each rank that was recorded.
+std::string PlansJson(const JobAnalysis& job, const std::map<std::string, std::string>& operators);
 
 }  // namespace et
 
