@@ -30,7 +30,7 @@ et_test(front_tests LABEL unit LINK et::testing
                 unit/plan/*.cc)
 et_test(job_tests LABEL unit LINK et::testing et::gtest_checks
         SOURCES unit/match/*.cc unit/rules/*.cc unit/driver/*.cc unit/report/*.cc unit/launch/*.cc
-                unit/cost/*.cc unit/conformance/*.cc unit/param/*.cc)
+                unit/isolation/*.cc unit/cost/*.cc unit/conformance/*.cc unit/param/*.cc)
 et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
 et_add_trace_tests(golden ../fixtures LEVEL static BASELINES baselines)
 if(NOT ET_REPLAY)

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <csignal>
 #include <filesystem>
 #include <iostream>
 
@@ -16,19 +15,38 @@
 namespace et {
 namespace {
 
-std::string WhyNothing(const RecordRequest& request) {
-  const std::string_view elsewhere =
-      "Each rank needs PYTHONPATH and PYTHON_ET_RECORD, and no python -E, -I or -S.";
-  if (request.is_hang_mode) {
-    return fmt::format("no process called init_process_group. {}", elsewhere);
+std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job) {
+  const std::string folder = Printable(request.folder.string());
+  const FolderContents& contents = job.contents;
+  if (contents.ranks > 0) {
+    return fmt::format("{} has {}{}", folder, Counted(contents.ranks, "rank"),
+                       contents.later_attempts == 0
+                           ? ""
+                           : fmt::format(", and {} in its subfolders",
+                                         Counted(contents.later_attempts, "later attempt")));
   }
-  return fmt::format(
-      "no process got past the {} to skip. Run the job for longer, or lower --skip. A step ends "
-      "with that of the first torch.optim optimizer; or call et_replay.step(). {}",
-      Counted(request.skip, "step"), elsewhere);
+  std::string why = job.why_nothing;
+  if (job.status != 0) {
+    why = fmt::format("the job ended with status {}", job.status);
+  } else if (why.empty()) {
+    why =
+        "no Python process on this host imported torch with the recorder loaded. Each rank needs "
+        "PYTHONPATH and PYTHON_ET_RECORD, and no python -E, -I or -S";
+  }
+  return fmt::format("nothing was recorded{}: {}",
+                     contents.has_earlier_recording
+                         ? fmt::format(", and {} keeps its earlier recording", folder)
+                         : "",
+                     why);
 }
 
-void TellOfDryRun(const DryRunEnd& end) {
+void TellOfRefusal(const std::string& address) {
+  std::cerr << fmt::format(
+      "et_record: the dry run kept the script from reaching {}; --allow-network permits that\n",
+      address);
+}
+
+void TellOfDryRun(const DryRunEnd& end, bool allows_network) {
   (end.failure ? std::cerr : std::cout) << end.output << std::flush;
   if (end.failure) {
     std::cerr << fmt::format("et_record: rank {} ended with status {}; its output is above",
@@ -36,6 +54,9 @@ void TellOfDryRun(const DryRunEnd& end) {
     if (const std::optional<int> sender = end.failure->left_out) {
       std::cerr << fmt::format(". It lacked a message from rank {}, which --ranks left out",
                                *sender);
+    }
+    if (!allows_network && Contains(Lowercase(end.output), "offline")) {
+      std::cerr << ". A dry run downloads nothing without --allow-network";
     }
     std::cerr << '\n';
   } else if (!end.stuck.empty()) {
@@ -62,6 +83,12 @@ CLI::Option* AddDryRunFlags(CLI::App& app, DryRunRequest& request, std::string& 
                  "The most ranks alive at once; by default as memory allows")
       ->check(CLI::Range(1, request.most_processes).description(""))
       ->type_name("N")
+      ->needs(dry_run);
+  app.add_flag("--allow-writes", request.allows_writes,
+               "Let the script change real files, such as checkpoints, and signal other programs")
+      ->needs(dry_run);
+  app.add_flag("--allow-network", request.allows_network,
+               "Let the script reach other hosts, and servers on this one")
       ->needs(dry_run);
   return dry_run->needs(size);
 }
@@ -110,6 +137,7 @@ int Main(int argc, char** argv) {
   }
   if (is_dry->count() > 0) {
     TemporaryFolder::RemoveAllOnSignal();
+    dry_run.on_refusal = TellOfRefusal;
     request.dry_run.emplace(dry_run).on_progress = TerminalProgress("Recording");
   }
 
@@ -121,18 +149,9 @@ int Main(int argc, char** argv) {
   const Result<RecordedJob> job = RecordJob(request, *package / "_startup");
   request.dry_run.reset();  // Which erases the progress bar.
   if (!job.ok()) return Fail(job.error());
-  if (job->dry_run) TellOfDryRun(*job->dry_run);
+  if (job->dry_run) TellOfDryRun(*job->dry_run, dry_run.allows_network);
   if (job->dry_run && job->dry_run->failure) return job->status;
-  std::cerr << "et_record: "
-            << (job->ranks > 0 ? fmt::format("{} has {}", Printable(request.folder.string()),
-                                             Counted(job->ranks, "rank"))
-                               : "nothing was recorded: " + WhyNothing(request))
-            << '\n';
-  if (job->status == 128 + SIGSEGV) {
-    std::cerr
-        << "et_record: the job crashed with SIGSEGV. If it runs without the recorder, look for "
-           "sparse CSR or nested tensors, which PyTorch's observer cannot record\n";
-  }
+  std::cerr << "et_record: " << WhatWasRecorded(request, *job) << '\n';
   return job->status;
 }
 

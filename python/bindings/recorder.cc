@@ -1,9 +1,10 @@
-// et_replay._recorder: the recorder of notes, inside the job's own process.
+// et_replay._recorder: the recorder, inside the job's own process.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 #include <pybind11/conduit/pybind11_conduit_v1.h>
 #include <torch/headeronly/version.h>
@@ -14,7 +15,8 @@
 
 #include "class_method.h"
 #include "et/dry_run/dry_run.h"
-#include "et/record/anonymize.h"
+#include "et/launch/recording_folder.h"
+#include "et/ops/option_words.h"
 #include "et/record/recorder.h"
 #include "python_frames.h"
 
@@ -87,11 +89,23 @@ void* WorkOf(nb::handle work) {
 
 std::string FaultOf(const Status& status) { return status.ok() ? "" : status.error().message; }
 
-std::string Open(const std::filesystem::path& file, const std::string& header, nb::object host,
-                 bool notes_only_calls, bool keeps_latest, bool saves_integers, bool anonymizes) {
+// The trace's path, or the fault.
+std::pair<std::filesystem::path, std::string> Claim(const std::filesystem::path& folder,
+                                                    const std::string& run, int rank,
+                                                    int world_size, int depth, int restart) {
+  const Result<std::filesystem::path> trace =
+      ClaimRank(folder, {run, rank, world_size, depth, restart});
+  if (!trace.ok()) return {{}, trace.error().message};
+  return {*trace, ""};
+}
+
+std::string Open(const std::filesystem::path& trace, const std::string& header, nb::object host,
+                 bool notes_only_calls, bool keeps_latest, bool saves_integers, bool anonymizes,
+                 bool restores_earlier) {
   RecordedPython::Get().Configure(std::move(host), anonymizes);
-  return FaultOf(recorder::Open({file, header, notes_only_calls, keeps_latest, saves_integers},
-                                RecordedPython::Get()));
+  return FaultOf(recorder::Open(
+      {trace, header, notes_only_calls, keeps_latest, saves_integers, anonymizes, restores_earlier},
+      RecordedPython::Get()));
 }
 
 }  // namespace
@@ -102,9 +116,14 @@ NB_MODULE(_recorder, module) {
   namespace recorder = et::recorder;
   using et::RecordedPython;
   module.attr("torch_version") = nb::make_tuple(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
+  module.def("claim", et::Claim);
+  module.def("keep", et::KeepRank);
+  module.def("discard", et::DiscardRank);
   module.def("open", et::Open);
-  module.def("observe",
-             [](const std::vector<std::uintptr_t>& tensors) { recorder::Observe(tensors); });
+  module.def("observe", [](const std::vector<std::uintptr_t>& tensors, const std::string& groups) {
+    recorder::Observe(tensors, groups);
+  });
+  module.def("stop_observing", recorder::StopObserving);
   module.def("close", recorder::Close);
   module.def("pause", recorder::Pause);
   module.def("fail", recorder::Fail);
@@ -135,9 +154,7 @@ NB_MODULE(_recorder, module) {
         recorder::NoteIdle(seconds, RecordedPython::Get().frames.Locate(frame, nullptr).location);
       },
       nb::arg(), nb::arg().none());
-  module.def("anonymize", [](const std::filesystem::path& from, const std::filesystem::path& to) {
-    return et::FaultOf(et::AnonymizeTrace(from, to));
-  });
+  module.def("is_public_text", et::IsPublicText);
 
 #ifdef ET_DRY_RUN
   namespace dry_run = et::dry_run;

@@ -27,7 +27,8 @@ def _leave_out(starts: bool) -> None:
 class GraphNotes:
     """After a fault it does not claim to have seen all graphs, so compiled code is stood in."""
 
-    def __init__(self, undo: ExitStack, end_notes: Callable[[str], None]) -> None:
+    def __init__(self, undo: ExitStack, end_notes: Callable[[str], None], anonymizes: bool) -> None:
+        self._anonymizes = anonymizes
         self._numbers: dict[tuple[Any, ...], int] = {}
         self._graphs: list[tuple[Any, list[Any]]] = []
         self._was_noting = False
@@ -102,11 +103,12 @@ class GraphNotes:
             _leave_out(True)
             for number, (graph, arguments) in enumerate(self._graphs):
                 try:
-                    saved = save_graph(graph, arguments)
+                    saved = save_graph(graph, arguments, self._anonymizes)
                     add_record({"graph": number, "pass": _internals.pass_of(graph), **saved})
                 except Exception as error:  # noqa: BLE001
                     faults.append(str(error).partition("\n")[0][:200])
-                    add_record({"graph": number, "unsaved": faults[-1]})
+                    why = "the reason is anonymized" if self._anonymizes else faults[-1]
+                    add_record({"graph": number, "unsaved": why})
             add_record({"all_graphs": self._has_seen_all()})
         if faults:
             tell(f"cannot save {len(faults)} of {len(self._graphs)} compiled graphs: {faults[0]}")

@@ -240,6 +240,11 @@ def find_group(name: str) -> tuple[Any, list[int]]:
     return None, []
 
 
+def group_table() -> list[dict[str, Any]]:
+    """What PyTorch's observer puts at the start of a trace."""
+    return list(_c10d()._world.pg_config_info)
+
+
 def group_maker() -> Method:
     """It takes `backend`, `backend_options` and `device_id`, and returns a group and its store."""
     return _c10d(), "_new_process_group_helper"
@@ -448,6 +453,14 @@ def names_in_inductors_kernels() -> dict[str, Any]:
     return {"triton_helpers": triton_helpers, **libraries}
 
 
+# torch.cuda
+
+
+def has_context(gpu: int) -> bool:
+    """It does not open one."""
+    return bool(core._cuda_hasPrimaryContext(gpu))
+
+
 # torch.cuda without a driver
 
 
@@ -489,6 +502,7 @@ def stand_in_for_cuda(
     nothing = lambda *_: None
     vars(core).update(
         _cuda_emptyCache=nothing,
+        _cuda_hasPrimaryContext=lambda index: index == core._accelerator_getDeviceIndex(),
         _cuda_ipc_collect=nothing,
         _cuda_resetAccumulatedMemoryStats=nothing,
         _cuda_resetPeakMemoryStats=nothing,

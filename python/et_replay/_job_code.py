@@ -11,6 +11,7 @@ from types import CodeType
 import torch
 
 from . import _internals
+from ._gpu_clock import is_capturing
 from ._internals import children_of, uncompiled
 from ._torch_fit import PACKAGE
 
@@ -73,7 +74,7 @@ class Host:
 
     @uncompiled
     def is_capturing_graph(self) -> bool:
-        return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+        return is_capturing()
 
 
 def find_live() -> tuple[list[torch.nn.Module], list[torch.Tensor]]:

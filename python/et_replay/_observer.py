@@ -1,13 +1,13 @@
-"""One rank's recording: PyTorch's observer, and our notes beside it."""
+"""One rank's recording: its trace, and the notes beside it."""
 
 import gc
 import json
+import operator
 import os
 import sys
-import tempfile
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,7 +15,10 @@ from typing import Any, ClassVar
 import torch
 
 from . import _internals
+from ._ancestors import Ancestors
+from ._gpu_clock import gpus_in_use
 from ._job_code import Host, find_live, name_modules
+from ._plain_trace import PlainTrace
 from ._programs import EXIT_MACHINE, Error
 from ._torch_fit import build_notes, find_fit
 from ._watching import Feature, tell
@@ -34,6 +37,8 @@ class Options:
     anonymize: bool = False
     save_integers: bool = False
     hang_mode: bool = False
+    run: str = ""  # Which et_record started the job, if any did.
+    ancestors: Ancestors = field(default_factory=Ancestors)
     dry_run: DryRun | None = None
     before_step: bool = False  # A dry run notes the calls of the steps that it skips too.
 
@@ -46,6 +51,16 @@ def _rank_and_world_size() -> tuple[int, int]:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     return int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+
+
+def _group_table(anonymizes: bool) -> str:
+    if not torch.distributed.is_available() or not torch.distributed.is_initialized():
+        return ""
+    rows = _internals.group_table()
+    if anonymizes:
+        stock = ("default_pg", "undefined")
+        rows = [row if row.get("pg_desc") in stock else row | {"pg_desc": ""} for row in rows]
+    return json.dumps(rows, default=operator.index)  # Ranks may be NumPy's integers.
 
 
 def _allows_tf32(backend: Any) -> bool:
@@ -90,6 +105,7 @@ class Recording:
     """It begins when it is made. Raises Error if it cannot."""
 
     current: ClassVar["Recording | None"] = None
+    _claimed: ClassVar[dict[tuple[int, int], Path]] = {}  # For et_record, by pid and rank.
 
     def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
         if Recording.current is not None:
@@ -97,13 +113,12 @@ class Recording:
         self._options = options
         self._rank, self._world_size = _rank_and_world_size()
         self.trace = options.folder.absolute() / f"rank-{self._rank}.json"
-        self._written = self.trace
         self._undo = ExitStack()
         self._recorder: Any = None
         self._graphs: Any = None
         self._has_told_of_fault = False
         self._closed_notes: tuple[int, int] | None = None  # Later ones may take their place.
-        self._observer = torch.profiler.ExecutionTraceObserver()
+        self._plain: PlainTrace | None = None
         try:
             self.trace.parent.mkdir(parents=True, exist_ok=True)
             self._begin(unrecorded)
@@ -111,41 +126,44 @@ class Recording:
             self._undo.close()
             if self._recorder is not None:
                 self._recorder.close(False)
-                self.trace.with_suffix(".notes").unlink(missing_ok=True)
+                self._recorder.discard(self.trace, not options.run)
             if isinstance(error, OSError):
                 raise Error(str(error), EXIT_MACHINE) from error
             raise
         Recording.current = self
 
     def _begin(self, unrecorded: StepCost | None) -> None:
+        options = self._options
         if not (why := why_no_notes()):
             self._open_notes(unrecorded)
-        elif self._options.hang_mode or self._options.anonymize:
+        elif options.hang_mode or options.anonymize:
             raise Error(why, EXIT_MACHINE)
-        else:
-            tell(f"only PyTorch's trace is written, and no notes: {why}")
-            self.trace.with_suffix(".notes").unlink(missing_ok=True)
-        self.trace.unlink(missing_ok=True)
-        if self._options.notes_only_calls:
+        if options.notes_only_calls:
             return
         with Feature("custom operators", self._end_notes).guard():
             self._undo.enter_context(_internals.show_custom_operators())
-        if self._options.anonymize:  # The names must not be in the folder even after a kill.
-            private = self._undo.enter_context(tempfile.TemporaryDirectory(prefix="et_record-"))
-            self._written = Path(private, self.trace.name)
-        self._observer.register_callback(str(self._written))
-        if self._observer.is_registered and not self._written.exists():
-            _internals.disown(self._observer)
-            raise Error("the job has an ExecutionTraceObserver of its own; remove that one", 2)
-        if not self._observer.is_registered:
-            _internals.remove_observer()
-            raise Error(f"PyTorch cannot write {self._written}", EXIT_MACHINE)
-        if self._recorder is not None:
-            tensors = self.look_at_the_job()
-            self._recorder.observe(_internals.addresses_of(tensors))
-            del tensors  # Or they would outlive their use in the step.
-        self._observer.start()
+        if self._recorder is None:
+            self._plain = PlainTrace(self.trace, self._undo)
+            tell(f"only PyTorch's trace is written, and no notes: {why}")
+            return
+        tensors = self.look_at_the_job()
+        self._recorder.observe(_internals.addresses_of(tensors), _group_table(options.anonymize))
+        del tensors  # Or they would outlive their use in the step.
         self._note_edge()
+
+    def _claim(self, process: dict[str, Any]) -> None:
+        """Under et_record a process that begins again keeps the place that it had."""
+        from . import _recorder
+
+        key = (os.getpid(), self._rank)
+        if self._options.run and key in Recording._claimed:
+            self.trace = Recording._claimed[key]
+            return
+        self.trace, fault = _recorder.claim(self.trace.parent, *process.values())
+        if fault:
+            raise Error(fault, 2)
+        if self._options.run:
+            Recording._claimed[key] = self.trace
 
     def _note_edge(self) -> None:
         if self._recorder is not None:
@@ -155,17 +173,25 @@ class Recording:
         from . import _recorder, _waits
 
         options = self._options
-        header = {
-            "et_replay_notes": 1,
+        process = {
+            "run": options.run,
             "rank": self._rank,
             "world_size": self._world_size,
+            "depth": options.ancestors.count,
+            "restart": int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")),
+        }
+        gpus = gpus_in_use()
+        header = {
+            "et_replay_notes": 1,
+            **process,
+            "time_ms": time.time_ns() // 1_000_000,
             "pid": os.getpid(),
             "began_ms": time.monotonic_ns() // 1_000_000,
             "hang_mode": options.hang_mode,
             "python": sys.version.split()[0],
             "torch": str(torch.__version__),
             "cuda": torch.version.cuda,
-            "gpu": torch.cuda.get_device_name() if torch.cuda.is_initialized() else None,
+            "gpu": torch.cuda.get_device_name(gpus[0]) if gpus else None,
             "cpu": torch.backends.cpu.get_cpu_capability(),
             "threads": torch.get_num_threads(),
             "switches": _switches(),
@@ -174,14 +200,16 @@ class Recording:
         }
         if options.dry_run is not None:
             header |= {"dry_run": True, "some_ranks": options.dry_run.some_ranks}
+        self._claim(process)
         if fault := _recorder.open(
-            self.trace.with_suffix(".notes"),
+            self.trace,
             json.dumps(header),
             Host(options.anonymize),
             options.notes_only_calls,
             options.hang_mode,
             options.save_integers,
             options.anonymize,
+            not options.run,
         ):
             raise Error(fault, EXIT_MACHINE)
         self._recorder = _recorder
@@ -200,7 +228,7 @@ class Recording:
         if _internals.has_inductor():
             from ._graph_notes import GraphNotes
 
-            self._graphs = GraphNotes(self._undo, self._end_notes)
+            self._graphs = GraphNotes(self._undo, self._end_notes, hides_names)
         if "triton.runtime.jit" in sys.modules:
             resources = self.trace.with_name(f"{self.trace.stem}_resources")
             feature = Feature("Triton kernels", self._end_notes)
@@ -240,21 +268,27 @@ class Recording:
             return
         Recording.current = None
         with self._undo:
-            self._note_edge()
-            self._observer.stop()
-            if self._graphs is not None:
-                self._graphs.save()
-            fault = self._recorder.close(has_whole_step) if self._recorder is not None else ""
-            if self._has_told_of_fault:
-                fault = ""
-            self._observer.unregister_callback()
-            if not self._options.notes_only_calls:
-                fault = self._finish_trace() or fault
+            fault = self._plain.end() if self._plain is not None else self._close(has_whole_step)
         if fault:
             raise Error(fault, EXIT_MACHINE)
         with suppress(OSError):
             notes = self.trace.with_suffix(".notes").stat()
             self._closed_notes = notes.st_size, notes.st_mtime_ns
+
+    def _close(self, has_whole_step: bool) -> str:
+        self._note_edge()
+        self._recorder.stop_observing()
+        if self._graphs is not None:
+            self._graphs.save()
+        fault = self._recorder.close(has_whole_step)
+        if not self.trace.with_suffix(".notes").exists():
+            return f"{fault}. The recording was removed, to leave the space to the job"
+        # Without a whole step, et_record chooses between this recording and the earlier one.
+        if has_whole_step or not self._options.run:
+            self._recorder.keep(self.trace)
+        if not fault or self._has_told_of_fault:
+            return ""
+        return f"{fault}, so the recording will not be certified"
 
     def note_exit(self) -> None:
         """After `end`, once the job has run to its own end."""
@@ -266,36 +300,16 @@ class Recording:
                     file.write('{"exited":true}\n')
 
     def pause(self) -> None:
-        """Drops the trace, and leaves the notes for the next recording to go on with."""
+        """Ends the trace, and leaves the notes for the next recording to go on with."""
         Recording.current = None
         with self._undo:
-            self._observer.stop()
             self._recorder.pause()
-            self._observer.unregister_callback()
-
-    def _finish_trace(self) -> str:
-        # PyTorch says nothing when it cannot write.
-        with suppress(OSError), self._written.open("rb") as file:
-            file.seek(-64, os.SEEK_END)
-            if b"finish_ts" in file.read():
-                anonymizes = self._options.anonymize
-                return (
-                    str(self._recorder.anonymize(self._written, self.trace)) if anonymizes else ""
-                )
-        return f"{self._written} is cut off; is the disk full?"
 
     def leave_to_parent(self) -> None:
-        """In a forked child, which shares the trace's file and has a copy of its buffer."""
+        """In a forked child."""
         Recording.current = None
-        if self._options.notes_only_calls:
-            return
-        _internals.show_operators(False)
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        for link in Path("/proc/self/fd").iterdir():
-            with suppress(OSError):
-                if link.samefile(self._written):
-                    os.dup2(nowhere, int(link.name))
-        os.close(nowhere)
+        if self._plain is not None:
+            self._plain.leave_to_parent()
 
 
 def _after_fork() -> None:

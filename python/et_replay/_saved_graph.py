@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import _internals
+from . import _internals, _recorder
 
 _FORMATS = (
     torch.contiguous_format,
@@ -31,8 +31,9 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 class _Writer(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, anonymizes: bool) -> None:
         super().__init__()
+        self._anonymizes = anonymizes
         self.tensors: list[dict[str, Any]] = []
         self.nodes: list[dict[str, Any]] = []
         self._numbers: dict[int, int] = {}
@@ -86,8 +87,14 @@ class _Writer(TorchFunctionMode):
             )
             if argument.N and isinstance(value, int):
                 value = [value] * argument.N
-            inputs.append(self._value(value))
+            inputs.append(self._shown(self._value(value), schema.name, argument.name))
         return inputs
+
+    def _shown(self, value: Any, operator: str, argument: str) -> Any:
+        if isinstance(value, list):
+            return [self._shown(item, operator, argument) for item in value]
+        is_text = self._anonymizes and isinstance(value, str)
+        return "" if is_text and not _recorder.is_public_text(operator, argument, value) else value
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -109,7 +116,8 @@ class _Writer(TorchFunctionMode):
         inputs = self._inputs(schema, args, kwargs)
         result = func(*args, **kwargs)
         count = len(schema.returns)
-        outputs = self._value([result] if count == 1 else result or [], is_new=True)
+        results = self._value([result] if count == 1 else result or [], is_new=True)
+        outputs = self._shown(results, "", "")
         if count == 0 or any(isinstance(output, dict | list) for output in outputs):
             self.nodes.append({"schema": str(schema), "inputs": inputs, "outputs": outputs})
         return result
@@ -125,9 +133,9 @@ class _Writer(TorchFunctionMode):
         return self.__torch_function__(torch.ops.aten.as_strided.default, (), layout)
 
 
-def save_graph(compiled: Any, arguments: Sequence[Any]) -> dict[str, Any]:
+def save_graph(compiled: Any, arguments: Sequence[Any], anonymizes: bool) -> dict[str, Any]:
     """`arguments` have a Layout in the place of each tensor."""
-    writer = _Writer()
+    writer = _Writer(anonymizes)
     with _internals.fake_tensors(allows_real_inputs=True), torch.no_grad():
         forward = _internals.load_graph(compiled)
         fakes = [

@@ -19,12 +19,21 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from . import _dry_run, _internals
+from . import _dry_run, _gpu_clock, _internals
+from ._ancestors import Ancestors
 from ._graph_scripts import keep_graph_scripts
 from ._idle_optimizers import IdleOptimizers
 from ._internals import uncompiled
 from ._observer import DryRun, Options, Recording, StepCost
+from ._programs import Error
+from ._reasons import Progress, give_reason
 from ._watching import RAISED, After, Feature, tell
+
+_NO_GROUP = "no process called init_process_group"
+_NO_STEP = (
+    "no step ended. A step ends with that of the first torch.optim optimizer; "
+    "a job without one calls et_replay.step()"
+)
 
 
 def harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -41,16 +50,18 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
                 _dry_run.fail(str(error))
             self.has_failed = True
             tell(f"the recording has ended, and the job goes on: {error}")
+            self.give_reason(Progress.FAULT, str(error))
             self.abandon()
 
     return uncompiled(guarded)
 
 
-def _totals() -> StepCost:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+def _with_totals(ends: list[StepCost]) -> list[StepCost]:
+    """A step that ends in the capture of a CUDA graph cannot be timed, nor can the next."""
+    if not _gpu_clock.synchronize():
+        return []
     faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
-    return StepCost(1000 * time.perf_counter(), faults)
+    return [*ends, StepCost(1000 * time.perf_counter(), faults)]
 
 
 def _usual_step(totals: list[StepCost]) -> StepCost | None:
@@ -64,11 +75,12 @@ def _usual_step(totals: list[StepCost]) -> StepCost | None:
 
 
 class Steps:
-    def __init__(self, options: Options, skip: int, steps: int) -> None:
+    def __init__(self, options: Options, skip: int, steps: int, socket: str) -> None:
         """With 0 for `steps`, all are recorded."""
         self.has_failed = False
         self.is_dry_run = options.dry_run is not None
         self.optimizer_steps = 0
+        self.give_reason = functools.partial(give_reason, socket)
         self._options, self._skip, self._steps = options, skip, steps
         self._count = 0
         self._are_marked = False
@@ -101,6 +113,10 @@ class Steps:
         self._label_step()
 
     def _begin(self, options: Options, unrecorded: StepCost | None = None) -> None:
+        if options.ancestors.has_trainer:
+            raise Error(
+                "the job's trainer started this process, and the recording is the trainer's", 2
+            )
         if self._pid != os.getpid():
             self._pid = os.getpid()
             atexit.register(self.end_with_the_job)
@@ -166,7 +182,7 @@ class Steps:
         if self._are_marked or self._options.hang_mode or leader is not optimizer:
             return
         if self._count < self._skip and self._ends:
-            self._ends = [_totals()]
+            self._ends = _with_totals([])
         elif self._count == self._skip and self._recording is not None:
             self.begin(_usual_step(self._ends))
 
@@ -184,6 +200,9 @@ class Steps:
 
     def _end_step(self) -> None:
         self._count += 1
+        if self._count == 1:
+            self._options.ancestors.note_step()
+            self.give_reason(Progress.STEPPED, self._why_too_short())
         if self._options.hang_mode:
             if self._count == 1 and self._recording is not None:
                 self._recording.look_at_the_job()
@@ -197,12 +216,20 @@ class Steps:
             self._end_label()
             self._label_step()
 
+    def _why_too_short(self) -> str:
+        if self._options.hang_mode:
+            return _NO_GROUP
+        return (
+            f"the job ended before step {self._skip + 1} did, which is the first to record. "
+            "Run it for longer, or lower --skip"
+        )
+
     def _end_skipped_step(self) -> None:
         """Times the later half of them, and at most nine, as the first are slow."""
         self._stepped_before, self._stepped = self._stepped, set()
         if self._skip - self._count > min(self._skip // 2, 9):
             return
-        self._ends.append(_totals())
+        self._ends = _with_totals(self._ends)
         if self._count == self._skip:
             self.begin(_usual_step(self._ends))
 
@@ -295,8 +322,11 @@ def install(settings: dict[str, Any]) -> None:
     global _steps
     skip, steps = settings.pop("skip"), settings.pop("steps")
     dry_run = DryRun(**settings.pop("dry_run")) if "dry_run" in settings else None
-    options = Options(Path(settings.pop("folder")), dry_run=dry_run, **settings)
-    _steps = Steps(options, skip, steps)
+    folder, socket = Path(settings.pop("folder")), settings.pop("socket")
+    options = Options(folder, ancestors=Ancestors.inherit(), dry_run=dry_run, **settings)
+    _steps = Steps(options, skip, steps, socket)
+    _steps.give_reason(Progress.IMPORTED, _NO_GROUP if options.hang_mode else _NO_STEP)
+    _gpu_clock.watch_captures()
     _count_optimizer_steps()
     _drop_steps_that_overflow()
     if dry_run is not None:

@@ -1,5 +1,6 @@
 """Training scripts as each framework's users write them: frameworks.py NAME, under torchrun."""
 
+import os
 import sys
 
 import torch
@@ -29,6 +30,34 @@ def trainer():
     transformers.Trainer(
         transformers.GPT2LMHeadModel(config), arguments, train_dataset=data
     ).train()
+
+
+def resumes():
+    """Saves each step, keeps two checkpoints, and goes on from the latest."""
+    import transformers
+
+    config = transformers.GPT2Config(n_layer=1, n_embd=256, n_head=2, vocab_size=1024)
+    data = [{"input_ids": row, "labels": row} for row in torch.randint(1024, (64, 16))]
+    is_resumed = os.path.isdir("out")
+    arguments = transformers.TrainingArguments(
+        "out",
+        max_steps=9 if is_resumed else 2,
+        save_steps=1,
+        save_total_limit=2,
+        use_cpu=True,
+        ddp_backend="gloo",
+        report_to=[],
+    )
+
+    class ListsCheckpoints(transformers.TrainerCallback):
+        def on_save(self, *_, **__):
+            print("sees", *sorted(os.listdir("out")))
+
+    model = transformers.GPT2LMHeadModel(config)
+    trainer = transformers.Trainer(
+        model, arguments, train_dataset=data, callbacks=[ListsCheckpoints]
+    )
+    trainer.train(resume_from_checkpoint=is_resumed)
 
 
 def lightning():

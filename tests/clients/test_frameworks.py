@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -27,6 +28,25 @@ def test_an_unchanged_script_is_certified_with_a_witnesss_calls(name, tmp_path, 
     assert sources <= {"recorded", None}
     certificate = et_replay.certify("traces")
     assert certificate.verdict == "certified", certificate
+
+
+def test_a_dry_run_of_a_trainer_that_resumes_leaves_its_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    script = [HERE / "frameworks.py", "resumes"]
+    subprocess.run([*TORCHRUN, *script], check=True)
+    contents = lambda: {
+        file: file.is_file() and file.read_bytes() for file in Path("out").rglob("*")
+    }
+    before = contents()
+    unprivileged = (
+        ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    )
+    command = ["et_record", "-o", "traces", "--dry-run", "--world-size=2", "--", "python", *script]
+    output = subprocess.check_output([*unprivileged, *command], text=True)
+    assert "sees checkpoint-3 checkpoint-4\n" in output
+    assert contents() == before and Path("out/checkpoint-1/model.safetensors") in before
+    assert et_replay.certify("traces", level="static")
 
 
 def test_megatrons_own_model_runs_dry_on_three_axes(tmp_path):

@@ -95,28 +95,6 @@ def test_a_job_marks_its_own_steps(recorded):
     assert [op.outputs[0].shape for op in et_replay.load(traces).operators] == [[2]]
 
 
-def test_a_short_job_is_told_what_to_do_and_leaves_no_old_recording(recorded):
-    traces, output = recorded("-c", TRAINING, "2", "0")
-    assert "ended after 2 steps" in output and "FILE-015" in rules(traces)
-    _, output = recorded("-c", "pass")
-    assert "et_replay.step()" in output and not list(traces.iterdir())
-
-
-def test_a_full_disk_ends_the_recording_and_not_the_job(recorded):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))\n"
-    traces, output = recorded("-c", limit + TRAINING, "4", "0")
-    assert "is the disk full?" in output and "weights" in output
-    assert not et_replay.certify(traces, level="static")
-
-
-def test_a_command_that_does_not_exist_is_named(tmp_path):
-    program = Path(et_replay.__file__).parent / "bin" / "et_record"
-    ended = subprocess.run(
-        [program, "-o", tmp_path, "--", "absent"], capture_output=True, check=False
-    )
-    assert ended.returncode == 2 and b"cannot start absent" in ended.stderr
-
-
 class Secretive(nn.Module):
     class SecretFunction(torch.autograd.Function):
         forward = staticmethod(lambda ctx, x: x * 0.25)
@@ -150,7 +128,7 @@ def test_an_anonymous_recording_has_no_names_and_the_same_work(tmp_path):
     saved = record_secrets(tmp_path / "anonymous", anonymize=True).lower()
     assert "secret" not in saved and ".py" not in saved
     changes = et_replay.diff(tmp_path / "named", tmp_path / "anonymous").changes
-    assert [change.what for change in changes] == ["finding FILE-007"]  # The label's quotes.
+    assert changes == []
     assert et_replay.certify(tmp_path / "anonymous")
 
 
@@ -158,7 +136,7 @@ def test_backward_work_has_the_module_and_line_of_its_forward(tmp_path):
     record_secrets(tmp_path)
     places = {record["place"]: record for record in records(tmp_path, "place")}
     place_of = {op["op"]: places.get(op.get("place")) for op in records(tmp_path, "op")}
-    text = (tmp_path / "rank-0.json").read_text().replace('"secret"', "")
+    text = (tmp_path / "rank-0.json").read_text()
     by_name = {node["name"]: node["attrs"][0]["value"] for node in json.loads(text)["nodes"]}
     forward = place_of[by_name["aten::embedding_bag"]]
     assert forward == place_of[by_name["aten::_embedding_bag_backward"]]

@@ -105,3 +105,46 @@ def test_a_wait_for_a_call_that_has_ended_is_not_inferred(record):
     traces, _ = record(*torchrun.split(), "--no-python", sys.executable, "-c", SUBGROUP)
     certificate = et_replay.certify(traces, level="static")
     assert certificate and certificate.assumptions == [], certificate
+
+
+CAPTURE = """
+import sys, torch
+layer, x = torch.nn.Linear(4, 4, device="cuda"), torch.ones(4, 4, device="cuda")
+optimizer = torch.optim.SGD(layer.parameters())
+def step():
+    layer(x).sum().backward()
+    optimizer.step()
+with torch.cuda.stream(torch.cuda.Stream()):
+    step()
+    with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=torch.cuda.current_stream()):
+        step()
+        if sys.argv[1:]:
+            torch.cuda.synchronize()
+    step()
+"""
+
+
+def test_a_step_may_end_inside_the_capture_of_a_graph(record, tmp_path):
+    assert et_replay.certify(record("-c", CAPTURE)[0], level="static")
+    spoiled = subprocess.run(
+        [sys.executable, "-c", CAPTURE, "waits"], capture_output=True, check=False
+    )
+    assert spoiled.returncode == 1 and b"synchronize" in spoiled.stderr
+
+
+SECOND_GPU = """
+import torch, et_replay
+x = torch.ones(4, device="cuda:1")
+for _ in range(3):
+    torch.repeat_interleave(x, torch.ones(4, dtype=torch.long, device="cuda:1"), output_size=4)
+    et_replay.step()
+"""
+
+
+def test_no_context_is_opened_on_a_gpu_that_the_rank_does_not_use(record, tmp_path, monkeypatch):
+    monkeypatch.setenv("ET_STANDIN_LOG", str(tmp_path / "log"))
+    (tmp_path / "log").mkdir()
+    record("-c", SECOND_GPU)
+    lines = [line for log in (tmp_path / "log").iterdir() for line in log.read_text().splitlines()]
+    assert [line for line in lines if line.startswith("context")] == ["context 1"]
+    assert "sync all" in lines

@@ -4,6 +4,8 @@
 
 #include <torch/headeronly/version.h>
 
+#include <optional>
+
 #define ET_TORCH_AT_LEAST(major, minor) \
   (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major) * 100 + (minor))
 
@@ -31,6 +33,13 @@ namespace et {
 template <typename Backend>
 bool GathersListsInPlace(const Backend& group) {
   return group.getBackendName() == "nccl2";
+}
+
+// From a ParamCommsDebugInfo. Older releases do not say.
+template <typename Call>
+std::optional<bool> IsAsyncCall(const Call& call) {
+  if constexpr (requires { call.isAsynchronizedOp(); }) return call.isAsynchronizedOp();
+  return std::nullopt;
 }
 
 }  // namespace et

@@ -48,15 +48,6 @@ std::optional<fs::path> FileToReplace(fs::path path) {
   return fs::is_other(path, ignored) ? std::nullopt : std::optional(path);
 }
 
-bool WriteAll(int file, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t count = write(file, text.data(), text.size());
-    if (count < 0 && errno != EINTR) return false;
-    text.remove_prefix(std::max<ssize_t>(count, 0));
-  }
-  return true;
-}
-
 // Closes `file` without hiding the reason for an earlier failure.
 bool Close(int file, bool succeeded) {
   const int reason = errno;
@@ -76,6 +67,21 @@ bool WriteDraft(const fs::path& draft, const fs::path& target, std::string_view 
   return Close(file, WriteAll(file, text) && fsync(file) == 0 &&
                          (!is_nameless || linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, draft.c_str(),
                                                  AT_SYMLINK_FOLLOW) == 0));
+}
+
+// A dry run's script may have made folders read-only, and may still be writing.
+void RemoveTree(const fs::path& folder) {
+  std::error_code error;
+  fs::path doomed = folder.string() + "-removed";
+  fs::rename(folder, doomed, error);
+  if (error) doomed = folder;
+  fs::remove_all(doomed, error);
+  if (!error) return;
+  for (fs::recursive_directory_iterator entry(doomed, error); entry != fs::end(entry);
+       entry.increment(error)) {
+    if (fs::is_directory(entry->symlink_status(error))) chmod(entry->path().c_str(), S_IRWXU);
+  }
+  fs::remove_all(doomed, error);
 }
 
 struct LiveFolders {
@@ -134,6 +140,15 @@ std::optional<fs::path> FindFileInside(const fs::path& folder, std::string_view 
   return file;
 }
 
+bool WriteAll(int file, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = write(file, text.data(), text.size());
+    if (count < 0 && errno != EINTR) return false;
+    text.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
 Status WriteAtomically(const fs::path& path, std::string_view text) {
   const std::optional<fs::path> target = FileToReplace(path);
   if (!target) {
@@ -183,10 +198,11 @@ Status GzipFile(const fs::path& file) {
   return Ok();
 }
 
-Result<TemporaryFolder> TemporaryFolder::Create(const fs::path& parent) {
+Result<TemporaryFolder> TemporaryFolder::Create(const fs::path& parent, std::string_view prefix) {
   std::error_code error;
   std::string name =
-      ((parent.empty() ? fs::temp_directory_path(error) : parent) / "et_replay-XXXXXX").string();
+      ((parent.empty() ? fs::temp_directory_path(error) : parent) / fmt::format("{}XXXXXX", prefix))
+          .string();
   const std::scoped_lock held(Live().lock);
   if (error || mkdtemp(name.data()) == nullptr) {
     return MachineError(fmt::format("cannot create a temporary folder in {}: {}",
@@ -203,16 +219,14 @@ TemporaryFolder::TemporaryFolder(TemporaryFolder&& other) noexcept
 TemporaryFolder::~TemporaryFolder() {
   if (path_.empty()) return;
   const std::scoped_lock held(Live().lock);
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  RemoveTree(path_);
   Live().paths.erase(path_);
 }
 
 void TemporaryFolder::RemoveAllOnSignal() {
   BeforeDyingOf(std::array{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}, [](int /*signal*/) {
     Live().lock.lock();  // For good, so that no other folder is made.
-    std::error_code ignored;
-    for (const fs::path& path : Live().paths) fs::remove_all(path, ignored);
+    std::ranges::for_each(Live().paths, RemoveTree);
   });
 }
 

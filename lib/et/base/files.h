@@ -21,6 +21,11 @@ Result<std::string> ReadStart(const std::filesystem::path& path, std::size_t lim
 // The bytes of a file as they are.
 Result<std::string> ReadFile(const std::filesystem::path& path);
 
+// Whether `path` is `folder` or lies in it, by their text alone.
+inline bool IsUnder(std::string_view path, std::string_view folder) {
+  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+}
+
 // False for a link that leads out of the folder it lies in, as a stranger's might to reach the
 // user's own files.
 bool StaysInItsFolder(const std::filesystem::path& path);
@@ -29,6 +34,9 @@ bool StaysInItsFolder(const std::filesystem::path& path);
 // counts.
 std::optional<std::filesystem::path> FindFileInside(const std::filesystem::path& folder,
                                                     std::string_view name);
+
+// To an open file. On failure errno has the reason.
+bool WriteAll(int file, std::string_view text);
 
 // Replaces the file at `path`, or at the end of its links, in one step: after a kill or a full
 // disk it holds the old text or the new. A device, pipe or open descriptor is written in place.
@@ -47,7 +55,8 @@ Status GzipFile(const std::filesystem::path& file);
 class TemporaryFolder {
  public:
   // In `parent`, else in the system's temporary folder.
-  static Result<TemporaryFolder> Create(const std::filesystem::path& parent = {});
+  static Result<TemporaryFolder> Create(const std::filesystem::path& parent = {},
+                                        std::string_view prefix = "et_replay-");
 
   TemporaryFolder(TemporaryFolder&& other) noexcept;
   TemporaryFolder& operator=(TemporaryFolder&&) = delete;

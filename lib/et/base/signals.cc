@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <atomic>
@@ -48,5 +49,9 @@ void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> last_a
 }
 
 bool IsCrash(int signal) { return std::ranges::count(kCrashSignals, signal) > 0; }
+
+int ShellStatus(int status) {
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
 
 }  // namespace et

@@ -17,6 +17,9 @@ void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> last_a
 inline constexpr std::array kCrashSignals = {SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGTRAP};
 bool IsCrash(int signal);
 
+// What a shell gives for a status of waitpid's.
+int ShellStatus(int status);
+
 }  // namespace et
 
 #endif  // ET_BASE_SIGNALS_H_

@@ -9,7 +9,6 @@
 
 #include <csignal>
 #include <fstream>
-#include <span>
 #include <sstream>
 #include <thread>
 #include <tuple>
@@ -69,10 +68,28 @@ void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>&
   _exit(write(STDERR_FILENO, kFailure.data(), kFailure.size()) < 0 ? 126 : 127);
 }
 
+// The process comes first. `before_looking` gets each one before its children are listed.
+std::vector<pid_t> FamilyOf(pid_t process, const std::function<void(pid_t)>& before_looking) {
+  std::vector<pid_t> family = {process};
+  for (std::size_t i = 0; i < family.size(); ++i) {
+    before_looking(family[i]);
+    std::error_code error;  // A process may end meanwhile.
+    for (std::filesystem::directory_iterator thread(fmt::format("/proc/{}/task", family[i]), error);
+         thread != std::filesystem::end(thread); thread.increment(error)) {
+      std::ifstream children(thread->path() / "children");
+      for (pid_t child = 0; children >> child;) family.push_back(child);
+    }
+  }
+  return family;
+}
+
 }  // namespace
 
-int ShellStatus(int status) {
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+void KillFamily(pid_t process) {
+  // Once stopped, they start no more.
+  for (const pid_t member : FamilyOf(process, [](pid_t each) { kill(each, SIGSTOP); })) {
+    kill(member, SIGKILL);
+  }
 }
 
 Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& command,
@@ -144,18 +161,11 @@ void Child::Kill() {
 }
 
 void Child::KillWithDescendants() {
-  std::vector<pid_t> family = {pid_};
-  for (std::size_t i = 0; is_running() && i < family.size(); ++i) {
-    kill(family[i], SIGSTOP);  // So that it starts no more.
-    std::error_code ignored;
-    for (const std::filesystem::path& thread :
-         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", family[i]), ignored)) {
-      std::ifstream children(thread / "children");
-      for (pid_t child = 0; children >> child;) family.push_back(child);
-    }
-  }
-  for (const pid_t descendant : std::span(family).subspan(1)) kill(descendant, SIGKILL);
-  Kill();
+  Poll();
+  if (status_) return;
+  was_killed_ = true;
+  KillFamily(pid_);
+  waitpid(pid_, &status_.emplace(-1), 0);
 }
 
 std::optional<int> Child::signal() const {
@@ -164,6 +174,13 @@ std::optional<int> Child::signal() const {
 }
 
 std::int64_t Child::HeldBytes() const { return is_running() ? AnonymousBytes(pid_) : 0; }
+
+std::int64_t Child::HeldBytesWithDescendants() const {
+  if (!is_running()) return 0;
+  std::int64_t bytes = 0;
+  FamilyOf(pid_, [&](pid_t member) { bytes += AnonymousBytes(member); });
+  return bytes;
+}
 
 std::string Child::Output() const { return ReadAll(output_.get()); }
 std::string Child::Results() const { return ReadAll(results_.get()); }

@@ -9,8 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "et/base/descriptor.h"
 #include "et/base/result.h"
-#include "et/launch/descriptor.h"
+#include "et/base/signals.h"
 #include "et/launch/identity.h"
 #include "et/launch/progress.h"
 
@@ -19,8 +20,8 @@ namespace et {
 // What a forked process does with its variables. It returns its exit status, and must not throw.
 using ChildBody = std::function<int(const Environment&)>;
 
-// What a shell gives for a status of waitpid's.
-int ShellStatus(int status);
+// Kills a process and all that descend from it.
+void KillFamily(pid_t process);
 
 // A process that cannot outlive this object, nor the thread that started it. It talks to its
 // parent through memory files, so that nothing is left on disk however either of them ends.
@@ -48,6 +49,7 @@ class Child {
   bool succeeded() const { return status_ == 0; }
   int shell_status() const { return ShellStatus(status_.value_or(0)); }
   std::int64_t HeldBytes() const;
+  std::int64_t HeldBytesWithDescendants() const;
   const Progress& progress() const { return *progress_; }
   std::string Output() const;  // Standard output and error together.
   std::string Results() const;

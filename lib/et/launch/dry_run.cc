@@ -11,11 +11,14 @@
 #include <thread>
 #include <utility>
 
+#include "et/base/files.h"
 #include "et/base/parallel.h"
 #include "et/base/text.h"
 #include "et/launch/child.h"
+#include "et/launch/isolated_child.h"
 #include "et/launch/memory.h"
 #include "et/launch/message_log.h"
+#include "et/launch/rank_files.h"
 
 namespace et {
 namespace {
@@ -25,8 +28,13 @@ using Mark = MessageLog::Mark;
 class RankScheduler {
  public:
   RankScheduler(const DryRunRequest& request, const std::vector<std::string>& command,
-                Environment environment, const std::filesystem::path& log)
-      : request_(request), command_(command), environment_(std::move(environment)), log_(log) {}
+                Environment environment, const DryRunFolders& folders, const Isolation& isolation)
+      : request_(request),
+        command_(command),
+        environment_(std::move(environment)),
+        output_(folders.output),
+        isolation_(isolation),
+        log_(folders.log) {}
 
   Result<DryRunEnd> Run() && {
     for (int rank = 0; rank < request_.world_size; ++rank) {
@@ -40,15 +48,16 @@ class RankScheduler {
     first_ = *unstarted_.begin();
     while (!end_.failure && left() > 0) {
       if (const Status taken = TakeTurn(); !taken.ok()) return taken.error();
+      TellOfRefusals();
       if (request_.on_progress) request_.on_progress(1 - (static_cast<double>(left()) / count));
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
     if (end_.failure) {
       for (const auto& [rank, process] : alive_) {
         process.child->KillWithDescendants();
-        end_.failure->stopped.push_back(rank);
+        RankFiles(output_, rank).Remove();
       }
-      for (const auto& [rank, awaited] : put_off_) end_.failure->stopped.push_back(rank);
+      for (const auto& [rank, awaited] : put_off_) RankFiles(output_, rank).Remove();
     }
     std::ranges::sort(end_.stuck);
     return std::move(end_);
@@ -68,6 +77,12 @@ class RankScheduler {
     return !request_.ranks.empty() && !std::ranges::binary_search(request_.ranks, rank);
   }
 
+  void TellOfRefusals() {
+    for (const std::string& address : RefusedAddresses(isolation_)) {
+      if (refused_.insert(address).second && request_.on_refusal) request_.on_refusal(address);
+    }
+  }
+
   Status TakeTurn() {
     ++turn_;
     int busy = 0;
@@ -79,7 +94,7 @@ class RankScheduler {
         at = alive_.erase(at);
         continue;
       }
-      rank_bytes_ = std::max(rank_bytes_, process.child->HeldBytes());
+      rank_bytes_ = std::max(rank_bytes_, process.child->HeldBytesWithDescendants());
       if (process.awaited.empty()) process.awaited = log_.GetAwaited(rank);
       if (log_.IsSettled(process.awaited) || log_.Get(Mark::kStuck, rank) || process.is_leaving) {
         process.awaited.clear();
@@ -184,7 +199,8 @@ class RankScheduler {
                 {"MASTER_PORT", "29500"},
                 {"TORCHELASTIC_RUN_ID", "none"},
                 {"OMP_NUM_THREADS", "1"}});
-    Result<std::unique_ptr<Child>> child = Child::Start(command_, own, std::nullopt);
+    if (put_off_.contains(rank)) RankFiles(output_, rank).Remove();
+    Result<std::unique_ptr<Child>> child = StartIsolated(command_, own, isolation_);
     if (!child.ok()) return child.error();
     unstarted_.erase(rank);
     put_off_.erase(rank);
@@ -195,8 +211,11 @@ class RankScheduler {
   const DryRunRequest& request_;
   const std::vector<std::string>& command_;
   const Environment environment_;
+  const std::filesystem::path output_;
+  const Isolation& isolation_;
   const MessageLog log_;
   const int cores_ = UsableCores();
+  std::set<std::string> refused_;
   std::set<int> unstarted_;
   std::map<int, Process> alive_;
   std::map<int, Awaited> put_off_;
@@ -237,8 +256,27 @@ Result<std::vector<int>> ParseRanks(std::string_view list, int world_size) {
 
 Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
                                 const std::vector<std::string>& command, Environment environment,
-                                const std::filesystem::path& log) {
-  return RankScheduler(request, command, std::move(environment), log).Run();
+                                const DryRunFolders& folders, const std::string& socket) {
+  const Isolation isolation = {.scratch = folders.scratch,
+                               .shared = {folders.log, folders.output},
+                               .socket = socket,
+                               .guards_files = !request.allows_writes,
+                               .guards_network = !request.allows_network};
+  for (const std::filesystem::path& folder : {folders.log, folders.scratch}) {
+    if (const Status made = MakeWritableFolder(folder); !made.ok()) return made.error();
+  }
+  if (const Status works = PrepareAndTry(isolation); !works.ok()) {
+    return MachineError(fmt::format(
+        "a dry run cannot be kept from your files and the network here: {}. With --allow-writes "
+        "--allow-network it runs anyway, and may then overwrite checkpoints",
+        works.error().message));
+  }
+  // Otherwise these libraries retry for minutes, even for a model that is in the cache.
+  if (isolation.guards_network)
+    environment.insert({{"HF_HUB_OFFLINE", "1"}, {"WANDB_MODE", "offline"}});
+  // A folder with changes is on the scratch folder's device.
+  if (isolation.guards_files) environment.insert({"GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"});
+  return RankScheduler(request, command, std::move(environment), folders, isolation).Run();
 }
 
 }  // namespace et

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "et/base/descriptor.h"
 #include "et/base/result.h"
-#include "et/launch/descriptor.h"
 
 namespace et {
 

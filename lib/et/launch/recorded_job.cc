@@ -2,131 +2,109 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/wait.h>
-#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
-#include <set>
+#include <chrono>
+#include <random>
 #include <span>
 
 #include "et/base/files.h"
 #include "et/base/text.h"
-#include "et/launch/child.h"
+#include "et/launch/recorder_socket.h"
+#include "et/launch/wrapped_job.h"
 
 namespace et {
+namespace fs = std::filesystem;
 namespace {
-
-// With `only_ours`, a trace counts only if it has notes.
-std::set<std::filesystem::path> ListRecordings(const std::filesystem::path& folder,
-                                               bool only_ours) {
-  std::set<std::filesystem::path> stems;
-  std::error_code ignored;
-  for (std::filesystem::path file : std::filesystem::directory_iterator(folder, ignored)) {
-    const std::string stem = file.stem().string();
-    if (stem.starts_with("rank-") && ParseInteger<int>(stem.substr(5)) &&
-        (file.extension() == ".notes" || (!only_ours && file.extension() == ".json"))) {
-      stems.insert(file.replace_extension());
-    }
-  }
-  return stems;
-}
-
-// A terminal signals the job itself, and any other sender means the job too.
-int AwaitPassingSignalsOn(pid_t job, const sigset_t& signals) {
-  int status = 0;
-  while (waitpid(job, &status, WNOHANG) == 0) {
-    siginfo_t sent = {};
-    if (sigwaitinfo(&signals, &sent) > 0 && sent.si_signo != SIGCHLD && sent.si_code != SI_KERNEL) {
-      kill(job, sent.si_signo);
-    }
-  }
-  return ShellStatus(status);
-}
-
-void RemoveRecording(const std::filesystem::path& stem) {
-  std::error_code ignored;  // Each rank writes over its own in any case.
-  for (const char* const suffix : {".json", ".notes"}) {
-    std::filesystem::remove(stem.string() + suffix, ignored);
-  }
-}
 
 // DeepSpeed's launcher hands variables that start with PYTHON to other hosts. It pastes their
 // values into a shell command or joins them with commas, as users do for ssh and srun, so the
 // settings go as hexadecimal digits.
-Environment EnvironmentFor(const nlohmann::json& settings, const std::filesystem::path& startup) {
+Environment EnvironmentFor(const nlohmann::json& settings, const fs::path& startup) {
   const std::string text = settings.dump();
   Environment environment = ProcessEnvironment();
   environment["PYTHON_ET_RECORD"] =
       fmt::format("{:02x}", fmt::join(std::as_bytes(std::span(text)), ""));
+  environment.erase("PYTHON_ET_ANCESTORS");
   std::string& path = environment["PYTHONPATH"];
   path = startup.string() + (path.empty() ? "" : ":") + path;
   return environment;
 }
 
-Result<RecordedJob> RunWholeJob(const std::vector<std::string>& command,
-                                const Environment& environment) {
-  sigset_t signals;
-  sigset_t before;
-  sigemptyset(&signals);
-  for (const int each : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2}) {
-    sigaddset(&signals, each);
-  }
-  std::signal(SIGCHLD, SIG_DFL);
-  pthread_sigmask(SIG_BLOCK, &signals, &before);
-  const pid_t job = fork();
-  if (job < 0) return MachineError("cannot start the job: " + SystemReason());
-  if (job == 0) {
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    std::signal(SIGPIPE, SIG_DFL);
-    return UsageError(ExecuteInstead(command, environment).message);
-  }
-  return RecordedJob{.status = AwaitPassingSignalsOn(job, signals)};
+// As with `srun et_record`, or a torchrun for each node: then several write to one folder.
+bool IsPartOfJob(const RecordRequest& request) {
+  const Environment environment = ProcessEnvironment();
+  const auto is_set = [&](const char* name) { return environment.contains(name); };
+  const auto names_node = [](const std::string& word) {
+    return MatchesAny("--nnodes* --node-rank* --node_rank* --machine_rank*", word);
+  };
+  return !request.dry_run &&
+         (std::ranges::any_of(
+              std::array{"RANK", "SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}, is_set) ||
+          std::ranges::any_of(request.command, names_node));
 }
 
+// The ranks write in a folder of their own, so that the script cannot reach what is beside it.
 Result<RecordedJob> RunDry(const RecordRequest& request, const DryRunRequest& dry_run,
-                           nlohmann::json settings, const std::filesystem::path& startup) {
-  const Result<TemporaryFolder> log = TemporaryFolder::Create();
-  if (!log.ok()) return log.error();
+                           nlohmann::json settings, const fs::path& startup) {
+  const Result<TemporaryFolder> draft =
+      TemporaryFolder::Create(fs::canonical(request.folder), ".et_record-");
+  if (!draft.ok()) return draft.error();
+  const Result<TemporaryFolder> temporary = TemporaryFolder::Create();
+  if (!temporary.ok()) return temporary.error();
+  const DryRunFolders folders(fs::canonical(temporary->path()), draft->path());
+  settings["folder"] = draft->path().string();
   settings["dry_run"] = {
-      {"log", log->path().string()},
+      {"log", folders.log.string()},
       {"world_size", dry_run.world_size},
       {"some_ranks", !dry_run.ranks.empty() && std::ssize(dry_run.ranks) < dry_run.world_size}};
-  Result<DryRunEnd> end =
-      RunRanksAlone(dry_run, request.command, EnvironmentFor(settings, startup), log->path());
+  Result<DryRunEnd> end = RunRanksAlone(dry_run, request.command, EnvironmentFor(settings, startup),
+                                        folders, settings["socket"].get<std::string>());
   if (!end.ok()) return end.error();
-  const RankFailed failure = end->failure.value_or(RankFailed());
-  for (const int rank : failure.stopped) {
-    RemoveRecording(request.folder / fmt::format("rank-{}", rank));
+  if (const Status moved = MoveRanks(draft->path(), request.folder); !moved.ok()) {
+    return moved.error();
   }
-  return RecordedJob{.status = failure.status, .dry_run = *std::move(end)};
+  return RecordedJob{.status = end->failure ? end->failure->status : 0, .dry_run = *std::move(end)};
 }
 
 }  // namespace
 
-Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesystem::path& startup) {
+Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& startup) {
   if (const Status made = MakeWritableFolder(request.folder); !made.ok()) return made.error();
-  const std::string folder = std::filesystem::absolute(request.folder);
+  const std::string folder = fs::absolute(request.folder);
   if (ValidUtf8(folder) != folder) return UsageError("the folder's path is not UTF-8");
-  std::ranges::for_each(ListRecordings(request.folder, /*only_ours=*/true), RemoveRecording);
-  const std::set<std::filesystem::path> others =
-      ListRecordings(request.folder, /*only_ours=*/false);
+  std::random_device random;
+  const std::string run = fmt::format("{:08x}{:08x}", random(), random());
+  Result<RecorderSocket> socket = RecorderSocket::Bind(folder, IsPartOfJob(request) ? run : "");
+  if (!socket.ok()) return socket.error();
+  if (const Status ready = PrepareFolder(request.folder); !ready.ok()) return ready.error();
+  const auto began = std::chrono::system_clock::now().time_since_epoch();
   const nlohmann::json settings = {{"folder", folder},
+                                   {"run", run},
+                                   {"socket", socket->name()},
                                    {"skip", request.skip},
                                    {"steps", request.steps},
                                    {"anonymize", request.anonymizes},
                                    {"save_integers", request.saves_integers},
                                    {"hang_mode", request.is_hang_mode}};
-  Result<RecordedJob> job = request.dry_run
-                                ? RunDry(request, *request.dry_run, settings, startup)
-                                : RunWholeJob(request.command, EnvironmentFor(settings, startup));
+  Result<RecordedJob> job = RecordedJob();
+  if (request.dry_run) {
+    job = RunDry(request, *request.dry_run, settings, startup);
+  } else {
+    const Result<int> status = RunWrappedJob(request.command, EnvironmentFor(settings, startup),
+                                             [&] { socket->Receive(); });
+    job = status.ok() ? Result(RecordedJob{.status = *status}) : status.error();
+  }
+  // A job that failed or hung has a recording of that to show, though it has no whole step.
+  const bool needs_whole_step =
+      !job.ok() || (job->dry_run ? job->dry_run->stuck.empty() : job->status == 0);
+  const FolderContents contents =
+      SettleFolder(request.folder, began / std::chrono::milliseconds(1), needs_whole_step);
   if (!job.ok()) return job;
-  const std::set<std::filesystem::path> noted = ListRecordings(request.folder, /*only_ours=*/true);
-  job->ranks = static_cast<int>(
-      noted.empty() ? ListRecordings(request.folder, /*only_ours=*/false).size() - others.size()
-                    : noted.size());
+  socket->Receive();
+  job->contents = contents;
+  job->why_nothing = socket->BestReason();
   return job;
 }
 

@@ -8,7 +8,7 @@
 
 #include "et/base/result.h"
 #include "et/launch/dry_run.h"
-#include "et/launch/identity.h"
+#include "et/launch/recording_folder.h"
 
 namespace et {
 
@@ -25,13 +25,13 @@ struct RecordRequest {
 
 struct RecordedJob {
   int status = 0;  // As a shell gives it.
-  int ranks = 0;   // Those that left a recording.
+  FolderContents contents;
+  std::string why_nothing;  // What the job's processes on this host said, if there is no recording.
   std::optional<DryRunEnd> dry_run;
 };
 
 // Runs the command with `startup` first on its PYTHONPATH, and waits for it. An earlier recording
-// in the folder is removed first, so that it cannot be taken for this one. If the command cannot
-// start, the forked process returns that error too.
+// in the folder is replaced if there is a new one.
 Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesystem::path& startup);
 
 }  // namespace et

@@ -62,8 +62,8 @@ std::vector<std::int64_t> ReadIntegers(const at::Tensor& tensor) {
 
 class InputReader {
  public:
-  InputReader(const at::RecordFunction& call, bool saves_integers, JobHost& host)
-      : call_(call), saves_integers_(saves_integers), host_(host) {}
+  InputReader(const at::RecordFunction& call, HiddenNumbers* hidden, JobHost& host)
+      : call_(call), hidden_(hidden), host_(host) {}
 
   std::string Read() && {
     for (const c10::IValue& input : InputsOfCall(call_)) {
@@ -103,7 +103,8 @@ class InputReader {
   void AddNumber(const at::Tensor& tensor, std::size_t position) {
     if (!tensor.is_cpu()) return;
     if (tensor.scalar_type() == at::kLong) {
-      integers_.Add(position, "[{}]", *tensor.const_data_ptr<std::int64_t>());
+      const std::int64_t value = *tensor.const_data_ptr<std::int64_t>();
+      integers_.Add(position, "[{}]", saves_integers_ ? value : hidden_->ShownInteger(value));
     } else if (tensor.scalar_type() == at::kDouble &&
                std::isfinite(*tensor.const_data_ptr<double>())) {
       numbers_.Add(position, "{}", *tensor.const_data_ptr<double>());
@@ -111,7 +112,8 @@ class InputReader {
   }
 
   const at::RecordFunction& call_;
-  bool saves_integers_;
+  HiddenNumbers* hidden_;
+  bool saves_integers_ = hidden_ == nullptr;
   JobHost& host_;
   std::optional<c10::FunctionSchema> schema_;  // It is a copy, so it is fetched only if needed.
   std::size_t argument_ = 0;
@@ -129,8 +131,8 @@ c10::ArrayRef<const c10::IValue> InputsOfCall(const at::RecordFunction& call) {
   return stack.slice(stack.size() - std::min(call.num_inputs(), stack.size()));
 }
 
-std::string InputsRecord(const at::RecordFunction& call, bool saves_integers, JobHost& host) {
-  return InputReader(call, saves_integers, host).Read();
+std::string InputsRecord(const at::RecordFunction& call, HiddenNumbers* hidden, JobHost& host) {
+  return InputReader(call, hidden, host).Read();
 }
 
 }  // namespace et

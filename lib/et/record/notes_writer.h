@@ -4,16 +4,14 @@
 #include <atomic>
 #include <cstdint>
 #include <deque>
-#include <filesystem>
 #include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
-#include "et/base/result.h"
 #include "et/base/source_location.h"
-#include "et/launch/descriptor.h"
+#include "et/record/rank_output.h"
 
 namespace et {
 
@@ -21,7 +19,7 @@ namespace et {
 class NotesWriter {
  public:
   // With `keeps_latest`, the file is now and then replaced by one that has only the latest calls.
-  NotesWriter(std::filesystem::path file, std::string_view header, bool keeps_latest);
+  NotesWriter(RankOutput& output, std::string_view header, bool keeps_latest);
 
   // Each takes one record, without its line end.
   void Add(std::string_view record);  // It may wait in a buffer.
@@ -34,20 +32,17 @@ class NotesWriter {
   std::string PlaceMember(const SourceLocation* location);
 
   void Fail(const std::string& why);
-  void Close();
-  bool is_open() const { return is_open_; }
+  bool is_open() const { return !has_failed_ && output_.is_open(); }
   std::string fault() const;
 
  private:
   void Flush();
   void KeepLatest(std::string_view record);
-  void FailLocked(const std::string& why);
 
-  const std::filesystem::path file_;
+  RankOutput& output_;
   const bool keeps_latest_;
-  std::atomic<bool> is_open_ = true;
+  std::atomic<bool> has_failed_ = false;
   mutable std::mutex lock_;
-  Descriptor descriptor_;
   std::string buffer_;
   std::string fault_;
   std::unordered_map<const SourceLocation*, std::size_t> places_;
@@ -55,9 +50,6 @@ class NotesWriter {
   std::deque<std::string> latest_;
   std::map<std::string, std::string> last_calls_;  // By sequence, so that each keeps its count.
 };
-
-// As a JSON string.
-std::string Quoted(std::string_view text);
 
 }  // namespace et
 

@@ -120,12 +120,8 @@ struct OperatorNotes::Open : at::ObserverContext {
   std::optional<std::int64_t> process_cpu_ns;  // When it began, if it is a library's operator.
 };
 
-OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_integers)
-    : writer_(writer),
-      host_(host),
-      storages_(writer),
-      saves_integers_(saves_integers),
-      made_ns_(NowNs()) {}
+OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden)
+    : writer_(writer), host_(host), storages_(writer), hidden_(hidden), made_ns_(NowNs()) {}
 
 void OperatorNotes::StartClock() {
   host_.HasImportedSinceLastAsked();  // The recorder's own imports excuse no gap.
@@ -239,7 +235,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   // NCCL's record of a wait has no tensor.
   open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
   open->storages = storages_.NoteInputs(inputs, call.handle(), is_outermost);
-  if (const std::string record = InputsRecord(call, saves_integers_, host_); !record.empty()) {
+  if (const std::string record = InputsRecord(call, hidden_, host_); !record.empty()) {
     writer_.Add(record);
   }
   thread.open.push_back(entry);

@@ -10,13 +10,14 @@
 #include <mutex>
 #include <utility>
 
+#include "et/record/hidden_numbers.h"
 #include "et/record/job_host.h"
 #include "et/record/notes_writer.h"
 #include "et/record/storage_notes.h"
 
 namespace et {
 
-// Notes each node's place, time and inputs. PyTorch's observer runs between `Pause` and each of
+// Notes each node's place, time and inputs. The trace is written between `Pause` and each of
 // `Begin` and `End`, so that its time can be left out.
 class OperatorNotes {
  public:
@@ -26,7 +27,7 @@ class OperatorNotes {
     const SourceLocation* forward = nullptr;  // Within a backward function.
   };
 
-  OperatorNotes(NotesWriter& writer, JobHost& host, bool saves_integers);
+  OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden);
 
   void StartClock();
   void Pause(bool ends);
@@ -61,7 +62,7 @@ class OperatorNotes {
   NotesWriter& writer_;
   JobHost& host_;
   StorageNotes storages_;
-  const bool saves_integers_;
+  HiddenNumbers* const hidden_;
   const std::int64_t made_ns_;  // It tells this recording from the process's others.
   std::int64_t began_ns_ = 0;
   std::int64_t queued_ns_ = 0;  // By then.

@@ -18,14 +18,18 @@
 #include "et/ops/collective_info.h"
 #include "et/record/call_notes.h"
 #include "et/record/operator_notes.h"
+#include "et/record/trace_writer.h"
 
 namespace et {
 namespace {
 
 struct OpenNotes {
   OpenNotes(const RecorderOptions& options, JobHost& host)
-      : writer(options.file, options.header, options.keeps_latest), calls(writer, host) {}
+      : output(options.trace, options.restores_earlier),
+        writer(output, options.header, options.keeps_latest),
+        calls(writer, host) {}
 
+  RankOutput output;
   NotesWriter writer;
   CallNotes calls;
 };
@@ -33,7 +37,10 @@ struct OpenNotes {
 struct Recording {
   Recording(std::shared_ptr<OpenNotes> open, const RecorderOptions& options, JobHost& job)
       : notes(std::move(open)), host(job) {
-    if (!options.notes_only_calls) operators.emplace(writer, host, options.saves_integers);
+    if (options.notes_only_calls) return;
+    HiddenNumbers* const filter = options.saves_integers ? nullptr : &hidden;
+    operators.emplace(writer, host, filter);
+    trace.emplace(notes->output, filter, options.anonymizes);
   }
 
   OperatorNotes::Scope scope() {
@@ -45,8 +52,10 @@ struct Recording {
   JobHost& host;
   NotesWriter& writer = notes->writer;
   CallNotes& calls = notes->calls;
+  HiddenNumbers hidden;
   std::optional<OperatorNotes> operators;
-  std::vector<at::CallbackHandle> callbacks;
+  std::optional<TraceWriter> trace;
+  std::optional<at::CallbackHandle> callback;
 };
 
 // Another thread may still be in a callback when a recording ends, so each holds its own share.
@@ -66,24 +75,36 @@ std::shared_ptr<Recording> CurrentRecording() {
   return TheCurrent().is_on ? TheCurrent().recording.load() : nullptr;
 }
 
+void StopTrace(Recording& recording) {
+  if (!recording.callback || !recording.trace) return;
+  at::removeCallback(*recording.callback);
+  recording.callback.reset();
+  recording.trace->Finish();
+}
+
 std::shared_ptr<Recording> TakeRecording() {
   std::shared_ptr<Recording> recording = CurrentRecording();
   if (recording == nullptr) return nullptr;
   TheCurrent().is_on = false;
   TheCurrent().recording.store({});
-  for (const at::CallbackHandle callback : recording->callbacks) at::removeCallback(callback);
+  StopTrace(*recording);
   return recording;
+}
+
+template <typename Action>
+void Attempt(Recording& recording, const Action& action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    recording.writer.Fail(fmt::format("the recorder failed: {}", FirstLine(error.what())));
+  }
 }
 
 template <typename Action>
 void WithRecording(const Action& action) {
   const std::shared_ptr<Recording> recording = CurrentRecording();
   if (recording == nullptr || !recording->writer.is_open()) return;
-  try {
-    action(*recording);
-  } catch (const std::exception& error) {
-    recording->writer.Fail(fmt::format("the recorder failed: {}", FirstLine(error.what())));
-  }
+  Attempt(*recording, [&] { action(*recording); });
 }
 
 template <typename Action>
@@ -93,33 +114,49 @@ void WithOperators(const Action& action) {
   });
 }
 
-using Context = std::unique_ptr<at::ObserverContext>;
+struct OpenCall : at::ObserverContext {
+  std::weak_ptr<Recording> recording;  // A label may outlast it, and even end in a later one.
+  TraceWriter::OpenNode node;
+  std::unique_ptr<at::ObserverContext> notes;
+};
 
-at::RecordFunctionCallback BeforeObserver() {
-  return at::RecordFunctionCallback(
-      [](const at::RecordFunction&) -> Context {
-        WithOperators([](OperatorNotes& notes) { notes.Pause(/*ends=*/false); });
-        return nullptr;
-      },
-      [](const at::RecordFunction&, at::ObserverContext*) {
-        WithOperators([](OperatorNotes& notes) { notes.Pause(/*ends=*/true); });
-      });
+// The trace goes on after the notes have failed.
+template <typename ToTrace, typename ToNotes>
+void Record(Recording& recording, bool ends, const ToTrace& to_trace, const ToNotes& to_notes) {
+  if (!recording.notes->output.is_open() || !recording.operators || !recording.trace) return;
+  Attempt(recording, [&] {
+    recording.operators->Pause(ends);
+    if (!to_trace(*recording.trace)) {
+      recording.writer.Fail("a trace cannot describe the job's sparse CSR or nested tensors");
+    }
+    if (recording.writer.is_open()) to_notes(*recording.operators);
+  });
 }
 
-at::RecordFunctionCallback AfterObserver() {
-  return at::RecordFunctionCallback(
-             [](const at::RecordFunction& call) {
-               Context context;
-               WithOperators([&](OperatorNotes& notes) { context = notes.Begin(call); });
-               return context;
-             },
-             [](const at::RecordFunction& call, at::ObserverContext* context) {
-               if (context == nullptr) return;
-               WithOperators([&](OperatorNotes& notes) { notes.End(call, *context); });
-             })
-      .needsInputs(true)
-      .needsOutputs(true)
-      .needsIds(true);
+std::unique_ptr<at::ObserverContext> BeginCall(const at::RecordFunction& call) {
+  const std::shared_ptr<Recording> recording = CurrentRecording();
+  if (recording == nullptr) return nullptr;
+  auto open = std::make_unique<OpenCall>();
+  Record(
+      *recording, /*ends=*/false,
+      [&](TraceWriter& trace) {
+        const bool is_described = trace.Begin(call, open->node);
+        open->recording = recording;
+        return is_described;
+      },
+      [&](OperatorNotes& notes) { open->notes = notes.Begin(call); });
+  return open;
+}
+
+void EndCall(const at::RecordFunction& call, at::ObserverContext* context) {
+  const auto* const open = dynamic_cast<const OpenCall*>(context);
+  const std::shared_ptr<Recording> recording = CurrentRecording();
+  if (open == nullptr || recording == nullptr || open->recording.lock() != recording) return;
+  Record(
+      *recording, /*ends=*/true, [&](TraceWriter& trace) { return trace.End(call, open->node); },
+      [&](OperatorNotes& notes) {
+        if (open->notes != nullptr) notes.End(call, *open->notes);
+      });
 }
 
 void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
@@ -171,13 +208,15 @@ Status Open(const RecorderOptions& options, JobHost& host) {
   }
   const auto recording = std::make_shared<Recording>(notes, options, host);
   if (!recording->writer.is_open()) return MachineError(recording->writer.fault());
-  if (recording->operators) recording->callbacks.push_back(at::addGlobalCallback(BeforeObserver()));
   TheCurrent().recording = recording;
   TheCurrent().is_on = true;
   return Ok();
 }
 
-void Observe(std::span<const std::uintptr_t> tensors) {
+void Observe(std::span<const std::uintptr_t> tensors, const std::string& groups) {
+  const std::shared_ptr<Recording> current = CurrentRecording();
+  if (current == nullptr || !current->trace) return;
+  if (!groups.empty()) current->trace->AddGroupTable(groups);
   WithRecording([&](Recording& recording) {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     recording.writer.AddNow(fmt::format(R"({{"observing_ms":{}}})",
@@ -189,8 +228,15 @@ void Observe(std::span<const std::uintptr_t> tensors) {
       recording.operators->storages().NoteExisting(*tensor);
     }
     recording.operators->StartClock();
-    recording.callbacks.push_back(at::addGlobalCallback(AfterObserver()));
   });
+  current->callback = at::addGlobalCallback(at::RecordFunctionCallback(BeginCall, EndCall)
+                                                .needsInputs(true)
+                                                .needsOutputs(true)
+                                                .needsIds(true));
+}
+
+void StopObserving() {
+  if (const std::shared_ptr<Recording> recording = CurrentRecording()) StopTrace(*recording);
 }
 
 std::string Close(bool has_whole_step) {
@@ -199,7 +245,7 @@ std::string Close(bool has_whole_step) {
   recording->writer.AddNow(
       fmt::format(R"({{"end":{},"ns":{}}})", has_whole_step,
                   recording->operators ? recording->operators->ElapsedNs() : 0));
-  recording->writer.Close();
+  recording->notes->output.Close();
   return recording->writer.fault();
 }
 

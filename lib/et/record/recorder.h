@@ -15,21 +15,26 @@
 namespace et {
 
 struct RecorderOptions {
-  std::filesystem::path file;
+  std::filesystem::path trace;    // As ClaimRank gave it. The notes go beside it.
   std::string header;             // The first record.
   bool notes_only_calls = false;  // Then operators cost nothing.
   bool keeps_latest = false;
   bool saves_integers = false;
+  bool anonymizes = false;
+  bool restores_earlier = false;  // If the disk runs short. Otherwise et_record sees to that.
 };
 
-// The process's one recorder of notes. A fault of its own ends the notes and never reaches the
+// The process's one recorder. A fault of its own ends the notes and never reaches the
 // job. In a forked child it does nothing.
 namespace recorder {
 
-// Call these before and after registering PyTorch's observer. `tensors` are the addresses of the
-// TensorImpls that are alive. `host` must outlive the process's threads.
+// `host` must outlive the process's threads.
 Status Open(const RecorderOptions& options, JobHost& host);
-void Observe(std::span<const std::uintptr_t> tensors);
+// Starts the trace. `tensors` are the addresses of the TensorImpls that are alive, and `groups` is
+// the table of process groups, if there are any.
+void Observe(std::span<const std::uintptr_t> tensors, const std::string& groups);
+// Ends the trace. Records may still be added.
+void StopObserving();
 // Returns the fault that ended the notes early, if any.
 std::string Close(bool has_whole_step);
 // Ends the recording but not its notes, which the next recording goes on with.

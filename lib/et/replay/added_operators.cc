@@ -16,6 +16,7 @@
 
 #include "et/base/text.h"
 #include "et/ops/added_ops.h"
+#include "et/ops/option_words.h"
 #include "et/replay/graph_interpreter.h"
 #include "et/replay/output_check.h"
 
@@ -52,12 +53,7 @@ void RegisterTracing() {
 bool HasOnlyKnownWords(std::span<const Value> values) {
   return std::ranges::all_of(values, [](const Value& value) {
     return HasOnlyKnownWords(value.items()) &&
-           (!value.is(Value::Kind::kString) ||
-            IsOneOf(value.text(),
-                    {"",         "none",     "tanh", "rand",    "randn",    "floor",   "trunc",
-                     "sum",      "prod",     "mean", "amax",    "amin",     "min",     "max",
-                     "add",      "multiply", "left", "right",   "constant", "reflect", "replicate",
-                     "circular", "L",        "U",    "reduced", "linear",   "ij",      "xy"}));
+           (!value.is(Value::Kind::kString) || IsOptionWord(value.text()));
   });
 }
 

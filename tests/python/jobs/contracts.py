@@ -270,6 +270,7 @@ def check_groups():
     groups = []
     assert calls_of(internals.group_maker(), lambda: groups.append(dist.new_group([1, 3])))
     assert internals.find_group(groups[0].group_name) == (groups[0], [1, 3])
+    assert [row["ranks"] for row in internals.group_table()] == [[], [1, 3]]
     assert internals.find_group("absent") == (None, [])
     internals.rename_backend(groups[0], "nccl", dist.HashStore())
     assert (dist.get_backend(groups[0]), dist.get_backend_config(groups[0])) == (
@@ -350,7 +351,7 @@ def check_cuda_without_a_driver():
     """torch.cuda: _lazy_init, _lazy_call, _initialized, _exchange_device, _maybe_exchange_device,
     _get_device_index, _get_device_properties, _nvtx, _cuda_isCurrentStreamCapturing;
     torch.backends.cudnn._init; torch._C: StorageBase, _cuda_emptyCache, _cuda_ipc_collect,
-    _cuda_resetAccumulatedMemoryStats, _cuda_resetPeakMemoryStats, _cuda_setMemoryFraction,
+    _cuda_hasPrimaryContext,     _cuda_resetAccumulatedMemoryStats, _cuda_resetPeakMemoryStats, _cuda_setMemoryFraction,
     _cuda_set_sync_debug_mode, _cuda_sleep, _cuda_synchronize, _cuda_getDeviceCount,
     _cuda_getDevice, _cuda_setDevice, _cuda_getCurrentStream, _cuda_getDefaultStream,
     _cuda_setStream, _cuda_getCurrentRawStream, _cuda_getAllocatorBackend,
@@ -358,6 +359,7 @@ def check_cuda_without_a_driver():
     _accelerator_setStream, _accelerator_isAllocatorInitialized, _accelerator_getMemoryInfo"""
     from et_replay import _dry_gpus
 
+    assert not torch.version.cuda or callable(torch._C._cuda_hasPrimaryContext)
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     os.environ["LOCAL_WORLD_SIZE"] = "2"
     _dry_gpus.install()
@@ -365,6 +367,7 @@ def check_cuda_without_a_driver():
     assert cuda.is_available() and not internals.has_cuda_started()
     cuda.set_device(1)
     assert internals.has_cuda_started() and internals.start_cuda(None) == torch.device("cuda", 1)
+    assert internals.has_context(1) and not internals.has_context(0)
     with cuda.device(0):
         assert cuda.current_device() == 0
     stream = cuda.Stream()

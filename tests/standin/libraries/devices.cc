@@ -11,12 +11,11 @@
 
 #include "gpu.h"
 
+using et::standin::CurrentDevice;
 using et::standin::Gpu;
 using et::standin::Setting;
 
 namespace {
-
-thread_local int current_device = 0;
 
 // The machine's numbers of the devices that this process sees.
 std::vector<int> VisibleDevices() {
@@ -47,13 +46,13 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = current_device;
+  *device = CurrentDevice();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= std::ssize(VisibleDevices())) return cudaErrorInvalidDevice;
-  current_device = device;
+  Gpu::Get().OpenContext(CurrentDevice() = device);
   return cudaSuccess;
 }
 

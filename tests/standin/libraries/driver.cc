@@ -39,20 +39,15 @@ int cuCtxGetCurrent(void** context) {
   return 0;
 }
 
-int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* flags, int* is_active) {
+int cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* is_active) {
   *flags = 0;
-  *is_active = 1;
+  *is_active = Gpu::Get().HasContext(device) ? 1 : 0;
   return 0;
 }
 
 int cuCtxGetDevice(int* device) { return cudaGetDevice(device); }
 int cuDeviceGetCount(int* count) { return cudaGetDeviceCount(count); }
 int cuDriverGetVersion(int* version) { return cudaDriverGetVersion(version); }
-
-int cuStreamIsCapturing(void* /*stream*/, int* status) {
-  *status = 0;
-  return 0;
-}
 
 int cuDeviceGet(int* device, int ordinal) {
   *device = ordinal;
@@ -105,14 +100,6 @@ int cuLaunchKernelEx(const LaunchConfig* config, const char* function) {
 }
 
 // The runtime's calls from here on have other names and more arguments in each version of CUDA.
-int cudaStreamGetCaptureInfo(void* stream, int* status) {
-  return cuStreamIsCapturing(stream, status);
-}
-
-int cudaStreamGetCaptureInfo_v2(void* stream, int* status) {
-  return cudaStreamGetCaptureInfo(stream, status);
-}
-
 int cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
                                      unsigned long long /*flags*/, int* status) {
   *function = dlsym(RTLD_DEFAULT, name);

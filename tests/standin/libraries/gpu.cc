@@ -25,6 +25,11 @@ std::int64_t Setting(std::string_view name, std::int64_t otherwise) {
   return text == nullptr ? otherwise : std::stoll(text);
 }
 
+int& CurrentDevice() {
+  static thread_local int device = 0;
+  return device;
+}
+
 // Never destroyed, since PyTorch frees memory and events as the process ends.
 Gpu& Gpu::Get() {
   static auto* const gpu = new Gpu;
@@ -68,6 +73,7 @@ Stream& Gpu::Find(void* stream) {
 
 Stream* Gpu::NewStream() {
   const std::scoped_lock lock(mutex_);
+  OpenContext(CurrentDevice());
   const auto id = static_cast<int>(streams_.size());
   return &(streams_[id] = {id});
 }
@@ -162,12 +168,49 @@ void Gpu::Synchronize(void* stream) {
 
 void Gpu::SynchronizeAll() {
   std::unique_lock lock(mutex_);
+  OpenContext(CurrentDevice());
   Log("sync all");
   for (const auto& [id, stream] : streams_) Block(stream.position, lock);
 }
 
+void Gpu::OpenContext(int device) {
+  const std::scoped_lock lock(mutex_);
+  if (contexts_.insert(device).second) Log("context " + std::to_string(device));
+}
+
+bool Gpu::HasContext(int device) {
+  const std::scoped_lock lock(mutex_);
+  return contexts_.contains(device);
+}
+
+void Gpu::BeginCapture(void* stream) {
+  const std::scoped_lock lock(mutex_);
+  Log("capture" + On(Find(stream)));
+  capturing_ = &Find(stream);
+}
+
+bool Gpu::EndCapture() {
+  const std::scoped_lock lock(mutex_);
+  capturing_ = nullptr;
+  return !std::exchange(is_capture_spoiled_, false);
+}
+
+bool Gpu::IsCapturing(void* stream) {
+  const std::scoped_lock lock(mutex_);
+  OpenContext(CurrentDevice());
+  return capturing_ == &Find(stream);
+}
+
+bool Gpu::SpoilsCapture(std::optional<void*> awaited) {
+  const std::scoped_lock lock(mutex_);
+  const bool spoils = capturing_ != nullptr && (!awaited || IsCapturing(*awaited));
+  is_capture_spoiled_ = is_capture_spoiled_ || spoils;
+  return spoils;
+}
+
 void* Gpu::Allocate(std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
+  OpenContext(CurrentDevice());
   if (bytes > FreeBytes()) return nullptr;
   void* const memory = mmap(nullptr, bytes, copies_are_real_ ? PROT_READ | PROT_WRITE : PROT_NONE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

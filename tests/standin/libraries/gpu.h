@@ -7,6 +7,8 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -15,6 +17,9 @@ namespace et::standin {
 
 // The value of ET_STANDIN_<name>.
 std::int64_t Setting(std::string_view name, std::int64_t otherwise);
+
+// The calling thread's.
+int& CurrentDevice();
 
 // How far a stream or an event is: the simulated time at which all work before it has ended.
 struct Position {
@@ -67,6 +72,16 @@ class Gpu {
   void Synchronize(void* stream);
   void SynchronizeAll();
 
+  // As in CUDA, a device gets its context with the first call that needs one.
+  void OpenContext(int device);
+  bool HasContext(int device);
+
+  // While a stream captures a graph, a wait for the device or for that stream fails and spoils it.
+  void BeginCapture(void* stream);
+  bool EndCapture();  // False if it is spoiled.
+  bool IsCapturing(void* stream);
+  bool SpoilsCapture(std::optional<void*> awaited);
+
   // Null if the memory is full. Nothing may touch it unless copies are real.
   void* Allocate(std::size_t bytes);
   void Free(void* memory);
@@ -95,6 +110,9 @@ class Gpu {
   double kernel_us_;
   std::map<int, Stream> streams_ = {{0, {}}};
   int events_ = 0;
+  std::set<int> contexts_;
+  const Stream* capturing_ = nullptr;
+  bool is_capture_spoiled_ = false;
   std::map<const char*, std::size_t> allocations_;
   std::size_t total_bytes_;
   std::size_t used_bytes_ = 0;

@@ -45,26 +45,19 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (Gpu::Get().SpoilsCapture(stream)) return cudaErrorStreamCaptureUnsupported;
   Gpu::Get().Synchronize(stream);
   return cudaSuccess;
 }
 
 cudaError_t cudaDeviceSynchronize() {
+  if (Gpu::Get().SpoilsCapture(std::nullopt)) return cudaErrorStreamCaptureUnsupported;
   Gpu::Get().SynchronizeAll();
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   Gpu::Get().Wait(stream, EventOf(event));
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
-  *status = cudaStreamCaptureStatusNone;
-  return cudaSuccess;
-}
-
-cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* /*mode*/) {
   return cudaSuccess;
 }
 

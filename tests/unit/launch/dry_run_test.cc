@@ -26,10 +26,13 @@ receive() {
 }
 )";
 
-DryRunEnd RunShellRanks(const DryRunRequest& request, const std::string& body) {
-  const auto log = TemporaryFolder::Create();
-  return *RunRanksAlone(request, {"sh", "-c", std::string(kRankScript) + body, "sh", log->path()},
-                        ProcessEnvironment(), log->path());
+DryRunEnd RunShellRanks(DryRunRequest request, const std::string& body) {
+  request.allows_writes = true;  // The script names the log's files by relative paths.
+  const auto temporary = TemporaryFolder::Create();
+  const DryRunFolders folders(canonical(temporary->path()), canonical(temporary->path()) / "out");
+  create_directory(folders.output);
+  return *RunRanksAlone(request, {"sh", "-c", std::string(kRankScript) + body, "sh", folders.log},
+                        ProcessEnvironment(), folders, "");
 }
 
 TEST(DryRun, ARankThatWaitsMakesRoomAndIsRunAgain) {

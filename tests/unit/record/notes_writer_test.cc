@@ -11,10 +11,13 @@ namespace {
 
 class NotesWriterTest : public testing::Test {
  protected:
-  NotesWriter Open(bool keeps_latest) { return {file_, R"({"et_replay_notes":1})", keeps_latest}; }
+  NotesWriter Open(bool keeps_latest) {
+    return {output_, R"({"et_replay_notes":1})", keeps_latest};
+  }
 
   Result<TemporaryFolder> folder_ = TemporaryFolder::Create();
   std::filesystem::path file_ = folder_->path() / "rank-0.notes";
+  RankOutput output_{folder_->path() / "rank-0.json", /*restores=*/false};
 };
 
 TEST_F(NotesWriterTest, SaysThatItFailedAndWritesNoMore) {

@@ -1,5 +1,5 @@
-#ifndef ET_LAUNCH_DESCRIPTOR_H_
-#define ET_LAUNCH_DESCRIPTOR_H_
+#ifndef ET_BASE_DESCRIPTOR_H_
+#define ET_BASE_DESCRIPTOR_H_
 
 #include <unistd.h>
 
@@ -30,4 +30,4 @@ class Descriptor {
 
 }  // namespace et
 
-#endif  // ET_LAUNCH_DESCRIPTOR_H_
+#endif  // ET_BASE_DESCRIPTOR_H_

@@ -1,0 +1,177 @@
+#include "et/launch/recording_folder.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "et/base/files.h"
+#include "et/base/text.h"
+#include "et/launch/rank_files.h"
+#include "et/paths/job_paths.h"
+
+namespace et {
+namespace fs = std::filesystem;
+namespace {
+
+fs::path AsideIn(const fs::path& folder) { return folder / ".et_record-earlier"; }
+
+Error InUse(const RankFiles& files) {
+  return UsageError(fmt::format("a running job is recording to {}; choose another folder",
+                                files.notes().parent_path().string()));
+}
+
+Error NotOurs(const fs::path& file) {
+  return UsageError(
+      fmt::format("{} is not a file of this recorder's, so it is not replaced; move it or choose "
+                  "another folder",
+                  file.string()));
+}
+
+// A larger job is the main one, and so is a process against those that it starts.
+auto Precedence(const RecordingProcess& process) {
+  return std::tuple(process.world_size, -process.depth);
+}
+
+Status Vacate(const fs::path& folder, const RankFiles& files, bool is_of_this_run) {
+  if (files.foreign_file()) return NotOurs(*files.foreign_file());
+  if (!files.has_own_files()) return Ok();
+  if (!is_of_this_run && files.IsBeingWritten()) return InUse(files);
+  if (is_of_this_run) {
+    files.Remove();
+  } else if (!files.MoveTo(AsideIn(folder))) {
+    return MachineError(fmt::format("cannot move {}: {}", files.notes().string(), SystemReason()));
+  }
+  return Ok();
+}
+
+// No rank of this job will claim them.
+void VacateRanksOfLargerJob(const fs::path& folder, const RecordingProcess& process) {
+  for (const RankFiles& files : RankFiles::In(folder)) {
+    const RecordingProcess& writer = files.writer();
+    if (files.rank() >= process.world_size && writer.world_size > process.world_size &&
+        (process.run.empty() || writer.run != process.run)) {
+      std::ignore = Vacate(folder, files, /*is_of_this_run=*/false);
+    }
+  }
+}
+
+// With no rank it is for all of them. So it is with rank 0, which set aside those of a larger job.
+void EndAside(const fs::path& folder, bool restores, int rank = -1) {
+  const fs::path aside = AsideIn(folder);
+  for (const RankFiles& files :
+       rank > 0 ? std::vector{RankFiles(aside, rank)} : RankFiles::In(aside)) {
+    const bool is_taken = RankFiles(folder, files.rank()).has_own_files();
+    if (!restores) {
+      files.Remove();
+    } else if (!is_taken && files.has_own_files()) {
+      files.MoveTo(folder);
+    }
+  }
+  rmdir(aside.c_str());
+}
+
+int RankOf(const fs::path& trace) { return RankInFileName(trace.filename().string()).value_or(0); }
+
+}  // namespace
+
+Result<fs::path> ClaimRank(const fs::path& folder, const RecordingProcess& process) {
+  const auto is_of_this_run = [&](const RankFiles& files) {
+    return !process.run.empty() && files.writer().run == process.run;
+  };
+  for (int attempt = 1;; ++attempt) {
+    const fs::path place = AttemptFolder(folder, attempt);
+    const RankFiles own(place, process.rank);
+    bool is_taken = false;
+    // Rank 0 is asked too, so that a rank which the failed attempt lacks moves on with the others.
+    for (const RankFiles& files : {own, RankFiles(place, 0)}) {
+      if (!is_of_this_run(files)) continue;
+      const RecordingProcess& writer = files.writer();
+      const bool is_own = files.rank() == process.rank;
+      if (writer.restart != process.restart ||
+          (is_own && writer.world_size > 1 && process.world_size > 1 &&
+           writer.depth == process.depth)) {
+        is_taken = true;
+      } else if (is_own && Precedence(writer) > Precedence(process)) {
+        return UsageError("the job's main process has this rank's recording");
+      } else if (is_own && Precedence(writer) == Precedence(process)) {
+        is_taken = true;
+      }
+    }
+    // The last folder has the latest attempt.
+    if (is_taken && attempt < kMostAttempts) continue;
+    if (const Status made = MakeWritableFolder(place); !made.ok()) return made.error();
+    if (const Status free = Vacate(place, own, is_of_this_run(own)); !free.ok())
+      return free.error();
+    if (process.rank == 0) VacateRanksOfLargerJob(place, process);
+    return own.trace();
+  }
+}
+
+void KeepRank(const fs::path& trace) {
+  EndAside(trace.parent_path(), /*restores=*/false, RankOf(trace));
+}
+
+void DiscardRank(const fs::path& trace, bool restores) {
+  RankFiles(trace.parent_path(), RankOf(trace)).Remove();
+  if (restores) EndAside(trace.parent_path(), /*restores=*/true, RankOf(trace));
+}
+
+Status PrepareFolder(const fs::path& folder) {
+  if (Status made = MakeWritableFolder(folder); !made.ok()) return made;
+  for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
+    const fs::path place = AttemptFolder(folder, attempt);
+    const std::vector<RankFiles> ranks = RankFiles::In(place);
+    const auto busy = std::ranges::find_if(ranks, &RankFiles::IsBeingWritten);
+    if (busy != ranks.end()) return InUse(*busy);
+    EndAside(place, /*restores=*/ranks.empty());
+  }
+  return Ok();
+}
+
+FolderContents SettleFolder(const fs::path& folder, std::int64_t began_ms, bool needs_whole_step) {
+  const auto is_new = [&](const RankFiles& files) { return files.time_ms() >= began_ms; };
+  std::vector<RankFiles> fresh;
+  std::vector<RankFiles> stale;
+  for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
+    for (RankFiles& files : RankFiles::In(AttemptFolder(folder, attempt))) {
+      (is_new(files) ? fresh : stale).push_back(std::move(files));
+    }
+  }
+  const bool has_earlier = !stale.empty() || !RankFiles::In(AsideIn(folder)).empty();
+  const bool keeps_earlier =
+      fresh.empty() || (has_earlier && needs_whole_step &&
+                        std::ranges::all_of(fresh, &RankFiles::EndedBeforeItsStep));
+  for (const RankFiles& files : keeps_earlier ? fresh : stale) {
+    if (!files.IsBeingWritten()) files.Remove();
+  }
+  FolderContents contents{.has_earlier_recording = keeps_earlier && has_earlier};
+  for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
+    const fs::path place = AttemptFolder(folder, attempt);
+    EndAside(place, keeps_earlier);
+    const auto ranks = static_cast<int>(keeps_earlier ? 0 : RankFiles::In(place).size());
+    if (attempt == 1) contents.ranks = ranks;
+    if (attempt > 1 && ranks > 0) ++contents.later_attempts;
+    if (attempt > 1 && (has_earlier || !fresh.empty())) rmdir(place.c_str());
+  }
+  return contents;
+}
+
+Status MoveRanks(const fs::path& draft, const fs::path& folder) {
+  const std::vector<RankFiles> ranks = RankFiles::In(draft);
+  for (const RankFiles& files : ranks) {
+    const RankFiles there(folder, files.rank());
+    if (there.foreign_file()) return NotOurs(*there.foreign_file());
+  }
+  for (const RankFiles& files : ranks) {
+    Status free = Vacate(folder, RankFiles(folder, files.rank()), /*is_of_this_run=*/false);
+    if (!free.ok()) return free;
+    if (!files.MoveTo(folder)) {
+      return MachineError(fmt::format("cannot write in {}: {}", folder.string(), SystemReason()));
+    }
+  }
+  return Ok();
+}
+
+}  // namespace et

@@ -1,0 +1,128 @@
+#include "et/launch/wrapped_job.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "et/base/descriptor.h"
+#include "et/base/files.h"
+#include "et/base/signals.h"
+#include "et/launch/child.h"
+
+namespace et {
+namespace {
+
+// A signal does not say whether it was sent to a whole group. So a second process in the group
+// counts the ones that it gets: those have reached the job too.
+struct Witnessed {
+  std::atomic<pid_t> job = 0;
+  std::array<std::atomic<int>, NSIG> counts = {};
+};
+
+[[noreturn]] void BeWitness(pid_t parent, const sigset_t& signals, Witnessed& witnessed) {
+  // `pkill et_record` must pass it by, and `pkill -f train.py` must not.
+  prctl(PR_SET_NAME, "et_witness");
+  std::memset(program_invocation_name, '-', std::strlen(program_invocation_name));
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
+  prctl(PR_SET_PDEATHSIG, SIGCHLD);
+  while (getppid() == parent) {
+    if (const int signal = sigwaitinfo(&signals, nullptr); signal > 0)
+      ++witnessed.counts.at(signal);
+  }
+  if (witnessed.job > 0) KillFamily(witnessed.job);
+  _exit(0);
+}
+
+// Schedulers signal each process of a job in turn, so the witness may get its signal a little
+// later.
+bool WasWitnessed(int signal, const Witnessed& witnessed, int& known) {
+  constexpr int kGraceMs = 250;
+  const std::atomic<int>& count = witnessed.counts.at(signal);
+  for (int ms = 0; ms < kGraceMs && count == known; ++ms) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  if (count == known) return false;
+  // timeout signals its child and then the group.
+  sigset_t same;
+  sigemptyset(&same);
+  sigaddset(&same, signal);
+  const timespec at_once = {};
+  sigtimedwait(&same, nullptr, &at_once);
+  known = count;
+  return true;
+}
+
+int AwaitPassingSignalsOn(pid_t job, const sigset_t& signals, const Witnessed& witnessed,
+                          const std::function<void()>& now_and_then) {
+  constexpr timespec kPause = {.tv_nsec = 200'000'000};
+  std::array<int, NSIG> known = {};
+  int status = 0;
+  while (waitpid(job, &status, WNOHANG) == 0) {
+    const int signal = sigtimedwait(&signals, nullptr, &kPause);
+    now_and_then();
+    if (signal <= 0 || signal == SIGCHLD) continue;
+    if (getpgid(job) != getpgrp() || !WasWitnessed(signal, witnessed, known.at(signal))) {
+      kill(job, signal);
+    }
+  }
+  return ShellStatus(status);
+}
+
+// The pipe closes when the command starts, or carries the reason why it cannot.
+Result<pid_t> StartJob(const std::vector<std::string>& command, const Environment& environment,
+                       const sigset_t& mask, Witnessed& witnessed) {
+  std::array<int, 2> ends = {};
+  const pid_t job = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (job < 0) return MachineError("cannot start the job: " + SystemReason());
+  if (job == 0) {
+    witnessed.job = getpid();
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+    std::signal(SIGPIPE, SIG_DFL);
+    const std::string why = ExecuteInstead(command, environment).message;
+    _exit(write(ends[1], why.data(), why.size()) < 0 ? 126 : 127);
+  }
+  close(ends[1]);
+  const Descriptor link(ends[0]);
+  std::string why(4096, '\0');
+  why.resize(std::max<ssize_t>(read(link.get(), why.data(), why.size()), 0));
+  if (why.empty()) return job;
+  waitpid(job, nullptr, 0);
+  return UsageError(why);
+}
+
+}  // namespace
+
+Result<int> RunWrappedJob(const std::vector<std::string>& command, const Environment& environment,
+                          const std::function<void()>& now_and_then) {
+  sigset_t signals;
+  sigset_t before;
+  sigfillset(&signals);
+  // A shell must see this process stop with the job.
+  for (const int each : {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT}) sigdelset(&signals, each);
+  std::signal(SIGCHLD, SIG_DFL);
+  pthread_sigmask(SIG_BLOCK, &signals, &before);
+  void* const shared =
+      mmap(nullptr, sizeof(Witnessed), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const pid_t parent = getpid();
+  const pid_t witness = shared != MAP_FAILED ? fork() : -1;
+  if (witness < 0) return MachineError("cannot start the job: " + SystemReason());
+  auto& witnessed = *static_cast<Witnessed*>(shared);  // It starts as zeros.
+  if (witness == 0) BeWitness(parent, signals, witnessed);
+  Result<int> status = StartJob(command, environment, before, witnessed);
+  if (status.ok()) status = AwaitPassingSignalsOn(*status, signals, witnessed, now_and_then);
+  kill(witness, SIGKILL);
+  waitpid(witness, nullptr, 0);
+  munmap(shared, sizeof(Witnessed));
+  return status;
+}
+
+}  // namespace et

@@ -1,0 +1,17 @@
+#ifndef ET_OPS_OPTION_WORDS_H_
+#define ET_OPS_OPTION_WORDS_H_
+
+#include <string_view>
+
+namespace et {
+
+// Whether a string is one of those by which PyTorch's operators choose an option, such as "tanh".
+bool IsOptionWord(std::string_view text);
+
+// Whether this string argument of an operator holds nothing of the user's own: an option, an
+// equation, or a group's name as PyTorch makes them.
+bool IsPublicText(std::string_view op, std::string_view argument, std::string_view text);
+
+}  // namespace et
+
+#endif  // ET_OPS_OPTION_WORDS_H_

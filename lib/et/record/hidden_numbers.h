@@ -1,0 +1,67 @@
+#ifndef ET_RECORD_HIDDEN_NUMBERS_H_
+#define ET_RECORD_HIDDEN_NUMBERS_H_
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/function_schema.h>
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+namespace et {
+
+// Keeps the job's data, above all its token ids, out of the numbers that a recording holds.
+// - What item() returns is left out.
+// - Such an integer is written as 1 where it is later stored, compared or computed with. So is any
+//   integer that is stored in a single element.
+// - The rows that `select` takes from a long dimension are numbered in the order of their first
+//   use, so views overlap as the job's did. The offsets of those views move with them.
+// Any thread may call it.
+class HiddenNumbers {
+ public:
+  // An integer argument, and what to write in its place.
+  struct Substitute {
+    std::size_t argument = 0;
+    std::int64_t value = 0;
+  };
+  struct Call {
+    std::optional<Substitute> substitute;
+    bool hides_result = false;
+    const c10::StorageImpl* storage = nullptr;  // Views of it that the call makes move by `shift`.
+    std::int64_t shift = 0;
+  };
+
+  Call Begin(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs,
+             const Call& outer);
+  void End(const Call& call, c10::ArrayRef<c10::IValue> outputs);
+
+  std::int64_t ShownInteger(std::int64_t value);
+  std::int64_t ShownOffset(const c10::TensorImpl& tensor);
+
+ private:
+  using Pair = std::pair<std::int64_t, std::int64_t>;
+  using Rows = std::unordered_map<std::int64_t, std::int64_t>;
+  struct Views {
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // So that no other gets its address.
+    std::map<Pair, Rows> rows;                          // By the dimension's size and stride.
+    std::map<Pair, std::int64_t> shifts;                // By a view's offset and elements.
+  };
+
+  std::int64_t ShiftOf(const c10::TensorImpl& tensor) const;
+  void RenumberRow(const at::Tensor& tensor, std::int64_t dimension, std::int64_t index,
+                   Call& call);
+  void HideValue(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs,
+                 Call& call);
+
+  std::mutex lock_;
+  std::unordered_set<std::int64_t> private_;
+  std::unordered_map<const c10::StorageImpl*, Views> views_;
+};
+
+}  // namespace et
+
+#endif  // ET_RECORD_HIDDEN_NUMBERS_H_

@@ -1,0 +1,117 @@
+#include "et/record/rank_output.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <tuple>
+#include <utility>
+
+#include "et/base/files.h"
+#include "et/launch/recording_folder.h"
+
+namespace et {
+
+std::string Quoted(std::string_view text) {
+  const auto is_plain = [](char each) {
+    return each >= ' ' && each <= '~' && each != '"' && each != '\\';
+  };
+  if (std::ranges::all_of(text, is_plain)) return fmt::format("\"{}\"", text);
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+RankOutput::RankOutput(std::filesystem::path trace, bool restores)
+    : paths_{trace, trace.replace_extension(".notes")}, restores_(restores) {
+  descriptors_[kNotes] = Create(paths_[kNotes]);
+}
+
+// The lock shows others that the file is in use. A file system without locks gives another error.
+Descriptor RankOutput::Create(const std::filesystem::path& path) {
+  Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+  if (file.is_open() && lockf(file.get(), F_TLOCK, 0) != 0 &&
+      (errno == EAGAIN || errno == EACCES)) {
+    fault_ = "another process is writing " + path.string();
+    is_open_ = false;
+  } else if (!file.is_open() || ftruncate(file.get(), 0) != 0) {
+    Remove(SystemReason());
+  }
+  return file;
+}
+
+void RankOutput::OpenTrace() {
+  const std::scoped_lock lock(lock_);
+  descriptors_[kTrace] = Descriptor();
+  if (is_open_) descriptors_[kTrace] = Create(paths_[kTrace]);
+}
+
+void RankOutput::Write(File file, std::string_view bytes) {
+  const std::scoped_lock lock(lock_);
+  WriteTo(descriptors_.at(file), bytes);
+}
+
+void RankOutput::WriteTo(const Descriptor& descriptor, std::string_view bytes) {
+  if (!is_open_) return;
+  if (!WriteAll(descriptor.get(), bytes)) return Remove(SystemReason());
+  constexpr std::int64_t kLookEvery = 256 << 10;
+  const std::int64_t before = std::exchange(bytes_, bytes_ + std::ssize(bytes));
+  struct statvfs disk = {};
+  if (before / kLookEvery != bytes_ / kLookEvery && fstatvfs(descriptor.get(), &disk) == 0 &&
+      disk.f_blocks > 0 && std::cmp_less(disk.f_bavail * disk.f_frsize, bytes_)) {
+    Remove("the disk is nearly full");
+  }
+}
+
+void RankOutput::ReplaceNotes(std::string_view bytes) {
+  const std::scoped_lock lock(lock_);
+  if (!is_open_ || !HasItsName(kNotes)) return;
+  const std::filesystem::path& notes = paths_[kNotes];
+  const std::filesystem::path draft = notes.parent_path() / ("." + notes.filename().string());
+  Descriptor next = Create(draft);
+  bytes_ = 0;
+  WriteTo(next, bytes);
+  if (is_open_ && rename(draft.c_str(), notes.c_str()) != 0) Remove(SystemReason());
+  if (is_open_) {
+    descriptors_[kNotes] = std::move(next);
+  } else {
+    unlink(draft.c_str());
+  }
+}
+
+// Not if the job's main process has taken the rank since.
+bool RankOutput::HasItsName(File file) const {
+  struct stat own = {};
+  struct stat named = {};
+  return fstat(descriptors_.at(file).get(), &own) == 0 &&
+         stat(paths_.at(file).c_str(), &named) == 0 && own.st_ino == named.st_ino;
+}
+
+void RankOutput::GiveUp(const std::string& why) {
+  const std::scoped_lock lock(lock_);
+  Remove(why);
+}
+
+void RankOutput::Remove(const std::string& why) {
+  if (!is_open_.exchange(false)) return;
+  fault_ = fmt::format("cannot record to {}: {}", paths_[kTrace].parent_path().string(), why);
+  const bool has_rank = !descriptors_[kNotes].is_open() || HasItsName(kNotes);
+  // A forked worker has them open too, so only this frees their space.
+  for (const Descriptor& each : descriptors_) std::ignore = ftruncate(each.get(), 0);
+  if (has_rank) DiscardRank(paths_[kTrace], restores_);
+}
+
+void RankOutput::Close() {
+  const std::scoped_lock lock(lock_);
+  is_open_ = false;
+  descriptors_ = {Descriptor(), Descriptor()};
+}
+
+std::string RankOutput::fault() const {
+  const std::scoped_lock lock(lock_);
+  return fault_;
+}
+
+}  // namespace et

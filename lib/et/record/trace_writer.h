@@ -1,0 +1,96 @@
+#ifndef ET_RECORD_TRACE_WRITER_H_
+#define ET_RECORD_TRACE_WRITER_H_
+
+#include <ATen/core/function_schema.h>
+#include <ATen/record_function.h>
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "et/record/hidden_numbers.h"
+#include "et/record/label_names.h"
+#include "et/record/rank_output.h"
+#include "et/record/trace_values.h"
+
+namespace et {
+
+// Writes a trace in the format of PyTorch's ExecutionTraceObserver. That observer will not do: a
+// process has only one, which the job may want; it crashes on a tensor without strides; and it
+// writes the job's data to disk before anything can filter it. Any thread may call this.
+class TraceWriter {
+ private:
+  struct Operator {
+    c10::FunctionSchema schema;
+    std::string quoted;
+  };
+
+ public:
+  struct OpenNode {
+    std::uint64_t id = 0;
+    std::uint64_t parent = 0;
+    std::uint64_t forward_parent = 0;
+    const Operator* op = nullptr;
+    std::string name;
+    std::string inputs;
+    std::string kernel_backend;
+    std::string kernel_file;
+    HiddenNumbers::Call hidden;
+    bool is_inside_operator = false;
+  };
+
+  // `hidden` may be null.
+  TraceWriter(RankOutput& output, HiddenNumbers* hidden, bool anonymizes);
+
+  // Both return false if a replay would need a tensor that the format cannot describe.
+  bool Begin(const at::RecordFunction& call, OpenNode& node);
+  bool End(const at::RecordFunction& call, const OpenNode& node);
+
+  void AddGroupTable(const std::string& table);
+  void Finish();
+
+ private:
+  struct Attributes {
+    std::uint64_t record = 0;
+    std::int64_t sequence = -1;
+    at::RecordScope scope = at::RecordScope::USER_SCOPE;
+    std::uint64_t thread = 0;
+    std::uint64_t forward_thread = 0;
+    std::string more;
+  };
+  struct Thread {
+    struct Entry {
+      std::uint64_t id = 0;
+      HiddenNumbers::Call hidden;
+      bool is_in_operator = false;
+    };
+    std::vector<Entry> open;  // The first is the thread's own node.
+  };
+
+  // These need the lock.
+  Thread& ThreadOf(std::uint64_t number);
+  const Operator* OperatorOf(const at::RecordFunction& call);
+  void Write(const OpenNode& node, std::string_view outputs, const Attributes& attributes);
+
+  c10::IValue Shown(const at::RecordFunction& call, const OpenNode& node, std::size_t position,
+                    const c10::IValue& value) const;
+  std::string CommsAttributes() const;
+
+  RankOutput& output_;
+  HiddenNumbers* const hidden_;
+  const bool anonymizes_;
+  TraceIds ids_;
+  std::mutex lock_;
+  std::unordered_map<std::uint64_t, Thread> threads_;
+  std::unordered_map<c10::OperatorName, Operator> operators_;
+  LabelNames labels_;
+  std::string buffer_;
+  bool is_finished_ = false;
+};
+
+}  // namespace et
+
+#endif  // ET_RECORD_TRACE_WRITER_H_
