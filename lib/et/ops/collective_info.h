@@ -70,6 +70,8 @@ struct CollectiveInfo {
   bool reduces = false;
   bool may_mix_dtypes = false;  // Each input with its output is a call of its own.
   std::array<C10dOperator, 2> operators;
+  // One whose own tensors are the call's buffers. The functional reduce, gather and scatter of
+  // PyTorch 2.16 keep the root's to themselves, so they are read from the c10d call inside.
   bool has_functional_operator = false;
   // In record_param_comms, separated by spaces. Without underscores, in which versions differ.
   std::string_view record_names;

@@ -93,7 +93,10 @@ constexpr auto kPointwiseOps = std::to_array<OpInfo>({
     {.names = "aten::normal", .needs = [](InputNeeds& op) { op.Require("std", {kPositive}); }},
 
     {.names = "aten::cov", .needs = [](InputNeeds& op) { op.Require("aweights", {kPositive}); }},
-    {.names = "aten::cholesky aten::linalg_cholesky aten::linalg_cholesky_ex",
+    {.names = "aten::linalg_cholesky aten::linalg_cholesky_ex",
+     .needs = [](InputNeeds& op) { op.Require("self", {kPositiveDefinite}); }},
+    {.names = "aten::cholesky",
+     .may_be_absent = true,
      .needs = [](InputNeeds& op) { op.Require("self", {kPositiveDefinite}); }},
     {.names = "aten::linalg_lstsq aten::histogramdd", .has_data_dependent_shape = Always},
 });

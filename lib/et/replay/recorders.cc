@@ -10,6 +10,7 @@
 #include <fstream>
 #include <utility>
 
+#include "et/base/text.h"
 #include "et/ops/labels.h"
 
 namespace et {
@@ -25,7 +26,7 @@ std::string PlainName(std::string name) {
   return name;
 }
 
-// Neither recorder reports a write that failed, but then the file lacks its last member.
+// Neither recorder need report a write that failed, but then the file lacks its last member.
 Status CheckWritten(const std::filesystem::path& file, std::string_view last_key) {
   constexpr std::streamoff kTail = 8192;
   std::ifstream in(file, std::ios::binary | std::ios::ate);
@@ -122,7 +123,12 @@ Status KinetoRecording::Save(const std::filesystem::path& file) {
   is_on_ = false;
   std::error_code ignored;  // An older profile must not pass for this one.
   std::filesystem::remove(file, ignored);
-  torch::autograd::profiler::disableProfiler()->save(file.string());
+  try {
+    torch::autograd::profiler::disableProfiler()->save(file.string());
+  } catch (const std::exception& error) {  // Newer releases report it themselves.
+    return MachineError(
+        fmt::format("cannot write all of {}: {}", file.string(), FirstLine(error.what())));
+  }
   return CheckWritten(file, "\"traceName\"");
 }
 

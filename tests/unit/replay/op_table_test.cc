@@ -148,7 +148,9 @@ TEST_F(OpTable, KnowsEveryCollectiveOfC10dAndItsArguments) {
 TEST_F(OpTable, KnowsWhichCollectivesHaveAFunctionalOperator) {
   for (const CollectiveKind kind : AllCollectiveKinds()) {
     const std::string name = "_c10d_functional::" + std::string(ToString(kind));
-    EXPECT_EQ(Describe(kind).has_functional_operator, registered_.contains(name)) << name;
+    const bool hides_buffers = IsRooted(kind) && kind != CollectiveKind::kBroadcast;
+    EXPECT_EQ(Describe(kind).has_functional_operator, registered_.contains(name) && !hides_buffers)
+        << name;
   }
 }
 
