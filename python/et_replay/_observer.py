@@ -101,11 +101,13 @@ class StepCost:
     page_faults: int  # On the main thread.
 
 
+_claimed: dict[tuple[int, int], Path] = {}  # The traces under et_record, by pid and rank.
+
+
 class Recording:
     """It begins when it is made. Raises Error if it cannot."""
 
     current: ClassVar["Recording | None"] = None
-    _claimed: ClassVar[dict[tuple[int, int], Path]] = {}  # For et_record, by pid and rank.
 
     def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
         if Recording.current is not None:
@@ -156,14 +158,14 @@ class Recording:
         from . import _recorder
 
         key = (os.getpid(), self._rank)
-        if self._options.run and key in Recording._claimed:
-            self.trace = Recording._claimed[key]
+        if self._options.run and key in _claimed:
+            self.trace = _claimed[key]
             return
         self.trace, fault = _recorder.claim(self.trace.parent, *process.values())
         if fault:
             raise Error(fault, 2)
         if self._options.run:
-            Recording._claimed[key] = self.trace
+            _claimed[key] = self.trace
 
     def _note_edge(self) -> None:
         if self._recorder is not None:
