@@ -18,7 +18,7 @@ namespace {
 std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job) {
   const std::string folder = Printable(request.folder.string());
   const FolderContents& contents = job.contents;
-  if (contents.ranks > 0) {
+  if (contents.ranks > 0 && (!contents.lacks_step || job.status != 0)) {
     return fmt::format("{} has {}{}", folder, Counted(contents.ranks, "rank"),
                        contents.later_attempts == 0
                            ? ""
@@ -33,6 +33,7 @@ std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job
         "no Python process on this host imported torch with the recorder loaded. Each rank needs "
         "PYTHONPATH and PYTHON_ET_RECORD, and no python -E, -I or -S";
   }
+  if (contents.ranks > 0) return fmt::format("{} has no whole step: {}", folder, why);
   return fmt::format("nothing was recorded{}: {}",
                      contents.has_earlier_recording
                          ? fmt::format(", and {} keeps its earlier recording", folder)

@@ -118,7 +118,7 @@ NB_MODULE(_recorder, module) {
   module.attr("torch_version") = nb::make_tuple(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
   module.def("claim", et::Claim);
   module.def("keep", et::KeepRank);
-  module.def("discard", et::DiscardRank);
+  module.def("discard", recorder::Discard);
   module.def("open", et::Open);
   module.def("observe", [](const std::vector<std::uintptr_t>& tensors, const std::string& groups) {
     recorder::Observe(tensors, groups);

@@ -11,28 +11,24 @@ class Ancestors:
     """Those that imported PyTorch under the recorder."""
 
     count: int = 0
-    has_trainer: bool = False  # One had ended a step when it started the next.
-    _has_stepped: bool = False
+    trainer_ranks: int = 0  # The largest world size of those that had ended a step by then.
+    _own_ranks: int = 0
 
     @classmethod
     def inherit(cls) -> "Ancestors":
-        count, _, trainer = os.environ.get(_VARIABLE, "0").partition("-")
-        own = cls(int(count), bool(trainer))
+        own = cls(*map(int, os.environ.get(_VARIABLE, "0-0").split("-")))
         own._pass_on()
         os.register_at_fork(after_in_child=own._become_child)
         return own
 
-    def note_step(self) -> None:
-        if not self._has_stepped:
-            self._has_stepped = True
-            self._pass_on()
+    def note_step(self, world_size: int) -> None:
+        self._own_ranks = world_size
+        self._pass_on()
 
     def _pass_on(self) -> None:
-        is_trainer = self.has_trainer or self._has_stepped
-        os.environ[_VARIABLE] = f"{self.count + 1}{'-trainer' * is_trainer}"
+        os.environ[_VARIABLE] = f"{self.count + 1}-{max(self.trainer_ranks, self._own_ranks)}"
 
     def _become_child(self) -> None:
         self.count += 1
-        self.has_trainer |= self._has_stepped
-        self._has_stepped = False
+        self.trainer_ranks, self._own_ranks = max(self.trainer_ranks, self._own_ranks), 0
         self._pass_on()

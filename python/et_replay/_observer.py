@@ -47,7 +47,7 @@ class Options:
         return self.hang_mode or self.before_step
 
 
-def _rank_and_world_size() -> tuple[int, int]:
+def rank_and_world_size() -> tuple[int, int]:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     return int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
@@ -101,7 +101,8 @@ class StepCost:
     page_faults: int  # On the main thread.
 
 
-_claimed: dict[tuple[int, int], Path] = {}  # The traces under et_record, by pid and rank.
+# The traces under et_record, by pid, rank and world size.
+_claimed: dict[tuple[int, int, int], Path] = {}
 
 
 class Recording:
@@ -113,7 +114,7 @@ class Recording:
         if Recording.current is not None:
             raise Error("this process is already recording", 2)
         self._options = options
-        self._rank, self._world_size = _rank_and_world_size()
+        self._rank, self._world_size = rank_and_world_size()
         self.trace = options.folder.absolute() / f"rank-{self._rank}.json"
         self._undo = ExitStack()
         self._recorder: Any = None
@@ -127,8 +128,7 @@ class Recording:
         except BaseException as error:
             self._undo.close()
             if self._recorder is not None:
-                self._recorder.close(False)
-                self._recorder.discard(self.trace, not options.run)
+                self._recorder.discard()
             if isinstance(error, OSError):
                 raise Error(str(error), EXIT_MACHINE) from error
             raise
@@ -157,7 +157,7 @@ class Recording:
         """Under et_record a process that begins again keeps the place that it had."""
         from . import _recorder
 
-        key = (os.getpid(), self._rank)
+        key = (os.getpid(), self._rank, self._world_size)
         if self._options.run and key in _claimed:
             self.trace = _claimed[key]
             return
@@ -300,6 +300,15 @@ class Recording:
             if (now.st_size, now.st_mtime_ns) == self._closed_notes:
                 with notes.open("a") as file:
                     file.write('{"exited":true}\n')
+
+    def discard(self) -> None:
+        Recording.current = None
+        with self._undo:
+            if self._plain is not None:
+                self._plain.end()
+                self.trace.unlink(missing_ok=True)
+            else:
+                self._recorder.discard()
 
     def pause(self) -> None:
         """Ends the trace, and leaves the notes for the next recording to go on with."""

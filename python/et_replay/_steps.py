@@ -24,7 +24,7 @@ from ._ancestors import Ancestors
 from ._graph_scripts import keep_graph_scripts
 from ._idle_optimizers import IdleOptimizers
 from ._internals import uncompiled
-from ._observer import DryRun, Options, Recording, StepCost
+from ._observer import DryRun, Options, Recording, StepCost, rank_and_world_size
 from ._programs import Error
 from ._reasons import Progress, give_reason
 from ._watching import RAISED, After, Feature, tell
@@ -95,6 +95,22 @@ class Steps:
         self._label: Any = None
         self._pid = 0  # Of the process that began.
         self._is_in_step = False
+        self._place: tuple[int, int] | None = None  # The rank and world size of the steps so far.
+
+    @harmless
+    def join_job(self) -> None:
+        """What ran before the process knew its rank, as in Lightning's launcher, is not the job."""
+        before, (rank, world_size) = self._place, rank_and_world_size()
+        if before is None or before == (rank, world_size) or before[1] > world_size:
+            return
+        self._end_label()
+        if self._recording is not None:
+            self._recording.discard()
+        self._recording = self._ended = self._place = None
+        self._count, self._ends, self._is_in_step = 0, [], False
+        self._leader = lambda: None
+        if self._skip == 0:
+            _begin_with_the_next_forward()
 
     @harmless
     def begin_first_step(self) -> None:
@@ -113,7 +129,8 @@ class Steps:
         self._label_step()
 
     def _begin(self, options: Options, unrecorded: StepCost | None = None) -> None:
-        if options.ancestors.has_trainer:
+        self._place = rank_and_world_size()
+        if self._place[1] <= options.ancestors.trainer_ranks:
             raise Error(
                 "the job's trainer started this process, and the recording is the trainer's", 2
             )
@@ -201,7 +218,8 @@ class Steps:
     def _end_step(self) -> None:
         self._count += 1
         if self._count == 1:
-            self._options.ancestors.note_step()
+            self._place = self._place or rank_and_world_size()
+            self._options.ancestors.note_step(self._place[1])
             self.give_reason(Progress.STEPPED, self._why_too_short())
         if self._options.hang_mode:
             if self._count == 1 and self._recording is not None:
@@ -241,7 +259,7 @@ class Steps:
         if self._recording is not None:
             recorded = self._count - self._skip
             self._end(has_whole_step=recorded > 0 and not has_raised)
-            if recorded < max(self._steps, 1) and not self._options.hang_mode:
+            if recorded < max(self._steps, 1) and not self._options.hang_mode and not has_raised:
                 tell(
                     f"the job ended after {self._count} steps, of which {self._skip} were skipped. "
                     "Run it for longer, lower --skip, or end each step with et_replay.step()"
@@ -298,14 +316,16 @@ def _drop_steps_that_overflow() -> None:
         feature.watch(_internals.scaler_step(), watch)
 
 
-def _begin_with_the_default_group(begin: Callable[[], None]) -> None:
-    feature = Feature("process groups", _dry_run.fail) if _steps.is_dry_run else Feature("hangs")
+def _after_the_default_group(begin: Callable[[], None]) -> None:
+    if not torch.distributed.is_available() and not _steps.is_dry_run:
+        return
+    feature = Feature("process groups", _dry_run.fail) if _steps.is_dry_run else Feature("ranks")
     with feature.guard():
         setter = _internals.default_group_setter()
         feature.watch(setter, lambda group: None if group is None else lambda _: begin())
 
 
-def _begin_with_the_first_step() -> None:
+def _begin_with_the_next_forward() -> Callable[..., None]:
     """Not at once, since launchers import PyTorch too."""
 
     @uncompiled
@@ -315,7 +335,7 @@ def _begin_with_the_first_step() -> None:
             _steps.begin_first_step()
 
     hook = torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
-    Feature("new optimizers").watch((Optimizer, "__init__"), lambda *_, **__: before_forward)
+    return before_forward
 
 
 def install(settings: dict[str, Any]) -> None:
@@ -332,10 +352,10 @@ def install(settings: dict[str, Any]) -> None:
     if dry_run is not None:
         _dry_run.install(dry_run)
     if options.hang_mode or dry_run is not None:
-        _begin_with_the_default_group(
-            _steps.begin if options.hang_mode else _steps.begin_before_step
-        )
+        _after_the_default_group(_steps.begin if options.hang_mode else _steps.begin_before_step)
     else:
+        _after_the_default_group(_steps.join_job)
         keep_graph_scripts()
     if skip == 0 and not options.hang_mode:
-        _begin_with_the_first_step()
+        begin = _begin_with_the_next_forward()
+        Feature("new optimizers").watch((Optimizer, "__init__"), lambda *_, **__: begin)

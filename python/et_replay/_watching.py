@@ -19,7 +19,9 @@ _NO_ARGUMENT = object()
 
 
 def tell(message: str) -> None:
-    print(f"et_record: {message}", file=sys.stderr, flush=True)
+    print(
+        f"et_record: {message}\n", end="", file=sys.stderr, flush=True
+    )  # One write for each rank.
 
 
 class Feature:

@@ -60,6 +60,11 @@ def test_a_job_that_records_nothing_says_why_and_leaves_the_earlier_recording(
     assert contents(traces) == earlier and len(list(traces.iterdir())) == 2
 
 
+def test_a_first_recording_with_no_whole_step_says_so(recorded):
+    last = recorded("-c", STEPS + "train(2, 2)")[1].splitlines()[-1]
+    assert "traces has no whole step: the job ended before step 3 did" in last
+
+
 def test_a_mistyped_command_leaves_the_earlier_recording(tmp_path, earlier):
     command = [ET_RECORD, "-o", tmp_path / "traces", "--", "absent"]
     ended = subprocess.run(command, capture_output=True, check=False)
@@ -116,6 +121,17 @@ def test_a_users_file_with_a_ranks_name_is_not_replaced(recorded, tmp_path, name
     assert contents(traces) == {name: b"mine"}
 
 
+def test_ranks_on_a_host_whose_clock_is_behind_are_not_taken_for_stale(
+    et_record, tmp_path, monkeypatch
+):
+    script = f"import time; time.time_ns = lambda: 10**9\n{STEPS}train(2)"
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in (0, 1):
+        monkeypatch.setenv("RANK", str(rank))
+        assert et_record("-c", script).wait() == 0
+    assert len(contents(tmp_path / "traces")) == 4
+
+
 def test_a_recording_of_an_earlier_release_is_replaced(tmp_path):
     record_here(tmp_path)
     trace = tmp_path / "rank-0.json"
@@ -124,8 +140,9 @@ def test_a_recording_of_an_earlier_release_is_replaced(tmp_path):
     assert width_of(tmp_path) == 2 and len(contents(tmp_path)) == 2
 
 
-def test_a_folder_in_use_is_refused(et_record, recorded, tmp_path):
-    script = STEPS + "train(2, 2); print('in', flush=True); import time; time.sleep(60)"
+@pytest.mark.parametrize("steps", [2, 3])
+def test_a_folder_in_use_is_refused(et_record, recorded, tmp_path, steps):
+    script = f"{STEPS}train(2, {steps}); print('in', flush=True); import time; time.sleep(60)"
     assert et_record("-c", script).stdout.readline() == "in\n"
     assert "a running job is recording" in recorded("-c", "print('ran')", status=2)[1]
     with pytest.raises(et_replay.Error, match="a running job"):
@@ -142,6 +159,38 @@ def test_a_child_that_trains_does_not_take_the_trainers_place(recorded, main):
     )
     traces, _ = recorded("-c", script)
     assert width_of(traces) == 9 and len(contents(traces)) == 2
+
+
+# As Lightning does, rank 0 starts the other, and neither has RANK.
+LAUNCHES_ITSELF = """
+import os, subprocess, sys, torch, torch.distributed as dist
+def train(width, steps):
+    layer = torch.nn.Linear(width, width)
+    optimizer = torch.optim.SGD(layer.parameters())
+    for _ in range(steps):
+        layer(torch.ones(width)).sum().backward()
+        if dist.is_initialized():
+            dist.all_reduce(layer.bias.grad)
+        optimizer.step()
+train(3, int(sys.argv[1]))
+rank = len(sys.argv) - 2
+if rank == 0:
+    other = subprocess.Popen([sys.executable, *sys.argv, "1"], env=os.environ | {"WORLD_SIZE": "2"})
+dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
+train(9, 4)
+dist.destroy_process_group()
+if rank == 0:
+    other.wait()
+"""
+
+
+@pytest.mark.parametrize(("skip", "warm_up"), [(0, 0), (2, 1), (2, 4)])
+def test_a_warm_up_before_the_ranks_meet_is_not_the_job(recorded, tmp_path, skip, warm_up):
+    (tmp_path / "train.py").write_text(LAUNCHES_ITSELF)
+    traces, _ = recorded("train.py", str(warm_up), flags=[f"--skip={skip}"])
+    calls = et_replay.load(traces).collectives
+    assert [call.rank for call in calls] == [0, 1] and len(contents(traces)) == 4
+    assert et_replay.certify(traces, level="static")
 
 
 RESTARTED = """

@@ -88,7 +88,7 @@ def test_only_allow_network_reaches_a_server(recorded, tmp_path, monkeypatch, ki
         for flags in [[flag]] if is_allowed else [[], [flag]]:
             _, output = recorded("-c", script, flags=DRY + flags, status=0 if is_allowed else 1)
             assert bool(select.select([server], [], [], 0)[0]) == is_allowed
-            assert ("--allow-network permits" in output) == (not is_allowed and kind != "udp")
+            assert ("--allow-network permits" in output) == (not is_allowed)
 
 
 OWN_SERVERS = """

@@ -35,6 +35,10 @@ USES = {
     "store": lambda _, token: torch.zeros(8, dtype=torch.long).__setitem__(3, token.tolist()),
     "full": lambda table, token: table(torch.full((1, 1), token.tolist())),
     "compare": lambda _, token: torch.arange(8) == token.item(),
+    "count": lambda _, token: (torch.arange(8) == token.tolist()).sum(),
+    "slice": lambda table, token: table.weight[token : token + 1].sum().backward(),
+    "narrow": lambda table, token: table.weight.narrow(0, token.tolist(), 1) + 1,
+    "as a float": lambda _, token: torch.ones(2).fill_(float(token.item())) * float(token.item()),
     "add": lambda _, token: torch.arange(8) + token.item(),
     "one_hot": lambda _, token: nn.functional.one_hot(token, VOCABULARY),
     "max_norm": lambda table, token: nn.functional.embedding(

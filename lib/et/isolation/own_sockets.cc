@@ -50,17 +50,16 @@ bool IsThisHost(const std::string& host) {
   return false;
 }
 
-// As links in /proc name them.
-std::vector<std::string> TcpListenersAt(int port) {
-  constexpr std::string_view kListening = "0A";
+// As links in /proc name them. `state` is the kernel's number for one that awaits others.
+std::vector<std::string> SocketsAt(int port, std::string_view protocol, std::string_view state) {
   std::vector<std::string> listeners;
-  for (const char* const table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    std::ifstream in(table);
+  for (const char* const version : {"", "6"}) {
+    std::ifstream in(fmt::format("/proc/net/{}{}", protocol, version));
     for (std::string line; std::getline(in, line);) {
       std::array<std::string, 10> fields;
       std::istringstream words(line);
       for (std::string& field : fields) words >> field;
-      if (fields[3] == kListening && fields[1].ends_with(fmt::format(":{:04X}", port))) {
+      if (fields[3] == state && fields[1].ends_with(fmt::format(":{:04X}", port))) {
         listeners.push_back(fmt::format("socket:[{}]", fields[9]));
       }
     }
@@ -119,7 +118,8 @@ void OwnSockets::RequireOwnAddress(std::string_view address) const {
   const auto [host, port] = NumericAddress(reinterpret_cast<const sockaddr*>(&storage));
   if (port == kDnsPort) Refuse("a name server");
   if (IsThisHost(host)) {
-    const std::vector<std::string> listeners = TcpListenersAt(port);
+    std::vector<std::string> listeners = SocketsAt(port, "tcp", "0A");
+    if (listeners.empty()) listeners = SocketsAt(port, "udp", "07");
     if (listeners.empty()) FailCall(ECONNREFUSED);  // A rank may yet listen there.
     const auto is_own = [&](const std::string& name) { return fs::exists(FileOf(name)); };
     if (std::ranges::all_of(listeners, is_own)) return;

@@ -99,8 +99,9 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
   // A job that failed or hung has a recording of that to show, though it has no whole step.
   const bool needs_whole_step =
       !job.ok() || (job->dry_run ? job->dry_run->stuck.empty() : job->status == 0);
-  const FolderContents contents =
-      SettleFolder(request.folder, began / std::chrono::milliseconds(1), needs_whole_step);
+  const FolderContents contents = SettleFolder(
+      request.folder,
+      {run, began / std::chrono::milliseconds(1), IsPartOfJob(request), needs_whole_step});
   if (!job.ok()) return job;
   socket->Receive();
   job->contents = contents;

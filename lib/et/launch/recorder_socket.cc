@@ -11,20 +11,39 @@
 #include "et/base/text.h"
 
 namespace et {
+namespace {
+
+std::string SocketName(const std::filesystem::path& folder, std::string_view suffix) {
+  struct stat status = {};
+  stat(folder.c_str(), &status);
+  return fmt::format("et_record-{}-{}-{}", status.st_dev, status.st_ino, suffix);
+}
+
+Descriptor NewSocket() {
+  return Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+// `call` is bind or connect.
+bool CallWithName(decltype(connect)* call, const Descriptor& socket, const std::string& name) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  const std::size_t size = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address),
+              offsetof(sockaddr_un, sun_path) + 1 + size) == 0;
+}
+
+}  // namespace
+
+bool RecorderSocket::IsBound(const std::filesystem::path& folder) {
+  return CallWithName(connect, NewSocket(), SocketName(folder, ""));
+}
 
 Result<RecorderSocket> RecorderSocket::Bind(const std::filesystem::path& folder,
                                             std::string_view suffix) {
-  struct stat status = {};
-  stat(folder.c_str(), &status);
   RecorderSocket own;
-  own.name_ = fmt::format("et_record-{}-{}-{}", status.st_dev, status.st_ino, suffix);
-  own.socket_ = Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  sockaddr_un address = {.sun_family = AF_UNIX};
-  const std::size_t size = own.name_.copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  own.name_ = SocketName(folder, suffix);
+  own.socket_ = NewSocket();
   // After any other fault the job still runs.
-  if (bind(own.socket_.get(), reinterpret_cast<const sockaddr*>(&address),
-           offsetof(sockaddr_un, sun_path) + 1 + size) != 0 &&
-      errno == EADDRINUSE) {
+  if (!CallWithName(bind, own.socket_, own.name_) && errno == EADDRINUSE) {
     return UsageError(
         fmt::format("a running job is recording to {}; choose another folder", folder.string()));
   }

@@ -18,6 +18,8 @@ class RecorderSocket {
   // Several may share a folder if their `suffix` differs.
   static Result<RecorderSocket> Bind(const std::filesystem::path& folder, std::string_view suffix);
 
+  static bool IsBound(const std::filesystem::path& folder);  // With no suffix.
+
   const std::string& name() const { return name_; }  // Without the NUL that it starts with.
 
   // Call it now and then, since the kernel keeps only a few messages.

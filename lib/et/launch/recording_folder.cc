@@ -8,7 +8,9 @@
 
 #include "et/base/files.h"
 #include "et/base/text.h"
+#include "et/launch/identity.h"
 #include "et/launch/rank_files.h"
+#include "et/launch/recorder_socket.h"
 #include "et/paths/job_paths.h"
 
 namespace et {
@@ -80,6 +82,10 @@ Result<fs::path> ClaimRank(const fs::path& folder, const RecordingProcess& proce
   const auto is_of_this_run = [&](const RankFiles& files) {
     return !process.run.empty() && files.writer().run == process.run;
   };
+  // A script under et_record may record there itself.
+  if (!ProcessEnvironment().contains("PYTHON_ET_RECORD") && RecorderSocket::IsBound(folder)) {
+    return InUse(RankFiles(folder, process.rank));
+  }
   for (int attempt = 1;; ++attempt) {
     const fs::path place = AttemptFolder(folder, attempt);
     const RankFiles own(place, process.rank);
@@ -130,23 +136,29 @@ Status PrepareFolder(const fs::path& folder) {
   return Ok();
 }
 
-FolderContents SettleFolder(const fs::path& folder, std::int64_t began_ms, bool needs_whole_step) {
-  const auto is_new = [&](const RankFiles& files) { return files.time_ms() >= began_ms; };
+FolderContents SettleFolder(const fs::path& folder, const EndedRun& ended) {
   std::vector<RankFiles> fresh;
   std::vector<RankFiles> stale;
+  int world_size = 0;
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
     for (RankFiles& files : RankFiles::In(AttemptFolder(folder, attempt))) {
-      (is_new(files) ? fresh : stale).push_back(std::move(files));
+      const bool is_own = files.writer().run == ended.run;
+      if (is_own) world_size = files.writer().world_size;
+      (is_own || files.time_ms() >= ended.began_ms ? fresh : stale).push_back(std::move(files));
     }
   }
+  std::erase_if(stale, [&](const RankFiles& files) {
+    return ended.is_part_of_job && files.writer().world_size == world_size &&
+           files.trace().parent_path() == fresh.front().trace().parent_path();
+  });
   const bool has_earlier = !stale.empty() || !RankFiles::In(AsideIn(folder)).empty();
-  const bool keeps_earlier =
-      fresh.empty() || (has_earlier && needs_whole_step &&
-                        std::ranges::all_of(fresh, &RankFiles::EndedBeforeItsStep));
+  const bool lacks_step = std::ranges::all_of(fresh, &RankFiles::EndedBeforeItsStep);
+  const bool keeps_earlier = fresh.empty() || (has_earlier && ended.needs_whole_step && lacks_step);
   for (const RankFiles& files : keeps_earlier ? fresh : stale) {
     if (!files.IsBeingWritten()) files.Remove();
   }
-  FolderContents contents{.has_earlier_recording = keeps_earlier && has_earlier};
+  FolderContents contents{.lacks_step = lacks_step,
+                          .has_earlier_recording = keeps_earlier && has_earlier};
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
     const fs::path place = AttemptFolder(folder, attempt);
     EndAside(place, keeps_earlier);

@@ -38,13 +38,19 @@ Status PrepareFolder(const std::filesystem::path& folder);
 struct FolderContents {
   int ranks = 0;  // Of the new recording.
   int later_attempts = 0;
+  bool lacks_step = false;  // Each of its ranks ended before a step was whole.
   bool has_earlier_recording = false;
 };
 
-// After a job that began at `began_ms` since 1970, leaves one recording: the new one if there is
-// any. With `needs_whole_step`, an earlier one stays unless the new one got that far.
-FolderContents SettleFolder(const std::filesystem::path& folder, std::int64_t began_ms,
-                            bool needs_whole_step);
+struct EndedRun {
+  std::string run;
+  std::int64_t began_ms = 0;      // Since 1970.
+  bool is_part_of_job = false;    // Other et_records write there too, and their clocks may differ.
+  bool needs_whole_step = false;  // Without one, an earlier recording stays.
+};
+
+// Leaves one recording: the new one if there is any.
+FolderContents SettleFolder(const std::filesystem::path& folder, const EndedRun& ended);
 
 // Moves the ranks that a dry run wrote in `draft` to `folder`, to be settled there.
 Status MoveRanks(const std::filesystem::path& draft, const std::filesystem::path& folder);

@@ -39,6 +39,11 @@ bool FillsOneInteger(const c10::FunctionSchema& schema, c10::ArrayRef<const c10:
   return elements == 1 && c10::isIntegralType(type, /*includeBool=*/false);
 }
 
+bool ComparesIntegers(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs) {
+  return IsOneOf(schema.name(), {"aten::eq", "aten::ne"}) && inputs.front().isTensor() &&
+         c10::isIntegralType(inputs.front().toTensor().scalar_type(), /*includeBool=*/false);
+}
+
 }  // namespace
 
 HiddenNumbers::Call HiddenNumbers::Begin(const c10::FunctionSchema& schema,
@@ -53,51 +58,80 @@ HiddenNumbers::Call HiddenNumbers::Begin(const c10::FunctionSchema& schema,
     call.storage = StorageWithin(*first);
     call.shift = ShiftOf(*first);
   }
-  const auto is_int = [&](std::size_t position) { return inputs[position].isInt(); };
-  if (IsOneOf(name, {"aten::select", "aten::select_copy"}) && is_int(1) && is_int(2)) {
-    if (first != nullptr) {
-      RenumberRow(inputs[0].toTensor(), inputs[1].toInt(), inputs[2].toInt(), call);
-    } else if (inputs[2].toInt() >= kLongDimension) {  // The subclass's own select follows.
-      call.substitute = {2, 0};
+  if (name == "aten::as_strided" && inputs[3].isInt()) {
+    if (!outer.substitutes.empty() && outer.storage == call.storage) call.shift = outer.shift;
+    if (call.shift != 0) {
+      call.substitutes = {{3, std::max<std::int64_t>(inputs[3].toInt() - call.shift, 0)}};
     }
-  } else if (name == "aten::select_backward" && inputs[1].isIntList() && is_int(3)) {
-    const std::vector<std::int64_t> sizes = inputs[1].toIntVector();
-    const std::int64_t dimension = c10::maybe_wrap_dim(inputs[2].toInt(), std::ssize(sizes));
-    if (sizes.at(dimension) >= kLongDimension && inputs[3].toInt() > 0) call.substitute = {3, 0};
-  } else if (name == "aten::as_strided" && is_int(3)) {
-    if (outer.substitute && outer.storage == call.storage) call.shift = outer.shift;
-    if (call.shift != 0)
-      call.substitute = {3, std::max<std::int64_t>(inputs[3].toInt() - call.shift, 0)};
-  } else {
+  } else if (!HideRow(name, inputs, call)) {
     HideValue(schema, inputs, call);
   }
   return call;
 }
 
-void HiddenNumbers::RenumberRow(const at::Tensor& tensor, std::int64_t dimension,
-                                std::int64_t index, Call& call) {
-  if (dimension < -tensor.dim() || dimension >= tensor.dim()) return;  // The call will say so.
+// False if the operator takes no row. Each that does has the index after the dimension.
+bool HiddenNumbers::HideRow(std::string_view name, c10::ArrayRef<const c10::IValue> inputs,
+                            Call& call) {
+  const bool is_backward = IsOneOf(name, {"aten::select_backward", "aten::slice_backward"});
+  if (!is_backward && !IsOneOf(name, {"aten::select", "aten::slice", "aten::narrow"})) return false;
+  const std::size_t at = is_backward ? 3 : 2;
+  if (inputs.size() <= at || !inputs[at - 1].isInt() || !inputs[at].isInt()) return true;
+  const std::int64_t index = inputs[at].toInt();
+  const bool has_end = name.starts_with("aten::slice");
+  const bool is_range = has_end || name == "aten::narrow";
+  if (is_range &&
+      (!inputs[at + 1].isInt() || inputs[at + 1].toInt() - 1 != (has_end ? index : 0))) {
+    return true;
+  }
+  std::optional<std::int64_t> shown;
+  if (is_backward || PlainTensorIn(inputs[0]) == nullptr) {
+    // The rows are those of a new tensor, or of the one inside a subclass.
+    const bool is_long =
+        is_backward && inputs[1].isIntList() &&
+        inputs[1].toIntVector().at(c10::maybe_wrap_dim(
+            inputs[2].toInt(), std::ssize(inputs[1].toListRef()))) >= kLongDimension;
+    if (index >= (is_long ? 0 : kLongDimension)) shown = 0;
+  } else if (!is_range || inputs[0].toTensor().dim() > 1 ||
+             private_.contains(static_cast<double>(index))) {
+    // Otherwise it may be a parameter in a flat buffer, whose neighbours stay where they are.
+    shown = RenumberRow(inputs[0].toTensor(), inputs[1].toInt(), index, call);
+  }
+  if (shown) call.substitutes.emplace_back(at, *shown);
+  if (shown && has_end) call.substitutes.emplace_back(at + 1, *shown + 1);
+  return true;
+}
+
+std::optional<std::int64_t> HiddenNumbers::RenumberRow(const at::Tensor& tensor,
+                                                       std::int64_t dimension, std::int64_t index,
+                                                       Call& call) {
+  if (dimension < -tensor.dim() || dimension >= tensor.dim()) return std::nullopt;
   const std::int64_t size = tensor.size(dimension);
-  if (size < kLongDimension || index < 0 || index >= size) return;
+  if (size < kLongDimension || index < 0 || index >= size) return std::nullopt;
   const Views fresh = {tensor.unsafeGetTensorImpl()->unsafe_storage().getWeakStorageImpl()};
   Views& views = views_.try_emplace(call.storage, fresh).first->second;
   Rows& rows = views.rows[{size, tensor.stride(dimension)}];
   const std::int64_t shown = rows.try_emplace(index, rows.size()).first->second;
-  call.substitute = {2, shown};
   call.shift += (index - shown) * tensor.stride(dimension);
+  return shown;
 }
 
 void HiddenNumbers::HideValue(const c10::FunctionSchema& schema,
                               c10::ArrayRef<const c10::IValue> inputs, Call& call) {
   for (std::size_t position = 0; position < inputs.size(); ++position) {
-    if (!inputs[position].isInt() || inputs[position].toInt() <= 1) continue;
+    const c10::IValue& input = inputs[position];
+    if (!input.isInt() && !input.isDouble()) continue;
+    const double value = input.toScalar().toDouble();
     const c10::Argument& argument = schema.arguments()[position];
-    if (argument.type()->kind() != c10::TypeKind::NumberType ||
+    if (value <= 1 || argument.type()->kind() != c10::TypeKind::NumberType ||
         !IsOneOf(argument.name(), {"self", "s", "other", "value", "fill_value", "test_element"})) {
       continue;
     }
-    if (FillsOneInteger(schema, inputs)) private_.insert(inputs[position].toInt());
-    if (private_.contains(inputs[position].toInt())) call.substitute = {position, 1};
+    if (input.isInt() && (FillsOneInteger(schema, inputs) || ComparesIntegers(schema, inputs))) {
+      private_.insert(value);
+    }
+    if (private_.contains(value)) {
+      call.substitutes.emplace_back(position, input.isInt() ? c10::IValue(1) : c10::IValue(1.0));
+    }
   }
 }
 
@@ -105,7 +139,9 @@ void HiddenNumbers::End(const Call& call, c10::ArrayRef<c10::IValue> outputs) {
   if (!call.hides_result && call.shift == 0) return;
   const std::scoped_lock lock(lock_);
   for (const c10::IValue& output : outputs) {
-    if (call.hides_result && output.isInt() && output.toInt() > 1) private_.insert(output.toInt());
+    if (call.hides_result && output.isInt() && output.toInt() > 1) {
+      private_.insert(static_cast<double>(output.toInt()));
+    }
     ForEachTensorIn(output, [&](const at::Tensor& tensor) {
       const c10::TensorImpl& view = *tensor.unsafeGetTensorImpl();
       if (!IsPlain(view) || StorageWithin(view) != call.storage) return;
@@ -121,9 +157,9 @@ std::int64_t HiddenNumbers::ShiftOf(const c10::TensorImpl& tensor) const {
   return shift == views->second.shifts.end() ? 0 : shift->second;
 }
 
-std::int64_t HiddenNumbers::ShownInteger(std::int64_t value) {
+bool HiddenNumbers::IsPrivate(double value) {
   const std::scoped_lock lock(lock_);
-  return private_.contains(value) ? 1 : value;
+  return private_.contains(value);
 }
 
 std::int64_t HiddenNumbers::ShownOffset(const c10::TensorImpl& tensor) {

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -17,19 +18,14 @@ namespace et {
 // Keeps the job's data, above all its token ids, out of the numbers that a recording holds.
 // - What item() returns is left out.
 // - Such an integer is written as 1 where it is later stored, compared or computed with. So is any
-//   integer that is stored in a single element.
-// - The rows that `select` takes from a long dimension are numbered in the order of their first
+//   integer that is stored in a single element, or tested for equality with a tensor of integers.
+// - The single rows that are taken from a long dimension are numbered in the order of their first
 //   use, so views overlap as the job's did. The offsets of those views move with them.
 // Any thread may call it.
 class HiddenNumbers {
  public:
-  // An integer argument, and what to write in its place.
-  struct Substitute {
-    std::size_t argument = 0;
-    std::int64_t value = 0;
-  };
   struct Call {
-    std::optional<Substitute> substitute;
+    c10::SmallVector<std::pair<std::size_t, c10::IValue>, 2> substitutes;  // By argument.
     bool hides_result = false;
     const c10::StorageImpl* storage = nullptr;  // Views of it that the call makes move by `shift`.
     std::int64_t shift = 0;
@@ -39,7 +35,7 @@ class HiddenNumbers {
              const Call& outer);
   void End(const Call& call, c10::ArrayRef<c10::IValue> outputs);
 
-  std::int64_t ShownInteger(std::int64_t value);
+  bool IsPrivate(double value);
   std::int64_t ShownOffset(const c10::TensorImpl& tensor);
 
  private:
@@ -52,13 +48,14 @@ class HiddenNumbers {
   };
 
   std::int64_t ShiftOf(const c10::TensorImpl& tensor) const;
-  void RenumberRow(const at::Tensor& tensor, std::int64_t dimension, std::int64_t index,
-                   Call& call);
+  std::optional<std::int64_t> RenumberRow(const at::Tensor& tensor, std::int64_t dimension,
+                                          std::int64_t index, Call& call);
+  bool HideRow(std::string_view name, c10::ArrayRef<const c10::IValue> inputs, Call& call);
   void HideValue(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs,
                  Call& call);
 
   std::mutex lock_;
-  std::unordered_set<std::int64_t> private_;
+  std::unordered_set<double> private_;
   std::unordered_map<const c10::StorageImpl*, Views> views_;
 };
 

@@ -103,12 +103,16 @@ class InputReader {
   void AddNumber(const at::Tensor& tensor, std::size_t position) {
     if (!tensor.is_cpu()) return;
     if (tensor.scalar_type() == at::kLong) {
-      const std::int64_t value = *tensor.const_data_ptr<std::int64_t>();
-      integers_.Add(position, "[{}]", saves_integers_ ? value : hidden_->ShownInteger(value));
+      integers_.Add(position, "[{}]", Shown(*tensor.const_data_ptr<std::int64_t>()));
     } else if (tensor.scalar_type() == at::kDouble &&
                std::isfinite(*tensor.const_data_ptr<double>())) {
-      numbers_.Add(position, "{}", *tensor.const_data_ptr<double>());
+      numbers_.Add(position, "{}", Shown(*tensor.const_data_ptr<double>()));
     }
+  }
+
+  template <typename Number>
+  Number Shown(Number value) const {
+    return hidden_ != nullptr && hidden_->IsPrivate(static_cast<double>(value)) ? 1 : value;
   }
 
   const at::RecordFunction& call_;

@@ -255,6 +255,12 @@ void Pause() {
   }
 }
 
+void Discard() {
+  if (const std::shared_ptr<Recording> recording = TakeRecording()) {
+    recording->notes->output.GiveUp("");
+  }
+}
+
 void Fail(const std::string& why) {
   WithRecording([&](Recording& recording) { recording.writer.Fail(why); });
 }

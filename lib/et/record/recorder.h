@@ -39,6 +39,8 @@ void StopObserving();
 std::string Close(bool has_whole_step);
 // Ends the recording but not its notes, which the next recording goes on with.
 void Pause();
+// Ends the recording and removes its files.
+void Discard();
 // Ends the notes with a record of the failure, so that the recording is not certified.
 void Fail(const std::string& why);
 std::string Fault();

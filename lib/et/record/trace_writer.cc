@@ -123,10 +123,11 @@ bool TraceWriter::Begin(const at::RecordFunction& call, OpenNode& node) {
   }
   TraceValues values(ids_, hidden_);
   for (std::size_t position = 0; position < inputs.size(); ++position) {
-    const auto& substitute = node.hidden.substitute;
-    values.Add(substitute && substitute->argument == position
-                   ? c10::IValue(substitute->value)
-                   : Shown(call, node, position, inputs[position]));
+    c10::IValue shown = Shown(call, node, position, inputs[position]);
+    for (const auto& [argument, substitute] : node.hidden.substitutes) {
+      if (argument == position) shown = substitute;
+    }
+    values.Add(shown);
   }
   // Inductor describes its Triton kernels so.
   const auto named = call.kwinputs();
