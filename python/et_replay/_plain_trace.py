@@ -8,7 +8,10 @@ import torch
 
 from . import _internals
 from ._programs import EXIT_MACHINE, Error
-from ._watching import Feature, tell
+from ._watching import Feature
+
+_OWN_OBSERVER = "the job has an ExecutionTraceObserver of its own, and a process has only one"
+_written: set[Path] = set()  # By this process, which may begin again.
 
 
 class PlainTrace:
@@ -16,31 +19,33 @@ class PlainTrace:
 
     def __init__(self, trace: Path, undo: ExitStack) -> None:
         self._trace = trace
+        if trace in _written:
+            trace.unlink(missing_ok=True)
         if os.path.lexists(trace):
             raise Error(f"{trace} is not replaced without the recorder; remove it first", 2)
         self._observer = torch.profiler.ExecutionTraceObserver()
         self._observer.register_callback(str(trace))
         if self._observer.is_registered and not trace.exists():
             _internals.disown(self._observer)
-            raise Error("the job has an ExecutionTraceObserver of its own", 2)
+            raise Error(_OWN_OBSERVER, 2)
         if not self._observer.is_registered:
             _internals.remove_observer()
             raise Error(f"PyTorch cannot write {trace}", EXIT_MACHINE)
         registering = (torch.profiler.ExecutionTraceObserver, "register_callback")
         Feature("the job's own observer").watch(registering, self._give_way, undo)
+        _written.add(trace)
         self._observer.start()
 
     def _give_way(self, *_: object, **__: object) -> None:
-        """To the job's own observer, since a process has only one."""
+        """To the job's own observer."""
         if self._observer.is_registered:
-            tell("the job starts an ExecutionTraceObserver of its own, so nothing is recorded")
             self._observer.unregister_callback()
             self._trace.unlink()
 
     def end(self) -> str:
         """Returns the fault, if there is one. PyTorch says nothing when it cannot write."""
         if not self._observer.is_registered:
-            return ""
+            return _OWN_OBSERVER
         self._observer.unregister_callback()
         with suppress(OSError), self._trace.open("rb") as file:
             file.seek(-64, os.SEEK_END)

@@ -68,3 +68,23 @@ def test_recording_and_dry_runs_need_no_numpy(recorded):
     for flags in ([], ["--dry-run", "--world-size=1"]):
         traces, output = recorded("-c", job, flags=flags)
         assert "cannot" not in output and et_replay.certify(traces), output
+
+
+NO_RECORDER = "import sys; sys.modules['et_replay._recorder'] = None"
+
+
+def test_without_the_recorder_pytorchs_observer_writes_a_trace_that_replaces_none(recorded):
+    traces, output = recorded("-c", JOB.format(change=NO_RECORDER))
+    assert "only PyTorch's trace" in output and output.endswith("traces has 1 rank\n")
+    assert et_replay.certify(traces, level="static")
+    before = (traces / "rank-0.json").read_bytes()
+    assert "is not replaced" in recorded("-c", JOB.format(change=NO_RECORDER))[1].splitlines()[-1]
+    assert (traces / "rank-0.json").read_bytes() == before
+
+
+def test_without_the_recorder_the_jobs_own_observer_comes_first(recorded, tmp_path):
+    own = "own = torch.profiler.ExecutionTraceObserver().register_callback('own.json'); own.start()"
+    script = JOB.format(change=NO_RECORDER).replace("range(4):", f"range(4):\n    if _ == 2: {own}")
+    traces, output = recorded("-c", script + "own.unregister_callback()")
+    assert "its own" in output.splitlines()[-1] and not list(traces.iterdir())
+    assert et_replay.load(tmp_path / "own.json").operators

@@ -44,8 +44,9 @@ StandInRun OnStandIns(Words command, const Words& settings) {
   StandInRun run{RunProgram(command, variables)};
   if (fs::exists(report)) run.json = ReadJson(report);
   std::map<int, fs::path> files;
-  for (const fs::path& file : fs::directory_iterator(logs))
+  for (const fs::path& file : fs::directory_iterator(logs)) {
     files[std::stoi(file.filename())] = file;
+  }
   for (const auto& [process, file] : files) run.logs.push_back(ReadLog(file));
   return run;
 }

@@ -272,8 +272,9 @@ Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
         works.error().message));
   }
   // Otherwise these libraries retry for minutes, even for a model that is in the cache.
-  if (isolation.guards_network)
+  if (isolation.guards_network) {
     environment.insert({{"HF_HUB_OFFLINE", "1"}, {"WANDB_MODE", "offline"}});
+  }
   // A folder with changes is on the scratch folder's device.
   if (isolation.guards_files) environment.insert({"GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"});
   return RankScheduler(request, command, std::move(environment), folders, isolation).Run();

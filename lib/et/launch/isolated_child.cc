@@ -25,8 +25,9 @@ Result<std::unique_ptr<Child>> StartTracer(const std::string& name, const Isolat
   return Child::Start({name}, {}, std::nullopt, Descriptor(), [&](const Environment&) {
     // The handlers that it inherits need a thread that it lacks.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM})
+    for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}) {
       std::signal(signal, SIG_DFL);
+    }
     const Result<int> status = RunIsolated(isolation, job);
     return status.ok() ? *status : FailInChild(status.error());
   });

@@ -38,7 +38,7 @@ RankFiles::RankFiles(const fs::path& folder, int rank)
   const auto header = nlohmann::json::parse(FirstLine(notes_start.value_or("")), nullptr, false);
   // A kill or a full disk can leave a file empty.
   const bool has_notes = header.contains("et_replay_notes") || notes_start == "";
-  const auto member = [&]<typename Value>(const char* key, Value absent) {
+  const auto member = [&]<typename Value>(const char* key, const Value& absent) {
     const bool fits = header.contains(key) &&
                       (std::is_class_v<Value> ? header[key].is_string() : header[key].is_number());
     return fits ? header[key].get<Value>() : absent;

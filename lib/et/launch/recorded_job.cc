@@ -79,6 +79,7 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
   Result<RecorderSocket> socket = RecorderSocket::Bind(folder, IsPartOfJob(request) ? run : "");
   if (!socket.ok()) return socket.error();
   if (const Status ready = PrepareFolder(request.folder); !ready.ok()) return ready.error();
+  const int plain_traces = CountPlainTraces(folder);
   const auto began = std::chrono::system_clock::now().time_since_epoch();
   const nlohmann::json settings = {{"folder", folder},
                                    {"run", run},
@@ -105,6 +106,9 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
   if (!job.ok()) return job;
   socket->Receive();
   job->contents = contents;
+  if (const int added = CountPlainTraces(folder) - plain_traces; added > 0 && contents.ranks == 0) {
+    job->contents = {.ranks = added};
+  }
   job->why_nothing = socket->BestReason();
   return job;
 }

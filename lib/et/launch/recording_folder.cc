@@ -32,8 +32,13 @@ Error NotOurs(const fs::path& file) {
 }
 
 // A larger job is the main one, and so is a process against those that it starts.
-auto Precedence(const RecordingProcess& process) {
-  return std::tuple(process.world_size, -process.depth);
+bool Outranks(const RecordingProcess& one, const RecordingProcess& other) {
+  return std::tuple(one.world_size, -one.depth) > std::tuple(other.world_size, -other.depth);
+}
+
+// An elastic job may come back with another number of ranks.
+bool AreEquals(const RecordingProcess& one, const RecordingProcess& other) {
+  return one.depth == other.depth && (one.world_size > 1) == (other.world_size > 1);
 }
 
 Status Vacate(const fs::path& folder, const RankFiles& files, bool is_of_this_run) {
@@ -89,27 +94,21 @@ Result<fs::path> ClaimRank(const fs::path& folder, const RecordingProcess& proce
   for (int attempt = 1;; ++attempt) {
     const fs::path place = AttemptFolder(folder, attempt);
     const RankFiles own(place, process.rank);
-    bool is_taken = false;
     // Rank 0 is asked too, so that a rank which the failed attempt lacks moves on with the others.
-    for (const RankFiles& files : {own, RankFiles(place, 0)}) {
-      if (!is_of_this_run(files)) continue;
-      const RecordingProcess& writer = files.writer();
-      const bool is_own = files.rank() == process.rank;
-      if (writer.restart != process.restart ||
-          (is_own && writer.world_size > 1 && process.world_size > 1 &&
-           writer.depth == process.depth)) {
-        is_taken = true;
-      } else if (is_own && Precedence(writer) > Precedence(process)) {
-        return UsageError("the job's main process has this rank's recording");
-      } else if (is_own && Precedence(writer) == Precedence(process)) {
-        is_taken = true;
-      }
-    }
+    const auto is_of_other_restart = [&](const RankFiles& files) {
+      return is_of_this_run(files) && files.writer().restart != process.restart;
+    };
+    const bool is_other_attempt = is_of_other_restart(own) ||
+                                  is_of_other_restart(RankFiles(place, 0)) ||
+                                  (is_of_this_run(own) && AreEquals(own.writer(), process));
     // The last folder has the latest attempt.
-    if (is_taken && attempt < kMostAttempts) continue;
+    if (is_other_attempt && attempt < kMostAttempts) continue;
+    if (!is_other_attempt && is_of_this_run(own) && Outranks(own.writer(), process)) {
+      return UsageError("the job's main process has this rank's recording");
+    }
     if (const Status made = MakeWritableFolder(place); !made.ok()) return made.error();
-    if (const Status free = Vacate(place, own, is_of_this_run(own)); !free.ok())
-      return free.error();
+    const Status free = Vacate(place, own, is_of_this_run(own));
+    if (!free.ok()) return free.error();
     if (process.rank == 0) VacateRanksOfLargerJob(place, process);
     return own.trace();
   }
@@ -168,6 +167,15 @@ FolderContents SettleFolder(const fs::path& folder, const EndedRun& ended) {
     if (attempt > 1 && (has_earlier || !fresh.empty())) rmdir(place.c_str());
   }
   return contents;
+}
+
+int CountPlainTraces(const fs::path& folder) {
+  std::error_code ignored;
+  return static_cast<int>(
+      std::ranges::count_if(fs::directory_iterator(folder, ignored), [&](const fs::path& file) {
+        return MatchesAny("rank-*.json", file.filename().string()) &&
+               !RankFiles(folder, RankOf(file)).has_own_files();
+      }));
 }
 
 Status MoveRanks(const fs::path& draft, const fs::path& folder) {

@@ -52,6 +52,9 @@ struct EndedRun {
 // Leaves one recording: the new one if there is any.
 FolderContents SettleFolder(const std::filesystem::path& folder, const EndedRun& ended);
 
+// Those with no notes, as a rank writes into which the recorder does not load.
+int CountPlainTraces(const std::filesystem::path& folder);
+
 // Moves the ranks that a dry run wrote in `draft` to `folder`, to be settled there.
 Status MoveRanks(const std::filesystem::path& draft, const std::filesystem::path& folder);
 

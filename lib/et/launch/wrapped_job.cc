@@ -35,8 +35,8 @@ struct Witnessed {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
   prctl(PR_SET_PDEATHSIG, SIGCHLD);
   while (getppid() == parent) {
-    if (const int signal = sigwaitinfo(&signals, nullptr); signal > 0)
-      ++witnessed.counts.at(signal);
+    const int signal = sigwaitinfo(&signals, nullptr);
+    if (signal > 0) ++witnessed.counts.at(signal);
   }
   if (witnessed.job > 0) KillFamily(witnessed.job);
   _exit(0);

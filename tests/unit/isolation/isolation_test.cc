@@ -96,8 +96,8 @@ TEST_F(Isolated, RandomChangesGiveWhatTheKernelGives) {
                                              "echo {1} >>{0}", "echo {1} >{0}",  "mkdir {0}",
                                              "rmdir {0}",      "ls -A {0}",      "cat {0}",
                                              "cp {0} {1}",     "ln -sT {0} {1}", "unlink {0}"};
-  std::mt19937 random(
-      1);  // NOLINT(cert-*,bugprone-random-generator-seed): so that a failure repeats.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): so that a failure repeats.
+  std::mt19937 random(1);
   const auto any = [&](const auto& choices) { return choices[random() % choices.size()]; };
   for (int trial = 0; trial < 20; ++trial) {
     std::string script;
