@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -19,9 +19,9 @@ _NO_ARGUMENT = object()
 
 
 def tell(message: str) -> None:
-    print(
-        f"et_record: {message}\n", end="", file=sys.stderr, flush=True
-    )  # One write for each rank.
+    """In one write, so that ranks' lines stay apart. The job's log may be on a full disk."""
+    with suppress(OSError, ValueError):
+        print(f"et_record: {message}\n", end="", file=sys.stderr, flush=True)
 
 
 class Feature:

@@ -233,6 +233,15 @@ def test_a_write_that_fails_gives_the_space_back(recorded, earlier):
     assert contents(traces) == earlier
 
 
+def test_a_message_that_cannot_be_written_does_not_reach_the_job(recorded, tmp_path):
+    (tmp_path / "traces").mkdir()
+    (tmp_path / "traces" / "rank-0.json").write_text("mine")
+    full = (
+        "import io; sys.stderr = io.TextIOWrapper(io.FileIO('/dev/full', 'w'), write_through=True)"
+    )
+    assert "done" in recorded("-c", f"{STEPS}{full}\ntrain(1); print('done')")[1]
+
+
 @pytest.mark.parametrize("operators", [1500, 10_000])
 def test_the_jobs_checkpoint_fits_on_a_small_disk(tmp_path, operators):
     script = f"{STEPS}train(1, 2)\nfor _ in range({operators}): torch.ones(1)\ntrain(1, 1)\n"
