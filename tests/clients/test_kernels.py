@@ -11,7 +11,7 @@ from torchao import quantization
 
 import et_replay
 
-JOBS = Path(__file__).parent / "kernels.py"
+JOBS = Path(__file__).parent / "kernel_jobs.py"
 
 
 def test_a_triton_kernel_gives_its_result_only_with_trust(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Jobs with kernels of their own: kernels.py JOB FOLDER. A replay imports it for `keep`."""
+"""Jobs with kernels of their own: kernel_jobs.py JOB FOLDER. A replay imports it for `keep`."""
 
 import os
 import sys
