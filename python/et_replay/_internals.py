@@ -386,6 +386,8 @@ def load_graph(compiled: Any) -> Callable[..., Any]:
     if not script and INDUCTOR_KEEPS_ITS_INPUT:
         script = compiled.runnable_graph_str.partition("def load_args(")[0]
     if script:
+        # A subgraph, as of cond, is not written out. Its operator then says why it cannot be saved.
+        script = script.replace("= <lambda>()", "= torch.nn.Module()")
         exec(script[script.rindex("from torch.nn import *") :], scope)  # noqa: S102
         return scope["Repro"]().forward  # type: ignore[no-any-return]
 
