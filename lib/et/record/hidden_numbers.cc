@@ -23,10 +23,7 @@ const c10::TensorImpl* PlainTensorIn(const c10::IValue& value) {
 }
 
 bool FillsOneInteger(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs) {
-  if (!IsOneOf(schema.name(), {"aten::fill_", "aten::fill", "aten::full", "aten::full_like",
-                               "aten::new_full", "aten::scalar_tensor"})) {
-    return false;
-  }
+  if (NumberRoleOf(schema.name()) != NumberRole::kFills) return false;
   const c10::TensorImpl* const like = PlainTensorIn(inputs.front());
   const std::optional<int> size = schema.argumentIndexWithName("size");
   const std::optional<int> dtype = schema.argumentIndexWithName("dtype");
@@ -40,7 +37,7 @@ bool FillsOneInteger(const c10::FunctionSchema& schema, c10::ArrayRef<const c10:
 }
 
 bool ComparesIntegers(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs) {
-  return IsOneOf(schema.name(), {"aten::eq", "aten::ne"}) && inputs.front().isTensor() &&
+  return NumberRoleOf(schema.name()) == NumberRole::kTestsEquality && inputs.front().isTensor() &&
          c10::isIntegralType(inputs.front().toTensor().scalar_type(), /*includeBool=*/false);
 }
 
@@ -49,8 +46,8 @@ bool ComparesIntegers(const c10::FunctionSchema& schema, c10::ArrayRef<const c10
 HiddenNumbers::Call HiddenNumbers::Begin(const c10::FunctionSchema& schema,
                                          c10::ArrayRef<const c10::IValue> inputs,
                                          const Call& outer) {
-  const std::string& name = schema.name();
-  Call call{.hides_result = IsOneOf(name, {"aten::item", "aten::_local_scalar_dense"})};
+  const NumberRole role = NumberRoleOf(schema.name());
+  Call call{.hides_result = role == NumberRole::kReturnsElement};
   if (inputs.empty() || inputs.size() != schema.arguments().size()) return call;
   const std::scoped_lock lock(lock_);
   const c10::TensorImpl* const first = PlainTensorIn(inputs.front());
@@ -58,27 +55,27 @@ HiddenNumbers::Call HiddenNumbers::Begin(const c10::FunctionSchema& schema,
     call.storage = StorageWithin(*first);
     call.shift = ShiftOf(*first);
   }
-  if (name == "aten::as_strided" && inputs[3].isInt()) {
+  if (role == NumberRole::kTakesOffset && inputs[3].isInt()) {
     if (!outer.substitutes.empty() && outer.storage == call.storage) call.shift = outer.shift;
     if (call.shift != 0) {
       call.substitutes = {{3, std::max<std::int64_t>(inputs[3].toInt() - call.shift, 0)}};
     }
-  } else if (!HideRow(name, inputs, call)) {
+  } else if (!HideRow(role, inputs, call)) {
     HideValue(schema, inputs, call);
   }
   return call;
 }
 
-// False if the operator takes no row. Each that does has the index after the dimension.
-bool HiddenNumbers::HideRow(std::string_view name, c10::ArrayRef<const c10::IValue> inputs,
-                            Call& call) {
-  const bool is_backward = IsOneOf(name, {"aten::select_backward", "aten::slice_backward"});
-  if (!is_backward && !IsOneOf(name, {"aten::select", "aten::slice", "aten::narrow"})) return false;
+// False if the operator takes no row.
+bool HiddenNumbers::HideRow(NumberRole role, c10::ArrayRef<const c10::IValue> inputs, Call& call) {
+  using enum NumberRole;
+  if (role < kSelects) return false;
+  const bool is_backward = role == kSelectsBackward || role == kSlicesBackward;
   const std::size_t at = is_backward ? 3 : 2;
   if (inputs.size() <= at || !inputs[at - 1].isInt() || !inputs[at].isInt()) return true;
   const std::int64_t index = inputs[at].toInt();
-  const bool has_end = name.starts_with("aten::slice");
-  const bool is_range = has_end || name == "aten::narrow";
+  const bool has_end = role == kSlices || role == kSlicesBackward;
+  const bool is_range = has_end || role == kNarrows;
   if (is_range &&
       (!inputs[at + 1].isInt() || inputs[at + 1].toInt() - 1 != (has_end ? index : 0))) {
     return true;

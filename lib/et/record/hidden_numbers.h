@@ -8,10 +8,11 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
+
+#include "et/ops/number_roles.h"
 
 namespace et {
 
@@ -50,7 +51,7 @@ class HiddenNumbers {
   std::int64_t ShiftOf(const c10::TensorImpl& tensor) const;
   std::optional<std::int64_t> RenumberRow(const at::Tensor& tensor, std::int64_t dimension,
                                           std::int64_t index, Call& call);
-  bool HideRow(std::string_view name, c10::ArrayRef<const c10::IValue> inputs, Call& call);
+  bool HideRow(NumberRole role, c10::ArrayRef<const c10::IValue> inputs, Call& call);
   void HideValue(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs,
                  Call& call);
 
