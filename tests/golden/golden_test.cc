@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,41 +23,52 @@ using ::testing::HasSubstr;
 
 fs::path Source(const fs::path& relative) { return ET_SOURCE_DIR / relative; }
 
+// Plain traces lie in fixtures, and what et_record wrote in tests/recordings.
+std::map<std::string, fs::path> Fixtures() {
+  std::map<std::string, fs::path> folders;
+  for (const fs::path& folder : FindJobFolders(Source("fixtures"))) {
+    folders[folder.filename().string()] = folder;
+  }
+  for (const fs::path& folder : FindJobFolders(Source("tests/recordings"))) {
+    folders["recorded_" + folder.filename().string()] = folder;
+  }
+  return folders;
+}
+
 std::vector<std::string> FixtureNames() {
   std::vector<std::string> names;
-  for (const fs::path& folder : FindJobFolders(Source("fixtures"))) {
-    names.push_back(folder.filename().string());
-  }
+  for (const auto& [name, folder] : Fixtures()) names.push_back(name);
   return names;
 }
 
 class Golden : public ::testing::TestWithParam<std::string> {
  protected:
-  static fs::path Folder() { return Source("fixtures") / GetParam(); }
-  static fs::path FirstRank() { return FindJob(Folder())->ranks.front().trace; }
+  static fs::path Folder() { return Fixtures().at(GetParam()); }
+  static Plan FirstPlan() {
+    AssumedCatalog catalog;
+    const RankPaths paths = FindJob(Folder())->ranks.front();
+    return AnalyzeRank(paths, {.uses_streams = GetParam() == "recorded_fsdp_dry_run"}, catalog)
+        ->plan;
+  }
   static fs::path View(const std::string& view) {
     return Source("tests/golden") / (GetParam() + "." + view + ".txt");
   }
 };
 
 TEST_P(Golden, Parsed) {
-  EXPECT_THAT(NodesText(RankProgram(ReadTrace(FirstRank()))), MatchesGolden(View("parsed")));
+  EXPECT_THAT(NodesText(*FirstPlan().program), MatchesGolden(View("parsed")));
 }
 
-TEST_P(Golden, Planned) {
-  AssumedCatalog catalog;
-  const Result<RankAnalysis> rank = AnalyzeRank(RankPaths{.trace = FirstRank()}, {}, catalog);
-  ASSERT_TRUE(rank.ok()) << rank.error();
-  EXPECT_THAT(PlanText(rank->plan), MatchesGolden(View("planned")));
-}
+TEST_P(Golden, Planned) { EXPECT_THAT(PlanText(FirstPlan()), MatchesGolden(View("planned"))); }
 
 TEST_P(Golden, Reported) {
   const Result<ProfiledJob> read = ProfileJob(Folder(), {});
   ASSERT_TRUE(read.ok()) << read.error();
   const JobAnalysis& job = read->analysis;
-  ASSERT_TRUE(job.is_runnable());
-  const Overview overview =
-      MakeOverview(job, read->ranks, *EstimateJob(job, read->ranks, read->machine));
+  std::optional<Overview> overview;
+  if (job.is_runnable()) {
+    overview = MakeOverview(job, read->ranks, *EstimateJob(job, read->ranks, read->machine));
+  }
   EXPECT_THAT(JobInfoText(job, overview) + "\n" + CommsText(job) + FindingsText(job.findings, &job),
               MatchesGolden(View("reported")));
 }
@@ -65,10 +77,9 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, Golden, ::testing::ValuesIn(FixtureNames()),
                          [](const auto& fixture) { return fixture.param; });
 
 TEST(GoldenFiles, EachBelongsToAFixture) {
-  const std::vector<std::string> fixtures = FixtureNames();
   for (const fs::directory_entry& entry : fs::directory_iterator(Source("tests/golden"))) {
     if (entry.path().extension() != ".txt") continue;
-    EXPECT_THAT(fixtures, ::testing::Contains(entry.path().stem().stem().string()));
+    EXPECT_TRUE(Fixtures().contains(entry.path().stem().stem().string())) << entry.path();
   }
 }
 
