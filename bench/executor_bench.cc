@@ -10,12 +10,13 @@
 
 #include "et/backend/gloo_backend.h"
 #include "et/backend/gloo_group.h"
-#include "et/driver/measurements.h"
+#include "et/builder/build_program.h"
 #include "et/replay/executor.h"
 #include "et/replay/operators.h"
 #include "et/replay/prep_comms.h"
 #include "et/testing/backend_contract.h"
 #include "et/testing/trace_builder.h"
+#include "et/timing/measurements.h"
 
 namespace et {
 namespace {
@@ -52,7 +53,7 @@ struct Turns {
 
 Plan PlanOf(const TraceBuilder& builder, const Device& device, Mode mode) {
   TorchCatalog catalog(device);
-  return *BuildPlan(std::make_shared<RankProgram>(builder.Build()), {.mode = mode}, catalog);
+  return *BuildPlan(BuildProgram({builder.Build()}), {.mode = mode}, catalog);
 }
 
 void TinyOperators(benchmark::State& state) {
@@ -97,7 +98,7 @@ void AllReduces(benchmark::State& state) {
   const TestTensor buffer = builder.Tensor({elements});
   for (int call = 0; call < kCalls; ++call) builder.Gloo({.inputs = {buffer}});
   const Plan plan = PlanOf(builder, CpuDevice(), Mode::kComm);
-  std::vector<RankComms> ranks(2, plan.comms.Pack());
+  std::vector<CallLog> ranks(2, plan.comms.Pack());
   ranks[1].rank = 1;
   const JobMatch match = MatchJob(ranks);
 

@@ -26,7 +26,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="ci/bench", description=__doc__)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--param", type=Path, metavar="PYTHON", help="a Python that has PARAM")
-    parser.add_argument("--first-release", type=Path, metavar="BIN", help="its built programs")
     parser.add_argument("--rounds", type=int, default=9, help="for fidelity and host")
     options = parser.parse_args()
     if "ET_CORPUS_DIR" not in os.environ and {"gpt2", "start", "memory"} & set(options.only):
@@ -37,7 +36,7 @@ def main() -> int:
         scratch, programs = Path(folder), build / "bin"
         rows = {
             "gpt2": static_rows.gpt2_rows(programs, corpus, scratch),
-            "ranks": rank_rows.parallel_job_rows(programs, scratch, options.first_release),
+            "ranks": rank_rows.parallel_job_rows(programs, scratch),
             "scale": rank_rows.scale_rows(programs, scratch),
             "rooted": rank_rows.rooted_rows(programs, scratch),
             "dry": rank_rows.dry_run_rows(programs, scratch),

@@ -11,20 +11,14 @@ from static_rows import MIB, cpu_ratio, generate, static_check
 GIB = 1 << 30
 
 
-def parallel_job_rows(programs: Path, scratch: Path, first_release: Path | None) -> Iterator[Row]:
+def parallel_job_rows(programs: Path, scratch: Path) -> Iterator[Row]:
     job = generate(scratch / "1024", "job", 8, 8, 16, 2000)
-    sides = [static_check(programs, generate(scratch / "128", "job", 8, 4, 4, 2000))]
-    sides += [static_check(each, job) for each in (programs, first_release) if each]
-    small, large, *before = interleave(sides, rounds=5)
+    sides = [generate(scratch / "128", "job", 8, 4, 4, 2000), job]
+    small, large = interleave([static_check(programs, side) for side in sides], rounds=5)
     ratio, detail = cpu_ratio(large, small)
     now = median(large)
     detail += f"; {now.wall_s:.1f} s by the clock, {now.peak_bytes // MIB} MiB"
     yield Row("1,024 ranks over 128, 2,000 collectives each: time", ratio, "at most", 10, detail)
-    for then in map(median, before):
-        work, detail = "1,024 ranks over the first release", f"{then.wall_s:.1f} s then"
-        yield Row(f"{work}: time by the clock", now.wall_s / then.wall_s, "at most", 1 / 3, detail)
-        detail = f"{then.peak_bytes // MIB} MiB then"
-        yield Row(f"{work}: memory", now.peak_bytes / then.peak_bytes, "at most", 1 / 3, detail)
 
 
 def scale_rows(programs: Path, scratch: Path) -> Iterator[Row]:

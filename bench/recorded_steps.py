@@ -11,7 +11,7 @@ import torch.distributed as dist
 from jobs import DISTRIBUTED, JOBS, milliseconds
 from torch.profiler import ExecutionTraceObserver
 
-from et_replay._observer import Options, Recording
+from et_replay._record.observer import Options, Recording
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 #include <memory>
 #include <string>
 
+#include "et/builder/build_program.h"
 #include "et/chakra/rank_file.h"
 #include "et/plan/plan.h"
 #include "fuzzing.h"
@@ -11,8 +12,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto source = et::OpenText(std::string(et::AsText(data, size)));
   const et::chakra::RankFile file(et::chakra::Read(*source),
                                   {.rank = 0, .world_size = 3, .groups = &groups});
-  const auto program = std::make_shared<const et::RankProgram>(file.ToTrace());
-  et::Require(program->trace.is_whole || !program->trace.findings.empty(), "a fault has a finding");
+  const auto program = et::BuildProgram({file.ToTrace()});
+  et::Require(program->is_whole || !program->findings.empty(), "a fault has a finding");
   et::Require(program->comms.findings.empty(), "every call is written as a sound record");
   et::AssumedCatalog catalog;
   const et::Result<et::Plan> plan = et::BuildPlan(program, {}, catalog);

@@ -1,5 +1,4 @@
-#ifndef ET_FUZZ_FUZZING_H_
-#define ET_FUZZ_FUZZING_H_
+#pragma once
 
 #include <cstdint>
 #include <cstdio>
@@ -31,5 +30,3 @@ inline void Require(bool holds, const char* property) {
 }
 
 }  // namespace et
-
-#endif  // ET_FUZZ_FUZZING_H_

@@ -2,29 +2,29 @@
 #include <memory>
 #include <string>
 
-#include "et/driver/pace.h"
+#include "et/builder/build_program.h"
 #include "et/rules/job_analysis.h"
-#include "et/rules/rank_analysis.h"
+#include "et/timing/pace.h"
 #include "fuzzing.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::vector<std::string_view> files = et::SplitAt('\0', et::AsText(data, size));
   et::Result<et::Notes> notes = et::ReadNotes(*et::OpenText(std::string(files.front())));
   if (!notes.ok()) return 0;
-  const auto program = std::make_shared<const et::RankProgram>(
-      et::ParseTrace(std::string(files.back())), std::nullopt, et::DeviceActivity(),
-      et::RankNotes(*std::move(notes)));
+  const auto program =
+      et::BuildProgram({et::ParseTrace(std::string(files.back())), *std::move(notes)});
   et::AssumedCatalog catalog;
   const et::Result<et::RankAnalysis> rank =
-      et::AnalyzeRank(program, {.uses_streams = size % 2 == 0}, catalog);
+      et::AnalyzeRank(program, {.plan = {.uses_streams = size % 2 == 0}}, catalog);
   if (!rank.ok()) return 0;
-  const std::optional<et::Pace> pace = et::PaceByNotes(rank->plan);
-  et::Require(!pace || pace->beats.size() == rank->plan.steps.size() + 1, "each step has a beat");
+  const et::Result<et::Pace> pace = et::FindPace(rank->plan);
+  et::Require(!pace.ok() || pace->beats.size() == rank->plan.steps.size() + 1,
+              "each step has a beat");
   et::JobOptions options{.has_some_ranks = size % 3 == 0};
   options.limits.ranks = 1 << 10;
-  const et::Result<et::JobAnalysis> job =
+  const et::Result<et::Job> job =
       et::CombineRanks({.ranks = {{.rank = 0}, {.rank = 1}}, .is_folder = true},
-                       {rank->summary, rank->summary}, options);
+                       {rank->digest, rank->digest}, options);
   et::Require(!job.ok() || job->is_runnable() || !job->findings.empty(),
               "a job that cannot run has a finding");
   return 0;

@@ -4,10 +4,10 @@
 #include <random>
 #include <string>
 
-#include "et/match/shrink.h"
+#include "et/builder/build_program.h"
+#include "et/comm/shrink.h"
 #include "et/plan/derived_plans.h"
 #include "et/rules/job_analysis.h"
-#include "et/rules/rank_analysis.h"
 #include "fuzzing.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
@@ -40,23 +40,22 @@ void CheckPlan(const Plan& plan, std::int64_t nodes_in_file) {
 void Analyze(std::string_view text) {
   const JobOptions options = OptionsFor(text.size());
   JobPaths paths;
-  std::vector<RankSummary> summaries;
+  std::vector<RankDigest> digests;
   for (const std::string_view file : SplitAt('\0', text)) {
     constexpr std::size_t kMostRanks = 8;
-    if (summaries.size() == kMostRanks) break;
+    if (digests.size() == kMostRanks) break;
     AssumedCatalog catalog;
     Trace trace = ParseTrace(std::string(file));
     const std::int64_t nodes = std::ssize(trace.nodes);
-    Result<RankAnalysis> rank =
-        AnalyzeRank(std::make_shared<RankProgram>(std::move(trace)), options.plan, catalog);
+    Result<RankAnalysis> rank = AnalyzeRank(BuildProgram({std::move(trace)}), options, catalog);
     if (!rank.ok()) return;
     CheckPlan(rank->plan, nodes);
     std::unordered_set<std::string> seen;
     CheckPlan(ProbePlan(std::move(rank->plan), seen), nodes);
-    paths.ranks.push_back({.rank = static_cast<int>(summaries.size())});
-    summaries.push_back(std::move(rank->summary));
+    paths.ranks.push_back({.rank = static_cast<int>(digests.size())});
+    digests.push_back(std::move(rank->digest));
   }
-  const Result<JobAnalysis> job = CombineRanks(std::move(paths), std::move(summaries), options);
+  const Result<Job> job = CombineRanks(std::move(paths), std::move(digests), options);
   if (!job.ok()) return;
   Require(job->is_runnable() || !job->findings.empty(), "a job that cannot run has a finding");
   if (job->is_runnable() && job->ranks.size() > 1 && options.plan.mode != Mode::kCompute) {

@@ -7,12 +7,13 @@ set(ET_TEST_DEFINITIONS
     ET_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     ET_PROGRAM_DIR="${PROJECT_BINARY_DIR}/bin")
 
-# et_test(NAME LABEL label SOURCES glob... LINK library... [WHOLE])
+# et_test(NAME LABEL label [SOURCES glob...] [STAGES folder-in-unit...] LINK library... [WHOLE])
 # Each case is a CTest test of its own. WHOLE runs them in one process instead, since a process
 # that links LibTorch takes half a second to start.
 function(et_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg WHOLE LABEL "SOURCES;LINK")
-  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg WHOLE LABEL "SOURCES;STAGES;LINK")
+  list(TRANSFORM arg_STAGES REPLACE ".+" "unit/\\0/*.cc")
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES} ${arg_STAGES})
   add_executable(${name} ${sources})
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE ${arg_LINK} GTest::gmock_main)
@@ -26,20 +27,21 @@ function(et_test name)
 endfunction()
 
 et_test(front_tests LABEL unit LINK et::testing
-        SOURCES unit/base/*.cc unit/paths/*.cc unit/trace/*.cc unit/ops/*.cc unit/program/*.cc
-                unit/plan/*.cc)
-et_test(job_tests LABEL unit LINK et::testing et::gtest_checks
-        SOURCES unit/match/*.cc unit/rules/*.cc unit/driver/*.cc unit/report/*.cc unit/launch/*.cc
-                unit/isolation/*.cc unit/cost/*.cc unit/conformance/*.cc unit/param/*.cc)
+        STAGES base paths trace ops program calls evidence builder plan)
+et_test(job_tests LABEL unit LINK et::testing et::gtest_checks et::chakra
+        STAGES comm job rules cost gate isolation launch driver timing compare conformance report param chakra)
 et_test(golden_tests LABEL golden LINK et::testing SOURCES golden/*.cc)
 et_add_trace_tests(golden ../fixtures LEVEL static BASELINES baselines)
 if(NOT ET_REPLAY)
   return()
 endif()
 et_test(torch_tests LABEL unit WHOLE LINK et::torch_testing
-        SOURCES unit/backend/*.cc unit/tensors/*.cc unit/replay/*.cc)
+        STAGES backend tensors replay)
 if(ET_RECORDER)
-  et_test(recorder_tests LABEL unit WHOLE LINK et::recorder SOURCES unit/record/*.cc)
+  et_test(recorder_tests LABEL unit WHOLE LINK et::recorder et::testing STAGES record)
+endif()
+if(ET_DRY_RUN)
+  et_test(dry_run_tests LABEL unit WHOLE LINK et::dry_run STAGES dry_run)
 endif()
 
 # These run the programs as users do.
@@ -52,19 +54,19 @@ add_dependencies(test_support et_programs)
 add_library(custom_operators MODULE integration/custom_operators/library.cc)
 target_link_libraries(custom_operators PRIVATE et::libtorch)
 
+add_library(read_log MODULE integration/read_log/library.cc)
+
 et_test(integration_tests LABEL integration LINK test_support SOURCES integration/*.cc)
-target_compile_definitions(integration_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>")
-add_dependencies(integration_tests custom_operators)
+target_compile_definitions(integration_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>"
+                                                     ET_READ_LOGGER="$<TARGET_FILE:read_log>")
+add_dependencies(integration_tests custom_operators read_log)
 et_test(rule_tests LABEL integration WHOLE LINK test_support et::torch_testing SOURCES rules/*.cc)
 target_compile_definitions(rule_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>")
 add_dependencies(rule_tests custom_operators)
 et_test(verdict_tests LABEL verdicts LINK test_support SOURCES verdicts/*.cc)
 target_compile_definitions(verdict_tests PRIVATE ET_CUSTOM_OPERATORS="$<TARGET_FILE:custom_operators>")
 add_dependencies(verdict_tests custom_operators)
-et_test(released_tests LABEL released LINK test_support SOURCES released/*.cc)
-# Not as one file, in which one header's includes would make up for another's.
-et_test(released_program LABEL released WHOLE LINK et::torch_testing SOURCES released/*/program/*.cc)
-set_target_properties(released_program PROPERTIES UNITY_BUILD OFF)
+et_test(stored_tests LABEL stored LINK test_support SOURCES stored/*.cc)
 et_test(corpus_tests LABEL corpus LINK test_support SOURCES corpus/*.cc)
 et_test(slow_corpus_tests LABEL slow LINK test_support SOURCES corpus/slow/*.cc)
 

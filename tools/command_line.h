@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_COMMAND_LINE_H_
-#define ET_TOOLS_COMMAND_LINE_H_
+#pragma once
 
 #include <CLI/CLI.hpp>
 
@@ -63,5 +62,3 @@ void AddTimeoutFlag(CLI::App& app, std::chrono::milliseconds& timeout);
 ProgressCallback TerminalProgress(const std::string& label);
 
 }  // namespace et
-
-#endif  // ET_TOOLS_COMMAND_LINE_H_

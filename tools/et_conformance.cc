@@ -54,7 +54,7 @@ void AddBaselineFlags(CLI::App& app, Flags& flags) {
 void AddReportFlags(CLI::App& app, Flags& flags) {
   app.add_option("--json", flags.json, "Write the certificate as JSON")->type_name("FILE");
   app.add_option("--html", flags.html, "Write a page with charts")->type_name("FILE");
-  AddMachineFlags(app, flags.request.profile)->needs("--html");
+  AddMachineFlags(app, flags.request.options.machine)->needs("--html");
   app.add_option("--junit", flags.junit, "Write JUnit XML")->type_name("FILE");
   app.add_option("--markdown", flags.markdown, "Write a summary for a pull request")
       ->type_name("FILE");
@@ -143,7 +143,7 @@ void Register(const CertifyRequest& request, Session& session, std::set<std::str
       std::cout << VerdictRow(*certificate) << std::flush;
     }
   };
-  const std::string job = session.path().lexically_relative(request.path).string();
+  const std::string job = session.runs().path().lexically_relative(request.path).string();
   RegisterChecks(session, request.is_recursive ? job + "/" : "", print);
 }
 
@@ -188,13 +188,13 @@ int Report(const Flags& flags, const Certification& jobs, const std::set<std::st
 int Certify(Flags& flags) {
   flags.replayer.make_progress_bar = [] { return TerminalProgress("Replaying"); };
   flags.request.make_progress_bar = [] { return TerminalProgress("Reading"); };
-  flags.request.read_chakra = chakra::ReadJob;
-  flags.request.draws_charts = flags.html.has_value();
+  flags.request.analyze = chakra::AnalyzeAnyJob;
+  flags.request.options.draws_charts = flags.html.has_value();
   flags.request.options.available_memory = AvailableMemory();
   ProcessReplayer replayer(flags.replayer);
   TemporaryFolder::RemoveAllOnSignal();
   if (flags.request.path.empty()) {  // Only the checks' names are asked for.
-    Session none("", JobAnalysis(), flags.request.options, replayer);
+    Session none("", Job(), flags.request.options, replayer);
     RegisterChecks(none, "", nullptr);
     return RUN_ALL_TESTS();
   }

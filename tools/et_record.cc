@@ -7,7 +7,7 @@
 #include "et/base/files.h"
 #include "et/base/limits.h"
 #include "et/base/text.h"
-#include "et/cost/job_summary.h"
+#include "et/gate/baseline.h"
 #include "et/launch/recorded_job.h"
 #include "python_command.h"
 #include "version.h"

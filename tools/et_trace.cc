@@ -1,10 +1,16 @@
 #include <iostream>
+#include <mutex>
 
 #include "command_line.h"
+#include "et/base/byte_source.h"
+#include "et/base/files.h"
 #include "et/base/text.h"
+#include "et/chakra/job.h"
 #include "et/conformance/certification.h"
+#include "et/conformance/decide.h"
 #include "et/conformance/reduce.h"
-#include "et/cost/baseline_file.h"
+#include "et/gate/baseline_file.h"
+#include "et/job/load.h"
 #include "et/launch/memory.h"
 #include "et/paths/kineto_paths.h"
 #include "et/report/certificate_text.h"
@@ -12,9 +18,7 @@
 #include "et/report/json_report.h"
 #include "et/report/overview_text.h"
 #include "et/report/text_report.h"
-#include "et/rules/rank_analysis.h"
 #include "export_command.h"
-#include "job_reading.h"
 #include "kit_flags.h"
 
 namespace et {
@@ -27,7 +31,7 @@ struct Flags {
   JobOptions job;
   bool prints_json = false;
   bool prints_nodes = false;
-  ProfileRequest profile;
+  std::optional<Machine> machine;
 
   fs::path other_path;
   Tolerances tolerances;
@@ -38,29 +42,33 @@ struct Flags {
 };
 
 // Findings go to standard error, so that the output can be piped.
-int Conclude(const Findings& findings, const JobAnalysis* job) {
+int Conclude(const Findings& findings, const Job* job) {
   std::cout.flush();
   std::cerr << FindingsText(findings, job);
   return findings.Has(Severity::kError) ? kExitFailed : kExitOk;
 }
 
+Result<Job> ReadWork(const fs::path& path, JobOptions options) {
+  options.reads_kineto = options.describes_work = true;
+  return chakra::AnalyzeAnyJob(path, options, TerminalProgress("Reading"));
+}
+
 int ShowComms(const Flags& flags) {
-  const Result<JobAnalysis> job = AnalyzeAnyJob(flags.path, flags.job, TerminalProgress("Reading"));
+  const Result<Job> job = chakra::AnalyzeAnyJob(flags.path, flags.job, TerminalProgress("Reading"));
   if (!job.ok()) return Fail(job.error());
   std::cout << (flags.prints_json ? CommsJson(*job) : CommsText(*job));
   return Conclude(job->findings, &*job);
 }
 
 int ShowJob(const Flags& flags, bool only_estimates) {
-  const Result<ProfiledJob> read =
-      ProfileAnyJob(flags.path, flags.job, TerminalProgress("Reading"), flags.profile);
+  const Result<Job> read = ReadWork(flags.path, flags.job);
   if (!read.ok()) return Fail(read.error());
-  const JobAnalysis& job = read->analysis;
+  const Job& job = *read;
   std::optional<Overview> overview;
   if (job.is_runnable()) {
-    const Result<Estimate> estimate = EstimateJob(job, read->ranks, read->machine);
+    const Result<Estimate> estimate = EstimateJob(job, flags.machine);
     if (!estimate.ok()) return Fail(estimate.error());
-    overview = MakeOverview(job, read->ranks, *estimate);
+    overview = MakeOverview(job, *estimate);
   }
   if (!only_estimates) {
     std::cout << (flags.prints_json ? JobInfoJson(job, overview) : JobInfoText(job, overview));
@@ -72,72 +80,69 @@ int ShowJob(const Flags& flags, bool only_estimates) {
         TraceError(flags.path.string() + " is at fault or incomplete, so it has no estimate"));
   }
   // The overview has named what is stood in.
-  Findings findings;
-  for (const Finding& finding : job.findings) {
-    if (!overview || finding.rule != Rule::kHiddenWork ||
-        !overview->stood_in.contains(finding.subject)) {
-      findings.Add(finding);
-    }
-  }
-  return Conclude(findings, &job);
+  const auto is_new = [&](const Finding& finding) {
+    return !overview || finding.rule != Rule::kHiddenWork ||
+           !overview->stood_in.contains(finding.subject);
+  };
+  return Conclude(job.findings.Where(is_new), &job);
 }
 
-int ShowPlans(const Flags& flags) {
-  const Result<JobPaths> paths = ChooseTraces(flags.path, flags.job);
-  if (!paths.ok()) return Fail(paths.error());
-  Findings findings = paths->findings;
-  std::vector<RankSummary> summaries;
+int ShowPlansAsJson(const Flags& flags) {
+  std::mutex lock;
   std::map<std::string, std::string> operators;
-  for (RankPaths rank : paths->ranks) {
-    if (flags.job.plan.uses_streams && paths->ranks.size() == 1) {
-      rank.kineto = KinetoTraceBeside(rank, rank.rank.value_or(0));
-    }
-    AssumedCatalog catalog;
-    const Result<RankAnalysis> analysis =
-        AnalyzeRank(rank, flags.job.plan, catalog, TerminalProgress("Reading"));
-    if (!analysis.ok()) return Fail(analysis.error());
-    if (flags.prints_json) {
-      summaries.push_back(analysis->summary);
-      operators[analysis->summary.file] = OperatorsJson(analysis->plan);
-    } else {
-      std::cout << "# " << Printable(analysis->summary.file) << '\n'
-                << (flags.prints_nodes ? NodesText(*analysis->plan.program)
-                                       : PlanText(analysis->plan));
-    }
-    findings.Merge(analysis->summary.findings, rank.rank);
-  }
-  if (!flags.prints_json) return Conclude(findings, nullptr);
-  const Result<JobAnalysis> job = CombineRanks(*paths, std::move(summaries), flags.job);
+  const Result<Job> job = AnalyzeJob(flags.path, flags.job, TerminalProgress("Reading"),
+                                     [&](std::size_t, const Plan& plan) {
+                                       std::string json = OperatorsJson(plan);
+                                       const std::scoped_lock held(lock);
+                                       operators[plan.program->file] = std::move(json);
+                                     });
   if (!job.ok()) return Fail(job.error());
   std::cout << PlansJson(*job, operators);
   return Conclude(job->findings, &*job);
 }
 
+// One rank at a time, so that a large job's plans need not fit in memory.
+int ShowPlans(const Flags& flags) {
+  const Result<JobPaths> paths = ChooseTraces(flags.path, flags.job);
+  if (!paths.ok()) return Fail(paths.error());
+  Findings findings = paths->findings;
+  for (const RankPaths& rank : paths->ranks) {
+    AssumedCatalog catalog;
+    const Result<RankAnalysis> analysis =
+        AnalyzeRank(rank, flags.job, catalog, TerminalProgress("Reading"));
+    if (!analysis.ok()) return Fail(analysis.error());
+    std::cout << "# " << Printable(analysis->digest.file) << '\n'
+              << (flags.prints_nodes ? NodesText(*analysis->plan.program)
+                                     : PlanText(analysis->plan));
+    findings.Merge(analysis->digest.findings, rank.rank);
+  }
+  return Conclude(findings, nullptr);
+}
+
 // A side of a difference is a job's traces, or a baseline.
-Result<JobSummary> ReadSide(const fs::path& path, const JobOptions& options) {
-  const Result<ProfiledJob> job = ProfileAnyJob(path, options, TerminalProgress("Reading"), {});
+Result<Baseline> ReadSide(const fs::path& path, const JobOptions& options) {
+  const Result<Job> job = ReadWork(path, options);
   if (!job.ok()) {
     const Result<std::string> start = ReadStart(path, std::size_t{1} << 20U);
     const bool is_baseline = start.ok() && Contains(*start, "\"format_version\"");
     return is_baseline ? ReadBaseline(path) : job.error();
   }
-  if (!job->analysis.is_runnable()) {
-    std::cerr << FindingsText(job->analysis.findings, &job->analysis);
+  if (!job->is_runnable()) {
+    std::cerr << FindingsText(job->findings, &*job);
     return TraceError(path.string() + " is at fault or incomplete, so it cannot be compared");
   }
-  return Summarize(job->analysis, job->ranks, MeasureTraffic(job->analysis));
+  return MakeBaseline(*job);
 }
 
 int ShowDifference(const Flags& flags) {
-  const Result<JobSummary> before = ReadSide(flags.path, flags.job);
+  const Result<Baseline> before = ReadSide(flags.path, flags.job);
   if (!before.ok()) return Fail(before.error());
-  const Result<JobSummary> after = ReadSide(flags.other_path, flags.job);
+  const Result<Baseline> after = ReadSide(flags.other_path, flags.job);
   if (!after.ok()) return Fail(after.error());
   const Difference difference = Compare(*before, *after, flags.tolerances);
-  const std::vector<std::string> notices = WhatIsNotCompared(*before, *after);
-  const Assumptions assumptions = AssumptionsOfGate(*before, *after);
-  const Verdict unless_worse = IsUndecided(difference) ? Verdict::kIncomplete : Verdict::kCertified;
-  const Verdict verdict = HasRegressed(difference) ? Verdict::kRegressed : unless_worse;
+  const std::vector<std::string> notices = NoticesOfGate(*before);
+  const Assumptions assumptions = AssumptionsOfGate(*after);
+  const Verdict verdict = Decide({}, {}, difference).verdict;
   if (flags.prints_json) {
     std::cout << DifferenceJson(difference, notices, assumptions);
   } else {
@@ -237,8 +242,8 @@ int Main(int argc, char** argv) {
     command->add_flag("--json", flags.prints_json, "Print JSON");
   }
   for (CLI::App* command : {info, estimate}) {
-    AddMachineFlags(*command, flags.profile)->required(command == estimate);
-    AddKinetoFlag(*command, flags.profile);
+    AddMachineFlags(*command, flags.machine)->required(command == estimate);
+    AddKinetoFlag(*command, flags.job);
   }
   plan->add_flag("--nodes", flags.prints_nodes,
                  "Print every node as it nested, in place of the steps")
@@ -253,7 +258,9 @@ int Main(int argc, char** argv) {
   if (diff->parsed()) return ShowDifference(flags);
   if (reduce->parsed()) return ReduceJob(flags);
   if (comms->parsed()) return ShowComms(flags);
-  return plan->parsed() ? ShowPlans(flags) : ShowJob(flags, estimate->parsed());
+  if (!plan->parsed()) return ShowJob(flags, estimate->parsed());
+  flags.job.reads_kineto = flags.job.plan.uses_streams;
+  return flags.prints_json ? ShowPlansAsJson(flags) : ShowPlans(flags);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@
 namespace et {
 namespace {
 
-int RefuseToExport(const JobAnalysis& job) {
+int RefuseToExport(const Job& job) {
   std::cerr << FindingsText(job.findings, &job);
   const int status = Fail(TraceError("nothing was exported"));
   return job.findings.Has(Severity::kError) ? status : kExitIncomplete;
@@ -38,8 +38,8 @@ ExportCommand::ExportCommand(CLI::App& app)
       ->add_option("-o,--output", output_, "The start of PREFIX.<rank>.et, or a folder for pytorch")
       ->required()
       ->type_name("PREFIX");
-  CLI::Option* const machine = AddMachineFlags(*command_, times_);
-  CLI::Option* const kineto = AddKinetoFlag(*command_, times_)->excludes(machine);
+  CLI::Option* const machine = AddMachineFlags(*command_, machine_);
+  CLI::Option* const kineto = AddKinetoFlag(*command_, job_)->excludes(machine);
   command_->add_flag("--measure", measures_, "Take durations from a replay on this machine")
       ->excludes(machine, kineto);
   AddJobFlags(*command_, job_);
@@ -49,13 +49,12 @@ ExportCommand::ExportCommand(CLI::App& app)
 int ExportCommand::Run() const { return format_ == "chakra" ? WriteChakra() : WriteTraces(); }
 
 int ExportCommand::WriteChakra() const {
-  const Result<JobAnalysis> job = AnalyzeJob(path_, job_, TerminalProgress("Reading"));
+  const Result<Job> job = AnalyzeJob(path_, job_, TerminalProgress("Reading"));
   if (!job.ok()) return Fail(job.error());
   if (!job->is_runnable() || job->findings.Has(Rule::kRecordedWithoutData)) {
     return RefuseToExport(*job);
   }
-  chakra::ExportRequest request{
-      .prefix = output_, .machine = times_.machine, .kineto = times_.kineto};
+  chakra::ExportRequest request{.prefix = output_, .machine = machine_};
   if (measures_) {
     ProcessReplayer replayer({.make_progress_bar = [] { return TerminalProgress("Replaying"); }});
     const Result<JobResult> result = ReplayJob(*job, {.path = path_, .job = job_}, replayer);
@@ -74,17 +73,17 @@ int ExportCommand::WriteChakra() const {
 }
 
 int ExportCommand::WriteTraces() const {
-  const std::optional<ChakraPaths> paths = FindChakraFiles(path_);
-  if (!paths) return Fail(UsageError(path_.string() + " holds no Chakra file"));
-  const Result<ProfiledJob> job = chakra::ReadJob(*paths, job_, TerminalProgress("Reading"), {});
+  if (!FindChakraFiles(path_)) return Fail(UsageError(path_.string() + " holds no Chakra file"));
+  const Result<Job> job = chakra::AnalyzeAnyJob(path_, job_, TerminalProgress("Reading"));
   if (!job.ok()) return Fail(job.error());
-  if (!job->analysis.is_runnable()) return RefuseToExport(job->analysis);
+  if (!job->is_runnable()) return RefuseToExport(*job);
   if (FindJob(output_).ok()) return Fail(UsageError(output_.string() + " already holds traces"));
-  const Status written = chakra::WriteCallsAsTraces(*paths, job->analysis, output_);
+  const Status written = chakra::WriteCallsAsTraces(*job, output_);
   if (!written.ok()) return Fail(written.error());
-  std::cout << fmt::format("Wrote the collectives of {} to {}\n",
-                           Counted(std::ssize(paths->job.ranks), "rank"),
-                           Printable(output_.string()));
+  std::cout << fmt::format(
+      "Wrote the collectives of {} to {}\n",
+      Counted(std::ranges::count(job->ranks, std::optional<int>(), &RankDigest::like), "rank"),
+      Printable(output_.string()));
   return kExitOk;
 }
 

@@ -1,12 +1,12 @@
-#ifndef ET_TOOLS_EXPORT_COMMAND_H_
-#define ET_TOOLS_EXPORT_COMMAND_H_
+#pragma once
 
 #include <CLI/CLI.hpp>
 
 #include <filesystem>
 #include <string>
 
-#include "et/cost/job_profile.h"
+#include "et/cost/machine.h"
+#include "et/rules/job_analysis.h"
 
 namespace et {
 
@@ -30,10 +30,8 @@ class ExportCommand {
   std::filesystem::path output_;
   std::string format_;
   JobOptions job_;
-  ProfileRequest times_;
+  std::optional<Machine> machine_;
   bool measures_ = false;
 };
 
 }  // namespace et
-
-#endif  // ET_TOOLS_EXPORT_COMMAND_H_

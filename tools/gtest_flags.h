@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_GTEST_FLAGS_H_
-#define ET_TOOLS_GTEST_FLAGS_H_
+#pragma once
 
 #include <filesystem>
 #include <vector>
@@ -22,5 +21,3 @@ struct GoogleTestReport {
 GoogleTestReport TakeGoogleTestFlags(std::vector<char*>& arguments);
 
 }  // namespace et
-
-#endif  // ET_TOOLS_GTEST_FLAGS_H_

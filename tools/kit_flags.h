@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_KIT_FLAGS_H_
-#define ET_TOOLS_KIT_FLAGS_H_
+#pragma once
 
 #include <CLI/CLI.hpp>
 
@@ -8,7 +7,7 @@
 
 #include "command_line.h"
 #include "et/conformance/certificate.h"
-#include "et/cost/difference.h"
+#include "et/gate/difference.h"
 
 // The flags that et_conformance and et_trace share.
 namespace et {
@@ -46,7 +45,7 @@ inline void AddToleranceFlag(CLI::App& app, Tolerances& tolerances) {
 }
 
 // Returns --machine, which takes --set.
-inline CLI::Option* AddMachineFlags(CLI::App& app, ProfileRequest& request) {
+inline CLI::Option* AddMachineFlags(CLI::App& app, std::optional<Machine>& chosen) {
   std::string names;
   for (const Machine& machine : KnownMachines()) names += machine.name + ", ";
   CLI::Option* const figures =
@@ -54,14 +53,14 @@ inline CLI::Option* AddMachineFlags(CLI::App& app, ProfileRequest& request) {
                      "Change one of its figures, as in network_gbit_per_s=800; may be repeated")
           ->take_all()
           ->type_name("NAME=VALUE");
-  const auto set = [&request, figures](const std::string& name) {
+  const auto set = [&chosen, figures](const std::string& name) {
     Result<Machine> machine = FindMachine(name);
     if (!machine.ok()) throw CLI::ValidationError("--machine", machine.error().message);
     for (const std::string& assignment : figures->results()) {
       const Status status = machine->Set(assignment);
       if (!status.ok()) throw CLI::ValidationError("--set", status.error().message);
     }
-    request.machine = *std::move(machine);
+    chosen = *std::move(machine);
   };
   CLI::Option* const machine =
       app.add_option_function<std::string>("--machine", set,
@@ -71,9 +70,9 @@ inline CLI::Option* AddMachineFlags(CLI::App& app, ProfileRequest& request) {
   return machine;
 }
 
-inline CLI::Option* AddKinetoFlag(CLI::App& app, ProfileRequest& request) {
+inline CLI::Option* AddKinetoFlag(CLI::App& app, JobOptions& options) {
   return app
-      .add_option("--kineto", request.kineto,
+      .add_option("--kineto", options.kineto,
                   "The job's Kineto trace, or a folder of them, if not beside it")
       ->check(CLI::Validator(CLI::ExistingPath).description(""))
       ->type_name("PATH");
@@ -97,5 +96,3 @@ inline void AddReplayFlags(CLI::App& app, ReplayRequest& request) {
 }
 
 }  // namespace et
-
-#endif  // ET_TOOLS_KIT_FLAGS_H_

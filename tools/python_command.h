@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_PYTHON_COMMAND_H_
-#define ET_TOOLS_PYTHON_COMMAND_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -16,5 +15,3 @@ std::optional<std::filesystem::path> FindPythonPackage();
 std::optional<std::vector<std::string>> PythonCommand(const std::string& module);
 
 }  // namespace et
-
-#endif  // ET_TOOLS_PYTHON_COMMAND_H_

@@ -144,7 +144,7 @@ class Parser {
         ->description("Record the timed passes with Kineto in DIR/profiler_trace");
     app_.add_flag("--profile-memory", request_.profiles_memory,
                   "List the nodes that allocate the most");
-    app_.add_option("--kineto", request_.kineto,
+    app_.add_option("--kineto", request_.job.kineto,
                     "The job's Kineto trace, or a folder of them, to compare times with")
         ->check(CLI::Validator(CLI::ExistingPath).description(""))
         ->type_name("PATH");

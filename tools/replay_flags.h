@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_REPLAY_FLAGS_H_
-#define ET_TOOLS_REPLAY_FLAGS_H_
+#pragma once
 
 #include <optional>
 #include <string>
@@ -13,5 +12,3 @@ namespace et {
 std::optional<int> ParseReplayFlags(std::vector<std::string> arguments, ReplayCommand& command);
 
 }  // namespace et
-
-#endif  // ET_TOOLS_REPLAY_FLAGS_H_

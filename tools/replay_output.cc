@@ -15,20 +15,15 @@ int FailReplay(const Error& error) {
   return kExitFailed;
 }
 
-int Refuse(const JobAnalysis& job) {
+int Refuse(const Job& job) {
   std::cerr << FindingsText(job.findings, &job);
   return FailReplay(TraceError("nothing was replayed"));
 }
 
-int Report(const ReplayCommand& command, const JobAnalysis& job, const Result<JobResult>& result) {
+int Report(const ReplayCommand& command, const Job& job, const Result<JobResult>& result) {
   if (!result.ok()) return FailReplay(result.error());
-  Findings findings;
-  for (const Finding& finding : job.findings) {
-    // The first line said the one, and the replay's own findings say the other.
-    if (finding.rule != Rule::kPartOfLargerJob && finding.rule != Rule::kHiddenWork) {
-      findings.Add(finding);
-    }
-  }
+  // The heading has said the first, and the replay's own findings say the second.
+  Findings findings = job.findings.Without(Rule::kPartOfLargerJob).Without(Rule::kHiddenWork);
   findings.Merge(result->findings);
   Findings standing;
   std::int64_t expected = 0;

@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_REPLAY_OUTPUT_H_
-#define ET_TOOLS_REPLAY_OUTPUT_H_
+#pragma once
 
 #include "et/driver/job_result.h"
 #include "et/param/command.h"
@@ -11,9 +10,7 @@ namespace et {
 // The contract has no status for the machine's failures: they are failures of the replay.
 int FailReplay(const Error& error);
 
-int Refuse(const JobAnalysis& job);
-int Report(const ReplayCommand& command, const JobAnalysis& job, const Result<JobResult>& result);
+int Refuse(const Job& job);
+int Report(const ReplayCommand& command, const Job& job, const Result<JobResult>& result);
 
 }  // namespace et
-
-#endif  // ET_TOOLS_REPLAY_OUTPUT_H_

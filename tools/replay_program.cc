@@ -11,7 +11,6 @@
 #include "et/backend/platform.h"
 #include "et/base/files.h"
 #include "et/base/text.h"
-#include "et/driver/measure_machine.h"
 #include "et/driver/replay_job.h"
 #include "et/driver/wire.h"
 #include "et/launch/child.h"
@@ -20,6 +19,7 @@
 #include "et/paths/chakra_paths.h"
 #include "et/replay/rank_process.h"
 #include "et/report/text_report.h"
+#include "et/timing/measure_machine.h"
 #include "python_command.h"
 #include "replay_flags.h"
 #include "replay_output.h"
@@ -57,7 +57,7 @@ struct Invocation {
 void MoveIntoPython(const Invocation& invocation, const ReplayRequest& request,
                     const Identity& identity, const Environment& environment) {
   if (invocation.python != nullptr || !NeedsPython(request, identity)) return;
-  std::optional<std::vector<std::string>> command = PythonCommand("_rank");
+  std::optional<std::vector<std::string>> command = PythonCommand("_rank.host");
   if (!command) return;
   command->insert(command->end(), invocation.words.begin(), invocation.words.end());
   ExitNow(FailReplay(ExecuteInstead(*command, environment)));
@@ -79,7 +79,7 @@ void RunIfSupervised(const Invocation& invocation, const Environment& environmen
   int status = kExitOk;
   const RankEvents events{
       .on_job_end =
-          [&](const JobAnalysis& job, const Result<JobResult>& result) {
+          [&](const Job& job, const Result<JobResult>& result) {
             if (job.is_runnable()) {
               std::cout << ReplayHeading(job, command.request, identity.world_size);
             }
@@ -101,7 +101,7 @@ void RunIfSupervised(const Invocation& invocation, const Environment& environmen
 // No launcher, or a dry run: checks the job, then starts this program again for each rank.
 int RunHere(const Invocation& invocation, ReplayCommand& command) {
   ReplayRequest& request = command.request;
-  const Result<JobAnalysis> job = AnalyzeRequest(request, TerminalProgress("Reading"));
+  const Result<Job> job = AnalyzeRequest(request, TerminalProgress("Reading"));
   if (!job.ok()) return FailReplay(job.error());
   if (!job->is_runnable()) return Refuse(*job);
   if (command.is_dry_run) {

@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_REPLAY_PROGRAM_H_
-#define ET_TOOLS_REPLAY_PROGRAM_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -15,5 +14,3 @@ class PythonHost;
                                                     PythonHost* python = nullptr) noexcept;
 
 }  // namespace et
-
-#endif  // ET_TOOLS_REPLAY_PROGRAM_H_

@@ -22,12 +22,9 @@ int Main(int argc, char** argv) {
     return Fail(UsageError(path.string() +
                            " is a folder; check a whole job with et_conformance --level static"));
   }
-  const Result<JobAnalysis> job = AnalyzeJob(path, options, TerminalProgress("Reading"));
+  const Result<Job> job = AnalyzeJob(path, options, TerminalProgress("Reading"));
   if (!job.ok()) return Fail(job.error());
-  Findings reasons;
-  for (const Finding& finding : job->findings) {
-    if (finding.rule != Rule::kPartOfLargerJob) reasons.Add(finding);
-  }
+  const Findings reasons = job->findings.Without(Rule::kPartOfLargerJob);
   const bool is_valid = job->ranks.front().is_whole && !reasons.Has(Severity::kError);
   std::cout << ParamCountsText(ReadTrace(path, {}, options.limits))
             << "Trace validation result =  " << (is_valid ? "True" : "False") << '\n'

@@ -1,5 +1,4 @@
-#ifndef ET_TOOLS_VERSION_H_
-#define ET_TOOLS_VERSION_H_
+#pragma once
 
 #include <string>
 
@@ -12,5 +11,3 @@ void PrintBuildNotes();
 std::string VersionText(const std::string& program);
 
 }  // namespace et
-
-#endif  // ET_TOOLS_VERSION_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PYTHON_BINDINGS_CLASS_METHOD_H_
-#define ET_PYTHON_BINDINGS_CLASS_METHOD_H_
+#pragma once
 
 #include <nanobind/nanobind.h>
 
@@ -16,5 +15,3 @@ void WrapClassMethod(const nanobind::type_object& type, const std::string& name,
 void RestoreClassMethod();
 
 }  // namespace et
-
-#endif  // ET_PYTHON_BINDINGS_CLASS_METHOD_H_

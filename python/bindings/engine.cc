@@ -16,7 +16,7 @@ namespace {
 
 namespace nb = nanobind;
 
-// Calls the methods of an et_replay._rank.Host.
+// Calls the methods of an et_replay._rank.host.Host.
 class BoundHost : public PythonHost {
  public:
   explicit BoundHost(nb::object host) : host_(std::move(host)) {}

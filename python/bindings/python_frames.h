@@ -1,5 +1,4 @@
-#ifndef ET_PYTHON_BINDINGS_PYTHON_FRAMES_H_
-#define ET_PYTHON_BINDINGS_PYTHON_FRAMES_H_
+#pragma once
 
 #include <nanobind/nanobind.h>
 
@@ -59,5 +58,3 @@ class PythonFrames {
 };
 
 }  // namespace et
-
-#endif  // ET_PYTHON_BINDINGS_PYTHON_FRAMES_H_

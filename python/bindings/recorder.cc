@@ -29,7 +29,7 @@ namespace {
 
 namespace nb = nanobind;
 
-// Asks an et_replay._job_code.Host for what the stack does not tell.
+// Asks an et_replay._record.job_code.Host for what the stack does not tell.
 class RecordedPython : public JobHost {
  public:
   static RecordedPython& Get() {

@@ -1,8 +1,8 @@
 """Records, certifies and replays PyTorch execution traces."""
 
-from ._api import certify, diff, load, replay
+from ._api.commands import certify, diff, load, replay
+from ._api.recording import record, step
 from ._programs import Error
-from ._recording import record, step
 from .results import Certificate, Difference, Job, Measurements
 
 __all__ = [

@@ -12,7 +12,6 @@
 #include "et/report/overview_text.h"
 #include "et/report/text_report.h"
 #include "et/rules/job_analysis.h"
-#include "et/rules/rank_analysis.h"
 #include "et/testing/golden.h"
 
 namespace et {
@@ -47,8 +46,9 @@ class Golden : public ::testing::TestWithParam<std::string> {
   static Plan FirstPlan() {
     AssumedCatalog catalog;
     const RankPaths paths = FindJob(Folder())->ranks.front();
-    return AnalyzeRank(paths, {.uses_streams = GetParam() == "recorded_fsdp_dry_run"}, catalog)
-        ->plan;
+    const bool uses_streams = GetParam() == "recorded_fsdp_dry_run";
+    const JobOptions options{.plan = {.uses_streams = uses_streams}, .reads_kineto = uses_streams};
+    return AnalyzeRank(paths, options, catalog)->plan;
   }
   static fs::path View(const std::string& view) {
     return Source("tests/golden") / (GetParam() + "." + view + ".txt");
@@ -62,13 +62,11 @@ TEST_P(Golden, Parsed) {
 TEST_P(Golden, Planned) { EXPECT_THAT(PlanText(FirstPlan()), MatchesGolden(View("planned"))); }
 
 TEST_P(Golden, Reported) {
-  const Result<ProfiledJob> read = ProfileJob(Folder(), {});
+  const Result<Job> read = AnalyzeJob(Folder(), {.reads_kineto = true, .describes_work = true});
   ASSERT_TRUE(read.ok()) << read.error();
-  const JobAnalysis& job = read->analysis;
+  const Job& job = *read;
   std::optional<Overview> overview;
-  if (job.is_runnable()) {
-    overview = MakeOverview(job, read->ranks, *EstimateJob(job, read->ranks, read->machine));
-  }
+  if (job.is_runnable()) overview = MakeOverview(job, *EstimateJob(job));
   EXPECT_THAT(JobInfoText(job, overview) + "\n" + CommsText(job) + FindingsText(job.findings, &job),
               MatchesGolden(View("reported")));
 }

@@ -1,6 +1,7 @@
 // What needs a real device. This program reads no file, so that it can be carried to one.
 
 #include "et/backend/platform.h"
+#include "et/builder/build_program.h"
 #include "et/replay/executor.h"
 #include "et/replay/operators.h"
 #include "et/testing/backend_contract.h"
@@ -36,7 +37,7 @@ class OnGpu : public ::testing::Test {
   // The milliseconds of the second pass, or -1 if a pass failed.
   double Replay() {
     TorchCatalog catalog(*platform_.device);
-    const Plan plan = *BuildPlan(std::make_shared<RankProgram>(builder_.Build()), {}, catalog);
+    const Plan plan = *BuildPlan(BuildProgram({builder_.Build()}), {}, catalog);
     Progress progress;
     Executor executor(plan, {*platform_.device, progress});
     bool has_run = true;

@@ -37,44 +37,18 @@ TEST_F(Gate, ARegressionIsNamedInEveryReport) {
               FieldsAre(0, HasSubstr(R"("effect": "better")")));
 }
 
-TEST_F(Gate, AFigureThatIsNotComparedIsNamedInEveryReport) {
-  ASSERT_EQ(Sh("et_conformance ddp_2r --level static --write-baseline b.json").status, 0);
-  nlohmann::json baseline = ReadJson(File("b.json"));
-  baseline["costs"][0]["bytes_sent"] = 400;
-  baseline["versions"]["bytes_sent_version"] = 0;
-  ASSERT_TRUE(WriteAtomically(File("b.json"), baseline.dump()).ok());
-  const auto names_it = HasSubstr("bytes_sent was not compared");
-  EXPECT_THAT(Sh("et_conformance ddp_2r --level static --strict --baseline b.json --json r.json "
-                 "--markdown r.md --annotations r.txt --html r.html"),
-              FieldsAre(0, names_it));
+TEST_F(Gate, TheAdviceToRewriteAnOldBaselineIsInEveryReport) {
+  const std::string old = ET_SOURCE_DIR "/tests/stored/c73a0d1/baselines/ddp_2r/baseline.json";
+  const auto advises = HasSubstr("The baseline has format 1");
+  EXPECT_THAT(Sh("et_conformance ddp_2r --level static --strict --json r.json --markdown r.md "
+                 "--annotations r.txt --html r.html --baseline " +
+                 old),
+              FieldsAre(0, advises));
   for (const std::string extension : {"json", "md", "txt", "html"}) {
-    EXPECT_THAT(*ReadFile(File("r." + extension)), names_it) << extension;
+    EXPECT_THAT(*ReadFile(File("r." + extension)), advises) << extension;
   }
-  EXPECT_THAT(Sh("et_trace diff b.json ddp_2r"), FieldsAre(0, names_it));
-  EXPECT_THAT(Sh("et_trace diff b.json ddp_2r --json"), FieldsAre(0, names_it));
-}
-
-TEST_F(Gate, ARuleThatIsNewerThanTheBaselineDoesNotFailIt) {
-  const std::string job = "et_conformance transformer_3d_8r --level static ";
-  ASSERT_EQ(Sh(job + "--write-baseline b.json").status, 0);
-  nlohmann::json baseline = ReadJson(File("b.json"));
-  baseline["findings"].clear();
-  ASSERT_TRUE(WriteAtomically(File("known.json"), baseline.dump()).ok());
-  baseline["versions"]["findings_version"] = 0;
-  ASSERT_TRUE(WriteAtomically(File("older.json"), baseline.dump()).ok());
-  EXPECT_EQ(Sh(job + "--baseline known.json").status, 1);
-  EXPECT_THAT(Sh(job + "--baseline older.json"), FieldsAre(0, HasSubstr("MATCH-012 is newer")));
-  EXPECT_THAT(Sh(job + "--baseline older.json --strict"),
-              FieldsAre(0, EndsWith("known_failures (static)\n")));
-}
-
-TEST_F(Gate, AnExpectedFailureThatAnUpgradeMadeStaleIsANotice) {
-  const std::string gate = "et_conformance view_then_inplace --strict --expect-failures list";
-  EXPECT_THAT(Sh("echo REPLAY-003 >list && " + gate),
-              FieldsAre(0, HasSubstr(R"(Notice: "REPLAY-003" no longer occurs)")));
-  EXPECT_THAT(
-      Sh(fmt::format("printf '# rules: {}\\nREPLAY-003' >list && {}", RulesVersion(), gate)),
-      FieldsAre(1, HasSubstr("KIT-002")));
+  EXPECT_THAT(Sh("et_trace diff " + old + " ddp_2r"), FieldsAre(0, advises));
+  EXPECT_THAT(Sh("et_trace diff " + old + " ddp_2r --json"), FieldsAre(0, advises));
 }
 
 TEST_F(Gate, TimeIsGatedOnlyOnRequest) {

@@ -299,5 +299,29 @@ TEST_F(Param, AKinetoTraceGivesTheOriginalTimes) {
   EXPECT_THAT(Sh("et_replay --trace-path two_steps --kineto job/k.json"), compared);
 }
 
+TEST_F(Param, FlagsThatHelpDoesNotShowAreAccepted) {
+  for (const char* const command :
+       {"et_replay --input mlp_step/rank-0.json.gz -w 1 --warmup 1 --do-warm-up --no-warm-up "
+        "--num_replays 1 --cuda -1 --eg --enable-lazy-tensor-allocation --skip-node-file "
+        "c.json --update-skip-node-file --subg ''",
+        "comm_replay --trace-path ddp_2r --allow-list all_reduce --c 1 --z 1 "
+        "--enable-profiler --profiler-num-replays 1 --profiler-num-replays-start 1 "
+        "--data-accuracy-mode save --data-accuracy-path a --data-accuracy-localpath b",
+        "comm_replay --trace-path ddp_2r --trace-type et --nw-stack pytorch-dist --backend "
+        "gloo --device cpu --master-ip 127.0.0.1 --master-port 1 --init-method env:// "
+        "--pg-init-method env:// --verify",
+        "comm_replay --trace-path ddp_2r --dry-run --alpha 1 --batch 1 --batch-size 1 "
+        "--bitwidth 1 --data-accuracy-uploadpath a --delay 1 --device-memory-threshold 1 "
+        "--disable-parallel-read --dtype a --dump --dump-path a --enable-local-report "
+        "--force-async --ibv-devices a --init-device --init-only --log a --log-level a "
+        "--num-tpu-cores 1 --output a --pooling-factor 1 --quant-a2a-embedding-dim 1 "
+        "--quant-threshold 1 --regenerate-tensors --rows 1 -s --separate "
+        "--use-custom-perf-logger a b --use-ext-dist --use-ext-pg --use-perf-logger a "
+        "--use-timestamp"}) {
+    const Ending ending = Sh(command);
+    EXPECT_EQ(ending.status, 0) << command << ending;
+  }
+}
+
 }  // namespace
 }  // namespace et

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <map>
 #include <memory>
-#include <thread>
 
 #include "et/base/text.h"
 #include "et/launch/network.h"
@@ -18,7 +17,6 @@ namespace et {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::chrono_literals;
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::FieldsAre;
@@ -34,14 +32,6 @@ Words EndlessReplay() {
   return Replay(Fixture("ddp_2r"), {"-m", "comm", "--iter", "100000000", "--timeout", "5"});
 }
 
-template <typename Condition>
-bool Eventually(const Condition& condition) {
-  for (int attempt = 0; attempt < 6000; ++attempt, std::this_thread::sleep_for(10ms)) {
-    if (condition()) return true;
-  }
-  return false;
-}
-
 bool HasThread(pid_t rank, std::string_view thread) {
   std::error_code gone;
   for (const auto& task : fs::directory_iterator("/proc/" + std::to_string(rank) + "/task", gone)) {
@@ -51,8 +41,20 @@ bool HasThread(pid_t rank, std::string_view thread) {
   return false;
 }
 
-// A rank has Gloo's worker threads once it has made its groups.
-bool IsReplaying(pid_t rank) { return HasThread(rank, "gloo_runloop"); }
+std::int64_t TimesBlocked(pid_t rank) {
+  constexpr std::string_view kKey = "\nvoluntary_ctxt_switches:";
+  const Result<std::string> status = ReadFile("/proc/" + std::to_string(rank) + "/status");
+  if (!status.ok() || !Contains(*status, kKey)) return 0;
+  return std::stoll(status->substr(status->find(kKey) + kKey.size()));
+}
+
+// Returns once the rank has `thread` and is in its passes. It blocks in each of those, and only a
+// few times while it sets itself up.
+bool AwaitPasses(pid_t rank, std::string_view thread = "gloo_runloop") {
+  if (!Eventually([&] { return HasThread(rank, thread); })) return false;
+  const std::int64_t before = TimesBlocked(rank);
+  return Eventually([&] { return TimesBlocked(rank) > before + 500; });
+}
 
 bool IsGone(pid_t process) {
   const Result<std::string> stat = ReadFile("/proc/" + std::to_string(process) + "/stat");
@@ -63,9 +65,9 @@ std::vector<pid_t> AwaitRanks(const Process& supervisor) {
   std::vector<pid_t> ranks;
   EXPECT_TRUE(Eventually([&] {
     ranks = supervisor.Children();
-    return ranks.size() == 2 && std::ranges::all_of(ranks, IsReplaying);
+    return ranks.size() == 2;
   }));
-  std::this_thread::sleep_for(300ms);
+  for (const pid_t rank : ranks) EXPECT_TRUE(AwaitPasses(rank));
   const auto link = [](pid_t rank) {
     const std::string variables = *ReadFile("/proc/" + std::to_string(rank) + "/environ");
     return variables.substr(variables.find("ET_SUPERVISOR_LINK="));
@@ -214,9 +216,7 @@ TEST(Launched, RanksCompareCollectivesBeforeSending) {
 TEST(Launched, ASurvivorNamesTheRankThatStopped) {
   for (const auto& [victim, signal] : {std::pair(1, SIGKILL), std::pair(0, SIGSTOP)}) {
     const auto ranks = Launch(EndlessReplay(), 2);
-    ASSERT_TRUE(
-        Eventually([&] { return IsReplaying(ranks[0]->pid()) && IsReplaying(ranks[1]->pid()); }));
-    std::this_thread::sleep_for(300ms);
+    ASSERT_TRUE(AwaitPasses(ranks[0]->pid()) && AwaitPasses(ranks[1]->pid()));
     kill(ranks[victim]->pid(), signal);
     EXPECT_THAT(
         ranks[1 - victim]->Wait(),
@@ -228,8 +228,7 @@ TEST(Launched, ASurvivorNamesTheRankThatStopped) {
 TEST(Launched, AStoppedStoreDoesNotHangTheRankThatWaitsInIt) {
   const auto ranks =
       Launch(Replay(Fixture("ddp_2r"), {"-m", "comp", "--iter", "100000000", "--timeout", "5"}), 2);
-  ASSERT_TRUE(Eventually([&] { return HasThread(ranks[1]->pid(), "et_watchdog"); }));
-  std::this_thread::sleep_for(500ms);
+  ASSERT_TRUE(AwaitPasses(ranks[1]->pid(), "et_watchdog"));
   kill(ranks[0]->pid(), SIGSTOP);
   EXPECT_THAT(ranks[1]->Wait(), FieldsAre(1, ContainsRegex("rank 0.* has died or stopped")));
 }

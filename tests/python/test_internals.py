@@ -47,7 +47,7 @@ def contracts():
 
 
 def test_only_one_module_has_private_names():
-    files = [file for file in PACKAGE.rglob("*.py") if file.name != "_internals.py"]
+    files = {*PACKAGE.glob("*.py"), *PACKAGE.glob("*/*.py")} - {PACKAGE / "_internals.py"}
     assert len(files) > 20
     found = {(file.name, name) for file in files for name in private_names(file)}
     operators = {"_thnn_fused_gru_cell", "_thnn_fused_gru_cell_backward"}

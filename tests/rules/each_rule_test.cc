@@ -12,7 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "et/driver/comparisons.h"
+#include "et/builder/build_program.h"
+#include "et/compare/comparisons.h"
 #include "et/driver/verify_collectives.h"
 #include "et/replay/executor.h"
 #include "et/replay/prep_comms.h"
@@ -497,8 +498,9 @@ class Case {
         const NodeId neg = job.Op(kNeg, {job.Tensor({4})});
         TraceBuilder replay;
         replay.Op(kNeg, {replay.Tensor({Pick(4, 5)})});
-        return IdsOf(CompareRecording(job.Build(), {.evidence = {.run_as_recorded = {neg}}},
-                                      replay.Build()));
+        return IdsOf(CompareRecording(*BuildProgram({job.Build()}), {.run_as_recorded = {neg}},
+                                      replay.Build())
+                         .missing_operators);
       }
 
       case kFilteredRun:
@@ -506,7 +508,7 @@ class Case {
         return Static({Pick("--gtest_filter=Static.*", "--gtest_filter=*Graph*")});
       case kStaleExpectation:
         Ranks(1, Negate);
-        Write("list", fmt::format("# rules: {}\n{}", RulesVersion(), Pick("", "GRAPH-004")));
+        Write("list", Pick("", "GRAPH-004"));
         return Static({"--expect-failures", File("list")});
       case kVanishedJob:
         Ranks(1, Negate);
@@ -719,7 +721,7 @@ class Case {
     trace.Gloo({.inputs = {result}});
     CpuDevice device;
     TorchCatalog catalog(device);
-    const Plan plan = *BuildPlan(std::make_shared<RankProgram>(trace.Build()), {}, catalog);
+    const Plan plan = *BuildPlan(BuildProgram({trace.Build()}), {}, catalog);
     const JobMatch match = MatchJob(std::vector{plan.comms.Pack()});
     const PreparedComms comms = PrepComms(plan.comms.collectives, match, 0);
     if (rule == Rule::kDetachedBuffer) return LaunchOnOtherBuffer(plan, device, comms.calls[0]);

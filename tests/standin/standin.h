@@ -1,5 +1,4 @@
-#ifndef ET_TESTS_STANDIN_STANDIN_H_
-#define ET_TESTS_STANDIN_STANDIN_H_
+#pragma once
 
 #include <filesystem>
 #include <string>
@@ -52,5 +51,3 @@ std::filesystem::path StandInJob(const std::string& name);
 TemporaryFolder WriteJob(const TraceBuilder& trace, int ranks = 1);
 
 }  // namespace et
-
-#endif  // ET_TESTS_STANDIN_STANDIN_H_

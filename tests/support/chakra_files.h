@@ -1,5 +1,4 @@
-#ifndef ET_TESTS_SUPPORT_CHAKRA_FILES_H_
-#define ET_TESTS_SUPPORT_CHAKRA_FILES_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -59,5 +58,3 @@ inline std::string Transfer(int id, bool sends, int peer, const std::vector<int>
 }
 
 }  // namespace et::wire
-
-#endif  // ET_TESTS_SUPPORT_CHAKRA_FILES_H_

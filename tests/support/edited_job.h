@@ -1,5 +1,4 @@
-#ifndef ET_TESTS_SUPPORT_EDITED_JOB_H_
-#define ET_TESTS_SUPPORT_EDITED_JOB_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -52,5 +51,3 @@ void ExpectRejected(const std::filesystem::path& job, const Defect& defect);
 std::string Unzipped(const std::filesystem::path& file);
 
 }  // namespace et
-
-#endif  // ET_TESTS_SUPPORT_EDITED_JOB_H_

@@ -1,5 +1,3 @@
-#include "support/programs.h"
-
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <spawn.h>
@@ -8,9 +6,11 @@
 #include <csignal>
 #include <fstream>
 #include <iterator>
+#include <thread>
 
 #include "et/base/text.h"
 #include "et/launch/identity.h"
+#include "support/programs.h"
 
 namespace et {
 namespace fs = std::filesystem;
@@ -77,6 +77,14 @@ std::vector<std::string> Certified::Messages(const std::string& rule) const {
     if (finding.at("rule") == rule) messages.push_back(finding.at("message"));
   }
   return messages;
+}
+
+bool Eventually(const std::function<bool()>& condition) {
+  for (int attempt = 0; attempt < 6000; ++attempt) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return false;
 }
 
 Certified Certify(const fs::path& trace, const Words& flags) {

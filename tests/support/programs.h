@@ -1,10 +1,10 @@
-#ifndef ET_TESTS_SUPPORT_PROGRAMS_H_
-#define ET_TESTS_SUPPORT_PROGRAMS_H_
+#pragma once
 
 #include <sys/types.h>
+#include <nlohmann/json.hpp>
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
+#include <functional>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -44,6 +44,9 @@ class Process {
 
 Ending RunProgram(const Words& command, const Words& variables = {});
 
+// Polls for up to a minute.
+bool Eventually(const std::function<bool()>& condition);
+
 struct Certified {
   Ending ending;
   nlohmann::json json;  // Null if none was written.
@@ -62,5 +65,3 @@ std::filesystem::path Corpus(const std::string& name);
 nlohmann::json ReadJson(const std::filesystem::path& file);
 
 }  // namespace et
-
-#endif  // ET_TESTS_SUPPORT_PROGRAMS_H_

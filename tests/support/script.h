@@ -1,5 +1,4 @@
-#ifndef ET_TESTS_SUPPORT_SCRIPT_H_
-#define ET_TESTS_SUPPORT_SCRIPT_H_
+#pragma once
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -42,5 +41,3 @@ class Script : public testing::Test {
 };
 
 }  // namespace et
-
-#endif  // ET_TESTS_SUPPORT_SCRIPT_H_

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <csignal>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "et/testing/trace_builder.h"
@@ -170,8 +169,7 @@ class Lists : public Files {
   }
 
   Ending With(const std::string& list, const std::string& command) const {
-    return Sh(
-        fmt::format("printf '# rules: 2\\n{}' >list && {} --expect-failures list", list, command));
+    return Sh(fmt::format("printf '{}' >list && {} --expect-failures list", list, command));
   }
 
   std::vector<NodeId> nodes_;
@@ -275,8 +273,12 @@ TEST_F(Files, ARankThatIsStoppedFromOutsideIsTheMachinesFault) {
   Write("job/rank-0.json", trace);
   Process check(
       {"et_conformance", File("job"), "--load-library", ET_CUSTOM_OPERATORS, "--timeout", "2"});
-  while (check.Children().empty()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  ASSERT_TRUE(Eventually([&] {
+    return std::ranges::any_of(check.Children(), [](pid_t rank) {
+      const Result<std::string> name = ReadFile(fmt::format("/proc/{}/comm", rank));
+      return name.ok() && *name == "hanging\n";
+    });
+  }));
   kill(check.Children().front(), SIGSTOP);
   EXPECT_THAT(check.Wait(), FieldsAre(4, HasSubstr("rank 0 was stopped from outside")));
 }

@@ -184,15 +184,16 @@ TEST_F(Replayed, ALibraryThatRefusesAllOurValuesIsNotTheTracesFault) {
   EXPECT_THAT(certified.Messages("REPLAY-004"), Contains(HasSubstr("not the answer")));
 }
 
-TEST_F(Replayed, AnOlderBaselineIsNotFailedByWorkThatItsReleaseMissed) {
+TEST_F(Replayed, AnOlderBaselineDoesNotExcuseAHiddenKernel) {
   const std::string job = "et_conformance " + HardJob("hidden_then_bias").string();
   ASSERT_EQ(Sh(job + " --write-baseline b.json").status, 3);
   EXPECT_EQ(Sh(job + " --baseline b.json").status, 3);
   nlohmann::json baseline = ReadJson(File("b.json"));
-  baseline.erase("versions");
+  baseline["format_version"] = 1;
+  baseline.erase("work");
   baseline["findings"].clear();
   ASSERT_TRUE(WriteAtomically(File("b.json"), baseline.dump()).ok());
-  EXPECT_THAT(Sh(job + " --baseline b.json"), FieldsAre(0, EndsWith("known_failures (replay)\n")));
+  EXPECT_THAT(Sh(job + " --baseline b.json"), FieldsAre(1, EndsWith("regressed (replay)\n")));
 }
 
 }  // namespace

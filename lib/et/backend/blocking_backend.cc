@@ -7,7 +7,7 @@ namespace {
 
 struct EndedWork : Work {
   Status Wait() override { return Ok(); }
-  Completion TakeReceipt() override { return std::move(completion); }
+  Completion TakeCompletion() override { return std::move(completion); }
 
   Completion completion;
 };
@@ -24,14 +24,14 @@ class BlockingBackend : public CommBackend {
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
     if (IsTransfer(call.collective.kind)) return real_->Launch(call, tensors);
-    const PreparedComm barrier{.group = call.group, .seat = call.membership()};
+    const PreparedComm barrier{.group = call.group, .membership = call.membership};
     auto ended = std::make_unique<EndedWork>();
     for (const PreparedComm* next : {&barrier, &call, &barrier}) {
       Result<std::unique_ptr<Work>> work =
           real_->Launch(*next, next == &call ? tensors : IoTensors());
       if (!work.ok()) return work;
       if (const Status status = (*work)->Wait(); !status.ok()) return status.error();
-      if (next == &call) ended->completion = (*work)->TakeReceipt();
+      if (next == &call) ended->completion = (*work)->TakeCompletion();
     }
     return std::unique_ptr<Work>(std::move(ended));
   }

@@ -38,12 +38,12 @@ ByteExchange::ByteExchange(const PreparedComm& call, const FlatTensors& tensors)
   std::vector<at::Tensor> pieces;
   for (int member = 0; member < call.group_size(); ++member) {
     sent_bytes.push_back(0);
-    for (const Slice& slice : InputsSentTo(call.collective, call.membership(), member)) {
+    for (const Slice& slice : InputsSentTo(call.collective, call.membership, member)) {
       pieces.push_back(AsBytes(tensors.Input(slice)));
       sent_bytes.back() += pieces.back().numel();
     }
     received_bytes.push_back(0);
-    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership(), member)) {
+    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership, member)) {
       received_bytes.back() += slice.count * tensors.outputs()[slice.tensor].element_size();
     }
   }
@@ -61,7 +61,7 @@ ByteExchange::ByteExchange(const PreparedComm& call, const FlatTensors& tensors)
 PreparedComm ByteExchange::AsAllToAll(const PreparedComm& call) const {
   return {.collective = {.kind = CollectiveKind::kAllToAllSingle, .dtype = DType::kUInt8},
           .group = call.group,
-          .seat = call.membership(),
+          .membership = call.membership,
           .send_counts = sent_bytes,
           .receive_counts = received_bytes};
 }
@@ -71,7 +71,7 @@ void ByteExchange::Finish(const PreparedComm& call, const FlatTensors& tensors) 
   std::int64_t offset = 0;
   for (int member = 0; member < call.group_size(); ++member) {
     std::size_t piece = 0;
-    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership(), member)) {
+    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership, member)) {
       const at::Tensor output = tensors.Output(slice);
       const at::Tensor bytes = received.narrow(0, offset, slice.count * output.element_size());
       offset += bytes.numel();

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_BYTE_EXCHANGE_H_
-#define ET_BACKEND_BYTE_EXCHANGE_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -29,5 +28,3 @@ class ByteExchange {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_BYTE_EXCHANGE_H_

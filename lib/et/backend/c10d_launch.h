@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_C10D_LAUNCH_H_
-#define ET_BACKEND_C10D_LAUNCH_H_
+#pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
@@ -42,5 +41,3 @@ auto Guarded(const Action& action) -> decltype(action()) {
 }
 
 }  // namespace et
-
-#endif  // ET_BACKEND_C10D_LAUNCH_H_

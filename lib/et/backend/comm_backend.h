@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_COMM_BACKEND_H_
-#define ET_BACKEND_COMM_BACKEND_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 
@@ -11,7 +10,7 @@
 #include <vector>
 
 #include "et/base/result.h"
-#include "et/program/routing.h"
+#include "et/comm/routing.h"
 
 namespace et {
 
@@ -23,7 +22,7 @@ enum class Batch : std::uint8_t { kAlone, kContinues, kEnds };
 struct PreparedComm {
   Collective collective;  // A receive from any source has its peer.
   int group = 0;          // Into the groups given to CreateGroups.
-  Membership seat;        // The released name; read it through the functions below.
+  Membership membership;
   Reduction reduction = Reduction::kSum;
   // For an all-to-all, the elements for each member.
   std::vector<std::int64_t> send_counts;
@@ -33,9 +32,8 @@ struct PreparedComm {
   // A transfer of a job that would deadlock if a group's calls ran in the order launched.
   bool must_overtake = false;
 
-  Membership membership() const { return seat; }
-  int group_rank() const { return seat.position; }
-  int group_size() const { return seat.group_size; }
+  int group_rank() const { return membership.position; }
+  int group_size() const { return membership.group_size; }
 };
 
 // A call's tensors, of any shape and strides, with the element counts that the call states. Those
@@ -54,10 +52,6 @@ struct WorkTime {
 // Blocks the host until a call has really ended, or the time-out has passed. It holds no tensor.
 using Completion = std::function<Result<WorkTime>()>;
 
-// The names under which these were released.
-using Seat = Membership;
-using Receipt = Completion;
-
 // A call in flight. It keeps its tensors alive.
 class Work {
  public:
@@ -69,7 +63,7 @@ class Work {
   // Gives the Completion. Asked for after Wait, and called at the end of the pass, in order of
   // launch; on a GPU the first pass calls it at once. Null where a call has ended when Wait returns
   // and the backend does not time it.
-  virtual Completion TakeReceipt() { return nullptr; }
+  virtual Completion TakeCompletion() { return nullptr; }
 };
 
 // Used from one thread. After a failure a backend is good only for being destroyed.
@@ -86,5 +80,3 @@ class CommBackend {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_COMM_BACKEND_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_DEVICE_H_
-#define ET_BACKEND_DEVICE_H_
+#pragma once
 
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
@@ -96,5 +95,3 @@ bool ComputesResults(const Device& device);
 c10::ScalarType ScalarTypeOf(DType dtype);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_DEVICE_H_

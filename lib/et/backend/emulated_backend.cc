@@ -37,11 +37,11 @@ class EmulatedBackend : public CommBackend {
       const FlatTensors flat(tensors);
       for (int member = 0; member < call.group_size(); ++member) {
         if (Reduces(collective.kind) && member != call.group_rank()) continue;
-        const std::vector<Slice> own = InputsSentTo(collective, call.membership(), member);
+        const std::vector<Slice> own = InputsSentTo(collective, call.membership, member);
         const std::vector<Slice> sent =
-            own.empty() ? InputsSentTo(collective, call.membership(), call.group_rank()) : own;
+            own.empty() ? InputsSentTo(collective, call.membership, call.group_rank()) : own;
         const std::vector<Slice> received =
-            OutputsReceivedFrom(collective, call.membership(), member);
+            OutputsReceivedFrom(collective, call.membership, member);
         for (std::size_t i = 0; i < received.size(); ++i) {
           Imitate(flat.Output(received[i]), i < sent.size() ? flat.Input(sent[i]) : at::Tensor());
         }

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_EMULATED_BACKEND_H_
-#define ET_BACKEND_EMULATED_BACKEND_H_
+#pragma once
 
 #include <memory>
 
@@ -12,5 +11,3 @@ namespace et {
 std::unique_ptr<CommBackend> MakeEmulatedBackend();
 
 }  // namespace et
-
-#endif  // ET_BACKEND_EMULATED_BACKEND_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_FLAT_TENSORS_H_
-#define ET_BACKEND_FLAT_TENSORS_H_
+#pragma once
 
 #include <span>
 #include <vector>
@@ -39,5 +38,3 @@ at::Tensor ViewOfStorage(c10::Storage storage, at::ScalarType type, at::IntArray
                          at::IntArrayRef strides, std::int64_t offset);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_FLAT_TENSORS_H_

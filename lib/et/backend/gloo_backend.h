@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_GLOO_BACKEND_H_
-#define ET_BACKEND_GLOO_BACKEND_H_
+#pragma once
 
 #include <memory>
 
@@ -13,5 +12,3 @@ class Rendezvous;
 std::unique_ptr<CommBackend> MakeGlooBackend(const Rendezvous& rendezvous);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_GLOO_BACKEND_H_

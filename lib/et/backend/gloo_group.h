@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_GLOO_GROUP_H_
-#define ET_BACKEND_GLOO_GROUP_H_
+#pragma once
 
 #include "et/backend/c10d_launch.h"
 #include "et/backend/rendezvous.h"
@@ -14,5 +13,3 @@ GroupFactory MakeGlooGroupFactory(const Rendezvous& rendezvous);
 int GlooWorkerCount(const Identity& identity);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_GLOO_GROUP_H_

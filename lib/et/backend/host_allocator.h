@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_HOST_ALLOCATOR_H_
-#define ET_BACKEND_HOST_ALLOCATOR_H_
+#pragma once
 
 #include <c10/util/Exception.h>
 
@@ -27,5 +26,3 @@ void PackHostAllocations(std::size_t capacity);
 std::size_t AllocatedHostBytes();
 
 }  // namespace et
-
-#endif  // ET_BACKEND_HOST_ALLOCATOR_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_IMPORTED_BACKEND_H_
-#define ET_BACKEND_IMPORTED_BACKEND_H_
+#pragma once
 
 #include <memory>
 #include <string>
@@ -16,5 +15,3 @@ std::unique_ptr<CommBackend> MakeImportedBackend(std::string name, PythonHost& p
                                                  const Rendezvous& rendezvous);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_IMPORTED_BACKEND_H_

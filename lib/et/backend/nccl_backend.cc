@@ -76,7 +76,7 @@ struct NcclWork : Work {
     });
   }
 
-  Completion TakeReceipt() override {
+  Completion TakeCompletion() override {
     if (!flight) return nullptr;
     return [landing = flight] { return Guarded([&] { return landing->Land(); }); };
   }

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_NCCL_BACKEND_H_
-#define ET_BACKEND_NCCL_BACKEND_H_
+#pragma once
 
 #include <chrono>
 #include <memory>
@@ -30,5 +29,3 @@ inline bool MustBeStaged(const PreparedComm& call) {
 std::unique_ptr<CommBackend> MakeNcclBackend(NcclSetup setup);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_NCCL_BACKEND_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_PLAIN_WORK_H_
-#define ET_BACKEND_PLAIN_WORK_H_
+#pragma once
 
 #include <functional>
 #include <utility>
@@ -49,7 +48,7 @@ struct PlainWork : Work {
       return Ok();
     });
   }
-  Completion TakeReceipt() override { return std::move(completion); }
+  Completion TakeCompletion() override { return std::move(completion); }
 
   C10dWork handle;
   std::function<void()> finish;
@@ -57,5 +56,3 @@ struct PlainWork : Work {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_PLAIN_WORK_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_PLATFORM_H_
-#define ET_BACKEND_PLATFORM_H_
+#pragma once
 
 #include <memory>
 #include <string>
@@ -36,5 +35,3 @@ Result<Platform> OpenPlatform(const DeviceRequest& request, int local_rank);
 std::string PlatformVersions();
 
 }  // namespace et
-
-#endif  // ET_BACKEND_PLATFORM_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_PYTHON_HOST_H_
-#define ET_BACKEND_PYTHON_HOST_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
@@ -30,5 +29,3 @@ class PythonHost {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_PYTHON_HOST_H_

@@ -57,7 +57,7 @@ class UnrecordedWait : public Work {
     const at::DisableRecordFunctionGuard unrecorded;
     return work_->Wait();
   }
-  Completion TakeReceipt() override { return work_->TakeReceipt(); }
+  Completion TakeCompletion() override { return work_->TakeCompletion(); }
 
  private:
   std::unique_ptr<Work> work_;

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_RECORDED_BACKEND_H_
-#define ET_BACKEND_RECORDED_BACKEND_H_
+#pragma once
 
 #include <memory>
 
@@ -13,5 +12,3 @@ namespace et {
 std::unique_ptr<CommBackend> MakeRecordedBackend(std::unique_ptr<CommBackend> backend);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_RECORDED_BACKEND_H_

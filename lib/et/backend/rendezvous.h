@@ -1,9 +1,9 @@
-#ifndef ET_BACKEND_RENDEZVOUS_H_
-#define ET_BACKEND_RENDEZVOUS_H_
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Store.hpp>
 
 #include <chrono>
 #include <string>
-#include <torch/csrc/distributed/c10d/Store.hpp>
 #include <vector>
 
 #include "et/base/result.h"
@@ -45,5 +45,3 @@ class Rendezvous {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_RENDEZVOUS_H_

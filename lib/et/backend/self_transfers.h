@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_SELF_TRANSFERS_H_
-#define ET_BACKEND_SELF_TRANSFERS_H_
+#pragma once
 
 #include <fmt/format.h>
 
@@ -40,5 +39,3 @@ class SelfTransfers {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_SELF_TRANSFERS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_TENSOR_HEAP_H_
-#define ET_BACKEND_TENSOR_HEAP_H_
+#pragma once
 
 #include <atomic>
 #include <cstddef>
@@ -36,5 +35,3 @@ class TensorHeap {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_TENSOR_HEAP_H_

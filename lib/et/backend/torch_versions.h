@@ -1,6 +1,5 @@
 // All C++ that differs between the releases of PyTorch.
-#ifndef ET_BACKEND_TORCH_VERSIONS_H_
-#define ET_BACKEND_TORCH_VERSIONS_H_
+#pragma once
 
 #include <torch/headeronly/version.h>
 
@@ -71,5 +70,3 @@ inline void Connect(NcclGroup& /*group*/, c10::Device /*device*/) {}
 
 }  // namespace et
 #endif
-
-#endif  // ET_BACKEND_TORCH_VERSIONS_H_

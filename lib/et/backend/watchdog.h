@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_WATCHDOG_H_
-#define ET_BACKEND_WATCHDOG_H_
+#pragma once
 
 #include <functional>
 #include <memory>
@@ -33,5 +32,3 @@ class Watchdog {
 };
 
 }  // namespace et
-
-#endif  // ET_BACKEND_WATCHDOG_H_

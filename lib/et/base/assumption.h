@@ -1,5 +1,4 @@
-#ifndef ET_BASE_ASSUMPTION_H_
-#define ET_BASE_ASSUMPTION_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -41,5 +40,3 @@ std::string_view ToString(Assumption assumption);
 std::string ToText(Assumption assumption, const std::map<std::string, std::int64_t>& calls);
 
 }  // namespace et
-
-#endif  // ET_BASE_ASSUMPTION_H_

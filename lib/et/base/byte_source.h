@@ -1,5 +1,4 @@
-#ifndef ET_BASE_BYTE_SOURCE_H_
-#define ET_BASE_BYTE_SOURCE_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -44,5 +43,3 @@ std::optional<std::string> FindExcess(const ByteSource& source, std::int64_t unz
                                       const Limits& limits);
 
 }  // namespace et
-
-#endif  // ET_BASE_BYTE_SOURCE_H_

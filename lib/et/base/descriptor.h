@@ -1,5 +1,4 @@
-#ifndef ET_BASE_DESCRIPTOR_H_
-#define ET_BASE_DESCRIPTOR_H_
+#pragma once
 
 #include <unistd.h>
 
@@ -29,5 +28,3 @@ class Descriptor {
 };
 
 }  // namespace et
-
-#endif  // ET_BASE_DESCRIPTOR_H_

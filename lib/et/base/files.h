@@ -1,5 +1,4 @@
-#ifndef ET_BASE_FILES_H_
-#define ET_BASE_FILES_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -75,5 +74,3 @@ class TemporaryFolder {
 };
 
 }  // namespace et
-
-#endif  // ET_BASE_FILES_H_

@@ -72,6 +72,20 @@ void Findings::Locate(const std::function<const SourceLocation*(const Place&)>& 
   }
 }
 
+void Findings::Prepend(Finding finding) {
+  const Findings later = std::exchange(*this, {});
+  Add(std::move(finding));
+  Merge(later);
+}
+
+Findings Findings::Where(const std::function<bool(const Finding&)>& keeps) const {
+  Findings kept;
+  for (const Finding& finding : findings_) {
+    if (keeps(finding)) kept.Add(finding);
+  }
+  return kept;
+}
+
 bool Findings::Has(Severity severity) const {
   return std::ranges::find(findings_, severity, &Finding::severity) != findings_.end();
 }

@@ -1,5 +1,4 @@
-#ifndef ET_BASE_FINDING_H_
-#define ET_BASE_FINDING_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -40,9 +39,8 @@ struct Finding {
   std::int64_t count = 1;        // This finding and the repeats folded into it.
   std::vector<Repeats> repeats;  // Only the first few hundred messages are kept.
   std::string advice;            // What to try, where that is not the rule's remedy.
-  int added_in = 1;              // The RulesVersion from which its rule reports this kind of case.
-  std::vector<int>
-      naming_entries;  // Of an expected-failure list. Only findings alike in it are folded.
+  // The entries of an expected-failure list that match it. Findings fold only if these are equal.
+  std::vector<int> naming_entries;
   std::optional<SourceLocation> source;  // Of its place, if the recorder's notes tell.
 
   Severity severity() const { return Describe(rule).severity; }
@@ -65,6 +63,14 @@ class Findings {
   // Gives a source to each finding that has none, if `find` knows one.
   void Locate(const std::function<const SourceLocation*(const Place&)>& find);
 
+  // For the finding that is the cause of the others.
+  void Prepend(Finding finding);
+
+  Findings Where(const std::function<bool(const Finding&)>& keeps) const;
+  Findings Without(Rule rule) const {
+    return Where([rule](const Finding& finding) { return finding.rule != rule; });
+  }
+
   bool Has(Severity severity) const;
   bool Has(Rule rule) const;
 
@@ -82,5 +88,3 @@ class Findings {
 };
 
 }  // namespace et
-
-#endif  // ET_BASE_FINDING_H_

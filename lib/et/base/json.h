@@ -1,7 +1,7 @@
-#ifndef ET_BASE_JSON_H_
-#define ET_BASE_JSON_H_
+#pragma once
 
 #include <nlohmann/json.hpp>
+
 #include <string>
 #include <string_view>
 
@@ -30,5 +30,3 @@ Result<Json> ParseJson(std::string_view text) {
 }
 
 }  // namespace et
-
-#endif  // ET_BASE_JSON_H_

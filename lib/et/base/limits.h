@@ -1,5 +1,4 @@
-#ifndef ET_BASE_LIMITS_H_
-#define ET_BASE_LIMITS_H_
+#pragma once
 
 #include <cstdint>
 
@@ -29,5 +28,3 @@ inline constexpr Limits kHighestLimits = {.file_bytes = std::int64_t{1} << 60,
                                           .tensor_bytes = std::int64_t{1} << 60};
 
 }  // namespace et
-
-#endif  // ET_BASE_LIMITS_H_

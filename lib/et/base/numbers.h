@@ -1,5 +1,4 @@
-#ifndef ET_BASE_NUMBERS_H_
-#define ET_BASE_NUMBERS_H_
+#pragma once
 
 #include <cstdint>
 #include <limits>
@@ -50,5 +49,3 @@ std::uint64_t HashOf(Integers... values) {
 }
 
 }  // namespace et
-
-#endif  // ET_BASE_NUMBERS_H_

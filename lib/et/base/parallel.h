@@ -1,5 +1,4 @@
-#ifndef ET_BASE_PARALLEL_H_
-#define ET_BASE_PARALLEL_H_
+#pragma once
 
 #include <cstddef>
 #include <functional>
@@ -13,5 +12,3 @@ int UsableCores();
 void ParallelFor(std::size_t count, const std::function<void(std::size_t)>& body);
 
 }  // namespace et
-
-#endif  // ET_BASE_PARALLEL_H_

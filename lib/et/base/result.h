@@ -1,5 +1,4 @@
-#ifndef ET_BASE_RESULT_H_
-#define ET_BASE_RESULT_H_
+#pragma once
 
 #include <cstdint>
 #include <ostream>
@@ -54,5 +53,3 @@ using Status = Result<std::monostate>;
 inline Status Ok() { return std::monostate{}; }
 
 }  // namespace et
-
-#endif  // ET_BASE_RESULT_H_

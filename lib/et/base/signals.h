@@ -1,5 +1,4 @@
-#ifndef ET_BASE_SIGNALS_H_
-#define ET_BASE_SIGNALS_H_
+#pragma once
 
 #include <array>
 #include <csignal>
@@ -21,5 +20,3 @@ bool IsCrash(int signal);
 int ShellStatus(int status);
 
 }  // namespace et
-
-#endif  // ET_BASE_SIGNALS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BASE_SMALL_VECTOR_H_
-#define ET_BASE_SMALL_VECTOR_H_
+#pragma once
 
 #include <algorithm>
 #include <array>
@@ -111,5 +110,3 @@ class SmallVector {
 };
 
 }  // namespace et
-
-#endif  // ET_BASE_SMALL_VECTOR_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BASE_SOURCE_LOCATION_H_
-#define ET_BASE_SOURCE_LOCATION_H_
+#pragma once
 
 #include <compare>
 #include <string>
@@ -21,5 +20,3 @@ struct SourceLocation {
 std::string ToText(const SourceLocation& location);
 
 }  // namespace et
-
-#endif  // ET_BASE_SOURCE_LOCATION_H_

@@ -1,5 +1,4 @@
-#ifndef ET_BASE_TEXT_H_
-#define ET_BASE_TEXT_H_
+#pragma once
 
 #include <algorithm>
 #include <charconv>
@@ -69,5 +68,3 @@ inline bool IsOneOf(std::string_view text, std::initializer_list<std::string_vie
 }
 
 }  // namespace et
-
-#endif  // ET_BASE_TEXT_H_

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "et/base/numbers.h"
-#include "et/match/sequences.h"
-#include "et/match/shared_order.h"
+#include "et/comm/exchanges.h"
+#include "et/comm/simulator.h"
 
 namespace et::chakra {
 namespace {
@@ -61,14 +61,14 @@ Node CallNode(const Collective& call, NodeType type, std::int64_t bytes) {
 
 }  // namespace
 
-SimulatedCalls::SimulatedCalls(const JobAnalysis& job) : job_(job) {
-  const std::vector<RankComms> ranks = job.Comms();
+SimulatedCalls::SimulatedCalls(const Job& job) : job_(job) {
+  const std::vector<CallLog> ranks = job.Comms();
   const JobMatch& match = job.match.value();  // NOLINT(bugprone-unchecked-optional-access)
-  const std::vector<Sequence> sequences = BuildSequences(ranks, match);
-  orders_ = FindSharedOrder(ranks, sequences);
-  for (const RankComms& rank : ranks) exchanges_.emplace_back(rank.collectives.size());
+  const et::Exchanges all(ranks, match);
+  orders_ = FindSharedOrder(all);
+  for (const CallLog& rank : ranks) exchanges_.emplace_back(rank.collectives.size());
   int last_tag = 0;
-  for (const Sequence& sequence : sequences) {
+  for (const Sequence& sequence : all.sequences()) {
     const std::vector<int>& members = match.groups[sequence.group].members;
     for (std::size_t turn = 0; turn < sequence.calls.front().size(); ++turn) {
       const Collective& first =

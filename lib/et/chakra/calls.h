@@ -1,5 +1,4 @@
-#ifndef ET_CHAKRA_CALLS_H_
-#define ET_CHAKRA_CALLS_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -16,7 +15,7 @@ namespace et::chakra {
 class SimulatedCalls {
  public:
   // `job` must be whole and runnable, and outlive this.
-  explicit SimulatedCalls(const JobAnalysis& job);
+  explicit SimulatedCalls(const Job& job);
 
   // Without ids and dependencies. None if the call moves nothing.
   std::vector<Node> NodesOf(int rank, int call) const;
@@ -34,7 +33,7 @@ class SimulatedCalls {
     int tag = 0;
   };
 
-  const JobAnalysis& job_;
+  const Job& job_;
   std::vector<std::vector<Exchange>> exchanges_;  // By rank and call.
   std::vector<std::vector<int>> orders_;
   Groups groups_;
@@ -42,5 +41,3 @@ class SimulatedCalls {
 };
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_CALLS_H_

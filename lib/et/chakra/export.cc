@@ -14,7 +14,6 @@
 #include "et/paths/content.h"
 #include "et/paths/kineto_paths.h"
 #include "et/plan/kernels.h"
-#include "et/rules/rank_analysis.h"
 
 namespace et::chakra {
 namespace {
@@ -32,12 +31,31 @@ Node EmptyNode(std::uint64_t id, std::string name, std::vector<std::uint64_t> de
                           MakeAttribute("tensor_size", 1)}}};
 }
 
+Durations DurationsOfReplay(const Timeline& timeline) {
+  Durations durations{"a replay on this machine"};
+  for (const Span& span : timeline) {
+    if (span.kind == Span::Kind::kOperator) durations.us[span.node] = span.duration_us;
+  }
+  return durations;
+}
+
+Durations DurationsOfJob(const Program& program) {
+  Durations durations;
+  for (NodeIndex node = 0; node < std::ssize(program.nodes); ++node) {
+    if (const auto us = program.FactsOf(node).work_us) durations.us[program.nodes[node].id] = *us;
+  }
+  if (durations.us.empty()) return durations;
+  const bool is_noted = program.times.work_source == TimeSource::kNotes;
+  durations.source = is_noted ? "the recorder's notes" : "the job's Kineto trace";
+  return durations;
+}
+
 class Exporter {
  public:
-  Exporter(const JobAnalysis& job, const JobOptions& options, const ExportRequest& request)
-      : job_(job), options_(options.plan), request_(request), calls_(job) {
-    options_.uses_streams = true;
-    for (const RankSummary& rank : job.ranks) {
+  Exporter(const Job& job, const JobOptions& options, const ExportRequest& request)
+      : job_(job), options_(options), request_(request), calls_(job) {
+    options_.plan.uses_streams = options_.reads_kineto = true;
+    for (const RankDigest& rank : job.ranks) {
       alike_[rank.like.value_or(rank.comms.rank)].push_back(rank.comms.rank);
     }
   }
@@ -65,10 +83,9 @@ class Exporter {
   }
 
   Status Write(int recorded, const std::vector<int>& ranks) {
-    RankPaths paths = job_.paths.ranks[recorded];
-    if (request_.kineto) paths.kineto = FindKinetoTrace(*request_.kineto, recorded);
     AssumedCatalog catalog;
-    const Result<RankAnalysis> analysis = AnalyzeRank(paths, options_, catalog);
+    const Result<RankAnalysis> analysis =
+        AnalyzeRank(job_.paths.ranks[recorded], options_, catalog);
     if (!analysis.ok()) return analysis.error();
     const Plan& plan = analysis->plan;
     const Machine& machine =
@@ -76,11 +93,7 @@ class Exporter {
     const Durations durations = !request_.replayed.empty()
                                     ? DurationsOfReplay(request_.replayed.at(recorded))
                                 : request_.machine ? Durations()
-                                                   : DurationsOfJob(plan, paths);
-    if (request_.kineto && !Contains(durations.source, "Kineto")) {
-      return UsageError(fmt::format("{} has no Kineto trace of this recording of rank {}",
-                                    request_.kineto->string(), recorded));
-    }
+                                                   : DurationsOfJob(*plan.program);
     const std::string estimate = "an estimate for " + machine.name;
     const RankGraph graph =
         MakeRankGraph(plan, durations,
@@ -160,8 +173,8 @@ class Exporter {
     return entry->second;
   }
 
-  const JobAnalysis& job_;
-  PlanOptions options_;
+  const Job& job_;
+  JobOptions options_;
   const ExportRequest& request_;
   const SimulatedCalls calls_;
   std::map<int, std::vector<int>> alike_;  // By the rank whose trace they have.
@@ -174,8 +187,7 @@ class Exporter {
 
 }  // namespace
 
-Result<Exported> Export(const JobAnalysis& job, const JobOptions& options,
-                        const ExportRequest& request) {
+Result<Exported> Export(const Job& job, const JobOptions& options, const ExportRequest& request) {
   if (job.is_partial) {
     return UsageError("the simulator needs every rank; give the job's folder, or use --some-ranks");
   }

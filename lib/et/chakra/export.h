@@ -1,5 +1,4 @@
-#ifndef ET_CHAKRA_EXPORT_H_
-#define ET_CHAKRA_EXPORT_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -19,7 +18,6 @@ struct ExportRequest {
   // Durations are those of the first of these that is given, else the job's own, else estimates.
   std::vector<Timeline> replayed;  // For each rank.
   std::optional<Machine> machine;
-  std::optional<std::filesystem::path> kineto;  // If the job's does not lie beside its traces.
   ProgressCallback on_progress;
 };
 
@@ -35,11 +33,8 @@ struct Exported {
 };
 
 // Writes PREFIX.<rank>.et and PREFIX.groups.json for a runnable job, which `options` gave.
-Result<Exported> Export(const JobAnalysis& job, const JobOptions& options,
-                        const ExportRequest& request);
+Result<Exported> Export(const Job& job, const JobOptions& options, const ExportRequest& request);
 
 std::string ToText(const Exported& exported, const std::filesystem::path& prefix);
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_EXPORT_H_

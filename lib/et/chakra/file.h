@@ -1,5 +1,4 @@
-#ifndef ET_CHAKRA_FILE_H_
-#define ET_CHAKRA_FILE_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -97,5 +96,3 @@ File Read(ByteSource& source, const Limits& limits = {});
 std::string Encode(const File& file);
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_FILE_H_

@@ -1,5 +1,4 @@
-#ifndef ET_CHAKRA_GROUPS_H_
-#define ET_CHAKRA_GROUPS_H_
+#pragma once
 
 #include <filesystem>
 #include <map>
@@ -25,5 +24,3 @@ Result<Groups> FindGroupsBeside(const std::filesystem::path& trace);
 Groups GroupsInNodes(const File& file);
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_GROUPS_H_

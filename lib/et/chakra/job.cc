@@ -8,9 +8,13 @@
 #include <utility>
 
 #include "et/base/files.h"
+#include "et/builder/build_program.h"
+#include "et/builder/trace_maker.h"
 #include "et/chakra/deadlock.h"
 #include "et/chakra/rank_file.h"
-#include "et/rules/rank_analysis.h"
+#include "et/job/load.h"
+#include "et/paths/chakra_paths.h"
+#include "et/rules/job_analysis.h"
 
 namespace et::chakra {
 namespace {
@@ -20,35 +24,21 @@ struct CountsAll : OperatorCatalog {
   Support Check(const et::Node& /*node*/) override { return {}; }
 };
 
-RankFile Open(const RankPaths& paths, int world_size, const Result<Groups>& groups) {
+RankFile Open(const RankPaths& paths, int world_size, const Result<Groups>& groups,
+              const Limits& limits) {
   File file{.is_whole = false};
   if (const auto source = OpenFile(paths.trace); source.ok()) {
-    file = Read(**source, paths.limits);
+    file = Read(**source, limits);
   } else {
     file.findings.Add(Rule::kUnreadableFile, std::nullopt, source.error().message);
   }
-  return {std::move(file), {paths.rank.value_or(0), world_size, &groups, paths.limits}};
-}
-
-Result<RankAnalysis> Analyze(const RankFile& file, const PlanOptions& options) {
-  const auto program = std::make_shared<const RankProgram>(file.ToTrace());
-  CountsAll catalog;
-  Result<Plan> plan = BuildPlan(program, options, catalog);
-  if (!plan.ok()) return plan.error();
-  file.AddTags(plan->comms);
-  RankSummary summary{.schema = program->trace.schema,
-                      .is_whole = program->trace.is_whole,
-                      .findings = program->trace.findings,
-                      .comms = plan->comms.Pack(),
-                      .account = CountClasses(*plan),
-                      .cost = plan->cost};
-  return RankAnalysis{*std::move(plan), std::move(summary)};
+  return {std::move(file), {paths.rank.value_or(0), world_size, &groups, limits}};
 }
 
 // ASTRA-sim numbers the default group's calls by a count that those of other groups raise too.
-void CheckDefaultGroup(JobAnalysis& job) {
+void CheckDefaultGroup(Job& job) {
   std::vector<int> first;
-  for (const RankSummary& rank : job.ranks) {
+  for (const RankDigest& rank : job.ranks) {
     std::size_t turn = 0;
     int count = 0;
     for (const Collective& call : rank.comms.collectives) {
@@ -68,7 +58,7 @@ void CheckDefaultGroup(JobAnalysis& job) {
 }
 
 // The matcher knows a group by its members, and the simulator by its number.
-void CheckGroupNumbers(JobAnalysis& job, const JobMatch& match) {
+void CheckGroupNumbers(Job& job, const JobMatch& match) {
   std::map<int, std::pair<int, std::string_view>> first_users;
   for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
     const CallList& calls = job.ranks[rank].comms.collectives;
@@ -91,19 +81,19 @@ void CheckGroupNumbers(JobAnalysis& job, const JobMatch& match) {
 }
 
 // The matcher takes a rank's calls in one order, but a file gives only what each depends on.
-void JudgeAsSimulated(JobAnalysis& job, std::span<const std::vector<Gate>> gates) {
+void JudgeAsSimulated(Job& job, std::span<const std::vector<Gate>> gates) {
   const bool lacks_groups = job.findings.Has(Rule::kChakraGroup);
-  Findings findings;
-  for (const Finding& finding : job.findings) {
+  job.findings = job.findings.Where([&](const Finding& finding) {
     const bool is_across_ranks = Describe(finding.rule).id.starts_with("MATCH-");
-    if (finding.rule != Rule::kDeadlock && !(lacks_groups && is_across_ranks)) {
-      findings.Add(finding);
-    }
-  }
-  job.findings = findings;
+    return finding.rule != Rule::kDeadlock && !(lacks_groups && is_across_ranks);
+  });
   if (lacks_groups) job.match.reset();
-  if (!job.match || job.is_partial || job.has_stand_ins() || findings.Has(Severity::kError)) return;
-  CheckForDeadlock(job.Comms(), *job.match, gates, job.findings);
+  if (!job.match || job.is_partial || job.has_unrecorded_ranks() ||
+      job.findings.Has(Severity::kError))
+    return;
+  const std::vector<CallLog> logs = job.Comms();
+  if (const auto deadlock = FindDeadlock(Exchanges(logs, *job.match), gates))
+    job.findings.Add(*deadlock);
   CheckGroupNumbers(job, *job.match);
   CheckDefaultGroup(job);
   job.match->is_runnable = !job.findings.Has(Severity::kError);
@@ -117,38 +107,57 @@ int WorldSizeOf(const ChakraPaths& paths, const Groups& groups) {
   return size;
 }
 
+Trace TraceOfCalls(const CallLog& log) {
+  TraceMaker maker;
+  maker.AddGroupTable(log.groups);
+  std::multimap<int, int> waits;  // The calls, by the number that are issued before their waits.
+  for (int call = 0; call < std::ssize(log.collectives); ++call) {
+    maker.AddCall(log.collectives.FormOf(call), call);
+    waits.emplace(log.collectives.WaitedAfter(call), call);
+    for (; !waits.empty() && waits.begin()->first <= call + 1; waits.erase(waits.begin())) {
+      maker.AddWait(log.collectives.FormOf(waits.begin()->second), waits.begin()->second);
+    }
+  }
+  return std::move(maker).Finish();
+}
+
 }  // namespace
 
-Result<ProfiledJob> ReadJob(ChakraPaths paths, const JobOptions& options,
-                            const ProgressCallback& on_progress, const ProfileRequest& request) {
-  const Result<Groups> groups = FindGroupsBeside(paths.job.ranks.front().trace);
-  const int world_size = groups.ok() ? WorldSizeOf(paths, *groups) : paths.world_size;
-  const Result<JobPaths> chosen = ChooseAmong(std::move(paths.job), options);
+Result<Job> AnalyzeAnyJob(const std::filesystem::path& path, const JobOptions& options,
+                          const ProgressCallback& on_progress) {
+  std::optional<ChakraPaths> paths = FindChakraFiles(path);
+  if (!paths) return AnalyzeJob(path, options, on_progress);
+  const Result<Groups> groups = FindGroupsBeside(paths->job.ranks.front().trace);
+  const int world_size = groups.ok() ? WorldSizeOf(*paths, *groups) : paths->world_size;
+  const Result<JobPaths> chosen = ChooseAmong(std::move(paths->job), options);
   if (!chosen.ok()) return chosen.error();
   std::vector<std::vector<Gate>> gates(chosen->ranks.size());
-  const RankReader read = [&](std::size_t index) {
-    const RankFile file = Open(chosen->ranks[index], world_size, groups);
+  const auto read = [&](std::size_t index, const ProgressCallback&) -> Result<RankAnalysis> {
+    const RankFile file = Open(chosen->ranks[index], world_size, groups, options.limits);
     gates[index] = file.gates();
-    Result<RankAnalysis> analysis = Analyze(file, options.plan);
-    if (analysis.ok()) analysis->summary.file = chosen->ranks[index].name;
-    return analysis;
+    CountsAll catalog;
+    const Result<Plan> plan =
+        BuildPlan(BuildProgram({.trace = file.ToTrace(), .file = chosen->ranks[index].name}),
+                  options.plan, catalog);
+    if (!plan.ok()) return plan.error();
+    return RankAnalysis{.digest = MakeDigest(*plan, options)};
   };
-  ProfileRequest on_gpus = request;
-  if (!request.machine) on_gpus.machine = ReferenceMachine(/*is_gpu=*/true);
-  Result<ProfiledJob> job = ProfileTraces(*chosen, options, on_progress, on_gpus, &read);
-  if (job.ok() && options.plan.mode != Mode::kCompute) JudgeAsSimulated(job->analysis, gates);
-  if (job.ok() && groups.ok() && groups->contains(0)) {
-    job->analysis.findings.Add(Rule::kChakraLimitsSimulator, std::nullopt,
-                               "the group file has a group 0, on which a build of ASTRA-sim with "
-                               "assertions aborts");
+  Result<Job> job = AnalyzeRanks(*chosen, options, on_progress, read);
+  if (!job.ok()) return job;
+  job->is_for_gpus = true;
+  if (options.plan.mode != Mode::kCompute) JudgeAsSimulated(*job, gates);
+  if (groups.ok() && groups->contains(0)) {
+    job->findings.Add(Rule::kChakraLimitsSimulator, std::nullopt,
+                      "the group file has a group 0, on which a build of ASTRA-sim with "
+                      "assertions aborts");
   }
   return job;
 }
 
-Status WriteCallsAsTraces(const ChakraPaths& paths, const JobAnalysis& job,
-                          const std::filesystem::path& folder) {
-  std::vector<RankComms> untagged = job.Comms();
-  for (RankComms& rank : untagged) {
+Status WriteCallsAsTraces(const Job& job, const std::filesystem::path& folder) {
+  // NCCL's records have no tags.
+  std::vector<CallLog> untagged = job.Comms();
+  for (CallLog& rank : untagged) {
     rank.collectives.EditEach([](Collective& call) { call.tag = 0; });
   }
   if (!job.is_partial && !MatchJob(untagged).is_runnable) {
@@ -156,10 +165,10 @@ Status WriteCallsAsTraces(const ChakraPaths& paths, const JobAnalysis& job,
         "the files' calls cannot be issued in turn, though the simulator can run them");
   }
   if (Status made = MakeWritableFolder(folder); !made.ok()) return made;
-  const Result<Groups> groups = FindGroupsBeside(paths.job.ranks.front().trace);
-  for (const RankPaths& rank : paths.job.ranks) {
-    Status written = WriteAtomically(folder / fmt::format("rank-{}.json", rank.rank.value_or(0)),
-                                     Open(rank, job.world_size, groups).CallsJson());
+  for (const RankDigest& rank : job.ranks) {
+    if (rank.like) continue;
+    Status written = WriteAtomically(folder / fmt::format("rank-{}.json", rank.comms.rank),
+                                     TraceJson(TraceOfCalls(rank.comms)));
     if (!written.ok()) return written;
   }
   return Ok();

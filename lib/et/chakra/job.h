@@ -1,22 +1,15 @@
-#ifndef ET_CHAKRA_JOB_H_
-#define ET_CHAKRA_JOB_H_
+#pragma once
 
-#include <filesystem>
-
-#include "et/cost/job_profile.h"
-#include "et/paths/chakra_paths.h"
+#include "et/job/job.h"
 
 namespace et::chakra {
 
-// As ProfileJob.
-Result<ProfiledJob> ReadJob(ChakraPaths paths, const JobOptions& options,
-                            const ProgressCallback& on_progress, const ProfileRequest& request);
+// As AnalyzeJob, but `path` may hold Chakra files too.
+Result<Job> AnalyzeAnyJob(const std::filesystem::path& path, const JobOptions& options,
+                          const ProgressCallback& on_progress = {});
 
 // Writes the calls of a sound job into `folder`, as an execution trace for each rank. Fails if they
 // cannot be issued in one order.
-Status WriteCallsAsTraces(const ChakraPaths& paths, const JobAnalysis& job,
-                          const std::filesystem::path& folder);
+Status WriteCallsAsTraces(const Job& job, const std::filesystem::path& folder);
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_JOB_H_

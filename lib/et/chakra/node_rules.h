@@ -1,5 +1,4 @@
-#ifndef ET_CHAKRA_NODE_RULES_H_
-#define ET_CHAKRA_NODE_RULES_H_
+#pragma once
 
 #include "et/base/finding.h"
 #include "et/chakra/file.h"
@@ -11,5 +10,3 @@ void CheckNode(const Node& node, int rank, int world_size, const Limits& limits,
                Findings& findings);
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_NODE_RULES_H_

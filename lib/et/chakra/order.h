@@ -1,5 +1,4 @@
-#ifndef ET_CHAKRA_ORDER_H_
-#define ET_CHAKRA_ORDER_H_
+#pragma once
 
 #include <vector>
 
@@ -31,5 +30,3 @@ struct Order {
 Order FindOrder(const File& file, Findings& findings);
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_ORDER_H_

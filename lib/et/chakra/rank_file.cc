@@ -8,8 +8,8 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/builder/trace_maker.h"
 #include "et/chakra/node_rules.h"
-#include "et/driver/trace_builder.h"
 #include "et/ops/added_ops.h"
 #include "et/trace/arena.h"
 
@@ -23,91 +23,6 @@ int GroupNumberOf(const Node& node) {
 }
 
 }  // namespace
-
-// Writes NCCL's records, since those name their groups and waits.
-class RankFile::Writer {
- public:
-  Writer(const RankFile& rank, bool has_compute) : rank_(rank) {
-    std::vector<DeclaredGroup> table = {{.name = "0", .size = rank.setting_.world_size}};
-    groups_[0] = {.size = rank.setting_.world_size, .position = rank.setting_.rank};
-    for (const auto& [number, members] : rank.own_groups_) {
-      table.push_back({.name = std::to_string(number), .members = members});
-      groups_[number] = {
-          std::to_string(number),
-          "undefined",
-          static_cast<int>(members.size()),
-          static_cast<int>(std::ranges::find(members, rank.setting_.rank) - members.begin()),
-          -1,
-          -1};
-    }
-    builder.GroupTable(table);
-    const TestTensor memory = builder.Tensor({1});
-    for (const auto [index, is_wait] : rank.order_.steps) {
-      const Node& node = rank.file_.nodes[index];
-      if (is_wait) {
-        builder.NcclWait(index, node.type != NodeType::kCollective, GroupOf(node).name);
-      } else if (node.is_call()) {
-        sources[builder.Nccl(CallOf(node), index, GroupOf(node))] = &node;
-      } else if (has_compute && node.type > NodeType::kMetadata) {
-        // The operator reads and writes each element.
-        const std::int64_t elements = std::clamp<std::int64_t>(
-            node.attributes.Integer("tensor_size") / 8, 1, rank.setting_.limits.tensor_bytes / 4);
-        const std::int64_t operations =
-            std::max<std::int64_t>(node.attributes.Integer("num_ops"), 0);
-        sources[builder.Op(kChakraSchema, {builder.View(memory, {elements}), operations})] = &node;
-      }
-    }
-  }
-
-  TraceBuilder builder;
-  std::unordered_map<NodeId, const Node*> sources;
-
- private:
-  const TestGroup& GroupOf(const Node& node) const {
-    const auto found = groups_.find(GroupNumberOf(node));
-    return found != groups_.end() ? found->second : groups_.at(0);
-  }
-
-  TestCall CallOf(const Node& node) {
-    const Attributes& attributes = node.attributes;
-    const auto bytes = [&](std::int64_t count) {
-      return TestTensors{builder.Tensor({count}, DType::kUInt8)};
-    };
-    const std::int64_t size = attributes.Integer("comm_size");
-    using enum CollectiveKind;
-    if (node.type != NodeType::kCollective) {
-      const bool sends = node.type == NodeType::kSend;
-      return {.kind = sends ? kSend : kRecv,
-              .inputs = bytes(size),
-              .root_or_peer = static_cast<int>(attributes.Integer(sends ? "comm_dst" : "comm_src")),
-              .is_async = true};
-    }
-    const int members = GroupOf(node).size;
-    const std::int64_t share = (size + members - 1) / members;
-    TestCall call{.is_async = true};
-    switch (static_cast<CommType>(attributes.Integer("comm_type"))) {
-      case CommType::kAllGather:
-        call = {kAllGatherIntoTensor, bytes(size), bytes(SaturatingMultiply(size, members))};
-        break;
-      case CommType::kReduceScatter:
-        call = {kReduceScatterTensor, bytes(share * members), bytes(share)};
-        break;
-      case CommType::kAllToAll:
-        call = {kAllToAllSingle, bytes(share * members), bytes(share * members)};
-        break;
-      case CommType::kBroadcast:
-        call = {kBroadcast, bytes(size)};
-        break;
-      default:
-        call = {kAllReduce, bytes(size)};
-    }
-    call.is_async = true;
-    return call;
-  }
-
-  const RankFile& rank_;
-  std::map<int, TestGroup> groups_;
-};
 
 RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), setting_(setting) {
   setting_.world_size = static_cast<int>(std::clamp<std::int64_t>(
@@ -149,38 +64,81 @@ RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), 
   if (findings.Has(Severity::kError)) order_ = {};
 }
 
+Collective RankFile::CallOf(const Node& node) const {
+  constexpr std::int64_t kTagsOfTheSimulator = 500'000'000;
+  using enum CollectiveKind;
+  RecordedGroup group{
+      .name = "0", .size = setting_.world_size, .own_position = setting_.rank, .is_default = true};
+  if (const auto own = own_groups_.find(GroupNumberOf(node)); own != own_groups_.end()) {
+    const std::vector<int>& members = own->second;
+    group = {.name = std::to_string(own->first),
+             .size = members.size(),
+             .own_position = std::ranges::find(members, setting_.rank) - members.begin()};
+  }
+  const std::int64_t members = group.size.value_or(1);
+  const std::int64_t size = node.attributes.Integer("comm_size");
+  const std::int64_t share = (size + members - 1) / members;
+  const auto of_bytes = [&](CollectiveKind kind, std::int64_t in, std::int64_t out) {
+    return Collective{
+        .kind = kind, .dtype = DType::kUInt8, .in_numel = {in}, .out_numel = {out}, .group = group};
+  };
+  if (node.type != NodeType::kCollective) {
+    const bool sends = node.type == NodeType::kSend;
+    Collective call = of_bytes(sends ? kSend : kRecv, size, size);
+    call.peer = node.attributes.Integer(sends ? "comm_dst" : "comm_src");
+    call.tag = static_cast<int>(node.attributes.Integer("comm_tag") % kTagsOfTheSimulator);
+    return call;
+  }
+  switch (static_cast<CommType>(node.attributes.Integer("comm_type"))) {
+    case CommType::kAllGather:
+      return of_bytes(kAllGatherIntoTensor, size, SaturatingMultiply(size, members));
+    case CommType::kReduceScatter:
+      return of_bytes(kReduceScatterTensor, share * members, share);
+    case CommType::kAllToAll:
+      return of_bytes(kAllToAllSingle, share * members, share * members);
+    case CommType::kBroadcast: {
+      Collective call = of_bytes(kBroadcast, size, size);
+      call.root = 0;
+      return call;
+    }
+    default:
+      return of_bytes(kAllReduce, size, size);
+  }
+}
+
 Trace RankFile::ToTrace() const {
-  const Writer writer(*this, /*has_compute=*/true);
-  Trace trace = writer.builder.Build();
-  // No one else has seen the trace yet.
-  TraceArena& arena = *std::const_pointer_cast<TraceArena>(trace.arena);
-  NodeId spare = std::numeric_limits<NodeId>::min();
-  for (et::Node& node : trace.nodes) {
-    const auto source = writer.sources.find(node.id);
-    node.id = source != writer.sources.end() ? source->second->place() : spare++;
-    if (source != writer.sources.end() && !source->second->is_call()) {
-      node.name = arena.Intern(std::string(kChakraPrefix) + source->second->name);
+  TraceMaker maker;
+  std::vector<DeclaredGroup> groups = {{.name = "0", .size = setting_.world_size}};
+  for (const auto& [number, members] : own_groups_) {
+    groups.push_back({.name = std::to_string(number), .members = members});
+  }
+  maker.AddGroupTable(groups);
+  std::unordered_map<NodeId, NodeId> ids;  // The file's, by the maker's.
+  const Value memory = maker.Tensor({1});
+  for (const auto [index, is_wait] : order_.steps) {
+    const Node& node = file_.nodes[index];
+    if (is_wait) {
+      maker.AddWait(CallOf(node), index);
+    } else if (node.is_call()) {
+      ids[maker.AddCall(CallOf(node), index).id] = node.place();
+    } else if (node.type > NodeType::kMetadata) {
+      // The operator reads and writes each element.
+      const std::int64_t elements = std::clamp<std::int64_t>(
+          node.attributes.Integer("tensor_size") / 8, 1, setting_.limits.tensor_bytes / 4);
+      const std::int64_t operations = std::max<std::int64_t>(node.attributes.Integer("num_ops"), 0);
+      et::Node& op = maker.AddOperator(kChakraSchema,
+                                       {maker.View(memory, {elements}), Value::Int(operations)});
+      op.name = maker.Text(std::string(kChakraPrefix) + node.name).text();
+      ids[op.id] = node.place();
     }
   }
+  Trace trace = std::move(maker).Finish();
+  NodeId spare = std::numeric_limits<NodeId>::min();
+  for (et::Node& node : trace.nodes) node.id = ids.contains(node.id) ? ids[node.id] : spare++;
   trace.schema = "Chakra " + file_.version;
   trace.is_whole = file_.is_whole;
   trace.findings = file_.findings;
   return trace;
-}
-
-void RankFile::AddTags(UnpackedComms& comms) const {
-  constexpr std::int64_t kTagsOfTheSimulator = 500'000'000;
-  std::unordered_map<NodeId, int> tags;
-  for (const Node& node : file_.nodes) {
-    if (node.type != NodeType::kSend && node.type != NodeType::kRecv) continue;
-    tags[node.place()] =
-        static_cast<int>(node.attributes.Integer("comm_tag") % kTagsOfTheSimulator);
-  }
-  for (Collective& call : comms.collectives) call.tag = tags[call.node];
-}
-
-std::string RankFile::CallsJson() const {
-  return Writer(*this, /*has_compute=*/false).builder.Json();
 }
 
 }  // namespace et::chakra

@@ -1,5 +1,4 @@
-#ifndef ET_CHAKRA_RANK_FILE_H_
-#define ET_CHAKRA_RANK_FILE_H_
+#pragma once
 
 #include <string>
 #include <unordered_map>
@@ -7,7 +6,7 @@
 #include "et/chakra/file.h"
 #include "et/chakra/groups.h"
 #include "et/chakra/order.h"
-#include "et/program/rank_comms.h"
+#include "et/comm/call_log.h"
 #include "et/trace/trace.h"
 
 namespace et::chakra {
@@ -26,17 +25,13 @@ class RankFile {
  public:
   RankFile(File file, const Setting& setting);
 
-  // Its nodes have the file's ids and findings. Compute is one operator of ops/added_ops.h.
+  // Its nodes have the file's ids. Each compute node is one operator of ops/added_ops.h.
   Trace ToTrace() const;
-  // To the calls of that trace, whose records cannot hold them.
-  void AddTags(UnpackedComms& comms) const;
-  // The calls alone, as PyTorch writes a trace.
-  std::string CallsJson() const;
 
   const std::vector<Gate>& gates() const { return order_.gates; }
 
  private:
-  class Writer;
+  Collective CallOf(const Node& node) const;
 
   File file_;
   Setting setting_;
@@ -45,5 +40,3 @@ class RankFile {
 };
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_RANK_FILE_H_

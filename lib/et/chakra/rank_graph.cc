@@ -89,7 +89,7 @@ class GraphMaker {
       if (use.is_awaited) events[index] = stream;
     }
     for (const auto& [node, reason] : plan_.reasons) {
-      ++graph_.stood_in[std::string(plan_.trace().nodes[node].name)];
+      ++graph_.stood_in[std::string(plan_.nodes()[node].name)];
     }
     return std::move(graph_);
   }

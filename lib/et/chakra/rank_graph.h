@@ -1,17 +1,21 @@
-#ifndef ET_CHAKRA_RANK_GRAPH_H_
-#define ET_CHAKRA_RANK_GRAPH_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "et/chakra/durations.h"
 #include "et/chakra/file.h"
 #include "et/cost/prices.h"
 #include "et/plan/plan.h"
 
 namespace et::chakra {
+
+// What a rank's operators were measured to take.
+struct Durations {
+  std::string source;  // Empty if there is no measurement.
+  std::unordered_map<NodeId, double> us;
+};
 
 // A plan as nodes, whose ids are their places. A call is one node, which has only its dependencies.
 struct RankGraph {
@@ -29,5 +33,3 @@ struct RankGraph {
 RankGraph MakeRankGraph(const Plan& plan, const Durations& durations, const Pricer& pricer);
 
 }  // namespace et::chakra
-
-#endif  // ET_CHAKRA_RANK_GRAPH_H_

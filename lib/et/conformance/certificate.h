@@ -1,5 +1,4 @@
-#ifndef ET_CONFORMANCE_CERTIFICATE_H_
-#define ET_CONFORMANCE_CERTIFICATE_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -10,11 +9,12 @@
 
 #include "et/base/assumption.h"
 #include "et/base/finding.h"
-#include "et/cost/difference.h"
 #include "et/cost/overview.h"
-#include "et/driver/measurements.h"
-#include "et/driver/noted_times.h"
+#include "et/cost/traffic.h"
+#include "et/gate/difference.h"
 #include "et/plan/account.h"
+#include "et/timing/job_comparison.h"
+#include "et/timing/measurements.h"
 
 namespace et {
 
@@ -104,5 +104,3 @@ inline Severity SeverityOf(const Finding& finding, bool is_strict) {
 Verdict WorstVerdict(const std::vector<Certificate>& certificates);
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_CERTIFICATE_H_

@@ -10,7 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "et/cost/baseline_file.h"
+#include "et/base/files.h"
+#include "et/gate/baseline_file.h"
 #include "et/paths/content.h"
 #include "et/rules/finding_lines.h"
 
@@ -62,7 +63,6 @@ Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const 
     if (const Status writable = CheckOutputPath(file); !writable.ok()) return writable.error();
   }
   ConformanceOptions options = request_.options;
-  options.replay.job.reads_kineto = true;
   if (const std::optional<fs::path>& given = request_.expected_failures) {
     std::error_code ignored;  // Reading it reports it.
     const bool has_list_for_each = request_.is_recursive && fs::is_directory(*given, ignored);
@@ -78,44 +78,37 @@ Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const 
   }
   if (!request_.baseline) return options;
   const fs::path file = BaselineOf(*request_.baseline, job);
-  Result<JobSummary> summary = ReadBaseline(file);
-  if (!summary.ok()) return summary.error();
-  if (options.is_timed && !summary->time) {
+  Result<Baseline> baseline = ReadBaseline(file);
+  if (!baseline.ok()) return baseline.error();
+  if (options.is_timed && !baseline->time) {
     return UsageError(file.string() + " holds no time; write it again with --gate-time");
   }
-  options.baseline = {file.string(), *std::move(summary)};
+  options.baseline = *std::move(baseline);
+  options.baseline_file = file.string();
   return options;
 }
 
 Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
-  std::optional<ChakraPaths> chakra = request_.read_chakra ? FindChakraFiles(job) : std::nullopt;
-  if (chakra && request_.is_level_given && request_.options.level != Level::kStatic) {
+  const bool is_chakra = FindChakraFiles(job).has_value();
+  if (is_chakra && request_.is_level_given && request_.options.level != Level::kStatic) {
     return UsageError(
         fmt::format("{}. Use --level static, or et_replay -m comm", kWhyChakraHasNoCompute));
   }
   // What is no job needs no baseline, and no folder for one.
-  if (const auto found = request_.is_recursive && !chakra ? FindJob(job) : JobPaths();
+  if (const auto found = request_.is_recursive && !is_chakra ? FindJob(job) : JobPaths();
       !found.ok()) {
     return found.error();
   }
   Result<ConformanceOptions> options = OptionsFor(job);
   if (!options.ok()) return options.error();
   const ProgressCallback bar = request_.make_progress_bar ? request_.make_progress_bar() : nullptr;
-  if (chakra) options->level = Level::kStatic;
-  if (chakra || request_.baseline || request_.new_baseline || request_.draws_charts) {
-    Result<ProfiledJob> read =
-        chakra
-            ? request_.read_chakra(*std::move(chakra), options->replay.job, bar, request_.profile)
-            : ProfileJob(job, options->replay.job, bar, request_.profile);
-    if (!read.ok()) return read.error();
-    if (request_.draws_charts) options->machine = read->machine;
-    sessions_.emplace_back(job, std::move(read->analysis), *std::move(options), replayer,
-                           std::move(read->ranks));
-  } else {
-    Result<JobAnalysis> read = AnalyzeJob(job, options->replay.job, bar);
-    if (!read.ok()) return read.error();
-    sessions_.emplace_back(job, *std::move(read), *std::move(options), replayer);
-  }
+  if (is_chakra) options->level = Level::kStatic;
+  JobOptions reading = options->replay.job;
+  reading.reads_kineto = true;
+  reading.describes_work = request_.baseline || request_.new_baseline || options->draws_charts;
+  Result<Job> read = request_.analyze(job, reading, bar);
+  if (!read.ok()) return read.error();
+  sessions_.emplace_back(job, *std::move(read), *std::move(options), replayer);
   return Ok();
 }
 
@@ -179,7 +172,7 @@ Result<std::vector<Certificate>> Certification::Conclude() const {
     Result<Certificate> certificate = session.Conclude();
     if (!certificate.ok()) return certificate.error();
     if (!request_.is_recursive) {
-      std::ranges::move(NoticesOfLaterAttempts(session.path()),
+      std::ranges::move(NoticesOfLaterAttempts(session.runs().path()),
                         std::back_inserter(certificate->notices));
     }
     certificates.push_back(*std::move(certificate));
@@ -201,21 +194,21 @@ std::vector<Error> Certification::WriteBaselines(
     const std::vector<Certificate>& certificates) const {
   std::vector<Error> errors;
   for (std::size_t i = 0; request_.new_baseline && i < sessions_.size(); ++i) {
-    const fs::path file = BaselineOf(*request_.new_baseline, sessions_[i].path());
-    const std::optional<JobSummary>& summary = sessions_[i].summary();
+    const fs::path file = BaselineOf(*request_.new_baseline, sessions_[i].runs().path());
+    const std::optional<Baseline> baseline = sessions_[i].runs().CurrentBaseline();
     const Findings& findings = certificates[i].findings;
-    // A job that is merely incomplete or regressed has a sound summary; a faulty one has not.
-    if (!summary || certificates[i].verdict == Verdict::kNonconformant) {
+    // A job that is merely incomplete or regressed has a sound baseline; a faulty one has not.
+    if (!baseline || certificates[i].verdict == Verdict::kNonconformant) {
       errors.push_back(TraceError(
           file.string() + " was not written, since the job's traces are at fault or incomplete"));
     } else if (const auto cut = std::ranges::find_if(findings, IsCutShort); cut != findings.end()) {
       errors.push_back(
           TraceError(fmt::format("{} was not written, since the recording is cut short ({})",
                                  file.string(), Describe(cut->rule).id)));
-    } else if (request_.options.is_timed && !summary->time) {
+    } else if (request_.options.is_timed && !baseline->time) {
       errors.push_back(
           TraceError(file.string() + " was not written, since the job could not be timed"));
-    } else if (const Status written = WriteAtomically(file, BaselineJson(*summary));
+    } else if (const Status written = WriteAtomically(file, BaselineJson(*baseline));
                !written.ok()) {
       errors.push_back(written.error());
     }
@@ -225,7 +218,7 @@ std::vector<Error> Certification::WriteBaselines(
 
 Result<Findings> CheckJob(const fs::path& path, const ConformanceOptions& options,
                           Replayer& replayer, bool stops_early) {
-  Result<JobAnalysis> job = AnalyzeJob(path, options.replay.job);
+  Result<Job> job = AnalyzeJob(path, options.replay.job);
   if (!job.ok()) return job.error();
   Session session(path, *std::move(job), options, replayer);
   for (const std::string& name : session.CheckNames()) {

@@ -1,5 +1,4 @@
-#ifndef ET_CONFORMANCE_CERTIFICATION_H_
-#define ET_CONFORMANCE_CERTIFICATION_H_
+#pragma once
 
 #include <deque>
 #include <filesystem>
@@ -26,13 +25,11 @@ struct CertifyRequest {
   std::optional<std::filesystem::path> new_baseline;
   // If recursive, a list for all jobs, or a folder that is laid out like them.
   std::optional<std::filesystem::path> expected_failures;
-  bool draws_charts = false;
-  ProfileRequest profile;
   std::function<ProgressCallback()> make_progress_bar;  // For reading each job.
-  // For a program that links the reader.
-  std::function<Result<ProfiledJob>(ChakraPaths, const JobOptions&, const ProgressCallback&,
-                                    const ProfileRequest&)>
-      read_chakra;
+  // A program that links Chakra's reader gives its own.
+  std::function<Result<Job>(const std::filesystem::path&, const JobOptions&,
+                            const ProgressCallback&)>
+      analyze = [](const auto&... arguments) { return AnalyzeJob(arguments...); };
   bool is_level_given = false;  // If not, Chakra files are checked at the one level that they have.
 };
 
@@ -75,5 +72,3 @@ Result<Findings> CheckJob(const std::filesystem::path& path, const ConformanceOp
                           Replayer& replayer, bool stops_early);
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_CERTIFICATION_H_

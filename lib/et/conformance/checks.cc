@@ -7,11 +7,10 @@
 #include <cmath>
 
 #include "et/base/text.h"
-#include "et/driver/comparisons.h"
-#include "et/driver/inner_calls.h"
-#include "et/driver/measurements.h"
-#include "et/driver/noted_times.h"
+#include "et/compare/comparisons.h"
 #include "et/driver/verify_collectives.h"
+#include "et/timing/job_comparison.h"
+#include "et/timing/measurements.h"
 
 namespace et {
 namespace {
@@ -24,10 +23,9 @@ CheckReport NothingToCheck(std::string why) {
 }
 
 // The static rules have all been applied by now; a check shows those of its families.
-CheckReport StaticFindings(const Session& session,
-                           std::initializer_list<std::string_view> families) {
+CheckReport StaticFindings(const Runs& runs, std::initializer_list<std::string_view> families) {
   CheckReport report;
-  for (const Finding& finding : session.job().findings) {
+  for (const Finding& finding : runs.static_findings()) {
     const std::string_view id = Describe(finding.rule).id;
     const std::string_view family =
         finding.rule == Rule::kDeadlock ? "DEADLOCK" : id.substr(0, id.find('-'));
@@ -37,21 +35,20 @@ CheckReport StaticFindings(const Session& session,
 }
 
 // A check of what the files hold says nothing about a part that could not be read.
-CheckReport ContentFindings(const Session& session,
-                            std::initializer_list<std::string_view> families) {
-  CheckReport report = StaticFindings(session, families);
-  const bool are_whole = std::ranges::all_of(session.job().ranks, &RankSummary::is_whole);
+CheckReport ContentFindings(const Runs& runs, std::initializer_list<std::string_view> families) {
+  CheckReport report = StaticFindings(runs, families);
+  const bool are_whole = std::ranges::all_of(runs.job().ranks, &RankDigest::is_whole);
   return are_whole || report.findings.Has(Severity::kError) ? report : NotRun();
 }
 
-CheckReport CrossRankFindings(const Session& session, std::string_view family) {
-  CheckReport report = StaticFindings(session, {family});
+CheckReport CrossRankFindings(const Runs& runs, std::string_view family) {
+  CheckReport report = StaticFindings(runs, {family});
   if (report.findings.Has(Severity::kError)) return report;
-  if (!session.job().is_runnable()) return NotRun();
-  if (session.job().is_partial || session.job().has_stand_ins()) {
+  if (!runs.job().is_runnable()) return NotRun();
+  if (runs.job().is_partial || runs.job().has_unrecorded_ranks()) {
     return NotRun("it needs every rank's trace");
   }
-  return session.has_collectives() ? report : NothingToCheck("no collectives");
+  return runs.job().has_collectives() ? report : NothingToCheck("no collectives");
 }
 
 bool Finished(const JobResult* outcome) { return outcome != nullptr && outcome->finished; }
@@ -60,21 +57,21 @@ bool HasResults(const JobResult* outcome) {
   return Finished(outcome) && !outcome->findings.Has(Rule::kDeviceComputesNothing);
 }
 
-CheckReport FitsInMemory(Session& session) {
-  if (!session.job().is_runnable()) return NotRun();
+CheckReport FitsInMemory(Runs& runs) {
+  if (!runs.job().is_runnable()) return NotRun();
   CheckReport report;
-  if (const auto shortage = session.MemoryShortage(/*recycles=*/true)) {
+  if (const auto shortage = runs.MemoryShortage(/*recycles=*/true)) {
     report.findings.Add(*shortage);
   }
   return report;
 }
 
 template <Run kRun>
-CheckReport Replays(Session& session) {
-  if (kRun == Run::kComm && session.job().is_runnable() && !session.has_collectives()) {
+CheckReport Replays(Runs& runs) {
+  if (kRun == Run::kComm && runs.job().is_runnable() && !runs.job().has_collectives()) {
     return NothingToCheck("no collectives");
   }
-  const JobResult* const outcome = session.Outcome(kRun);
+  const JobResult* const outcome = runs.Outcome(kRun);
   if (outcome == nullptr) return NotRun();
   CheckReport report{.findings = outcome->findings};
   std::int64_t operators = 0;
@@ -92,45 +89,48 @@ CheckReport Replays(Session& session) {
   return report;
 }
 
-CheckReport CollectiveResultsAreRight(Session& session) {
-  const JobAnalysis& job = session.job();
+CheckReport CollectiveResultsAreRight(Runs& runs) {
+  const Job& job = runs.job();
   if (!job.is_runnable() || !job.match) return NotRun();
-  if (!session.has_collectives()) return NothingToCheck("no collectives");
+  if (!runs.job().has_collectives()) return NothingToCheck("no collectives");
   if (job.is_partial) return NotRun("the peers are emulated");
   CheckReport report;
   for (const Run run : {Run::kComm, Run::kCombined}) {
-    const JobResult* const outcome = session.Outcome(run);
+    const JobResult* const outcome = runs.Outcome(run);
     if (!HasResults(outcome)) return report.findings.empty() ? NotRun() : report;
-    session.NoteVerified(
-        VerifyCollectives(job.Comms(), *job.match, outcome->ranks, report.findings));
+    std::vector<std::int64_t> right =
+        VerifyCollectives(job.Comms(), *job.match, outcome->ranks, report.findings);
+    // The worse run counts.
+    std::ranges::transform(report.verified, right, right.begin(), std::ranges::min);
+    report.verified = std::move(right);
   }
   return report;
 }
 
-CheckReport CombinedIsTheUnion(Session& session) {
-  if (session.job().is_runnable() && !session.has_collectives()) {
+CheckReport CombinedIsTheUnion(Runs& runs) {
+  if (runs.job().is_runnable() && !runs.job().has_collectives()) {
     return NothingToCheck("no collectives");
   }
-  const std::array runs = {session.Outcome(Run::kCompute), session.Outcome(Run::kComm),
-                           session.Outcome(Run::kCombined)};
-  if (!std::ranges::all_of(runs, Finished)) return NotRun();
+  const std::array modes = {runs.Outcome(Run::kCompute), runs.Outcome(Run::kComm),
+                            runs.Outcome(Run::kCombined)};
+  if (!std::ranges::all_of(modes, Finished)) return NotRun();
   CheckReport report;
-  for (std::size_t i = 0; i < runs[2]->ranks.size(); ++i) {
-    report.findings.Merge(CompareModes(runs[0]->ranks[i], runs[1]->ranks[i], runs[2]->ranks[i]),
-                          runs[2]->ranks[i].rank);
+  for (std::size_t i = 0; i < modes[2]->ranks.size(); ++i) {
+    report.findings.Merge(CompareModes(modes[0]->ranks[i], modes[1]->ranks[i], modes[2]->ranks[i]),
+                          modes[2]->ranks[i].rank);
   }
   return report;
 }
 
-CheckReport RecyclingKeepsResults(Session& session) {
-  const JobResult* const recycled = session.Outcome(Run::kCombined);
+CheckReport RecyclingKeepsResults(Runs& runs) {
+  const JobResult* const recycled = runs.Outcome(Run::kCombined);
   if (!Finished(recycled)) return NotRun();
   CheckReport report;
-  if (const auto shortage = session.MemoryShortage(/*recycles=*/false)) {
+  if (const auto shortage = runs.MemoryShortage(/*recycles=*/false)) {
     report.findings.Add(*shortage);
     return report;
   }
-  const JobResult* const kept = session.Outcome(Run::kCombinedKept);
+  const JobResult* const kept = runs.Outcome(Run::kCombinedKept);
   if (kept == nullptr) return NotRun();
   if (!kept->finished) return {.findings = kept->findings};
   if (!HasResults(kept)) return NotRun();
@@ -142,7 +142,7 @@ CheckReport RecyclingKeepsResults(Session& session) {
   // Atomic adds and racing writes differ between any two runs, and later operators magnify that.
   for (const auto& [first, again] :
        {std::pair(recycled, Run::kCombinedAgain), {kept, Run::kCombinedKeptAgain}}) {
-    const JobResult* const second = session.Outcome(again);
+    const JobResult* const second = runs.Outcome(again);
     if (!Finished(second)) return report;
     if (const auto name = FindUnrepeatable(first->ranks, second->ranks)) {
       return {.assumptions = {{Assumption::kUnrepeatable, {{*name, 1}}}}};
@@ -151,56 +151,46 @@ CheckReport RecyclingKeepsResults(Session& session) {
   return report;
 }
 
-// Calls `compare` with each rank's trace, its result and the recording of its replay.
-template <typename Comparison>
-bool CompareRecordings(Session& session, const Comparison& compare) {
-  const JobResult* const outcome = session.Outcome(Run::kCombined);
-  const std::optional<std::filesystem::path> folder = session.recording_folder();
-  if (!Finished(outcome) || !folder) return false;
-  for (std::size_t i = 0; i < outcome->ranks.size(); ++i) {
-    const RankResult& rank = outcome->ranks[i];
-    const RankPaths& paths = session.job().paths.ranks[i];
-    compare(ReadTrace(paths.trace, {}, paths.limits), rank,
-            ReadTrace(ReplayRecordingPath(*folder, rank.rank), {}, paths.limits));
-  }
-  return true;
-}
-
-CheckReport RecordingMatches(Session& session) {
+CheckReport RecordingMatches(Runs& runs) {
+  const JobResult* const outcome = runs.Outcome(Run::kCombined);
+  if (!Finished(outcome)) return NotRun();
   CheckReport report;
-  const auto compare = [&](const Trace& original, const RankResult& rank, const Trace& recording) {
-    report.findings.Merge(CompareRecording(original, rank, recording), rank.rank);
-  };
-  return CompareRecordings(session, compare) ? report : NotRun();
+  for (const RankResult& rank : outcome->ranks) {
+    report.findings.Merge(rank.evidence.recording.missing_operators, rank.rank);
+  }
+  return report;
 }
 
-CheckReport InnerCallsMatch(Session& session) {
+CheckReport InnerCallsMatch(Runs& runs) {
+  const JobResult* const outcome = runs.Outcome(Run::kCombined);
+  if (!Finished(outcome)) return NotRun();
   CheckReport report;
   std::int64_t compared = 0;
-  const auto compare = [&](const Trace& original, const RankResult& rank, const Trace& recording) {
-    const InnerCallComparison comparison = CompareInnerCalls(original, rank, recording);
-    report.findings.Merge(comparison.findings, rank.rank);
+  for (const RankResult& rank : outcome->ranks) {
+    const RecordingComparison& comparison = rank.evidence.recording;
+    report.findings.Merge(comparison.missing_inner_calls, rank.rank);
     AddAssumptions(comparison.assumptions, report.assumptions);
-    compared += comparison.compared;
-  };
-  if (!CompareRecordings(session, compare)) return NotRun();
+    compared += comparison.inner_calls_compared;
+  }
   if (compared == 0) return NothingToCheck("no operator ran on its recorded kind of device");
   report.detail = Counted(compared, "operator");
   return report;
 }
 
 // Times differ from run to run, so those of the replay only add to the assumptions.
-CheckReport KinetoShowsNoMore(Session& session) {
-  if (!session.job().is_runnable()) return NotRun();
-  if (!session.has_kineto_traces()) return NothingToCheck("no Kineto trace");
+CheckReport KinetoShowsNoMore(Runs& runs) {
+  if (!runs.job().is_runnable()) return NotRun();
+  const std::vector<RankDigest>& ranks = runs.job().ranks;
+  if (std::ranges::none_of(ranks, &RankDigest::is_profiled)) {
+    const bool has_none =
+        std::ranges::all_of(ranks, &std::string::empty, &RankDigest::kineto_fault);
+    return NothingToCheck(has_none ? "no Kineto trace"
+                                   : "the Kineto trace is unreadable or of another recording");
+  }
   CheckReport report;
-  for (const RankSummary& rank : session.job().ranks) {
+  for (const RankDigest& rank : ranks)
     report.findings.Merge(rank.unreplayed_kernels, rank.comms.rank);
-  }
-  if (std::ranges::none_of(session.job().ranks, &RankSummary::matches_kineto)) {
-    return NothingToCheck("the Kineto trace is unreadable or of another recording");
-  }
-  if (const JobResult* const timed = session.Outcome(Run::kTimed); Finished(timed)) {
+  if (const JobResult* const timed = runs.Outcome(Run::kTimed); Finished(timed)) {
     for (const SkewedOperator& op : FindSkewedOperators(timed->ranks)) {
       report.assumptions[Assumption::kTimeShare][fmt::format(
           "{} took {:.3f} ms for the job's {:.3f}", op.name, op.ms, op.original_ms)] =
@@ -210,22 +200,22 @@ CheckReport KinetoShowsNoMore(Session& session) {
   return report;
 }
 
-CheckReport TimeIsTheJobs(Session& session) {
-  if (!session.job().is_runnable()) return NotRun();
-  const auto has_notes = [](const RankSummary& rank) { return rank.history.has_value(); };
-  if (!std::ranges::all_of(session.job().ranks, has_notes)) return NothingToCheck("no notes");
-  if (session.job().ranks.front().is_dry_run) return NothingToCheck("a dry run has no times");
-  const JobResult* const timed = session.Outcome(Run::kTimed);
+CheckReport TimeIsTheJobs(Runs& runs) {
+  if (!runs.job().is_runnable()) return NotRun();
+  const auto has_notes = [](const RankDigest& rank) { return rank.history.has_value(); };
+  if (!std::ranges::all_of(runs.job().ranks, has_notes)) return NothingToCheck("no notes");
+  if (runs.job().ranks.front().is_dry_run) return NothingToCheck("a dry run has no times");
+  const JobResult* const timed = runs.Outcome(Run::kTimed);
   if (timed == nullptr) return NotRun();
   if (!timed->finished) return {.findings = timed->findings};
   if (!CompareWithNotes(timed->ranks)) return NothingToCheck("it ran on another kind of device");
-  const JobResult* const first = session.Outcome(Run::kCombined);
+  const JobResult* const first = runs.Outcome(Run::kCombined);
   if (!Finished(first)) return NotRun();
   return {.findings = FindMissingTime(timed->ranks, first->ranks)};
 }
 
-CheckReport OtherReplayerRuns(Session& session) {
-  const Judgement* const judgement = session.JudgeOtherReplayer();
+CheckReport OtherReplayerRuns(Runs& runs) {
+  const Judgement* const judgement = runs.JudgeOtherReplayer();
   if (judgement == nullptr) return NotRun();
   CheckReport report{judgement->of_the_run,
                      judgement->is_of_one_step ? "one of the job's steps" : ""};
@@ -236,65 +226,75 @@ CheckReport OtherReplayerRuns(Session& session) {
 }
 
 template <Findings ReplayComparison::* kPart>
-CheckReport OtherReplayerMatches(Session& session) {
-  const Judgement* const judgement = session.JudgeOtherReplayer();
+CheckReport OtherReplayerMatches(Runs& runs) {
+  const Judgement* const judgement = runs.JudgeOtherReplayer();
   if (judgement == nullptr || judgement->ranks.empty()) return NotRun();
   CheckReport report;
   for (std::size_t i = 0; i < judgement->ranks.size(); ++i) {
-    report.findings.Merge(judgement->ranks[i].*kPart, session.job().ranks[i].comms.rank);
+    report.findings.Merge(judgement->ranks[i].*kPart, runs.job().ranks[i].comms.rank);
   }
-  const bool has_any = kPart == &ReplayComparison::of_operators || session.has_collectives();
+  const bool has_any = kPart == &ReplayComparison::of_operators || runs.job().has_collectives();
   return has_any || !report.findings.empty() ? report : NothingToCheck("no collectives");
 }
 
-CheckReport IsTimed(Session& session) {
-  if (!session.job().is_runnable()) return NotRun();
-  CheckReport report{.findings = session.MeasureTime()};
-  if (!session.summary() || !session.summary()->time) {
+CheckReport IsTimed(Runs& runs) {
+  if (!runs.job().is_runnable()) return NotRun();
+  CheckReport report{.findings = runs.MeasureTime()};
+  if (!runs.time()) {
     report.outcome = CheckOutcome::kNotRun;
     return report;
   }
-  const StepTime& time = *session.summary()->time;
+  const StepTime time = runs.time().value_or(StepTime());
   report.detail = fmt::format("{:.3f} ms, the median of {} launches", time.median_ms(),
                               time.launches_ms.size());
   return report;
 }
 
-CheckReport NothingRegressed(Session& session) {
-  const std::optional<Difference>& difference = session.CompareWithBaseline();
-  if (!difference) return NotRun();
-  CheckReport report;
-  for (const Change& change : *difference) {
+CheckReport NothingRegressed(Runs& runs) {
+  const ConformanceOptions& options = runs.options();
+  if (options.is_timed) runs.MeasureTime();
+  const std::optional<Baseline>& before = options.baseline;
+  const std::optional<Baseline> after = runs.CurrentBaseline();
+  if (!before || !after || (options.is_timed && !(before->time && after->time))) return NotRun();
+  if (before->time && after->time && before->time->device != after->time->device) {
+    runs.Fail(
+        UsageError(fmt::format("{} was timed on {}, but this replay ran on {}",
+                               options.baseline_file, before->time->device, after->time->device)));
+    return NotRun();
+  }
+  const Difference difference = Compare(*before, *after, options.tolerances);
+  CheckReport report{.assumptions = AssumptionsOfGate(*after), .difference = difference};
+  for (const Change& change : difference) {
     if (change.effect > Change::Effect::kUndecided) break;
     report.complaints.push_back(Printable(change.Text()));
-    report.outcome = HasRegressed(*difference) ? CheckOutcome::kFailed : CheckOutcome::kIncomplete;
+    report.outcome = HasRegressed(difference) ? CheckOutcome::kFailed : CheckOutcome::kIncomplete;
   }
   return report;
 }
 
 constexpr auto kChecks = std::to_array<Check>({
     {"Static.EveryRankHasATrace", Level::kStatic,
-     [](Session& session) { return StaticFindings(session, {"PATH"}); }},
+     [](Runs& runs) { return StaticFindings(runs, {"PATH"}); }},
     {"Static.FilesAreWhole", Level::kStatic,
-     [](Session& session) { return StaticFindings(session, {"FILE"}); }},
+     [](Runs& runs) { return StaticFindings(runs, {"FILE"}); }},
     {"Static.GraphIsSound", Level::kStatic,
-     [](Session& session) { return ContentFindings(session, {"GRAPH", "CHAKRA"}); }},
+     [](Runs& runs) { return ContentFindings(runs, {"GRAPH", "CHAKRA"}); }},
     {"Static.OperatorsAreWellFormed", Level::kStatic,
-     [](Session& session) { return ContentFindings(session, {"OP", "TENSOR"}); }},
+     [](Runs& runs) { return ContentFindings(runs, {"OP", "TENSOR"}); }},
     {"Static.WorkIsVisible", Level::kStatic,
-     [](Session& session) { return ContentFindings(session, {"WORK"}); }},
+     [](Runs& runs) { return ContentFindings(runs, {"WORK"}); }},
     {"Static.CollectivesAreWellFormed", Level::kStatic,
-     [](Session& session) {
-       const CheckReport report = ContentFindings(session, {"COMM"});
-       return session.job().match || report.findings.Has(Severity::kError) ? report : NotRun();
+     [](Runs& runs) {
+       const CheckReport report = ContentFindings(runs, {"COMM"});
+       return runs.job().match || report.findings.Has(Severity::kError) ? report : NotRun();
      }},
     {"Static.RanksAgree", Level::kStatic,
-     [](Session& session) {
-       return session.job().findings.Has(Rule::kDeadlock) ? StaticFindings(session, {"MATCH"})
-                                                          : CrossRankFindings(session, "MATCH");
+     [](Runs& runs) {
+       return runs.job().findings.Has(Rule::kDeadlock) ? StaticFindings(runs, {"MATCH"})
+                                                       : CrossRankFindings(runs, "MATCH");
      }},
     {"Static.NothingDeadlocks", Level::kStatic,
-     [](Session& session) { return CrossRankFindings(session, "DEADLOCK"); }},
+     [](Runs& runs) { return CrossRankFindings(runs, "DEADLOCK"); }},
     {"Probe.EachSignatureRuns", Level::kProbe, Replays<Run::kProbe>},
     {"Replay.FitsInMemory", Level::kReplay, FitsInMemory},
     {"Replay.ComputeOnly", Level::kReplay, Replays<Run::kCompute>},

@@ -1,12 +1,6 @@
-#ifndef ET_CONFORMANCE_CHECKS_H_
-#define ET_CONFORMANCE_CHECKS_H_
+#pragma once
 
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-
-#include "et/conformance/session.h"
+#include "et/conformance/runs.h"
 
 namespace et {
 
@@ -16,12 +10,14 @@ struct CheckReport {
   std::optional<CheckOutcome> outcome;  // Set if the findings do not tell: it had nothing to go on.
   std::vector<std::string> complaints;  // Those that are no findings.
   Assumptions assumptions;
+  std::vector<std::int64_t> verified;  // For each rank, the collectives whose results were right.
+  std::optional<Difference> difference;
 };
 
 struct Check {
   std::string_view name;
   Level level;  // Static checks belong to every level, the others to their own.
-  CheckReport (*run)(Session& session);
+  CheckReport (*run)(Runs& runs);
   bool (*is_asked_for)(const ConformanceOptions& options) = nullptr;  // Null if it always is.
   bool is_of_other_replayer = false;
 };
@@ -29,5 +25,3 @@ struct Check {
 std::span<const Check> AllChecks();
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_CHECKS_H_

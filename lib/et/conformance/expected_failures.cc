@@ -102,20 +102,15 @@ Result<std::vector<ExpectedFailure>> ReadExpectedFailures(const std::filesystem:
 Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text) {
   std::vector<ExpectedFailure> entries;
   const std::string_view line_end = Contains(text, "\n") ? "\n" : "\r";
-  int rules_version = 1;
   for (int number = 1; !text.empty(); ++number) {
     const std::string_view whole = Take(text, line_end);
     const std::string_view line =
         Trim(whole.substr(0, std::min(whole.find(" # "), whole.find("\t# "))));
-    if (constexpr std::string_view kVersion = "# rules:"; line.starts_with(kVersion)) {
-      rules_version = ParseInteger<int>(Trim(line.substr(kVersion.size()))).value_or(rules_version);
-    }
     if (line.empty() || line.starts_with('#')) continue;
     Result<ExpectedFailure> entry = ParseEntry(line);
     if (!entry.ok()) {
       return UsageError(fmt::format("line {}: {}", number, entry.error().message));
     }
-    entry->rules_version = rules_version;
     entries.push_back(*std::move(entry));
   }
   return entries;

@@ -1,5 +1,4 @@
-#ifndef ET_CONFORMANCE_EXPECTED_FAILURES_H_
-#define ET_CONFORMANCE_EXPECTED_FAILURES_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -15,10 +14,9 @@ namespace et {
 
 struct ExpectedFailure {
   Rule rule = Rule::kMissingRank;
-  Place place;            // What is left out matches any.
-  std::string text;       // Part of the message.
-  std::string line;       // As the user wrote it.
-  int rules_version = 1;  // The RulesVersion that its list was written for.
+  Place place;       // What is left out matches any.
+  std::string text;  // Part of the message.
+  std::string line;  // As the user wrote it.
 
   // Whether it names the finding itself, whatever was folded into that.
   bool Matches(const Finding& finding) const;
@@ -32,9 +30,7 @@ bool IsListed(const Finding& finding, std::span<const ExpectedFailure> entries);
 Result<std::vector<ExpectedFailure>> ReadExpectedFailures(const std::filesystem::path& file);
 
 // One entry a line: `RULE-ID [rank=N] [node=N] [text]`. A # that starts a line or stands alone
-// begins a comment. The comment `# rules: N` gives the version of the entries below it.
+// begins a comment.
 Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text);
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_EXPECTED_FAILURES_H_

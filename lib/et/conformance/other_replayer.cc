@@ -9,8 +9,8 @@
 
 #include "et/base/files.h"
 #include "et/base/text.h"
+#include "et/job/load.h"
 #include "et/launch/child.h"
-#include "et/rules/rank_analysis.h"
 
 namespace et {
 namespace {
@@ -78,15 +78,15 @@ std::map<int, RankPaths> FindRecordings(const std::filesystem::path& out,
   return ranks;
 }
 
-Result<ReplayComparison> CompareRank(const RankPaths& paths, PlanOptions options,
-                                     const Plan& replay, bool& is_of_one_step) {
+Result<ReplayComparison> CompareRank(const RankPaths& paths, JobOptions options, const Plan& replay,
+                                     bool& is_of_one_step) {
   AssumedCatalog catalog;
   const Result<RankAnalysis> job = AnalyzeRank(paths, options, catalog);
   if (!job.ok()) return job.error();
   const ReplayComparison whole = CompareReplay(job->plan, replay);
-  if (whole.differences == 0 || job->summary.profiler_steps.size() < 2) return whole;
-  options.step.kind = StepChoice::Kind::kFirstWhole;
-  const Result<Plan> step = BuildPlan(job->plan.program, options, catalog);
+  if (whole.differences == 0 || job->digest.profiler_steps.size() < 2) return whole;
+  options.plan.step.kind = StepChoice::Kind::kFirstWhole;
+  const Result<Plan> step = BuildPlan(job->plan.program, options.plan, catalog);
   if (!step.ok()) return whole;
   const ReplayComparison one = CompareReplay(*step, replay);
   is_of_one_step = is_of_one_step || one.differences < whole.differences;
@@ -96,7 +96,7 @@ Result<ReplayComparison> CompareRank(const RankPaths& paths, PlanOptions options
 }  // namespace
 
 Result<Judgement> JudgeReplayer(const std::string& command, const std::filesystem::path& path,
-                                const JobAnalysis& job, const JobOptions& options,
+                                const Job& job, const JobOptions& options,
                                 std::chrono::milliseconds timeout) {
   const Result<TemporaryFolder> scratch = TemporaryFolder::Create();
   if (!scratch.ok()) return scratch.error();
@@ -125,15 +125,16 @@ Result<Judgement> JudgeReplayer(const std::string& command, const std::filesyste
     const auto own = job.ranks.size() == 1 ? recordings.begin() : recordings.find(rank);
     if (own == recordings.end()) return fail(rank, "left no execution trace of this rank in {out}");
     AssumedCatalog catalog;
-    const Result<RankAnalysis> replay = AnalyzeRank(own->second, {}, catalog);
+    const Result<RankAnalysis> replay =
+        AnalyzeRank(own->second, {.limits = options.limits}, catalog);
     if (!replay.ok()) return replay.error();
-    const Findings& faults = replay->summary.findings;
-    if (!replay->summary.is_whole) {
+    const Findings& faults = replay->digest.findings;
+    if (!replay->digest.is_whole) {
       return fail(rank, "left a trace that cannot be read" +
                             (faults.empty() ? "" : ": " + faults.begin()->message));
     }
     Result<ReplayComparison> comparison =
-        CompareRank(job.paths.ranks[index], options.plan, replay->plan, judgement.is_of_one_step);
+        CompareRank(job.paths.ranks[index], options, replay->plan, judgement.is_of_one_step);
     if (!comparison.ok()) return comparison.error();
     judgement.ranks.push_back(*std::move(comparison));
   }

@@ -1,12 +1,11 @@
-#ifndef ET_CONFORMANCE_OTHER_REPLAYER_H_
-#define ET_CONFORMANCE_OTHER_REPLAYER_H_
+#pragma once
 
 #include <chrono>
 #include <filesystem>
 #include <string>
 #include <vector>
 
-#include "et/driver/replay_comparison.h"
+#include "et/compare/replay_comparison.h"
 #include "et/rules/job_analysis.h"
 
 namespace et {
@@ -20,9 +19,7 @@ struct Judgement {
 // Runs `command` in a shell, with `path` for {trace} and a new folder for {out}, and holds the
 // traces that it leaves there against those of the runnable `job`.
 Result<Judgement> JudgeReplayer(const std::string& command, const std::filesystem::path& path,
-                                const JobAnalysis& job, const JobOptions& options,
+                                const Job& job, const JobOptions& options,
                                 std::chrono::milliseconds timeout);
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_OTHER_REPLAYER_H_

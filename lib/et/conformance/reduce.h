@@ -1,5 +1,4 @@
-#ifndef ET_CONFORMANCE_REDUCE_H_
-#define ET_CONFORMANCE_REDUCE_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -40,5 +39,3 @@ Result<Reduced> Reduce(const std::filesystem::path& path, const std::filesystem:
                        const ReduceOptions& options);
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_REDUCE_H_

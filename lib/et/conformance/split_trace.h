@@ -1,5 +1,4 @@
-#ifndef ET_CONFORMANCE_SPLIT_TRACE_H_
-#define ET_CONFORMANCE_SPLIT_TRACE_H_
+#pragma once
 
 #include <cstddef>
 #include <optional>
@@ -40,5 +39,3 @@ class SplitTrace {
 };
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_SPLIT_TRACE_H_

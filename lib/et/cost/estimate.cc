@@ -8,178 +8,207 @@
 #include <utility>
 #include <vector>
 
-#include "et/match/sequences.h"
+#include "et/comm/exchanges.h"
+#include "et/comm/simulator.h"
 
 namespace et {
 namespace {
 
-// One collective as all its members see it, or a send with its receive.
-struct Meeting {
-  int missing = 0;  // Launches.
-  int sequence = 0;
-  double ready_us = 0;  // When the last of them came.
+std::vector<CostShare> Costliest(const std::map<std::string_view, CostShare>& by_name) {
+  constexpr std::size_t kKept = 8;
+  std::vector<CostShare> shares;
+  for (const auto& [name, share] : by_name) {
+    if (!name.empty()) shares.push_back({std::string(name), share.calls, share.us});
+  }
+  std::ranges::stable_sort(shares, std::greater(), &CostShare::us);
+  shares.resize(std::min(shares.size(), kKept));
+  return shares;
+}
+
+OperatorCosts PriceSchedule(const Schedule& schedule, const Pricer& pricer) {
+  OperatorCosts costs;
+  std::map<std::string_view, CostShare> operators;
+  std::map<std::string_view, CostShare> modules;
+  for (const ScheduledStep& step : schedule.steps) {
+    auto& [host_us, device_us] = costs.steps_us.emplace_back();
+    if (step.kind != Step::Kind::kOperator) continue;
+    const auto& [name, kernels] = schedule.operators[step.subject];
+    const Price price = pricer(kernels, step.new_bytes);
+    host_us = static_cast<float>(price.host_us);
+    device_us = static_cast<float>(price.on_device_us());
+    std::ranges::transform(costs.limited_us, price.device_us, costs.limited_us.begin(),
+                           std::plus());
+    const double us = price.total_us(pricer.is_gpu);
+    costs.total_us += us;
+    for (CostShare* share : {&operators[name], &modules[schedule.modules[step.module]]}) {
+      ++share->calls;
+      share->us += us;
+    }
+  }
+  costs.operators = Costliest(operators);
+  costs.modules = Costliest(modules);
+  return costs;
+}
+
+struct ExchangeTime {
+  double ready_us = 0;  // When the last of its members launched it.
   double duration_us = 0;
   std::optional<double> end_us;
-  std::vector<std::size_t> waiters;
 };
 
 struct RankClock {
   std::size_t step = 0;
   double host_us = 0;
   double device_us = 0;
-  std::vector<int> meetings;  // For each call.
-  std::vector<double> exposed_us;
+  std::vector<double> exposed_us;  // For each call.
 };
 
-class Simulation {
+// Runs each rank's schedule on a clock. A send does not wait for its receive, and a rank that was
+// read alone waits for nobody.
+class TimedSimulator : public Simulator {
  public:
-  Simulation(const JobAnalysis& job, const JobMatch& match, std::span<const RankProfile> profiles,
-             const Machine& machine, bool draws)
-      : job_(job),
+  TimedSimulator(const Job& job, const JobMatch& match, const Exchanges& exchanges,
+                 const Machine& machine, bool draws)
+      : Simulator(exchanges, {.ends_alone = job.is_partial ? IsAny : IsSend}),
+        job_(job),
         match_(match),
-        profiles_(profiles),
         machine_(machine),
         draws_(draws),
         clocks_(job.ranks.size()),
+        times_(exchanges.all().size()),
+        free_us_(exchanges.sequences().size()),
         estimate_{.machine = machine.name,
                   .ranks = std::vector<RankEstimate>(job.ranks.size()),
                   .groups = std::vector<GroupEstimate>(match.groups.size())} {}
 
-  Result<Estimate> Run() && {
-    if (const Status arranged = ArrangeMeetings(); !arranged.ok()) return arranged.error();
-    for (std::size_t rank = 0; rank < clocks_.size(); ++rank) ready_.push_back(rank);
-    AdvanceAll();
-    // A root need not wait for all its members, so a job may have gone on where this stands still.
-    for (std::size_t rank = 0; rank < clocks_.size(); ++rank) {
-      while (clocks_[rank].step < StepsOf(rank).size()) {
-        Start(meetings_[clocks_[rank].meetings[StepsOf(rank)[clocks_[rank].step].subject]]);
-        AdvanceAll();
-      }
-    }
+  Result<Estimate> MakeEstimate() && {
+    PriceOperators();
+    if (const Status priced = PriceCalls(); !priced.ok()) return priced.error();
+    Run();
     for (const RankClock& clock : clocks_) {
       estimate_.step_us = std::max({estimate_.step_us, clock.host_us, clock.device_us});
     }
-    for (std::size_t rank = 0; rank < clocks_.size(); ++rank) Finish(rank);
+    for (int rank = 0; rank < std::ssize(clocks_); ++rank) Finish(rank);
     return std::move(estimate_);
   }
 
  private:
-  const std::vector<ScheduledStep>& StepsOf(std::size_t rank) const {
-    return profiles_[rank].schedule->steps;
-  }
-  const Collective& CallOf(std::size_t rank, int call) const {
-    return job_.ranks[rank].comms.collectives.FormOf(call);
+  static bool IsAny(CollectiveKind /*kind*/) { return true; }
+  static bool IsSend(CollectiveKind kind) { return kind == CollectiveKind::kSend; }
+
+  const Schedule& ScheduleOf(int rank) const { return job_.ranks[rank].work->schedule; }
+  const Collective& CallOf(int rank, int call) const { return job().FormOf({rank, call}); }
+  ExchangeTime& TimeOf(int rank, int call) { return times_[job().IndexOf({rank, call})]; }
+
+  void PriceOperators() {
+    std::map<const Workload*, std::shared_ptr<const OperatorCosts>> priced;
+    for (std::size_t rank = 0; rank < clocks_.size(); ++rank) {
+      const Workload& work = *job_.ranks[rank].work;
+      const Pricer pricer{machine_.FiguresFor(job_.world_size == 1), machine_.is_gpu,
+                          work.table.is_on_gpu};
+      std::shared_ptr<const OperatorCosts>& costs = priced[&work];
+      if (!costs) costs = std::make_shared<OperatorCosts>(PriceSchedule(work.schedule, pricer));
+      estimate_.ranks[rank].costs = costs;
+      clocks_[rank].exposed_us.resize(match_.ranks[rank].size());
+    }
   }
 
-  Status ArrangeMeetings() {
-    SequenceTable table;
-    std::vector<std::vector<int>> meetings_of;  // Each sequence.
+  Status PriceCalls() {
     std::vector<NodeSpread> spreads;
-    for (std::size_t rank = 0; rank < clocks_.size(); ++rank) {
-      RankClock& clock = clocks_[rank];
-      for (int call = 0; call < std::ssize(match_.ranks[rank]); ++call) {
-        const Assignment& assignment = match_.ranks[rank][call];
-        const auto [number, participant] = table.Locate(CallOf(rank, call), assignment, match_);
-        Sequence& sequence = table.sequences()[number];
-        if (number == std::ssize(meetings_of)) {
-          meetings_of.emplace_back();
-          spreads.push_back(PlaceOnNodes(sequence.ranks, machine_.figures));
-        }
-        const std::size_t turn = sequence.calls[participant].size();
-        sequence.calls[participant].push_back(call);
-        if (turn == meetings_of[number].size()) {
-          meetings_of[number].push_back(static_cast<int>(meetings_.size()));
-          meetings_.push_back({.sequence = number});
-        }
-        const Result<double> us = CollectiveUs(CallOf(rank, call), assignment.membership,
-                                               spreads[number], machine_.figures);
-        if (!us.ok()) return us.error();
-        Meeting& meeting = meetings_[clock.meetings.emplace_back(meetings_of[number][turn])];
-        meeting.duration_us = std::max(meeting.duration_us, *us);
-        if (Joins(rank, call)) ++meeting.missing;
-      }
-      clock.exposed_us.resize(clock.meetings.size());
+    for (const Sequence& sequence : job().sequences()) {
+      spreads.push_back(PlaceOnNodes(sequence.ranks, machine_.figures));
     }
-    free_us_.resize(meetings_of.size());
+    for (const Exchange& exchange : job().all()) {
+      for (const auto [rank, call] : exchange.calls) {
+        const Result<double> us =
+            CollectiveUs(CallOf(rank, call), match_.ranks[rank][call].membership,
+                         spreads[exchange.sequence], machine_.figures);
+        if (!us.ok()) return us.error();
+        TimeOf(rank, call).duration_us = std::max(TimeOf(rank, call).duration_us, *us);
+      }
+    }
     return Ok();
   }
 
-  // A send does not wait for its receive.
-  bool Joins(std::size_t rank, int call) const {
-    const CollectiveKind kind = CallOf(rank, call).kind;
-    return job_.is_partial || !IsTransfer(kind) || kind == CollectiveKind::kSend;
-  }
-
-  void Start(Meeting& meeting) {
-    double& free_us = free_us_[meeting.sequence];
-    meeting.end_us = free_us = std::max(meeting.ready_us, free_us) + meeting.duration_us;
-    for (const std::size_t rank : std::exchange(meeting.waiters, {})) ready_.push_back(rank);
-  }
-
-  void AdvanceAll() {
-    while (!ready_.empty()) {
-      const std::size_t rank = ready_.back();
-      ready_.pop_back();
-      RankClock& clock = clocks_[rank];
-      for (; clock.step < StepsOf(rank).size(); ++clock.step) {
-        const ScheduledStep& step = StepsOf(rank)[clock.step];
-        if (step.kind == Step::Kind::kOperator) Compute(rank, step);
-        if (step.kind == Step::Kind::kCollective) Launch(rank, step.subject);
-        if (step.kind == Step::Kind::kWait && !Wait(rank, step.subject)) break;
-        if (!machine_.is_gpu || step.waits_for_device) {
-          clock.host_us = std::max(clock.host_us, clock.device_us);
-        }
+  void Advance(int rank) override {
+    RankClock& clock = clocks_[rank];
+    for (; clock.step < ScheduleOf(rank).steps.size(); ++clock.step) {
+      const ScheduledStep& step = ScheduleOf(rank).steps[clock.step];
+      if (step.kind == Step::Kind::kOperator) Compute(rank, step);
+      if (step.kind == Step::Kind::kCollective) Launch(rank, step.subject);
+      if (step.kind == Step::Kind::kWait && !Wait(rank, step.subject)) return;
+      if (!machine_.is_gpu || step.waits_for_device) {
+        clock.host_us = std::max(clock.host_us, clock.device_us);
       }
     }
   }
 
-  void Draw(std::size_t rank, Span::Kind kind, std::string_view name, double start_us, double us) {
+  // The calls of one sequence run one after another.
+  void OnEnd(CallRef call) override {
+    ExchangeTime& time = TimeOf(call.rank, call.number);
+    double& free_us = free_us_[job().all()[job().IndexOf(call)].sequence];
+    if (!time.end_us) time.end_us = free_us = std::max(time.ready_us, free_us) + time.duration_us;
+  }
+
+  // A root need not wait for all its members, so a job may have gone on where this stands still.
+  bool BreakStandstill() override {
+    for (int rank = 0; rank < std::ssize(clocks_); ++rank) {
+      const std::vector<ScheduledStep>& steps = ScheduleOf(rank).steps;
+      if (clocks_[rank].step == steps.size()) continue;
+      EndStartedCalls(job().IndexOf({rank, steps[clocks_[rank].step].subject}));
+      return true;
+    }
+    return false;
+  }
+
+  void Draw(int rank, Span::Kind kind, std::string_view name, double start_us, double us) {
     if (draws_ && us > 0) {
       estimate_.ranks[rank].timeline.push_back({kind, 0, std::string(name), start_us, us});
     }
   }
 
-  void SpendOnHost(std::size_t rank, double us) {
+  void SpendOnHost(int rank, double us) {
     RankClock& clock = clocks_[rank];
     clock.host_us += us;
     estimate_.ranks[rank].launch_us += std::max(clock.host_us - clock.device_us, 0.0);
     clock.device_us = std::max(clock.device_us, clock.host_us);
   }
 
-  void Compute(std::size_t rank, const ScheduledStep& step) {
-    SpendOnHost(rank, step.host_us);
-    Draw(rank, Span::Kind::kOperator, profiles_[rank].schedule->names[step.subject],
-         clocks_[rank].device_us, step.device_us);
-    clocks_[rank].device_us += step.device_us;
-    estimate_.ranks[rank].compute_us += step.device_us;
+  void Compute(int rank, const ScheduledStep& step) {
+    RankClock& clock = clocks_[rank];
+    const auto [host_us, device_us] = estimate_.ranks[rank].costs->steps_us[clock.step];
+    SpendOnHost(rank, host_us);
+    Draw(rank, Span::Kind::kOperator, ScheduleOf(rank).operators[step.subject].first,
+         clock.device_us, device_us);
+    clock.device_us += device_us;
+    estimate_.ranks[rank].compute_us += device_us;
   }
 
-  void Launch(std::size_t rank, int call) {
+  void Launch(int rank, int call) {
     RankClock& clock = clocks_[rank];
-    Meeting& meeting = meetings_[clock.meetings[call]];
+    ExchangeTime& time = TimeOf(rank, call);
     SpendOnHost(rank, machine_.figures.launch_us);
-    if (Joins(rank, call) && !meeting.end_us) {
-      meeting.ready_us = std::max(meeting.ready_us, clock.device_us);
-      if (--meeting.missing == 0) Start(meeting);
+    const CollectiveKind kind = CallOf(rank, call).kind;
+    if (!time.end_us && (job_.is_partial || !IsTransfer(kind) || IsSend(kind))) {
+      time.ready_us = std::max(time.ready_us, clock.device_us);
     }
+    Start({rank, call});
     // What cannot overlap is taken from the compute that follows.
-    const double taken_us = (1 - machine_.figures.overlap) * meeting.duration_us;
+    const double taken_us = (1 - machine_.figures.overlap) * time.duration_us;
     Draw(rank, Span::Kind::kExposed, ToString(CallOf(rank, call).kind), clock.device_us, taken_us);
     clock.exposed_us[call] += taken_us;
     clock.device_us += taken_us;
   }
 
-  bool Wait(std::size_t rank, int call) {
+  bool Wait(int rank, int call) {
     RankClock& clock = clocks_[rank];
-    Meeting& meeting = meetings_[clock.meetings[call]];
-    if (!meeting.end_us) {
-      meeting.waiters.push_back(rank);
-      return false;
-    }
-    const double waited_us = std::max(*meeting.end_us - clock.device_us, 0.0);
-    // Of the time before the others came, the part that Launch took in advance is no exposure.
+    ExchangeTime& time = TimeOf(rank, call);
+    if (!time.end_us) return false;
+    const double waited_us = std::max(*time.end_us - clock.device_us, 0.0);
+    // Waiting for other ranks to launch is not exposed communication. Launch has already
+    // charged `exposed_us`, which delayed this rank, so that is added back.
     const double idle_us = std::min(
-        std::max(meeting.ready_us - clock.device_us + clock.exposed_us[call], 0.0), waited_us);
+        std::max(time.ready_us - clock.device_us + clock.exposed_us[call], 0.0), waited_us);
     RankEstimate& own = estimate_.ranks[rank];
     (IsTransfer(CallOf(rank, call).kind) ? own.bubble_us : own.late_us) += idle_us;
     Draw(rank, Span::Kind::kExposed, ToString(CallOf(rank, call).kind), clock.device_us, waited_us);
@@ -188,14 +217,14 @@ class Simulation {
     return true;
   }
 
-  void Finish(std::size_t rank) {
+  void Finish(int rank) {
     const RankClock& clock = clocks_[rank];
     RankEstimate& own = estimate_.ranks[rank];
     bool is_a_stage = false;
-    for (int call = 0; call < std::ssize(clock.meetings); ++call) {
-      const Meeting& meeting = meetings_[clock.meetings[call]];
+    for (int call = 0; call < std::ssize(clock.exposed_us); ++call) {
+      const ExchangeTime& time = TimeOf(rank, call);
       const Assignment& assignment = match_.ranks[rank][call];
-      const double hidden_us = std::max(meeting.duration_us - clock.exposed_us[call], 0.0);
+      const double hidden_us = std::max(time.duration_us - clock.exposed_us[call], 0.0);
       const double members = job_.is_partial ? 1 : assignment.membership.group_size;
       own.exposed_us += clock.exposed_us[call];
       own.hidden_us += hidden_us;
@@ -203,31 +232,32 @@ class Simulation {
       estimate_.groups[assignment.group].hidden_us += hidden_us / members;
       is_a_stage = is_a_stage || IsTransfer(CallOf(rank, call).kind);
       Draw(rank, Span::Kind::kCollective, ToString(CallOf(rank, call).kind),
-           meeting.end_us.value_or(0) - meeting.duration_us, meeting.duration_us);
+           time.end_us.value_or(0) - time.duration_us, time.duration_us);
     }
     own.step_us = estimate_.step_us;
     (is_a_stage ? own.bubble_us : own.late_us) += own.step_us - clock.device_us;
     own.timeline = Coarsen(std::move(own.timeline));
   }
 
-  const JobAnalysis& job_;
+  const Job& job_;
   const JobMatch& match_;
-  std::span<const RankProfile> profiles_;
   const Machine& machine_;
   bool draws_;
   std::vector<RankClock> clocks_;
-  std::vector<Meeting> meetings_;
-  std::vector<double> free_us_;  // When each sequence's latest call ends.
-  std::vector<std::size_t> ready_;
+  std::vector<ExchangeTime> times_;  // For each exchange.
+  std::vector<double> free_us_;      // When each sequence's latest call ends.
   Estimate estimate_;
 };
 
 }  // namespace
 
-Result<Estimate> EstimateJob(const JobAnalysis& job, std::span<const RankProfile> profiles,
-                             const Machine& machine, bool draws_timelines) {
+Result<Estimate> EstimateJob(const Job& job, const std::optional<Machine>& machine,
+                             bool draws_timelines) {
   if (!job.match) return TraceError("the ranks do not agree, so the job has no estimate");
-  return Simulation(job, *job.match, profiles, machine, draws_timelines).Run();
+  const std::vector<CallLog> logs = job.Comms();
+  return TimedSimulator(job, *job.match, Exchanges(logs, *job.match),
+                        machine ? *machine : ReferenceMachine(job.is_for_gpus), draws_timelines)
+      .MakeEstimate();
 }
 
 }  // namespace et

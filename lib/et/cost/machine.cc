@@ -131,7 +131,7 @@ Status Machine::Set(std::string_view assignment) {
   return alone ? SetFigure(*alone, key, value) : Ok();
 }
 
-// A change to the first two changes what baselines hold.
+// The gate prices with the first two.
 std::span<const Machine> KnownMachines() {
   static const std::vector<Machine> kMachines = {
       {"cpu",

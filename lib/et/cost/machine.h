@@ -1,5 +1,4 @@
-#ifndef ET_COST_MACHINE_H_
-#define ET_COST_MACHINE_H_
+#pragma once
 
 #include <optional>
 #include <span>
@@ -51,7 +50,7 @@ struct Machine {
 // Those that are shipped.
 std::span<const Machine> KnownMachines();
 
-// The one that prices a recording when no other is named. Baselines store its prices.
+// The one that prices a recording when no other is named.
 const Machine& ReferenceMachine(bool is_gpu);
 
 // A shipped machine's name, or a file. Fails with a usage error.
@@ -60,5 +59,3 @@ Result<Machine> ParseMachine(std::string_view json);
 std::string MachineJson(const Machine& machine);
 
 }  // namespace et
-
-#endif  // ET_COST_MACHINE_H_

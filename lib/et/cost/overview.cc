@@ -28,16 +28,15 @@ struct GroupUse {
   std::map<int, std::int64_t> bytes;
 };
 
-std::vector<GroupUse> FindGroupUses(const JobAnalysis& job, const JobMatch& match,
-                                    std::span<const RankProfile> profiles) {
+std::vector<GroupUse> FindGroupUses(const Job& job, const JobMatch& match) {
   std::vector<GroupUse> uses(match.groups.size());
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    const RankComms& comms = job.ranks[index].comms;
+    const CallLog& comms = job.ranks[index].comms;
     for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
       const Assignment& assignment = match.ranks[index][number];
       const Collective& call = comms.collectives.FormOf(number);
       GroupUse& use = uses[assignment.group];
-      ++use.purposes[profiles[index].facts.purposes[number]];
+      ++use.purposes[job.ranks[index].work->purposes[number]];
       // The first two members show a pipeline's end and its middle.
       if (use.calls.size() == 2 && !use.calls.contains(comms.rank)) continue;
       ++use.calls[comms.rank][std::string(ToString(call.kind))];
@@ -49,11 +48,11 @@ std::vector<GroupUse> FindGroupUses(const JobAnalysis& job, const JobMatch& matc
 }
 
 // The number of ranks that transfers connect, and whether those form a chain and not a ring.
-std::pair<int, bool> FindStages(const JobAnalysis& job, const JobMatch& match) {
+std::pair<int, bool> FindStages(const Job& job, const JobMatch& match) {
   std::map<int, std::set<int>> peers;
   std::set<int> first_to_send;
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    const RankComms& comms = job.ranks[index].comms;
+    const CallLog& comms = job.ranks[index].comms;
     bool is_first = true;
     for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
       const Assignment& assignment = match.ranks[index][number];
@@ -109,18 +108,18 @@ std::vector<Purpose> PurposesOf(const GroupUse& use) {
   return purposes;
 }
 
-std::string ActivityText(std::span<const RankProfile> profiles) {
-  const auto any = [&](bool RankFacts::* fact) {
-    return std::ranges::any_of(profiles, [&](const RankProfile& rank) { return rank.facts.*fact; });
+std::string ActivityText(const Job& job) {
+  const auto any = [&](bool Workload::* fact) {
+    return std::ranges::any_of(job.ranks,
+                               [&](const RankDigest& rank) { return (*rank.work).*fact; });
   };
-  if (any(&RankFacts::has_optimizer)) return "training";
-  return any(&RankFacts::has_backward) ? "forward and backward" : "forward only";
+  if (any(&Workload::has_optimizer)) return "training";
+  return any(&Workload::has_backward) ? "forward and backward" : "forward only";
 }
 
-void DescribeGroups(const JobAnalysis& job, const JobMatch& match,
-                    std::span<const RankProfile> profiles, const Estimate& estimate,
+void DescribeGroups(const Job& job, const JobMatch& match, const Estimate& estimate,
                     Overview& overview) {
-  const std::vector<GroupUse> uses = FindGroupUses(job, match, profiles);
+  const std::vector<GroupUse> uses = FindGroupUses(job, match);
   const auto [stages, is_pipeline] = FindStages(job, match);
   std::map<Purpose, int> sizes;
   std::map<std::tuple<std::size_t, std::string, Counts>, std::size_t> positions;
@@ -163,26 +162,19 @@ void DescribeGroups(const JobAnalysis& job, const JobMatch& match,
                         ? "one rank"
                         : fmt::format("{} ranks in no known layout", job.world_size));
   }
-  overview.layout = fmt::format("{}, {}", fmt::join(parts, ", "), ActivityText(profiles));
+  overview.layout = fmt::format("{}, {}", fmt::join(parts, ", "), ActivityText(job));
 }
 
-void DescribeRanks(const JobAnalysis& job, std::span<const RankProfile> profiles,
-                   const Estimate& estimate, Overview& overview) {
+void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview) {
   std::map<std::tuple<std::int64_t, std::int64_t, std::int64_t>, std::size_t> positions;
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    const RankSummary& rank = job.ranks[index];
-    const auto [position, is_new] =
-        positions.try_emplace({std::ssize(profiles[index].schedule->steps), rank.cost.flops,
-                               rank.account.collectives.total()},
-                              overview.ranks.size());
+    const RankDigest& rank = job.ranks[index];
+    const auto [position, is_new] = positions.try_emplace(
+        {std::ssize(rank.work->schedule.steps), rank.cost.flops, rank.account.collectives.total()},
+        overview.ranks.size());
     if (is_new) {
-      overview.ranks.push_back({{},
-                                index,
-                                rank.cost,
-                                rank.job_peak_bytes,
-                                profiles[index].facts.memory,
-                                profiles[index].schedule,
-                                estimate.ranks[index]});
+      overview.ranks.push_back(
+          {{}, index, rank.cost, rank.job_peak_bytes, rank.memory, estimate.ranks[index]});
       overview.ranks.back().estimate.timeline.clear();
     }
     LikeRanks& like = overview.ranks[position->second];
@@ -191,22 +183,20 @@ void DescribeRanks(const JobAnalysis& job, std::span<const RankProfile> profiles
     like.cost.peak_bytes = std::max(like.cost.peak_bytes, rank.cost.peak_bytes);
     like.cost.recycled_peak_bytes =
         std::max(like.cost.recycled_peak_bytes, rank.cost.recycled_peak_bytes);
-    if (profiles[index].facts.memory.total() > like.memory.total()) {
-      like.memory = profiles[index].facts.memory;
+    if (rank.memory.total() > like.memory.total()) {
+      like.memory = rank.memory;
     }
-    for (const auto& [name, calls] : profiles[index].facts.stood_in) {
+    for (const auto& [name, calls] : rank.work->stood_in) {
       overview.stood_in[name] += calls;
     }
   }
 }
 
-void FindLimit(std::span<const RankProfile> profiles, const Estimate& estimate,
-               Overview& overview) {
+void FindLimit(const Estimate& estimate, Overview& overview) {
   std::map<std::string_view, double> parts;
-  for (std::size_t index = 0; index < profiles.size(); ++index) {
-    const RankEstimate& rank = estimate.ranks[index];
+  for (const RankEstimate& rank : estimate.ranks) {
     for (std::size_t limit = 0; limit < kLimitNames.size(); ++limit) {
-      parts[kLimitNames.at(limit)] += profiles[index].schedule->limited_us.at(limit);
+      parts[kLimitNames.at(limit)] += rank.costs->limited_us.at(limit);
     }
     parts["the host's launches"] += rank.launch_us;
     parts["exposed communication"] += rank.exposed_us;
@@ -217,15 +207,15 @@ void FindLimit(std::span<const RankProfile> profiles, const Estimate& estimate,
       *std::ranges::max_element(parts, {}, [](const auto& part) { return part.second; });
   if (us <= 0) return;
   overview.limit = name;
-  overview.limit_share = us / static_cast<double>(profiles.size()) / estimate.step_us;
+  overview.limit_share = us / static_cast<double>(estimate.ranks.size()) / estimate.step_us;
 }
 
-std::optional<RecordedStep> AverageRecordedStep(std::span<const RankProfile> profiles) {
+std::optional<RecordedStep> AverageRecordedStep(const Job& job) {
   std::optional<RecordedStep> average;
   double count = 0;
   const auto take_in = [&](double& mean, double value) { mean += (value - mean) / count; };
-  for (const RankProfile& rank : profiles) {
-    const std::optional<RecordedStep>& own = rank.facts.recorded;
+  for (const RankDigest& rank : job.ranks) {
+    const std::optional<RecordedStep>& own = rank.recorded_step;
     if (!own || (average && own->source != average->source)) continue;
     if (!average) average = own;
     ++count;
@@ -240,7 +230,7 @@ std::optional<RecordedStep> AverageRecordedStep(std::span<const RankProfile> pro
 
 }  // namespace
 
-Assumptions StaticAssumptions(const JobAnalysis& job) {
+Assumptions StaticAssumptions(const Job& job) {
   Assumptions assumptions;
   for (std::size_t i = 0; job.match && i < job.ranks.size(); ++i) {
     AddAssumptions(job.ranks[i].assumptions, assumptions);
@@ -253,15 +243,14 @@ Assumptions StaticAssumptions(const JobAnalysis& job) {
   return assumptions;
 }
 
-Overview MakeOverview(const JobAnalysis& job, std::span<const RankProfile> profiles,
-                      const Estimate& estimate) {
+Overview MakeOverview(const Job& job, const Estimate& estimate) {
   Overview overview{.machine = estimate.machine,
                     .step_us = estimate.step_us,
-                    .recorded = AverageRecordedStep(profiles),
+                    .recorded = AverageRecordedStep(job),
                     .assumptions = StaticAssumptions(job)};
-  if (job.match) DescribeGroups(job, *job.match, profiles, estimate, overview);
-  DescribeRanks(job, profiles, estimate, overview);
-  FindLimit(profiles, estimate, overview);
+  if (job.match) DescribeGroups(job, *job.match, estimate, overview);
+  DescribeRanks(job, estimate, overview);
+  FindLimit(estimate, overview);
   return overview;
 }
 

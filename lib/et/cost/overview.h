@@ -1,5 +1,4 @@
-#ifndef ET_COST_OVERVIEW_H_
-#define ET_COST_OVERVIEW_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -15,11 +14,10 @@ namespace et {
 // Ranks that do the same work. The figures are the first one's.
 struct LikeRanks {
   std::vector<int> ranks;
-  std::size_t index = 0;  // Of the first, into JobAnalysis::ranks.
+  std::size_t index = 0;  // Of the first, into Job::ranks.
   Cost cost;
   std::optional<std::int64_t> job_peak_bytes;
   MemoryHolders memory;
-  std::shared_ptr<const Schedule> schedule;
   RankEstimate estimate;  // Without its timeline.
 };
 
@@ -48,12 +46,9 @@ struct Overview {
 };
 
 // `job` must be runnable, and `estimate` its own.
-Overview MakeOverview(const JobAnalysis& job, std::span<const RankProfile> profiles,
-                      const Estimate& estimate);
+Overview MakeOverview(const Job& job, const Estimate& estimate);
 
 // What the ranks' plans and the matching of their calls rest on.
-Assumptions StaticAssumptions(const JobAnalysis& job);
+Assumptions StaticAssumptions(const Job& job);
 
 }  // namespace et
-
-#endif  // ET_COST_OVERVIEW_H_

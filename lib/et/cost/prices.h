@@ -1,5 +1,4 @@
-#ifndef ET_COST_PRICES_H_
-#define ET_COST_PRICES_H_
+#pragma once
 
 #include <algorithm>
 #include <array>
@@ -7,9 +6,9 @@
 #include <span>
 #include <string_view>
 
+#include "et/comm/routing.h"
 #include "et/cost/machine.h"
 #include "et/ops/kernel.h"
-#include "et/program/routing.h"
 
 namespace et {
 
@@ -55,5 +54,3 @@ Result<double> CollectiveUs(const Collective& call, Membership membership, NodeS
                             const MachineFigures& figures);
 
 }  // namespace et
-
-#endif  // ET_COST_PRICES_H_

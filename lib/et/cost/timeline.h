@@ -1,5 +1,4 @@
-#ifndef ET_COST_TIMELINE_H_
-#define ET_COST_TIMELINE_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -29,6 +28,9 @@ struct Span {
 
 using Timeline = std::vector<Span>;
 
+// `timeline` with neighbours that are too short to draw joined into one span.
+Timeline Coarsen(Timeline timeline);
+
 // One collective in one pass. Floats, since a long run keeps millions of these.
 struct CallTime {
   float launch_us = 0;  // From the start of the pass, as is the next.
@@ -38,5 +40,3 @@ struct CallTime {
 };
 
 }  // namespace et
-
-#endif  // ET_COST_TIMELINE_H_

@@ -60,7 +60,7 @@ class TrafficMeter {
     }
   }
 
-  void AddRank(const RankComms& comms, std::size_t index) {
+  void AddRank(const CallLog& comms, std::size_t index) {
     std::map<std::pair<int, int>, std::pair<Membership, std::int64_t>>
         repeats;  // By form and group.
     for (std::size_t call = 0; call < match_.ranks[index].size(); ++call) {
@@ -105,7 +105,7 @@ class TrafficMeter {
 
 }  // namespace
 
-Traffic MeasureTraffic(const JobAnalysis& job) {
+Traffic MeasureTraffic(const Job& job) {
   const int ranks_per_cell = (job.world_size + kMostCells - 1) / kMostCells;
   const std::size_t cells = (job.world_size + ranks_per_cell - 1) / ranks_per_cell;
   Traffic traffic{.bytes_sent = std::vector<std::int64_t>(job.ranks.size()),

@@ -1,5 +1,4 @@
-#ifndef ET_COST_TRAFFIC_H_
-#define ET_COST_TRAFFIC_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -11,15 +10,13 @@ namespace et {
 // The bytes that ranks send to other ranks, if each slice goes straight to whoever needs it. An
 // all-reduce counts as a reduce-scatter and an all-gather.
 struct Traffic {
-  std::vector<std::int64_t> bytes_sent;  // Parallel to JobAnalysis::ranks.
+  std::vector<std::int64_t> bytes_sent;  // Parallel to Job::ranks.
   // By sender, then receiver. In a large job a cell adds up `ranks_per_cell` consecutive ranks.
   std::vector<std::vector<std::int64_t>> cells;
   int ranks_per_cell = 1;
 };
 
 // `job` must be runnable.
-Traffic MeasureTraffic(const JobAnalysis& job);
+Traffic MeasureTraffic(const Job& job);
 
 }  // namespace et
-
-#endif  // ET_COST_TRAFFIC_H_

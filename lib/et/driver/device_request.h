@@ -1,5 +1,4 @@
-#ifndef ET_DRIVER_DEVICE_REQUEST_H_
-#define ET_DRIVER_DEVICE_REQUEST_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -20,5 +19,3 @@ struct DeviceRequest {
 };
 
 }  // namespace et
-
-#endif  // ET_DRIVER_DEVICE_REQUEST_H_

@@ -1,10 +1,9 @@
-#ifndef ET_DRIVER_EXACT_SHARES_H_
-#define ET_DRIVER_EXACT_SHARES_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
 
-#include "et/program/collective.h"
+#include "et/comm/collective.h"
 #include "et/trace/dtype.h"
 
 namespace et {
@@ -44,5 +43,3 @@ class ExactShares {
 };
 
 }  // namespace et
-
-#endif  // ET_DRIVER_EXACT_SHARES_H_

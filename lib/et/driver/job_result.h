@@ -1,5 +1,4 @@
-#ifndef ET_DRIVER_JOB_RESULT_H_
-#define ET_DRIVER_JOB_RESULT_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -34,5 +33,3 @@ Status LeaveResults(const std::filesystem::path& folder, int rank,
                     const std::vector<RankResult>& results);
 
 }  // namespace et
-
-#endif  // ET_DRIVER_JOB_RESULT_H_

@@ -1,5 +1,4 @@
-#ifndef ET_DRIVER_RANK_RESULT_H_
-#define ET_DRIVER_RANK_RESULT_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -10,9 +9,9 @@
 #include "et/base/assumption.h"
 #include "et/base/finding.h"
 #include "et/base/result.h"
+#include "et/comm/routing.h"
 #include "et/cost/timeline.h"
 #include "et/plan/account.h"
-#include "et/program/routing.h"
 
 namespace et {
 
@@ -87,13 +86,22 @@ struct RankMemory {
   std::int64_t generated_in_pass = 0;  // Not a peak: the data that a timed pass wrote itself.
 };
 
+// The replay's own recording against the job's trace.
+struct RecordingComparison {
+  Findings missing_operators;
+  Findings missing_inner_calls;
+  Assumptions assumptions;
+  std::int64_t inner_calls_compared = 0;  // Operators that ran on their recorded kind of device.
+};
+
 // What the checks compare. Only a verifying replay gathers it.
 struct RankEvidence {
-  std::vector<NodeId> executed;  // Operators and collectives, in order.
-  std::vector<NodeId> run_as_recorded;
-  std::vector<CallDigests> digests;  // For each collective.
+  std::vector<NodeId> executed;         // Operators and collectives, in order.
+  std::vector<NodeId> run_as_recorded;  // The operators that ran untranslated, with their shapes.
+  std::vector<CallDigests> digests;     // For each collective.
   std::vector<Checksum> checksums;
   std::int64_t non_finite_outputs = 0;
+  RecordingComparison recording;  // If the request asks for it.
 };
 
 // What one rank's replay hands back.
@@ -113,5 +121,3 @@ struct RankResult {
 };
 
 }  // namespace et
-
-#endif  // ET_DRIVER_RANK_RESULT_H_

@@ -32,19 +32,18 @@ Status PrepareFolders(const ReplayRequest& request) {
   return Ok();
 }
 
-Result<JobAnalysis> AnalyzeRequest(const ReplayRequest& request,
-                                   const ProgressCallback& on_progress) {
+Result<Job> AnalyzeRequest(const ReplayRequest& request, const ProgressCallback& on_progress) {
   if (!request.shares_trace) return AnalyzeJob(request.path, request.job, on_progress);
   const Result<JobPaths> paths = TracesFor(request, {});
   if (!paths.ok()) return paths.error();
-  Result<JobAnalysis> one = AnalyzeJob(paths->ranks.front().trace, request.job, on_progress);
+  Result<Job> one = AnalyzeJob(paths->ranks.front().trace, request.job, on_progress);
   if (!one.ok()) return one;
   return ShareTrace(paths->ranks.front(), one->ranks.front(), request.processes.value_or(1),
                     request.job);
 }
 
-Result<JobResult> ReplayJob(const JobAnalysis& job, const ReplayRequest& request,
-                            Replayer& replayer, const std::function<void(int)>& on_start) {
+Result<JobResult> ReplayJob(const Job& job, const ReplayRequest& request, Replayer& replayer,
+                            const std::function<void(int)>& on_start) {
   const int processes = ProcessCount(job, request);
   const bool is_whole_job = processes == std::ssize(job.ranks);
   if (!is_whole_job && !request.shrinks && !request.probes) {
@@ -52,7 +51,7 @@ Result<JobResult> ReplayJob(const JobAnalysis& job, const ReplayRequest& request
   }
   if (is_whole_job) {
     std::vector<Cost> costs;
-    for (const RankSummary& rank : job.ranks) costs.push_back(rank.cost);
+    for (const RankDigest& rank : job.ranks) costs.push_back(rank.cost);
     if (const auto shortage = CheckMemory(costs, AvailableMemory());
         shortage && UsesHostMemory(replayer, request.device, processes)) {
       JobResult refusal;
@@ -64,7 +63,7 @@ Result<JobResult> ReplayJob(const JobAnalysis& job, const ReplayRequest& request
   return CheckResults(job, request, replayer.Run(job, request));
 }
 
-Result<JobResult> CheckResults(const JobAnalysis& job, const ReplayRequest& request,
+Result<JobResult> CheckResults(const Job& job, const ReplayRequest& request,
                                Result<JobResult> result) {
   if (!result.ok() || !result->finished || !request.checks_results) return result;
   if (job.is_partial) return UsageError("results cannot be checked with emulated peers");

@@ -1,5 +1,4 @@
-#ifndef ET_DRIVER_REPLAY_JOB_H_
-#define ET_DRIVER_REPLAY_JOB_H_
+#pragma once
 
 #include <functional>
 
@@ -15,18 +14,15 @@ namespace et {
 Status PrepareFolders(const ReplayRequest& request);
 
 // The static analysis of the job that `request` would replay.
-Result<JobAnalysis> AnalyzeRequest(const ReplayRequest& request,
-                                   const ProgressCallback& on_progress = {});
+Result<Job> AnalyzeRequest(const ReplayRequest& request, const ProgressCallback& on_progress = {});
 
 // Replays a runnable `job`, unless it would not fit in memory. `on_start` is told the number of
 // processes before they start.
-Result<JobResult> ReplayJob(const JobAnalysis& job, const ReplayRequest& request,
-                            Replayer& replayer, const std::function<void(int)>& on_start = {});
+Result<JobResult> ReplayJob(const Job& job, const ReplayRequest& request, Replayer& replayer,
+                            const std::function<void(int)>& on_start = {});
 
 // Adds the checks that `request` asks for. ReplayJob has done so.
-Result<JobResult> CheckResults(const JobAnalysis& job, const ReplayRequest& request,
+Result<JobResult> CheckResults(const Job& job, const ReplayRequest& request,
                                Result<JobResult> result);
 
 }  // namespace et
-
-#endif  // ET_DRIVER_REPLAY_JOB_H_

@@ -11,7 +11,7 @@
 
 namespace et {
 
-Result<JobResult> ProcessReplayer::Run(const JobAnalysis& job, const ReplayRequest& request) {
+Result<JobResult> ProcessReplayer::Run(const Job& job, const ReplayRequest& request) {
   // The Python package sets this where the engine is missing, or was built for another PyTorch.
   if (const std::string why = ProcessEnvironment()["ET_REPLAY_UNAVAILABLE"]; !why.empty()) {
     return MachineError(why);

@@ -1,5 +1,4 @@
-#ifndef ET_DRIVER_REPLAYER_H_
-#define ET_DRIVER_REPLAYER_H_
+#pragma once
 
 #include <functional>
 #include <optional>
@@ -16,7 +15,7 @@ class Replayer {
  public:
   virtual ~Replayer() = default;
 
-  virtual Result<JobResult> Run(const JobAnalysis& job, const ReplayRequest& request) = 0;
+  virtual Result<JobResult> Run(const Job& job, const ReplayRequest& request) = 0;
 
   // Whether the ranks share this machine's memory and temporary folder.
   virtual bool is_local() const = 0;
@@ -41,7 +40,7 @@ class ProcessReplayer : public Replayer {
 
   explicit ProcessReplayer(Options options) : options_(std::move(options)) {}
 
-  Result<JobResult> Run(const JobAnalysis& job, const ReplayRequest& request) override;
+  Result<JobResult> Run(const Job& job, const ReplayRequest& request) override;
   bool is_local() const override { return options_.launcher.empty(); }
   int CountGpus() override;
 
@@ -53,5 +52,3 @@ class ProcessReplayer : public Replayer {
 };
 
 }  // namespace et
-
-#endif  // ET_DRIVER_REPLAYER_H_

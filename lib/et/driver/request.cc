@@ -6,18 +6,10 @@
 #include <utility>
 
 #include "et/base/text.h"
+#include "et/job/load.h"
 #include "et/trace/notes.h"
 
 namespace et {
-namespace {
-
-std::optional<Notes> NotesOf(const RankPaths& rank) {
-  const auto source = rank.notes ? OpenFile(*rank.notes) : UsageError("");
-  Result<Notes> notes = source.ok() ? ReadNotes(**source, rank.limits) : source.error();
-  return notes.ok() ? std::optional(*std::move(notes)) : std::nullopt;
-}
-
-}  // namespace
 
 Status SettleBackend(ReplayRequest& request) {
   using enum DeviceRequest::Kind;
@@ -35,7 +27,7 @@ Status SettleBackend(ReplayRequest& request) {
   return Ok();
 }
 
-int ProcessCount(const JobAnalysis& job, const ReplayRequest& request) {
+int ProcessCount(const Job& job, const ReplayRequest& request) {
   if (request.probes) return 1;
   const auto traces = static_cast<int>(job.ranks.size());
   return std::min(request.processes.value_or(request.shrinks ? 2 : traces), traces);
@@ -46,8 +38,9 @@ Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identit
   if (!paths.ok()) return paths;
   if (request.shares_trace) return JobPaths{.ranks = {paths->ranks.front()}};
   const std::int64_t traces = std::ssize(paths->ranks);
-  const std::optional<Notes> notes =
-      traces < identity.world_size ? NotesOf(paths->ranks.front()) : std::nullopt;
+  const std::optional<Notes> notes = traces < identity.world_size
+                                         ? LoadNotes(paths->ranks.front(), request.job.limits)
+                                         : std::nullopt;
   if (traces == identity.world_size || (traces > identity.world_size && request.shrinks) ||
       request.job.has_some_ranks || (notes && notes->is_of_some_ranks && paths->is_folder)) {
     return paths;
@@ -61,17 +54,16 @@ Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identit
                   Counted(traces, "trace"), advice));
 }
 
-Result<JobAnalysis> ShareTrace(const RankPaths& paths, RankSummary summary, int least_ranks,
-                               const JobOptions& options) {
-  const int world_size = std::max(LeastWorldSize(summary.comms), least_ranks);
-  summary.comms.collectives.EditEach([](Collective& call) { call.group.own_position.reset(); });
+Result<Job> ShareTrace(const RankPaths& paths, RankDigest digest, int least_ranks,
+                       const JobOptions& options) {
+  const int world_size = std::max(LeastWorldSize(digest.comms), least_ranks);
+  digest.comms.collectives.EditEach([](Collective& call) { call.group.own_position.reset(); });
   JobPaths job{.ranks = std::vector(world_size, paths), .is_folder = true};
   for (int rank = 0; rank < world_size; ++rank) job.ranks[rank].rank = rank;
-  return CombineRanks(std::move(job), std::vector(world_size, summary), options);
+  return CombineRanks(std::move(job), std::vector(world_size, digest), options);
 }
 
-Result<EditedComms> CommsToRun(const JobAnalysis& job, const ReplayRequest& request,
-                               int processes) {
+Result<EditedComms> CommsToRun(const Job& job, const ReplayRequest& request, int processes) {
   CommEdits edits = request.edits;
   if (request.shrinks && processes <= std::ssize(job.ranks)) {
     edits.world_size = processes;
@@ -91,7 +83,7 @@ bool NeedsPython(const ReplayRequest& request, const Identity& identity) {
   if (!paths.ok()) return false;
   const auto has_code = [&](const RankPaths& rank) {
     if (options.trusts_code && rank.resources) return true;
-    const std::optional<Notes> notes = NotesOf(rank);
+    const std::optional<Notes> notes = LoadNotes(rank, request.job.limits);
     const bool may_use_gpu = request.device.kind != DeviceRequest::Kind::kCpu;
     return notes && (!notes->graphs.empty() || (notes->has_python_kernels && may_use_gpu));
   };

@@ -1,5 +1,4 @@
-#ifndef ET_DRIVER_REQUEST_H_
-#define ET_DRIVER_REQUEST_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
@@ -8,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "et/comm/edits.h"
 #include "et/driver/device_request.h"
 #include "et/launch/identity.h"
-#include "et/match/edits.h"
 #include "et/rules/job_analysis.h"
 
 namespace et {
@@ -47,12 +46,12 @@ struct ReplayRequest {
   AccuracyOptions accuracy;
   std::optional<std::filesystem::path> record_into;  // The output folder of --et.
   std::optional<ProfileOptions> profile;
-  std::optional<std::filesystem::path> kineto;  // Of the job, if it does not lie beside its trace.
-  bool keeps_pace = false;                      // The host's, by the notes or a Kineto trace.
+  bool keeps_pace = false;  // The host's, by the notes or a Kineto trace.
   bool profiles_memory = false;
-  bool verifies = false;        // The ranks gather their RankEvidence.
-  bool checks_results = false;  // From which the results of collectives are then checked.
-  bool probes = false;          // One process runs each operator signature once, and no more.
+  bool verifies = false;            // The ranks gather their RankEvidence.
+  bool checks_results = false;      // The results of collectives are then checked by that evidence.
+  bool compares_recording = false;  // Each rank holds its trace in `record_into` against the job's.
+  bool probes = false;              // One process runs each operator signature once, and no more.
   // Where ranks under a launcher leave their results for whoever started it.
   std::optional<std::filesystem::path> results_folder;
   bool counts_gpus = false;  // A probe that reads no trace, and only fills in RankSetup::gpus.
@@ -63,7 +62,7 @@ struct ReplayRequest {
 Status SettleBackend(ReplayRequest& request);
 
 // How many processes replay `job` here.
-int ProcessCount(const JobAnalysis& job, const ReplayRequest& request);
+int ProcessCount(const Job& job, const ReplayRequest& request);
 
 // The traces that the processes of `identity` would replay. Fails if their numbers do not fit.
 Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identity);
@@ -71,14 +70,12 @@ Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identit
 // Whether the process of `identity` has modules to import, graphs to compile or kernels to launch.
 bool NeedsPython(const ReplayRequest& request, const Identity& identity);
 
-// The job in which every rank recorded `summary`. It has `least_ranks`, or as many as the records
+// The job in which every rank recorded `digest`. It has `least_ranks`, or as many as the records
 // show if that is more.
-Result<JobAnalysis> ShareTrace(const RankPaths& paths, RankSummary summary, int least_ranks,
-                               const JobOptions& options);
+Result<Job> ShareTrace(const RankPaths& paths, RankDigest digest, int least_ranks,
+                       const JobOptions& options);
 
 // The communication that `processes` processes run for a runnable `job`.
-Result<EditedComms> CommsToRun(const JobAnalysis& job, const ReplayRequest& request, int processes);
+Result<EditedComms> CommsToRun(const Job& job, const ReplayRequest& request, int processes);
 
 }  // namespace et
-
-#endif  // ET_DRIVER_REQUEST_H_

@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "et/comm/exchanges.h"
 #include "et/driver/exact_shares.h"
-#include "et/match/sequences.h"
 
 namespace et {
 namespace {
@@ -46,10 +46,10 @@ std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtyp
   return error <= tolerance ? std::nullopt : std::optional(expected);
 }
 
-// One exchange: the call of each participant at one turn of a sequence.
-class Exchange {
+// What each participant sent and received at one turn of a sequence.
+class Delivery {
  public:
-  Exchange(std::span<const RankComms> ranks, const JobMatch& match,
+  Delivery(std::span<const CallLog> ranks, const JobMatch& match,
            std::span<const RankResult> results, const Sequence& sequence, std::size_t turn)
       : sequence_(sequence) {
     for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
@@ -135,13 +135,14 @@ class Exchange {
 
 }  // namespace
 
-std::vector<std::int64_t> VerifyCollectives(std::span<const RankComms> ranks, const JobMatch& match,
+std::vector<std::int64_t> VerifyCollectives(std::span<const CallLog> ranks, const JobMatch& match,
                                             std::span<const RankResult> results,
                                             Findings& findings) {
   std::vector<std::int64_t> verified(ranks.size());
-  for (const Sequence& sequence : BuildSequences(ranks, match)) {
+  const Exchanges exchanges(ranks, match);
+  for (const Sequence& sequence : exchanges.sequences()) {
     for (std::size_t turn = 0; turn < sequence.calls.front().size(); ++turn) {
-      const Exchange exchange(ranks, match, results, sequence, turn);
+      const Delivery exchange(ranks, match, results, sequence, turn);
       for (std::size_t participant = 0; participant < sequence.ranks.size(); ++participant) {
         const std::optional<std::string> fault = exchange.FaultAt(participant);
         if (!fault) {

@@ -25,6 +25,15 @@ concept Optional = requires(T value) { value.has_value(); };
 template <typename T>
 concept Pair = requires(T value) { value.second; };
 
+// A workload is for the gate and the estimate, which no rank needs.
+template <typename T>
+concept LeftOut = std::is_same_v<T, std::shared_ptr<const Workload>>;
+
+struct JobOrError {
+  Job job;
+  std::optional<Error> error;
+};
+
 template <typename T>
 Message ToMessage(const T& value) {
   Message items = Message::array();
@@ -36,6 +45,8 @@ Message ToMessage(const T& value) {
     return value.count();
   } else if constexpr (Optional<T>) {
     return value ? ToMessage(*value) : Message();
+  } else if constexpr (LeftOut<T>) {
+    return {};
   } else if constexpr (Pair<T>) {
     return Message::array({ToMessage(value.first), ToMessage(value.second)});
   } else if constexpr (std::ranges::range<T>) {
@@ -59,6 +70,8 @@ void FromMessage(const Message& message, T& value) {
     value = T(message.get<typename T::rep>());
   } else if constexpr (Optional<T>) {
     if (!message.is_null()) FromMessage(message, value.emplace());
+  } else if constexpr (LeftOut<T>) {
+    value = nullptr;
   } else if constexpr (std::is_same_v<T, Findings>) {
     std::vector<Finding> findings;
     FromMessage(message, findings);
@@ -103,13 +116,24 @@ Result<T> Unpack(std::string_view bytes) {
 }  // namespace
 
 std::string Encode(const ReplayRequest& request) { return Pack(request); }
-std::string Encode(const std::vector<RankSummary>& summaries) { return Pack(summaries); }
+std::string Encode(const std::vector<RankDigest>& digests) { return Pack(digests); }
 std::string Encode(const std::vector<RankResult>& results) { return Pack(results); }
+
+std::string Encode(const Result<Job>& job) {
+  return Pack(job.ok() ? JobOrError{*job} : JobOrError{.error = job.error()});
+}
+
+Result<Job> DecodeJob(std::string_view bytes) {
+  Result<JobOrError> message = Unpack<JobOrError>(bytes);
+  if (!message.ok()) return message.error();
+  if (const std::optional<Error>& error = message->error) return *error;
+  return std::move(message->job);
+}
 
 Result<ReplayRequest> DecodeRequest(std::string_view bytes) { return Unpack<ReplayRequest>(bytes); }
 
-Result<std::vector<RankSummary>> DecodeSummaries(std::string_view bytes) {
-  return Unpack<std::vector<RankSummary>>(bytes);
+Result<std::vector<RankDigest>> DecodeDigests(std::string_view bytes) {
+  return Unpack<std::vector<RankDigest>>(bytes);
 }
 
 Result<std::vector<RankResult>> DecodeResults(std::string_view bytes) {

@@ -1,5 +1,4 @@
-#ifndef ET_DRIVER_WIRE_H_
-#define ET_DRIVER_WIRE_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -8,7 +7,7 @@
 #include "et/base/result.h"
 #include "et/driver/rank_result.h"
 #include "et/driver/request.h"
-#include "et/rules/rank_summary.h"
+#include "et/job/job.h"
 
 namespace et {
 
@@ -16,13 +15,13 @@ namespace et {
 // format and has no version. Every field of a struct travels, without being listed anywhere.
 
 std::string Encode(const ReplayRequest& request);
-std::string Encode(const std::vector<RankSummary>& summaries);
+std::string Encode(const std::vector<RankDigest>& digests);
+std::string Encode(const Result<Job>& job);
 std::string Encode(const std::vector<RankResult>& results);
 
 Result<ReplayRequest> DecodeRequest(std::string_view bytes);
-Result<std::vector<RankSummary>> DecodeSummaries(std::string_view bytes);
+Result<std::vector<RankDigest>> DecodeDigests(std::string_view bytes);
+Result<Job> DecodeJob(std::string_view bytes);
 Result<std::vector<RankResult>> DecodeResults(std::string_view bytes);
 
 }  // namespace et
-
-#endif  // ET_DRIVER_WIRE_H_

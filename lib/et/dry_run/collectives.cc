@@ -11,12 +11,12 @@
 #include <utility>
 
 #include "et/base/numbers.h"
+#include "et/comm/exchanges.h"
+#include "et/comm/routing.h"
 #include "et/dry_run/dry_run.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/messages.h"
 #include "et/dry_run/overrides.h"
-#include "et/match/sequences.h"
-#include "et/program/routing.h"
 #include "et/record/c10d_arguments.h"
 #include "et/record/recorder.h"
 

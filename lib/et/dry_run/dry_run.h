@@ -1,5 +1,4 @@
-#ifndef ET_DRY_RUN_DRY_RUN_H_
-#define ET_DRY_RUN_DRY_RUN_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -27,5 +26,3 @@ void NoteReadOf(std::uintptr_t tensor);
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes);
 
 }  // namespace et::dry_run
-
-#endif  // ET_DRY_RUN_DRY_RUN_H_

@@ -1,5 +1,4 @@
-#ifndef ET_DRY_RUN_KERNEL_CHECKS_H_
-#define ET_DRY_RUN_KERNEL_CHECKS_H_
+#pragma once
 
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
@@ -11,5 +10,3 @@ namespace et::dry_run {
 void CheckAsTheKernelWould(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments);
 
 }  // namespace et::dry_run
-
-#endif  // ET_DRY_RUN_KERNEL_CHECKS_H_

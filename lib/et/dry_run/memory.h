@@ -1,5 +1,4 @@
-#ifndef ET_DRY_RUN_MEMORY_H_
-#define ET_DRY_RUN_MEMORY_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 #include <c10/core/Allocator.h>
@@ -30,5 +29,3 @@ void MarkOverwritten(const at::Tensor& tensor);
 at::Tensor OnHost(const at::Tensor& tensor);
 
 }  // namespace et::dry_run
-
-#endif  // ET_DRY_RUN_MEMORY_H_

@@ -1,5 +1,4 @@
-#ifndef ET_DRY_RUN_MESSAGES_H_
-#define ET_DRY_RUN_MESSAGES_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -44,5 +43,3 @@ class Messages {
 };
 
 }  // namespace et::dry_run
-
-#endif  // ET_DRY_RUN_MESSAGES_H_

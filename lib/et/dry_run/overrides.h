@@ -1,5 +1,4 @@
-#ifndef ET_DRY_RUN_OVERRIDES_H_
-#define ET_DRY_RUN_OVERRIDES_H_
+#pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
@@ -40,5 +39,3 @@ struct Unseen {
 };
 
 }  // namespace et::dry_run
-
-#endif  // ET_DRY_RUN_OVERRIDES_H_

@@ -1,5 +1,4 @@
-#ifndef ET_DRY_RUN_RESULTS_H_
-#define ET_DRY_RUN_RESULTS_H_
+#pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -27,5 +26,3 @@ void UseThisFakeMode(JobHost& host);
 const Results& FindResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
 
 }  // namespace et::dry_run
-
-#endif  // ET_DRY_RUN_RESULTS_H_

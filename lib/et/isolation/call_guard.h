@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_CALL_GUARD_H_
-#define ET_ISOLATION_CALL_GUARD_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -48,5 +47,3 @@ class CallGuard {
 };
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_CALL_GUARD_H_

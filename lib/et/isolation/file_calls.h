@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_FILE_CALLS_H_
-#define ET_ISOLATION_FILE_CALLS_H_
+#pragma once
 
 #include <span>
 #include <vector>
@@ -33,5 +32,3 @@ std::span<const FileCall> FileCalls();
 PathRequest RequestOf(const Tracee& call, const PathArgument& argument);
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_FILE_CALLS_H_

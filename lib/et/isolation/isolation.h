@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_ISOLATION_H_
-#define ET_ISOLATION_ISOLATION_H_
+#pragma once
 
 #include <filesystem>
 #include <functional>
@@ -36,5 +35,3 @@ Result<int> RunIsolated(const Isolation& isolation, const std::function<int()>& 
 std::vector<std::string> RefusedAddresses(const Isolation& isolation);
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_ISOLATION_H_

@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_KERNEL_RULES_H_
-#define ET_ISOLATION_KERNEL_RULES_H_
+#pragma once
 
 #include "et/isolation/isolation.h"
 
@@ -10,5 +9,3 @@ namespace et {
 void ImposeKernelRules(const Isolation& isolation);
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_KERNEL_RULES_H_

@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_OWN_SOCKETS_H_
-#define ET_ISOLATION_OWN_SOCKETS_H_
+#pragma once
 
 #include <filesystem>
 #include <string>
@@ -36,5 +35,3 @@ class OwnSockets {
 };
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_OWN_SOCKETS_H_

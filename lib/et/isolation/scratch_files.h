@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_SCRATCH_FILES_H_
-#define ET_ISOLATION_SCRATCH_FILES_H_
+#pragma once
 
 #include <sys/types.h>
 
@@ -83,5 +82,3 @@ class ScratchFiles {
 };
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_SCRATCH_FILES_H_

@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_SYSTEM_ERRORS_H_
-#define ET_ISOLATION_SYSTEM_ERRORS_H_
+#pragma once
 
 #include <cerrno>
 #include <system_error>
@@ -16,5 +15,3 @@ inline void Require(bool has_succeeded) {
 }
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_SYSTEM_ERRORS_H_

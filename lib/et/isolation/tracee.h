@@ -1,5 +1,4 @@
-#ifndef ET_ISOLATION_TRACEE_H_
-#define ET_ISOLATION_TRACEE_H_
+#pragma once
 
 #include <sys/types.h>
 #include <sys/user.h>
@@ -46,5 +45,3 @@ class Tracee {
 };
 
 }  // namespace et
-
-#endif  // ET_ISOLATION_TRACEE_H_

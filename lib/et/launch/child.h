@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_CHILD_H_
-#define ET_LAUNCH_CHILD_H_
+#pragma once
 
 #include <sys/types.h>
 
@@ -83,5 +82,3 @@ struct Supervision {
 };
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_CHILD_H_

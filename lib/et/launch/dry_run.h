@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_DRY_RUN_H_
-#define ET_LAUNCH_DRY_RUN_H_
+#pragma once
 
 #include <filesystem>
 #include <functional>
@@ -59,5 +58,3 @@ Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
                                 const DryRunFolders& folders, const std::string& socket);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_DRY_RUN_H_

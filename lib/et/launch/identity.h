@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_IDENTITY_H_
-#define ET_LAUNCH_IDENTITY_H_
+#pragma once
 
 #include <map>
 #include <optional>
@@ -38,5 +37,3 @@ Result<std::optional<Identity>> DetectLauncher(const Environment& environment);
 std::string FirstHost(std::string_view host_list);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_IDENTITY_H_

@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_ISOLATED_CHILD_H_
-#define ET_LAUNCH_ISOLATED_CHILD_H_
+#pragma once
 
 #include <memory>
 #include <string>
@@ -20,5 +19,3 @@ Result<std::unique_ptr<Child>> StartIsolated(const std::vector<std::string>& com
                                              const Isolation& isolation);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_ISOLATED_CHILD_H_

@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_MEMORY_H_
-#define ET_LAUNCH_MEMORY_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -30,5 +29,3 @@ std::int64_t AnonymousBytes(int process);
 std::optional<Finding> CheckMemory(std::span<const Cost> costs, std::int64_t available);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_MEMORY_H_

@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_MESSAGE_LOG_H_
-#define ET_LAUNCH_MESSAGE_LOG_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -60,5 +59,3 @@ class MessageLog {
 };
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_MESSAGE_LOG_H_

@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_NETWORK_H_
-#define ET_LAUNCH_NETWORK_H_
+#pragma once
 
 #include <optional>
 #include <string>
@@ -31,5 +30,3 @@ inline bool IsLoopback(std::string_view address) {
 std::optional<int> PeerProcess(int socket);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_NETWORK_H_

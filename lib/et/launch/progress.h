@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_PROGRESS_H_
-#define ET_LAUNCH_PROGRESS_H_
+#pragma once
 
 #include <algorithm>
 #include <array>
@@ -80,5 +79,3 @@ class Progress {
 };
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_PROGRESS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_RANK_FAILURE_H_
-#define ET_LAUNCH_RANK_FAILURE_H_
+#pragma once
 
 #include <chrono>
 #include <functional>
@@ -21,5 +20,3 @@ void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
                   const std::function<void(const Finding&)>& report);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_RANK_FAILURE_H_

@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_RANK_FILES_H_
-#define ET_LAUNCH_RANK_FILES_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -46,5 +45,3 @@ class RankFiles {
 };
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_RANK_FILES_H_

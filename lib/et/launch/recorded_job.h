@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_RECORDED_JOB_H_
-#define ET_LAUNCH_RECORDED_JOB_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -35,5 +34,3 @@ struct RecordedJob {
 Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesystem::path& startup);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_RECORDED_JOB_H_

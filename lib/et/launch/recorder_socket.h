@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_RECORDER_SOCKET_H_
-#define ET_LAUNCH_RECORDER_SOCKET_H_
+#pragma once
 
 #include <filesystem>
 #include <string>
@@ -34,5 +33,3 @@ class RecorderSocket {
 };
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_RECORDER_SOCKET_H_

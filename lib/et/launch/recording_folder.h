@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_RECORDING_FOLDER_H_
-#define ET_LAUNCH_RECORDING_FOLDER_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -59,5 +58,3 @@ int CountPlainTraces(const std::filesystem::path& folder);
 Status MoveRanks(const std::filesystem::path& draft, const std::filesystem::path& folder);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_RECORDING_FOLDER_H_

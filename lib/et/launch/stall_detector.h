@@ -1,9 +1,9 @@
-#ifndef ET_LAUNCH_STALL_DETECTOR_H_
-#define ET_LAUNCH_STALL_DETECTOR_H_
+#pragma once
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 namespace et {
@@ -12,11 +12,16 @@ namespace et {
 // polls through one.
 class StallDetector {
  public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit StallDetector(std::function<Clock::time_point()> now = Clock::now)
+      : now_(std::move(now)) {}
+
   // Notes the count as it is now, and returns whether it has not changed for longer than `limit`.
   bool HasStalled(std::uint64_t ticks, std::chrono::milliseconds limit) {
     // Polls are far more frequent. A longer gap means that the whole job was suspended.
     constexpr std::chrono::seconds kLongestGap(1);
-    const Clock::time_point last = std::exchange(last_poll_, Clock::now());
+    const Clock::time_point last = std::exchange(last_poll_, now_());
     longest_gap_ = std::max(longest_gap_, last_poll_ - last);
     still_ += std::min<Clock::duration>(last_poll_ - last, kLongestGap);
     if (std::exchange(ticks_, ticks) != ticks) still_ = {};
@@ -29,14 +34,11 @@ class StallDetector {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
+  std::function<Clock::time_point()> now_;
   std::uint64_t ticks_ = 0;
-  Clock::time_point last_poll_ = Clock::now();
+  Clock::time_point last_poll_ = now_();
   Clock::duration still_{};
   Clock::duration longest_gap_{};
 };
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_STALL_DETECTOR_H_

@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_SUPERVISOR_H_
-#define ET_LAUNCH_SUPERVISOR_H_
+#pragma once
 
 #include <chrono>
 #include <string>
@@ -40,5 +39,3 @@ Result<SupervisedRun> Supervise(const LocalRun& run);
 std::string SiblingProgram(std::string_view name);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_SUPERVISOR_H_

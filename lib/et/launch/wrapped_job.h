@@ -1,5 +1,4 @@
-#ifndef ET_LAUNCH_WRAPPED_JOB_H_
-#define ET_LAUNCH_WRAPPED_JOB_H_
+#pragma once
 
 #include <functional>
 #include <string>
@@ -17,5 +16,3 @@ Result<int> RunWrappedJob(const std::vector<std::string>& command, const Environ
                           const std::function<void()>& now_and_then);
 
 }  // namespace et
-
-#endif  // ET_LAUNCH_WRAPPED_JOB_H_

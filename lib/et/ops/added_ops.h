@@ -1,5 +1,4 @@
-#ifndef ET_OPS_ADDED_OPS_H_
-#define ET_OPS_ADDED_OPS_H_
+#pragma once
 
 #include <string_view>
 
@@ -19,6 +18,10 @@ inline constexpr std::string_view kEquivalentOp = "et_replay::equivalent";
 inline constexpr std::string_view kFunctionOp = "et_replay::function";
 inline constexpr std::string_view kTritonOp = "et_replay::triton";
 
+// Copies a compiled graph's tensor for a collective that works in place.
+inline constexpr std::string_view kCloneSchema =
+    "aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor";
+
 // A compute node of a Chakra file. Its node has the file's name for it after the prefix.
 inline constexpr std::string_view kChakraPrefix = "chakra::";
 inline constexpr std::string_view kChakraSchema =
@@ -35,5 +38,3 @@ inline bool CallsPython(const Node& node) {
 }
 
 }  // namespace et
-
-#endif  // ET_OPS_ADDED_OPS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_OPS_COLLECTIVE_INFO_H_
-#define ET_OPS_COLLECTIVE_INFO_H_
+#pragma once
 
 #include <array>
 #include <cstdint>
@@ -92,5 +91,3 @@ inline bool Reduces(CollectiveKind kind) { return Describe(kind).reduces; }
 inline bool MayMixDTypes(CollectiveKind kind) { return Describe(kind).may_mix_dtypes; }
 
 }  // namespace et
-
-#endif  // ET_OPS_COLLECTIVE_INFO_H_

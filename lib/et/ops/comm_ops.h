@@ -1,5 +1,4 @@
-#ifndef ET_OPS_COMM_OPS_H_
-#define ET_OPS_COMM_OPS_H_
+#pragma once
 
 #include <optional>
 #include <string_view>
@@ -24,5 +23,3 @@ std::optional<CollectiveKind> FindFunctionalCollective(std::string_view name);
 std::optional<CollectiveKind> FindRecordedCollective(std::string_view name);  // NCCL's name.
 
 }  // namespace et
-
-#endif  // ET_OPS_COMM_OPS_H_

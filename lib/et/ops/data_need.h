@@ -1,5 +1,4 @@
-#ifndef ET_OPS_DATA_NEED_H_
-#define ET_OPS_DATA_NEED_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -56,5 +55,3 @@ struct InputNeed {
 };
 
 }  // namespace et
-
-#endif  // ET_OPS_DATA_NEED_H_

@@ -1,5 +1,4 @@
-#ifndef ET_OPS_DRY_RUN_OPS_H_
-#define ET_OPS_DRY_RUN_OPS_H_
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -31,5 +30,3 @@ KernelChecks KernelChecksOf(std::string_view op);
 bool IsFusedOnlyOnGpus(std::string_view op);
 
 }  // namespace et
-
-#endif  // ET_OPS_DRY_RUN_OPS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_OPS_EQUIVALENTS_H_
-#define ET_OPS_EQUIVALENTS_H_
+#pragma once
 
 #include <span>
 #include <string_view>
@@ -26,5 +25,3 @@ struct Equivalent {
 std::span<const Equivalent> Equivalents();
 
 }  // namespace et
-
-#endif  // ET_OPS_EQUIVALENTS_H_

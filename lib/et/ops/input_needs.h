@@ -1,5 +1,4 @@
-#ifndef ET_OPS_INPUT_NEEDS_H_
-#define ET_OPS_INPUT_NEEDS_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -59,5 +58,3 @@ class InputNeeds {
 };
 
 }  // namespace et
-
-#endif  // ET_OPS_INPUT_NEEDS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_OPS_KERNEL_H_
-#define ET_OPS_KERNEL_H_
+#pragma once
 
 #include <optional>
 #include <string_view>
@@ -24,6 +23,8 @@ struct Kernel {
   int tensors = 1;               // A CPU runs a list one by one. 0 if it is fused into another.
   bool is_on_host = true;        // As recorded.
   bool allows_tf32 = false;
+
+  auto operator<=>(const Kernel&) const = default;
 };
 
 // The operator taken as one kernel, whatever it calls. Empty if it touches no element.
@@ -49,5 +50,3 @@ std::vector<std::string_view> ListKernelStems();
 std::string_view StemOf(std::string_view name);
 
 }  // namespace et
-
-#endif  // ET_OPS_KERNEL_H_

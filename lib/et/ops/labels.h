@@ -1,8 +1,8 @@
-#ifndef ET_OPS_LABELS_H_
-#define ET_OPS_LABELS_H_
+#pragma once
 
 #include <string_view>
 
+#include "et/base/text.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -11,17 +11,25 @@ namespace et {
 // what they are.
 
 inline constexpr std::string_view kGroupTableLabel = "## process_group:init ##";
-inline constexpr std::string_view kProfilerStepLabel = "ProfilerStep#";  // Its number follows.
+inline constexpr std::string_view kParamCommsLabel = "record_param_comms";
+
+// The N of ProfilerStep#N; empty for any other name.
+inline std::optional<std::int64_t> ProfilerStepNumber(std::string_view name) {
+  constexpr std::string_view kStart = "ProfilerStep#";
+  return name.starts_with(kStart) ? ParseInteger<std::int64_t>(name.substr(kStart.size()))
+                                  : std::nullopt;
+}
 
 // NCCL's record of a call or a wait.
-inline bool IsParamComms(const Node& node) { return node.name == "record_param_comms"; }
+inline bool IsParamComms(const Node& node) { return node.name == kParamCommsLabel; }
 // A backend opened it for a collective in flight: gloo:all_reduce, nccl:send.
 bool IsBackendRange(const Node& node);
 inline bool IsGlooRange(const Node& node) { return node.name.starts_with("gloo:"); }
 
-// A label, or one of the operators that open and close one.
+// It opens or closes a label.
+inline bool IsLabelOperator(std::string_view name) { return name.starts_with("profiler::"); }
 inline bool IsLabel(const Node& node) {
-  return node.schema == nullptr || node.name.starts_with("profiler::");
+  return node.schema == nullptr || IsLabelOperator(node.name);
 }
 
 // The recorder's own. One lasts as long as a compiled graph runs, and has its inputs. The other
@@ -76,5 +84,3 @@ bool IsAutogradsOwn(const Node& node);
 bool MayBeCustomFunction(const Node& node);
 
 }  // namespace et
-
-#endif  // ET_OPS_LABELS_H_

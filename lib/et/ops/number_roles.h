@@ -1,5 +1,4 @@
-#ifndef ET_OPS_NUMBER_ROLES_H_
-#define ET_OPS_NUMBER_ROLES_H_
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -23,5 +22,3 @@ enum class NumberRole : std::uint8_t {
 NumberRole NumberRoleOf(std::string_view op);
 
 }  // namespace et
-
-#endif  // ET_OPS_NUMBER_ROLES_H_

@@ -1,5 +1,4 @@
-#ifndef ET_OPS_OP_INFO_H_
-#define ET_OPS_OP_INFO_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -122,5 +121,3 @@ std::span<const OpInfo> RaggedOps();
 std::span<const OpInfo> RuntimeOps();
 
 }  // namespace et
-
-#endif  // ET_OPS_OP_INFO_H_

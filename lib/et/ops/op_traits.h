@@ -1,5 +1,4 @@
-#ifndef ET_OPS_OP_TRAITS_H_
-#define ET_OPS_OP_TRAITS_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -98,5 +97,3 @@ inline bool TakesOnlyTheForm(const Node& node, const RecordedTensor& input) {
 }
 
 }  // namespace et
-
-#endif  // ET_OPS_OP_TRAITS_H_

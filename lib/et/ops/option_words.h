@@ -1,5 +1,4 @@
-#ifndef ET_OPS_OPTION_WORDS_H_
-#define ET_OPS_OPTION_WORDS_H_
+#pragma once
 
 #include <string_view>
 
@@ -13,5 +12,3 @@ bool IsOptionWord(std::string_view text);
 bool IsPublicText(std::string_view op, std::string_view argument, std::string_view text);
 
 }  // namespace et
-
-#endif  // ET_OPS_OPTION_WORDS_H_

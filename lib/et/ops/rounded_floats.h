@@ -1,5 +1,4 @@
-#ifndef ET_OPS_ROUNDED_FLOATS_H_
-#define ET_OPS_ROUNDED_FLOATS_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -28,5 +27,3 @@ inline double AsEpsilon(double recorded) { return recorded == 0 ? 1e-8 : recorde
 double NudgedBetween(double recorded, double a, double b);
 
 }  // namespace et
-
-#endif  // ET_OPS_ROUNDED_FLOATS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_OPS_STEERING_H_
-#define ET_OPS_STEERING_H_
+#pragma once
 
 #include <string_view>
 
@@ -12,5 +11,3 @@ namespace et {
 bool SteersWork(std::string_view op, std::string_view argument, DType dtype);
 
 }  // namespace et
-
-#endif  // ET_OPS_STEERING_H_

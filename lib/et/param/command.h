@@ -1,5 +1,4 @@
-#ifndef ET_PARAM_COMMAND_H_
-#define ET_PARAM_COMMAND_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -58,5 +57,3 @@ Status InterpretFlags(const GivenFlags& given, ReplayCommand& command);
 void FitToLauncher(const std::optional<Identity>& identity, ReplayCommand& command);
 
 }  // namespace et
-
-#endif  // ET_PARAM_COMMAND_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PARAM_OUTPUTS_H_
-#define ET_PARAM_OUTPUTS_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -25,5 +24,3 @@ inline constexpr std::string_view kResultsAreAsSaved =
     "[Data accuracy] every result matches the one saved\n";
 
 }  // namespace et
-
-#endif  // ET_PARAM_OUTPUTS_H_

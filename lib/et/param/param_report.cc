@@ -7,10 +7,10 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/driver/measurements.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
 #include "et/report/json_values.h"
+#include "et/timing/measurements.h"
 
 namespace et {
 namespace {

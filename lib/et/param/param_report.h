@@ -1,5 +1,4 @@
-#ifndef ET_PARAM_PARAM_REPORT_H_
-#define ET_PARAM_PARAM_REPORT_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -33,5 +32,3 @@ std::string SummaryReportText(
 std::string ParamCountsText(const Trace& trace);
 
 }  // namespace et
-
-#endif  // ET_PARAM_PARAM_REPORT_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PARAM_REPLAY_CONFIG_H_
-#define ET_PARAM_REPLAY_CONFIG_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -26,5 +25,3 @@ Result<ReplayConfig> ParseReplayConfig(std::string_view text);
 std::string WithStandInsSkipped(std::string_view text, const Findings& findings);
 
 }  // namespace et
-
-#endif  // ET_PARAM_REPLAY_CONFIG_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PARAM_SPELLINGS_H_
-#define ET_PARAM_SPELLINGS_H_
+#pragma once
 
 #include <optional>
 #include <span>
@@ -24,5 +23,3 @@ Result<std::vector<std::string>> RespellFlags(std::span<const std::string> argum
 std::optional<std::vector<std::pair<int, int>>> ParseRankRanges(std::string_view text);
 
 }  // namespace et
-
-#endif  // ET_PARAM_SPELLINGS_H_

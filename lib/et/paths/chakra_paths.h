@@ -1,5 +1,4 @@
-#ifndef ET_PATHS_CHAKRA_PATHS_H_
-#define ET_PATHS_CHAKRA_PATHS_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -25,5 +24,3 @@ inline constexpr std::string_view kWhyChakraHasNoCompute =
     "Chakra files hold no operator's strides or true dataflow, so their compute cannot be replayed";
 
 }  // namespace et
-
-#endif  // ET_PATHS_CHAKRA_PATHS_H_

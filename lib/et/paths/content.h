@@ -1,5 +1,4 @@
-#ifndef ET_PATHS_CONTENT_H_
-#define ET_PATHS_CONTENT_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -42,5 +41,3 @@ Result<std::string> ReadTextFile(const std::filesystem::path& path);
 Status CheckOutputPath(const std::filesystem::path& path, bool is_chakra = false);
 
 }  // namespace et
-
-#endif  // ET_PATHS_CONTENT_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PATHS_JOB_PATHS_H_
-#define ET_PATHS_JOB_PATHS_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -10,7 +9,6 @@
 #include <vector>
 
 #include "et/base/finding.h"
-#include "et/base/limits.h"
 #include "et/base/result.h"
 
 namespace et {
@@ -20,11 +18,10 @@ struct RankPaths {
   std::filesystem::path trace;
   std::optional<std::filesystem::path> resources;
   std::optional<std::filesystem::path> kineto;
-  Limits limits;                     // On what is read from these files.
-  std::string name;                  // Within the job's folder.
-  bool is_rank_spelled_out = false;  // As rank-N. Any other number may be something else.
-  bool salvages = false;
+  std::string name;                            // Within the job's folder.
+  bool is_rank_spelled_out = false;            // As rank-N. Any other number may be something else.
   std::optional<std::filesystem::path> notes;  // The same as `trace` where they stand alone.
+  bool is_alone = false;                       // It is the only trace that is read.
 };
 
 struct JobPaths {
@@ -68,5 +65,3 @@ std::filesystem::path AttemptFolder(const std::filesystem::path& folder, int att
 std::filesystem::path ReplayRecordingPath(const std::filesystem::path& output_folder, int rank);
 
 }  // namespace et
-
-#endif  // ET_PATHS_JOB_PATHS_H_

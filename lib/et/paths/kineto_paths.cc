@@ -26,7 +26,11 @@ std::optional<int> RankOfKinetoTrace(const fs::path& file) {
   return RankInFileName(file.filename().string());
 }
 
-std::optional<fs::path> FindKinetoTrace(const fs::path& path, int rank) {
+std::optional<fs::path> KinetoTraceOf(const RankPaths& paths, int rank,
+                                      const std::optional<fs::path>& named) {
+  // FindJob has paired them in a folder of several ranks.
+  if (!named && (paths.kineto || !paths.is_alone)) return paths.kineto;
+  const fs::path path = named ? *named : fs::absolute(paths.trace).parent_path();
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return path;
   std::set<fs::path> files;
@@ -38,11 +42,6 @@ std::optional<fs::path> FindKinetoTrace(const fs::path& path, int rank) {
   const auto found = std::ranges::find_if(
       files, [&](const fs::path& file) { return RankOfKinetoTrace(file).value_or(0) == rank; });
   return found == files.end() ? std::nullopt : std::optional(*found);
-}
-
-std::optional<std::filesystem::path> KinetoTraceBeside(const RankPaths& paths, int rank) {
-  if (paths.kineto) return paths.kineto;
-  return FindKinetoTrace(std::filesystem::absolute(paths.trace).parent_path(), rank);
 }
 
 }  // namespace et

@@ -1,5 +1,4 @@
-#ifndef ET_PATHS_KINETO_PATHS_H_
-#define ET_PATHS_KINETO_PATHS_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -11,13 +10,9 @@ namespace et {
 // By what it says of itself, else by its name.
 std::optional<int> RankOfKinetoTrace(const std::filesystem::path& file);
 
-// `path` itself if it is a file; in a folder, the Kineto trace of `rank`, by what it says of
-// itself, else by its name.
-std::optional<std::filesystem::path> FindKinetoTrace(const std::filesystem::path& path, int rank);
-
-// That of `paths`; for a trace that was named alone, the one of `rank` in its folder.
-std::optional<std::filesystem::path> KinetoTraceBeside(const RankPaths& paths, int rank);
+// The rank's Kineto trace: the file `named`, or the rank's in that folder; else the one beside its
+// execution trace.
+std::optional<std::filesystem::path> KinetoTraceOf(
+    const RankPaths& paths, int rank, const std::optional<std::filesystem::path>& named);
 
 }  // namespace et
-
-#endif  // ET_PATHS_KINETO_PATHS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_ACCOUNT_H_
-#define ET_PLAN_ACCOUNT_H_
+#pragma once
 
 #include <array>
 #include <cstdint>
@@ -51,5 +50,3 @@ struct Account {
 };
 
 }  // namespace et
-
-#endif  // ET_PLAN_ACCOUNT_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_CATALOG_H_
-#define ET_PLAN_CATALOG_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -38,5 +37,3 @@ class AssumedCatalog : public OperatorCatalog {
 };
 
 }  // namespace et
-
-#endif  // ET_PLAN_CATALOG_H_

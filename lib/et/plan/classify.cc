@@ -20,24 +20,24 @@ using enum NodeClass;
 
 class Classifier {
  public:
-  Classifier(const RankProgram& program, OperatorCatalog& catalog,
+  Classifier(const Program& program, OperatorCatalog& catalog,
              const std::vector<std::string>& skipped)
       : program_(program),
-        trace_(program.trace),
+        nodes_(program.nodes),
         tree_(program.tree),
         catalog_(catalog),
         skipped_(skipped),
-        is_internal_(program.is_backend_internal.value),
-        storageless_(program.storageless_wrappers.value),
-        null_storage_(program.null_storage.value),
-        comm_roles_(trace_.nodes.size(), Role::kNone),
-        holds_comm_(trace_.nodes.size()),
-        holds_wrapper_(trace_.nodes.size()),
-        hides_children_(trace_.nodes.size()),
-        stays_hidden_(trace_.nodes.size()),
-        can_expand_(trace_.nodes.size()) {
-    result_.classes.resize(trace_.nodes.size());
-    result_.roles.resize(trace_.nodes.size());
+        is_internal_(program.is_backend_internal),
+        storageless_(program.storageless_wrappers),
+        null_storage_(program.null_storage),
+        comm_roles_(nodes_.size(), Role::kNone),
+        holds_comm_(nodes_.size()),
+        holds_wrapper_(nodes_.size()),
+        hides_children_(nodes_.size()),
+        stays_hidden_(nodes_.size()),
+        can_expand_(nodes_.size()) {
+    result_.classes.resize(nodes_.size());
+    result_.roles.resize(nodes_.size());
     for (const RecordedCall& call : program.comms.calls) comm_roles_[call.node] = Role::kCall;
     for (const RecordedWait& wait : program.comms.waits) comm_roles_[wait.node] = Role::kWait;
   }
@@ -45,7 +45,7 @@ class Classifier {
   Classification Run() && {
     SurveyFromBelow();
     for (const NodeIndex node : tree_.top_down()) Decide(node);
-    const std::vector<NodeIndex> producers = FindHiddenProducers(trace_, tree_, result_.roles);
+    const std::vector<NodeIndex> producers = FindHiddenProducers(nodes_, tree_, result_.roles);
     for (const NodeIndex producer : producers) Expose(producer);
     for (const NodeIndex producer : producers) RunPackingCopy(producer);
     RunCopiesForBackward();
@@ -78,10 +78,10 @@ class Classifier {
 
   void SurveyFromBelow() {
     for (const NodeIndex index : tree_.top_down() | std::views::reverse) {
-      const Node& node = trace_.nodes[index];
+      const Node& node = nodes_[index];
       if (IsWaitTensor(node) && !WorksOnWrappers(node)) comm_roles_[index] = Role::kWait;
       if (node.schema != nullptr &&
-          (Redispatches(trace_, tree_, index) || Holds(InfoOf(node).chooses_unseen, node))) {
+          (Redispatches(nodes_, tree_, index) || Holds(InfoOf(node).chooses_unseen, node))) {
         holds_wrapper_[index] = true;
       }
       const NodeIndex parent = tree_.parent(index);
@@ -103,7 +103,7 @@ class Classifier {
   }
 
   void Decide(NodeIndex index) {
-    const Node& node = trace_.nodes[index];
+    const Node& node = nodes_[index];
     const NodeIndex parent = tree_.parent(index);
     const bool is_hidden = parent != kNoNode && hides_children_[parent];
     result_.reasons.erase(index);
@@ -128,19 +128,19 @@ class Classifier {
   }
 
   void DecideOperator(NodeIndex index) {
-    const Node& node = trace_.nodes[index];
+    const Node& node = nodes_[index];
     if (holds_comm_[index]) return DecideCommWrapper(index);
     if (std::ranges::count(skipped_, node.name) > 0) {
       return Set(index, kSkipped, Role::kOperator);
     }
     if (!storageless_.empty() && TakesStoragelessWrapper(node) &&
-        ComputesUnseen(trace_, tree_, index)) {
+        ComputesUnseen(nodes_, tree_, index)) {
       StandIn(index, "its tensors are wrappers whose contents the trace does not show",
               Role::kNothing);
       hides_children_[index] = true;
       return;
     }
-    if (WorksOnWrappers(node) && !IsHint(node) && !InnerOperators(trace_, tree_, index).empty()) {
+    if (WorksOnWrappers(node) && !IsHint(node) && !InnerOperators(nodes_, tree_, index).empty()) {
       return Set(index, kExpanded);
     }
     if (IsHint(node) || WorksOnWrappers(node) || ReturnsOnlyMetaTensors(node)) {
@@ -148,7 +148,7 @@ class Classifier {
       hides_children_[index] = true;
       return;
     }
-    if (holds_wrapper_[index] && (Redispatches(trace_, tree_, index) || CanExpand(index))) {
+    if (holds_wrapper_[index] && (Redispatches(nodes_, tree_, index) || CanExpand(index))) {
       return Set(index, kExpanded);
     }
     const Support support = Check(node);
@@ -161,7 +161,7 @@ class Classifier {
       hides_children_[index] = !InnerKernelGivesResult(index);  // All but its equivalent.
       return;
     }
-    if (!ChildrenDoTheWork(trace_, tree_, index)) {
+    if (!ChildrenDoTheWork(nodes_, tree_, index)) {
       return StandIn(index, support.reason, Role::kOperator);
     }
     const std::string kernel = HiddenKernelReason(program_, index);
@@ -170,14 +170,14 @@ class Classifier {
 
   bool HasEquivalent(NodeIndex index) const {
     const auto children = tree_.children(index);
-    return !children.empty() && trace_.nodes[children.back()].is_added();
+    return !children.empty() && nodes_[children.back()].is_added();
   }
 
   // A library's own kernel is better than an equivalent, where it can run.
   bool InnerKernelGivesResult(NodeIndex index) {
-    const RecordedTensor* const result = FirstResult(trace_.nodes[index]);
-    return std::ranges::any_of(InnerOperators(trace_, tree_, index), [&](NodeIndex inner) {
-      const Node& node = trace_.nodes[inner];
+    const RecordedTensor* const result = FirstResult(nodes_[index]);
+    return std::ranges::any_of(InnerOperators(nodes_, tree_, index), [&](NodeIndex inner) {
+      const Node& node = nodes_[inner];
       return !IsBuiltIn(node) && result != nullptr && FirstResult(node) != nullptr &&
              FirstResult(node)->storage == result->storage &&
              Check(node).level != Support::Level::kUnavailable;
@@ -187,17 +187,17 @@ class Classifier {
   bool StandsInItsPlace(NodeIndex added) const {
     const NodeIndex parent = tree_.parent(added);
     if (parent == kNoNode) return false;
-    return trace_.nodes[parent].schema == nullptr
+    return nodes_[parent].schema == nullptr
                ? !hides_children_[parent]
                : hides_children_[parent] && result_.classes[parent] == kExpanded;
   }
 
   // A graph runs whole or not at all.
   void DecideAdded(NodeIndex index) {
-    const Node& node = trace_.nodes[index];
+    const Node& node = nodes_[index];
     if (std::ranges::count(skipped_, node.name) > 0) return Set(index, kSkipped, Role::kOperator);
     for (const NodeIndex child : tree_.children(index)) {
-      const Node& inner = trace_.nodes[child];
+      const Node& inner = nodes_[child];
       if (std::ranges::count(skipped_, inner.name) > 0) {
         return Set(index, kSkipped, Role::kOperator);
       }
@@ -211,32 +211,32 @@ class Classifier {
 
   void RunPackingCopy(NodeIndex producer) {
     if (result_.classes[producer] != kCovered || is_internal_[producer] ||
-        trace_.nodes[producer].is_added()) {
+        nodes_[producer].is_added()) {
       return;
     }
-    for (const NodeIndex node : FindPackingCopy(trace_, tree_, producer)) {
+    for (const NodeIndex node : FindPackingCopy(nodes_, tree_, producer)) {
       Set(node, kRun, Role::kOperator);
     }
   }
 
   void RunCopiesForBackward() {
-    for (NodeIndex outer = 0; outer < std::ssize(trace_.nodes); ++outer) {
+    for (NodeIndex outer = 0; outer < std::ssize(nodes_); ++outer) {
       if (result_.classes[outer] != kRun || result_.roles[outer] != Role::kOperator ||
-          !trace_.nodes[outer].name.ends_with('_')) {
+          !nodes_[outer].name.ends_with('_')) {
         continue;
       }
       for (const NodeIndex inner : tree_.descendants(outer)) {
-        if (IsCopyForBackward(trace_, tree_, inner)) Set(inner, kRun, Role::kOperator);
+        if (IsCopyForBackward(nodes_, tree_, inner)) Set(inner, kRun, Role::kOperator);
       }
     }
   }
 
   // An operator around a collective cannot run, as its group is an object that is not recorded.
   void DecideCommWrapper(NodeIndex index) {
-    const Node& node = trace_.nodes[index];
+    const Node& node = nodes_[index];
     if (IsC10dOperator(node) || IsFunctionalCollective(node) || IsWaitTensor(node) ||
         WorksOnWrappers(node) || OnlyViews(node) ||
-        (ChildrenDoTheWork(trace_, tree_, index) && !HidesKernel(index))) {
+        (ChildrenDoTheWork(nodes_, tree_, index) && !HidesKernel(index))) {
       Set(index, kExpanded);
     } else if (Check(node).level == Support::Level::kRuns && IsAten(node.name) &&
                !tree_.IsTall(index)) {
@@ -246,9 +246,7 @@ class Classifier {
     }
   }
 
-  bool HidesKernel(NodeIndex node) const {
-    return program_.hidden_work.value.certain.contains(node);
-  }
+  bool HidesKernel(NodeIndex node) const { return HiddenKernelOf(program_, node) != nullptr; }
 
   Support Check(const Node& node) {
     if (IsUnsafe(node)) {
@@ -267,7 +265,7 @@ class Classifier {
       if (node == kNoNode) return;
       around.push_back(node);
       is_possible = !is_internal_[node] && !stays_hidden_[node] &&
-                    (trace_.nodes[node].schema == nullptr || CanExpand(node));
+                    (nodes_[node].schema == nullptr || CanExpand(node));
     }
     const bool runs = result_.classes[node] == kRun || (result_.classes[node] == kTranslated &&
                                                         result_.roles[node] == Role::kOperator);
@@ -277,7 +275,7 @@ class Classifier {
       return;
     }
     for (const NodeIndex outer : around | std::views::reverse) {
-      if (trace_.nodes[outer].schema == nullptr) continue;
+      if (nodes_[outer].schema == nullptr) continue;
       const bool hid_children = hides_children_[outer];
       Set(outer, kExpanded);
       if (hid_children) DecideUncovered(outer);
@@ -298,18 +296,18 @@ class Classifier {
   bool CanExpand(NodeIndex node) {
     std::optional<bool>& known = can_expand_[node];
     if (!known) {
-      known = !trace_.nodes[node].is_added() && !Check(trace_.nodes[node]).has_own_kernel &&
-              !HidesKernel(node) && ChildrenDoTheWork(trace_, tree_, node) &&
-              std::ranges::all_of(InnerOperators(trace_, tree_, node), [&](NodeIndex child) {
-                return IsHint(trace_.nodes[child]) ||
-                       Check(trace_.nodes[child]).level != Support::Level::kUnavailable;
+      known = !nodes_[node].is_added() && !Check(nodes_[node]).has_own_kernel &&
+              !HidesKernel(node) && ChildrenDoTheWork(nodes_, tree_, node) &&
+              std::ranges::all_of(InnerOperators(nodes_, tree_, node), [&](NodeIndex child) {
+                return IsHint(nodes_[child]) ||
+                       Check(nodes_[child]).level != Support::Level::kUnavailable;
               });
     }
     return *known;
   }
 
-  const RankProgram& program_;
-  const Trace& trace_;
+  const Program& program_;
+  NodeSpan nodes_;
   const CallTree& tree_;
   OperatorCatalog& catalog_;
   const std::vector<std::string>& skipped_;
@@ -327,7 +325,7 @@ class Classifier {
 
 }  // namespace
 
-Classification Classify(const RankProgram& program, OperatorCatalog& catalog,
+Classification Classify(const Program& program, OperatorCatalog& catalog,
                         const std::vector<std::string>& skipped) {
   return Classifier(program, catalog, skipped).Run();
 }

@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_CLASSIFY_H_
-#define ET_PLAN_CLASSIFY_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -9,7 +8,7 @@
 
 #include "et/plan/account.h"
 #include "et/plan/catalog.h"
-#include "et/program/rank_program.h"
+#include "et/program/program.h"
 
 namespace et {
 
@@ -30,9 +29,7 @@ struct Classification {
 
 // Chooses the nodes that do the recorded work: nothing lost, nothing twice. It is the outermost
 // operator, unless that is a wrapper, cannot run here, or hides a tensor that is used later.
-Classification Classify(const RankProgram& program, OperatorCatalog& catalog,
+Classification Classify(const Program& program, OperatorCatalog& catalog,
                         const std::vector<std::string>& skipped);
 
 }  // namespace et
-
-#endif  // ET_PLAN_CLASSIFY_H_

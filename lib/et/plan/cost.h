@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_COST_H_
-#define ET_PLAN_COST_H_
+#pragma once
 
 #include <cstdint>
 
@@ -13,5 +12,3 @@ struct Cost {
 };
 
 }  // namespace et
-
-#endif  // ET_PLAN_COST_H_

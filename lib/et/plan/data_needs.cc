@@ -8,6 +8,7 @@
 #include "et/ops/added_ops.h"
 #include "et/ops/input_needs.h"
 #include "et/plan/passes.h"
+#include "et/plan/recorded_needs.h"
 
 namespace et {
 namespace {
@@ -54,7 +55,7 @@ class NeedPropagator {
         if (!need.is_local) Apply(step.inputs[need.input], need.need, true);
         if (need.is_required) step.needs.push_back(need);
       }
-      for (const InputNeed& fact : plan_.program->recorded_data.About(step.node)) {
+      for (const InputNeed& fact : RecordedNeeds(*plan_.program, step.node)) {
         AddFact(step, fact);
       }
     }
@@ -83,7 +84,7 @@ class NeedPropagator {
   // anything else, such as a graph's adjacency, is taken to have none.
   void ChooseSparseDimensions() {
     std::set<std::vector<std::int64_t>> gradients;
-    for (const Node& node : plan_.trace().nodes) {
+    for (const Node& node : plan_.nodes()) {
       if (!InfoOf(node).returns_sparse_rows) continue;
       ForEachTensor(node.outputs,
                     [&](const RecordedTensor& output) { gradients.insert(output.layout->shape); });
@@ -155,7 +156,7 @@ class NeedPropagator {
       ask(*outputs[i], plan_.storages[plan_.StorageOf(step.outputs[i])].need, false);
     }
     for (const NodeIndex index : plan_.program->tree.children(step.node) | std::views::reverse) {
-      const Node& node = plan_.trace().nodes[index];
+      const Node& node = plan_.nodes()[index];
       const TensorList inputs = TensorsOf(node.inputs);
       for (const InputNeed& need : NeedsOf(node)) {
         ask(*inputs[need.input], need.need, need.is_required);

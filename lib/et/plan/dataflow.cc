@@ -32,10 +32,10 @@ class Linker {
   explicit Linker(Plan& plan)
       : tree_(plan.program->tree),
         plan_(plan),
-        nodes_(plan.trace().nodes),
+        nodes_(plan.nodes()),
         call_numbers_(nodes_.size(), kNone) {}
 
-  void Link(const CommLog& log) {
+  void Link(const RecordedComms& log) {
     std::vector<const RecordedCall*> calls(nodes_.size());
     for (const RecordedCall& call : log.calls) calls[call.node] = &call;
     std::vector<const RecordedWait*> waits(nodes_.size());
@@ -87,7 +87,7 @@ class Linker {
   };
 
   // Steps, values and storages are large, and a vector that grows touches their memory twice.
-  void Reserve(const CommLog& log) {
+  void Reserve(const RecordedComms& log) {
     std::size_t steps = log.calls.size();
     std::size_t tensors = 0;
     for (NodeIndex node = 0; node < std::ssize(nodes_); ++node) {
@@ -107,7 +107,7 @@ class Linker {
   void AddCopiesForBackward(NodeIndex outer) {
     for (const NodeIndex inner : tree_.descendants(outer)) {
       if (plan_.roles[inner] != Role::kOperator ||
-          !IsCopyForBackward(plan_.trace(), tree_, inner)) {
+          !IsCopyForBackward(plan_.nodes(), tree_, inner)) {
         continue;
       }
       step_ = {.node = inner};
@@ -371,16 +371,13 @@ class Linker {
       step_.scratch_bytes = SaturatingAdd(step_.scratch_bytes, bytes);
     }
     if (const auto peak = PeakOfTemporaries(*plan_.program, step_.node)) {
-      const auto [less, more] =
-          std::minmax({std::max<std::int64_t>(step_.scratch_bytes, 0), *peak});
-      plan_.most_scratch_revised = std::max(plan_.most_scratch_revised, more - less);
       step_.scratch_bytes = *peak;
     }
   }
 
   const CallTree& tree_;
   Plan& plan_;
-  const std::vector<Node>& nodes_;
+  NodeSpan nodes_;
   Step step_;                                   // The one being built.
   std::vector<Input> inputs_by_id_;             // Its defined inputs.
   std::pmr::monotonic_buffer_resource memory_;  // The maps' many small nodes go all at once.

@@ -63,7 +63,7 @@ Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen) {
   return plan;
 }
 
-Plan ShrunkPlan(Plan plan, const RankComms& comms, const std::vector<bool>& kept) {
+Plan ShrunkPlan(Plan plan, const CallLog& comms, const std::vector<bool>& kept) {
   std::vector<int> new_numbers;
   int next = 0;
   for (const bool is_kept : kept) new_numbers.push_back(is_kept ? next++ : kNone);

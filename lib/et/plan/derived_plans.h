@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_DERIVED_PLANS_H_
-#define ET_PLAN_DERIVED_PLANS_H_
+#pragma once
 
 #include <string>
 #include <unordered_set>
@@ -18,8 +17,6 @@ Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen);
 
 // A plan that issues `comms` in place of the calls marked in `kept`. The other calls become
 // "skipped". Only in a comm-only plan may their sizes have changed.
-Plan ShrunkPlan(Plan plan, const RankComms& comms, const std::vector<bool>& kept);
+Plan ShrunkPlan(Plan plan, const CallLog& comms, const std::vector<bool>& kept);
 
 }  // namespace et
-
-#endif  // ET_PLAN_DERIVED_PLANS_H_

@@ -10,17 +10,18 @@
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
 #include "et/ops/op_traits.h"
+#include "et/plan/recorded_needs.h"
 
 namespace et {
 
-std::optional<double> SparseShareOf(const RankProgram& program, NodeIndex node) {
-  const Node& op = program.trace.nodes[node];
+std::optional<double> SparseShareOf(const Program& program, NodeIndex node) {
+  const Node& op = program.nodes[node];
   if (InfoOf(op).multiply_adds == nullptr || !AnyTensor(op.inputs, &RecordedTensor::is_sparse)) {
     return std::nullopt;
   }
   const TensorList inputs = TensorsOf(op.inputs);
   std::vector<InputNeed> entries;
-  program.recorded_data.AddSparseEntries(node, entries);
+  AddSparseEntries(program, node, entries);
   if (op.Argument("mat1").tensor() != nullptr) {  // Then `self` is only added.
     const RecordedTensor* const self = op.Argument("self").tensor();
     std::erase_if(entries, [&](const InputNeed& each) { return inputs[each.input] == self; });
@@ -35,9 +36,9 @@ std::optional<double> SparseShareOf(const RankProgram& program, NodeIndex node) 
   return share;
 }
 
-std::int64_t CountFlops(const RankProgram& program, NodeIndex node) {
+std::int64_t CountFlops(const Program& program, NodeIndex node) {
   const auto own_count = [&](NodeIndex index) -> std::optional<std::int64_t> {
-    const Node& op = program.trace.nodes[index];
+    const Node& op = program.nodes[index];
     const auto count = InfoOf(op).multiply_adds;
     const std::optional<std::int64_t> dense = count != nullptr ? count(op) : std::nullopt;
     const std::optional<double> share = SparseShareOf(program, index);

@@ -15,15 +15,15 @@ namespace et {
 namespace {
 
 // Whether an inner call made its result.
-bool LeavesWorkToChildren(const RankProgram& program, NodeIndex index) {
-  const Node& node = program.trace.nodes[index];
+bool LeavesWorkToChildren(const Program& program, NodeIndex index) {
+  const Node& node = program.nodes[index];
   const auto children = program.tree.children(index);
   if (children.empty() || CallsPython(node)) return false;
   if (node.schema == nullptr || InfoOf(node).chooses_kernels) return true;
   if (HasOwnKernel(node)) return false;
   const RecordedTensor* const result = FirstResult(node);
   return std::ranges::any_of(children, [&](NodeIndex child_index) {
-    const Node& child = program.trace.nodes[child_index];
+    const Node& child = program.nodes[child_index];
     if (IsLayer(child.name)) return true;
     if (result == nullptr || child.schema == nullptr || !KernelOf(child) ||
         OnlyInitialises(child) || InfoOf(child).elements == Elements::kCopiedToSelf) {
@@ -43,8 +43,8 @@ void MakeSparse(double share, Kernel& product) {
   product.bytes_written += bytes;
 }
 
-void AddKernel(const RankProgram& program, NodeIndex node, std::vector<Kernel>& kernels) {
-  std::optional<Kernel> kernel = KernelOf(program.trace.nodes[node]);
+void AddKernel(const Program& program, NodeIndex node, std::vector<Kernel>& kernels) {
+  std::optional<Kernel> kernel = KernelOf(program.nodes[node]);
   if (!kernel) return;
   if (const std::optional<double> share = SparseShareOf(program, node)) MakeSparse(*share, *kernel);
   kernel->allows_tf32 = kernel->product == ProductKind::kConvolution
@@ -53,13 +53,13 @@ void AddKernel(const RankProgram& program, NodeIndex node, std::vector<Kernel>& 
   kernels.push_back(*kernel);
 }
 
-std::vector<Kernel> KernelsWithin(const RankProgram& program, NodeIndex outer) {
+std::vector<Kernel> KernelsWithin(const Program& program, NodeIndex outer) {
   std::vector<Kernel> kernels;
   std::vector<NodeIndex> left = {outer};
   while (!left.empty()) {
     const NodeIndex index = left.back();
     left.pop_back();
-    const Node& node = program.trace.nodes[index];
+    const Node& node = program.nodes[index];
     const auto children = program.tree.children(index);
     if (LeavesWorkToChildren(program, index)) {
       left.insert(left.end(), children.rbegin(), children.rend());
@@ -70,7 +70,7 @@ std::vector<Kernel> KernelsWithin(const RankProgram& program, NodeIndex outer) {
     if (kernels.size() == before) continue;
     // A kernel copies what it cannot take as it lies.
     for (const NodeIndex child : children) {
-      const OpInfo& info = InfoOf(program.trace.nodes[child]);
+      const OpInfo& info = InfoOf(program.nodes[child]);
       if (info.is_plain_copy && info.elements == Elements::kCopied &&
           InfoOf(node).product == ProductKind::kMatrix) {
         AddKernel(program, child, kernels);
@@ -82,14 +82,14 @@ std::vector<Kernel> KernelsWithin(const RankProgram& program, NodeIndex outer) {
 
 // Between products, a compiler keeps values in registers. Only what enters or leaves such a stretch
 // is read or written.
-void Fuse(const RankProgram& program, const Node& graph, std::vector<OperatorKernels>& operators) {
+void Fuse(const Program& program, const Node& graph, std::vector<OperatorKernels>& operators) {
   const auto fuses = [](const OperatorKernels& op) {
     return !op.kernels.empty() && op.kernels.front().flops == 0;
   };
   std::unordered_set<std::int64_t> in_registers;
   for (const OperatorKernels& op : operators) {
     if (!fuses(op)) continue;
-    ForEachTensor(program.trace.nodes[op.node].outputs,
+    ForEachTensor(program.nodes[op.node].outputs,
                   [&](const RecordedTensor& tensor) { in_registers.insert(tensor.storage); });
   }
   std::unordered_set<std::int64_t> stored;
@@ -97,12 +97,12 @@ void Fuse(const RankProgram& program, const Node& graph, std::vector<OperatorKer
   ForEachTensor(graph.outputs, store);
   for (const OperatorKernels& op : operators) {
     if (!op.kernels.empty() && !fuses(op)) {
-      ForEachTensor(program.trace.nodes[op.node].inputs, store);
+      ForEachTensor(program.nodes[op.node].inputs, store);
     }
   }
   for (OperatorKernels& op : operators) {
     if (!fuses(op)) continue;
-    const Node& node = program.trace.nodes[op.node];
+    const Node& node = program.nodes[op.node];
     Kernel& kernel = op.kernels.front();
     op.is_fused = true;
     ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
@@ -121,8 +121,8 @@ void Fuse(const RankProgram& program, const Node& graph, std::vector<OperatorKer
 
 }  // namespace
 
-std::vector<OperatorKernels> KernelsOf(const RankProgram& program, NodeIndex node) {
-  const Node& op = program.trace.nodes[node];
+std::vector<OperatorKernels> KernelsOf(const Program& program, NodeIndex node) {
+  const Node& op = program.nodes[node];
   if (!HoldsGraph(op)) return {{node, KernelsWithin(program, node)}};
   std::vector<OperatorKernels> operators;
   for (const NodeIndex inner : program.tree.children(node)) {
@@ -139,7 +139,7 @@ bool RanOnGpu(const Plan& plan) {
 }
 
 std::vector<bool> FindHostReads(const Plan& plan) {
-  const std::vector<Node>& nodes = plan.trace().nodes;
+  const NodeSpan nodes = plan.nodes();
   const bool is_gpu = RanOnGpu(plan);
   std::vector<bool> reads(nodes.size());
   std::unordered_set<std::int64_t> computed;  // Storages.

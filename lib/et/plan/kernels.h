@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_KERNELS_H_
-#define ET_PLAN_KERNELS_H_
+#pragma once
 
 #include <vector>
 
@@ -17,7 +16,7 @@ struct OperatorKernels {
 
 // The operator at `node`, or each one of the graph that it holds. Inner calls are followed only
 // where they are the work: those of a kernel differ with the machine that recorded them.
-std::vector<OperatorKernels> KernelsOf(const RankProgram& program, NodeIndex node);
+std::vector<OperatorKernels> KernelsOf(const Program& program, NodeIndex node);
 
 // Whether any of the plan's tensors lie on one.
 bool RanOnGpu(const Plan& plan);
@@ -26,5 +25,3 @@ bool RanOnGpu(const Plan& plan);
 std::vector<bool> FindHostReads(const Plan& plan);
 
 }  // namespace et
-
-#endif  // ET_PLAN_KERNELS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_OPTIONS_H_
-#define ET_PLAN_OPTIONS_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -38,5 +37,3 @@ inline bool RunsAllCompute(const PlanOptions& options) {
 }
 
 }  // namespace et
-
-#endif  // ET_PLAN_OPTIONS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_PASSES_H_
-#define ET_PLAN_PASSES_H_
+#pragma once
 
 #include "et/plan/plan.h"
 
@@ -39,5 +38,3 @@ void AssignLifetimes(Plan& plan);
 void FinishPlan(Plan& plan);
 
 }  // namespace et
-
-#endif  // ET_PLAN_PASSES_H_

@@ -16,7 +16,7 @@ void ApplySelection(Selection& selection, Plan& plan) {
     const NodeIndex parent = tree.parent(node);
     // An operator runs whole or not at all.
     if (plan.classes[node] == NodeClass::kCovered && parent != kNoNode &&
-        !plan.trace().nodes[parent].is_thread()) {
+        !plan.nodes()[parent].is_thread()) {
       selection.contains[node] = selection.contains[parent];
     }
     if (selection.contains[node]) continue;
@@ -38,7 +38,7 @@ void AddUpWork(Plan& plan) {
 
 }  // namespace
 
-Result<Plan> BuildPlan(std::shared_ptr<const RankProgram> program, const PlanOptions& options,
+Result<Plan> BuildPlan(std::shared_ptr<const Program> program, const PlanOptions& options,
                        OperatorCatalog& catalog) {
   Result<Selection> selection = Select(*program, options);
   if (!selection.ok()) return selection.error();
@@ -80,7 +80,7 @@ Account CountClasses(const Plan& plan, std::span<const NodeClass> classes) {
   const std::vector<Role>& roles = plan.roles;
   Account account;
   for (std::size_t node = 0; node < classes.size(); ++node) {
-    if (!plan.trace().nodes[node].is_added()) ++account.nodes[classes[node]];
+    if (!plan.nodes()[node].is_added()) ++account.nodes[classes[node]];
     if (roles[node] == Role::kCall) ++account.collectives[classes[node]];
     if (roles[node] == Role::kOperator || roles[node] == Role::kNothing) {
       ++account.operators[classes[node]];

@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_PLAN_H_
-#define ET_PLAN_PLAN_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "et/base/result.h"
+#include "et/comm/call_log.h"
 #include "et/ops/data_need.h"
 #include "et/ops/op_traits.h"
 #include "et/plan/account.h"
@@ -16,8 +16,7 @@
 #include "et/plan/classify.h"
 #include "et/plan/cost.h"
 #include "et/plan/options.h"
-#include "et/program/rank_comms.h"
-#include "et/program/rank_program.h"
+#include "et/program/program.h"
 
 namespace et {
 
@@ -100,7 +99,7 @@ struct EarlyUse {
 
 // What one rank runs, in order. Immutable: a replay keeps its state in a frame.
 struct Plan {
-  std::shared_ptr<const RankProgram> program;
+  std::shared_ptr<const Program> program;
   PlanOptions options;
   std::optional<std::int64_t> profiler_step;  // The one selected, if it is not all.
 
@@ -113,20 +112,24 @@ struct Plan {
   std::vector<PlannedStorage> storages;
   std::vector<Contradiction> contradictions;
   std::vector<EarlyUse> early_uses;
-  UnpackedComms comms;  // The selected calls, in every mode. The planner does not know the rank.
+  UnpackedLog comms;  // The selected calls, in every mode. The planner does not know the rank.
   Cost cost;
-  std::vector<std::int64_t> live_bytes;   // Of tensors, during each step.
-  std::int64_t most_scratch_revised = 0;  // Against the count of addresses, which release 1 used.
+  std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.
   StreamPlan streams;
 
-  const Trace& trace() const { return program->trace; }
-  const Node& NodeOf(const Step& step) const { return trace().nodes[step.node]; }
+  NodeSpan nodes() const { return program->nodes; }
+  // How many of the job's training steps it holds.
+  double StepCount() const {
+    const std::size_t marked = program->profiler_steps.size();
+    return profiler_step || marked == 0 ? 1 : static_cast<double>(marked);
+  }
+  const Node& NodeOf(const Step& step) const { return nodes()[step.node]; }
   StorageIndex StorageOf(ValueIndex value) const { return values[value].storage; }
 };
 
 // Fails only if `options` selects what the trace lacks. Sizes in a damaged trace give a plan
 // that must not be run; the rules tell.
-Result<Plan> BuildPlan(std::shared_ptr<const RankProgram> program, const PlanOptions& options,
+Result<Plan> BuildPlan(std::shared_ptr<const Program> program, const PlanOptions& options,
                        OperatorCatalog& catalog);
 
 // `classes` are the plan's, or what became of them in a run.
@@ -134,5 +137,3 @@ Account CountClasses(const Plan& plan, std::span<const NodeClass> classes);
 inline Account CountClasses(const Plan& plan) { return CountClasses(plan, plan.classes); }
 
 }  // namespace et
-
-#endif  // ET_PLAN_PLAN_H_

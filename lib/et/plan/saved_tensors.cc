@@ -22,7 +22,7 @@ struct Allocation {
 
 }  // namespace
 
-std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& tree,
+std::vector<NodeIndex> FindHiddenProducers(NodeSpan nodes, const CallTree& tree,
                                            std::span<const Role> roles) {
   std::vector<NodeIndex> producers;
   std::pmr::monotonic_buffer_resource memory;
@@ -31,12 +31,12 @@ std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& t
     return allocations.try_emplace(tensor.storage, &memory).first->second;
   };
   const auto define_outputs = [&](NodeIndex outer, NodeIndex maker) {
-    const Node& node = trace.nodes[maker];
+    const Node& node = nodes[maker];
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
       if (!HasData(output)) return;
       Allocation& allocation = allocation_of(output);
       if (allocation.allocated_in != outer && !SharesInputStorage(node, output) &&
-          !SharesInputStorage(trace.nodes[outer], output)) {
+          !SharesInputStorage(nodes[outer], output)) {
         allocation.allocated_in = outer;
         allocation.makers.clear();
       }
@@ -50,36 +50,35 @@ std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& t
       }
     });
   };
-  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
+  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
     if (roles[index] != Role::kOperator) continue;
-    ForEachTensor(trace.nodes[index].inputs, [&](const RecordedTensor& input) {
+    ForEachTensor(nodes[index].inputs, [&](const RecordedTensor& input) {
       if (!HasData(input)) return;
       auto& makers = allocation_of(input).makers;
       NodeIndex& maker = makers.try_emplace({input.offset, input.layout}, kNoNode).first->second;
       if (maker != kNoNode) producers.push_back(std::exchange(maker, kNoNode));
     });
     for (const NodeIndex inner : tree.descendants(index)) {
-      if (trace.nodes[inner].schema != nullptr) define_outputs(index, inner);
+      if (nodes[inner].schema != nullptr) define_outputs(index, inner);
     }
     define_outputs(index, index);
   }
   return producers;
 }
 
-std::vector<NodeIndex> FindPackingCopy(const Trace& trace, const CallTree& tree,
-                                       NodeIndex producer) {
+std::vector<NodeIndex> FindPackingCopy(NodeSpan nodes, const CallTree& tree, NodeIndex producer) {
   const NodeIndex parent = tree.parent(producer);
-  const RecordedTensor* const packed = FirstResult(trace.nodes[producer]);
-  if (parent == kNoNode || packed == nullptr || !IsBuiltIn(trace.nodes[parent])) return {};
+  const RecordedTensor* const packed = FirstResult(nodes[producer]);
+  if (parent == kNoNode || packed == nullptr || !IsBuiltIn(nodes[parent])) return {};
   const auto siblings = tree.children(parent);
   auto next = std::ranges::lower_bound(siblings, producer) + 1;
-  std::vector<NodeIndex> nodes = {producer};
-  if (OnlyAllocates(trace.nodes[producer]) && next < siblings.end()) nodes.push_back(*next++);
-  const Node& copy = trace.nodes[nodes.back()];
+  std::vector<NodeIndex> copying = {producer};
+  if (OnlyAllocates(nodes[producer]) && next < siblings.end()) copying.push_back(*next++);
+  const Node& copy = nodes[copying.back()];
   const TensorList inputs = TensorsOf(copy.inputs);
-  const bool copies = nodes.size() == 1 ? InfoOf(copy).elements == Elements::kCopied
-                                        : InfoOf(copy).elements == Elements::kCopiedToSelf &&
-                                              copy.HasInputIn(packed->storage);
+  const bool copies = copying.size() == 1 ? InfoOf(copy).elements == Elements::kCopied
+                                          : InfoOf(copy).elements == Elements::kCopiedToSelf &&
+                                                copy.HasInputIn(packed->storage);
   if (!copies || inputs.empty() ||
       (inputs.back()->dtype() == packed->dtype() &&
        inputs.back()->is_on_host() == packed->is_on_host())) {
@@ -89,8 +88,8 @@ std::vector<NodeIndex> FindPackingCopy(const Trace& trace, const CallTree& tree,
   constexpr std::ptrdiff_t kSoon = 16;
   const bool is_used =
       std::any_of(next, next + std::min(kSoon, siblings.end() - next),
-                  [&](NodeIndex later) { return trace.nodes[later].HasInputIn(packed->storage); });
-  return is_used || packed->numel() <= 1 ? std::vector<NodeIndex>() : nodes;
+                  [&](NodeIndex later) { return nodes[later].HasInputIn(packed->storage); });
+  return is_used || packed->numel() <= 1 ? std::vector<NodeIndex>() : copying;
 }
 
 }  // namespace et

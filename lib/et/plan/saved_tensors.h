@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_SAVED_TENSORS_H_
-#define ET_PLAN_SAVED_TENSORS_H_
+#pragma once
 
 #include <span>
 #include <vector>
@@ -12,15 +11,12 @@ namespace et {
 
 // The nodes inside a running operator whose output a later operator takes. Autograd saves such
 // tensors for the backward pass: a norm's statistics, a dropout's mask, a pooling's indices.
-std::vector<NodeIndex> FindHiddenProducers(const Trace& trace, const CallTree& tree,
+std::vector<NodeIndex> FindHiddenProducers(NodeSpan nodes, const CallTree& tree,
                                            std::span<const Role> roles);
 
 // The nodes with which a hook on saved tensors made `producer`'s result, as a copy on another
 // device or of another dtype. They lie inside the operator that saved it, which does not repeat
 // them.
-std::vector<NodeIndex> FindPackingCopy(const Trace& trace, const CallTree& tree,
-                                       NodeIndex producer);
+std::vector<NodeIndex> FindPackingCopy(NodeSpan nodes, const CallTree& tree, NodeIndex producer);
 
 }  // namespace et
-
-#endif  // ET_PLAN_SAVED_TENSORS_H_

@@ -33,23 +33,23 @@ Result<std::optional<ProfilerStep>> ChooseStep(const std::vector<ProfilerStep>& 
 
 }  // namespace
 
-Result<Selection> Select(const RankProgram& program, const PlanOptions& options) {
-  const Trace& trace = program.trace;
+Result<Selection> Select(const Program& program, const PlanOptions& options) {
+  const NodeSpan nodes = program.nodes;
   if (options.step.kind == StepChoice::Kind::kAll && options.subgraph.empty()) {
-    return Selection{.contains = std::vector<bool>(trace.nodes.size(), true)};
+    return Selection{.contains = std::vector<bool>(nodes.size(), true)};
   }
   const auto chosen = ChooseStep(program.profiler_steps, options.step);
   if (!chosen.ok()) return chosen.error();
   const std::optional<ProfilerStep>& step = *chosen;
   const auto [number, begin, end, operators] =
-      step.value_or(ProfilerStep{.end = static_cast<NodeIndex>(trace.nodes.size())});
+      step.value_or(ProfilerStep{.end = static_cast<NodeIndex>(nodes.size())});
 
-  Selection selection{.contains = std::vector<bool>(trace.nodes.size())};
+  Selection selection{.contains = std::vector<bool>(nodes.size())};
   if (step) selection.step = number;
-  const NodeExtents lifetimes(trace, program.tree);
+  const NodeExtents lifetimes(nodes, program.tree);
   NodeIndex selected_until = options.subgraph.empty() ? end : 0;
   for (NodeIndex node = begin; node < end; ++node) {
-    if (node >= selected_until && Contains(trace.nodes[node].name, options.subgraph)) {
+    if (node >= selected_until && Contains(nodes[node].name, options.subgraph)) {
       selected_until = lifetimes.End(node);
     }
     selection.contains[node] = node < selected_until;

@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_SELECTION_H_
-#define ET_PLAN_SELECTION_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -7,7 +6,7 @@
 
 #include "et/base/result.h"
 #include "et/plan/options.h"
-#include "et/program/rank_program.h"
+#include "et/program/program.h"
 
 namespace et {
 
@@ -17,8 +16,6 @@ struct Selection {
 };
 
 // Fails if the step or subgraph asked for is not in the trace.
-Result<Selection> Select(const RankProgram& program, const PlanOptions& options);
+Result<Selection> Select(const Program& program, const PlanOptions& options);
 
 }  // namespace et
-
-#endif  // ET_PLAN_SELECTION_H_

@@ -53,9 +53,9 @@ void KeepCallsTogether(const Plan& plan, std::vector<StreamStep>& steps) {
 }  // namespace
 
 std::vector<const StreamUse*> FindStreamUses(const Plan& plan) {
-  const RankProgram& program = *plan.program;
+  const Program& program = *plan.program;
   const auto use_of = [&](NodeIndex node) -> const StreamUse* {
-    const auto found = program.streams.uses.find(program.trace.nodes[node].id);
+    const auto found = program.streams.uses.find(program.nodes[node].id);
     return found == program.streams.uses.end() ? nullptr : &found->second;
   };
   std::vector<const StreamUse*> uses(plan.steps.size());

@@ -26,7 +26,7 @@ bool AllocatesOutputs(const Node& node) {
          !AnyTensor(node.inputs, &RecordedTensor::is_sparse);
 }
 
-std::optional<std::int64_t> PeakOfTemporaries(const RankProgram& program, NodeIndex outer) {
+std::optional<std::int64_t> PeakOfTemporaries(const Program& program, NodeIndex outer) {
   constexpr std::size_t kMany = 8;
   const auto inner = program.tree.descendants(outer);
   if (inner.size() < 2 * kMany) return std::nullopt;
@@ -37,7 +37,7 @@ std::optional<std::int64_t> PeakOfTemporaries(const RankProgram& program, NodeIn
   const auto close = [&](std::size_t now) {
     const auto [begin, index] = open.back();
     open.pop_back();
-    const Node& node = program.trace.nodes[index];
+    const Node& node = program.nodes[index];
     ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
       if (latest.contains(input.storage)) temporaries[latest[input.storage]].last = now;
     });
@@ -47,7 +47,7 @@ std::optional<std::int64_t> PeakOfTemporaries(const RankProgram& program, NodeIn
       if (known != latest.end() && temporaries[known->second].first > begin) {
         temporaries[known->second].last = now;
       } else if (HasData(output) && !SharesInputStorage(node, output) &&
-                 !SharesInputStorage(program.trace.nodes[outer], output)) {
+                 !SharesInputStorage(program.nodes[outer], output)) {
         latest[output.storage] = temporaries.size();
         temporaries.push_back({output.EndByte(), now, now});
       }
@@ -57,7 +57,7 @@ std::optional<std::int64_t> PeakOfTemporaries(const RankProgram& program, NodeIn
     while (!open.empty() && !program.tree.IsWithin(inner[i], open.back().second)) close(i);
     open.emplace_back(i, inner[i]);
     // Calls inside a node may use its result, which is not the tensor that had the address before.
-    const Node& node = program.trace.nodes[inner[i]];
+    const Node& node = program.nodes[inner[i]];
     if (!AllocatesOutputs(node)) continue;
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
       if (!SharesInputStorage(node, output)) latest.erase(output.storage);
@@ -65,7 +65,7 @@ std::optional<std::int64_t> PeakOfTemporaries(const RankProgram& program, NodeIn
   }
   while (!open.empty()) close(inner.size());
   if (temporaries.size() < kMany) return std::nullopt;
-  ForEachTensor(program.trace.nodes[outer].outputs, [&](const RecordedTensor& output) {
+  ForEachTensor(program.nodes[outer].outputs, [&](const RecordedTensor& output) {
     if (latest.contains(output.storage)) temporaries[latest[output.storage]].bytes = 0;
   });
 

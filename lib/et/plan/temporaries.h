@@ -1,10 +1,9 @@
-#ifndef ET_PLAN_TEMPORARIES_H_
-#define ET_PLAN_TEMPORARIES_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
 
-#include "et/program/rank_program.h"
+#include "et/program/program.h"
 
 namespace et {
 
@@ -13,8 +12,6 @@ bool AllocatesOutputs(const Node& node);
 
 // The most bytes that the temporaries inside an operator hold at once, each until its last use.
 // Unlike a count of addresses, it does not depend on the job's allocator. Empty if there are few.
-std::optional<std::int64_t> PeakOfTemporaries(const RankProgram& program, NodeIndex outer);
+std::optional<std::int64_t> PeakOfTemporaries(const Program& program, NodeIndex outer);
 
 }  // namespace et
-
-#endif  // ET_PLAN_TEMPORARIES_H_

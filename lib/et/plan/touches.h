@@ -1,5 +1,4 @@
-#ifndef ET_PLAN_TOUCHES_H_
-#define ET_PLAN_TOUCHES_H_
+#pragma once
 
 #include "et/plan/plan.h"
 
@@ -30,5 +29,3 @@ void ForEachValue(const Step& step, const Visitor& visit) {
 }
 
 }  // namespace et
-
-#endif  // ET_PLAN_TOUCHES_H_

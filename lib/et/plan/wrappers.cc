@@ -37,47 +37,46 @@ bool IsGivenAWiderDType(const Node& outer, const Node& inner) {
 
 }  // namespace
 
-std::vector<NodeIndex> InnerOperators(const Trace& trace, const CallTree& tree, NodeIndex node) {
+std::vector<NodeIndex> InnerOperators(NodeSpan nodes, const CallTree& tree, NodeIndex node) {
   std::vector<NodeIndex> operators;
   const auto inner = tree.descendants(node);
   for (std::size_t i = 0; i < inner.size(); ++i) {
-    if (trace.nodes[inner[i]].schema == nullptr) continue;
+    if (nodes[inner[i]].schema == nullptr) continue;
     operators.push_back(inner[i]);
     i += tree.descendants(inner[i]).size();
   }
   return operators;
 }
 
-bool ChildrenDoTheWork(const Trace& trace, const CallTree& tree, NodeIndex node) {
-  const std::vector<NodeIndex> children = InnerOperators(trace, tree, node);
+bool ChildrenDoTheWork(NodeSpan nodes, const CallTree& tree, NodeIndex node) {
+  const std::vector<NodeIndex> children = InnerOperators(nodes, tree, node);
   std::unordered_set<std::int64_t> computed;  // Sparse results all have storage 0.
   std::unordered_set<std::int64_t> returned;
   for (const NodeIndex child : children) {
-    ForEachTensor(trace.nodes[child].outputs, [&](const RecordedTensor& output) {
-      if (!SharesInputStorage(trace.nodes[child], output)) returned.insert(output.storage);
+    ForEachTensor(nodes[child].outputs, [&](const RecordedTensor& output) {
+      if (!SharesInputStorage(nodes[child], output)) returned.insert(output.storage);
     });
-    if (OnlyInitialises(trace.nodes[child])) continue;
-    ForEachResult(trace.nodes[child],
+    if (OnlyInitialises(nodes[child])) continue;
+    ForEachResult(nodes[child],
                   [&](const RecordedTensor& result) { computed.insert(result.storage); });
   }
-  bool has_effect = !computed.empty() || CountTensors(trace.nodes[node].outputs) > 0;
+  bool has_effect = !computed.empty() || CountTensors(nodes[node].outputs) > 0;
   bool all_computed = true;
-  ForEachResult(trace.nodes[node], [&](const RecordedTensor& result) {
+  ForEachResult(nodes[node], [&](const RecordedTensor& result) {
     if (HasData(result) || result.is_sparse()) {
       // A result that no child made was made by a kernel, which does more than its children show.
-      all_computed =
-          all_computed && computed.contains(result.storage) &&
-          (returned.contains(result.storage) || SharesInputStorage(trace.nodes[node], result));
+      all_computed = all_computed && computed.contains(result.storage) &&
+                     (returned.contains(result.storage) || SharesInputStorage(nodes[node], result));
     }
   });
   return !children.empty() && has_effect && all_computed;
 }
 
-bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node) {
-  const Node& outer = trace.nodes[node];
+bool Redispatches(NodeSpan nodes, const CallTree& tree, NodeIndex node) {
+  const Node& outer = nodes[node];
   const auto children = tree.children(node);
   if (children.empty()) return false;
-  const Node& last = trace.nodes[children.back()];
+  const Node& last = nodes[children.back()];
   if (last.name == outer.name && IsGivenAWiderDType(outer, last)) return true;
   if (last.schema != outer.schema) return false;
   const auto same_storage = [](const RecordedTensor* a, const RecordedTensor* b) {
@@ -90,23 +89,21 @@ bool Redispatches(const Trace& trace, const CallTree& tree, NodeIndex node) {
          !std::ranges::equal(TensorsOf(last.inputs), TensorsOf(outer.inputs), same_dtype);
 }
 
-bool ComputesUnseen(const Trace& trace, const CallTree& tree, NodeIndex node) {
+bool ComputesUnseen(NodeSpan nodes, const CallTree& tree, NodeIndex node) {
   const auto computes = [&](NodeIndex index) {
-    return ComputesBySchema(trace.nodes[index]) && !OnlyViews(trace.nodes[index]);
+    return ComputesBySchema(nodes[index]) && !OnlyViews(nodes[index]);
   };
   const auto is_passed_on = [&](NodeIndex inner) {
-    return trace.nodes[inner].name == trace.nodes[node].name || computes(inner);
+    return nodes[inner].name == nodes[node].name || computes(inner);
   };
   return computes(node) && std::ranges::none_of(tree.descendants(node), [&](NodeIndex inner) {
-           return trace.nodes[inner].schema != nullptr && is_passed_on(inner);
+           return nodes[inner].schema != nullptr && is_passed_on(inner);
          });
 }
 
-std::string UndescribedWork(const RankProgram& program, NodeIndex node) {
-  const auto is_compiled = [&](NodeIndex index) {
-    return IsCompiledCode(program.trace.nodes[index]);
-  };
-  const Node& label = program.trace.nodes[node];
+std::string UndescribedWork(const Program& program, NodeIndex node) {
+  const auto is_compiled = [&](NodeIndex index) { return IsCompiledCode(program.nodes[index]); };
+  const Node& label = program.nodes[node];
   if (!IsUnseenCode(label)) return "";
   if (IsTritonKernel(label)) return "it is a Triton kernel";
   if (const auto fault = program.graph_faults.find(label.id); fault != program.graph_faults.end()) {
@@ -118,25 +115,25 @@ std::string UndescribedWork(const RankProgram& program, NodeIndex node) {
              : "";
 }
 
-std::string HiddenKernelReason(const RankProgram& program, NodeIndex node) {
-  const auto sign = program.hidden_work.value.certain.find(node);
-  if (sign == program.hidden_work.value.certain.end()) return "";
-  const Node& scope = program.trace.nodes[node];
+std::string HiddenKernelReason(const Program& program, NodeIndex node) {
+  const WorkEvidence* const sign = HiddenKernelOf(program, node);
+  if (sign == nullptr) return "";
+  const Node& scope = program.nodes[node];
   std::string_view kind = IsLabel(scope) ? "an autograd function" : "an operator";
   if (IsOptimizerStep(scope)) kind = "an optimizer's step";
   if (IsScriptFunction(scope)) kind = "a TorchScript function";
-  return fmt::format("it is {} whose own kernel leaves no node: it {}", kind, sign->second);
+  return fmt::format("it is {} whose own kernel leaves no node: it {}", kind, sign->message);
 }
 
-bool IsCopyForBackward(const Trace& trace, const CallTree& tree, NodeIndex node) {
+bool IsCopyForBackward(NodeSpan nodes, const CallTree& tree, NodeIndex node) {
   const NodeIndex parent = tree.parent(node);
-  const Node& copy = trace.nodes[node];
-  if (parent == kNoNode || trace.nodes[parent].schema == nullptr ||
-      !trace.nodes[parent].name.ends_with('_') || copy.schema == nullptr ||
-      !InfoOf(copy).is_plain_copy || tree.children(parent).front() != node) {
+  const Node& copy = nodes[node];
+  if (parent == kNoNode || nodes[parent].schema == nullptr || !nodes[parent].name.ends_with('_') ||
+      copy.schema == nullptr || !InfoOf(copy).is_plain_copy ||
+      tree.children(parent).front() != node) {
     return false;
   }
-  const Node& in_place = trace.nodes[parent];
+  const Node& in_place = nodes[parent];
   const RecordedTensor* const self =
       in_place.inputs.empty() ? nullptr : in_place.inputs[0].tensor();
   const RecordedTensor* const result = FirstResult(copy);
@@ -147,7 +144,7 @@ bool IsCopyForBackward(const Trace& trace, const CallTree& tree, NodeIndex node)
   }
   // A copy that the kernel makes for itself is used again before the kernel returns.
   return std::ranges::none_of(tree.children(parent).subspan(1), [&](NodeIndex sibling) {
-    return trace.nodes[sibling].HasInputIn(result->storage);
+    return nodes[sibling].HasInputIn(result->storage);
   });
 }
 

@@ -10,38 +10,38 @@
 namespace et {
 namespace {
 
-bool EndsAfterMostChildren(const Trace& trace) {
+bool EndsAfterMostChildren(NodeSpan nodes) {
   std::int64_t balance = 0;
-  for (const Node& node : trace.nodes) {
-    if (node.parent == kNoNode || trace.nodes[node.parent].schema == nullptr) continue;
-    balance += trace.nodes[node.parent].file_position > node.file_position ? 1 : -1;
+  for (const Node& node : nodes) {
+    if (node.parent == kNoNode || nodes[node.parent].schema == nullptr) continue;
+    balance += nodes[node.parent].file_position > node.file_position ? 1 : -1;
   }
   // Mis-nesting can outweigh the sound links, but only a sorted file has none out of id order.
   return balance > 0 ||
-         !std::ranges::is_sorted(trace.nodes | std::views::drop(1), {}, &Node::file_position);
+         !std::ranges::is_sorted(nodes | std::views::drop(1), {}, &Node::file_position);
 }
 
 }  // namespace
 
-CallTree::CallTree(const Trace& trace) {
-  parents_.reserve(trace.nodes.size());
-  for (const Node& node : trace.nodes) {
+CallTree::CallTree(NodeSpan nodes, const Findings& findings) {
+  parents_.reserve(nodes.size());
+  for (const Node& node : nodes) {
     parents_.push_back(node.parent);
     has_gloo_ = has_gloo_ || IsGlooRange(node);
   }
-  knows_exit_order_ = EndsAfterMostChildren(trace) && !trace.findings.Has(Rule::kWorkerIds);
-  if (source() == Source::kInferred) NestByLifetime(trace);
+  knows_exit_order_ = EndsAfterMostChildren(nodes) && !findings.Has(Rule::kWorkerIds);
+  if (source() == Source::kInferred) NestByLifetime(nodes);
   Index();
 }
 
-void CallTree::NestByLifetime(const Trace& trace) {
+void CallTree::NestByLifetime(NodeSpan nodes) {
   struct Thread {
     NodeIndex node = kNoNode;
     std::vector<NodeIndex> open;
   };
   std::map<std::int32_t, Thread> threads;
-  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
-    const Node& node = trace.nodes[index];
+  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
+    const Node& node = nodes[index];
     Thread& thread = threads[node.thread];
     if (node.is_thread()) thread.node = index;
     if (node.is_root() || node.is_thread()) {
@@ -49,8 +49,7 @@ void CallTree::NestByLifetime(const Trace& trace) {
     } else if (IsBackendRange(node)) {
       parents_[index] = thread.node;  // It overlaps the thread's own calls without nesting.
     } else {
-      while (!thread.open.empty() &&
-             trace.nodes[thread.open.back()].file_position < node.file_position) {
+      while (!thread.open.empty() && nodes[thread.open.back()].file_position < node.file_position) {
         thread.open.pop_back();
       }
       parents_[index] = thread.open.empty() ? thread.node : thread.open.back();

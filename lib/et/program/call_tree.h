@@ -1,10 +1,9 @@
-#ifndef ET_PROGRAM_CALL_TREE_H_
-#define ET_PROGRAM_CALL_TREE_H_
+#pragma once
 
 #include <span>
 #include <vector>
 
-#include "et/program/source.h"
+#include "et/base/fact.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -18,7 +17,9 @@ namespace et {
 // Gloo was at work and the file is still in the order it was written.
 class CallTree {
  public:
-  explicit CallTree(const Trace& trace);
+  CallTree() = default;
+  // `findings` are the trace's. A file that several processes wrote has no order of exit.
+  CallTree(NodeSpan nodes, const Findings& findings);
 
   NodeIndex parent(NodeIndex node) const { return parents_[node]; }
   std::span<const NodeIndex> children(NodeIndex node) const;     // In order of entry.
@@ -40,7 +41,7 @@ class CallTree {
  private:
   static constexpr NodeIndex kMostLevels = 256;
 
-  void NestByLifetime(const Trace& trace);
+  void NestByLifetime(NodeSpan nodes);
   void Index();
 
   std::vector<NodeIndex> parents_;
@@ -55,5 +56,3 @@ class CallTree {
 };
 
 }  // namespace et
-
-#endif  // ET_PROGRAM_CALL_TREE_H_

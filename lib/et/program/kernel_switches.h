@@ -1,5 +1,4 @@
-#ifndef ET_PROGRAM_KERNEL_SWITCHES_H_
-#define ET_PROGRAM_KERNEL_SWITCHES_H_
+#pragma once
 
 #include <optional>
 
@@ -23,8 +22,4 @@ struct KernelSwitches {
   std::optional<bool> math_attention;
 };
 
-KernelSwitches FindKernelSwitches(const Trace& trace, const Notes* notes = nullptr);
-
 }  // namespace et
-
-#endif  // ET_PROGRAM_KERNEL_SWITCHES_H_

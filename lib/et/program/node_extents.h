@@ -1,7 +1,7 @@
-#ifndef ET_PROGRAM_NODE_EXTENTS_H_
-#define ET_PROGRAM_NODE_EXTENTS_H_
+#pragma once
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "et/program/call_tree.h"
@@ -13,8 +13,7 @@ namespace et {
 // runs on a thread of its own, so a range's descendants are not all of it.
 class NodeExtents {
  public:
-  NodeExtents(const Trace& trace, const CallTree& tree)
-      : trace_(trace), last_inside_(trace.nodes.size()) {
+  NodeExtents(NodeSpan nodes, const CallTree& tree) : nodes_(nodes), last_inside_(nodes.size()) {
     for (const NodeIndex node : tree.top_down() | std::views::reverse) {
       last_inside_[node] = std::max(last_inside_[node], node);
       if (const NodeIndex parent = tree.parent(node); parent != kNoNode) {
@@ -22,9 +21,9 @@ class NodeExtents {
       }
     }
     if (!tree.knows_exit_order()) return;
-    latest_begun_.resize(trace.nodes.size());
-    for (NodeIndex node = 0; node < std::ssize(trace.nodes); ++node) {
-      latest_begun_[trace.nodes[node].file_position] = node;
+    latest_begun_.resize(nodes.size());
+    for (NodeIndex node = 0; node < std::ssize(nodes); ++node) {
+      latest_begun_[nodes[node].file_position] = node;
     }
     for (std::size_t i = 1; i < latest_begun_.size(); ++i) {
       latest_begun_[i] = std::max(latest_begun_[i], latest_begun_[i - 1]);
@@ -33,15 +32,13 @@ class NodeExtents {
 
   NodeIndex End(NodeIndex node) const {
     if (latest_begun_.empty()) return last_inside_[node] + 1;
-    return std::max(last_inside_[node], latest_begun_[trace_.nodes[node].file_position]) + 1;
+    return std::max(last_inside_[node], latest_begun_[nodes_[node].file_position]) + 1;
   }
 
  private:
-  const Trace& trace_;
+  NodeSpan nodes_;
   std::vector<NodeIndex> last_inside_;
   std::vector<NodeIndex> latest_begun_;  // By the time each position of the file was written.
 };
 
 }  // namespace et
-
-#endif  // ET_PROGRAM_NODE_EXTENTS_H_

@@ -1,11 +1,10 @@
-#ifndef ET_PROGRAM_RECORDED_CALL_H_
-#define ET_PROGRAM_RECORDED_CALL_H_
+#pragma once
 
 #include <algorithm>
 #include <optional>
 
 #include "et/base/limits.h"
-#include "et/program/collective.h"
+#include "et/comm/collective.h"
 #include "et/trace/trace.h"
 
 namespace et {
@@ -26,8 +25,26 @@ struct RecordedCall {
   std::optional<NodeIndex> waited_before;
   std::optional<NodeIndex> safe_from;
 
+  bool only_reads = false;  // By the notes: it is the root of a broadcast, or a reduce to another.
+
   // Sets the tensors and the sizes that follow from them. The kind must be set.
   void SetBuffers(TensorList in, TensorList out);
+};
+
+struct RecordedWait {
+  NodeIndex node = kNoNode;
+  // Into RecordedComms::calls: several for a batch of sends and receives, none for work that was
+  // issued before the recording began.
+  std::vector<std::size_t> calls;
+};
+
+// One rank's communication. A call that a functional collective, a c10d:: operator and an NCCL
+// record all describe is here once, with what each of them knows.
+struct RecordedComms {
+  std::vector<DeclaredGroup> groups;
+  std::vector<RecordedCall> calls;  // In the order issued.
+  std::vector<RecordedWait> waits;  // NCCL's. Gloo records none.
+  Findings findings;
 };
 
 // A recorded rank or size as an int. Absurd values stay absurd, for the rules to reject.
@@ -38,5 +55,3 @@ inline std::optional<int> AsRank(const Value& value) {
 }
 
 }  // namespace et
-
-#endif  // ET_PROGRAM_RECORDED_CALL_H_

@@ -1,10 +1,9 @@
-#ifndef ET_PROGRAM_SOURCE_FINDER_H_
-#define ET_PROGRAM_SOURCE_FINDER_H_
+#pragma once
 
 #include <vector>
 
 #include "et/base/source_location.h"
-#include "et/program/rank_program.h"
+#include "et/program/program.h"
 #include "et/trace/kineto.h"
 
 namespace et {
@@ -13,17 +12,15 @@ namespace et {
 // nearest label, which is given as the module. Backward work has the place of its forward.
 class SourceFinder {
  public:
-  // Both must outlive it. `kineto` may be null.
-  SourceFinder(const RankProgram& program, const KinetoTimes* kineto);
+  // `program` must outlive it.
+  explicit SourceFinder(const Program& program);
 
   SourceLocation operator()(NodeIndex node) const;
 
  private:
-  const RankProgram& program_;
+  const Program& program_;
   std::vector<const SourceLocation*> located_;  // For each node, as is the next.
   std::vector<NodeIndex> labels_;
 };
 
 }  // namespace et
-
-#endif  // ET_PROGRAM_SOURCE_FINDER_H_

@@ -1,15 +1,22 @@
-#ifndef ET_PROGRAM_STREAMS_H_
-#define ET_PROGRAM_STREAMS_H_
+#pragma once
 
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
 
-#include "et/program/source.h"
+#include "et/base/fact.h"
 #include "et/trace/kineto.h"
 #include "et/trace/trace.h"
 
 namespace et {
+
+// What a GPU did, by a Kineto trace or the notes.
+struct DeviceActivity {
+  std::vector<DeviceWork> work;
+  std::vector<StreamWait> waits;
+  bool has_all_waits = false;                                      // Even if there is none.
+  std::unordered_map<NodeId, std::vector<std::int64_t>> launches;  // Within each node, in order.
+};
 
 // Where and when the GPU did a node's work. Launches are numbered in the order of the host.
 struct StreamUse {
@@ -34,5 +41,3 @@ struct Streams {
 Streams FindStreams(DeviceActivity activity);
 
 }  // namespace et
-
-#endif  // ET_PROGRAM_STREAMS_H_

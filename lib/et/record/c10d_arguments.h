@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_C10D_ARGUMENTS_H_
-#define ET_RECORD_C10D_ARGUMENTS_H_
+#pragma once
 
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
@@ -8,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "et/program/collective.h"
+#include "et/comm/collective.h"
 
 namespace et {
 
@@ -30,5 +29,3 @@ class C10dArguments {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_C10D_ARGUMENTS_H_

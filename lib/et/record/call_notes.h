@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_CALL_NOTES_H_
-#define ET_RECORD_CALL_NOTES_H_
+#pragma once
 
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
@@ -59,5 +58,3 @@ class CallNotes {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_CALL_NOTES_H_

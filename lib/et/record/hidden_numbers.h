@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_HIDDEN_NUMBERS_H_
-#define ET_RECORD_HIDDEN_NUMBERS_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/function_schema.h>
@@ -61,5 +60,3 @@ class HiddenNumbers {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_HIDDEN_NUMBERS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_INPUT_NOTES_H_
-#define ET_RECORD_INPUT_NOTES_H_
+#pragma once
 
 #include <ATen/record_function.h>
 
@@ -18,5 +17,3 @@ c10::ArrayRef<const c10::IValue> InputsOfCall(const at::RecordFunction& call);
 std::string InputsRecord(const at::RecordFunction& call, HiddenNumbers* hidden, JobHost& host);
 
 }  // namespace et
-
-#endif  // ET_RECORD_INPUT_NOTES_H_

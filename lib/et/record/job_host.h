@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_JOB_HOST_H_
-#define ET_RECORD_JOB_HOST_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -38,5 +37,3 @@ class JobHost {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_JOB_HOST_H_

@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_LABEL_NAMES_H_
-#define ET_RECORD_LABEL_NAMES_H_
+#pragma once
 
 #include <ATen/record_function.h>
 
@@ -26,5 +25,3 @@ class LabelNames {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_LABEL_NAMES_H_

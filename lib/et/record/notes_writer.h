@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_NOTES_WRITER_H_
-#define ET_RECORD_NOTES_WRITER_H_
+#pragma once
 
 #include <atomic>
 #include <cstdint>
@@ -52,5 +51,3 @@ class NotesWriter {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_NOTES_WRITER_H_

@@ -12,7 +12,9 @@
 #include <string_view>
 #include <vector>
 
+#include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
 #include "et/record/input_notes.h"
 #include "et/record/tensor_access.h"
 
@@ -213,7 +215,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   auto open = std::make_unique<Open>();
   Thread::Entry entry = thread.open.empty() ? Thread::Entry() : thread.open.back();
   entry.scope.op = call.handle();
-  entry.is_operator = named.name.starts_with("aten::") || named.name.starts_with("c10d::");
+  entry.is_operator = IsAten(named.name) || IsC10dOperator(named);
   entry.may_be_function =
       call.scope() <= at::RecordScope::BACKWARD_FUNCTION && !IsAutogradsOwn(named);
   const bool is_backward = call.forwardThreadId() != 0;

@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_OPERATOR_NOTES_H_
-#define ET_RECORD_OPERATOR_NOTES_H_
+#pragma once
 
 #include <ATen/record_function.h>
 
@@ -76,5 +75,3 @@ class OperatorNotes {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_OPERATOR_NOTES_H_

@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_RANK_OUTPUT_H_
-#define ET_RECORD_RANK_OUTPUT_H_
+#pragma once
 
 #include <array>
 #include <atomic>
@@ -50,5 +49,3 @@ class RankOutput {
 std::string Quoted(std::string_view text);
 
 }  // namespace et
-
-#endif  // ET_RECORD_RANK_OUTPUT_H_

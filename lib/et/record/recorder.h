@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_RECORDER_H_
-#define ET_RECORD_RECORDER_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -70,5 +69,3 @@ void NoteIdle(double seconds, const SourceLocation* location);
 }  // namespace recorder
 
 }  // namespace et
-
-#endif  // ET_RECORD_RECORDER_H_

@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_STORAGE_NOTES_H_
-#define ET_RECORD_STORAGE_NOTES_H_
+#pragma once
 
 #include <ATen/core/ivalue.h>
 #include <c10/util/SmallVector.h>
@@ -61,5 +60,3 @@ class StorageNotes {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_STORAGE_NOTES_H_

@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_TENSOR_ACCESS_H_
-#define ET_RECORD_TENSOR_ACCESS_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
@@ -41,5 +40,3 @@ inline bool HoldsData(c10::StorageImpl* storage) {
 }
 
 }  // namespace et
-
-#endif  // ET_RECORD_TENSOR_ACCESS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_TRACE_VALUES_H_
-#define ET_RECORD_TRACE_VALUES_H_
+#pragma once
 
 #include <ATen/core/ivalue.h>
 
@@ -56,5 +55,3 @@ class TraceValues {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_TRACE_VALUES_H_

@@ -96,7 +96,7 @@ c10::IValue TraceWriter::Shown(const at::RecordFunction& call, const OpenNode& n
   }
   const bool is_named = node.op != nullptr && position < node.op->schema.arguments().size();
   return WithoutTexts(value, [&](const std::string& text) {
-    return is_named && !node.name.starts_with("profiler::") &&
+    return is_named && !IsLabelOperator(node.name) &&
            IsPublicText(node.name, node.op->schema.arguments()[position].name(), text);
   });
 }

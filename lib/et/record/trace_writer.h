@@ -1,5 +1,4 @@
-#ifndef ET_RECORD_TRACE_WRITER_H_
-#define ET_RECORD_TRACE_WRITER_H_
+#pragma once
 
 #include <ATen/core/function_schema.h>
 #include <ATen/record_function.h>
@@ -92,5 +91,3 @@ class TraceWriter {
 };
 
 }  // namespace et
-
-#endif  // ET_RECORD_TRACE_WRITER_H_

@@ -151,20 +151,20 @@ Result<std::int64_t> AddedOperators::Prepare(const Node& node, const std::string
 
 Result<std::int64_t> AddedOperators::Compile(NodeIndex index, BoundOperator& interpreter) {
   for (const NodeIndex inner : program_.tree.children(index)) {
-    const Node& node = program_.trace.nodes[inner];
+    const Node& node = program_.nodes[inner];
     if (HasOnlyKnownWords(node.inputs)) continue;
     return TraceError(fmt::format("{} has a text that must not reach generated code", node.name));
   }
   if (python_ != nullptr) RegisterTracing();
   TracedGraph() = &interpreter;
-  Result<std::int64_t> number = Prepare(program_.trace.nodes[index], "graph");
+  Result<std::int64_t> number = Prepare(program_.nodes[index], "graph");
   TracedGraph() = nullptr;
   return number;
 }
 
 Result<std::unique_ptr<BoundOperator>> AddedOperators::Bind(NodeIndex index) {
   using Bound = std::unique_ptr<BoundOperator>;
-  const Node& node = program_.trace.nodes[index];
+  const Node& node = program_.nodes[index];
   if (CallsPython(node)) {
     const bool is_triton = IsAddedOp(node, kTritonOp);
     const Result<std::int64_t> number = Prepare(node, is_triton ? "triton" : "function");

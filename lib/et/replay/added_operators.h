@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_ADDED_OPERATORS_H_
-#define ET_REPLAY_ADDED_OPERATORS_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
@@ -9,7 +8,7 @@
 
 #include "et/backend/python_host.h"
 #include "et/launch/progress.h"
-#include "et/program/rank_program.h"
+#include "et/program/program.h"
 #include "et/replay/operators.h"
 
 namespace et {
@@ -21,7 +20,7 @@ inline constexpr std::chrono::hours kLongestCompilation{1};
 class AddedOperators {
  public:
   // `python` may be null.
-  AddedOperators(const RankProgram& program, const Device& device, PythonHost* python,
+  AddedOperators(const Program& program, const Device& device, PythonHost* python,
                  Progress& progress)
       : program_(program), device_(device), python_(python), progress_(progress) {}
 
@@ -32,7 +31,7 @@ class AddedOperators {
   Result<std::int64_t> Prepare(const Node& node, const std::string& kind);
   Result<std::int64_t> Compile(NodeIndex index, BoundOperator& interpreter);
 
-  const RankProgram& program_;
+  const Program& program_;
   const Device& device_;
   PythonHost* python_;
   Progress& progress_;
@@ -40,5 +39,3 @@ class AddedOperators {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_ADDED_OPERATORS_H_

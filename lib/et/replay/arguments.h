@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_ARGUMENTS_H_
-#define ET_REPLAY_ARGUMENTS_H_
+#pragma once
 
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
@@ -38,5 +37,3 @@ Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema
                                      Rounding rounding);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_ARGUMENTS_H_

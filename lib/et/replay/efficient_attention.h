@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_EFFICIENT_ATTENTION_H_
-#define ET_REPLAY_EFFICIENT_ATTENTION_H_
+#pragma once
 
 #include <memory>
 
@@ -14,5 +13,3 @@ std::unique_ptr<BoundOperator> FitToEfficientAttention(const Node& node,
                                                        std::unique_ptr<BoundOperator> kernel);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_EFFICIENT_ATTENTION_H_

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "et/backend/flat_tensors.h"
+#include "et/comm/routing.h"
 #include "et/driver/exact_shares.h"
-#include "et/program/routing.h"
 #include "et/tensors/generator.h"
 
 namespace et {
@@ -46,7 +46,7 @@ void WriteExactShares(const PreparedComm& call, const IoTensors& tensors) {
   const FlatTensors flat({.inputs = tensors.inputs});
   std::vector<Slice> previous;
   for (int member = 0; member < call.group_size(); ++member) {
-    const std::vector<Slice> slices = InputsSentTo(call.collective, call.membership(), member);
+    const std::vector<Slice> slices = InputsSentTo(call.collective, call.membership, member);
     if (std::exchange(previous, slices) == slices) continue;
     for (const Slice& slice : slices) {
       const at::Tensor piece = flat.Input(slice);
@@ -54,7 +54,7 @@ void WriteExactShares(const PreparedComm& call, const IoTensors& tensors) {
       const at::Tensor block = at::detail::empty_cpu({shares.period()}, at::kDouble);
       for (std::int64_t element = 0; element < shares.period(); ++element) {
         block.data_ptr<double>()[element] =
-            shares.Share(call.membership().position, Receiver(call, member), element);
+            shares.Share(call.membership.position, Receiver(call, member), element);
       }
       Tile(piece, AsBytes(block.to(piece.options())));
     }
@@ -66,8 +66,8 @@ std::string FindWrongSum(const PreparedComm& call, const IoTensors& tensors) {
   if (!IsSumOfReals(call, tensors)) return "";
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const FlatTensors flat({.outputs = tensors.outputs});
-  const int own = call.membership().position;
-  for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership(), own)) {
+  const int own = call.membership.position;
+  for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership, own)) {
     const at::Tensor piece = flat.Output(slice);
     const ExactShares shares = SharesOf(call, piece);
     std::vector<Expectation> expected;

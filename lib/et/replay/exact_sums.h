@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_EXACT_SUMS_H_
-#define ET_REPLAY_EXACT_SUMS_H_
+#pragma once
 
 #include <string>
 
@@ -17,5 +16,3 @@ void WriteExactShares(const PreparedComm& call, const IoTensors& tensors);
 std::string FindWrongSum(const PreparedComm& call, const IoTensors& tensors);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_EXACT_SUMS_H_

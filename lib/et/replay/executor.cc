@@ -11,7 +11,6 @@
 #include "et/ops/added_ops.h"
 #include "et/replay/added_operators.h"
 #include "et/replay/generate_io_tensors.h"
-#include "et/rules/note_rules.h"
 #include "et/rules/work_rules.h"
 
 namespace et {
@@ -35,13 +34,13 @@ void AddAssumption(const Plan& plan, const Node& node, const OperatorStep& op,
 // Runs are compared by ids that rise, so an added node goes by that of the recorded one before it.
 NodeId IdInOrder(const Plan& plan, const Step& step) {
   NodeIndex node = step.node;
-  while (plan.trace().nodes[node].is_added()) --node;
-  return plan.trace().nodes[node].id;
+  while (plan.nodes()[node].is_added()) --node;
+  return plan.nodes()[node].id;
 }
 
 void AddStreamAssumptions(const Plan& plan, RankResult& result) {
   const std::int64_t operators = result.account.operators.replayed();
-  if (!plan.options.uses_streams || operators == 0 || !RanOnGpu(plan.trace())) return;
+  if (!plan.options.uses_streams || operators == 0 || !RanOnGpu(plan.nodes())) return;
   const Source source = plan.program->streams.source;
   if (source == Source::kAssumed) {
     result.assumptions[Assumption::kOneStream]["operators"] = operators;
@@ -224,7 +223,7 @@ Status Executor::Wait(const Step& step, std::size_t index) {
   Status status = work->Wait();
   timer_.After(step, index);
   if (!status.ok()) return status;
-  completions_[step.call] = work->TakeReceipt();
+  completions_[step.call] = work->TakeCompletion();
   return status;
 }
 
@@ -263,7 +262,7 @@ RankResult Executor::Summarize() const {
     const std::optional<OperatorStep>& op = operators_[index];
     if (!op) continue;
     const NodeIndex node = plan_.steps[index].node;
-    const NodeId id = plan_.trace().nodes[node].id;
+    const NodeId id = plan_.nodes()[node].id;
     if (const std::optional<std::string>& failure = op->failure()) {
       classes[node] = NodeClass::kStoodIn;
       reasons[node] = *failure;
@@ -273,7 +272,7 @@ RankResult Executor::Summarize() const {
       AddAssumption(plan_, plan_.NodeOf(plan_.steps[index]), *op, result.assumptions);
     }
     if (const std::string caveat = op->Caveat(); !caveat.empty()) {
-      const std::string name(plan_.trace().nodes[node].name);
+      const std::string name(plan_.nodes()[node].name);
       result.findings.Add(Rule::kTimeNotTheJobs, id,
                           fmt::format("{} {}, so its time is not the job's", name, caveat), name);
     }
@@ -284,7 +283,7 @@ RankResult Executor::Summarize() const {
   }
   result.account = CountClasses(plan_, classes);
   for (NodeIndex index = 0; index < std::ssize(classes); ++index) {
-    const Node& node = plan_.trace().nodes[index];
+    const Node& node = plan_.nodes()[index];
     if (classes[index] == NodeClass::kStoodIn) {
       Finding finding =
           StandInFinding(Rule::kStoodIn, *plan_.program, index,
@@ -296,15 +295,13 @@ RankResult Executor::Summarize() const {
                           std::string(node.name));
     }
   }
-  if (plan_.trace().findings.Has(Rule::kWorkerIds)) {
+  if (plan_.program->findings.Has(Rule::kWorkerIds)) {
     result.findings.Add(Rule::kWorkersMixedIn, std::nullopt,
                         "the nodes of forked DataLoader workers cannot be told from the rank's "
                         "own, and were replayed with them");
   }
-  for (const Finding& finding : FindUnaccountedTime(plan_, Rule::kKernelNotReplayed)) {
-    if (finding.rule == Rule::kKernelNotReplayed && plan_.options.mode != Mode::kComm) {
-      result.findings.Add(finding);
-    }
+  if (plan_.options.mode != Mode::kComm) {
+    result.findings.Merge(JudgeWork(MeasureGaps(plan_), JudgedAt::kReplay));
   }
   plan_.program->Locate(result.findings);
   AddStreamAssumptions(plan_, result);

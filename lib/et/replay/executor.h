@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_EXECUTOR_H_
-#define ET_REPLAY_EXECUTOR_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -10,7 +9,6 @@
 
 #include "et/backend/comm_backend.h"
 #include "et/backend/python_host.h"
-#include "et/driver/pace.h"
 #include "et/driver/rank_result.h"
 #include "et/launch/progress.h"
 #include "et/replay/frame.h"
@@ -18,6 +16,7 @@
 #include "et/replay/pacer.h"
 #include "et/replay/pass_timer.h"
 #include "et/replay/verifier.h"
+#include "et/timing/pace.h"
 
 namespace et {
 
@@ -87,5 +86,3 @@ class Executor {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_EXECUTOR_H_

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_FRAME_H_
-#define ET_REPLAY_FRAME_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 
@@ -69,5 +68,3 @@ class Frame {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_FRAME_H_

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_GENERATE_IO_TENSORS_H_
-#define ET_REPLAY_GENERATE_IO_TENSORS_H_
+#pragma once
 
 #include "et/backend/comm_backend.h"
 #include "et/replay/frame.h"
@@ -11,5 +10,3 @@ namespace et {
 IoTensors GenerateIoTensors(const Step& step, Frame& frame);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_GENERATE_IO_TENSORS_H_

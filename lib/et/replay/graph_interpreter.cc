@@ -119,11 +119,11 @@ class GraphInterpreter : public BoundOperator {
 
 }  // namespace
 
-Result<std::unique_ptr<BoundOperator>> BindGraph(const RankProgram& program, NodeIndex graph,
+Result<std::unique_ptr<BoundOperator>> BindGraph(const Program& program, NodeIndex graph,
                                                  const Device& device) {
-  auto interpreter = std::make_unique<GraphInterpreter>(program.trace.nodes[graph], device);
+  auto interpreter = std::make_unique<GraphInterpreter>(program.nodes[graph], device);
   for (const NodeIndex index : program.tree.children(graph)) {
-    const Node& node = program.trace.nodes[index];
+    const Node& node = program.nodes[index];
     auto bound = IsHint(node) ? std::unique_ptr<BoundOperator>() : BindOperator(node, device);
     if (!bound.ok()) return bound.error();
     interpreter->Add(node, *std::move(bound));

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_OPERATOR_STEP_H_
-#define ET_REPLAY_OPERATOR_STEP_H_
+#pragma once
 
 #include <memory>
 #include <optional>
@@ -76,5 +75,3 @@ class OperatorStep {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_OPERATOR_STEP_H_

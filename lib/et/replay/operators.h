@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_OPERATORS_H_
-#define ET_REPLAY_OPERATORS_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 
@@ -49,5 +48,3 @@ class TorchCatalog : public OperatorCatalog {
 Status LoadOperatorLibrary(const std::filesystem::path& library);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_OPERATORS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_OUTPUT_CHECK_H_
-#define ET_REPLAY_OUTPUT_CHECK_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 
@@ -31,5 +30,3 @@ bool HasStrides(const at::Tensor& actual, const TensorLayout& layout);
 bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_OUTPUT_CHECK_H_

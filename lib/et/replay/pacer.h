@@ -1,11 +1,10 @@
-#ifndef ET_REPLAY_PACER_H_
-#define ET_REPLAY_PACER_H_
+#pragma once
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 
-#include "et/driver/pace.h"
+#include "et/timing/pace.h"
 
 namespace et {
 
@@ -33,5 +32,3 @@ class Pacer {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_PACER_H_

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_PACKED_WEIGHTS_H_
-#define ET_REPLAY_PACKED_WEIGHTS_H_
+#pragma once
 
 #include "et/base/result.h"
 #include "et/replay/arguments.h"
@@ -11,5 +10,3 @@ namespace et {
 Status PackWeights(const Node& node, BoundArguments& arguments);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_PACKED_WEIGHTS_H_

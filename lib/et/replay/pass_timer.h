@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_PASS_TIMER_H_
-#define ET_REPLAY_PASS_TIMER_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -63,5 +62,3 @@ class PassTimer {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_PASS_TIMER_H_

@@ -116,9 +116,9 @@ class PassRunner {
       if (step.kind != Step::Kind::kCollective) continue;
       const PreparedComm& call = context_.calls[step.call];
       ReplayedCall& replayed =
-          result.times.calls.emplace_back(call.collective, call.membership(), call.group);
+          result.times.calls.emplace_back(call.collective, call.membership, call.group);
       for (const NodeIndex label : plan_.program->LabelsAround(step.node)) {
-        replayed.labels.emplace_back(plan_.trace().nodes[label].name);
+        replayed.labels.emplace_back(plan_.nodes()[label].name);
       }
       replayed.times = std::move(call_times_[step.call]);
     }

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_PASSES_H_
-#define ET_REPLAY_PASSES_H_
+#pragma once
 
 #include "et/backend/rendezvous.h"
 #include "et/driver/request.h"
@@ -15,5 +14,3 @@ RankResult RunPasses(const Plan& plan, const ExecutionContext& context,
                      std::span<const Group> groups, int rank);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_PASSES_H_

@@ -41,9 +41,9 @@ std::vector<Placement> PlaceStorages(const Plan& plan, const Device& device) {
   return places;
 }
 
-bool RanOnGpu(const Trace& trace) {
+bool RanOnGpu(NodeSpan nodes) {
   bool found = false;
-  for (const Node& node : trace.nodes) {
+  for (const Node& node : nodes) {
     for (const auto values : {node.inputs, node.outputs}) {
       ForEachTensor(values, [&](const RecordedTensor& tensor) {
         found = found || (!tensor.is_on_host() && !tensor.is_meta());

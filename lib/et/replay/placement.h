@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_PLACEMENT_H_
-#define ET_REPLAY_PLACEMENT_H_
+#pragma once
 
 #include <vector>
 
@@ -16,8 +15,6 @@ struct Placement {
 // Where each of the plan's storages goes when the replay has to make it.
 std::vector<Placement> PlaceStorages(const Plan& plan, const Device& device);
 
-bool RanOnGpu(const Trace& trace);
+bool RanOnGpu(NodeSpan nodes);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_PLACEMENT_H_

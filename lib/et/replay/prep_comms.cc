@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "et/match/deadlock.h"
-#include "et/match/sequences.h"
+#include "et/comm/hangs.h"
 
 namespace et {
 namespace {
@@ -12,7 +11,7 @@ namespace {
 PreparedComm Prepare(const Collective& collective, const Assignment& assignment) {
   PreparedComm call{.collective = collective,
                     .group = assignment.group,
-                    .seat = assignment.membership,
+                    .membership = assignment.membership,
                     .reduction = assignment.reduction.value_or(collective.ReductionToRun().value),
                     .description = ToText(collective)};
   // Naming the sender keeps a receive from any source from taking another one's message.
@@ -25,7 +24,7 @@ PreparedComm Prepare(const Collective& collective, const Assignment& assignment)
 }
 
 // For each call, whether the next is launched with it. A wait for a member ends a batch.
-std::vector<bool> FindJoins(const RankComms& rank, const std::vector<Assignment>& places) {
+std::vector<bool> FindJoins(const CallLog& rank, const std::vector<Assignment>& places) {
   std::vector<bool> joins(places.size());
   int first_wait = 0;
   for (std::size_t call = 0; call + 1 < places.size(); ++call) {
@@ -43,14 +42,14 @@ bool IsGlooTransfer(const Collective& call) { return IsTransfer(call.kind) && !c
 
 // Gloo's transfers overtake each other, but NCCL runs a group's calls in order. The job is safe
 // there if it would run with each call, or batch, holding up its rank until it has ended.
-bool TransfersMustOvertake(std::span<const RankComms> ranks, const JobMatch& match) {
-  const auto has_any = [](const RankComms& rank) {
+bool TransfersMustOvertake(std::span<const CallLog> ranks, const JobMatch& match) {
+  const auto has_any = [](const CallLog& rank) {
     return std::ranges::any_of(rank.collectives.forms(), IsGlooTransfer);
   };
   if (std::ssize(ranks) != match.world_size || std::ranges::none_of(ranks, has_any)) {
     return false;
   }
-  std::vector<RankComms> in_order(ranks.begin(), ranks.end());
+  std::vector<CallLog> in_order(ranks.begin(), ranks.end());
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     const std::vector<bool> joins = FindJoins(ranks[rank], match.ranks[rank]);
     std::vector<Collective> calls = ranks[rank].collectives.ToVector();
@@ -59,14 +58,12 @@ bool TransfersMustOvertake(std::span<const RankComms> ranks, const JobMatch& mat
     }
     in_order[rank].collectives = calls;
   }
-  Findings findings;
-  CheckForDeadlock(in_order, BuildSequences(in_order, match), findings);
-  return !findings.empty();
+  return FindDeadlock(Exchanges(in_order, match)).has_value();
 }
 
 }  // namespace
 
-void MarkBatches(std::span<const RankComms> ranks, const JobMatch& match, std::size_t index,
+void MarkBatches(std::span<const CallLog> ranks, const JobMatch& match, std::size_t index,
                  std::span<PreparedComm> calls) {
   std::vector<bool> has_batches(match.groups.size());
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {

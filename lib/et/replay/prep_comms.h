@@ -1,11 +1,10 @@
-#ifndef ET_REPLAY_PREP_COMMS_H_
-#define ET_REPLAY_PREP_COMMS_H_
+#pragma once
 
 #include <span>
 #include <vector>
 
 #include "et/backend/comm_backend.h"
-#include "et/match/job_match.h"
+#include "et/comm/job_match.h"
 
 namespace et {
 
@@ -23,9 +22,7 @@ PreparedComms PrepComms(std::span<const Collective> collectives, const JobMatch&
 // Marks the transfers that are launched together, as batch_isend_irecv did in the job, and those
 // that must overtake. NCCL runs a batch on another communicator than a lone transfer, so one batch
 // on any of `ranks` puts all of that group's transfers into batches.
-void MarkBatches(std::span<const RankComms> ranks, const JobMatch& match, std::size_t index,
+void MarkBatches(std::span<const CallLog> ranks, const JobMatch& match, std::size_t index,
                  std::span<PreparedComm> calls);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_PREP_COMMS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_RANK_DEVICE_H_
-#define ET_REPLAY_RANK_DEVICE_H_
+#pragma once
 
 #include <optional>
 #include <span>
@@ -36,5 +35,3 @@ std::optional<Finding> FindShortage(const Plan& plan, const Device& device, int 
 std::int64_t SpareBytes(const Plan& plan, const Device& device, int processes);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_RANK_DEVICE_H_

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_RANK_PROCESS_H_
-#define ET_REPLAY_RANK_PROCESS_H_
+#pragma once
 
 #include <functional>
 #include <optional>
@@ -19,7 +18,7 @@ namespace et {
 // as soon as another rank ends.
 struct RankEvents {
   // On rank 0. The result is empty if the job is not runnable.
-  std::function<void(const JobAnalysis&, const Result<JobResult>&)> on_job_end;
+  std::function<void(const Job&, const Result<JobResult>&)> on_job_end;
   // These two may come on another thread.
   std::function<void(const RankResult&)> on_own_failure;
   std::function<void(const Error&)> on_alarm;  // Another rank has failed. It must end the process.
@@ -50,5 +49,3 @@ class RankProcess {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_RANK_PROCESS_H_

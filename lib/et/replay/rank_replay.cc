@@ -17,8 +17,9 @@
 #include "et/backend/recorded_backend.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/driver/original_times.h"
+#include "et/compare/comparisons.h"
 #include "et/driver/wire.h"
+#include "et/job/load.h"
 #include "et/launch/memory.h"
 #include "et/paths/kineto_paths.h"
 #include "et/plan/derived_plans.h"
@@ -26,7 +27,8 @@
 #include "et/replay/prep_comms.h"
 #include "et/replay/rank_device.h"
 #include "et/replay/saved_results.h"
-#include "et/rules/rank_analysis.h"
+#include "et/timing/job_comparison.h"
+#include "et/timing/pace.h"
 
 namespace et {
 namespace {
@@ -59,11 +61,17 @@ std::string HostName() {
   return name.data();
 }
 
-// The one that was asked for, else the one that lies beside the trace.
-std::optional<std::filesystem::path> KinetoTraceOf(const RankPaths& paths, int rank,
-                                                   const ReplayRequest& request, bool is_alone) {
-  if (request.kineto) return FindKinetoTrace(*request.kineto, rank);
-  return is_alone ? KinetoTraceBeside(paths, rank) : paths.kineto;
+// A pause as long as the time-out would pass for a stall.
+Result<Pace> PaceWithin(const Plan& plan, std::chrono::milliseconds timeout) {
+  Result<Pace> pace = FindPace(plan);
+  if (!pace.ok()) return pace;
+  // A page fault takes about a microsecond.
+  const double longest_us =
+      std::max(std::ranges::max(pace->beats, {}, &Pace::Beat::host_us).host_us, pace->page_faults);
+  if (longest_us < std::chrono::duration<double, std::micro>(timeout).count()) return pace;
+  return UsageError(fmt::format(
+      "the job's pace has a pause of {:.3g} s, which would pass for a stall; raise --timeout",
+      longest_us / 1e6));
 }
 
 Status StatusOf(const Result<bool>& result) { return result.ok() ? Ok() : result.error(); }
@@ -110,17 +118,17 @@ class RankSession {
   Status Replay() {
     const auto start = std::chrono::steady_clock::now();
     if (Status opened = OpenDevicesTogether(); !opened.ok()) return opened;
-    Result<JobAnalysis> analysis = AnalyzeTogether();
+    Result<Job> analysis = AnalyzeTogether();
     if (!analysis.ok()) return analysis.error();
-    const JobAnalysis& job = replay_.job.emplace(*std::move(analysis));
+    const Job& job = replay_.job.emplace(*std::move(analysis));
     if (!job.is_runnable()) return Ok();
     const Result<EditedComms> edited = CommsToRun(job, request_, identity_.world_size);
     if (!edited.ok()) return edited.error();
     const int index = identity_.rank;
     rank_ = job.ranks[index].comms.rank;
     progress_.set_rank(rank_);
-    if (job.has_stand_ins()) {  // The traces were shared out before each rank's like was known.
-      if (const Result<RankSummary> own = ReadOwnTrace(job.paths.ranks[index], true); !own.ok()) {
+    if (job.has_unrecorded_ranks()) {  // Only now is it known whose trace this rank replays.
+      if (const Result<RankDigest> own = ReadOwnTrace(job.paths.ranks[index], true); !own.ok()) {
         return own.error();
       }
     }
@@ -130,15 +138,11 @@ class RankSession {
          edits.evens_splits)) {
       plan_ = ShrunkPlan(std::move(plan_), edited->ranks[index], edited->kept[index]);
     }
-    if (RanOnGpu(plan_.trace())) platform_.device->KeepHostTensors();
+    if (RanOnGpu(plan_.nodes())) platform_.device->KeepHostTensors();
     if (const Result<bool> fits = FitsInMemory(); !fits.ok() || !*fits) return StatusOf(fits);
-    const JobTimes job_times(
-        plan_, KinetoTraceOf(job.paths.ranks[index], rank_, request_, identity_.world_size == 1),
-        request_);
     std::optional<Pace> pace;
     if (request_.keeps_pace) {
-      progress_.Begin("reading the job's times");
-      Result<Pace> found = job_times.FindPace();
+      Result<Pace> found = PaceWithin(plan_, request_.timeout);
       if (!found.ok()) return UsageError(fmt::format("rank {}: {}", rank_, found.error().message));
       pace = *std::move(found);
     }
@@ -168,7 +172,7 @@ class RankSession {
         {*platform_.device, progress_, backend_.get(), comms.calls, HashOf(request_.seed, rank_),
          request_.verifies, uses_exact_shares,
          keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0, python_,
-         std::ranges::any_of(job.ranks, &RankSummary::has_added_code), pace ? &*pace : nullptr},
+         std::ranges::any_of(job.ranks, &RankDigest::has_added_code), pace ? &*pace : nullptr},
         request_, rendezvous_, comms.groups, rank_);
     result.times.is_paced = request_.keeps_pace;
     result.times.planning_ms = planning.count();
@@ -176,14 +180,23 @@ class RankSession {
       result.times.groups.try_emplace(call.group, comms.groups[call.group].members);
     }
     if (!result.finished) return Ok();
-    if (!request_.verifies || request_.kineto) {
-      progress_.Begin("reading the job's times");
-      result.times.original = job_times.Compare(result.times.timeline, !platform_.gpu.empty());
+    if (NeedsTimes()) {
+      result.times.original = AddJobTimes(plan_, result.times.timeline, !platform_.gpu.empty());
+    }
+    if (request_.compares_recording && request_.record_into) {
+      progress_.Begin("reading its own recording");
+      result.evidence.recording =
+          CompareRecording(*plan_.program, result.evidence,
+                           ReadTrace(
+                               ReplayRecordingPath(*request_.record_into, rank_),
+                               [&](double) { progress_.Tick(); }, request_.job.limits));
     }
     if (saved_results_ == nullptr) return Ok();
     result.findings.Merge(saved_results_->mismatches());
     return saved_results_->Save();
   }
+
+  bool NeedsTimes() const { return !request_.verifies || request_.job.kineto; }
 
   Status OpenDevicesTogether() {
     progress_.BeginMeeting("opening its device with the other ranks");
@@ -210,8 +223,7 @@ class RankSession {
     return false;
   }
 
-  Result<std::unique_ptr<CommBackend>> ChooseBackend(const JobAnalysis& job,
-                                                     const PreparedComms& comms) {
+  Result<std::unique_ptr<CommBackend>> ChooseBackend(const Job& job, const PreparedComms& comms) {
     if (job.is_partial) return MakeEmulatedBackend();
     if (!request_.backend.empty()) {
       if (python_ == nullptr) return UsageError("--backend needs et_replay's Python package");
@@ -225,7 +237,7 @@ class RankSession {
     return platform_.MakeBackend(rendezvous_, *needs_host);
   }
 
-  Status Connect(const JobAnalysis& job, const PreparedComms& comms) {
+  Status Connect(const Job& job, const PreparedComms& comms) {
     progress_.BeginMeeting("creating process groups");
     Result<std::unique_ptr<CommBackend>> chosen = ChooseBackend(job, comms);
     if (!chosen.ok()) return chosen.error();
@@ -248,58 +260,65 @@ class RankSession {
     return Ok();
   }
 
-  Result<RankSummary> ReadOwnTrace(RankPaths rank, bool will_run) {
+  Result<RankDigest> ReadOwnTrace(const RankPaths& rank, bool will_run) {
     progress_.Begin("reading " + rank.trace.filename().string());
     TorchCatalog catalog(*platform_.device);
-    PlanOptions options = request_.job.plan;
-    options.uses_streams = will_run && platform_.device->queues_work();
-    if (options.uses_streams) {
-      rank.kineto = KinetoTraceOf(rank, request_.job.rank.value_or(rank.rank.value_or(0)), request_,
-                                  identity_.world_size == 1);
-    }
+    JobOptions options = request_.job;
+    options.plan.uses_streams = will_run && platform_.device->queues_work();
+    options.reads_kineto =
+        will_run && (options.plan.uses_streams || request_.keeps_pace || NeedsTimes());
     auto analysis = AnalyzeRank(rank, options, catalog, [&](double) { progress_.Tick(); });
     if (!analysis.ok()) return analysis.error();
     if (will_run) plan_ = std::move(analysis->plan);
-    return std::move(analysis->summary);
+    return std::move(analysis->digest);
   }
 
   // Reads this process's own trace; when shrinking, also its share of those that will not run.
-  Result<std::vector<RankSummary>> ReadOwnTraces(const JobPaths& paths) {
-    std::vector<RankSummary> summaries;
+  Result<std::vector<RankDigest>> ReadOwnTraces(const JobPaths& paths) {
+    std::vector<RankDigest> digests;
     for (std::size_t index = request_.shares_trace ? 0 : identity_.rank; index < paths.ranks.size();
          index += identity_.world_size) {
-      Result<RankSummary> summary = ReadOwnTrace(paths.ranks[index], summaries.empty());
-      if (!summary.ok()) return summary.error();
-      summaries.push_back(*std::move(summary));
+      Result<RankDigest> digest = ReadOwnTrace(paths.ranks[index], digests.empty());
+      if (!digest.ok()) return digest.error();
+      digests.push_back(*std::move(digest));
     }
-    return summaries;
+    return digests;
   }
 
-  Result<JobAnalysis> AnalyzeTogether() {
+  // Each process reads its own traces. Rank 0 matches them, and sends the job to the others.
+  Result<Job> AnalyzeTogether() {
     Result<JobPaths> paths = TracesFor(request_, identity_);
     if (!paths.ok()) return paths.error();
-    const std::int64_t traces = std::ssize(paths->ranks);
-    const Result<std::vector<RankSummary>> own = ReadOwnTraces(*paths);
+    const Result<std::vector<RankDigest>> own = ReadOwnTraces(*paths);
     // An error is sent too, as nothing, so that no rank waits for one that has left.
     progress_.BeginMeeting("comparing collectives with the other ranks");
-    const auto messages = rendezvous_.AllGather("read its trace", own.ok() ? Encode(*own) : "");
+    const auto digests = rendezvous_.Gather("read its trace", own.ok() ? Encode(*own) : "");
+    if (!digests.ok()) return own.ok() ? digests.error() : own.error();
+    const bool matches = identity_.rank == 0;
+    Result<Job> job = matches ? Combine(*std::move(paths), *digests) : Job();
+    const auto sent = rendezvous_.AllGather("read its trace",
+                                            matches && identity_.world_size > 1 ? Encode(job) : "");
     if (!own.ok()) return own.error();
-    if (!messages.ok()) return messages.error();
-    if (request_.shares_trace) {
-      return ShareTrace(paths->ranks.front(), own->front(), identity_.world_size, request_.job);
-    }
-    std::vector<RankSummary> summaries(traces);
-    for (std::size_t process = 0; process < messages->size(); ++process) {
-      if ((*messages)[process].empty()) {
+    if (!sent.ok()) return sent.error();
+    return matches ? job : DecodeJob(sent->front());
+  }
+
+  Result<Job> Combine(JobPaths paths, const std::vector<std::string>& messages) const {
+    std::vector<RankDigest> digests(paths.ranks.size());
+    for (std::size_t process = 0; process < messages.size(); ++process) {
+      if (messages[process].empty()) {
         return TraceError(fmt::format("rank {} could not plan its trace", process));
       }
-      Result<std::vector<RankSummary>> theirs = DecodeSummaries((*messages)[process]);
+      Result<std::vector<RankDigest>> theirs = DecodeDigests(messages[process]);
       if (!theirs.ok()) return theirs.error();
+      if (request_.shares_trace) {
+        return ShareTrace(paths.ranks.front(), theirs->front(), identity_.world_size, request_.job);
+      }
       for (std::size_t i = 0; i < theirs->size(); ++i) {
-        summaries.at(process + (i * messages->size())) = std::move((*theirs)[i]);
+        digests.at(process + (i * messages.size())) = std::move((*theirs)[i]);
       }
     }
-    return CombineRanks(*std::move(paths), std::move(summaries), request_.job);
+    return CombineRanks(std::move(paths), std::move(digests), request_.job);
   }
 
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is allocating yet.
@@ -337,7 +356,7 @@ class RankSession {
 RankResult Probe(const Plan& plan, const ReplayRequest& request, Device& device, Progress& progress,
                  PythonHost* python) {
   RankResult result;
-  if (RanOnGpu(plan.trace())) device.KeepHostTensors();
+  if (RanOnGpu(plan.nodes())) device.KeepHostTensors();
   if (const auto shortage = FindShortage(plan, device, 1)) {
     result.findings.Add(*shortage);
     return result;
@@ -367,8 +386,8 @@ std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progres
   const Result<JobPaths> paths = ChooseTraces(request.path, request.job);
   if (!paths.ok()) return {{.error = paths.error()}};
   Findings notices = LoadOperators(request, progress, python);
-  PlanOptions options = request.job.plan;
-  options.mode = Mode::kCompute;
+  JobOptions options = request.job;
+  options.plan.mode = Mode::kCompute;
   const Result<Platform> platform = OpenPlatform(request.device, 0);
   if (!platform.ok()) return {{.error = platform.error()}};
   Device& device = *platform->device;

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_RANK_REPLAY_H_
-#define ET_REPLAY_RANK_REPLAY_H_
+#pragma once
 
 #include <optional>
 #include <vector>
@@ -14,7 +13,7 @@ class PythonHost;
 class Rendezvous;
 
 struct RankReplay {
-  std::optional<JobAnalysis> job;  // The same on all ranks. Empty if it came to an error first.
+  std::optional<Job> job;  // The same on all ranks. Empty if it came to an error first.
   RankResult result;
 };
 
@@ -28,5 +27,3 @@ std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progres
                                  PythonHost* python);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_RANK_REPLAY_H_

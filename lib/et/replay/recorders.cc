@@ -106,7 +106,7 @@ void KinetoRecording::BeginStep(const Step& step) {
     const auto first_new = std::ranges::mismatch(labels, labels_).in1;
     CloseTo(1 + (first_new - labels.begin()));
     for (auto label = first_new; label != labels.end(); ++label) {
-      Open(std::string(plan_.trace().nodes[*label].name));
+      Open(std::string(plan_.nodes()[*label].name));
     }
     labels_ = labels;
   }

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_RECORDERS_H_
-#define ET_REPLAY_RECORDERS_H_
+#pragma once
 
 #include <filesystem>
 #include <memory>
@@ -7,8 +6,8 @@
 #include <vector>
 
 #include "et/base/result.h"
+#include "et/comm/routing.h"
 #include "et/plan/plan.h"
-#include "et/program/routing.h"
 
 namespace at {
 struct RecordFunction;
@@ -66,5 +65,3 @@ class KinetoRecording {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_RECORDERS_H_

@@ -48,7 +48,7 @@ class SavedResults::Watched : public Work {
     if (status.ok()) on_end_();
     return status;
   }
-  Completion TakeReceipt() override { return real_->TakeReceipt(); }
+  Completion TakeCompletion() override { return real_->TakeCompletion(); }
 
  private:
   std::unique_ptr<Work> real_;

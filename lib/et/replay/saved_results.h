@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_SAVED_RESULTS_H_
-#define ET_REPLAY_SAVED_RESULTS_H_
+#pragma once
 
 #include <filesystem>
 #include <memory>
@@ -45,5 +44,3 @@ class SavedResults : public CommBackend {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_SAVED_RESULTS_H_

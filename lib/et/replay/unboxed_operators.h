@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_UNBOXED_OPERATORS_H_
-#define ET_REPLAY_UNBOXED_OPERATORS_H_
+#pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -16,5 +15,3 @@ std::unique_ptr<BoundOperator> BindUnboxed(const c10::OperatorHandle& handle,
                                            const BoundArguments& arguments);
 
 }  // namespace et
-
-#endif  // ET_REPLAY_UNBOXED_OPERATORS_H_

@@ -19,7 +19,7 @@ std::vector<Digest> DigestByMember(const PreparedComm& call, const Route& route,
   std::vector<Digest> digests;
   std::vector<Slice> previous;
   for (int member = 0; member < call.group_size(); ++member) {
-    std::vector<Slice> slices = route(call.collective, call.membership(), member);
+    std::vector<Slice> slices = route(call.collective, call.membership, member);
     if (member > 0 && slices == previous) {
       digests.push_back(digests.back());
       continue;

@@ -1,5 +1,4 @@
-#ifndef ET_REPLAY_VERIFIER_H_
-#define ET_REPLAY_VERIFIER_H_
+#pragma once
 
 #include <vector>
 
@@ -29,5 +28,3 @@ class Verifier {
 };
 
 }  // namespace et
-
-#endif  // ET_REPLAY_VERIFIER_H_

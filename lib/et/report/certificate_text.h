@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_CERTIFICATE_TEXT_H_
-#define ET_REPORT_CERTIFICATE_TEXT_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -32,5 +31,3 @@ std::string VerdictRow(const Certificate& certificate);
 std::string JobsSummaryText(const std::vector<Certificate>& certificates);
 
 }  // namespace et
-
-#endif  // ET_REPORT_CERTIFICATE_TEXT_H_

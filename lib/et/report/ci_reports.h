@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_CI_REPORTS_H_
-#define ET_REPORT_CI_REPORTS_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -16,5 +15,3 @@ std::string MarkdownSummary(std::span<const Certificate> certificates);
 std::string GitHubAnnotations(std::span<const Certificate> certificates);
 
 }  // namespace et
-
-#endif  // ET_REPORT_CI_REPORTS_H_

@@ -78,13 +78,12 @@ std::string StreamsLine(const Plan& plan) {
 
 }  // namespace
 
-std::string NodesText(const RankProgram& program) {
-  const Trace& trace = program.trace;
+std::string NodesText(const Program& program) {
   const CallTree& tree = program.tree;
-  std::vector<int> depths(trace.nodes.size());
-  std::string text = "schema " + Printable(trace.schema) + "\n";
+  std::vector<int> depths(program.nodes.size());
+  std::string text = "schema " + Printable(program.schema) + "\n";
   for (const NodeIndex index : tree.top_down()) {
-    const Node& node = trace.nodes[index];
+    const Node& node = program.nodes[index];
     if (tree.parent(index) != kNoNode) depths[index] = depths[tree.parent(index)] + 1;
     constexpr int kDeepestIndent = 40;
     text += fmt::format("{:>6} {:{}}{}", node.id, "", std::min(depths[index], kDeepestIndent),
@@ -101,7 +100,7 @@ std::string PlanText(const Plan& plan) {
   if (plan.options.uses_streams) text += StreamsLine(plan);
   for (StepIndex step = 0; step < std::ssize(plan.steps); ++step) text += printer.Line(step);
   for (const auto& [index, reason] : plan.reasons) {
-    const Node& node = plan.trace().nodes[index];
+    const Node& node = plan.nodes()[index];
     text +=
         Printable(fmt::format("node {} ({}) is stood in: {}", node.id, node.name, reason)) + "\n";
   }

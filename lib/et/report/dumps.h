@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_DUMPS_H_
-#define ET_REPORT_DUMPS_H_
+#pragma once
 
 #include <string>
 
@@ -9,12 +8,10 @@
 namespace et {
 
 // Every node, indented as it really nested.
-std::string NodesText(const RankProgram& program);
+std::string NodesText(const Program& program);
 
 // The steps in order. A value is written %3, and is declared with its storage, as in
 // %3=float32[4]@2, where a step returns it or it has to be supplied.
 std::string PlanText(const Plan& plan);
 
 }  // namespace et
-
-#endif  // ET_REPORT_DUMPS_H_

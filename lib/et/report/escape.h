@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_ESCAPE_H_
-#define ET_REPORT_ESCAPE_H_
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -16,5 +15,3 @@ std::string ForAnnotation(std::string_view text);
 std::string ForAnnotationProperty(std::string_view text);
 
 }  // namespace et
-
-#endif  // ET_REPORT_ESCAPE_H_

@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_HTML_CHARTS_H_
-#define ET_REPORT_HTML_CHARTS_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -21,5 +20,3 @@ std::string MemoryChart(std::span<const RankGroup> groups);
 std::string TrafficChart(const Traffic& traffic, int world_size);
 
 }  // namespace et
-
-#endif  // ET_REPORT_HTML_CHARTS_H_

@@ -241,11 +241,10 @@ std::string JobSection(const Certificate& certificate) {
       ++ranks.left_out;
       continue;
     }
-    const Schedule& schedule = *like.schedule;
-    ranks.rows.push_back(
-        {RanksText(like.ranks), SharesSentence(schedule.operators, schedule.total_us, 4),
-         SharesSentence(schedule.modules, schedule.total_us, 4), JobPeakSentence(like),
-         HoldersSentence(like.memory), FormatBytes(like.cost.peak_bytes)});
+    const OperatorCosts& costs = *like.estimate.costs;
+    ranks.rows.push_back({RanksText(like.ranks), SharesSentence(costs.operators, costs.total_us, 4),
+                          SharesSentence(costs.modules, costs.total_us, 4), JobPeakSentence(like),
+                          HoldersSentence(like.memory), FormatBytes(like.cost.peak_bytes)});
   }
   body += TableHtml(ranks);
   if (!overview.stood_in.empty()) {

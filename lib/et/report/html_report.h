@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_HTML_REPORT_H_
-#define ET_REPORT_HTML_REPORT_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -12,5 +11,3 @@ namespace et {
 std::string HtmlReport(std::span<const Certificate> certificates);
 
 }  // namespace et
-
-#endif  // ET_REPORT_HTML_REPORT_H_

@@ -161,7 +161,7 @@ Json TensorsJson(std::span<const Value> values) {
   return tensors;
 }
 
-Json CollectivesJson(const JobAnalysis& job, std::size_t index) {
+Json CollectivesJson(const Job& job, std::size_t index) {
   Json calls = Json::array();
   for (std::size_t call = 0; job.match && call < job.match->ranks[index].size(); ++call) {
     calls.push_back(ToJson(job.ranks[index].comms.collectives[call], job.match->ranks[index][call],
@@ -170,7 +170,7 @@ Json CollectivesJson(const JobAnalysis& job, std::size_t index) {
   return calls;
 }
 
-std::string JobJson(const JobAnalysis& job, const Json& ranks, const Json& more = Json::object()) {
+std::string JobJson(const Job& job, const Json& ranks, const Json& more = Json::object()) {
   Json json = {{"format_version", kFormatVersion},
                {"world_size", job.world_size},
                {"findings", ToJson(job.findings, false)},
@@ -196,8 +196,8 @@ Json ToJson(const LikeRanks& like) {
           {"bubble_ms", own.bubble_us / 1e3},
           {"waiting_ms", own.late_us / 1e3},
           {"hidden_ms", own.hidden_us / 1e3},
-          {"operators", ToJson(like.schedule->operators)},
-          {"modules", ToJson(like.schedule->modules)},
+          {"operators", ToJson(own.costs->operators)},
+          {"modules", ToJson(own.costs->modules)},
           {"memory",
            {{"older_bytes", like.memory.older},
             {"forward_bytes", like.memory.forward},
@@ -257,7 +257,7 @@ std::string DifferenceJson(const Difference& difference, const std::vector<std::
                {"assumptions", ToJson(assumptions)}});
 }
 
-std::string CommsJson(const JobAnalysis& job) {
+std::string CommsJson(const Job& job) {
   Json ranks = Json::array();
   for (std::size_t index = 0; job.match && index < job.ranks.size(); ++index) {
     ranks.push_back(
@@ -270,7 +270,7 @@ std::string OperatorsJson(const Plan& plan) {
   Json operators = Json::array();
   for (NodeIndex index = 0; index < std::ssize(plan.roles); ++index) {
     if (plan.roles[index] != Role::kOperator && plan.roles[index] != Role::kNothing) continue;
-    const Node& node = plan.trace().nodes[index];
+    const Node& node = plan.nodes()[index];
     operators.push_back({{"node", node.id},
                          {"name", node.name},
                          {"status", ToString(plan.classes[index])},
@@ -281,10 +281,10 @@ std::string OperatorsJson(const Plan& plan) {
   return Dump(operators);
 }
 
-std::string PlansJson(const JobAnalysis& job, const std::map<std::string, std::string>& operators) {
+std::string PlansJson(const Job& job, const std::map<std::string, std::string>& operators) {
   Json ranks = Json::array();
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    const RankSummary& rank = job.ranks[index];
+    const RankDigest& rank = job.ranks[index];
     if (rank.like) continue;  // It was not recorded.
     ranks.push_back({{"rank", rank.comms.rank},
                      {"operators", Json::parse(operators.at(rank.file))},
@@ -299,9 +299,9 @@ std::string EstimateJson(const Overview& overview) {
   return Dump(json);
 }
 
-std::string JobInfoJson(const JobAnalysis& job, const std::optional<Overview>& overview) {
+std::string JobInfoJson(const Job& job, const std::optional<Overview>& overview) {
   Json ranks = Json::array();
-  for (const RankSummary& rank : job.ranks) {
+  for (const RankDigest& rank : job.ranks) {
     Json steps = Json::array();
     for (const ProfilerStep& step : rank.profiler_steps) steps.push_back(step.number);
     ranks.push_back({{"rank", rank.comms.rank},

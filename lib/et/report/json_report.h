@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_JSON_REPORT_H_
-#define ET_REPORT_JSON_REPORT_H_
+#pragma once
 
 #include <map>
 #include <string>
@@ -17,15 +16,13 @@ std::string CertificatesJson(const std::vector<Certificate>& certificates);
 std::string DifferenceJson(const Difference& difference,
                            const std::vector<std::string>& notices = {},
                            const Assumptions& assumptions = {});
-std::string CommsJson(const JobAnalysis& job);
-std::string JobInfoJson(const JobAnalysis& job, const std::optional<Overview>& overview = {});
+std::string CommsJson(const Job& job);
+std::string JobInfoJson(const Job& job, const std::optional<Overview>& overview = {});
 std::string EstimateJson(const Overview& overview);
 
 // The operators of a plan that are work. It is text, so that the plan and its trace can go.
 std::string OperatorsJson(const Plan& plan);
 // CommsJson, with those `operators`, by file, for each rank that was recorded.
-std::string PlansJson(const JobAnalysis& job, const std::map<std::string, std::string>& operators);
+std::string PlansJson(const Job& job, const std::map<std::string, std::string>& operators);
 
 }  // namespace et
-
-#endif  // ET_REPORT_JSON_REPORT_H_

@@ -1,7 +1,7 @@
-#ifndef ET_REPORT_JSON_VALUES_H_
-#define ET_REPORT_JSON_VALUES_H_
+#pragma once
 
 #include <nlohmann/json.hpp>
+
 #include <optional>
 #include <string>
 
@@ -21,5 +21,3 @@ Json OrNull(const std::optional<T>& value) {
 }
 
 }  // namespace et
-
-#endif  // ET_REPORT_JSON_VALUES_H_

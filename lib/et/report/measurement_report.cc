@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "et/base/text.h"
-#include "et/driver/measurements.h"
 #include "et/report/json_values.h"
+#include "et/timing/measurements.h"
 
 namespace et {
 namespace {

@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_MEASUREMENT_REPORT_H_
-#define ET_REPORT_MEASUREMENT_REPORT_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -20,5 +19,3 @@ std::string DebugText(const RankResult& rank);
 std::string MemoryGrowthText(const RankResult& rank);
 
 }  // namespace et
-
-#endif  // ET_REPORT_MEASUREMENT_REPORT_H_

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "et/base/text.h"
-#include "et/cost/job_summary.h"
+#include "et/gate/baseline.h"
 
 namespace et {
 namespace {
@@ -76,7 +76,8 @@ std::string EstimateSentence(const Overview& overview) {
 
 std::string RecordedSentence(const RecordedStep& recorded) {
   std::string text =
-      fmt::format("The job took {} ms by {}", MillisecondsCell(recorded.step_us), recorded.source);
+      fmt::format("The job took {} ms by {}", MillisecondsCell(recorded.step_us),
+                  recorded.source == TimeSource::kNotes ? "its notes" : "its Kineto trace");
   if (const double us = recorded.communication_us.value_or(0); us > 0) {
     text += fmt::format(", with {} ms of communication, {:.0f}% of it beside compute",
                         MillisecondsCell(us), 100 * recorded.hidden_us / us);

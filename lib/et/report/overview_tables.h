@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_OVERVIEW_TABLES_H_
-#define ET_REPORT_OVERVIEW_TABLES_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -34,5 +33,3 @@ inline constexpr std::string_view kEstimateCaveat =
     "This is a first-order model: it leaves out congestion, topology and the job's own Python.";
 
 }  // namespace et
-
-#endif  // ET_REPORT_OVERVIEW_TABLES_H_

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "et/base/text.h"
-#include "et/cost/job_summary.h"
+#include "et/gate/baseline.h"
 #include "et/report/certificate_text.h"
 #include "et/report/overview_tables.h"
 #include "et/report/text_report.h"
@@ -18,7 +18,7 @@
 namespace et {
 namespace {
 
-std::string StepsText(const RankSummary& rank) {
+std::string StepsText(const RankDigest& rank) {
   std::string text;
   for (const ProfilerStep& step : rank.profiler_steps) {
     text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", step.number,
@@ -53,14 +53,14 @@ std::string InfoLine(std::string_view name, const std::string& text) {
   return text.empty() ? "" : fmt::format("  {:<14}{}\n", name, Printable(text));
 }
 
-std::string CostliestLines(const Schedule& schedule) {
+std::string CostliestLines(const OperatorCosts& costs) {
   constexpr std::size_t kShown = 4;
-  return InfoLine("costliest", SharesSentence(schedule.operators, schedule.total_us, kShown)) +
-         InfoLine("by module", SharesSentence(schedule.modules, schedule.total_us, kShown));
+  return InfoLine("costliest", SharesSentence(costs.operators, costs.total_us, kShown)) +
+         InfoLine("by module", SharesSentence(costs.modules, costs.total_us, kShown));
 }
 
-// `like` has no schedule if the job has no overview.
-std::string RanksInfo(const RankSummary& rank, const LikeRanks& like) {
+// `like` has no costs if the job has no overview.
+std::string RanksInfo(const RankDigest& rank, const LikeRanks& like) {
   std::string text =
       fmt::format("\n{}: {}{}, schema {}{}\n", NamedRanks(like.ranks),
                   like.ranks.size() > 1 ? "like " : "", Printable(rank.file),
@@ -71,8 +71,8 @@ std::string RanksInfo(const RankSummary& rank, const LikeRanks& like) {
                            FormatFlops(rank.cost.flops),
                            Counted(rank.account.collectives.total(), "collective"),
                            FormatBytes(rank.cost.comm_bytes)));
-  if (like.schedule != nullptr) {
-    text += CostliestLines(*like.schedule) + InfoLine("job's peak", JobPeakSentence(like)) +
+  if (like.estimate.costs != nullptr) {
+    text += CostliestLines(*like.estimate.costs) + InfoLine("job's peak", JobPeakSentence(like)) +
             InfoLine("held by", HoldersSentence(like.memory));
   }
   return text + InfoLine("replay's peak", ReplayPeakSentence(like.cost)) +
@@ -91,11 +91,11 @@ std::string CaveatLines(const Overview& overview) {
 
 }  // namespace
 
-std::string JobInfoText(const JobAnalysis& job, const std::optional<Overview>& overview) {
+std::string JobInfoText(const Job& job, const std::optional<Overview>& overview) {
   constexpr std::size_t kMostKinds = 8;
   std::string text = fmt::format(
       "A job of {}, with {}{}.\n", Counted(job.world_size, "rank"),
-      Counted(std::ranges::count(job.ranks, std::optional<int>(), &RankSummary::like), "trace"),
+      Counted(std::ranges::count(job.ranks, std::optional<int>(), &RankDigest::like), "trace"),
       overview ? ": " + overview->layout : "");
   if (overview) {
     text += TimeLines(*overview) + TableText(GroupsTable(*overview));
@@ -108,7 +108,7 @@ std::string JobInfoText(const JobAnalysis& job, const std::optional<Overview>& o
                           overview->ranks.size() - kMostKinds);
     }
   } else {
-    for (const RankSummary& rank : job.ranks) {
+    for (const RankDigest& rank : job.ranks) {
       text += RanksInfo(rank, {.ranks = {rank.comms.rank}, .cost = rank.cost});
     }
   }
@@ -119,10 +119,10 @@ std::string JobInfoText(const JobAnalysis& job, const std::optional<Overview>& o
 
 std::string EstimateText(const Overview& overview) {
   const LikeRanks& busiest = *std::ranges::max_element(
-      overview.ranks, {}, [](const LikeRanks& like) { return like.schedule->total_us; });
+      overview.ranks, {}, [](const LikeRanks& like) { return like.estimate.costs->total_us; });
   return TimeLines(overview) + TableText(RankTimesTable(overview)) +
          TableText(GroupsTable(overview)) + fmt::format("\nOn {}:\n", NamedRanks(busiest.ranks)) +
-         CostliestLines(*busiest.schedule) + "\n" + CaveatLines(overview) +
+         CostliestLines(*busiest.estimate.costs) + "\n" + CaveatLines(overview) +
          std::string(kEstimateCaveat) + "\n";
 }
 

@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_PROGRESS_BAR_H_
-#define ET_REPORT_PROGRESS_BAR_H_
+#pragma once
 
 #include <chrono>
 #include <ostream>
@@ -15,5 +14,3 @@ ProgressCallback MakeProgressBar(std::ostream& terminal, const std::string& labe
                                  std::chrono::milliseconds delay = std::chrono::seconds(1));
 
 }  // namespace et
-
-#endif  // ET_REPORT_PROGRESS_BAR_H_

@@ -9,7 +9,7 @@
 
 #include "et/base/text.h"
 #include "et/driver/device_request.h"
-#include "et/driver/measurements.h"
+#include "et/timing/measurements.h"
 
 namespace et {
 namespace {
@@ -41,7 +41,7 @@ std::string StreamsText(const RankResult& rank) {
 
 }  // namespace
 
-std::string FindingsText(const Findings& findings, const JobAnalysis* job) {
+std::string FindingsText(const Findings& findings, const Job* job) {
   std::string text;
   for (const std::string& line : FindingLines(findings, job)) text += line + "\n";
   std::set<std::pair<Rule, std::string_view>> advised;
@@ -68,10 +68,10 @@ std::string AccountText(const Account& account) {
   return text;
 }
 
-std::string CommsText(const JobAnalysis& job) {
+std::string CommsText(const Job& job) {
   std::string text;
   for (std::size_t index = 0; job.match && index < job.ranks.size(); ++index) {
-    const RankComms& comms = job.ranks[index].comms;
+    const CallLog& comms = job.ranks[index].comms;
     text += fmt::format("rank {}: {}\n", comms.rank,
                         Counted(std::ssize(job.match->ranks[index]), "collective"));
     for (std::size_t number = 0; number < job.match->ranks[index].size(); ++number) {
@@ -89,8 +89,8 @@ std::string CommsText(const JobAnalysis& job) {
   return text;
 }
 
-std::string ReplayHeading(const JobAnalysis& job, const ReplayRequest& request, int processes) {
-  const RankSummary& first = job.ranks.front();
+std::string ReplayHeading(const Job& job, const ReplayRequest& request, int processes) {
+  const RankDigest& first = job.ranks.front();
   std::string part = first.profiler_steps.empty() ? "the whole trace" : "all steps";
   if (first.profiler_step) {
     const bool was_chosen = request.job.plan.step.kind == StepChoice::Kind::kNumbered;
@@ -103,7 +103,7 @@ std::string ReplayHeading(const JobAnalysis& job, const ReplayRequest& request, 
                         job.world_size);
   }
   if (processes < std::ssize(job.ranks)) ranks += fmt::format(" shrunk to {}", processes);
-  const bool are_whole = std::ranges::all_of(job.ranks, &RankSummary::is_whole);
+  const bool are_whole = std::ranges::all_of(job.ranks, &RankDigest::is_whole);
   return fmt::format(
       "Replaying {} in {} mode on {}\n{}", part, ToString(request.job.plan.mode), ranks,
       are_whole ? "" : "Salvaging: only the whole nodes of a cut-off file are replayed\n");
@@ -170,10 +170,7 @@ std::string RulesMarkdown() {
       "`--strict` is given.\n"
       "Healthy jobs get the warnings marked as hints too, so `--strict` leaves those alone.\n"
       "Ids are never reused. `et_conformance --explain ID` prints one rule.\n\n"
-      "The rules are at version " +
-      std::to_string(RulesVersion()) +
-      "; see [Upgrading](pull-requests.md#upgrading).\n"
-      "This page is generated from `lib/et/base/rule.cc` by `./dev golden`.\n\n"
+      "This page is generated from `lib/et/base/rules.inc` by `./dev golden`.\n\n"
       "| Id | Severity | Rule | What to try |\n| --- | --- | --- | --- |\n";
   for (const RuleInfo& rule : RuleCatalogue()) {
     text += fmt::format("| {} | {}{} | {} | {} |\n", rule.id, ToString(rule.severity),

@@ -1,5 +1,4 @@
-#ifndef ET_REPORT_TEXT_REPORT_H_
-#define ET_REPORT_TEXT_REPORT_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -15,12 +14,12 @@
 namespace et {
 
 // The FindingLines, and what to try for each rule above a warning.
-std::string FindingsText(const Findings& findings, const JobAnalysis* job);
+std::string FindingsText(const Findings& findings, const Job* job);
 
 std::string AccountText(const Account& account);  // One line, without its end.
-std::string CommsText(const JobAnalysis& job);
+std::string CommsText(const Job& job);
 // What `processes` are about to replay.
-std::string ReplayHeading(const JobAnalysis& job, const ReplayRequest& request, int processes);
+std::string ReplayHeading(const Job& job, const ReplayRequest& request, int processes);
 std::string ReplayText(const std::vector<RankResult>& ranks);
 
 std::string RuleText(const RuleInfo& rule);
@@ -28,5 +27,3 @@ std::string RuleListText();
 std::string RulesMarkdown();  // docs/rules.md
 
 }  // namespace et
-
-#endif  // ET_REPORT_TEXT_REPORT_H_

@@ -17,12 +17,11 @@
 namespace et {
 namespace {
 
-std::string PlaceText(const Finding& finding, const JobAnalysis* job) {
+std::string PlaceText(const Finding& finding, const Job* job) {
   std::string origin;
   if (const std::optional<int> rank = finding.place.rank) {
     origin = fmt::format("rank {}: ", *rank);
-    for (const RankSummary& summary :
-         job != nullptr ? job->ranks : std::span<const RankSummary>()) {
+    for (const RankDigest& summary : job != nullptr ? job->ranks : std::span<const RankDigest>()) {
       if (summary.comms.rank == *rank && finding.rule != Rule::kMissingRank) {
         origin = summary.file + ": ";
       }
@@ -34,7 +33,7 @@ std::string PlaceText(const Finding& finding, const JobAnalysis* job) {
 
 }  // namespace
 
-std::vector<std::string> FindingLines(const Findings& findings, const JobAnalysis* job) {
+std::vector<std::string> FindingLines(const Findings& findings, const Job* job) {
   struct Entry {
     const Finding* first;
     std::int64_t count = 0;

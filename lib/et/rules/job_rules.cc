@@ -1,5 +1,3 @@
-#include "et/rules/job_rules.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,14 +11,15 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/match/sequences.h"
+#include "et/comm/exchanges.h"
+#include "et/rules/families.h"
 
 namespace et {
 namespace {
 
 // In seconds, by the host's local clock.
 struct Recording {
-  const RankSummary* rank;
+  const RankDigest* rank;
   double start;
   double end;
   double boot;  // When the steady clock began, which tells hosts apart.
@@ -32,11 +31,11 @@ bool WasWrittenByPyTorch(const Origin& origin) {
          (origin.start_ms % 1000 != 0 || origin.finish_ms % 1000 != 0);
 }
 
-void FindCopies(std::span<const RankSummary> ranks, Findings& findings) {
-  std::map<std::pair<Origin, std::int64_t>, const RankSummary*> seen;
-  for (const RankSummary& rank : ranks) {
+void FindCopies(std::span<const RankDigest> ranks, Findings& findings) {
+  std::map<std::pair<Origin, std::int64_t>, const RankDigest*> seen;
+  for (const RankDigest& rank : ranks) {
     if (!WasWrittenByPyTorch(rank.origin)) continue;
-    const RankSummary& first =
+    const RankDigest& first =
         *seen.try_emplace({rank.origin, rank.account.nodes.total()}, &rank).first->second;
     if (first.file == rank.file) {
       continue;  // Itself, or one trace that all ranks were asked to share.
@@ -51,7 +50,7 @@ void FindCopies(std::span<const RankSummary> ranks, Findings& findings) {
 }
 
 // Ranks on PyTorch's fake backend may be recorded one after another, so only real calls count.
-std::optional<Recording> RecordingOf(const RankSummary& rank) {
+std::optional<Recording> RecordingOf(const RankDigest& rank) {
   const auto was_sent = [](const Collective& call) {
     return call.is_from_nccl || call.state == CallState::kEnded;
   };
@@ -68,12 +67,12 @@ std::optional<Recording> RecordingOf(const RankSummary& rank) {
   return Recording{&rank, start, boot + (static_cast<double>(rank.origin.finish_ms) / 1000), boot};
 }
 
-void FindOtherRuns(std::span<const RankSummary> ranks, Findings& findings) {
+void FindOtherRuns(std::span<const RankDigest> ranks, Findings& findings) {
   constexpr double kClockStep = 1;  // The local clock gives whole seconds.
   constexpr double kSkew = 60;
   constexpr double kTimeZoneStep = 15 * 60;
   std::vector<Recording> recordings;
-  for (const RankSummary& rank : ranks) {
+  for (const RankDigest& rank : ranks) {
     if (const auto recording = RecordingOf(rank)) recordings.push_back(*recording);
   }
   if (recordings.empty()) return;
@@ -98,17 +97,11 @@ void FindOtherRuns(std::span<const RankSummary> ranks, Findings& findings) {
   }
 }
 
-}  // namespace
-
-void CheckOrigins(std::span<const RankSummary> ranks, Findings& findings) {
-  FindCopies(ranks, findings);
-  FindOtherRuns(ranks, findings);
-}
-
-void CheckComputeIsEven(std::span<const RankSummary> ranks, Findings& findings) {
+// Ranks that issue the same collectives compute about as much.
+void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings) {
   constexpr std::int64_t kGrossFactor = 4;
-  std::map<std::uint64_t, std::vector<const RankSummary*>> programs;
-  for (const RankSummary& rank : ranks) {
+  std::map<std::uint64_t, std::vector<const RankDigest*>> programs;
+  for (const RankDigest& rank : ranks) {
     std::uint64_t program = 0;
     const CallList& calls = rank.comms.collectives;
     const std::vector<std::uint64_t> keys = MatchKeysOfForms(calls);
@@ -120,7 +113,7 @@ void CheckComputeIsEven(std::span<const RankSummary> ranks, Findings& findings) 
   }
   for (const auto& [program, alike] : programs) {
     const auto [least, most] =
-        std::ranges::minmax(alike, {}, [](const RankSummary* rank) { return rank->cost.flops; });
+        std::ranges::minmax(alike, {}, [](const RankDigest* rank) { return rank->cost.flops; });
     if (most->cost.flops / kGrossFactor <= least->cost.flops) continue;
     findings.Add(
         {.rule = Rule::kComputeDiffers,
@@ -130,5 +123,14 @@ void CheckComputeIsEven(std::span<const RankSummary> ranks, Findings& findings) 
          .involves = {{.rank = least->comms.rank}, {.rank = most->comms.rank}}});
   }
 }
+
+}  // namespace
+
+void CheckFiles(const Job& job, Findings& findings) {
+  FindCopies(job.ranks, findings);
+  FindOtherRuns(job.ranks, findings);
+}
+
+void CheckRanks(const Job& job, Findings& findings) { CheckComputeIsEven(job.ranks, findings); }
 
 }  // namespace et

@@ -1,10 +1,10 @@
-#include "et/rules/operator_rules.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "et/base/text.h"
+#include "et/ops/labels.h"
+#include "et/rules/families.h"
 
 namespace et {
 namespace {
@@ -62,8 +62,14 @@ void CheckSide(const Node& node, std::string_view side, std::span<const Value> v
 
 }  // namespace
 
-void CheckOperators(const Trace& trace, Findings& findings) {
-  for (const Node& node : trace.nodes) {
+void CheckOperators(const Plan& plan, Findings& findings) {
+  const auto is_work = [](const Node& node) {
+    return node.schema != nullptr || IsParamComms(node) || IsTritonKernel(node);
+  };
+  if (plan.program->is_whole && std::ranges::none_of(plan.nodes(), is_work)) {
+    findings.Add(Rule::kNoOperator, std::nullopt, "the trace holds no operator");
+  }
+  for (const Node& node : plan.nodes()) {
     if (node.schema == nullptr || node.is_added()) continue;
     if (!node.schema->has_varargs) {
       CheckSide(node, "input", node.inputs, node.schema->arguments, findings);

@@ -1,11 +1,10 @@
-#include "et/rules/tensor_rules.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
+#include "et/rules/families.h"
 
 namespace et {
 namespace {
@@ -49,25 +48,26 @@ void CheckTensor(const Node& node, const RecordedTensor& tensor, std::int64_t ma
   }
 }
 
-}  // namespace
-
 void CheckDataflow(const Plan& plan, Findings& findings) {
   for (const auto& [consumer, taken, returned] : plan.contradictions) {
-    const Node& node = plan.trace().nodes[consumer];
+    const Node& node = plan.nodes()[consumer];
     findings.Add(Rule::kContradictsProducer, node.id,
                  fmt::format("{} takes tensor {} as {}, but it was returned as {}", node.name,
                              taken->id, ToText(*taken), ToText(*returned)));
   }
 }
 
-void CheckTensors(const Trace& trace, std::int64_t max_bytes, Findings& findings) {
-  for (const Node& node : trace.nodes) {
+}  // namespace
+
+void CheckTensors(const Plan& plan, const Limits& limits, Findings& findings) {
+  for (const Node& node : plan.nodes()) {
     for (const auto values : {node.inputs, node.outputs}) {
       ForEachTensor(values, [&](const RecordedTensor& tensor) {
-        CheckTensor(node, tensor, max_bytes, findings);
+        CheckTensor(node, tensor, limits.tensor_bytes, findings);
       });
     }
   }
+  CheckDataflow(plan, findings);
 }
 
 }  // namespace et

@@ -57,17 +57,16 @@ std::string_view AdviceFor(const Node& node) {
                            "none, accept the gap with --expect-failures.";
 }
 
-// PyTorch itself works out some shapes on such tensors, so they count only if they outweigh the
-// rest.
-void CheckForData(const Plan& plan, Findings& findings) {
-  const RankProgram& program = *plan.program;
-  const std::optional<std::int64_t> null_storage = program.null_storage.value;
+// The share of elements that operators computed on meta or fake tensors.
+void MeasureDatalessWork(const Plan& plan, std::vector<WorkEvidence>& evidence) {
+  const Program& program = *plan.program;
+  const std::optional<std::int64_t> null_storage = program.null_storage;
   if (!null_storage) return;
   std::int64_t real = 0;
   std::int64_t dataless = 0;
   NodeIndex first = kNoNode;
   const auto elements_of = [&](NodeIndex index, bool has_data) -> std::int64_t {
-    const Node& node = program.trace.nodes[index];
+    const Node& node = program.nodes[index];
     const TensorList tensors = TensorsOf(node.outputs.empty() ? node.inputs : node.outputs);
     if (IsLabel(node) || tensors.empty() || !ComputesBySchema(node) ||
         InfoOf(node).overwrites_self || tensors.front()->shape().empty() ||
@@ -79,7 +78,7 @@ void CheckForData(const Plan& plan, Findings& findings) {
   const auto nodes = program.tree.top_down();
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     const NodeIndex index = nodes[i];
-    if (plan.classes[index] == NodeClass::kNotSelected || !IsBuiltIn(program.trace.nodes[index])) {
+    if (plan.classes[index] == NodeClass::kNotSelected || !IsBuiltIn(program.nodes[index])) {
       continue;
     }
     std::int64_t inside = elements_of(index, true);
@@ -92,44 +91,35 @@ void CheckForData(const Plan& plan, Findings& findings) {
     dataless = SaturatingAdd(dataless, own);
     i += program.tree.descendants(index).size();
   }
-  if (dataless <= real) return;
-  findings.Add(Rule::kRecordedWithoutData, program.trace.nodes[first].id,
-               "most operators ran on meta or fake tensors, so the figures leave out their work");
-}
-
-// Python's own pauses are short, or rare. A kernel takes most of nearly every call.
-bool IsMostlyOneGap(OwnWork& work, double recorded_us) {
-  constexpr double kLongerThanPythonUs = 1000;
-  std::vector<double>& gaps = work.longest_gaps_us;
-  if (gaps.empty()) return false;
-  std::ranges::sort(gaps);
-  const double usual_us = gaps[(gaps.size() - 1) / 2];
-  const double all_us = usual_us * static_cast<double>(gaps.size());
-  return usual_us >= kLongerThanPythonUs && all_us >= work.total_us / 2 &&
-         all_us >= recorded_us / 10;
+  if (dataless == 0) return;
+  evidence.push_back(
+      {WorkEvidence::Kind::kNoData, program.nodes[first].id, "",
+       "most operators ran on meta or fake tensors, so the figures leave out their work",
+       static_cast<double>(dataless) /
+           (static_cast<double>(dataless) + static_cast<double>(real))});
 }
 
 }  // namespace
 
-Finding StandInFinding(Rule rule, const RankProgram& program, NodeIndex node, std::string message) {
-  const Node& stood_in = program.trace.nodes[node];
+Finding StandInFinding(Rule rule, const Program& program, NodeIndex node, std::string message) {
+  const Node& stood_in = program.nodes[node];
   return {.rule = rule,
           .place = {.node = stood_in.id},
           .message = std::move(message),
           .subject = std::string(stood_in.name),
-          .advice = std::string(AdviceFor(stood_in)),
-          .added_in = program.hidden_work.value.certain.contains(node) ? 2 : 1};
+          .advice = std::string(AdviceFor(stood_in))};
 }
 
-void CheckWork(const Plan& plan, Findings& findings) {
-  const RankProgram& program = *plan.program;
+void CheckWork(const Plan& plan, RankDigest& digest) {
+  const Program& program = *plan.program;
   for (const auto& [index, reason] : plan.reasons) {
-    findings.Add(StandInFinding(
-        Rule::kHiddenWork, program, index,
-        fmt::format("{} would be stood in: {}", program.trace.nodes[index].name, reason)));
+    digest.findings.Add(
+        StandInFinding(Rule::kHiddenWork, program, index,
+                       fmt::format("{} would be stood in: {}", program.nodes[index].name, reason)));
   }
-  for (const auto& [index, sign] : program.hidden_work.value.suspected) {
-    const Node& node = program.trace.nodes[index];
+  std::vector<WorkEvidence> evidence;
+  for (const auto& [index, sign] : program.hidden_work) {
+    const Node& node = program.nodes[index];
     const NodeClass node_class = plan.classes[index];
     // A library's operator runs whole or is stood in.
     const bool is_shown_whole =
@@ -140,73 +130,23 @@ void CheckWork(const Plan& plan, Findings& findings) {
         node_class == NodeClass::kCovered) {
       continue;
     }
-    findings.Add(Rule::kSuspectedWork, node.id, fmt::format("{} {}", node.name, sign),
-                 std::string(node.name));
+    evidence.push_back({sign.kind, node.id, std::string(node.name),
+                        fmt::format("{} {}", node.name, sign.message)});
   }
-  CheckForData(plan, findings);
-}
-
-void CheckAgainstKineto(const Plan& plan, const std::filesystem::path& kineto, const Limits& limits,
-                        RankSummary& summary) {
-  std::unordered_set<std::string_view> operators;
-  std::map<std::string_view, const Node*> others;
-  for (std::size_t index = 0; index < plan.classes.size(); ++index) {
-    const Node& node = plan.trace().nodes[index];
-    const bool is_library_wrapper = plan.classes[index] == NodeClass::kExpanded &&
-                                    !IsC10dOperator(node) && !IsFunctionalCollective(node);
-    if (plan.classes[index] == NodeClass::kLabel || is_library_wrapper) {
-      others.emplace(node.name, &node);
-    } else {
-      operators.insert(node.name);
-    }
+  MeasureDatalessWork(plan, evidence);
+  const std::vector<WorkEvidence> profiled = MeasureProfiledWork(plan);
+  for (const auto& part : {evidence, MeasureGaps(plan), profiled}) {
+    digest.findings.Merge(JudgeWork(part, JudgedAt::kStaticCheck));
   }
-  const auto source = OpenFile(kineto);
-  if (!source.ok()) return;
-  Result<KinetoTimes> times = ReadKinetoTimes(
-      **source, plan.trace(), limits,
-      [&](std::string_view name) { return IsAten(name) || operators.contains(name); });
-  // Ids and names agree between any two recordings of one program.
-  if (!times.ok() || times->work_us.empty() ||
-      (times->pid != 0 && times->pid != plan.trace().origin.pid)) {
-    return;
-  }
-  summary.matches_kineto = true;
-  for (auto& [name, work] : times->own_work) {
-    const Node* const node = others.contains(name) ? others.at(name) : nullptr;
-    Finding finding{.rule = Rule::kUnaccountedTime, .subject = name};
-    if (node != nullptr) finding.place.node = node->id;
-    bool is_certain = work.kernels > 0;
-    if (is_certain) {
-      finding.message =
-          fmt::format("{} launched {} outside any operator, which took {:.3f} ms; the first is {}",
-                      name.empty() ? "the job" : name, Counted(work.kernels, "kernel"),
-                      work.kernels_us / 1000, work.first_kernel.substr(0, 80));
-    } else if (!times->has_kernels && IsMostlyOneGap(work, times->recorded_us) &&
-               (node == nullptr || !IsDataLoaderRange(*node))) {
-      // Gloo records no wait, so in a job with collectives a gap may be one. An optimizer's
-      // first step imports modules.
-      is_certain = node != nullptr && plan.comms.collectives.empty() &&
-                   (!IsLabel(*node) || MayBeCustomFunction(*node));
-      finding.message =
-          fmt::format("{} spent {:.1f} ms at a stretch in no operator, of the {:.1f} ms recorded",
-                      name.empty() ? "the job" : name, work.longest_gaps_us.back() / 1000,
-                      times->recorded_us / 1000);
-      if (!is_certain && !plan.comms.collectives.empty()) continue;
-    } else {
-      continue;
-    }
-    summary.findings.Add(finding);
-    finding.rule = Rule::kKernelNotReplayed;
-    if (is_certain) summary.unreplayed_kernels.Add(std::move(finding));
-  }
+  // A replay judges the gaps itself, since they depend on the libraries that it has.
+  digest.unreplayed_kernels = JudgeWork(profiled, JudgedAt::kReplay);
 }
 
 void AddAssumptionOfCode(const Plan& plan, const Node& node, Assumptions& assumptions) {
   if (IsAddedOp(node, kEquivalentOp)) {
     ++assumptions[Assumption::kEquivalent][std::string(node.name)];
   }
-  if (IsAddedOp(node, kTritonOp) &&
-      CodeNoteOf(plan.program->notes.get(), plan.trace().nodes[node.parent]) == nullptr) {
+  if (IsAddedOp(node, kTritonOp) && !plan.nodes()[node.parent].Attr("kernel_file").text().empty()) {
     ++assumptions[Assumption::kInductorKernels][std::string(node.name)];
   }
 }
@@ -229,15 +169,11 @@ Assumptions AssumptionsOf(const Plan& plan) {
     if (Reduces(call.kind) && !call.reduction) add(Assumption::kReduction);
     if (call.state >= CallState::kInFlight) add(Assumption::kInFlight);
   }
-  if (const Notes* const notes = plan.program->notes.get(); notes != nullptr && notes->is_dry_run) {
+  if (plan.program->is_dry_run) {
     assumptions[Assumption::kDryRun]["operators"] =
         std::ranges::count(plan.steps, Step::Kind::kOperator, &Step::kind);
-    for (const auto& [place, count] : notes->unknown_reads) {
-      const SourceLocation* const location = notes->FindPlace(place);
-      const bool has_line = location != nullptr && !location->file.empty();
-      assumptions[Assumption::kUnknownValues]
-                 [has_line ? fmt::format("{}:{}", location->file, location->line) : "reads"] +=
-          count;
+    for (const auto& [line, count] : plan.program->unknown_reads) {
+      assumptions[Assumption::kUnknownValues][line] = count;
     }
   }
   return assumptions;

@@ -1,5 +1,4 @@
-#ifndef ET_TENSORS_DIGEST_H_
-#define ET_TENSORS_DIGEST_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 
@@ -18,5 +17,3 @@ std::vector<double> SampleElements(const at::Tensor& tensor, int count);
 Digest DigestOf(std::span<const at::Tensor> pieces, bool with_samples);
 
 }  // namespace et
-
-#endif  // ET_TENSORS_DIGEST_H_

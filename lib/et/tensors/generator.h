@@ -1,5 +1,4 @@
-#ifndef ET_TENSORS_GENERATOR_H_
-#define ET_TENSORS_GENERATOR_H_
+#pragma once
 
 #include <ATen/core/Tensor.h>
 
@@ -34,5 +33,3 @@ at::Tensor Generate(const RecordedTensor& like, const Recipe& recipe, c10::Devic
 bool Satisfies(const at::Tensor& tensor, const DataNeed& need);
 
 }  // namespace et
-
-#endif  // ET_TENSORS_GENERATOR_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TENSORS_INTEGER_PATTERNS_H_
-#define ET_TENSORS_INTEGER_PATTERNS_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -18,5 +17,3 @@ std::vector<std::int64_t> GenerateIntegers(std::int64_t count, const DataNeed& n
 bool IntegersSatisfy(std::span<const std::int64_t> numbers, const DataNeed& need);
 
 }  // namespace et
-
-#endif  // ET_TENSORS_INTEGER_PATTERNS_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TESTING_BACKEND_CONTRACT_H_
-#define ET_TESTING_BACKEND_CONTRACT_H_
+#pragma once
 
 // What every CommBackend must do, as a GoogleTest suite. To hold a backend to it:
 //
@@ -409,5 +408,3 @@ REGISTER_TYPED_TEST_SUITE_P(BackendContract, AllReducesAndReduces, AllGathers, R
                             PairsTransfersByTag, LaunchWaitsForNoOtherRank);
 
 }  // namespace et::contract
-
-#endif  // ET_TESTING_BACKEND_CONTRACT_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TESTING_CONTRACT_MEMBER_H_
-#define ET_TESTING_CONTRACT_MEMBER_H_
+#pragma once
 
 // What the backend contract suite is written with: ranks as threads, and numbers as tensors.
 
@@ -117,7 +116,7 @@ struct Member {
       call.send_counts.push_back(AllToAllSent(collective, size, member));
       call.receive_counts.push_back(AllToAllReceived(collective, size, member));
     }
-    if (const auto misfit = FindMisfit(collective, call.membership())) {
+    if (const auto misfit = FindMisfit(collective, call.membership)) {
       throw std::logic_error(misfit->message);
     }
     Result<std::unique_ptr<Work>> work = backend->Launch(call, tensors);
@@ -129,7 +128,7 @@ struct Member {
     if (const Status status = work->Wait(); !status.ok()) {
       throw std::runtime_error(status.error().message);
     }
-    if (const Completion completion = work->TakeReceipt()) {
+    if (const Completion completion = work->TakeCompletion()) {
       if (const Result<WorkTime> time = completion(); !time.ok()) {
         throw std::runtime_error(time.error().message);
       }
@@ -202,5 +201,3 @@ void OnEveryRank(const std::function<void(const Member&)>& body) {
 
 }  // namespace contract
 }  // namespace et
-
-#endif  // ET_TESTING_CONTRACT_MEMBER_H_

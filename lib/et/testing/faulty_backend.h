@@ -1,5 +1,4 @@
-#ifndef ET_TESTING_FAULTY_BACKEND_H_
-#define ET_TESTING_FAULTY_BACKEND_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
@@ -87,5 +86,3 @@ class FaultyBackend : public CommBackend {
 };
 
 }  // namespace et
-
-#endif  // ET_TESTING_FAULTY_BACKEND_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TESTING_GOLDEN_H_
-#define ET_TESTING_GOLDEN_H_
+#pragma once
 
 #include <gtest/gtest.h>
 
@@ -13,5 +12,3 @@ namespace et {
 ::testing::Matcher<const std::string&> MatchesGolden(std::filesystem::path file);
 
 }  // namespace et
-
-#endif  // ET_TESTING_GOLDEN_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TESTING_MATCHERS_H_
-#define ET_TESTING_MATCHERS_H_
+#pragma once
 
 #include <gmock/gmock.h>
 
@@ -45,5 +44,3 @@ MATCHER_P(FailsWith, message,
 }
 
 }  // namespace et
-
-#endif  // ET_TESTING_MATCHERS_H_

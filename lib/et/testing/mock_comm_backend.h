@@ -1,5 +1,4 @@
-#ifndef ET_TESTING_MOCK_COMM_BACKEND_H_
-#define ET_TESTING_MOCK_COMM_BACKEND_H_
+#pragma once
 
 #include <gmock/gmock.h>
 
@@ -48,5 +47,3 @@ class MockCommBackend : public CommBackend {
 MATCHER_P(IsCallOf, node, "") { return arg.collective.node == node; }
 
 }  // namespace et
-
-#endif  // ET_TESTING_MOCK_COMM_BACKEND_H_

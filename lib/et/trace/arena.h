@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_ARENA_H_
-#define ET_TRACE_ARENA_H_
+#pragma once
 
 #include <memory>
 #include <memory_resource>
@@ -27,6 +26,17 @@ class TraceArena {
     return {items, count};
   }
 
+  template <typename T>
+  std::span<T> CopyArray(std::span<const T> items) {
+    const std::span<T> copies = NewArray<T>(items.size());
+    std::ranges::copy(items, copies.begin());
+    return copies;
+  }
+  template <typename T>
+  T* Copy(const T& item) {
+    return CopyArray<T>({&item, 1}).data();
+  }
+
   std::string_view Intern(std::string_view text);
   const TensorLayout* Intern(const TensorLayout& layout);
   // Null if `text` is not a signature.
@@ -47,5 +57,3 @@ class TraceArena {
 };
 
 }  // namespace et
-
-#endif  // ET_TRACE_ARENA_H_

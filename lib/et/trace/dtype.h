@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_DTYPE_H_
-#define ET_TRACE_DTYPE_H_
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -81,5 +80,3 @@ inline bool IsInteger(DType dtype) { return Describe(dtype).kind == DTypeClass::
 inline bool IsFloat(DType dtype) { return Describe(dtype).kind == DTypeClass::kFloat; }
 
 }  // namespace et
-
-#endif  // ET_TRACE_DTYPE_H_

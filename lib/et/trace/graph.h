@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_GRAPH_H_
-#define ET_TRACE_GRAPH_H_
+#pragma once
 
 #include "et/trace/trace.h"
 
@@ -10,5 +9,3 @@ namespace et {
 void LinkNodes(Trace& trace);
 
 }  // namespace et
-
-#endif  // ET_TRACE_GRAPH_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_HOST_TIMES_H_
-#define ET_TRACE_HOST_TIMES_H_
+#pragma once
 
 #include <optional>
 
@@ -15,5 +14,3 @@ struct HostTimes {
 };
 
 }  // namespace et
-
-#endif  // ET_TRACE_HOST_TIMES_H_

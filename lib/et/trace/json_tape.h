@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_JSON_TAPE_H_
-#define ET_TRACE_JSON_TAPE_H_
+#pragma once
 
 #include <cstdint>
 #include <deque>
@@ -87,5 +86,3 @@ class JsonTape {
 };
 
 }  // namespace et
-
-#endif  // ET_TRACE_JSON_TAPE_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_KINETO_RANGES_H_
-#define ET_TRACE_KINETO_RANGES_H_
+#pragma once
 
 #include <span>
 #include <string>
@@ -30,5 +29,3 @@ std::vector<SourceLocation> LocateInFrames(std::vector<PythonFrame> frames,
                                            std::span<const double> times);
 
 }  // namespace et
-
-#endif  // ET_TRACE_KINETO_RANGES_H_

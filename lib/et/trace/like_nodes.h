@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_LIKE_NODES_H_
-#define ET_TRACE_LIKE_NODES_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -54,5 +53,3 @@ class LikeNodes {
 };
 
 }  // namespace et
-
-#endif  // ET_TRACE_LIKE_NODES_H_

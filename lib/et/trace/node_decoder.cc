@@ -103,19 +103,9 @@ std::optional<Node> NodeDecoder::Decode(const JsonToken& json) {
   values_decoded_ = 0;
   node_.inputs = DecodeArguments(json, "input");
   constexpr std::size_t kMostToScan = 32;
-  if (values_decoded_ > kMostToScan) IndexInputs();
+  if (values_decoded_ > kMostToScan) IndexInputs(node_, arena_);
   node_.outputs = DecodeArguments(json, "output");
   return node_;
-}
-
-void NodeDecoder::IndexInputs() {
-  const auto tensors = arena_.NewArray<const RecordedTensor*>(CountTensors(node_.inputs));
-  auto next = tensors.begin();
-  ForEachTensor(node_.inputs, [&](const RecordedTensor& tensor) { *next++ = &tensor; });
-  std::ranges::sort(tensors, {}, [](const RecordedTensor* tensor) {
-    return std::pair(tensor->storage, tensor->id);
-  });
-  node_.input_index = &(arena_.NewArray<TensorsByStorage>(1).front() = {tensors});
 }
 
 void NodeDecoder::DecodeAttributes(const JsonToken& json) {

@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_NODE_DECODER_H_
-#define ET_TRACE_NODE_DECODER_H_
+#pragma once
 
 #include <optional>
 #include <string>
@@ -30,7 +29,6 @@ class NodeDecoder {
     const JsonToken* strides = nullptr;
   };
 
-  void IndexInputs();
   void DecodeAttributes(const JsonToken& json);
   void DecodeAttribute(std::string_view name, const JsonToken& value);
   std::span<const Value> DecodeArguments(const JsonToken& json, std::string_view side);
@@ -50,5 +48,3 @@ class NodeDecoder {
 };
 
 }  // namespace et
-
-#endif  // ET_TRACE_NODE_DECODER_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_NOTES_H_
-#define ET_TRACE_NOTES_H_
+#pragma once
 
 #include <cstdint>
 #include <filesystem>
@@ -123,7 +122,7 @@ struct Notes {
   std::unordered_map<std::int64_t, InputNotes> inputs;
   std::map<std::string, GroupNote> groups;
   std::map<std::int64_t, CallNote> calls;  // In the order issued.
-  std::vector<std::int64_t> syncs;         // Each `after` which the rank waited for any call.
+  std::vector<std::int64_t> syncs;  // Ids of the operators after which the rank synchronized.
   std::unordered_map<std::int64_t, CodeNote> code;
   std::map<std::int64_t, std::string> graphs;  // For ReadSavedGraph.
   bool has_python_kernels = false;     // PyTorch ran a GPU kernel that only its Python registers.
@@ -154,5 +153,3 @@ struct Notes {
 Result<Notes> ReadNotes(ByteSource& source, const Limits& limits = {});
 
 }  // namespace et
-
-#endif  // ET_TRACE_NOTES_H_

@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_OP_SCHEMA_H_
-#define ET_TRACE_OP_SCHEMA_H_
+#pragma once
 
 #include <optional>
 #include <string>
@@ -38,5 +37,3 @@ struct OpSchema {
 std::optional<OpSchema> ParseOpSchema(std::string_view text);
 
 }  // namespace et
-
-#endif  // ET_TRACE_OP_SCHEMA_H_

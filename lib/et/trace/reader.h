@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_READER_H_
-#define ET_TRACE_READER_H_
+#pragma once
 
 #include <filesystem>
 #include <functional>
@@ -38,5 +37,3 @@ struct NodeText {
 void ForEachNodeText(std::string text, const std::function<void(const NodeText&)>& visit);
 
 }  // namespace et
-
-#endif  // ET_TRACE_READER_H_

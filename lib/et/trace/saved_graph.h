@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_SAVED_GRAPH_H_
-#define ET_TRACE_SAVED_GRAPH_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -55,5 +54,3 @@ Result<SavedGraph> ReadSavedGraph(std::string_view json, const Limits& limits = 
                                   const GraphSymbols& symbols = {});
 
 }  // namespace et
-
-#endif  // ET_TRACE_SAVED_GRAPH_H_

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "et/trace/arena.h"
+
 namespace et {
 namespace {
 
@@ -37,5 +39,15 @@ bool Node::HasInputIn(std::int64_t storage, std::optional<std::int64_t> tensor) 
 
 bool Node::is_root() const { return IsObserverNode(name, "|process]"); }
 bool Node::is_thread() const { return IsObserverNode(name, "|thread]"); }
+
+void IndexInputs(Node& node, TraceArena& arena) {
+  const auto tensors = arena.NewArray<const RecordedTensor*>(CountTensors(node.inputs));
+  auto next = tensors.begin();
+  ForEachTensor(node.inputs, [&](const RecordedTensor& tensor) { *next++ = &tensor; });
+  std::ranges::sort(tensors, {}, [](const RecordedTensor* tensor) {
+    return std::pair(tensor->storage, tensor->id);
+  });
+  node.input_index = arena.Copy(TensorsByStorage{tensors});
+}
 
 }  // namespace et

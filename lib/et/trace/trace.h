@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_TRACE_H_
-#define ET_TRACE_TRACE_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -31,7 +30,7 @@ struct TensorsByStorage {
   std::span<const RecordedTensor* const> tensors;
 };
 
-// What a rank's program made of a node, where more is known than the trace holds.
+// What became of a node in the rank's program.
 enum class Standing : std::uint8_t {
   kRecorded,
   kDescribed,   // A label of compiled or fused code, all of whose work the program has.
@@ -72,6 +71,11 @@ struct Node {
   bool is_thread() const;
 };
 
+using NodeSpan = std::span<const Node>;
+
+// Makes Node::input_index for the inputs that the node has now.
+void IndexInputs(Node& node, TraceArena& arena);
+
 // Which process wrote a trace, and when.
 struct Origin {
   std::int64_t pid = 0;
@@ -82,7 +86,7 @@ struct Origin {
   auto operator<=>(const Origin&) const = default;
 };
 
-// One rank's execution trace, the same for every schema version. Immutable; copies share memory.
+// One rank's execution trace, the same for every schema version. Copies share their arena.
 struct Trace {
   std::string schema;
   Origin origin;
@@ -93,5 +97,3 @@ struct Trace {
 };
 
 }  // namespace et
-
-#endif  // ET_TRACE_TRACE_H_

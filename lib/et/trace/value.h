@@ -1,5 +1,4 @@
-#ifndef ET_TRACE_VALUE_H_
-#define ET_TRACE_VALUE_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -7,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "et/base/numbers.h"
@@ -48,6 +48,9 @@ struct RecordedTensor {
   bool is_sparse() const { return is_defined() && layout->device.empty(); }
   bool is_meta() const { return layout->device == "meta"; }
   bool is_on_host() const { return layout->device == "cpu" || layout->device.empty(); }
+
+  // Equal for tensors of one trace that show the same elements in the same way.
+  auto View() const { return std::tuple(storage, offset, layout); }
 
   std::int64_t BeginByte() const { return SaturatingMultiply(offset, layout->item_size); }
   std::int64_t EndByte() const;
@@ -162,5 +165,3 @@ std::string ToText(const Value& value);
 std::string ToText(std::span<const Value> values);
 
 }  // namespace et
-
-#endif  // ET_TRACE_VALUE_H_

@@ -20,9 +20,9 @@ def install() -> None:
         sys.modules["et_replay"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["et_replay"])
     settings = json.loads(bytes.fromhex(os.environ["PYTHON_ET_RECORD"]))
-    reasons = importlib.import_module("et_replay._reasons")
+    reasons = importlib.import_module("et_replay._record.reasons")
     try:
-        importlib.import_module("et_replay._steps").install(dict(settings))
+        importlib.import_module("et_replay._record.steps").install(dict(settings))
     except Exception as error:
         why = f"the recorder cannot start: {error!r}"
         reasons.give_reason(settings["socket"], reasons.Progress.FAULT, why)

@@ -1,5 +1,6 @@
 // Custom operators for the tests of --load-library.
 #include <ATen/core/Tensor.h>
+#include <pthread.h>
 #include <torch/library.h>
 
 #include <chrono>
@@ -13,6 +14,7 @@ at::Tensor Twice(const at::Tensor& self) { return self.mul(2); }
 at::Tensor Crash(const at::Tensor& /*self*/) { std::abort(); }
 
 at::Tensor Hang(const at::Tensor& self) {
+  pthread_setname_np(pthread_self(), "hanging");  // So that a test can wait for this.
   std::this_thread::sleep_for(std::chrono::hours(1));
   return self;
 }

@@ -19,7 +19,7 @@ from torch import nn
 
 from et_replay import _internals as internals
 from et_replay import _recorder
-from et_replay._watching import Feature
+from et_replay._record.watching import Feature
 
 
 def calls_of(method, action):
@@ -357,12 +357,12 @@ def check_cuda_without_a_driver():
     _cuda_setStream, _cuda_getCurrentRawStream, _cuda_getAllocatorBackend,
     _accelerator_getDeviceIndex, _accelerator_exchangeDevice, _accelerator_getStream,
     _accelerator_setStream, _accelerator_isAllocatorInitialized, _accelerator_getMemoryInfo"""
-    from et_replay import _dry_gpus
+    from et_replay._dry_run import gpus
 
     assert not torch.version.cuda or callable(torch._C._cuda_hasPrimaryContext)
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     os.environ["LOCAL_WORLD_SIZE"] = "2"
-    _dry_gpus.install()
+    gpus.install()
     cuda = torch.cuda
     assert cuda.is_available() and not internals.has_cuda_started()
     cuda.set_device(1)

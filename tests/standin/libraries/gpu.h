@@ -1,5 +1,4 @@
-#ifndef ET_TESTS_STANDIN_LIBRARIES_GPU_H_
-#define ET_TESTS_STANDIN_LIBRARIES_GPU_H_
+#pragma once
 
 #include <condition_variable>
 #include <cstdint>
@@ -127,5 +126,3 @@ class Gpu {
 // For calls whose arguments do not matter. The caller cleans up, so any number may be passed.
 #define ET_SUCCEEDS(name) \
   extern "C" int name() { return 0; }
-
-#endif  // ET_TESTS_STANDIN_LIBRARIES_GPU_H_

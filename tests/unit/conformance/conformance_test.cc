@@ -3,11 +3,12 @@
 
 #include <functional>
 
+#include "et/compare/comparisons.h"
 #include "et/conformance/gtest/gtest_checks.h"
 #include "et/conformance/session.h"
-#include "et/driver/comparisons.h"
 #include "et/driver/wire.h"
 #include "et/launch/memory.h"
+#include "et/rules/job_analysis.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 
@@ -21,18 +22,16 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-JobAnalysis Analyzed(const std::string& name) {
-  return *AnalyzeJob(ET_SOURCE_DIR "/fixtures/" + name, {});
-}
+Job Analyzed(const std::string& name) { return *AnalyzeJob(ET_SOURCE_DIR "/fixtures/" + name, {}); }
 
 // Hands back a faultless replay of a job of all-reduces, after `spoil` has had the last rank's
 // part.
 class FakeReplayer : public Replayer {
  public:
-  Result<JobResult> Run(const JobAnalysis& job, const ReplayRequest& request) override {
+  Result<JobResult> Run(const Job& job, const ReplayRequest& request) override {
     requests.push_back(request);
     std::vector<RankResult> results;
-    for (const RankSummary& rank : job.ranks) {
+    for (const RankDigest& rank : job.ranks) {
       RankResult result{.rank = rank.comms.rank,
                         .finished = true,
                         .account = rank.account,
@@ -81,7 +80,7 @@ class SessionTest : public ::testing::Test {
   }
   void Expect(std::string_view list) { options_.expected_failures = *ParseExpectedFailures(list); }
 
-  JobAnalysis job_ = Analyzed("ddp_2r");
+  Job job_ = Analyzed("ddp_2r");
   ConformanceOptions options_ = {.available_memory = std::int64_t{1} << 40};
   FakeReplayer replayer_;
   std::map<std::string, CheckOutcome> outcomes_;
@@ -143,7 +142,7 @@ TEST_F(SessionTest, OneFileOfALargerJobIsIncomplete) {
 }
 
 TEST_F(SessionTest, EachStaticErrorFailsItsOwnCheckAndStopsTheReplay) {
-  const JobAnalysis healthy = job_;
+  const Job healthy = job_;
   const std::map<Rule, std::string> checks = {
       {Rule::kMissingRank, "EveryRankHasATrace"},  {Rule::kCutOff, "FilesAreWhole"},
       {Rule::kParentCycle, "GraphIsSound"},        {Rule::kItemSize, "OperatorsAreWellFormed"},
@@ -237,7 +236,7 @@ TEST_F(SessionTest, EachComparisonCanFail) {
   replayer_.spoil = [node](const ReplayRequest& request, RankResult& rank) {
     if (request.job.plan.mode == Mode::kComm) rank.evidence.executed.clear();
     if (!request.job.plan.recycle_storages) rank.evidence.checksums[0].sum = 1;
-    rank.evidence.run_as_recorded = {node};
+    rank.evidence.recording.missing_operators.Add(Rule::kRecordingDiffers, node, "missing");
   };
   EXPECT_EQ(Checked(), "nonconformant REPLAY-012 REPLAY-013 REPLAY-014");
 }
@@ -245,7 +244,7 @@ TEST_F(SessionTest, EachComparisonCanFail) {
 // Checks become tests only if they are registered before the program's tests run.
 bool RegisterChecksOfAHealthyJob() {
   static FakeReplayer replayer;
-  const RankSummary rank{.comms = {.collectives = {Collective()}}};
+  const RankDigest rank{.comms = {.collectives = {Collective()}}};
   static Session session("job", {.ranks = {rank}, .match = JobMatch{.is_runnable = true}},
                          {.level = Level::kStatic}, replayer);
   RegisterChecks(session, "Registered", [](const CheckResult& result) {
@@ -257,44 +256,6 @@ bool RegisterChecksOfAHealthyJob() {
 }
 
 [[maybe_unused]] const bool kAreRegistered = RegisterChecksOfAHealthyJob();
-
-TEST(Replay012, AcceptsOnlyTheUnion) {
-  const RankResult compute{.evidence = {.executed = {1, 5}}};
-  const RankResult comm{.evidence = {.executed = {3}}};
-  EXPECT_THAT(CompareModes(compute, comm, {.evidence = {.executed = {1, 3, 5}}}), IsEmpty());
-  EXPECT_THAT(CompareModes(compute, comm, {.evidence = {.executed = {1, 5}}}),
-              ElementsAre(IsAt(std::nullopt, 3)));
-  EXPECT_THAT(CompareModes(compute, comm, {.evidence = {.executed = {1, 3, 5, 6}}}),
-              ElementsAre(IsFinding("REPLAY-012", HasSubstr("combined mode alone"))));
-}
-
-TEST(Replay013, AcceptsOnlyRoundingDifferences) {
-  const RankResult kept{.evidence = {.checksums = {{4, 1, 10}}}};
-  EXPECT_THAT(CompareRecycling({.evidence = {.checksums = {{4, 1.01, 10}}}}, kept), IsEmpty());
-  EXPECT_THAT(CompareRecycling({.evidence = {.checksums = {{4, 2, 10}}}}, kept),
-              ElementsAre(IsAt(std::nullopt, 4)));
-  EXPECT_THAT(CompareRecycling({}, kept),
-              ElementsAre(IsFinding("REPLAY-013", HasSubstr("0 operators"))));
-}
-
-TEST(Replay014, AcceptsOnlyARecordingWithEachOperatorInItsShape) {
-  RankResult replay;
-  const auto relus = [&](const Dims& sizes) {
-    TraceBuilder builder;
-    for (const std::int64_t size : sizes) {
-      replay.evidence.run_as_recorded.push_back(
-          builder.Op("aten::relu(Tensor self) -> ()", {builder.Tensor({size})}));
-    }
-    return builder.Build();
-  };
-  const Trace more = relus({4, 9, 4});
-  const Trace resized = relus({4, 5});
-  replay.evidence.run_as_recorded.clear();
-  const Trace original = relus({4, 4});
-  EXPECT_THAT(CompareRecording(original, replay, more), IsEmpty());
-  EXPECT_THAT(CompareRecording(original, replay, resized),
-              ElementsAre(IsFinding("REPLAY-014", HasSubstr("aten::relu(float32[4])"))));
-}
 
 TEST(ExpectedFailures, MatchByRulePlaceAndText) {
   const Finding finding{

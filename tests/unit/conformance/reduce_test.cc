@@ -19,7 +19,7 @@ using ::testing::Field;
 using ::testing::HasSubstr;
 
 Result<Findings> StaticFindings(const fs::path& path) {
-  const Result<JobAnalysis> job = AnalyzeJob(path, {});
+  const Result<Job> job = AnalyzeJob(path, {});
   if (!job.ok()) return job.error();
   return job->findings;
 }
@@ -118,7 +118,8 @@ TEST(SplitTrace, GivesTheFileBackAndReparentsOrphans) {
   const TemporaryFolder folder = *TemporaryFolder::Create();
   ASSERT_THAT(WriteAtomically(folder.path() / "t.json", split.Write(kept)), IsOk());
   const Trace trace = ReadTrace(folder.path() / "t.json");
-  EXPECT_EQ(trace.nodes.at(IndexOfNode(trace, inner)).parent, IndexOfNode(trace, outer));
+  EXPECT_EQ(trace.nodes.at(IndexOfNode(trace.nodes, inner)).parent,
+            IndexOfNode(trace.nodes, outer));
 }
 
 }  // namespace

@@ -1,11 +1,10 @@
-#include "et/cost/estimate.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "et/cost/estimate.h"
 #include "et/cost/overview.h"
 #include "et/testing/matchers.h"
-#include "unit/cost/jobs.h"
+#include "support/built_jobs.h"
 
 namespace et {
 namespace {
@@ -25,10 +24,10 @@ Machine RoundMachine() {
 
 Result<Overview> Explain(const RankWriter& write, int ranks,
                          const Machine& machine = RoundMachine()) {
-  const ProfiledJob job = ProfileOf(write, ranks, {.machine = machine});
-  const Result<Estimate> estimate = EstimateJob(job.analysis, job.ranks, machine);
+  const Job job = JobOf(write, ranks);
+  const Result<Estimate> estimate = EstimateJob(job, machine);
   if (!estimate.ok()) return estimate.error();
-  return MakeOverview(job.analysis, job.ranks, *estimate);
+  return MakeOverview(job, *estimate);
 }
 
 TestTensor Layer(TraceBuilder& builder) {

@@ -7,7 +7,7 @@
 #include "et/driver/verify_collectives.h"
 #include "et/driver/wire.h"
 #include "et/launch/progress.h"
-#include "unit/match/jobs.h"
+#include "support/call_lists.h"
 
 namespace et::jobs {
 namespace {
@@ -38,16 +38,16 @@ TEST(Wire, CarriesResultsWithNanAndBytesThatAreNotText) {
 }
 
 TEST(Wire, CarriesSummariesThatStillMatch) {
-  Job job = NewJob(2);
+  TestJob job = NewJob(2);
   Declare(job, "g", {1, 0});
   for (const CollectiveKind kind : KindsWithoutTransfers()) {
-    Exchange(job, {1, 0}, kind, 3, "g", 1);
+    AddCollective(job, {1, 0}, kind, 3, "g", 1);
   }
-  std::vector<RankSummary> sent;
-  for (const UnpackedComms& rank : job) {
+  std::vector<RankDigest> sent;
+  for (const UnpackedLog& rank : job) {
     sent.push_back({.file = "f", .comms = rank.Pack(), .profiler_steps = {{.number = 2}}});
   }
-  const std::vector<RankSummary> got = *DecodeSummaries(Encode(sent));
+  const std::vector<RankDigest> got = *DecodeDigests(Encode(sent));
   EXPECT_TRUE(MatchJob(std::vector{got.at(0).comms, got.at(1).comms}).is_runnable);
   EXPECT_EQ(ToText(got[1].comms.collectives.ToVector().at(2)),
             "broadcast of float32[3] with root 1");
@@ -57,7 +57,7 @@ TEST(Wire, CarriesSummariesThatStillMatch) {
 TEST(Wire, BlamesTheMachineForAMessageThatIsCutOff) {
   const std::string bytes = Encode(std::vector<RankResult>(1));
   EXPECT_EQ(DecodeResults(bytes.substr(0, bytes.size() / 2)).error().fault, Fault::kMachine);
-  EXPECT_FALSE(DecodeSummaries(bytes).ok());
+  EXPECT_FALSE(DecodeDigests(bytes).ok());
 }
 
 TEST(ProgressBoard, HoldsOnlyTheLatestPlace) {
@@ -71,7 +71,7 @@ TEST(ProgressBoard, HoldsOnlyTheLatestPlace) {
   EXPECT_EQ(progress.ticks(), 2U);
 }
 
-std::string Faults(const Job& job, const std::vector<RankResult>& results) {
+std::string Faults(const TestJob& job, const std::vector<RankResult>& results) {
   Findings findings;
   const Sizes verified = VerifyCollectives(job, MatchJob(job), results, findings);
   EXPECT_EQ(std::reduce(verified.begin(), verified.end()), std::ssize(job) - std::ssize(findings));
@@ -92,8 +92,8 @@ std::vector<RankResult> Delivered(int size) {
 }
 
 TEST(Replay008, AcceptsMovedDataOnlyFromTheRightPeer) {
-  Job job = NewJob(3);
-  Exchange(job, World(3), kAllToAll, 4);
+  TestJob job = NewJob(3);
+  AddCollective(job, World(3), kAllToAll, 4);
   std::vector<RankResult> results = Delivered(3);
   EXPECT_EQ(Faults(job, results), "");
   std::swap(results[2].evidence.digests[0].received[0], results[2].evidence.digests[0].received[1]);
@@ -101,7 +101,7 @@ TEST(Replay008, AcceptsMovedDataOnlyFromTheRightPeer) {
 }
 
 TEST(Replay008, RejectsATransferAtItsReceiver) {
-  Job job = NewJob(2);
+  TestJob job = NewJob(2);
   Append(job, 1, Transfer(kSend, 4, 0));
   Append(job, 0, Transfer(kRecv, 4, 1));
   std::vector<RankResult> results = Delivered(2);
@@ -120,8 +120,8 @@ struct Reduced {
 
 std::string AllReduceFaults(const Reduced& test, double result, std::uint64_t last_hash = 0) {
   const auto size = static_cast<int>(test.inputs.size());
-  Job job = NewJob(size);
-  Exchange(job, World(size), kAllReduce, 1);
+  TestJob job = NewJob(size);
+  AddCollective(job, World(size), kAllReduce, 1);
   std::vector<RankResult> results;
   for (const int rank : World(size)) {
     job[rank].collectives[0].reduction = test.reduction;
@@ -136,9 +136,9 @@ std::string AllReduceFaults(const Reduced& test, double result, std::uint64_t la
 
 TEST(Replay008, HoldsEachTensorOfACoalescedCallToItsOwnRounding) {
   const auto faults = [](double in_bfloat16, double in_float32) {
-    Job job = NewJob(2);
-    Exchange(job, World(2), kReduceScatterTensorCoalesced, 1);
-    for (UnpackedComms& rank : job) {
+    TestJob job = NewJob(2);
+    AddCollective(job, World(2), kReduceScatterTensorCoalesced, 1);
+    for (UnpackedLog& rank : job) {
       rank.collectives[0].SetDTypes({DType::kBFloat16, DType::kFloat32});
     }
     const Digest input{.samples = {1, 1, 1}};

@@ -317,20 +317,25 @@ TEST(UnsupervisedRankDeathTest, ReportsItsOwnCrashOrStall) {
               "node 12: error REPLAY-007: rank 0 stalled in aten::mm");
 }
 
-TEST(StallDetector, StartsAnewWhenTheCountMoves) {
-  StallDetector detector;
-  EXPECT_FALSE(detector.HasStalled(1, 0ms));
-  std::this_thread::sleep_for(2ms);
-  EXPECT_TRUE(detector.HasStalled(1, 1ms));
-  EXPECT_FALSE(detector.HasStalled(1, 1h));
-  EXPECT_FALSE(detector.HasStalled(2, 0ms));
+class Stalls : public testing::Test {
+ protected:
+  StallDetector::Clock::time_point now_;
+  StallDetector detector_{[this] { return now_; }};
+};
+
+TEST_F(Stalls, AreTimedAnewWhenTheCountMoves) {
+  EXPECT_FALSE(detector_.HasStalled(1, 0ms));
+  now_ += 2ms;
+  EXPECT_TRUE(detector_.HasStalled(1, 1ms));
+  EXPECT_FALSE(detector_.HasStalled(1, 2ms));
+  EXPECT_FALSE(detector_.HasStalled(2, 0ms));
 }
 
-TEST(StallDetector, DoesNotCountTheTimeThatItWasSuspended) {
-  StallDetector detector;
-  detector.HasStalled(1, 0ms);
-  std::this_thread::sleep_for(1200ms);
-  EXPECT_FALSE(detector.HasStalled(1, 1100ms));
+TEST_F(Stalls, DoNotIncludeTheTimeThatTheJobWasSuspended) {
+  detector_.HasStalled(1, 0ms);
+  now_ += 1h;
+  EXPECT_FALSE(detector_.HasStalled(1, 2s));
+  EXPECT_EQ(detector_.longest_gap(), 1h);
 }
 
 TEST(Sibling, LiesBesideTheRunningProgram) {

@@ -1,8 +1,7 @@
-#include "et/ops/kernel.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "et/ops/kernel.h"
 #include "et/testing/trace_builder.h"
 
 namespace et {
@@ -13,7 +12,7 @@ class Kernels : public testing::Test {
   std::optional<Kernel> Of(const std::string& schema, const Args& inputs, const Args& outputs) {
     const NodeId id = builder_.Op(schema, inputs, outputs);
     const Trace trace = builder_.Build();
-    return KernelOf(trace.nodes[IndexOfNode(trace, id)]);
+    return KernelOf(trace.nodes[IndexOfNode(trace.nodes, id)]);
   }
   Kernel Must(const std::string& schema, const Args& inputs, const Args& outputs) {
     return Of(schema, inputs, outputs).value_or(Kernel{.bytes_read = -1});

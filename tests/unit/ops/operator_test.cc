@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "et/builder/build_program.h"
 #include "et/ops/input_needs.h"
 #include "et/ops/op_traits.h"
 #include "et/plan/flops.h"
@@ -52,7 +53,7 @@ class OperatorTest : public ::testing::Test {
 
   std::int64_t Flops(const std::string& call, const Args& inputs, const Args& outputs = {}) {
     const NodeId id = Recorded(call, inputs, outputs).id;
-    return CountFlops(RankProgram(trace_), IndexOfNode(trace_, id));
+    return CountFlops(*BuildProgram({trace_}), IndexOfNode(trace_.nodes, id));
   }
 
   TraceBuilder b_;
@@ -285,7 +286,7 @@ TEST_F(FlopCount, TakesNestedProductsOnce) {
   b_.End({Floats({2, 5})});
   b_.End();
   trace_ = b_.Build();
-  EXPECT_EQ(CountFlops(RankProgram(trace_), IndexOfNode(trace_, outer)), 60);
+  EXPECT_EQ(CountFlops(*BuildProgram({trace_}), IndexOfNode(trace_.nodes, outer)), 60);
 }
 
 using Traits = OperatorTest;

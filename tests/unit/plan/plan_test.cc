@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "et/base/files.h"
+#include "et/builder/build_program.h"
 #include "et/plan/derived_plans.h"
 #include "et/plan/plan.h"
 #include "et/testing/matchers.h"
@@ -45,7 +46,8 @@ class PlanTest : public ::testing::Test {
   }
 
   Result<Plan> TryPlan(const PlanOptions& options) {
-    return BuildPlan(std::make_shared<RankProgram>(b_.Build(), resources_), options, catalog_);
+    return BuildPlan(BuildProgram({.trace = b_.Build(), .resources = resources_}), options,
+                     catalog_);
   }
 
   // Plans the trace so far, and gives its steps as "relu all_reduce#0 wait#0".
@@ -55,7 +57,7 @@ class PlanTest : public ::testing::Test {
   }
 
   std::string Listed() const {
-    EXPECT_EQ(CountClasses(plan_).nodes.total(), std::ssize(plan_.trace().nodes));
+    EXPECT_EQ(CountClasses(plan_).nodes.total(), std::ssize(plan_.nodes()));
     std::string text;
     for (const Step& step : plan_.steps) {
       const std::string_view name = plan_.NodeOf(step).name;
@@ -87,9 +89,9 @@ class PlanTest : public ::testing::Test {
   TestTensor Indices(const Dims& shape) { return b_.Tensor(shape, DType::kInt64); }
 
   std::string_view ClassOf(NodeId id) const {
-    return ToString(plan_.classes.at(IndexOfNode(plan_.trace(), id)));
+    return ToString(plan_.classes.at(IndexOfNode(plan_.nodes(), id)));
   }
-  std::string ReasonOf(NodeId id) const { return plan_.reasons.at(IndexOfNode(plan_.trace(), id)); }
+  std::string ReasonOf(NodeId id) const { return plan_.reasons.at(IndexOfNode(plan_.nodes(), id)); }
   ValueIndex In(std::size_t step, std::size_t input = 0) const {
     return plan_.steps.at(step).inputs.at(input);
   }
@@ -301,7 +303,7 @@ TEST_F(Classes, ComputeUnderAGlooCallSurvivesAToolSortingTheFile) {
   Trace sorted = b_.Build();
   std::int32_t position = 0;
   for (Node& node : sorted.nodes) node.file_position = position++;
-  plan_ = *BuildPlan(std::make_shared<RankProgram>(std::move(sorted)), {}, catalog_);
+  plan_ = *BuildPlan(BuildProgram({std::move(sorted)}), {}, catalog_);
   EXPECT_EQ(Listed(), "all_reduce#0 wait#0 relu");
 }
 
@@ -554,7 +556,7 @@ TEST_F(PlanTest, ABroadcastViewWithoutStridesDoesNotGrowItsStorage) {
   b_.Op("aten::expand_as(Tensor(a) self) -> Tensor(a)", {bias},
         {b_.View(bias, {100, 4}, 0, {0, 1})});
   const std::string old = std::regex_replace(b_.Json(), std::regex("strides"), "unknown");
-  plan_ = *BuildPlan(std::make_shared<RankProgram>(ParseTrace(old)), {}, catalog_);
+  plan_ = *BuildPlan(BuildProgram({ParseTrace(old)}), {}, catalog_);
   ASSERT_FALSE(plan_.values.back().tensor->layout->strides);
   EXPECT_EQ(plan_.cost.peak_bytes, 16);
 }
@@ -571,7 +573,7 @@ TEST_F(PlanTest, CommKeepsEachDTypeOfACoalescedCall) {
 
 TEST_F(Modes, AShrunkPlanIssuesTheKeptCallsAtTheirNewSizes) {
   Steps({.mode = Mode::kComm});
-  UnpackedComms comms = plan_.comms;
+  UnpackedLog comms = plan_.comms;
   comms.collectives.erase(comms.collectives.begin());
   comms.collectives[0].out_numel = {4};
   plan_ = ShrunkPlan(plan_, comms.Pack(), {false, true, true});

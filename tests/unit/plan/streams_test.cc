@@ -6,8 +6,9 @@
 
 #include "et/plan/plan.h"
 #include "et/plan/touches.h"
-#include "et/rules/rank_analysis.h"
+#include "et/rules/job_analysis.h"
 #include "et/testing/trace_builder.h"
+#include "support/built_jobs.h"
 
 namespace et {
 namespace {
@@ -102,8 +103,7 @@ class StreamsTest : public ::testing::Test {
   // Each step's stream, and the steps that it waits for: "0 1<0 0<1".
   std::string Streams(const PlanOptions& options = {.uses_streams = true}) {
     AssumedCatalog catalog;
-    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build(), std::nullopt, activity_),
-                       options, catalog);
+    plan_ = *BuildPlan(WithStreams(builder_.Build(), activity_), options, catalog);
     std::string text;
     for (const StreamStep& step : plan_.streams.steps) {
       text += (text.empty() ? "" : " ") + std::to_string(step.stream);
@@ -221,7 +221,8 @@ TEST(RecordedStreams, FsdpHasFourAndNoRace) {
         {"/tests/standin/jobs/fsdp_without_events_2r", Source::kInferred}}) {
     AssumedCatalog catalog;
     const RankPaths paths = FindJob(std::string(ET_SOURCE_DIR) + folder)->ranks.front();
-    const Plan plan = AnalyzeRank(paths, {.uses_streams = true}, catalog)->plan;
+    const Plan plan =
+        AnalyzeRank(paths, {.plan = {.uses_streams = true}, .reads_kineto = true}, catalog)->plan;
     ASSERT_EQ(plan.streams.count, 4);
     EXPECT_EQ(plan.program->streams.source, source);
     ExpectNoRace(plan);

@@ -14,6 +14,7 @@
 #include "et/testing/matchers.h"
 #include "et/testing/mock_comm_backend.h"
 #include "et/testing/trace_builder.h"
+#include "support/built_jobs.h"
 
 namespace et {
 namespace {
@@ -152,8 +153,7 @@ class OnMockGpu : public ::testing::Test {
 
   void MakePlan(const PlanOptions& options = {}) {
     AssumedCatalog catalog;
-    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build(), std::nullopt, activity_),
-                       options, catalog);
+    plan_ = *BuildPlan(WithStreams(builder_.Build(), activity_), options, catalog);
   }
 
   TestTensor Transfer(CollectiveKind kind, std::optional<int> nccl_number = std::nullopt) {
@@ -171,7 +171,7 @@ class OnMockGpu : public ::testing::Test {
   // Rank 1 did the same, with sends and receives swapped unless the job is a ring.
   void Start(const PlanOptions& options = {}, bool is_ring = false) {
     MakePlan(options);
-    std::vector<RankComms> ranks(2, plan_.comms.Pack());
+    std::vector<CallLog> ranks(2, plan_.comms.Pack());
     ranks[1].rank = 1;
     ranks[1].collectives.EditEach([&](Collective& call) {
       call.group.own_position = 1;
@@ -315,7 +315,8 @@ TEST_F(OnMockGpu, GloosTransfersThatWouldDeadlockInOrderGoThroughTheHost) {
 
 TEST_F(OnMockGpu, AListIsGatheredThroughOneTensor) {
   const Tensors outputs = {at::ones({2}), at::ones({2})};
-  const PreparedComm call{.collective = {.kind = kAllGather, .out_numel = {2, 2}}, .seat = {0, 2}};
+  const PreparedComm call{.collective = {.kind = kAllGather, .out_numel = {2, 2}},
+                          .membership = {0, 2}};
   ASSERT_THAT((*backend_->Launch(call, {{at::ones({2}).mul(5)}, outputs}))->Wait(), IsOk());
   EXPECT_EQ(outputs[0].add(outputs[1]).sum().item<float>(), 20);
 }
@@ -343,12 +344,12 @@ TEST_F(OnMockGpu, MemoryIsHeldUntilTheStreamWaitsAndNoLonger) {
   at::Tensor tensor = at::ones({4});
   const c10::weak_intrusive_ptr<c10::StorageImpl> memory = tensor.storage().getWeakStorageImpl();
   std::unique_ptr<Work> work = *backend_->Launch(
-      {.collective = {.kind = kAllReduce, .dtype = DType::kFloat32}, .seat = {0, 2}},
+      {.collective = {.kind = kAllReduce, .dtype = DType::kFloat32}, .membership = {0, 2}},
       {{tensor}, {tensor}});
   tensor.reset();
   EXPECT_FALSE(memory.expired());
   ASSERT_THAT(work->Wait(), IsOk());
-  const Completion completion = work->TakeReceipt();
+  const Completion completion = work->TakeCompletion();
   work.reset();
   EXPECT_TRUE(memory.expired());
   EXPECT_EQ(completion()->running_us, 250);
@@ -394,7 +395,8 @@ TEST_F(OnMockGpu, WhatNcclCannotCarryGoesThroughTheHost) {
     tensors.outputs.at(0).fill_(7);
     return Ok();
   });
-  const PreparedComm tagged{.collective = {.kind = kRecv, .peer = 1, .tag = 3}, .seat = {0, 2}};
+  const PreparedComm tagged{.collective = {.kind = kRecv, .peer = 1, .tag = 3},
+                            .membership = {0, 2}};
   ASSERT_THAT((*backend_->Launch(tagged, {{tensor}, {tensor}}))->Wait(), IsOk());
   EXPECT_EQ(tensor.sum().item<float>(), 14);
 
@@ -417,7 +419,7 @@ TEST_F(OnMockGpu, HostTensorsStayThereAndArePinnedForAsynchronousCopies) {
     return PlaceStorages(plan_, device_).at(plan_.StorageOf(plan_.steps.at(step).inputs.at(input)));
   };
   EXPECT_EQ(place(0, 1).device, gpu);  // As for a job that ran on the CPU.
-  ASSERT_TRUE(RanOnGpu(plan_.trace()));
+  ASSERT_TRUE(RanOnGpu(plan_.nodes()));
   device_.KeepHostTensors();
   EXPECT_EQ(place(0, 0).device, gpu);
   EXPECT_TRUE(place(0, 1).device.is_cpu() && place(0, 1).is_pinned);

@@ -1,5 +1,4 @@
-#ifndef ET_TESTS_UNIT_REPLAY_ADDED_CODE_H_
-#define ET_TESTS_UNIT_REPLAY_ADDED_CODE_H_
+#pragma once
 
 #include <gmock/gmock.h>
 
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "et/backend/device.h"
+#include "et/builder/build_program.h"
 #include "et/plan/plan.h"
 #include "et/replay/executor.h"
 #include "et/testing/trace_builder.h"
@@ -21,8 +21,8 @@ class AddedCodeTest : public testing::Test {
   // The steps' names, with ~ before one that is stood in.
   std::string Steps(const std::string& records = "", const CodeOptions& code = {}) {
     const auto text = OpenText("{\"et_replay_notes\":1}\n" + records);
-    const auto program = std::make_shared<const RankProgram>(
-        trace_.Build(), resources_, DeviceActivity(), RankNotes(*ReadNotes(*text)), code);
+    const auto program = BuildProgram(
+        {.trace = trace_.Build(), .notes = *ReadNotes(*text), .resources = resources_}, code);
     TorchCatalog catalog(device_);
     plan_ = *BuildPlan(program, {}, catalog);
     EXPECT_EQ(CountClasses(plan_).nodes.total(), std::ssize(trace_.Build().nodes));
@@ -66,5 +66,3 @@ class AddedCodeTest : public testing::Test {
 };
 
 }  // namespace et
-
-#endif  // ET_TESTS_UNIT_REPLAY_ADDED_CODE_H_

@@ -1,7 +1,6 @@
-#include "et/replay/efficient_attention.h"
-
 #include <ATen/ops/rand.h>
 
+#include "et/replay/efficient_attention.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 
@@ -45,7 +44,7 @@ std::vector<at::Tensor> ExpectSameWhenFitted(std::string_view signature, std::si
   recorded.insert(recorded.end() - 1, {0.0, false});
   const NodeId id = builder.Op(signature, recorded, Args(result_count, builder.Tensor({1})));
   const Trace trace = builder.Build();
-  const Node& node = trace.nodes.at(IndexOfNode(trace, id));
+  const Node& node = trace.nodes.at(IndexOfNode(trace.nodes, id));
   const CpuDevice device;
 
   std::vector<at::Tensor> expected;

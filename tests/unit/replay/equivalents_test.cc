@@ -149,7 +149,7 @@ TEST_F(FbgemmTables, GetALayoutThatFitsTheirSizes) {
   const NodeId lookup = Lookup();
   const Trace trace = trace_.Build();
   std::map<std::size_t, DataNeed> needs;
-  for (const InputNeed& need : NeedsOf(trace.nodes[IndexOfNode(trace, lookup)])) {
+  for (const InputNeed& need : NeedsOf(trace.nodes[IndexOfNode(trace.nodes, lookup)])) {
     needs[need.input] = need.need;
   }
   using testing::ElementsAre;
@@ -169,7 +169,7 @@ TEST_F(FbgemmTables, PermutedFeaturesFillTheResult) {
       {OnGpu({2}, DType::kInt32), OnGpu({3, 2}, DType::kInt64), Longs(40)},
       {OnGpu({2, 2}, DType::kInt64), Longs(9)});
   const Trace trace = trace_.Build();
-  const std::vector<InputNeed> needs = NeedsOf(trace.nodes[IndexOfNode(trace, permute)]);
+  const std::vector<InputNeed> needs = NeedsOf(trace.nodes[IndexOfNode(trace.nodes, permute)]);
   EXPECT_THAT(needs.at(0).need.values, testing::ElementsAre(0, 1));
   EXPECT_THAT(needs.at(1).need.values, testing::ElementsAre(3, 2, 2, 2, 0, 0));
 }

@@ -1,14 +1,12 @@
-#include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "et/builder/build_program.h"
 #include "et/replay/executor.h"
-#include "et/replay/generate_io_tensors.h"
-#include "et/replay/prep_comms.h"
 #include "et/testing/matchers.h"
-#include "et/testing/mock_comm_backend.h"
-#include "et/testing/trace_builder.h"
+#include "unit/replay/allocation_counter.h"
+#include "unit/replay/replaying.h"
 
 namespace et {
 namespace {
@@ -21,223 +19,8 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-constexpr std::string_view kNeg = "aten::neg(Tensor self) -> Tensor";
 constexpr std::string_view kMm = "aten::mm(Tensor self, Tensor mat2) -> Tensor";
 constexpr std::string_view kNonzero = "aten::nonzero(Tensor self) -> Tensor";
-
-// Stands before LibTorch's CPU allocator for its own lifetime.
-class AllocationCounter {
- public:
-  AllocationCounter() {
-    allocator_.real = c10::GetCPUAllocator();
-    allocator_.count = 0;
-    allocator_.peak_bytes = initial_bytes_;
-    c10::SetCPUAllocator(&allocator_);
-  }
-  AllocationCounter(const AllocationCounter&) = delete;
-  AllocationCounter& operator=(const AllocationCounter&) = delete;
-  ~AllocationCounter() { c10::SetCPUAllocator(allocator_.real); }
-
-  std::int64_t count() const { return allocator_.count; }
-  std::int64_t live_bytes() const { return allocator_.live_bytes - initial_bytes_; }
-  std::int64_t peak_bytes() const { return allocator_.peak_bytes - initial_bytes_; }
-
- private:
-  struct Counting : c10::Allocator {
-    struct Block {
-      c10::DataPtr data;
-      std::int64_t bytes;
-    };
-
-    c10::DataPtr allocate(std::size_t bytes) override {
-      auto* const block = new Block{real->allocate(bytes), static_cast<std::int64_t>(bytes)};
-      ++count;
-      peak_bytes = std::max(peak_bytes, live_bytes += block->bytes);
-      return {block->data.get(), block, Free, c10::kCPU};
-    }
-    void copy_data(void* to, const void* from, std::size_t bytes) const override {
-      default_copy_data(to, from, bytes);
-    }
-    static void Free(void* context) {
-      const std::unique_ptr<Block> block(static_cast<Block*>(context));
-      Instance().live_bytes -= block->bytes;
-    }
-
-    c10::Allocator* real = nullptr;
-    std::int64_t count = 0;
-    std::int64_t live_bytes = 0;
-    std::int64_t peak_bytes = 0;
-  };
-
-  // Tensors point to their allocator, and may outlive the counter.
-  static Counting& Instance() {
-    static Counting instance;
-    return instance;
-  }
-
-  Counting& allocator_ = Instance();
-  const std::int64_t initial_bytes_ = allocator_.live_bytes;
-};
-
-std::vector<double> Elements(const at::Tensor& tensor) {
-  const at::Tensor flat = tensor.to(at::kDouble).contiguous();
-  const std::span<const double> numbers(flat.const_data_ptr<double>(), flat.numel());
-  return {numbers.begin(), numbers.end()};
-}
-
-// Rank 0 of a job whose two ranks recorded the same. A test sees a tensor by all-reducing it.
-class Replaying : public ::testing::Test {
- protected:
-  Replaying() {
-    builder_.GroupTable({{.name = "0", .size = 2}});
-    ON_CALL(backend_, Wait).WillByDefault([this](const PreparedComm&, const IoTensors& tensors) {
-      seen_.push_back(Elements(tensors.inputs.at(0)));
-      return Ok();
-    });
-  }
-
-  TestTensor Full(const Dims& shape, const Arg& value, DType dtype = DType::kFloat32) {
-    TestTensor result = builder_.Tensor(shape, dtype);
-    builder_.Op("aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype) -> Tensor",
-                {Arg::Ints(shape), value, Arg()}, {result});
-    return result;
-  }
-
-  TestTensor Neg(const TestTensor& input) {
-    TestTensor result = builder_.Tensor(input.shape, ParseDType(input.type_name), input.device);
-    last_neg_ = builder_.Op(kNeg, {input}, {result});
-    return result;
-  }
-
-  NodeId AllReduce(const TestTensor& tensor, bool is_async = false) {
-    return builder_.Gloo({.inputs = {tensor}, .is_async = is_async});
-  }
-
-  void MakePlan(const PlanOptions& options = {}) {
-    executor_.reset();
-    TorchCatalog catalog(device_);
-    plan_ = *BuildPlan(std::make_shared<RankProgram>(builder_.Build()), options, catalog);
-    std::vector<RankComms> ranks(2, plan_.comms.Pack());
-    ranks[1].rank = 1;
-    match_ = MatchJob(ranks);
-    comms_ = PrepComms(plan_.comms.collectives, match_, 0);
-  }
-
-  void Start(std::uint64_t seed = 0, bool verifies = true) {
-    executor_ = std::make_unique<Executor>(
-        plan_, ExecutionContext{device_, progress_, &backend_, comms_.calls, seed, verifies});
-  }
-
-  bool RunPass() {
-    executor_->Prepare();
-    return executor_->RunPass();
-  }
-
-  // Two passes, since only the first decides what to mend.
-  RankResult Replay(const PlanOptions& options = {}) {
-    MakePlan(options);
-    Start();
-    EXPECT_TRUE(RunPass() && RunPass());
-    return executor_->Summarize();
-  }
-
-  const Step& FirstCollective() const {
-    return *std::ranges::find(plan_.steps, Step::Kind::kCollective, &Step::kind);
-  }
-
-  TraceBuilder builder_;
-  NodeId last_neg_ = 0;
-  CpuDevice device_;
-  Progress progress_;
-  ::testing::NiceMock<MockCommBackend> backend_;
-  std::vector<std::vector<double>> seen_;  // The first input of each call, when it is waited for.
-  Plan plan_;
-  JobMatch match_;
-  PreparedComms comms_;
-  std::unique_ptr<Executor> executor_;
-};
-
-TEST(PrepComms, DecidesEverythingAndAllocatesNoTensor) {
-  const std::vector<Collective> calls = {
-      {.kind = CollectiveKind::kAllToAllSingle,
-       .dtype = DType::kFloat32,
-       .in_numel = {30},
-       .out_numel = {40},
-       .in_splits = {3, 0},
-       .in_rows = 3,
-       .out_rows = 4},
-      {.kind = CollectiveKind::kAllReduce, .in_numel = {1 << 30}, .reduction = Reduction::kMax},
-      {.kind = CollectiveKind::kRecvAnySource, .in_numel = {4}}};
-  const Assignment pair{.group = 2, .membership = {1, 2}};
-  const JobMatch match{.groups = {{{0, 1, 2}}, {{0}}, {{2, 1}}},
-                       .ranks = {{{.group = 1}}, {pair, pair, {2, {1, 2}, 0}}}};
-  const AllocationCounter allocations;
-  const PreparedComms prepared = PrepComms(calls, match, 1);
-  EXPECT_EQ(allocations.count(), 0);
-
-  EXPECT_THAT(prepared.groups.at(0).members, IsEmpty()) << "no rank uses it";
-  EXPECT_THAT(prepared.groups.at(1).members, ElementsAre(0));
-  EXPECT_THAT(prepared.groups.at(2).members, ElementsAre(2, 1));
-  ASSERT_EQ(prepared.calls.size(), 3U);
-  EXPECT_EQ(prepared.calls[0].group, 2);
-  EXPECT_EQ(prepared.calls[0].group_rank(), 1);
-  EXPECT_THAT(prepared.calls[0].send_counts, ElementsAre(30, 0));
-  EXPECT_THAT(prepared.calls[0].receive_counts, ElementsAre(20, 20));
-  EXPECT_EQ(prepared.calls[0].reduction, Reduction::kSum);
-  EXPECT_EQ(prepared.calls[1].reduction, Reduction::kMax);
-  EXPECT_EQ(prepared.calls[2].collective.peer, 0);
-}
-
-class IoTensorsOfACall : public Replaying {
- protected:
-  IoTensorsOfACall() {
-    const TestTensor input = builder_.View(Full({10}, 3), {4}, 2);
-    builder_.Gloo({CollectiveKind::kAllGatherIntoTensor, {input}, {Full({2, 4}, 0)}});
-  }
-
-  // Runs the operators before the call.
-  void Compute(Frame& frame, Verifier& verifier) {
-    Findings findings;
-    for (const Step& step : std::span(plan_.steps).first(2)) {
-      OperatorStep(step, plan_.NodeOf(step), *BindOperator(plan_.NodeOf(step), device_))
-          .Run(frame, true, findings);
-      verifier.AfterOperator(step, frame);
-    }
-  }
-};
-
-TEST_F(IoTensorsOfACall, AreFreshAndFlatInCommMode) {
-  MakePlan({Mode::kComm});
-  const AllocationCounter allocations;
-  Frame frame(plan_, device_, 0);
-  EXPECT_EQ(allocations.count(), 0);
-  const IoTensors tensors = GenerateIoTensors(FirstCollective(), frame);
-  EXPECT_GE(allocations.live_bytes(), (4 + 8) * 4);
-  EXPECT_EQ(tensors.inputs.at(0).storage().nbytes(), 4 * 4);
-  EXPECT_EQ(tensors.outputs.at(0).storage().nbytes(), 8 * 4);
-  EXPECT_THAT(tensors.inputs.at(0).sizes(), ElementsAre(4));
-  EXPECT_THAT(tensors.outputs.at(0).sizes(), ElementsAre(8));
-}
-
-TEST_F(IoTensorsOfACall, AreTheStoragesOfComputeInFullMode) {
-  MakePlan();
-  Frame frame(plan_, device_, 0);
-  RankResult result;
-  Verifier verifier(plan_, result);
-  Compute(frame, verifier);
-  const AllocationCounter allocations;
-  const IoTensors tensors = GenerateIoTensors(FirstCollective(), frame);
-  EXPECT_EQ(allocations.count(), 0);
-  EXPECT_EQ(tensors.inputs.at(0).data_ptr(), frame[plan_.steps[0].outputs[0]][2].data_ptr());
-  EXPECT_TRUE(tensors.outputs.at(0).is_same(frame[plan_.steps[1].outputs[0]]));
-
-  verifier.BeforeLaunch(FirstCollective(), comms_.calls[0], tensors);
-  EXPECT_THAT(result.findings, IsEmpty());
-  verifier.BeforeLaunch(FirstCollective(), comms_.calls[0],
-                        {{tensors.inputs[0].clone()}, tensors.outputs});
-  EXPECT_THAT(result.findings,
-              ElementsAre(IsFinding("REPLAY-011", HasSubstr("not the one compute wrote"))));
-}
 
 TEST_F(Replaying, FreesEachOutputAtItsLastUse) {
   constexpr std::int64_t kBytes = 4000;
@@ -575,7 +358,7 @@ TEST_F(Replaying, WarnsOfDataLoaderWorkersMixedIn) {
   Trace trace = builder_.Build();
   trace.findings.Add(Rule::kWorkerIds, std::nullopt, "ids repeat");
   AssumedCatalog catalog;
-  plan_ = *BuildPlan(std::make_shared<RankProgram>(trace), {}, catalog);
+  plan_ = *BuildPlan(BuildProgram({trace}), {}, catalog);
   Start();
   EXPECT_THAT(executor_->Summarize().findings, ElementsAre(IsFinding("REPLAY-015", _)));
 }

@@ -1,4 +1,5 @@
 #include "et/backend/gloo_backend.h"
+#include "et/builder/build_program.h"
 #include "et/driver/verify_collectives.h"
 #include "et/replay/executor.h"
 #include "et/replay/prep_comms.h"
@@ -19,7 +20,7 @@ using ::testing::Le;
 bool ReceivesFromAPeer(const PreparedComm& call) {
   for (int member = 0; member < call.group_size(); ++member) {
     if (member == call.group_rank()) continue;
-    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership(), member)) {
+    for (const Slice& slice : OutputsReceivedFrom(call.collective, call.membership, member)) {
       if (slice.count > 0) return true;
     }
   }
@@ -36,7 +37,7 @@ class FaultInjection : public ::testing::TestWithParam<BackendFault> {
     for (int rank = 0; rank < kRanks; ++rank) {
       const Trace trace = ReadTrace(job / ("rank-" + std::to_string(rank) + ".json.gz"));
       AssumedCatalog catalog;
-      plans_.push_back(*BuildPlan(std::make_shared<RankProgram>(trace), {Mode::kComm}, catalog));
+      plans_.push_back(*BuildPlan(BuildProgram({trace}), {Mode::kComm}, catalog));
       ranks_.push_back(plans_.back().comms.Pack());
       ranks_.back().rank = rank;
     }
@@ -72,7 +73,7 @@ class FaultInjection : public ::testing::TestWithParam<BackendFault> {
   }
 
   std::vector<Plan> plans_;
-  std::vector<RankComms> ranks_;
+  std::vector<CallLog> ranks_;
   JobMatch match_;
   Findings findings_;
 };

@@ -91,7 +91,7 @@ class OneNode : public ::testing::Test {
   const Node& Record(std::string_view signature, const Args& inputs, const Args& outputs = {}) {
     const NodeId id = builder_.Op(signature, inputs, outputs);
     trace_ = builder_.Build();
-    return trace_.nodes.at(IndexOfNode(trace_, id));
+    return trace_.nodes.at(IndexOfNode(trace_.nodes, id));
   }
 
   TraceBuilder builder_;

@@ -40,11 +40,12 @@ std::vector<Certificate> HostileCertificate(int ranks = 2) {
                                 kHostile, SourceLocation{kHostile, kHostile, kHostile, 7}},
                                {Change::Effect::kChanged, kHostile}},
       .traffic = Traffic{.cells = {{0, 5}, {9, 0}}, .ranks_per_cell = ranks / 2}};
-  const Schedule schedule = {.operators = {{kHostile}}, .modules = {{kHostile}}};
-  certificate.overview = {.machine = kHostile,
-                          .ranks = {{.memory = {.largest_maker = kHostile},
-                                     .schedule = std::make_shared<const Schedule>(schedule)}},
-                          .stood_in = {{kHostile, 1}}};
+  const OperatorCosts costs = {.operators = {{kHostile}}, .modules = {{kHostile}}};
+  certificate.overview = {
+      .machine = kHostile,
+      .ranks = {{.memory = {.largest_maker = kHostile},
+                 .estimate = {.costs = std::make_shared<const OperatorCosts>(costs)}}},
+      .stood_in = {{kHostile, 1}}};
   for (int rank = 0; rank < ranks; ++rank) {
     certificate.ranks.push_back({.rank = rank,
                                  .file = kHostile,

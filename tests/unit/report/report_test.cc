@@ -5,6 +5,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "et/builder/build_program.h"
 #include "et/report/certificate_text.h"
 #include "et/report/dumps.h"
 #include "et/report/json_report.h"
@@ -21,7 +22,7 @@ using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-JobAnalysis Fixture(const std::string& name, const JobOptions& options = {}) {
+Job Fixture(const std::string& name, const JobOptions& options = {}) {
   return *AnalyzeJob(ET_SOURCE_DIR "/fixtures/" + name, options);
 }
 
@@ -34,7 +35,7 @@ TEST(FindingsAsText, AreFoldedAcrossRanksEscapedAndGravestFirst) {
   findings.Add({.rule = Rule::kMissingParent, .place = {0, 5}, .message = "a", .count = 2});
   findings.Add({.rule = Rule::kMissingParent, .place = {1, 6}, .message = "b"});
   findings.Add({.rule = Rule::kItemSize, .place = {1, 7}, .message = "\x1b[2J\n"});
-  const JobAnalysis job = Fixture("ddp_2r");
+  const Job job = Fixture("ddp_2r");
   EXPECT_THAT(FindingLines(findings, &job),
               ElementsAre(R"(rank-1.json.gz: node 7: error TENSOR-003: \x1b[2J\n)",
                           "rank-0.json.gz: node 5: warning GRAPH-004: a (3 times on 2 ranks)"));
@@ -70,7 +71,7 @@ TEST(PlanAsText, ShowsStandInsAndEscapesNames) {
   builder.Label("bell\x07");
   builder.Op("mine::f(Tensor x) -> Tensor", {builder.Tensor({2})}, {builder.Tensor({3})});
   AssumedCatalog catalog;
-  const auto program = std::make_shared<const RankProgram>(builder.Build());
+  const auto program = BuildProgram({builder.Build()});
   ExpectHolds(PlanText(*BuildPlan(program, {}, catalog)),
               {"[stood_in]", "(mine::f) is stood in: "});
   EXPECT_THAT(NodesText(*program), HasSubstr(R"(bell\x07)"));
@@ -102,7 +103,7 @@ TEST(CommsAsJson, SettlesTheGroupsWhenGivenBack) {
 }
 
 TEST(Comms, AreNoneInComputeOnlyMode) {
-  const JobAnalysis job = Fixture("ddp_2r", {.plan = {.mode = Mode::kCompute}});
+  const Job job = Fixture("ddp_2r", {.plan = {.mode = Mode::kCompute}});
   EXPECT_EQ(CommsText(job), "rank 0: 0 collectives\nrank 1: 0 collectives\n");
   EXPECT_TRUE(Json::parse(CommsJson(job))["ranks"][1]["collectives"].empty());
 }

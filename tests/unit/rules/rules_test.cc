@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "et/base/files.h"
+#include "et/builder/build_program.h"
 #include "et/rules/job_analysis.h"
-#include "et/rules/rank_analysis.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 
@@ -23,8 +23,8 @@ auto Only(const char* id, const char* fact) { return ElementsAre(IsFinding(id, H
 
 Findings Validate(const TraceBuilder& builder, const std::optional<fs::path>& resources = {}) {
   AssumedCatalog catalog;
-  return AnalyzeRank(std::make_shared<RankProgram>(builder.Build(), resources), {}, catalog)
-      ->summary.findings;
+  return AnalyzeRank(BuildProgram({.trace = builder.Build(), .resources = resources}), {}, catalog)
+      ->digest.findings;
 }
 
 Findings ValidateOp(std::string_view signature, const Args& inputs, const Args& outputs = {}) {
@@ -156,9 +156,7 @@ class JobRules : public ::testing::Test {
     }
   }
 
-  JobAnalysis Analyze(const JobOptions& options = {}) const {
-    return *AnalyzeJob(folder(), options);
-  }
+  Job Analyze(const JobOptions& options = {}) const { return *AnalyzeJob(folder(), options); }
 
  private:
   TemporaryFolder folder_ = *TemporaryFolder::Create();
@@ -179,7 +177,7 @@ TEST_F(JobRules, File008AcceptsOnlyAKernelSourceInTheResourcesFolder) {
 TEST_F(JobRules, AcceptAWholeJobAndReportRisingProgress) {
   WriteRanks({0, 1}, 2);
   std::vector<double> shares;
-  const JobAnalysis job = *AnalyzeJob(folder(), {}, [&](double share) { shares.push_back(share); });
+  const Job job = *AnalyzeJob(folder(), {}, [&](double share) { shares.push_back(share); });
   EXPECT_THAT(job.findings, IsEmpty());
   EXPECT_TRUE(job.is_runnable());
   EXPECT_EQ(job.ranks.at(1).file, "rank-1.json");
@@ -212,7 +210,7 @@ TEST_F(JobRules, Path003RejectsARankPastTheJob) {
 
 TEST_F(JobRules, Path004MarksOneFileOfALargerJob) {
   const fs::path file = Write("rank-2.json", RankJson(4));
-  const JobAnalysis job = *AnalyzeJob(file, {});
+  const Job job = *AnalyzeJob(file, {});
   EXPECT_THAT(job.findings, Only("PATH-004", "rank 2 of a job of 4"));
   EXPECT_TRUE(job.is_partial && job.is_runnable());
   EXPECT_THAT(AnalyzeJob(file, {.rank = 3})->findings, Only("PATH-004", "rank 3 of"));
@@ -249,7 +247,7 @@ TEST_F(JobRules, ACutOffFileRunsOnlyWhenSalvaged) {
   Write("rank-0.json", json.substr(0, json.find("c10d::")));
   EXPECT_THAT(Analyze().findings, Only("FILE-002", ""));
   EXPECT_FALSE(Analyze().is_runnable());
-  const JobAnalysis salvaged = Analyze({.salvages = true});
+  const Job salvaged = Analyze({.salvages = true});
   EXPECT_TRUE(salvaged.is_runnable());
   EXPECT_EQ(salvaged.ranks.at(0).account.operators.total(), 1);
 }

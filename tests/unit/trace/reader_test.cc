@@ -50,7 +50,9 @@ std::string Summary(const Trace& trace) {
   return text;
 }
 
-const Node& NodeAt(const Trace& trace, NodeId id) { return trace.nodes.at(IndexOfNode(trace, id)); }
+const Node& NodeAt(const Trace& trace, NodeId id) {
+  return trace.nodes.at(IndexOfNode(trace.nodes, id));
+}
 
 // A trace whose last node has one input, given as JSON.
 Trace WithInput(const std::string& json, const std::string& type) {
@@ -347,7 +349,8 @@ TEST(Decoder, ReportsEachBrokenPartOfANodeAndReadsOn) {
         << broken.from;
     EXPECT_TRUE(trace.is_whole);
     if (broken.id != "GRAPH-001") {
-      EXPECT_EQ(CallTree(trace).top_down().size(), trace.nodes.size()) << broken.from;
+      EXPECT_EQ(CallTree(trace.nodes, trace.findings).top_down().size(), trace.nodes.size())
+          << broken.from;
     }
   }
 }
@@ -365,7 +368,7 @@ TEST(Graph, BlamesSharedIdsOnDataLoaderWorkersWhereTheyRan) {
   b.Label("worker");
   const Trace trace = ParseTrace(Replaced(b.Json(), "\"id\": 5", "\"id\": 4"));
   EXPECT_THAT(trace.findings, ElementsAre(IsFinding("GRAPH-005", HasSubstr("main and worker"))));
-  EXPECT_FALSE(CallTree(trace).knows_exit_order());
+  EXPECT_FALSE(CallTree(trace.nodes, trace.findings).knows_exit_order());
 }
 
 TEST(CallTree, ListsChildrenAndDescendantsInOrderOfEntry) {
@@ -377,7 +380,7 @@ TEST(CallTree, ListsChildrenAndDescendantsInOrderOfEntry) {
   b.Label("5");
   b.End();
   b.Label("6");
-  const CallTree tree(b.Build());
+  const CallTree tree(b.Build().nodes, {});
   const auto list = [](auto nodes) { return std::vector(nodes.begin(), nodes.end()); };
   EXPECT_THAT(list(tree.children(2)), ElementsAre(3, 5));
   EXPECT_THAT(list(tree.descendants(2)), ElementsAre(3, 4, 5));
@@ -398,10 +401,10 @@ TEST(CallTree, MendsTheLinksThatAGlooCallInFlightShifts) {
   const Trace trace = b.Build();
   ASSERT_EQ(NodeAt(trace, later).parent_id, call);
   ASSERT_EQ(NodeAt(trace, inner).parent_id, call);
-  const CallTree tree(trace);
-  EXPECT_EQ(tree.parent(IndexOfNode(trace, later)), IndexOfNode(trace, step));
-  EXPECT_EQ(tree.parent(IndexOfNode(trace, inner)), IndexOfNode(trace, later));
-  EXPECT_TRUE(tree.descendants(IndexOfNode(trace, call)).empty());
+  const CallTree tree(trace.nodes, trace.findings);
+  EXPECT_EQ(tree.parent(IndexOfNode(trace.nodes, later)), IndexOfNode(trace.nodes, step));
+  EXPECT_EQ(tree.parent(IndexOfNode(trace.nodes, inner)), IndexOfNode(trace.nodes, later));
+  EXPECT_TRUE(tree.descendants(IndexOfNode(trace.nodes, call)).empty());
 }
 
 TEST(DType, IsKnownByEverySpellingOfIt) {

@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_CUDA_CUDA_DEVICE_H_
-#define ET_BACKEND_CUDA_CUDA_DEVICE_H_
+#pragma once
 
 #include <memory>
 #include <string>
@@ -17,5 +16,3 @@ std::string CudaDeviceUuid(int index);
 std::unique_ptr<Device> MakeCudaDevice(int index, bool allows_tf32);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_CUDA_CUDA_DEVICE_H_

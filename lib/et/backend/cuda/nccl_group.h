@@ -1,5 +1,4 @@
-#ifndef ET_BACKEND_CUDA_NCCL_GROUP_H_
-#define ET_BACKEND_CUDA_NCCL_GROUP_H_
+#pragma once
 
 #include <string>
 
@@ -20,5 +19,3 @@ Status CheckNcclVersion();
 GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous, c10::Device device);
 
 }  // namespace et
-
-#endif  // ET_BACKEND_CUDA_NCCL_GROUP_H_

@@ -1,5 +1,4 @@
-#ifndef ET_CONFORMANCE_GTEST_GTEST_CHECKS_H_
-#define ET_CONFORMANCE_GTEST_GTEST_CHECKS_H_
+#pragma once
 
 #include <functional>
 #include <string>
@@ -14,5 +13,3 @@ void RegisterChecks(Session& session, const std::string& prefix,
                     const std::function<void(const CheckResult&)>& on_result);
 
 }  // namespace et
-
-#endif  // ET_CONFORMANCE_GTEST_GTEST_CHECKS_H_

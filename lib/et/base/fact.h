@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace et {
+
+// How a fact about a job is known.
+enum class Source : std::uint8_t {
+  kRecorded,
+  kGiven,      // By the user.
+  kInferred,   // Nothing else fits the trace.
+  kAmbiguous,  // One of several that fit.
+  kAssumed,    // The trace says nothing, so the usual is taken.
+};
+
+inline std::string_view ToString(Source source) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"recorded", "given", "inferred", "ambiguous", "assumed"});
+  return kNames.at(static_cast<std::size_t>(source));
+}
+
+template <typename T>
+struct Fact {
+  T value = {};
+  Source source = Source::kAssumed;
+};
+
+}  // namespace et

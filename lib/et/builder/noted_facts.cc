@@ -1,0 +1,211 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "et/builder/facts.h"
+#include "et/ops/comm_ops.h"
+#include "et/ops/labels.h"
+
+namespace et {
+namespace {
+
+template <typename Map>
+const typename Map::mapped_type* NoteOf(const Map& notes, const Node& node) {
+  const auto found = notes.find(node.record_id);
+  return found != notes.end() && node.record_id != 0 ? &found->second : nullptr;
+}
+
+// A number that was edited in the trace stays as it is.
+void MakeExact(Value& value, double exact) {
+  constexpr double kRounding = 1e-6;
+  if (value.is(Value::Kind::kDouble) && std::abs(value.number().value_or(0) - exact) <= kRounding) {
+    value = Value::Double(exact);
+  }
+}
+
+void AddExactFloats(const InputNotes& noted, Node& node, TraceArena& arena) {
+  const std::span<Value> inputs = arena.CopyArray(node.inputs);
+  for (const auto& [argument, floats] : noted.floats) {
+    if (argument >= inputs.size()) break;
+    if (inputs[argument].items().size() != floats.size()) {
+      MakeExact(inputs[argument], floats.front());
+      continue;
+    }
+    const std::span<Value> items = arena.CopyArray(inputs[argument].items());
+    for (std::size_t i = 0; i < items.size(); ++i) MakeExact(items[i], floats[i]);
+    inputs[argument] = Value::List(items);
+  }
+  node.inputs = inputs;
+}
+
+// A job on the CPU says nothing about a GPU's kernels.
+KernelSwitches NotedSwitches(const Notes& notes) {
+  const auto noted = [&](const std::string& name) {
+    const auto found = notes.switches.find(name);
+    return found != notes.switches.end() ? std::optional(found->second) : std::nullopt;
+  };
+  if (!notes.is_on_gpu) return {.mkldnn_enabled = noted("mkldnn")};
+  return {.cudnn_enabled = noted("cudnn"),
+          .cudnn_benchmark = noted("cudnn_benchmark"),
+          .cudnn_deterministic = noted("cudnn_deterministic"),
+          .cudnn_allows_tf32 = noted("cudnn_tf32"),
+          .matmul_allows_tf32 = noted("matmul_tf32"),
+          .flash_attention = noted("flash_attention"),
+          .efficient_attention = noted("efficient_attention"),
+          .cudnn_attention = noted("cudnn_attention"),
+          .math_attention = noted("math_attention")};
+}
+
+using NotedPlaces = std::unordered_map<std::int64_t, const SourceLocation*>;
+
+void AddGaps(const Notes& notes, NotedPlaces& places, Program& program) {
+  std::unordered_map<std::int64_t, NodeIndex> nodes;
+  for (NodeIndex index = 0; index < std::ssize(program.nodes); ++index) {
+    nodes[program.nodes[index].record_id] = index;
+  }
+  nodes.erase(0);
+  for (const GapNote& gap : notes.gaps) {
+    // The other threads may be Gloo's.
+    if (gap.is_on_other_threads && !notes.calls.empty()) continue;
+    program.times.gaps.push_back({gap.us, nodes.contains(gap.op) ? nodes[gap.op] : kNoNode,
+                                  places[gap.place], gap.is_in_transform});
+  }
+}
+
+void AddTimes(const Notes& notes, JobTimes& times) {
+  times = {.work_source = TimeSource::kNotes,
+           .host_source = notes.is_closed ? TimeSource::kNotes : TimeSource::kNone,
+           .backend_calls = notes.backend_times,
+           .is_on_gpu = notes.is_on_gpu,
+           .threads = notes.threads,
+           .unrecorded_step_ms = notes.unrecorded_step_ms,
+           .unrecorded_page_faults = notes.unrecorded_page_faults,
+           .noted_us = notes.recorded_us};
+  if (notes.is_dry_run) times.work_source = times.host_source = TimeSource::kNone;
+  if (notes.is_on_gpu) times.device_syncs = notes.syncs;
+  if (notes.has_whole_step && notes.edges_us.size() == 2) {
+    times.edges_us = {notes.edges_us.front(), notes.edges_us.back()};
+  }
+}
+
+}  // namespace
+
+// The trace's storage ids are addresses. FSDP frees and refills a storage, which then takes the
+// address of a tensor that the trace seems still to hold. In a node without a note, such as one of
+// Gloo's, an address means the storage that last had it.
+void AddNotedArguments(const Notes& notes, Builder& builder) {
+  constexpr std::int64_t kFirstId = std::int64_t{1} << 32;  // Above any of the trace's own.
+  std::unordered_map<std::int64_t, std::int64_t> latest;
+  const auto renumber = [&](std::span<const Value> values, std::span<const std::int64_t> numbers) {
+    const bool are_noted = numbers.size() == CountTensors(values);
+    auto number = numbers.begin();
+    return builder.WithStorages(values, [&](const RecordedTensor& tensor) {
+      std::int64_t& id = latest.try_emplace(tensor.storage, tensor.storage).first->second;
+      if (!are_noted) return id;
+      const std::int64_t noted = *number++;
+      return id = noted >= 0 && noted < kFirstId ? kFirstId + noted : tensor.storage;
+    });
+  };
+  const OperatorNote none;
+  for (Node& node : builder.program().nodes) {
+    const OperatorNote* const note = NoteOf(notes.operators, node);
+    node.has_exact_numbers = note != nullptr;
+    const InputNotes* const inputs = NoteOf(notes.inputs, node);
+    if (inputs != nullptr && !inputs->floats.empty())
+      AddExactFloats(*inputs, node, builder.arena());
+    builder.SetInputs(node, renumber(node.inputs, (note != nullptr ? *note : none).input_storages));
+    node.outputs = renumber(node.outputs, (note != nullptr ? *note : none).output_storages);
+  }
+}
+
+void AddNotedFacts(const Notes& notes, Program& program) {
+  NotedPlaces places;
+  for (const auto& [id, place] : notes.places) places[id] = &program.places.emplace_back(place);
+  AddTimes(notes, program.times);
+  if (notes.is_closed && !notes.gaps.empty()) AddGaps(notes, places, program);
+  program.node_facts.resize(program.nodes.size());
+  for (NodeIndex index = 0; index < std::ssize(program.nodes); ++index) {
+    const Node& node = program.nodes[index];
+    if (const InputNotes* const inputs = NoteOf(notes.inputs, node)) {
+      program.noted_inputs[index] = *inputs;
+    }
+    const OperatorNote* const note = NoteOf(notes.operators, node);
+    if (note == nullptr) continue;
+    NodeFacts& facts = program.node_facts[index] = {.host = note->host};
+    if (note->place >= 0) facts.place = places[note->place];
+    if (!notes.is_on_gpu && !notes.is_dry_run) facts.work_us = note->duration_us;
+  }
+  program.switches = NotedSwitches(notes);
+  program.is_dry_run = notes.is_dry_run;
+  program.is_of_some_ranks = notes.is_of_some_ranks;
+  if (notes.has_whole_step && !notes.keeps_latest) program.peak_bytes = notes.peak_bytes;
+  for (const auto& [id, count] : notes.unknown_reads) {
+    const SourceLocation* const place = places[id];
+    const bool has_line = place != nullptr && !place->file.empty();
+    program.unknown_reads[has_line ? fmt::format("{}:{}", place->file, place->line) : "reads"] +=
+        count;
+  }
+}
+
+// Launches are numbered with room between them for an event and a wait.
+DeviceActivity NotedActivity(const Notes& notes, const Program& program) {
+  if (!notes.is_on_gpu) return {};
+  const NodeSpan nodes = program.nodes;
+  const RecordedComms& log = program.comms;
+  constexpr std::int64_t kRoom = 4;
+  DeviceActivity activity{.has_all_waits = true};
+  const auto launch = [&](const Node& node, const OperatorNote& note, std::int64_t stream,
+                          bool is_nccl) {
+    activity.work.push_back(
+        {node.record_id * kRoom, stream, note.begin_us, note.begin_us + 1, is_nccl});
+    activity.launches[node.id] = {node.record_id * kRoom};
+  };
+  for (const Node& node : nodes) {
+    const OperatorNote* const note = NoteOf(notes.operators, node);
+    if (note != nullptr && note->stream && !IsLabel(node) && !IsC10dOperator(node) &&
+        !OnlyViews(node) && !OnlyAllocates(node) && !IsHint(node)) {
+      launch(node, *note, *note->stream, /*is_nccl=*/false);
+    }
+  }
+  // A call that does not block runs on its group's stream, after what its caller's has been given.
+  std::map<std::string_view, std::int64_t> own_streams;
+  std::vector<std::optional<StreamWait>> ends;
+  for (const RecordedCall& call : log.calls) {
+    const Node& node = nodes[call.node];
+    const OperatorNote* const note = NoteOf(notes.operators, nodes[call.outer]);
+    std::optional<StreamWait>& end = ends.emplace_back();
+    if (note == nullptr || !note->stream) continue;
+    std::int64_t stream = *note->stream;
+    if (!call.blocks.value) {
+      const std::int64_t id = node.record_id * kRoom;
+      stream = own_streams
+                   .try_emplace(call.collective.group.name,
+                                StreamWait::kAll - 1 - std::ssize(own_streams))
+                   .first->second;
+      activity.waits.push_back({id - 1, stream, id - 2, *note->stream});
+      end = StreamWait{.record = id + 1, .awaited_stream = stream};
+    }
+    launch(node, *note, stream, /*is_nccl=*/true);
+  }
+  for (const RecordedWait& wait : log.waits) {
+    for (const std::size_t call : wait.calls) {
+      const OperatorNote* const note = NoteOf(notes.operators, nodes[wait.node]);
+      const std::optional<StreamWait>& end = ends[call];
+      if (!end || note == nullptr || !note->stream) continue;
+      activity.waits.push_back({(nodes[wait.node].record_id * kRoom) + 2, *note->stream,
+                                end->record, end->awaited_stream});
+    }
+  }
+  std::map<std::int64_t, EventNote> recorded;
+  for (const EventNote& event : notes.events) {
+    if (!event.waits) {
+      recorded[event.event] = event;
+    } else if (const auto record = recorded.find(event.event); record != recorded.end()) {
+      activity.waits.push_back({(event.after * kRoom) + 2, event.stream,
+                                (record->second.after * kRoom) + 1, record->second.stream});
+    }
+  }
+  return activity;
+}
+
+}  // namespace et

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "et/comm/collective.h"
+#include "et/trace/arena.h"
+#include "et/trace/trace.h"
+
+namespace et {
+
+// Makes a trace from values, for a job that PyTorch did not record: a Chakra file or a machine's
+// probes. Its nodes do not nest.
+class TraceMaker {
+ public:
+  using Sizes = std::vector<std::int64_t>;
+
+  TraceMaker();
+
+  // A contiguous tensor in a storage of its own.
+  Value Tensor(const Sizes& shape, DType dtype = DType::kFloat32);
+  // Another tensor in the storage of `base`, contiguous unless `strides` are given.
+  Value View(const Value& base, const Sizes& shape, const Sizes& strides = {});
+  Value Text(std::string_view text);
+  Value List(const std::vector<Value>& items);
+  Value Ints(const Sizes& numbers);
+
+  // The nodes that these return are valid until the next is added. Each has its index plus 1 as id.
+  Node& AddOperator(std::string_view schema, const std::vector<Value>& inputs,
+                    const std::vector<Value>& outputs = {});
+  void AddGroupTable(std::span<const DeclaredGroup> groups);
+  // As NCCL's record, since that names its group. Its tensors are new unless `buffer` is given.
+  Node& AddCall(const Collective& call, std::int64_t number, bool blocks = false,
+                std::optional<Value> buffer = std::nullopt);
+  void AddWait(const Collective& call, std::int64_t number);
+
+  Trace Finish() &&;
+
+ private:
+  Node& Add(std::string_view name, const std::vector<Value>& inputs,
+            const std::vector<Value>& outputs = {});
+
+  std::shared_ptr<TraceArena> arena_ = std::make_shared<TraceArena>();
+  std::vector<Node> nodes_;
+  std::int64_t last_tensor_id_ = 0;
+};
+
+// A TraceMaker's trace, as PyTorch's observer would write it.
+std::string TraceJson(const Trace& trace);
+
+}  // namespace et

@@ -1,0 +1,83 @@
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "et/base/files.h"
+#include "et/builder/unseen_code.h"
+#include "et/ops/added_ops.h"
+#include "et/ops/labels.h"
+
+namespace et {
+namespace {
+
+// As the recorder notes a launch. Inductor's node has the kernel's arguments, then in older
+// versions its grid as a text, then the stream.
+nlohmann::json LaunchOf(const Node& node) {
+  nlohmann::json launch = {{"name", node.name}, {"inductor", true}};
+  nlohmann::json& arguments = launch["arguments"] = nlohmann::json::array();
+  int tensors = 0;
+  for (const Value& value : node.inputs.first(node.inputs.size() - 1)) {
+    if (value.tensor() != nullptr) {
+      arguments.push_back({{"tensor", tensors++}});
+    } else if (const auto integer = value.integer()) {
+      arguments.push_back(*integer);
+    } else if (const auto number = value.number()) {
+      arguments.push_back(*number);
+    } else if (const auto flag = value.boolean()) {
+      arguments.push_back(*flag);
+    } else if (value.is(Value::Kind::kNone)) {
+      arguments.push_back(nullptr);
+    } else {
+      launch["grid"] = value.is(Value::Kind::kList) ? ToText(value) : std::string(value.text());
+    }
+  }
+  return launch;
+}
+
+bool AddTritonKernel(Builder& builder, NodeIndex index, const CodeNote* note,
+                     const std::filesystem::path& resources) {
+  const Node& node = builder.nodes()[index];
+  const std::vector<RecordedTensor> inputs = TensorsAt(builder, node.inputs, index);
+  const auto file =
+      FindFileInside(resources, note != nullptr ? note->module : node.Attr("kernel_file").text());
+  if (!file || inputs.empty()) return false;
+  nlohmann::json launch =
+      note != nullptr ? nlohmann::json::parse(note->record, nullptr, false) : LaunchOf(node);
+  if (!launch.is_object()) return false;
+  launch["file"] = std::filesystem::absolute(*file).string();
+  launch.erase("triton");
+  // Which of its tensors a kernel writes is not recorded.
+  Node call = builder.MakeCall(
+      kTritonOp, node.name, launch.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
+      inputs, std::vector(inputs.size(), Access::kOverwrite), {});
+  call.record_id = node.record_id;
+  builder.SupersedeInside(index);
+  builder.Set(index, Standing::kDescribed);
+  builder.Add({index}, {call});
+  return true;
+}
+
+}  // namespace
+
+// On a GPU all of Inductor's kernels are Triton's or operators, so then a region has no other work.
+void AddTritonKernels(Builder& builder, const Notes* notes,
+                      const std::filesystem::path& resources) {
+  const std::vector<Node>& nodes = builder.nodes();
+  const CallTree& tree = builder.tree();
+  std::vector<NodeIndex> inductors;
+  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
+    if (builder.StandingOf(index) != Standing::kRecorded || !IsTritonKernel(nodes[index])) continue;
+    const CodeNote* const note = CodeNoteOf(notes, nodes[index]);
+    if (AddTritonKernel(builder, index, note, resources) && note == nullptr) {
+      inductors.push_back(index);
+    }
+  }
+  std::set<NodeIndex> seen;
+  for (NodeIndex around : inductors) {
+    while ((around = tree.parent(around)) != kNoNode && seen.insert(around).second) {
+      if (IsUnseenCode(nodes[around])) builder.Set(around, Standing::kDescribed);
+    }
+  }
+}
+
+}  // namespace et

@@ -1,0 +1,102 @@
+#include "et/builder/unseen_code.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "et/base/text.h"
+#include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
+
+namespace et {
+namespace {
+
+// What a compiler ran to learn shapes, or to time its kernels, is no work of the job.
+void DropCompilation(Builder& builder) {
+  for (const NodeIndex index : builder.tree().top_down()) {
+    if (builder.StandingOf(index) == Standing::kRecorded && IsCompilation(builder.nodes()[index])) {
+      builder.SupersedeInside(index);
+    }
+  }
+}
+
+void AddCompiledGraphs(Builder& builder, const Notes& notes, const Limits& limits,
+                       std::map<NodeId, std::string>& faults) {
+  std::map<std::int64_t, Result<SavedGraph>> graphs;
+  for (const auto& [number, record] : notes.graphs) {
+    graphs.emplace(number, ReadSavedGraph(record, limits));
+  }
+  for (NodeIndex index = 0; index < std::ssize(builder.nodes()); ++index) {
+    const Node& node = builder.nodes()[index];
+    if (builder.StandingOf(index) != Standing::kRecorded || !IsCompiledCode(node)) continue;
+    if (!IsGraphCall(node)) {
+      if (notes.has_all_graphs == true) {
+        builder.Set(index, Standing::kDescribed);
+      } else if (IsCompiledFrame(node) && (notes.has_all_graphs || !notes.graphs.empty())) {
+        faults[node.id] = "the job may use a backend that the recorder does not follow";
+      }
+      continue;
+    }
+    const CodeNote* const note = CodeNoteOf(&notes, node);
+    const auto found = note != nullptr ? graphs.find(note->link) : graphs.end();
+    if (found == graphs.end()) continue;
+    const Result<SavedGraph>& graph = found->second;
+    Status added = graph.ok() ? Ok() : graph.error();
+    if (added.ok() &&
+        builder.node_count() + std::ssize(graph->tensors) + std::ssize(graph->operators) >
+            limits.nodes) {
+      added = TraceError(
+          LimitText("with its graph there are more nodes", std::to_string(limits.nodes), "nodes"));
+    }
+    if (added.ok()) added = AddCompiledGraph(builder, index, *graph);
+    if (!added.ok()) faults[node.id] = added.error().message;
+  }
+}
+
+}  // namespace
+
+std::vector<RecordedTensor> TensorsAt(const Builder& builder, std::span<const Value> values,
+                                      NodeIndex at) {
+  std::vector<RecordedTensor> tensors;
+  ForEachTensor(values, [&](const RecordedTensor& tensor) {
+    if (tensor.is_defined()) tensors.push_back(builder.Renamed(tensor, at));
+  });
+  return tensors;
+}
+
+const CodeNote* CodeNoteOf(const Notes* notes, const Node& node) {
+  if (notes == nullptr || node.record_id == 0 || node.schema != nullptr) return nullptr;
+  const auto found = notes->code.find(node.record_id);
+  return found != notes->code.end() ? &found->second : nullptr;
+}
+
+void AddUnseenCode(Builder& builder, const Notes* notes,
+                   const std::optional<std::filesystem::path>& resources,
+                   const CodeOptions& options, const std::set<std::string>& functions) {
+  Program& program = builder.program();
+  const NodeSpan nodes = program.nodes;
+  const auto may_change = [&](const Node& node) {
+    if (node.schema != nullptr) return !IsAten(node.name) && MayHaveEquivalent(node);
+    return IsResultsLabel(node) || IsCompilation(node) || MayHaveEquivalent(node) ||
+           (notes != nullptr && IsCompiledCode(node)) ||
+           (options.trusts_code && IsTritonKernel(node));
+  };
+  if (!program.is_whole || program.findings.Has(Severity::kError) ||
+      std::ranges::none_of(nodes, may_change)) {
+    return;
+  }
+  DropCompilation(builder);
+  // Graphs rename storages, so they go before all else that is added.
+  if (notes != nullptr) {
+    const std::vector<FunctionCall> calls = ClaimFunctionCalls(builder, *notes, functions);
+    AddCompiledGraphs(builder, *notes, options.limits, program.graph_faults);
+    for (const FunctionCall& call : calls) AddFunctionCall(builder, call);
+  }
+  if (options.trusts_code && resources) AddTritonKernels(builder, notes, *resources);
+  AddEquivalents(builder);
+  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
+    if (IsResultsLabel(nodes[index])) builder.Set(index, Standing::kSuperseded);
+  }
+  builder.Finish();
+}
+
+}  // namespace et

@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <ranges>
+#include <unordered_map>
+
+#include "et/calls/read_calls.h"
+#include "et/ops/comm_ops.h"
+
+namespace et {
+namespace {
+
+constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
+
+// Threads take their ids a moment apart, so record ids rise only roughly with the nodes.
+class NodesAfter {
+ public:
+  explicit NodesAfter(NodeSpan nodes) {
+    std::int64_t highest = 0;
+    for (const Node& node : nodes) {
+      highest_.push_back(highest = std::max(highest, node.record_id));
+    }
+  }
+
+  NodeIndex First(std::int64_t after) const {
+    return static_cast<NodeIndex>(std::ranges::upper_bound(highest_, after) - highest_.begin());
+  }
+
+ private:
+  std::vector<std::int64_t> highest_;
+};
+
+void DeclareNotedGroups(const Notes& notes, RecordedComms& log) {
+  for (const auto& [name, group] : notes.groups) {
+    if (std::ranges::count(log.groups, name, &DeclaredGroup::name) > 0) continue;
+    log.groups.push_back({.name = name,
+                          .members = group.members,
+                          .size = static_cast<int>(group.members.size()),
+                          .description = group.description});
+  }
+}
+
+void AddGroup(const Notes& notes, const CallNote& note, RecordedGroup& group) {
+  const auto found = notes.groups.find(note.group);
+  if (found == notes.groups.end()) return;
+  group.name = note.group;
+  group.size = found->second.members.size();
+}
+
+// For each call, the record id after which the job first knows that it has ended. Besides its own
+// wait, that can be the end of a later call on its group, or for a transfer the end of any call.
+std::map<std::int64_t, std::int64_t> FindFirstSigns(const Notes& notes) {
+  std::map<std::int64_t, std::int64_t> signs;
+  std::map<std::string_view, std::int64_t> by_group;
+  std::int64_t of_any_group = kNever;
+  for (const auto& [id, call] : notes.calls | std::views::reverse) {
+    const auto sync = std::ranges::lower_bound(notes.syncs, call.op);
+    const bool is_tracked = call.is_from_python || call.wait_began;
+    const std::int64_t own =
+        std::min({is_tracked ? call.wait_began.value_or(kNever) : call.op,
+                  call.released.value_or(kNever), sync != notes.syncs.end() ? *sync : kNever});
+    std::int64_t& of_group = by_group.try_emplace(call.group, kNever).first->second;
+    of_group = std::min(of_group, own);
+    of_any_group = std::min(of_any_group, own);
+    signs[id] = call.peer || !notes.groups.contains(call.group) ? of_any_group : of_group;
+  }
+  return signs;
+}
+
+// The root of a broadcast and the other members of a reduce only read their buffers.
+bool OnlyReads(const Collective& call, const CallNote& note, const Notes& notes) {
+  if (!call.root || !IsInPlace(call.kind)) return false;
+  const auto group = notes.groups.find(note.group);
+  if (group == notes.groups.end()) return true;
+  const std::vector<int>& members = group->second.members;
+  const bool is_root = std::ranges::find(members, notes.rank) - members.begin() == *call.root;
+  return is_root != Reduces(call.kind);
+}
+
+Collective CallOfNote(const CallNote& note, CollectiveKind kind) {
+  Collective call{.kind = kind,
+                  .in_numel = note.in_numel,
+                  .out_numel = IsInPlace(kind) ? note.in_numel : note.out_numel,
+                  .root = note.root,
+                  .peer = note.peer ? note.peer : note.sender,
+                  .tag = note.tag,
+                  .reduction = ParseReduction(note.reduction),
+                  .group = {.name = note.group}};
+  call.SetDTypes(note.dtypes);
+  // A wait on a GPU only holds back a stream, and so says nothing of the call's end.
+  if (note.wait_ended && !note.is_on_gpu) call.state = CallState::kEnded;
+  if (note.wait_began && !note.wait_ended) call.state = CallState::kBlocked;
+  return call;
+}
+
+// Calls on a group whose members are not known are left out.
+CallLog MakeHistory(const Notes& notes, const Program& program) {
+  CallLog log{.rank = notes.rank};
+  LogNotes& own = log.notes.emplace(LogNotes{.world_size = notes.world_size,
+                                             .is_closed = notes.is_closed,
+                                             .has_whole_step = notes.has_whole_step,
+                                             .has_exited = notes.has_exited,
+                                             .idle_s = notes.idle_s});
+  for (const auto& [name, group] : notes.groups) {
+    log.groups.push_back({.name = name, .members = group.members});
+  }
+  std::unordered_map<std::int64_t, int> places;
+  const auto keep_place = [&](std::int64_t place) {
+    const SourceLocation* const location = notes.FindPlace(place);
+    if (location == nullptr) return -1;
+    const auto [entry, is_new] = places.try_emplace(place, own.places.size());
+    if (is_new) own.places.push_back(*location);
+    return entry->second;
+  };
+  own.idle_place = keep_place(notes.idle_place);
+  if (notes.usual_idle_s.contains(notes.idle_place)) {
+    own.usual_idle_s = notes.usual_idle_s.at(notes.idle_place);
+  }
+  std::unordered_map<std::int64_t, NodeId> nodes;
+  for (const RecordedCall& call : program.comms.calls) {
+    nodes[program.nodes[call.outer].record_id] = call.collective.node;
+  }
+  nodes.erase(0);
+  std::vector<Collective> calls;
+  std::vector<std::int64_t> ids;
+  for (const auto& [id, note] : notes.calls) {
+    const auto form = FindC10dOperator(note.name);
+    if (!form || !notes.groups.contains(note.group)) continue;
+    calls.emplace_back(CallOfNote(note, form->first)).node = nodes[note.op];
+    own.calls.push_back({keep_place(note.place), keep_place(note.wait_place), note.turn,
+                         note.number, note.has_failed, note.is_in_forward});
+    ids.push_back(id);
+  }
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    const CallNote& note = notes.calls.at(ids[i]);
+    const auto next =
+        note.wait_began ? std::ranges::lower_bound(ids, note.calls_before_wait) : ids.end();
+    calls[i].waited_after = static_cast<int>(next - ids.begin());
+  }
+  log.collectives = calls;
+  return log;
+}
+
+}  // namespace
+
+void AddNotedCalls(const Notes& notes, Program& program) {
+  // Notes that end before their trace does were cut, and not killed.
+  if (notes.is_closed || !program.is_whole) program.history = MakeHistory(notes, program);
+  RecordedComms& log = program.comms;
+  DeclareNotedGroups(notes, log);
+  std::unordered_map<std::int64_t, std::int64_t> calls_by_op;
+  for (const auto& [id, call] : notes.calls) calls_by_op[call.op] = id;
+  const NodesAfter after(program.nodes);
+  const std::map<std::int64_t, std::int64_t> signs = FindFirstSigns(notes);
+  std::vector<bool> has_wait(log.calls.size());
+  for (const RecordedWait& wait : log.waits) {
+    for (const std::size_t call : wait.calls) has_wait[call] = true;
+  }
+  for (RecordedCall& call : log.calls) {
+    const Node& node = program.nodes[call.outer];
+    const auto id = calls_by_op.find(node.record_id);
+    if (id == calls_by_op.end() || notes.calls.at(id->second).name != node.name) continue;
+    const CallNote& note = notes.calls.at(id->second);
+    Collective& collective = call.collective;
+    if (const auto reduction = ParseReduction(note.reduction)) collective.reduction = reduction;
+    if (notes.is_closed && !call.blocks.value) call.safe_from = after.First(signs.at(id->second));
+    call.only_reads = OnlyReads(collective, note, notes);
+    // nccl2 does not record every wait.
+    if (note.wait_ended && !has_wait[&call - log.calls.data()]) {
+      call.waited_before = std::max(after.First(*note.wait_ended), call.node + 1);
+    }
+    if (collective.is_from_nccl) continue;  // Its own records have the rest.
+    AddGroup(notes, note, collective.group);
+    if (collective.kind == CollectiveKind::kRecvAnySource) collective.peer = note.sender;
+    if (notes.is_dry_run) collective.state = CallState::kUnknown;
+    if (note.wait_ended) collective.state = CallState::kEnded;
+  }
+}
+
+}  // namespace et

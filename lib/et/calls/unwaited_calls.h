@@ -1,0 +1,96 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "et/base/numbers.h"
+#include "et/calls/param_comms.h"
+
+namespace et {
+
+// The calls that no recorded wait has named yet. Groups count separately, so any number of calls
+// may have one sequence number.
+class UnwaitedCalls {
+ public:
+  void Add(std::int64_t sequence, const Collective& call, std::size_t index) {
+    const bool is_transfer = IsTransfer(call.kind);
+    Entry& entry = entries_.emplace_back(index);
+    entry.before_in_group =
+        std::exchange(latest_[{sequence, is_transfer, NumberOf(call.group)}], &entry);
+    entry.before = std::exchange(latest_[{sequence, is_transfer, kAnyGroup}], &entry);
+  }
+
+  // Most waits name no group, and then that of the latest call with the number is meant. Returns
+  // that group's calls with the number, the latest first.
+  std::vector<std::size_t> Take(const ParamComms& wait, std::span<const RecordedCall> calls) {
+    const auto is_meant = [&](bool transfer) { return wait.is_transfer != !transfer; };
+    const RecordedGroup* group = &wait.call.collective.group;
+    if (group->name.empty()) {
+      std::optional<std::size_t> latest;
+      for (const bool transfer : {false, true}) {
+        if (is_meant(transfer)) latest = std::max(latest, Latest(wait.sequence, transfer));
+      }
+      if (!latest) return {};
+      group = &calls[*latest].collective.group;
+    }
+    std::vector<std::size_t> taken;
+    for (const bool transfer : {false, true}) {
+      if (!is_meant(transfer)) continue;
+      Entry* entry = std::exchange(latest_[{wait.sequence, transfer, NumberOf(*group)}], nullptr);
+      for (; entry != nullptr; entry = entry->before_in_group) {
+        taken.push_back(entry->call);
+        entry->is_taken = true;
+      }
+    }
+    std::ranges::sort(taken, std::greater());
+    taken.erase(std::ranges::unique(taken).begin(), taken.end());
+    return taken;
+  }
+
+ private:
+  static constexpr int kAnyGroup = -1;
+
+  struct Entry {
+    std::size_t call = 0;
+    Entry* before = nullptr;  // With the same number.
+    Entry* before_in_group = nullptr;
+    bool is_taken = false;
+  };
+  // A sequence number, whether it counts transfers, and a group.
+  using Key = std::tuple<std::int64_t, bool, int>;
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const noexcept {
+      return Mix((2 * std::get<int>(key)) + (std::get<bool>(key) ? 1 : 0),
+                 std::get<std::int64_t>(key));
+    }
+  };
+
+  std::optional<std::size_t> Latest(std::int64_t sequence, bool transfer) {
+    Entry*& entry = latest_[{sequence, transfer, kAnyGroup}];
+    while (entry != nullptr && entry->is_taken) entry = entry->before;
+    return entry != nullptr ? std::optional(entry->call) : std::nullopt;
+  }
+
+  int NumberOf(const RecordedGroup& group) {
+    return numbers_[group.address].try_emplace(group.name, numbered_++).first->second;
+  }
+
+  std::map<std::int64_t, std::unordered_map<std::string, int>> numbers_;  // Of groups.
+  int numbered_ = 0;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::deque<Entry> entries_{&memory_};
+  std::pmr::unordered_map<Key, Entry*, KeyHash> latest_{&memory_};
+};
+
+}  // namespace et

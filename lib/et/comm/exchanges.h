@@ -1,0 +1,96 @@
+#pragma once
+
+#include "et/comm/job_match.h"
+
+namespace et {
+
+// Calls that are matched by their order: each participant's k-th call meets the others' k-th. A
+// group's collectives are one sequence; so are the transfers with one sender, receiver and tag.
+struct Sequence {
+  int group = 0;
+  bool is_transfer = false;
+  std::vector<int> ranks;               // The participants. For transfers: sender, receiver.
+  std::vector<std::vector<int>> calls;  // For each participant, indices into its log.
+};
+
+struct SequencePlace {
+  int sequence = 0;
+  int participant = 0;
+};
+
+class SequenceTable {
+ public:
+  // Where `call` would go under `assignment`. The sequence is added if new, with no calls.
+  SequencePlace Locate(const Collective& call, const Assignment& assignment, const JobMatch& match);
+
+  std::vector<Sequence>& sequences() { return sequences_; }
+
+ private:
+  std::vector<Sequence> sequences_;
+  std::map<std::tuple<int, int, int, int>, int> numbers_;
+};
+
+struct CallRef {
+  int rank = 0;    // An index into the logs, which is the rank unless one rank is read alone.
+  int number = 0;  // In that log.
+};
+
+// One collective as all its members issued it, or a send with its receive.
+struct Exchange {
+  int sequence = 0;
+  std::int64_t turn = 0;
+  std::vector<CallRef> calls;  // By rising rank. A participant that never issued it has none.
+};
+
+// Which calls of a job's ranks meet each other. `logs` and `match` must outlive it.
+class Exchanges {
+ public:
+  static constexpr int kUnplaced = -1;
+
+  Exchanges(std::span<const CallLog> logs, const JobMatch& match);
+
+  int size() const { return static_cast<int>(logs_.size()); }
+  const CallLog& LogOf(int rank) const { return logs_[rank]; }
+  std::span<const Sequence> sequences() const { return sequences_; }
+  std::span<const Exchange> all() const { return exchanges_; }
+
+  // An index into all(); kUnplaced if the call's group or peer is not known.
+  int IndexOf(CallRef call) const { return indices_[call.rank][call.number]; }
+  const Sequence& SequenceOf(int exchange) const {
+    return sequences_[exchanges_[exchange].sequence];
+  }
+  const Collective& FormOf(CallRef call) const {
+    return logs_[call.rank].collectives.FormOf(call.number);
+  }
+  const std::vector<int>& MembersOf(CallRef call) const {
+    return match_.MembersOf(match_.ranks[call.rank][call.number]);
+  }
+  Place PlaceOf(CallRef call) const;
+  // Null unless the call's log was read from the notes.
+  const NotedCall* NoteOf(CallRef call) const;
+  const SourceLocation* LocationOf(CallRef call) const;
+
+  // Equal for calls that agree in kind, sizes and reduction.
+  std::uint64_t KeyOf(CallRef call) const;
+  // "all_reduce of float32[8] (node 12)", or "... on group [0, 2] at train.py:31" from notes.
+  std::string Describe(CallRef call) const;
+
+ private:
+  std::span<const CallLog> logs_;
+  const JobMatch& match_;
+  std::vector<Sequence> sequences_;
+  std::vector<Exchange> exchanges_;
+  std::vector<std::vector<int>> indices_;  // By rank and call.
+};
+
+// The groups of logs that were read from notes, where each call names its own. Nothing is checked.
+JobMatch MatchByNames(std::span<const CallLog> logs);
+
+// Equal for calls that can be one exchange; an all-to-all's sizes take a check of each pair.
+std::uint64_t MatchKey(const Collective& call);
+std::vector<std::uint64_t> MatchKeysOfForms(const CallList& calls);
+
+// " at train.py:31", or nothing.
+std::string AtLocation(const SourceLocation* location);
+
+}  // namespace et

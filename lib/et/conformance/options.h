@@ -1,0 +1,26 @@
+#pragma once
+
+#include "et/conformance/certificate.h"
+#include "et/conformance/expected_failures.h"
+#include "et/driver/request.h"
+
+namespace et {
+
+struct ConformanceOptions {
+  Level level = Level::kReplay;
+  bool is_strict = false;
+  std::vector<ExpectedFailure> expected_failures;
+  bool shares_expected_failures = false;  // An entry may then be meant for another job.
+  std::int64_t available_memory = 0;
+  std::optional<Baseline> baseline;
+  std::string baseline_file;
+  Tolerances tolerances;
+  bool is_timed = false;  // At level replay.
+  bool draws_charts = false;
+  std::optional<Machine> machine;  // For the charts' estimate.
+  std::string other_replayer;      // A command to judge, in the place of our own replay.
+  // How the job is read and where it runs. The checks choose the path, the mode and the passes.
+  ReplayRequest replay;
+};
+
+}  // namespace et

@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <vector>
+
+#include "et/evidence/storage_flow.h"
+#include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
+#include "et/program/program.h"
+
+namespace et {
+namespace {
+
+// What the rest of the job shows an allocation to be.
+struct Purpose {
+  bool is_gradient = false;
+  bool is_used_outside_steps = false;  // As weights are, and an optimizer's state is not.
+  bool is_read_by_a_step = false;
+  bool is_read_before_steps = false;  // After it was last written there.
+};
+
+struct StepEffects {
+  NodeIndex node = kNoNode;
+  bool writes_weight = false;
+  bool writes_state = false;
+  bool reads_gradient = false;
+  bool is_empty = true;
+  bool holds_other_work = false;  // An inner step answers for itself, and a closure's backward pass
+                                  // hides what weights are.
+};
+
+std::vector<Purpose> FindPurposes(const Program& program, const StorageFlow& flow,
+                                  const std::vector<bool>& is_in_step) {
+  std::vector<Purpose> purposes(flow.allocations.size());
+  bool precedes_steps = true;
+  for (std::size_t number = 0; number < flow.events.size(); ++number) {
+    precedes_steps = precedes_steps && !is_in_step[number];
+    const StorageFlow::Event& event = flow.events[number];
+    if (IsHint(program.nodes[event.node])) continue;  // record_stream writes nothing.
+    const auto accumulates = [&](NodeIndex node) {
+      return node != kNoNode && IsBackwardFunction(program.nodes[node]) &&
+             IsAccumulateGrad(program.nodes[node]);
+    };
+    // Its first operator adds to the gradient or copies it. Later ones are hooks'.
+    const bool has_gradient =
+        accumulates(event.node) ||
+        (number > 0 && flow.events[number - 1].node == program.tree.parent(event.node) &&
+         accumulates(flow.events[number - 1].node));
+    for (const StorageFlow::Use& use : flow.UsesOf(event)) {
+      Purpose& purpose = purposes[use.allocation];
+      purpose.is_gradient = purpose.is_gradient || has_gradient;
+      (is_in_step[number] ? purpose.is_read_by_a_step : purpose.is_used_outside_steps) = true;
+      if (precedes_steps && !has_gradient && use.access != Access::kNone) {
+        purpose.is_read_before_steps =
+            use.access == Access::kRead || event.kind == StorageFlow::Event::Kind::kOpaque;
+      }
+    }
+  }
+  return purposes;
+}
+
+StepEffects EffectsOf(const Program& program, const StorageFlow& flow,
+                      const StorageFlow::Scope& step, const std::vector<Purpose>& purposes) {
+  StepEffects effects{step.node};
+  for (std::int32_t number = step.first_event + 1; number <= step.last_event; ++number) {
+    const StorageFlow::Event& event = flow.events[number];
+    const Node& node = program.nodes[event.node];
+    effects.is_empty = false;
+    effects.holds_other_work =
+        effects.holds_other_work || IsOptimizerStep(node) || IsBackwardFunction(node);
+    for (const StorageFlow::Use& use : flow.UsesOf(event)) {
+      const Purpose& purpose = purposes[use.allocation];
+      const StorageFlow::Allocation& allocation = flow.allocations[use.allocation];
+      const bool is_own = allocation.has_maker && allocation.first_event > step.first_event;
+      effects.reads_gradient =
+          effects.reads_gradient || (purpose.is_gradient && use.access != Access::kNone);
+      if (InfoOf(node).rebinds_data && is_own) effects.writes_weight = true;
+      if (use.access < Access::kUpdate || purpose.is_gradient || is_own) continue;
+      if (purpose.is_used_outside_steps) effects.writes_weight = true;
+      if (use.tensor->numel() > 1) effects.writes_state = true;  // Not just a count of steps.
+    }
+  }
+  return effects;
+}
+
+}  // namespace
+
+void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenWork& found) {
+  std::vector<StorageFlow::Scope> steps;
+  std::vector<bool> is_in_step(flow.events.size());
+  for (const StorageFlow::Scope& scope : flow.scopes) {
+    if (scope.kind != StorageFlow::Scope::Kind::kOptimizerStep || program.tree.IsTall(scope.node)) {
+      continue;
+    }
+    steps.push_back(scope);
+    std::fill(is_in_step.begin() + scope.first_event, is_in_step.begin() + scope.last_event + 1,
+              true);
+  }
+  if (steps.empty()) return;
+  const std::vector<Purpose> purposes = FindPurposes(program, flow, is_in_step);
+  std::vector<StepEffects> all;
+  all.reserve(steps.size());
+  for (const StorageFlow::Scope& step : steps) {
+    all.push_back(EffectsOf(program, flow, step, purposes));
+  }
+  const auto passes_gradient = [&](const StorageFlow::Event& event) {
+    return IsBackwardFunction(program.nodes[event.node]) && !flow.UsesOf(event).empty();
+  };
+  // An optimizer whose parameters got no gradient has nothing to do.
+  const bool has_unused_gradients = std::ranges::any_of(flow.events, passes_gradient) &&
+                                    (std::ranges::none_of(all, &StepEffects::writes_weight) ||
+                                     std::ranges::any_of(purposes, [](const Purpose& purpose) {
+                                       return purpose.is_gradient && !purpose.is_read_by_a_step;
+                                     }));
+  // Sparse and wrapped gradients cannot be followed.
+  const auto has_unseen_gradient = [&](const StorageFlow::Event& event) {
+    const Node& node = program.nodes[event.node];
+    return IsAccumulateGrad(node) && CountTensors(node.inputs) > flow.UsesOf(event).size();
+  };
+  const bool are_gradients_ignored =
+      std::ranges::none_of(flow.events, has_unseen_gradient) &&
+      std::ranges::any_of(purposes, &Purpose::is_gradient) &&
+      std::ranges::none_of(purposes, [](const Purpose& purpose) {
+        return purpose.is_gradient && (purpose.is_read_by_a_step || purpose.is_read_before_steps);
+      });
+  for (const StepEffects& step : all) {
+    if (step.holds_other_work) continue;
+    if (step.writes_weight || step.writes_state) {
+      if (are_gradients_ignored) found.Add(step.node, true, "reads no gradient");
+      // One that keeps master weights works on copies of the gradients too.
+      if (step.writes_weight || !step.reads_gradient) continue;
+    }
+    // A rank's shard may hold no parameter that is trained.
+    const bool had_nothing_to_do = step.is_empty && IsStockOptimizerStep(program.nodes[step.node]);
+    found.Add(step.node, !had_nothing_to_do && (step.reads_gradient || has_unused_gradients),
+              "writes no weight");
+  }
+}
+
+}  // namespace et

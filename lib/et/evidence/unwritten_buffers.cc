@@ -1,0 +1,118 @@
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "et/base/numbers.h"
+#include "et/evidence/storage_flow.h"
+#include "et/ops/labels.h"
+#include "et/program/program.h"
+
+namespace et {
+namespace {
+
+// Follows each allocation from the `empty` that made it until something recorded has filled it.
+class BufferTracker {
+ public:
+  BufferTracker(const Program& program, const StorageFlow& flow, HiddenWork& found)
+      : nodes_(program.nodes), flow_(flow), found_(found) {}
+
+  void Run() {
+    for (std::size_t number = 0; number < flow_.events.size(); ++number) {
+      const StorageFlow::Event& event = flow_.events[number];
+      for (const StorageFlow::Use& use : flow_.UsesOf(event)) {
+        // A tensor that resize_ lengthens keeps what it held. An orphan's writer may be the node
+        // that was lost.
+        const Node& node = nodes_[event.node];
+        if (use.access == Access::kUpdate && event.scope != kNoNode) {
+          updated_.emplace(event.scope, use.tensor->numel());
+        }
+        if (use.is_new && OnlyAllocates(node) && node.parent != kNoNode &&
+            !(InfoOf(node).only_changes_metadata && AnyTensor(node.inputs, HasData))) {
+          buffers_[use.allocation] = {use.tensor, event.scope};
+        } else if (const auto buffer = buffers_.find(use.allocation);
+                   buffer != buffers_.end() && IsSettledBy(number, use, buffer->second)) {
+          buffers_.erase(buffer);
+        }
+      }
+    }
+    for (const auto& [allocation, buffer] : buffers_) {
+      if (buffer.scope == kNoNode || buffer.written_bytes > 0 || buffer.tensor->numel() <= 1) {
+        continue;
+      }
+      // An optimizer may set memory aside for a later step.
+      found_.Add(
+          buffer.scope, !IsOptimizerStep(nodes_[buffer.scope]) && !buffer.was_handed_in,
+          fmt::format("has a buffer, {}, that nothing recorded writes", ToText(*buffer.tensor)));
+    }
+  }
+
+ private:
+  struct Buffer {
+    const RecordedTensor* tensor;
+    NodeIndex scope;  // Where it was allocated, or the function that it was then handed to.
+    bool was_handed_in = false;
+    std::int64_t written_bytes = 0;
+  };
+
+  // torch.tensor() fills an `empty`, may move it, and only then says so.
+  bool IsFilledByPython(std::size_t number) const {
+    const auto info = [&](std::size_t at) { return InfoOf(nodes_[flow_.events[at].node]); };
+    return info(number).wraps_python_data ||
+           (info(number).elements == Elements::kCopied && number + 1 < flow_.events.size() &&
+            info(number + 1).wraps_python_data);
+  }
+
+  bool IsSettledBy(std::size_t number, const StorageFlow::Use& use, Buffer& buffer) {
+    using Kind = StorageFlow::Event::Kind;
+    const StorageFlow::Event& event = flow_.events[number];
+    const Node& node = nodes_[event.node];
+    if (event.kind == Kind::kOpaque || IsFilledByPython(number)) return true;
+    // A product with beta=0 takes an `empty` for the bias that it does not add.
+    if (use.access == Access::kNone && Holds(InfoOf(node).ignores_self, node)) return true;
+    if (event.kind == Kind::kLabel && buffer.scope == kNoNode && MayBeCustomFunction(node)) {
+      buffer.scope = event.node;
+      buffer.was_handed_in = true;
+    }
+    if (use.access == Access::kOverwrite) {
+      buffer.written_bytes = SaturatingAdd(buffer.written_bytes, BytesOfElements(*use.tensor));
+      return buffer.written_bytes >= BytesOfElements(*buffer.tensor) / 2;
+    }
+    // Autograd keeps a gradient without a copy, for the optimizer to read.
+    if (use.access == Access::kNone && !IsAccumulateGrad(node)) return false;
+    // Padding is read with the rest, so after any write only a far larger read is a sign.
+    if (BytesOfElements(*use.tensor) / 2 < buffer.written_bytes) return false;
+    const NodeIndex scope = buffer.scope != kNoNode ? buffer.scope : event.scope;
+    const std::string_view amount = buffer.written_bytes == 0 ? "" : " more than a part of";
+    if (scope == kNoNode) {
+      if (IsInteger(use.tensor->dtype())) return true;  // DDP fills its bucket indices in C++.
+      found_.Add(
+          event.node, false,
+          fmt::format("reads {}, though nothing recorded wrote{} it", ToText(*use.tensor), amount));
+    } else {
+      // Megatron adds a weight's gradient to a buffer of its own, and gives autograd a dummy.
+      const bool is_dummy =
+          IsAccumulateGrad(node) && updated_.contains({scope, use.tensor->numel()});
+      found_.Add(scope, buffer.written_bytes == 0 && !is_dummy,
+                 fmt::format("has a buffer, {}, that {} reads though nothing recorded wrote{} it",
+                             ToText(*use.tensor), node.name, amount));
+    }
+    return true;
+  }
+
+  const std::vector<Node>& nodes_;
+  const StorageFlow& flow_;
+  HiddenWork& found_;
+  std::map<std::int32_t, Buffer> buffers_;  // By allocation.
+  // The sizes that each scope changed in place.
+  std::set<std::pair<NodeIndex, std::int64_t>> updated_;
+};
+
+}  // namespace
+
+void FindUnwrittenBuffers(const Program& program, const StorageFlow& flow, HiddenWork& found) {
+  BufferTracker(program, flow, found).Run();
+}
+
+}  // namespace et

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/base/result.h"
+#include "et/base/source_location.h"
+#include "et/job/work_table.h"
+
+namespace et {
+
+// By how many percent each figure may grow.
+struct Tolerances {
+  double flops = 1;
+  double bytes_sent = 1;
+  double peak_memory = 5;
+  double operators = 5;
+  double collectives = 0;
+  double time = 10;
+  double cost = 5;
+  double host_reads = 0;
+  bool gates_operators = false;  // Set with their tolerance. Otherwise only their cost counts.
+
+  // From "peak_memory=10".
+  Status Set(std::string_view assignment);
+};
+
+// Its text may come from a trace or a baseline, and is not escaped.
+struct Change {
+  enum class Effect : std::uint8_t {
+    kWorse,
+    kUndecided,  // It may be worse, and the gate cannot tell.
+    kBetter,
+    kTolerated,  // A figure moved, but within its tolerance or its noise.
+    kChanged,    // Not a figure: it shows why the figures moved.
+  };
+
+  Effect effect = Effect::kChanged;
+  std::string what;
+  std::string where;  // "ranks 0-3", "group 0,1", or nothing for the whole job.
+  std::string before;
+  std::string after;
+  std::string note;
+  std::optional<SourceLocation> source;
+  double weight = 0;   // Changes of one effect are listed by it, the heaviest first.
+  std::string advice;  // If the usual advice for its effect does not fit.
+
+  std::string Subject() const { return where.empty() ? what : what + " on " + where; }
+  std::string Text() const;
+};
+
+std::string_view ToString(Change::Effect effect);
+
+// The effect of a figure's growth, with a note on its size.
+Change RateGrowth(double before, double after, double tolerance);
+
+// In percent; infinite from nothing.
+inline double Growth(double before, double after) { return 100 * (after - before) / before; }
+
+// Calls `visit(key, before, after)` for each key of either map, with a blank for the absent side.
+template <typename Map, typename Visitor>
+void ForEachKey(const Map& before, const Map& after, const Visitor& visit) {
+  const typename Map::mapped_type blank{};
+  for (const auto& [key, value] : after) {
+    visit(key, before.contains(key) ? before.at(key) : blank, value);
+  }
+  for (const auto& [key, value] : before) {
+    if (!after.contains(key)) visit(key, value, blank);
+  }
+}
+
+// "aten::mm(...)" goes under "aten::mm", as "(...)".
+std::map<std::string, Counts> ByName(const Counts& signatures);
+
+// For each name whose calls differ, the signatures that only one side has.
+std::vector<Change> ChangedCalls(const Counts& before, const Counts& after);
+
+// In the order of the effects.
+using Difference = std::vector<Change>;
+
+}  // namespace et

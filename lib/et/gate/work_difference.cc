@@ -1,0 +1,340 @@
+#include "et/gate/work_difference.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+#include "et/cost/prices.h"
+#include "et/job/signatures.h"
+#include "et/ops/collective_info.h"
+
+namespace et {
+namespace {
+
+using enum Change::Effect;
+using Weights = std::map<SourceLocation, double>;
+
+std::int64_t TotalOf(const WorkEntries& entries, std::int64_t WorkEntry::* figure) {
+  std::int64_t total = 0;
+  for (const auto& [signature, entry] : entries) total = SaturatingAdd(total, entry.*figure);
+  return total;
+}
+
+double Gain(const WorkEntry& old, const WorkEntry& now, std::int64_t WorkEntry::* figure) {
+  return static_cast<double>(now.*figure) - static_cast<double>(old.*figure);
+}
+
+// Shares `weight` among the places whose calls have new neighbours, or else among all.
+void Blame(const WorkEntry& old, const WorkEntry& now, double weight, Weights& weights) {
+  const auto is_new = [&](const auto& source) {
+    return !old.neighbours.contains(source.first.second);
+  };
+  const bool has_new = std::ranges::any_of(now.sources, is_new);
+  double calls = 0;
+  for (const auto& source : now.sources) {
+    if (!has_new || is_new(source)) calls += static_cast<double>(source.second);
+  }
+  for (const auto& source : now.sources) {
+    if (weight <= 0 || (has_new && !is_new(source))) continue;
+    weights[source.first.first] += weight * static_cast<double>(source.second) / calls;
+  }
+}
+
+// A line counts as one, though it runs in many modules.
+std::optional<SourceLocation> Heaviest(const Weights& weights) {
+  std::map<std::pair<std::string, int>, double> lines;
+  for (const auto& [place, weight] : weights) lines[{place.file, place.line}] += weight;
+  const auto rank = [&](const auto& entry) {
+    const SourceLocation& place = entry.first;
+    return std::pair(place.file.empty() ? entry.second : lines.at({place.file, place.line}),
+                     entry.second);
+  };
+  const auto heaviest = std::ranges::max_element(weights, {}, rank);
+  if (heaviest == weights.end() || heaviest->first == SourceLocation()) return std::nullopt;
+  return heaviest->first;
+}
+
+// How two recordings' data differ, by the operators that took like inputs and gave other sizes.
+class DataChange {
+ public:
+  DataChange(const WorkTable& before, const WorkTable& after) {
+    std::int64_t largest = -1;
+    for (const auto& [inputs, now] : after.data_sizes) {
+      const auto found = before.data_sizes.find(inputs);
+      if (found == before.data_sizes.end()) continue;
+      const std::vector<std::int64_t>& old = found->second;
+      if (std::set(old.begin(), old.end()) == std::set(now.begin(), now.end())) continue;
+      sizes_.insert(old.begin(), old.end());
+      sizes_.insert(now.begin(), now.end());
+      moves_traffic =
+          moves_traffic || NameInSignature(inputs) == ToString(CollectiveKind::kAllToAllSingle);
+      if (Sum(old) <= largest) continue;
+      largest = Sum(old);
+      name = NameInSignature(inputs);
+      growth = Growth(static_cast<double>(largest), static_cast<double>(Sum(now)));
+      // A job may pass over an expert that got nothing.
+      const auto trips = [](const std::vector<std::int64_t>& sizes) {
+        return std::ssize(sizes) - std::ranges::count(sizes, 0);
+      };
+      added_trips_ = trips(now) - trips(old);
+      most_trips_ = std::max(trips(now), trips(old));
+    }
+  }
+
+  bool differs() const { return !sizes_.empty(); }
+
+  // Takes out of both the signatures that differ only as the data does.
+  void RemoveFrom(WorkEntries& before, WorkEntries& after) const {
+    if (!differs()) return;
+    const auto form = [&](const std::string& signature) {
+      return WithoutSizes(WithoutLayouts(signature), sizes_);
+    };
+    std::map<std::string, std::array<std::int64_t, 2>> counts;
+    for (const auto& [signature, entry] : before) {
+      counts[form(signature)][0] += std::min(entry.count, kMostCalls);
+    }
+    for (const auto& [signature, entry] : after) counts[form(signature)][1] += entry.count;
+    const auto follows = [&](const auto& entry) {
+      const std::string own = form(entry.first);
+      const auto [old, now] = counts.at(own);
+      if (old == now) return Contains(own, "?");
+      if (added_trips_ == 0 || old == 0 || now == 0 || (now - old) % added_trips_ != 0) {
+        return false;
+      }
+      // It runs so often for each trip of the loop, but perhaps for a layer's first.
+      const std::int64_t each = (now - old) / added_trips_;
+      return each > 0 && 4 * std::max(old, now) >= 3 * SaturatingMultiply(each, most_trips_);
+    };
+    std::erase_if(before, follows);
+    std::erase_if(after, follows);
+  }
+
+  std::string name;   // Of the operator with the largest sizes.
+  double growth = 0;  // Of their sum, in percent.
+  bool moves_traffic = false;
+
+ private:
+  static constexpr std::int64_t kMostCalls = std::int64_t{1} << 32;
+
+  std::set<std::int64_t> sizes_;
+  std::int64_t added_trips_ = 0;
+  std::int64_t most_trips_ = 0;
+};
+
+std::string NanosecondsText(double ns) { return FormatMicroseconds(ns / 1e3); }
+
+// Routing moves work between experts. A sum that grows so much may be a change of the code.
+Change RateDataChange(const DataChange& data, double old_ns, double new_ns, double allowed_ns,
+                      const std::string& machine) {
+  constexpr double kMoreThanChance = 15;
+  const bool is_unsure = data.growth > kMoreThanChance && new_ns - old_ns > allowed_ns;
+  return {is_unsure ? kUndecided : kTolerated,
+          fmt::format("work that follows the data (modelled for {})", machine),
+          "",
+          NanosecondsText(old_ns),
+          NanosecondsText(new_ns),
+          fmt::format("{} gave other sizes{}; record with one seed to compare it", data.name,
+                      is_unsure ? fmt::format(", {:.0f}% more in all", data.growth) : "")};
+}
+
+Counts CountsOf(const WorkEntries& entries) {
+  Counts counts;
+  for (const auto& [signature, entry] : entries) counts[signature] = entry.count;
+  return counts;
+}
+
+// The calls that differ, by name, each with its gain in `figure` and its place.
+Difference Details(const WorkEntries& before, const WorkEntries& after,
+                   std::int64_t WorkEntry::* figure) {
+  std::map<std::string, std::pair<double, Weights>, std::less<>> names;
+  ForEachKey(before, after,
+             [&](const std::string& signature, const WorkEntry& old, const WorkEntry& now) {
+               auto& [gain, weights] = names[std::string(NameInSignature(signature))];
+               gain += Gain(old, now, figure);
+               Blame(old, now, Gain(old, now, figure), weights);
+             });
+  Difference details = ChangedCalls(CountsOf(before), CountsOf(after));
+  for (Change& change : details) {
+    change.weight = names[change.what].first;
+    change.source = Heaviest(names[change.what].second);
+  }
+  return details;
+}
+
+// Products that only take the place of others, as matmul does of linear, are no news.
+std::optional<SourceLocation> PlaceOfGain(const WorkEntries& before, const WorkEntries& after,
+                                          std::int64_t WorkEntry::* figure) {
+  double added = 0;
+  double net = 0;
+  ForEachKey(before, after, [&](const std::string&, const WorkEntry& old, const WorkEntry& now) {
+    if (old.flops == 0 && now.flops == 0) return;
+    added += std::max(Gain(old, now, figure), 0.0);
+    net += Gain(old, now, figure);
+  });
+  Weights weights;
+  ForEachKey(before, after, [&](const std::string&, const WorkEntry& old, const WorkEntry& now) {
+    const double news = now.flops > 0 && added > 0 ? std::max(net / added, 1e-3) : 1;
+    Blame(old, now, Gain(old, now, figure) * news, weights);
+  });
+  return Heaviest(weights);
+}
+
+// Kernels differ with layouts and settings in ways that no model knows.
+std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntries& after,
+                                     double total_ns, double tolerance) {
+  Counts lost;
+  ForEachKey(
+      before, after, [&](const std::string& signature, const WorkEntry& old, const WorkEntry& now) {
+        if (old.count > now.count) {
+          lost[WithoutLayouts(signature)] += std::min(old.count - now.count, std::int64_t{1} << 32);
+        }
+      });
+  WorkEntries is;
+  ForEachKey(
+      before, after, [&](const std::string& signature, const WorkEntry& old, const WorkEntry& now) {
+        const std::int64_t moved = std::min(now.count - old.count, lost[WithoutLayouts(signature)]);
+        if (moved <= 0) return;
+        WorkEntry& entry = is[signature] = now;
+        entry.count = moved;
+        entry.ns = now.ns / now.count * moved;
+      });
+  const double share = 100 * static_cast<double>(TotalOf(is, &WorkEntry::ns)) / total_ns;
+  if (is.empty() || share <= tolerance) return std::nullopt;
+  // A product names the change best.
+  const auto& [signature, costliest] = *std::ranges::max_element(
+      is, {}, [](const auto& entry) { return std::pair(entry.second.flops > 0, entry.second.ns); });
+  Change change{kUndecided,
+                fmt::format("the layout or settings of {}", NameInSignature(signature))};
+  const std::size_t name_size = NameInSignature(signature).size();
+  for (const auto& [other, entry] : before) {
+    const bool is_lost = !after.contains(other) || after.at(other).count < entry.count;
+    if (is_lost && WithoutLayouts(other) == WithoutLayouts(signature)) {
+      change.before = other.substr(name_size);
+    }
+  }
+  change.after = signature.substr(name_size);
+  change.note = fmt::format("{:.0f}% of the cost gets other kernels, which the model cannot price",
+                            std::min(share, 100.0));
+  Weights weights;
+  Blame(before.contains(signature) ? before.at(signature) : WorkEntry(), costliest, 1, weights);
+  change.source = Heaviest(weights);
+  return change;
+}
+
+void CompareUnseen(const WorkEntries& before, const WorkEntries& after, Difference& changes) {
+  Difference details = Details(before, after, &WorkEntry::count);
+  for (Change& change : details) {
+    if (change.after != "none") change.effect = kUndecided;
+    change.note = "the gate cannot see inside it";
+    change.weight = 0;
+    changes.push_back(std::move(change));
+  }
+}
+
+WorkTable Priced(WorkTable table) {
+  const Pricer pricer{ReferenceMachine(table.is_on_gpu).figures, table.is_on_gpu, table.is_on_gpu};
+  for (auto& [signature, entry] : table.priced) {
+    if (entry.kernels.empty()) continue;
+    Price sum;
+    for (const auto& [kernel, count] : entry.kernels) {
+      const Price price = pricer({&kernel, 1});
+      sum.host_us += price.host_us * static_cast<double>(count);
+      sum.device_us.front() += price.on_device_us() * static_cast<double>(count);
+    }
+    entry.ns = std::llround(std::min(sum.total_us(table.is_on_gpu) * 1e3, 1e18));
+  }
+  return table;
+}
+
+// Format 1 stored a price for each signature and no kernels. That price is trusted only where the
+// other side has the same call at the same price.
+bool ArePricesKnown(const WorkEntries& entries, const WorkEntries& other) {
+  constexpr double kRounding = 0.01;
+  const auto each_ns = [](const WorkEntry& entry) {
+    return static_cast<double>(entry.ns) / static_cast<double>(entry.count);
+  };
+  return std::ranges::all_of(entries, [&](const auto& named) {
+    const auto& [signature, entry] = named;
+    const auto same = other.find(signature);
+    return !entry.kernels.empty() ||
+           (same != other.end() &&
+            std::abs(each_ns(same->second) - each_ns(entry)) <= 1 + (kRounding * each_ns(entry)));
+  });
+}
+
+}  // namespace
+
+WorkDifference CompareWork(const WorkTable& old_work, const WorkTable& new_work,
+                           double cost_tolerance) {
+  const WorkTable before = Priced(old_work);
+  const WorkTable after = Priced(new_work);
+  const DataChange data(before, after);
+  WorkTable old = before;
+  WorkTable now = after;
+  for (const auto part : {&WorkTable::priced, &WorkTable::host_reads, &WorkTable::unseen}) {
+    data.RemoveFrom(old.*part, now.*part);
+  }
+  // What the data explains counts as it did before.
+  const auto explained = [](const WorkEntries& all, const WorkEntries& rest, auto figure) {
+    return TotalOf(all, figure) - TotalOf(rest, figure);
+  };
+  const std::int64_t old_data_ns = explained(before.priced, old.priced, &WorkEntry::ns);
+  WorkDifference result{
+      .machine = ReferenceMachine(after.is_on_gpu).name,
+      .is_priced = ArePricesKnown(old.priced, now.priced) && ArePricesKnown(now.priced, old.priced),
+      .ns_before = TotalOf(before.priced, &WorkEntry::ns),
+      .ns_after = SaturatingAdd(old_data_ns, TotalOf(now.priced, &WorkEntry::ns)),
+      .reads_before = TotalOf(before.host_reads, &WorkEntry::count),
+      .reads_after = SaturatingAdd(explained(before.host_reads, old.host_reads, &WorkEntry::count),
+                                   TotalOf(now.host_reads, &WorkEntry::count)),
+      .flops_from_data = explained(after.priced, now.priced, &WorkEntry::flops) -
+                         explained(before.priced, old.priced, &WorkEntry::flops),
+      .data_differs = data.differs(),
+      .traffic_follows_data = data.moves_traffic,
+      .cost_source = PlaceOfGain(old.priced, now.priced, &WorkEntry::ns),
+      .flops_source = PlaceOfGain(old.priced, now.priced, &WorkEntry::flops),
+      .reads_source = PlaceOfGain(old.host_reads, now.host_reads, &WorkEntry::count)};
+  for (const Change& change : Details(before.collectives, after.collectives, &WorkEntry::count)) {
+    if (change.source) result.collective_sources[change.what] = *change.source;
+  }
+  const double total_ns = std::max(static_cast<double>(result.ns_before), 1.0);
+  if (data.differs()) {
+    result.changes.push_back(
+        RateDataChange(data, static_cast<double>(old_data_ns),
+                       static_cast<double>(explained(after.priced, now.priced, &WorkEntry::ns)),
+                       total_ns * cost_tolerance / 100, result.machine));
+  }
+  if (auto layout = FindNewLayouts(old.priced, now.priced, total_ns, cost_tolerance)) {
+    result.changes.push_back(*std::move(layout));
+  }
+  CompareUnseen(old.unseen, now.unseen, result.changes);
+  for (Change& change : Details(old.host_reads, now.host_reads, &WorkEntry::count)) {
+    change.note = FindOp(change.what).exports_data
+                      ? "the host waits for it, in .tolist() or .numpy()"
+                      : "the host waits for it";
+    change.weight = change.weight > 0 ? total_ns * cost_tolerance / 100 : 0;
+    result.changes.push_back(std::move(change));
+  }
+  for (Change& change : Details(old.priced, now.priced, &WorkEntry::ns)) {
+    if (change.weight != 0) {
+      change.note = fmt::format("{}{} on {}, {:+.1f}%", change.weight < 0 ? "" : "+",
+                                NanosecondsText(change.weight), result.machine,
+                                100 * change.weight / total_ns);
+    }
+    result.changes.push_back(std::move(change));
+  }
+  return result;
+}
+
+}  // namespace et

@@ -1,0 +1,69 @@
+#include "et/job/job.h"
+
+namespace et {
+namespace {
+
+std::vector<std::int64_t> PeaksOfStretches(const std::vector<std::int64_t>& bytes) {
+  constexpr std::size_t kMostPoints = 240;
+  std::vector<std::int64_t> points(std::min(bytes.size(), kMostPoints));
+  for (std::size_t step = 0; step < bytes.size(); ++step) {
+    std::int64_t& point = points[step * points.size() / bytes.size()];
+    point = std::max(point, bytes[step]);
+  }
+  return points;
+}
+
+std::optional<RecordedStep> FindRecordedStep(const Plan& plan) {
+  const JobTimes& times = plan.program->times;
+  if (plan.options.mode != Mode::kFull || !plan.options.subgraph.empty()) return std::nullopt;
+  const bool has_all_steps = !plan.profiler_step || plan.program->profiler_steps.size() == 1;
+  if (times.profiled && times.profiled->step_us > 0 && has_all_steps) return times.profiled;
+  if (!times.unrecorded_step_ms) return std::nullopt;
+  return RecordedStep{TimeSource::kNotes, *times.unrecorded_step_ms * 1e3 * plan.StepCount()};
+}
+
+}  // namespace
+
+std::vector<CallLog> Job::Comms() const {
+  std::vector<CallLog> comms(ranks.size());
+  std::ranges::transform(ranks, comms.begin(), &RankDigest::comms);
+  return comms;
+}
+
+bool Job::has_collectives() const {
+  return std::ranges::any_of(ranks,
+                             [](const auto& rank) { return !rank.comms.collectives.empty(); });
+}
+
+bool Job::has_unrecorded_ranks() const {
+  return std::ranges::any_of(ranks, [](const RankDigest& rank) { return rank.like.has_value(); });
+}
+
+RankDigest MakeDigest(const Plan& plan, const JobOptions& options) {
+  const Program& program = *plan.program;
+  RankDigest digest{.file = program.file,
+                    .schema = program.schema,
+                    .origin = program.origin,
+                    .is_whole = program.is_whole,
+                    .findings = program.findings,
+                    .comms = plan.comms.Pack(),
+                    .history = program.history,
+                    .account = CountClasses(plan),
+                    .cost = plan.cost,
+                    .profiler_steps = program.profiler_steps,
+                    .profiler_step = plan.profiler_step,
+                    .has_added_code = std::ranges::any_of(program.nodes, &Node::is_added),
+                    .is_dry_run = program.is_dry_run,
+                    .is_of_some_ranks = program.is_of_some_ranks,
+                    .job_peak_bytes = program.peak_bytes,
+                    .recorded_step = FindRecordedStep(plan),
+                    .is_profiled = program.times.profiled.has_value(),
+                    .kineto_fault = program.times.kineto_fault};
+  if (!options.describes_work) return digest;
+  digest.work = std::make_shared<const Workload>(DescribeWork(plan));
+  digest.memory = FindMemoryHolders(plan);
+  digest.live_bytes = PeaksOfStretches(plan.live_bytes);
+  return digest;
+}
+
+}  // namespace et

@@ -1,0 +1,133 @@
+#include "et/job/load.h"
+
+#include <fmt/format.h>
+
+#include "et/base/text.h"
+#include "et/builder/build_program.h"
+#include "et/job/trace_ranks.h"
+#include "et/paths/kineto_paths.h"
+
+namespace et {
+namespace {
+
+template <typename Reader>
+auto ReadWith(const Reader& read, const std::filesystem::path& file, const Limits& limits) {
+  const auto source = OpenFile(file);
+  return source.ok() ? read(**source, limits) : source.error();
+}
+
+// Why `notes` were not written with the trace; empty if they were.
+std::string FindOtherRun(const Notes& notes, const Origin& origin) {
+  if (notes.keeps_latest) return "they are of the hang mode, which writes no trace";
+  if (origin.pid == 0) return "";  // The trace was cut off before its header said.
+  if (origin.pid != notes.pid) {
+    return fmt::format("process {} wrote them, and process {} the trace", notes.pid, origin.pid);
+  }
+  const bool began_together = origin.start_ms >= notes.began_ms &&
+                              origin.start_ms <= notes.observing_ms.value_or(origin.start_ms);
+  return began_together ? "" : "they were begun at another time than the trace";
+}
+
+// Empty unless they belong to `trace`. What is wrong with them goes to its findings.
+std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool stands_alone,
+                                 const Limits& limits, Trace& trace) {
+  const auto report = [&](Rule rule, const std::string& what, const char* advice = "") {
+    trace.findings.Add(
+        {.rule = rule, .message = file.filename().string() + what, .advice = advice});
+  };
+  Result<Notes> notes = ReadWith(ReadNotes, file, limits);
+  const bool needs_no_trace =
+      notes.ok() && (notes->keeps_latest || (notes->is_dry_run && !notes->has_whole_step));
+  if (stands_alone && !needs_no_trace) report(Rule::kMissingRank, " has no trace beside it");
+  if (!notes.ok()) {
+    report(Rule::kNotesCutOff, " is ignored: " + notes.error().message);
+    return std::nullopt;
+  }
+  if (const std::string why = stands_alone ? "" : FindOtherRun(*notes, trace.origin);
+      !why.empty()) {
+    report(Rule::kNotesOfAnotherRun, " is ignored, as the notes are of another run: " + why);
+    return std::nullopt;
+  }
+  if (notes->keeps_latest) {
+    report(Rule::kNoWholeStep, " holds only the latest collectives");
+  } else if (stands_alone && notes->is_dry_run) {
+    report(Rule::kNoWholeStep, " says that the rank ended before its recorded step");
+  } else if (notes->is_closed && !notes->has_whole_step) {
+    report(Rule::kNoWholeStep, " says that the job ended within the step");
+  } else if (notes->has_failed) {
+    report(Rule::kNoWholeStep, " says that the recorder failed within the step",
+           "The job's output says why. Remove the notes to check the trace alone.");
+  } else if (!notes->is_closed && trace.is_whole) {
+    report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault) +
+                                   ", so time outside operators is not checked");
+  }
+  for (const std::int64_t parameters : notes->idle_optimizers) {
+    report(Rule::kIdleOptimizer,
+           fmt::format(" says that an optimizer of {} does not take part in every step",
+                       Counted(parameters, "parameter")));
+  }
+  return *std::move(notes);
+}
+
+}  // namespace
+
+Result<JobPaths> ChooseAmong(JobPaths paths, const JobOptions& options) {
+  const std::string folder = paths.ranks.front().trace.parent_path().string();
+  if (const Status settled = SettleRanks(paths, options); !settled.ok()) {
+    return UsageError(fmt::format("{}: {}", folder, settled.error().message));
+  }
+  if (options.rank) {
+    if (paths.ranks.size() > 1) {
+      std::erase_if(paths.ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
+    }
+    if (paths.ranks.size() != 1) {
+      return UsageError(fmt::format("{} has {} for rank {}", folder,
+                                    Counted(std::ssize(paths.ranks), "trace"), *options.rank));
+    }
+    paths = {.ranks = std::move(paths.ranks)};
+  }
+  paths.ranks.front().is_alone = paths.ranks.size() == 1;
+  return paths;
+}
+
+Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
+  Result<JobPaths> paths = FindJob(path);
+  return paths.ok() ? ChooseAmong(*std::move(paths), options) : paths;
+}
+
+Result<std::shared_ptr<const Program>> LoadProgram(const RankPaths& paths,
+                                                   const JobOptions& options,
+                                                   const ProgressCallback& on_progress) {
+  const Limits& limits = options.limits;
+  const bool has_only_notes = paths.notes == paths.trace;
+  RankRecords records{.trace = has_only_notes
+                                   ? Trace{.is_whole = false}
+                                   : ReadTrace(paths.trace, on_progress, limits, options.salvages),
+                      .resources = paths.resources,
+                      .file = paths.name.empty() ? paths.trace.filename().string() : paths.name,
+                      .prefers_kineto = options.reads_kineto && options.kineto};
+  if (paths.notes) records.notes = ReadNotesOf(*paths.notes, has_only_notes, limits, records.trace);
+  const int rank = options.rank.value_or(paths.rank.value_or(0));
+  const bool needs_kineto = records.prefers_kineto && records.trace.is_whole;
+  if (options.reads_kineto && records.trace.is_whole) {
+    if (const auto file = KinetoTraceOf(paths, rank, options.kineto)) {
+      records.kineto = ReadWith(ReadKineto, *file, limits);
+      records.kineto_file = file->string();
+    }
+  }
+  const auto program =
+      BuildProgram(std::move(records), {options.plan.trusts_code, options.plan.modules, limits});
+  if (!needs_kineto || program->times.profiled) return program;
+  const std::string& fault = program->times.kineto_fault;
+  return UsageError(fmt::format("{} has no Kineto trace of this recording of rank {}{}",
+                                options.kineto.value_or("").string(), rank,
+                                fault.empty() ? "" : ": " + fault));
+}
+
+std::optional<Notes> LoadNotes(const RankPaths& paths, const Limits& limits) {
+  if (!paths.notes) return std::nullopt;
+  Result<Notes> notes = ReadWith(ReadNotes, *paths.notes, limits);
+  return notes.ok() ? std::optional(*std::move(notes)) : std::nullopt;
+}
+
+}  // namespace et

@@ -1,0 +1,172 @@
+#include "et/job/signatures.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+#include "et/ops/kernel.h"
+#include "et/ops/op_traits.h"
+
+namespace et {
+namespace {
+
+std::string LayoutText(const RecordedTensor& tensor) {
+  const int innermost = InnermostDimension(tensor);
+  const std::int64_t rank = std::ssize(tensor.shape());
+  if (innermost == 0) return "";
+  if (innermost < 0) return "{strided}";
+  if (innermost == 1) return "{transposed}";
+  if (rank >= 4 && innermost == rank - 2) return "{channels_last}";
+  return fmt::format("{{dim={} last}}", rank - 1 - innermost);
+}
+
+std::string TensorsText(std::span<const Value> values, bool with_layouts) {
+  constexpr std::size_t kLongestList = 4;
+  std::vector<std::string> parts;
+  for (const Value& value : values) {
+    TensorList tensors = TensorsOf(value);
+    tensors.EraseIf([](const RecordedTensor* tensor) { return !tensor->is_defined(); });
+    std::map<std::string, std::int64_t> elements;
+    for (const RecordedTensor* tensor : tensors) {
+      const std::string dtype(Describe(tensor->dtype()).name);
+      if (tensors.size() > kLongestList) {
+        elements[dtype] = SaturatingAdd(elements[dtype], tensor->numel());
+      } else {
+        parts.push_back(fmt::format("{}[{}]{}", dtype, fmt::join(tensor->shape(), ", "),
+                                    with_layouts ? LayoutText(*tensor) : ""));
+      }
+    }
+    for (const auto& [dtype, count] : elements) {
+      parts.push_back(fmt::format("{}[{} in a list of {}]", dtype, count, tensors.size()));
+    }
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+// "2", "0.5" or "3x3". Empty for any other value.
+std::string NumbersText(const Value& value) {
+  if (const auto number = value.number()) return fmt::to_string(*number);
+  return fmt::to_string(fmt::join(value.integers(), "x"));
+}
+
+// An argument that chooses another kernel at the same sizes, unless it has its usual value.
+struct Setting {
+  std::string_view argument;
+  double usual;
+};
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {"compute_mode", 0},
+    {"dilation", 1},
+    {"interpolation_mode", 0},
+    {"mode", 0},
+    {"ord", 2},
+    {"p", 2},
+    {"padding_mode", 0},
+});
+
+std::string SettingText(const Node& node, std::string_view name, const Value& value) {
+  const RecordedTensor* const result = FirstResult(node);
+  if (const auto dim = value.integer(); name == "dim" && dim && result != nullptr) {
+    // Where the result has another shape, that shows the dimension.
+    const RecordedTensor* const self = node.inputs.front().tensor();
+    const std::int64_t rank = std::ssize(result->shape());
+    const std::int64_t own = *dim < 0 ? *dim + rank : *dim;
+    const bool is_shown = self == nullptr || !std::ranges::equal(self->shape(), result->shape());
+    return is_shown || own >= rank - 1 ? "" : fmt::format("{{dim={}}}", own);
+  }
+  const auto setting = std::ranges::find(kSettings, name, &Setting::argument);
+  if (setting == kSettings.end()) return "";
+  const auto is_usual = [&](auto number) { return static_cast<double>(number) == setting->usual; };
+  const std::optional<double> number = value.number();
+  const bool is_probability =
+      name == "p" && !Contains(node.name, "norm") && !Contains(node.name, "dist");
+  if (is_probability ||
+      (number ? is_usual(*number) : std::ranges::all_of(value.integers(), is_usual))) {
+    return "";
+  }
+  return fmt::format("{{{}={}}}", name, NumbersText(value));
+}
+
+std::string FlagsText(const Node& node) {
+  std::string text;
+  const std::size_t count =
+      node.schema == nullptr ? 0 : std::min(node.inputs.size(), node.schema->arguments.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::string& name = node.schema->arguments[i].name;
+    const Value& value = node.inputs[i];
+    text += SettingText(node, name, value);
+    if (IsOneOf(name, {"exponent", "kernel_size"}) && !NumbersText(value).empty()) {
+      text += fmt::format(", {}={}", name, NumbersText(value));
+    }
+    if (node.is_added()) continue;
+    if (value.boolean() == true || (name == "dropout_p" && value.number() > 0)) {
+      text += ", " + name;
+    } else if (value.is(Value::Kind::kString) && value.text() != "none" &&
+               IsOneOf(name, {"approximate", "equation", "mode", "reduce"})) {
+      text += fmt::format(", {}={}", name, value.text());
+    }
+  }
+  return text;
+}
+
+std::string SignatureText(const Node& node, bool with_layouts, const std::string& flags) {
+  const std::string results = TensorsText(node.outputs, with_layouts);
+  return ValidUtf8(fmt::format("{}({}{}){}{}", node.name, TensorsText(node.inputs, with_layouts),
+                               flags, results.empty() ? "" : " -> ", results));
+}
+
+}  // namespace
+
+std::string ShapeSignature(const Node& node) { return SignatureText(node, false, ""); }
+
+std::string WorkSignature(const Node& node, bool is_fused, std::string_view switches) {
+  return SignatureText(node, true,
+                       fmt::format("{}{}{}", FlagsText(node), switches, is_fused ? ", fused" : ""));
+}
+
+std::string_view NameInSignature(std::string_view signature) {
+  return signature.substr(0, signature.rfind('('));
+}
+
+std::string WithoutLayouts(std::string_view signature) {
+  std::string text;
+  bool is_inside = false;
+  for (const char character : signature) {
+    is_inside = is_inside || character == '{';
+    if (!is_inside) text += character;
+    is_inside = is_inside && character != '}';
+  }
+  return text;
+}
+
+std::string WithoutSizes(std::string_view signature, const std::set<std::int64_t>& sizes) {
+  std::string text(NameInSignature(signature));
+  for (std::size_t at = text.size(); at < signature.size();) {
+    const bool may_be_size = text.ends_with('[') || text.ends_with(' ');
+    const std::string_view digits =
+        signature.substr(at, signature.find_first_not_of("0123456789", at) - at);
+    if (const auto size = ParseInteger<std::int64_t>(digits);
+        may_be_size && size && sizes.contains(*size)) {
+      text += '?';
+      at += digits.size();
+    } else {
+      text += signature[at++];
+    }
+  }
+  return text;
+}
+
+}  // namespace et

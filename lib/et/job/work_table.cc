@@ -1,0 +1,190 @@
+#include "et/job/work_table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "et/base/numbers.h"
+#include "et/base/text.h"
+#include "et/job/signatures.h"
+#include "et/ops/added_ops.h"
+#include "et/plan/flops.h"
+#include "et/plan/kernels.h"
+#include "et/plan/recorded_needs.h"
+
+namespace et {
+namespace {
+
+std::uint64_t HashOfText(std::string_view text) {
+  std::uint64_t hash = 0;
+  for (const char character : text) hash = Mix(hash, static_cast<unsigned char>(character));
+  return hash;
+}
+
+class Tabulator {
+ public:
+  Tabulator(const Plan& plan, const SourceFinder& source_of)
+      : plan_(plan),
+        program_(*plan.program),
+        source_of_(source_of),
+        is_gpu_(RanOnGpu(plan)),
+        table_{.is_on_gpu = is_gpu_} {}
+
+  WorkTable Run() && {
+    std::map<NodeIndex, const Collective*> calls;
+    for (const Step& step : plan_.steps) {
+      if (step.kind == Step::Kind::kCollective) {
+        calls[step.node] = &plan_.comms.collectives[step.call];
+      }
+    }
+    for (NodeIndex index = 0; index < std::ssize(plan_.roles); ++index) {
+      if (calls.contains(index)) AddCollective(index, *calls.at(index));
+      if (plan_.roles[index] == Role::kOperator || plan_.roles[index] == Role::kNothing) {
+        AddOperator(index);
+      }
+    }
+    for (auto& [thread, uses] : threads_) SettleNeighbours(uses, 0);
+    for (auto& [inputs, sizes] : table_.data_sizes) std::ranges::sort(sizes);
+    // Slices of fewer than three different sizes are more likely fixed by the code than by data.
+    std::erase_if(table_.data_sizes, [](const auto& entry) {
+      return FindOp(NameInSignature(entry.first)).cuts_by_arguments &&
+             std::set(entry.second.begin(), entry.second.end()).size() < 3;
+    });
+    return std::move(table_);
+  }
+
+ private:
+  // One thread's calls that have yet to meet the next priced one.
+  struct OpenUses {
+    struct Use {
+      WorkEntry* entry;
+      NodeIndex node;
+      std::uint64_t previous;
+    };
+    std::vector<Use> uses;
+    std::uint64_t latest = 0;
+  };
+
+  const Node& NodeAt(NodeIndex index) const { return program_.nodes[index]; }
+
+  void SettleNeighbours(OpenUses& open, std::uint64_t next) {
+    for (const auto& [entry, node, previous] : std::exchange(open.uses, {})) {
+      const auto neighbours = static_cast<std::uint16_t>(HashOf(previous, next));
+      entry->neighbours.insert(neighbours);
+      ++entry->sources[{source_of_(node), neighbours}];
+    }
+  }
+
+  WorkEntry& Count(WorkEntries& entries, const std::string& signature, NodeIndex node) {
+    OpenUses& open = threads_[NodeAt(node).thread];
+    WorkEntry& entry = entries[signature];
+    ++entry.count;
+    const bool is_priced = &entries == &table_.priced;
+    const std::uint64_t own = is_priced ? HashOfText(signature) : open.latest;
+    if (is_priced) SettleNeighbours(open, own);
+    open.uses.push_back({&entry, node, std::exchange(open.latest, own)});
+    return entry;
+  }
+
+  void AddCollective(NodeIndex index, const Collective& call) {
+    const std::string kind(ToString(call.kind));
+    const std::string dtype(IsBarrier(call.kind) ? "" : Describe(call.dtype).name);
+    Count(table_.collectives, fmt::format("{}({}[{}])", kind, dtype, Sum(call.in_numel)), index);
+    if (!has_read_ || call.in_splits.empty()) return;
+    std::vector<std::int64_t>& sizes = table_.data_sizes[fmt::format("{}({})", kind, dtype)];
+    sizes.insert(sizes.end(), {call.in_rows, call.out_rows});
+  }
+
+  void AddOperator(NodeIndex index) {
+    const Node& node = NodeAt(index);
+    if (plan_.classes[index] == NodeClass::kSkipped) return;
+    if ((plan_.classes[index] == NodeClass::kStoodIn && !IsBuiltIn(node)) || CallsPython(node)) {
+      const std::string file = std::filesystem::path(node.Attr("kernel_file").text()).stem();
+      Count(table_.unseen, ShapeSignature(node) + (file.empty() ? "" : ValidUtf8(" in " + file)),
+            index);
+    }
+    if (host_reads_[index]) {
+      Count(table_.host_reads, ShapeSignature(node), index);
+      has_read_ = true;
+    }
+    NoteDataSizes(node);
+    if (plan_.roles[index] != Role::kOperator) return;
+    for (const OperatorKernels& op : KernelsOf(program_, index)) {
+      if (op.kernels.empty()) continue;
+      const std::string details = SwitchesOf(op) + SparseEntriesOf(op.node);
+      WorkEntry& entry =
+          Count(table_.priced, WorkSignature(NodeAt(op.node), op.is_fused, details), op.node);
+      for (const Kernel& kernel : op.kernels) ++entry.kernels[kernel];
+      entry.flops = SaturatingAdd(entry.flops, CountFlops(program_, op.node));
+    }
+  }
+
+  // A sparse product's shapes do not show its work.
+  std::string SparseEntriesOf(NodeIndex node) const {
+    std::vector<InputNeed> entries;
+    AddSparseEntries(program_, node, entries);
+    if (entries.empty() || CountFlops(program_, node) == 0) return "";
+    return fmt::format(", {} entries", entries.back().need.count);
+  }
+
+  // The settings of torch.backends by which a convolution got its kernel.
+  std::string SwitchesOf(const OperatorKernels& op) const {
+    const Node& node = NodeAt(op.node);
+    if (std::ranges::count(op.kernels, ProductKind::kConvolution, &Kernel::product) == 0) return "";
+    const KernelSwitches& switches = program_.switches;
+    if (is_gpu_) {
+      return fmt::format("{}{}{}", switches.cudnn_enabled == false ? "{without cudnn}" : "",
+                         switches.cudnn_benchmark == true ? "{cudnn.benchmark}" : "",
+                         switches.cudnn_deterministic == true ? "{cudnn.deterministic}" : "");
+    }
+    // For other types and for 1 x 1 windows, the choice follows the machine and its threads.
+    const RecordedTensor* const weight = TensorOfRank(node.Argument("weight"), 3);
+    const auto is_slow = [&](NodeIndex inner) { return Contains(NodeAt(inner).name, "slow_conv"); };
+    const bool avoids_mkldnn = weight != nullptr && ComputedIn(node) == DType::kFloat32 &&
+                               weight->shape().back() > 1 &&
+                               std::ranges::any_of(program_.tree.descendants(op.node), is_slow);
+    return avoids_mkldnn ? "{without mkldnn}" : "";
+  }
+
+  void NoteDataSizes(const Node& node) {
+    const OpInfo& info = InfoOf(node);
+    const bool cuts = info.cuts_by_arguments && has_read_;
+    if (!cuts && !(ReadsOnHost(node) && Holds(info.has_data_dependent_shape, node))) return;
+    const std::int64_t dim = node.Argument("dim").integer().value_or(0);
+    const std::string signature = ShapeSignature(node);
+    TensorList outputs = TensorsOf(node.outputs);
+    if (!cuts && !outputs.empty()) outputs.resize(1);
+    for (const RecordedTensor* output : outputs) {
+      const std::int64_t rank = std::ssize(output->shape());
+      if (dim >= rank || dim < -rank) continue;
+      table_.data_sizes[signature.substr(0, signature.rfind(" -> "))].push_back(
+          output->shape()[(dim + rank) % rank]);
+    }
+  }
+
+  const Plan& plan_;
+  const Program& program_;
+  const SourceFinder& source_of_;
+  const bool is_gpu_;
+  const std::vector<bool> host_reads_ = FindHostReads(plan_);
+  WorkTable table_;
+  std::map<std::int32_t, OpenUses> threads_;
+  bool has_read_ = false;
+};
+
+}  // namespace
+
+WorkTable TabulateWork(const Plan& plan, const SourceFinder& source_of) {
+  return Tabulator(plan, source_of).Run();
+}
+
+}  // namespace et

@@ -1,0 +1,186 @@
+#include "et/job/workload.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/calls/call_context.h"
+#include "et/job/signatures.h"
+#include "et/ops/added_ops.h"
+#include "et/ops/labels.h"
+#include "et/plan/flops.h"
+#include "et/plan/touches.h"
+
+namespace et {
+namespace {
+
+// The operators of the graph that the node holds, or else the node itself.
+std::vector<NodeIndex> OperatorsIn(const Plan& plan, NodeIndex node) {
+  if (!HoldsGraph(plan.nodes()[node])) return {node};
+  const auto inner = plan.program->tree.children(node);
+  return {inner.begin(), inner.end()};
+}
+
+Counts CountOperators(const Plan& plan) {
+  Counts counts;
+  for (std::size_t index = 0; index < plan.roles.size(); ++index) {
+    const bool is_undescribed =
+        plan.roles[index] == Role::kNothing && plan.classes[index] == NodeClass::kStoodIn;
+    if (plan.roles[index] != Role::kOperator && !is_undescribed) continue;
+    for (const NodeIndex counted : OperatorsIn(plan, static_cast<NodeIndex>(index))) {
+      ++counts[ShapeSignature(plan.nodes()[counted])];
+    }
+  }
+  return counts;
+}
+
+Counts FlopsByType(const Plan& plan) {
+  Counts flops;
+  for (const Step& step : plan.steps) {
+    if (step.kind != Step::Kind::kOperator) continue;
+    for (const NodeIndex op : OperatorsIn(plan, step.node)) {
+      const std::int64_t own = CountFlops(*plan.program, op);
+      if (own <= 0) continue;
+      std::int64_t& sum = flops[std::string(Describe(ComputedIn(plan.nodes()[op])).name)];
+      sum = SaturatingAdd(sum, own);
+    }
+  }
+  return flops;
+}
+
+bool StartsBackwardWork(const Node& node) {
+  return IsBackwardRange(node) || IsBackwardFunction(node);
+}
+
+// Tensor parallelism moves whole activations, and ZeRO gathers what is older than the step.
+Purpose PurposeInModel(const Plan& plan, const Step& step,
+                       const std::set<std::int64_t>& activations) {
+  const Collective& call = plan.comms.collectives[step.call];
+  if (IsTransfer(call.kind)) return Purpose::kTransfer;
+  if (IsAllToAll(call.kind)) return Purpose::kAllToAll;
+  if (IsBarrier(call.kind) || IsRooted(call.kind) || !IsFloat(call.dtype)) return Purpose::kOther;
+  const bool sends_state = !step.inputs.empty() && step.inputs.front() != kNone &&
+                           plan.storages[plan.StorageOf(step.inputs.front())].is_input;
+  if (sends_state && !Reduces(call.kind)) return Purpose::kShardedData;
+  const std::int64_t elements = std::max(Sum(call.in_numel), Sum(call.out_numel));
+  return elements > 1 && activations.contains(elements) ? Purpose::kTensor : Purpose::kOther;
+}
+
+std::vector<Purpose> FindPurposes(const Plan& plan) {
+  if (plan.comms.collectives.empty()) return {};
+  const Program& program = *plan.program;
+  const std::vector<Parallelism> guesses =
+      ParallelismOfCalls(program.nodes, program.tree, program.comms);
+  std::map<NodeId, Parallelism> by_node;
+  for (std::size_t i = 0; i < guesses.size(); ++i) {
+    by_node[program.comms.calls[i].collective.node] = guesses[i];
+  }
+  std::set<std::int64_t> activations;
+  for (const Node& node : program.nodes) {
+    if (node.schema == nullptr || !IsLayer(node.name)) continue;
+    if (FirstResult(node) != nullptr) activations.insert(FirstResult(node)->numel());
+  }
+  std::vector<Purpose> purposes(plan.comms.collectives.size());
+  for (const Step& step : plan.steps) {
+    if (step.kind != Step::Kind::kCollective) continue;
+    const Collective& call = plan.comms.collectives[step.call];
+    const bool moves_gradients =
+        Reduces(call.kind) && IsFloat(call.dtype) && Sum(call.in_numel) > 1;
+    Purpose& purpose = purposes[step.call] = PurposeInModel(plan, step, activations);
+    if (by_node[call.node] == Parallelism::kUnknown || purpose == Purpose::kAllToAll) continue;
+    purpose = Purpose::kOther;
+    if (by_node[call.node] == Parallelism::kReplicatedData) {
+      if (moves_gradients) purpose = Purpose::kReplicatedData;
+    } else if (IsFloat(call.dtype) && Sum(call.in_numel) > 1) {
+      purpose = Purpose::kShardedData;
+    }
+  }
+  return purposes;
+}
+
+}  // namespace
+
+Workload DescribeWork(const Plan& plan) {
+  const SourceFinder source_of(*plan.program);
+  Workload work{.flops = FlopsByType(plan),
+                .purposes = FindPurposes(plan),
+                .operators = CountOperators(plan),
+                .table = TabulateWork(plan, source_of),
+                .schedule = MakeSchedule(plan, source_of)};
+  for (NodeIndex index = 0; index < std::ssize(plan.nodes()); ++index) {
+    if (plan.classes[index] == NodeClass::kNotSelected) continue;
+    work.has_backward = work.has_backward || StartsBackwardWork(plan.nodes()[index]);
+    work.has_optimizer = work.has_optimizer || IsOptimizerStep(plan.nodes()[index]);
+  }
+  for (const auto& [node, reason] : plan.reasons)
+    ++work.stood_in[std::string(plan.nodes()[node].name)];
+  return work;
+}
+
+// A tensor that the step does not make is taken to live throughout, unless it is first overwritten,
+// as FSDP's unsharded weights are. The others live from their first use to their last.
+MemoryHolders FindMemoryHolders(const Plan& plan) {
+  std::vector<bool> is_late(plan.nodes().size());  // In the backward pass or an optimizer's step.
+  for (const NodeIndex index : plan.program->tree.top_down()) {
+    const Node& node = plan.nodes()[index];
+    const NodeIndex parent = plan.program->tree.parent(index);
+    is_late[index] =
+        StartsBackwardWork(node) || IsOptimizerStep(node) || (parent != kNoNode && is_late[parent]);
+  }
+  struct Life {
+    StepIndex first = kNone;
+    StepIndex last = kNone;
+    std::optional<bool> is_first_read;
+  };
+  std::vector<Life> lives(plan.storages.size());
+  for (StepIndex index = 0; index < std::ssize(plan.steps); ++index) {
+    const Step& step = plan.steps[index];
+    ForEachValue(step, [&](ValueIndex value) {
+      Life& life = lives[plan.StorageOf(value)];
+      if (life.first == kNone) life.first = index;
+      life.last = index;
+    });
+    for (std::size_t i = 0; i < step.accesses.size(); ++i) {
+      if (step.inputs[i] == kNone || step.accesses[i] == Access::kNone) continue;
+      std::optional<bool>& is_first_read = lives[plan.StorageOf(step.inputs[i])].is_first_read;
+      if (!is_first_read) is_first_read = step.accesses[i] != Access::kOverwrite;
+    }
+  }
+  const auto is_older = [&](std::size_t storage) {
+    return plan.storages[storage].is_input && lives[storage].is_first_read.value_or(true);
+  };
+  std::vector<double> change(plan.steps.size() + 1);
+  for (std::size_t storage = 0; storage < lives.size(); ++storage) {
+    if (lives[storage].first == kNone || is_older(storage)) continue;
+    change[lives[storage].first] += static_cast<double>(plan.storages[storage].bytes);
+    change[lives[storage].last + 1] -= static_cast<double>(plan.storages[storage].bytes);
+  }
+  for (std::size_t step = 1; step < change.size(); ++step) change[step] += change[step - 1];
+  const auto peak = std::ranges::max_element(change) - change.begin();
+  MemoryHolders holders;
+  std::map<std::string_view, double> makers;
+  for (std::size_t storage = 0; storage < lives.size(); ++storage) {
+    const Life& life = lives[storage];
+    if (life.first == kNone || (!is_older(storage) && (life.first > peak || life.last < peak))) {
+      continue;
+    }
+    const NodeIndex maker = plan.steps[life.first].node;
+    std::int64_t& made = is_late[maker] ? holders.backward : holders.forward;
+    std::int64_t& held = is_older(storage) ? holders.older : made;
+    held = SaturatingAdd(held, plan.storages[storage].bytes);
+    if (!plan.storages[storage].is_input) {
+      makers[plan.nodes()[maker].name] += static_cast<double>(plan.storages[storage].bytes);
+    }
+  }
+  const auto largest =
+      std::ranges::max_element(makers, {}, [](const auto& maker) { return maker.second; });
+  if (largest != makers.end()) holders.largest_maker = largest->first;
+  return holders;
+}
+
+}  // namespace et

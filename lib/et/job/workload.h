@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "et/base/numbers.h"
+#include "et/job/schedule.h"
+#include "et/job/work_table.h"
+#include "et/plan/plan.h"
+#include "et/trace/kineto.h"
+
+namespace et {
+
+// What a call is for, by its place in the job.
+enum class Purpose : std::uint8_t {
+  kOther,
+  kTensor,
+  kAllToAll,
+  kTransfer,
+  kShardedData,
+  kReplicatedData
+};
+
+// The tensors that are alive when the most are, by the plan.
+struct MemoryHolders {
+  std::int64_t older = 0;     // Made before the step: weights, the optimizer's state and inputs.
+  std::int64_t forward = 0;   // Made in the step, outside the backward pass and the optimizer.
+  std::int64_t backward = 0;  // Made in the backward pass or the optimizer.
+  std::string largest_maker;  // The operator whose results hold the most.
+
+  std::int64_t total() const { return SaturatingAdd(older, SaturatingAdd(forward, backward)); }
+};
+
+// The work of one rank, as the gate, the estimate and the reports need it. It depends on no
+// machine.
+struct Workload {
+  Counts flops;  // By the dtype that they are computed in.
+  bool has_backward = false;
+  bool has_optimizer = false;
+  std::vector<Purpose> purposes;  // For each collective.
+  Counts stood_in;                // Calls by name.
+  Counts operators;               // Calls by ShapeSignature.
+  WorkTable table;
+  Schedule schedule;
+
+  bool operator==(const Workload&) const = default;
+};
+
+Workload DescribeWork(const Plan& plan);
+MemoryHolders FindMemoryHolders(const Plan& plan);
+
+}  // namespace et

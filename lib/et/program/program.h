@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+
+#include "et/comm/call_log.h"
+#include "et/ops/data_need.h"
+#include "et/program/call_tree.h"
+#include "et/program/job_times.h"
+#include "et/program/kernel_switches.h"
+#include "et/program/recorded_call.h"
+#include "et/program/streams.h"
+#include "et/program/work_evidence.h"
+#include "et/trace/arena.h"
+
+namespace et {
+
+// A ProfilerStep#N range: the nodes of all threads from `begin` up to, not including, `end`.
+struct ProfilerStep {
+  std::int64_t number = 0;
+  NodeIndex begin = 0;
+  NodeIndex end = 0;
+  std::int64_t operators = 0;  // At any depth.
+};
+
+// What the observer saved of a node's integer inputs, by storage, offset and layout.
+using SavedInputs = std::map<std::tuple<std::int64_t, std::int64_t, const TensorLayout*>, DataNeed>;
+
+// What one rank of the job did, merged from all of its files. BuildProgram makes it, and all of
+// the rank's plans share it unchanged.
+struct Program {
+  // What the notes and Kineto say about the node. Empty if there are neither.
+  const NodeFacts& FactsOf(NodeIndex node) const;
+  // Where the node, or the nearest one around it, was called.
+  const SourceLocation* Locate(NodeIndex node) const;
+  // Gives findings about this rank's nodes their source.
+  void Locate(Findings& findings) const;
+  // The labels around `node`, the outermost first.
+  std::vector<NodeIndex> LabelsAround(NodeIndex node) const;
+
+  std::string file;  // The trace's name within the job's folder.
+  std::string schema;
+  Origin origin;
+  bool is_whole = true;
+  Findings findings;  // What is wrong with the files.
+
+  // In the order they began, with operators added for work that the dispatcher did not see.
+  std::vector<Node> nodes;
+  CallTree tree;
+  std::vector<ProfilerStep> profiler_steps;
+  std::map<NodeId, std::string> graph_faults;  // Why a compiled graph was not added.
+
+  RecordedComms comms;
+  std::optional<CallLog> history;  // The calls in the notes, which a killed rank has too.
+  Streams streams;
+  KernelSwitches switches;
+  std::unordered_map<NodeIndex, SavedInputs> saved_inputs;
+  std::unordered_map<NodeIndex, InputNotes> noted_inputs;
+  std::vector<NodeFacts> node_facts;
+  JobTimes times;
+
+  bool is_dry_run = false;
+  bool is_of_some_ranks = false;                      // The dry run left other ranks out.
+  std::map<std::string, std::int64_t> unknown_reads;  // Of values that a dry run lacks, by line.
+  std::optional<std::int64_t> peak_bytes;             // The job's own.
+
+  // These are inferred from the nodes.
+  std::vector<bool> is_backend_internal;  // For each node.
+  std::optional<std::int64_t> null_storage;
+  std::unordered_set<const TensorLayout*> storageless_wrappers;
+  std::map<NodeIndex, WorkEvidence> hidden_work;  // Each message completes "NAME ...".
+
+  // What the nodes and their facts point into.
+  std::vector<std::shared_ptr<const TraceArena>> arenas;
+  std::deque<SourceLocation> places;
+};
+
+// The evidence that `node` ran a kernel which left no node; null if there is none.
+const WorkEvidence* HiddenKernelOf(const Program& program, NodeIndex node);
+
+}  // namespace et

@@ -1,0 +1,53 @@
+#include "et/program/work_evidence.h"
+
+#include <algorithm>
+#include <array>
+
+namespace et {
+namespace {
+
+using enum WorkEvidence::Kind;
+
+struct Threshold {
+  WorkEvidence::Kind kind;
+  double amount;  // Evidence must exceed it.
+  std::optional<Rule> in_static_check;
+  std::optional<Rule> in_replay;
+};
+
+// The first row that fits decides.
+constexpr auto kThresholds = std::to_array<Threshold>({
+    {kSuspectedKernel, 0, Rule::kSuspectedWork},
+    // PyTorch itself works out some shapes on such tensors.
+    {kNoData, 0.5, Rule::kRecordedWithoutData},
+    {kGapInModel, 0.1, Rule::kHiddenWork, Rule::kKernelNotReplayed},
+    {kGapElsewhere, 0.1, Rule::kUnaccountedTime},
+    {kShortGaps, 2.0 / 3, Rule::kHiddenWork, Rule::kKernelNotReplayed},
+    {kShortGaps, 0.1, Rule::kUnaccountedTime},
+    {kKernelsOutsideOperators, 0, Rule::kUnaccountedTime, Rule::kKernelNotReplayed},
+    {kGapInFunction, 0.1, Rule::kUnaccountedTime, Rule::kKernelNotReplayed},
+    {kFewerInnerCalls, 0.02, std::nullopt, Rule::kInnerCallsMissing},
+    {kLessTime, 0.15, std::nullopt, Rule::kTimeMissing},
+});
+
+}  // namespace
+
+Findings JudgeWork(std::span<const WorkEvidence> evidence, JudgedAt when) {
+  Findings findings;
+  for (const WorkEvidence& sign : evidence) {
+    const auto* const row = std::ranges::find_if(kThresholds, [&](const Threshold& threshold) {
+      return threshold.kind == sign.kind && sign.amount > threshold.amount;
+    });
+    if (row == kThresholds.end()) continue;
+    if (const auto rule = when == JudgedAt::kReplay ? row->in_replay : row->in_static_check) {
+      findings.Add({.rule = *rule,
+                    .place = {.node = sign.node},
+                    .message = sign.message,
+                    .subject = sign.subject,
+                    .source = sign.source});
+    }
+  }
+  return findings;
+}
+
+}  // namespace et

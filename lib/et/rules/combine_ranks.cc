@@ -1,0 +1,269 @@
+#include <fmt/format.h>
+
+#include "et/base/text.h"
+#include "et/comm/hangs.h"
+#include "et/comm/unrecorded_ranks.h"
+#include "et/rules/families.h"
+#include "et/rules/job_analysis.h"
+
+namespace et {
+namespace {
+
+// What most ranks' records say, so that one damaged table does not outvote the rest.
+int WorldSizeByRecords(const std::vector<RankDigest>& ranks) {
+  std::map<int, int> votes;
+  for (const RankDigest& rank : ranks) {
+    if (const auto size = RecordedWorldSize(rank.comms)) {
+      ++votes[*size];
+    } else if (rank.history && rank.history->notes && rank.history->notes->world_size > 1) {
+      ++votes[rank.history->notes->world_size];
+    }
+  }
+  const auto count = static_cast<int>(ranks.size());
+  if (votes.contains(count)) return count;
+  if (!votes.empty()) {
+    return std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
+  }
+  std::vector<int> least;
+  for (const RankDigest& rank : ranks) least.push_back(LeastWorldSize(rank.comms));
+  std::ranges::sort(least);
+  return std::max(least[least.size() / 2], count);
+}
+
+// A dry run starts no more ranks once one has failed.
+bool MayLackRanks(const Job& job, const JobOptions& options) {
+  const auto has_failed = [](const RankDigest& rank) {
+    return rank.is_dry_run && rank.findings.Has(Rule::kNoWholeStep);
+  };
+  return options.has_some_ranks || std::ranges::any_of(job.ranks, has_failed) ||
+         std::ranges::all_of(job.ranks, &RankDigest::is_of_some_ranks);
+}
+
+Status PlaceLoneTrace(Job& job, const JobOptions& options) {
+  RankDigest& only = job.ranks.front();
+  std::optional<int>& rank = job.paths.ranks.front().rank;
+  if (rank >= job.world_size) {
+    rank.reset();  // The number in the name is something else.
+  }
+  if (const auto recorded = RecordedRank(only.comms)) rank = recorded;
+  if (options.rank) rank = options.rank;
+  only.comms.rank = rank.value_or(0);
+  rank = only.comms.rank;
+  if (only.comms.rank >= job.world_size) {
+    if (RecordedWorldSize(only.comms)) {
+      return UsageError(fmt::format("--rank {} is not in a job of {}", only.comms.rank,
+                                    Counted(job.world_size, "rank")));
+    }
+    job.world_size = only.comms.rank + 1;
+  }
+  if (job.world_size == 1) return Ok();
+  if (job.paths.is_folder || options.has_some_ranks) {
+    if (!MayLackRanks(job, options)) ReportMissingRanks(job.paths, job.world_size, job.findings);
+    return Ok();
+  }
+  job.is_partial = true;
+  job.findings.Add(
+      {.rule = Rule::kPartOfLargerJob,
+       .place = {.rank = rank},
+       .message = fmt::format("this is rank {} of a job of {}, so nothing was checked across ranks",
+                              only.comms.rank, Counted(job.world_size, "rank"))});
+  return Ok();
+}
+
+void PlaceTraces(Job& job, const JobOptions& options) {
+  for (std::size_t i = 0; i < job.ranks.size(); ++i) {
+    const int rank = job.ranks[i].comms.rank = job.paths.ranks[i].rank.value_or(0);
+    if (rank < job.world_size || !RecordedWorldSize(job.ranks[i].comms)) continue;
+    job.findings.Add(
+        {.rule = Rule::kRankOutsideJob,
+         .place = {.rank = rank},
+         .message = fmt::format("{} is named as rank {}, but the traces describe a job of {}",
+                                job.ranks[i].file, rank, Counted(job.world_size, "rank"))});
+  }
+  if (!job.findings.Has(Rule::kRankOutsideJob)) {
+    job.world_size = std::max(job.world_size, job.ranks.back().comms.rank + 1);
+  }
+  // The names alone show gaps; the records also show ranks missing at the end.
+  job.findings.Merge(job.paths.findings.Without(Rule::kMissingRank));
+  if (job.paths.ranks.front().rank && !MayLackRanks(job, options)) {
+    ReportMissingRanks(job.paths, job.world_size, job.findings);
+  }
+}
+
+void GatherFindings(Job& job, const JobOptions& options) {
+  for (const RankDigest& rank : job.ranks) {
+    Findings kept;
+    for (Finding finding : rank.findings) {
+      if (options.salvages && finding.rule == Rule::kCutOff && rank.account.nodes.total() > 0) {
+        finding.rule = Rule::kSalvaged;
+        finding.message += "; lost: all that followed";
+      }
+      kept.Add(std::move(finding));
+    }
+    job.findings.Merge(kept, rank.comms.rank);
+  }
+}
+
+// A job that hangs is killed, so the disagreement that it hung on lies in files that are cut off.
+void MatchCutOffFiles(Job& job, const JobOptions& options) {
+  const auto is_other_error = [](const Finding& finding) {
+    return finding.severity() == Severity::kError && finding.rule != Rule::kCutOff;
+  };
+  if (job.is_partial || std::ranges::any_of(job.findings, is_other_error)) return;
+  const std::vector<CallLog> comms = job.Comms();
+  if (!CheckGivenGroups(options.groups, comms, job.world_size).ok()) return;
+  std::vector<bool> is_whole;
+  for (const RankDigest& rank : job.ranks) is_whole.push_back(rank.is_whole);
+  // It comes first, since it is why they are cut off.
+  Findings findings = MatchAsFarAsRecorded(comms, is_whole, options.groups);
+  findings.Merge(job.findings);
+  job.findings = findings;
+}
+
+// The calls in the ranks' notes. A rank that has none is left out.
+struct NotedJob {
+  explicit NotedJob(const Job& job)
+      : logs(HistoriesOf(job)), match(MatchByNames(logs)), exchanges(logs, match) {}
+
+  static std::vector<CallLog> HistoriesOf(const Job& job) {
+    std::vector<CallLog> logs(job.world_size, {.is_left_out = true});
+    for (const RankDigest& rank : job.ranks) {
+      if (rank.history && rank.comms.rank < job.world_size) logs[rank.comms.rank] = *rank.history;
+    }
+    return logs;
+  }
+
+  bool has_all_ranks() const { return std::ranges::none_of(logs, &CallLog::is_left_out); }
+
+  const std::vector<CallLog> logs;
+  const JobMatch match;
+  const Exchanges exchanges;
+};
+
+// True if the notes show that the job hung. That comes first, since it is why the files end early.
+bool ReportNotedHang(Job& job, const Exchanges& noted) {
+  const auto ended_early = [](const RankDigest& rank) {
+    return !rank.is_whole ||
+           (rank.history && rank.history->notes &&
+            std::ranges::any_of(rank.history->notes->calls, &NotedCall::has_failed));
+  };
+  if (std::ranges::none_of(job.ranks, ended_early)) return false;
+  Findings findings;
+  if (const std::optional<Finding> hang = FindNotedHang(noted)) findings.Add(*hang);
+  if (!job.findings.Has(Rule::kNoWholeStep) && findings.empty()) return false;
+  CheckModuleOrder(noted, findings);
+  if (findings.empty()) return false;
+  findings.Merge(job.findings);
+  job.findings = findings;
+  return true;
+}
+
+// Gives every rank a digest and paths, or says why it cannot.
+void AddRanksLeftOut(Job& job, const JobOptions& options) {
+  const std::vector<CallLog> recorded = job.Comms();
+  std::vector<int> numbers;
+  for (const CallLog& rank : recorded) numbers.push_back(rank.rank);
+  FilledJob filled = AddUnrecordedRanks(recorded, job.world_size, options.groups);
+  job.findings.Merge(filled.findings);
+  const std::string what =
+      fmt::format("only {} of {} ranks {} recorded, {}", recorded.size(), job.world_size,
+                  recorded.size() == 1 ? "was" : "were", FormatList(numbers));
+  job.findings.Add(Rule::kRanksLeftOut, std::nullopt,
+                   filled.match ? what + "; the others are assumed to behave like them"
+                                : what +
+                                      ", and they cannot stand for the others. Record one of "
+                                      "each kind, such as each stage of a pipeline");
+  if (!filled.match) return;
+  std::vector<RankDigest> ranks;
+  std::vector<RankPaths> paths;
+  for (int rank = 0; rank < job.world_size; ++rank) {
+    const std::size_t like = filled.likes[rank];
+    RankDigest& digest = ranks.emplace_back(job.ranks[like]);
+    digest.comms = std::move(filled.ranks[rank]);
+    paths.emplace_back(job.paths.ranks[like]).rank = rank;
+    if (numbers[like] == rank) continue;
+    digest.like = numbers[like];
+    digest.assumptions.clear();
+    digest.history.reset();
+  }
+  job.ranks = std::move(ranks);
+  job.paths.ranks = std::move(paths);
+  job.match = std::move(filled.match);
+}
+
+Result<JobMatch> MatchRanks(std::span<const CallLog> comms, const Job& job,
+                            const JobOptions& options) {
+  if (const Status fits = CheckGivenGroups(options.groups, comms, job.world_size); !fits.ok()) {
+    return fits.error();
+  }
+  std::vector<CallLog> without_calls;
+  if (options.plan.mode == Mode::kCompute) {
+    // They will not run, so they need not match.
+    for (const CallLog& rank : comms) without_calls.push_back({rank.rank, rank.groups});
+    comms = without_calls;
+  }
+  return job.is_partial ? MatchAlone(comms.front(), job.world_size, options.groups)
+                        : MatchJob(comms, options.groups);
+}
+
+}  // namespace
+
+Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const JobOptions& options) {
+  Job job{.paths = std::move(paths),
+          .world_size = WorldSizeByRecords(ranks),
+          .ranks = std::move(ranks)};
+  if (job.ranks.size() > 1) {
+    PlaceTraces(job, options);
+  } else if (const Status placed = PlaceLoneTrace(job, options); !placed.ok()) {
+    return placed.error();
+  }
+  GatherFindings(job, options);
+  if (job.world_size > options.limits.ranks) {
+    job.findings.Add(
+        Rule::kLimitPassed, std::nullopt,
+        LimitText("the job has more ranks", std::to_string(options.limits.ranks), "ranks"));
+  }
+  if (job.findings.Has(Rule::kLimitPassed)) return job;
+  job.is_for_gpus = std::ranges::any_of(job.ranks, [](const RankDigest& rank) {
+    return rank.work != nullptr && rank.work->table.is_on_gpu;
+  });
+  const NotedJob noted(job);
+  const bool has_calls = options.plan.mode != Mode::kCompute;
+  const bool has_all_notes = std::ssize(job.ranks) == job.world_size && noted.has_all_ranks();
+  if (std::ranges::all_of(job.ranks, &RankDigest::is_dry_run)) {
+    // Its ranks never met, so the calls of every step are held against each other here.
+    const auto hang = !job.is_partial && has_calls ? FindHangAhead(noted.exchanges) : std::nullopt;
+    if (hang) job.findings.Prepend(*hang);
+    if (job.findings.Has(Rule::kNoWholeStep) || job.findings.Has(Severity::kError)) return job;
+  } else if (has_all_notes && ReportNotedHang(job, noted.exchanges)) {
+    return job;
+  }
+  if (job.findings.Has(Severity::kError)) {
+    MatchCutOffFiles(job, options);
+    return job;
+  }
+  const auto has_only_notes = [](const RankPaths& rank) { return rank.notes == rank.trace; };
+  if (std::ranges::any_of(job.paths.ranks, has_only_notes)) return job;
+  CheckFiles(job, job.findings);
+  if (!job.is_partial && std::ssize(job.ranks) < job.world_size) {
+    if (!job.findings.Has(Severity::kError)) AddRanksLeftOut(job, options);
+    return job;
+  }
+
+  Result<JobMatch> match = MatchRanks(job.Comms(), job, options);
+  if (!match.ok()) return match.error();
+  if (has_all_notes && has_calls) {
+    match->findings = ExplainDisagreements(match->findings, noted.exchanges);
+    if (const std::optional<Finding> uneven = FindUnevenSteps(match->findings, noted.exchanges)) {
+      job.findings.Add(*uneven);
+      return job;
+    }
+    if (match->is_runnable) CheckModuleOrder(noted.exchanges, match->findings);
+  }
+  job.findings.Merge(match->findings);
+  if (!match->ranks.empty()) job.match = *std::move(match);
+  if (job.match && job.match->is_runnable) CheckRanks(job, job.findings);
+  return job;
+}
+
+}  // namespace et

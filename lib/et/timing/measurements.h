@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "et/cost/prices.h"
+#include "et/driver/rank_result.h"
+
+// Statistics over what the ranks measured. docs/replay.md defines each figure.
+namespace et {
+
+// Percentiles interpolate between samples, as NumPy's do. All zero for no samples.
+struct Distribution {
+  std::int64_t count = 0;
+  double total = 0;
+  double mean = 0;
+  double deviation = 0;
+  double min = 0;
+  double p01 = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p95 = 0;
+  double p99 = 0;
+  double max = 0;
+};
+
+Distribution Distribute(std::vector<double> samples);
+
+// In milliseconds. An iteration takes as long as its slowest rank.
+Distribution IterationTimes(std::span<const RankResult> ranks);
+
+struct Breakdown {
+  double compute_ms = 0;
+  double communication_ms = 0;  // While at least one collective was in flight.
+  double exposed_ms = 0;
+};
+
+Breakdown BreakDown(const Timeline& timeline);
+
+// One pass's calls of an operator, on the average rank.
+struct OperatorTime {
+  std::string name;
+  double calls = 0;
+  double total_ms = 0;
+  std::optional<double> original_ms;  // Only if every call is in the Kineto trace.
+};
+
+// The slowest first.
+std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks);
+
+// An operator whose share of the operators' time is far from its share in the job's Kineto trace.
+struct SkewedOperator {
+  std::string name;
+  double calls = 0;
+  double ms = 0;
+  double original_ms = 0;
+};
+
+// Empty unless the job ran on the same kind of device.
+std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> ranks);
+
+// The calls of one kind, dtype and size on one group, over all members and timed passes.
+struct CollectiveTime {
+  CollectiveKind kind = CollectiveKind::kBarrier;
+  DType dtype = DType::kUndefined;
+  std::int64_t bytes = 0;
+  std::vector<int> group;
+  Distribution latency_us;
+  double algorithm_gb_per_s = 0;  // At the median latency.
+  Distribution bus_gb_per_s;
+};
+
+// Those that took the most time first.
+std::vector<CollectiveTime> CollectiveTimes(std::span<const RankResult> ranks);
+
+// From the launch of the first of each `size` calls until all of them had been waited for.
+std::vector<double> BatchLatenciesMs(const RankResult& rank, int size);
+
+// The share of the operators that are work which ran; 1 if there are none.
+double OperatorCoverage(std::span<const RankResult> ranks);
+
+}  // namespace et

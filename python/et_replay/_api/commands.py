@@ -1,0 +1,145 @@
+"""Each function runs a program, so that no trace or rank can take the interpreter down."""
+
+import json
+import os
+import tempfile
+from collections.abc import Container, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from .._programs import Error, run
+from ..results import Certificate, Difference, Job, Level, Measurements
+from .documents import from_json
+
+AnyPath = str | os.PathLike[str]
+
+
+def _word(path: AnyPath) -> str:
+    text = os.fspath(path)
+    return f"./{text}" if text.startswith("-") else text
+
+
+def _words(values: Iterable[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
+
+
+def _flags(
+    named: Mapping[str, AnyPath | float | None],
+    imports: Iterable[str] = (),
+    tolerances: Mapping[str, float] | None = None,
+) -> list[str]:
+    for name, value in named.items():
+        if value == "":
+            raise Error(f"{name} is empty", 2)
+    return [
+        *(
+            f"--{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
+            for name, value in named.items()
+            if value is not None
+        ),
+        *(f"--import={module}" for module in _words(imports)),
+        *(f"--tolerance={name}={percent}" for name, percent in (tolerances or {}).items()),
+    ]
+
+
+def _run_for_file(program: str, arguments: list[str], statuses: Container[int]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="et_replay-") as folder:
+        file = Path(folder, "result.json")
+        ended = run(program, [*arguments, f"--json={file}"], statuses)
+        if not file.exists():
+            raise Error(ended.report, ended.status)
+        return {**json.loads(file.read_bytes()), "report": ended.report, "passed": not ended.status}
+
+
+def _run_et_trace(arguments: list[str]) -> dict[str, Any]:
+    ended = run("et_trace", [*arguments, "--json"], (0, 1, 3))
+    if not ended.output:
+        raise Error(ended.report, ended.status)
+    return dict(json.loads(ended.output))
+
+
+def certify(
+    path: AnyPath,
+    *,
+    level: Level = "replay",
+    baseline: AnyPath | None = None,
+    write_baseline: AnyPath | None = None,
+    tolerances: Mapping[str, float] | None = None,
+    expect_failures: AnyPath | None = None,
+    strict: bool = False,
+    imports: Iterable[str] = (),
+    timeout: float | None = None,
+    flags: Iterable[str] = (),
+) -> Certificate:
+    """Certifies a job, as et_conformance does; `flags` are more of that program's.
+
+    Any verdict is returned. Error is raised only where there is none.
+    """
+    if "--recursive" in (flags := _words(flags)):
+        raise Error("certify takes one job; call it for each folder", 2)
+    named = {
+        "trace": path,
+        "level": level,
+        "baseline": baseline,
+        "write-baseline": write_baseline,
+        "expect-failures": expect_failures,
+        "timeout": timeout,
+    }
+    arguments = [*_flags(named, imports, tolerances), *(["--strict"] if strict else []), *flags]
+    return from_json(Certificate, _run_for_file("et_conformance", arguments, (0, 1, 3)))
+
+
+def replay(
+    path: AnyPath,
+    *,
+    mode: Literal["full", "comp", "comm"] | None = None,
+    warmup: int | None = None,
+    iterations: int | None = None,
+    pace: Literal["none", "recorded"] | None = None,
+    imports: Iterable[str] = (),
+    timeout: float | None = None,
+    flags: Iterable[str] = (),
+) -> Measurements:
+    """Replays a job on this machine and times it, as et_replay does. Raises Error if it fails."""
+    named = {
+        "trace-path": path,
+        "replay-mode": mode,
+        "warmup-iter": warmup,
+        "iter": iterations,
+        "pace": pace,
+        "timeout": timeout,
+    }
+    document = _run_for_file(
+        "et_replay", ["--local", *_flags(named, imports), *_words(flags)], (0,)
+    )
+    del document["passed"]
+    return from_json(Measurements, document)
+
+
+def diff(
+    before: AnyPath,
+    after: AnyPath,
+    *,
+    tolerances: Mapping[str, float] | None = None,
+    flags: Iterable[str] = (),
+) -> Difference:
+    """What changed between two jobs or baselines, as et_trace diff says."""
+    sides = ["diff", _word(before), _word(after)]
+    return from_json(
+        Difference, _run_et_trace([*sides, *_flags({}, (), tolerances), *_words(flags)])
+    )
+
+
+def load(path: AnyPath, *, rank: int | None = None, flags: Iterable[str] = ()) -> Job:
+    """The operators and collectives of a job. Raises Error if a file cannot be read whole."""
+    document = _run_et_trace(["plan", _word(path), *_flags({"rank": rank}), *_words(flags)])
+    for finding in document["findings"]:
+        if finding["severity"] == "error" and finding["rule"].startswith("FILE-"):
+            raise Error(f"{finding['rule']}: {finding['message']}")
+    calls = {
+        kind: [{"rank": own["rank"], **call} for own in document["ranks"] for call in own[kind]]
+        for kind in ("operators", "collectives")
+    }
+    return from_json(
+        Job, {"world_size": document["world_size"], "findings": document["findings"], **calls}
+    )

@@ -1,0 +1,42 @@
+"""The API's part of recording. It imports PyTorch only when it is used."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .._programs import EXIT_MACHINE, Error
+
+
+@contextmanager
+def record(
+    folder: str | os.PathLike[str], *, anonymize: bool = False, save_integers: bool = False
+) -> Iterator[Path]:
+    """Records what runs inside as `folder`/rank-N.json, and gives that path. Use it on all ranks.
+
+    Raises Error if it cannot begin. A later fault is only printed, so that the job goes on.
+    """
+    try:
+        from .._record.observer import Options, Recording
+        from .._record.watching import tell
+
+        recording = Recording(Options(Path(folder), anonymize, save_integers))
+    except (AttributeError, ImportError) as error:
+        raise Error(f"cannot record with this PyTorch: {error}", EXIT_MACHINE) from error
+    try:
+        yield recording.trace
+    except BaseException:
+        with suppress(Exception):
+            recording.end(has_whole_step=False)
+        raise
+    try:
+        recording.end(has_whole_step=True)
+    except Exception as error:  # noqa: BLE001
+        tell(str(error))
+
+
+def step() -> None:
+    """Ends a step for et_record, which then no longer counts optimizers'. Otherwise does nothing."""
+    if steps := sys.modules.get("et_replay._record.steps"):
+        steps.end_marked_step()

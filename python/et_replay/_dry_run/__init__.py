@@ -1,0 +1,1 @@
+"""What a dry run replaces in the job's process."""

@@ -1,0 +1,88 @@
+"""A dry run's process groups. They keep the script's names for their backends, and reach no one."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+from types import SimpleNamespace
+from typing import Any
+
+import torch.distributed as dist
+from torch.distributed import HashStore, Store  # type: ignore[attr-defined]
+
+from .. import _internals
+from .._record.observer import DryRun
+from . import gpus
+from .rank import fail
+
+c10d: Any = dist.distributed_c10d
+# The engine takes every call before a backend would, so these only tell PyTorch the devices.
+BACKENDS = {"dry_run": ["cpu", "cuda"], "dry_run_on_gpus": ["cuda"]}
+
+
+class ProcessGroupNCCL:
+    """For a script that sets NCCL's options, in a PyTorch without it."""
+
+    class Options(SimpleNamespace):
+        def __init__(self, is_high_priority_stream: bool = False) -> None:
+            self.is_high_priority_stream = is_high_priority_stream
+            self.config = SimpleNamespace()
+
+
+def require_own_rank(rank: int, world_size: int, options: DryRun) -> None:
+    own = int(os.environ["PYTHON_ET_DRY_RANK"])
+    if rank not in (-1, own) or world_size not in (-1, options.world_size):
+        fail(
+            f"rank {own} of {options.world_size} calls itself rank {rank} of {world_size}. Give the "
+            "command of one rank, with no launcher, and let it read RANK and WORLD_SIZE",
+            2,
+        )
+
+
+def _make_shell(_store: object, rank: int, size: int, _timeout: object) -> Any:
+    return _internals.new_fake_backend(rank, size)
+
+
+def _standing_in(make: Any) -> Any:
+    def make_group(*arguments: Any, **named: Any) -> Any:
+        given = inspect.signature(make).bind(*arguments, **named).arguments
+        backend = given["backend"]
+        if backend == "gloo" and not dist.is_initialized():
+            gpus.hide_if_unused()
+        takes_cpu = "cpu" in c10d.BackendConfig(backend).get_device_backend_map()
+        own = dist.Backend("dry_run" if takes_cpu else "dry_run_on_gpus")
+        group, store = make(**given | {"backend": own, "backend_options": None, "device_id": None})
+        if store is not None:
+            _internals.rename_backend(group, backend, store)
+        return group, store
+
+    return make_group
+
+
+def install(options: DryRun) -> None:
+    def rendezvous(
+        _url: str, rank: int = -1, world_size: int = -1, **_: object
+    ) -> Iterator[tuple[Store, int, int]]:
+        require_own_rank(rank, world_size, options)
+        yield HashStore(), int(os.environ["PYTHON_ET_DRY_RANK"]), options.world_size
+
+    # No other rank can set a key, so a wait for one must not take the script's half hour.
+    set_default = getattr(*_internals.default_group_setter())
+
+    def set_default_and_hurry(group: Any) -> None:
+        set_default(group)
+        if group is not None:
+            _internals.default_store().set_timeout(timedelta(seconds=5))
+
+    setattr(*_internals.default_group_setter(), set_default_and_hurry)
+    for name, devices in BACKENDS.items():
+        defaults = dict(dist.Backend.default_device_backend_map)
+        dist.Backend.register_backend(name, _make_shell, devices=devices)
+        dist.Backend.default_device_backend_map.update(defaults)
+    _internals.meet_no_other_rank(rendezvous)
+    setattr(*_internals.group_maker(), _standing_in(getattr(*_internals.group_maker())))
+    if not dist.is_nccl_available():
+        _internals.claim_nccl()
+        c10d.default_pg_nccl_timeout = timedelta(minutes=10)
+        for module in (dist, c10d):
+            vars(module)["ProcessGroupNCCL"] = ProcessGroupNCCL

@@ -1,0 +1,1 @@
+"""What a replay's rank needs Python for."""

@@ -1,0 +1,1 @@
+"""The recorder's part in the job's own process."""

@@ -1,0 +1,47 @@
+"""Waits for a rank's GPU, so that a step's time includes its kernels."""
+
+import torch
+
+from .. import _internals
+from .watching import RAISED, After, Feature
+
+_captures = 0  # Of any thread. Only the capturing one can ask CUDA.
+
+
+def watch_captures() -> None:
+    def begin(*_: object, **__: object) -> After:
+        global _captures
+        _captures += 1
+        return lambda result: end(result) if result is RAISED else None
+
+    def end(_result: object) -> None:
+        global _captures
+        _captures = max(_captures - 1, 0)
+
+    feature = Feature("CUDA graph captures")
+    with feature.guard():
+        feature.watch((torch.cuda.CUDAGraph, "capture_begin"), begin, is_leaf=True)
+        feature.watch((torch.cuda.CUDAGraph, "capture_end"), lambda *_: end, is_leaf=True)
+
+
+def gpus_in_use() -> list[int]:
+    """A call on any other would open a context there, which takes some of its memory."""
+    if not torch.cuda.is_initialized():
+        return []
+    return [gpu for gpu in range(torch.cuda.device_count()) if _internals.has_context(gpu)]
+
+
+def is_capturing() -> bool:
+    if _captures > 0:
+        return True
+    is_in_use = torch.cuda.is_initialized() and _internals.has_context(torch.cuda.current_device())
+    return is_in_use and torch.cuda.is_current_stream_capturing()
+
+
+def synchronize() -> bool:
+    """False during the capture of a CUDA graph, which a wait would break."""
+    if is_capturing():
+        return False
+    for gpu in gpus_in_use():
+        torch.cuda.synchronize(gpu)
+    return True

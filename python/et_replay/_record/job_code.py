@@ -1,0 +1,105 @@
+"""What the recorder needs to know of the job's code, modules and groups."""
+
+import gc
+import os
+import re
+import sysconfig
+from enum import IntEnum
+from pathlib import Path
+from types import CodeType
+
+import torch
+
+from .. import _internals
+from .._internals import children_of, uncompiled
+from .._torch_fit import PACKAGE
+from .gpu_clock import is_capturing
+
+TORCH = f"{Path(torch.__file__).parent}/"
+STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+GENERATED = re.compile(r"<frozen |<eval_with_key>|.*/torchinductor_")
+WRAPPERS = re.compile(rf"^module(\.|$)|({'|'.join(_internals.WRAPPED_MODULES)})(\.|$)")
+
+
+class Code(IntEnum):
+    """As PythonFrames::Code."""
+
+    IGNORED = 0
+    C10D = 1
+    MODULE_CALL = 2
+    ENGINE = 3
+    TRANSFORM = 4
+    LIBRARY = 5
+    LIBRARY_FORWARD = 6
+    USER = 7
+
+
+TORCH_CODE = {
+    _internals.MODULE_CALL_FUNCTION: Code.MODULE_CALL,
+    _internals.RUN_BACKWARD_FUNCTION: Code.ENGINE,
+}
+TORCH_FILES = {
+    _internals.C10D_FILE: Code.C10D,
+    **dict.fromkeys(_internals.TRANSFORM_FILES, Code.TRANSFORM),
+}
+
+
+class Host:
+    def __init__(self, anonymizes: bool) -> None:
+        self._anonymizes = anonymizes
+        self._folder = f"{os.getcwd()}/"
+        cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+        self._ignored = (f"{PACKAGE}/", *([f"{os.path.abspath(cache)}/"] if cache else []))
+
+    @uncompiled
+    def classify(self, code: CodeType) -> tuple[int, str]:
+        file = code.co_filename.encode(errors="replace").decode()
+        if file.startswith(TORCH):
+            by_name = TORCH_CODE.get(code.co_name, Code.IGNORED)
+            return TORCH_FILES.get(file.removeprefix(TORCH), by_name), ""
+        installed = INSTALLED.match(file)
+        is_standard = not installed and file.startswith(STANDARD_LIBRARY)
+        if is_standard or file.startswith(self._ignored) or GENERATED.match(file):
+            return Code.IGNORED, ""
+        if installed:
+            kind = Code.LIBRARY_FORWARD if code.co_name == "forward" else Code.LIBRARY
+            return kind, file[installed.end() :]
+        return Code.USER, file.removeprefix(self._folder)
+
+    @uncompiled
+    def members_of(self, name: str) -> tuple[list[int], str]:
+        group, ranks = _internals.find_group(name)
+        return ranks, "" if self._anonymizes or group is None else group.group_desc
+
+    @uncompiled
+    def is_capturing_graph(self) -> bool:
+        return is_capturing()
+
+
+def find_live() -> tuple[list[torch.nn.Module], list[torch.Tensor]]:
+    # Not isinstance, which would wake lazy proxies.
+    kinds = (torch.nn.Module, torch.Tensor)
+    found = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+    return (
+        [each for each in found if issubclass(type(each), torch.nn.Module)],
+        [each for each in found if issubclass(type(each), torch.Tensor)],
+    )
+
+
+def name_modules(modules: list[torch.nn.Module], anonymizes: bool) -> dict[int, tuple[str, str]]:
+    """By id, each module's path in the largest model that holds it, and its class."""
+    modules = [module for module in modules if children_of(module) is not None]
+    inner = {id(child) for module in modules for child in children_of(module) or ()}
+    named = torch.nn.Module.named_modules
+    models = [list(named(module)) for module in modules if id(module) not in inner]
+    names: dict[int, tuple[str, str]] = {}
+    for model in sorted(models, key=len):
+        for path, module in model:
+            names[id(module)] = (WRAPPERS.sub("", path).rstrip("."), type(module).__name__)
+    if not anonymizes:
+        return names
+    numbers = {
+        path: number for number, path in enumerate(sorted({path for path, _ in names.values()}))
+    }
+    return {key: (f"module_{numbers[path]}", "") for key, (path, _) in names.items()}

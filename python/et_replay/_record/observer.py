@@ -1,0 +1,332 @@
+"""One rank's recording: its trace, and the notes beside it."""
+
+import gc
+import json
+import operator
+import os
+import sys
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+
+from .. import _internals
+from .._programs import EXIT_MACHINE, Error
+from .._torch_fit import build_notes, find_fit
+from .ancestors import Ancestors
+from .gpu_clock import gpus_in_use
+from .job_code import Host, find_live, name_modules
+from .plain_trace import PlainTrace
+from .watching import Feature, tell
+
+
+@dataclass(frozen=True)
+class DryRun:
+    log: str
+    world_size: int
+    some_ranks: bool
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    anonymize: bool = False
+    save_integers: bool = False
+    hang_mode: bool = False
+    run: str = ""  # Which et_record started the job, if any did.
+    ancestors: Ancestors = field(default_factory=Ancestors)
+    dry_run: DryRun | None = None
+    before_step: bool = False  # A dry run notes the calls of the steps that it skips too.
+
+    @property
+    def notes_only_calls(self) -> bool:
+        return self.hang_mode or self.before_step
+
+
+def rank_and_world_size() -> tuple[int, int]:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+
+
+def _group_table(anonymizes: bool) -> str:
+    if not torch.distributed.is_available() or not torch.distributed.is_initialized():
+        return ""
+    rows = _internals.group_table()
+    if anonymizes:
+        stock = ("default_pg", "undefined")
+        rows = [row if row.get("pg_desc") in stock else row | {"pg_desc": ""} for row in rows]
+    return json.dumps(rows, default=operator.index)  # Ranks may be NumPy's integers.
+
+
+def _allows_tf32(backend: Any) -> bool:
+    return bool(backend.fp32_precision == "tf32")
+
+
+def _switches() -> dict[str, bool]:
+    backends: Any = torch.backends
+    return {
+        "mkldnn": backends.mkldnn.enabled,
+        "cudnn": backends.cudnn.enabled,
+        "cudnn_benchmark": backends.cudnn.benchmark,
+        "cudnn_deterministic": backends.cudnn.deterministic,
+        "cudnn_tf32": _allows_tf32(backends.cudnn.conv),
+        "matmul_tf32": _allows_tf32(backends.cuda.matmul),
+        "flash_attention": backends.cuda.flash_sdp_enabled(),
+        "efficient_attention": backends.cuda.mem_efficient_sdp_enabled(),
+        "cudnn_attention": backends.cuda.cudnn_sdp_enabled(),
+        "math_attention": backends.cuda.math_sdp_enabled(),
+        "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
+    }
+
+
+def why_no_notes() -> str:
+    if fault := find_fit().fault:
+        return fault
+    try:
+        built = import_module("et_replay._recorder").torch_version
+    except ImportError as error:
+        return f"the recorder does not load into this Python: {error}. {build_notes()}".strip()
+    series = ".".join(map(str, built))
+    return "" if torch.__version__.startswith(f"{series}.") else f"it needs PyTorch {series}"
+
+
+@dataclass(frozen=True)
+class StepCost:
+    ms: float
+    page_faults: int  # On the main thread.
+
+
+# The traces under et_record, by pid, rank and world size.
+_claimed: dict[tuple[int, int, int], Path] = {}
+
+
+class Recording:
+    """It begins when it is made. Raises Error if it cannot."""
+
+    current: ClassVar["Recording | None"] = None
+
+    def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
+        if Recording.current is not None:
+            raise Error("this process is already recording", 2)
+        self._options = options
+        self._rank, self._world_size = rank_and_world_size()
+        self.trace = options.folder.absolute() / f"rank-{self._rank}.json"
+        self._undo = ExitStack()
+        self._recorder: Any = None
+        self._graphs: Any = None
+        self._has_told_of_fault = False
+        self._closed_notes: tuple[int, int] | None = None  # Later ones may take their place.
+        self._plain: PlainTrace | None = None
+        try:
+            self.trace.parent.mkdir(parents=True, exist_ok=True)
+            self._begin(unrecorded)
+        except BaseException as error:
+            self._undo.close()
+            if self._recorder is not None:
+                self._recorder.discard()
+            if isinstance(error, OSError):
+                raise Error(str(error), EXIT_MACHINE) from error
+            raise
+        Recording.current = self
+
+    def _begin(self, unrecorded: StepCost | None) -> None:
+        options = self._options
+        if not (why := why_no_notes()):
+            self._open_notes(unrecorded)
+        elif options.hang_mode or options.anonymize:
+            raise Error(why, EXIT_MACHINE)
+        if options.notes_only_calls:
+            return
+        with Feature("custom operators", self._end_notes).guard():
+            self._undo.enter_context(_internals.show_custom_operators())
+        if self._recorder is None:
+            self._plain = PlainTrace(self.trace, self._undo)
+            tell(f"only PyTorch's trace is written, and no notes: {why}")
+            return
+        tensors = self.look_at_the_job()
+        self._recorder.observe(_internals.addresses_of(tensors), _group_table(options.anonymize))
+        del tensors  # Or they would outlive their use in the step.
+        self._note_edge()
+
+    def _claim(self, process: dict[str, Any]) -> None:
+        """Under et_record a process that begins again keeps the place that it had."""
+        from .. import _recorder
+
+        key = (os.getpid(), self._rank, self._world_size)
+        if self._options.run and key in _claimed:
+            self.trace = _claimed[key]
+            return
+        self.trace, fault = _recorder.claim(self.trace.parent, *process.values())
+        if fault:
+            raise Error(fault, 2)
+        if self._options.run:
+            _claimed[key] = self.trace
+
+    def _note_edge(self) -> None:
+        if self._recorder is not None:
+            self._recorder.note_edge()
+
+    def _open_notes(self, unrecorded: StepCost | None) -> None:
+        from .. import _recorder
+        from . import waits
+
+        options = self._options
+        process = {
+            "run": options.run,
+            "rank": self._rank,
+            "world_size": self._world_size,
+            "depth": options.ancestors.count,
+            "restart": int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")),
+        }
+        gpus = gpus_in_use()
+        header = {
+            "et_replay_notes": 1,
+            **process,
+            "time_ms": time.time_ns() // 1_000_000,
+            "pid": os.getpid(),
+            "began_ms": time.monotonic_ns() // 1_000_000,
+            "hang_mode": options.hang_mode,
+            "python": sys.version.split()[0],
+            "torch": str(torch.__version__),
+            "cuda": torch.version.cuda,
+            "gpu": torch.cuda.get_device_name(gpus[0]) if gpus else None,
+            "cpu": torch.backends.cpu.get_cpu_capability(),
+            "threads": torch.get_num_threads(),
+            "switches": _switches(),
+            "unrecorded_step_ms": unrecorded and unrecorded.ms,
+            "unrecorded_page_faults": unrecorded and unrecorded.page_faults,
+        }
+        if options.dry_run is not None:
+            header |= {"dry_run": True, "some_ranks": options.dry_run.some_ranks}
+        self._claim(process)
+        if fault := _recorder.open(
+            self.trace,
+            json.dumps(header),
+            Host(options.anonymize),
+            options.notes_only_calls,
+            options.hang_mode,
+            options.save_integers,
+            options.anonymize,
+            not options.run,
+        ):
+            raise Error(fault, EXIT_MACHINE)
+        self._recorder = _recorder
+        waits.note_waits(self._undo, self._end_notes)
+        if self._world_size > 1 and options.dry_run is None:
+            waits.watch_for_stall(self._undo, self._tell_of_fault)
+        if not options.notes_only_calls:
+            waits.note_events(self._undo, self._end_notes)
+            self._note_unseen_code()
+            gc.callbacks.append(_recorder.note_collection)
+            self._undo.callback(gc.callbacks.remove, _recorder.note_collection)
+
+    def _note_unseen_code(self) -> None:
+        """A library that the job has not imported by now is left alone."""
+        hides_names = self._options.anonymize
+        if _internals.has_inductor():
+            from .graph_notes import GraphNotes
+
+            self._graphs = GraphNotes(self._undo, self._end_notes, hides_names)
+        if "triton.runtime.jit" in sys.modules:
+            resources = self.trace.with_name(f"{self.trace.stem}_resources")
+            feature = Feature("Triton kernels", self._end_notes)
+            with feature.guard():
+                from .triton_notes import note_triton_kernels
+
+                note_triton_kernels(feature, self._undo, None if hides_names else resources)
+        if not hides_names:
+            from .function_notes import note_functions
+
+            note_functions(self._undo)
+
+    def _end_notes(self, why: str) -> None:
+        """For what leaves no sign in the trace, so that notes without it would mislead."""
+        tell(f"{why}, so the notes end here and the recording will not be certified")
+        self._has_told_of_fault = True
+        if self._recorder is not None:
+            self._recorder.fail(why)
+
+    def _tell_of_fault(self) -> None:
+        if self._options.hang_mode:  # It has no end at which to tell.
+            tell(f"the recording has ended: {self._recorder.fault()}")
+
+    def look_at_the_job(self) -> list[torch.Tensor]:
+        """Names the modules that exist by now, and returns the tensors."""
+        modules, tensors = find_live()
+        self._recorder.name_modules(name_modules(modules, self._options.anonymize))
+        return tensors
+
+    def add_record(self, **members: object) -> None:
+        if self._recorder is not None:
+            self._recorder.add_record(json.dumps(members))
+
+    def end(self, *, has_whole_step: bool) -> None:
+        """Raises Error if a file is not whole."""
+        if Recording.current is not self:
+            return
+        Recording.current = None
+        with self._undo:
+            fault = self._plain.end() if self._plain is not None else self._close(has_whole_step)
+        if fault:
+            raise Error(fault, EXIT_MACHINE)
+        with suppress(OSError):
+            notes = self.trace.with_suffix(".notes").stat()
+            self._closed_notes = notes.st_size, notes.st_mtime_ns
+
+    def _close(self, has_whole_step: bool) -> str:
+        self._note_edge()
+        self._recorder.stop_observing()
+        if self._graphs is not None:
+            self._graphs.save()
+        fault = self._recorder.close(has_whole_step)
+        if not self.trace.with_suffix(".notes").exists():
+            return f"{fault}. The recording was removed, to leave the space to the job"
+        # Without a whole step, et_record chooses between this recording and the earlier one.
+        if has_whole_step or not self._options.run:
+            self._recorder.keep(self.trace)
+        if not fault or self._has_told_of_fault:
+            return ""
+        return f"{fault}, so the recording will not be certified"
+
+    def note_exit(self) -> None:
+        """After `end`, once the job has run to its own end."""
+        notes = self.trace.with_suffix(".notes")
+        with suppress(OSError):
+            now = notes.stat()
+            if (now.st_size, now.st_mtime_ns) == self._closed_notes:
+                with notes.open("a") as file:
+                    file.write('{"exited":true}\n')
+
+    def discard(self) -> None:
+        Recording.current = None
+        with self._undo:
+            if self._plain is not None:
+                self._plain.end()
+                self.trace.unlink(missing_ok=True)
+            else:
+                self._recorder.discard()
+
+    def pause(self) -> None:
+        """Ends the trace, and leaves the notes for the next recording to go on with."""
+        Recording.current = None
+        with self._undo:
+            self._recorder.pause()
+
+    def leave_to_parent(self) -> None:
+        """In a forked child."""
+        Recording.current = None
+        if self._plain is not None:
+            self._plain.leave_to_parent()
+
+
+def _after_fork() -> None:
+    if Recording.current is not None:
+        Recording.current.leave_to_parent()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,363 @@
+"""Counts the steps of a job that et_record started, and records the chosen ones."""
+
+import atexit
+import functools
+import multiprocessing.util
+import os
+import resource
+import statistics
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+
+from .. import _internals
+from .._dry_run import rank as dry_rank
+from .._internals import uncompiled
+from .._programs import Error
+from . import gpu_clock
+from .ancestors import Ancestors
+from .graph_scripts import keep_graph_scripts
+from .idle_optimizers import IdleOptimizers
+from .observer import DryRun, Options, Recording, StepCost, rank_and_world_size
+from .reasons import Progress, give_reason
+from .watching import RAISED, After, Feature, tell
+
+_NO_GROUP = "no process called init_process_group"
+_NO_STEP = (
+    "no step ended. A step ends with that of the first torch.optim optimizer; "
+    "a job without one calls et_replay.step()"
+)
+
+
+def harmless(method: Callable[..., None]) -> Callable[..., None]:
+    """A fault of ours ends the recording, and not the job."""
+
+    @functools.wraps(method)
+    def guarded(self: "Steps", *arguments: Any) -> None:
+        if self.has_failed:
+            return
+        try:
+            method(self, *arguments)
+        except Exception as error:  # noqa: BLE001
+            if self.is_dry_run:
+                dry_rank.fail(str(error))
+            self.has_failed = True
+            tell(f"the recording has ended, and the job goes on: {error}")
+            self.give_reason(Progress.FAULT, str(error))
+            self.abandon()
+
+    return uncompiled(guarded)
+
+
+def _with_totals(ends: list[StepCost]) -> list[StepCost]:
+    """A step that ends in the capture of a CUDA graph cannot be timed, nor can the next."""
+    if not gpu_clock.synchronize():
+        return []
+    faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    return [*ends, StepCost(1000 * time.perf_counter(), faults)]
+
+
+def _usual_step(totals: list[StepCost]) -> StepCost | None:
+    if len(totals) < 2:
+        return None
+    return StepCost(
+        statistics.median_low(end.ms - began.ms for began, end in pairwise(totals)),
+        # The mean, since the heap may shrink in only some steps.
+        (totals[-1].page_faults - totals[0].page_faults) // (len(totals) - 1),
+    )
+
+
+class Steps:
+    def __init__(self, options: Options, skip: int, steps: int, socket: str) -> None:
+        """With 0 for `steps`, all are recorded."""
+        self.has_failed = False
+        self.is_dry_run = options.dry_run is not None
+        self.optimizer_steps = 0
+        self.give_reason = functools.partial(give_reason, socket)
+        self._options, self._skip, self._steps = options, skip, steps
+        self._count = 0
+        self._are_marked = False
+        self._leader: Callable[[], object] = lambda: None
+        self._graph_nodes = 0
+        self._ends: list[StepCost] = []  # Totals, after each of the last few skipped steps.
+        self._recording: Recording | None = None
+        self._ended: Recording | None = None
+        self._idle_optimizers: IdleOptimizers | None = None
+        self._stepped: set[int] = set()  # Optimizers' ids, since the last skipped step.
+        self._stepped_before: set[int] = set()  # In that step.
+        self._label: Any = None
+        self._pid = 0  # Of the process that began.
+        self._is_in_step = False
+        self._place: tuple[int, int] | None = None  # The rank and world size of the steps so far.
+
+    @harmless
+    def join_job(self) -> None:
+        """What ran before the process knew its rank, as in Lightning's launcher, is not the job."""
+        before, (rank, world_size) = self._place, rank_and_world_size()
+        if before is None or before == (rank, world_size) or before[1] > world_size:
+            return
+        self._end_label()
+        if self._recording is not None:
+            self._recording.discard()
+        self._recording = self._ended = self._place = None
+        self._count, self._ends, self._is_in_step = 0, [], False
+        self._leader = lambda: None
+        if self._skip == 0:
+            _begin_with_the_next_forward()
+
+    @harmless
+    def begin_first_step(self) -> None:
+        is_new = not self._is_in_step and self._count == 0 and self._pid in (0, os.getpid())
+        if self._skip == 0 and is_new and torch.utils.data.get_worker_info() is None:
+            self.begin()
+
+    @harmless
+    def begin_before_step(self) -> None:
+        if self._recording is None:
+            self._begin(replace(self._options, before_step=True))
+
+    @harmless
+    def begin(self, unrecorded: StepCost | None = None) -> None:
+        self._begin(self._options, unrecorded)
+        self._label_step()
+
+    def _begin(self, options: Options, unrecorded: StepCost | None = None) -> None:
+        self._place = rank_and_world_size()
+        if self._place[1] <= options.ancestors.trainer_ranks:
+            raise Error(
+                "the job's trainer started this process, and the recording is the trainer's", 2
+            )
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            atexit.register(self.end_with_the_job)
+            # A process of multiprocessing's runs only these at its end.
+            multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
+        self.abandon()
+        self._idle_optimizers = None if options.notes_only_calls else IdleOptimizers()
+        self._recording = Recording(options, unrecorded)
+        self._is_in_step = not options.before_step
+
+    def _label_step(self) -> None:
+        if self._steps != 1 and self._recording is not None and not self._options.hang_mode:
+            name = f"ProfilerStep#{self._count}"
+            self._label = _internals.enter_label(name)
+
+    def _end_label(self) -> None:
+        if self._label is not None:
+            _internals.exit_label(self._label)
+            self._label = None
+
+    def _end(self, has_whole_step: bool) -> None:
+        self._end_label()
+        recording, self._recording = self._recording, None
+        if recording is None:
+            return
+        # A job that marks its steps has chosen their work.
+        if has_whole_step and self._idle_optimizers is not None and not self._are_marked:
+            can_compare = self._steps == 1 and self._skip > 1
+            busy = self._stepped & self._stepped_before if can_compare else self._stepped
+            for parameters in self._idle_optimizers.count_parameters(busy):
+                recording.add_record(idle_optimizer=parameters)
+        recording.end(has_whole_step=has_whole_step)
+        self._ended = recording
+
+    def abandon(self) -> None:
+        if self.is_dry_run and self._recording is not None:
+            self._end_label()
+            self._recording.pause()
+            self._recording = None
+        with suppress(Exception):
+            self._end(has_whole_step=False)
+
+    @harmless
+    def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
+        """A step is one round of the first optimizer, with a forward pass since its last."""
+        self.optimizer_steps += 1
+        if self._count < self._skip or self._recording is not None:
+            self._stepped.add(id(optimizer))
+        if not is_outermost:
+            return
+        if self._leader() is None:
+            self._leader = weakref.ref(optimizer)
+        if self._are_marked or self._leader() is not optimizer:
+            return
+        before, self._graph_nodes = self._graph_nodes, _internals.next_autograd_node()
+        if before != self._graph_nodes or not before:
+            self._end_step()
+
+    @harmless
+    def drop_step(self, optimizer: Optimizer) -> None:
+        """GradScaler has skipped the optimizer's step, which would join two steps into one."""
+        leader = self._leader() or optimizer
+        if self._are_marked or self._options.hang_mode or leader is not optimizer:
+            return
+        if self._count < self._skip and self._ends:
+            self._ends = _with_totals([])
+        elif self._count == self._skip and self._recording is not None:
+            self.begin(_usual_step(self._ends))
+
+    @harmless
+    def end_marked_step(self) -> None:
+        if not self._are_marked and not self._options.hang_mode and self._skip > 0:
+            self.abandon()
+            self._count, self._ends = 0, []
+            if self.is_dry_run:
+                self.begin_before_step()
+        elif not self._are_marked and self._count > 0:
+            self._count -= 1
+        self._are_marked = True
+        self._end_step()
+
+    def _end_step(self) -> None:
+        self._count += 1
+        if self._count == 1:
+            self._place = self._place or rank_and_world_size()
+            self._options.ancestors.note_step(self._place[1])
+            self.give_reason(Progress.STEPPED, self._why_too_short())
+        if self._options.hang_mode:
+            if self._count == 1 and self._recording is not None:
+                self._recording.look_at_the_job()
+        elif self._count <= self._skip:
+            self._end_skipped_step()
+        elif self._count == self._skip + self._steps:
+            self._end(has_whole_step=True)
+            if self.is_dry_run:
+                dry_rank.stop(0)
+        else:
+            self._end_label()
+            self._label_step()
+
+    def _why_too_short(self) -> str:
+        if self._options.hang_mode:
+            return _NO_GROUP
+        return (
+            f"the job ended before step {self._skip + 1} did, which is the first to record. "
+            "Run it for longer, or lower --skip"
+        )
+
+    def _end_skipped_step(self) -> None:
+        """Times the later half of them, and at most nine, as the first are slow."""
+        self._stepped_before, self._stepped = self._stepped, set()
+        if self._skip - self._count > min(self._skip // 2, 9):
+            return
+        self._ends = _with_totals(self._ends)
+        if self._count == self._skip:
+            self.begin(_usual_step(self._ends))
+
+    @harmless
+    def end_with_the_job(self) -> None:
+        if self._pid != os.getpid():
+            return
+        has_raised = hasattr(sys, "last_value")
+        if self._recording is not None:
+            recorded = self._count - self._skip
+            self._end(has_whole_step=recorded > 0 and not has_raised)
+            if recorded < max(self._steps, 1) and not self._options.hang_mode and not has_raised:
+                tell(
+                    f"the job ended after {self._count} steps, of which {self._skip} were skipped. "
+                    "Run it for longer, lower --skip, or end each step with et_replay.step()"
+                )
+        # multiprocessing catches a process's exception.
+        if self._ended is not None and not has_raised and sys.exc_info()[0] is None:
+            self._ended.note_exit()
+
+
+_steps: Steps
+
+
+def end_marked_step() -> None:
+    if not torch.compiler.is_compiling():
+        _steps.end_marked_step()
+
+
+def _count_optimizer_steps() -> None:
+    feature = Feature("optimizers' steps")
+    depth = 0  # One optimizer may wrap another.
+
+    def count(optimizer: Optimizer, /, *_: object, **__: object) -> After | None:
+        nonlocal depth
+        if torch.compiler.is_compiling():
+            return None
+        depth += 1
+
+        def after(result: object) -> None:
+            nonlocal depth
+            depth -= 1
+            if result is not RAISED:
+                _steps.end_optimizer_step(optimizer, depth == 0)
+
+        return after
+
+    with feature.guard():
+        _internals.wrap_optimizer_steps(
+            lambda step: feature.attempt(feature.around, step, count) or step
+        )
+
+
+def _drop_steps_that_overflow() -> None:
+    def watch(_scaler: object, optimizer: Optimizer, /, *_: object, **__: object) -> After | None:
+        before = _steps.optimizer_steps
+
+        def after(result: object) -> None:
+            if result is not RAISED and _steps.optimizer_steps == before:
+                _steps.drop_step(optimizer)
+
+        return None if torch.compiler.is_compiling() else after
+
+    feature = Feature("steps that GradScaler skips")
+    with feature.guard():
+        feature.watch(_internals.scaler_step(), watch)
+
+
+def _after_the_default_group(begin: Callable[[], None]) -> None:
+    if not torch.distributed.is_available() and not _steps.is_dry_run:
+        return
+    feature = Feature("process groups", dry_rank.fail) if _steps.is_dry_run else Feature("ranks")
+    with feature.guard():
+        setter = _internals.default_group_setter()
+        feature.watch(setter, lambda group: None if group is None else lambda _: begin())
+
+
+def _begin_with_the_next_forward() -> Callable[..., None]:
+    """Not at once, since launchers import PyTorch too."""
+
+    @uncompiled
+    def before_forward(*_: object) -> None:
+        if not torch.compiler.is_compiling():
+            hook.remove()
+            _steps.begin_first_step()
+
+    hook = torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
+    return before_forward
+
+
+def install(settings: dict[str, Any]) -> None:
+    global _steps
+    skip, steps = settings.pop("skip"), settings.pop("steps")
+    dry_run = DryRun(**settings.pop("dry_run")) if "dry_run" in settings else None
+    folder, socket = Path(settings.pop("folder")), settings.pop("socket")
+    options = Options(folder, ancestors=Ancestors.inherit(), dry_run=dry_run, **settings)
+    _steps = Steps(options, skip, steps, socket)
+    _steps.give_reason(Progress.IMPORTED, _NO_GROUP if options.hang_mode else _NO_STEP)
+    gpu_clock.watch_captures()
+    _count_optimizer_steps()
+    _drop_steps_that_overflow()
+    if dry_run is not None:
+        dry_rank.install(dry_run)
+    if options.hang_mode or dry_run is not None:
+        _after_the_default_group(_steps.begin if options.hang_mode else _steps.begin_before_step)
+    else:
+        _after_the_default_group(_steps.join_job)
+        keep_graph_scripts()
+    if skip == 0 and not options.hang_mode:
+        begin = _begin_with_the_next_forward()
+        Feature("new optimizers").watch((Optimizer, "__init__"), lambda *_, **__: begin)
