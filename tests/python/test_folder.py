@@ -143,7 +143,7 @@ def test_a_recording_of_an_earlier_release_is_replaced(tmp_path):
 @pytest.mark.parametrize("steps", [2, 3])
 def test_a_folder_in_use_is_refused(et_record, recorded, tmp_path, steps):
     script = f"{STEPS}train(2, {steps}); print('in', flush=True); import time; time.sleep(60)"
-    assert et_record("-c", script).stdout.readline() == "in\n"
+    assert "in\n" in et_record("-c", script).stdout
     assert "a running job is recording" in recorded("-c", "print('ran')", status=2)[1]
     with pytest.raises(et_replay.Error, match="a running job"):
         record_here(tmp_path / "traces")

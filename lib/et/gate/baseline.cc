@@ -12,7 +12,7 @@
 namespace et {
 namespace {
 
-// "float32[12]": the elements of each dtype on one side of a call.
+// Counts the input or output elements of a call by dtype, as in "float32[12]".
 std::string Totals(const Collective& call, std::span<const std::int64_t> numel) {
   std::map<std::string_view, std::int64_t> totals = {{Describe(call.dtype).name, 0}};
   for (std::size_t i = 0; i < numel.size(); ++i) {
@@ -32,7 +32,8 @@ std::string Signature(const Collective& call) {
   return IsInPlace(call.kind) ? text : text + " -> " + Totals(call, call.out_numel);
 }
 
-// A call counts once: as the first member of its group saw it, or its sender, or a lone trace.
+// Counts each call once, on the first member of its group or on its sender. A trace that is checked
+// without its peers counts all of its calls.
 void CountCollectives(const Job& job, std::size_t index, Baseline& baseline) {
   const CallLog& comms = job.ranks[index].comms;
   std::map<std::pair<int, int>, std::int64_t> repeats;  // By form and group.
@@ -76,7 +77,8 @@ Baseline MakeBaseline(const Job& job) {
     CountCollectives(job, index, baseline);
   }
   for (const Finding& finding : job.findings) {
-    // The first three depend on timing. The others are about the files, and not about the job.
+    // These findings can differ between two recordings of one program: the first three depend on
+    // timing, and the others on the state of the files.
     if (finding.rule == Rule::kMissingParent || finding.rule == Rule::kUnaccountedTime ||
         finding.rule == Rule::kClocksApart || finding.rule == Rule::kNotesCutOff ||
         finding.rule == Rule::kNotesOfAnotherRun || finding.rule == Rule::kRanksLeftOut) {

@@ -5,11 +5,11 @@
 namespace et {
 
 struct RankWork {
-  std::shared_ptr<const Counts> operators;  // Never null. Ranks that do the same share it.
+  std::shared_ptr<const Counts> operators;  // Never null. Equal ranks share one map.
   Counts flops;
   std::int64_t bytes_sent = 0;
   std::int64_t peak_bytes = 0;
-  std::shared_ptr<const WorkTable> work;  // Null in the oldest files.
+  std::shared_ptr<const WorkTable> work;  // Null if the file has no "work" field.
 };
 
 struct StepTime {
@@ -25,19 +25,19 @@ struct Baseline {
   int world_size = 1;
   std::int64_t steps = 0;
   std::map<int, RankWork> ranks;
-  // By group, as RanksText spells it, then by signature. A send's group is "sender,receiver".
+  // Call counts by group (spelled by RanksText) and signature. A send's group is "sender,receiver".
   std::map<std::string, Counts> collectives;
   std::set<std::string> findings;  // Ids of static rules.
-  std::optional<StepTime> time;    // Only on request.
+  std::optional<StepTime> time;    // Only with --gate-time.
   bool is_old = false;             // It was read from format 1, which has no kernels.
 };
 
 // `job` must be runnable, and loaded with JobOptions::describes_work.
 Baseline MakeBaseline(const Job& job);
 
-// Ranks in the order given: "0-3,8", and "0-24:8" for every eighth.
+// Lists ranks in the order given, as "0-3,8", or as "0-24:8" for every eighth rank.
 std::string RanksText(std::span<const int> ranks);
-// The same after "rank" or "ranks".
+// "rank 2" or "ranks 0-3,8".
 std::string NamedRanks(std::span<const int> ranks);
 
 }  // namespace et

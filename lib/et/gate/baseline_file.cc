@@ -20,12 +20,12 @@
 namespace et {
 namespace {
 
-// Not the ordered kind, whose look-ups are linear. Its sorted keys are as stable.
+// ordered_json looks keys up in linear time. Sorted keys give a stable file too.
 using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 2;
 
-// Gathers the owners of equal values, in the order first seen.
+// Groups the ranks or groups that have equal values, so that the file lists each value once.
 template <typename Owner>
 class Folded {
  public:
@@ -78,7 +78,7 @@ std::string KernelText(const Kernel& kernel) {
   return text + (kernel.is_on_host ? " host" : "") + (kernel.allows_tf32 ? " tf32" : "");
 }
 
-// Empty unless KernelText could have written `text`.
+// The inverse of KernelText. Returns nothing for any other text.
 std::optional<Kernel> ParseKernel(std::string_view text) {
   Kernel kernel{.is_on_host = false};
   for (const std::string_view word : SplitAtSpaces(text)) {
@@ -120,7 +120,8 @@ Json WorkJson(const WorkTable& work) {
   return json;
 }
 
-// A value and its path in the file. A fault is thrown, as the JSON library's own are.
+// A JSON value with its path in the file. A value of the wrong type throws std::invalid_argument
+// with that path.
 class Field {
  public:
   Field(const Json& json, std::string path) : json_(json), path_(std::move(path)) {}
@@ -177,7 +178,7 @@ class Field {
     return counts;
   }
 
-  // One string, so that a long list is one line of the file.
+  // The numbers are stored in one string, so that a long list takes one line of the file.
   std::vector<std::int64_t> Numbers() const {
     const std::string text = Text();
     std::vector<std::int64_t> numbers;

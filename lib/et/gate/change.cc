@@ -56,7 +56,7 @@ Difference ChangedCalls(const Counts& before, const Counts& after) {
         if (old == now) return;
         changes.push_back({.what = name, .before = Surplus(old, now), .after = Surplus(now, old)});
       });
-  // Those that hold a model's weights name a change best, so they come first.
+  // List first the signatures that hold a model's weights, which users recognise best.
   std::ranges::stable_partition(changes, [](const Change& change) { return IsLayer(change.what); });
   return changes;
 }

@@ -23,20 +23,20 @@ struct Tolerances {
   double time = 10;
   double cost = 5;
   double host_reads = 0;
-  bool gates_operators = false;  // Set with their tolerance. Otherwise only their cost counts.
+  bool gates_operators = false;  // Whether the user gave a tolerance for the operator count.
 
-  // From "peak_memory=10".
+  // Applies a value of --tolerance, such as "peak_memory=10".
   Status Set(std::string_view assignment);
 };
 
-// Its text may come from a trace or a baseline, and is not escaped.
+// One line of a comparison. Its texts may come from a trace or a baseline, and are not escaped.
 struct Change {
   enum class Effect : std::uint8_t {
     kWorse,
     kUndecided,  // It may be worse, and the gate cannot tell.
     kBetter,
     kTolerated,  // A figure moved, but within its tolerance or its noise.
-    kChanged,    // Not a figure: it shows why the figures moved.
+    kChanged,    // A detail that explains why a figure moved.
   };
 
   Effect effect = Effect::kChanged;
@@ -46,8 +46,8 @@ struct Change {
   std::string after;
   std::string note;
   std::optional<SourceLocation> source;
-  double weight = 0;   // Changes of one effect are listed by it, the heaviest first.
-  std::string advice;  // If the usual advice for its effect does not fit.
+  double weight = 0;   // Among changes of one effect, the heaviest is listed first.
+  std::string advice;  // Replaces the usual advice for this effect, unless empty.
 
   std::string Subject() const { return where.empty() ? what : what + " on " + where; }
   std::string Text() const;
@@ -55,13 +55,14 @@ struct Change {
 
 std::string_view ToString(Change::Effect effect);
 
-// The effect of a figure's growth, with a note on its size.
+// Rates a figure's growth against its tolerance, and puts the percentage in the note.
 Change RateGrowth(double before, double after, double tolerance);
 
-// In percent; infinite from nothing.
+// In percent. It is infinite if `before` is 0.
 inline double Growth(double before, double after) { return 100 * (after - before) / before; }
 
-// Calls `visit(key, before, after)` for each key of either map, with a blank for the absent side.
+// Calls `visit(key, before, after)` for each key of either map, with an empty value if one lacks
+// it.
 template <typename Map, typename Visitor>
 void ForEachKey(const Map& before, const Map& after, const Visitor& visit) {
   const typename Map::mapped_type blank{};
@@ -73,13 +74,13 @@ void ForEachKey(const Map& before, const Map& after, const Visitor& visit) {
   }
 }
 
-// "aten::mm(...)" goes under "aten::mm", as "(...)".
+// Groups signatures by operator: "aten::mm(...)" becomes the key "(...)" under "aten::mm".
 std::map<std::string, Counts> ByName(const Counts& signatures);
 
-// For each name whose calls differ, the signatures that only one side has.
+// One change for each operator whose calls differ, with the signatures that only one side has.
 std::vector<Change> ChangedCalls(const Counts& before, const Counts& after);
 
-// In the order of the effects.
+// Sorted by effect, the worst first.
 using Difference = std::vector<Change>;
 
 }  // namespace et

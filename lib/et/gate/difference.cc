@@ -41,7 +41,7 @@ int ItemSize(std::string_view dtype) {
   return info != KnownDTypes().end() ? info->item_size : 0;
 }
 
-// Whether FLOPs moved to wider types, by more than the growth of the whole accounts for.
+// Whether the FLOPs in wider dtypes grew by more than the total did, as when autocast is lost.
 bool HasWidened(const Counts& before, const Counts& after, double tolerance) {
   const auto gain_from = [&](int item_size) {
     double gain = 0;
@@ -77,7 +77,7 @@ struct Figure {
 };
 
 // Shows a change once, however many ranks or groups have it. Where a figure moved by different
-// amounts, the one that moved most stands for all.
+// amounts, it shows the largest move.
 template <typename Owner>
 class Gathered {
  public:
@@ -168,8 +168,23 @@ void CompareShape(const Baseline& before, const Baseline& after, Difference& dif
   }
 }
 
+// Format 1 may hold another guess at the groups than this release makes from the same traces.
+bool OnlyGuessedGroupsDiffer(const Baseline& before, const Baseline& after) {
+  const auto all_calls = [](const Baseline& job) {
+    Counts all;
+    for (const auto& [group, calls] : job.collectives) {
+      for (const auto& [call, count] : calls) all[call] = SaturatingAdd(all[call], count);
+    }
+    return all;
+  };
+  return before.is_old &&
+         before.findings.contains(std::string(Describe(Rule::kAmbiguousGroup).id)) &&
+         all_calls(before) == all_calls(after);
+}
+
 void CompareCollectives(const Baseline& before, const Baseline& after, double tolerance,
                         const CollectiveSources& sources, Difference& difference) {
+  if (OnlyGuessedGroupsDiffer(before, after)) return;
   const auto source_of = [&](const std::string& kind) {
     return sources.contains(kind) ? std::optional(sources.at(kind)) : std::nullopt;
   };
@@ -191,8 +206,8 @@ void CompareCollectives(const Baseline& before, const Baseline& after, double to
 
 std::string CostText(std::int64_t ns) { return FormatMicroseconds(static_cast<double>(ns) / 1e3); }
 
-// Compares the ranks that both jobs have. Ranks that do the same share one comparison of their
-// calls.
+// Compares the ranks that both jobs have. Equal ranks share their tables, so each pair of tables is
+// compared only once.
 class RankComparison {
  public:
   RankComparison(const Baseline& before, const Baseline& after, const Tolerances& tolerances)
@@ -293,8 +308,8 @@ void CompareFindings(const Baseline& before, const Baseline& after, Difference& 
   }
 }
 
-// A rank test, which one disturbed launch cannot decide. Two equal jobs of seven launches each
-// reach this share by chance 1.3% of the time.
+// Compares every old launch with every new one (a Mann-Whitney test), so that one disturbed launch
+// decides nothing. Two equal jobs of seven launches each reach kDecisiveShare 1.3% of the time.
 Change CompareTimes(const StepTime& before, const StepTime& after, double tolerance) {
   constexpr double kDecisiveShare = 0.85;
   constexpr double kShareWithinTolerance = 0.6;

@@ -16,7 +16,7 @@ Difference Compare(const Baseline& before, const Baseline& after, const Toleranc
 // What the user should do about a baseline of an earlier format.
 std::vector<std::string> NoticesOfGate(const Baseline& before);
 
-// The code that a comparison could not look into.
+// Lists the calls whose work the trace does not show, since the gate cannot compare that work.
 Assumptions AssumptionsOfGate(const Baseline& after);
 
 inline bool HasRegressed(const Difference& difference) {

@@ -35,7 +35,8 @@ double Gain(const WorkEntry& old, const WorkEntry& now, std::int64_t WorkEntry::
   return static_cast<double>(now.*figure) - static_cast<double>(old.*figure);
 }
 
-// Shares `weight` among the places whose calls have new neighbours, or else among all.
+// Shares `weight` among the source lines of the new calls. A call is new if the baseline has no
+// call with the same neighbours. If none is, all calls share the weight.
 void Blame(const WorkEntry& old, const WorkEntry& now, double weight, Weights& weights) {
   const auto is_new = [&](const auto& source) {
     return !old.neighbours.contains(source.first.second);
@@ -51,7 +52,7 @@ void Blame(const WorkEntry& old, const WorkEntry& now, double weight, Weights& w
   }
 }
 
-// A line counts as one, though it runs in many modules.
+// Adds up the weights of a source line over all the modules that run it, and returns the heaviest.
 std::optional<SourceLocation> Heaviest(const Weights& weights) {
   std::map<std::pair<std::string, int>, double> lines;
   for (const auto& [place, weight] : weights) lines[{place.file, place.line}] += weight;
@@ -65,7 +66,8 @@ std::optional<SourceLocation> Heaviest(const Weights& weights) {
   return heaviest->first;
 }
 
-// How two recordings' data differ, by the operators that took like inputs and gave other sizes.
+// Detects that two recordings had different data: an operator such as nonzero() got the same input
+// shapes, but returned other sizes.
 class DataChange {
  public:
   DataChange(const WorkTable& before, const WorkTable& after) {
@@ -94,7 +96,7 @@ class DataChange {
 
   bool differs() const { return !sizes_.empty(); }
 
-  // Takes out of both the signatures that differ only as the data does.
+  // Removes from both sides the calls whose differences the data explains.
   void RemoveFrom(WorkEntries& before, WorkEntries& after) const {
     if (!differs()) return;
     const auto form = [&](const std::string& signature) {
@@ -112,7 +114,8 @@ class DataChange {
       if (added_trips_ == 0 || old == 0 || now == 0 || (now - old) % added_trips_ != 0) {
         return false;
       }
-      // It runs so often for each trip of the loop, but perhaps for a layer's first.
+      // The call follows the data if it runs `each` times in nearly every trip of the loop over
+      // experts. A layer's first trip may lack it.
       const std::int64_t each = (now - old) / added_trips_;
       return each > 0 && 4 * std::max(old, now) >= 3 * SaturatingMultiply(each, most_trips_);
     };
@@ -120,8 +123,8 @@ class DataChange {
     std::erase_if(after, follows);
   }
 
-  std::string name;   // Of the operator with the largest sizes.
-  double growth = 0;  // Of their sum, in percent.
+  std::string name;   // The data-dependent operator with the largest results.
+  double growth = 0;  // How much the sum of its sizes grew, in percent.
   bool moves_traffic = false;
 
  private:
@@ -134,7 +137,7 @@ class DataChange {
 
 std::string NanosecondsText(double ns) { return FormatMicroseconds(ns / 1e3); }
 
-// Routing moves work between experts. A sum that grows so much may be a change of the code.
+// Routing only moves tokens between experts. If their total grows much, the code may have changed.
 Change RateDataChange(const DataChange& data, double old_ns, double new_ns, double allowed_ns,
                       const std::string& machine) {
   constexpr double kMoreThanChance = 15;
@@ -154,7 +157,7 @@ Counts CountsOf(const WorkEntries& entries) {
   return counts;
 }
 
-// The calls that differ, by name, each with its gain in `figure` and its place.
+// One change for each operator whose calls differ, with its gain in `figure` and its source line.
 Difference Details(const WorkEntries& before, const WorkEntries& after,
                    std::int64_t WorkEntry::* figure) {
   std::map<std::string, std::pair<double, Weights>, std::less<>> names;
@@ -172,7 +175,8 @@ Difference Details(const WorkEntries& before, const WorkEntries& after,
   return details;
 }
 
-// Products that only take the place of others, as matmul does of linear, are no news.
+// The source line at which `figure` grew most. Matrix products count only by their net gain, since
+// one often replaces another, as matmul does linear.
 std::optional<SourceLocation> PlaceOfGain(const WorkEntries& before, const WorkEntries& after,
                                           std::int64_t WorkEntry::* figure) {
   double added = 0;
@@ -190,7 +194,8 @@ std::optional<SourceLocation> PlaceOfGain(const WorkEntries& before, const WorkE
   return Heaviest(weights);
 }
 
-// Kernels differ with layouts and settings in ways that no model knows.
+// Finds calls that changed only in layout or settings. Those choose other kernels, whose speed the
+// cost model cannot predict.
 std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntries& after,
                                      double total_ns, double tolerance) {
   Counts lost;
@@ -211,7 +216,7 @@ std::optional<Change> FindNewLayouts(const WorkEntries& before, const WorkEntrie
       });
   const double share = 100 * static_cast<double>(TotalOf(is, &WorkEntry::ns)) / total_ns;
   if (is.empty() || share <= tolerance) return std::nullopt;
-  // A product names the change best.
+  // Users recognise a matrix product or convolution best, so the message prefers one.
   const auto& [signature, costliest] = *std::ranges::max_element(
       is, {}, [](const auto& entry) { return std::pair(entry.second.flops > 0, entry.second.ns); });
   Change change{kUndecided,
@@ -285,7 +290,7 @@ WorkDifference CompareWork(const WorkTable& old_work, const WorkTable& new_work,
   for (const auto part : {&WorkTable::priced, &WorkTable::host_reads, &WorkTable::unseen}) {
     data.RemoveFrom(old.*part, now.*part);
   }
-  // What the data explains counts as it did before.
+  // The part of a figure that the data explains. It keeps the baseline's value on both sides.
   const auto explained = [](const WorkEntries& all, const WorkEntries& rest, auto figure) {
     return TotalOf(all, figure) - TotalOf(rest, figure);
   };

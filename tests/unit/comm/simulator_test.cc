@@ -28,12 +28,14 @@ void ExpectAsTheModel(const std::set<CollectiveKind>& buffered, bool blocks, con
   for (unsigned seed = 0; seed < 8 * kSeeds; seed += 2) {
     Generator generator(seed);
     TestJob job = generator.ValidJob();
-    // Two calls on different groups change places, so each sequence still agrees.
+    // Two calls on different groups change places, and the waits stay. Each sequence still agrees.
     for (UnpackedLog& rank : job) {
       std::vector<Collective>& calls = rank.collectives;
       if (calls.size() < 2) continue;
       const int at = generator.Below(calls.size() - 1);
-      if (calls[at].group.name != calls[at + 1].group.name) std::swap(calls[at], calls[at + 1]);
+      if (calls[at].group.name == calls[at + 1].group.name) continue;
+      std::swap(calls[at], calls[at + 1]);
+      std::swap(calls[at].waited_after, calls[at + 1].waited_after);
     }
     const auto has_any_source = [](const UnpackedLog& rank) {
       return std::ranges::count(rank.collectives, kRecvAnySource, &Collective::kind) > 0;

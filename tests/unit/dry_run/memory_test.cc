@@ -9,7 +9,7 @@
 #include "et/dry_run/kernel_checks.h"
 #include "et/dry_run/memory.h"
 
-namespace et {
+namespace et::dry_run {
 namespace {
 
 TEST(UnbackedMemory, ReadsAsZerosAndTakesNoPagesUntilItIsTouched) {
@@ -67,4 +67,4 @@ TEST(KernelChecks, RefuseATokenOutOfRangeOnlyIfItIsKnown) {
 }
 
 }  // namespace
-}  // namespace et
+}  // namespace et::dry_run

@@ -13,7 +13,8 @@ class Hiding : public testing::Test {
   HiddenNumbers::Call Call(const char* name, const char* overload,
                            const std::vector<c10::IValue>& inputs, c10::IValue output) {
     const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
-    HiddenNumbers::Call call = numbers_.Begin(op.schema(), inputs, {});
+    const c10::ArrayRef<const c10::IValue> arguments(inputs.data(), inputs.size());
+    HiddenNumbers::Call call = numbers_.Begin(op.schema(), arguments, {});
     numbers_.End(call, output);
     return call;
   }
