@@ -7,7 +7,7 @@
 
 namespace et {
 
-// What a verdict rests on that the trace does not hold.
+// Something that a verdict assumes because the trace does not record it.
 enum class Assumption : std::uint8_t {
   kGroup,
   kReduction,
@@ -29,7 +29,8 @@ enum class Assumption : std::uint8_t {
   kReplayersGroups,
 };
 
-// How many calls rest on each, by the name of the operator or collective, or by their line.
+// For each assumption, the number of calls that depend on it. The inner key is the name of the
+// operator or collective, or the source line of the calls.
 using Assumptions = std::map<Assumption, std::map<std::string, std::int64_t>>;
 
 void AddAssumptions(const Assumptions& more, Assumptions& all);

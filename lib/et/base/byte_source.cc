@@ -68,9 +68,9 @@ class TextSource : public ByteSource {
 }  // namespace
 
 Result<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path) {
-  std::error_code no_size;  // A pipe has none, and the size only scales the progress bar.
+  std::error_code no_size;  // A pipe has no size. The size only scales the progress bar.
   const std::uintmax_t size = std::filesystem::file_size(path, no_size);
-  // A link may lead to one of the kernel's files, which claim to be empty but can block a reader.
+  // Files in /proc report a size of 0 but can block a reader, and a symlink may point to one.
   if (size == 0) return OpenText("");
   gzFile file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) {
@@ -85,7 +85,7 @@ std::unique_ptr<ByteSource> OpenText(std::string text) {
 
 std::optional<std::string> FindExcess(const ByteSource& source, std::int64_t unzipped,
                                       const Limits& limits) {
-  // A short file can do no harm, however well it packs.
+  // A small file is harmless at any compression ratio.
   constexpr std::int64_t kAnyRatioUpTo = std::int64_t{16} << 20;
   if (unzipped > limits.file_bytes) {
     return LimitText("the unzipped file is larger", FormatBytes(limits.file_bytes), "file-size");

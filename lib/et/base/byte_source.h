@@ -16,8 +16,8 @@ class ByteSource {
  public:
   virtual ~ByteSource() = default;
 
-  // Fills `buffer` and returns the count, which falls short only at the end of the data. A gzip
-  // stream that stops early just ends; one that is damaged is an error.
+  // Fills `buffer` and returns the number of bytes read, which is less than its size only at the
+  // end of the data. A truncated gzip stream just ends; a damaged one is an error.
   virtual Result<std::size_t> Read(std::span<char> buffer) = 0;
 
   // Whether the data ended in the middle of a gzip stream.
@@ -25,10 +25,10 @@ class ByteSource {
 
   virtual bool IsZipped() const { return false; }
 
-  // The bytes consumed so far, as they are stored: fewer than were read if they are zipped.
+  // The bytes consumed so far, counted before unzipping.
   virtual std::int64_t StoredBytes() const = 0;
 
-  // The share of the source consumed so far, from 0 to 1.
+  // The fraction of the source consumed so far, from 0 to 1.
   virtual double Progress() const = 0;
 };
 
@@ -37,8 +37,8 @@ Result<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
 
 std::unique_ptr<ByteSource> OpenText(std::string text);
 
-// Says which limit a file has passed, and the flag that raises it, once `unzipped` bytes of it
-// have been read.
+// Call this after reading `unzipped` bytes. If the file exceeds the limit on its size or
+// compression ratio, returns a message that names the limit and the flag that raises it.
 std::optional<std::string> FindExcess(const ByteSource& source, std::int64_t unzipped,
                                       const Limits& limits);
 

@@ -10,9 +10,9 @@ namespace et {
 enum class Source : std::uint8_t {
   kRecorded,
   kGiven,      // By the user.
-  kInferred,   // Nothing else fits the trace.
-  kAmbiguous,  // One of several that fit.
-  kAssumed,    // The trace says nothing, so the usual is taken.
+  kInferred,   // The only value that fits the trace.
+  kAmbiguous,  // One of several values that fit the trace.
+  kAssumed,    // The trace says nothing, so the most common value is used.
 };
 
 inline std::string_view ToString(Source source) {

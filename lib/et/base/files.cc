@@ -34,10 +34,10 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-// The file that writing to `path` replaces, which need not exist yet. Empty if it cannot be
-// replaced: a terminal, pipe or device, or a descriptor such as /dev/stdout.
+// The file that a write to `path` would replace, which need not exist yet. Empty if `path` cannot
+// be replaced: a terminal, pipe or device, or a descriptor such as /dev/stdout.
 std::optional<fs::path> FileToReplace(fs::path path) {
-  constexpr int kMostLinks = 40;  // As in Linux, which will name the loop.
+  constexpr int kMostLinks = 40;  // Linux's limit, so opening the path will report the loop.
   std::error_code ignored;
   path = fs::absolute(path, ignored);
   for (int links = 0; fs::is_symlink(path, ignored); ++links) {
@@ -48,7 +48,7 @@ std::optional<fs::path> FileToReplace(fs::path path) {
   return fs::is_other(path, ignored) ? std::nullopt : std::optional(path);
 }
 
-// Closes `file` without hiding the reason for an earlier failure.
+// Closes `file`. If an earlier step failed, errno keeps the reason for that failure.
 bool Close(int file, bool succeeded) {
   const int reason = errno;
   if (close(file) != 0 && succeeded) return false;
@@ -56,32 +56,34 @@ bool Close(int file, bool succeeded) {
   return succeeded;
 }
 
-// Where the file system allows, the draft has no name until it is whole, so a kill leaves none.
-bool WriteDraft(const fs::path& draft, const fs::path& target, std::string_view text) {
-  int file = open(draft.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  const bool is_nameless = file >= 0;
-  if (!is_nameless) file = open(draft.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+// Where O_TMPFILE is supported, the file gets its name only once it is complete, so a kill leaves
+// nothing behind.
+bool WriteTemporaryFile(const fs::path& temporary, const fs::path& target, std::string_view text) {
+  int file = open(temporary.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  const bool is_unnamed = file >= 0;
+  if (!is_unnamed) file = open(temporary.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
   if (file < 0) return false;
   if (struct stat old{}; stat(target.c_str(), &old) == 0) fchmod(file, old.st_mode & 0777U);
   const std::string handle = fmt::format("/proc/self/fd/{}", file);
   return Close(file, WriteAll(file, text) && fsync(file) == 0 &&
-                         (!is_nameless || linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, draft.c_str(),
-                                                 AT_SYMLINK_FOLLOW) == 0));
+                         (!is_unnamed || linkat(AT_FDCWD, handle.c_str(), AT_FDCWD,
+                                                temporary.c_str(), AT_SYMLINK_FOLLOW) == 0));
 }
 
-// A dry run's script may have made folders read-only, and may still be writing.
+// A dry run's script may still be writing into the folder, so it is renamed first. The script may
+// also have made subfolders read-only.
 void RemoveTree(const fs::path& folder) {
   std::error_code error;
-  fs::path doomed = folder.string() + "-removed";
-  fs::rename(folder, doomed, error);
-  if (error) doomed = folder;
-  fs::remove_all(doomed, error);
+  fs::path renamed = folder.string() + "-removed";
+  fs::rename(folder, renamed, error);
+  if (error) renamed = folder;
+  fs::remove_all(renamed, error);
   if (!error) return;
-  for (fs::recursive_directory_iterator entry(doomed, error); entry != fs::end(entry);
+  for (fs::recursive_directory_iterator entry(renamed, error); entry != fs::end(entry);
        entry.increment(error)) {
     if (fs::is_directory(entry->symlink_status(error))) chmod(entry->path().c_str(), S_IRWXU);
   }
-  fs::remove_all(doomed, error);
+  fs::remove_all(renamed, error);
 }
 
 struct LiveFolders {
@@ -156,15 +158,16 @@ Status WriteAtomically(const fs::path& path, std::string_view text) {
     if (file >= 0 && Close(file, WriteAll(file, text))) return Ok();
     return CannotWrite(path, SystemReason());
   }
-  // Not the process id, which writers on other machines or in other containers may share.
+  // The name is random, because writers on other machines or in containers may share a process id.
   std::random_device random;
-  const fs::path draft =
+  const fs::path temporary =
       target->parent_path() / fmt::format(".{:08x}{:08x}.tmp", random(), random());
-  if (WriteDraft(draft, *target, text) && std::rename(draft.c_str(), target->c_str()) == 0) {
+  if (WriteTemporaryFile(temporary, *target, text) &&
+      std::rename(temporary.c_str(), target->c_str()) == 0) {
     return Ok();
   }
   Error error = CannotWrite(path, SystemReason());
-  unlink(draft.c_str());
+  unlink(temporary.c_str());
   return error;
 }
 
@@ -191,9 +194,7 @@ Status GzipFile(const fs::path& file) {
   gzFile out = gzopen(name.c_str(), "wbe");
   const bool is_written =
       out != nullptr && gzfwrite(text->data(), 1, text->size(), out) == text->size();
-  if (gzclose(out) != Z_OK || !is_written) {
-    return MachineError(fmt::format("cannot write {}: {}", name, SystemReason()));
-  }
+  if (gzclose(out) != Z_OK || !is_written) return CannotWrite(name, SystemReason());
   fs::remove(file);
   return Ok();
 }
@@ -225,7 +226,7 @@ TemporaryFolder::~TemporaryFolder() {
 
 void TemporaryFolder::RemoveAllOnSignal() {
   BeforeDyingOf(std::array{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}, [](int /*signal*/) {
-    Live().lock.lock();  // For good, so that no other folder is made.
+    Live().lock.lock();  // Never unlocked, so that no other folder is created.
     std::ranges::for_each(Live().paths, RemoveTree);
   });
 }

@@ -9,51 +9,51 @@
 
 namespace et {
 
-// The text of errno.
+// The message for the current errno.
 std::string SystemReason();
 
-// Up to `limit` bytes from the start of a file, unzipped if it is gzip. `ended_early` is told
-// whether that gzip data is cut off.
+// Reads up to `limit` bytes from the start of a file, unzipping it if it is gzip. Sets
+// `ended_early`, if given, to whether the gzip data is truncated.
 Result<std::string> ReadStart(const std::filesystem::path& path, std::size_t limit,
                               bool* ended_early = nullptr);
 
-// The bytes of a file as they are.
+// Reads a whole file without unzipping it.
 Result<std::string> ReadFile(const std::filesystem::path& path);
 
-// Whether `path` is `folder` or lies in it, by their text alone.
+// Whether `path` is `folder` or inside it. Compares the strings only and does not resolve links.
 inline bool IsUnder(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
 }
 
-// False for a link that leads out of the folder it lies in, as a stranger's might to reach the
-// user's own files.
+// False for a symlink that points outside its own folder. An untrusted job could use such a link to
+// reach the user's files.
 bool StaysInItsFolder(const std::filesystem::path& path);
 
-// The regular file called `name` in `folder`, if it stays there. Only the last part of the name
-// counts.
+// The regular file called `name` in `folder`, unless it is a symlink that leaves the folder. Any
+// directories in `name` are ignored.
 std::optional<std::filesystem::path> FindFileInside(const std::filesystem::path& folder,
                                                     std::string_view name);
 
-// To an open file. On failure errno has the reason.
+// Writes `text` to the descriptor `file`. On failure, errno has the reason.
 bool WriteAll(int file, std::string_view text);
 
-// Replaces the file at `path`, or at the end of its links, in one step: after a kill or a full
-// disk it holds the old text or the new. A device, pipe or open descriptor is written in place.
+// Atomically replaces the file at `path`, following symlinks: after a kill or a full disk it holds
+// either the old text or the new. A device, pipe or open descriptor is written in place.
 Status WriteAtomically(const std::filesystem::path& path, std::string_view text);
 
-// Fails if WriteAtomically would, for want of a folder or of permission.
+// Fails if WriteAtomically would fail because of a missing folder or permission.
 Status CheckWritable(const std::filesystem::path& path);
 
 // Makes the folder and its parents, and fails if no file can be written there.
 Status MakeWritableFolder(const std::filesystem::path& folder);
 
-// Replaces a file by its gzipped form, named with .gz at the end.
+// Replaces `file` with a gzipped copy named FILE.gz.
 Status GzipFile(const std::filesystem::path& file);
 
-// A new private folder, removed with its contents when this object goes.
+// A new private folder, removed with its contents when this object is destroyed.
 class TemporaryFolder {
  public:
-  // In `parent`, else in the system's temporary folder.
+  // Creates the folder in `parent`, or in the system's temporary folder if `parent` is empty.
   static Result<TemporaryFolder> Create(const std::filesystem::path& parent = {},
                                         std::string_view prefix = "et_replay-");
 
@@ -61,8 +61,8 @@ class TemporaryFolder {
   TemporaryFolder& operator=(TemporaryFolder&&) = delete;
   ~TemporaryFolder();
 
-  // For a program's main: an interrupt, a closed pipe or a request to end then removes every folder
-  // first.
+  // Call this from main. An interrupt, a closed pipe or a termination signal then removes every
+  // temporary folder before the process ends.
   static void RemoveAllOnSignal();
 
   const std::filesystem::path& path() const { return path_; }

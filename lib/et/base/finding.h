@@ -24,24 +24,26 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-// The findings with one message that were folded into another.
+// Findings that have the same message and were folded into another finding.
 struct Repeats {
   std::string message;
-  std::vector<std::vector<Place>> places;  // Of each: its place, and then those that it involves.
+  // For each finding, its `place` followed by its `involves`.
+  std::vector<std::vector<Place>> places;
 };
 
 struct Finding {
   Rule rule = Rule::kMissingRank;
-  Place place;  // Between ranks: the odd one out, or nowhere for a tie.
+  Place place;  // If ranks disagree, the rank that differs from the rest. Empty for a tie.
   std::string message;
-  std::vector<Place> involves;   // Every side of a finding between ranks.
-  std::string subject;           // Repeats of a rule with one subject on one rank are folded.
-  std::int64_t count = 1;        // This finding and the repeats folded into it.
+  std::vector<Place> involves;  // If ranks disagree, the place on each side.
+  std::string subject;     // Findings with the same rule, rank and subject are folded into one.
+  std::int64_t count = 1;  // This finding and the repeats folded into it.
   std::vector<Repeats> repeats;  // Only the first few hundred messages are kept.
-  std::string advice;            // What to try, where that is not the rule's remedy.
-  // The entries of an expected-failure list that match it. Findings fold only if these are equal.
+  std::string advice;            // What to try. If set, it replaces the rule's remedy.
+  // Indices of the expected-failure entries that match this finding. Findings are folded only if
+  // these are equal.
   std::vector<int> naming_entries;
-  std::optional<SourceLocation> source;  // Of its place, if the recorder's notes tell.
+  std::optional<SourceLocation> source;  // The code at `place`, if the recorder's notes have it.
 
   Severity severity() const { return Describe(rule).severity; }
   std::string_view remedy() const { return advice.empty() ? Describe(rule).remedy : advice; }
@@ -49,21 +51,21 @@ struct Finding {
 
 std::ostream& operator<<(std::ostream& out, const Finding& finding);
 
-// Findings in the order first seen, with repeats folded so that a file with one fault in a
-// million nodes costs one entry.
+// Findings in the order first seen. Repeats are folded, so the same fault in a million nodes takes
+// one entry.
 class Findings {
  public:
   void Add(Finding finding);
-  // A finding about one node of a trace whose rank `Merge` supplies later.
+  // Adds a finding with no rank. `Merge` can supply the rank later.
   void Add(Rule rule, std::optional<NodeId> node, std::string message, std::string subject = {});
 
-  // Adds `other`, giving `rank` to those of its findings that have none.
+  // Adds the findings of `other`. Those that have no rank and involve no other places get `rank`.
   void Merge(const Findings& other, std::optional<int> rank = std::nullopt);
 
-  // Gives a source to each finding that has none, if `find` knows one.
+  // Sets each missing `source` to what `find` returns for the finding's place, unless that is null.
   void Locate(const std::function<const SourceLocation*(const Place&)>& find);
 
-  // For the finding that is the cause of the others.
+  // Puts `finding` first. Use it for a finding that is the cause of the others.
   void Prepend(Finding finding);
 
   Findings Where(const std::function<bool(const Finding&)>& keeps) const;

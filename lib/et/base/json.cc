@@ -25,7 +25,7 @@ struct StructureCheck : nlohmann::json::json_sax_t {
   bool end_array() override { return Leave(); }
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                    const nlohmann::json::exception& /*error*/) override {
-    return false;  // The parse that follows names it.
+    return false;  // ParseJson reports syntax errors.
   }
 
   bool key(string_t& name) override {
@@ -46,7 +46,7 @@ struct StructureCheck : nlohmann::json::json_sax_t {
     return true;
   }
 
-  std::vector<std::set<std::string>> keys;  // Of each open bracket.
+  std::vector<std::set<std::string>> keys;  // The keys seen so far in each open bracket.
   std::string fault;
 };
 
@@ -64,13 +64,13 @@ Status CheckForConflict(std::string_view text) {
 }  // namespace
 
 std::string JsonFault(const nlohmann::json::exception& error) {
-  constexpr std::size_t kLongest = 300;  // It quotes the text that it last read, however long.
+  constexpr std::size_t kLongest = 300;  // The message quotes the last token, however long.
   const std::string_view what = error.what();
   return std::string(what.substr(what.find(' ') + 1, kLongest));
 }
 
 Status CheckJsonText(std::string_view json) {
-  if (Status merged = CheckForConflict(json); !merged.ok()) return merged;
+  if (Status markers = CheckForConflict(json); !markers.ok()) return markers;
   StructureCheck check;
   nlohmann::json::sax_parse(json, &check);
   return check.fault.empty() ? Ok() : UsageError(check.fault);

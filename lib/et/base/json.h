@@ -9,19 +9,19 @@
 
 namespace et {
 
-// For the JSON files that are not traces, which have a parser of their own.
+// Helpers for JSON files other than execution traces, which are parsed by JsonTape.
 
-// The library's message, without its error code.
+// The message of an nlohmann::json exception, without its error code.
 std::string JsonFault(const nlohmann::json::exception& error);
 
-// Fails on what the library would name badly or pass over: the markers of a merge conflict, a key
-// that is given twice, and nesting so deep that its recursion would overflow the stack.
+// Rejects what nlohmann::json would ignore or report badly: merge conflict markers, duplicate keys,
+// and nesting deep enough to overflow the stack.
 Status CheckJsonText(std::string_view json);
 
 // Fails with a usage error.
 template <typename Json>
 Result<Json> ParseJson(std::string_view text) {
-  if (const Status sound = CheckJsonText(text); !sound.ok()) return sound.error();
+  if (const Status checked = CheckJsonText(text); !checked.ok()) return checked.error();
   try {
     return Json::parse(text);
   } catch (const nlohmann::json::exception& error) {

@@ -6,8 +6,8 @@
 
 namespace et {
 
-// Sizes come from untrusted files, so arithmetic on them sticks at this value where it would
-// overflow. Every limit lies far below it.
+// Sizes come from untrusted files, so arithmetic on them returns this value instead of overflowing.
+// Every limit is far below it.
 inline constexpr std::int64_t kSaturated = std::numeric_limits<std::int64_t>::max();
 
 inline std::int64_t SaturatingAdd(std::int64_t a, std::int64_t b) {
@@ -32,8 +32,8 @@ inline std::int64_t Product(std::span<const std::int64_t> numbers) {
   return product;
 }
 
-// Folds `value` into a running hash. Also the source of seeded data: equal arguments give equal
-// results on every machine.
+// Combines `value` into a running hash. It also generates seeded data, because equal arguments give
+// equal results on every machine.
 inline std::uint64_t Mix(std::uint64_t hash, std::uint64_t value) {
   std::uint64_t bits = (hash * 0x9e3779b97f4a7c15U) + value + 1;
   bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;

@@ -5,7 +5,7 @@
 
 namespace et {
 
-// The cores that this process may run on.
+// The number of cores that this process may run on.
 int UsableCores();
 
 // Calls `body` once with each index below `count`, on all cores, and returns when all are done.

@@ -28,7 +28,7 @@ inline std::ostream& operator<<(std::ostream& out, const Error& error) {
   return out << error.message;
 }
 
-// A value or the reason there is none. Reading the absent side throws.
+// A value or an error. Accessing the one that is absent throws.
 template <typename T>
 class [[nodiscard]] Result {
  public:

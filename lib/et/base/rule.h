@@ -7,7 +7,7 @@
 
 namespace et {
 
-// In rising order of weight.
+// From least to most severe.
 enum class Severity : std::uint8_t {
   kWarning,     // Worth knowing; the trace can still be certified.
   kIncomplete,  // Nothing is known to be wrong, but something could not be checked.
@@ -16,7 +16,7 @@ enum class Severity : std::uint8_t {
 
 std::string_view ToString(Severity severity);
 
-// Everything a finding can be about.
+// The rules that a finding can report. rules.inc defines them.
 enum class Rule : std::uint8_t {
 #define ET_RULE(name, ...) name,
 #define ET_HINT(name, ...) name,
@@ -30,8 +30,8 @@ struct RuleInfo {
   std::string_view id;
   Severity severity;
   std::string_view requirement;  // What holds when the rule is met.
-  std::string_view remedy;       // What to try when it is not.
-  bool is_hint = false;  // A warning that healthy jobs get too, and that --strict leaves alone.
+  std::string_view remedy;       // What to try when the rule is broken.
+  bool is_hint = false;  // A warning that healthy jobs also get. --strict does not fail on it.
 };
 
 // Every rule, in the order of the enum.

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
 #include <thread>
 #include <utility>
 
@@ -25,7 +24,8 @@ void HandleFatalSignal(int signal) {
   fatal_signal = signal;
   sem_post(&signalled);
   if (!IsCrash(signal)) return;
-  // This thread cannot go on, and may hold a lock that the last act needs.
+  // The crashed thread cannot continue. It may hold a lock that the cleanup needs, so it waits only
+  // for a limited time.
   constexpr int kGraceMs = 3000;
   poll(nullptr, 0, kGraceMs);
   DieOf(signal);
@@ -33,13 +33,13 @@ void HandleFatalSignal(int signal) {
 
 }  // namespace
 
-void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> last_act) {
+void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> cleanup) {
   sem_init(&signalled, 0, 0);
-  std::thread([last_act = std::move(last_act)] {
+  std::thread([cleanup = std::move(cleanup)] {
     while (sem_wait(&signalled) != 0) {
     }
     const int signal = fatal_signal;
-    last_act(signal);
+    cleanup(signal);
     DieOf(signal);
   }).detach();
   for (const int signal : signals) {

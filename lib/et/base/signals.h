@@ -7,16 +7,16 @@
 
 namespace et {
 
-// Makes each of `signals` first run `last_act` with its number, on a thread of its own since a
-// handler may do next to nothing, and then end the process as it would have. After a crash the
-// act gets a few seconds. A signal that is being ignored stays so. A program calls this once.
-void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> last_act);
+// When one of `signals` arrives, calls `cleanup` with its number and then lets the signal end the
+// process. `cleanup` runs on its own thread, because little is safe in a signal handler. After a
+// crash it gets only a few seconds. Ignored signals stay ignored. Call this once per program.
+void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> cleanup);
 
-// The signals that a process brings on itself, and is not sent from outside.
+// The signals that a fault in the process raises, as opposed to those sent from outside.
 inline constexpr std::array kCrashSignals = {SIGSEGV, SIGABRT, SIGFPE, SIGBUS, SIGILL, SIGTRAP};
 bool IsCrash(int signal);
 
-// What a shell gives for a status of waitpid's.
+// Converts a waitpid status to the exit status that a shell would report.
 int ShellStatus(int status);
 
 }  // namespace et

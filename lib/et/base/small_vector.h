@@ -12,9 +12,9 @@
 
 namespace et {
 
-// A vector of plain values that holds the first 16 bytes of them in itself. Most nodes have a
-// tensor or two, and allocating their lists took a fifth of a static check. Boost's would make
-// users of the installed headers need Boost.
+// A vector of trivial values that stores up to 16 bytes of them without allocating. Most nodes have
+// one or two tensors, and allocating those lists would take a fifth of a static check's time.
+// Boost's small_vector would make users of the installed headers depend on Boost.
 template <typename T>
   requires std::is_trivial_v<T>
 class SmallVector {
@@ -37,7 +37,7 @@ class SmallVector {
   SmallVector(SmallVector&& other) noexcept
       : items_(other.items_),
         size_(std::exchange(other.size_, 0)),
-        capacity_(std::exchange(other.capacity_, kWithin)) {}
+        capacity_(std::exchange(other.capacity_, kInlineCapacity)) {}
   SmallVector& operator=(SmallVector other) noexcept {
     std::swap(items_, other.items_);
     std::swap(size_, other.size_);
@@ -45,13 +45,13 @@ class SmallVector {
     return *this;
   }
   ~SmallVector() {
-    if (capacity_ > kWithin) delete[] items_.outside;
+    if (capacity_ > kInlineCapacity) delete[] items_.heap;
   }
 
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  T* data() { return capacity_ > kWithin ? items_.outside : items_.within.data(); }
-  const T* data() const { return capacity_ > kWithin ? items_.outside : items_.within.data(); }
+  T* data() { return capacity_ > kInlineCapacity ? items_.heap : items_.local.data(); }
+  const T* data() const { return capacity_ > kInlineCapacity ? items_.heap : items_.local.data(); }
   T* begin() { return data(); }
   T* end() { return data() + size_; }
   const T* begin() const { return data(); }
@@ -67,10 +67,10 @@ class SmallVector {
   bool operator==(const SmallVector& other) const { return std::ranges::equal(*this, other); }
 
   void reserve(std::size_t count) {
-    if (count > capacity_) MoveOutside(count);
+    if (count > capacity_) MoveToHeap(count);
   }
   void push_back(T value) {
-    if (size_ == capacity_) MoveOutside(2 * std::size_t{capacity_});
+    if (size_ == capacity_) MoveToHeap(2 * std::size_t{capacity_});
     data()[size_++] = value;
   }
   void resize(std::size_t count, T value = {}) {
@@ -84,29 +84,30 @@ class SmallVector {
   }
   void clear() { size_ = 0; }
   template <typename Predicate>
-  void EraseIf(const Predicate& holds) {
-    size_ = static_cast<std::uint32_t>(std::remove_if(begin(), end(), holds) - begin());
+  void EraseIf(const Predicate& predicate) {
+    size_ = static_cast<std::uint32_t>(std::remove_if(begin(), end(), predicate) - begin());
   }
 
  private:
-  static constexpr std::uint32_t kWithin = 16 / sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+  // NOLINTNEXTLINE(bugprone-sizeof-expression)
+  static constexpr std::uint32_t kInlineCapacity = 16 / sizeof(T);
 
   union Items {
-    std::array<T, kWithin> within;
-    T* outside;
+    std::array<T, kInlineCapacity> local;
+    T* heap;
   };
 
-  [[gnu::noinline]] void MoveOutside(std::size_t capacity) {
-    T* const outside = new T[capacity];
-    std::copy(begin(), end(), outside);
-    if (capacity_ > kWithin) delete[] items_.outside;
-    items_.outside = outside;
+  [[gnu::noinline]] void MoveToHeap(std::size_t capacity) {
+    T* const heap = new T[capacity];
+    std::copy(begin(), end(), heap);
+    if (capacity_ > kInlineCapacity) delete[] items_.heap;
+    items_.heap = heap;
     capacity_ = static_cast<std::uint32_t>(capacity);
   }
 
   Items items_{};
   std::uint32_t size_ = 0;  // The limit on a node's size keeps it within 32 bits.
-  std::uint32_t capacity_ = kWithin;
+  std::uint32_t capacity_ = kInlineCapacity;
 };
 
 }  // namespace et

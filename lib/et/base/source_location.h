@@ -7,8 +7,8 @@ namespace et {
 
 // Where in the job's code something happened. Any part may be unknown.
 struct SourceLocation {
-  std::string module;      // Its path in the model; empty for the model itself.
-  std::string class_name;  // Of that module.
+  std::string module;      // The nn.Module's path in the model. Empty for the model itself.
+  std::string class_name;  // The nn.Module's class.
   std::string file;
   int line = 0;
 

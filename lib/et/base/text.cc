@@ -5,7 +5,6 @@
 #include <fnmatch.h>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -21,8 +20,8 @@ std::string FormatNumbers(std::span<const Number> numbers) {
   return fmt::format("[{}, ..., {}]", fmt::join(numbers.first(kShown - 2), ", "), numbers.back());
 }
 
-// C1 controls, line separators, the marks that reorder text, and what XML forbids.
-bool IsHazard(unsigned code) {
+// C1 controls, line separators, bidirectional marks, and the characters that XML forbids.
+bool NeedsUnicodeEscape(unsigned code) {
   return (code >= 0x80 && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
          (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
@@ -41,7 +40,7 @@ std::string Printable(std::string_view text) {
     }
     if (code < 0x20 || code == 0x7f) {
       printable += code == '\n' ? "\\n" : fmt::format("\\x{:02x}", code);
-    } else if (IsHazard(code)) {
+    } else if (NeedsUnicodeEscape(code)) {
       printable += fmt::format("\\u{:04x}", code);
     } else {
       printable.append(valid, at, length);

@@ -12,24 +12,25 @@
 
 namespace et {
 
-// Any bytes as one line of valid UTF-8, with control characters and the marks that reorder text
-// written as escapes, so that a label cannot drive a terminal.
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";  // In UTF-8.
+
+// Converts any bytes to one line of valid UTF-8. Control characters and bidirectional marks are
+// escaped, so that a label in a trace cannot control a terminal.
 std::string Printable(std::string_view text);
 
-// `text` as a JSON file would give it back: bytes that are not UTF-8 become U+FFFD.
+// Replaces bytes that are not UTF-8 with U+FFFD, as writing `text` to a JSON file does.
 std::string ValidUtf8(std::string text);
 
-// Without spaces, tabs and carriage returns at either end.
+// Removes spaces, tabs and carriage returns from both ends.
 std::string_view Trim(std::string_view text);
 
+std::string_view FirstLine(std::string_view text);
 std::string Lowercase(std::string_view text);
 std::vector<std::string> SplitAtCommas(std::string_view text);
-
 std::vector<std::string_view> SplitAtSpaces(std::string_view text);
 
-// `patterns` are separated by spaces, and a star in one stands for any text.
+// `patterns` are glob patterns separated by spaces, in which * matches any text.
 bool MatchesAny(std::string_view patterns, std::string_view text);
-std::string_view FirstLine(std::string_view text);
 
 // "1 rank", "2 ranks".
 std::string Counted(std::int64_t count, std::string_view noun);
@@ -49,7 +50,7 @@ std::string FormatList(std::span<const int> numbers);
 // "rank 2", or "ranks [2, 3]".
 std::string ListRanks(std::span<const int> ranks);
 
-// The whole of `text` as a decimal number.
+// Parses a decimal number. Empty unless the number is all of `text` and fits in `Integer`.
 template <typename Integer>
 std::optional<Integer> ParseInteger(std::string_view text) {
   Integer value{};
