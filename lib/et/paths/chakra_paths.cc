@@ -2,30 +2,30 @@
 
 #include <algorithm>
 #include <set>
-#include <string>
-#include <vector>
 
 #include "et/base/text.h"
 #include "et/paths/content.h"
 
 namespace et {
+namespace fs = std::filesystem;
 namespace {
 
-// A file may lack the record by which its content is known, so its name counts too.
-bool IsChakraFile(const std::filesystem::path& file) {
+// A Chakra file may lack the header record that identifies it, so its name is checked too.
+bool IsChakraFile(const fs::path& file) {
   using enum Content;
   const std::string name = file.filename().string();
   std::error_code ignored;
-  if (name.starts_with('.') || !std::filesystem::is_regular_file(file, ignored)) return false;
-  const bool is_named_so = name.ends_with(".et") || name.ends_with(".et.gz");
-  if (!is_named_so && !name.ends_with(".pb") && file.has_extension()) return false;
+  if (name.starts_with('.') || !fs::is_regular_file(file, ignored)) return false;
+  const bool has_et_extension = name.ends_with(".et") || name.ends_with(".et.gz");
+  if (!has_et_extension && !name.ends_with(".pb") && file.has_extension()) return false;
   const Content content = IdentifyFile(file);
   return content == kChakraProtobuf ||
-         (is_named_so && (content == kUnknown || content == kEmpty || content == kUnreadable));
+         (has_et_extension && (content == kUnknown || content == kEmpty || content == kUnreadable));
 }
 
-// An empty or cut-off file passes for a trace that was never written, but here may be a group file.
-bool HasExecutionTraces(const std::filesystem::path& folder) {
+// FindJob takes an empty or truncated JSON file for a damaged trace. A very short file with "group"
+// in its name is assumed to be Chakra's group file instead.
+bool HasExecutionTraces(const fs::path& folder) {
   constexpr std::uintmax_t kLeastTraceBytes = 128;
   const Result<JobPaths> job = FindJob(folder);
   std::error_code ignored;
@@ -44,8 +44,7 @@ std::string PrefixOf(const std::string& name) {
 
 }  // namespace
 
-std::optional<ChakraPaths> FindChakraFiles(const std::filesystem::path& path) {
-  namespace fs = std::filesystem;
+std::optional<ChakraPaths> FindChakraFiles(const fs::path& path) {
   std::error_code ignored;
   const bool is_folder = fs::is_directory(path, ignored);
   const bool is_file = !is_folder && fs::exists(path, ignored);
@@ -67,8 +66,7 @@ std::optional<ChakraPaths> FindChakraFiles(const std::filesystem::path& path) {
   return found;
 }
 
-std::vector<std::filesystem::path> FindChakraFolders(const std::filesystem::path& root) {
-  namespace fs = std::filesystem;
+std::vector<fs::path> FindChakraFolders(const fs::path& root) {
   std::set<fs::path> folders;
   std::error_code ignored;
   for (const fs::path& file : fs::recursive_directory_iterator(

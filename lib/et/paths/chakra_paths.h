@@ -10,14 +10,14 @@ namespace et {
 
 struct ChakraPaths {
   JobPaths job;
-  int world_size = 1;  // By the names of the files, those beside a lone one too.
+  int world_size = 1;  // From the file names. If one file was given, the files beside it count too.
 };
 
-// The Chakra files at `path`: one file, a folder, or the PREFIX of PREFIX.<rank>.et. Empty if there
-// is none, or if the folder has execution traces too.
+// Finds the Chakra files at `path`, which is a file, a folder, or the PREFIX of PREFIX.<rank>.et.
+// Empty if there are none, or if the folder also has execution traces.
 std::optional<ChakraPaths> FindChakraFiles(const std::filesystem::path& path);
 
-// Every folder at or below `root` that holds some, sorted.
+// Every folder at or below `root` that holds Chakra files, sorted.
 std::vector<std::filesystem::path> FindChakraFolders(const std::filesystem::path& root);
 
 inline constexpr std::string_view kWhyChakraHasNoCompute =

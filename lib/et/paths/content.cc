@@ -14,7 +14,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kSpace = " \t\r\n";
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 bool HasAny(std::string_view text, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return Contains(text, part); });
@@ -56,10 +55,11 @@ Content IdentifyJsonObject(std::string_view start) {
   if (HasAny(start, {"\"traceEvents\"", "\"schemaVersion\"", "\"deviceProperties\""})) {
     return Content::kKineto;
   }
-  // A trace cut off within its first line shows little more than its opening brace.
+  // A trace that is cut off in its first line has little more than the opening brace.
   constexpr std::size_t kHeaderBytes = 128;
-  const bool is_stub = start.size() < kHeaderBytes && start[start.find_last_not_of(kSpace)] != '}';
-  return is_stub ? Content::kExecutionTrace : Content::kOtherJson;
+  const bool is_cut_off =
+      start.size() < kHeaderBytes && start[start.find_last_not_of(kSpace)] != '}';
+  return is_cut_off ? Content::kExecutionTrace : Content::kOtherJson;
 }
 
 bool IsArchive(std::string_view start) {
@@ -67,19 +67,19 @@ bool IsArchive(std::string_view start) {
   // Zip, gzip inside gzip, Zstandard, xz, bzip2 and 7-Zip.
   const auto magics = {"PK\x03\x04"sv,  "\x1f\x8b"sv, "\x28\xb5\x2f\xfd"sv,
                        "\xfd\x37zXZ"sv, "BZh"sv,      "7z\xbc\xaf"sv};
-  // Text may hold the word there by chance, but no NUL.
+  // Text may have tar's "ustar" at that offset by chance, but it has no NUL bytes.
   return std::ranges::any_of(magics, [&](auto magic) { return start.starts_with(magic); }) ||
          (start.substr(std::min(start.size(), kTarMagicOffset)).starts_with("ustar") &&
           Contains(start.substr(0, kTarMagicOffset + 8), "\0"sv));
 }
 
-// It starts with the length of its header, which can be any byte, a brace too. The header holds
-// a version or an attribute called schema, each after its own length.
+// A Chakra file starts with the length of its header, which can be any byte, even a brace. The
+// header holds a version or an attribute called "schema", each preceded by its length.
 bool IsChakraProtobuf(std::string_view start) {
   return HasAny(start.substr(0, 64), {"\0050.0.4", "\006schema", "\0221.0.", "\0221.1."});
 }
 
-// Empty if the file is no part of a recorded job.
+// Describes the file if it belongs to a recorded job. Otherwise returns an empty string.
 std::string_view KindOfJobFile(const std::filesystem::path& path, bool is_chakra) {
   const Content content = IdentifyFile(path);
   if (content == Content::kExecutionTrace) return "an execution trace";
@@ -93,8 +93,9 @@ std::string_view KindOfJobFile(const std::filesystem::path& path, bool is_chakra
   if (MatchesAny("rank*_resources", file.parent_path().filename().string())) {
     return "a resource of a trace";
   }
-  const bool is_named_so = MatchesAny("rank*.json rank*.json.gz rank*.notes rank*.notes.gz", name);
-  return is_named_so && content != Content::kOtherJson ? "a rank's damaged file" : "";
+  const bool has_rank_file_name =
+      MatchesAny("rank*.json rank*.json.gz rank*.notes rank*.notes.gz", name);
+  return has_rank_file_name && content != Content::kOtherJson ? "a rank's damaged file" : "";
 }
 
 }  // namespace
@@ -113,19 +114,20 @@ Content Identify(std::string_view start) {
   if (IsChakraProtobuf(start)) return Content::kChakraProtobuf;
   if (start[first] == '{') return IdentifyJsonObject(start);
   if (start[first] != '[') return Content::kUnknown;
-  // Old profilers write the list of events alone.
+  // Old profilers write only the list of events.
   return Contains(start, "\"ph\"") ? Content::kKineto : Content::kOtherJson;
 }
 
 Content IdentifyFile(const std::filesystem::path& path) {
   Content content = Content::kUnreadable;
-  // A tool may have put a long member of its own before the nodes.
+  // Read further if the start is not enough: a tool may have put a long JSON member before the
+  // nodes.
   for (const std::size_t limit : {16U << 10U, 16U << 20U}) {
     const Result<std::string> start = ReadStart(path, limit);
     if (!start.ok()) return Content::kUnreadable;
     content = Identify(*start);
-    const bool is_open = content == Content::kOtherJson || content == Content::kEmpty;
-    if (!is_open || start->size() < limit) break;
+    const bool is_undecided = content == Content::kOtherJson || content == Content::kEmpty;
+    if (!is_undecided || start->size() < limit) break;
   }
   return content;
 }

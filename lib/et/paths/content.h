@@ -9,7 +9,7 @@
 
 namespace et {
 
-// What a file holds, told from its bytes and never from its name.
+// What a file holds, judged by its bytes and never by its name.
 enum class Content : std::uint8_t {
   kExecutionTrace,
   kNotes,
@@ -29,11 +29,11 @@ enum class Content : std::uint8_t {
 Content Identify(std::string_view start);
 Content IdentifyFile(const std::filesystem::path& path);
 
-// Completes "FILE is ...", with what to do about it where there is something.
+// Completes the sentence "FILE is ...", with advice where there is any.
 std::string_view Describe(Content content);
 
-// A settings file as people pass one on: unzipped, and without a byte-order mark. Fails with a
-// usage error that says what the file is, if it is plainly no text of its own.
+// Reads a settings file, unzipping it and dropping any byte-order mark. Fails with a usage error
+// that says what the file is if it is UTF-16, an archive or a Git LFS pointer.
 Result<std::string> ReadTextFile(const std::filesystem::path& path);
 
 // Fails if `path` cannot be written, or if writing it would replace a file of a recorded job. A

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
 #include <set>
-#include <string>
 #include <tuple>
 
 #include "et/base/files.h"
@@ -36,7 +34,7 @@ std::optional<int> AsRank(std::string_view digits) {
   return rank && *rank < kMaxRanks ? rank : std::nullopt;
 }
 
-// The number after the word "rank", wherever it stands in the name.
+// The number after the word "rank", anywhere in the name.
 std::optional<int> SpelledOutRank(std::string_view name) {
   const std::string lower = Lowercase(name);
   for (auto at = lower.rfind("rank"); at != std::string::npos;
@@ -49,7 +47,8 @@ std::optional<int> SpelledOutRank(std::string_view name) {
 }
 
 std::optional<fs::path> ResourcesBeside(const fs::path& trace) {
-  // PyTorch strips one extension for kernel sources and keeps none for integer data.
+  // For rank.json.gz, PyTorch puts integer data in rank_resources but kernel sources in
+  // rank.json_resources.
   const std::string name = trace.filename().string();
   for (const std::string_view stem : {Stem(name), WithoutSuffix(name, ".gz")}) {
     fs::path folder = trace.parent_path() / fmt::format("{}_resources", stem);
@@ -59,7 +58,7 @@ std::optional<fs::path> ResourcesBeside(const fs::path& trace) {
   return std::nullopt;
 }
 
-// A link to a trace has the resources of the trace.
+// For a symlink with no resources beside it, looks beside the link's target.
 std::optional<fs::path> FindResources(const fs::path& trace) {
   std::optional<fs::path> folder = ResourcesBeside(trace);
   std::error_code ignored;
@@ -98,7 +97,7 @@ std::string FileNames(std::span<const RankPaths> ranks) {
                                : names;
 }
 
-// A link whose target is gone counts, so that it is reported.
+// A broken symlink counts as a file, so that it gets reported.
 bool IsFile(const fs::directory_entry& entry) {
   std::error_code ignored;
   return entry.is_regular_file(ignored) || (entry.is_symlink(ignored) && !entry.exists(ignored));
@@ -108,7 +107,7 @@ bool IsNamedAsJson(const std::string& name) {
   return Contains(Lowercase(name), ".json") && name[0] != '.';
 }
 
-// Whether a file shows no sign of being a trace, yet is named like one and is nothing else.
+// Whether a file is named like a trace but is empty, unreadable or of no known format.
 bool LooksDamaged(const std::string& name, Content content) {
   const bool is_blank = content == Content::kEmpty || content == Content::kUnreadable;
   const bool is_junk = content == Content::kUnknown && SpelledOutRank(name).has_value();
@@ -116,17 +115,17 @@ bool LooksDamaged(const std::string& name, Content content) {
 }
 
 // Whether a folder that holds this file is meant to be a job, even if it cannot be read as one.
-bool ShowsAJob(const fs::path& file) {
+bool IndicatesAJob(const fs::path& file) {
   using enum Content;
   const std::string name = file.filename().string();
   const Content content = IdentifyFile(file);
-  const bool is_wrapped = content == kGitLfsPointer || content == kArchive ||
-                          (content == kUtf16 && RankInFileName(name).has_value());
+  const bool needs_conversion = content == kGitLfsPointer || content == kArchive ||
+                                (content == kUtf16 && RankInFileName(name).has_value());
   return content == kExecutionTrace || content == kNotes || LooksDamaged(name, content) ||
-         (is_wrapped && IsNamedAsJson(name));
+         (needs_conversion && IsNamedAsJson(name));
 }
 
-// A link that leads nowhere, or an archive that has not been unpacked beside itself.
+// True for a broken symlink, or an archive that has not been unpacked into a folder beside it.
 bool MayHideAJob(const fs::path& file) {
   std::error_code ignored;
   if (!fs::exists(file, ignored)) return true;
@@ -139,24 +138,25 @@ bool MayHideAJob(const fs::path& file) {
 
 Result<JobPaths> FindInSubfolders(const fs::path& folder);
 
-// One job, unless the numbers are something else, such as the ranks of LoRA.
+// Such subfolders are one job only if no rank is missing or duplicated. Otherwise the numbers may
+// mean something else, such as LoRA ranks.
 bool HasASubfolderForEachRank(const fs::path& folder) {
   const Result<JobPaths> job = FindInSubfolders(folder);
   return job.ok() && job->findings.empty() &&
          std::ranges::all_of(job->ranks, &RankPaths::is_rank_spelled_out);
 }
 
-// Follows links, but visits each folder once: under its own name if it has one below `root`.
-std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most) {
+// Follows symlinks but visits each folder once, preferring its real path if that is below `root`.
+std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t max_count) {
   std::vector<fs::path> jobs;
   std::set<fs::path> visited;
   std::error_code ignored;
-  // A link to a folder above would lead to all that lies beside the root.
+  // Skip the root's ancestors: a symlink to one would lead to everything beside the root.
   for (fs::path above = fs::canonical(root, ignored); above.has_relative_path();) {
     visited.insert(above = above.parent_path());
   }
-  std::set<std::pair<bool, fs::path>> pending = {{false, root}};  // Links come last.
-  while (!pending.empty() && jobs.size() < most) {
+  std::set<std::pair<bool, fs::path>> pending = {{false, root}};  // Symlinks sort last.
+  while (!pending.empty() && jobs.size() < max_count) {
     const fs::path folder = pending.extract(pending.begin()).value().second;
     if (!fs::is_directory(folder, ignored) ||
         !visited.insert(fs::canonical(folder, ignored)).second) {
@@ -173,7 +173,7 @@ std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most)
       }
       subfolders.emplace(entry.is_symlink(ignored), entry.path());
     }
-    if (error || std::ranges::any_of(files, ShowsAJob)) {
+    if (error || std::ranges::any_of(files, IndicatesAJob)) {
       jobs.push_back(folder);
     } else if (HasASubfolderForEachRank(folder)) {
       jobs.push_back(folder);
@@ -189,12 +189,31 @@ std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t most)
 
 struct Listing {
   std::vector<RankPaths> traces;
-  std::vector<RankPaths> damaged;  // Named like a rank's trace, but showing no sign of being one.
-  std::vector<RankPaths> notes;
   std::vector<fs::path> kineto;
   std::vector<std::string> others;  // "NAME is ...".
   std::map<int, std::string> others_by_rank;
 };
+
+// A damaged file is used for a rank that has no readable trace. Failing that, the rank's notes are
+// used alone, because the recorder's hang mode writes no trace.
+void FillMissingRanks(std::vector<RankPaths> damaged, std::vector<RankPaths> notes,
+                      std::vector<RankPaths>& traces) {
+  const bool has_traces = !traces.empty();
+  std::set<std::optional<int>> taken;
+  for (const RankPaths& trace : traces) taken.insert(trace.rank);
+  for (RankPaths& file : damaged) {
+    if ((file.rank || !has_traces) && taken.insert(file.rank).second) {
+      traces.push_back(std::move(file));
+    }
+  }
+  std::set<std::optional<fs::path>> used;
+  for (const RankPaths& trace : traces) used.insert(trace.notes);
+  for (RankPaths& file : notes) {
+    if (file.is_rank_spelled_out && !used.contains(file.notes) && taken.insert(file.rank).second) {
+      traces.push_back(std::move(file));
+    }
+  }
+}
 
 Result<Listing> List(const fs::path& folder) {
   std::error_code error;
@@ -206,6 +225,8 @@ Result<Listing> List(const fs::path& folder) {
     return UsageError(fmt::format("cannot list {}: {}", folder.string(), error.message()));
   }
   Listing listing;
+  std::vector<RankPaths> damaged;
+  std::vector<RankPaths> notes;
   std::ranges::sort(files);
   std::vector<Content> contents(files.size());
   ParallelFor(files.size(),
@@ -217,9 +238,9 @@ Result<Listing> List(const fs::path& folder) {
     if (content == Content::kExecutionTrace) {
       listing.traces.push_back(PathsOf(file));
     } else if (content == Content::kNotes) {
-      listing.notes.emplace_back(PathsOf(file)).notes = file;
+      notes.emplace_back(PathsOf(file)).notes = file;
     } else if (LooksDamaged(name, content)) {
-      listing.damaged.push_back(PathsOf(file));
+      damaged.push_back(PathsOf(file));
     } else {
       if (content == Content::kKineto) listing.kineto.push_back(file);
       listing.others.push_back(fmt::format("{} is {}", name, Describe(content)));
@@ -228,27 +249,8 @@ Result<Listing> List(const fs::path& folder) {
       }
     }
   }
+  FillMissingRanks(std::move(damaged), std::move(notes), listing.traces);
   return listing;
-}
-
-// A damaged file stands for its rank only where no sound trace does.
-void AdmitDamagedFiles(Listing& listing) {
-  const bool any_sound = !listing.traces.empty();
-  std::set<std::optional<int>> taken;
-  for (const RankPaths& trace : listing.traces) taken.insert(trace.rank);
-  for (RankPaths& file : listing.damaged) {
-    if ((file.rank || !any_sound) && taken.insert(file.rank).second) {
-      listing.traces.push_back(std::move(file));
-    }
-  }
-  // Notes stand alone after the recorder's hang mode.
-  std::set<std::optional<fs::path>> used;
-  for (const RankPaths& trace : listing.traces) used.insert(trace.notes);
-  for (RankPaths& file : listing.notes) {
-    if (file.is_rank_spelled_out && !used.contains(file.notes) && taken.insert(file.rank).second) {
-      listing.traces.push_back(std::move(file));
-    }
-  }
 }
 
 Error NoTraceIn(const fs::path& folder, const Listing& listing) {
@@ -286,18 +288,17 @@ void ReportDoubledRanks(JobPaths& job) {
   }
 }
 
-// Ranks that each write to a folder of their own, or of their host.
+// Finds a job that has one subfolder for each rank or host.
 Result<JobPaths> FindInSubfolders(const fs::path& folder) {
   std::error_code ignored;
   JobPaths job{.is_folder = true};
-  std::set<fs::path> used;
+  int folders_with_traces = 0;
   std::set<int> spelled_out;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename().string();
     if (!entry.is_directory(ignored) || name.starts_with('.')) continue;
     Result<Listing> listing = List(entry.path());
     if (!listing.ok()) return listing.error();
-    AdmitDamagedFiles(*listing);
     std::ranges::move(listing->kineto, std::back_inserter(job.kineto));
     for (RankPaths& trace : listing->traces) {
       if (!trace.is_rank_spelled_out && listing->traces.size() == 1 && SpelledOutRank(name)) {
@@ -309,15 +310,15 @@ Result<JobPaths> FindInSubfolders(const fs::path& folder) {
       }
       trace.name = name + "/" + trace.name;
       job.ranks.push_back(std::move(trace));
-      used.insert(entry.path());
     }
+    if (!listing->traces.empty()) ++folders_with_traces;
   }
-  if (used.size() < 2) return UsageError("no ranks lie in subfolders");
+  if (folders_with_traces < 2) return UsageError("no ranks lie in subfolders");
   ArrangeRanks(job);
   return job;
 }
 
-// Megatron and NeMo keep the two kinds of trace in folders side by side.
+// Megatron and NeMo keep execution traces and Kineto traces in sibling folders.
 std::vector<fs::path> KinetoTracesBeside(const fs::path& folder) {
   std::error_code ignored;
   const fs::path own = fs::canonical(folder, ignored);
@@ -334,7 +335,6 @@ std::vector<fs::path> KinetoTracesBeside(const fs::path& folder) {
 Result<JobPaths> FindInFolder(const fs::path& folder) {
   Result<Listing> listing = List(folder);
   if (!listing.ok()) return listing.error();
-  AdmitDamagedFiles(*listing);
   if (listing->traces.empty()) {
     Result<JobPaths> nested = FindInSubfolders(folder);
     return nested.ok() ? nested : NoTraceIn(folder, *listing);
@@ -360,7 +360,8 @@ void ArrangeRanks(JobPaths& job) {
     paths.kineto = found != kineto.end() ? std::optional(found->second) : std::nullopt;
   }
   job.findings = {};
-  // The number in a lone trace's name may be a step or a process id. Its records say more.
+  // The number in a single trace's name may be a step or a process id, so its rank is checked
+  // later, from its contents.
   if (job.ranks.size() > 1) {
     ReportDoubledRanks(job);
     ReportMissingRanks(job, job.ranks.back().rank.value_or(-1) + 1, job.findings);
@@ -380,9 +381,8 @@ std::vector<std::int64_t> NumbersInName(std::string_view name) {
 }
 
 std::optional<int> RankInFileName(std::string_view name) {
-  const std::string_view stem = Stem(name);
-  if (const auto rank = SpelledOutRank(stem)) return rank;
-  // Otherwise the last number that stands alone: job_3, job.3.et, 3.
+  if (const auto rank = SpelledOutRank(Stem(name))) return rank;
+  // Otherwise use the last part that is a number: job_3, job.3.et, 3.
   const std::vector<std::int64_t> numbers = NumbersInName(name);
   if (numbers.empty() || numbers.front() >= kMaxRanks) return std::nullopt;
   return static_cast<int>(numbers.front());
@@ -418,13 +418,12 @@ void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings)
     if (!present.contains(rank)) missing.push_back(rank);
   }
   if (missing.empty()) return;
-  const std::string which = ListRanks(missing);
   const auto other = job.passed_over.find(missing.front());
   findings.Add(
       {.rule = Rule::kMissingRank,
        .place = {.rank = missing.front()},
-       .message = fmt::format("no trace for {} of {}; files seen: {}{}", which, world_size,
-                              FileNames(job.ranks),
+       .message = fmt::format("no trace for {} of {}; files seen: {}{}", ListRanks(missing),
+                              world_size, FileNames(job.ranks),
                               other == job.passed_over.end() ? "" : ". " + other->second)});
 }
 

@@ -18,46 +18,47 @@ struct RankPaths {
   std::filesystem::path trace;
   std::optional<std::filesystem::path> resources;
   std::optional<std::filesystem::path> kineto;
-  std::string name;                            // Within the job's folder.
-  bool is_rank_spelled_out = false;            // As rank-N. Any other number may be something else.
-  std::optional<std::filesystem::path> notes;  // The same as `trace` where they stand alone.
-  bool is_alone = false;                       // It is the only trace that is read.
+  std::string name;  // The trace's path relative to the job's folder.
+  // The name says "rank", as in rank-3. A bare number may be a step or a process id.
+  bool is_rank_spelled_out = false;
+  std::optional<std::filesystem::path> notes;  // Equal to `trace` if the rank has only notes.
+  bool is_alone = false;                       // No other rank's trace is being read.
 };
 
 struct JobPaths {
   std::vector<RankPaths> ranks;  // Never empty; in rising order of rank.
   bool is_folder = false;
-  Findings findings;  // Ranks that are missing or doubled, as far as the names show.
-  std::map<int, std::string> passed_over;     // By the rank in its name: "NAME is UTF-16 text".
-  std::vector<std::filesystem::path> kineto;  // In the folder, or in the one beside it.
+  Findings findings;  // Missing or duplicate ranks, judged by the file names.
+  // Files that are not traces, by the rank in their name: "NAME is UTF-16 text".
+  std::map<int, std::string> passed_over;
+  // The Kineto traces in the job's folder or a sibling folder.
+  std::vector<std::filesystem::path> kineto;
 };
 
 // The rank in a name such as rank-3.json, Rank03_et.json.gz, job_3.json or job.3.json.
 std::optional<int> RankInFileName(std::string_view name);
 
-// Every number that stands alone in a name, or in the folders before it, from the last to the
-// first.
+// The parts of a path that are whole numbers, from last to first. Parts are separated by -_./
 std::vector<std::int64_t> NumbersInName(std::string_view name);
 
-// Sorts the traces, pairs them with Kineto's, and reports missing and doubled ranks. For a job
-// whose ranks have been changed.
+// Sorts the traces by rank, pairs them with Kineto traces, and reports missing and duplicate ranks.
+// Call it again after changing the ranks of `job`.
 void ArrangeRanks(JobPaths& job);
 
-// The traces at `path`: a file, a folder of them, or a folder with a subfolder for each rank or
-// host.
-// Fails with a usage error if there is none. A file
-// that is empty or unreadable counts as a trace if it is named like one, so that it is reported.
+// Finds the traces at `path`: a file, a folder of traces, or a folder with a subfolder for each
+// rank or host. Fails with a usage error if there are none. An empty or unreadable file counts as a
+// trace if it is named like one, so that it gets reported.
 Result<JobPaths> FindJob(const std::filesystem::path& path);
 
-// Every folder at or below `root` that holds an execution trace, sorted; hidden ones are left out.
-// So that no job is passed over in silence, also what may be one but that FindJob refuses: an
-// archive, a broken link, or a folder that cannot be listed or holds Git LFS pointers.
+// Every folder at or below `root` that holds an execution trace, sorted, except hidden folders. So
+// that no job is skipped silently, it also returns paths that may be jobs although FindJob refuses
+// them: archives, broken links, and folders that cannot be listed or hold Git LFS pointers.
 std::vector<std::filesystem::path> FindJobFolders(const std::filesystem::path& root);
 
-// PATH-001 for each rank below `world_size` that `job` lacks.
+// Reports PATH-001 if `job` lacks any rank below `world_size`.
 void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings);
 
-// Where the recorder puts each attempt of a job that is restarted. The first is in `folder` itself.
+// The recorder puts each attempt of a restarted job in its own folder. Attempt 1 is in `folder`.
 inline constexpr int kMostAttempts = 8;
 std::filesystem::path AttemptFolder(const std::filesystem::path& folder, int attempt);
 

@@ -1,16 +1,12 @@
 #include "et/paths/kineto_paths.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <optional>
 #include <regex>
 #include <set>
-#include <string>
 
 #include "et/base/files.h"
 #include "et/base/text.h"
 #include "et/paths/content.h"
-#include "et/paths/job_paths.h"
 
 namespace et {
 
@@ -28,7 +24,7 @@ std::optional<int> RankOfKinetoTrace(const fs::path& file) {
 
 std::optional<fs::path> KinetoTraceOf(const RankPaths& paths, int rank,
                                       const std::optional<fs::path>& named) {
-  // FindJob has paired them in a folder of several ranks.
+  // In a job of several ranks, FindJob has already paired each rank with its Kineto trace.
   if (!named && (paths.kineto || !paths.is_alone)) return paths.kineto;
   const fs::path path = named ? *named : fs::absolute(paths.trace).parent_path();
   std::error_code ignored;

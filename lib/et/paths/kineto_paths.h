@@ -7,11 +7,11 @@
 
 namespace et {
 
-// By what it says of itself, else by its name.
+// The rank in the trace's "distributedInfo", or else the rank in its file name.
 std::optional<int> RankOfKinetoTrace(const std::filesystem::path& file);
 
-// The rank's Kineto trace: the file `named`, or the rank's in that folder; else the one beside its
-// execution trace.
+// Finds the Kineto trace of `rank`. `named` is the file itself or a folder to search. Without
+// `named`, looks beside the rank's execution trace.
 std::optional<std::filesystem::path> KinetoTraceOf(
     const RankPaths& paths, int rank, const std::optional<std::filesystem::path>& named);
 
