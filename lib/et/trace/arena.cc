@@ -1,8 +1,6 @@
 #include "et/trace/arena.h"
 
-#include <algorithm>
 #include <bit>
-#include <tuple>
 
 namespace et {
 
@@ -23,18 +21,9 @@ std::size_t TraceArena::LayoutHash::operator()(const TensorLayout& layout) const
   return hash;
 }
 
-bool TraceArena::LayoutEqual::operator()(const TensorLayout& a, const TensorLayout& b) const {
-  const auto fields = [](const TensorLayout& layout) {
-    return std::tie(layout.numel, layout.item_size, layout.shape, layout.strides, layout.type_name,
-                    layout.device);
-  };
-  return fields(a) == fields(b);
-}
-
 std::string_view TraceArena::Intern(std::string_view text) {
   if (const auto found = texts_.find(text); found != texts_.end()) return *found;
-  const std::span<char> copy = NewArray<char>(text.size());
-  std::ranges::copy(text, copy.begin());
+  const std::span<char> copy = CopyArray<char>(text);
   return *texts_.emplace(copy.data(), copy.size()).first;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <memory_resource>
 #include <optional>
@@ -13,8 +14,8 @@
 
 namespace et {
 
-// The memory behind a Trace. A trace repeats a few names, schemas and layouts millions of times,
-// so each is held once. What is handed out stays valid for the arena's life.
+// Owns the memory of a Trace. A trace repeats a few names, schemas and layouts millions of times,
+// so each is stored once. Returned pointers and views stay valid as long as the arena.
 class TraceArena {
  public:
   template <typename T>
@@ -39,20 +40,17 @@ class TraceArena {
 
   std::string_view Intern(std::string_view text);
   const TensorLayout* Intern(const TensorLayout& layout);
-  // Null if `text` is not a signature.
+  // Null if `text` is not a valid operator schema.
   const OpSchema* InternSchema(std::string_view text);
 
  private:
   struct LayoutHash {
     std::size_t operator()(const TensorLayout& layout) const;
   };
-  struct LayoutEqual {
-    bool operator()(const TensorLayout& a, const TensorLayout& b) const;
-  };
 
   std::pmr::monotonic_buffer_resource memory_;
   std::unordered_set<std::string_view> texts_;
-  std::unordered_set<TensorLayout, LayoutHash, LayoutEqual> layouts_;
+  std::unordered_set<TensorLayout, LayoutHash> layouts_;
   std::unordered_map<std::string_view, std::optional<OpSchema>> schemas_;
 };
 

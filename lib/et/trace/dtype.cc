@@ -13,7 +13,7 @@ constexpr DTypeClass kFloat = DTypeClass::kFloat;
 constexpr DTypeClass kComplex = DTypeClass::kComplex;
 constexpr DTypeClass kOpaque = DTypeClass::kOpaque;
 
-// The commonest come first, for the linear searches below.
+// The most common dtypes come first, because the searches below are linear.
 constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {kFloat32, "float32", "float", "Float", 4, kFloat, 0x1p-23},
     {kBFloat16, "bfloat16", "c10::BFloat16", "BFloat16", 2, kFloat, 0x1p-7},

@@ -10,9 +10,9 @@
 namespace et {
 namespace {
 
-// A forked worker inherits the observer, its counters and its open file, and writes on under the
-// ids that the main process also uses. Every such id lies above that of the DataLoader call that
-// forked, and the worker's nodes are its own, not copies.
+// A forked DataLoader worker inherits the observer, its counters and its open file, so it writes
+// nodes with ids that the main process also uses. Those ids are all above that of the DataLoader
+// call that forked. A worker's nodes are new ones, not copies of the main process's.
 bool CouldBeFromWorker(const Node& first, const Node& second, bool has_workers) {
   const bool is_copy = first.record_id == second.record_id && first.name == second.name &&
                        second.file_position == first.file_position + 1;
@@ -55,10 +55,10 @@ void SortById(std::vector<Node>& nodes) {
   }
 }
 
-// Among nodes that share the id, a parent is the next to end after its child.
+// If several nodes have the parent's id, the parent is the first of them to end after the child.
 NodeIndex FindParent(const std::vector<Node>& nodes, NodeIndex index) {
   const Node& child = nodes[index];
-  // Mostly it is the node before, or one of the first few around that.
+  // Fast path: the parent is usually the previous node or one of its nearest ancestors.
   NodeIndex near = index - 1;
   for (int tries = 0; near != kNoNode && tries < 8; ++tries, near = nodes[near].parent) {
     if (nodes[near].id != child.parent_id) continue;
@@ -113,24 +113,24 @@ void BreakCycles(Trace& trace) {
 }
 
 // A tool that renumbers nodes, as Chakra's linker does, may give a child a lower id than its
-// parent. The parent began first all the same, so it moves to just before the first of them.
+// parent. The parent still began first, so it is moved to just before its first descendant.
 void PutParentsFirst(std::vector<Node>& nodes) {
   const auto precedes_parent = [&](const Node& node) {
     return node.parent != kNoNode && nodes[node.parent].id > node.id;
   };
   if (std::ranges::none_of(nodes, precedes_parent)) return;
-  std::vector<NodeIndex> places(nodes.size(), kNoNode);
+  std::vector<NodeIndex> new_index(nodes.size(), kNoNode);
   std::vector<Node> ordered;
   ordered.reserve(nodes.size());
   std::vector<NodeIndex> pending;
   for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
-    for (NodeIndex at = index; at != kNoNode && places[at] == kNoNode; at = nodes[at].parent) {
+    for (NodeIndex at = index; at != kNoNode && new_index[at] == kNoNode; at = nodes[at].parent) {
       pending.push_back(at);
     }
     for (; !pending.empty(); pending.pop_back()) {
-      places[pending.back()] = static_cast<NodeIndex>(ordered.size());
+      new_index[pending.back()] = static_cast<NodeIndex>(ordered.size());
       Node& node = ordered.emplace_back(nodes[pending.back()]);
-      if (node.parent != kNoNode) node.parent = places[node.parent];
+      if (node.parent != kNoNode) node.parent = new_index[node.parent];
     }
   }
   nodes = std::move(ordered);

@@ -4,8 +4,8 @@
 
 namespace et {
 
-// Takes nodes in file order, sorts them by id and sets each `parent`. Whatever the file says, the
-// result is a forest; what had to be cut to make it one goes to the trace's findings.
+// Sorts the nodes, which must be in file order, by id and sets each `parent`. The result is always
+// a forest. Missing parents and the cycles that had to be broken are added to the trace's findings.
 void LinkNodes(Trace& trace);
 
 }  // namespace et

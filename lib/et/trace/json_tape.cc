@@ -19,17 +19,18 @@ bool EndsPlainText(char character) {
   return character == '"' || character == '\\' || static_cast<unsigned char>(character) < 0x20;
 }
 
-// The first character that EndsPlainText, found eight bytes at a time. The NUL at `end` is one.
+// Finds the first character for which EndsPlainText is true, eight bytes at a time. The NUL at
+// `end` stops the search.
 [[gnu::always_inline]] inline const char* SkipPlainText(const char* at, const char* end) {
-  constexpr std::uint64_t kEach = 0x0101010101010101U;
+  constexpr std::uint64_t kEachByte = 0x0101010101010101U;
   for (; std::endian::native == std::endian::little && end - at >= 8; at += 8) {
     std::uint64_t bytes = 0;
     std::memcpy(&bytes, at, sizeof(bytes));
     // Flipping bit 1 puts the quote just above the control characters. A subtraction then sets
     // the top bit of the first byte that is too small.
-    const std::uint64_t borrows =
-        ((bytes ^ (kEach * 2)) - (kEach * 0x21)) | ((bytes ^ (kEach * '\\')) - kEach);
-    const std::uint64_t hits = borrows & ~bytes & (kEach * 0x80);
+    const std::uint64_t borrows = ((bytes ^ (kEachByte * 2)) - (kEachByte * 0x21)) |
+                                  ((bytes ^ (kEachByte * '\\')) - kEachByte);
+    const std::uint64_t hits = borrows & ~bytes & (kEachByte * 0x80);
     if (hits != 0) return at + (std::countr_zero(hits) / 8);
   }
   while (!EndsPlainText(*at)) ++at;
@@ -72,11 +73,11 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
   const std::size_t used = tokens_.size();
   tokens_.resize(std::max<std::size_t>(2 * used, 16));
   next_token_ = tokens_.data() + used;
-  last_token_ = tokens_.data() + tokens_.size();
+  tokens_end_ = tokens_.data() + tokens_.size();
 }
 
 [[gnu::always_inline]] inline JsonToken& JsonTape::Add(Kind kind) {
-  if (next_token_ == last_token_) [[unlikely]] {
+  if (next_token_ == tokens_end_) [[unlikely]] {
     Grow();
   }
   return *next_token_++ = {.kind = kind};
@@ -92,7 +93,7 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
   const char* const start = at + 1;
   const char* const stop = SkipPlainText(start, end_);
   if (*stop != '"' || start == verbatim_.data()) [[unlikely]] {
-    return ParseOddString(start);
+    return ParseStringSlowly(start);
   }
   Add(Kind::kString).text = {start, stop};
   return stop + 1;
@@ -121,7 +122,7 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
     too_deep_ = true;
     return Fail(at, "");
   }
-  if (at[0] == '[' && at[1] == ']') {  // The shape and strides of all that is no tensor.
+  if (at[0] == '[' && at[1] == ']') {  // Common: the shape and strides of every non-tensor.
     Add(Kind::kArray);
     return at + 2;
   }
@@ -130,7 +131,7 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
 
 JsonTape::Outcome JsonTape::Parse(std::string_view text, std::string_view verbatim) {
   next_token_ = tokens_.data();
-  last_token_ = next_token_ + tokens_.size();
+  tokens_end_ = next_token_ + tokens_.size();
   unescaped_.clear();
   begin_ = text.data();
   end_ = begin_ + text.size();
@@ -166,9 +167,7 @@ const char* JsonTape::ParseObject(const char* at, int depth) {
   std::uint32_t size = 0;
   for (at = SkipSpace(at + 1); *at != '}'; at = SkipSpace(at)) {
     if (size++ > 0) {
-      if (*at != ',') {
-        return Fail(at, "',' or '}'");
-      }
+      if (*at != ',') return Fail(at, "',' or '}'");
       at = SkipSpace(at + 1);
     }
     if (*at != '"') return Fail(at, "a key");
@@ -183,8 +182,8 @@ const char* JsonTape::ParseObject(const char* at, int depth) {
   return at + 1;
 }
 
-// One with escapes, or the one that is taken as it stands.
-const char* JsonTape::ParseOddString(const char* start) {
+// Parses a string that has escapes, or the `verbatim_` string.
+const char* JsonTape::ParseStringSlowly(const char* start) {
   const char* at = start == verbatim_.data() ? start + verbatim_.size() : start;
   std::string& text = unescaped_.emplace_back(start, at);
   while (true) {
@@ -239,9 +238,9 @@ const char* JsonTape::ParseNumber(const char* at) {
     parsed = std::from_chars(at, end_, bits);
     token.integer = static_cast<std::int64_t>(bits);
   }
-  // The digits, a fraction or an exponent may go on in text that has not been read yet.
-  const bool is_marker = *parsed.ptr == 'e' || *parsed.ptr == 'E';
-  if (parsed.ptr == end_ || (is_marker && end_ - parsed.ptr <= 2)) return Fail(end_, "a digit");
+  // The digits, a fraction or an exponent may continue in text that has not been read yet.
+  const bool is_exponent = *parsed.ptr == 'e' || *parsed.ptr == 'E';
+  if (parsed.ptr == end_ || (is_exponent && end_ - parsed.ptr <= 2)) return Fail(end_, "a digit");
   return parsed.ec == std::errc() ? parsed.ptr : Fail(at, "a number of at most 64 bits");
 }
 

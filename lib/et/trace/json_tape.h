@@ -18,21 +18,26 @@ struct JsonToken {
   Kind kind = Kind::kNull;
   std::uint32_t size = 0;    // Items of an array, members of an object.
   std::uint32_t extent = 1;  // Tokens in this value, itself included.
-  std::int64_t integer = 0;  // Of a bool too.
+  std::int64_t integer = 0;  // For a bool, 0 or 1.
   double real = 0;
   std::string_view text;
 
   bool is(Kind other) const { return kind == other; }
   const JsonToken* first_child() const { return this + 1; }
   const JsonToken* next() const { return this + extent; }
-  // The value of member `key`; null if there is none or this is no object.
-  // It is inline so that each key is compared as a constant.
+  // The value of member `key`, or null if there is none or this is not an object. It is inlined so
+  // that each key is compared as a constant.
   [[gnu::always_inline]] const JsonToken* Find(std::string_view key) const {
     if (!is(Kind::kObject)) return nullptr;
     for (const JsonToken* member = first_child(); member != next(); member = member[1].next()) {
       if (member->text == key) return member + 1;
     }
     return nullptr;
+  }
+  // Also returns null if the value is not of the `wanted` kind.
+  [[gnu::always_inline]] const JsonToken* Find(std::string_view key, Kind wanted) const {
+    const JsonToken* const value = Find(key);
+    return value != nullptr && value->is(wanted) ? value : nullptr;
   }
 };
 
@@ -45,24 +50,24 @@ class JsonTape {
 
   explicit JsonTape(std::int64_t max_depth = Limits().nesting) : max_depth_(max_depth) {}
 
-  // Parses the value at the start of `text`, which a NUL must follow in memory. If `verbatim`
-  // lies within `text`, the string that starts there is taken as it stands. Tokens point into
-  // `text` and last until the next call.
+  // Parses the value at the start of `text`, which must be followed by a NUL in memory. If
+  // `verbatim` is a part of `text`, the string that starts there is copied without unescaping.
+  // Tokens point into `text` and are valid until the next call.
   Outcome Parse(std::string_view text, std::string_view verbatim = {});
 
   const JsonToken& root() const { return tokens_.front(); }
-  // Bytes consumed: the value's length, or where the fault is.
+  // The length of the value in bytes, or the offset of the error.
   std::size_t consumed() const { return static_cast<std::size_t>(at_ - begin_); }
   std::string_view expected() const { return expected_; }  // After kInvalid.
 
  private:
-  // Each takes the place where its value starts and returns where it ends, or null on a fault.
-  // The place is passed and not kept in a member, so that it stays in a register.
+  // Each Parse function takes a pointer to the start of its value and returns the end, or null on
+  // an error. The pointer is a parameter rather than a member so that it stays in a register.
   const char* ParseValue(const char* at, int depth);
   const char* ParseArray(const char* at, int depth);
   const char* ParseObject(const char* at, int depth);
   const char* ParseString(const char* at);
-  const char* ParseOddString(const char* start);
+  const char* ParseStringSlowly(const char* start);
   const char* ParseInteger(const char* at);
   const char* ParseNumber(const char* at);
   const char* ParseWord(const char* at);
@@ -73,9 +78,9 @@ class JsonTape {
   void Close(std::ptrdiff_t container, std::uint32_t size);
 
   std::int64_t max_depth_;
-  std::vector<JsonToken> tokens_;  // It only grows.
+  std::vector<JsonToken> tokens_;  // Never shrinks, so that its memory is reused.
   JsonToken* next_token_ = nullptr;
-  JsonToken* last_token_ = nullptr;
+  JsonToken* tokens_end_ = nullptr;
   std::deque<std::string> unescaped_;
   const char* begin_ = nullptr;
   const char* at_ = nullptr;

@@ -1,26 +1,22 @@
 #include "et/trace/kineto.h"
 
-#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <istream>
-#include <limits>
-#include <map>
 #include <stdexcept>
-#include <unordered_map>
 #include <utility>
 
 #include "et/base/json.h"
 #include "et/base/text.h"
-#include "et/trace/kineto_ranges.h"
 
 namespace et {
 namespace {
 
-using Event = nlohmann::json;  // Or a part of one.
+using Event = nlohmann::json;  // Also used for the members of an event.
 
-// A fault ends the data, and is kept so that it is not taken for one of the JSON.
+// Adapts a ByteSource to std::istream. A read error or an exceeded limit ends the stream, and is
+// saved so that it is not reported as a JSON syntax error.
 class SourceBuffer : public std::streambuf {
  public:
   SourceBuffer(ByteSource& source, const Limits& limits) : source_(source), limits_(limits) {}
@@ -50,31 +46,26 @@ void AddEvent(const Event& event, KinetoTrace& kineto) {
   const Event arguments = event.value("args", Event::object());
   KinetoRange range{event.value("name", ""), event.value("tid", Event()).dump(),
                     event.value("ts", 0.0), event.value("dur", 0.0)};
-  const auto correlation =
-      std::max(arguments.value<std::int64_t>("correlation", 0), std::int64_t{0});
+  const auto argument = [&](const char* key, std::int64_t otherwise) {
+    return arguments.value(key, otherwise);
+  };
+  const auto correlation = std::max<std::int64_t>(argument("correlation", 0), 0);
   if (IsOneOf(category, {"kernel", "gpu_memcpy", "gpu_memset"})) {
     kineto.work_us[correlation] += range.duration_us;
-    kineto.work.push_back({correlation, arguments.value<std::int64_t>("stream", 0), range.start_us,
-                           range.start_us + range.duration_us, range.name.starts_with("nccl")});
+    kineto.work.push_back({correlation, argument("stream", 0), range.start_us, range.end_us(),
+                           range.name.starts_with("nccl")});
     if (category == "kernel") kineto.kernel_names.emplace(correlation, std::move(range.name));
-  } else if (category == "cuda_sync" && range.name == "Stream Wait Event") {
-    kineto.waits.push_back({correlation, arguments.value<std::int64_t>("stream", 0),
-                            arguments.value<std::int64_t>("wait_on_cuda_event_record_corr_id", -1),
-                            arguments.value<std::int64_t>("wait_on_stream", -1)});
-  } else if (category == "cuda_sync" && range.name == "Event Sync") {
-    kineto.waits.push_back({correlation, StreamWait::kAll,
-                            arguments.value<std::int64_t>("wait_on_cuda_event_record_corr_id", -1),
-                            arguments.value<std::int64_t>("wait_on_stream", -1)});
+  } else if (category == "cuda_sync" && IsOneOf(range.name, {"Stream Wait Event", "Event Sync"})) {
+    const auto stream = range.name == "Event Sync" ? StreamWait::kAll : argument("stream", 0);
+    kineto.waits.push_back({correlation, stream, argument("wait_on_cuda_event_record_corr_id", -1),
+                            argument("wait_on_stream", -1)});
   } else if (category == "cuda_sync" && IsOneOf(range.name, {"Stream Sync", "Context Sync"})) {
-    kineto.waits.push_back(
-        {correlation, StreamWait::kAll, std::max<std::int64_t>(correlation, 0) - 1,
-         range.name == "Stream Sync" ? arguments.value<std::int64_t>("stream", -1)
-                                     : StreamWait::kAll});
+    const auto awaited = range.name == "Stream Sync" ? argument("stream", -1) : StreamWait::kAll;
+    kineto.waits.push_back({correlation, StreamWait::kAll, correlation - 1, awaited});
   } else if (IsOneOf(category, {"cuda_runtime", "cuda_driver", "runtime"})) {
     kineto.launches[range.thread].emplace(range.start_us, correlation);
   } else if (category == "python_function") {
-    kineto.frames[range.thread].push_back(
-        {std::move(range.name), range.start_us, range.start_us + range.duration_us});
+    kineto.frames[range.thread].push_back({std::move(range.name), range.start_us, range.end_us()});
   } else if (IsOneOf(category, {"cpu_op", "user_annotation", "operator"})) {
     if (const auto id = arguments.find("Record function id"); id != arguments.end()) {
       range.record_id = id->get<std::int64_t>();
@@ -86,7 +77,7 @@ void AddEvent(const Event& event, KinetoTrace& kineto) {
 
 }  // namespace
 
-// The file may be large, so only the fields that are used are kept, of one event at a time.
+// The file may be large, so this parses one event at a time and keeps only the fields that it uses.
 Result<KinetoTrace> ReadKineto(ByteSource& source, const Limits& limits) {
   KinetoTrace kineto;
   using enum Event::parse_event_t;
@@ -110,8 +101,9 @@ Result<KinetoTrace> ReadKineto(ByteSource& source, const Limits& limits) {
   SourceBuffer buffer(source, limits);
   std::istream in(&buffer);
   try {
-    if (!Event::parse(in, keeps).contains("traceEvents"))
+    if (!Event::parse(in, keeps).contains("traceEvents")) {
       return UsageError("it is not a Kineto trace");
+    }
     std::ranges::stable_sort(kineto.ranges, {}, &KinetoRange::start_us);
     return kineto;
   } catch (const Event::exception& error) {

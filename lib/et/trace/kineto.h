@@ -8,7 +8,8 @@
 
 namespace et {
 
-// A kernel or a copy. Launches, events and waits share one rising sequence of ids.
+// A kernel, copy or memset on the GPU. `launch` is Kineto's correlation id. Launches, event records
+// and waits take their ids from one increasing sequence.
 struct DeviceWork {
   std::int64_t launch = 0;
   std::int64_t stream = 0;
@@ -19,7 +20,7 @@ struct DeviceWork {
 
 // `stream` waited for an event that was recorded on `awaited_stream`.
 struct StreamWait {
-  static constexpr std::int64_t kAll = -2;  // A wait of the host holds back all streams.
+  static constexpr std::int64_t kAll = -2;  // All streams. A wait by the host blocks every stream.
 
   std::int64_t id = 0;
   std::int64_t stream = 0;
@@ -39,11 +40,11 @@ struct KinetoRange {
   double end_us() const { return start_us + duration_us; }
 };
 
-// The events of a Kineto trace that matter here.
+// The parts of a Kineto trace that this library uses.
 struct KinetoTrace {
-  std::vector<KinetoRange> ranges;  // By their starts.
+  std::vector<KinetoRange> ranges;  // Sorted by start time.
   std::vector<DeviceWork> work;
-  std::vector<StreamWait> waits;  // The profiler writes them only with enable_cuda_sync_events.
+  std::vector<StreamWait> waits;  // Written only with enable_cuda_sync_events.
   std::map<std::string, std::vector<PythonFrame>> frames;               // By thread.
   std::map<std::string, std::multimap<double, std::int64_t>> launches;  // By thread and time.
   std::unordered_map<std::int64_t, double> work_us;                     // By launch.

@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <span>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 #include "et/base/text.h"
 
@@ -49,7 +46,8 @@ std::vector<SourceLocation> LocateInFrames(std::vector<PythonFrame> frames,
     return std::pair(frame.start_us, -frame.end_us);
   });
   std::vector<SourceLocation> locations;
-  std::vector<std::pair<double, SourceLocation>> open;  // With the end of each.
+  // The call stack, with each frame's end time.
+  std::vector<std::pair<double, SourceLocation>> open;
   const auto innermost_at = [&](double time) {
     while (!open.empty() && open.back().first <= time) open.pop_back();
     return open.empty() ? SourceLocation() : open.back().second;

@@ -9,22 +9,22 @@
 
 namespace et {
 
-// What follows from the times of a Kineto trace's events alone.
+// Computations on the time ranges of a Kineto trace's events.
 
 using Interval = std::pair<double, double>;
 
-// The time that at least one of them covers.
+// The total length of the union of `intervals`.
 double CoveredTime(std::vector<Interval> intervals);
 
-// A call of a Python function or a module, as the profiler names it: "model.py(12): forward".
+// A call of a Python function or an nn.Module. `name` is the profiler's: "model.py(12): forward".
 struct PythonFrame {
   std::string name;
   double start_us = 0;
   double end_us = 0;
 };
 
-// For each of the rising `times`, the innermost function of the job's own and the innermost module
-// among one thread's `frames`.
+// For each of the sorted `times`, finds the innermost function of the job's own code and the
+// innermost nn.Module. `frames` must all be from one thread.
 std::vector<SourceLocation> LocateInFrames(std::vector<PythonFrame> frames,
                                            std::span<const double> times);
 

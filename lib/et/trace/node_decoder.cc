@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "et/base/text.h"
 
@@ -45,7 +44,7 @@ std::string_view TakeType(std::string_view& types) {
   return first;
 }
 
-// What the outer brackets of "Tensor(float)" or "GenericList[Int,Int]" hold.
+// The text inside the outer brackets of "Tensor(float)" or "GenericList[Int,Int]".
 std::string_view Bracketed(std::string_view type) {
   std::size_t open = 0;
   while (open < type.size() && type[open] != '(' && type[open] != '[') ++open;
@@ -60,7 +59,7 @@ std::optional<double> NonFinite(std::string_view text) {
   return std::nullopt;
 }
 
-// A kernel or copy that a linker took over from a Kineto trace.
+// Whether the node is a GPU event that a trace linker, such as Chakra's, copied from Kineto.
 bool IsDeviceActivity(const JsonToken& node) {
   const JsonToken* const category = node.Find("cat");
   return category != nullptr &&
@@ -72,14 +71,14 @@ bool IsDeviceActivity(const JsonToken& node) {
 }  // namespace
 
 std::optional<Node> NodeDecoder::Decode(const JsonToken& json) {
-  const JsonToken* const id = json.Find("id");
-  if (!Is(id, Json::kInt)) {
+  const JsonToken* const id = json.Find("id", Json::kInt);
+  if (id == nullptr) {
     findings_.Add(Rule::kMissingKey, std::nullopt,
                   fmt::format("the node after node {} has no integer \"id\"", node_.id), "id");
     return std::nullopt;
   }
   node_ = {.id = id->integer};
-  if (const JsonToken* name = json.Find("name"); Is(name, Json::kString)) {
+  if (const JsonToken* name = json.Find("name", Json::kString)) {
     node_.name = arena_.Intern(name->text);
   } else {
     Report(Rule::kMissingKey, "it has no string \"name\"");
@@ -89,12 +88,13 @@ std::optional<Node> NodeDecoder::Decode(const JsonToken& json) {
   if (Is(parent, Json::kInt)) {
     node_.parent_id = parent->integer;
   } else {
-    node_.parent_id = 1;  // Reported once here, and not again as an unset parent.
+    node_.parent_id = 1;  // The root, so that the node is not also reported for an unset parent.
     Report(Rule::kMissingKey, R"(it has no integer "ctrl_deps" (in schema 1.0.1, "parent"))");
   }
   DecodeAttributes(json);
   if (IsDeviceActivity(json)) {
-    // A linker copies the operator that launched it, so all but the name would repeat that work.
+    // The linker gives the node the schema and arguments of the operator that launched it. Keeping
+    // those would count the operator's work twice.
     node_.name = arena_.Intern(fmt::format("device: {}", node_.name));
     node_.schema = nullptr;
     node_.attributes = {};
@@ -110,11 +110,11 @@ std::optional<Node> NodeDecoder::Decode(const JsonToken& json) {
 
 void NodeDecoder::DecodeAttributes(const JsonToken& json) {
   attributes_.clear();
-  if (const JsonToken* list = json.Find("attrs"); Is(list, Json::kArray)) {
+  if (const JsonToken* list = json.Find("attrs", Json::kArray)) {
     for (const JsonToken* item = FirstItem(list); item != nullptr; item = NextItem(list, item)) {
-      const JsonToken* const name = item->Find("name");
+      const JsonToken* const name = item->Find("name", Json::kString);
       const JsonToken* const value = item->Find("value");
-      if (Is(name, Json::kString) && value != nullptr) {
+      if (name != nullptr && value != nullptr) {
         DecodeAttribute(name->text, *value);
       } else {
         Report(Rule::kMissingKey, R"(an attribute lacks its "name" or "value")");
@@ -124,15 +124,13 @@ void NodeDecoder::DecodeAttributes(const JsonToken& json) {
     for (const std::string_view key : {"rf_id", "tid", "scope", "op_schema"}) {
       if (const JsonToken* value = json.Find(key)) DecodeAttribute(key, *value);
     }
-    // Without its schema an operator would pass for a label, and be dropped. Nodes that a linker
-    // adds for device kernels have a category instead.
+    // Without its schema, an operator would be mistaken for a label and dropped. Nodes that a
+    // linker adds for GPU kernels have a category instead.
     if (json.Find("op_schema") == nullptr && json.Find("cat") == nullptr) {
       Report(Rule::kMissingKey, R"(it has no "attrs" list (in schema 1.0.1, "op_schema"))");
     }
   }
-  const std::span<Attribute> kept = arena_.NewArray<Attribute>(attributes_.size());
-  std::ranges::copy(attributes_, kept.begin());
-  node_.attributes = kept;
+  node_.attributes = arena_.CopyArray<Attribute>(attributes_);
 }
 
 void NodeDecoder::DecodeAttribute(std::string_view name, const JsonToken& value) {
@@ -151,7 +149,7 @@ void NodeDecoder::DecodeAttribute(std::string_view name, const JsonToken& value)
       Report(Rule::kUnreadableOpSchema,
              fmt::format("op_schema \"{}\" is no signature", value.text));
     }
-  } else if (name != "fw_parent" && name != "fw_tid") {  // Autograd's own.
+  } else if (name != "fw_parent" && name != "fw_tid") {  // Autograd's; unused here.
     attributes_.push_back({arena_.Intern(name), DecodePlain(value)});
   }
 }

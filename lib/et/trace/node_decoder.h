@@ -11,17 +11,18 @@
 
 namespace et {
 
-// Turns a node's JSON into a Node. It goes by the keys and not by the file's schema label, which
-// may come after the nodes and does not fix their layout anyway.
+// Turns a node's JSON into a Node. It detects the format from the node's keys, because the file's
+// "schema" string may come after the nodes and does not determine their format anyway.
 class NodeDecoder {
  public:
   NodeDecoder(TraceArena& arena, Findings& findings) : arena_(arena), findings_(findings) {}
 
-  // Faults go to the findings. Empty if the node has no id.
+  // Adds any problems to the findings. Returns nothing if the node has no id.
   std::optional<Node> Decode(const JsonToken& json);
 
  private:
-  // One argument, or a list of them, across the four parallel arrays. Null where absent.
+  // The entries for one argument, or a list of arguments, in the trace's four parallel arrays.
+  // Missing entries are null.
   struct Columns {
     const JsonToken* value = nullptr;
     const JsonToken* shape = nullptr;
@@ -42,7 +43,7 @@ class NodeDecoder {
   Findings& findings_;
   Node node_;
   std::size_t values_decoded_ = 0;
-  // Scratch space, kept to spare an allocation for each node.
+  // Scratch space, reused to avoid an allocation for each node.
   TensorLayout layout_;
   std::vector<Attribute> attributes_;
 };

@@ -24,12 +24,13 @@ class Record {
   explicit Record(const JsonToken* object) : object_(object) {}
 
   std::optional<std::int64_t> Integer(std::string_view key) const {
-    const JsonToken* const value = Find(key, Kind::kInt);
-    return value != nullptr ? std::optional(Bounded(value->integer)) : std::nullopt;
+    const JsonToken* const value = object_->Find(key, Kind::kInt);
+    return value != nullptr ? std::optional(Clamp(value->integer)) : std::nullopt;
   }
-  std::optional<int> Small(std::string_view key) const {
+  std::int64_t PlaceId() const { return Integer("place").value_or(-1); }
+  std::optional<int> Int32(std::string_view key) const {
     const auto number = Integer(key);
-    return number ? std::optional(Narrowed(*number)) : std::nullopt;
+    return number ? std::optional(ClampToInt32(*number)) : std::nullopt;
   }
   std::optional<double> Number(std::string_view key) const {
     const JsonToken* const value = object_->Find(key);
@@ -39,20 +40,20 @@ class Record {
     return static_cast<double>(std::max<std::int64_t>(Integer(key).value_or(0), 0)) / 1000;
   }
   bool Flag(std::string_view key) const {
-    const JsonToken* const value = Find(key, Kind::kBool);
+    const JsonToken* const value = object_->Find(key, Kind::kBool);
     return value != nullptr && value->integer != 0;
   }
   std::string Text(std::string_view key) const {
-    const JsonToken* const value = Find(key, Kind::kString);
+    const JsonToken* const value = object_->Find(key, Kind::kString);
     return value != nullptr ? std::string(value->text) : "";
   }
   std::vector<std::int64_t> Integers(std::string_view key) const {
-    return IntegersOf(Find(key, Kind::kArray));
+    return IntegersOf(object_->Find(key));
   }
 
   template <typename Visitor>
   void ForEachMember(std::string_view key, const Visitor& visit) const {
-    const JsonToken* const object = Find(key, Kind::kObject);
+    const JsonToken* const object = object_->Find(key, Kind::kObject);
     if (object == nullptr) return;
     for (const JsonToken* name = object->first_child(); name != object->next();
          name = name[1].next()) {
@@ -66,10 +67,7 @@ class Record {
       visit(*item);
     }
   }
-  const JsonToken* Find(std::string_view key, Kind kind) const {
-    const JsonToken* const value = object_->Find(key);
-    return value != nullptr && value->is(kind) ? value : nullptr;
-  }
+  const JsonToken* Find(std::string_view key) const { return object_->Find(key); }
 
   static std::optional<double> NumberOf(const JsonToken& token) {
     if (token.is(Kind::kInt)) return static_cast<double>(token.integer);
@@ -81,13 +79,13 @@ class Record {
     ForEachItem(list, [&](const JsonToken& item) { numbers.push_back(item.integer); });
     return numbers;
   }
-  static int Narrowed(std::int64_t number) {
+  static int ClampToInt32(std::int64_t number) {
     return static_cast<int>(std::clamp<std::int64_t>(number, -1, std::numeric_limits<int>::max()));
   }
 
  private:
-  // So that later stages can add and double them.
-  static std::int64_t Bounded(std::int64_t number) {
+  // Leaves enough headroom for later stages to add and double these numbers without overflow.
+  static std::int64_t Clamp(std::int64_t number) {
     return std::clamp<std::int64_t>(number, -1, std::int64_t{1} << 60);
   }
 
@@ -104,12 +102,12 @@ class NotesReader {
     }
     notes.pid = record.Integer("pid").value_or(0);
     notes.began_ms = record.Integer("began_ms").value_or(0);
-    notes.rank = record.Small("rank").value_or(0);
-    notes.world_size = std::clamp(record.Small("world_size").value_or(1), 1, kMaxRanks);
+    notes.rank = record.Int32("rank").value_or(0);
+    notes.world_size = std::clamp(record.Int32("world_size").value_or(1), 1, kMaxRanks);
     notes.keeps_latest = record.Flag("hang_mode");
     notes.is_dry_run = record.Flag("dry_run");
     notes.is_of_some_ranks = record.Flag("some_ranks");
-    notes.threads = std::max(record.Small("threads").value_or(1), 1);
+    notes.threads = std::max(record.Int32("threads").value_or(1), 1);
     notes.unrecorded_step_ms = record.Number("unrecorded_step_ms");
     notes.unrecorded_page_faults = record.Integer("unrecorded_page_faults").value_or(0);
     record.ForEachMember("switches", [&](std::string_view name, const JsonToken& value) {
@@ -118,7 +116,7 @@ class NotesReader {
     return Ok();
   }
 
-  // A record's kind is its first key. Kinds that a later release adds are passed over.
+  // A record's kind is its first key. Unknown kinds, which a later release may add, are ignored.
   void Read(const JsonToken& object, const std::string& line) {
     if (object.size == 0) return;
     const std::string_view kind = object.first_child()->text;
@@ -127,12 +125,12 @@ class NotesReader {
     if (kind == "op") return ReadOperator(id, record);
     if (kind == "storage") return ReadStorage(id, record);
     if (kind == "inputs") return ReadInputs(notes.inputs[id], record);
-    if (kind == "call") return ReadCall(notes.calls[id] = {}, record);
+    if (kind == "call") return ReadCall(notes.calls[id], record);
     if (IsOneOf(kind, {"wait", "waited", "released"})) return ReadWait(kind, id, record);
     if (IsOneOf(kind, {"region", "function", "backward", "triton"})) {
       return ReadCode(kind, notes.code[id], record, line);
     }
-    const std::int64_t place = record.Integer("place").value_or(-1);
+    const std::int64_t place = record.PlaceId();
     if (kind == "graph") {
       notes.graphs[id] = line;
     } else if (kind == "python_kernels") {
@@ -141,12 +139,12 @@ class NotesReader {
       notes.has_all_graphs = record.Flag(kind);
     } else if (kind == "place") {
       notes.places[id] = {record.Text("module"), record.Text("class"), record.Text("file"),
-                          record.Small("line").value_or(0)};
+                          record.Int32("line").value_or(0)};
     } else if (kind == "group") {
       GroupNote& group =
           notes.groups[record.Text(kind)] = {.description = record.Text("description")};
       for (const std::int64_t rank : record.Integers("ranks")) {
-        group.members.push_back(Record::Narrowed(rank));
+        group.members.push_back(Record::ClampToInt32(rank));
       }
     } else if (kind == "gap_ns") {
       notes.gaps.push_back({record.Microseconds(kind), record.Integer("in").value_or(0), place,
@@ -157,7 +155,8 @@ class NotesReader {
                               record.Integer("after").value_or(0)});
     } else if (kind == "unknown_read") {
       ++notes.unknown_reads[place];
-    } else if (kind == "et_replay_notes" && ReadHeader(record).ok()) {  // The step begins.
+    } else if (kind == "et_replay_notes" && ReadHeader(record).ok()) {
+      // A dry run writes a second header where its step begins.
       memory_ = {};
       storages_.clear();
       notes.events.clear();
@@ -200,7 +199,8 @@ class NotesReader {
   Notes notes;
 
  private:
-  // A storage that is older than the recording may be first seen at any time.
+  // In bytes. Storages that were allocated before recording began are summed apart, in `older`,
+  // because they may be first seen at any time but were live from the start.
   struct Memory {
     std::int64_t older = 0;
     std::int64_t growth = 0;
@@ -215,13 +215,14 @@ class NotesReader {
   }
 
   void ReadOperator(std::int64_t op, const Record& record) {
-    const OperatorNote& note = notes.operators[op] = {record.Microseconds("at_ns"),
-                                                      record.Microseconds("ns"),
-                                                      record.Integer("place").value_or(-1),
-                                                      record.Integer("stream"),
-                                                      record.Integers("takes"),
-                                                      record.Integers("gives"),
-                                                      ReadHostTimes(record)};
+    OperatorNote& note = notes.operators[op];
+    note = {.begin_us = record.Microseconds("at_ns"),
+            .duration_us = record.Microseconds("ns"),
+            .place = record.PlaceId(),
+            .stream = record.Integer("stream"),
+            .input_storages = record.Integers("takes"),
+            .output_storages = record.Integers("gives"),
+            .host = ReadHostTimes(record)};
     notes.is_on_gpu = notes.is_on_gpu || note.stream;
   }
 
@@ -293,15 +294,15 @@ class NotesReader {
             .number = record.Integer("number").value_or(-1),
             .in_numel = record.Integers("inputs"),
             .out_numel = record.Integers("outputs"),
-            .root = record.Small("root"),
-            .peer = record.Small("peer"),
-            .tag = record.Small("tag").value_or(0),
+            .root = record.Int32("root"),
+            .peer = record.Int32("peer"),
+            .tag = record.Int32("tag").value_or(0),
             .reduction = record.Text("reduction"),
-            .place = record.Integer("place").value_or(-1),
+            .place = record.PlaceId(),
             .is_in_forward = record.Flag("in_forward"),
             .is_from_python = record.Flag("from_python"),
             .is_on_gpu = record.Flag("gpu")};
-    Record::ForEachItem(record.Find("dtypes", JsonToken::Kind::kArray), [&](const JsonToken& name) {
+    Record::ForEachItem(record.Find("dtypes"), [&](const JsonToken& name) {
       const auto known = std::ranges::find(KnownDTypes(), name.text, &DTypeInfo::name);
       call.dtypes.push_back(known != KnownDTypes().end() ? known->dtype : DType::kUnknown);
     });
@@ -316,13 +317,13 @@ class NotesReader {
     if (kind == "wait") {
       if (!call.wait_began) call.calls_before_wait = notes.calls.rbegin()->first + 1;
       call.wait_began = call.wait_began.value_or(after);
-      call.wait_place = record.Integer("place").value_or(-1);
+      call.wait_place = record.PlaceId();
     } else if (kind == "released") {
       call.released = call.released.value_or(after);
     } else {
       call.has_failed = record.Flag("failed");
       if (!call.has_failed) call.wait_ended = after;
-      call.sender = record.Small("sender");
+      call.sender = record.Int32("sender");
     }
   }
 
@@ -330,7 +331,8 @@ class NotesReader {
   std::array<Memory, 2> memory_;  // The host's and the GPU's.
 };
 
-// The next line that is not blank, without its end. Empty after the last.
+// Splits a source into lines. Next() returns the next non-blank line without its newline, or an
+// empty string after the last line.
 class NoteLines {
  public:
   NoteLines(ByteSource& source, const Limits& limits) : source_(source), limits_(limits) {}
@@ -354,7 +356,9 @@ class NoteLines {
       if (!count.ok()) return count.error();
       if (*count == 0) return std::string(Trim(line));
       rest_ = {buffer_.data(), *count};
-      if (bytes_ == 0 && rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
+      if (bytes_ == 0 && rest_.starts_with(kByteOrderMark)) {
+        rest_.remove_prefix(kByteOrderMark.size());
+      }
       bytes_ += static_cast<std::int64_t>(*count);
       if (const auto excess = FindExcess(source_, bytes_, limits_)) return TraceError(*excess);
     }

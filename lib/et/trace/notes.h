@@ -17,27 +17,29 @@
 
 namespace et {
 
-// What our recorder writes beside a trace; docs/formats.md has the format. An `op` is a node's
-// record_id, an `after` the last of those that had begun, and a `place` a key of Notes::places.
+// The notes that the recorder writes beside a trace. docs/formats.md has the format. In this file
+// an `op` is a node's record_id, a `place` is a key of Notes::places, and an `after` marks a moment
+// by the `op` that had begun most recently.
 
 inline constexpr int kNotesVersion = 1;
 
 struct OperatorNote {
   double begin_us = 0;
-  double duration_us = 0;  // Less the cost of recording, and the time that it had no core.
+  double duration_us = 0;  // Excludes recording overhead and time spent waiting for a core.
   std::int64_t place = -1;
   std::optional<std::int64_t> stream;
-  // For each tensor, the number of its storage, or -1.
+  // For each tensor, the recorder's number for its storage, or -1.
   std::vector<std::int64_t> input_storages;
   std::vector<std::int64_t> output_storages;
-  std::optional<HostTimes> host;  // Its clock stands still while recording runs.
+  std::optional<HostTimes> host;  // On a clock that stops while the recorder's own code runs.
 };
 
 struct InputNotes {
-  std::map<std::size_t, std::vector<double>> floats;  // By argument. The rest are by tensor.
-  std::map<std::size_t, double> numbers;
-  std::map<std::size_t, std::vector<std::int64_t>> steering;
-  std::map<std::size_t, std::vector<std::int64_t>> integers;
+  // Exact floats, by argument index. The other maps are by index among the input tensors.
+  std::map<std::size_t, std::vector<double>> floats;
+  std::map<std::size_t, double> numbers;  // Python floats that were passed as tensors.
+  std::map<std::size_t, std::vector<std::int64_t>> steering;  // Values that set the amount of work.
+  std::map<std::size_t, std::vector<std::int64_t>> integers;  // Other integers, saved on request.
 };
 
 struct GroupNote {
@@ -49,8 +51,10 @@ struct CallNote {
   std::int64_t op = 0;
   std::string name;
   std::string group;
-  std::int64_t turn = 0;     // In its sequence.
-  std::int64_t number = -1;  // Among the rank's collectives that have other members.
+  // Its index among the group's collectives, or the sends or receives with the same peer and tag.
+  std::int64_t turn = 0;
+  // Its index among the rank's collectives on groups of more than one rank.
+  std::int64_t number = -1;
   std::vector<DType> dtypes;
   std::vector<std::int64_t> in_numel;
   std::vector<std::int64_t> out_numel;
@@ -59,58 +63,62 @@ struct CallNote {
   int tag = 0;
   std::string reduction;
   std::int64_t place = -1;
-  bool is_in_forward = false;  // Of the module at its place.
+  bool is_in_forward = false;  // Issued inside the forward() of the module at `place`.
   bool is_from_python = false;
   bool is_on_gpu = false;
 
-  std::optional<std::int64_t> wait_began;  // These three are an `after`.
+  // When wait() began. This field and the next two are each an `after`.
+  std::optional<std::int64_t> wait_began;
   std::optional<std::int64_t> wait_ended;
-  std::optional<std::int64_t> released;  // The job then had other means to know of its end.
+  // When the job took the call's future, or polled the call and found it complete.
+  std::optional<std::int64_t> released;
   std::int64_t wait_place = -1;
-  std::int64_t calls_before_wait = 0;  // The number of the first call after it.
+  std::int64_t calls_before_wait = 0;  // The key of the first call issued after wait() began.
   bool has_failed = false;
-  std::optional<int> sender;  // Of a receive from any source.
+  std::optional<int> sender;  // For a receive from any source, the rank that sent.
 };
 
-// A thread computed for this long in no operator.
+// CPU time that a thread spent outside any operator.
 struct GapNote {
   double us = 0;
-  std::int64_t op = 0;  // The label or library's operator around it; 0 if none.
+  std::int64_t op = 0;  // The enclosing label or library operator, or 0 if there is none.
   std::int64_t place = -1;
   bool is_on_other_threads = false;
-  bool is_in_transform = false;  // It began or ended in one of torch.func, such as vmap.
+  bool is_in_transform = false;  // Began or ended in a torch.func transform such as vmap.
 };
 
 struct EventNote {
-  bool waits = false;  // Otherwise the event is recorded.
+  bool waits = false;  // True for a wait on the CUDA event, false for recording it.
   std::int64_t event = 0;
-  std::int64_t stream = 0;  // StreamWait::kAll if the record names none.
+  std::int64_t stream = 0;  // StreamWait::kAll if the note names no stream.
   std::int64_t after = 0;
 };
 
-// A call of code that the dispatcher does not see. Its `op` is a label that the recorder added,
-// whose inputs are the call's tensors.
+// A call of code that the dispatcher does not see. The recorder adds a label for it to the trace,
+// whose inputs are the call's tensors. Notes::code is keyed by that label's `op`.
 struct CodeNote {
   enum class Kind : std::uint8_t { kGraph, kFunction, kBackward, kTriton };
 
   Kind kind = Kind::kGraph;
-  std::int64_t link = 0;  // The graph's number, or the `op` of a backward pass's forward.
-  std::string module;     // Of a function. For a kernel, its file among the resources.
+  std::int64_t link = 0;  // For kGraph, a key of Notes::graphs. For kBackward, the forward's `op`.
+  std::string module;     // A function's Python module, or a Triton kernel's file in the resources.
   std::string name;
-  std::int64_t inputs = 0;  // A function's results follow them in the label.
+  std::int64_t inputs = 0;  // How many of the label's tensors are inputs. The rest are results.
   std::vector<std::int64_t> mutated;
-  std::string record;  // As written, for the Python that makes the call.
+  std::string record;  // The note's JSON line, for the Python code that replays the call.
 };
 
 struct Notes {
   std::int64_t pid = 0;
-  std::int64_t began_ms = 0;  // The observer started between these two, by the steady clock.
+  // The observer started between `began_ms` and `observing_ms`, on the steady clock.
+  std::int64_t began_ms = 0;
   std::optional<std::int64_t> observing_ms;
   int rank = 0;
   int world_size = 1;
-  bool keeps_latest = false;  // The hang mode.
-  bool is_dry_run = false;    // Its times say nothing, and its calls go back to the job's start.
-  bool is_of_some_ranks = false;  // The dry run left others out.
+  bool keeps_latest = false;  // Recorded in hang mode, which keeps only the latest calls.
+  // A dry run's times are meaningless, and its calls are noted from the start of the job.
+  bool is_dry_run = false;
+  bool is_of_some_ranks = false;  // The dry run ran only some of the job's ranks.
   bool is_on_gpu = false;
   int threads = 1;
   std::map<std::string, bool> switches;
@@ -124,32 +132,36 @@ struct Notes {
   std::map<std::int64_t, CallNote> calls;  // In the order issued.
   std::vector<std::int64_t> syncs;  // Ids of the operators after which the rank synchronized.
   std::unordered_map<std::int64_t, CodeNote> code;
-  std::map<std::int64_t, std::string> graphs;  // For ReadSavedGraph.
-  bool has_python_kernels = false;     // PyTorch ran a GPU kernel that only its Python registers.
-  std::optional<bool> has_all_graphs;  // No compiler ran that the recorder cannot follow.
+  std::map<std::int64_t, std::string> graphs;  // JSON for ReadSavedGraph, by graph number.
+  bool has_python_kernels = false;     // PyTorch ran a GPU kernel that it registers from Python.
+  std::optional<bool> has_all_graphs;  // The recorder supports every compiler that ran.
   std::vector<GapNote> gaps;
   std::vector<EventNote> events;
-  std::map<std::int64_t, std::int64_t> unknown_reads;  // By place.
-  std::int64_t peak_bytes = 0;  // On the kind of device that the job computed on.
+  // By place, how often the job read a value that the dry run had not computed.
+  std::map<std::int64_t, std::int64_t> unknown_reads;
+  std::int64_t peak_bytes = 0;  // Peak GPU memory for a GPU job, otherwise peak host memory.
 
-  double idle_s = 0;  // Since the last call or wait, when the notes end.
+  double idle_s = 0;  // The time from the last call or wait to the end of the notes.
   std::int64_t idle_place = -1;
-  std::map<std::int64_t, double> usual_idle_s;  // By place, the longest that the rank got past.
-  bool is_closed = false;
-  bool has_failed = false;  // The recorder, while the job went on.
+  // By place, the longest idle time after which the rank continued.
+  std::map<std::int64_t, double> usual_idle_s;
+  bool is_closed = false;   // The notes have their "end" record.
+  bool has_failed = false;  // The recorder failed, and the job continued without it.
   bool has_whole_step = false;
-  bool has_exited = false;                    // The job then ran to its end, with no exception.
-  std::vector<std::int64_t> idle_optimizers;  // The parameters of each that missed a step.
-  double recorded_us = 0;                     // Less the cost of recording.
-  std::vector<HostTimes> backend_times;       // Of each call that a backend ended.
-  std::vector<double> edges_us;  // Where it began and ended, on the clock of HostTimes.
+  bool has_exited = false;  // After recording, the job exited with no exception.
+  // For each optimizer that missed a step, the number of elements in its parameters.
+  std::vector<std::int64_t> idle_optimizers;
+  double recorded_us = 0;                // The recording's duration, excluding recording overhead.
+  std::vector<HostTimes> backend_times;  // The start and end of each call that a backend completed.
+  // When the recorded code began and ended, on the clock of HostTimes.
+  std::vector<double> edges_us;
 
   std::string fault;  // Why reading stopped before the end of the file.
 
   const SourceLocation* FindPlace(std::int64_t place) const;
 };
 
-// Keeps all records before the first that is not whole. Fails if even the first is unusable.
+// Reads up to the first incomplete record. Fails only if the first record, the header, is unusable.
 Result<Notes> ReadNotes(ByteSource& source, const Limits& limits = {});
 
 }  // namespace et

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t kNotFound = std::string_view::npos;
 
-// The first of `wanted` that lies outside all brackets and quotes.
+// The position of the first character in `wanted` that is outside all brackets and quotes.
 std::size_t FindOutermost(std::string_view text, std::string_view wanted) {
   int depth = 0;
   char quote = '\0';
@@ -32,7 +32,7 @@ std::size_t FindOutermost(std::string_view text, std::string_view wanted) {
   return kNotFound;
 }
 
-// Reads what follows the base type: alias sets, list marks and option marks.
+// Parses what follows the base type: alias annotations, [] and ?.
 bool ParseTypeSuffix(std::string_view suffix, bool takes_alias, Parameter& parameter) {
   while (!suffix.empty()) {
     std::size_t length = 1;
@@ -50,7 +50,7 @@ bool ParseTypeSuffix(std::string_view suffix, bool takes_alias, Parameter& param
       return false;
     } else if (takes_alias) {
       parameter.is_alias = true;
-      parameter.is_written |= suffix.substr(0, length).find('!') != kNotFound;
+      parameter.is_written |= Contains(suffix.substr(0, length), "!");
     }
     takes_alias = true;
     suffix.remove_prefix(length);
@@ -65,10 +65,10 @@ std::optional<Parameter> ParseParameter(std::string_view text) {
   const std::size_t suffix = std::min(type.find_first_of("([?!"), type.size());
   Parameter parameter{.name = std::string(space == kNotFound ? "" : Trim(text.substr(space))),
                       .base_type = std::string(type.substr(0, suffix))};
-  // After these, and in a tuple, the first brackets hold types and not an alias set.
-  const bool is_generic = parameter.base_type.empty() || parameter.base_type == "Dict" ||
-                          parameter.base_type == "Future" || parameter.base_type == "RRef" ||
-                          parameter.base_type == "Await" || parameter.base_type == "Union";
+  // For these types, and for a tuple (an empty base type), the first brackets hold types rather
+  // than an alias annotation.
+  const bool is_generic =
+      IsOneOf(parameter.base_type, {"", "Dict", "Future", "RRef", "Await", "Union"});
   if (type.empty() || !ParseTypeSuffix(type.substr(suffix), !is_generic, parameter)) {
     return std::nullopt;
   }
@@ -77,7 +77,7 @@ std::optional<Parameter> ParseParameter(std::string_view text) {
 
 bool ParseParameters(std::string_view text, std::vector<Parameter>& parameters, bool& is_variadic) {
   bool keyword_only = false;
-  // No operator comes near this, and it keeps a look-up by name cheap.
+  // No real operator has this many, and the limit keeps look-up by name cheap.
   constexpr std::size_t kMostParameters = 1024;
   while (!Trim(text).empty()) {
     if (parameters.size() == kMostParameters) return false;

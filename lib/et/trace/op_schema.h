@@ -9,7 +9,7 @@ namespace et {
 
 struct Parameter {
   std::string name;       // Empty for most results.
-  std::string base_type;  // Without list marks, option marks or alias sets: Tensor, SymInt, ...
+  std::string base_type;  // Without [], ? or alias annotations: Tensor, SymInt, ...
   int list_depth = 0;
   bool is_optional = false;     // The parameter as a whole may be None.
   bool items_optional = false;  // Tensor?[]
@@ -28,7 +28,7 @@ struct OpSchema {
   std::vector<Parameter> returns;
   bool has_varargs = false;
   bool has_varreturns = false;
-  std::string text;  // As it was parsed.
+  std::string text;  // The whole schema string.
 
   std::optional<std::size_t> IndexOf(std::string_view argument) const;
   std::string FullName() const { return overload.empty() ? name : name + "." + overload; }

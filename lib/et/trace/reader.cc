@@ -11,8 +11,8 @@
 #include "et/trace/arena.h"
 #include "et/trace/graph.h"
 #include "et/trace/json_tape.h"
-#include "et/trace/like_nodes.h"
 #include "et/trace/node_decoder.h"
+#include "et/trace/node_patterns.h"
 
 namespace et {
 namespace {
@@ -38,22 +38,22 @@ void CheckSchemaLabel(const std::string& label, Findings& findings) {
   }
 }
 
-// The observer prints a label between `"name": "` and the next key without escaping it. Empty if
-// `node` does not start as the observer starts one.
+// The observer prints a label between `"name": "` and the next key without escaping it. Returns
+// that label, or nothing if `node` does not start in the observer's format.
 std::string_view FindRawLabel(std::string_view node) {
   constexpr std::string_view kOpening = R"("name": ")";
-  constexpr std::size_t kWithin = 96;
-  const std::size_t key = node.substr(0, kWithin).find(kOpening);
+  constexpr std::size_t kSearchBytes = 96;
+  const std::size_t key = node.substr(0, kSearchBytes).find(kOpening);
   if (key == std::string_view::npos) return {};
   const bool follows_id = Contains(node.substr(0, key), "\"id\"");
   node.remove_prefix(key + kOpening.size());
   const std::size_t end = node.find(follows_id ? R"(", "ctrl_deps": )" : R"(", "id": )");
-  // A label that reaches the inputs has swallowed its own node's end: the fault is another.
+  // If the match runs past "inputs", it is not a label, and the node is invalid for another reason.
   if (end == std::string_view::npos || Contains(node.substr(0, end), "\"inputs\":")) return {};
   return node.substr(0, end);
 }
 
-// In blocks of a fixed size, which the compiler turns into vector instructions.
+// Counts in fixed-size blocks, which the compiler vectorizes.
 std::int64_t CountLines(std::string_view text) {
   constexpr std::size_t kBlock = 128;
   std::int64_t lines = 0;
@@ -78,7 +78,7 @@ class Reader {
   Trace Read(bool salvages) && {
     salvages_ = salvages;
     trace_.is_whole = ReadDocument();
-    if (trace_.is_whole) CheckEnvelope();
+    if (trace_.is_whole) CheckTopLevelKeys();
     trace_.arena = arena_;
     if (trace_.findings.Has(Rule::kLimitPassed)) trace_.nodes = std::vector<Node>();
     LinkNodes(trace_);
@@ -88,7 +88,7 @@ class Reader {
  private:
   std::string_view Unread() const { return std::string_view(window_).substr(position_); }
 
-  // Drops what has been consumed and reads on. False at the end of the data, or on a fault.
+  // Drops the consumed text and reads more. Returns false at the end of the data or on an error.
   bool Refill() {
     if (exhausted_) return false;
     lines_dropped_ += CountLines(std::string_view(window_).substr(0, position_));
@@ -158,15 +158,16 @@ class Reader {
   }
 
   const JsonToken* ParseNode() {
-    const LikeNodes::Match like = Peek() ? like_nodes_.Parse(Unread()) : LikeNodes::Match();
-    if (like.root != nullptr && std::cmp_less_equal(like.length, limits_.node_bytes)) {
+    const NodePatterns::Match match =
+        Peek() ? node_patterns_.Parse(Unread()) : NodePatterns::Match();
+    if (match.root != nullptr && std::cmp_less_equal(match.length, limits_.node_bytes)) {
       label_was_raw_ = false;
-      position_ += like.length;
-      return like.root;
+      position_ += match.length;
+      return match.root;
     }
     if (!ParseValue(/*is_node=*/true)) return nullptr;
     if (!label_was_raw_) {
-      like_nodes_.Learn(
+      node_patterns_.Learn(
           std::string_view(window_).substr(position_ - tape_.consumed(), tape_.consumed()));
     }
     return &tape_.root();
@@ -174,7 +175,7 @@ class Reader {
 
   bool ReadDocument() {
     Refill();
-    if (window_.starts_with("\xEF\xBB\xBF")) position_ = 3;
+    if (window_.starts_with(kByteOrderMark)) position_ = kByteOrderMark.size();
     if (!Peek()) {
       return source_.EndedEarly() ? CutOff() : Stop(Rule::kEmptyFile, "the file is empty");
     }
@@ -236,11 +237,11 @@ class Reader {
       }
       node->file_position = static_cast<std::int32_t>(trace_.nodes.size());
       trace_.nodes.push_back(*node);
-    } while (Take(',') || LacksComma());
+    } while (Take(',') || SalvageMissingComma());
     return Expect(']', "',' or ']'");
   }
 
-  bool LacksComma() {
+  bool SalvageMissingComma() {
     if (!salvages_ || Peek() != '{') return false;
     Salvage("a missing comma", "nothing");
     return true;
@@ -253,7 +254,7 @@ class Reader {
     return SkipBrokenNode();
   }
 
-  // Finding a line takes a scan of the window, so only the first few faults say where they are.
+  // Computing a line number scans the window, so only the first few faults get one.
   void Salvage(std::string_view fault, const std::string& loss) {
     constexpr std::size_t kMostPlaces = 20;
     const std::string where = trace_.findings.size() < kMostPlaces ? Where(0) : "further on";
@@ -267,12 +268,11 @@ class Reader {
     NodeText node{.begin = separator_end_};
     if (ParseValue(/*is_node=*/true)) {
       const JsonToken& json = tape_.root();
-      const JsonToken* const id = json.Find("id");
-      if (id != nullptr && id->is(JsonToken::Kind::kInt)) node.id = id->integer;
+      if (const JsonToken* id = json.Find("id", JsonToken::Kind::kInt)) node.id = id->integer;
       if (const JsonToken* name = json.Find("name")) node.name = name->text;
       const JsonToken* parent = json.Find("ctrl_deps");
       if (parent == nullptr) parent = json.Find("parent");
-      // A key with an escape in it is a copy, and does not tell where it stood.
+      // A key that has an escape points to an unescaped copy, not into the window.
       const std::size_t key_end = parent != nullptr ? Offset(parent[-1].text.end()) : 0;
       if (key_end > node.begin && key_end < Offset(Unread().data())) node.parent_key_end = key_end;
     } else if (stopped_ || !SkipBrokenNode()) {
@@ -295,7 +295,7 @@ class Reader {
     return true;
   }
 
-  void CheckEnvelope() {
+  void CheckTopLevelKeys() {
     if (!has_nodes_) {
       trace_.findings.Add(Rule::kMissingKey, std::nullopt, "the file has no \"nodes\" list",
                           "nodes");
@@ -350,15 +350,15 @@ class Reader {
   std::int64_t bytes_dropped_ = 0;
   std::int64_t lines_dropped_ = 0;
   std::int64_t nodes_seen_ = 0;
-  std::size_t separator_end_ = 0;               // After the last character taken.
-  std::function<void(const NodeText&)> visit_;  // If set, it gets the nodes in place of the trace.
+  std::size_t separator_end_ = 0;  // The file offset after the last character that Take consumed.
+  std::function<void(const NodeText&)> visit_;  // If set, nodes go here instead of into `trace_`.
   bool salvages_ = false;
   bool exhausted_ = false;
   bool stopped_ = false;
   bool has_nodes_ = false;
   bool label_was_raw_ = false;
   JsonTape tape_;
-  LikeNodes like_nodes_;
+  NodePatterns node_patterns_;
   Trace trace_;
   std::shared_ptr<TraceArena> arena_ = std::make_shared<TraceArena>();
   NodeDecoder decoder_{*arena_, trace_.findings};
@@ -366,21 +366,18 @@ class Reader {
 
 }  // namespace
 
-Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress, const Limits& limits,
-                bool salvages) {
-  return Reader(source, on_progress, limits).Read(salvages);
-}
-
 Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress,
                 const Limits& limits, bool salvages) {
   const auto source = OpenFile(file);
-  if (source.ok()) return ReadTrace(**source, on_progress, limits, salvages);
+  if (source.ok()) return Reader(**source, on_progress, limits).Read(salvages);
   Trace trace{.is_whole = false};
   trace.findings.Add(Rule::kUnreadableFile, std::nullopt, source.error().message);
   return trace;
 }
 
-Trace ParseTrace(std::string text) { return ReadTrace(*OpenText(std::move(text))); }
+Trace ParseTrace(std::string text) {
+  return Reader(*OpenText(std::move(text)), {}, {}).Read(/*salvages=*/false);
+}
 
 void ForEachNodeText(std::string text, const std::function<void(const NodeText&)>& visit) {
   Reader(*OpenText(std::move(text)), {}, kHighestLimits).VisitNodes(visit);

@@ -10,30 +10,27 @@
 
 namespace et {
 
-// Told the share of the work done, from 0 to 1.
+// Receives the fraction of the work done, from 0 to 1.
 using ProgressCallback = std::function<void(double)>;
 
-// Reads a trace one node at a time, never holding the whole file. These cannot fail: whatever is
-// wrong goes to the trace's findings, and the nodes read before a fatal fault are kept. Past a
-// limit none are.
-// With `salvages`, a fault among the nodes costs only the node that it is in, and a warning.
-Trace ReadTrace(ByteSource& source, const ProgressCallback& on_progress = {},
-                const Limits& limits = {}, bool salvages = false);
+// Reads a trace one node at a time, never holding the whole file. It cannot fail: problems go to
+// the trace's findings. The nodes before a fatal error are kept, unless the file exceeds a limit.
+// With `salvages`, invalid JSON in a node loses only that node and gives a warning.
 Trace ReadTrace(const std::filesystem::path& file, const ProgressCallback& on_progress = {},
                 const Limits& limits = {}, bool salvages = false);
 Trace ParseTrace(std::string text);
 
-// Where a node stands in a trace's text.
+// The position of a node in a trace's text, as byte offsets.
 struct NodeText {
-  std::size_t begin = 0;  // With the white space before it.
+  std::size_t begin = 0;  // Includes the white space before the node.
   std::size_t end = 0;
-  // These are empty for a node that is not JSON.
+  // The remaining fields are empty if the node is not valid JSON.
   std::optional<NodeId> id;
   std::string_view name;
-  std::size_t parent_key_end = 0;  // Its parent's id follows; 0 if it has none.
+  std::size_t parent_key_end = 0;  // The end of the key that precedes the parent's id, or 0.
 };
 
-// Visits each node up to the last whole one, and goes on past those that are not JSON.
+// Visits each node up to the last complete one, including nodes that are not valid JSON.
 void ForEachNodeText(std::string text, const std::function<void(const NodeText&)>& visit);
 
 }  // namespace et

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <limits>
 #include <stdexcept>
 
 #include "et/base/numbers.h"
@@ -26,9 +25,9 @@ class GraphReader {
     graph_.pass = json.value("pass", "forward");
     for (const Json& tensor : json.at("tensors")) AddTensor(tensor);
     is_seen_.resize(graph_.tensors.size());
-    for (const Json& input : json.at("inputs")) graph_.inputs.push_back(Make(input));
+    for (const Json& input : json.at("inputs")) graph_.inputs.push_back(Define(input));
     for (const Json& node : json.at("nodes")) AddOperator(node);
-    // A constant may be returned too, but not only constants.
+    // Some outputs may be constants, but not all of them.
     bool makes_something = json.at("outputs").empty();
     for (const Json& output : json.at("outputs")) {
       const auto tensor = output.get<std::size_t>();
@@ -44,7 +43,8 @@ class GraphReader {
     if (!holds) throw std::invalid_argument(std::string(fault));
   }
 
-  // "B * T - 1", from left to right. A name for several sizes counts as their product.
+  // Evaluates a formula such as "B * T - 1" from left to right, with no operator precedence. A
+  // symbol that holds several sizes counts as their product.
   std::int64_t Evaluate(std::string_view formula) const {
     std::int64_t result = 0;
     std::string_view sign = "+";
@@ -120,7 +120,7 @@ class GraphReader {
     return tensor;
   }
 
-  std::size_t Make(const Json& number) {
+  std::size_t Define(const Json& number) {
     const auto tensor = number.get<std::size_t>();
     Require(tensor >= is_seen_.size() || !is_seen_[tensor], "a tensor is made after its first use");
     return Use(number);
@@ -149,7 +149,7 @@ class GraphReader {
     if (json.contains("dtype")) {
       return Plain(Value::Int(static_cast<std::int64_t>(DTypeNamed(json["dtype"]))));
     }
-    tensors.push_back(is_result ? Make(json.at("tensor")) : Use(json.at("tensor")));
+    tensors.push_back(is_result ? Define(json.at("tensor")) : Use(json.at("tensor")));
     return {.kind = Kind::kTensor, .tensor = tensors.back()};
   }
 

@@ -12,17 +12,17 @@
 
 namespace et {
 
-// A graph of operators as data; docs/formats.md has the format. Each tensor is made once, by a node
-// that precedes its uses, or else is an input or a constant.
+// A graph of operators that the recorder saved. docs/formats.md has the format. Each tensor is an
+// input, a constant, or the result of exactly one operator that precedes its uses.
 struct SavedGraph {
   struct Tensor {
     TensorLayout layout;
-    std::int64_t storage = 0;  // Counted within the graph.
+    std::int64_t storage = 0;  // Tensors of this graph with the same number share a storage.
     std::int64_t offset = 0;
   };
   struct Argument {
     Value::Kind kind = Value::Kind::kNone;
-    Value number;  // Or a flag.
+    Value number;  // An integer, a float or a bool.
     std::string text;
     std::size_t tensor = 0;
     std::vector<Argument> items;
@@ -31,7 +31,7 @@ struct SavedGraph {
     std::string schema;
     std::vector<Argument> inputs;
     std::vector<Argument> outputs;
-    std::vector<std::size_t> uses;  // The tensors among those.
+    std::vector<std::size_t> uses;  // The tensors in `inputs`. `results` has those in `outputs`.
     std::vector<std::size_t> results;
   };
 
@@ -39,10 +39,10 @@ struct SavedGraph {
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> outputs;
   std::vector<Operator> operators;
-  std::string pass;  // As Inductor was told: forward, backward or inference.
+  std::string pass;  // The pass that Inductor compiled it for: forward, backward or inference.
 };
 
-// What the names in a graph stand for, if it is written for any size.
+// The values of the symbolic sizes and dtypes in a graph that is written for any size.
 struct GraphSymbols {
   std::map<std::string, std::vector<std::int64_t>, std::less<>> sizes;
   std::map<std::string, DType, std::less<>> dtypes;

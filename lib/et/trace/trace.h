@@ -16,7 +16,7 @@ namespace et {
 
 class TraceArena;
 
-// A node's place in Trace::nodes.
+// An index into Trace::nodes.
 using NodeIndex = std::int32_t;
 inline constexpr NodeIndex kNoNode = -1;
 
@@ -25,17 +25,17 @@ struct Attribute {
   Value value;
 };
 
-// Tensors in rising order of storage, then of id.
+// Tensors sorted by storage, then by id.
 struct TensorsByStorage {
   std::span<const RecordedTensor* const> tensors;
 };
 
-// What became of a node in the rank's program.
+// How a node of the rank's program relates to the recorded trace.
 enum class Standing : std::uint8_t {
   kRecorded,
-  kDescribed,   // A label of compiled or fused code, all of whose work the program has.
-  kSuperseded,  // An added node does its work, so it has lost its schema and arguments.
-  kAdded,       // It is not in the file.
+  kDescribed,   // A label of compiled or fused code whose work is all in the program.
+  kSuperseded,  // Replaced by an added node, so its schema and arguments are removed.
+  kAdded,       // Added while building the program; not in the trace file.
 };
 
 struct Node {
@@ -45,18 +45,21 @@ struct Node {
   const OpSchema* schema = nullptr;  // Null for labels.
   std::span<const Value> inputs;
   std::span<const Value> outputs;
-  std::span<const Attribute> attributes;          // Those not held in a field here, unless empty.
-  const TensorsByStorage* input_index = nullptr;  // Only where the inputs are too many to scan.
+  // The non-empty attributes that have no field of their own here.
+  std::span<const Attribute> attributes;
+  const TensorsByStorage* input_index = nullptr;  // Set only if there are too many inputs to scan.
   std::int64_t record_id = 0;                     // rf_id: Kineto's "Record function id".
-  std::int32_t sequence_number = -1;  // seq_id: a backward node has that of its forward.
+  std::int32_t sequence_number = -1;  // seq_id: equal for a backward node and its forward node.
   std::int32_t thread = 0;
   std::int32_t scope = 0;  // at::RecordScope.
   // Nodes get their id on entry and are written on exit, so in a file that no tool has sorted
   // this is the order in which they ended.
   std::int32_t file_position = 0;
-  NodeIndex parent = kNoNode;  // As recorded. None for the root, orphans and one node of a cycle.
+  // The recorded parent. kNoNode for the root, for orphans and for one node of each cycle.
+  NodeIndex parent = kNoNode;
 
-  bool has_exact_numbers = false;  // By the recorder's notes. The trace keeps six decimals.
+  // The floats are exact, from the recorder's notes. A trace alone keeps only six decimals.
+  bool has_exact_numbers = false;
   Standing standing = Standing::kRecorded;
 
   // The input that the schema calls `argument`, or None.
@@ -73,14 +76,14 @@ struct Node {
 
 using NodeSpan = std::span<const Node>;
 
-// Makes Node::input_index for the inputs that the node has now.
+// Builds Node::input_index from the node's current inputs.
 void IndexInputs(Node& node, TraceArena& arena);
 
 // Which process wrote a trace, and when.
 struct Origin {
   std::int64_t pid = 0;
-  std::string time;           // At the start, by the host's local clock: 2026-01-31 23:59:59.
-  std::int64_t start_ms = 0;  // By its steady clock.
+  std::string time;           // The start, in the host's local time: 2026-01-31 23:59:59.
+  std::int64_t start_ms = 0;  // On the host's steady clock.
   std::int64_t finish_ms = 0;
 
   auto operator<=>(const Origin&) const = default;
@@ -91,8 +94,9 @@ struct Trace {
   std::string schema;
   Origin origin;
   std::vector<Node> nodes;  // In the order they began.
-  bool is_whole = true;     // False if reading stopped early; `nodes` holds those read whole.
-  Findings findings;        // What the reader saw wrong with the file and its graph.
+  // False if reading stopped early. `nodes` then has the complete nodes before that point.
+  bool is_whole = true;
+  Findings findings;  // Problems that the reader found in the file and its graph.
   std::shared_ptr<const TraceArena> arena;
 };
 

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "et/base/numbers.h"
 #include "et/base/text.h"
 
 namespace et {
 namespace {
 
-// Never reads as an integer. fmt's own "{:#}" gives 1.0 or 1., depending on its version.
+// Formats a double so that it never looks like an integer. fmt's "{:#}" gives "1.0" or "1.",
+// depending on the version of fmt.
 std::string DoubleText(double number) {
   std::string text = fmt::format("{}", number);
   if (text.find_first_not_of("-0123456789") == std::string::npos) text += ".0";

@@ -15,25 +15,27 @@
 
 namespace et {
 
-// What tensors of one size and type have in common. A trace holds each layout once, so two
-// tensors of one trace have equal layouts exactly when they point to the same one.
+// A tensor's dtype, shape, strides and device. A trace stores each layout once, so two tensors of
+// one trace have equal layouts exactly when their layout pointers are equal.
 struct TensorLayout {
   DType dtype = DType::kUndefined;
   std::string type_name;  // As spelled in the file.
   std::int64_t numel = 0;
   std::int64_t item_size = 0;
-  std::string device;  // Empty where the tensor has no storage: undefined or sparse.
+  std::string device;  // Empty if the tensor has no storage: undefined or sparse.
   std::vector<std::int64_t> shape;
   std::optional<std::vector<std::int64_t>> strides;  // Recorded from schema 1.1.1 on.
 
   // The recorded strides, else those of a contiguous tensor.
   std::vector<std::int64_t> StridesOrContiguous() const;
-  // The elements from the first to one past the last that the tensor reaches in its storage.
+  // The number of storage elements from the tensor's first element to its last, inclusive.
   std::int64_t Span() const;
+
+  bool operator==(const TensorLayout&) const = default;
 };
 
-// A tensor as the trace records it. Both ids are addresses in disguise and recur for unrelated
-// tensors; the planner gives tensors their identity.
+// A tensor as the trace records it. `id` and `storage` are derived from addresses, so unrelated
+// tensors can reuse them. The planner works out which tensors are really the same.
 struct RecordedTensor {
   std::int64_t id = 0;
   std::int64_t storage = 0;
@@ -42,14 +44,14 @@ struct RecordedTensor {
 
   DType dtype() const { return layout->dtype; }
   std::span<const std::int64_t> shape() const { return layout->shape; }
-  // From the shape, which sparse tensors have too.
+  // Computed from the shape, so that it is right for sparse tensors too.
   std::int64_t numel() const { return Product(layout->shape); }
   bool is_defined() const { return dtype() != DType::kUndefined; }
   bool is_sparse() const { return is_defined() && layout->device.empty(); }
   bool is_meta() const { return layout->device == "meta"; }
   bool is_on_host() const { return layout->device == "cpu" || layout->device.empty(); }
 
-  // Equal for tensors of one trace that show the same elements in the same way.
+  // Equal for two tensors of one trace if they are the same view of the same storage.
   auto View() const { return std::tuple(storage, offset, layout); }
 
   std::int64_t BeginByte() const { return SaturatingMultiply(offset, layout->item_size); }
@@ -95,7 +97,7 @@ class Value {
   std::optional<std::int64_t> integer() const {
     return is(Kind::kInt) ? std::optional(data_.integer) : std::nullopt;
   }
-  std::optional<double> number() const;  // Of an integer too.
+  std::optional<double> number() const;  // Also converts an integer.
   std::string_view text() const {
     const bool has_text = is(Kind::kString) || is(Kind::kDevice) || is(Kind::kOpaque);
     return has_text ? std::string_view(data_.text, size_) : std::string_view();
@@ -123,7 +125,7 @@ class Value {
   Data data_{.integer = 0};
 };
 
-// Calls `visit` with each tensor among `values`, lists flattened, undefined ones too.
+// Calls `visit` for each tensor in `values`, including undefined tensors and those in lists.
 template <typename Visitor>
 void ForEachTensor(std::span<const Value> values, const Visitor& visit) {
   for (const Value& value : values) {

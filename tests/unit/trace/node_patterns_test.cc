@@ -1,4 +1,4 @@
-#include "et/trace/like_nodes.h"
+#include "et/trace/node_patterns.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -20,16 +20,16 @@ std::string TokensText(const JsonToken& root) {
   return text;
 }
 
-TEST(LikeNodes, ReadsOtherNumbersAndNamesAndThenThePatternAgain) {
-  LikeNodes like;
-  like.Learn(kLearnedNode);
+TEST(NodePatterns, ReadsOtherNumbersAndNamesAndThenThePatternAgain) {
+  NodePatterns patterns;
+  patterns.Learn(kLearnedNode);
   JsonTape tape;
   for (
       const std::string& text :
       {std::string(
            R"({"id": 123, "name": "a", "values": [[31,4,"cuda:0"],7,0,true,[]], "attrs": {"j": "x"}},)"),
        kLearnedNode}) {
-    const LikeNodes::Match match = like.Parse(text);
+    const NodePatterns::Match match = patterns.Parse(text);
     ASSERT_NE(match.root, nullptr) << text;
     ASSERT_EQ(tape.Parse(text), JsonTape::Outcome::kParsed);
     EXPECT_EQ(TokensText(*match.root), TokensText(tape.root()));
@@ -37,18 +37,18 @@ TEST(LikeNodes, ReadsOtherNumbersAndNamesAndThenThePatternAgain) {
   }
 }
 
-TEST(LikeNodes, AgreesWithTheParserOnEveryEditOrDeclines) {
-  LikeNodes like;
-  like.Learn(kLearnedNode);
+TEST(NodePatterns, AgreesWithTheParserOnEveryEditOrDeclines) {
+  NodePatterns patterns;
+  patterns.Learn(kLearnedNode);
   JsonTape tape;
   int matches = 0;
   for (std::size_t at = 0; at < kLearnedNode.size(); ++at) {
-    EXPECT_EQ(like.Parse(kLearnedNode.substr(0, at)).root, nullptr);
+    EXPECT_EQ(patterns.Parse(kLearnedNode.substr(0, at)).root, nullptr);
     for (std::size_t removed = 0; removed < 6; ++removed) {
       for (const char* added : {"", "7", "\"", "\\", "\n", ",", "]", " ", ".5", "e3", "-", "\"b\"",
                                 "9223372036854775808"}) {
         const std::string text = std::string(kLearnedNode).replace(at, removed, added);
-        const LikeNodes::Match match = like.Parse(text);
+        const NodePatterns::Match match = patterns.Parse(text);
         if (match.root == nullptr) continue;
         ++matches;
         ASSERT_EQ(tape.Parse(text), JsonTape::Outcome::kParsed) << text;
