@@ -6,15 +6,16 @@
 
 namespace et {
 
-// The operators that a program adds for work that the dispatcher did not see. Each takes a text,
-// then tensors, and returns a list. Their nodes have the name of what they stand for.
+// Operators that BuildProgram adds for work that the dispatcher did not see. Each takes a string,
+// then tensors, and returns a tensor list. The node may be named after the code that it replaces,
+// so recognize these by their schema.
 
-// Its children are the graph, in which a tensor's id is its identity. The text is the pass and
-// a hash of those children.
+// A compiled graph. The node's children are the graph's operators, and their tensor ids are never
+// reused. The string holds the pass and a hash of those children.
 inline constexpr std::string_view kCompiledGraphOp = "et_replay::compiled_graph";
-// The same for operators that do the work of a fused kernel. They are never compiled.
+// A graph of ATen operators that does the work of a fused kernel. It is never compiled.
 inline constexpr std::string_view kEquivalentOp = "et_replay::equivalent";
-// The text is a record, from which Python makes the call.
+// An autograd function and a Triton launch. The string tells Python how to make the call.
 inline constexpr std::string_view kFunctionOp = "et_replay::function";
 inline constexpr std::string_view kTritonOp = "et_replay::triton";
 
@@ -22,7 +23,7 @@ inline constexpr std::string_view kTritonOp = "et_replay::triton";
 inline constexpr std::string_view kCloneSchema =
     "aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor";
 
-// A compute node of a Chakra file. Its node has the file's name for it after the prefix.
+// A compute node of a Chakra file. The node's name is the prefix, then its name in the file.
 inline constexpr std::string_view kChakraPrefix = "chakra::";
 inline constexpr std::string_view kChakraSchema =
     "chakra::compute(Tensor(a!) data, int num_ops) -> ()";

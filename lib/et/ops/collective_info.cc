@@ -1,8 +1,5 @@
 #include "et/ops/collective_info.h"
 
-#include <array>
-#include <span>
-
 namespace et {
 namespace {
 

@@ -35,18 +35,18 @@ struct Route {
   // The members that the inputs go to, or that the outputs come from.
   enum class Members : std::uint8_t {
     kAll,
-    kAllOnRoot,  // All of them on the root, and none on the other ranks.
+    kAllOnRoot,  // Every member on the root rank, and no member on the other ranks.
     kRoot,
     kPeer,
     kNone,
   };
-  // What is each of those members' part.
+  // Which part of the tensors belongs to each of those members.
   enum class Part : std::uint8_t {
     kWhole,
     kTensor,         // One tensor of a list.
     kTensors,        // As many tensors of a list as the other side has.
     kChunk,          // An equal chunk of each tensor.
-    kTensorOrChunk,  // A chunk if there is a single tensor.
+    kTensorOrChunk,  // kChunk if there is a single tensor, else kTensor.
     kSplit,          // As the split sizes say.
   };
 
@@ -54,25 +54,27 @@ struct Route {
   Part part = Part::kWhole;
 };
 
-// A c10d:: operator, with the arguments that hold its tensors.
+// A c10d:: operator, with the names of its tensor arguments.
 struct C10dOperator {
   std::string_view name;
   std::string_view inputs = "tensors";
   std::string_view outputs;
 };
 
-// All that is known about a kind of collective, but how each backend launches it.
+// Everything about a kind of collective except how each backend launches it.
 struct CollectiveInfo {
-  std::string_view name;  // As torch.distributed spells it, and its functional operator.
+  std::string_view name;  // The name in torch.distributed and of the functional collective.
   Route inputs;
   Route outputs;
   bool reduces = false;
-  bool may_mix_dtypes = false;  // Each input with its output is a call of its own.
+  bool may_mix_dtypes = false;  // Each pair of an input and its output may have its own dtype.
   std::array<C10dOperator, 2> operators;
-  // One whose own tensors are the call's buffers. The functional reduce, gather and scatter of
-  // PyTorch 2.16 keep the root's to themselves, so they are read from the c10d call inside.
+  // Whether it has a functional collective whose inputs and outputs are the call's buffers. The
+  // functional reduce, gather and scatter of PyTorch 2.16 do not show the root's buffers, so they
+  // are read from the c10d call inside them.
   bool has_functional_operator = false;
-  // In record_param_comms, separated by spaces. Without underscores, in which versions differ.
+  // Its names in record_param_comms, separated by spaces. Underscores are left out, because PyTorch
+  // versions differ in them.
   std::string_view record_names;
 };
 
@@ -86,7 +88,7 @@ bool IsBarrier(CollectiveKind kind);
 bool IsRooted(CollectiveKind kind);
 bool IsAllToAll(CollectiveKind kind);
 bool IsAllReduce(CollectiveKind kind);
-bool IsInPlace(CollectiveKind kind);  // Its outputs are its inputs.
+bool IsInPlace(CollectiveKind kind);  // The collective's outputs are its inputs.
 inline bool Reduces(CollectiveKind kind) { return Describe(kind).reduces; }
 inline bool MayMixDTypes(CollectiveKind kind) { return Describe(kind).may_mix_dtypes; }
 

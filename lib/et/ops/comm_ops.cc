@@ -1,10 +1,7 @@
 #include "et/ops/comm_ops.h"
 
-#include <optional>
 #include <string>
-#include <string_view>
 #include <unordered_map>
-#include <utility>
 
 #include "et/base/text.h"
 
@@ -13,7 +10,7 @@ namespace {
 
 std::string_view BaseName(std::string_view name) { return name.substr(name.rfind(':') + 1); }
 
-// PyTorch has had four namespaces for them.
+// PyTorch has had four namespaces for functional collectives.
 bool IsInFunctionalNamespace(const Node& node) {
   return node.schema != nullptr &&
          (node.name.starts_with("_c10d_functional") || node.name.starts_with("c10d_functional"));

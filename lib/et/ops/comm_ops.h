@@ -9,17 +9,18 @@
 
 namespace et {
 
-// Which collective a node records.
+// Recognizes the nodes that record a collective.
 
-// Under Gloo these are a collective's only record.
+// Under Gloo, the c10d:: operator is the only record of a collective.
 inline bool IsC10dOperator(const Node& node) { return node.name.starts_with("c10d::"); }
-// It wraps a c10d:: operator, and knows its group and reduction.
+// A functional collective wraps a c10d:: operator, and has its group and reduction as arguments.
 bool IsFunctionalCollective(const Node& node);
 bool IsWaitTensor(const Node& node);
 
-// Each is empty for a collective that is not known.
+// These return nothing for an unknown collective.
 std::optional<std::pair<CollectiveKind, C10dOperator>> FindC10dOperator(std::string_view name);
 std::optional<CollectiveKind> FindFunctionalCollective(std::string_view name);
-std::optional<CollectiveKind> FindRecordedCollective(std::string_view name);  // NCCL's name.
+// `name` is the collective's name in record_param_comms.
+std::optional<CollectiveKind> FindRecordedCollective(std::string_view name);
 
 }  // namespace et

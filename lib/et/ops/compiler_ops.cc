@@ -1,12 +1,11 @@
 #include <array>
-#include <span>
 
 #include "et/ops/op_info.h"
 
 namespace et {
 namespace {
 
-// These do like work, for a graph that runs unfused. They need not give the same values.
+// ATen operators that do similar work when a graph runs unfused. Their values may differ.
 const Translation kAsCast{"aten::_to_copy", {{"self", "a"}}};
 const Translation kAsRange{"aten::arange", {{"end", "length"}}};
 const Translation kAsSeeds{"aten::arange", {{"end", "count"}}};
@@ -26,7 +25,7 @@ constexpr OpInfo Prim(std::string_view names, const Translation& translation,
       .names = names, .may_be_absent = true, .elements = elements, .without_python = &translation};
 }
 
-// What Inductor's graphs hold beside ATen's operators.
+// The operators in Inductor's graphs that are not ATen's.
 constexpr auto kCompilerOps = std::to_array<OpInfo>({
     Prim("prims::convert_element_type prims::device_put", kAsCast, Elements::kCopied),
     Prim("prims::iota", kAsRange),

@@ -9,13 +9,13 @@ namespace et {
 
 struct Bounds {
   std::int64_t min = 0;
-  std::int64_t max = 0;  // Included.
+  std::int64_t max = 0;  // Inclusive.
 
   bool operator==(const Bounds&) const = default;
 };
 
-// What the values of a tensor must be like for an operator to accept it, or to give the shape
-// that the trace recorded.
+// A constraint on a tensor's values, so that an operator accepts the tensor or returns the recorded
+// shape.
 struct DataNeed {
   enum class Pattern : std::uint8_t {
     kAny,
@@ -24,12 +24,12 @@ struct DataNeed {
     kPositiveDefinite,  // Square matrices.
     kOffsets,           // Rising from 0 to at most the upper bound.
     kOffsetsToEnd,      // Rising from 0 to the upper bound itself.
-    kReachesMax,        // The upper bound occurs.
+    kReachesMax,        // At least one element equals the upper bound.
     kNonZeroCount,      // Exactly `count` elements are not zero.
     kDistinctCount,     // Exactly `count` different values.
     kRunCount,          // Exactly `count` runs of equal values.
     kSum,               // Integers from 0 that add up to `count`.
-    kDescendingSum,     // Falling from the upper bound, at least 1, adding up to `count`.
+    kDescendingSum,     // Falling from the upper bound to 1 or more, adding up to `count`.
     kSparseEntries,     // A sparse tensor with `count` entries over `sparse_dims` dimensions.
   };
 
@@ -37,21 +37,22 @@ struct DataNeed {
   std::optional<Bounds> bounds;
   std::int64_t count = 0;
   std::int64_t sparse_dims = 1;
-  std::optional<std::int64_t> along;  // The pattern runs along this dimension, alike in all rows.
-  std::optional<std::int64_t> also_valid;      // Outside the bounds, yet accepted: ignore_index.
-  std::optional<std::filesystem::path> saved;  // The job's own data, as raw bytes.
-  std::vector<std::int64_t> values;            // Exactly these, if there are any.
+  std::optional<std::int64_t> along;  // Each slice along this dimension has the same pattern.
+  // A valid value outside the bounds, such as ignore_index.
+  std::optional<std::int64_t> also_valid;
+  std::optional<std::filesystem::path> saved;  // A file with the job's real data, as raw bytes.
+  std::vector<std::int64_t> values;            // The exact values, unless empty.
 
-  std::optional<double> number;  // The value of a lone float.
+  std::optional<double> number;  // The exact value of a float tensor with one element.
 
   bool operator==(const DataNeed&) const = default;
 };
 
 struct InputNeed {
-  std::size_t input = 0;  // Into TensorsOf(node.inputs).
+  std::size_t input = 0;  // An index into TensorsOf(node.inputs).
   DataNeed need;
-  bool is_required = true;  // Otherwise it only guides generated data.
-  bool is_local = false;    // The tensor's other uses keep their data.
+  bool is_required = true;  // If false, the need only guides how data is generated.
+  bool is_local = false;  // Only this operator gets such values; other readers keep the real input.
 };
 
 }  // namespace et

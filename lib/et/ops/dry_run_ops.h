@@ -5,7 +5,7 @@
 
 namespace et {
 
-// What a dry run gives for an operator's result where it does not know the input.
+// What an operator returns in a dry run when the values of its input are unknown.
 enum class UnknownResult : std::uint8_t {
   kZero,
   kTrue,           // So that a check of every element passes.
@@ -14,19 +14,20 @@ enum class UnknownResult : std::uint8_t {
 
 UnknownResult UnknownResultOf(std::string_view op);
 
-// It only calls other operators, and its cost or its shapes are known only from those.
+// Whether a dry run leaves the operator's kernel in place. Such a kernel only calls other
+// operators, and only those calls show its cost or its output shapes.
 bool RunsAsInnerCalls(std::string_view op);
 
-// What a kernel checks, and the rules for its shapes do not.
+// Argument checks that the real kernel makes and its meta function does not.
 struct KernelChecks {
-  bool needs_one_dtype = false;  // For all its floats.
-  std::string_view indices;      // An argument that holds positions
-  std::string_view indexed;      // along a dimension of this one.
+  bool needs_one_dtype = false;  // All tensor arguments must have the same dtype.
+  std::string_view indices;      // The argument that holds indices.
+  std::string_view indexed;      // The argument that they index, along `dimension`.
   int dimension = 0;
 };
 KernelChecks KernelChecksOf(std::string_view op);
 
-// It is one kernel on a GPU, though a build for the CPU has it only as other operators.
+// Whether the operator is one kernel on a GPU, but a composite in a CPU build of PyTorch.
 bool IsFusedOnlyOnGpus(std::string_view op);
 
 }  // namespace et

@@ -188,7 +188,7 @@ constexpr std::string_view kLookupBackward = R"json({"inputs": [0, 1, 2, 3], "ou
 
 // clang-format on
 
-// Tables may differ in width, and are taken to have the mean.
+// Embedding tables may differ in width. The equivalent gives every table the mean width.
 void MeanWidth(GraphSymbols& symbols) {
   const auto size = [&](const char* name) { return Product(symbols.sizes[name]); };
   symbols.sizes["width"] = {SaturatingMultiply(size("B"), size("total_D")) /

@@ -7,18 +7,20 @@
 
 namespace et {
 
-// Operators that do the work of a fused kernel, as a saved graph for any size. The shapes of its
-// inputs give the names of sizes their values, and so do an operator's results. The outputs of a
-// function are buffers that it allocates. Tensors that no node makes are generated.
+// A graph of ATen operators that does the work of a fused kernel. Its sizes are symbols, which get
+// their values from the shapes of the recorded inputs and results. An autograd function records no
+// results, so the buffers that it allocates serve as outputs. Tensors that no node of the graph
+// produces are generated.
 struct Equivalent {
-  // Of labels or operators, separated by spaces. A star stands for any text.
+  // The labels or operators that it replaces, separated by spaces. A star matches any text.
   std::string_view names;
-  // Where each input is: a position, an argument's name, or several to take the largest of.
-  // "gradient" is that of each parameter in turn.
+  // Selects each input of the graph: by position, by argument name, or as the largest of "a|b". The
+  // prefix "forward." selects from the forward call. "gradient" runs the graph once for each
+  // parameter's gradient.
   std::string_view inputs;
-  // What "forward." refers to, unless it is the function that this is the backward pass of.
+  // The forward call's name. If empty, it is the autograd function that this is the backward of.
   std::string_view forward;
-  void (*sizes)(GraphSymbols&) = nullptr;  // Adds those that follow from the others.
+  void (*sizes)(GraphSymbols&) = nullptr;  // Computes the sizes that no shape gives directly.
   std::string_view graph;
 };
 

@@ -1,8 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <span>
-#include <vector>
 
 #include "et/base/numbers.h"
 #include "et/ops/input_needs.h"
@@ -12,9 +9,10 @@
 namespace et {
 namespace {
 
-constexpr std::int64_t kMostListed = 1 << 24;
+constexpr std::int64_t kMaxListedValues = 1 << 24;
 
-// Tables that fit the recorded sizes. All have as many rows, and about the same width.
+// A layout of embedding tables that fits the recorded sizes. All tables have the same number of
+// rows and about the same width.
 struct Tables {
   std::vector<std::int64_t> column_offsets;  // One more than there are tables.
   std::int64_t rows = 0;
@@ -32,8 +30,8 @@ std::vector<std::int64_t> SpreadColumns(std::int64_t columns, std::int64_t table
   return offsets;
 }
 
-// Weights and an optimizer's state each come as data, placements and offsets: in one list, or as
-// arguments whose names start or end alike.
+// The weights and each optimizer state are passed as data, placements and offsets: either in one
+// list, or as separate arguments whose names start or end with `name`.
 TensorList PartsOf(const Node& node, std::string_view name) {
   TensorList parts;
   for (std::size_t i = 0; i < std::min(node.inputs.size(), node.schema->arguments.size()); ++i) {
@@ -57,7 +55,7 @@ const RecordedTensor* DataOf(const TensorList& parts) {
   return largest != parts.end() && size(*largest) > 0 ? *largest : nullptr;
 }
 
-void NeedsPlaces(InputNeeds& op, const TensorList& parts, const Tables& tables) {
+void NeedsPlacementsAndOffsets(InputNeeds& op, const TensorList& parts, const Tables& tables) {
   constexpr std::int64_t kOnDevice = 0;
   constexpr std::int64_t kOnHost = 3;
   const RecordedTensor* const data = DataOf(parts);
@@ -68,14 +66,14 @@ void NeedsPlaces(InputNeeds& op, const TensorList& parts, const Tables& tables) 
     DataNeed need;
     for (std::int64_t table = 0; table < tables.count(); ++table) {
       const std::int64_t offset = tables.rows * (is_rowwise ? table : tables.column_offsets[table]);
-      const std::int64_t place = data->is_on_host() ? kOnHost : kOnDevice;
-      need.values.push_back(part->dtype() == DType::kInt64 ? offset : place);
+      const std::int64_t placement = data->is_on_host() ? kOnHost : kOnDevice;
+      need.values.push_back(part->dtype() == DType::kInt64 ? offset : placement);
     }
     op.RequireInstead(*part, need);
   }
 }
 
-void NeedsBags(InputNeeds& op) {
+void NeedsBagOffsets(InputNeeds& op) {
   const RecordedTensor* const indices = op.TensorAt("indices");
   if (indices == nullptr) return;
   op.Require("offsets",
@@ -83,7 +81,7 @@ void NeedsBags(InputNeeds& op) {
 }
 
 void NeedsTables(InputNeeds& op) {
-  NeedsBags(op);
+  NeedsBagOffsets(op);
   const TensorList weights = PartsOf(op.node(), "weights");
   const RecordedTensor* const data = DataOf(weights);
   // Without pooling there are no column offsets, and all tables have one width.
@@ -95,7 +93,7 @@ void NeedsTables(InputNeeds& op) {
     columns = pools ? SizeAt(op.ShapeOf("grad_output"), -1)
                     : SaturatingMultiply(count, std::max(op.IntAt("D"), op.IntAt("max_D")));
   }
-  if (data == nullptr || count < 1 || count > kMostListed || columns < count) return;
+  if (data == nullptr || count < 1 || count > kMaxListedValues || columns < count) return;
   Tables tables{SpreadColumns(columns, count), data->numel() / columns};
   if (const std::int64_t bits = op.IntAt("total_hash_size_bits"); bits > 0 && bits < 62) {
     tables.rows = std::min(tables.rows, ((std::int64_t{1} << bits) - 1) / count);
@@ -118,30 +116,34 @@ void NeedsTables(InputNeeds& op) {
     }
     op.RequireInstead("hash_size_cumsum", row_offsets);
   }
-  NeedsPlaces(op, weights, tables);
+  NeedsPlacementsAndOffsets(op, weights, tables);
   for (const std::string_view state : states) {
     const TensorList parts = PartsOf(op.node(), state);
-    NeedsPlaces(op, parts, tables);
+    NeedsPlacementsAndOffsets(op, parts, tables);
     if (const RecordedTensor* const values = DataOf(parts)) {
       op.Add(*values, {DataNeed::Pattern::kPositive}, /*is_required=*/false);
     }
   }
 }
 
-// It would set to 0 each index that is past its table.
+// bounds_check_indices zeroes each index past the end of its table, so the tables are made to look
+// as large as possible.
 void NeedsRoomForIndices(InputNeeds& op) {
   constexpr std::int64_t kAnyIndex = (std::int64_t{1} << 31) - 1;
-  NeedsBags(op);
+  NeedsBagOffsets(op);
   op.RequireInstead("rows_per_table", {.bounds = Bounds{kAnyIndex, kAnyIndex}});
   op.Prefer("rows_per_table", {.bounds = Bounds{kAnyIndex, kAnyIndex}});
 }
 
-// The features are taken in their own order, and those that are taken hold all of the result.
+// Makes `permute` take the features in order, and spreads the elements of the recorded result
+// evenly over the lengths of the features that it takes.
 void NeedsFeaturesToPermute(InputNeeds& op) {
   const std::int64_t features = SizeAt(op.ShapeOf("lengths"), 0);
   const std::int64_t lengths = Product(op.ShapeOf("lengths"));
   const std::int64_t taken = Product(op.ShapeOf("permute"));
-  if (features < 1 || taken < 1 || lengths < 1 || std::max(lengths, taken) > kMostListed) return;
+  if (features < 1 || taken < 1 || lengths < 1 || std::max(lengths, taken) > kMaxListedValues) {
+    return;
+  }
   const std::int64_t rounds = (taken + features - 1) / features;
   const std::int64_t used = std::min(taken, features) * (lengths / features);
   const std::int64_t total =
@@ -161,7 +163,7 @@ void NeedsLengthsOfIndices(InputNeeds& op) {
              {.pattern = DataNeed::Pattern::kSum, .count = Product(op.ShapeOf("indices"))});
 }
 
-// Its kernels trust their integers, and crash on others.
+// FBGEMM's kernels do not check offsets, lengths or indices, and crash on invalid ones.
 constexpr auto kFbgemmOps = std::to_array<OpInfo>({
     {.names = "fbgemm::split_embedding_*codegen_* fbgemm::dense_embedding_*codegen_*",
      .may_be_absent = true,

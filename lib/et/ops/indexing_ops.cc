@@ -1,9 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string_view>
 
 #include "et/base/numbers.h"
 #include "et/ops/input_needs.h"
@@ -54,7 +50,7 @@ void NeedsIndicesIntoOutput(InputNeeds& op) {
   }
 }
 
-// A pooling's indices count within the last dimensions of the larger tensor.
+// Pooling indices are flat offsets into the last `kDims` dimensions of the unpooled tensor.
 template <std::size_t kDims, bool kUnpools = false>
 void NeedsIndicesIntoPlane(InputNeeds& op) {
   const Shape plane = kUnpools ? op.OutputShape() : op.ShapeOf("self");
@@ -64,7 +60,7 @@ void NeedsIndicesIntoPlane(InputNeeds& op) {
 void NeedsAdvancedIndices(InputNeeds& op) {
   const Shape indexed = op.ShapeOf("self");
   std::int64_t dim = 0;
-  std::int64_t untouched = Product(indexed);  // The elements that one set of indices selects.
+  std::int64_t slice_numel = Product(indexed);  // The elements that one set of indices selects.
   std::int64_t selected = 0;
   TensorList masks;
   for (const Value& item : op.node().Argument("indices").items()) {
@@ -73,22 +69,22 @@ void NeedsAdvancedIndices(InputNeeds& op) {
       ++dim;
     } else if (IsMask(*index)) {
       masks.push_back(index);
-      untouched = Ratio(untouched, index->numel());
+      slice_numel = Ratio(slice_numel, index->numel());
       dim += std::ssize(index->shape());
     } else {
       const std::int64_t size = std::max<std::int64_t>(SizeAt(indexed, dim++), 1);
       op.Add(*index, {.bounds = Bounds{-size, size - 1}}, true);
-      untouched = Ratio(untouched, size);
+      slice_numel = Ratio(slice_numel, size);
       if (index->numel() > 1) selected = SizeAt(index->shape(), -1);
     }
   }
   const bool assigns = op.TensorAt("values") != nullptr;
   const std::int64_t elements = Product(assigns ? op.ShapeOf("values") : op.OutputShape());
   // A value that is broadcast over the selection fits any mask.
-  if (assigns && selected == 0 && masks.size() == 1 && elements > 0 && elements <= untouched) {
+  if (assigns && selected == 0 && masks.size() == 1 && elements > 0 && elements <= slice_numel) {
     return;
   }
-  if (selected == 0) selected = Ratio(elements, untouched);
+  if (selected == 0) selected = Ratio(elements, slice_numel);
   for (const RecordedTensor* mask : masks) {
     op.Add(*mask, {.pattern = kNonZeroCount, .count = selected}, true);
   }
@@ -153,7 +149,7 @@ bool OnlyAssigns(const Node& node) {
 
 bool TakesSeveralTensors(const Node& node) { return CountTensors(node.inputs) > 1; }
 
-// One value is filled in without counting the mask.
+// Assigning a single value needs no count of the mask, so the host does not wait for one.
 bool AssignsSeveralByMask(const Node& node) {
   const RecordedTensor* const values = node.Argument("values").tensor();
   return IsIndexedByMask(node) && values != nullptr && values->numel() > 1;
@@ -212,7 +208,7 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
      .ignores_self = OnlyAssigns,
      .needs = NeedsAdvancedIndices,
      .reads_on_host = AssignsSeveralByMask},
-    // A tensor's values may say where it cuts.
+    // The split points may come from a tensor's values.
     {.names = "aten::tensor_split",
      .chooses_unseen = TakesSeveralTensors,
      .has_data_dependent_shape = Always},

@@ -1,10 +1,6 @@
 #include "et/ops/input_needs.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <string_view>
-#include <utility>
-#include <vector>
 
 #include "et/base/text.h"
 #include "et/ops/op_info.h"
@@ -15,9 +11,13 @@ namespace {
 
 using enum DataNeed::Pattern;
 
-// Libraries keep rows of differing lengths in one flat tensor, and trust the lengths that they get.
+// Libraries store a jagged tensor as flat values plus row lengths, and do not check the lengths.
 void AddNeedsOfJaggedTensors(InputNeeds& op) {
   constexpr std::int64_t kLongestPermutation = 1 << 20;
+  if (const RecordedTensor* const indices = op.TensorAt("indices")) {
+    // Libraries such as FBGEMM give one more offset than there are bags.
+    op.Require("offsets", {.pattern = kOffsetsToEnd, .bounds = Bounds{0, indices->numel()}});
+  }
   const RecordedTensor* const flat =
       op.TensorAt(op.TensorAt("values") != nullptr ? "values" : "indices");
   if (flat != nullptr && flat->shape().size() == 1) {
@@ -34,16 +34,11 @@ void AddNeedsOfJaggedTensors(InputNeeds& op) {
   op.Require("permute", identity);
 }
 
-// Arguments of these names mean the same in every operator, so those need no entry.
+// These argument names mean the same in every operator, so they need no entry in the table.
 void AddNeedsOfSchema(InputNeeds& op) {
   const Node& node = op.node();
-  if (!IsAten(node.name) && op.TensorAt("indices") != nullptr) {
-    // Libraries such as FBGEMM give one more offset than there are bags.
-    op.Require("offsets",
-               {.pattern = kOffsetsToEnd, .bounds = Bounds{0, op.TensorAt("indices")->numel()}});
-  }
   if (!IsAten(node.name)) AddNeedsOfJaggedTensors(op);
-  // The job's step ran, which it would not have with one of these set.
+  // A nonzero flag would skip the optimizer step, which the job is assumed to have run.
   for (const auto flag : {"found_inf", "noop_flag"}) op.Require(flag, {.pattern = kNonZeroCount});
   if (op.TensorAt("index") != nullptr && op.TensorAt("self") != nullptr &&
       node.Argument("dim").integer()) {

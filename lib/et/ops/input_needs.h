@@ -12,20 +12,20 @@
 
 namespace et {
 
-// What an operator asks of its inputs' values, given its recorded arguments and results.
+// The constraints on an operator's input values, given its recorded arguments and results.
 std::vector<InputNeed> NeedsOf(const Node& node);
 
-// What follows is for the table's entries.
+// The rest of this file is for writing OpInfo::needs functions.
 
 using Shape = std::span<const std::int64_t>;
 
-// 1 for a dimension that the shape lacks. A negative one counts from the end.
+// Returns 1 if the shape has no such dimension. A negative `dim` counts from the end.
 std::int64_t SizeAt(Shape shape, std::int64_t dim);
-// Integers from 0 to before `limit`.
+// Integers in [0, limit).
 DataNeed Below(std::int64_t limit);
 
-// Collects the needs of one node. Overloads differ in their arguments, so one that is absent or is
-// no tensor has no shape, and a need of it is ignored.
+// Collects the needs of one node. Overloads differ in their arguments, so an argument that is
+// absent or is not a tensor has an empty shape, and needs on it are ignored.
 class InputNeeds {
  public:
   explicit InputNeeds(const Node& node) : node_(node) {}
@@ -40,11 +40,11 @@ class InputNeeds {
   Shape ShapeOf(std::string_view argument) const;
   Shape OutputShape(std::size_t output = 0) const;
 
-  // The operator fails without it, or gives another shape.
+  // Without such values, the operator fails or returns another shape.
   void Require(std::string_view argument, const DataNeed& need);
-  // It only guides generated data.
+  // The operator accepts other values, so the need only guides how data is generated.
   void Prefer(std::string_view argument, const DataNeed& need);
-  // It gets such values in place of its input, which is left as it is.
+  // The operator gets a separate tensor with such values. Its real input is left unchanged.
   void RequireInstead(std::string_view argument, const DataNeed& need);
   void RequireInstead(const RecordedTensor& input, const DataNeed& need);
   void Add(const RecordedTensor& input, const DataNeed& need, bool is_required);
@@ -54,7 +54,7 @@ class InputNeeds {
  private:
   const Node& node_;
   std::vector<InputNeed> needs_;
-  std::unordered_map<const RecordedTensor*, std::size_t> positions_;  // Among the inputs.
+  std::unordered_map<const RecordedTensor*, std::size_t> positions_;  // In TensorsOf(inputs).
 };
 
 }  // namespace et

@@ -4,11 +4,8 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <string_view>
 #include <unordered_map>
-#include <vector>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -26,13 +23,19 @@ double ElementsOf(std::span<const Value> values) {
   return elements;
 }
 
-// Of the first argument or the first result, whichever has more.
-double ElementsOf(const Node& node) {
-  return std::max(ElementsOf(node.inputs.first(node.inputs.empty() ? 0 : 1)),
-                  ElementsOf(node.outputs.first(node.outputs.empty() ? 0 : 1)));
+double ElementsOfFirst(std::span<const Value> values) {
+  return values.empty() ? 0 : ElementsOf(values.first(1));
 }
 
-// A broadcast element is read once, and a sparse tensor's are not counted.
+// The elements of the first argument or of the first result, whichever has more.
+double ElementsOf(const Node& node) {
+  return std::max(ElementsOfFirst(node.inputs), ElementsOfFirst(node.outputs));
+}
+
+bool IsOnGpu(const RecordedTensor& tensor) { return !tensor.is_on_host(); }
+bool HasHostData(const RecordedTensor& tensor) { return tensor.is_on_host() && HasData(tensor); }
+
+// A broadcast element counts once. A sparse tensor counts as 0 bytes.
 double TouchedBytes(const RecordedTensor& tensor) {
   if (!HasData(tensor) || tensor.is_sparse()) return 0;
   return static_cast<double>(std::min(tensor.numel(), tensor.layout->Span())) *
@@ -46,7 +49,7 @@ double BytesOfFirst(const Node& node) {
 
 double Log2(std::int64_t count) { return std::log2(std::max(static_cast<double>(count), 2.0)); }
 
-void ComparesAlongRows(const Node& node, Kernel& kernel) {
+void RefineSort(const Node& node, Kernel& kernel) {
   const RecordedTensor* const self = TensorOfRank(node.Argument("self"), 1);
   if (self == nullptr) return;
   const std::int64_t rank = std::ssize(self->shape());
@@ -54,42 +57,42 @@ void ComparesAlongRows(const Node& node, Kernel& kernel) {
   kernel.scalar_steps *= Log2(dim ? self->shape()[((*dim % rank) + rank) % rank] : self->numel());
 }
 
-void KeepsTheBest(const Node& node, Kernel& kernel) {
+void RefineTopK(const Node& node, Kernel& kernel) {
   kernel.scalar_steps *= Log2(node.Argument("k").integer().value_or(2));
 }
 
-void Bisects(const Node& node, Kernel& kernel) {
+void RefineSearch(const Node& node, Kernel& kernel) {
   kernel.scalar_steps = ElementsOf(node.outputs) * 8;
 }
 
-// It reads no more of its first argument than it returns.
-void PicksElements(const Node& node, Kernel& kernel) {
+// A gather reads no more of its first argument than it returns.
+void RefineGather(const Node& node, Kernel& kernel) {
   kernel.bytes_read += std::min(kernel.bytes_written - BytesOfFirst(node), 0.0);
   const double share = std::min(ElementsOf(node.outputs) / std::max(ElementsOf(node), 1.0), 1.0);
   kernel.vector_steps *= share;
   kernel.scalar_steps *= share;
 }
 
-// In place it touches no more of its first argument than it is given.
-void PlacesElements(const Node& node, Kernel& kernel) {
+// An in-place scatter touches no more of its first argument than the other arguments hold.
+void RefineScatter(const Node& node, Kernel& kernel) {
   if (node.inputs.empty()) return;
-  const double given = ElementsOf(node.inputs.subspan(1));
-  const double share = std::min(given / std::max(ElementsOf(node), 1.0), 1.0);
-  kernel.scalar_steps *= given / std::max(ElementsOf(node), 1.0);
+  const double ratio = ElementsOf(node.inputs.subspan(1)) / std::max(ElementsOf(node), 1.0);
+  const double share = std::min(ratio, 1.0);
+  kernel.scalar_steps *= ratio;
   kernel.vector_steps *= share;
   if (kernel.bytes_allocated > 0) return;
   kernel.bytes_read -= BytesOfFirst(node) * (1 - share);
   kernel.bytes_written *= share;
 }
 
-void RaisesToAPower(const Node& node, Kernel& kernel) {
+void RefinePow(const Node& node, Kernel& kernel) {
   const double exponent = std::abs(node.Argument("exponent").number().value_or(99));
   if (exponent == 0.5 || exponent == 1 || exponent == 2 || exponent == 3) {
     kernel.vector_steps = 2 * ElementsOf(node);
   }
 }
 
-void TakesANorm(const Node& node, Kernel& kernel) {
+void RefineNorm(const Node& node, Kernel& kernel) {
   const double order =
       node.Argument("ord").number().value_or(node.Argument("p").number().value_or(2));
   if (order != 0 && order != 1 && order != 2 && std::isfinite(order)) {
@@ -97,7 +100,7 @@ void TakesANorm(const Node& node, Kernel& kernel) {
   }
 }
 
-void ComparesEachPair(const Node& node, Kernel& kernel) {
+void RefineCdist(const Node& node, Kernel& kernel) {
   const RecordedTensor* const rows = TensorOfRank(node.Argument("x1"), 2);
   const RecordedTensor* const others = TensorOfRank(node.Argument("x2"), 2);
   if (rows == nullptr || others == nullptr) return;
@@ -106,30 +109,29 @@ void ComparesEachPair(const Node& node, Kernel& kernel) {
                          std::max(ElementsOf(node), 1.0);
 }
 
-void SlidesAWindow(const Node& node, Kernel& kernel) {
+void RefinePooling(const Node& node, Kernel& kernel) {
   const std::vector<std::int64_t> window = node.Argument("kernel_size").integers();
   if (window.empty()) return;
   const auto area = static_cast<double>(Product(window));
-  kernel.scalar_steps *= ElementsOf(node.outputs.first(node.outputs.empty() ? 0 : 1)) *
-                         (window.size() == 1 ? area * area : area) /
+  kernel.scalar_steps *= ElementsOfFirst(node.outputs) * (window.size() == 1 ? area * area : area) /
                          std::max(ElementsOf(node), 1.0);
 }
 
-void FactorsAMatrix(const Node& node, Kernel& kernel) {
+void RefineFactorization(const Node& node, Kernel& kernel) {
   const RecordedTensor* const matrix =
       node.inputs.empty() ? nullptr : TensorOfRank(node.inputs.front(), 2);
   if (matrix == nullptr) return;
   kernel.vector_steps *= static_cast<double>(std::ranges::min(matrix->shape().last(2)));
 }
 
-void SolvesLeastSquares(const Node& node, Kernel& kernel) {
-  FactorsAMatrix(node, kernel);
+void RefineLeastSquares(const Node& node, Kernel& kernel) {
+  RefineFactorization(node, kernel);
   const bool takes_an_svd = IsOneOf(node.Argument("driver").text(), {"gelsd", "gelss"});
   if (takes_an_svd) kernel.vector_steps *= 7;
 }
 
 // A length with a large prime factor takes Bluestein's algorithm, which is three transforms.
-void TransformsEachDimension(const Node& node, Kernel& kernel) {
+void RefineFft(const Node& node, Kernel& kernel) {
   constexpr std::int64_t kLargestRadix = 61;
   const RecordedTensor* const self = TensorOfRank(node.Argument("self"), 1);
   const RecordedTensor* const result = FirstResult(node);
@@ -146,19 +148,19 @@ void TransformsEachDimension(const Node& node, Kernel& kernel) {
   kernel.vector_steps *= passes;
 }
 
-// What a kernel does for each element, where that is more than an addition. The figures are rough
-// ratios of the times of PyTorch's CPU kernels.
+// The work per element of kernels that cost more than one addition. The figures are rough ratios of
+// the run times of PyTorch's CPU kernels.
 struct Arithmetic {
   std::string_view stems;
   double vector_steps = 1;
   double scalar_steps = 0;
-  void (*refine)(const Node&, Kernel&) = nullptr;
+  void (*refine)(const Node&, Kernel&) = nullptr;  // Adjusts the cost by the arguments.
 };
 
 constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"div sqrt rsqrt reciprocal addcdiv hardswish hardswish_backward", 4},
-    {"linalg_vector_norm norm", 4, 0, TakesANorm},
-    {"_cdist_forward _cdist_backward", 0, 0.1, ComparesEachPair},
+    {"linalg_vector_norm norm", 4, 0, RefineNorm},
+    {"_cdist_forward _cdist_backward", 0, 0.1, RefineCdist},
     {"native_layer_norm native_group_norm _native_batch_norm_legit_no_training "
      "_softmax_backward_data",
      6},
@@ -173,8 +175,8 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"gelu_backward tanh softplus softplus_backward log_sigmoid_forward atan tan", 32},
     {"mish mish_backward", 128},
     {"erfinv lgamma digamma remainder fmod", 64},
-    {"_fft_r2c _fft_c2r _fft_c2c", 6, 0, TransformsEachDimension},
-    {"pow", 64, 0, RaisesToAPower},
+    {"_fft_r2c _fft_c2r _fft_c2c", 6, 0, RefineFft},
+    {"pow", 64, 0, RefinePow},
     {"where masked_fill tril triu eq ne lt le gt ge logical_not logical_and logical_or any all "
      "max_pool2d_with_indices_backward",
      0, 0.15},
@@ -186,27 +188,27 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"upsample_bilinear2d upsample_bilinear2d_backward adaptive_max_pool2d cummax cummin "
      "_upsample_bilinear2d_aa _upsample_bilinear2d_aa_backward im2col col2im",
      0, 1},
-    {"max_pool2d_with_indices max_pool3d_with_indices avg_pool2d avg_pool3d", 0, 1, SlidesAWindow},
+    {"max_pool2d_with_indices max_pool3d_with_indices avg_pool2d avg_pool3d", 0, 1, RefinePooling},
     {"bernoulli uniform normal random rand randn rand_like randn_like randint native_dropout "
      "inductor_random",
      0, 2},
     {"exponential multinomial randperm logcumsumexp kthvalue median grid_sampler_2d "
      "grid_sampler_2d_backward upsample_bicubic2d _upsample_bicubic2d_aa",
      0, 4},
-    {"sort _unique _unique2 unique_dim mode", 0, 1, ComparesAlongRows},
-    {"topk", 0, 0.75, KeepsTheBest},
-    {"searchsorted bucketize", 0, 1, Bisects},
+    {"sort _unique _unique2 unique_dim mode", 0, 1, RefineSort},
+    {"topk", 0, 0.75, RefineTopK},
+    {"searchsorted bucketize", 0, 1, RefineSearch},
     {"embedding index_select nll_loss_forward nll_loss2d_forward _embedding_bag "
      "_embedding_bag_forward_only",
-     1, 0, PicksElements},
-    {"gather index take _unsafe_index", 0, 0.4, PicksElements},
-    {"index_add index_copy index_fill", 2, 0, PlacesElements},
-    {"scatter scatter_add scatter_reduce index_put _index_put_impl put", 0, 0.3, PlacesElements},
+     1, 0, RefineGather},
+    {"gather index take _unsafe_index", 0, 0.4, RefineGather},
+    {"index_add index_copy index_fill", 2, 0, RefineScatter},
+    {"scatter scatter_add scatter_reduce index_put _index_put_impl put", 0, 0.3, RefineScatter},
     {"linalg_cholesky_ex linalg_lu_factor_ex linalg_inv_ex _linalg_solve_ex linalg_qr "
      "linalg_solve_triangular _linalg_det _linalg_slogdet",
-     2, 0, FactorsAMatrix},
-    {"linalg_lstsq", 2, 0, SolvesLeastSquares},
-    {"_linalg_svd _linalg_eigh linalg_eig linalg_matrix_exp", 40, 0, FactorsAMatrix},
+     2, 0, RefineFactorization},
+    {"linalg_lstsq", 2, 0, RefineLeastSquares},
+    {"_linalg_svd _linalg_eigh linalg_eig linalg_matrix_exp", 40, 0, RefineFactorization},
 });
 
 const Arithmetic* ArithmeticOf(const Node& node) {
@@ -241,7 +243,7 @@ void AddBytes(const Node& node, Kernel& kernel) {
   kernel.bytes_written += kernel.bytes_allocated;
 }
 
-// Tensors of one shape that lie in different orders cannot be walked in vectors.
+// A kernel cannot vectorize over tensors of one shape whose memory formats differ.
 bool MixesLayouts(const Node& node) {
   const RecordedTensor* const result = FirstResult(node);
   return result != nullptr && AnyTensor(node.inputs, [&](const RecordedTensor& input) {
@@ -325,14 +327,10 @@ std::optional<Kernel> KernelOf(const Node& node) {
   Kernel kernel{.dtype = ComputedIn(node)};
   AddBytes(node, kernel);
   if (kernel.bytes_read + kernel.bytes_written <= 0) return std::nullopt;
-  const auto is_on_gpu = [](const RecordedTensor& tensor) { return !tensor.is_on_host(); };
-  const auto has_host_data = [](const RecordedTensor& tensor) {
-    return tensor.is_on_host() && HasData(tensor);
-  };
-  kernel.is_on_host = !AnyTensor(node.inputs, is_on_gpu) && !AnyTensor(node.outputs, is_on_gpu);
+  kernel.is_on_host = !AnyTensor(node.inputs, IsOnGpu) && !AnyTensor(node.outputs, IsOnGpu);
   if (!kernel.is_on_host && info.elements != Elements::kComputed &&
       info.elements != Elements::kRearranged &&
-      (AnyTensor(node.inputs, has_host_data) || AnyTensor(node.outputs, has_host_data))) {
+      (AnyTensor(node.inputs, HasHostData) || AnyTensor(node.outputs, HasHostData))) {
     kernel.bytes_transferred = kernel.bytes_written;
   }
   if (Contains(node.name, "::_foreach_") && !node.inputs.empty()) {
@@ -357,10 +355,9 @@ std::optional<Kernel> KernelOf(const Node& node) {
 bool ReadsOnHost(const Node& node) {
   if (node.schema == nullptr || !IsAten(node.name)) return false;
   const OpInfo& info = InfoOf(node);
-  const auto is_on_gpu = [](const RecordedTensor& tensor) { return !tensor.is_on_host(); };
   const RecordedTensor* const result = FirstResult(node);
-  if (result != nullptr && result->is_on_host() && HasData(*result) &&
-      AnyTensor(node.inputs, is_on_gpu) && !info.reads_only_shapes) {
+  if (result != nullptr && HasHostData(*result) && AnyTensor(node.inputs, IsOnGpu) &&
+      !info.reads_only_shapes) {
     return node.Argument("non_blocking").boolean() != true;
   }
   return info.returns_element || info.exports_data || Holds(info.reads_on_host, node);

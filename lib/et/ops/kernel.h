@@ -9,41 +9,44 @@
 
 namespace et {
 
-// What one kernel asks of a device. It follows from the trace alone; cost/prices.h gives its time.
+// The work of one kernel, computed from the trace alone. cost/prices.h turns it into a time.
 struct Kernel {
-  double flops = 0;  // Of products, as they run: a causal mask saves half.
+  double flops = 0;  // Of matmul, convolution or attention. A causal mask saves up to half.
   ProductKind product = ProductKind::kMatrix;
   DType dtype = DType::kUnknown;
-  double vector_steps = 0;  // Other arithmetic, in additions.
-  double scalar_steps = 0;  // What goes one element at a time: comparing, drawing, looking up.
+  double vector_steps = 0;  // Other vectorized arithmetic, in units of one addition.
+  double scalar_steps = 0;  // Work that is not vectorized: comparisons, random draws, lookups.
   double bytes_read = 0;
   double bytes_written = 0;
   double bytes_allocated = 0;
   double bytes_transferred = 0;  // Between the host and a GPU.
-  int tensors = 1;               // A CPU runs a list one by one. 0 if it is fused into another.
-  bool is_on_host = true;        // As recorded.
+  // The length of a _foreach list, which a CPU runs one tensor at a time. 0 if the kernel is fused
+  // into another.
+  int tensors = 1;
+  bool is_on_host = true;  // As recorded.
   bool allows_tf32 = false;
 
   auto operator<=>(const Kernel&) const = default;
 };
 
-// The operator taken as one kernel, whatever it calls. Empty if it touches no element.
+// Treats the operator as one kernel, whatever it calls. Empty if it touches no element.
 std::optional<Kernel> KernelOf(const Node& node);
 
-// Whether its inner calls are only helpers of a kernel of its own.
+// Whether the operator does its main work itself, so that its children are only helpers.
 bool HasOwnKernel(const Node& node);
 
-// Whether the host needs the values of its input to go on, and so would wait for a GPU.
+// Whether the host needs the values of an input tensor, and so would synchronize with a GPU.
 bool ReadsOnHost(const Node& node);
 
-// The dimension along which neighbours in memory lie, counted from the last, which is 0. It is -1
-// if there are no such neighbours.
+// The dimension with stride 1, counted from the last dimension, which is 0. Returns -1 if no
+// dimension has stride 1.
 int InnermostDimension(const RecordedTensor& tensor);
 
-// Under autocast the inputs still have the wider type, so the result is asked first.
+// The dtype of the first defined output, else input. Outputs come first because under autocast the
+// inputs still have the wider dtype.
 DType ComputedIn(const Node& node);
 
-// Those of the table in kernel.cc, for tests that hold it against LibTorch.
+// The stems in kernel.cc's cost table, for tests that check them against LibTorch.
 std::vector<std::string_view> ListKernelStems();
 
 // "add" for aten::add, aten::add_ and aten::_foreach_add_.

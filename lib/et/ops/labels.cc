@@ -1,17 +1,12 @@
 #include "et/ops/labels.h"
 
-#include <algorithm>
-#include <string_view>
-
-#include "et/base/text.h"
-
 namespace et {
 
 bool IsBackendRange(const Node& node) {
-  if (node.schema != nullptr || !Contains(node.name.substr(0, 5), ":")) return false;
-  return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"gloo:", "nccl:", "xccl:", "ucc:", "mpi:"},
-      [&](std::string_view prefix) { return node.name.starts_with(prefix); });
+  if (node.schema != nullptr) return false;
+  const std::size_t colon = node.name.substr(0, 5).find(':');
+  return colon != std::string_view::npos &&
+         IsOneOf(node.name.substr(0, colon), {"gloo", "nccl", "xccl", "ucc", "mpi"});
 }
 
 bool IsTritonKernel(const Node& node) {

@@ -7,8 +7,8 @@
 
 namespace et {
 
-// The nodes that PyTorch writes around operators. They have no schema, so only their names tell
-// what they are.
+// Labels are the nodes that PyTorch writes around operators. They have no schema, so they are
+// recognized by name.
 
 inline constexpr std::string_view kGroupTableLabel = "## process_group:init ##";
 inline constexpr std::string_view kParamCommsLabel = "record_param_comms";
@@ -22,43 +22,43 @@ inline std::optional<std::int64_t> ProfilerStepNumber(std::string_view name) {
 
 // NCCL's record of a call or a wait.
 inline bool IsParamComms(const Node& node) { return node.name == kParamCommsLabel; }
-// A backend opened it for a collective in flight: gloo:all_reduce, nccl:send.
+// The range that a backend opens for a collective in flight: gloo:all_reduce, nccl:send.
 bool IsBackendRange(const Node& node);
 inline bool IsGlooRange(const Node& node) { return node.name.starts_with("gloo:"); }
 
-// It opens or closes a label.
+// An operator that opens or closes a record_function range.
 inline bool IsLabelOperator(std::string_view name) { return name.starts_with("profiler::"); }
 inline bool IsLabel(const Node& node) {
   return node.schema == nullptr || IsLabelOperator(node.name);
 }
 
-// The recorder's own. One lasts as long as a compiled graph runs, and has its inputs. The other
-// has the tensors that a graph or a function has just returned.
+// Labels that our recorder adds. The first spans a compiled graph's run and has the graph's inputs.
+// The second has the tensors that a graph or an autograd function has just returned.
 inline bool IsGraphCall(const Node& node) { return node.name == "## et_replay graph ##"; }
 inline bool IsResultsLabel(const Node& node) { return node.name == "## et_replay results ##"; }
 
-// The kernel of the operator around it, which PyTorch's Python registers as it is imported.
+// A kernel that `import torch` registers from Python. The parent node is its operator.
 inline bool IsPythonKernel(const Node& node) { return node.name.starts_with("_native::"); }
 bool IsTritonKernel(const Node& node);
 bool IsCompiledCode(const Node& node);
-// It holds a whole Python function, with what runs eagerly between its graphs.
+// A whole compiled Python function, including the eager code between its graphs.
 inline bool IsCompiledFrame(const Node& node) {
   return node.name.starts_with("Torch-Compiled Region");
 }
-// Compiled code or a Triton kernel, whose work the program does not have.
+// Compiled code or a Triton kernel for which the Program has no added operator.
 inline bool IsUnseenCode(const Node& node) {
   return node.standing == Standing::kRecorded && (IsCompiledCode(node) || IsTritonKernel(node));
 }
-// The profiler shows the compiler's phases so.
+// A phase of torch.compile's compilation.
 inline bool IsCompilation(const Node& node) { return node.name.ends_with(" (dynamo_timed)"); }
-// Python has taken over the operator around it, for a tensor subclass.
+// The parent operator was dispatched to Python, for a tensor subclass or a TorchDispatchMode.
 inline bool IsSubclassDispatch(const Node& node) { return node.name == "PythonSubclass"; }
 inline bool IsModeDispatch(const Node& node) { return node.name == "PythonDispatchMode"; }
 
-// One of autograd's nodes, with the gradients that it receives as its inputs.
+// A node of the autograd graph. Its inputs are the gradients that it receives.
 inline bool IsBackwardFunction(const Node& node) { return node.scope == 1; }
 inline bool IsScriptFunction(const Node& node) { return node.scope == 2; }
-// Autograd's range around one of them and its hooks.
+// The autograd engine's range around a backward function and its hooks.
 inline bool IsBackwardRange(const Node& node) {
   return node.name.starts_with("autograd::engine::evaluate_function");
 }
@@ -67,20 +67,21 @@ inline bool IsAccumulateGrad(const Node& node) {
   return node.name.ends_with("torch::autograd::AccumulateGrad");
 }
 inline bool IsOptimizerStep(const Node& node) { return node.name.starts_with("Optimizer.step#"); }
-// The step of one of torch.optim's own classes, by its name.
+// The step of an optimizer whose class name is one of torch.optim's.
 bool IsStockOptimizerStep(const Node& node);
-// A range of FSDP's own work, which holds none of the model's.
+// A range of FSDP's own work. No model code runs inside it.
 inline bool IsFsdpRange(const Node& node) {
   return node.name.starts_with("FSDP::") || node.name.starts_with("FullyShardedDataParallel._");
 }
-// The job waits in it for its next batch.
+// The range in which the job waits for its next batch.
 inline bool IsDataLoaderRange(const Node& node) {
   return node.name.starts_with("enumerate(DataLoader)");
 }
 
-// One of autograd's built-in nodes, or the range around any.
+// A built-in backward function, or the engine's range around any backward function.
 bool IsAutogradsOwn(const Node& node);
-// Whether it may be a user's autograd function. PyTorch's own dispatch all their work.
+// Whether the label may be a custom autograd function, which could run kernels outside the
+// dispatcher. PyTorch's built-in functions dispatch all of their work.
 bool MayBeCustomFunction(const Node& node);
 
 }  // namespace et

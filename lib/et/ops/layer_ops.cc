@@ -1,8 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <optional>
-#include <span>
 
 #include "et/base/numbers.h"
 #include "et/ops/op_info.h"
@@ -13,7 +10,8 @@ namespace {
 
 using Count = std::optional<std::int64_t>;
 
-// Each element on the side that the filter slides over meets one filter.
+// Each output element takes one filter's multiply-adds. In a transposed convolution, each input
+// element does.
 Count FilterCount(const Node& node, const Value& output) {
   const RecordedTensor* const weight = TensorOfRank(node.Argument("weight"), 1);
   const bool is_transposed = node.Argument("transposed").boolean().value_or(false);
@@ -33,7 +31,7 @@ Count ConvolutionBackwardCount(const Node& node) {
   return SaturatingMultiply(FilterCount(node, node.Argument("grad_output")).value_or(0), gradients);
 }
 
-// The forward pass has two products of this size, the backward pass five.
+// The forward pass has two matmuls the size of query times key, and the backward pass has five.
 Count AttentionCount(const Node& node) {
   const RecordedTensor* const query = TensorOfRank(node.Argument("query"), 2);
   const RecordedTensor* const key = TensorOfRank(node.Argument("key"), 2);
@@ -42,7 +40,8 @@ Count AttentionCount(const Node& node) {
                             IsBackward(node) ? 5 : 2);
 }
 
-// Each step of each sequence meets every weight matrix once, and twice in the backward pass.
+// Each time step of each sequence is multiplied by every weight matrix: once in the forward pass
+// and twice in the backward pass.
 Count RecurrentCount(const Node& node) {
   const RecordedTensor* const input = TensorOfRank(node.Argument("input"), 2);
   if (input == nullptr || node.inputs.size() < 3) return std::nullopt;
@@ -57,7 +56,8 @@ Count RecurrentCount(const Node& node) {
 }
 
 const std::array kNoPadding = {Value::Int(0)};
-// Of the input, weight and bias; or of the query, key and value, but not the mask.
+// The gradients to compute: input, weight and bias for batch norm; query, key and value, but not
+// the mask, for attention.
 const std::array kGradients = {Value::Bool(true), Value::Bool(true), Value::Bool(true),
                                Value::Bool(false)};
 

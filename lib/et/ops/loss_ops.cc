@@ -1,6 +1,4 @@
 #include <array>
-#include <cstdint>
-#include <span>
 
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
@@ -20,7 +18,7 @@ void NeedsClasses(InputNeeds& op) {
 
 void NeedsLabelRows(InputNeeds& op) {
   DataNeed labels = Below(SizeAt(op.ShapeOf("self"), -1));
-  labels.also_valid = -1;  // It ends a row.
+  labels.also_valid = -1;  // -1 ends a row's labels.
   op.Require("target", labels);
   op.Require("is_target", {kProbability});
 }
@@ -29,7 +27,7 @@ void NeedsProbabilities(InputNeeds& op) {
   for (const auto argument : {"self", "target"}) op.Require(argument, {kProbability});
 }
 
-void NeedsTranscripts(InputNeeds& op) {
+void NeedsCtcTargets(InputNeeds& op) {
   const Shape targets = op.ShapeOf("targets");
   const std::int64_t frames = SizeAt(op.ShapeOf("log_probs"), 0);
   op.Require("targets", Below(SizeAt(op.ShapeOf("log_probs"), -1)));
@@ -52,8 +50,8 @@ constexpr auto kLossOps = std::to_array<OpInfo>({
      .needs = NeedsLabelRows},
     {.names = "aten::binary_cross_entropy aten::binary_cross_entropy_backward",
      .needs = NeedsProbabilities},
-    {.names = "aten::ctc_loss aten::_ctc_loss_backward", .needs = NeedsTranscripts},
-    {.names = "aten::_ctc_loss", .has_data_dependent_shape = Always, .needs = NeedsTranscripts},
+    {.names = "aten::ctc_loss aten::_ctc_loss_backward", .needs = NeedsCtcTargets},
+    {.names = "aten::_ctc_loss", .has_data_dependent_shape = Always, .needs = NeedsCtcTargets},
 });
 
 }  // namespace

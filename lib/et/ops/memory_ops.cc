@@ -1,7 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <span>
 
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
@@ -53,7 +51,8 @@ constexpr auto kMemoryOps = std::to_array<OpInfo>({
               "aten::as_strided_ aten::swapaxes_ aten::swapdims_ aten::_coalesced_",
      .only_changes_metadata = true},
     {.names = "aten::rename_", .may_be_absent = true, .only_changes_metadata = true},
-    // The trace cannot name a storage. The result is rebuilt where it is used.
+    // A trace cannot record a Storage argument, so that overload is skipped, and its result is
+    // rebuilt where it is used.
     {.names = "aten::set_",
      .only_changes_metadata = true,
      .rebinds_data = true,

@@ -5,14 +5,15 @@
 
 namespace et {
 
-// The ways in which an operator can show a value of the job's data as a plain number.
+// The ways in which a scalar argument or result can leak a value of the job's data into a trace.
 enum class NumberRole : std::uint8_t {
   kNone,
   kReturnsElement,
   kFills,
   kTestsEquality,
   kTakesOffset,
-  kSelects,  // These five take rows, and have the first one's index after the dimension.
+  // From here on, operators take a dimension and then the index of the first row to select.
+  kSelects,
   kSlices,
   kNarrows,
   kSelectsBackward,

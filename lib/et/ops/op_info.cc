@@ -1,9 +1,6 @@
 #include "et/ops/op_info.h"
 
-#include <string_view>
 #include <unordered_map>
-#include <utility>
-#include <vector>
 
 #include "et/base/text.h"
 #include "et/ops/added_ops.h"
@@ -29,10 +26,10 @@ const OpInfo& FindOp(std::string_view name) {
   }();
   const auto found = kByName.find(name);
   if (found != kByName.end()) return *found->second;
-  static constexpr OpInfo kOfChakra = {.multiply_adds = [](const Node& node) {
+  static constexpr OpInfo kChakraCompute = {.multiply_adds = [](const Node& node) {
     return std::optional(node.Argument("num_ops").integer().value_or(0) / 2);
   }};
-  if (name.starts_with(kChakraPrefix)) return kOfChakra;
+  if (name.starts_with(kChakraPrefix)) return kChakraCompute;
   // fbgemm generates an operator for each optimizer and each kind of table.
   if (!name.starts_with("fbgemm::")) return kOrdinary;
   for (const OpInfo& info : FbgemmOps()) {

@@ -14,24 +14,27 @@ namespace et {
 
 class InputNeeds;
 
-// An operator that does the work of another device's. Its arguments are taken from the recorded
-// node by name, and its results stand for the first of the node's.
+// A substitute for an operator that cannot run here. Its arguments are taken from the recorded node
+// by name, and its results serve as the node's first results.
 struct Translation {
   std::string_view to;
-  std::map<std::string_view, std::string_view> renamed;  // Its argument, from the recorded one.
+  // From the substitute's argument name to the recorded one.
+  std::map<std::string_view, std::string_view> renamed;
   std::map<std::string_view, Value> constants;
-  bool is_efficient_attention = false;  // It takes no broadcast mask and no shared heads.
+  // Efficient attention takes no broadcast mask and no shared heads.
+  bool is_efficient_attention = false;
 };
 
-// Where the elements of an operator's result come from. What they must be like passes back there.
+// Where the elements of an operator's result come from. A DataNeed on the result is passed back to
+// that source.
 enum class Elements : std::uint8_t {
   kComputed,
-  kCopied,        // The first argument's, in the same order.
-  kRearranged,    // Each is one of the first argument's.
-  kCopiedToSelf,  // The second argument's, written into the first.
+  kCopied,        // From the first argument, in the same order.
+  kRearranged,    // From the first argument, in any order.
+  kCopiedToSelf,  // From the second argument, written into the first.
 };
 
-// Each reaches a share of its own of a device's peak rate.
+// Each kind reaches a different fraction of a device's peak FLOP/s.
 enum class ProductKind : std::uint8_t { kMatrix, kConvolution, kAttention };
 
 // A trait that may depend on the overload or the arguments. Null if it never holds.
@@ -46,62 +49,64 @@ struct OpInfo {
   std::string_view names;      // Qualified, without overloads, and separated by spaces.
   bool may_be_absent = false;  // Only Python, TorchScript or some versions register it.
 
-  // What it does to tensors.
-  bool only_allocates = false;       // It returns memory without writing it.
-  bool fills_with_constant = false;  // And computes nothing.
+  // What the operator does to tensors.
+  bool only_allocates = false;  // It returns memory without writing it.
+  bool fills_with_constant = false;
   bool fills_with_zeros = false;
   bool only_changes_metadata = false;  // In place, touching no element.
   bool overwrites_self = false;        // It does not read the tensor that it writes.
   bool reads_only_shapes = false;
-  Condition ignores_self =
-      nullptr;                   // It may write into its first argument, but needs no value of it.
-  bool returns_element = false;  // As a number, which the trace records.
-  bool exports_data = false;     // Outside other operators, Python is about to read its input.
-  bool rebinds_data = false;     // Python is giving a tensor another storage.
-  bool hides_alias = false;      // It returns a view, though its schema does not say so.
-  bool wraps_python_data = false;    // Python has filled its input.
-  bool is_plain_copy = false;        // As a communication backend makes them.
-  bool returns_sparse_rows = false;  // A sparse gradient whose rows are dense.
+  // The old values of `self` do not matter, though it may be written.
+  Condition ignores_self = nullptr;
+  bool returns_element = false;  // It returns an element as a scalar, which the trace records.
+  bool exports_data = false;  // At top level, it shows that NumPy or Python reads its input next.
+  bool rebinds_data = false;  // It shows that Python gives a tensor another storage.
+  bool hides_alias = false;   // It returns a view, though its schema does not say so.
+  bool wraps_python_data = false;    // Python has filled its input, as in torch.tensor().
+  bool is_plain_copy = false;        // A copy of the kind that communication backends make.
+  bool returns_sparse_rows = false;  // It returns a sparse gradient whose rows are dense.
   Elements elements = Elements::kComputed;
 
-  // How it is planned.
+  // How the operator is planned.
   bool is_unsafe = false;       // It touches files or the process, so it never runs.
   Condition is_hint = nullptr;  // It has no effect that a replay needs.
-  // Its work depends on something that is not recorded, but its children show what was done.
+  // It chooses its kernels by state that is not recorded, so only its children show what it did.
   Condition chooses_unseen = nullptr;
-  Condition returns_null_storage = nullptr;  // Its result has the id of the null data pointer.
+  // Its result has the storage id of the null data pointer.
+  Condition returns_null_storage = nullptr;
 
-  // Its data.
+  // How the operator depends on the values in its inputs.
   Condition has_data_dependent_shape = nullptr;
-  bool cuts_by_arguments = false;    // Which the job may have read from a tensor.
-  bool work_follows_values = false;  // Though it accepts any.
+  bool cuts_by_arguments = false;    // It slices by sizes that the job may have read from a tensor.
+  bool work_follows_values = false;  // It accepts any values, but its run time depends on them.
   void (*needs)(InputNeeds&) = nullptr;
-  // A float that rounds to `recorded` in the trace's six decimals, and does what the job's did.
+  // Recovers a float argument that the trace rounded to six decimals. See Unrounded.
   double (*unround)(const Node&, std::string_view argument, double recorded) = nullptr;
 
-  // Its cost.
-  std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Inner ones included.
-  Condition reads_on_host = nullptr;  // Its result or its shape needs a value there.
+  // What the operator costs.
+  std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Children included.
+  // The host must read tensor values to compute the result or its shape.
+  Condition reads_on_host = nullptr;
   ProductKind product = ProductKind::kMatrix;
-  bool chooses_kernels = false;  // Its inner calls do the work, and show which way it went.
-  bool is_layer = false;         // It holds weights, though it has no count of its own.
+  bool chooses_kernels = false;  // Its children do the work, and show which kernel it chose.
+  bool is_layer = false;         // It takes model weights, though it has no `multiply_adds`.
 
   // On a GPU.
   bool shows_cudnn_switches = false;  // Its arguments are the job's torch.backends.cudnn settings.
-  // Its results from this one on are kept for its backward pass, in a form of the kernel's own.
+  // Results from this index on are saved for the backward pass, in a kernel-specific format.
   std::optional<std::size_t> first_saved_state;
 
-  // On another kind of device.
-  std::optional<std::size_t> first_factor;  // Of a matrix product, among its tensors.
+  // Running it on another kind of device.
+  std::optional<std::size_t> first_factor;
   const Translation* on_cpu = nullptr;
   const Translation* on_cuda = nullptr;
-  const Translation* without_python = nullptr;  // For one that Python registers.
+  const Translation* without_python = nullptr;  // For an operator that only Python registers.
 
-  // It takes weights that are packed into an object, which the named operator makes.
+  // For an operator that takes prepacked weights, the name of the operator that packs them.
   std::string_view packs_with;
 };
 
-// All defaults for a name that has no entry.
+// Returns a default OpInfo if the name has no entry.
 const OpInfo& FindOp(std::string_view name);
 inline const OpInfo& InfoOf(const Node& node) { return FindOp(node.name); }
 

@@ -1,9 +1,6 @@
 #include "et/ops/op_traits.h"
 
 #include <algorithm>
-#include <optional>
-#include <string_view>
-#include <vector>
 
 #include "et/base/text.h"
 #include "et/ops/added_ops.h"
@@ -40,13 +37,10 @@ bool OnlyViews(const Node& node) {
     return InfoOf(node).only_changes_metadata;
   }
   // The schema alone does not tell: reshape and to may copy, and _unsafe_view hides its aliasing.
-  bool any = false;
-  bool all = true;
-  ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
-    any = true;
-    all = all && SharesInputStorage(node, output);
-  });
-  return any && all;
+  const auto is_new = [&](const RecordedTensor& output) {
+    return !SharesInputStorage(node, output);
+  };
+  return !AnyTensor(node.outputs, is_new) && CountTensors(node.outputs) > 0;
 }
 
 bool ComputesBySchema(const Node& node) {
@@ -60,7 +54,7 @@ bool ComputesBySchema(const Node& node) {
 }
 
 bool IsUnsafe(const Node& node) {
-  const std::string_view name = node.schema->name;  // It is the schema that is dispatched.
+  const std::string_view name = node.schema->name;  // A replay dispatches by the schema's name.
   return FindOp(name).is_unsafe ||
          IsOneOf(name.substr(0, name.find("::")), {"prim", "debugprims", "profiler", "symm_mem"});
 }
@@ -94,7 +88,7 @@ SmallVector<Access> AccessesOf(const Node& node) {
       if (parameter.is_written) {
         access = parameter.is_out() || info.overwrites_self ? Access::kOverwrite : Access::kUpdate;
       } else if (parameter.name.starts_with("running_")) {
-        access = Access::kUpdate;  // The batch norms' schemas do not own up to it.
+        access = Access::kUpdate;  // The batch norm schemas do not mark these as written.
       }
     }
     ForEachTensor(node.inputs.subspan(i, 1),

@@ -11,16 +11,16 @@
 
 namespace et {
 
-// What the table, a node's schema and its recorded tensors together say about it.
+// Facts about a node that follow from its OpInfo, its schema and its recorded tensors.
 
 inline bool IsAten(std::string_view name) { return name.starts_with("aten::"); }
-// It belongs to PyTorch, and not to a library on top of it.
+// Whether the operator belongs to PyTorch itself, and not to an extension library.
 bool IsBuiltIn(const Node& node);
-// PyTorch and its libraries all name their backward kernels so.
+// PyTorch and its libraries all give backward operators this suffix.
 inline bool IsBackward(const Node& node) { return node.name.ends_with("_backward"); }
-// The same for the operators that make sparse tensors.
+// Whether the operator's name suggests that it works on sparse tensors.
 bool IsNamedForSparse(const Node& node);
-// It holds a model's weights, or multiplies by them.
+// Whether the operator takes a model's weights, or is a matmul, convolution or attention.
 bool IsLayer(std::string_view name);
 
 // Returns memory without writing it: empty, resize_.
@@ -29,7 +29,8 @@ inline bool OnlyAllocates(const Node& node) { return InfoOf(node).only_allocates
 bool OnlyInitialises(const Node& node);
 // Makes a view or changes metadata, touching no element: view, t_, detach.
 bool OnlyViews(const Node& node);
-// Old traces hold no strides, so such a view seems to reach past the tensor that it repeats.
+// Whether `output` may be an expanded view. Old traces record no strides, so such a view appears to
+// reach past the end of its base.
 inline bool IsBroadcastView(const Node& node, const RecordedTensor& output) {
   return !output.layout->strides && !InfoOf(node).only_changes_metadata && OnlyViews(node) &&
          node.Argument("stride").items().empty();
@@ -38,12 +39,13 @@ inline bool IsBroadcastView(const Node& node, const RecordedTensor& output) {
 inline bool IsHint(const Node& node) { return Holds(InfoOf(node).is_hint, node); }
 // Reads or writes files, prints, or changes the process. A trace is data, so these never run.
 bool IsUnsafe(const Node& node);
-// The shape of an output depends on the values of an input. Of a library's operator it may.
+// Whether an output's shape may depend on an input's values. Assumed for extension libraries'
+// operators and for sparse inputs.
 bool HasDataDependentShape(const Node& node);
 
-// LibTorch's CPU kernels for products of 16-bit floats are up to 50 times slower unless both
-// factors are contiguous along the dimension that is summed. For such a product that was recorded
-// on a GPU, this is the place of the first factor among the node's tensors; the second follows.
+// LibTorch's CPU matmuls of 16-bit floats are up to 50 times slower unless both operands are
+// contiguous along the reduced dimension. For such a matmul that was recorded on a GPU, returns the
+// index of the left operand among the input tensors. The right operand follows it.
 std::optional<std::size_t> FindHalfFactors(const Node& node);
 
 enum class Access : std::uint8_t {
@@ -56,18 +58,21 @@ enum class Access : std::uint8_t {
 // How the node uses each of TensorsOf(node.inputs).
 SmallVector<Access> AccessesOf(const Node& node);
 
-// Whether its schema says that it makes or changes elements, and it is no mere filling.
+// Whether the schema shows that the operator creates or writes elements. Allocating and filling
+// with a constant do not count.
 bool ComputesBySchema(const Node& node);
 
 // Whether `tensor` lies in the storage of one of the node's inputs.
 bool SharesInputStorage(const Node& node, const RecordedTensor& tensor);
 
-// Whether `tensor` has elements in a storage of its own id. Empty and meta tensors share one id.
+// Whether `tensor` has elements, so that its storage id identifies memory. Empty and meta tensors
+// all share one id.
 inline bool HasData(const RecordedTensor& tensor) {
   return tensor.storage != 0 && tensor.layout->numel > 0 && !tensor.is_meta();
 }
 
-// How PyTorch passes a Python number where an operator takes a tensor.
+// Whether `tensor` may be a wrapped number: a Python scalar passed where an operator takes a
+// tensor.
 inline bool LooksLikeNumber(const RecordedTensor& tensor) {
   const DType dtype = tensor.dtype();
   return tensor.shape().empty() && tensor.offset == 0 && tensor.layout->device == "cpu" &&
@@ -78,12 +83,12 @@ inline std::int64_t BytesOfElements(const RecordedTensor& tensor) {
   return SaturatingMultiply(tensor.numel(), tensor.layout->item_size);
 }
 
-// Null if the node's first result is no tensor.
+// Null if the node's first result is not a tensor.
 inline const RecordedTensor* FirstResult(const Node& node) {
   return node.outputs.empty() ? nullptr : node.outputs.front().tensor();
 }
 
-// Null if `value` is no tensor of at least so many dimensions.
+// Null unless `value` is a tensor with at least `least_rank` dimensions.
 inline const RecordedTensor* TensorOfRank(const Value& value, std::size_t least_rank) {
   const RecordedTensor* const tensor = value.tensor();
   return tensor != nullptr && tensor->shape().size() >= least_rank ? tensor : nullptr;

@@ -4,11 +4,11 @@
 
 namespace et {
 
-// Whether a string is one of those by which PyTorch's operators choose an option, such as "tanh".
+// Whether `text` is a string option of one of PyTorch's operators, such as "tanh".
 bool IsOptionWord(std::string_view text);
 
-// Whether this string argument of an operator holds nothing of the user's own: an option, an
-// equation, or a group's name as PyTorch makes them.
+// Whether a string argument can be recorded without leaking user data: an option, an einsum
+// equation, or a process group name that PyTorch generated.
 bool IsPublicText(std::string_view op, std::string_view argument, std::string_view text);
 
 }  // namespace et

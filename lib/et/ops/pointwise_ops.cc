@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <span>
-#include <string_view>
 
 #include "et/base/numbers.h"
 #include "et/ops/input_needs.h"
@@ -33,13 +31,14 @@ double UnroundStep(const Node& node, std::string_view argument, double step) {
   return NudgedBetween(step, span / count, span / std::max(count - 1, 0.5));
 }
 
-// A comparison stops at the first difference, so one that found none gets zeros on both sides.
+// aten::equal stops at the first difference. If it returned true, both inputs get zeros, so that
+// the replay compares every element too.
 void NeedsEqualTensors(InputNeeds& op) {
   if (op.node().outputs.empty() || op.node().outputs.front().boolean() != true) return;
   for (const auto argument : {"self", "other"}) op.RequireInstead(argument, {kNonZeroCount});
 }
 
-// Element-wise arithmetic, random numbers, and others that accept only some numbers.
+// Element-wise arithmetic, random sampling, and other operators that accept only some values.
 constexpr auto kPointwiseOps = std::to_array<OpInfo>({
     {.names = "aten::add aten::add_ aten::_foreach_add aten::_foreach_add_ aten::_foreach_div "
               "aten::_foreach_div_ aten::_foreach_clamp_min_",

@@ -2,10 +2,8 @@
 
 #include <string_view>
 
-namespace et {
-
-// The schemas of the operators with which a machine is measured.
-namespace probe {
+// The schemas of the operators that are timed to measure a machine.
+namespace et::probe {
 
 inline constexpr std::string_view kNegate = "aten::neg(Tensor self) -> Tensor";
 inline constexpr std::string_view kMultiply =
@@ -33,6 +31,4 @@ inline constexpr std::string_view kAttentionBackward =
     "Tensor? attn_mask=None, float? scale=None) -> (Tensor grad_query, Tensor grad_key, Tensor "
     "grad_value)";
 
-}  // namespace probe
-
-}  // namespace et
+}  // namespace et::probe

@@ -1,8 +1,4 @@
 #include <array>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string_view>
 
 #include "et/base/numbers.h"
 #include "et/ops/input_needs.h"
@@ -26,7 +22,8 @@ Count MatrixPlusBias(const Node& node) { return ProductCount(node, "mat1"); }
 Count PackedProductCount(const Node& node) { return ProductCount(node, "X"); }
 Count BatchPlusBias(const Node& node) { return ProductCount(node, "batch1"); }
 
-// For products whose result does not show all of the work: each element meets a row of the right.
+// For products whose result shape does not show all of the work. Each element of the left factor is
+// multiplied by one row of the right factor.
 Count SummedProductCount(const Node& node, std::string_view left_factor,
                          std::string_view right_factor) {
   const RecordedTensor* const left = TensorOfRank(node.Argument(left_factor), 1);
@@ -35,7 +32,7 @@ Count SummedProductCount(const Node& node, std::string_view left_factor,
   return SaturatingMultiply(left->numel(), right->shape().back());
 }
 
-// Whether a batch is then folded into one mm depends on requires_grad.
+// If the ranks differ, requires_grad decides whether matmul folds the batch into one mm.
 bool FactorsDifferInRank(const Node& node) {
   const TensorList factors = TensorsOf(node.inputs);
   return factors.size() == 2 && factors[0]->shape().size() != factors[1]->shape().size();
@@ -43,7 +40,7 @@ bool FactorsDifferInRank(const Node& node) {
 
 bool HasNoBias(const Node& node) { return node.Argument("beta").number() == 0.0; }
 
-// Even groups that cover the dimension which is cut. CUDA's kernels want them aligned.
+// Offsets that split the grouped dimension evenly. CUDA's kernels need them to be aligned.
 void NeedsGroupEnds(InputNeeds& op) {
   constexpr std::int64_t kMostGroups = 1 << 16;
   const Shape left = op.ShapeOf("self");

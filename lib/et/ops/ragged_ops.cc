@@ -1,7 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <span>
 
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
@@ -19,7 +17,7 @@ void NeedsLengthsToPack(InputNeeds& op) {
   op.Require("lengths", Descending(SizeAt(op.OutputShape(1), 0), SizeAt(op.OutputShape(0), 0)));
 }
 
-// The batch's size is that of dimension `kDim` of the second result.
+// The batch size is the size of dimension `kDim` of the second result.
 template <int kDim>
 void NeedsBatchSizes(InputNeeds& op) {
   op.Require("batch_sizes",
@@ -48,14 +46,15 @@ void NeedsCoordinates(InputNeeds& op) {
   const Shape size = op.OutputShape();
   const auto dims = std::clamp<std::int64_t>(SizeAt(op.ShapeOf("indices"), 0), 0, std::ssize(size));
   if (op.TensorAt("indices") == nullptr || dims == 0) return;
-  // One bound serves all rows of the indices, so only where the rows agree is it a must.
+  // One bound covers the indices of all sparse dimensions, so it is required only if those
+  // dimensions have the same size.
   const auto [least, most] = std::ranges::minmax(size.first(dims));
   op.Add(*op.TensorAt("indices"), Below(least), least == most);
 }
 
-// As many boxes side by side as were kept, and copies of them for the rest.
+// Makes as many disjoint boxes as NMS kept in the job. The other boxes are duplicates of those.
 void NeedsBoxesToKeep(InputNeeds& op) {
-  constexpr std::int64_t kMostBoxes = 1 << 22;  // Floats hold their corners exactly.
+  constexpr std::int64_t kMostBoxes = 1 << 22;  // Up to here, float32 holds the corners exactly.
   const std::int64_t boxes = SizeAt(op.ShapeOf("dets"), 0);
   const std::int64_t kept = SizeAt(op.OutputShape(), 0);
   if (kept < 1 || boxes > kMostBoxes) return;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <string_view>
 
 #include "et/base/text.h"
 #include "et/ops/op_traits.h"
@@ -10,7 +9,7 @@
 namespace et {
 
 double NudgedBetween(double recorded, double a, double b) {
-  constexpr double kRounding = 2e-6;  // Of the number, and of those that bound it.
+  constexpr double kRounding = 2e-6;  // The rounding error of the number and of its bounds.
   const double low = std::min(a, b);
   const double high = std::max(a, b);
   const double margin = std::min((high - low) / 4, kRounding / 100);

@@ -8,22 +8,24 @@
 
 namespace et {
 
-// A trace keeps six decimals of a float. Where that is too few, this gives a number which rounds to
-// `recorded` and does what the job's did: a guard against dividing by zero, or a step or scale that
-// gives the recorded shape. `item` of `items` is the number's place in its argument's list.
+// A trace keeps six decimals of a float, which can turn an epsilon into 0, or change the shape that
+// a step or scale factor gives. Returns a number close to `recorded` that behaves as the job's did.
+// For a list argument, `item` is the number's index and `items` is the list's length.
 double Unrounded(const Node& node, std::string_view argument, double recorded, std::size_t item = 0,
                  std::size_t items = 1);
 
-// An operator may refuse a 0 or a 1 that was only near it in the job.
+// An operator may reject an exact 0 or 1 where the job's value was only close to it. Under kUndone,
+// Inexact moves such a value just inside (0, 1).
 enum class Rounding : std::uint8_t { kAsRecorded, kUndone };
 inline double Inexact(double recorded) {
   return recorded == 1 ? 1 - 2e-7 : recorded + (recorded == 0 ? 2e-7 : 0);
 }
 
-// For a number that guards against dividing by zero, and so was not 0.
+// An epsilon that was recorded as 0 is assumed to have been rounded.
 inline double AsEpsilon(double recorded) { return recorded == 0 ? 1e-8 : recorded; }
 
-// The nearest number between `a` and `b`, unless rounding cannot explain the difference.
+// Moves `recorded` to just inside the range from `a` to `b`. Returns it unchanged if it would have
+// to move further than rounding can explain.
 double NudgedBetween(double recorded, double a, double b);
 
 }  // namespace et

@@ -1,12 +1,11 @@
 #include <array>
-#include <span>
 
 #include "et/ops/op_info.h"
 
 namespace et {
 namespace {
 
-// Operators that speak to PyTorch's runtime, and not about tensors' elements.
+// Operators that act on PyTorch's runtime, and not on the elements of tensors.
 constexpr auto kRuntimeOps = std::to_array<OpInfo>({
     {.names = "aten::record_stream aten::retain_grad aten::set_data", .is_hint = Always},
     {.names = "fsdp::record_grad_output_stream inductor::resize_storage_bytes_",

@@ -6,8 +6,8 @@
 
 namespace et {
 
-// Whether the values of this argument decide how much work an operator does. The recorder saves
-// those, so indices are not among them: they may be the user's tokens.
+// Whether the values of this tensor argument decide how much work an operator does. The recorder
+// saves such values, so indices are excluded: they may be the user's tokens.
 bool SteersWork(std::string_view op, std::string_view argument, DType dtype);
 
 }  // namespace et
