@@ -10,13 +10,14 @@
 namespace et {
 namespace {
 
-bool EndsAfterMostChildren(NodeSpan nodes) {
+bool IsInExitOrder(NodeSpan nodes) {
   std::int64_t balance = 0;
   for (const Node& node : nodes) {
     if (node.parent == kNoNode || nodes[node.parent].schema == nullptr) continue;
     balance += nodes[node.parent].file_position > node.file_position ? 1 : -1;
   }
-  // Mis-nesting can outweigh the sound links, but only a sorted file has none out of id order.
+  // Wrong parent links can outvote the right ones. But a file that is out of id order was not
+  // sorted by a tool, so it is still in exit order.
   return balance > 0 ||
          !std::ranges::is_sorted(nodes | std::views::drop(1), {}, &Node::file_position);
 }
@@ -29,7 +30,7 @@ CallTree::CallTree(NodeSpan nodes, const Findings& findings) {
     parents_.push_back(node.parent);
     has_gloo_ = has_gloo_ || IsGlooRange(node);
   }
-  knows_exit_order_ = EndsAfterMostChildren(nodes) && !findings.Has(Rule::kWorkerIds);
+  knows_exit_order_ = IsInExitOrder(nodes) && !findings.Has(Rule::kWorkerIds);
   if (source() == Source::kInferred) NestByLifetime(nodes);
   Index();
 }
@@ -47,7 +48,7 @@ void CallTree::NestByLifetime(NodeSpan nodes) {
     if (node.is_root() || node.is_thread()) {
       parents_[index] = node.parent < index ? node.parent : kNoNode;
     } else if (IsBackendRange(node)) {
-      parents_[index] = thread.node;  // It overlaps the thread's own calls without nesting.
+      parents_[index] = thread.node;  // The range overlaps the thread's calls without nesting.
     } else {
       while (!thread.open.empty() && nodes[thread.open.back()].file_position < node.file_position) {
         thread.open.pop_back();

@@ -8,13 +8,13 @@
 
 namespace et {
 
-// Which node really ran inside which.
+// The true nesting of a trace's nodes.
 //
-// The recorded parents come from a stack that is popped whenever anything ends, so one Gloo
-// collective in flight shifts every link after it: later work hangs under the collective, and an
-// operator's own children appear beside it. But ids give the order of entry and the file the
-// order of exit, and from those two the true nesting follows. It replaces the recorded one where
-// Gloo was at work and the file is still in the order it was written.
+// PyTorch takes a node's parent from a stack that it pops whenever any node ends. So one Gloo
+// collective in flight shifts every later link: later work appears under the collective, and an
+// operator's children appear as its siblings. But ids give the order of entry and the file gives
+// the order of exit, and the true nesting follows from those two. It replaces the recorded nesting
+// if the trace has Gloo ranges and the file is still in the order in which it was written.
 class CallTree {
  public:
   CallTree() = default;
@@ -27,9 +27,9 @@ class CallTree {
   // Every node, parents before their children.
   std::span<const NodeIndex> top_down() const { return top_down_; }
   bool IsWithin(NodeIndex node, NodeIndex ancestor) const;  // A node is within itself.
-  // Whether far more levels lie below the node than any program nests. Looking through all that
-  // lies below each such node would take quadratic time, so callers look at less of them.
-  bool IsTall(NodeIndex node) const { return heights_[node] > kMostLevels; }
+  // Whether the node's subtree is far deeper than any real program nests. Scanning the descendants
+  // of every such node would take quadratic time, so callers skip or limit the scan.
+  bool IsTall(NodeIndex node) const { return heights_[node] > kMaxLevels; }
 
   Source source() const {
     return has_gloo_ && knows_exit_order_ ? Source::kInferred : Source::kRecorded;
@@ -39,7 +39,7 @@ class CallTree {
   bool knows_exit_order() const { return knows_exit_order_; }
 
  private:
-  static constexpr NodeIndex kMostLevels = 256;
+  static constexpr NodeIndex kMaxLevels = 256;
 
   void NestByLifetime(NodeSpan nodes);
   void Index();
@@ -49,7 +49,7 @@ class CallTree {
   std::vector<NodeIndex> first_child_;  // Into `children_`, with one entry past the last node.
   std::vector<NodeIndex> top_down_;
   std::vector<NodeIndex> positions_;  // In `top_down_`.
-  std::vector<NodeIndex> sizes_;      // Of each subtree.
+  std::vector<NodeIndex> sizes_;      // The number of nodes in each subtree.
   std::vector<NodeIndex> heights_;
   bool has_gloo_ = false;
   bool knows_exit_order_ = false;

@@ -13,7 +13,7 @@ struct KernelSwitches {
   std::optional<bool> cudnn_benchmark;
   std::optional<bool> cudnn_deterministic;
   std::optional<bool> cudnn_allows_tf32;
-  // Only notes show the rest.
+  // Only the recorder's notes have the settings below.
   std::optional<bool> matmul_allows_tf32;
   std::optional<bool> mkldnn_enabled;
   std::optional<bool> flash_attention;

@@ -9,8 +9,8 @@
 
 namespace et {
 
-// Tells where a node's lifetime ends among the nodes of all threads. On a GPU the backward pass
-// runs on a thread of its own, so a range's descendants are not all of it.
+// Finds the nodes of all threads that began during a node's lifetime. On a GPU the backward pass
+// runs on its own thread, so a range's descendants are not all that ran during the range.
 class NodeExtents {
  public:
   NodeExtents(NodeSpan nodes, const CallTree& tree) : nodes_(nodes), last_inside_(nodes.size()) {
@@ -30,6 +30,7 @@ class NodeExtents {
     }
   }
 
+  // One past the last node that began before `node` ended.
   NodeIndex End(NodeIndex node) const {
     if (latest_begun_.empty()) return last_inside_[node] + 1;
     return std::max(last_inside_[node], latest_begun_[nodes_[node].file_position]) + 1;
@@ -38,7 +39,8 @@ class NodeExtents {
  private:
   NodeSpan nodes_;
   std::vector<NodeIndex> last_inside_;
-  std::vector<NodeIndex> latest_begun_;  // By the time each position of the file was written.
+  // For each file position, the last node known to have begun.
+  std::vector<NodeIndex> latest_begun_;
 };
 
 }  // namespace et

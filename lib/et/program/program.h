@@ -22,7 +22,7 @@ struct ProfilerStep {
   std::int64_t operators = 0;  // At any depth.
 };
 
-// What the observer saved of a node's integer inputs, by storage, offset and layout.
+// The values or ranges that the observer saved of a node's integer inputs, by RecordedTensor::View.
 using SavedInputs = std::map<std::tuple<std::int64_t, std::int64_t, const TensorLayout*>, DataNeed>;
 
 // What one rank of the job did, merged from all of its files. BuildProgram makes it, and all of
@@ -30,9 +30,9 @@ using SavedInputs = std::map<std::tuple<std::int64_t, std::int64_t, const Tensor
 struct Program {
   // What the notes and Kineto say about the node. Empty if there are neither.
   const NodeFacts& FactsOf(NodeIndex node) const;
-  // Where the node, or the nearest one around it, was called.
+  // The source location of the node, or of its nearest ancestor that has one. May be null.
   const SourceLocation* Locate(NodeIndex node) const;
-  // Gives findings about this rank's nodes their source.
+  // Adds source locations to the findings about this rank's nodes.
   void Locate(Findings& findings) const;
   // The labels around `node`, the outermost first.
   std::vector<NodeIndex> LabelsAround(NodeIndex node) const;
@@ -50,7 +50,8 @@ struct Program {
   std::map<NodeId, std::string> graph_faults;  // Why a compiled graph was not added.
 
   RecordedComms comms;
-  std::optional<CallLog> history;  // The calls in the notes, which a killed rank has too.
+  // The calls according to the notes, which exist even if the rank was killed.
+  std::optional<CallLog> history;
   Streams streams;
   KernelSwitches switches;
   std::unordered_map<NodeIndex, SavedInputs> saved_inputs;
@@ -59,17 +60,18 @@ struct Program {
   JobTimes times;
 
   bool is_dry_run = false;
-  bool is_of_some_ranks = false;                      // The dry run left other ranks out.
-  std::map<std::string, std::int64_t> unknown_reads;  // Of values that a dry run lacks, by line.
-  std::optional<std::int64_t> peak_bytes;             // The job's own.
+  bool is_of_some_ranks = false;  // The dry run left other ranks out.
+  // How often a dry run read tensor values that it does not have, by "file:line".
+  std::map<std::string, std::int64_t> unknown_reads;
+  std::optional<std::int64_t> peak_bytes;  // The job's peak memory.
 
   // These are inferred from the nodes.
-  std::vector<bool> is_backend_internal;  // For each node.
-  std::optional<std::int64_t> null_storage;
+  std::vector<bool> is_backend_internal;     // For each node.
+  std::optional<std::int64_t> null_storage;  // The storage id of the null data pointer.
   std::unordered_set<const TensorLayout*> storageless_wrappers;
-  std::map<NodeIndex, WorkEvidence> hidden_work;  // Each message completes "NAME ...".
+  std::map<NodeIndex, WorkEvidence> hidden_work;  // Each message follows the node's name.
 
-  // What the nodes and their facts point into.
+  // Storage that `nodes` and `node_facts` point into.
   std::vector<std::shared_ptr<const TraceArena>> arenas;
   std::deque<SourceLocation> places;
 };

@@ -19,7 +19,7 @@ std::int64_t Rows(const TensorList& tensors) {
 }  // namespace
 
 void RecordedCall::SetBuffers(TensorList in, TensorList out) {
-  if (IsBarrier(collective.kind)) return;  // Its tensor only names a device.
+  if (IsBarrier(collective.kind)) return;  // A barrier's tensor only selects a device.
   inputs = std::move(in);
   outputs = std::move(out);
   for (TensorList* side : {&inputs, &outputs}) {

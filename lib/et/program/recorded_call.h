@@ -13,19 +13,22 @@ namespace et {
 struct RecordedCall {
   Collective collective;
   NodeIndex node = kNoNode;   // The node that describes it best.
-  NodeIndex outer = kNoNode;  // That node, or the c10d operator around it.
+  NodeIndex outer = kNoNode;  // `node`, or the c10d operator around it.
   TensorList inputs;
   TensorList outputs;
-  Fact<bool> blocks;  // It is waited for at once.
-  // Of a transfer in a recent NCCL record. Those of one batch_isend_irecv share it.
+  Fact<bool> blocks;  // Whether the call is synchronous.
+  // The sends and receives of one batch_isend_irecv share this number. Only recent NCCL records
+  // have it.
   std::optional<std::int64_t> transfer_number;
 
-  // By the notes: the first node after the job's wait for it had ended, and the first from which
-  // the job may use its buffers. The second is empty if that cannot be told.
+  // From the notes: the first node after the job's wait for this call returned.
   std::optional<NodeIndex> waited_before;
+  // From the notes: the first node that may safely use the call's buffers. Empty if unknown.
   std::optional<NodeIndex> safe_from;
 
-  bool only_reads = false;  // By the notes: it is the root of a broadcast, or a reduce to another.
+  // From the notes: this rank only reads its buffers, as the root of a broadcast or a non-root rank
+  // of a reduce does.
+  bool only_reads = false;
 
   // Sets the tensors and the sizes that follow from them. The kind must be set.
   void SetBuffers(TensorList in, TensorList out);
@@ -33,21 +36,22 @@ struct RecordedCall {
 
 struct RecordedWait {
   NodeIndex node = kNoNode;
-  // Into RecordedComms::calls: several for a batch of sends and receives, none for work that was
-  // issued before the recording began.
+  // Indices into RecordedComms::calls: several for a batch of sends and receives, none for work
+  // that was issued before the recording began.
   std::vector<std::size_t> calls;
 };
 
-// One rank's communication. A call that a functional collective, a c10d:: operator and an NCCL
-// record all describe is here once, with what each of them knows.
+// One rank's communication. A functional collective, a c10d:: operator and an NCCL record may all
+// describe the same call. It then appears once, with their facts merged.
 struct RecordedComms {
   std::vector<DeclaredGroup> groups;
   std::vector<RecordedCall> calls;  // In the order issued.
-  std::vector<RecordedWait> waits;  // NCCL's. Gloo records none.
+  std::vector<RecordedWait> waits;  // Only NCCL records waits.
   Findings findings;
 };
 
-// A recorded rank or size as an int. Absurd values stay absurd, for the rules to reject.
+// A recorded rank or group size as an int. A value out of range stays out of range, so that the
+// rules reject it.
 inline std::optional<int> AsRank(const Value& value) {
   const auto number = value.integer();
   if (!number) return std::nullopt;

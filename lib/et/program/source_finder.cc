@@ -3,14 +3,13 @@
 #include <iterator>
 #include <map>
 #include <string>
-#include <vector>
 
 #include "et/ops/labels.h"
 
 namespace et {
 namespace {
 
-bool NamesAPlace(const Node& node) {
+bool IsUserLabel(const Node& node) {
   return node.schema == nullptr && !node.is_root() && !node.is_thread() && !IsAutogradsOwn(node) &&
          !IsAccumulateGrad(node) && !IsBackendRange(node) && !IsParamComms(node) &&
          !IsSubclassDispatch(node) && !IsModeDispatch(node) && !ProfilerStepNumber(node.name);
@@ -27,7 +26,8 @@ SourceFinder::SourceFinder(const Program& program)
     NodeIndex origin = program.tree.parent(index);
     is_backward[index] = IsBackwardRange(node) || (origin != kNoNode && is_backward[origin]);
     if (!is_backward[index] && node.sequence_number >= 0) forwards[node.sequence_number] = index;
-    // An operator that writes into a view makes further nodes, whose numbers follow its own.
+    // An in-place operator on a view creates extra autograd nodes, whose sequence numbers follow
+    // its own. So take the nearest forward node at or below the number.
     if (const auto after = forwards.upper_bound(node.sequence_number);
         IsBackwardRange(node) && after != forwards.begin()) {
       origin = std::prev(after)->second;
@@ -36,12 +36,13 @@ SourceFinder::SourceFinder(const Program& program)
       located_[index] = located_[origin];
       labels_[index] = labels_[origin];
     }
-    if (NamesAPlace(node)) labels_[index] = index;
+    if (IsUserLabel(node)) labels_[index] = index;
     const NodeFacts& facts = program.FactsOf(index);
     const bool is_forward_better =
         facts.is_place_from_stack && is_backward[index] && located_[index] != nullptr;
     if (facts.place != nullptr && !is_forward_better) located_[index] = facts.place;
-    // Autograd sums a function's gradients after it, where Python's stack shows only backward().
+    // Autograd sums gradients after a backward function, where Python's stack shows only
+    // backward(). Give that work the function's location.
     if (const NodeIndex range = program.tree.parent(index); range != kNoNode &&
                                                             IsBackwardRange(program.nodes[range]) &&
                                                             located_[index] == located_[range]) {

@@ -8,19 +8,19 @@
 
 namespace et {
 
-// Where in the job's code each node is: by the notes, else by a Kineto trace's stacks, else by the
-// nearest label, which is given as the module. Backward work has the place of its forward.
+// Finds each node's source location: from the notes, else from a Kineto trace's stacks, else the
+// nearest label's name is given as the module. A backward node gets its forward node's location.
 class SourceFinder {
  public:
-  // `program` must outlive it.
+  // `program` must outlive the finder.
   explicit SourceFinder(const Program& program);
 
   SourceLocation operator()(NodeIndex node) const;
 
  private:
   const Program& program_;
-  std::vector<const SourceLocation*> located_;  // For each node, as is the next.
-  std::vector<NodeIndex> labels_;
+  std::vector<const SourceLocation*> located_;  // For each node, its location or null.
+  std::vector<NodeIndex> labels_;               // For each node, the nearest label.
 };
 
 }  // namespace et

@@ -1,7 +1,6 @@
 #include "et/program/streams.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -9,9 +8,10 @@
 namespace et {
 namespace {
 
-using Clock = std::vector<std::int64_t>;  // As StreamUse::after.
+using Clock = std::vector<std::int64_t>;  // A vector clock, like StreamUse::after.
 
-// Renumbers the streams of `activity`, and drops the waits that cannot be followed.
+// Renumbers the streams from 0 and returns their count. Drops each wait whose event or stream is
+// unknown.
 int NumberStreams(DeviceActivity& activity) {
   std::map<std::int64_t, double> busy_us;
   for (const DeviceWork& work : activity.work) {
@@ -27,7 +27,7 @@ int NumberStreams(DeviceActivity& activity) {
   const auto is_known = [&](std::int64_t stream) {
     return stream == StreamWait::kAll || busy_us.contains(stream);
   };
-  // Kineto may name a later record of an event that is used again.
+  // For a reused event, Kineto may name a record that comes after the wait.
   std::erase_if(activity.waits, [&](const StreamWait& wait) {
     return wait.record < 0 || wait.record >= wait.id || !is_known(wait.stream) ||
            !is_known(wait.awaited_stream);
@@ -39,7 +39,7 @@ int NumberStreams(DeviceActivity& activity) {
   return std::min(static_cast<int>(numbers.size()), Streams::kMost);
 }
 
-// For each piece of work, what the recorded events put before it.
+// For each kernel or copy, the launches that the recorded events order before it.
 std::vector<Clock> FollowEvents(const DeviceActivity& activity, int count) {
   // Each stream's clock after each of its launches and waits.
   std::vector<std::map<std::int64_t, Clock>> history(count, {{-1, Clock(count, -1)}});
@@ -69,8 +69,9 @@ std::vector<Clock> FollowEvents(const DeviceActivity& activity, int count) {
   return clocks;
 }
 
-// Without events, a side stream's work is held behind the compute that was launched before it and
-// had ended when it began. Otherwise every prefetch of a pass could start at once.
+// Without recorded events, work on a side stream is assumed to wait for the last compute that was
+// launched before it and had ended when it began. Otherwise every prefetch of a pass could start at
+// once.
 std::vector<Clock> FollowTimes(const DeviceActivity& activity, int count) {
   std::vector<const DeviceWork*> computed;
   std::vector<Clock> clocks;

@@ -10,15 +10,16 @@
 
 namespace et {
 
-// What a GPU did, by a Kineto trace or the notes.
+// What a GPU did, according to a Kineto trace or the notes.
 struct DeviceActivity {
   std::vector<DeviceWork> work;
   std::vector<StreamWait> waits;
-  bool has_all_waits = false;                                      // Even if there is none.
+  bool has_all_waits = false;  // `waits` is complete, even if it is empty.
   std::unordered_map<NodeId, std::vector<std::int64_t>> launches;  // Within each node, in order.
 };
 
-// Where and when the GPU did a node's work. Launches are numbered in the order of the host.
+// Where and when the GPU did a node's work. Launches are numbered in the order that the host issued
+// them.
 struct StreamUse {
   int stream = 0;
   std::int64_t launch = 0;
@@ -28,12 +29,14 @@ struct StreamUse {
   std::vector<std::int64_t> after;
 };
 
-// The job's streams. Stream 0 is the one that computed most.
+// The job's streams. Stream 0 is the one with the most compute time.
 struct Streams {
-  static constexpr int kMost = 32;  // As PyTorch has of one priority. Any more share these.
+  // PyTorch's pool size per priority. Further streams wrap around.
+  static constexpr int kMost = 32;
 
   int count = 1;
-  // Of the waits between them: inferred without events, and assumed without any GPU work.
+  // How the waits between streams are known: inferred if no events were recorded, and assumed if no
+  // GPU work was.
   Source source = Source::kAssumed;
   std::unordered_map<NodeId, StreamUse> uses;  // Of the nodes that launched anything.
 };

@@ -10,7 +10,7 @@ using enum WorkEvidence::Kind;
 
 struct Threshold {
   WorkEvidence::Kind kind;
-  double amount;  // Evidence must exceed it.
+  double amount;  // The evidence must exceed this amount.
   std::optional<Rule> in_static_check;
   std::optional<Rule> in_replay;
 };
@@ -18,7 +18,7 @@ struct Threshold {
 // The first row that fits decides.
 constexpr auto kThresholds = std::to_array<Threshold>({
     {kSuspectedKernel, 0, Rule::kSuspectedWork},
-    // PyTorch itself works out some shapes on such tensors.
+    // PyTorch itself runs a few operators on meta tensors to compute shapes.
     {kNoData, 0.5, Rule::kRecordedWithoutData},
     {kGapInModel, 0.1, Rule::kHiddenWork, Rule::kKernelNotReplayed},
     {kGapElsewhere, 0.1, Rule::kUnaccountedTime},

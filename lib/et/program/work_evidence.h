@@ -8,14 +8,14 @@ namespace et {
 // Detectors only measure. JudgeWork decides what is a finding.
 struct WorkEvidence {
   enum class Kind : std::uint8_t {
-    // From the dataflow. The planner stands in a node that has the first.
+    // From the dataflow. The planner replaces a node that has kHiddenKernel by a stand-in.
     kHiddenKernel,
     kSuspectedKernel,
     kNoData,  // Operators ran on meta or fake tensors.
     // From the notes: CPU time in no operator.
     kGapInModel,  // In a module or an autograd function.
     kGapElsewhere,
-    kShortGaps,  // Each of them could be Python's own.
+    kShortGaps,  // Gaps so short that each could be Python overhead.
     // From a Kineto trace.
     kKernelsOutsideOperators,
     kGapInFunction,
@@ -28,24 +28,26 @@ struct WorkEvidence {
   std::optional<NodeId> node;
   std::string subject;  // The operator or label.
   std::string message;
-  double amount = 1;  // As a share of the step's time or work, where it can be measured.
+  double amount = 1;  // A fraction of the step's time or work; 1 if it cannot be measured.
   std::optional<SourceLocation> source;
 };
 
 // The smallest amounts that a detector can tell from noise.
 namespace noise {
-inline constexpr std::int64_t kBookkeepingElements =
-    1024;  // Python takes such tensors to log them.
+// Python reads smaller tensors to log them.
+inline constexpr std::int64_t kBookkeepingElements = 1024;
 inline constexpr double kPythonPauseUs = 1000;
 inline constexpr double kTransformPauseUs = 5000;  // Four nested vmaps take over 1 ms to unwind.
-inline constexpr double kShortGapsUs = 10'000;     // All of one function's together.
-inline constexpr double kCheckElements = 4096;     // Inner calls below this differ only in checks.
-inline constexpr double kCallElements = 16384;     // This much work takes as long as one call.
+inline constexpr double kShortGapsUs = 10'000;     // The sum of one function's short gaps.
+inline constexpr double kCheckElements = 4096;  // Less work than this may be only argument checks.
+// This much work takes as long as one call's overhead.
+inline constexpr double kCallElements = 16384;
 inline constexpr double kOperatorMs = 1;
-inline constexpr double kSpeedFactor = 3;  // Between two runs of one operator.
+inline constexpr double kSpeedFactor = 3;  // Normal variation between two runs of an operator.
 }  // namespace noise
 
-// A static check can only warn that a replay would lack the work. A replay is incomplete for it.
+// A static check can only warn that a replay would miss the work. A replay that misses it is
+// incomplete.
 enum class JudgedAt : std::uint8_t { kStaticCheck, kReplay };
 
 Findings JudgeWork(std::span<const WorkEvidence> evidence, JudgedAt when);
