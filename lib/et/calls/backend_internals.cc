@@ -19,27 +19,26 @@ bool OnlyMovesData(const Node& node) {
   return OnlyViews(node) || OnlyAllocates(node) || InfoOf(node).is_plain_copy;
 }
 
-void Insert(std::span<const Value> values, Storages& storages) {
+void InsertStorages(std::span<const Value> values, Storages& storages) {
   ForEachTensor(values, [&](const RecordedTensor& tensor) {
     if (HasData(tensor)) storages.insert(tensor.storage);
   });
 }
 
 bool TouchesAny(const Node& node, const Storages& storages) {
-  return std::ranges::any_of(TensorsOf(node.inputs), [&](const RecordedTensor* input) {
-    return storages.contains(input->storage);
-  });
+  return AnyTensor(node.inputs,
+                   [&](const RecordedTensor& input) { return storages.contains(input.storage); });
 }
 
 bool TouchesOnly(const Node& node, const Storages& storages) {
-  return std::ranges::all_of(TensorsOf(node.inputs), [&](const RecordedTensor* input) {
-    return !HasData(*input) || input->shape().empty() || storages.contains(input->storage);
+  return !AnyTensor(node.inputs, [&](const RecordedTensor& input) {
+    return HasData(input) && !input.shape().empty() && !storages.contains(input.storage);
   });
 }
 
-class Finder {
+class InternalsFinder {
  public:
-  Finder(NodeSpan nodes, const CallTree& tree)
+  InternalsFinder(NodeSpan nodes, const CallTree& tree)
       : nodes_(nodes), tree_(tree), is_internal_(nodes.size()) {}
 
   std::vector<bool> Find(const RecordedComms& log) && {
@@ -56,13 +55,13 @@ class Finder {
     for (const NodeIndex inner : tree_.descendants(node)) is_internal_[inner] = true;
   }
 
-  // Real compute can be recorded under a collective, so only what stays within the call's own
-  // buffers counts as the backend's.
+  // The job's own compute can be recorded under a collective. So an operator counts as the
+  // backend's only if it uses nothing but the call's buffers and the backend's temporaries.
   void MarkInsideCall(const RecordedCall& call) {
     const bool nesting_is_exact = !tree_.has_gloo() || tree_.knows_exit_order();
     if (!tree_.has_gloo() && tree_.children(call.outer).empty()) return;
     Storages own;
-    Insert(nodes_[call.outer].inputs, own);
+    InsertStorages(nodes_[call.outer].inputs, own);
     for (const NodeIndex inner : tree_.descendants(call.outer)) {
       const Node& node = nodes_[inner];
       if (node.schema == nullptr || IsC10dOperator(node)) continue;
@@ -70,16 +69,16 @@ class Finder {
         if (!TouchesOnly(node, own) || !(nesting_is_exact || OnlyMovesData(node))) continue;
         MarkSubtree(inner);
       }
-      Insert(node.outputs, own);
+      InsertStorages(node.outputs, own);
     }
     if (!tree_.has_gloo()) return;
     buffers_.insert(own.begin(), own.end());
     buffers_of_call_[call.outer] = std::move(own);
   }
 
-  // A future's callbacks, such as a DDP hook's, run on Gloo's worker too, but they are the job's
-  // own work. They use a call's buffers after Gloo's range for that call has ended, or they use
-  // another thread's tensor that no call was given.
+  // A future's callbacks, such as a DDP comm hook's, also run on Gloo's worker thread, but they are
+  // the job's own work. A callback either uses a call's buffers after Gloo's range for that call
+  // has ended, or uses another thread's tensor that was passed to no call.
   void FindCallbacks() {
     std::unordered_map<std::int64_t, NodeIndex> latest_call;  // By storage.
     std::unordered_map<NodeIndex, std::int32_t> ended_at;     // By call, a position in the file.
@@ -93,7 +92,7 @@ class Finder {
       const NodeIndex parent = tree_.parent(index);
       if (parent != kNoNode && nodes_[parent].schema != nullptr) continue;
       bool follows_its_call = false;
-      bool serves_a_call = std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse);
+      bool serves_a_call = AnyTensor(node.inputs, &RecordedTensor::is_sparse);
       bool uses_the_jobs_tensor = false;
       ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
         const auto call = latest_call.find(input.storage);
@@ -113,7 +112,7 @@ class Finder {
       ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
         if (!SharesInputStorage(node, output)) owners[output.storage] = node.thread;
       });
-      // What follows on the thread is the same callback's, until Gloo's next work.
+      // Later operators on the thread belong to the same callback, until Gloo's next work.
       bool& in_callback = is_in_callback[node.thread];
       in_callback = uses_the_jobs_tensor ||
                     (!serves_a_call && (follows_its_call || (in_callback && !OnlyMovesData(node))));
@@ -122,7 +121,7 @@ class Finder {
   }
 
   // Gloo's workers and intra-op thread pools record operators too. Unlike autograd's threads and
-  // the user's, they have no labels and work only on behalf of another thread's node.
+  // the user's, these threads have no labels, and work only on behalf of another thread's node.
   void MarkHelperThreads() {
     std::map<std::int32_t, std::vector<NodeIndex>> outermost;
     std::set<std::int32_t> independent;
@@ -150,8 +149,7 @@ class Finder {
     const auto serves_gloo = [&](NodeIndex index) {
       const Node& node = nodes_[index];
       return tree_.has_gloo() &&
-             (TouchesAny(node, buffers_) ||
-              std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse));
+             (TouchesAny(node, buffers_) || AnyTensor(node.inputs, &RecordedTensor::is_sparse));
     };
     for (const auto& [thread, nodes] : outermost) {
       if (independent.contains(thread)) continue;
@@ -163,8 +161,8 @@ class Finder {
     }
   }
 
-  // Gloo reduces a private copy for a reduce-scatter, and cuts the result out of it when the
-  // caller waits: on the caller's thread, outside any node of its own.
+  // For a reduce-scatter, Gloo reduces a private copy and copies the result out of it during
+  // wait(). That copy runs on the caller's thread, with no Gloo node around it.
   void MarkCopiesAfterWaits(const RecordedComms& log) {
     std::vector<bool> is_in_call(nodes_.size());
     for (const RecordedCall& call : log.calls) {
@@ -176,14 +174,14 @@ class Finder {
     Storages private_copies;
     for (NodeIndex index = 0; index < std::ssize(nodes_); ++index) {
       const Node& node = nodes_[index];
-      if (is_in_call[index] && !OnlyViews(node)) Insert(node.outputs, private_copies);
+      if (is_in_call[index] && !OnlyViews(node)) InsertStorages(node.outputs, private_copies);
       if (is_internal_[index] || node.schema == nullptr || private_copies.empty()) continue;
       if (OnlyMovesData(node) && TouchesAny(node, private_copies)) {
         MarkSubtree(index);
         continue;
       }
       ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
-        private_copies.erase(output.storage);  // The address has passed to another tensor.
+        private_copies.erase(output.storage);  // Another tensor has reused the address.
       });
     }
   }
@@ -193,14 +191,14 @@ class Finder {
   std::vector<bool> is_internal_;
   std::unordered_map<NodeIndex, Storages> buffers_of_call_;
   std::unordered_set<NodeIndex> callbacks_;
-  Storages buffers_;  // Of all calls, with the backend's temporaries.
+  Storages buffers_;  // The storages of all calls, and the backend's temporaries.
 };
 
 }  // namespace
 
 std::vector<bool> FindBackendInternals(NodeSpan nodes, const CallTree& tree,
                                        const RecordedComms& log) {
-  return Finder(nodes, tree).Find(log);
+  return InternalsFinder(nodes, tree).Find(log);
 }
 
 }  // namespace et

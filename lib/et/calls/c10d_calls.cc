@@ -1,7 +1,5 @@
 #include "et/calls/c10d_calls.h"
 
-#include <array>
-
 #include "et/ops/comm_ops.h"
 
 namespace et {
@@ -9,7 +7,7 @@ namespace {
 
 using enum CollectiveKind;
 
-// Arguments are found by name, since their places differ between PyTorch versions.
+// Arguments are found by name, since their positions differ between PyTorch versions.
 RecordedCall StartCall(const Node& node, CollectiveKind kind) {
   RecordedCall call{.collective = {.node = node.id, .kind = kind}};
   call.collective.in_splits = node.Argument("input_split_sizes").integers();
@@ -44,15 +42,13 @@ std::optional<RecordedCall> ReadFunctionalCollective(const Node& node) {
   // A reduction or broadcast works in place on the copy that it returns.
   const TensorList outputs = TensorsOf(node.outputs);
   call.SetBuffers(IsInPlace(kind) ? outputs : TensorsOf(node.inputs.front()), outputs);
-  if (IsRooted(kind)) {
-    call.collective.root = AsRank(node.Argument("src")).value_or(-1);
-  }
+  if (IsRooted(kind)) call.collective.root = AsRank(node.Argument("src")).value_or(-1);
   AddFunctionalFacts(node, call.collective);
   return call;
 }
 
 void AddFunctionalFacts(const Node& wrapper, Collective& collective) {
-  // The single forms are carried out by the coalesced operators.
+  // A functional collective on one tensor is carried out by the coalesced c10d operator.
   const std::optional<CollectiveKind> asked = FindFunctionalCollective(wrapper.name);
   if (asked && ToString(collective.kind) == std::string(ToString(*asked)) + "_coalesced") {
     collective.kind = *asked;

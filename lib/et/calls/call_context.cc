@@ -1,16 +1,15 @@
 #include "et/calls/call_context.h"
 
 #include <algorithm>
-#include <optional>
 #include <ranges>
-#include <vector>
 
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
 
 namespace et {
 
-// A call's range begins after the call does, and is written when it ends.
+// Gloo's range for a call begins after the call does, and is written to the trace only when it
+// ends.
 void FindCallStates(const Program& program, RecordedComms& log) {
   const NodeSpan nodes = program.nodes;
   const CallTree& tree = program.tree;
@@ -30,14 +29,14 @@ void FindCallStates(const Program& program, RecordedComms& log) {
   const auto went_on = [&](NodeIndex index) {
     return nodes[index].thread == nodes[last.outer].thread && !tree.IsWithin(index, last.outer);
   };
-  // A blocking call that the rank got past has ended, though its range was lost.
+  // If the rank ran anything after a blocking call, the call ended and only its range was lost.
   const bool has_ended = std::ranges::any_of(
       std::views::iota(last.outer, static_cast<NodeIndex>(nodes.size())), went_on);
   last.collective.state = has_ended ? CallState::kEnded : CallState::kBlocked;
 }
 
-// Data parallelism communicates in FSDP's ranges, in the hooks on gradients, and between the
-// backward pass and whatever comes next.
+// Data parallelism communicates in FSDP's ranges, in gradient hooks, and between the backward pass
+// and the next layer that runs.
 std::vector<Parallelism> ParallelismOfCalls(NodeSpan nodes, const CallTree& tree,
                                             const RecordedComms& log) {
   enum class Within : std::uint8_t { kNothing, kModel, kDataParallelism };
@@ -56,7 +55,6 @@ std::vector<Parallelism> ParallelismOfCalls(NodeSpan nodes, const CallTree& tree
   NodeIndex next = 0;
   std::vector<Parallelism> guesses;
   for (const RecordedCall& call : log.calls) {
-    Parallelism& guess = guesses.emplace_back(Parallelism::kUnknown);
     for (; next < call.outer; ++next) {
       const Node& node = nodes[next];
       if (IsAccumulateGrad(node)) follows_backward = true;
@@ -65,12 +63,13 @@ std::vector<Parallelism> ParallelismOfCalls(NodeSpan nodes, const CallTree& tree
       }
     }
     const Within place = within[call.outer];
-    if (IsTransfer(call.collective.kind) || place == Within::kModel ||
+    const CollectiveKind kind = call.collective.kind;
+    if (IsTransfer(kind) || place == Within::kModel ||
         (place == Within::kNothing && !follows_backward)) {
-      continue;
+      guesses.push_back(Parallelism::kUnknown);
+    } else {
+      guesses.push_back(IsInPlace(kind) ? Parallelism::kReplicatedData : Parallelism::kShardedData);
     }
-    guess =
-        IsInPlace(call.collective.kind) ? Parallelism::kReplicatedData : Parallelism::kShardedData;
   }
   return guesses;
 }

@@ -9,15 +9,17 @@
 
 namespace et {
 
-// What the nodes around each call say about it.
+// Facts about each call that are inferred from the nodes around it.
 
+// Sets Collective::state of the Gloo calls.
 void FindCallStates(const Program& program, RecordedComms& log);
 
-// Parallel to the log's calls.
+// Guesses which kind of parallelism each of `log.calls` serves.
 std::vector<Parallelism> ParallelismOfCalls(NodeSpan nodes, const CallTree& tree,
                                             const RecordedComms& log);
 
-// Sets it in the calls, where their groups may have to be inferred.
+// Stores those guesses in the calls, to help infer their groups. Does nothing if all calls have
+// NCCL records, which name their groups.
 void GuessParallelism(NodeSpan nodes, const CallTree& tree, RecordedComms& log);
 
 }  // namespace et

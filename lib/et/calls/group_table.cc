@@ -23,7 +23,7 @@ int Clamped(std::int64_t number) {
 std::vector<int> ReadMembers(const JsonToken& ranks) {
   std::vector<int> members;
   for (const JsonToken* item = ranks.first_child(); item != ranks.next(); item = item->next()) {
-    // The oldest tables map each global rank, as a key, to its place in the group.
+    // In the oldest tables this is an object from each global rank to its rank in the group.
     members.push_back(ranks.is(Json::kObject) ? ParseInteger<int>((item++)->text).value_or(-1)
                                               : Clamped(item->integer));
   }

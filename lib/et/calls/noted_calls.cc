@@ -12,24 +12,6 @@ namespace {
 
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
 
-// Threads take their ids a moment apart, so record ids rise only roughly with the nodes.
-class NodesAfter {
- public:
-  explicit NodesAfter(NodeSpan nodes) {
-    std::int64_t highest = 0;
-    for (const Node& node : nodes) {
-      highest_.push_back(highest = std::max(highest, node.record_id));
-    }
-  }
-
-  NodeIndex First(std::int64_t after) const {
-    return static_cast<NodeIndex>(std::ranges::upper_bound(highest_, after) - highest_.begin());
-  }
-
- private:
-  std::vector<std::int64_t> highest_;
-};
-
 void DeclareNotedGroups(const Notes& notes, RecordedComms& log) {
   for (const auto& [name, group] : notes.groups) {
     if (std::ranges::count(log.groups, name, &DeclaredGroup::name) > 0) continue;
@@ -40,17 +22,11 @@ void DeclareNotedGroups(const Notes& notes, RecordedComms& log) {
   }
 }
 
-void AddGroup(const Notes& notes, const CallNote& note, RecordedGroup& group) {
-  const auto found = notes.groups.find(note.group);
-  if (found == notes.groups.end()) return;
-  group.name = note.group;
-  group.size = found->second.members.size();
-}
-
-// For each call, the record id after which the job first knows that it has ended. Besides its own
-// wait, that can be the end of a later call on its group, or for a transfer the end of any call.
-std::map<std::int64_t, std::int64_t> FindFirstSigns(const Notes& notes) {
-  std::map<std::int64_t, std::int64_t> signs;
+// For each call, the record id after which the job first knows that the call has ended. It knows
+// from the call's own wait, or from the end of a later call on the same group. For a send or a
+// receive, a later call on any group counts.
+std::map<std::int64_t, std::int64_t> FindKnownEnds(const Notes& notes) {
+  std::map<std::int64_t, std::int64_t> known_ends;
   std::map<std::string_view, std::int64_t> by_group;
   std::int64_t of_any_group = kNever;
   for (const auto& [id, call] : notes.calls | std::views::reverse) {
@@ -62,12 +38,12 @@ std::map<std::int64_t, std::int64_t> FindFirstSigns(const Notes& notes) {
     std::int64_t& of_group = by_group.try_emplace(call.group, kNever).first->second;
     of_group = std::min(of_group, own);
     of_any_group = std::min(of_any_group, own);
-    signs[id] = call.peer || !notes.groups.contains(call.group) ? of_any_group : of_group;
+    known_ends[id] = call.peer || !notes.groups.contains(call.group) ? of_any_group : of_group;
   }
-  return signs;
+  return known_ends;
 }
 
-// The root of a broadcast and the other members of a reduce only read their buffers.
+// The root of a broadcast and the non-root ranks of a reduce only read their buffers.
 bool OnlyReads(const Collective& call, const CallNote& note, const Notes& notes) {
   if (!call.root || !IsInPlace(call.kind)) return false;
   const auto group = notes.groups.find(note.group);
@@ -87,7 +63,7 @@ Collective CallOfNote(const CallNote& note, CollectiveKind kind) {
                   .reduction = ParseReduction(note.reduction),
                   .group = {.name = note.group}};
   call.SetDTypes(note.dtypes);
-  // A wait on a GPU only holds back a stream, and so says nothing of the call's end.
+  // On a GPU, wait() only blocks a stream, so it does not show that the call has ended.
   if (note.wait_ended && !note.is_on_gpu) call.state = CallState::kEnded;
   if (note.wait_began && !note.wait_ended) call.state = CallState::kBlocked;
   return call;
@@ -144,14 +120,23 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
 }  // namespace
 
 void AddNotedCalls(const Notes& notes, Program& program) {
-  // Notes that end before their trace does were cut, and not killed.
+  // If the notes end early but the trace is whole, the file was truncated; the rank was not killed.
   if (notes.is_closed || !program.is_whole) program.history = MakeHistory(notes, program);
   RecordedComms& log = program.comms;
   DeclareNotedGroups(notes, log);
   std::unordered_map<std::int64_t, std::int64_t> calls_by_op;
   for (const auto& [id, call] : notes.calls) calls_by_op[call.op] = id;
-  const NodesAfter after(program.nodes);
-  const std::map<std::int64_t, std::int64_t> signs = FindFirstSigns(notes);
+  // Threads race for record ids, so the ids are only roughly sorted. Search their running maximum.
+  std::vector<std::int64_t> max_ids;
+  std::int64_t max_id = 0;
+  for (const Node& node : program.nodes) {
+    max_id = std::max(max_id, node.record_id);
+    max_ids.push_back(max_id);
+  }
+  const auto first_node_after = [&](std::int64_t id) {
+    return static_cast<NodeIndex>(std::ranges::upper_bound(max_ids, id) - max_ids.begin());
+  };
+  const std::map<std::int64_t, std::int64_t> known_ends = FindKnownEnds(notes);
   std::vector<bool> has_wait(log.calls.size());
   for (const RecordedWait& wait : log.waits) {
     for (const std::size_t call : wait.calls) has_wait[call] = true;
@@ -163,14 +148,19 @@ void AddNotedCalls(const Notes& notes, Program& program) {
     const CallNote& note = notes.calls.at(id->second);
     Collective& collective = call.collective;
     if (const auto reduction = ParseReduction(note.reduction)) collective.reduction = reduction;
-    if (notes.is_closed && !call.blocks.value) call.safe_from = after.First(signs.at(id->second));
+    if (notes.is_closed && !call.blocks.value) {
+      call.safe_from = first_node_after(known_ends.at(id->second));
+    }
     call.only_reads = OnlyReads(collective, note, notes);
     // nccl2 does not record every wait.
     if (note.wait_ended && !has_wait[&call - log.calls.data()]) {
-      call.waited_before = std::max(after.First(*note.wait_ended), call.node + 1);
+      call.waited_before = std::max(first_node_after(*note.wait_ended), call.node + 1);
     }
-    if (collective.is_from_nccl) continue;  // Its own records have the rest.
-    AddGroup(notes, note, collective.group);
+    if (collective.is_from_nccl) continue;  // NCCL's records already give the rest.
+    if (const auto group = notes.groups.find(note.group); group != notes.groups.end()) {
+      collective.group.name = note.group;
+      collective.group.size = group->second.members.size();
+    }
     if (collective.kind == CollectiveKind::kRecvAnySource) collective.peer = note.sender;
     if (notes.is_dry_run) collective.state = CallState::kUnknown;
     if (note.wait_ended) collective.state = CallState::kEnded;

@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <array>
-#include <utility>
-
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/ops/comm_ops.h"
@@ -16,7 +13,7 @@ namespace {
 using enum CollectiveKind;
 
 // The inputs are: [tensors,] sequence, group, rank, name, in splits, out splits, then more.
-// Layouts with different fields have equal lengths, so all is counted from the name.
+// Different layouts can have the same length, so fields are located relative to the name.
 struct Fields {
   const Value* tensors;  // Null for waits and barriers.
   const Value& sequence;
@@ -30,7 +27,7 @@ struct Fields {
   bool is_modern() const { return more.size() >= 3; }
 };
 
-std::optional<Fields> Locate(std::span<const Value> inputs) {
+std::optional<Fields> LocateFields(std::span<const Value> inputs) {
   const std::size_t name =
       std::ranges::find(inputs, Value::Kind::kString, &Value::kind) - inputs.begin();
   if (name < 3 || name > 4 || name + 2 >= inputs.size() || !inputs[name - 1].integer()) {
@@ -69,8 +66,8 @@ RecordedGroup ReadGroup(const Fields& fields) {
   return group;
 }
 
-// What tells nccl2's records is that their splits are the sizes of their tensors. ProcessGroupNCCL
-// writes that only for an all-to-all of lists, on which the two agree.
+// Recognizes nccl2's records: their split sizes are the sizes of their tensors. ProcessGroupNCCL
+// writes such splits only for an all-to-all of lists, which both backends record the same way.
 bool IsLaunch(const Node& node, const Fields& fields) {
   if (fields.tensors == nullptr || !fields.tensors->is(Value::Kind::kList)) return false;
   const auto are_sizes = [](const Value& splits, const TensorList& tensors) {
@@ -96,8 +93,9 @@ void ReadCall(const Node& node, const Fields& fields, CollectiveKind kind, Recor
                              : IsTransfer(kind) ? collective.peer
                                                 : collective.group.own_position;
   role = AsRank(fields.rank);
-  collective.tag = static_cast<int>(node.Attr("tag").integer().value_or(0));  // Only TraceMaker's.
-  // A barrier's flag is false whether or not it blocks.
+  // Only TraceMaker writes it.
+  collective.tag = static_cast<int>(node.Attr("tag").integer().value_or(0));
+  // A barrier's async flag is false whether or not it blocks.
   if (IsBarrier(kind)) {
     call.blocks.value = true;
   } else if (fields.more.size() > 3) {
@@ -144,7 +142,7 @@ void CompareAttributes(const Node& node, const Fields& fields, const Collective&
 }  // namespace
 
 std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings) {
-  const std::optional<Fields> fields = Locate(node.inputs);
+  const std::optional<Fields> fields = LocateFields(node.inputs);
   if (!fields) {
     findings.Add(
         Rule::kUnreadableCollective, node.id,
@@ -171,7 +169,7 @@ std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings) {
     record.role =
         fields->name == "batch_op_issue" ? ParamComms::Role::kBatch : ParamComms::Role::kLaunch;
   }
-  // An all-to-all stands for any kind that has two sides and no root.
+  // An unknown kind is read as an all-to-all, which has inputs and outputs and no root.
   ReadCall(node, *fields, kind.value_or(kAllToAll), record.call);
   CompareAttributes(node, *fields, record.call.collective, findings);
   return record;

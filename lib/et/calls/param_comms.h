@@ -16,19 +16,19 @@ struct ParamComms {
     kCall,
     kWait,
     kInit,
-    // The nccl2 backend records its launches and not the calls: one for each tensor of a coalesced
-    // call, an all-gather with its sides swapped, an all-to-all without its splits.
+    // The nccl2 backend records its launches instead of the calls. A coalesced call has one launch
+    // per tensor, an all-gather has inputs and outputs swapped, and an all-to-all has no splits.
     kLaunch,
-    kBatch,  // Its launch of the transfers just before, which have no records of their own.
+    kBatch,  // nccl2's launch of the preceding sends and receives, which have no records.
   };
 
   Role role = Role::kCall;
-  RecordedCall call;  // Of a wait, only the group.
+  RecordedCall call;  // For a wait, only the group is set.
   std::string_view name;
   bool is_kind_known = true;  // A launch may have any name.
   std::int64_t sequence = 0;
   std::optional<bool> is_transfer;  // Whether `sequence` counts sends and receives.
-  bool root_is_reliable = true;     // The oldest layouts may hold the rank's own number instead.
+  bool root_is_reliable = true;     // The oldest layouts may hold the caller's rank instead.
 };
 
 // Reads any of the layouts that PyTorch has used. Faults go to `findings`.

@@ -16,6 +16,7 @@
 #include "et/calls/unwaited_calls.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
 
 namespace et {
 namespace {
@@ -24,13 +25,13 @@ std::int64_t BytesOfBothSides(const RecordedCall& call) {
   std::int64_t bytes = 0;
   for (const TensorList* side : {&call.inputs, &call.outputs}) {
     for (const RecordedTensor* tensor : *side) {
-      bytes = SaturatingAdd(bytes, SaturatingMultiply(tensor->numel(), tensor->layout->item_size));
+      bytes = SaturatingAdd(bytes, BytesOfElements(*tensor));
     }
   }
   return bytes;
 }
 
-// PyTorch refuses such a call, so a healthy job has none.
+// PyTorch rejects a call whose buffers differ in dtype, so a healthy job has none.
 void CheckDTypes(const RecordedCall& call, Findings& findings) {
   for (const TensorList* side : {&call.inputs, &call.outputs}) {
     for (std::size_t i = 0; i < side->size(); ++i) {
@@ -81,7 +82,7 @@ class CallReader {
     }
     CheckLaunchedBytes();
     for (const RecordedCall& call : log_.calls) CheckDTypes(call, log_.findings);
-    ShareWhatGroupsKnow();
+    FillInOldGroups();
     FindCallStates(program_, log_);
     GuessParallelism(nodes_, tree_, log_);
     return std::move(log_);
@@ -97,8 +98,9 @@ class CallReader {
     });
   }
 
-  // A TorchDispatchMode or a subclass gets the call first, and makes it again.
-  bool IsPassedOn(NodeIndex index) const {
+  // A TorchDispatchMode or a tensor subclass intercepts the call and issues it again. Only the
+  // inner call counts.
+  bool IsRedispatched(NodeIndex index) const {
     return !tree_.IsTall(index) && std::ranges::any_of(tree_.children(index), [&](NodeIndex child) {
       return (IsModeDispatch(nodes_[child]) || IsSubclassDispatch(nodes_[child])) &&
              WrapsACall(child);
@@ -106,7 +108,7 @@ class CallReader {
   }
 
   void ReadOperator(NodeIndex index) {
-    if (IsPassedOn(index)) return;
+    if (IsRedispatched(index)) return;
     const Node& node = nodes_[index];
     std::optional<RecordedCall> call = ReadC10dOperator(node);
     const bool has_record = std::ranges::any_of(
@@ -134,9 +136,9 @@ class CallReader {
   void AddWrapperFacts(RecordedCall& call) {
     const NodeIndex parent = tree_.parent(call.outer);
     if (parent == kNoNode || !IsFunctionalCollective(nodes_[parent])) return;
-    // Where nesting is in doubt, a wrapper's later children are strays.
-    const auto [first, is_new] = wrapped_.try_emplace(parent, call.outer);
-    if (first->second == call.outer || !tree_.has_gloo() || tree_.knows_exit_order()) {
+    // If the nesting is unreliable, only the first call inside the wrapper is known to be its own.
+    const NodeIndex first = first_call_in_.try_emplace(parent, call.outer).first->second;
+    if (first == call.outer || !tree_.has_gloo() || tree_.knows_exit_order()) {
       AddFunctionalFacts(nodes_[parent], call.collective);
     }
   }
@@ -162,11 +164,11 @@ class CallReader {
     }
     if (around == kNoCall) {
       Add(std::move(record->call), index);
-    } else if (RecordedCall& call = log_.calls[around]; IsParamComms(nodes_[call.node])) {
-      // NCCL carries out a barrier or an uneven all-gather by further calls, which it records too.
-      call_at_[index] = around;
     } else {
-      Refine(call, *record, index);
+      // NCCL carries out a barrier or an uneven all-gather by further calls, which it records too.
+      // Only the first record describes the call.
+      RecordedCall& outer = log_.calls[around];
+      if (!IsParamComms(nodes_[outer.node])) Refine(outer, *record, index);
       call_at_[index] = around;
     }
     const std::size_t call = call_at_[index];
@@ -183,10 +185,10 @@ class CallReader {
     }
     TakeGroup(call, done);
     if (done.root != call.collective.root || done.peer != call.collective.peer) {
-      Disagree(done, call.collective);
+      ReportDisagreement(done, call.collective);
     }
     launched_bytes_[number] = SaturatingAdd(launched_bytes_[number], BytesOfBothSides(launch.call));
-    // A transfer repeats the number of the collective before it, so no wait can name it.
+    // A send or receive repeats the previous collective's sequence number, so no wait refers to it.
     if (!IsTransfer(call.collective.kind)) {
       unwaited_.Add(launch.sequence, call.collective, number);
     }
@@ -229,14 +231,14 @@ class CallReader {
     }
   }
 
-  void Disagree(const Collective& done, const Collective& asked) {
+  void ReportDisagreement(const Collective& done, const Collective& asked) {
     log_.findings.Add(
         Rule::kRecordDisagrees, done.node,
         fmt::format("the record is {}, but the c10d operator around it (node {}) is {}",
                     ToText(done), asked.node, ToText(asked)));
   }
 
-  // Replaces a c10d:: operator's account of a call by that of the record inside it.
+  // Replaces what a c10d:: operator says about a call by what the NCCL record inside it says.
   void Refine(RecordedCall& call, const ParamComms& record, NodeIndex index) {
     const RecordedCall outer = std::exchange(call, record.call);
     const Collective& asked = outer.collective;
@@ -254,12 +256,13 @@ class CallReader {
     if (done.kind != asked.kind || done.root != asked.root || done.peer != asked.peer ||
         done.BytesOf(done.in_numel) != asked.BytesOf(asked.in_numel) ||
         done.BytesOf(done.out_numel) != asked.BytesOf(asked.out_numel)) {
-      Disagree(done, asked);
+      ReportDisagreement(done, asked);
     }
   }
 
-  // An old record gives its group's size and the rank's place in it only for some kinds of call.
-  void ShareWhatGroupsKnow() {
+  // Old NCCL records give the group's size and the rank within it only for some kinds of call, so
+  // copy those to the group's other calls.
+  void FillInOldGroups() {
     const auto is_old = [](const RecordedCall& call) { return call.collective.group.address != 0; };
     if (std::ranges::none_of(log_.calls, is_old)) return;
     std::map<std::int64_t, RecordedGroup> known;
@@ -286,7 +289,7 @@ class CallReader {
   const CallTree& tree_;
   RecordedComms log_;
   std::vector<std::size_t> call_at_;                    // For each node.
-  std::map<NodeIndex, NodeIndex> wrapped_;              // A functional collective's first call.
+  std::map<NodeIndex, NodeIndex> first_call_in_;        // By functional collective.
   std::map<std::size_t, std::int64_t> launched_bytes_;  // By call.
   UnwaitedCalls unwaited_;
 };

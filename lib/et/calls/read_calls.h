@@ -7,7 +7,8 @@ namespace et {
 // The calls, waits and groups among the program's nodes.
 RecordedComms ReadCalls(const Program& program);
 
-// Gives the program's calls their groups, reductions, senders and waits, and makes its history.
+// Adds the groups, reductions, senders and waits in `notes` to the program's calls, and sets
+// Program::history.
 void AddNotedCalls(const Notes& notes, Program& program);
 
 }  // namespace et

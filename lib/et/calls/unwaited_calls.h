@@ -19,36 +19,36 @@
 
 namespace et {
 
-// The calls that no recorded wait has named yet. Groups count separately, so any number of calls
-// may have one sequence number.
+// The calls that no recorded wait has been matched to yet. Each process group has its own sequence
+// numbers, so many calls may share a number.
 class UnwaitedCalls {
  public:
   void Add(std::int64_t sequence, const Collective& call, std::size_t index) {
     const bool is_transfer = IsTransfer(call.kind);
     Entry& entry = entries_.emplace_back(index);
-    entry.before_in_group =
+    entry.previous_in_group =
         std::exchange(latest_[{sequence, is_transfer, NumberOf(call.group)}], &entry);
-    entry.before = std::exchange(latest_[{sequence, is_transfer, kAnyGroup}], &entry);
+    entry.previous = std::exchange(latest_[{sequence, is_transfer, kAnyGroup}], &entry);
   }
 
-  // Most waits name no group, and then that of the latest call with the number is meant. Returns
-  // that group's calls with the number, the latest first.
+  // Removes and returns the calls that `wait` is for, latest first: those with its sequence number
+  // in its group. Most waits name no group, and get that of the latest call with their number.
   std::vector<std::size_t> Take(const ParamComms& wait, std::span<const RecordedCall> calls) {
-    const auto is_meant = [&](bool transfer) { return wait.is_transfer != !transfer; };
+    const auto may_match = [&](bool transfer) { return wait.is_transfer != !transfer; };
     const RecordedGroup* group = &wait.call.collective.group;
     if (group->name.empty()) {
       std::optional<std::size_t> latest;
       for (const bool transfer : {false, true}) {
-        if (is_meant(transfer)) latest = std::max(latest, Latest(wait.sequence, transfer));
+        if (may_match(transfer)) latest = std::max(latest, Latest(wait.sequence, transfer));
       }
       if (!latest) return {};
       group = &calls[*latest].collective.group;
     }
     std::vector<std::size_t> taken;
     for (const bool transfer : {false, true}) {
-      if (!is_meant(transfer)) continue;
+      if (!may_match(transfer)) continue;
       Entry* entry = std::exchange(latest_[{wait.sequence, transfer, NumberOf(*group)}], nullptr);
-      for (; entry != nullptr; entry = entry->before_in_group) {
+      for (; entry != nullptr; entry = entry->previous_in_group) {
         taken.push_back(entry->call);
         entry->is_taken = true;
       }
@@ -63,11 +63,11 @@ class UnwaitedCalls {
 
   struct Entry {
     std::size_t call = 0;
-    Entry* before = nullptr;  // With the same number.
-    Entry* before_in_group = nullptr;
+    Entry* previous = nullptr;  // The previous call with the same sequence number.
+    Entry* previous_in_group = nullptr;
     bool is_taken = false;
   };
-  // A sequence number, whether it counts transfers, and a group.
+  // A sequence number, whether it counts sends and receives, and a group's number.
   using Key = std::tuple<std::int64_t, bool, int>;
   struct KeyHash {
     std::size_t operator()(const Key& key) const noexcept {
@@ -78,7 +78,7 @@ class UnwaitedCalls {
 
   std::optional<std::size_t> Latest(std::int64_t sequence, bool transfer) {
     Entry*& entry = latest_[{sequence, transfer, kAnyGroup}];
-    while (entry != nullptr && entry->is_taken) entry = entry->before;
+    while (entry != nullptr && entry->is_taken) entry = entry->previous;
     return entry != nullptr ? std::optional(entry->call) : std::nullopt;
   }
 
@@ -86,7 +86,7 @@ class UnwaitedCalls {
     return numbers_[group.address].try_emplace(group.name, numbered_++).first->second;
   }
 
-  std::map<std::int64_t, std::unordered_map<std::string, int>> numbers_;  // Of groups.
+  std::map<std::int64_t, std::unordered_map<std::string, int>> numbers_;  // By address and name.
   int numbered_ = 0;
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::deque<Entry> entries_{&memory_};
