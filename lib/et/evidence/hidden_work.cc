@@ -7,14 +7,12 @@
 #include <vector>
 
 #include "et/base/text.h"
-#include "et/evidence/storage_flow.h"
 #include "et/ops/labels.h"
-#include "et/program/program.h"
 
 namespace et {
 namespace {
 
-// NumPy works on a tensor's own memory, so only the way there and back is recorded.
+// NumPy works on a tensor's memory, so the trace shows only the conversions to and from NumPy.
 void FindWorkInPython(const Program& program, const StorageFlow& flow, HiddenWork& found) {
   std::map<NodeIndex, const RecordedTensor*> exported;  // By scope.
   for (std::int32_t number = 0; number < std::ssize(flow.events); ++number) {
@@ -30,10 +28,9 @@ void FindWorkInPython(const Program& program, const StorageFlow& flow, HiddenWor
         found.Add(event.scope, true, fmt::format("hands {} to NumPy or Python", ToText(tensor)));
       }
     }
-    // torch.tensor() allocates its result, and perhaps moves it, just before.
-    const StorageFlow::Allocation& allocation = flow.allocations[use.allocation];
+    // Skip torch.tensor(), which allocates its result, and may move it, just before this event.
     if (!info.wraps_python_data || tensor.numel() <= 1 ||
-        (allocation.has_maker && allocation.first_event >= number - 2)) {
+        flow.allocations[use.allocation].IsProducedSince(number - 2)) {
       continue;
     }
     const bool is_round_trip = exported.contains(event.scope);
@@ -45,8 +42,10 @@ void FindWorkInPython(const Program& program, const StorageFlow& flow, HiddenWor
   }
 }
 
-// A gradient is made by the backward pass or given to it, so some earlier node has named it.
-void FindGradientsFromNowhere(const Program& program, const StorageFlow& flow, HiddenWork& found) {
+// A gradient is computed by the backward pass or passed to it, so an earlier node must have used
+// it. If none has, a hidden kernel in the last custom backward function produced it.
+void FindGradientsWithNoProducer(const Program& program, const StorageFlow& flow,
+                                 HiddenWork& found) {
   std::vector<bool> is_explained(flow.allocations.size());
   // The custom backward function that ran last, unless a built-in one has run since.
   NodeIndex latest = kNoNode;
@@ -56,7 +55,7 @@ void FindGradientsFromNowhere(const Program& program, const StorageFlow& flow, H
         event.kind == StorageFlow::Event::Kind::kLabel && IsBackwardFunction(node);
     for (const StorageFlow::Use& use : flow.UsesOf(event)) {
       if (receives && IsAccumulateGrad(node) && latest != kNoNode &&
-          !is_explained[use.allocation] && !flow.allocations[use.allocation].has_maker) {
+          !is_explained[use.allocation] && !flow.allocations[use.allocation].has_producer) {
         found.Add(
             latest, true,
             fmt::format("returns a gradient, {}, that nothing recorded made", ToText(*use.tensor)));
@@ -69,7 +68,7 @@ void FindGradientsFromNowhere(const Program& program, const StorageFlow& flow, H
   }
 }
 
-// A frozen graph calls oneDNN itself, on tensors that have no storage to follow.
+// A frozen TorchScript graph calls oneDNN directly, on opaque tensors that have no storage.
 void FindOpaqueResults(const Program& program, const StorageFlow& flow, HiddenWork& found) {
   const auto& opaque = program.storageless_wrappers;
   if (opaque.empty()) return;
@@ -88,9 +87,9 @@ void FindOpaqueResults(const Program& program, const StorageFlow& flow, HiddenWo
   }
 }
 
-// Compiled code and Triton kernels are reported in their own right, and explain what is around
-// them. What the program has added is no longer hidden.
-void ForgetWhatKernelsExplain(const Program& program, HiddenWork& found) {
+// Drops the evidence on nodes that are or contain compiled code or a Triton kernel, since those are
+// reported separately. Also drops it on nodes whose work an added operator does.
+void DropExplainedEvidence(const Program& program, HiddenWork& found) {
   const auto is_kernel = [&](NodeIndex index) { return IsUnseenCode(program.nodes[index]); };
   const auto is_explained = [&](const auto& sign) {
     return program.nodes[sign.first].standing != Standing::kRecorded || is_kernel(sign.first) ||
@@ -109,9 +108,9 @@ HiddenWork FindHiddenWork(const Program& program) {
   FindWorkInPython(program, flow, found);
   FindIdleOptimizers(program, flow, found);
   FindIgnoredInputs(program, flow, found);
-  FindGradientsFromNowhere(program, flow, found);
+  FindGradientsWithNoProducer(program, flow, found);
   FindOpaqueResults(program, flow, found);
-  ForgetWhatKernelsExplain(program, found);
+  DropExplainedEvidence(program, found);
   return found;
 }
 

@@ -9,10 +9,11 @@
 
 namespace et {
 
-// Signs of kernels that ran outside the dispatcher, and so left no node. Each node keeps its first
-// sign, unless a later one is certain.
+// Evidence of kernels that ran outside the dispatcher, and so left no node. Each node keeps its
+// first piece of evidence, unless that is uncertain and a later one is certain.
 struct HiddenWork : std::map<NodeIndex, WorkEvidence> {
-  // A sign is certain only in a custom function, a library's operator or an optimizer's step.
+  // Evidence can be certain only in a custom autograd function, an extension operator or an
+  // optimizer step.
   void Add(NodeIndex node, bool is_certain, const std::string& message) {
     using enum WorkEvidence::Kind;
     const WorkEvidence sign{.kind = is_certain ? kHiddenKernel : kSuspectedKernel,
@@ -24,7 +25,7 @@ struct HiddenWork : std::map<NodeIndex, WorkEvidence> {
 
 HiddenWork FindHiddenWork(const Program& program);
 
-// Its parts.
+// The detectors that FindHiddenWork runs from other files.
 void FindUnwrittenBuffers(const Program& program, const StorageFlow& flow, HiddenWork& found);
 void FindIgnoredInputs(const Program& program, const StorageFlow& flow, HiddenWork& found);
 void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenWork& found);

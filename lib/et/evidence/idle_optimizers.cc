@@ -1,20 +1,19 @@
 #include <algorithm>
 #include <vector>
 
-#include "et/evidence/storage_flow.h"
+#include "et/evidence/hidden_work.h"
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
-#include "et/program/program.h"
 
 namespace et {
 namespace {
 
-// What the rest of the job shows an allocation to be.
+// What an allocation is used for, judged from the whole trace. A "step" is an optimizer step.
 struct Purpose {
   bool is_gradient = false;
-  bool is_used_outside_steps = false;  // As weights are, and an optimizer's state is not.
+  bool is_used_outside_steps = false;  // True of weights, and false of optimizer state.
   bool is_read_by_a_step = false;
-  bool is_read_before_steps = false;  // After it was last written there.
+  bool is_read_before_steps = false;  // Its last access before the first step was a read.
 };
 
 struct StepEffects {
@@ -23,8 +22,9 @@ struct StepEffects {
   bool writes_state = false;
   bool reads_gradient = false;
   bool is_empty = true;
-  bool holds_other_work = false;  // An inner step answers for itself, and a closure's backward pass
-                                  // hides what weights are.
+  // It contains another optimizer's step, which is checked separately, or a closure's backward
+  // pass, which makes weights look like optimizer state.
+  bool holds_other_work = false;
 };
 
 std::vector<Purpose> FindPurposes(const Program& program, const StorageFlow& flow,
@@ -39,14 +39,14 @@ std::vector<Purpose> FindPurposes(const Program& program, const StorageFlow& flo
       return node != kNoNode && IsBackwardFunction(program.nodes[node]) &&
              IsAccumulateGrad(program.nodes[node]);
     };
-    // Its first operator adds to the gradient or copies it. Later ones are hooks'.
+    // AccumulateGrad's first operator adds to the gradient or copies it. Later ones are hooks.
     const bool has_gradient =
         accumulates(event.node) ||
         (number > 0 && flow.events[number - 1].node == program.tree.parent(event.node) &&
          accumulates(flow.events[number - 1].node));
     for (const StorageFlow::Use& use : flow.UsesOf(event)) {
       Purpose& purpose = purposes[use.allocation];
-      purpose.is_gradient = purpose.is_gradient || has_gradient;
+      if (has_gradient) purpose.is_gradient = true;
       (is_in_step[number] ? purpose.is_read_by_a_step : purpose.is_used_outside_steps) = true;
       if (precedes_steps && !has_gradient && use.access != Access::kNone) {
         purpose.is_read_before_steps =
@@ -64,18 +64,15 @@ StepEffects EffectsOf(const Program& program, const StorageFlow& flow,
     const StorageFlow::Event& event = flow.events[number];
     const Node& node = program.nodes[event.node];
     effects.is_empty = false;
-    effects.holds_other_work =
-        effects.holds_other_work || IsOptimizerStep(node) || IsBackwardFunction(node);
+    if (IsOptimizerStep(node) || IsBackwardFunction(node)) effects.holds_other_work = true;
     for (const StorageFlow::Use& use : flow.UsesOf(event)) {
       const Purpose& purpose = purposes[use.allocation];
-      const StorageFlow::Allocation& allocation = flow.allocations[use.allocation];
-      const bool is_own = allocation.has_maker && allocation.first_event > step.first_event;
-      effects.reads_gradient =
-          effects.reads_gradient || (purpose.is_gradient && use.access != Access::kNone);
+      const bool is_own = flow.allocations[use.allocation].IsProducedSince(step.first_event + 1);
+      if (purpose.is_gradient && use.access != Access::kNone) effects.reads_gradient = true;
       if (InfoOf(node).rebinds_data && is_own) effects.writes_weight = true;
       if (use.access < Access::kUpdate || purpose.is_gradient || is_own) continue;
       if (purpose.is_used_outside_steps) effects.writes_weight = true;
-      if (use.tensor->numel() > 1) effects.writes_state = true;  // Not just a count of steps.
+      if (use.tensor->numel() > 1) effects.writes_state = true;  // More than a step counter.
     }
   }
   return effects;
@@ -83,6 +80,8 @@ StepEffects EffectsOf(const Program& program, const StorageFlow& flow,
 
 }  // namespace
 
+// Finds optimizer steps that write no weight or read no gradient, as happens with a fused optimizer
+// whose kernel bypasses the dispatcher.
 void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenWork& found) {
   std::vector<StorageFlow::Scope> steps;
   std::vector<bool> is_in_step(flow.events.size());
@@ -110,7 +109,7 @@ void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenW
                                      std::ranges::any_of(purposes, [](const Purpose& purpose) {
                                        return purpose.is_gradient && !purpose.is_read_by_a_step;
                                      }));
-  // Sparse and wrapped gradients cannot be followed.
+  // Sparse gradients and tensor subclasses have no storage to follow.
   const auto has_unseen_gradient = [&](const StorageFlow::Event& event) {
     const Node& node = program.nodes[event.node];
     return IsAccumulateGrad(node) && CountTensors(node.inputs) > flow.UsesOf(event).size();
@@ -125,7 +124,7 @@ void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenW
     if (step.holds_other_work) continue;
     if (step.writes_weight || step.writes_state) {
       if (are_gradients_ignored) found.Add(step.node, true, "reads no gradient");
-      // One that keeps master weights works on copies of the gradients too.
+      // An optimizer with master weights works on copies of the gradients too.
       if (step.writes_weight || !step.reads_gradient) continue;
     }
     // A rank's shard may hold no parameter that is trained.

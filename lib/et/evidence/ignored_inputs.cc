@@ -1,18 +1,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
-#include "et/evidence/storage_flow.h"
+#include "et/evidence/hidden_work.h"
 #include "et/ops/labels.h"
-#include "et/program/program.h"
 
 namespace et {
 namespace {
 
-// Follows the input of a function or a library's operator through the operators inside it. If that
-// leads nowhere, something else made the result.
+bool HoldsSeveralFloats(const RecordedTensor& tensor) {
+  return IsFloat(tensor.dtype()) && tensor.numel() > 1;
+}
+
+// Follows the input of an autograd function or an extension operator through the operators inside
+// it. If the input reaches no result, a hidden kernel must have computed the result.
 class InputTracker {
  public:
   InputTracker(const Program& program, const StorageFlow& flow, const StorageFlow::Scope& scope)
@@ -53,8 +55,8 @@ class InputTracker {
     if (reaches_result || is_passed_on) return;
     const std::string input = ToText(*input_);
     if (IsBackwardFunction(node_) && !is_read_) {
-      // A loss may have worked out its gradients in the forward pass, and autograd.grad() takes a
-      // view of one without a node.
+      // This is not always certain: a loss may have computed its gradients in the forward pass, and
+      // autograd.grad() takes a view of a gradient without recording a node.
       found.Add(scope_.node, (input_->numel() > 1 && !touches_an_input_) || !zeros_.empty(),
                 fmt::format("never reads the gradient that it receives, {}", input));
     } else if (!is_read_ && (!zeros_.empty() || !has_operator_on_data_)) {
@@ -65,27 +67,23 @@ class InputTracker {
   }
 
  private:
-  // Every gradient, or else the first tensor of floats: the others may be there only for autograd.
+  // Chooses the inputs to follow: every gradient of a backward function, else the first float
+  // tensor, since the others may be passed only for autograd. Returns false if none can be
+  // followed.
   bool ChooseInputs() {
     const StorageFlow::Event& own =
         flow_.events[IsLabel(node_) ? scope_.first_event : scope_.last_event];
-    const auto is_followed = [&](const StorageFlow::Use& use) {
-      return IsBackwardFunction(node_) ||
-             (input_ == nullptr && IsFloat(use.tensor->dtype()) && use.tensor->numel() > 1 &&
-              node_.HasInputIn(use.tensor->storage));
-    };
     for (const StorageFlow::Use& use : flow_.UsesOf(own)) {
-      if (!node_.HasInputIn(use.tensor->storage)) results_.insert(use.allocation);
-      if (node_.HasInputIn(use.tensor->storage) && IsFloat(use.tensor->dtype()) &&
-          use.tensor->numel() > 1) {
-        untouched_[use.allocation] = use.tensor;
-      }
-      if (!is_followed(use)) continue;
+      const bool is_input = node_.HasInputIn(use.tensor->storage);
+      const bool is_float_input = is_input && HoldsSeveralFloats(*use.tensor);
+      if (!is_input) results_.insert(use.allocation);
+      if (is_float_input) untouched_[use.allocation] = use.tensor;
+      if (!IsBackwardFunction(node_) && (input_ != nullptr || !is_float_input)) continue;
       if (input_ == nullptr || use.tensor->numel() > input_->numel()) input_ = use.tensor;
       inputs_.insert(use.allocation);
     }
     derived_ = inputs_;
-    // What a wrapper holds has another storage.
+    // The data of a sparse tensor or a wrapper subclass is in another storage.
     const auto is_wrapper = [&](const RecordedTensor& tensor) {
       return tensor.is_sparse() ||
              (tensor.is_defined() && tensor.numel() > 0 && tensor.storage == program_.null_storage);
@@ -111,7 +109,7 @@ class InputTracker {
     if (event.kind == Kind::kLabel) return;
     const Node& node = program_.nodes[event.node];
     const auto uses = flow_.UsesOf(event);
-    // A receive, or a broadcast on its root, takes the place of reading.
+    // Any collective counts as reading the input, since a receive or a broadcast may replace it.
     const bool reads_input =
         event.kind == Kind::kCall || std::ranges::any_of(uses, [&](const StorageFlow::Use& use) {
           return derived_.contains(use.allocation) &&
@@ -124,13 +122,11 @@ class InputTracker {
         FirstResult(node) != nullptr && FirstResult(node)->layout == uses.front().tensor->layout;
     bool writes = false;
     for (const StorageFlow::Use& use : uses) {
-      const bool is_own = flow_.allocations[use.allocation].first_event >= scope_.first_event &&
-                          flow_.allocations[use.allocation].has_maker;
+      const bool is_own = flow_.allocations[use.allocation].IsProducedSince(scope_.first_event);
       if (node_.HasInputIn(use.tensor->storage)) {
         touches_an_input_ = true;
         untouched_.erase(use.allocation);
-      } else if (!is_own && use.access < Access::kUpdate && use.tensor->numel() > 1 &&
-                 IsFloat(use.tensor->dtype())) {
+      } else if (!is_own && use.access < Access::kUpdate && HoldsSeveralFloats(*use.tensor)) {
         unexplained_ = use.tensor;
       }
       if (use.access < Access::kUpdate) continue;
@@ -142,17 +138,18 @@ class InputTracker {
       if (reads_input) derived_.insert(use.allocation);
       is_consumed_ = is_consumed_ || (reads_input && !is_own);
     }
-    // It went to another rank, into a Python number, or into a tensor that cannot be followed.
+    // The input went to another rank, into a Python number, or into an untracked tensor.
     is_consumed_ = is_consumed_ || (reads_input && (!writes || event.kind == Kind::kCall));
   }
 
-  // A tensor that was never named before, where a function's result is most likely to stand.
+  // The next operator's first input is most likely the function's result. Checks whether that
+  // tensor appears there for the first time.
   bool NextOperatorReadsTensorWithNoProducer() const {
     const std::int32_t next = scope_.last_event + 1;
     if (next == std::ssize(flow_.events) || flow_.UsesOf(flow_.events[next]).empty()) return false;
     const StorageFlow::Use& use = flow_.UsesOf(flow_.events[next]).front();
     const StorageFlow::Allocation& allocation = flow_.allocations[use.allocation];
-    return !allocation.has_maker && allocation.first_event == next && use.tensor->numel() > 1 &&
+    return !allocation.has_producer && allocation.first_event == next && use.tensor->numel() > 1 &&
            is_read_ && derived_.size() > inputs_.size() && use.access == Access::kRead;
   }
 
@@ -161,19 +158,20 @@ class InputTracker {
   const StorageFlow::Scope& scope_;
   const Node& node_;
   const RecordedTensor* input_ = nullptr;
-  // All of these hold allocations.
+  // The sets and maps below are keyed by allocation.
   std::set<std::int32_t> inputs_;
   std::set<std::int32_t> derived_;  // The inputs, and what was computed from them.
-  std::set<std::int32_t> results_;  // Only an operator records its own.
-  std::map<std::int32_t, const RecordedTensor*> zeros_;      // Made inside, and not written since.
-  std::map<std::int32_t, const RecordedTensor*> untouched_;  // Inputs of floats.
-  const RecordedTensor* unexplained_ =
-      nullptr;  // Used inside, though neither given nor made there.
+  std::set<std::int32_t> results_;  // Empty for a label, which records no outputs.
+  // Zero-filled inside the scope, and not written since.
+  std::map<std::int32_t, const RecordedTensor*> zeros_;
+  std::map<std::int32_t, const RecordedTensor*> untouched_;  // Unused float inputs.
+  // A tensor that is used inside the scope, but is neither an input nor produced there.
+  const RecordedTensor* unexplained_ = nullptr;
   bool touches_an_input_ = false;
   bool is_read_ = false;
   bool is_consumed_ = false;
   bool has_operator_on_data_ = false;
-  bool ends_with_view_ = false;  // As autograd makes of an input that a function returns.
+  bool ends_with_view_ = false;  // Autograd makes a view of an input that a function returns.
 };
 
 }  // namespace

@@ -9,7 +9,6 @@
 #include "et/base/numbers.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
-#include "et/program/program.h"
 
 namespace et {
 namespace {
@@ -43,7 +42,7 @@ class FlowBuilder {
         flow_(flow),
         calls_(nodes_.size()),
         scope_inside_(nodes_.size(), kNoNode),
-        is_closed_(nodes_.size()) {
+        skips_children_(nodes_.size()) {
     for (const RecordedCall& call : program.comms.calls) calls_[call.node] = &call;
   }
 
@@ -59,7 +58,8 @@ class FlowBuilder {
  private:
   struct Current {
     std::int32_t allocation;
-    std::int64_t bytes;  // Unknown, and so unlimited, if no node made it.
+    // kSaturated if the allocation has no producer, since its size is then unknown.
+    std::int64_t bytes;
   };
 
   struct Ending {
@@ -78,18 +78,18 @@ class FlowBuilder {
     const NodeIndex parent = program_.tree.parent(index);
     scope_inside_[index] = parent == kNoNode ? kNoNode : scope_inside_[parent];
     if (calls_[index] != nullptr) return AddCall(*calls_[index]);
-    if (program_.is_backend_internal[index] || (parent != kNoNode && is_closed_[parent])) {
-      is_closed_[index] = true;
+    if (program_.is_backend_internal[index] || (parent != kNoNode && skips_children_[parent])) {
+      skips_children_[index] = true;
       return;
     }
     if (!IsLabel(node) && IsBuiltIn(node)) {
-      // Only the operators inside show what a wrapper holds.
+      // For a wrapper subclass, only the inner operators show the tensors that hold the data.
       const auto is_wrapper = [&](const RecordedTensor& tensor) {
         return HasData(tensor) && !OwnsData(tensor);
       };
-      is_closed_[index] =
+      skips_children_[index] =
           !AnyTensor(node.inputs, is_wrapper) && !AnyTensor(node.outputs, is_wrapper);
-      if (is_closed_[index] || InfoOf(node).rebinds_data) AddOperator(index);
+      if (skips_children_[index] || InfoOf(node).rebinds_data) AddOperator(index);
       return;
     }
     const std::int32_t first_event = next_event();
@@ -103,7 +103,7 @@ class FlowBuilder {
     if (is_scope) scope_inside_[index] = index;
     if (is_scope || (!IsLabel(node) && !IsC10dOperator(node))) {
       const auto inner = program_.tree.descendants(index);
-      // The inner of two that end together goes first.
+      // If two nodes end together, the inner one is left first.
       const NodeIndex last = inner.empty() ? index : std::max(index, inner.back());
       endings_.emplace_hint(endings_.lower_bound(last), last, Ending{index, first_event});
     }
@@ -142,7 +142,8 @@ class FlowBuilder {
   void AddCall(const RecordedCall& call) {
     const CollectiveKind kind = call.collective.kind;
     Begin(Event::Kind::kCall, call.node);
-    // Only the root of a broadcast reads, and which rank that is takes the group to tell.
+    // Only the root of a broadcast reads its buffer. The root is not known without the group, so
+    // every rank is treated as a receiver.
     const bool reads = !IsInPlace(kind) || Reduces(kind) || kind == CollectiveKind::kSend;
     for (const RecordedTensor* input : call.inputs) {
       AddUse(*input, reads ? Access::kRead : Access::kOverwrite);
@@ -165,12 +166,13 @@ class FlowBuilder {
       AddUse(input, gives_type || info.only_allocates ? Access::kNone : accesses[next]);
       ++next;
     });
-    // Autograd saves some of what is made inside, and the rest has freed its address.
+    // Tensors made inside the operator start new allocations: autograd saves some of them, and the
+    // others were freed, so their addresses may be reused.
     for (const NodeIndex inner : program_.tree.descendants(index)) {
       ForEachTensor(nodes_[inner].outputs, [&](const RecordedTensor& output) {
         if (OwnsData(output) && !SharesInputStorage(nodes_[inner], output) &&
             !SharesInputStorage(node, output)) {
-          Allocate(output, /*has_maker=*/true);
+          Allocate(output, /*has_producer=*/true);
         }
       });
     }
@@ -179,25 +181,25 @@ class FlowBuilder {
     });
   }
 
-  void Allocate(const RecordedTensor& tensor, bool has_maker) {
+  void Allocate(const RecordedTensor& tensor, bool has_producer) {
     const auto [entry, is_new] = current_.try_emplace(tensor.storage);
     Current& current = entry->second;
     const std::int32_t event = next_event() - 1;
     // An operator's results may share a storage.
     if (is_new || flow_.allocations[current.allocation].first_event != event) {
       current = {static_cast<std::int32_t>(flow_.allocations.size()), 0};
-      flow_.allocations.push_back({event, event, has_maker});
+      flow_.allocations.push_back({event, event, has_producer});
     }
-    current.bytes = has_maker ? std::max(current.bytes, tensor.EndByte()) : kSaturated;
+    current.bytes = has_producer ? std::max(current.bytes, tensor.EndByte()) : kSaturated;
   }
 
   void AddResult(const RecordedTensor& tensor) {
     if (!OwnsData(tensor)) return;
-    Allocate(tensor, /*has_maker=*/true);
+    Allocate(tensor, /*has_producer=*/true);
     AddUse(tensor, Access::kOverwrite, /*is_new=*/true);
   }
 
-  // A Python number gets its tensor unseen, so it may have the address of one that was freed.
+  // No node allocates a wrapped Python number, so it may have a freed tensor's address.
   void AddUse(const RecordedTensor& tensor, Access access, bool is_new = false) {
     if (!OwnsData(tensor)) return;
     auto known = current_.find(tensor.storage);
@@ -207,7 +209,7 @@ class FlowBuilder {
          !OnlyAllocates(nodes_[flow_.events.back().node])) ||
         (LooksLikeNumber(tensor) && known->second.bytes != tensor.EndByte());
     if (has_no_producer) {
-      Allocate(tensor, /*has_maker=*/false);
+      Allocate(tensor, /*has_producer=*/false);
       known = current_.find(tensor.storage);
     }
     flow_.allocations[known->second.allocation].last_event = next_event() - 1;
@@ -220,7 +222,7 @@ class FlowBuilder {
   StorageFlow& flow_;
   std::vector<const RecordedCall*> calls_;  // For each node.
   std::vector<NodeIndex> scope_inside_;
-  std::vector<bool> is_closed_;  // What runs inside it is not looked at.
+  std::vector<bool> skips_children_;  // For each node, whether its children are skipped.
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<std::int64_t, Current> current_{&memory_};  // By storage id.
   std::multimap<NodeIndex, Ending> endings_;                          // By the last node inside.

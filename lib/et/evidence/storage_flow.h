@@ -11,44 +11,46 @@
 
 namespace et {
 
-// What happened to each of the job's allocations, in order. Unlike a plan it looks inside
-// libraries' operators and at labels, and does not depend on what can run.
+// Every use of each of the job's allocations, in order. Unlike a plan, it looks inside extension
+// operators and at labels, and does not depend on which operators can run here.
 class StorageFlow {
  public:
   struct Use {
     std::int32_t allocation;
-    Access access;  // kOverwrite too where the values that were there do not matter.
+    Access access;  // kOverwrite also for an update that ignores the old values.
     bool is_new;    // The node made the allocation.
     const RecordedTensor* tensor;
   };
 
   struct Event {
     enum class Kind : std::uint8_t {
-      kOperator,  // One of PyTorch's.
+      kOperator,  // A built-in operator.
       kCall,      // A collective.
       kOpaque,    // The end of any other operator or kernel, which may do anything to its tensors.
-      kLabel,     // It only names its tensors.
+      kLabel,     // A label, which lists its tensors but does not access them.
     };
     Kind kind;
     NodeIndex node;
-    NodeIndex scope;  // The innermost around it.
+    NodeIndex scope;  // The node of the innermost Scope around it, or kNoNode.
     std::uint32_t first_use;
     std::uint32_t end_use;
   };
 
-  // Where code other than PyTorch's may run a kernel.
+  // A node inside which code from outside PyTorch may launch a kernel.
   struct Scope {
     enum class Kind : std::uint8_t { kFunction, kOperator, kOptimizerStep, kCompiled };
     Kind kind;
     NodeIndex node;
-    std::int32_t first_event;  // Other threads' events may lie among its own.
+    std::int32_t first_event;  // The range may include other threads' events.
     std::int32_t last_event;
   };
 
   struct Allocation {
     std::int32_t first_event = 0;
     std::int32_t last_event = 0;
-    bool has_maker = false;  // Otherwise it is older than the recording, or was made unseen.
+    bool has_producer = false;  // If false, it predates the recording or hidden code allocated it.
+
+    bool IsProducedSince(std::int32_t event) const { return has_producer && first_event >= event; }
   };
 
   explicit StorageFlow(const Program& program);

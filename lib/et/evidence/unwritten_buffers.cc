@@ -1,18 +1,17 @@
 #include <fmt/format.h>
 
-#include <map>
 #include <set>
 #include <utility>
 
 #include "et/base/numbers.h"
-#include "et/evidence/storage_flow.h"
+#include "et/evidence/hidden_work.h"
 #include "et/ops/labels.h"
-#include "et/program/program.h"
 
 namespace et {
 namespace {
 
-// Follows each allocation from the `empty` that made it until something recorded has filled it.
+// Follows each allocation from the `empty` that made it until a recorded operator fills it. A
+// buffer that is read first, or never filled, was probably written by a hidden kernel.
 class BufferTracker {
  public:
   BufferTracker(const Program& program, const StorageFlow& flow, HiddenWork& found)
@@ -22,12 +21,12 @@ class BufferTracker {
     for (std::size_t number = 0; number < flow_.events.size(); ++number) {
       const StorageFlow::Event& event = flow_.events[number];
       for (const StorageFlow::Use& use : flow_.UsesOf(event)) {
-        // A tensor that resize_ lengthens keeps what it held. An orphan's writer may be the node
-        // that was lost.
         const Node& node = nodes_[event.node];
         if (use.access == Access::kUpdate && event.scope != kNoNode) {
           updated_.emplace(event.scope, use.tensor->numel());
         }
+        // Skip a tensor that resize_ grew, which keeps its data, and a node whose parent is missing
+        // from the trace, since that parent may have written the buffer.
         if (use.is_new && OnlyAllocates(node) && node.parent != kNoNode &&
             !(InfoOf(node).only_changes_metadata && AnyTensor(node.inputs, HasData))) {
           buffers_[use.allocation] = {use.tensor, event.scope};
@@ -56,20 +55,23 @@ class BufferTracker {
     std::int64_t written_bytes = 0;
   };
 
-  // torch.tensor() fills an `empty`, may move it, and only then says so.
+  // torch.tensor() fills an `empty` from Python, may move it, and only then calls lift_fresh.
   bool IsFilledByPython(std::size_t number) const {
-    const auto info = [&](std::size_t at) { return InfoOf(nodes_[flow_.events[at].node]); };
+    const auto info = [&](std::size_t at) -> const OpInfo& {
+      return InfoOf(nodes_[flow_.events[at].node]);
+    };
     return info(number).wraps_python_data ||
            (info(number).elements == Elements::kCopied && number + 1 < flow_.events.size() &&
             info(number + 1).wraps_python_data);
   }
 
+  // Returns true once the buffer needs no more tracking: it was filled or has been reported.
   bool IsSettledBy(std::size_t number, const StorageFlow::Use& use, Buffer& buffer) {
     using Kind = StorageFlow::Event::Kind;
     const StorageFlow::Event& event = flow_.events[number];
     const Node& node = nodes_[event.node];
     if (event.kind == Kind::kOpaque || IsFilledByPython(number)) return true;
-    // A product with beta=0 takes an `empty` for the bias that it does not add.
+    // A matmul with beta=0 may take an `empty` as the bias that it ignores.
     if (use.access == Access::kNone && Holds(InfoOf(node).ignores_self, node)) return true;
     if (event.kind == Kind::kLabel && buffer.scope == kNoNode && MayBeCustomFunction(node)) {
       buffer.scope = event.node;
@@ -79,9 +81,9 @@ class BufferTracker {
       buffer.written_bytes = SaturatingAdd(buffer.written_bytes, BytesOfElements(*use.tensor));
       return buffer.written_bytes >= BytesOfElements(*buffer.tensor) / 2;
     }
-    // Autograd keeps a gradient without a copy, for the optimizer to read.
+    // AccumulateGrad counts as a read: it keeps the gradient uncopied, for the optimizer to read.
     if (use.access == Access::kNone && !IsAccumulateGrad(node)) return false;
-    // Padding is read with the rest, so after any write only a far larger read is a sign.
+    // Padding is read along with the data, so after a write only a much larger read counts.
     if (BytesOfElements(*use.tensor) / 2 < buffer.written_bytes) return false;
     const NodeIndex scope = buffer.scope != kNoNode ? buffer.scope : event.scope;
     const std::string_view amount = buffer.written_bytes == 0 ? "" : " more than a part of";
@@ -105,7 +107,7 @@ class BufferTracker {
   const StorageFlow& flow_;
   HiddenWork& found_;
   std::map<std::int32_t, Buffer> buffers_;  // By allocation.
-  // The sizes that each scope changed in place.
+  // Each scope, with the numel of each tensor that it updated in place.
   std::set<std::pair<NodeIndex, std::int64_t>> updated_;
 };
 
