@@ -3,7 +3,7 @@
 namespace et {
 namespace {
 
-std::vector<std::int64_t> PeaksOfStretches(const std::vector<std::int64_t>& bytes) {
+std::vector<std::int64_t> DownsampleToPeaks(const std::vector<std::int64_t>& bytes) {
   constexpr std::size_t kMostPoints = 240;
   std::vector<std::int64_t> points(std::min(bytes.size(), kMostPoints));
   for (std::size_t step = 0; step < bytes.size(); ++step) {
@@ -62,7 +62,7 @@ RankDigest MakeDigest(const Plan& plan, const JobOptions& options) {
   if (!options.describes_work) return digest;
   digest.work = std::make_shared<const Workload>(DescribeWork(plan));
   digest.memory = FindMemoryHolders(plan);
-  digest.live_bytes = PeaksOfStretches(plan.live_bytes);
+  digest.live_bytes = DownsampleToPeaks(plan.live_bytes);
   return digest;
 }
 

@@ -4,7 +4,6 @@
 
 #include "et/base/text.h"
 #include "et/builder/build_program.h"
-#include "et/job/trace_ranks.h"
 #include "et/paths/kineto_paths.h"
 
 namespace et {
@@ -16,10 +15,10 @@ auto ReadWith(const Reader& read, const std::filesystem::path& file, const Limit
   return source.ok() ? read(**source, limits) : source.error();
 }
 
-// Why `notes` were not written with the trace; empty if they were.
-std::string FindOtherRun(const Notes& notes, const Origin& origin) {
+// Why `notes` cannot be from the same run as the trace. Empty if they can.
+std::string WhyFromAnotherRun(const Notes& notes, const Origin& origin) {
   if (notes.keeps_latest) return "they are of the hang mode, which writes no trace";
-  if (origin.pid == 0) return "";  // The trace was cut off before its header said.
+  if (origin.pid == 0) return "";  // The trace was cut off before its pid.
   if (origin.pid != notes.pid) {
     return fmt::format("process {} wrote them, and process {} the trace", notes.pid, origin.pid);
   }
@@ -28,8 +27,8 @@ std::string FindOtherRun(const Notes& notes, const Origin& origin) {
   return began_together ? "" : "they were begun at another time than the trace";
 }
 
-// Empty unless they belong to `trace`. What is wrong with them goes to its findings.
-std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool stands_alone,
+// Empty if the notes are unreadable or from another run. Faults are added to `trace.findings`.
+std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_trace,
                                  const Limits& limits, Trace& trace) {
   const auto report = [&](Rule rule, const std::string& what, const char* advice = "") {
     trace.findings.Add(
@@ -38,19 +37,19 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool stands_
   Result<Notes> notes = ReadWith(ReadNotes, file, limits);
   const bool needs_no_trace =
       notes.ok() && (notes->keeps_latest || (notes->is_dry_run && !notes->has_whole_step));
-  if (stands_alone && !needs_no_trace) report(Rule::kMissingRank, " has no trace beside it");
+  if (lacks_trace && !needs_no_trace) report(Rule::kMissingRank, " has no trace beside it");
   if (!notes.ok()) {
     report(Rule::kNotesCutOff, " is ignored: " + notes.error().message);
     return std::nullopt;
   }
-  if (const std::string why = stands_alone ? "" : FindOtherRun(*notes, trace.origin);
+  if (const std::string why = lacks_trace ? "" : WhyFromAnotherRun(*notes, trace.origin);
       !why.empty()) {
     report(Rule::kNotesOfAnotherRun, " is ignored, as the notes are of another run: " + why);
     return std::nullopt;
   }
   if (notes->keeps_latest) {
     report(Rule::kNoWholeStep, " holds only the latest collectives");
-  } else if (stands_alone && notes->is_dry_run) {
+  } else if (lacks_trace && notes->is_dry_run) {
     report(Rule::kNoWholeStep, " says that the rank ended before its recorded step");
   } else if (notes->is_closed && !notes->has_whole_step) {
     report(Rule::kNoWholeStep, " says that the job ended within the step");
@@ -70,30 +69,6 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool stands_
 }
 
 }  // namespace
-
-Result<JobPaths> ChooseAmong(JobPaths paths, const JobOptions& options) {
-  const std::string folder = paths.ranks.front().trace.parent_path().string();
-  if (const Status settled = SettleRanks(paths, options); !settled.ok()) {
-    return UsageError(fmt::format("{}: {}", folder, settled.error().message));
-  }
-  if (options.rank) {
-    if (paths.ranks.size() > 1) {
-      std::erase_if(paths.ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
-    }
-    if (paths.ranks.size() != 1) {
-      return UsageError(fmt::format("{} has {} for rank {}", folder,
-                                    Counted(std::ssize(paths.ranks), "trace"), *options.rank));
-    }
-    paths = {.ranks = std::move(paths.ranks)};
-  }
-  paths.ranks.front().is_alone = paths.ranks.size() == 1;
-  return paths;
-}
-
-Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
-  Result<JobPaths> paths = FindJob(path);
-  return paths.ok() ? ChooseAmong(*std::move(paths), options) : paths;
-}
 
 Result<std::shared_ptr<const Program>> LoadProgram(const RankPaths& paths,
                                                    const JobOptions& options,

@@ -1,25 +1,24 @@
 #pragma once
 
 #include "et/job/job.h"
-#include "et/paths/job_paths.h"
-#include "et/program/program.h"
 #include "et/trace/reader.h"
 
 namespace et {
 
 // The only code that parses a recorded job's files.
 
-// The traces to read: all those at `path`, or only the one that `options.rank` picks.
+// Chooses the traces to read, and gives each its rank: all those at `path` or in `paths`, or only
+// the one that `options.rank` picks.
 Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options);
 Result<JobPaths> ChooseAmong(JobPaths paths, const JobOptions& options);
 
-// Parses each of a rank's files once. It fails only if a Kineto trace that the options name is of
-// no use; any other fault is a finding.
+// Parses each of a rank's files once. Fails only if `options.kineto` has no usable trace of this
+// recording. Any other fault becomes a finding.
 Result<std::shared_ptr<const Program>> LoadProgram(const RankPaths& paths,
                                                    const JobOptions& options,
                                                    const ProgressCallback& on_progress = {});
 
-// For a rank's process, which must choose how to run before it reads its trace.
+// Reads only the notes, for a rank's process that must choose how to run before it reads its trace.
 std::optional<Notes> LoadNotes(const RankPaths& paths, const Limits& limits);
 
 }  // namespace et

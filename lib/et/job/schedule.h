@@ -11,16 +11,16 @@ struct ScheduledStep {
   bool waits_for_device = false;
   int subject = 0;      // An index into Schedule::operators, or into the rank's collectives.
   int module = 0;       // An index into Schedule::modules.
-  float new_bytes = 0;  // How far it raises the most memory that the step has held.
+  float new_bytes = 0;  // How much this step raises the peak memory so far.
 
   bool operator==(const ScheduledStep&) const = default;
 };
 
-// A rank's plan as kernels and calls, which can be priced for any machine. Views are left out.
+// A rank's plan as kernels and collectives, for estimating its time on any machine. It omits views.
 struct Schedule {
   std::vector<ScheduledStep> steps;
-  std::vector<std::pair<std::string, std::vector<Kernel>>> operators;  // With their names.
-  std::vector<std::string> modules;  // Those that differ only in a number are one: "layers.*.mlp".
+  std::vector<std::pair<std::string, std::vector<Kernel>>> operators;  // Name and kernels.
+  std::vector<std::string> modules;  // Paths with numbers replaced by a star: "layers.*.mlp".
 
   bool operator==(const Schedule&) const = default;
 };

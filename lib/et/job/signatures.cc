@@ -5,13 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "et/base/numbers.h"
@@ -61,7 +57,7 @@ std::string NumbersText(const Value& value) {
   return fmt::to_string(fmt::join(value.integers(), "x"));
 }
 
-// An argument that chooses another kernel at the same sizes, unless it has its usual value.
+// An argument that selects a different kernel for the same shapes, unless it has its usual value.
 struct Setting {
   std::string_view argument;
   double usual;
@@ -80,7 +76,7 @@ constexpr auto kSettings = std::to_array<Setting>({
 std::string SettingText(const Node& node, std::string_view name, const Value& value) {
   const RecordedTensor* const result = FirstResult(node);
   if (const auto dim = value.integer(); name == "dim" && dim && result != nullptr) {
-    // Where the result has another shape, that shows the dimension.
+    // If the result's shape differs from the input's, the shapes already show the dimension.
     const RecordedTensor* const self = node.inputs.front().tensor();
     const std::int64_t rank = std::ssize(result->shape());
     const std::int64_t own = *dim < 0 ? *dim + rank : *dim;

@@ -9,20 +9,21 @@
 
 namespace et {
 
-// Baselines store these texts, so they borrow no wording that is free to change.
+// Baselines store these signatures, so they must not reuse text from messages, which may change.
 
-// "aten::relu(float32[6, 16]) -> float32[6, 16]". Other arguments are left out, since seeds and
-// step sizes differ between recordings.
+// "aten::relu(float32[6, 16]) -> float32[6, 16]". Arguments other than tensors are left out,
+// because seeds and step sizes differ between recordings.
 std::string ShapeSignature(const Node& node);
 
-// The same with each unusual layout, as in "float32[16, 6]{transposed}", and the flags that are
-// set. All that chooses a kernel stands in braces, as "{dilation=2x2}" and `switches` do.
+// ShapeSignature plus unusual layouts, as in "float32[16, 6]{transposed}", and the flags that are
+// set. Settings that only select a kernel go in braces, as in "{dilation=2x2}". `switches` is
+// appended to the arguments as it is.
 std::string WorkSignature(const Node& node, bool is_fused, std::string_view switches);
 
 std::string_view NameInSignature(std::string_view signature);
-// Without all that stands in braces.
+// Removes everything in braces.
 std::string WithoutLayouts(std::string_view signature);
-// With a question mark for each of these sizes.
+// Replaces each of `sizes` with a question mark.
 std::string WithoutSizes(std::string_view signature, const std::set<std::int64_t>& sizes);
 
 }  // namespace et

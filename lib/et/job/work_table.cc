@@ -3,15 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdint>
 #include <filesystem>
-#include <map>
-#include <set>
-#include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -52,9 +45,9 @@ class Tabulator {
         AddOperator(index);
       }
     }
-    for (auto& [thread, uses] : threads_) SettleNeighbours(uses, 0);
+    for (auto& [thread, pending] : threads_) SettleNeighbours(pending, 0);
     for (auto& [inputs, sizes] : table_.data_sizes) std::ranges::sort(sizes);
-    // Slices of fewer than three different sizes are more likely fixed by the code than by data.
+    // If an operator's slices have fewer than three sizes, the code probably fixes them, not data.
     std::erase_if(table_.data_sizes, [](const auto& entry) {
       return FindOp(NameInSignature(entry.first)).cuts_by_arguments &&
              std::set(entry.second.begin(), entry.second.end()).size() < 3;
@@ -63,21 +56,21 @@ class Tabulator {
   }
 
  private:
-  // One thread's calls that have yet to meet the next priced one.
-  struct OpenUses {
-    struct Use {
+  // One thread's calls since its latest priced operator. Their next neighbour is not known yet.
+  struct PendingCalls {
+    struct Call {
       WorkEntry* entry;
       NodeIndex node;
       std::uint64_t previous;
     };
-    std::vector<Use> uses;
+    std::vector<Call> calls;
     std::uint64_t latest = 0;
   };
 
   const Node& NodeAt(NodeIndex index) const { return program_.nodes[index]; }
 
-  void SettleNeighbours(OpenUses& open, std::uint64_t next) {
-    for (const auto& [entry, node, previous] : std::exchange(open.uses, {})) {
+  void SettleNeighbours(PendingCalls& pending, std::uint64_t next) {
+    for (const auto& [entry, node, previous] : std::exchange(pending.calls, {})) {
       const auto neighbours = static_cast<std::uint16_t>(HashOf(previous, next));
       entry->neighbours.insert(neighbours);
       ++entry->sources[{source_of_(node), neighbours}];
@@ -85,13 +78,13 @@ class Tabulator {
   }
 
   WorkEntry& Count(WorkEntries& entries, const std::string& signature, NodeIndex node) {
-    OpenUses& open = threads_[NodeAt(node).thread];
+    PendingCalls& pending = threads_[NodeAt(node).thread];
     WorkEntry& entry = entries[signature];
     ++entry.count;
     const bool is_priced = &entries == &table_.priced;
-    const std::uint64_t own = is_priced ? HashOfText(signature) : open.latest;
-    if (is_priced) SettleNeighbours(open, own);
-    open.uses.push_back({&entry, node, std::exchange(open.latest, own)});
+    const std::uint64_t own = is_priced ? HashOfText(signature) : pending.latest;
+    if (is_priced) SettleNeighbours(pending, own);
+    pending.calls.push_back({&entry, node, std::exchange(pending.latest, own)});
     return entry;
   }
 
@@ -99,7 +92,7 @@ class Tabulator {
     const std::string kind(ToString(call.kind));
     const std::string dtype(IsBarrier(call.kind) ? "" : Describe(call.dtype).name);
     Count(table_.collectives, fmt::format("{}({}[{}])", kind, dtype, Sum(call.in_numel)), index);
-    if (!has_read_ || call.in_splits.empty()) return;
+    if (!has_read_on_host_ || call.in_splits.empty()) return;
     std::vector<std::int64_t>& sizes = table_.data_sizes[fmt::format("{}({})", kind, dtype)];
     sizes.insert(sizes.end(), {call.in_rows, call.out_rows});
   }
@@ -114,7 +107,7 @@ class Tabulator {
     }
     if (host_reads_[index]) {
       Count(table_.host_reads, ShapeSignature(node), index);
-      has_read_ = true;
+      has_read_on_host_ = true;
     }
     NoteDataSizes(node);
     if (plan_.roles[index] != Role::kOperator) return;
@@ -136,7 +129,7 @@ class Tabulator {
     return fmt::format(", {} entries", entries.back().need.count);
   }
 
-  // The settings of torch.backends by which a convolution got its kernel.
+  // The torch.backends settings that selected a convolution's kernel.
   std::string SwitchesOf(const OperatorKernels& op) const {
     const Node& node = NodeAt(op.node);
     if (std::ranges::count(op.kernels, ProductKind::kConvolution, &Kernel::product) == 0) return "";
@@ -146,7 +139,7 @@ class Tabulator {
                          switches.cudnn_benchmark == true ? "{cudnn.benchmark}" : "",
                          switches.cudnn_deterministic == true ? "{cudnn.deterministic}" : "");
     }
-    // For other types and for 1 x 1 windows, the choice follows the machine and its threads.
+    // For other dtypes and for 1 x 1 kernels, PyTorch chooses by the machine and its thread count.
     const RecordedTensor* const weight = TensorOfRank(node.Argument("weight"), 3);
     const auto is_slow = [&](NodeIndex inner) { return Contains(NodeAt(inner).name, "slow_conv"); };
     const bool avoids_mkldnn = weight != nullptr && ComputedIn(node) == DType::kFloat32 &&
@@ -157,7 +150,7 @@ class Tabulator {
 
   void NoteDataSizes(const Node& node) {
     const OpInfo& info = InfoOf(node);
-    const bool cuts = info.cuts_by_arguments && has_read_;
+    const bool cuts = info.cuts_by_arguments && has_read_on_host_;
     if (!cuts && !(ReadsOnHost(node) && Holds(info.has_data_dependent_shape, node))) return;
     const std::int64_t dim = node.Argument("dim").integer().value_or(0);
     const std::string signature = ShapeSignature(node);
@@ -177,8 +170,8 @@ class Tabulator {
   const bool is_gpu_;
   const std::vector<bool> host_reads_ = FindHostReads(plan_);
   WorkTable table_;
-  std::map<std::int32_t, OpenUses> threads_;
-  bool has_read_ = false;
+  std::map<std::int32_t, PendingCalls> threads_;
+  bool has_read_on_host_ = false;
 };
 
 }  // namespace

@@ -16,16 +16,16 @@ namespace et {
 
 using Counts = std::map<std::string, std::int64_t>;
 
-// The calls of one signature.
+// Totals for all calls that have one signature.
 struct WorkEntry {
   std::int64_t count = 0;
   std::int64_t flops = 0;
-  std::map<Kernel, std::int64_t> kernels;  // Of all the calls, with how often each runs.
-  std::int64_t ns = 0;                     // Their price, which the gate works out to compare them.
-  // Hashes of what runs before and after each. They tell a new call from the old ones of its
-  // signature, wherever the code has moved.
+  std::map<Kernel, std::int64_t> kernels;  // How many times each kernel runs.
+  std::int64_t ns = 0;                     // Estimated time. The gate fills it in.
+  // For each call, a hash of the operators before and after it. These tell a new call from existing
+  // calls with the same signature, even if the source lines have moved.
   std::set<std::uint16_t> neighbours;
-  // How many calls each place has with each of those. Baselines do not hold it.
+  // The number of calls by source location and neighbour hash. Baselines do not store this.
   std::map<std::pair<SourceLocation, std::uint16_t>, std::int64_t> sources;
 
   bool operator==(const WorkEntry&) const = default;
@@ -33,14 +33,14 @@ struct WorkEntry {
 
 using WorkEntries = std::map<std::string, WorkEntry>;
 
-// What the gate weighs of one rank. Views are not in it.
+// The work of one rank that the gate compares with a baseline. It omits views.
 struct WorkTable {
   bool is_on_gpu = false;
-  WorkEntries priced;
+  WorkEntries priced;  // Operators that run kernels, whose time can be estimated.
   WorkEntries host_reads;
-  WorkEntries unseen;       // Code whose inside the trace does not show.
-  WorkEntries collectives;  // Only so that a change has its source.
-  // The sizes that values decided, sorted, by the operator and its inputs.
+  WorkEntries unseen;       // Calls whose inner work is not in the trace.
+  WorkEntries collectives;  // Kept only to give a changed collective its source location.
+  // Sorted sizes that depend on tensor values, keyed by the operator and its inputs.
   std::map<std::string, std::vector<std::int64_t>> data_sizes;
 
   bool operator==(const WorkTable&) const = default;

@@ -1,13 +1,7 @@
 #include "et/job/workload.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <map>
-#include <optional>
-#include <set>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "et/calls/call_context.h"
 #include "et/job/signatures.h"
@@ -57,13 +51,19 @@ bool StartsBackwardWork(const Node& node) {
   return IsBackwardRange(node) || IsBackwardFunction(node);
 }
 
-// Tensor parallelism moves whole activations, and ZeRO gathers what is older than the step.
-Purpose PurposeInModel(const Plan& plan, const Step& step,
-                       const std::set<std::int64_t>& activations) {
+// `activations` holds the element counts of the layers' outputs.
+Purpose GuessPurpose(const Plan& plan, const Step& step, Parallelism parallelism,
+                     const std::set<std::int64_t>& activations) {
   const Collective& call = plan.comms.collectives[step.call];
-  if (IsTransfer(call.kind)) return Purpose::kTransfer;
   if (IsAllToAll(call.kind)) return Purpose::kAllToAll;
+  if (parallelism != Parallelism::kUnknown) {
+    if (!IsFloat(call.dtype) || Sum(call.in_numel) <= 1) return Purpose::kOther;
+    if (parallelism == Parallelism::kShardedData) return Purpose::kShardedData;
+    return Reduces(call.kind) ? Purpose::kReplicatedData : Purpose::kOther;
+  }
+  if (IsTransfer(call.kind)) return Purpose::kTransfer;
   if (IsBarrier(call.kind) || IsRooted(call.kind) || !IsFloat(call.dtype)) return Purpose::kOther;
+  // ZeRO gathers tensors that existed before the step. Tensor parallelism moves whole activations.
   const bool sends_state = !step.inputs.empty() && step.inputs.front() != kNone &&
                            plan.storages[plan.StorageOf(step.inputs.front())].is_input;
   if (sends_state && !Reduces(call.kind)) return Purpose::kShardedData;
@@ -88,17 +88,8 @@ std::vector<Purpose> FindPurposes(const Plan& plan) {
   std::vector<Purpose> purposes(plan.comms.collectives.size());
   for (const Step& step : plan.steps) {
     if (step.kind != Step::Kind::kCollective) continue;
-    const Collective& call = plan.comms.collectives[step.call];
-    const bool moves_gradients =
-        Reduces(call.kind) && IsFloat(call.dtype) && Sum(call.in_numel) > 1;
-    Purpose& purpose = purposes[step.call] = PurposeInModel(plan, step, activations);
-    if (by_node[call.node] == Parallelism::kUnknown || purpose == Purpose::kAllToAll) continue;
-    purpose = Purpose::kOther;
-    if (by_node[call.node] == Parallelism::kReplicatedData) {
-      if (moves_gradients) purpose = Purpose::kReplicatedData;
-    } else if (IsFloat(call.dtype) && Sum(call.in_numel) > 1) {
-      purpose = Purpose::kShardedData;
-    }
+    const NodeId node = plan.comms.collectives[step.call].node;
+    purposes[step.call] = GuessPurpose(plan, step, by_node[node], activations);
   }
   return purposes;
 }
@@ -117,20 +108,21 @@ Workload DescribeWork(const Plan& plan) {
     work.has_backward = work.has_backward || StartsBackwardWork(plan.nodes()[index]);
     work.has_optimizer = work.has_optimizer || IsOptimizerStep(plan.nodes()[index]);
   }
-  for (const auto& [node, reason] : plan.reasons)
+  for (const auto& [node, reason] : plan.reasons) {
     ++work.stood_in[std::string(plan.nodes()[node].name)];
+  }
   return work;
 }
 
-// A tensor that the step does not make is taken to live throughout, unless it is first overwritten,
-// as FSDP's unsharded weights are. The others live from their first use to their last.
+// A tensor from before the step is assumed to live throughout, unless its first use overwrites it,
+// as with FSDP's unsharded weights. Every other tensor lives from its first use to its last.
 MemoryHolders FindMemoryHolders(const Plan& plan) {
-  std::vector<bool> is_late(plan.nodes().size());  // In the backward pass or an optimizer's step.
+  std::vector<bool> is_after_forward(plan.nodes().size());  // In backward or an optimizer step.
   for (const NodeIndex index : plan.program->tree.top_down()) {
     const Node& node = plan.nodes()[index];
     const NodeIndex parent = plan.program->tree.parent(index);
-    is_late[index] =
-        StartsBackwardWork(node) || IsOptimizerStep(node) || (parent != kNoNode && is_late[parent]);
+    is_after_forward[index] = StartsBackwardWork(node) || IsOptimizerStep(node) ||
+                              (parent != kNoNode && is_after_forward[parent]);
   }
   struct Life {
     StepIndex first = kNone;
@@ -151,12 +143,12 @@ MemoryHolders FindMemoryHolders(const Plan& plan) {
       if (!is_first_read) is_first_read = step.accesses[i] != Access::kOverwrite;
     }
   }
-  const auto is_older = [&](std::size_t storage) {
+  const auto lives_throughout = [&](std::size_t storage) {
     return plan.storages[storage].is_input && lives[storage].is_first_read.value_or(true);
   };
   std::vector<double> change(plan.steps.size() + 1);
   for (std::size_t storage = 0; storage < lives.size(); ++storage) {
-    if (lives[storage].first == kNone || is_older(storage)) continue;
+    if (lives[storage].first == kNone || lives_throughout(storage)) continue;
     change[lives[storage].first] += static_cast<double>(plan.storages[storage].bytes);
     change[lives[storage].last + 1] -= static_cast<double>(plan.storages[storage].bytes);
   }
@@ -166,12 +158,13 @@ MemoryHolders FindMemoryHolders(const Plan& plan) {
   std::map<std::string_view, double> makers;
   for (std::size_t storage = 0; storage < lives.size(); ++storage) {
     const Life& life = lives[storage];
-    if (life.first == kNone || (!is_older(storage) && (life.first > peak || life.last < peak))) {
+    if (life.first == kNone ||
+        (!lives_throughout(storage) && (life.first > peak || life.last < peak))) {
       continue;
     }
     const NodeIndex maker = plan.steps[life.first].node;
-    std::int64_t& made = is_late[maker] ? holders.backward : holders.forward;
-    std::int64_t& held = is_older(storage) ? holders.older : made;
+    std::int64_t& made = is_after_forward[maker] ? holders.backward : holders.forward;
+    std::int64_t& held = lives_throughout(storage) ? holders.older : made;
     held = SaturatingAdd(held, plan.storages[storage].bytes);
     if (!plan.storages[storage].is_input) {
       makers[plan.nodes()[maker].name] += static_cast<double>(plan.storages[storage].bytes);

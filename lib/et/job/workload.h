@@ -14,7 +14,7 @@
 
 namespace et {
 
-// What a call is for, by its place in the job.
+// The kind of parallelism that a collective serves, guessed from its kind, sizes and context.
 enum class Purpose : std::uint8_t {
   kOther,
   kTensor,
@@ -24,24 +24,23 @@ enum class Purpose : std::uint8_t {
   kReplicatedData
 };
 
-// The tensors that are alive when the most are, by the plan.
+// The bytes that are alive at the plan's memory peak, by where they were allocated.
 struct MemoryHolders {
   std::int64_t older = 0;     // Made before the step: weights, the optimizer's state and inputs.
   std::int64_t forward = 0;   // Made in the step, outside the backward pass and the optimizer.
   std::int64_t backward = 0;  // Made in the backward pass or the optimizer.
-  std::string largest_maker;  // The operator whose results hold the most.
+  std::string largest_maker;  // The operator whose outputs hold the most of these bytes.
 
   std::int64_t total() const { return SaturatingAdd(older, SaturatingAdd(forward, backward)); }
 };
 
-// The work of one rank, as the gate, the estimate and the reports need it. It depends on no
-// machine.
+// The work of one rank, for the gate, the time estimate and reports. It is machine-independent.
 struct Workload {
-  Counts flops;  // By the dtype that they are computed in.
+  Counts flops;  // By compute dtype.
   bool has_backward = false;
   bool has_optimizer = false;
   std::vector<Purpose> purposes;  // For each collective.
-  Counts stood_in;                // Calls by name.
+  Counts stood_in;                // Calls that a replay would stand in for, by name.
   Counts operators;               // Calls by ShapeSignature.
   WorkTable table;
   Schedule schedule;

@@ -1,17 +1,12 @@
-#include "et/job/trace_ranks.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <optional>
-#include <set>
-#include <vector>
 
 #include "et/base/files.h"
 #include "et/base/parallel.h"
+#include "et/base/text.h"
 #include "et/builder/build_program.h"
-#include "et/calls/read_calls.h"
-#include "et/trace/reader.h"
+#include "et/job/load.h"
 
 namespace et {
 namespace {
@@ -23,7 +18,7 @@ struct Clues {
 
 using RankChoice = std::vector<std::optional<int>>;  // For each trace.
 
-// The group table comes first in a file, so its start is usually enough.
+// The process group table comes first in a trace, so the start of the file is usually enough.
 std::vector<Clues> ReadClues(const JobPaths& job, const JobOptions& options, bool reads_whole) {
   constexpr std::size_t kStartBytes = 256U << 10U;
   std::vector<Clues> clues(job.ranks.size());
@@ -35,8 +30,9 @@ std::vector<Clues> ReadClues(const JobPaths& job, const JobOptions& options, boo
         {reads_whole || !start.ok() ? ReadTrace(paths.trace, {}, options.limits, options.salvages)
                                     : ParseTrace(*start)});
     UnpackedLog own{.groups = program->comms.groups};
-    for (const RecordedCall& call : program->comms.calls)
+    for (const RecordedCall& call : program->comms.calls) {
       own.collectives.push_back(call.collective);
+    }
     const CallLog comms = own.Pack();
     clues[index] = {RecordedRank(comms), LeastWorldSize(comms)};
   });
@@ -48,7 +44,7 @@ bool AreDistinct(const RankChoice& ranks) {
   return distinct.size() == ranks.size() && !distinct.contains(std::nullopt);
 }
 
-// Where the records do not tell, the rank is the number at position `field` in the name.
+// A trace whose records do not show its rank gets the `field`-th number in its file name.
 RankChoice Choose(const JobPaths& job, const std::vector<Clues>& clues, std::size_t field,
                   bool trusts_records) {
   const int world_size =
@@ -69,7 +65,7 @@ RankChoice Choose(const JobPaths& job, const std::vector<Clues>& clues, std::siz
 
 std::optional<RankChoice> ChooseDistinct(const JobPaths& job, const std::vector<Clues>& clues) {
   constexpr std::size_t kMostFields = 8;
-  // Old records give a rank's place in its group, and not which group that is.
+  // Old traces record a rank within a group but not the group, so also try the names alone.
   for (const bool trusts_records : {true, false}) {
     for (std::size_t field = 0; field < kMostFields; ++field) {
       if (RankChoice ranks = Choose(job, clues, field, trusts_records); AreDistinct(ranks)) {
@@ -80,8 +76,8 @@ std::optional<RankChoice> ChooseDistinct(const JobPaths& job, const std::vector<
   return std::nullopt;
 }
 
-}  // namespace
-
+// Finds the rank of each trace that is not named rank-N: from its records, or else from another
+// number in its name. Fails with a usage error if neither shows the rank.
 Status SettleRanks(JobPaths& job, const JobOptions& options) {
   if (job.ranks.size() < 2 || std::ranges::all_of(job.ranks, &RankPaths::is_rank_spelled_out)) {
     return Ok();
@@ -92,7 +88,7 @@ Status SettleRanks(JobPaths& job, const JobOptions& options) {
     clues = ReadClues(job, options, /*reads_whole=*/true);
     ranks = ChooseDistinct(job, clues);
   }
-  // Jobs of one process each may lie in numbered folders too.
+  // Numbered subfolders may hold separate single-process jobs, and not the ranks of one job.
   const bool are_nested =
       job.ranks.front().trace.parent_path() != job.ranks.back().trace.parent_path();
   if (are_nested && std::ranges::max(clues, {}, &Clues::least_world_size).least_world_size == 1) {
@@ -110,6 +106,32 @@ Status SettleRanks(JobPaths& job, const JobOptions& options) {
   }
   ArrangeRanks(job);
   return Ok();
+}
+
+}  // namespace
+
+Result<JobPaths> ChooseAmong(JobPaths paths, const JobOptions& options) {
+  const std::string folder = paths.ranks.front().trace.parent_path().string();
+  if (const Status settled = SettleRanks(paths, options); !settled.ok()) {
+    return UsageError(fmt::format("{}: {}", folder, settled.error().message));
+  }
+  if (options.rank) {
+    if (paths.ranks.size() > 1) {
+      std::erase_if(paths.ranks, [&](const RankPaths& rank) { return rank.rank != options.rank; });
+    }
+    if (paths.ranks.size() != 1) {
+      return UsageError(fmt::format("{} has {} for rank {}", folder,
+                                    Counted(std::ssize(paths.ranks), "trace"), *options.rank));
+    }
+    paths = {.ranks = std::move(paths.ranks)};
+  }
+  paths.ranks.front().is_alone = paths.ranks.size() == 1;
+  return paths;
+}
+
+Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options) {
+  Result<JobPaths> paths = FindJob(path);
+  return paths.ok() ? ChooseAmong(*std::move(paths), options) : paths;
 }
 
 }  // namespace et
