@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 #include <set>
 #include <utility>
 
@@ -14,23 +13,23 @@
 namespace et {
 namespace {
 
-// The participant that most others disagree with, and one that it disagrees with.
+// Two participants that disagree: `usual` has the most common value, and `odd` has another.
 struct Sides {
   int odd = 0;
   int usual = 0;
-  bool has_odd_one_out = false;
+  bool has_odd_one_out = false;  // `odd` alone is to blame.
 };
 
-Sides TakeSides(const std::vector<std::uint64_t>& opinions) {
+Sides FindSides(const std::vector<std::uint64_t>& values) {
   std::map<std::uint64_t, int> votes;
-  for (const std::uint64_t opinion : opinions) ++votes[opinion];
-  const auto support = [&](std::uint64_t opinion) { return votes[opinion]; };
-  const auto usual = std::ranges::max_element(opinions, {}, support);
+  for (const std::uint64_t value : values) ++votes[value];
+  const auto support = [&](std::uint64_t value) { return votes[value]; };
+  const auto usual = std::ranges::max_element(values, {}, support);
   const auto odd =
-      std::ranges::find_if(opinions, [&](std::uint64_t opinion) { return opinion != *usual; });
-  return {.odd = static_cast<int>(odd - opinions.begin()),
-          .usual = static_cast<int>(usual - opinions.begin()),
-          .has_odd_one_out = opinions.size() > 2 && support(*usual) == std::ssize(opinions) - 1};
+      std::ranges::find_if(values, [&](std::uint64_t value) { return value != *usual; });
+  return {.odd = static_cast<int>(odd - values.begin()),
+          .usual = static_cast<int>(usual - values.begin()),
+          .has_odd_one_out = values.size() > 2 && support(*usual) == std::ssize(values) - 1};
 }
 
 using FormKeys = std::vector<std::vector<std::uint64_t>>;  // By rank and form.
@@ -43,20 +42,20 @@ class SequenceChecker {
         keys_(keys),
         sequence_(sequence),
         match_(match),
-        participants_(static_cast<int>(sequence.ranks.size())) {}
+        participants_(static_cast<int>(sequence.ranks.size())),
+        counts_(Collect([&](int participant) { return sequence.calls[participant].size(); })) {}
 
   void Check() {
-    const auto counts = Poll([&](int participant) { return sequence_.calls[participant].size(); });
-    const std::size_t turns = std::ranges::max(counts);
+    const std::size_t turns = std::ranges::max(counts_);
     for (turn_ = 0; turn_ < turns; ++turn_) {
       const auto keys = Keys();
       if (IsUnanimous(keys)) {
         const bool has_all = participants_ == std::ssize(match_.groups[sequence_.group].members);
         if (ReductionsAgree() && IsAllToAll(CallAt(0)->kind) && has_all) CheckPairs();
       } else if (ReportDifference(keys) == Rule::kOrderDiffers) {
-        return;  // All the calls are there.
-      } else if (!IsUnanimous(counts)) {
-        return CheckFromTheEnd(std::ranges::min(counts) - turn_);
+        return;  // The ranks have the same calls, so later differences would repeat this one.
+      } else if (!IsUnanimous(counts_)) {
+        return CheckFromTheEnd(std::ranges::min(counts_) - turn_);
       }
     }
   }
@@ -68,11 +67,11 @@ class SequenceChecker {
 
   std::optional<int> NumberAt(int participant) const {
     const std::vector<int>& calls = sequence_.calls[participant];
-    const std::size_t turn = counts_from_end_ ? calls.size() - 1 - turn_ : turn_;
+    const std::size_t turn = walks_backward_ ? calls.size() - 1 - turn_ : turn_;
     return turn < calls.size() ? std::optional(calls[turn]) : std::nullopt;
   }
 
-  // Its form, which has no node.
+  // The form of the participant's call at this turn. Null if it has no call there.
   const Collective* CallAt(int participant) const {
     const std::optional<int> call = NumberAt(participant);
     return call ? &CallsOf(participant).FormOf(*call) : nullptr;
@@ -85,22 +84,22 @@ class SequenceChecker {
   }
 
   std::vector<std::uint64_t> Keys() const {
-    return Poll([&](int participant) {
+    return Collect([&](int participant) {
       const std::optional<int> call = NumberAt(participant);
       return call ? KeyOf(participant, *call) : 0;
     });
   }
 
-  // If one stretch of calls is all that is missing, the last `turns` agree.
+  // If a rank only skipped consecutive calls, the last `turns` calls still match.
   void CheckFromTheEnd(std::size_t turns) {
-    counts_from_end_ = true;
+    walks_backward_ = true;
     for (turn_ = 0; turn_ < turns; ++turn_) {
       if (IsUnanimous(Keys())) continue;
-      const Sides sides = TakeSides(Keys());
+      const Sides sides = FindSides(Keys());
       return Report(sequence_.is_transfer ? Rule::kUnmatchedTransfer : Rule::kMissingCollective,
                     sides,
-                    fmt::format("they also part at call {} from the end, where {} but {}",
-                                turn_ + 1, Describe(sides.usual), Describe(sides.odd)));
+                    fmt::format("they also part at call {} from the end, where {}", turn_ + 1,
+                                Describe(sides)));
     }
   }
 
@@ -117,17 +116,21 @@ class SequenceChecker {
                        NodeAt(participant));
   }
 
-  template <typename Opinion>
-  std::vector<std::uint64_t> Poll(const Opinion& opinion) const {
-    std::vector<std::uint64_t> opinions(participants_);
-    for (int participant = 0; participant < participants_; ++participant) {
-      opinions[participant] = opinion(participant);
-    }
-    return opinions;
+  std::string Describe(Sides sides) const {
+    return Describe(sides.usual) + " but " + Describe(sides.odd);
   }
 
-  static bool IsUnanimous(const std::vector<std::uint64_t>& opinions) {
-    return std::ranges::adjacent_find(opinions, std::not_equal_to()) == opinions.end();
+  template <typename ValueOf>
+  std::vector<std::uint64_t> Collect(const ValueOf& value_of) const {
+    std::vector<std::uint64_t> values(participants_);
+    for (int participant = 0; participant < participants_; ++participant) {
+      values[participant] = value_of(participant);
+    }
+    return values;
+  }
+
+  static bool IsUnanimous(const std::vector<std::uint64_t>& values) {
+    return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
   }
 
   void Report(Rule rule, Sides sides, const std::string& message) {
@@ -144,22 +147,20 @@ class SequenceChecker {
   }
 
   Rule ReportDifference(const std::vector<std::uint64_t>& keys) {
-    const auto counts = Poll([&](int participant) { return sequence_.calls[participant].size(); });
-    Sides sides = TakeSides(keys);
-    const auto both = [&] { return Describe(sides.usual) + " but " + Describe(sides.odd); };
+    Sides sides = FindSides(keys);
     if (sequence_.is_transfer) {
       const std::string tally =
-          IsUnanimous(counts)
+          IsUnanimous(counts_)
               ? ""
               : fmt::format("rank {} has {} for rank {}, which has {}; ", sequence_.ranks[0],
                             Counted(std::ssize(sequence_.calls[0]), "send"), sequence_.ranks[1],
                             Counted(std::ssize(sequence_.calls[1]), "receive"));
       Report(Rule::kUnmatchedTransfer, sides,
-             fmt::format("{}at transfer {}, {}", tally, turn_ + 1, both()));
+             fmt::format("{}at transfer {}, {}", tally, turn_ + 1, Describe(sides)));
       return Rule::kUnmatchedTransfer;
     }
-    if (!IsUnanimous(counts)) {
-      if (const Sides by_count = TakeSides(counts);
+    if (!IsUnanimous(counts_)) {
+      if (const Sides by_count = FindSides(counts_);
           keys[by_count.odd] != keys[by_count.usual] || !sides.has_odd_one_out) {
         sides = by_count;
       }
@@ -168,18 +169,19 @@ class SequenceChecker {
                  "rank {} issues {} but rank {} issues {}; they part at collective {}, where {}",
                  sequence_.ranks[sides.usual],
                  Counted(std::ssize(sequence_.calls[sides.usual]), "collective"),
-                 sequence_.ranks[sides.odd], counts[sides.odd], turn_ + 1, both()));
+                 sequence_.ranks[sides.odd], counts_[sides.odd], turn_ + 1, Describe(sides)));
       return Rule::kMissingCollective;
     }
     const Rule rule = WhatDiffers(sides);
-    Report(rule, sides,
-           fmt::format("collective {} {}: {}", turn_ + 1,
-                       rule == Rule::kOrderDiffers ? "is out of order" : "differs", both()));
+    Report(
+        rule, sides,
+        fmt::format("collective {} {}: {}", turn_ + 1,
+                    rule == Rule::kOrderDiffers ? "is out of order" : "differs", Describe(sides)));
     return rule;
   }
 
   bool DiffersOnlyInOrder() const {
-    return IsUnanimous(Poll([&](int participant) {
+    return IsUnanimous(Collect([&](int participant) {
       std::uint64_t sum = 0;
       for (const int call : sequence_.calls[participant]) sum += KeyOf(participant, call);
       return sum;
@@ -199,28 +201,28 @@ class SequenceChecker {
 
   bool ReductionsAgree() {
     if (!Reduces(CallAt(0)->kind)) return true;
-    // A rank that does not record it is taken to agree.
+    // A rank that did not record the reduction is assumed to use the same one as the others.
     std::optional<Reduction> known;
     for (int participant = 0; participant < participants_ && !known; ++participant) {
       known = CallAt(participant)->reduction;
     }
     if (!known) return true;
-    const auto reductions = Poll(
+    const auto reductions = Collect(
         [&](int participant) { return HashOf(CallAt(participant)->reduction.value_or(*known)); });
     for (int participant = 0; participant < participants_; ++participant) {
       match_.ranks[sequence_.ranks[participant]][sequence_.calls[participant][turn_]].reduction =
           known;
     }
     if (IsUnanimous(reductions)) return true;
-    const Sides sides = TakeSides(reductions);
+    const Sides sides = FindSides(reductions);
     Report(Rule::kReductionDiffers, sides,
-           fmt::format("collective {} differs: {} but {}", turn_ + 1, Describe(sides.usual),
-                       Describe(sides.odd)));
+           fmt::format("collective {} differs: {}", turn_ + 1, Describe(sides)));
     return false;
   }
 
-  // Even splits take a few bytes to record, so they must not cost a look at every pair.
-  bool AllSplitAlike() const {
+  // A linear check for even splits. Their records are tiny, so checking every pair of ranks would
+  // be quadratic in the size of the traces.
+  bool AllSplitEvenly() const {
     const std::int64_t share = AllToAllSent(*CallAt(0), participants_, 0);
     for (int participant = 0; participant < participants_; ++participant) {
       const Collective& call = *CallAt(participant);
@@ -234,7 +236,7 @@ class SequenceChecker {
   }
 
   void CheckPairs() {
-    if (AllSplitAlike()) return;
+    if (AllSplitEvenly()) return;
     std::pair<int, int> first_bad_pair;
     std::size_t bad_pairs = 0;
     std::vector<std::size_t> faults(participants_);
@@ -269,12 +271,13 @@ class SequenceChecker {
   const Sequence& sequence_;
   JobMatch& match_;
   int participants_;
+  std::vector<std::uint64_t> counts_;  // How many calls each participant has.
   std::size_t turn_ = 0;
-  bool counts_from_end_ = false;
+  bool walks_backward_ = false;
   bool has_differed_ = false;
 };
 
-// Where several findings have just one rank in common, blames that rank for those that blame none.
+// If exactly one rank is involved in all of several errors, blames it in those that blame no rank.
 void NameCommonRank(Findings& findings) {
   std::map<int, std::size_t> appearances;
   std::size_t disagreements = 0;

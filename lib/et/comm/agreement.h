@@ -3,11 +3,10 @@
 #include <span>
 
 #include "et/comm/exchanges.h"
-#include "et/comm/job_match.h"
 
 namespace et {
 
-// Adds to the findings of `match` each point in each sequence at which its ranks disagree.
+// Adds a finding to `match` wherever the ranks of a sequence issue calls that do not match.
 void CheckAgreement(std::span<const CallLog> ranks, std::span<const Sequence> sequences,
                     JobMatch& match);
 

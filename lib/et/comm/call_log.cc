@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <string>
 #include <unordered_map>
 #include <utility>
 
@@ -12,7 +11,7 @@
 namespace et {
 namespace {
 
-// Covers every field, so that no file can make many forms collide.
+// Hashes every number in a form, so that a crafted trace cannot cause many collisions.
 struct FormHash {
   std::size_t operator()(const Collective& call) const {
     const RecordedGroup& group = call.group;
@@ -32,7 +31,7 @@ struct FormHash {
   }
 };
 
-std::int64_t MemberAt(const RecordedGroup& group, int position) {
+std::int64_t GlobalRankAt(const RecordedGroup& group, int position) {
   return group.start.value_or(0) + (std::int64_t{group.stride.value_or(1)} * position);
 }
 
@@ -97,7 +96,7 @@ int LeastWorldSize(const CallLog& comms) {
   }
   for (const Collective& collective : comms.collectives.forms()) {
     const RecordedGroup& group = collective.group;
-    if (group.size) least = std::max(least, MemberAt(group, *group.size - 1) + 1);
+    if (group.size) least = std::max(least, GlobalRankAt(group, *group.size - 1) + 1);
     least = std::max({least, std::int64_t{group.own_position.value_or(0)} + 1,
                       std::ssize(collective.in_splits)});
     if (collective.kind == CollectiveKind::kAllGather) {
@@ -113,7 +112,7 @@ std::optional<int> RecordedRank(const CallLog& comms) {
     const RecordedGroup& group = collective.group;
     if (!group.own_position) continue;
     if (!group.start && group.size.value_or(world_size) != world_size) continue;
-    const std::int64_t rank = MemberAt(group, *group.own_position);
+    const std::int64_t rank = GlobalRankAt(group, *group.own_position);
     if (rank >= 0 && rank < world_size) return static_cast<int>(rank);
   }
   // A rank's table lists only groups that it belongs to.

@@ -7,8 +7,9 @@
 
 namespace et {
 
-// A rank's calls in the order issued, small enough for a job of thousands of ranks. A rank repeats
-// a few forms: calls that differ only in their node, wait and batch. Each form is stored once.
+// A rank's calls in the order issued, stored compactly for jobs with thousands of ranks. A "form"
+// is a call without its node, waited_after and batch. Ranks repeat few forms, and each is stored
+// once.
 class CallList {
  public:
   class Iterator {
@@ -33,7 +34,7 @@ class CallList {
   };
 
   CallList() = default;
-  // There is no move, which would leave the spans behind without their storage.
+  // Copy only: after a move, the source's spans would point to storage that it does not own.
   CallList(const CallList&) = default;
   CallList& operator=(const CallList&) = default;
   ~CallList() = default;
@@ -46,12 +47,12 @@ class CallList {
   Iterator begin() const { return {this, 0}; }
   Iterator end() const { return {this, size()}; }
 
-  // These copy the call's form, so loops over a whole job use the accessors below.
+  // These copy whole calls. Loops over a whole job should use the accessors below.
   Collective operator[](std::size_t call) const;
   Collective back() const { return (*this)[size() - 1]; }
   std::vector<Collective> ToVector() const;
 
-  // In the order of their first calls. A form has no node, wait or batch.
+  // The distinct forms, in order of first use.
   std::span<const Collective> forms() const { return forms_; }
   int FormNumberOf(std::size_t call) const { return entries_[call].form; }
   const Collective& FormOf(std::size_t call) const { return forms_[entries_[call].form]; }
@@ -59,7 +60,7 @@ class CallList {
   int WaitedAfter(std::size_t call) const { return entries_[call].waited_after; }
   std::optional<int> BatchOf(std::size_t call) const { return entries_[call].batch; }
 
-  // Replaces the list by one in which `edit` has changed each call.
+  // Applies `edit` to each call. Copies of this list do not change.
   template <typename Editor>
   void EditEach(const Editor& edit) {
     std::vector<Collective> calls = ToVector();
@@ -75,19 +76,19 @@ class CallList {
     std::optional<int> batch;
   };
 
-  // Copies of a list share these.
+  // Copies of a list share its storage.
   std::shared_ptr<const std::vector<Collective>> form_storage_;
   std::shared_ptr<const std::vector<Entry>> entry_storage_;
   std::span<const Collective> forms_;
   std::span<const Entry> entries_;
 };
 
-// What the recorder noted about a call, and no trace holds.
+// What the recorder's notes say about a call, beyond what the trace holds.
 struct NotedCall {
-  int place = -1;  // This and the next index CallNotes::places.
+  int place = -1;  // `place` and `wait_place` index LogNotes::places; -1 if unknown.
   int wait_place = -1;
-  std::int64_t turn = 0;     // Its position in its sequence. The hang mode drops old calls.
-  std::int64_t number = -1;  // Its position among the rank's collectives that have other members.
+  std::int64_t turn = 0;     // Position in its Sequence. Stored since hang mode drops old calls.
+  std::int64_t number = -1;  // Position among the rank's collectives on groups of 2 or more.
   bool has_failed = false;
   bool is_in_forward = false;
 };
@@ -97,12 +98,12 @@ struct LogNotes {
   int world_size = 1;
   std::vector<NotedCall> calls;  // One for each call of the log.
   std::vector<SourceLocation> places;
-  bool is_closed = false;  // The recorder ended the notes, so the rank was not killed.
+  bool is_closed = false;  // The recorder closed the notes, so the rank was not killed.
   bool has_whole_step = false;
   bool has_exited = false;
-  double idle_s = 0;  // Since the last call or wait.
+  double idle_s = 0;  // Time from the last call or wait to the end of the notes.
   int idle_place = -1;
-  double usual_idle_s = 0;  // The longest pause at that place after which the rank went on.
+  double usual_idle_s = 0;  // The longest earlier pause at idle_place that the rank got past.
 
   const SourceLocation* FindPlace(int place) const { return place >= 0 ? &places[place] : nullptr; }
 };
@@ -112,12 +113,12 @@ struct CallLog {
   int rank = 0;
   std::vector<DeclaredGroup> groups;
   CallList collectives;
-  // Only in a log that was read from the notes. There, a call that the trace lacks has node 0.
+  // Set only if the log was read from the notes. A call that is not in the trace then has node 0.
   std::optional<LogNotes> notes;
   bool is_left_out = false;  // The rank was not recorded, so no other rank waits for it.
 };
 
-// A log while it is being put together or changed.
+// A CallLog whose calls can be added or changed one at a time.
 struct UnpackedLog {
   int rank = 0;
   std::vector<DeclaredGroup> groups;
@@ -126,11 +127,11 @@ struct UnpackedLog {
   CallLog Pack() const { return {rank, groups, collectives}; }
 };
 
-// The fewest ranks that the job can have had, by this rank's records.
+// The smallest world size that is consistent with this rank's records.
 int LeastWorldSize(const CallLog& comms);
-// The number of ranks, where a record states it.
+// The world size, if a record states it.
 std::optional<int> RecordedWorldSize(const CallLog& comms);
-// The rank that wrote the records, where they show it.
+// The global rank that wrote the records, if they show it.
 std::optional<int> RecordedRank(const CallLog& comms);
 
 }  // namespace et

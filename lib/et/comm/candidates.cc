@@ -2,14 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <set>
 #include <tuple>
 #include <utility>
 
+#include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/comm/directory.h"
-#include "et/comm/group_preference.h"
 
 namespace et {
 namespace {
@@ -38,6 +37,62 @@ std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& mem
   return FindMisfit(call, membership);
 }
 
+// Reads group descriptions such as mesh_dp_shard, mesh_replicate and DATA_PARALLEL_GROUP.
+std::set<Parallelism> ParallelismsNamed(std::string_view description) {
+  const std::string name = Lowercase(description);
+  if (Contains(name, "shard") || Contains(name, "fsdp")) return {Parallelism::kShardedData};
+  if (Contains(name, "replica") || Contains(name, "ddp")) return {Parallelism::kReplicatedData};
+  if (!Contains(name, "dp") && !Contains(name, "data")) return {};
+  return {Parallelism::kShardedData, Parallelism::kReplicatedData};
+}
+
+// Orders the groups that one rank may have used for a call whose record names no group.
+class GroupPreference {
+ public:
+  GroupPreference(const CallLog& rank, const GroupDirectory& directory)
+      : world_size_(directory.world_size()) {
+    std::set<std::string_view> names;
+    for (const Collective& call : rank.collectives.forms()) {
+      names.insert(call.group.name);
+      // A single element is a loss or a norm, not a gradient.
+      replicates_ |= call.parallelism == Parallelism::kReplicatedData && Sum(call.in_numel) > 1;
+    }
+    for (const DeclaredGroup& group : rank.groups) {
+      const GroupRanks* const members = directory.Declared(rank.rank, group.name);
+      named_for_[members].merge(ParallelismsNamed(group.description));
+      if (names.contains(group.name)) in_use_.insert(members);
+    }
+  }
+
+  // Puts the likeliest group first. A job creates groups to use them, so each mesh dimension should
+  // get some calls, and one-member groups come last. Data parallelism is usually the outermost
+  // dimension, with shards closer together than replicas. Sorting by spread also makes all ranks
+  // try the same dimension first.
+  void Sort(Parallelism parallelism, std::vector<const GroupRanks*>& groups) const {
+    std::ranges::stable_sort(groups, {}, [&](const GroupRanks* group) {
+      const auto named = named_for_.find(group);
+      const bool is_for_data = named != named_for_.end() && !named->second.empty();
+      const bool is_alone = group->size() == 1;
+      const bool is_world = group->size() == world_size_;
+      if (parallelism == Parallelism::kUnknown) {
+        return std::tuple(is_alone, is_world, int{is_for_data}, std::int64_t{group->size()},
+                          group->Spread());
+      }
+      int penalty = in_use_.contains(group) ? 3 : 2;
+      if (is_for_data) penalty = named->second.contains(parallelism) ? 0 : 1;
+      const bool is_inner = parallelism == Parallelism::kShardedData && replicates_;
+      const std::int64_t stride = group->Spread() / std::max(group->size() - 1, 1);
+      return std::tuple(is_alone, is_world, penalty, is_inner ? stride : -stride, group->Spread());
+    });
+  }
+
+ private:
+  int world_size_;
+  std::map<const GroupRanks*, std::set<Parallelism>> named_for_;  // What each description suggests.
+  std::set<const GroupRanks*> in_use_;                            // Groups that some call names.
+  bool replicates_ = false;  // The rank has DDP-style gradient calls.
+};
+
 class CandidateFinder {
  public:
   CandidateFinder(std::span<const CallLog> ranks, JobMatch& match, bool doubts_tables)
@@ -46,8 +101,8 @@ class CandidateFinder {
         doubts_tables_(doubts_tables),
         directory_(ranks, match.world_size, match.findings) {
     for (const CallLog& rank : ranks) {
-      allowance_ += kAllowanceForEachCall * std::ssize(rank.collectives);
-      for (const DeclaredGroup& group : rank.groups) allowance_ += std::ssize(group.members);
+      budget_ += kBudgetPerCall * std::ssize(rank.collectives);
+      for (const DeclaredGroup& group : rank.groups) budget_ += std::ssize(group.members);
     }
   }
 
@@ -60,8 +115,8 @@ class CandidateFinder {
       const auto stated = given.find(rank_);
       std::vector<Assignment>& assignments = match_.ranks.emplace_back();
       assignments.reserve(rank.collectives.size());
-      RankCandidates& open = candidates.emplace_back();
-      // For each form that fits in one way alone.
+      candidates.emplace_back();
+      // Caches the assignment of each form that has exactly one.
       std::vector<std::optional<Assignment>> settled(rank.collectives.forms().size());
       for (std::size_t number = 0; number < rank.collectives.size(); ++number) {
         const Members* const members =
@@ -73,29 +128,30 @@ class CandidateFinder {
           continue;
         }
         const Collective call = rank.collectives[number];
-        misfits_ = false;
+        fits_no_group_ = false;
         std::vector<Assignment> choices =
-            members != nullptr ? Fitting(call, {At(directory_.Intern(*members), Source::kGiven)})
-                               : Fitting(call, OptionsFor(call));
-        if (members != nullptr) allowance_ += std::ssize(*members);
+            members != nullptr
+                ? Fitting(call, {AssignTo(directory_.Intern(*members), Source::kGiven)})
+                : Fitting(call, OptionsFor(call));
+        if (members != nullptr) budget_ += std::ssize(*members);
         assignments.push_back(choices.front());
-        if (members == nullptr && choices.size() == 1 && !misfits_) known = choices.front();
-        if (choices.size() > 1) open.choices[number] = std::move(choices);
-        if (!IsWithinAllowance()) return GiveUp();
+        if (members == nullptr && choices.size() == 1 && !fits_no_group_) known = choices.front();
+        if (choices.size() > 1) candidates.back()[number] = std::move(choices);
+        if (!IsWithinBudget()) return GiveUp();
       }
     }
-    SeparateNamesakes();
-    if (!IsWithinAllowance()) return GiveUp();
+    SplitGroupsByName();
+    if (!IsWithinBudget()) return GiveUp();
     return candidates;
   }
 
  private:
-  // A record of a few bytes can stand for a large group, or fit any of thousands. The allowance
+  // A record of a few bytes can describe a large group, or fit thousands of groups. The budget
   // keeps time and memory linear in the size of the traces. Its unit is one member of one group.
-  static constexpr std::int64_t kAllowanceForEachCall = 128;
-  static constexpr std::int64_t kCostOfAnOption = 4;
+  static constexpr std::int64_t kBudgetPerCall = 128;
+  static constexpr std::int64_t kCostPerOption = 4;
 
-  bool IsWithinAllowance() const { return directory_.members_held() <= allowance_; }
+  bool IsWithinBudget() const { return directory_.members_held() <= budget_; }
 
   Candidates GiveUp() {
     match_.ranks.clear();
@@ -105,7 +161,7 @@ class CandidateFinder {
     return {};
   }
 
-  Assignment At(const GroupRanks* group_ranks, Source source) {
+  Assignment AssignTo(const GroupRanks* group_ranks, Source source) {
     const auto [entry, is_new] = numbers_.try_emplace(group_ranks, match_.groups.size());
     if (is_new) match_.groups.push_back({.members = group_ranks->members()});
     return {.group = entry->second,
@@ -120,7 +176,7 @@ class CandidateFinder {
     std::vector<Assignment>& options = entry->second;
     if (!is_new) return options;
     if (const GroupRanks* const group_ranks = directory_.Resolve(rank_, call, match_.findings)) {
-      options.push_back(At(group_ranks, Source::kRecorded));
+      options.push_back(AssignTo(group_ranks, Source::kRecorded));
       return options;
     }
     has_unnamed_calls_ = true;
@@ -135,18 +191,18 @@ class CandidateFinder {
     }
     preference_->Sort(call.parallelism, groups);
     for (const GroupRanks* group_ranks : groups) {
-      options.push_back(At(group_ranks, Source::kInferred));
+      options.push_back(AssignTo(group_ranks, Source::kInferred));
     }
     return options;
   }
 
-  // Never empty: where nothing fits, the fault is reported against the largest group.
+  // The options that fit `call`. If none does, reports why the largest group fails and returns it.
   std::vector<Assignment> Fitting(const Collective& call, const std::vector<Assignment>& options) {
     std::vector<Assignment> fitting;
     for (Assignment option : options) {
       const bool is_from_any = call.kind == CollectiveKind::kRecvAnySource && !call.peer;
-      allowance_ -= kCostOfAnOption * (is_from_any ? option.membership.group_size : 1);
-      if (!IsWithinAllowance()) return {option};
+      budget_ -= kCostPerOption * (is_from_any ? option.membership.group_size : 1);
+      if (!IsWithinBudget()) return {option};
       if (FindGroupMisfit(call, match_.MembersOf(option), option.membership)) continue;
       if (!is_from_any) {
         option.peer = call.peer;
@@ -159,13 +215,13 @@ class CandidateFinder {
         }
       }
     }
-    // Gloo cannot send to the sender, so that reading is a last resort.
+    // Gloo cannot send from a rank to itself, so keep such options only if there is no other.
     const auto is_to_self = [](const Assignment& option) {
       return option.peer == option.membership.position;
     };
     if (!std::ranges::all_of(fitting, is_to_self)) std::erase_if(fitting, is_to_self);
     if (!fitting.empty()) return fitting;
-    misfits_ = true;
+    fits_no_group_ = true;
     const Assignment& largest = *std::ranges::max_element(
         options, {}, [](const Assignment& option) { return option.membership.group_size; });
     if (const auto misfit = FindGroupMisfit(call, match_.MembersOf(largest), largest.membership)) {
@@ -175,33 +231,33 @@ class CandidateFinder {
     return {largest};
   }
 
-  // Two groups with the same members are two communicators, whose calls may interleave
-  // differently on each rank. That can be told only if every call names its group.
-  void SeparateNamesakes() {
+  // Two groups with the same members are two communicators, whose calls may interleave differently
+  // on each rank. They can be told apart only if every call names its group.
+  void SplitGroupsByName() {
     if (has_unnamed_calls_) return;
-    std::vector<bool> has_namesakes(match_.groups.size());
+    std::vector<bool> has_several_names(match_.groups.size());
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
       const CallList& calls = ranks_[rank].collectives;
       std::map<int, std::string_view> names;
-      std::vector<int> groups(calls.forms().size(), -1);  // Of each form's latest call.
+      std::vector<int> groups(calls.forms().size(), -1);  // The group of each form's latest call.
       for (std::size_t call = 0; call < match_.ranks[rank].size(); ++call) {
         const int group = match_.ranks[rank][call].group;
         if (std::exchange(groups[calls.FormNumberOf(call)], group) == group) continue;
         const std::string& name = calls.FormOf(call).group.name;
         if (name.empty() || calls.FormOf(call).kind == CollectiveKind::kRecvAnySource) return;
-        if (names.try_emplace(group, name).first->second != name) has_namesakes[group] = true;
+        if (names.try_emplace(group, name).first->second != name) has_several_names[group] = true;
       }
     }
     std::map<std::pair<int, std::string_view>, int> separated;
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
       for (std::size_t call = 0; call < match_.ranks[rank].size(); ++call) {
         int& group = match_.ranks[rank][call].group;
-        if (!has_namesakes[group]) continue;
+        if (!has_several_names[group]) continue;
         const std::string& name = ranks_[rank].collectives.FormOf(call).group.name;
         const auto [entry, is_new] = separated.try_emplace({group, name}, match_.groups.size());
         if (is_new) {
-          allowance_ -= std::ssize(match_.groups[group].members);
-          if (!IsWithinAllowance()) return;
+          budget_ -= std::ssize(match_.groups[group].members);
+          if (!IsWithinBudget()) return;
           match_.groups.push_back({match_.groups[group].members, name});
         }
         group = entry->second;
@@ -209,7 +265,7 @@ class CandidateFinder {
     }
   }
 
-  using Description = std::tuple<std::string, std::int64_t, std::optional<int>, std::optional<int>,
+  using GroupRecord = std::tuple<std::string, std::int64_t, std::optional<int>, std::optional<int>,
                                  std::optional<int>, Parallelism>;
 
   std::span<const CallLog> ranks_;
@@ -217,12 +273,12 @@ class CandidateFinder {
   bool doubts_tables_;
   GroupDirectory directory_;
   std::map<const GroupRanks*, int> numbers_;
-  std::int64_t allowance_ = std::int64_t{1} << 23;
+  std::int64_t budget_ = std::int64_t{1} << 23;
   bool has_unnamed_calls_ = false;
-  bool misfits_ = false;  // The current call.
-  int rank_ = 0;
-  std::optional<GroupPreference> preference_;               // Of the current rank.
-  std::map<Description, std::vector<Assignment>> options_;  // Of the current rank.
+  bool fits_no_group_ = false;  // About the current call.
+  int rank_ = 0;                // The current rank, to which `preference_` and `options_` belong.
+  std::optional<GroupPreference> preference_;
+  std::map<GroupRecord, std::vector<Assignment>> options_;
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ std::int64_t Collective::Bytes() const { return std::max(BytesOf(in_numel), Byte
 const std::vector<std::int64_t>& SharedSizes(const Collective& collective) {
   static const std::vector<std::int64_t> kNone;
   if (IsAllToAll(collective.kind)) return kNone;
-  // Only the root of a scatter has inputs, and those of a list all-gather may be uneven.
+  // Inputs may differ between ranks: only a scatter's root has any, and all_gather may be uneven.
   const CollectiveInfo& info = Describe(collective.kind);
   const bool inputs_vary = info.outputs.part == Route::Part::kTensor ||
                            (IsRooted(collective.kind) && info.inputs.part != Route::Part::kWhole);

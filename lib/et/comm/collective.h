@@ -19,12 +19,12 @@ enum class Reduction : std::uint8_t { kSum, kAvg, kProduct, kMin, kMax, kBitAnd,
 std::string_view ToString(Reduction reduction);
 std::optional<Reduction> ParseReduction(std::string_view name);
 
-// What a record says about its group. Gloo's say nothing.
+// What the trace records about a call's process group. With Gloo it records nothing.
 struct RecordedGroup {
   std::string name;
-  std::int64_t address = 0;  // Old NCCL records: a pointer, which differs between ranks.
+  std::int64_t address = 0;  // A pointer, in old NCCL records. It differs between ranks.
   std::optional<int> size;
-  std::optional<int> start;  // With `stride`, the members as global ranks.
+  std::optional<int> start;  // The members are global ranks start, start + stride, ...
   std::optional<int> stride;
   std::optional<int> own_position;
   bool is_default = false;  // The group of all ranks.
@@ -32,26 +32,26 @@ struct RecordedGroup {
   bool operator==(const RecordedGroup&) const = default;
 };
 
-// What the trace shows of a call's end. Only Gloo records one.
+// Whether a call had ended when the recording stopped. Only Gloo records this.
 enum class CallState : std::uint8_t {
   kUnknown,
   kEnded,
-  kInFlight,  // When the recording stopped.
-  kBlocked,   // The same, and the rank was waiting for it.
+  kInFlight,  // Begun but not ended.
+  kBlocked,   // In flight, and the rank was waiting for it.
 };
 
-// What its place in the job suggests that a call is for.
+// The kind of data parallelism that a call serves, guessed from the operators around it.
 enum class Parallelism : std::uint8_t { kUnknown, kReplicatedData, kShardedData };
 
-// One call on one rank, whatever recorded it. Ranks are numbered within the group.
+// One collective, send or receive on one rank. `root` and `peer` are ranks within the group.
 struct Collective {
   NodeId node = 0;
   CollectiveKind kind = CollectiveKind::kBarrier;
-  DType dtype = DType::kUndefined;     // Of the first tensor.
-  std::vector<DType> mixed_dtypes;     // Of each input and its output, if they are not all alike.
-  std::vector<std::int64_t> in_numel;  // One entry a tensor, nested lists flattened.
+  DType dtype = DType::kUndefined;     // The first tensor's.
+  std::vector<DType> mixed_dtypes;     // One per input and output pair. Empty if all are equal.
+  std::vector<std::int64_t> in_numel;  // One per tensor, with nested lists flattened.
   std::vector<std::int64_t> out_numel;
-  // all_to_all_single: rows of dimension 0 for each member (none if even), and in all.
+  // For all_to_all_single: each member's rows of dimension 0 (empty if even), then the totals.
   std::vector<std::int64_t> in_splits;
   std::vector<std::int64_t> out_splits;
   std::int64_t in_rows = 0;
@@ -62,8 +62,8 @@ struct Collective {
   std::optional<Reduction> reduction;  // Only functional collectives and notes record it.
   RecordedGroup group;
   bool is_from_nccl = false;  // It has a record_param_comms node.
-  // Only in a plan's calls: how many calls the rank has issued when it waits for this one, and a
-  // number that transfers share if they were launched together.
+  // These two are set only in a plan. `waited_after` is how many calls the rank has issued when it
+  // waits for this call. Sends and receives that were launched together have the same `batch`.
   int waited_after = 0;
   std::optional<int> batch;
 
@@ -75,14 +75,14 @@ struct Collective {
   Fact<Reduction> ReductionToRun() const {
     return {reduction.value_or(Reduction::kSum), reduction ? Source::kRecorded : Source::kAssumed};
   }
-  // Takes those of the inputs, or of the outputs if there is no input. The kind must be set.
+  // Pass the inputs' dtypes, or the outputs' if there is no input. Set `kind` first.
   void SetDTypes(std::vector<DType> dtypes);
   DType DTypeOf(std::size_t tensor) const;
-  std::int64_t BytesOf(std::span<const std::int64_t> numel) const;  // Of one of the two sides.
+  std::int64_t BytesOf(std::span<const std::int64_t> numel) const;  // Pass in_numel or out_numel.
   std::int64_t Bytes() const;  // The larger of input and output.
 };
 
-// The sizes on which all members of a collective agree. Empty for an all-to-all.
+// The element counts that must be equal on all members of the group. Empty for an all-to-all.
 const std::vector<std::int64_t>& SharedSizes(const Collective& collective);
 
 // "all_reduce of float32[256]", "send of int64[4] to 1".
@@ -95,7 +95,7 @@ struct DeclaredGroup {
   std::vector<int> members;  // Global ranks; empty for the group of all ranks.
   int size = 0;              // 0 if not recorded.
   std::string description;   // Such as mesh_dp.
-  bool uses_gloo = false;    // For tensors on the CPU.
+  bool uses_gloo = false;    // Gloo is its backend for CPU tensors.
 };
 
 }  // namespace et

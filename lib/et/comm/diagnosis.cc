@@ -12,7 +12,7 @@
 namespace et {
 namespace {
 
-// Compares the ranks' n-th collectives, from the first that all ranks' notes still hold.
+// Compares the n-th collective of all ranks, starting at the first n that every rank's notes hold.
 class Lockstep {
  public:
   Lockstep(const Exchanges& job, const Standstill& standstill)
@@ -35,14 +35,14 @@ class Lockstep {
   };
 
   // The first collective at which the ranks differ, if one rank differs from all others there. A
-  // rank that waits has no say after its last call, since it never got further.
+  // blocked rank is ignored after its last call, because it never got further.
   std::optional<Split> FindSplit() const {
     for (std::int64_t number = first_;; ++number) {
       std::map<std::uint64_t, std::vector<int>> sides;
       for (int rank = 0; rank < job_.size(); ++rank) {
         const std::optional<CallRef> call = At(rank, number);
         if (call || !(standstill_.waits.contains(rank) || job_.LogOf(rank).is_left_out)) {
-          sides[call ? RoleOf(*call) : 0].push_back(rank);
+          sides[call ? KeyAcrossGroups(*call) : 0].push_back(rank);
         }
       }
       if (sides.size() == 1 && !sides.contains(0)) continue;
@@ -67,8 +67,9 @@ class Lockstep {
   }
 
  private:
-  // Equal for the same call on groups of one size and spacing, such as all tensor-parallel ones.
-  std::uint64_t RoleOf(CallRef call) const {
+  // A hash that is equal for the same call on groups of the same size and stride, such as all
+  // tensor-parallel groups.
+  std::uint64_t KeyAcrossGroups(CallRef call) const {
     const std::vector<int>& members = job_.MembersOf(call);
     const bool has_all_ranks = std::ssize(members) == job_.size();
     return HashOf(job_.KeyOf(call), members.size(),
@@ -108,23 +109,19 @@ std::vector<int> ShortestCycleFrom(int start, const WaitGraph& graph) {
 Diagnosis::Attendance Diagnosis::TakeAttendance(int exchange) const {
   const Sequence& sequence = job_.SequenceOf(exchange);
   Attendance attendance;
-  if (sequence.is_transfer) {
-    // A receive from any source may be the partner of any send.
-    const CallLog& receiver = job_.LogOf(sequence.ranks.back());
-    if (receiver.notes &&
-        std::ranges::count(receiver.collectives.forms(), CollectiveKind::kRecvAnySource,
-                           &Collective::kind) > 0) {
-      return attendance;
-    }
+  // A receive from any source may be the partner of any send.
+  if (sequence.is_transfer && job_.LogOf(sequence.ranks.back()).notes &&
+      job_.ReceivesFromAnySource(sequence.ranks.back())) {
+    return attendance;
   }
   std::ranges::copy_if(job_.all()[exchange].calls, std::back_inserter(attendance.present),
                        standstill_.has_started);
   const std::int64_t turn = job_.all()[exchange].turn;
   for (std::size_t i = 0; i < sequence.ranks.size(); ++i) {
-    // The hang mode may have dropped its call, but keeps the later ones.
+    // Hang mode drops old calls, so a later call also shows that the rank issued this one.
     const auto is_this_or_later = [&](int number) {
       const CallRef call{sequence.ranks[i], number};
-      const std::int64_t own = job_.all()[job_.IndexOf(call)].turn;
+      const std::int64_t own = job_.TurnOf(call);
       return (own == turn || (own > turn && job_.NoteOf(call) != nullptr)) &&
              standstill_.has_started(call);
     };
@@ -143,9 +140,9 @@ Diagnosis::Obstacle Diagnosis::Examine(CallRef call) {
   const auto& [absent, present] = entry->second;
   Obstacle obstacle{absent};
   if (job_.NoteOf(call) == nullptr || present.empty()) return obstacle;
-  // Only against the first and the last, so that a large group costs no look at every pair.
+  // Compare only with the first and last participant, to stay linear in the size of the group.
   for (const CallRef other : {present.front(), present.back()}) {
-    if (job_.KeyOf(other) != job_.KeyOf(call)) obstacle.rival = other;
+    if (job_.KeyOf(other) != job_.KeyOf(call)) obstacle.mismatch = other;
   }
   return obstacle;
 }
@@ -156,7 +153,7 @@ std::optional<CallRef> Diagnosis::FindDisagreement() {
     const auto differing = std::ranges::find_if(exchange.calls, [&](CallRef call) {
       return job_.NoteOf(call) != nullptr &&
              job_.KeyOf(call) != job_.KeyOf(exchange.calls.front()) &&
-             standstill_.has_started(call) && Examine(call).rival;
+             standstill_.has_started(call) && Examine(call).mismatch;
     });
     if (differing == exchange.calls.end()) continue;
     const std::tuple own(exchange.sequence, exchange.turn, differing->rank, differing->number);
@@ -193,7 +190,7 @@ std::optional<OddRank> Diagnosis::FindOddRank() const {
   const std::optional<Lockstep::Split> split = lockstep.FindSplit();
   if (!split) return std::nullopt;
   auto [rank, others, number] = *split;
-  // Equal calls hide a skipped one for a while, but their lines show where it was.
+  // A skipped call goes unnoticed while the next calls are equal. Source lines show where it was.
   const bool stalled = !lockstep.At(rank, number) && HasStalled(job_.LogOf(rank));
   while (!stalled && lockstep.AreAtOtherLines(rank, others.front(), number - 1)) --number;
   const std::optional<CallRef> own = lockstep.At(rank, number);
@@ -212,9 +209,9 @@ std::optional<OddRank> Diagnosis::FindOddRank() const {
   return odd;
 }
 
-// Each rank that is waited for must be waiting itself.
+// Requires that every rank that is waited for is blocked too.
 std::vector<int> Diagnosis::FindShortestCycle() {
-  // These bound the time for a large job, whose cycle may then not be the shortest.
+  // These limits bound the time for a large job, where the cycle found may not be the shortest.
   constexpr std::size_t kMostEdges = 32;
   constexpr int kMostStarts = 64;
   WaitGraph graph;
@@ -252,23 +249,25 @@ std::string Diagnosis::DescribeWait(CallRef call, std::span<const int> absent) c
 std::string Diagnosis::DescribeWaits(std::optional<int> culprit) {
   constexpr std::size_t kShown = 4;
   // Ranks with the same wait are named together. Those that wait for the culprit come first.
-  std::map<std::pair<bool, std::string>, std::vector<int>> alike;
+  std::map<std::pair<bool, std::string>, std::vector<int>> ranks_by_wait;
   for (const auto& [rank, call] : standstill_.waits) {
     const std::span<const int> absent = ObstacleOf(rank).absent;
     const bool is_direct = culprit && (rank == culprit || std::ranges::count(absent, *culprit) > 0);
-    alike[{!is_direct, DescribeWait({rank, call}, absent)}].push_back(rank);
+    ranks_by_wait[{!is_direct, DescribeWait({rank, call}, absent)}].push_back(rank);
   }
   std::string text;
-  for (const auto& [key, ranks] : alike | std::views::take(kShown)) {
+  for (const auto& [key, ranks] : ranks_by_wait | std::views::take(kShown)) {
     text += fmt::format("{} {} wait{}{}", text.empty() ? ":" : ";", ListRanks(ranks),
                         ranks.size() == 1 ? "s" : "", key.second);
   }
-  return alike.size() > kShown ? text + fmt::format("; and {} more", alike.size() - kShown) : text;
+  return ranks_by_wait.size() > kShown
+             ? text + fmt::format("; and {} more", ranks_by_wait.size() - kShown)
+             : text;
 }
 
 Finding Diagnosis::Explain() {
   Finding finding{.rule = Rule::kNeverEnded};
-  std::set<const int*> lists;  // The ranks of an exchange share one.
+  std::set<const int*> lists;  // Ranks in one exchange share an `absent` list. Read each list once.
   std::set<int> awaited;
   for (const auto& [rank, call] : standstill_.waits) {
     finding.involves.push_back(job_.PlaceOf({rank, call}));
@@ -288,9 +287,10 @@ Finding Diagnosis::Explain() {
     finding.source = odd->source;
     finding.message = odd->what;
   } else if (differing) {
-    const CallRef rival = Examine(*differing).rival.value_or(*differing);
-    finding.message = fmt::format("rank {} issued {}, where rank {} issued {}", differing->rank,
-                                  job_.Describe(*differing), rival.rank, job_.Describe(rival));
+    const CallRef mismatch = Examine(*differing).mismatch.value_or(*differing);
+    finding.message =
+        fmt::format("rank {} issued {}, where rank {} issued {}", differing->rank,
+                    job_.Describe(*differing), mismatch.rank, job_.Describe(mismatch));
   } else if (!stopped.empty()) {
     finding.message = DescribeStop(stopped.front()).what + "; nor did calls come from " +
                       ListRanks(std::span(stopped).subspan(1));

@@ -7,40 +7,41 @@
 
 namespace et {
 
-// A job that has stopped, as its files or a simulation show it.
+// A job in which no rank can go on, as found in its files or by a simulation.
 struct Standstill {
-  std::map<int, int> waits;  // For each rank that is blocked, its call.
+  std::map<int, int> waits;  // Maps each blocked rank to the index of the call that it waits in.
   std::function<bool(CallRef)> has_started = [](CallRef) { return true; };
-  // Where the calls' groups are not known: the ranks that all others are taken to wait for.
+  // If the calls' groups are unknown, every blocked rank is assumed to wait for these ranks.
   std::vector<int> stopped;
 };
 
-// A rank that went its own way in a job whose ranks otherwise issue the same calls.
+// The one rank that diverged, in a job whose other ranks issue the same calls.
 struct OddRank {
   Place place;
   std::optional<SourceLocation> source;
   std::string what;  // Starts with "rank N".
 };
 
-// Explains a standstill. Both arguments must outlive it.
+// Explains a standstill. The constructor's arguments must outlive this object.
 class Diagnosis {
  public:
-  // Why a call cannot end. Both are empty if nothing stands in its way.
+  // Why a call cannot end. Both fields are empty if nothing blocks it.
   struct Obstacle {
-    std::span<const int> absent;   // The participants that never started it.
-    std::optional<CallRef> rival;  // Another participant's call that differs from it.
+    std::span<const int> absent;      // The participants that never started it.
+    std::optional<CallRef> mismatch;  // Another participant's call that differs from it.
   };
 
   Diagnosis(const Exchanges& job, const Standstill& standstill)
       : job_(job), standstill_(standstill) {}
 
   Obstacle Examine(CallRef call);
-  // The first call that has a rival. Only notes are searched: CheckAgreement compares traces.
+  // The first call that differs from another participant's. Only logs from notes are searched,
+  // because CheckAgreement compares the traces.
   std::optional<CallRef> FindDisagreement();
-  // It needs notes. In a group of two, only the other groups show who is right.
+  // Needs logs from notes. If two members of a pair differ, the other groups show which is right.
   std::optional<OddRank> FindOddRank() const;
 
-  // Who is at fault, and what the other ranks wait for.
+  // Says which rank is at fault, and what the other ranks wait for.
   Finding Explain();
 
  private:

@@ -81,7 +81,7 @@ void GroupDirectory::Declare(int rank, const DeclaredGroup& group, Findings& fin
                                        rank, world_->size())});
 }
 
-// Groups that share a name share no member, unless someone's table is wrong.
+// Different groups with one name must be disjoint. Otherwise some rank's table is wrong.
 void GroupDirectory::CheckTables(Findings& findings) const {
   for (const auto& [name, versions] : declared_) {
     if (versions.size() == 1) continue;
@@ -94,7 +94,7 @@ void GroupDirectory::CheckTables(Findings& findings) const {
         if (own != nullptr && own != group_ranks) other = own;
         if (own != nullptr) (own == group_ranks ? agreeing : differing).push_back({.rank = member});
       };
-      if (group_ranks == world_) {  // Few of its members may be at hand.
+      if (group_ranks == world_) {  // The world may be far larger than the ranks that were read.
         for (const auto& [rank, table] : tables_) ask(rank);
       } else {
         std::ranges::for_each(group_ranks->members(), ask);
@@ -124,8 +124,8 @@ const GroupRanks* GroupDirectory::Declared(int rank, const std::string& name) co
   return row == table->second.end() ? nullptr : row->second;
 }
 
-// A group that reaches past the last rank has no members.
-const GroupRanks* GroupDirectory::Spaced(const RecordedGroup& group) {
+// Null without a start, stride and size. Empty if the group would reach past the last rank.
+const GroupRanks* GroupDirectory::EvenlySpaced(const RecordedGroup& group) {
   if (!group.start || !group.stride || !group.size || *group.size < 1) return nullptr;
   if (*group.start + (std::int64_t{*group.size - 1} * *group.stride) >= world_->size()) {
     return Intern({});
@@ -139,7 +139,7 @@ const GroupRanks* GroupDirectory::Spaced(const RecordedGroup& group) {
   return group_ranks;
 }
 
-// The ranks that give the group's name, if they can be all of its members.
+// The ranks whose calls use this group's name, if they can be the whole group. Otherwise null.
 const GroupRanks* GroupDirectory::UsersOf(const RecordedGroup& group) {
   if (group.name.empty() || !is_whole_job_) return nullptr;
   const GroupRanks*& users = user_groups_[group.name];
@@ -150,7 +150,7 @@ const GroupRanks* GroupDirectory::UsersOf(const RecordedGroup& group) {
 
 const GroupRanks* GroupDirectory::Resolve(int rank, const Collective& call, Findings& findings) {
   const RecordedGroup& group = call.group;
-  const GroupRanks* group_ranks = Spaced(group);
+  const GroupRanks* group_ranks = EvenlySpaced(group);
   if (const GroupRanks* const declared = Declared(rank, group.name)) {
     if (group_ranks != nullptr && group_ranks != declared) {
       findings.Add({.rule = Rule::kGroupMembership,
@@ -178,7 +178,7 @@ const GroupRanks* GroupDirectory::Resolve(int rank, const Collective& call, Find
   return group_ranks;
 }
 
-// A group made after the recording began is in no table, but all its members name it.
+// A group created after recording began is in no table, but all of its members use its name.
 void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call,
                                          const GroupRanks& group_ranks, Findings& findings) const {
   const std::string& name = call.group.name;
@@ -209,7 +209,7 @@ std::vector<const GroupRanks*> GroupDirectory::RegularGroupsOf(int rank, std::op
     for (const int stride : divisors_) {
       if (world_->size() / count % stride != 0) continue;
       const int start = rank - (rank / stride % count * stride);
-      groups.push_back(Spaced({.size = count, .start = start, .stride = stride}));
+      groups.push_back(EvenlySpaced({.size = count, .start = start, .stride = stride}));
     }
   }
   return groups;

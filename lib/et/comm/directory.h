@@ -18,19 +18,19 @@ namespace et {
 
 using Members = std::vector<int>;
 
-// A group's members, in the group's own order. A directory holds each list once, so two groups
-// have the same members exactly when they point to the same GroupRanks.
+// A group's members, ordered by their rank within the group. A directory stores each list once, so
+// two groups have the same members exactly when their GroupRanks pointers are equal.
 class GroupRanks {
  public:
   explicit GroupRanks(Members members);
 
   const Members& members() const { return members_; }
   int size() const { return static_cast<int>(members_.size()); }
-  int PositionOf(int rank) const;  // size() if it is no member.
+  int PositionOf(int rank) const;  // Returns size() if `rank` is not a member.
   bool Has(int rank) const { return PositionOf(rank) < size(); }
-  // Whether the members are distinct ranks of such a job.
+  // Whether there are members, and they are distinct ranks in [0, world_size).
   bool FitsIn(int world_size) const;
-  std::int64_t Spread() const;  // From the lowest member to the highest.
+  std::int64_t Spread() const;  // The highest member minus the lowest.
 
  private:
   Members members_;
@@ -38,7 +38,7 @@ class GroupRanks {
   bool are_distinct_ = true;
 };
 
-// What the ranks' tables and records together say about groups. Names are opaque, and one name
+// What the ranks' process group tables and calls say about groups. Names are opaque, and one name
 // may have different members on different ranks.
 class GroupDirectory {
  public:
@@ -46,23 +46,23 @@ class GroupDirectory {
   GroupDirectory(std::span<const CallLog> ranks, int world_size, Findings& findings);
 
   const GroupRanks* Intern(const Members& members);
-  // Of all groups together. A few bytes of a record can describe a large group.
+  // The total size of all stored groups. Callers limit it, as a tiny record can name a huge group.
   std::int64_t members_held() const { return members_held_; }
 
   int world_size() const { return world_->size(); }
-  // Null if the table of `rank` has no sound group of this name.
+  // Null if the table of `rank` has no valid group of this name.
   const GroupRanks* Declared(int rank, const std::string& name) const;
 
-  // The group that `rank` names or describes in `call`; null if that takes inference.
+  // The group that `rank` names or describes in `call`. Null if the group must be inferred.
   const GroupRanks* Resolve(int rank, const Collective& call, Findings& findings);
 
-  // The groups that `rank` might have used where it names none.
+  // The world group, and each group with `rank` in it that any rank's table declares.
   std::vector<const GroupRanks*> DeclaredGroupsOf(int rank) const;
-  // The groups of `rank` if the job is cut into evenly spaced groups of `size`, or of any size.
+  // The groups of `rank` if the job is split into evenly spaced groups of `size`, or of any size.
   std::vector<const GroupRanks*> RegularGroupsOf(int rank, std::optional<int> size);
 
  private:
-  // By members and not by address, so that every process derives the same groups.
+  // Orders by members and not by address, so that every process derives the same groups.
   struct ByMembers {
     using is_transparent = void;
     bool operator()(const GroupRanks* a, const GroupRanks* b) const {
@@ -75,7 +75,7 @@ class GroupDirectory {
 
   void Declare(int rank, const DeclaredGroup& group, Findings& findings);
   void CheckTables(Findings& findings) const;
-  const GroupRanks* Spaced(const RecordedGroup& group);
+  const GroupRanks* EvenlySpaced(const RecordedGroup& group);
   const GroupRanks* UsersOf(const RecordedGroup& group);
   void CheckUndeclaredName(int rank, const Collective& call, const GroupRanks& group_ranks,
                            Findings& findings) const;
@@ -84,13 +84,13 @@ class GroupDirectory {
   GroupRanksSet known_;
   std::int64_t members_held_ = 0;
   const GroupRanks* world_ = nullptr;
-  std::vector<int> divisors_;  // Of the world size, rising.
+  std::vector<int> divisors_;  // The world size's divisors, ascending.
   bool is_whole_job_;
   std::map<std::tuple<int, int, int>, const GroupRanks*> spaced_;   // By start, stride and size.
   std::map<int, std::map<std::string, const GroupRanks*>> tables_;  // By rank and name.
-  std::map<std::string, GroupRanksSet> declared_;                   // By anyone, by name.
-  std::map<int, std::vector<const GroupRanks*>> declared_with_;     // By anyone, by member.
-  std::map<std::string, Members> users_;  // The ranks whose calls give each name.
+  std::map<std::string, GroupRanksSet> declared_;                   // From all tables, by name.
+  std::map<int, std::vector<const GroupRanks*>> declared_with_;     // From all tables, by member.
+  std::map<std::string, Members> users_;  // The ranks whose calls use each group name.
   std::map<std::string, const GroupRanks*> user_groups_;
 };
 

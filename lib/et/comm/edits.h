@@ -14,8 +14,8 @@ struct CommEdits {
   std::optional<int> world_size;                       // Shrink the job to this many ranks.
   std::optional<std::vector<CollectiveKind>> allowed;  // Leave out the other kinds.
   std::int64_t most_calls = 0;  // Leave out each rank's calls after this many; 0 for no limit.
-  bool evens_splits = false;    // Share out each all_to_all_single's data equally.
-  bool blocks = false;          // Every collective is waited for at once.
+  bool evens_splits = false;    // Give each all_to_all_single equal splits.
+  bool blocks = false;          // Wait for every collective right after issuing it.
 };
 
 struct EditedComms {

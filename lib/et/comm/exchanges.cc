@@ -55,7 +55,7 @@ Exchanges::Exchanges(std::span<const CallLog> logs, const JobMatch& match)
     const CallList& calls = logs[rank].collectives;
     indices_.emplace_back(calls.size(), kUnplaced);
     if (rank >= std::ssize(match.ranks)) continue;
-    // A form nearly always goes where it went the last time.
+    // Cache each form's last sequence, because its next call nearly always has the same one.
     std::vector<std::pair<const Assignment*, SequencePlace>> latest(calls.forms().size());
     for (int call = 0; call < std::ssize(match.ranks[rank]); ++call) {
       const Assignment& assignment = match.ranks[rank][call];
@@ -79,6 +79,11 @@ Exchanges::Exchanges(std::span<const CallLog> logs, const JobMatch& match)
   sequences_ = std::move(table.sequences());
   if (std::ranges::none_of(logs, &CallLog::is_left_out)) return;
   for (Sequence& sequence : sequences_) DropLeftOutRanks(logs, sequence);
+}
+
+bool Exchanges::ReceivesFromAnySource(int rank) const {
+  return std::ranges::count(logs_[rank].collectives.forms(), CollectiveKind::kRecvAnySource,
+                            &Collective::kind) > 0;
 }
 
 Place Exchanges::PlaceOf(CallRef call) const {
@@ -127,7 +132,7 @@ JobMatch MatchByNames(std::span<const CallLog> logs) {
       if (is_new) match.groups.push_back({members, form.group.name});
       const auto own =
           std::ranges::all_of(members, is_rank) ? std::ranges::find(members, rank) : members.end();
-      // A receive from any source takes its turn in no sender's sequence.
+      // A receive from any source gets no peer, so it joins no sender's sequence.
       of_forms.push_back(
           {entry->second,
            {static_cast<int>(own - members.begin()), static_cast<int>(members.size())},

@@ -4,8 +4,9 @@
 
 namespace et {
 
-// Calls that are matched by their order: each participant's k-th call meets the others' k-th. A
-// group's collectives are one sequence; so are the transfers with one sender, receiver and tag.
+// Calls that are matched by order: the k-th call of each participant, its "turn" k, goes with the
+// others' k-th. The collectives of one group are a sequence. So are the sends and receives
+// ("transfers") with one sender, receiver and tag.
 struct Sequence {
   int group = 0;
   bool is_transfer = false;
@@ -20,7 +21,7 @@ struct SequencePlace {
 
 class SequenceTable {
  public:
-  // Where `call` would go under `assignment`. The sequence is added if new, with no calls.
+  // The sequence and participant of `call` under `assignment`. Adds an empty sequence if it is new.
   SequencePlace Locate(const Collective& call, const Assignment& assignment, const JobMatch& match);
 
   std::vector<Sequence>& sequences() { return sequences_; }
@@ -32,17 +33,17 @@ class SequenceTable {
 
 struct CallRef {
   int rank = 0;    // An index into the logs, which is the rank unless one rank is read alone.
-  int number = 0;  // In that log.
+  int number = 0;  // The call's index in that log.
 };
 
 // One collective as all its members issued it, or a send with its receive.
 struct Exchange {
   int sequence = 0;
   std::int64_t turn = 0;
-  std::vector<CallRef> calls;  // By rising rank. A participant that never issued it has none.
+  std::vector<CallRef> calls;  // Sorted by rank. Lacks any participant that never issued the call.
 };
 
-// Which calls of a job's ranks meet each other. `logs` and `match` must outlive it.
+// Groups the calls of all ranks into exchanges. `logs` and `match` must outlive this object.
 class Exchanges {
  public:
   static constexpr int kUnplaced = -1;
@@ -59,12 +60,14 @@ class Exchanges {
   const Sequence& SequenceOf(int exchange) const {
     return sequences_[exchanges_[exchange].sequence];
   }
+  std::int64_t TurnOf(CallRef call) const { return exchanges_[IndexOf(call)].turn; }
   const Collective& FormOf(CallRef call) const {
     return logs_[call.rank].collectives.FormOf(call.number);
   }
   const std::vector<int>& MembersOf(CallRef call) const {
     return match_.MembersOf(match_.ranks[call.rank][call.number]);
   }
+  bool ReceivesFromAnySource(int rank) const;
   Place PlaceOf(CallRef call) const;
   // Null unless the call's log was read from the notes.
   const NotedCall* NoteOf(CallRef call) const;
@@ -83,10 +86,11 @@ class Exchanges {
   std::vector<std::vector<int>> indices_;  // By rank and call.
 };
 
-// The groups of logs that were read from notes, where each call names its own. Nothing is checked.
+// Assigns groups by name and checks nothing. Only for logs from notes, which name every group.
 JobMatch MatchByNames(std::span<const CallLog> logs);
 
-// Equal for calls that can be one exchange; an all-to-all's sizes take a check of each pair.
+// A hash that is equal for calls that can form one exchange. It ignores an all-to-all's sizes,
+// which must be checked for each pair of ranks.
 std::uint64_t MatchKey(const Collective& call);
 std::vector<std::uint64_t> MatchKeysOfForms(const CallList& calls);
 

@@ -11,12 +11,13 @@
 
 #include "et/base/json.h"
 #include "et/base/text.h"
+#include "et/comm/directory.h"
 #include "et/paths/content.h"
 
 namespace et {
 namespace {
 
-// The library's own conversion would turn 1.5, true or 2^32 + 1 into rank 1.
+// nlohmann::json's own conversion would turn 1.5, true or 2^32 + 1 into rank 1.
 template <typename Integer>
 Integer WholeNumber(const nlohmann::json& value) {
   const double number = value.is_number() ? value.get<double>() : 0.5;
@@ -28,13 +29,13 @@ Integer WholeNumber(const nlohmann::json& value) {
   return value.get<Integer>();
 }
 
-const nlohmann::json& MemberAt(const nlohmann::json& object, const char* key) {
+const nlohmann::json& FieldAt(const nlohmann::json& object, const char* key) {
   if (!object.contains(key)) throw std::invalid_argument(fmt::format("\"{}\" is missing", key));
   return object.at(key);
 }
 
 const nlohmann::json::array_t& ListAt(const nlohmann::json& object, const char* key) {
-  const nlohmann::json& list = MemberAt(object, key);
+  const nlohmann::json& list = FieldAt(object, key);
   if (!list.is_array()) throw std::invalid_argument(fmt::format("\"{}\" is no list", key));
   return list.get_ref<const nlohmann::json::array_t&>();
 }
@@ -46,16 +47,12 @@ Error Malformed(const std::string& fault) {
 }
 
 Status CheckMembers(const std::vector<int>& members, int rank, int world_size) {
-  const std::set<int> distinct(members.begin(), members.end());
-  if (distinct.size() == members.size() && distinct.contains(rank) && *distinct.begin() >= 0 &&
-      *distinct.rbegin() < world_size) {
-    return Ok();
-  }
+  if (const GroupRanks group(members); group.Has(rank) && group.FitsIn(world_size)) return Ok();
   return UsageError(fmt::format("--groups: {} cannot be a group of rank {} in a job of {}",
                                 FormatList(members), rank, Counted(world_size, "rank")));
 }
 
-Status CheckCalls(const GivenRank& given, const CallLog& rank) {
+Status CheckGivenCalls(const GivenRank& given, const CallLog& rank) {
   if (!given.in_order.empty() && given.in_order.size() != rank.collectives.size()) {
     return UsageError(fmt::format(
         "--groups lists {} without node ids for rank {}, which replays {}",
@@ -66,7 +63,7 @@ Status CheckCalls(const GivenRank& given, const CallLog& rank) {
   for (std::size_t call = 0; call < rank.collectives.size(); ++call) {
     nodes.insert(rank.collectives.NodeOf(call));
   }
-  // Entries before or after the selected step are fine; one between its calls is a mistake.
+  // Node ids before or after the selected step are ignored. Those inside it must be collectives.
   bool any = given.by_node.empty();
   for (const auto& [node, members] : given.by_node) {
     any = any || nodes.contains(node);
@@ -94,7 +91,7 @@ Result<GivenGroups> ParseGivenGroups(std::string_view json) {
   GivenGroups given;
   try {
     for (const auto& rank : ListAt(*document, "ranks")) {
-      GivenRank& calls = given[WholeNumber<int>(MemberAt(rank, "rank"))];
+      GivenRank& calls = given[WholeNumber<int>(FieldAt(rank, "rank"))];
       for (const auto& call : ListAt(rank, "collectives")) {
         std::vector<int> members;
         for (const auto& member : ListAt(call, "group")) {
@@ -135,7 +132,7 @@ Status CheckGivenGroups(const GivenGroups& given, std::span<const CallLog> ranks
     }
     const auto comms = std::ranges::find(ranks, rank, &CallLog::rank);
     if (comms == ranks.end()) continue;
-    if (Status status = CheckCalls(calls, *comms); !status.ok()) return status;
+    if (Status status = CheckGivenCalls(calls, *comms); !status.ok()) return status;
   }
   return Ok();
 }

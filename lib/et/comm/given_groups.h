@@ -11,22 +11,22 @@
 
 namespace et {
 
-// The groups that a user states for one rank's calls.
+// The groups that --groups gives for one rank's calls.
 struct GivenRank {
   std::map<NodeId, std::vector<int>> by_node;
-  std::vector<std::vector<int>> in_order;  // Where the entries name no nodes: one for each call.
+  std::vector<std::vector<int>> in_order;  // One group per call, if the entries have no node ids.
 
-  // Null where the user says nothing.
+  // Null if no group was given for this call.
   const std::vector<int>* GroupOf(std::size_t call, NodeId node) const;
 };
 
 using GivenGroups = std::map<int, GivenRank>;
 
-// Reads the form that `et_trace comms --json` writes. Only "rank", "group" and "node" count.
+// Reads the format that `et_trace comms --json` writes. Only "rank", "group" and "node" are used.
 Result<GivenGroups> ParseGivenGroups(std::string_view json);
 Result<GivenGroups> ReadGivenGroups(const std::filesystem::path& file);
 
-// Fails if `given` was written for another job than the one of which `ranks` are part.
+// Fails if `given` does not fit the job. `ranks` may be only some of the job's ranks.
 Status CheckGivenGroups(const GivenGroups& given, std::span<const CallLog> ranks, int world_size);
 
 }  // namespace et

@@ -12,9 +12,9 @@ namespace {
 
 // A dry run stops each rank after its own step, so a log may lack calls that its rank was about
 // to issue.
-class Rehearsal : public Simulator {
+class DryRunSimulator : public Simulator {
  public:
-  explicit Rehearsal(const Exchanges& job) : Simulator(job, {.compares_calls = true}) {}
+  explicit DryRunSimulator(const Exchanges& job) : Simulator(job, {.compares_calls = true}) {}
 
  private:
   bool BreakStandstill() override {
@@ -24,11 +24,11 @@ class Rehearsal : public Simulator {
       if (!number || job().IndexOf({rank, *number}) == Exchanges::kUnplaced) continue;
       const int exchange = job().IndexOf({rank, *number});
       const Sequence& sequence = job().SequenceOf(exchange);
-      const auto comes = [&](std::size_t participant) {
+      const auto may_join = [&](std::size_t participant) {
         return MayJoin(sequence.ranks[participant], sequence.calls[participant], {rank, *number});
       };
       if (IsReady(exchange) &&
-          std::ranges::all_of(std::views::iota(std::size_t{0}, sequence.ranks.size()), comes)) {
+          std::ranges::all_of(std::views::iota(std::size_t{0}, sequence.ranks.size()), may_join)) {
         EndStartedCalls(exchange);
         has_moved = true;
       }
@@ -38,24 +38,21 @@ class Rehearsal : public Simulator {
 
   // Whether `rank`, which has `calls` in the sequence, has joined `call` or may have been about to.
   bool MayJoin(int rank, const std::vector<int>& calls, CallRef call) {
-    const Exchange* const last =
-        calls.empty() ? nullptr : &job().all()[job().IndexOf({rank, calls.back()})];
-    if (last != nullptr && last->turn >= job().all()[job().IndexOf(call)].turn) return true;
-    if (IsTransfer(job().FormOf(call).kind) &&
-        std::ranges::count(job().LogOf(rank).collectives.forms(), CollectiveKind::kRecvAnySource,
-                           &Collective::kind) > 0) {
-      return true;
-    }
+    if (!calls.empty() && job().TurnOf({rank, calls.back()}) >= job().TurnOf(call)) return true;
+    if (IsTransfer(job().FormOf(call).kind) && job().ReceivesFromAnySource(rank)) return true;
     if (FirstAwaited(rank)) return false;
     if (!HasWholeStep(rank)) return true;
-    // The dry run stopped it, but not the caller, which has no steps and ran on.
+    // The dry run stopped `rank` after its step, while the waiting rank has no steps and ran on.
     if (!HasWholeStep(call.rank) && !job().NoteOf(call)->has_failed) return true;
-    // Its step may end at another point of the job, but then its last call is on another line.
-    return last != nullptr && std::ranges::all_of(last->calls, [&](CallRef other) {
-             return other.rank != call.rank ||
-                    (job().KeyOf(other) == job().KeyOf(call) && LineOf(other) == LineOf(call) &&
-                     LineOf({rank, calls.back()}) != LineOf(call));
-           });
+    if (calls.empty()) return false;
+    // The two ranks' steps may end at different points of the job. Then the waiting rank issued
+    // this call from the same line in their last exchange, and `rank` used another line.
+    const CallRef last{rank, calls.back()};
+    return std::ranges::all_of(job().all()[job().IndexOf(last)].calls, [&](CallRef other) {
+      return other.rank != call.rank ||
+             (job().KeyOf(other) == job().KeyOf(call) && LineOf(other) == LineOf(call) &&
+              LineOf(last) != LineOf(call));
+    });
   }
 
   bool HasWholeStep(int rank) const {
@@ -65,7 +62,7 @@ class Rehearsal : public Simulator {
   std::string LineOf(CallRef call) const { return AtLocation(job().LocationOf(call)); }
 };
 
-// For each rank, the call that its notes show it waiting in, else its first that cannot end.
+// Each rank waits in the call that its notes show as blocked, or else in its first that cannot end.
 Standstill FindNotedStandstill(const Exchanges& job) {
   Standstill standstill;
   Diagnosis diagnosis(job, standstill);
@@ -73,7 +70,7 @@ Standstill FindNotedStandstill(const Exchanges& job) {
     const CallLog& log = job.LogOf(rank);
     for (int call = 0; call < std::ssize(log.collectives); ++call) {
       const CallState state = log.collectives.FormOf(call).state;
-      // A rank that closed its notes with a call in flight has simply gone on.
+      // A rank that closed its notes with a call in flight was not waiting for that call.
       const bool may_wait = state != CallState::kEnded && !standstill.waits.contains(rank) &&
                             log.notes && !log.notes->is_closed;
       if (state != CallState::kBlocked && !may_wait) continue;
@@ -91,7 +88,9 @@ CallState LastState(const CallLog& rank) {
   return rank.collectives.empty() ? CallState::kUnknown : rank.collectives.back().state;
 }
 
-// The groups of these calls are not to be trusted, so the diagnosis gets none.
+bool IsInACall(const CallLog& rank) { return LastState(rank) >= CallState::kInFlight; }
+
+// Explains a hang in the last call of each `waiting` rank, without using the unreliable groups.
 Finding ExplainLastCalls(std::span<const CallLog> ranks, const std::vector<int>& waiting,
                          std::vector<int> stopped = {}) {
   Standstill standstill{.stopped = std::move(stopped)};
@@ -101,8 +100,8 @@ Finding ExplainLastCalls(std::span<const CallLog> ranks, const std::vector<int>&
   return Diagnosis(Exchanges(ranks, {}), standstill).Explain();
 }
 
-// A call that all its members were blocked in would have ended, so they were not in the same one.
-// That is possible only where the group is a guess.
+// If all members of a group were blocked in one collective, it would have ended. So they were in
+// different collectives, which is possible only if the group was guessed.
 void CheckBlockedCalls(std::span<const CallLog> ranks, JobMatch& match) {
   if (std::ranges::count(ranks, CallState::kBlocked, LastState) == 0) return;
   std::vector<int> waiting;
@@ -135,30 +134,28 @@ void CheckBlockedCalls(std::span<const CallLog> ranks, JobMatch& match) {
   match.is_runnable = false;
 }
 
-bool IsAboutAnAbsence(const Finding& finding) {
+bool IsWarningOrMissingCall(const Finding& finding) {
   return finding.severity() != Severity::kError || finding.rule == Rule::kMissingCollective ||
          finding.rule == Rule::kNoGroupFits || finding.rule == Rule::kUnmatchedTransfer;
 }
 
-// The ranks disagree, and some were waiting when their files were closed.
-void ExplainDisagreement(std::span<const CallLog> ranks, JobMatch& match) {
+// For ranks that disagree, reports those that were still in a call when their traces were closed.
+void ExplainWaitingRanks(std::span<const CallLog> ranks, JobMatch& match) {
   std::vector<int> waiting;
   std::vector<int> stopped;
-  for (const CallLog& rank : ranks) {
-    (LastState(rank) >= CallState::kInFlight ? waiting : stopped).push_back(rank.rank);
-  }
+  for (const CallLog& rank : ranks) (IsInACall(rank) ? waiting : stopped).push_back(rank.rank);
   const bool is_any_blocked = std::ranges::count(ranks, CallState::kBlocked, LastState) > 0;
   if (waiting.empty() || (!is_any_blocked && stopped.size() > 1)) return;
-  if (stopped.empty() || !std::ranges::all_of(match.findings, IsAboutAnAbsence)) {
+  if (stopped.empty() || !std::ranges::all_of(match.findings, IsWarningOrMissingCall)) {
     return match.findings.Add(ExplainLastCalls(ranks, waiting));
   }
-  // Those that have issued as much as any waiting rank have just finished.
+  // A stopped rank with as many calls as every waiting rank has simply finished.
   const auto issued = [&](int rank) { return ranks[rank].collectives.size(); };
   const std::size_t most = issued(std::ranges::max(waiting, {}, issued));
   if (issued(std::ranges::min(stopped, {}, issued)) < most) {
     std::erase_if(stopped, [&](int rank) { return issued(rank) >= most; });
   }
-  // The search for groups could only name the ranks that wait.
+  // The failed search for groups names only the waiting ranks, so this finding replaces it.
   match.findings = match.findings.Without(Rule::kNoGroupFits);
   match.findings.Prepend(ExplainLastCalls(ranks, waiting, stopped));
 }
@@ -173,8 +170,8 @@ std::optional<Finding> FindDeadlock(const Exchanges& job) {
 }
 
 std::optional<Finding> FindHangAhead(const Exchanges& job) {
-  Rehearsal rehearsal(job);
-  const Standstill standstill = rehearsal.Run();
+  DryRunSimulator simulator(job);
+  const Standstill standstill = simulator.Run();
   if (standstill.waits.empty()) return std::nullopt;
   Diagnosis diagnosis(job, standstill);
   const auto lacks_a_rank = [&](const auto& wait) {
@@ -189,23 +186,23 @@ std::optional<Finding> FindHangAhead(const Exchanges& job) {
 }
 
 std::optional<Finding> FindNotedHang(const Exchanges& job) {
-  constexpr double kLongS = 8;
+  constexpr double kLongWaitS = 8;
   const Standstill standstill = FindNotedStandstill(job);
   Diagnosis diagnosis(job, standstill);
   const bool are_all_idle = std::ranges::all_of(std::views::iota(0, job.size()), [&](int rank) {
     const std::optional<LogNotes>& notes = job.LogOf(rank).notes;
     return !notes || notes->is_closed || notes->idle_s > 0;
   });
-  // A healthy job that is killed has ranks in the middle of calls too. So the wait must have
-  // failed, or be longer than earlier ones and either long or shared by the whole job.
-  const auto stands_still = [&](const auto& wait) {
+  // A healthy job that is killed also has ranks in the middle of calls. So a call counts as stuck
+  // only if it failed, or if its wait is over twice the usual and is long or has all ranks idle.
+  const auto is_stuck = [&](const auto& wait) {
     const std::optional<LogNotes>& notes = job.LogOf(wait.first).notes;
     const bool lacks_a_rank = !diagnosis.Examine({wait.first, wait.second}).absent.empty();
     return notes && ((lacks_a_rank && notes->calls[wait.second].has_failed) ||
                      (notes->idle_s > 2 * notes->usual_idle_s &&
-                      (notes->idle_s >= kLongS || (lacks_a_rank && are_all_idle))));
+                      (notes->idle_s >= kLongWaitS || (lacks_a_rank && are_all_idle))));
   };
-  if (!diagnosis.FindDisagreement() && std::ranges::none_of(standstill.waits, stands_still)) {
+  if (!diagnosis.FindDisagreement() && std::ranges::none_of(standstill.waits, is_stuck)) {
     return std::nullopt;
   }
   return diagnosis.Explain();
@@ -216,14 +213,11 @@ std::optional<OddRank> FindOddRank(const Exchanges& job) {
 }
 
 void CheckForHang(std::span<const CallLog> ranks, JobMatch& match) {
-  const auto is_in_a_call = [](const CallLog& rank) {
-    return LastState(rank) >= CallState::kInFlight;
-  };
-  if (std::ranges::none_of(ranks, is_in_a_call)) return;
+  if (std::ranges::none_of(ranks, IsInACall)) return;
   if (match.is_runnable) {
     CheckBlockedCalls(ranks, match);
   } else if (match.findings.Has(Severity::kError)) {
-    ExplainDisagreement(ranks, match);
+    ExplainWaitingRanks(ranks, match);
   }
 }
 

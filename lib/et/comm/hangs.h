@@ -4,20 +4,20 @@
 
 namespace et {
 
-// The ways to learn that a job hangs. Each finds a Standstill, which a Diagnosis explains.
+// Detects hangs. Each function finds a Standstill, and has a Diagnosis explain it.
 
-// Whether calls that agree would deadlock if no backend buffered anything.
+// The deadlock that matching calls would reach if the backend buffered nothing.
 std::optional<Finding> FindDeadlock(const Exchanges& job);
 
-// Where the ranks of a dry run would hang if they ran together. It needs logs from notes.
+// The hang that a dry run's ranks would reach if they ran together. Needs logs from notes.
 std::optional<Finding> FindHangAhead(const Exchanges& job);
 
-// What a job with notes hung on. Empty unless calls differ, or a rank stood still in one.
+// The hang that a job's notes show. Empty unless calls differ or a rank was stuck in a call.
 std::optional<Finding> FindNotedHang(const Exchanges& job);
-// The rank to blame in such a job, if its ranks disagree.
+// The rank to blame if the ranks' notes disagree.
 std::optional<OddRank> FindOddRank(const Exchanges& job);
 
-// Adds to `match` what traces show of calls that began and never ended.
+// Adds a finding to `match` if the traces show calls that began and never ended.
 void CheckForHang(std::span<const CallLog> ranks, JobMatch& match);
 
 }  // namespace et

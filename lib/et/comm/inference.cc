@@ -1,15 +1,11 @@
-#include "et/comm/inference.h"
-
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/comm/exchanges.h"
+#include "et/comm/candidates.h"
 #include "et/comm/rendezvous_search.h"
 
 namespace et {
@@ -22,12 +18,12 @@ class Inference {
   Inference(std::span<const CallLog> ranks, const Candidates& candidates, JobMatch& match)
       : match_(match) {
     for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-      std::vector<SearchCall>& calls = all_.emplace_back();
+      std::vector<SearchCall>& calls = calls_.emplace_back();
       for (const Collective& collective :
            issued_.emplace_back(ranks[rank].collectives.ToVector())) {
-        const auto open = candidates[rank].choices.find(calls.size());
+        const auto open = candidates[rank].find(calls.size());
         const std::span<const Assignment> choices =
-            open != candidates[rank].choices.end()
+            open != candidates[rank].end()
                 ? std::span(open->second)
                 : std::span<const Assignment>(&match.ranks[rank][calls.size()], 1);
         SearchCall& call = calls.emplace_back(&collective, MatchKey(collective));
@@ -40,14 +36,15 @@ class Inference {
     DropOptionsWithoutPartners();
   }
 
-  // From the likeliest reading to the least. Programs nearly always issue collectives in one
-  // order across groups, and assuming so keeps the search small enough to finish.
+  // Searches under the strictest assumptions first: no one-member groups, and one order of
+  // collectives across all groups. Programs nearly always keep one order, and assuming so keeps the
+  // search small.
   bool Run() {
     std::optional<SearchOutcome> first;
     for (const bool allows_alone : {false, true}) {
       if (allows_alone && may_be_alone_.empty()) break;
       for (const bool in_one_order : {true, false}) {
-        SearchProblem problem = Pose(allows_alone, in_one_order);
+        SearchProblem problem = MakeProblem(allows_alone, in_one_order);
         SearchOutcome outcome = SearchRendezvous(problem, table_.sequences(), budget_);
         if (!outcome.solution.empty()) {
           Adopt(problem, outcome, allows_alone);
@@ -63,7 +60,7 @@ class Inference {
   void DropOptionsWithoutPartners() {
     std::unordered_set<std::uint64_t> offers;
     std::unordered_map<std::uint64_t, std::size_t> participants_offered;
-    for (const std::vector<SearchCall>& calls : all_) {
+    for (const std::vector<SearchCall>& calls : calls_) {
       for (const SearchCall& call : calls) {
         for (const SearchOption& option : call.options) {
           const std::uint64_t exchange = HashOf(option.place.sequence, call.key);
@@ -73,25 +70,25 @@ class Inference {
         }
       }
     }
-    for (std::vector<SearchCall>& calls : all_) {
+    for (std::vector<SearchCall>& calls : calls_) {
       for (SearchCall& call : calls) {
-        const bool had_company = !std::ranges::all_of(call.options, IsAlone);
+        const bool fits_larger_group = !std::ranges::all_of(call.options, IsAlone);
         const std::vector<SearchOption> fitting = call.options;
         std::erase_if(call.options, [&](const SearchOption& option) {
           return participants_offered[HashOf(option.place.sequence, call.key)] <
                  table_.sequences()[option.place.sequence].ranks.size();
         });
-        if (call.options.empty()) NoteLoneAbsentee(call.key, fitting, offers);
-        if (had_company && std::ranges::any_of(call.options, IsAlone)) {
+        if (call.options.empty()) NoteOnlyAbsentRank(call.key, fitting, offers);
+        if (fits_larger_group && std::ranges::any_of(call.options, IsAlone)) {
           may_be_alone_.insert(call.collective);
         }
       }
     }
   }
 
-  // A call that all members of a group but one have points at that one.
-  void NoteLoneAbsentee(std::uint64_t key, const std::vector<SearchOption>& options,
-                        const std::unordered_set<std::uint64_t>& offers) {
+  // If all members of a group but one have a call, that one member is the suspect.
+  void NoteOnlyAbsentRank(std::uint64_t key, const std::vector<SearchOption>& options,
+                          const std::unordered_set<std::uint64_t>& offers) {
     for (const SearchOption& option : options) {
       const std::vector<int>& members = table_.sequences()[option.place.sequence].ranks;
       std::vector<int> absent;
@@ -100,12 +97,12 @@ class Inference {
           absent.push_back(members[member]);
         }
       }
-      if (absent.size() == 1 && members.size() > 2) lone_absentees_.insert(absent.front());
+      if (absent.size() == 1 && members.size() > 2) only_absent_ranks_.insert(absent.front());
     }
   }
 
-  SearchProblem Pose(bool allows_alone, bool in_one_order) const {
-    SearchProblem problem = all_;
+  SearchProblem MakeProblem(bool allows_alone, bool in_one_order) const {
+    SearchProblem problem = calls_;
     for (std::vector<SearchCall>& calls : problem) {
       for (int number = 0; number < std::ssize(calls); ++number) {
         SearchCall& call = calls[number];
@@ -120,9 +117,9 @@ class Inference {
     return problem;
   }
 
-  // Another group that fits `call`, or that a search cut short could not rule out.
-  static const SearchOption* FindRival(const SearchCall& call, const SearchCall& unposed, int group,
-                                       bool is_exhaustive) {
+  // Another group that fits `call`, or that the search could not rule out within its budget.
+  static const SearchOption* FindAlternative(const SearchCall& call, const SearchCall& unfiltered,
+                                             int group, bool is_exhaustive) {
     for (const bool is_proven : {true, false}) {
       for (const SearchOption& option : call.options) {
         if (option.assignment.group != group && (is_proven ? option.is_feasible : !is_exhaustive)) {
@@ -130,11 +127,12 @@ class Inference {
         }
       }
     }
-    // Any collective fits one-member groups on all of its ranks.
-    const auto alone = std::ranges::find_if(unposed.options, IsAlone);
-    const bool is_rival = alone != unposed.options.end() && alone->assignment.group != group &&
-                          !IsTransfer(call.collective->kind);
-    return is_rival ? &*alone : nullptr;
+    // Any collective also fits if every rank ran it on a one-member group.
+    const auto alone = std::ranges::find_if(unfiltered.options, IsAlone);
+    const bool is_alternative = alone != unfiltered.options.end() &&
+                                alone->assignment.group != group &&
+                                !IsTransfer(call.collective->kind);
+    return is_alternative ? &*alone : nullptr;
   }
 
   void Adopt(const SearchProblem& problem, const SearchOutcome& outcome, bool needed_alone) {
@@ -150,9 +148,9 @@ class Inference {
                                .message = ToText(*call.collective) +
                                           " has no partner, and fits only a one-member group"});
         }
-        const SearchOption* const rival =
-            FindRival(call, all_[rank][number], assignment.group, outcome.is_exhaustive);
-        if (rival == nullptr) continue;
+        const SearchOption* const alternative =
+            FindAlternative(call, calls_[rank][number], assignment.group, outcome.is_exhaustive);
+        if (alternative == nullptr) continue;
         assignment.source = Source::kAmbiguous;
         match_.findings.Add(
             {.rule = Rule::kAmbiguousGroup,
@@ -160,21 +158,22 @@ class Inference {
                  "{} (rank {}, node {}) names no group; it was given {}, but {} {}",
                  ToText(*call.collective), rank, call.collective->node,
                  FormatList(match_.MembersOf(assignment)),
-                 FormatList(match_.MembersOf(rival->assignment)),
-                 rival->is_feasible || IsAlone(*rival) ? "fits too" : "was not ruled out"),
+                 FormatList(match_.MembersOf(alternative->assignment)),
+                 alternative->is_feasible || IsAlone(*alternative) ? "fits too"
+                                                                   : "was not ruled out"),
              .involves = {place}});
       }
     }
   }
 
-  // Ranks mostly come in sets that run one program. The odd one out runs a program of its own,
-  // in a job where no other rank does.
+  // The rank to blame: the only suspect, or else the only rank whose calls no other rank repeats.
+  // Ranks mostly come in sets that issue the same calls.
   std::optional<int> OddRankOut() const {
-    if (lone_absentees_.size() == 1) return *lone_absentees_.begin();
+    if (only_absent_ranks_.size() == 1) return *only_absent_ranks_.begin();
     std::map<std::uint64_t, std::vector<int>> programs;
-    for (int rank = 0; rank < std::ssize(all_); ++rank) {
+    for (int rank = 0; rank < std::ssize(calls_); ++rank) {
       std::uint64_t program = 0;
-      for (const SearchCall& call : all_[rank]) program = Mix(program, call.key);
+      for (const SearchCall& call : calls_[rank]) program = Mix(program, call.key);
       programs[program].push_back(rank);
     }
     std::erase_if(programs, [](const auto& program) { return program.second.size() > 1; });
@@ -189,26 +188,27 @@ class Inference {
                        ? "no choice of groups lets the ranks agree"
                        : "the search for groups passed its limit; name them with --groups"};
     std::vector<Place> partnerless;
-    for (int rank = 0; rank < std::ssize(all_); ++rank) {
-      const auto lonely = std::ranges::find_if(
-          all_[rank], [](const SearchCall& call) { return call.options.empty(); });
-      const auto stuck = lonely != all_[rank].end() || outcome.stuck_at.empty()
-                             ? lonely
-                             : all_[rank].begin() + outcome.stuck_at[rank];
+    for (int rank = 0; rank < std::ssize(calls_); ++rank) {
+      const auto unmatched = std::ranges::find_if(
+          calls_[rank], [](const SearchCall& call) { return call.options.empty(); });
+      const auto stuck = unmatched != calls_[rank].end() || outcome.stuck_at.empty()
+                             ? unmatched
+                             : calls_[rank].begin() + outcome.stuck_at[rank];
       Place& place = finding.involves.emplace_back(rank);
-      if (stuck != all_[rank].end()) place.node = stuck->collective->node;
-      if (lonely != all_[rank].end()) partnerless.push_back(place);
+      if (stuck != calls_[rank].end()) place.node = stuck->collective->node;
+      if (unmatched != calls_[rank].end()) partnerless.push_back(place);
       if (finding.place.rank == rank) finding.place = place;
       constexpr int kRanksShown = 4;
       if (rank >= kRanksShown && finding.place.rank != rank &&
-          (lonely == all_[rank].end() || partnerless.size() > 2)) {
+          (unmatched == calls_[rank].end() || partnerless.size() > 2)) {
         continue;
       }
-      finding.message += stuck == all_[rank].end()
-                             ? fmt::format("; rank {} has no collective left", rank)
-                             : fmt::format("; rank {} {} {} (node {})", rank,
-                                           stuck == lonely ? "has no partner for" : "is stuck at",
-                                           ToText(*stuck->collective), stuck->collective->node);
+      finding.message +=
+          stuck == calls_[rank].end()
+              ? fmt::format("; rank {} has no collective left", rank)
+              : fmt::format("; rank {} {} {} (node {})", rank,
+                            stuck == unmatched ? "has no partner for" : "is stuck at",
+                            ToText(*stuck->collective), stuck->collective->node);
     }
     if (!partnerless.empty()) finding.rule = Rule::kNoGroupFits;
     match_.findings.Add(std::move(finding));
@@ -216,11 +216,12 @@ class Inference {
   }
 
   JobMatch& match_;
-  std::vector<std::vector<Collective>> issued_;  // The search points into these.
+  std::vector<std::vector<Collective>> issued_;  // Owns what SearchCall::collective points to.
   SequenceTable table_;
-  SearchProblem all_;
-  std::unordered_set<const Collective*> may_be_alone_;  // Calls that fit larger groups by size too.
-  std::unordered_set<int> lone_absentees_;
+  SearchProblem calls_;
+  // Calls that fit a one-member group and a larger group.
+  std::unordered_set<const Collective*> may_be_alone_;
+  std::unordered_set<int> only_absent_ranks_;
   std::int64_t budget_ = 400'000;
 };
 

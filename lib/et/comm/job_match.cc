@@ -3,15 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "et/comm/agreement.h"
 #include "et/comm/candidates.h"
-#include "et/comm/exchanges.h"
 #include "et/comm/hangs.h"
-#include "et/comm/inference.h"
-#include "et/comm/simulator.h"
 
 namespace et {
 namespace {
@@ -19,7 +15,7 @@ namespace {
 JobMatch Match(std::span<const CallLog> ranks, const GivenGroups& given, bool doubts_tables) {
   JobMatch match{.world_size = static_cast<int>(ranks.size())};
   const Candidates candidates = FindCandidates(ranks, given, match, doubts_tables);
-  // Each stage would only echo the faults of the one before.
+  // Stop at the first check that fails, because later checks would repeat its errors.
   if (match.ranks.empty() || match.findings.Has(Severity::kError)) return match;
   if (HasChoices(candidates) && !InferGroups(ranks, candidates, match)) return match;
   CheckCalls(ranks, match);
@@ -29,8 +25,8 @@ JobMatch Match(std::span<const CallLog> ranks, const GivenGroups& given, bool do
 
 JobMatch MatchWithAnyGroups(std::span<const CallLog> ranks, const GivenGroups& given) {
   JobMatch match = Match(ranks, given, /*doubts_tables=*/false);
-  // Groups made after the recording began are in no table. Past this size there are too many
-  // ways to cut a job for trying them to be quick.
+  // Groups created after recording began are in no table, so retry with evenly spaced groups. A
+  // larger job has too many of those to try quickly.
   constexpr std::size_t kLargestJobToRetry = 64;
   if (match.is_runnable || ranks.size() > kLargestJobToRetry) return match;
   JobMatch retried = Match(ranks, given, /*doubts_tables=*/true);
@@ -41,7 +37,8 @@ JobMatch MatchWithAnyGroups(std::span<const CallLog> ranks, const GivenGroups& g
   return retried;
 }
 
-// Without groups, only ranks that run in step show anything: one has a call that no other has.
+// With unknown groups, only one fault can be seen: the ranks issue the same calls up to a point,
+// and then one rank issues a call that no other rank has.
 void FindRankOutOfStep(std::span<const CallLog> ranks, Findings& findings) {
   const auto issued = [](const CallLog& rank) { return rank.collectives.size(); };
   const std::size_t turns = issued(*std::ranges::min_element(ranks, {}, issued));
@@ -81,8 +78,7 @@ void CheckCalls(std::span<const CallLog> ranks, JobMatch& match) {
   const Exchanges exchanges(ranks, match);
   CheckAgreement(ranks, exchanges.sequences(), match);
   if (match.findings.Has(Severity::kError)) return;
-  if (const std::optional<Finding> deadlock = FindDeadlock(exchanges))
-    match.findings.Add(*deadlock);
+  if (const auto deadlock = FindDeadlock(exchanges)) match.findings.Add(*deadlock);
 }
 
 JobMatch MatchJob(std::span<const CallLog> ranks, const GivenGroups& given) {
@@ -95,7 +91,7 @@ JobMatch MatchAlone(const CallLog& rank, int world_size, const GivenGroups& give
   JobMatch match{.world_size = world_size};
   const Candidates candidates = FindCandidates({&rank, 1}, given, match);
   if (match.ranks.empty()) return match;
-  for (const auto& [call, choices] : candidates.front().choices) {
+  for (const auto& [call, choices] : candidates.front()) {
     const bool is_one_group = choices.front().group == choices.back().group;
     match.ranks.front()[call].source = is_one_group ? choices.front().source : Source::kAmbiguous;
   }

@@ -14,19 +14,19 @@
 
 namespace et {
 
-// Where one call takes place.
+// The group that one call runs on, and the calling rank's position in it.
 struct Assignment {
-  int group = 0;  // Into JobMatch::groups.
+  int group = 0;  // An index into JobMatch::groups.
   Membership membership;
-  std::optional<int> peer;  // Within the group. Set for a receive from any source too.
+  std::optional<int> peer;  // A rank within the group. Also set for a receive from any source.
   Source source = Source::kRecorded;
-  std::optional<Reduction> reduction;  // As any member recorded it.
+  std::optional<Reduction> reduction;  // Set if any member of the group recorded it.
 };
 
 struct JobMatch {
   int world_size = 1;
   std::vector<Group> groups;  // Every rank derives the same list, in the same order.
-  // Parallel to the CallLog and their collectives. Empty if a limit was passed.
+  // Indexed like the logs, and then like their calls. Empty if a limit was exceeded.
   std::vector<std::vector<Assignment>> ranks;
   Findings findings;
   bool is_runnable = false;  // Every call has its partners, and nothing deadlocks.
@@ -40,15 +40,15 @@ struct JobMatch {
 // every rank of the job, in order.
 JobMatch MatchJob(std::span<const CallLog> ranks, const GivenGroups& given = {});
 
-// The same for one rank of a larger job, as far as its own records go.
+// Like MatchJob, for one rank of a larger job. Only that rank's own records are checked.
 JobMatch MatchAlone(const CallLog& rank, int world_size, const GivenGroups& given = {});
 
-// The disagreements among ranks whose files may be cut off. After the end of such a file, the
-// rank may have issued anything.
+// The disagreements among ranks whose traces may be cut off. A rank may have issued any call after
+// the end of such a trace.
 Findings MatchAsFarAsRecorded(std::span<const CallLog> ranks, const std::vector<bool>& is_whole,
                               const GivenGroups& given);
 
-// Adds the disagreements or the deadlock of calls whose groups `match` already has.
+// Checks calls whose groups `match` already has, and adds any disagreement or deadlock to it.
 void CheckCalls(std::span<const CallLog> ranks, JobMatch& match);
 
 }  // namespace et

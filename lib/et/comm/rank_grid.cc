@@ -12,7 +12,7 @@ void RankGrid::AddStride(int stride) {
   if (*above % stride == 0 && stride % *std::prev(above) == 0) strides_.insert(stride);
 }
 
-// A group may span several axes, so each run of evenly spaced members is taken as one in turn.
+// A group may span several axes. Each pass finds the innermost axis that is left, and removes it.
 void RankGrid::AddGroup(std::vector<int> members) {
   std::ranges::sort(members);
   while (members.size() > 1) {

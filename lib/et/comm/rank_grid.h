@@ -6,19 +6,19 @@
 
 namespace et {
 
-// A job's ranks as a mesh, whose axes are found from the spacing of some of its groups.
+// A job's ranks as a device mesh, whose axes are inferred from the strides of its groups.
 class RankGrid {
  public:
   explicit RankGrid(int world_size) : strides_{1, world_size} {}
 
-  // A spacing that does not fit the earlier ones is ignored.
+  // Both ignore a stride that does not fit the axes found so far.
   void AddGroup(std::vector<int> members);
   void AddStride(int stride);
 
-  // The strides of the axes on which the two lie apart.
+  // The strides of the axes on which the two ranks have different coordinates.
   std::set<int> AxesBetween(int first, int second) const;
 
-  // `members` after the move along the axes that takes the rank `from` to `to`.
+  // Shifts `members` along each axis by the distance from rank `from` to rank `to`.
   std::vector<int> Move(std::span<const int> members, int from, int to) const;
 
  private:

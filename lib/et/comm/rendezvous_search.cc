@@ -1,7 +1,6 @@
 #include "et/comm/rendezvous_search.h"
 
 #include <algorithm>
-#include <optional>
 #include <unordered_map>
 
 #include "et/base/numbers.h"
@@ -9,17 +8,17 @@
 namespace et {
 namespace {
 
-// The ranks part-way through their calls. Every move can be undone.
-class Board {
+// How far each rank has got, and which option each issued call took. Every Issue can be undone.
+class SearchState {
  public:
-  Board(const SearchProblem& problem, std::span<const Sequence> sequences)
+  SearchState(const SearchProblem& problem, std::span<const Sequence> sequences)
       : problem_(problem), sequences_(sequences) {
     for (const std::vector<SearchCall>& calls : problem) {
       ranks_.push_back({.blockers = std::vector<int>(calls.size() + 1)});
       unfinished_ += std::ssize(calls);
     }
     for (const Sequence& sequence : sequences) {
-      traffic_.push_back({.issued = std::vector<std::size_t>(sequence.ranks.size())});
+      progress_.push_back({.issued = std::vector<std::size_t>(sequence.ranks.size())});
     }
   }
 
@@ -55,23 +54,23 @@ class Board {
   void Issue(int rank, int option) {
     const int call = next_call(rank);
     const SequencePlace place = problem_[rank][call].options[option].place;
-    Traffic& traffic = traffic_[place.sequence];
-    const std::size_t turn = traffic.issued[place.participant]++;
-    if (turn == traffic.turns.size()) traffic.turns.emplace_back();
+    SequenceState& progress = progress_[place.sequence];
+    const std::size_t turn = progress.issued[place.participant]++;
+    if (turn == progress.turns.size()) progress.turns.emplace_back();
     ranks_[rank].choices.push_back(option);
     ranks_[rank].turns.push_back(turn);
     hash_ ^= HashOf(rank, call);
-    traffic.turns[turn].push_back({rank, call, place.participant});
-    SetPending(traffic.turns[turn].back(), 1);
-    if (traffic.turns[turn].size() == traffic.issued.size()) SetComplete(traffic.turns[turn], 1);
+    progress.turns[turn].push_back({rank, call, place.participant});
+    SetPending(progress.turns[turn].back(), 1);
+    if (progress.turns[turn].size() == progress.issued.size()) SetComplete(progress.turns[turn], 1);
   }
 
   void Undo(int rank) {
     const int call = next_call(rank) - 1;
     const SequencePlace place = PlaceOf(rank, call);
-    Traffic& traffic = traffic_[place.sequence];
-    std::vector<Arrival>& arrivals = traffic.turns[--traffic.issued[place.participant]];
-    if (arrivals.size() == traffic.issued.size()) SetComplete(arrivals, -1);
+    SequenceState& progress = progress_[place.sequence];
+    std::vector<Arrival>& arrivals = progress.turns[--progress.issued[place.participant]];
+    if (arrivals.size() == progress.issued.size()) SetComplete(arrivals, -1);
     SetPending(arrivals.back(), -1);
     arrivals.pop_back();
     hash_ ^= HashOf(rank, call);
@@ -79,14 +78,14 @@ class Board {
     ranks_[rank].turns.pop_back();
   }
 
-  // Calls `visit` with the ranks that have yet to join the last call of `rank`, until it says yes.
+  // Whether `visit` returns true for any rank that has yet to join the last call of `rank`.
   template <typename Visitor>
-  bool AnyLatecomer(int rank, const Visitor& visit) const {
+  bool AnyRankYetToJoin(int rank, const Visitor& visit) const {
     if (next_call(rank) == 0) return false;
     const int sequence = PlaceOf(rank, next_call(rank) - 1).sequence;
     for (std::size_t participant = 0; participant < sequences_[sequence].ranks.size();
          ++participant) {
-      if (traffic_[sequence].issued[participant] <= ranks_[rank].turns.back() &&
+      if (progress_[sequence].issued[participant] <= ranks_[rank].turns.back() &&
           visit(sequences_[sequence].ranks[participant])) {
         return true;
       }
@@ -94,20 +93,19 @@ class Board {
     return false;
   }
 
-  // Whether the last call of `rank` can never complete. Seeing that at once saves trying all that
-  // the other ranks could still do.
-  bool IsDoomed(int rank) const {
-    return AnyLatecomer(rank, [&](int other) {
+  // Whether the last call of `rank` can never complete. Detecting this early prunes the search.
+  bool CannotComplete(int rank) const {
+    return AnyRankYetToJoin(rank, [&](int other) {
       if (next_call(other) == std::ssize(problem_[other])) return true;
       return WaitsAtLastCall(rank) && WaitsAtLastCall(other) &&
-             AnyLatecomer(other, [&](int third) { return third == rank; });
+             AnyRankYetToJoin(other, [&](int third) { return third == rank; });
     });
   }
 
   int FirstUnfinished(int rank) const {
     for (int call = 0; call < next_call(rank); ++call) {
-      const Traffic& traffic = traffic_[PlaceOf(rank, call).sequence];
-      if (traffic.turns[ranks_[rank].turns[call]].size() < traffic.issued.size()) return call;
+      const SequenceState& progress = progress_[PlaceOf(rank, call).sequence];
+      if (progress.turns[ranks_[rank].turns[call]].size() < progress.issued.size()) return call;
     }
     return next_call(rank);
   }
@@ -118,14 +116,14 @@ class Board {
     int call;
     int participant;
   };
-  struct Traffic {
+  struct SequenceState {
     std::vector<std::size_t> issued;  // By participant.
     std::vector<std::vector<Arrival>> turns;
   };
   struct Rank {
-    std::vector<int> choices;  // For each call issued.
+    std::vector<int> choices;  // The option taken by each issued call.
     std::vector<std::size_t> turns;
-    std::vector<int> blockers;  // How many unfinished calls are waited for before each call.
+    std::vector<int> blockers;  // For each call, how many unfinished calls must end first.
   };
 
   const SearchCall& CallOf(const Arrival& arrival) const {
@@ -140,13 +138,13 @@ class Board {
   }
 
   std::span<const Arrival> Arrivals(SequencePlace place) const {
-    const Traffic& traffic = traffic_[place.sequence];
-    const std::size_t turn = traffic.issued[place.participant];
-    return turn < traffic.turns.size() ? traffic.turns[turn] : std::span<const Arrival>();
+    const SequenceState& progress = progress_[place.sequence];
+    const std::size_t turn = progress.issued[place.participant];
+    return turn < progress.turns.size() ? progress.turns[turn] : std::span<const Arrival>();
   }
 
-  // What lies ahead depends on how far each rank is and on where its unfinished calls went, but
-  // not on where its finished ones did. So only those go into the hash.
+  // The rest of the search depends on how far each rank is, and on the options of its unfinished
+  // calls. So the options of finished calls are taken out of the hash.
   void SetPending(const Arrival& arrival, int change) {
     ranks_[arrival.rank].blockers[CallOf(arrival).wait_point] += change;
     hash_ ^= HashOf(arrival.rank, arrival.call, ranks_[arrival.rank].choices[arrival.call]);
@@ -160,7 +158,7 @@ class Board {
   const SearchProblem& problem_;
   std::span<const Sequence> sequences_;
   std::vector<Rank> ranks_;
-  std::vector<Traffic> traffic_;
+  std::vector<SequenceState> progress_;
   std::int64_t unfinished_ = 0;
   std::uint64_t hash_ = 0;
 };
@@ -168,30 +166,30 @@ class Board {
 class Search {
  public:
   Search(SearchProblem& problem, std::span<const Sequence> sequences)
-      : problem_(problem), board_(problem, sequences) {}
+      : problem_(problem), state_(problem, sequences) {}
 
-  // A depth-first search with a stack of its own, since it goes as deep as the job has calls.
+  // A depth-first search. The stack is explicit, because the depth is the job's number of calls.
   SearchOutcome Run(std::int64_t budget) && {
-    std::optional<bool> verdict = Enter(0);
+    std::optional<bool> solvable = Enter(0);
     while (!path_.empty()) {
       Fork& fork = path_.back();
-      if (verdict) {
-        board_.Undo(fork.rank);
-        if (*verdict) {
+      if (solvable) {
+        state_.Undo(fork.rank);
+        if (*solvable) {
           CallOf(fork.rank).options[fork.untried.back()].is_feasible = fork.has_solution = true;
         }
         fork.untried.pop_back();
       }
-      // Out of budget, it only unwinds, which marks the solutions found so far.
+      // Once the budget is spent, only unwind, which marks the options of solutions found so far.
       if (fork.untried.empty() || budget <= 0) {
-        verdict = fork.has_solution;
-        if (fork.is_remembered) verdicts_[board_.hash()] = fork.has_solution;
+        solvable = fork.has_solution;
+        if (fork.is_cached) is_solvable_[state_.hash()] = fork.has_solution;
         path_.pop_back();
         continue;
       }
       --budget;
-      board_.Issue(fork.rank, fork.untried.back());
-      verdict = Enter(fork.rank);
+      state_.Issue(fork.rank, fork.untried.back());
+      solvable = Enter(fork.rank);
     }
     outcome_.is_exhaustive = budget > 0;
     return std::move(outcome_);
@@ -201,29 +199,29 @@ class Search {
   struct Fork {
     int rank;
     std::vector<int> untried;  // The option being tried is last.
-    bool is_remembered;
+    bool is_cached;
     bool has_solution = false;
   };
 
-  SearchCall& CallOf(int rank) { return problem_[rank][board_.next_call(rank)]; }
+  SearchCall& CallOf(int rank) { return problem_[rank][state_.next_call(rank)]; }
 
-  // Whether the present state leads to a solution, or empty after pushing a fork to find out.
+  // Whether the current state leads to a solution. If that is unknown, pushes a fork to find out.
   std::optional<bool> Enter(int last_mover) {
-    if (board_.is_finished()) return Solved();
+    if (state_.is_finished()) return Solved();
     const std::optional<int> rank =
-        board_.IsDoomed(last_mover) ? std::nullopt : NextMover(last_mover);
+        state_.CannotComplete(last_mover) ? std::nullopt : NextMover(last_mover);
     if (!rank) return DeadEnd();
     const std::vector<SearchOption>& options = CallOf(*rank).options;
-    Fork fork{.rank = *rank, .is_remembered = options.size() > 1};
-    if (fork.is_remembered) {
-      if (const auto known = verdicts_.find(board_.hash()); known != verdicts_.end()) {
+    Fork fork{.rank = *rank, .is_cached = options.size() > 1};
+    if (fork.is_cached) {
+      if (const auto known = is_solvable_.find(state_.hash()); known != is_solvable_.end()) {
         return known->second;
       }
     }
     for (const bool joins : {false, true}) {
       for (auto option = static_cast<int>(options.size()); option-- > 0;) {
-        if (board_.IsOpen(options[option].place) == joins &&
-            board_.Allows(*rank, options[option])) {
+        if (state_.IsOpen(options[option].place) == joins &&
+            state_.Allows(*rank, options[option])) {
           fork.untried.push_back(option);
         }
       }
@@ -236,10 +234,10 @@ class Search {
   std::optional<int> NextMover(int last_mover) const {
     std::optional<int> mover;
     const auto take = [&](int rank) {
-      if (board_.CanMove(rank)) mover = rank;
+      if (state_.CanMove(rank)) mover = rank;
       return mover.has_value();
     };
-    if (board_.AnyLatecomer(last_mover, take)) return mover;
+    if (state_.AnyRankYetToJoin(last_mover, take)) return mover;
     const auto ranks = static_cast<int>(problem_.size());
     for (int step = 1; step <= ranks; ++step) {
       if (take((last_mover + step) % ranks)) break;
@@ -249,25 +247,25 @@ class Search {
 
   bool Solved() {
     for (auto rank = std::ssize(outcome_.solution); rank < std::ssize(problem_); ++rank) {
-      outcome_.solution.push_back(board_.choices(static_cast<int>(rank)));
+      outcome_.solution.push_back(state_.choices(static_cast<int>(rank)));
     }
     return true;
   }
 
   bool DeadEnd() {
-    if (!outcome_.solution.empty() || board_.unfinished() >= fewest_unfinished_) return false;
-    fewest_unfinished_ = board_.unfinished();
+    if (!outcome_.solution.empty() || state_.unfinished() >= fewest_unfinished_) return false;
+    fewest_unfinished_ = state_.unfinished();
     outcome_.stuck_at.clear();
     for (int rank = 0; rank < std::ssize(problem_); ++rank) {
-      outcome_.stuck_at.push_back(board_.FirstUnfinished(rank));
+      outcome_.stuck_at.push_back(state_.FirstUnfinished(rank));
     }
     return false;
   }
 
   SearchProblem& problem_;
-  Board board_;
+  SearchState state_;
   std::vector<Fork> path_;
-  std::unordered_map<std::uint64_t, bool> verdicts_;
+  std::unordered_map<std::uint64_t, bool> is_solvable_;
   std::int64_t fewest_unfinished_ = kSaturated;
   SearchOutcome outcome_;
 };

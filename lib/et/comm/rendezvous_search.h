@@ -17,7 +17,7 @@ struct SearchOption {
 struct SearchCall {
   const Collective* collective = nullptr;
   std::uint64_t key = 0;
-  int wait_point = 0;  // The call must be complete before the rank issues the call of this number.
+  int wait_point = 0;  // The call must end before the rank issues the call with this index.
   std::vector<SearchOption> options;
 };
 
@@ -29,9 +29,9 @@ struct SearchOutcome {
   std::vector<int> stuck_at;  // Each rank's first unfinished call, at the furthest dead end.
 };
 
-// Looks for an option for each call under which all ranks run to their ends, and then for every
-// other. It plays the ranks in step, so that a wrong guess soon meets a rank that disagrees, and
-// remembers the states it has seen. At most `budget` calls are issued in all.
+// Finds an option for each call under which all ranks finish, then keeps searching to set
+// `is_feasible` on the options of other solutions. It advances the ranks together, so that a wrong
+// guess fails early, and it caches the states that it has seen. It issues at most `budget` calls.
 SearchOutcome SearchRendezvous(SearchProblem& problem, std::span<const Sequence> sequences,
                                std::int64_t budget);
 

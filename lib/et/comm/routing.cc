@@ -54,7 +54,7 @@ bool IsMultiple(Sizes large, Sizes small, int factor) {
   });
 }
 
-// Whether `each` has the part of every member, where `own` is this rank's.
+// Whether the sizes in `each` make one part per member, and this rank's part has the sizes `own`.
 bool HasEveryPart(Sizes each, Part part, Sizes own, Membership membership) {
   const int members = membership.group_size;
   switch (part) {

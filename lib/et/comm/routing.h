@@ -12,8 +12,8 @@
 namespace et {
 
 struct Group {
-  std::vector<int> members;  // Global ranks, in the group's own order.
-  std::string name;          // Set only where it tells apart groups with the same members.
+  std::vector<int> members;  // Global ranks, ordered by their rank within the group.
+  std::string name;          // Set only if it is needed to tell apart groups with the same members.
 };
 
 // A rank's place in a group.
@@ -39,18 +39,18 @@ struct Slice {
   bool operator==(const Slice&) const = default;
 };
 
-// Every collective is members sending each other slices, which a reducing one then combines. This
-// one description serves matching, shrinking, emulation, Gloo's fallback and checking results.
-// Both require that `collective` fits `membership`. `member` may be the rank itself.
+// Any collective can be described as members sending slices to each other, which a reduction then
+// combines. Matching, shrinking, emulation, Gloo's fallback and result checks all use this model.
+// Both functions require that `collective` fits `membership`. `member` may be the rank itself.
 std::vector<Slice> InputsSentTo(const Collective& collective, Membership membership, int member);
 std::vector<Slice> OutputsReceivedFrom(const Collective& collective, Membership membership,
                                        int member);
 
-// For a call whose two sides hold a count for each member: if its kind takes split sizes, makes
-// those of them.
+// For all_to_all_single, turns in_numel and out_numel that hold one count per member into split
+// sizes and totals. Other kinds of call are left unchanged.
 void SetSplitsFromLists(Collective& call);
 
-// The counts of those slices alone, in constant time, for an all-to-all in a group of `group_size`.
+// How many elements an all-to-all sends to or receives from `member`. Takes constant time.
 std::int64_t AllToAllSent(const Collective& collective, int group_size, int member);
 std::int64_t AllToAllReceived(const Collective& collective, int group_size, int member);
 

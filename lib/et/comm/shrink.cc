@@ -1,16 +1,11 @@
 #include "et/comm/shrink.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
-#include <optional>
-
-#include "et/base/numbers.h"
 
 namespace et {
 namespace {
 
-using enum CollectiveKind;
 using SizeList = std::vector<std::int64_t>;
 
 // `survivors` are positions in the recorded group.
@@ -43,7 +38,7 @@ void Resize(const Collective& recorded, Membership membership, const std::vector
   const auto resize = [&](Route route, SizeList& numel, const SizeList& opposite,
                           const auto& slices_of) {
     if (route.part == Route::Part::kWhole) return;
-    // A root that is gone has an heir, whose record shows only its own part.
+    // The root may be new, and then its record has only its own part. Use that size for all.
     if (route.members == Route::Members::kAllOnRoot) {
       return numel.assign(is_root ? survivors.size() : 0, opposite.front());
     }
@@ -62,7 +57,7 @@ std::optional<Collective> ShrinkCall(const Collective& recorded, const Assignmen
   if (assignment.peer) {
     call.peer = NewPosition(survivors, *assignment.peer);
     if (!call.peer) return std::nullopt;
-    if (call.kind == kRecvAnySource) call.kind = kRecv;
+    if (call.kind == CollectiveKind::kRecvAnySource) call.kind = CollectiveKind::kRecv;
   }
   if (call.root) call.root = NewPosition(survivors, *call.root).value_or(0);
   Resize(recorded, assignment.membership, survivors, call);

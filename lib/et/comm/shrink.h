@@ -12,9 +12,9 @@ struct ShrunkJob {
   std::vector<std::vector<bool>> kept;  // For each rank, which of its recorded calls remain.
 };
 
-// The communication among the first `world_size` ranks of a runnable job. Each group keeps the
-// members that remain, and each pair of them exchanges what it did. A root that is gone passes to
-// the group's first member; transfers with a rank that is gone are dropped.
+// The communication among the first `world_size` ranks of a runnable job. Each group keeps its
+// remaining members, and each pair of them exchanges as much data as before. If a root is removed,
+// the group's first member becomes the root. Sends and receives with a removed rank are dropped.
 ShrunkJob Shrink(std::span<const CallLog> ranks, const JobMatch& match, int world_size);
 
 }  // namespace et

@@ -17,7 +17,7 @@ class OrderFinder : public Simulator {
  private:
   void OnEnd(CallRef call) override { orders[call.rank].push_back(call.number); }
 
-  // The earliest exchange that all its members have issued jumps their queues.
+  // Starts the earliest exchange that all its members have issued, ahead of other queued calls.
   bool BreakStandstill() override {
     const auto was_issued = [&](CallRef call) { return StateOf(call) != State::kNotIssued; };
     std::optional<std::pair<int, int>> earliest;

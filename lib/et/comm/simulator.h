@@ -7,9 +7,9 @@
 
 namespace et {
 
-// Plays a job's calls against each other. By default a rank issues its calls in order and stops at
-// its waits, and a call ends once every participant has started it: nothing is buffered. A Policy
-// and the virtual functions change that.
+// Simulates the calls of all ranks together. By default a rank issues its calls in order and blocks
+// at its waits, and a call ends once every participant has started it: nothing is buffered. The
+// Policy and the virtual functions change these rules.
 class Simulator {
  public:
   struct Policy {
@@ -17,7 +17,7 @@ class Simulator {
     bool (*ends_alone)(CollectiveKind) = nullptr;
     // A rank runs one collective or send at a time, and queues the others.
     bool is_one_at_a_time = false;
-    // Calls that disagree never end. Without this, they must be known to agree.
+    // Calls that do not match never end. If false, the calls must already be known to match.
     bool compares_calls = false;
   };
 
@@ -26,14 +26,14 @@ class Simulator {
   Simulator& operator=(const Simulator&) = delete;
   virtual ~Simulator() = default;
 
-  // Goes on until no rank can move. The result has no waits if all of them finished, and refers to
-  // this object.
+  // Runs until no rank can move. The result has no waits if all ranks finished. It refers to this
+  // object, which must outlive it.
   Standstill Run();
 
  protected:
   enum class State : std::uint8_t { kNotIssued, kQueued, kStarted, kEnded };
 
-  // Issues all that the rank can. It is called again whenever one of the rank's calls has ended.
+  // Issues every call that the rank can. Called again whenever one of the rank's calls ends.
   virtual void Advance(int rank);
   virtual void OnEnd(CallRef /*call*/) {}
   // Called when no rank can move. Returns whether it started or ended any call.
@@ -44,7 +44,7 @@ class Simulator {
   void EndStartedCalls(int exchange);
 
   State StateOf(CallRef call) const { return ranks_[call.rank].states[call.number]; }
-  // Whether all calls that the exchange has were started, and can meet.
+  // Whether all calls in the exchange have started and, with Policy::compares_calls, match.
   bool IsReady(int exchange) const;
   // The unfinished call that the rank waits for first.
   std::optional<int> FirstAwaited(int rank);
@@ -57,7 +57,7 @@ class Simulator {
 
   struct Rank {
     std::vector<State> states;
-    MinHeap<std::pair<int, int>> waits;  // The number of calls before each wait, and its call.
+    MinHeap<std::pair<int, int>> waits;  // Pairs of (calls issued before the wait, awaited call).
     std::set<int> queue;
     std::optional<int> running;
     int issued = 0;
@@ -69,13 +69,13 @@ class Simulator {
   const Exchanges& job_;
   Policy policy_;
   std::vector<Rank> ranks_;
-  std::vector<std::size_t> started_;  // For each exchange.
-  MinHeap<int> due_;
+  std::vector<std::size_t> started_;  // How many calls of each exchange have started.
+  MinHeap<int> due_;                  // The ranks that may be able to move.
 };
 
-// Each rank's calls, in an order in which it can run them one at a time if a send needs no receive
-// to end. It is the order issued, except where calls in flight together must change places. The
-// job must be runnable.
+// For each rank, an order in which it can run its calls one at a time, assuming that a send ends
+// without its receive. This is the order issued, except where calls that are in flight together
+// must be swapped. The job must be runnable.
 std::vector<std::vector<int>> FindSharedOrder(const Exchanges& job);
 
 }  // namespace et

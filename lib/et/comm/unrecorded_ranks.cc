@@ -4,24 +4,21 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <map>
 #include <set>
-#include <string>
 #include <tuple>
 #include <utility>
 
 #include "et/base/numbers.h"
-#include "et/comm/agreement.h"
 #include "et/comm/exchanges.h"
 #include "et/comm/rank_grid.h"
 
 namespace et {
 namespace {
 
-// Members, and a number that tells apart a rank's groups which have the same.
+// A group's members, and an ordinal that tells apart one rank's groups with the same members.
 using GroupKey = std::pair<std::vector<int>, int>;
 
-// A rank's own part of a rooted or uneven call depends on its place in the group.
+// Fixes a copied call's sizes: in a rooted or uneven collective they depend on the rank's position.
 void FitToPosition(Collective& call, Membership membership) {
   const CollectiveInfo& info = Describe(call.kind);
   const auto fit = [&](Route route, std::vector<std::int64_t>& each,
@@ -57,8 +54,8 @@ class JobFiller {
     if (job_.findings.Has(Severity::kError)) return std::move(job_);
     FindAxes();
     for (int rank = 0; rank < match_.world_size; ++rank) {
-      const CallLog& like = recorded_[job_.likes.emplace_back(FindLike(rank))];
-      if (like.rank != rank) AddCopy(rank, like);
+      const CallLog& original = recorded_[job_.copied_from.emplace_back(FindRankToCopy(rank))];
+      if (original.rank != rank) AddCopy(rank, original);
     }
     const Exchanges exchanges(job_.ranks, match_);
     for (const Sequence& sequence : exchanges.sequences()) FitAllToAlls(sequence);
@@ -80,10 +77,10 @@ class JobFiller {
   bool AddRecorded(const CallLog& rank, const GivenGroups& given) {
     const JobMatch alone = MatchAlone(rank, match_.world_size, given);
     job_.findings.Merge(alone.findings);
-    if (!alone.is_runnable || alone.ranks.empty()) return false;
+    if (!alone.is_runnable) return false;
     job_.ranks[rank.rank] = rank;
     std::map<int, int> numbers;
-    std::map<std::vector<int>, int> namesakes;
+    std::map<std::vector<int>, int> groups_with_members;
     for (Assignment assignment : alone.ranks.front()) {
       if (assignment.source == Source::kAmbiguous) return false;
       const auto [entry, is_new] = numbers.try_emplace(assignment.group);
@@ -92,7 +89,7 @@ class JobFiller {
         const std::string& name =
             rank.collectives.FormOf(match_.ranks[rank.rank].size()).group.name;
         entry->second = GroupOf(members, name);
-        const int ordinal = ordinals_[{rank.rank, entry->second}] = namesakes[members]++;
+        const int ordinal = ordinals_[{rank.rank, entry->second}] = groups_with_members[members]++;
         names_.try_emplace({members, ordinal}, name);
       }
       assignment.group = entry->second;
@@ -105,34 +102,27 @@ class JobFiller {
     for (const Group& group : match_.groups) grid_.AddGroup(group.members);
     std::set<std::pair<int, int>> peers;
     for (const CallLog& rank : recorded_) {
+      std::set<int> positions;
       for (const Assignment& call : match_.ranks[rank.rank]) {
-        if (call.peer) peers.emplace(rank.rank, match_.MembersOf(call)[*call.peer]);
+        if (!call.peer) continue;
+        peers.emplace(rank.rank, match_.MembersOf(call)[*call.peer]);
+        positions.insert(*call.peer);
       }
+      peer_counts_[rank.rank] = static_cast<int>(positions.size());
     }
     for (const auto& [rank, peer] : peers) grid_.AddStride(std::abs(peer - rank));
     for (const auto& [rank, peer] : peers) transfer_axes_.merge(grid_.AxesBetween(rank, peer));
   }
 
-  std::size_t FindLike(int rank) const {
+  std::size_t FindRankToCopy(int rank) const {
     const auto distance = [&](const CallLog& other) {
       const std::set<int> axes = grid_.AxesBetween(rank, other.rank);
       const auto is_stage = [&](int axis) { return transfer_axes_.contains(axis); };
-      // A job's first rank, and the ends of its pipeline, often do more than the others.
+      // Avoid copying rank 0 and the ends of a pipeline, which often do more than other ranks.
       return std::tuple(other.rank != rank, std::ranges::any_of(axes, is_stage), other.rank == 0,
-                        other.collectives.empty() ? 0 : -CountPeers(other.rank), axes.size(),
-                        std::abs(other.rank - rank));
+                        -peer_counts_.at(other.rank), axes.size(), std::abs(other.rank - rank));
     };
     return std::ranges::min_element(recorded_, {}, distance) - recorded_.begin();
-  }
-
-  int CountPeers(int rank) const {
-    const auto [entry, is_new] = peer_counts_.try_emplace(rank);
-    if (is_new) {
-      std::set<std::optional<int>> peers;
-      for (const Assignment& call : match_.ranks[rank]) peers.insert(call.peer);
-      entry->second = static_cast<int>(peers.size() - peers.count(std::nullopt));
-    }
-    return entry->second;
   }
 
   void AddCopy(int rank, const CallLog& like) {
@@ -178,7 +168,8 @@ class JobFiller {
     return assignment;
   }
 
-  // Sizes that a recorded rank sends or expects are kept. Between two others, the sender's decide.
+  // Makes the all-to-all sizes of copied ranks consistent. Sizes that a recorded rank sends or
+  // expects are kept. Between two copied ranks, the sender's size is used.
   void FitAllToAlls(const Sequence& sequence) {
     const auto size = static_cast<int>(sequence.ranks.size());
     const std::size_t turns = std::ranges::min(sequence.calls, {}, &std::vector<int>::size).size();
@@ -220,13 +211,13 @@ class JobFiller {
 
   std::span<const CallLog> recorded_;
   RankGrid grid_;
-  JobMatch match_;  // As put together here.
+  JobMatch match_;  // The assignments made here. job_.match is matched afresh from the logs.
   FilledJob job_;
   std::map<std::pair<std::vector<int>, std::string>, int> groups_;
   std::map<std::pair<int, int>, int> ordinals_;  // By recorded rank and group.
   std::map<GroupKey, std::string> names_;
   std::set<int> transfer_axes_;
-  mutable std::map<int, int> peer_counts_;
+  std::map<int, int> peer_counts_;  // How many peers each recorded rank sends to or receives from.
 };
 
 }  // namespace

@@ -10,15 +10,16 @@
 namespace et {
 
 struct FilledJob {
-  Findings findings;  // Only what the recorded ranks show among themselves.
-  // Empty if they are at fault, or if the job that follows from them could not run.
+  Findings findings;  // Only the faults among the recorded ranks.
+  // Empty if the recorded ranks have an error or an ambiguous group, or the filled job cannot run.
   std::optional<JobMatch> match;
-  std::vector<CallLog> ranks;      // All of the job's.
-  std::vector<std::size_t> likes;  // For each, the index of the recorded rank that it copies or is.
+  std::vector<CallLog> ranks;            // One log for every rank of the job.
+  std::vector<std::size_t> copied_from;  // For each rank, the index of its recorded log.
 };
 
-// The whole job, from the `recorded` ranks in rising order. Each other rank issues the calls of the
-// nearest one that has its place in a pipeline, on its own groups of the same axes.
+// Builds a whole job from the `recorded` ranks, which are sorted by rank. Each unrecorded rank
+// copies the calls of the nearest recorded rank in its pipeline stage, and issues them on its own
+// groups along the same mesh axes.
 FilledJob AddUnrecordedRanks(std::span<const CallLog> recorded, int world_size,
                              const GivenGroups& given);
 

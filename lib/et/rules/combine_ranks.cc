@@ -9,7 +9,8 @@
 namespace et {
 namespace {
 
-// What most ranks' records say, so that one damaged table does not outvote the rest.
+// The world size that the records give. If they disagree, the number of traces wins if any record
+// gives it, and else the most common size. So one damaged table cannot decide.
 int WorldSizeByRecords(const std::vector<RankDigest>& ranks) {
   std::map<int, int> votes;
   for (const RankDigest& rank : ranks) {
@@ -30,7 +31,7 @@ int WorldSizeByRecords(const std::vector<RankDigest>& ranks) {
   return std::max(least[least.size() / 2], count);
 }
 
-// A dry run starts no more ranks once one has failed.
+// Whether missing ranks are expected. For example, a dry run starts no more ranks once one fails.
 bool MayLackRanks(const Job& job, const JobOptions& options) {
   const auto has_failed = [](const RankDigest& rank) {
     return rank.is_dry_run && rank.findings.Has(Rule::kNoWholeStep);
@@ -43,7 +44,7 @@ Status PlaceLoneTrace(Job& job, const JobOptions& options) {
   RankDigest& only = job.ranks.front();
   std::optional<int>& rank = job.paths.ranks.front().rank;
   if (rank >= job.world_size) {
-    rank.reset();  // The number in the name is something else.
+    rank.reset();  // The number in the file name is not a rank.
   }
   if (const auto recorded = RecordedRank(only.comms)) rank = recorded;
   if (options.rank) rank = options.rank;
@@ -83,7 +84,7 @@ void PlaceTraces(Job& job, const JobOptions& options) {
   if (!job.findings.Has(Rule::kRankOutsideJob)) {
     job.world_size = std::max(job.world_size, job.ranks.back().comms.rank + 1);
   }
-  // The names alone show gaps; the records also show ranks missing at the end.
+  // File names show only gaps between ranks. The world size also shows missing last ranks.
   job.findings.Merge(job.paths.findings.Without(Rule::kMissingRank));
   if (job.paths.ranks.front().rank && !MayLackRanks(job, options)) {
     ReportMissingRanks(job.paths, job.world_size, job.findings);
@@ -104,7 +105,7 @@ void GatherFindings(Job& job, const JobOptions& options) {
   }
 }
 
-// A job that hangs is killed, so the disagreement that it hung on lies in files that are cut off.
+// A hung job gets killed, so look for the mismatch that it hung on even in truncated traces.
 void MatchCutOffFiles(Job& job, const JobOptions& options) {
   const auto is_other_error = [](const Finding& finding) {
     return finding.severity() == Severity::kError && finding.rule != Rule::kCutOff;
@@ -114,33 +115,22 @@ void MatchCutOffFiles(Job& job, const JobOptions& options) {
   if (!CheckGivenGroups(options.groups, comms, job.world_size).ok()) return;
   std::vector<bool> is_whole;
   for (const RankDigest& rank : job.ranks) is_whole.push_back(rank.is_whole);
-  // It comes first, since it is why they are cut off.
+  // List the mismatch first, because it explains why the traces are cut off.
   Findings findings = MatchAsFarAsRecorded(comms, is_whole, options.groups);
   findings.Merge(job.findings);
   job.findings = findings;
 }
 
-// The calls in the ranks' notes. A rank that has none is left out.
-struct NotedJob {
-  explicit NotedJob(const Job& job)
-      : logs(HistoriesOf(job)), match(MatchByNames(logs)), exchanges(logs, match) {}
-
-  static std::vector<CallLog> HistoriesOf(const Job& job) {
-    std::vector<CallLog> logs(job.world_size, {.is_left_out = true});
-    for (const RankDigest& rank : job.ranks) {
-      if (rank.history && rank.comms.rank < job.world_size) logs[rank.comms.rank] = *rank.history;
-    }
-    return logs;
+// The calls in each rank's notes. A rank without notes is marked as left out.
+std::vector<CallLog> HistoriesOf(const Job& job) {
+  std::vector<CallLog> logs(job.world_size, {.is_left_out = true});
+  for (const RankDigest& rank : job.ranks) {
+    if (rank.history && rank.comms.rank < job.world_size) logs[rank.comms.rank] = *rank.history;
   }
+  return logs;
+}
 
-  bool has_all_ranks() const { return std::ranges::none_of(logs, &CallLog::is_left_out); }
-
-  const std::vector<CallLog> logs;
-  const JobMatch match;
-  const Exchanges exchanges;
-};
-
-// True if the notes show that the job hung. That comes first, since it is why the files end early.
+// Returns true if the notes show a hang. It is listed first, as it is why the files end early.
 bool ReportNotedHang(Job& job, const Exchanges& noted) {
   const auto ended_early = [](const RankDigest& rank) {
     return !rank.is_whole ||
@@ -158,7 +148,7 @@ bool ReportNotedHang(Job& job, const Exchanges& noted) {
   return true;
 }
 
-// Gives every rank a digest and paths, or says why it cannot.
+// Copies a recorded rank's digest and paths to each unrecorded rank, or reports why it cannot.
 void AddRanksLeftOut(Job& job, const JobOptions& options) {
   const std::vector<CallLog> recorded = job.Comms();
   std::vector<int> numbers;
@@ -177,12 +167,12 @@ void AddRanksLeftOut(Job& job, const JobOptions& options) {
   std::vector<RankDigest> ranks;
   std::vector<RankPaths> paths;
   for (int rank = 0; rank < job.world_size; ++rank) {
-    const std::size_t like = filled.likes[rank];
-    RankDigest& digest = ranks.emplace_back(job.ranks[like]);
+    const std::size_t original = filled.copied_from[rank];
+    RankDigest& digest = ranks.emplace_back(job.ranks[original]);
     digest.comms = std::move(filled.ranks[rank]);
-    paths.emplace_back(job.paths.ranks[like]).rank = rank;
-    if (numbers[like] == rank) continue;
-    digest.like = numbers[like];
+    paths.emplace_back(job.paths.ranks[original]).rank = rank;
+    if (numbers[original] == rank) continue;
+    digest.like = numbers[original];
     digest.assumptions.clear();
     digest.history.reset();
   }
@@ -198,7 +188,7 @@ Result<JobMatch> MatchRanks(std::span<const CallLog> comms, const Job& job,
   }
   std::vector<CallLog> without_calls;
   if (options.plan.mode == Mode::kCompute) {
-    // They will not run, so they need not match.
+    // A compute-only replay runs no collectives, so they need not match.
     for (const CallLog& rank : comms) without_calls.push_back({rank.rank, rank.groups});
     comms = without_calls;
   }
@@ -227,15 +217,18 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   job.is_for_gpus = std::ranges::any_of(job.ranks, [](const RankDigest& rank) {
     return rank.work != nullptr && rank.work->table.is_on_gpu;
   });
-  const NotedJob noted(job);
+  const std::vector<CallLog> histories = HistoriesOf(job);
+  const JobMatch noted_match = MatchByNames(histories);
+  const Exchanges noted(histories, noted_match);
   const bool has_calls = options.plan.mode != Mode::kCompute;
-  const bool has_all_notes = std::ssize(job.ranks) == job.world_size && noted.has_all_ranks();
+  const bool has_all_notes = std::ssize(job.ranks) == job.world_size &&
+                             std::ranges::none_of(histories, &CallLog::is_left_out);
   if (std::ranges::all_of(job.ranks, &RankDigest::is_dry_run)) {
-    // Its ranks never met, so the calls of every step are held against each other here.
-    const auto hang = !job.is_partial && has_calls ? FindHangAhead(noted.exchanges) : std::nullopt;
+    // A dry run's ranks never communicate, so simulate their calls from all steps together.
+    const auto hang = !job.is_partial && has_calls ? FindHangAhead(noted) : std::nullopt;
     if (hang) job.findings.Prepend(*hang);
     if (job.findings.Has(Rule::kNoWholeStep) || job.findings.Has(Severity::kError)) return job;
-  } else if (has_all_notes && ReportNotedHang(job, noted.exchanges)) {
+  } else if (has_all_notes && ReportNotedHang(job, noted)) {
     return job;
   }
   if (job.findings.Has(Severity::kError)) {
@@ -244,7 +237,7 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   }
   const auto has_only_notes = [](const RankPaths& rank) { return rank.notes == rank.trace; };
   if (std::ranges::any_of(job.paths.ranks, has_only_notes)) return job;
-  CheckFiles(job, job.findings);
+  CheckFiles(job.ranks, job.findings);
   if (!job.is_partial && std::ssize(job.ranks) < job.world_size) {
     if (!job.findings.Has(Severity::kError)) AddRanksLeftOut(job, options);
     return job;
@@ -253,16 +246,16 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   Result<JobMatch> match = MatchRanks(job.Comms(), job, options);
   if (!match.ok()) return match.error();
   if (has_all_notes && has_calls) {
-    match->findings = ExplainDisagreements(match->findings, noted.exchanges);
-    if (const std::optional<Finding> uneven = FindUnevenSteps(match->findings, noted.exchanges)) {
+    match->findings = ExplainDisagreements(match->findings, noted);
+    if (const std::optional<Finding> uneven = FindUnevenSteps(match->findings, noted)) {
       job.findings.Add(*uneven);
       return job;
     }
-    if (match->is_runnable) CheckModuleOrder(noted.exchanges, match->findings);
+    if (match->is_runnable) CheckModuleOrder(noted, match->findings);
   }
   job.findings.Merge(match->findings);
   if (!match->ranks.empty()) job.match = *std::move(match);
-  if (job.match && job.match->is_runnable) CheckRanks(job, job.findings);
+  if (job.match && job.match->is_runnable) CheckComputeIsEven(job.ranks, job.findings);
   return job;
 }
 

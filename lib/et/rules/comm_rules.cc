@@ -9,34 +9,9 @@
 namespace et {
 namespace {
 
-bool IsDense(const RecordedTensor& tensor) {
-  return HasData(tensor) && tensor.layout->Span() == tensor.numel();
-}
-
-void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
-  const Program& program = *plan.program;
-  if (plan.early_uses.empty()) return;
-  std::unordered_map<NodeIndex, const RecordedCall*> calls;
-  for (const RecordedCall& call : program.comms.calls) calls[call.node] = &call;
-  for (const EarlyUse& use : plan.early_uses) {
-    const RecordedCall& call = *calls.at(use.call);
-    const Node& user = program.nodes[use.user];
-    // Strided views may interleave without sharing an element.
-    const auto is_dense = [](const RecordedTensor* buffer) { return IsDense(*buffer); };
-    // An added operator is taken to read and write more than it may.
-    if (use.user >= call.safe_from.value_or(0) || user.is_added() ||
-        user.thread != program.nodes[call.outer].thread || !IsDense(*use.tensor) ||
-        !std::ranges::all_of(call.inputs, is_dense) ||
-        !std::ranges::all_of(call.outputs, is_dense) || TakesOnlyTheForm(user, *use.tensor) ||
-        (!use.writes && call.only_reads)) {
-      continue;
-    }
-    findings.Add(
-        Rule::kUsedInFlight, user.id,
-        fmt::format("{} {} {} before any wait for {} (node {}){}", user.name,
-                    use.writes ? "writes" : "reads", ToText(*use.tensor), ToText(call.collective),
-                    call.collective.node, AtLocation(program.Locate(call.outer))));
-  }
+// Only dense tensors are checked, because strided views may interleave without sharing an element.
+bool IsDense(const RecordedTensor* tensor) {
+  return HasData(*tensor) && tensor->layout->Span() == tensor->numel();
 }
 
 const SourceLocation* LocateCall(const Exchanges& noted, const Place& place) {
@@ -56,9 +31,8 @@ std::string LinesOfRanks(const Finding& finding, const Exchanges& noted) {
     by_line[line].push_back(place.rank.value_or(0));
   }
   std::string text;
-  for (const auto& [line, alike] : by_line) {
-    text += alike.size() == 1 ? fmt::format("; rank {} is{}", alike.front(), line)
-                              : fmt::format("; ranks {} are{}", FormatList(alike), line);
+  for (const auto& [line, ranks] : by_line) {
+    text += fmt::format("; {} {}{}", ListRanks(ranks), ranks.size() == 1 ? "is" : "are", line);
   }
   return text;
 }
@@ -79,7 +53,8 @@ std::vector<std::string_view> ModulesOf(const Exchanges& noted, const ModuleOrde
   return modules;
 }
 
-// Pipeline stages and tied weights have other modules, and not the same ones in another order.
+// Reports only the same modules in a different order. Different modules are normal with pipeline
+// stages and tied weights.
 void CompareModuleOrders(const Exchanges& noted, const Sequence& sequence,
                          const std::map<int, ModuleOrder>& orders, Findings& findings) {
   std::map<std::vector<std::string_view>, std::vector<int>> ranks_by_order;
@@ -87,9 +62,10 @@ void CompareModuleOrders(const Exchanges& noted, const Sequence& sequence,
   const auto& [usual, usual_ranks] = *std::ranges::max_element(
       ranks_by_order, {}, [](const auto& entry) { return entry.second.size(); });
   for (const auto& [modules, ranks] : ranks_by_order) {
-    if (&modules == &usual ||
-        std::multiset(modules.begin(), modules.end()) != std::multiset(usual.begin(), usual.end()))
+    if (&modules == &usual || std::multiset(modules.begin(), modules.end()) !=
+                                  std::multiset(usual.begin(), usual.end())) {
       continue;
+    }
     const auto turn = std::ranges::mismatch(modules, usual).in1 - modules.begin();
     const CallRef odd = std::next(orders.at(ranks.front()).begin(), turn)->second;
     const CallRef other = std::next(orders.at(usual_ranks.front()).begin(), turn)->second;
@@ -110,8 +86,27 @@ void CompareModuleOrders(const Exchanges& noted, const Sequence& sequence,
 
 }  // namespace
 
-void CheckCommunication(const Plan& plan, Findings& findings) {
-  CheckBuffersInFlight(plan, findings);
+void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
+  const Program& program = *plan.program;
+  if (plan.early_uses.empty()) return;
+  std::unordered_map<NodeIndex, const RecordedCall*> calls;
+  for (const RecordedCall& call : program.comms.calls) calls[call.node] = &call;
+  for (const EarlyUse& use : plan.early_uses) {
+    const RecordedCall& call = *calls.at(use.call);
+    const Node& user = program.nodes[use.user];
+    // Added operators are skipped, because the plan overestimates what they read and write.
+    if (use.user >= call.safe_from.value_or(0) || user.is_added() ||
+        user.thread != program.nodes[call.outer].thread || !IsDense(use.tensor) ||
+        !std::ranges::all_of(call.inputs, IsDense) || !std::ranges::all_of(call.outputs, IsDense) ||
+        TakesOnlyTheForm(user, *use.tensor) || (!use.writes && call.only_reads)) {
+      continue;
+    }
+    findings.Add(
+        Rule::kUsedInFlight, user.id,
+        fmt::format("{} {} {} before any wait for {} (node {}){}", user.name,
+                    use.writes ? "writes" : "reads", ToText(*use.tensor), ToText(call.collective),
+                    call.collective.node, AtLocation(program.Locate(call.outer))));
+  }
 }
 
 void CheckModuleOrder(const Exchanges& noted, Findings& findings) {

@@ -5,25 +5,25 @@
 
 namespace et {
 
-// The static rules, in a file for each family. job_analysis.cc calls each of these once.
+// The static rules, with one file for each family. AnalyzeRank and CombineRanks call them.
 
-// For one rank. The findings get their rank and their source afterwards.
+// Rules for one rank. The caller adds the rank and source location to the findings.
 void CheckOperators(const Plan& plan, Findings& findings);                      // operator_rules.cc
 void CheckTensors(const Plan& plan, const Limits& limits, Findings& findings);  // tensor_rules.cc
-// This one runs only if the rank's files are whole and have no error.
-void CheckCommunication(const Plan& plan, Findings& findings);  // comm_rules.cc
+// Runs only if the rank's files are complete and have no error.
+void CheckBuffersInFlight(const Plan& plan, Findings& findings);  // comm_rules.cc
 
-// For a job, in job_rules.cc. The first runs before its ranks are matched, and the second only if
-// they agree.
-void CheckFiles(const Job& job, Findings& findings);
-void CheckRanks(const Job& job, Findings& findings);
+// Rules for a whole job, in job_rules.cc. CheckFiles runs before the ranks' calls are matched, and
+// CheckComputeIsEven only if they match.
+void CheckFiles(std::span<const RankDigest> ranks, Findings& findings);
+void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings);
 
-// For the calls in the ranks' notes, in comm_rules.cc.
+// Rules for the calls in the ranks' notes, in comm_rules.cc.
 void CheckModuleOrder(const Exchanges& noted, Findings& findings);
-// Rewrites the match's findings to say at which lines the ranks disagree, and who is at fault.
+// Adds to a match's findings the source lines at which the ranks disagree, and the rank at fault.
 Findings ExplainDisagreements(const Findings& findings, const Exchanges& noted);
-// A call that lacks a member would have stopped the job. So if all ranks exited and only their
-// numbers of calls differ, their steps ended at different places, as in DDP's join().
+// A collective that one rank skipped would have hung the job. So if all ranks exited and only their
+// call counts differ, their recorded steps ended at different points, as with DDP's join().
 std::optional<Finding> FindUnevenSteps(const Findings& findings, const Exchanges& noted);
 
 }  // namespace et

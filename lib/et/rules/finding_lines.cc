@@ -3,14 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdint>
-#include <map>
-#include <optional>
-#include <set>
-#include <span>
-#include <string>
 #include <tuple>
-#include <vector>
 
 #include "et/base/text.h"
 
@@ -21,9 +14,9 @@ std::string PlaceText(const Finding& finding, const Job* job) {
   std::string origin;
   if (const std::optional<int> rank = finding.place.rank) {
     origin = fmt::format("rank {}: ", *rank);
-    for (const RankDigest& summary : job != nullptr ? job->ranks : std::span<const RankDigest>()) {
-      if (summary.comms.rank == *rank && finding.rule != Rule::kMissingRank) {
-        origin = summary.file + ": ";
+    for (const RankDigest& digest : job != nullptr ? job->ranks : std::span<const RankDigest>()) {
+      if (digest.comms.rank == *rank && finding.rule != Rule::kMissingRank) {
+        origin = digest.file + ": ";
       }
     }
   }
@@ -42,7 +35,7 @@ std::vector<std::string> FindingLines(const Findings& findings, const Job* job) 
   std::vector<Entry> entries;
   std::map<std::tuple<Rule, std::string, std::vector<int>>, std::size_t> positions;
   for (const Finding& finding : findings) {
-    // Errors stay apart unless they say the same; a warning is the same on every rank.
+    // Errors merge only if their messages are equal. Other findings merge by subject.
     const bool by_subject = finding.severity() != Severity::kError;
     const auto [position, is_new] = positions.try_emplace(
         {finding.rule, by_subject ? finding.subject : finding.message, finding.naming_entries},

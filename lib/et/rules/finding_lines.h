@@ -8,8 +8,8 @@
 
 namespace et {
 
-// Findings by falling severity, as "FILE: node N: error ID: message". One that differs only in
-// its rank is shown once. `job` supplies the file names and may be null.
+// Formats findings as "FILE: node N: error ID: message", the most severe first. A finding that
+// repeats on several ranks is shown once. `job` supplies the file names and may be null.
 std::vector<std::string> FindingLines(const Findings& findings, const Job* job);
 
 }  // namespace et

@@ -10,7 +10,7 @@ namespace et {
 
 Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const Program>& program,
                                  const JobOptions& options, OperatorCatalog& catalog) {
-  // A damaged file may lack the step asked for, but the damage is the thing to report.
+  // A damaged file may lack the requested step. Ignore the request then, and report the damage.
   Result<Plan> plan = BuildPlan(
       program, program->nodes.empty() ? PlanOptions{.mode = options.plan.mode} : options.plan,
       catalog);
@@ -20,10 +20,10 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const Program>& program,
   CheckOperators(*plan, findings);
   CheckTensors(*plan, options.limits, findings);
   findings.Merge(program->comms.findings);
-  // What a damaged file lacks is not hidden.
+  // In a damaged file, these rules would mistake lost nodes for hidden work.
   if (program->is_whole && !findings.Has(Severity::kError)) {
     CheckWork(*plan, digest);
-    CheckCommunication(*plan, findings);
+    CheckBuffersInFlight(*plan, findings);
   }
   program->Locate(findings);
   digest.assumptions = AssumptionsOf(*plan);

@@ -12,7 +12,7 @@ struct RankAnalysis {
   RankDigest digest;
 };
 
-// Both are called from several threads, with an index into JobPaths::ranks.
+// Both callbacks run on several threads at once. `index` is into JobPaths::ranks.
 using PlanCallback = std::function<void(std::size_t index, const Plan& plan)>;
 using RankReader = std::function<Result<RankAnalysis>(std::size_t index, const ProgressCallback&)>;
 
@@ -20,11 +20,11 @@ using RankReader = std::function<Result<RankAnalysis>(std::size_t index, const P
 Result<Job> AnalyzeJob(const std::filesystem::path& path, const JobOptions& options,
                        const ProgressCallback& on_progress = {}, const PlanCallback& on_plan = {});
 
-// The same for files of another format, which `read` understands.
+// Like AnalyzeJob, for files of another format, which `read` parses.
 Result<Job> AnalyzeRanks(JobPaths paths, const JobOptions& options,
                          const ProgressCallback& on_progress, const RankReader& read);
 
-// Its two halves: the rules for one rank, and those across ranks.
+// The two halves of AnalyzeJob: AnalyzeRank checks one rank, and CombineRanks checks across ranks.
 Result<RankAnalysis> AnalyzeRank(const RankPaths& paths, const JobOptions& options,
                                  OperatorCatalog& catalog,
                                  const ProgressCallback& on_progress = {});

@@ -4,28 +4,23 @@
 #include <cmath>
 #include <ctime>
 #include <iomanip>
-#include <map>
-#include <optional>
 #include <sstream>
-#include <vector>
 
-#include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/comm/exchanges.h"
 #include "et/rules/families.h"
 
 namespace et {
 namespace {
 
-// In seconds, by the host's local clock.
+// When one rank was recorded, in seconds on its host's local clock.
 struct Recording {
   const RankDigest* rank;
   double start;
   double end;
-  double boot;  // When the steady clock began, which tells hosts apart.
+  double boot;  // When the host's steady clock was zero. It tells hosts apart.
 };
 
-// Programs that build traces give every rank one header, with no time or with whole seconds.
+// Trace generators give every rank the same header, with no time or with whole seconds.
 bool WasWrittenByPyTorch(const Origin& origin) {
   return !origin.time.empty() && origin.finish_ms > 0 &&
          (origin.start_ms % 1000 != 0 || origin.finish_ms % 1000 != 0);
@@ -38,7 +33,7 @@ void FindCopies(std::span<const RankDigest> ranks, Findings& findings) {
     const RankDigest& first =
         *seen.try_emplace({rank.origin, rank.account.nodes.total()}, &rank).first->second;
     if (first.file == rank.file) {
-      continue;  // Itself, or one trace that all ranks were asked to share.
+      continue;  // The rank itself, or one trace that the user gave for all ranks.
     }
     findings.Add({.rule = Rule::kCopiedRank,
                   .place = {.rank = rank.comms.rank},
@@ -49,7 +44,7 @@ void FindCopies(std::span<const RankDigest> ranks, Findings& findings) {
   }
 }
 
-// Ranks on PyTorch's fake backend may be recorded one after another, so only real calls count.
+// Empty unless the rank really communicated: fake-backend ranks may be recorded one after another.
 std::optional<Recording> RecordingOf(const RankDigest& rank) {
   const auto was_sent = [](const Collective& call) {
     return call.is_from_nccl || call.state == CallState::kEnded;
@@ -97,9 +92,16 @@ void FindOtherRuns(std::span<const RankDigest> ranks, Findings& findings) {
   }
 }
 
-// Ranks that issue the same collectives compute about as much.
+}  // namespace
+
+void CheckFiles(std::span<const RankDigest> ranks, Findings& findings) {
+  FindCopies(ranks, findings);
+  FindOtherRuns(ranks, findings);
+}
+
+// Ranks that issue the same collectives should compute about the same number of FLOPs.
 void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings) {
-  constexpr std::int64_t kGrossFactor = 4;
+  constexpr std::int64_t kMaxFlopsRatio = 4;
   std::map<std::uint64_t, std::vector<const RankDigest*>> programs;
   for (const RankDigest& rank : ranks) {
     std::uint64_t program = 0;
@@ -111,10 +113,10 @@ void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings) {
     }
     if (!calls.empty()) programs[program].push_back(&rank);
   }
-  for (const auto& [program, alike] : programs) {
+  for (const auto& [program, peers] : programs) {
     const auto [least, most] =
-        std::ranges::minmax(alike, {}, [](const RankDigest* rank) { return rank->cost.flops; });
-    if (most->cost.flops / kGrossFactor <= least->cost.flops) continue;
+        std::ranges::minmax(peers, {}, [](const RankDigest* rank) { return rank->cost.flops; });
+    if (most->cost.flops / kMaxFlopsRatio <= least->cost.flops) continue;
     findings.Add(
         {.rule = Rule::kComputeDiffers,
          .message = fmt::format("ranks {} and {} issue the same collectives, but compute {} and {}",
@@ -123,14 +125,5 @@ void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings) {
          .involves = {{.rank = least->comms.rank}, {.rank = most->comms.rank}}});
   }
 }
-
-}  // namespace
-
-void CheckFiles(const Job& job, Findings& findings) {
-  FindCopies(job.ranks, findings);
-  FindOtherRuns(job.ranks, findings);
-}
-
-void CheckRanks(const Job& job, Findings& findings) { CheckComputeIsEven(job.ranks, findings); }
 
 }  // namespace et

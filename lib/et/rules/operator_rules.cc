@@ -11,7 +11,7 @@ namespace {
 
 using Kind = Value::Kind;
 
-// Types that are not listed, such as Any and classes, take anything.
+// Schema types that are not listed here, such as Any and classes, accept any value.
 bool BaseTypeTakes(std::string_view type, const Value& value) {
   const bool is_symbolic = value.is(Kind::kOpaque) && value.text().starts_with("Sym");
   if (type == "Tensor") return value.is(Kind::kTensor);
@@ -38,7 +38,7 @@ bool Takes(const Parameter& parameter, const Value& value, int depth) {
          });
 }
 
-std::string Spelled(const Parameter& parameter) {
+std::string TypeText(const Parameter& parameter) {
   std::string type = parameter.base_type;
   for (int i = 0; i < parameter.list_depth; ++i) type += "[]";
   return parameter.is_optional ? type + "?" : type;
@@ -56,7 +56,7 @@ void CheckSide(const Node& node, std::string_view side, std::span<const Value> v
     if (Takes(parameters[i], values[i], 0)) continue;
     findings.Add(Rule::kArgumentType, node.id,
                  fmt::format("{}: {} {} is {}, but the schema has {} {}", node.name, side, i,
-                             ToText(values[i]), Spelled(parameters[i]), parameters[i].name));
+                             ToText(values[i]), TypeText(parameters[i]), parameters[i].name));
   }
 }
 

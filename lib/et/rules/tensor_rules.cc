@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/rules/families.h"
 
@@ -32,7 +31,7 @@ void CheckTensor(const Node& node, const RecordedTensor& tensor, std::int64_t ma
         fmt::format("has a negative size: strides {}, offset {}, {} elements",
                     FormatList(layout.StridesOrContiguous()), tensor.offset, layout.numel));
   }
-  // Sparse and undefined tensors have no storage, and zeros in place of its facts.
+  // Sparse and undefined tensors have no storage, so their element count and item size are 0.
   if (layout.device.empty() && layout.numel == 0 && layout.item_size == 0) return;
   if (layout.item_size != Describe(layout.dtype).item_size) {
     return report(Rule::kItemSize,

@@ -9,7 +9,7 @@ namespace {
 
 using enum WorkEvidence::Kind;
 
-// Whether what runs directly inside the node is code of the job's own that no replay calls.
+// Whether the code directly inside the node is the job's own, which a replay does not call.
 bool HoldsOwnCode(const Plan& plan, NodeIndex index) {
   const Node& node = plan.nodes()[index];
   if (!IsLabel(node)) return plan.classes[index] == NodeClass::kExpanded;
@@ -17,44 +17,45 @@ bool HoldsOwnCode(const Plan& plan, NodeIndex index) {
          (IsOptimizerStep(node) && !IsStockOptimizerStep(node));
 }
 
-// For each node, whether a gap inside it is explained or is reported in another way.
+// For each node, whether a gap (CPU time in no operator) inside it is expected or already reported.
 std::vector<bool> FindExplainedNodes(const Plan& plan) {
   const Program& program = *plan.program;
-  std::vector<bool> is_reported(program.nodes.size());
+  std::vector<bool> is_explained(program.nodes.size());
   for (const NodeIndex index : program.tree.top_down()) {
     const NodeIndex parent = program.tree.parent(index);
     const Node& node = program.nodes[index];
-    // An operator that runs takes its own time, and the job waits for a batch.
-    is_reported[index] = (parent != kNoNode && is_reported[parent]) || IsDataLoaderRange(node) ||
-                         plan.roles[index] == Role::kOperator || IsUnseenCode(node) ||
-                         IsCompilation(node) ||
-                         (node.standing == Standing::kDescribed && !IsCompiledFrame(node)) ||
-                         plan.classes[index] == NodeClass::kStoodIn;
+    // A replayed operator reproduces its own time, and in a DataLoader the job only waits.
+    is_explained[index] = (parent != kNoNode && is_explained[parent]) || IsDataLoaderRange(node) ||
+                          plan.roles[index] == Role::kOperator || IsUnseenCode(node) ||
+                          IsCompilation(node) ||
+                          (node.standing == Standing::kDescribed && !IsCompiledFrame(node)) ||
+                          plan.classes[index] == NodeClass::kStoodIn;
   }
-  return is_reported;
+  return is_explained;
 }
 
-// The gaps of one kind in one function, in all modules, or in the rest of the job.
+// The total of one kind of gap: within one function, within any module, or in the rest of the job.
 struct GapSum {
   double us = 0;
   double longest_us = 0;
-  NodeIndex node = kNoNode;  // This and the next are of the longest gap.
+  NodeIndex node = kNoNode;  // `node` and `location` belong to the longest gap.
   const SourceLocation* location = nullptr;
 };
 
-// What the job did directly inside the Kineto ranges of one name, and not in a range within them.
+// The work directly inside all Kineto ranges of one name, without that of nested ranges.
 struct OwnWork {
   std::int64_t kernels = 0;
   double kernels_us = 0;
   std::string first_kernel;
-  std::vector<double> longest_gaps_us;  // For each range, its longest stretch with no inner range.
+  std::vector<double> longest_gaps_us;  // Each range's longest time outside nested ranges.
   double total_us = 0;
 };
 
 using IsOperator = std::function<bool(std::string_view)>;
 
-// Walks one thread's ranges, the outer first. `on_gap` gets each stretch that lies in no operator,
-// with the innermost range around it, and returns its length. `on_end` gets each range's longest.
+// Walks one thread's ranges, which are sorted by start with outer ranges first. `on_gap` gets each
+// interval outside operators, with the innermost range around it, and returns the length to count.
+// `on_end` gets each range with its longest gap.
 template <typename OnGap, typename OnEnd>
 void ForEachGap(const std::vector<const KinetoRange*>& ranges, const IsOperator& is_operator,
                 const OnGap& on_gap, const OnEnd& on_end) {
@@ -84,7 +85,7 @@ void ForEachGap(const std::vector<const KinetoRange*>& ranges, const IsOperator&
   advance(kForever);
 }
 
-// By name; "" is for what lies outside all ranges.
+// Keyed by range name. The empty name is for work outside all ranges.
 std::map<std::string, OwnWork> FindOwnWork(const KinetoTrace& kineto, double begin_us,
                                            double end_us, const IsOperator& is_operator) {
   std::map<std::string, std::vector<const KinetoRange*>> threads;
@@ -122,8 +123,8 @@ std::map<std::string, OwnWork> FindOwnWork(const KinetoTrace& kineto, double beg
   return work;
 }
 
-// The time of a gap that takes most of nearly every call, as a kernel does; else 0. Python's own
-// pauses are short, or rare.
+// The median gap times the number of calls, if that is at least half of the calls' time; else 0. An
+// unseen kernel causes such regular gaps, while Python's own pauses are short or rare.
 double RegularGapsUs(OwnWork& work) {
   std::vector<double>& gaps = work.longest_gaps_us;
   if (gaps.empty()) return 0;
@@ -150,7 +151,7 @@ std::vector<WorkEvidence> MeasureGaps(const Plan& plan) {
     const bool is_in_function = index != kNoNode && HoldsOwnCode(plan, index);
     const bool is_in_module = place != nullptr && place->is_in_module();
     if (us < noise::kPythonPauseUs && !is_in_function) continue;
-    // A thread that waits for a GPU spins.
+    // On a GPU, a gap may be a thread that spins while it waits for the device.
     const bool is_in_model = (is_in_function || is_in_module) && !times.is_on_gpu;
     WorkEvidence::Kind kind = is_in_model ? kGapInModel : kGapElsewhere;
     if (us < (is_in_model && is_in_transform ? noise::kTransformPauseUs : noise::kPythonPauseUs)) {

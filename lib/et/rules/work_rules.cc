@@ -3,17 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <string_view>
-#include <unordered_set>
-#include <vector>
 
-#include "et/base/byte_source.h"
-#include "et/base/text.h"
 #include "et/ops/added_ops.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
-#include "et/trace/kineto.h"
 
 namespace et {
 namespace {
@@ -121,12 +114,12 @@ void CheckWork(const Plan& plan, RankDigest& digest) {
   for (const auto& [index, sign] : program.hidden_work) {
     const Node& node = program.nodes[index];
     const NodeClass node_class = plan.classes[index];
-    // A library's operator runs whole or is stood in.
-    const bool is_shown_whole =
+    // Skip a library's operator unless it is expanded: it is either run whole or already reported.
+    const bool replays_only_inner_nodes =
         IsLabel(node)
             ? node_class == NodeClass::kLabel || plan.roles[index] == Role::kCall
             : IsBuiltIn(node) || IsC10dOperator(node) || node_class == NodeClass::kExpanded;
-    if (!is_shown_whole || node_class == NodeClass::kNotSelected ||
+    if (!replays_only_inner_nodes || node_class == NodeClass::kNotSelected ||
         node_class == NodeClass::kCovered) {
       continue;
     }

@@ -7,18 +7,18 @@ namespace et {
 // The WORK rules: what a replay of `plan` would leave out.
 void CheckWork(const Plan& plan, RankDigest& digest);
 
-// Long stretches in which the job's notes show it computing outside any operator of the plan.
+// The long intervals in which the notes show the job computing outside any operator of the plan.
 std::vector<WorkEvidence> MeasureGaps(const Plan& plan);
-// The kernels and the long stretches that the job's Kineto trace has outside those operators.
+// The kernels and long intervals that the Kineto trace shows outside any operator of the plan.
 std::vector<WorkEvidence> MeasureProfiledWork(const Plan& plan);
 
-// A finding of `rule` about a node that is stood in, with the advice that fits it.
+// A finding about a node that the replay cannot run, with advice for that kind of node.
 Finding StandInFinding(Rule rule, const Program& program, NodeIndex node, std::string message);
 
-// What running `node` rests on, if it is code that is not the job's own.
+// Counts an assumption if `node` runs substitutes for a fused kernel, or an Inductor kernel.
 void AddAssumptionOfCode(const Plan& plan, const Node& node, Assumptions& assumptions);
 
-// The assumptions about collectives and code that one rank's plan shows.
+// The assumptions about collectives and code that a replay of one rank's plan makes.
 Assumptions AssumptionsOf(const Plan& plan);
 
 }  // namespace et

@@ -454,7 +454,7 @@ std::string ForRankOne(const std::string& collectives) {
   return R"({"ranks": [{"rank": 1, "collectives": [)" + collectives + "]}]}";
 }
 
-// Why groups given for rank 1 of 3, whose calls are nodes 100 and 105, are refused.
+// The error for groups given to rank 1 of 3, whose calls are nodes 100 and 105.
 std::string Refusal(const std::string& collectives) {
   TestJob job = WorldJob(3);
   Append(job, 1, First(job, 1)).node = 105;

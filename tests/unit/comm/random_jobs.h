@@ -81,7 +81,7 @@ class Generator {
   bool names_groups_;
 };
 
-// Ranks that post calls into queues, where the calls at the heads meet. It takes the groups and
+// A reference model: ranks post calls into queues, whose heads are matched. It takes the groups and
 // peers from a match, but shares no code with the matcher's sequences or its simulation.
 class RendezvousModel {
  public:
