@@ -1,7 +1,6 @@
 #include "et/builder/build_program.h"
 
 #include "et/builder/facts.h"
-#include "et/builder/tensor_wrappers.h"
 #include "et/builder/unseen_code.h"
 #include "et/calls/backend_internals.h"
 #include "et/evidence/hidden_work.h"
@@ -11,7 +10,7 @@
 namespace et {
 namespace {
 
-std::vector<ProfilerStep> FindSteps(NodeSpan nodes, const CallTree& tree) {
+std::vector<ProfilerStep> FindProfilerSteps(NodeSpan nodes, const CallTree& tree) {
   std::vector<ProfilerStep> steps;
   for (NodeIndex node = 0; node < std::ssize(nodes); ++node) {
     const std::optional<std::int64_t> number = ProfilerStepNumber(nodes[node].name);
@@ -28,7 +27,7 @@ std::vector<ProfilerStep> FindSteps(NodeSpan nodes, const CallTree& tree) {
   return steps;
 }
 
-// A convolution's arguments show cuDNN's settings, which then replace those of the notes.
+// A convolution's arguments record the torch.backends.cudnn settings. They override the notes.
 void AddCudnnSwitches(NodeSpan nodes, KernelSwitches& switches) {
   const auto shown = std::ranges::find_if(nodes, [](const Node& node) {
     return node.schema != nullptr && InfoOf(node).shows_cudnn_switches;
@@ -52,7 +51,7 @@ std::shared_ptr<const Program> Build(RankRecords records, const CodeOptions& opt
 
   const NodeSpan nodes = program->nodes;
   const CallTree& tree = program->tree;
-  program->profiler_steps = FindSteps(nodes, tree);
+  program->profiler_steps = FindProfilerSteps(nodes, tree);
   program->comms = ReadCalls(*program);
   AddResources(records.resources, *program);
   DeviceActivity activity;
@@ -75,7 +74,7 @@ std::shared_ptr<const Program> Build(RankRecords records, const CodeOptions& opt
 
 std::shared_ptr<const Program> BuildProgram(RankRecords records, const CodeOptions& options) {
   std::set<std::string> functions;
-  // Only a first program shows which functions hide work.
+  // Finding the autograd functions that hide work needs a program, so build one without them first.
   if (!options.modules.empty() && records.notes && !records.notes->code.empty()) {
     const auto first = Build({records.trace, records.notes}, {.limits = options.limits}, {});
     functions = FindFunctionsToCall(*first, *records.notes, options.modules);

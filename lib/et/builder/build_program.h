@@ -7,22 +7,23 @@ namespace et {
 // One rank's files as they were parsed.
 struct RankRecords {
   Trace trace;
-  std::optional<Notes> notes;  // They must be of the same run as the trace.
+  std::optional<Notes> notes;  // Must come from the same run as the trace.
   std::optional<Result<KinetoTrace>> kineto;
   std::optional<std::filesystem::path> resources;  // The folder of saved data and Triton sources.
   std::string file;
   std::string kineto_file;
-  bool prefers_kineto = false;  // For times, even where there are notes.
+  bool prefers_kineto = false;  // Take times from Kineto even if there are notes.
 };
 
 // Which of the job's own code may run.
 struct CodeOptions {
-  bool trusts_code = false;          // Triton sources among the resources.
-  std::vector<std::string> modules;  // Their autograd functions are called again if they hide work.
+  bool trusts_code = false;  // Triton sources in the resources folder may run.
+  // Python modules. The replay calls their autograd functions whose work the trace does not show.
+  std::vector<std::string> modules;
   Limits limits;
 };
 
-// It cannot fail: what is wrong goes to the program's findings.
+// Never fails: problems in the files are reported in Program::findings.
 std::shared_ptr<const Program> BuildProgram(RankRecords records, const CodeOptions& options = {});
 
 }  // namespace et

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -29,13 +28,13 @@ std::int64_t Builder::NewId() {
 void Builder::FindLastIds() {
   if (last_node_id_ > 0) return;
   last_node_id_ = 1;
-  constexpr std::int64_t kLeavesRoom = std::int64_t{1} << 62;
+  constexpr std::int64_t kMaxRecordedId = std::int64_t{1} << 62;  // New ids must not overflow.
   for (const Node& node : nodes()) {
-    last_node_id_ = std::clamp(node.id, last_node_id_, kLeavesRoom);
+    last_node_id_ = std::clamp(node.id, last_node_id_, kMaxRecordedId);
     for (const auto values : {node.inputs, node.outputs}) {
       ForEachTensor(values, [&](const RecordedTensor& tensor) {
         last_tensor_id_ =
-            std::clamp(std::max(tensor.id, tensor.storage), last_tensor_id_, kLeavesRoom);
+            std::clamp(std::max(tensor.id, tensor.storage), last_tensor_id_, kMaxRecordedId);
       });
     }
   }
@@ -66,10 +65,10 @@ Node Builder::MakeCall(std::string_view op, std::string_view name, std::string_v
   std::vector<Value> arguments = {Value::Text(Value::Kind::kString, arena_->Intern(text))};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     schema += fmt::format(", Tensor{} t{}", accesses[i] >= Access::kUpdate ? "(a!)" : "", i);
-    arguments.push_back(Hold(inputs[i]));
+    arguments.push_back(TensorValue(inputs[i]));
   }
   std::vector<Value> results;
-  for (const RecordedTensor& output : outputs) results.push_back(Hold(output));
+  for (const RecordedTensor& output : outputs) results.push_back(TensorValue(output));
   const Value list = Value::List(arena_->CopyArray<Value>(results));
   return {.name = arena_->Intern(name),
           .schema = arena_->InternSchema(schema + ") -> Tensor[]"),
@@ -96,7 +95,7 @@ void Builder::Add(Slot slot, std::vector<Node> nodes) {
                      Addition{slot, std::move(nodes)});
 }
 
-Node Builder::Finished(NodeIndex index) {
+Node Builder::EditedNode(NodeIndex index) {
   Node node = program_.nodes[index];
   node.standing = standings_[index];
   if (node.standing == Standing::kSuperseded) {
@@ -119,9 +118,10 @@ void Builder::Finish() {
   const auto count = static_cast<NodeIndex>(program_.nodes.size());
   std::vector<Node> merged;
   merged.reserve(node_count());
-  std::vector<NodeIndex> places(count);
-  std::vector<NodeIndex> recorded_parents;  // None for a node whose parent is added.
-  // An added node ends just before the recorded one that it precedes or lies in.
+  std::vector<NodeIndex> new_indices(count);
+  std::vector<NodeIndex> recorded_parents;  // kNoNode if the parent is an added node.
+  // Sort keys for the order in which nodes ended; the last element is the node's new index. An
+  // added node ends just before the recorded node that follows or contains it.
   std::vector<std::tuple<std::int32_t, NodeIndex, NodeIndex>> exits;
   auto addition = additions_.begin();
   for (NodeIndex index = 0; index <= count; ++index) {
@@ -136,16 +136,17 @@ void Builder::Finish() {
       }
     }
     if (index == count) break;
-    places[index] = static_cast<NodeIndex>(merged.size());
-    exits.emplace_back(program_.nodes[index].file_position, node_count(), places[index]);
+    new_indices[index] = static_cast<NodeIndex>(merged.size());
+    exits.emplace_back(program_.nodes[index].file_position, node_count(), new_indices[index]);
     recorded_parents.push_back(program_.nodes[index].parent);
-    merged.push_back(Finished(index));
+    merged.push_back(EditedNode(index));
   }
-  // A file that a tool has sorted does not tell when nodes ended, and must not seem to.
+  // If a tool has sorted the file, the order of exit is unknown. Keep the order of entry then, so
+  // that the rebuilt tree does not trust the file positions either.
   if (tree().knows_exit_order()) std::ranges::sort(exits);
   for (std::size_t i = 0; i < exits.size(); ++i) {
     merged[std::get<2>(exits[i])].file_position = static_cast<std::int32_t>(i);
-    if (recorded_parents[i] != kNoNode) merged[i].parent = places[recorded_parents[i]];
+    if (recorded_parents[i] != kNoNode) merged[i].parent = new_indices[recorded_parents[i]];
   }
   program_.nodes = std::move(merged);
   BuildTree();

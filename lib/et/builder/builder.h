@@ -3,22 +3,18 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "et/ops/op_traits.h"
-#include "et/program/call_tree.h"
 #include "et/program/program.h"
-#include "et/trace/arena.h"
-#include "et/trace/trace.h"
 
 namespace et {
 
-// Puts a program's nodes together. It starts with those of the trace, gathers what the other
-// sources add, and merges the two in Finish. Until then a node keeps its index in the trace.
+// Edits a program's nodes. It starts with the trace's nodes and collects additions and changes,
+// which Finish applies. Until then every node keeps its index in the trace.
 class Builder {
  public:
   // Where added nodes go: into `parent`, before its child `before` or else last.
@@ -28,7 +24,7 @@ class Builder {
   };
 
   Builder(Trace trace, Program& program);
-  // Call it once the nodes have their final arguments, and before all that follows.
+  // Call this once the nodes have their final arguments, before anything that reads the tree.
   void BuildTree() { program_.tree = CallTree(program_.nodes, program_.findings); }
 
   Program& program() { return program_; }
@@ -41,15 +37,17 @@ class Builder {
   void Set(NodeIndex node, Standing standing) { standings_[node] = standing; }
   void SupersedeInside(NodeIndex node);
 
-  // For a tensor or storage that has none in the trace.
+  // A tensor or storage id that the trace does not use.
   std::int64_t NewId();
-  // An address that passed to a new tensor unseen gets another id, from the node `from` on.
+  // From node `from` on, `storage` has the id `to`. This is for an address that the job reused for
+  // a new tensor without a node to show it.
   void Rename(std::int64_t storage, NodeIndex from, std::int64_t to) {
     renamed_[storage][from] = to;
   }
+  // `tensor` with the storage id that it has at node `at`.
   RecordedTensor Renamed(RecordedTensor tensor, NodeIndex at) const;
 
-  Value Hold(const RecordedTensor& tensor) { return Value::Tensor(arena_->Copy(tensor)); }
+  Value TensorValue(const RecordedTensor& tensor) { return Value::Tensor(arena_->Copy(tensor)); }
   // A copy of `values` in which each tensor lies in the storage that `choose` gives for it.
   template <typename Choice>
   std::span<const Value> WithStorages(std::span<const Value> values, const Choice& choose) {
@@ -57,7 +55,7 @@ class Builder {
     const std::span<Value> copies = arena_->CopyArray(values);
     for (Value& value : copies) {
       if (const RecordedTensor* const tensor = value.tensor()) {
-        value = Hold({tensor->id, choose(*tensor), tensor->offset, tensor->layout});
+        value = TensorValue({tensor->id, choose(*tensor), tensor->offset, tensor->layout});
       } else if (value.is(Value::Kind::kList)) {
         value = Value::List(WithStorages(value.items(), choose));
       }
@@ -66,7 +64,7 @@ class Builder {
   }
   void SetInputs(Node& node, std::span<const Value> inputs);
 
-  // A node of one of the operators in ops/added_ops.h.
+  // Makes a node that calls `op`, one of the operators in ops/added_ops.h.
   Node MakeCall(std::string_view op, std::string_view name, std::string_view text,
                 std::span<const RecordedTensor> inputs, std::span<const Access> accesses,
                 std::span<const RecordedTensor> outputs);
@@ -83,7 +81,7 @@ class Builder {
 
   NodeIndex LastInside(NodeIndex node) const;
   void FindLastIds();
-  Node Finished(NodeIndex index);
+  Node EditedNode(NodeIndex index);
 
   Program& program_;
   std::shared_ptr<TraceArena> arena_ = std::make_shared<TraceArena>();

@@ -13,8 +13,8 @@
 namespace et {
 namespace {
 
-// A graph is cut at its collectives and waits, which stay the trace's own nodes. So they are
-// matched across ranks and run on the replay's groups, as all others do.
+// Cuts a saved graph into parts at its collectives and waits. The trace's own nodes are kept for
+// those, so they are matched across ranks and run on the replay's groups like any other collective.
 class GraphCutter {
  public:
   GraphCutter(Builder& builder, NodeIndex label, const SavedGraph& graph,
@@ -27,7 +27,7 @@ class GraphCutter {
         is_ready_(graph.tensors.size(), true) {
     for (const SavedGraph::Operator& op : graph.operators) {
       const OpSchema* const schema = builder.arena().InternSchema(op.schema);
-      named_.push_back({.name = schema->name, .schema = schema});
+      operators_.push_back({.name = schema->name, .schema = schema});
       for (const std::size_t result : op.results) is_ready_[result] = false;
     }
   }
@@ -39,8 +39,10 @@ class GraphCutter {
     for (std::size_t i = 0; i < inner.size(); ++i) {
       const Node& node = nodes_[inner[i]];
       if (IsFunctionalCollective(node) || IsWaitTensor(node)) {
-        if (!(IsWaitTensor(node) ? CutAtWait(inner[i]) : CutAtCollective(inner[i]))) {
-          return Misfit();
+        if (IsWaitTensor(node)) {
+          CutAtWait(inner[i]);
+        } else if (!CutAtCollective(inner[i])) {
+          return CollectivesDiffer();
         }
         i += tree.descendants(inner[i]).size();
       } else if (IsC10dOperator(node) || IsParamComms(node)) {
@@ -50,8 +52,8 @@ class GraphCutter {
       }
     }
     has_ended_ = true;
-    parts_.push_back({TakeReady(named_.size()), {label_}});
-    if (std::ranges::count(is_placed_, false) > 0) return Misfit();
+    parts_.push_back({TakeReady(operators_.size()), {label_}});
+    if (std::ranges::count(is_placed_, false) > 0) return CollectivesDiffer();
 
     for (const auto& [storage, at, to] : renames_) builder_.Rename(storage, at, to);
     ReturnOutputs(results);
@@ -75,7 +77,9 @@ class GraphCutter {
     std::int64_t to;
   };
 
-  static Error Misfit() { return TraceError("its saved graph has other collectives than it ran"); }
+  static Error CollectivesDiffer() {
+    return TraceError("its saved graph has other collectives than it ran");
+  }
   const SavedGraph::Operator& saved(std::size_t op) const { return call_.graph().operators[op]; }
 
   void Place(std::size_t op) {
@@ -83,7 +87,7 @@ class GraphCutter {
     for (const std::size_t result : saved(op).results) is_ready_[result] = true;
   }
 
-  bool HasItsInputs(std::size_t op) const {
+  bool InputsAreReady(std::size_t op) const {
     return std::ranges::all_of(saved(op).uses, [&](std::size_t used) { return is_ready_[used]; });
   }
 
@@ -94,13 +98,15 @@ class GraphCutter {
     }
   }
 
-  // Inductor may have put a wait later than the graph has it, and what depends on it too.
+  // Places and returns the operators before `end` whose inputs are ready. The others stay for a
+  // later part, because Inductor may run a wait, and whatever depends on it, later than the graph
+  // lists it.
   std::vector<std::size_t> TakeReady(std::size_t end) {
     std::vector<std::size_t> ready;
-    while (first_open_ < end && is_placed_[first_open_]) ++first_open_;
-    for (std::size_t op = first_open_; op < end; ++op) {
-      if (is_placed_[op] || IsFunctionalCollective(named_[op]) || !HasItsInputs(op)) continue;
-      if (!IsWaitTensor(named_[op])) {
+    while (first_unplaced_ < end && is_placed_[first_unplaced_]) ++first_unplaced_;
+    for (std::size_t op = first_unplaced_; op < end; ++op) {
+      if (is_placed_[op] || IsFunctionalCollective(operators_[op]) || !InputsAreReady(op)) continue;
+      if (!IsWaitTensor(operators_[op])) {
         Place(op);
         ready.push_back(op);
       } else if (has_ended_ || IsAwaited(op)) {
@@ -110,7 +116,7 @@ class GraphCutter {
     return ready;
   }
 
-  // Whether the job has nothing left to wait for in the operator's input.
+  // Whether no collective is still in flight on the input of `wait`.
   bool IsAwaited(std::size_t wait) const {
     return std::ranges::none_of(saved(wait).uses, [&](std::size_t used) {
       return in_flight_.contains(call_.tensor(used).storage);
@@ -127,21 +133,23 @@ class GraphCutter {
     const auto shares = [&](std::size_t other) {
       return call_.tensor(other).storage == call_.tensor(tensor).storage;
     };
-    for (std::size_t other = first_open_; other < named_.size(); ++other) {
+    for (std::size_t other = first_unplaced_; other < operators_.size(); ++other) {
       if (other != op && !is_placed_[other] && std::ranges::any_of(saved(other).uses, shares)) {
         return true;
       }
     }
-    return call_.IsInInput(tensor) || std::ranges::any_of(call_.graph().outputs, shares);
+    return call_.AliasesInput(tensor) || std::ranges::any_of(call_.graph().outputs, shares);
   }
 
-  // Inductor keeps the order of collectives, but may run one in place, on a copy if need be.
+  // Matches the recorded collective with the graph's next one, and returns false if they differ.
+  // Inductor keeps the order of collectives, but may run one in place, on a copy if necessary.
   bool CutAtCollective(NodeIndex index) {
-    std::size_t op = first_open_;
-    while (op < named_.size() && (is_placed_[op] || !IsFunctionalCollective(named_[op]))) ++op;
+    std::size_t op = first_unplaced_;
+    while (op < operators_.size() && (is_placed_[op] || !IsFunctionalCollective(operators_[op])))
+      ++op;
     const Node& node = nodes_[index];
-    if (op == named_.size() ||
-        FindFunctionalCollective(node.name) != FindFunctionalCollective(named_[op].name)) {
+    if (op == operators_.size() ||
+        FindFunctionalCollective(node.name) != FindFunctionalCollective(operators_[op].name)) {
       return false;
     }
     Part part{TakeReady(op), {builder_.tree().parent(index), index}};
@@ -149,7 +157,7 @@ class GraphCutter {
     const std::vector<std::size_t> results = saved(op).results;
     const TensorList inputs = TensorsOf(node.inputs);
     const TensorList outputs = TensorsOf(node.outputs);
-    if (!HasItsInputs(op) || inputs.size() < uses.size() || outputs.size() != results.size()) {
+    if (!InputsAreReady(op) || inputs.size() < uses.size() || outputs.size() != results.size()) {
       return false;
     }
     for (std::size_t i = 0; i < uses.size(); ++i) {
@@ -158,12 +166,12 @@ class GraphCutter {
       if (buffer.layout->shape != call_.tensor(sent).layout->shape) return false;
       const bool is_in_place =
           std::ranges::count(outputs, buffer.storage, &RecordedTensor::storage) > 0;
-      const bool is_input_itself =
-          call_.IsInInput(sent) &&
-          builder_.Renamed(buffer, label_).storage == call_.tensor(sent).storage;
-      if (!is_input_itself &&
-          (call_.IsInInput(sent) || buffer.offset != call_.tensor(sent).offset ||
-           (is_in_place && IsUsedElsewhere(sent, op)))) {
+      const bool needs_copy =
+          call_.AliasesInput(sent)
+              ? builder_.Renamed(buffer, label_).storage != call_.tensor(sent).storage
+              : buffer.offset != call_.tensor(sent).offset ||
+                    (is_in_place && IsUsedElsewhere(sent, op));
+      if (needs_copy) {
         part.operators.push_back(call_.graph().operators.size());
         sent = call_.Copy(sent);
       }
@@ -188,7 +196,7 @@ class GraphCutter {
     return true;
   }
 
-  bool CutAtWait(NodeIndex index) {
+  void CutAtWait(NodeIndex index) {
     std::set<std::int64_t> awaited;
     ForEachTensor(nodes_[index].inputs, [&](const RecordedTensor& input) {
       const auto buffer = buffers_.find(input.storage);
@@ -196,22 +204,22 @@ class GraphCutter {
                                               : builder_.Renamed(input, label_).storage);
     });
     const auto is_this_wait = [&](std::size_t op) {
-      return !is_placed_[op] && IsWaitTensor(named_[op]) && HasItsInputs(op) &&
+      return !is_placed_[op] && IsWaitTensor(operators_[op]) && InputsAreReady(op) &&
              !saved(op).uses.empty() && awaited.contains(call_.tensor(saved(op).uses[0]).storage);
     };
-    std::size_t op = first_open_;
-    while (op < named_.size() && !is_this_wait(op)) ++op;
-    if (op < named_.size()) {
+    std::size_t op = first_unplaced_;
+    while (op < operators_.size() && !is_this_wait(op)) ++op;
+    if (op < operators_.size()) {
       parts_.push_back({TakeReady(op), {builder_.tree().parent(index), index}});
       PlaceWait(op);
     }
     for (const std::int64_t storage : awaited) in_flight_.erase(storage);
-    return true;
   }
 
-  // An output may have the address of an input that was freed or donated meanwhile.
+  // Gives the outputs their storage ids. The recorded ids will not do, because an output may reuse
+  // the address of an input that was freed or donated during the call.
   void ReturnOutputs(NodeIndex results) {
-    std::map<std::int64_t, std::int64_t> storages;  // By the recorded one.
+    std::map<std::int64_t, std::int64_t> storages;  // New ids, by recorded id.
     std::set<std::int64_t> taken;
     const TensorList outputs = TensorsOf(nodes_[results].inputs);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -222,7 +230,7 @@ class GraphCutter {
         if (is_new) {
           const std::int64_t own = call_.tensor(number).storage;
           const bool is_copy =
-              call_.IsInInput(number) && builder_.Renamed(output, label_).storage != own;
+              call_.AliasesInput(number) && builder_.Renamed(output, label_).storage != own;
           entry->second = is_copy || !taken.insert(own).second ? builder_.NewId() : own;
           builder_.Rename(output.storage, results, entry->second);
         }
@@ -242,14 +250,14 @@ class GraphCutter {
   const std::vector<Node>& nodes_;
   NodeIndex label_;
   GraphCall call_;
-  std::vector<Node> named_;  // The graph's operators, with only their schemas.
+  std::vector<Node> operators_;  // The graph's operators, with only their schemas.
   std::vector<bool> is_placed_;
   std::vector<bool> is_ready_;  // For each tensor.
-  std::size_t first_open_ = 0;
+  std::size_t first_unplaced_ = 0;
   bool has_ended_ = false;
   std::vector<Part> parts_;
   std::vector<Renaming> renames_;
-  std::map<std::int64_t, std::int64_t> buffers_;  // The collectives' storages, and their new ids.
+  std::map<std::int64_t, std::int64_t> buffers_;  // New ids of the collectives' storages.
   std::set<std::int64_t> in_flight_;
 };
 

@@ -16,7 +16,7 @@ namespace et {
 namespace {
 
 const Equivalent* FindEquivalent(const Node& node) {
-  // A trace repeats a few names.
+  // Matching patterns is slow and a trace repeats a few names, so cache the results.
   static thread_local std::map<std::string, const Equivalent*, std::less<>> known;
   constexpr std::size_t kMostKnown = 4096;
   if (const auto found = known.find(node.name); found != known.end()) return found->second;
@@ -27,7 +27,8 @@ const Equivalent* FindEquivalent(const Node& node) {
   return known[std::string(node.name)] = found != all.end() ? &*found : nullptr;
 }
 
-// Gives each name in the declared tensor that has no value yet that of `real`.
+// Binds the size and dtype symbols of `declared` to the values in `real`, unless already bound.
+// "..." takes all the dimensions that the other symbols leave.
 void BindNames(const nlohmann::json& declared, const RecordedTensor& real, GraphSymbols& symbols) {
   const std::string dtype = declared["dtype"];
   symbols.dtypes.try_emplace(dtype, real.dtype());
@@ -50,11 +51,7 @@ class EquivalentFinder {
       : builder_(builder), nodes_(builder.nodes()), tree_(builder.tree()) {}
 
   void Run() {
-    for (const Node& node : nodes_) {
-      if (const auto call = IsAten(node.name) ? std::nullopt : FindC10dOperator(node.name)) {
-        NoteCollective(call->first);
-      }
-    }
+    may_be_sharded_ = std::ranges::any_of(nodes_, SuggestsSharding);
     for (NodeIndex index = 0; index < std::ssize(nodes_); ++index) {
       const Node& node = nodes_[index];
       if (builder_.StandingOf(index) != Standing::kRecorded || IsAten(node.name)) continue;
@@ -75,31 +72,32 @@ class EquivalentFinder {
     return parent != kNoNode && nodes_[parent].schema != nullptr;
   }
 
-  // A function of the same name may be made of operators.
+  // Whether the label's operators already do the work. A function may share a fused kernel's name
+  // and still be written with ordinary operators.
   bool ComputesInside(NodeIndex label) const {
     return std::ranges::any_of(tree_.children(label), [&](NodeIndex child) {
       const Node& node = nodes_[child];
       if (IsLabel(node) || IsC10dOperator(node) || !ComputesBySchema(node) || OnlyViews(node)) {
         return false;
       }
-      // A sum over rows is a bias's gradient, and a copy prepares an input.
-      const auto is_large = [](const RecordedTensor& result) {
+      // These do not count: a sum over rows is a bias's gradient, and a copy prepares an input.
+      const auto is_float_matrix = [](const RecordedTensor& result) {
         return IsFloat(result.dtype()) && result.shape().size() > 1;
       };
-      return !IsAten(node.name) || (InfoOf(node).elements == Elements::kComputed &&
-                                    (node.outputs.empty() || AnyTensor(node.outputs, is_large)));
+      return !IsAten(node.name) ||
+             (InfoOf(node).elements == Elements::kComputed &&
+              (node.outputs.empty() || AnyTensor(node.outputs, is_float_matrix)));
     });
   }
 
-  void NoteCollective(CollectiveKind kind) {
-    if (kind == CollectiveKind::kAllReduce || kind == CollectiveKind::kBarrier ||
-        IsTransfer(kind)) {
-      return;
-    }
-    may_be_sharded_ = true;
+  static bool SuggestsSharding(const Node& node) {
+    const auto call = IsAten(node.name) ? std::nullopt : FindC10dOperator(node.name);
+    return call && call->first != CollectiveKind::kAllReduce &&
+           call->first != CollectiveKind::kBarrier && !IsTransfer(call->first);
   }
 
-  // The parameter keeps the gradient that it is given, unless it has one already to add it to.
+  // Records the gradient that an AccumulateGrad leaves in its parameter: the incoming one, or the
+  // existing gradient that the incoming one is added to.
   void NoteGradient(NodeIndex label) {
     const auto children = tree_.children(label);
     const TensorList given = TensorsOf(nodes_[label].inputs);
@@ -129,7 +127,8 @@ class EquivalentFinder {
     builder_.Set(step, Standing::kDescribed);
   }
 
-  static const RecordedTensor* Select(const Node& node, std::string_view selector) {
+  // `selector` is a position among the input tensors, or an argument's name for its largest tensor.
+  static const RecordedTensor* SelectInput(const Node& node, std::string_view selector) {
     const auto position = ParseInteger<std::size_t>(selector);
     const TensorList tensors =
         position ? TensorsOf(node.inputs) : TensorsOf(node.Argument(selector));
@@ -137,9 +136,10 @@ class EquivalentFinder {
     return tensors.empty() ? nullptr : std::ranges::max(tensors, {}, &RecordedTensor::numel);
   }
 
-  // Autograd runs backward functions in the reverse order of their forward passes.
+  // Takes the latest matching forward call, since autograd runs backward functions in reverse
+  // order.
   NodeIndex TakeForward(const Equivalent& entry, const Node& backward) {
-    const RecordedTensor* const gradient = Select(backward, "0");
+    const RecordedTensor* const gradient = SelectInput(backward, "0");
     for (auto at = forwards_.rbegin(); gradient != nullptr && at != forwards_.rend(); ++at) {
       const auto [index, numel] = *at;
       const std::string_view name = nodes_[index].name;
@@ -164,7 +164,7 @@ class EquivalentFinder {
         const NodeIndex from = selector.starts_with(kForward) ? forward : index;
         if (selector.starts_with(kForward)) selector.remove_prefix(kForward.size());
         const RecordedTensor* const found =
-            from != kNoNode ? Select(nodes_[from], selector) : nullptr;
+            from != kNoNode ? SelectInput(nodes_[from], selector) : nullptr;
         if (found != nullptr && HasData(*found) &&
             (!largest || found->numel() > largest->numel())) {
           largest = builder_.Renamed(*found, from);
@@ -181,7 +181,7 @@ class EquivalentFinder {
     }
   }
 
-  // The first buffer of that size that the function allocates, and that no output is yet.
+  // The first child of `label`, not in `taken`, that allocates the wanted dtype and element count.
   NodeIndex FindBuffer(NodeIndex label, const TensorLayout& wanted,
                        const std::vector<NodeIndex>& taken) const {
     for (const NodeIndex child : tree_.children(label)) {
@@ -208,7 +208,8 @@ class EquivalentFinder {
     bind(declared["outputs"], outputs);
     if (entry.sizes != nullptr) entry.sizes(symbols);
     Result<SavedGraph> graph = ReadSavedGraph(entry.graph, {}, symbols);
-    if (!graph.ok() || !GraphCall::Fit(*graph, graph->inputs, inputs) || !KeepsElements(*graph)) {
+    if (!graph.ok() || !GraphCall::Fit(*graph, graph->inputs, inputs) ||
+        !ReshapesKeepNumel(*graph)) {
       return false;
     }
     Builder::Slot slot{index};
@@ -218,7 +219,7 @@ class EquivalentFinder {
         const TensorLayout& layout = graph->tensors[output].layout;
         const NodeIndex buffer = buffers.emplace_back(FindBuffer(index, layout, buffers));
         if (buffer == kNoNode) return false;
-        // Later nodes take it in its own shape, as a view.
+        // The output is a view in the graph's shape. Later nodes still see the buffer's own shape.
         outputs.push_back(builder_.Renamed(*FirstResult(nodes_[buffer]), buffer));
         if (outputs.back().layout->shape != layout.shape) {
           outputs.back().layout = builder_.arena().Intern(layout);
@@ -246,8 +247,9 @@ class EquivalentFinder {
     return true;
   }
 
-  // A size that does not divide shows in a reshape.
-  bool KeepsElements(const SavedGraph& graph) const {
+  // A reshape loses elements if a size does not divide evenly, and the equivalent then does not
+  // fit.
+  bool ReshapesKeepNumel(const SavedGraph& graph) const {
     return std::ranges::all_of(graph.operators, [&](const SavedGraph::Operator& op) {
       return !builder_.arena().InternSchema(op.schema)->IndexOf("shape") ||
              graph.tensors[op.uses[0]].layout.numel == graph.tensors[op.results[0]].layout.numel;
@@ -257,11 +259,11 @@ class EquivalentFinder {
   Builder& builder_;
   const std::vector<Node>& nodes_;
   const CallTree& tree_;
-  std::vector<std::pair<NodeIndex, std::int64_t>> forwards_;  // With the size of their result.
-  // Since the last step, by storage and offset.
+  std::vector<std::pair<NodeIndex, std::int64_t>> forwards_;  // With their result's numel.
+  // The gradients since the last optimizer step, by storage and offset.
   std::map<std::pair<std::int64_t, std::int64_t>, const RecordedTensor*> gradients_;
   bool knows_gradients_ = true;
-  bool may_be_sharded_ = false;  // Then an optimizer updates only its rank's share.
+  bool may_be_sharded_ = false;  // If so, an optimizer updates only this rank's shard.
 };
 
 }  // namespace

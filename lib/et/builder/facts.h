@@ -5,22 +5,38 @@
 
 namespace et {
 
-// The steps of BuildProgram that merge a rank's other files into its program.
+// The parts of BuildProgram that fill in a program from a rank's other files and from its nodes.
+
+// The entry for `node` in a map of notes by record id; null if there is none.
+template <typename Map>
+const typename Map::mapped_type* NoteOf(const Map& notes, const Node& node) {
+  const auto found = notes.find(node.record_id);
+  return found != notes.end() && node.record_id != 0 ? &found->second : nullptr;
+}
 
 // Gives the nodes their exact floats, and storage ids that are never reused.
 void AddNotedArguments(const Notes& notes, Builder& builder);
 
-// Sources, times, switches, and the values of inputs.
+// Adds source locations, times, kernel switches and the saved values of inputs.
 void AddNotedFacts(const Notes& notes, Program& program);
 
 // The job's streams and events, in the form in which a Kineto trace gives them.
 DeviceActivity NotedActivity(const Notes& notes, const Program& program);
 
-// Takes the Kineto trace out of `records`. One that is unreadable or of another process adds only
-// its fault.
+// Moves the Kineto trace out of `records`. If it is unreadable or comes from another process, only
+// JobTimes::kineto_file and kineto_fault are set.
 DeviceActivity AddKinetoFacts(RankRecords& records, Program& program);
 
-// What the observer saved of integer inputs, and a finding for each Triton source that is missing.
+// Adds the values and ranges of integer inputs that PyTorch's observer saved, and a finding for
+// each missing Triton source.
 void AddResources(const std::optional<std::filesystem::path>& folder, Program& program);
+
+// The storage id that the trace gives a null data pointer. A non-empty tensor with this id is a
+// subclass wrapper, such as a DTensor, or a fake tensor, and holds no data of its own.
+std::optional<std::int64_t> FindNullStorage(NodeSpan nodes, const CallTree& tree);
+
+// The layouts of tensors that have no storage and are not sparse: the wrappers of torch.func,
+// jagged nested tensors, and oneDNN's opaque tensors.
+std::unordered_set<const TensorLayout*> FindStoragelessWrappers(NodeSpan nodes);
 
 }  // namespace et

@@ -6,14 +6,14 @@
 #include "et/ops/added_ops.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
-#include "et/program/program.h"
 
 namespace et {
 namespace {
 
 std::string FullName(const CodeNote& note) { return note.module + ":" + note.name; }
 
-// The recorder's label follows a forward pass, and is the last thing in a backward pass.
+// Pairs each autograd function's label with the recorder's results label. That is the next sibling
+// of a forward call, and the last child of a backward call.
 std::vector<FunctionCall> ListFunctionCalls(NodeSpan nodes, const CallTree& tree,
                                             const Notes& notes) {
   std::vector<FunctionCall> calls;
@@ -34,7 +34,7 @@ std::vector<FunctionCall> ListFunctionCalls(NodeSpan nodes, const CallTree& tree
   return calls;
 }
 
-// As --import takes it: a package, or a file.
+// `imported` is an argument of --import: a package name or a .py file.
 bool IsInModule(const std::string& module, const std::string& imported) {
   const std::string name =
       imported.ends_with(".py") ? std::filesystem::path(imported).stem().string() : imported;
@@ -45,7 +45,7 @@ bool IsInModule(const std::string& module, const std::string& imported) {
 
 std::set<std::string> FindFunctionsToCall(const Program& program, const Notes& notes,
                                           const std::vector<std::string>& modules) {
-  constexpr double kLeastShare = 0.02;
+  constexpr double kLeastShare = 0.02;  // Of the recording's time, spent outside operators.
   std::unordered_map<std::int64_t, double> gaps_us;
   for (const GapNote& gap : notes.gaps) gaps_us[gap.op] += gap.us;
   const auto hides_work = [&](NodeIndex index) {
@@ -71,12 +71,13 @@ std::vector<FunctionCall> ClaimFunctionCalls(Builder& builder, const Notes& note
   if (wanted.empty()) return {};
   const std::vector<Node>& nodes = builder.nodes();
   const CallTree& tree = builder.tree();
-  const std::vector<FunctionCall> calls = ListFunctionCalls(nodes, tree, notes);
+  std::vector<FunctionCall> calls = ListFunctionCalls(nodes, tree, notes);
   const auto forward_of = [&](const FunctionCall& call) {
     return call.note->kind == CodeNote::Kind::kBackward ? call.note->link
                                                         : nodes[call.results].record_id;
   };
-  // The replay's groups are not those that a function would call, and one pass needs the other.
+  // A function that issues collectives cannot be called, because it would use the job's process
+  // groups. A forward call and its backward call need each other, so both are left alone if one is.
   std::unordered_set<std::int64_t> left_alone;
   for (const FunctionCall& call : calls) {
     if (!wanted.contains(FullName(*call.note)) || tree.IsTall(call.label) ||
@@ -88,11 +89,10 @@ std::vector<FunctionCall> ClaimFunctionCalls(Builder& builder, const Notes& note
       left_alone.insert(forward_of(call));
     }
   }
-  std::vector<FunctionCall> outermost_first = calls;
-  std::ranges::sort(outermost_first, {}, &FunctionCall::label);
+  std::ranges::sort(calls, {}, &FunctionCall::label);  // Outer calls come before nested ones.
   std::vector<FunctionCall> claimed;
   std::unordered_set<std::int64_t> forwards;
-  for (const FunctionCall& call : outermost_first) {
+  for (const FunctionCall& call : calls) {
     if (left_alone.contains(forward_of(call)) ||
         builder.StandingOf(call.label) != Standing::kRecorded ||
         (call.note->kind == CodeNote::Kind::kBackward && !forwards.contains(forward_of(call)))) {

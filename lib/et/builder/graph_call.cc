@@ -15,7 +15,7 @@
 namespace et {
 namespace {
 
-// The same for calls that run the same graph on tensors of the same layouts.
+// Calls that run the same graph on tensors of the same layouts get the same hash.
 std::uint64_t HashOfGraph(std::span<const Node> nodes) {
   std::map<std::int64_t, std::size_t> numbers;
   std::uint64_t hash = 0;
@@ -62,7 +62,7 @@ bool GraphCall::Fit(const SavedGraph& graph, std::span<const std::size_t> declar
   });
 }
 
-bool GraphCall::IsInInput(std::size_t tensor) const {
+bool GraphCall::AliasesInput(std::size_t tensor) const {
   return std::ranges::binary_search(input_storages_, tensors_[tensor].storage);
 }
 
@@ -100,7 +100,7 @@ std::size_t GraphCall::Copy(std::size_t tensor) {
 
 Value GraphCall::ValueOf(const SavedGraph::Argument& argument) {
   using enum Value::Kind;
-  if (argument.kind == kTensor) return builder_.Hold(tensors_[argument.tensor]);
+  if (argument.kind == kTensor) return builder_.TensorValue(tensors_[argument.tensor]);
   if (argument.kind == kList) return Value::List(ValuesOf(argument.items));
   return argument.kind == kString || argument.kind == kDevice
              ? Value::Text(argument.kind, builder_.arena().Intern(argument.text))
@@ -116,7 +116,7 @@ std::span<const Value> GraphCall::ValuesOf(std::span<const SavedGraph::Argument>
 void GraphCall::AddPart(std::span<const std::size_t> operators, Builder::Slot slot,
                         std::string_view op, std::string_view name, std::int64_t record_id) {
   if (operators.empty()) return;
-  std::vector<Node> nodes(1);
+  std::vector<Node> nodes(1);  // The call, and then its children.
   std::vector<RecordedTensor> inputs;
   std::set<std::int64_t> known;    // Tensors, by id.
   std::set<std::int64_t> written;  // Storages.
@@ -152,6 +152,7 @@ void GraphCall::AddPart(std::span<const std::size_t> operators, Builder::Slot sl
   for (const RecordedTensor& input : inputs) {
     accesses.push_back(written.contains(input.storage) ? Access::kUpdate : Access::kRead);
   }
+  // The hash covers the call itself, so make the call once without its text.
   nodes.front() = builder_.MakeCall(op, name, "", inputs, accesses, outputs);
   const std::string text = fmt::format("{} {:016x}", graph_.pass, HashOfGraph(nodes));
   nodes.front() = builder_.MakeCall(op, name, text, inputs, accesses, outputs);

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -12,28 +11,30 @@
 
 namespace et {
 
-// One call of a saved graph: it ties the graph's tensors to the trace's, and adds its operators.
+// One call of a saved graph. It maps the graph's tensors, given by their number in the graph, to
+// the trace's tensors, and adds the graph's operators to the program.
 class GraphCall {
  public:
-  // `inputs` must have the shapes and types of the graph's.
+  // `inputs` must fit the graph's inputs.
   GraphCall(SavedGraph graph, Builder& builder, std::span<const RecordedTensor> inputs);
 
+  // Whether `tensors` have the shapes and dtypes of the graph's tensors numbered `declared`.
   static bool Fit(const SavedGraph& graph, std::span<const std::size_t> declared,
                   std::span<const RecordedTensor> tensors);
 
   const SavedGraph& graph() const { return graph_; }
   const RecordedTensor& tensor(std::size_t number) const { return tensors_[number]; }
-  bool IsInInput(std::size_t tensor) const;
+  bool AliasesInput(std::size_t tensor) const;
 
-  // The tensor is `recorded` from the start, and its views lie in the same storage.
+  // Identifies the tensor with `recorded`, and moves its views into the storage of `recorded`.
   void Tie(std::size_t tensor, const RecordedTensor& recorded);
-  // The tensor leaves the graph with the layout and storage of `recorded`.
+  // Marks the tensor as returned to the job, with the layout and storage of `recorded`.
   void Return(std::size_t tensor, const RecordedTensor& recorded);
-  // Adds an operator that copies the tensor, and returns the copy.
+  // Appends a clone of the tensor to the graph's operators, and returns the copy's number.
   std::size_t Copy(std::size_t tensor);
 
-  // Adds the given operators as one call of `op`, which returns those results that are returned
-  // or that other operators use.
+  // Adds `operators` as the children of one call of `op`. The call's outputs are their results that
+  // were passed to Return or that the rest of the graph uses.
   void AddPart(std::span<const std::size_t> operators, Builder::Slot slot, std::string_view op,
                std::string_view name, std::int64_t record_id = 0);
 
@@ -45,7 +46,7 @@ class GraphCall {
   Builder& builder_;
   std::vector<RecordedTensor> tensors_;
   std::vector<std::size_t> use_counts_;
-  std::multimap<std::int64_t, std::size_t> by_storage_;  // The graph's.
+  std::multimap<std::int64_t, std::size_t> by_storage_;  // Tensors, by the graph's storage.
   std::map<std::size_t, RecordedTensor> returned_;
   std::vector<std::int64_t> input_storages_;
 };

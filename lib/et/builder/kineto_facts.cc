@@ -8,7 +8,8 @@ namespace {
 
 using Matches = std::map<NodeIndex, const KinetoRange*>;
 
-// Where ranges have no ids, those of one name pair up with the nodes in order, if they are as many.
+// Matches Kineto's ranges to nodes by record id. Old profilers wrote no ids; then the ranges and
+// nodes of one name are paired in order, provided that their counts are equal.
 Matches MatchRanges(const KinetoTrace& kineto, NodeSpan nodes) {
   std::unordered_map<std::int64_t, const KinetoRange*> by_id;
   std::map<std::string_view, std::pair<std::vector<const KinetoRange*>, std::vector<NodeIndex>>>
@@ -47,7 +48,7 @@ std::vector<std::int64_t> LaunchesIn(KinetoTrace& kineto, const KinetoRange& ran
   return launches;
 }
 
-void AddStep(const KinetoTrace& kineto, const Matches& matches, JobTimes& times) {
+void AddProfiledStep(const KinetoTrace& kineto, const Matches& matches, JobTimes& times) {
   std::vector<Interval> calls;
   std::vector<Interval> compute;
   for (const DeviceWork& work : kineto.work) {
@@ -72,10 +73,10 @@ void AddStep(const KinetoTrace& kineto, const Matches& matches, JobTimes& times)
                     communication_us + CoveredTime(compute) - CoveredTime(calls)};
 }
 
-void AddPlaces(KinetoTrace& kineto, const Matches& matches, Program& program) {
+void AddSourceLocations(KinetoTrace& kineto, const Matches& matches, Program& program) {
   std::map<std::string, std::multimap<double, NodeIndex>> threads;
   for (const auto& [node, range] : matches) {
-    // A node with exact numbers has a note, which knows its line.
+    // A node with exact numbers has a note, which already gives its source line.
     if (kineto.frames.contains(range->thread) && !program.nodes[node].has_exact_numbers) {
       threads[range->thread].emplace(range->start_us, node);
     }
@@ -129,7 +130,7 @@ DeviceActivity AddKinetoFacts(RankRecords& records, Program& program) {
     times.kineto_fault = read.ok() ? "no operator matches the trace" : read.error().message;
     return {};
   }
-  // Ids and names agree between any two recordings of one program, so only this tells them apart.
+  // Two recordings of one program have the same ids and names, so only the pid tells them apart.
   if (const auto pid = matches.begin()->second->pid; pid != 0 && pid != program.origin.pid) {
     times.kineto_fault =
         fmt::format("process {} wrote it, and process {} the trace", pid, program.origin.pid);
@@ -137,8 +138,8 @@ DeviceActivity AddKinetoFacts(RankRecords& records, Program& program) {
   }
   KinetoTrace& kineto = *read;
   program.node_facts.resize(program.nodes.size());
-  AddStep(kineto, matches, times);
-  AddPlaces(kineto, matches, program);
+  AddProfiledStep(kineto, matches, times);
+  AddSourceLocations(kineto, matches, program);
   if (records.prefers_kineto || times.host_source == TimeSource::kNone) {
     TakeOverHostTimes(kineto, matches, program);
   }

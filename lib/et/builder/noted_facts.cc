@@ -9,13 +9,8 @@
 namespace et {
 namespace {
 
-template <typename Map>
-const typename Map::mapped_type* NoteOf(const Map& notes, const Node& node) {
-  const auto found = notes.find(node.record_id);
-  return found != notes.end() && node.record_id != 0 ? &found->second : nullptr;
-}
-
-// A number that was edited in the trace stays as it is.
+// Restores the digits that the trace rounded off. A number that differs by more was edited in the
+// trace, and is kept.
 void MakeExact(Value& value, double exact) {
   constexpr double kRounding = 1e-6;
   if (value.is(Value::Kind::kDouble) && std::abs(value.number().value_or(0) - exact) <= kRounding) {
@@ -38,7 +33,7 @@ void AddExactFloats(const InputNotes& noted, Node& node, TraceArena& arena) {
   node.inputs = inputs;
 }
 
-// A job on the CPU says nothing about a GPU's kernels.
+// The GPU switches of a CPU job had no effect on it, so they are left unset.
 KernelSwitches NotedSwitches(const Notes& notes) {
   const auto noted = [&](const std::string& name) {
     const auto found = notes.switches.find(name);
@@ -65,7 +60,7 @@ void AddGaps(const Notes& notes, NotedPlaces& places, Program& program) {
   }
   nodes.erase(0);
   for (const GapNote& gap : notes.gaps) {
-    // The other threads may be Gloo's.
+    // In a job with collectives, time on other threads may be Gloo's work.
     if (gap.is_on_other_threads && !notes.calls.empty()) continue;
     program.times.gaps.push_back({gap.us, nodes.contains(gap.op) ? nodes[gap.op] : kNoNode,
                                   places[gap.place], gap.is_in_transform});
@@ -90,11 +85,12 @@ void AddTimes(const Notes& notes, JobTimes& times) {
 
 }  // namespace
 
-// The trace's storage ids are addresses. FSDP frees and refills a storage, which then takes the
-// address of a tensor that the trace seems still to hold. In a node without a note, such as one of
-// Gloo's, an address means the storage that last had it.
+// The trace's storage ids are addresses, which is ambiguous: FSDP frees and refills a storage,
+// which may then get the address of a tensor that still looks alive. So use the notes' storage
+// numbers. In a node without a note, such as one of Gloo's, an address means the storage that last
+// had it.
 void AddNotedArguments(const Notes& notes, Builder& builder) {
-  constexpr std::int64_t kFirstId = std::int64_t{1} << 32;  // Above any of the trace's own.
+  constexpr std::int64_t kFirstId = std::int64_t{1} << 32;  // Above all the trace's storage ids.
   std::unordered_map<std::int64_t, std::int64_t> latest;
   const auto renumber = [&](std::span<const Value> values, std::span<const std::int64_t> numbers) {
     const bool are_noted = numbers.size() == CountTensors(values);
@@ -111,8 +107,9 @@ void AddNotedArguments(const Notes& notes, Builder& builder) {
     const OperatorNote* const note = NoteOf(notes.operators, node);
     node.has_exact_numbers = note != nullptr;
     const InputNotes* const inputs = NoteOf(notes.inputs, node);
-    if (inputs != nullptr && !inputs->floats.empty())
+    if (inputs != nullptr && !inputs->floats.empty()) {
       AddExactFloats(*inputs, node, builder.arena());
+    }
     builder.SetInputs(node, renumber(node.inputs, (note != nullptr ? *note : none).input_storages));
     node.outputs = renumber(node.outputs, (note != nullptr ? *note : none).output_storages);
   }
@@ -147,18 +144,19 @@ void AddNotedFacts(const Notes& notes, Program& program) {
   }
 }
 
-// Launches are numbered with room between them for an event and a wait.
+// Launches, event records and waits share one rising sequence of ids. A launch's id is its record
+// id times kIdsPerLaunch, which leaves ids free for the records and waits around it.
 DeviceActivity NotedActivity(const Notes& notes, const Program& program) {
   if (!notes.is_on_gpu) return {};
   const NodeSpan nodes = program.nodes;
   const RecordedComms& log = program.comms;
-  constexpr std::int64_t kRoom = 4;
+  constexpr std::int64_t kIdsPerLaunch = 4;
   DeviceActivity activity{.has_all_waits = true};
   const auto launch = [&](const Node& node, const OperatorNote& note, std::int64_t stream,
                           bool is_nccl) {
     activity.work.push_back(
-        {node.record_id * kRoom, stream, note.begin_us, note.begin_us + 1, is_nccl});
-    activity.launches[node.id] = {node.record_id * kRoom};
+        {node.record_id * kIdsPerLaunch, stream, note.begin_us, note.begin_us + 1, is_nccl});
+    activity.launches[node.id] = {node.record_id * kIdsPerLaunch};
   };
   for (const Node& node : nodes) {
     const OperatorNote* const note = NoteOf(notes.operators, node);
@@ -167,8 +165,8 @@ DeviceActivity NotedActivity(const Notes& notes, const Program& program) {
       launch(node, *note, *note->stream, /*is_nccl=*/false);
     }
   }
-  // A call that does not block runs on its group's stream, after what its caller's has been given.
-  std::map<std::string_view, std::int64_t> own_streams;
+  // An asynchronous collective runs on its group's stream, which first waits for the caller's.
+  std::map<std::string_view, std::int64_t> group_streams;
   std::vector<std::optional<StreamWait>> ends;
   for (const RecordedCall& call : log.calls) {
     const Node& node = nodes[call.node];
@@ -177,10 +175,10 @@ DeviceActivity NotedActivity(const Notes& notes, const Program& program) {
     if (note == nullptr || !note->stream) continue;
     std::int64_t stream = *note->stream;
     if (!call.blocks.value) {
-      const std::int64_t id = node.record_id * kRoom;
-      stream = own_streams
+      const std::int64_t id = node.record_id * kIdsPerLaunch;
+      stream = group_streams
                    .try_emplace(call.collective.group.name,
-                                StreamWait::kAll - 1 - std::ssize(own_streams))
+                                StreamWait::kAll - 1 - std::ssize(group_streams))
                    .first->second;
       activity.waits.push_back({id - 1, stream, id - 2, *note->stream});
       end = StreamWait{.record = id + 1, .awaited_stream = stream};
@@ -192,7 +190,7 @@ DeviceActivity NotedActivity(const Notes& notes, const Program& program) {
       const OperatorNote* const note = NoteOf(notes.operators, nodes[wait.node]);
       const std::optional<StreamWait>& end = ends[call];
       if (!end || note == nullptr || !note->stream) continue;
-      activity.waits.push_back({(nodes[wait.node].record_id * kRoom) + 2, *note->stream,
+      activity.waits.push_back({(nodes[wait.node].record_id * kIdsPerLaunch) + 2, *note->stream,
                                 end->record, end->awaited_stream});
     }
   }
@@ -201,8 +199,8 @@ DeviceActivity NotedActivity(const Notes& notes, const Program& program) {
     if (!event.waits) {
       recorded[event.event] = event;
     } else if (const auto record = recorded.find(event.event); record != recorded.end()) {
-      activity.waits.push_back({(event.after * kRoom) + 2, event.stream,
-                                (record->second.after * kRoom) + 1, record->second.stream});
+      activity.waits.push_back({(event.after * kIdsPerLaunch) + 2, event.stream,
+                                (record->second.after * kIdsPerLaunch) + 1, record->second.stream});
     }
   }
   return activity;

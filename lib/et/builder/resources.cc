@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Reads nid_<node>_tid_<input>.dat.
+// Parses nid_<node>_tid_<input>.dat.
 std::optional<std::pair<NodeId, std::size_t>> ParseDataFileName(std::string_view name) {
   constexpr std::string_view kMiddle = "_tid_";
   const auto middle = name.find(kMiddle);
@@ -38,7 +38,8 @@ DataFiles ListDataFiles(const fs::path& resources) {
   return files;
 }
 
-// tensor_range is JSON in a string, by input: {"1":[35,966]}.
+// The tensor_range attribute is a JSON string with each input's minimum and maximum:
+// {"1":[35,966]}.
 std::map<std::size_t, Bounds> RecordedRanges(const Node& node) {
   std::map<std::size_t, Bounds> ranges;
   const std::string text(node.Attr("tensor_range").text());
@@ -58,7 +59,8 @@ std::map<std::size_t, Bounds> RecordedRanges(const Node& node) {
   return ranges;
 }
 
-// The observer dumps raw memory and ignores strides, and it misplaces a view with an offset.
+// PyTorch's observer dumps raw memory, so the file is wrong for a strided view or one with an
+// offset.
 bool WasSavedFaithfully(const RecordedTensor& tensor, const fs::path& file) {
   TensorLayout contiguous = *tensor.layout;
   contiguous.strides.reset();

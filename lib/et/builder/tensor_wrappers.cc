@@ -1,18 +1,16 @@
-#include "et/builder/tensor_wrappers.h"
-
 #include <algorithm>
-#include <cstdint>
 #include <map>
-#include <optional>
 #include <unordered_set>
 
+#include "et/builder/facts.h"
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
 
 namespace et {
 namespace {
 
-// A wrapper's id is the one that the call which Python passes on no longer has.
+// A subclass unwraps its tensors and calls the same operator again. So an input storage that the
+// inner call lacks gets a vote for being the null storage, and one that it keeps loses a vote.
 void VoteOnWrapperInputs(NodeSpan nodes, const CallTree& tree, NodeIndex marker,
                          std::unordered_set<NodeIndex>& voted, std::map<std::int64_t, int>& votes) {
   const NodeIndex wrapper = tree.parent(marker);
@@ -62,7 +60,8 @@ std::unordered_set<const TensorLayout*> FindStoragelessWrappers(NodeSpan nodes) 
       });
     }
   }
-  // A sparse tensor is recorded with strides of zero. So is a wrapper that was expanded.
+  // Sparse tensors are recorded with strides of zero, but so are expanded wrappers. Such layouts
+  // count as sparse if a sparse operator appears, or if no storageless tensor looks different.
   const auto looks_sparse = [](const TensorLayout* layout) {
     return !layout->shape.empty() && (!layout->strides || std::ranges::count(*layout->strides, 0) ==
                                                               std::ssize(layout->shape));

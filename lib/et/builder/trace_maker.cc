@@ -11,7 +11,7 @@ namespace {
 
 using nlohmann::json;
 
-// The observer writes a node's arguments as four lists that nest alike.
+// PyTorch's observer writes a node's arguments as four lists with the same nesting.
 struct Columns {
   json values = json::array();
   json shapes = json::array();

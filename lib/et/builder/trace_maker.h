@@ -6,8 +6,8 @@
 
 namespace et {
 
-// Makes a trace from values, for a job that PyTorch did not record: a Chakra file or a machine's
-// probes. Its nodes do not nest.
+// Builds a trace for a job that PyTorch did not record: a Chakra file, or the probes that measure a
+// machine. All its nodes are children of the root.
 class TraceMaker {
  public:
   using Sizes = std::vector<std::int64_t>;
@@ -22,11 +22,12 @@ class TraceMaker {
   Value List(const std::vector<Value>& items);
   Value Ints(const Sizes& numbers);
 
-  // The nodes that these return are valid until the next is added. Each has its index plus 1 as id.
+  // A returned reference is valid until the next node is added. A node's id is its index plus 1.
   Node& AddOperator(std::string_view schema, const std::vector<Value>& inputs,
                     const std::vector<Value>& outputs = {});
   void AddGroupTable(std::span<const DeclaredGroup> groups);
-  // As NCCL's record, since that names its group. Its tensors are new unless `buffer` is given.
+  // Adds a record_param_comms node, because that form names the group. The call gets new tensors,
+  // except that `buffer`, if given, is its input.
   Node& AddCall(const Collective& call, std::int64_t number, bool blocks = false,
                 std::optional<Value> buffer = std::nullopt);
   void AddWait(const Collective& call, std::int64_t number);
@@ -42,7 +43,7 @@ class TraceMaker {
   std::int64_t last_tensor_id_ = 0;
 };
 
-// A TraceMaker's trace, as PyTorch's observer would write it.
+// The JSON that PyTorch's observer would write for a trace from TraceMaker.
 std::string TraceJson(const Trace& trace);
 
 }  // namespace et

@@ -1,7 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 #include "et/base/files.h"
 #include "et/builder/unseen_code.h"
 #include "et/ops/added_ops.h"
@@ -10,8 +8,8 @@
 namespace et {
 namespace {
 
-// As the recorder notes a launch. Inductor's node has the kernel's arguments, then in older
-// versions its grid as a text, then the stream.
+// Describes the launch of an Inductor kernel in the format of the recorder's notes. The node's
+// inputs are the kernel's arguments, then (in older PyTorch) the grid as a string, then the stream.
 nlohmann::json LaunchOf(const Node& node) {
   nlohmann::json launch = {{"name", node.name}, {"inductor", true}};
   nlohmann::json& arguments = launch["arguments"] = nlohmann::json::array();
@@ -59,21 +57,22 @@ bool AddTritonKernel(Builder& builder, NodeIndex index, const CodeNote* note,
 
 }  // namespace
 
-// On a GPU all of Inductor's kernels are Triton's or operators, so then a region has no other work.
 void AddTritonKernels(Builder& builder, const Notes* notes,
                       const std::filesystem::path& resources) {
   const std::vector<Node>& nodes = builder.nodes();
   const CallTree& tree = builder.tree();
-  std::vector<NodeIndex> inductors;
+  std::vector<NodeIndex> inductor_kernels;
   for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
     if (builder.StandingOf(index) != Standing::kRecorded || !IsTritonKernel(nodes[index])) continue;
     const CodeNote* const note = CodeNoteOf(notes, nodes[index]);
     if (AddTritonKernel(builder, index, note, resources) && note == nullptr) {
-      inductors.push_back(index);
+      inductor_kernels.push_back(index);
     }
   }
+  // On a GPU, Inductor runs only Triton kernels and operators, so the compiled regions around these
+  // kernels hide no other work.
   std::set<NodeIndex> seen;
-  for (NodeIndex around : inductors) {
+  for (NodeIndex around : inductor_kernels) {
     while ((around = tree.parent(around)) != kNoNode && seen.insert(around).second) {
       if (IsUnseenCode(nodes[around])) builder.Set(around, Standing::kDescribed);
     }

@@ -1,16 +1,17 @@
 #include "et/builder/unseen_code.h"
 
 #include <algorithm>
-#include <utility>
+#include <map>
 
 #include "et/base/text.h"
+#include "et/builder/facts.h"
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
 
 namespace et {
 namespace {
 
-// What a compiler ran to learn shapes, or to time its kernels, is no work of the job.
+// Operators that the compiler ran to infer shapes or to autotune kernels are not the job's work.
 void DropCompilation(Builder& builder) {
   for (const NodeIndex index : builder.tree().top_down()) {
     if (builder.StandingOf(index) == Standing::kRecorded && IsCompilation(builder.nodes()[index])) {
@@ -64,9 +65,7 @@ std::vector<RecordedTensor> TensorsAt(const Builder& builder, std::span<const Va
 }
 
 const CodeNote* CodeNoteOf(const Notes* notes, const Node& node) {
-  if (notes == nullptr || node.record_id == 0 || node.schema != nullptr) return nullptr;
-  const auto found = notes->code.find(node.record_id);
-  return found != notes->code.end() ? &found->second : nullptr;
+  return notes != nullptr && node.schema == nullptr ? NoteOf(notes->code, node) : nullptr;
 }
 
 void AddUnseenCode(Builder& builder, const Notes* notes,
@@ -85,7 +84,7 @@ void AddUnseenCode(Builder& builder, const Notes* notes,
     return;
   }
   DropCompilation(builder);
-  // Graphs rename storages, so they go before all else that is added.
+  // Graphs rename storages, so they are added first and the other additions see the new ids.
   if (notes != nullptr) {
     const std::vector<FunctionCall> calls = ClaimFunctionCalls(builder, *notes, functions);
     AddCompiledGraphs(builder, *notes, options.limits, program.graph_faults);
