@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "et/base/numbers.h"
+
 namespace et {
 
-// What became of a node. Every node has exactly one class; docs/replay.md defines them.
+// What a replay does with a node. Every node has exactly one class; docs/replay.md defines them.
 enum class NodeClass : std::uint8_t {
   kRun,
   kTranslated,
@@ -25,6 +27,15 @@ inline std::string_view ToString(NodeClass node_class) {
   return kNodeClassNames.at(static_cast<std::size_t>(node_class));
 }
 
+// What a node contributes to the plan.
+enum class Role : std::uint8_t {
+  kNone,      // It is not work.
+  kOperator,  // It runs, or has its outputs supplied.
+  kNothing,   // Counts as an operator, but needs no step: an alias, a hint, undescribed work.
+  kCall,
+  kWait,
+};
+
 struct ClassCounts {
   std::array<std::int64_t, kNodeClassNames.size()> counts = {};
 
@@ -36,16 +47,12 @@ struct ClassCounts {
   std::int64_t replayed() const {
     return (*this)[NodeClass::kRun] + (*this)[NodeClass::kTranslated];
   }
-  std::int64_t total() const {
-    std::int64_t sum = 0;
-    for (const std::int64_t count : counts) sum += count;
-    return sum;
-  }
+  std::int64_t total() const { return Sum(counts); }
 };
 
 struct Account {
   ClassCounts nodes;        // Adds up to the nodes in the file.
-  ClassCounts operators;    // The compute nodes that are work.
+  ClassCounts operators;    // Nodes whose role is kOperator or kNothing.
   ClassCounts collectives;  // Calls, not waits.
 };
 

@@ -13,12 +13,12 @@ struct Support {
 
   Level level = Level::kRuns;
   std::string reason;  // Why it is unavailable.
-  // It has a kernel of its own, so the operators inside it are not all of its work: addmm copies
-  // its bias with copy_, and then multiplies unseen.
+  // The operator has a kernel of its own, so its inner operators are not all of its work: addmm
+  // copies its bias with copy_, and then multiplies without another node.
   bool has_own_kernel = false;
 };
 
-// How the planner learns what can run here, without linking LibTorch.
+// Tells the planner which operators can run here, so that the planner need not link LibTorch.
 class OperatorCatalog {
  public:
   virtual ~OperatorCatalog() = default;

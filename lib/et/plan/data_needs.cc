@@ -15,12 +15,13 @@ namespace {
 
 using Pattern = DataNeed::Pattern;
 
-// These hold of every part of a tensor, and of any tensor gathered from its elements.
-bool HoldsOfEachElement(Pattern pattern) {
+// Whether the pattern also holds for any slice of a tensor, or any tensor gathered from it.
+bool IsElementwise(Pattern pattern) {
   return pattern == Pattern::kAny || pattern == Pattern::kPositive ||
          pattern == Pattern::kProbability;
 }
 
+// Merges `other` into `need`. Exact values and whole-tensor patterns are merged only if `is_whole`.
 void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
   if (other.bounds) {
     const Bounds known = need.bounds.value_or(*other.bounds);
@@ -31,9 +32,7 @@ void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
   if (is_whole && other.saved) need.saved = other.saved;
   if (is_whole && !other.values.empty()) need.values = other.values;
   if (is_whole && other.number) need.number = other.number;
-  if (other.pattern == Pattern::kAny || !(is_whole || HoldsOfEachElement(other.pattern))) {
-    return;
-  }
+  if (other.pattern == Pattern::kAny || !(is_whole || IsElementwise(other.pattern))) return;
   if (need.pattern == Pattern::kPositive && other.pattern == Pattern::kProbability) return;
   need.pattern = other.pattern;
   need.count = other.count;
@@ -44,19 +43,19 @@ class NeedPropagator {
  public:
   explicit NeedPropagator(Plan& plan) : plan_(plan) {}
 
-  // Needs travel against the data, from each consumer back to the storages that feed it.
+  // Propagates needs backward, from each consumer to the storages that feed it.
   void Run() {
     for (Step& step : plan_.steps | std::views::reverse) {
-      if (step.kind == Step::Kind::kCollective) PassThroughCollective(step);
+      if (step.kind == Step::Kind::kCollective) PropagateThroughCollective(step);
       if (step.kind != Step::Kind::kOperator) continue;
-      PassThroughOperator(step);
+      PropagateThroughOperator(step);
       const Node& node = plan_.NodeOf(step);
       for (const InputNeed& need : HoldsGraph(node) ? NeedsOfGraph(step) : NeedsOf(node)) {
         if (!need.is_local) Apply(step.inputs[need.input], need.need, true);
         if (need.is_required) step.needs.push_back(need);
       }
-      for (const InputNeed& fact : RecordedNeeds(*plan_.program, step.node)) {
-        AddFact(step, fact);
+      for (const InputNeed& recorded : RecordedNeeds(*plan_.program, step.node)) {
+        AddRecordedNeed(step, recorded);
       }
     }
     for (const PlannedValue& value : plan_.values) {
@@ -71,7 +70,7 @@ class NeedPropagator {
   }
 
  private:
-  // A flat tensor is probably cut into matrices later, about as wide as they are high.
+  // A 1-D tensor is assumed to be split into roughly square matrices later.
   static std::int64_t FanIn(const RecordedTensor& tensor) {
     constexpr std::int64_t kWidestLayer = 1 << 14;
     const auto shape = tensor.shape();
@@ -80,8 +79,8 @@ class NeedPropagator {
     return std::min(shape.size() < 2 ? root : Product(shape.subspan(1)), kWidestLayer);
   }
 
-  // The trace does not say how many dimensions are sparse. An embedding's gradient has dense rows;
-  // anything else, such as a graph's adjacency, is taken to have none.
+  // The trace does not record sparse_dim. An embedding's gradient has dense rows. In any other
+  // sparse tensor, such as an adjacency matrix, all dimensions are assumed to be sparse.
   void ChooseSparseDimensions() {
     std::set<std::vector<std::int64_t>> gradients;
     for (const Node& node : plan_.nodes()) {
@@ -99,22 +98,22 @@ class NeedPropagator {
     }
   }
 
-  bool IsWhole(ValueIndex index) const {
+  bool CoversStorage(ValueIndex index) const {
     const PlannedValue& value = plan_.values[index];
-    const RecordedTensor& tensor = *value.tensor;
-    return tensor.is_sparse() || SaturatingMultiply(tensor.numel(), tensor.layout->item_size) ==
-                                     plan_.storages[value.storage].bytes;
+    return value.tensor->is_sparse() ||
+           BytesOfElements(*value.tensor) == plan_.storages[value.storage].bytes;
   }
 
   void Apply(ValueIndex value, const DataNeed& need, bool keeps_order) {
     if (value == kNone) return;
     PlannedStorage& storage = plan_.storages[plan_.StorageOf(value)];
-    // A count of entries travels no further, and would displace what does.
+    // A count of sparse entries is not propagated further, so on a computed storage it would only
+    // overwrite a pattern that is.
     if (need.pattern == Pattern::kSparseEntries && !storage.is_input) return;
-    Narrow(storage.need, need, keeps_order && IsWhole(value));
+    Narrow(storage.need, need, keeps_order && CoversStorage(value));
   }
 
-  void Pass(ValueIndex from, ValueIndex to, bool keeps_order) {
+  void Propagate(ValueIndex from, ValueIndex to, bool keeps_order) {
     if (from == kNone) return;
     const DataNeed& need = plan_.storages[plan_.StorageOf(from)].need;
     if (need == DataNeed()) return;
@@ -122,25 +121,25 @@ class NeedPropagator {
         to != kNone && plan_.values[to].tensor->dtype() == plan_.values[from].tensor->dtype();
     DataNeed passed = need;
     if (!same_type) passed.saved.reset();
-    Apply(to, passed, keeps_order && IsWhole(from));
+    Apply(to, passed, keeps_order && CoversStorage(from));
   }
 
-  void PassThroughOperator(const Step& step) {
+  void PropagateThroughOperator(const Step& step) {
     const Node& node = plan_.NodeOf(step);
     const Elements elements = InfoOf(node).elements;
     if (elements == Elements::kCopiedToSelf && step.inputs.size() == 2) {
-      Pass(step.inputs[0], step.inputs[1], false);
+      Propagate(step.inputs[0], step.inputs[1], false);
     }
     const bool copies = elements == Elements::kCopied;
     if (step.outputs.empty() || node.inputs.empty()) return;
     if (!copies && elements != Elements::kRearranged) return;
     for (const ValueIndex input :
          std::span(step.inputs).first(CountTensors(node.inputs.first(1)))) {
-      Pass(step.outputs.front(), input, copies);
+      Propagate(step.outputs.front(), input, copies);
     }
   }
 
-  // What the operators in a graph ask of its inputs, directly or through copies and views.
+  // What the operators in a graph need of the graph's inputs, directly or through copies and views.
   std::vector<InputNeed> NeedsOfGraph(const Step& step) const {
     const Node& graph = plan_.NodeOf(step);
     std::map<std::int64_t, InputNeed> needs;  // By tensor id.
@@ -181,33 +180,34 @@ class NeedPropagator {
     return of_inputs;
   }
 
-  void PassThroughCollective(const Step& step) {
-    // Unconstrained integers would all be 1, and a wrong peer or offset would not show.
-    constexpr Bounds kTelling{0, 7};
+  void PropagateThroughCollective(const Step& step) {
+    // Unconstrained integers would all be 1, which would hide data from a wrong peer or offset.
+    constexpr Bounds kVariedIntegers{0, 7};
     const bool has_own_outputs = step.outputs != step.inputs && !step.outputs.empty();
     for (const ValueIndex input : step.inputs) {
-      if (has_own_outputs) Pass(step.outputs.front(), input, false);
+      if (has_own_outputs) Propagate(step.outputs.front(), input, false);
       DataNeed& need = plan_.storages[plan_.StorageOf(input)].need;
       if (plan_.options.mode == Mode::kComm && IsInteger(plan_.values[input].tensor->dtype())) {
-        need.bounds = kTelling;
+        need.bounds = kVariedIntegers;
       }
     }
   }
 
-  // Saved data also replaces what an operator computed, where this one cares about the values.
-  void AddFact(Step& step, const InputNeed& fact) {
-    Apply(step.inputs[fact.input], fact.need, true);
-    const auto required = std::ranges::find(step.needs, fact.input, &InputNeed::input);
+  // If the operator has a required need for this input, the job's saved values are added to that
+  // need, so they replace even a computed input.
+  void AddRecordedNeed(Step& step, const InputNeed& recorded) {
+    Apply(step.inputs[recorded.input], recorded.need, true);
+    const auto required = std::ranges::find(step.needs, recorded.input, &InputNeed::input);
     if (required == step.needs.end()) {
-      if (fact.is_required) step.needs.push_back(fact);
+      if (recorded.is_required) step.needs.push_back(recorded);
     } else if (required->is_local) {
-      return;  // It agrees with the operator's other needs, as the job's own data would not.
-    } else if (fact.is_required) {
-      *required = fact;
-    } else if (fact.need.saved) {
-      required->need.saved = fact.need.saved;
-    } else if (!fact.need.values.empty()) {
-      required->need.values = fact.need.values;
+      return;  // A local need is consistent with the other inputs' needs; the job's data is not.
+    } else if (recorded.is_required) {
+      *required = recorded;
+    } else if (recorded.need.saved) {
+      required->need.saved = recorded.need.saved;
+    } else if (!recorded.need.values.empty()) {
+      required->need.values = recorded.need.values;
     }
   }
 

@@ -6,9 +6,8 @@
 #include <utility>
 
 #include "et/base/numbers.h"
+#include "et/plan/inner_operators.h"
 #include "et/plan/passes.h"
-#include "et/plan/temporaries.h"
-#include "et/plan/wrappers.h"
 
 namespace et {
 namespace {
@@ -17,16 +16,13 @@ using Geometry = std::pair<std::int64_t, const TensorLayout*>;  // Offset and la
 
 Geometry GeometryOf(const RecordedTensor& tensor) { return {tensor.offset, tensor.layout}; }
 
-bool SameView(const RecordedTensor& a, const RecordedTensor& b) {
-  return a.storage == b.storage && GeometryOf(a) == GeometryOf(b);
-}
-
 std::uint64_t BitOf(DType dtype) {
   return std::uint64_t{1} << (static_cast<int>(dtype) - static_cast<int>(DType::kUnknown));
 }
 
-// Tensor and storage ids are addresses, and the trace records no frees. So an id means what the
-// latest node to return it made, until the id shows up in a way that this cannot explain.
+// Tensor and storage ids are addresses, and the trace records no frees. So an id refers to the
+// output of the latest node that returned it, until it appears on a tensor that cannot be that
+// output or a view of it.
 class Linker {
  public:
   explicit Linker(Plan& plan)
@@ -37,14 +33,14 @@ class Linker {
 
   void Link(const RecordedComms& log) {
     std::vector<const RecordedCall*> calls(nodes_.size());
-    for (const RecordedCall& call : log.calls) calls[call.node] = &call;
+    std::multimap<NodeIndex, const RecordedCall*> noted_waits;  // By the node after the wait.
+    for (const RecordedCall& call : log.calls) {
+      calls[call.node] = &call;
+      if (call.waited_before) noted_waits.emplace(*call.waited_before, &call);
+    }
     std::vector<const RecordedWait*> waits(nodes_.size());
     for (const RecordedWait& wait : log.waits) waits[wait.node] = &wait;
 
-    std::multimap<NodeIndex, const RecordedCall*> noted_waits;
-    for (const RecordedCall& call : log.calls) {
-      if (call.waited_before) noted_waits.emplace(*call.waited_before, &call);
-    }
     auto noted = noted_waits.begin();
     const auto add_noted_waits = [&](NodeIndex until) {
       for (; noted != noted_waits.end() && noted->first <= until; ++noted) {
@@ -55,26 +51,25 @@ class Linker {
     for (NodeIndex node = 0; node < std::ssize(nodes_); ++node) {
       if (plan_.roles[node] == Role::kNone || copies_.contains(node)) continue;
       add_noted_waits(node);
-      if (plan_.roles[node] == Role::kOperator) AddCopiesForBackward(node);
-      step_ = {.node = node};
       if (plan_.roles[node] == Role::kOperator) {
-        AddOperator();
+        AddCopiesForBackward(node);
+        AddOperator(node);
       } else if (plan_.roles[node] == Role::kCall) {
         AddCall(*calls[node]);
       } else if (waits[node] != nullptr && plan_.roles[node] == Role::kWait) {
         for (const std::size_t call : waits[node]->calls) AddWait(node, log.calls[call]);
       } else if (plan_.roles[node] == Role::kWait) {
-        AddWaitTensor();
+        AddWaitTensor(node);
       }
     }
     add_noted_waits(static_cast<NodeIndex>(nodes_.size()));
   }
 
  private:
-  // What a recorded storage id stands for now.
+  // The allocation that a recorded storage id currently refers to.
   struct Allocation {
     StorageIndex storage = kNone;
-    std::uint64_t dtypes = 0;  // A bit for each that it has been seen as.
+    std::uint64_t dtypes = 0;  // A bit for each dtype that it has been viewed as.
     std::pmr::map<Geometry, ValueIndex> values;
   };
 
@@ -86,7 +81,7 @@ class Linker {
     auto operator<=>(const Input&) const = default;
   };
 
-  // Steps, values and storages are large, and a vector that grows touches their memory twice.
+  // Steps, values and storages are large structs, so avoid moving them as their vectors grow.
   void Reserve(const RecordedComms& log) {
     std::size_t steps = log.calls.size();
     std::size_t tensors = 0;
@@ -103,24 +98,23 @@ class Linker {
     plan_.comms.collectives.reserve(log.calls.size());
   }
 
-  // They are the only operators that run inside another, and they run before it.
+  // Autograd's copies of a tensor that `outer` changes in place are recorded inside `outer`, but
+  // must run before it.
   void AddCopiesForBackward(NodeIndex outer) {
     for (const NodeIndex inner : tree_.descendants(outer)) {
-      if (plan_.roles[inner] != Role::kOperator ||
-          !IsCopyForBackward(plan_.nodes(), tree_, inner)) {
+      if (plan_.roles[inner] != Role::kOperator || !IsCopyForBackward(*plan_.program, inner)) {
         continue;
       }
-      step_ = {.node = inner};
-      AddOperator();
+      AddOperator(inner);
       copies_.insert(inner);
     }
   }
 
-  void AddOperator() {
-    const Node& node = nodes_[step_.node];
-    const NodeClass node_class = plan_.classes[step_.node];
+  void AddOperator(NodeIndex index) {
+    const Node& node = nodes_[index];
+    const NodeClass node_class = plan_.classes[index];
     const bool runs = node_class == NodeClass::kRun || node_class == NodeClass::kTranslated;
-    step_.kind = runs ? Step::Kind::kOperator : Step::Kind::kStandIn;
+    step_ = {.kind = runs ? Step::Kind::kOperator : Step::Kind::kStandIn, .node = index};
     step_.accesses = AccessesOf(node);
     const auto first_new_value = static_cast<ValueIndex>(plan_.values.size());
     step_.inputs.reserve(step_.accesses.size());
@@ -140,14 +134,14 @@ class Linker {
           Allocate(output, /*is_input=*/false);
         }
       }
-      step_.outputs.push_back(Define(output));
+      step_.outputs.push_back(DefineOutput(output));
     });
     plan_.steps.push_back(std::move(step_));
   }
 
   void AddCall(const RecordedCall& call) {
     const CollectiveKind kind = call.collective.kind;
-    step_.kind = Step::Kind::kCollective;
+    step_ = {.kind = Step::Kind::kCollective, .node = call.node};
     step_.call = static_cast<int>(plan_.comms.collectives.size());
     const bool receives = IsTransfer(kind) && kind != CollectiveKind::kSend;
     const Access access = receives                                           ? Access::kOverwrite
@@ -158,9 +152,7 @@ class Linker {
     if (IsInPlace(kind)) {
       step_.outputs = step_.inputs;
     } else {
-      for (const RecordedTensor* output : call.outputs) {
-        step_.outputs.push_back(Resolve(*output));
-      }
+      for (const RecordedTensor* output : call.outputs) step_.outputs.push_back(Resolve(*output));
     }
     call_numbers_[call.node] = step_.call;
     const std::optional<int> batch = BatchOf(call);
@@ -170,7 +162,8 @@ class Linker {
     if (call.blocks.value) AddWait(call.node, call);
   }
 
-  // Where the records do not number the batches, transfers are one if nothing is computed between.
+  // If the trace does not number its batches, consecutive sends and receives form one batch as long
+  // as only views and allocations come between them.
   std::optional<int> BatchOf(const RecordedCall& call) const {
     if (!IsTransfer(call.collective.kind)) return std::nullopt;
     if (last_call_ == nullptr || !IsTransfer(last_call_->collective.kind)) return step_.call;
@@ -193,17 +186,17 @@ class Linker {
                            .wait_source = Source::kRecorded});
   }
 
-  // Names the tensor and not the call, which PlaceWaits finds.
-  void AddWaitTensor() {
-    step_.kind = Step::Kind::kWait;
-    step_.wait_source = Source::kRecorded;
-    ForEachTensor(nodes_[step_.node].inputs, [&](const RecordedTensor& input) {
+  // wait_tensor names a tensor and not a collective. PlaceWaits finds the collective.
+  void AddWaitTensor(NodeIndex node) {
+    step_ = {.kind = Step::Kind::kWait, .node = node, .wait_source = Source::kRecorded};
+    ForEachTensor(nodes_[node].inputs, [&](const RecordedTensor& input) {
       step_.inputs.push_back(Resolve(input));
       step_.accesses.push_back(Access::kRead);
     });
     plan_.steps.push_back(std::move(step_));
   }
 
+  // The value that an input refers to. A tensor that no step made becomes a view or a plan input.
   ValueIndex Resolve(const RecordedTensor& tensor) {
     if (!tensor.is_defined()) return kNone;
     if (const ValueIndex known = FindSameObject(tensor); known != kNone) {
@@ -231,7 +224,9 @@ class Linker {
     return AddView(tensor);
   }
 
-  // Both ids may pass to a tensor that Python makes, but hardly before the first has been used.
+  // A tensor that Python makes may reuse both the tensor id and the storage id of an earlier
+  // output, but hardly before that output was used. So only an unused output counts as a
+  // contradiction.
   void NoteContradiction(const Allocation& allocation, const RecordedTensor& tensor) {
     const auto object = by_tensor_id_.find(tensor.id);
     if (object == by_tensor_id_.end() || tensor.shape().empty() ||
@@ -244,7 +239,7 @@ class Linker {
     plan_.contradictions.push_back({step_.node, &tensor, plan_.values[object->second].tensor});
   }
 
-  // In a job that computes in float64, a scalar saved for the backward pass looks like a number.
+  // In a float64 job, a scalar saved for the backward pass looks like a wrapped Python number.
   bool IsSavedScalar(const Allocation& allocation, const RecordedTensor& tensor) const {
     return allocation.values.contains(GeometryOf(tensor)) &&
            !plan_.storages[allocation.storage].is_input && IsBackward(nodes_[step_.node]);
@@ -254,7 +249,7 @@ class Linker {
     const auto found = by_tensor_id_.find(tensor.id);
     if (found == by_tensor_id_.end()) return kNone;
     const PlannedValue& value = plan_.values[found->second];
-    if (!SameView(*value.tensor, tensor) || value.is_wrapped_number) return kNone;
+    if (value.tensor->View() != tensor.View() || value.is_wrapped_number) return kNone;
     if (!HasData(tensor)) return found->second;
     const auto allocation = allocations_.find(tensor.storage);
     const bool is_current =
@@ -262,8 +257,8 @@ class Linker {
     return is_current ? found->second : kNone;
   }
 
-  // Whether a tensor that no node returned can be a view of `allocation`, and not a stranger
-  // that got its address after it was freed. An input's size is unknown, so it can grow.
+  // Whether a tensor that no node returned can be a view of `allocation`, rather than an unrelated
+  // tensor that reuses its address. A plan input's size is unknown, so its storage can grow.
   bool CanHold(const Allocation& allocation, const RecordedTensor& tensor) const {
     const PlannedStorage& storage = plan_.storages[allocation.storage];
     return (allocation.dtypes & BitOf(tensor.dtype())) != 0 &&
@@ -271,16 +266,16 @@ class Linker {
                              : tensor.EndByte() <= storage.bytes);
   }
 
-  ValueIndex Define(const RecordedTensor& output) {
+  ValueIndex DefineOutput(const RecordedTensor& output) {
     if (!output.is_defined()) return kNone;
     const auto same = std::ranges::lower_bound(inputs_by_id_, output.id, {}, &Input::id);
     if (same != inputs_by_id_.end() && same->id == output.id) {
       const ValueIndex value = step_.inputs[same->position];
-      if (SameView(*same->tensor, output)) return by_tensor_id_[output.id] = value;
-      Forget(*same->tensor, value);  // t_ or resize_ changed the very object.
+      if (same->tensor->View() == output.View()) return by_tensor_id_[output.id] = value;
+      Forget(*same->tensor, value);  // t_ or resize_ changed this tensor in place.
     }
     if (!HasData(output)) return AddDataless(output, /*is_input=*/false);
-    // An empty view has no storage in the plan, but resize_ can make it cover the real one again.
+    // An empty view has no storage in the plan, but resize_ can give it its elements back.
     if (!allocations_.contains(output.storage)) Allocate(output, /*is_input=*/false);
     return AddView(output, /*fits=*/IsBroadcastView(nodes_[step_.node], output));
   }
@@ -327,7 +322,8 @@ class Linker {
     return by_tensor_id_[tensor.id] = static_cast<ValueIndex>(plan_.values.size() - 1);
   }
 
-  // A real 0-dim tensor would have promoted the result to its own type in the same places.
+  // Marks the 0-dim inputs that were Python numbers. A real 0-dim tensor would have promoted the
+  // result to its own dtype.
   void MarkWrappedNumbers(const Node& node, ValueIndex first_new_value) {
     std::uint64_t results = 0;
     ForEachTensor(node.outputs,
@@ -345,7 +341,8 @@ class Linker {
     }
   }
 
-  // What an operator allocates inside shows that the addresses' earlier tensors are gone.
+  // Sets the step's scratch bytes. An address that is allocated inside the operator also shows that
+  // the tensor which had it before was freed, so that allocation is retired.
   void RetireScratch(const Node& outer) {
     std::map<std::int64_t, std::int64_t> scratch;
     const auto inner = tree_.descendants(step_.node);
@@ -380,12 +377,12 @@ class Linker {
   NodeSpan nodes_;
   Step step_;                                   // The one being built.
   std::vector<Input> inputs_by_id_;             // Its defined inputs.
-  std::pmr::monotonic_buffer_resource memory_;  // The maps' many small nodes go all at once.
+  std::pmr::monotonic_buffer_resource memory_;  // Frees the maps' many small nodes at once.
   std::pmr::unordered_map<std::int64_t, Allocation> allocations_{&memory_};
   std::pmr::unordered_map<std::int64_t, ValueIndex> by_tensor_id_{&memory_};
   std::unordered_map<const TensorLayout*, ValueIndex> latest_sparse_;
   std::vector<int> call_numbers_;         // For each node.
-  std::unordered_set<NodeIndex> copies_;  // Those for the backward pass that have their steps.
+  std::unordered_set<NodeIndex> copies_;  // Copies for backward that already have a step.
   std::vector<bool> is_used_;             // For each value.
   const RecordedCall* last_call_ = nullptr;
 };

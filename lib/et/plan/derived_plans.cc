@@ -36,8 +36,7 @@ void Isolate(Step& step, const std::vector<PlannedValue>& values,
   for (ValueIndex& output : step.outputs) renumber(output, false);
 }
 
-}  // namespace
-
+// An operator's name with the shapes, strides and dtypes of its tensors and its other arguments.
 std::string SignatureOf(const Node& node) {
   std::string signature = node.schema->FullName() + "(" + ToText(node.inputs) + ")";
   ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
@@ -45,6 +44,8 @@ std::string SignatureOf(const Node& node) {
   });
   return signature + ToText(node.outputs);
 }
+
+}  // namespace
 
 Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen) {
   std::erase_if(plan.steps, [&](const Step& step) {

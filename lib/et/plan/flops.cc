@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "et/base/numbers.h"
 #include "et/ops/input_needs.h"
-#include "et/ops/op_info.h"
 #include "et/ops/op_traits.h"
 #include "et/plan/recorded_needs.h"
 

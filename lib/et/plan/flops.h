@@ -7,8 +7,8 @@
 
 namespace et {
 
-// The share of a product's multiply-adds that its sparse factors leave. Empty if it has none. A
-// factor whose entries the trace does not show has no entries.
+// The share of a matrix product's multiply-adds that remains given its sparse operands. Empty if no
+// operand is sparse, and 0 if the trace shows the number of entries for none of them.
 std::optional<double> SparseShareOf(const Program& program, NodeIndex node);
 
 // The floating-point operations of the matrix products, convolutions, recurrent layers and

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <unordered_set>
-#include <vector>
 
 #include "et/ops/added_ops.h"
 #include "et/ops/labels.h"
@@ -14,7 +13,7 @@
 namespace et {
 namespace {
 
-// Whether an inner call made its result.
+// Whether the operator's work is done by its inner calls, and not by a kernel of its own.
 bool LeavesWorkToChildren(const Program& program, NodeIndex index) {
   const Node& node = program.nodes[index];
   const auto children = program.tree.children(index);
@@ -35,7 +34,8 @@ bool LeavesWorkToChildren(const Program& program, NodeIndex index) {
   });
 }
 
-// Nothing stays in registers: each multiply-add reads a dense element and updates a result.
+// A sparse product reuses nothing in registers: each multiply-add reads a dense element, and reads
+// and writes a result.
 void MakeSparse(double share, Kernel& product) {
   product.flops *= share;
   const double bytes = product.flops / 2 * Describe(product.dtype).item_size;
@@ -68,7 +68,7 @@ std::vector<Kernel> KernelsWithin(const Program& program, NodeIndex outer) {
     const std::size_t before = kernels.size();
     if (node.schema != nullptr || index == outer) AddKernel(program, index, kernels);
     if (kernels.size() == before) continue;
-    // A kernel copies what it cannot take as it lies.
+    // Count the copies that a kernel makes of inputs whose layout it cannot use.
     for (const NodeIndex child : children) {
       const OpInfo& info = InfoOf(program.nodes[child]);
       if (info.is_plain_copy && info.elements == Elements::kCopied &&
@@ -80,8 +80,8 @@ std::vector<Kernel> KernelsWithin(const Program& program, NodeIndex outer) {
   return kernels;
 }
 
-// Between products, a compiler keeps values in registers. Only what enters or leaves such a stretch
-// is read or written.
+// A compiler fuses the operators between matrix products and keeps their values in registers. Only
+// the tensors that enter or leave a fused region cause memory traffic.
 void Fuse(const Program& program, const Node& graph, std::vector<OperatorKernels>& operators) {
   const auto fuses = [](const OperatorKernels& op) {
     return !op.kernels.empty() && op.kernels.front().flops == 0;
@@ -96,9 +96,7 @@ void Fuse(const Program& program, const Node& graph, std::vector<OperatorKernels
   const auto store = [&](const RecordedTensor& tensor) { stored.insert(tensor.storage); };
   ForEachTensor(graph.outputs, store);
   for (const OperatorKernels& op : operators) {
-    if (!op.kernels.empty() && !fuses(op)) {
-      ForEachTensor(program.nodes[op.node].inputs, store);
-    }
+    if (!op.kernels.empty() && !fuses(op)) ForEachTensor(program.nodes[op.node].inputs, store);
   }
   for (OperatorKernels& op : operators) {
     if (!fuses(op)) continue;

@@ -14,14 +14,14 @@ struct OperatorKernels {
   bool is_fused = false;
 };
 
-// The operator at `node`, or each one of the graph that it holds. Inner calls are followed only
-// where they are the work: those of a kernel differ with the machine that recorded them.
+// The kernels of the operator at `node`, or of each operator in its graph. Inner calls are followed
+// only where they do the work, because a kernel's helper calls depend on the recording machine.
 std::vector<OperatorKernels> KernelsOf(const Program& program, NodeIndex node);
 
-// Whether any of the plan's tensors lie on one.
+// Whether any of the plan's tensors was on a GPU.
 bool RanOnGpu(const Plan& plan);
 
-// For each node, whether the host reads a value there that a GPU would first have to compute.
+// For each node, whether it reads a tensor's value on the host, which on a GPU forces a sync.
 std::vector<bool> FindHostReads(const Plan& plan);
 
 }  // namespace et

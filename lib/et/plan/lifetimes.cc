@@ -54,7 +54,7 @@ class WrittenBytes {
  public:
   void Add(const RecordedTensor& tensor) {
     if (tensor.layout->Span() > tensor.numel()) {
-      // Views with gaps are columns of one matrix, which do not overlap.
+      // Non-dense views are assumed to be column slices of one matrix, which do not overlap.
       if (strided_.emplace(tensor.offset, tensor.layout).second) {
         strided_bytes_ = SaturatingAdd(strided_bytes_, BytesOfElements(tensor));
       }
@@ -77,17 +77,18 @@ class WrittenBytes {
   }
 
  private:
-  std::map<std::int64_t, std::int64_t> ranges_;  // From each end to its beginning. None touch.
+  std::map<std::int64_t, std::int64_t> ranges_;  // Disjoint ranges: end byte to begin byte.
   std::set<std::pair<std::int64_t, const TensorLayout*>> strided_;
   std::int64_t strided_bytes_ = 0;
 };
 
-// Python, a fused kernel or a collective that is not replayed may fill an `empty` unseen, and a
-// bucket's padding is never filled. Reading those as allocated would bring in stray NaNs and
+// Marks the storages that steps write, and the allocations that are read before they are written.
+// In the job, Python, a fused kernel or a collective that is not replayed may have filled an
+// `empty`, and a bucket's padding is never filled. Reading that memory would give NaNs and invalid
 // indices.
 void FindWritesAndFills(Plan& plan) {
-  std::map<StorageIndex, std::pair<Step*, WrittenBytes>>
-      unfilled;  // With the step that allocated each.
+  // Uninitialized storages, each with the step that allocated it.
+  std::map<StorageIndex, std::pair<Step*, WrittenBytes>> unfilled;
   const auto touch = [&](ValueIndex value, Access access) {
     if (value == kNone || access == Access::kNone) return;
     PlannedStorage& storage = plan.storages[plan.StorageOf(value)];
@@ -103,13 +104,9 @@ void FindWritesAndFills(Plan& plan) {
     }
   };
   for (Step& step : plan.steps) {
-    if (step.kind == Step::Kind::kWait) continue;
-    if (step.kind == Step::Kind::kStandIn) {
-      continue;  // It neither reads nor writes.
-    }
-    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-      touch(step.inputs[i], step.accesses[i]);
-    }
+    // Waits and stand-ins neither read nor write.
+    if (step.kind == Step::Kind::kWait || step.kind == Step::Kind::kStandIn) continue;
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) touch(step.inputs[i], step.accesses[i]);
     const bool is_in_place = step.outputs == step.inputs;
     for (const ValueIndex output : step.outputs) {
       if (step.kind == Step::Kind::kCollective) {
@@ -124,7 +121,7 @@ void FindWritesAndFills(Plan& plan) {
 
 std::vector<std::int64_t> LiveBytes(const Plan& plan, const std::vector<Lifetime>& lifetimes,
                                     bool recycles) {
-  // Sizes are capped so that these sums cannot overflow, at more than any machine has.
+  // Cap the sizes so that the sums cannot overflow. The cap is more than any machine's memory.
   const std::int64_t cap = kSaturated / (std::ssize(plan.storages) + 2);
   std::vector<std::int64_t> change(plan.steps.size() + 1);
   for (std::size_t storage = 0; storage < lifetimes.size(); ++storage) {

@@ -43,13 +43,13 @@ void GiveCallsFreshBuffers(Plan& plan) {
     ValueList values;
     for (const std::int64_t numel : sizes) {
       const bool has_own_dtype = !call.mixed_dtypes.empty() && values.size() < originals.size();
-      const RecordedTensor* const like =
+      const RecordedTensor* const original =
           recorded[originals[has_own_dtype ? values.size() : 0]].tensor;
       values.push_back(static_cast<ValueIndex>(plan.values.size()));
       plan.values.push_back(
-          {.tensor = like, .storage = values.back(), .is_flat = !like->is_sparse()});
-      plan.storages.push_back({.first_tensor = like,
-                               .bytes = SaturatingMultiply(numel, like->layout->item_size),
+          {.tensor = original, .storage = values.back(), .is_flat = !original->is_sparse()});
+      plan.storages.push_back({.first_tensor = original,
+                               .bytes = SaturatingMultiply(numel, original->layout->item_size),
                                .is_input = true});
     }
     return values;

@@ -27,8 +27,8 @@ struct PlanOptions {
   std::string subgraph;              // Only what ran inside labels whose name contains this.
   std::vector<std::string> skipped;  // Operator names.
   bool recycle_storages = false;
-  bool uses_streams = false;         // The job's, for a device that has any.
-  std::vector<std::string> modules;  // Python's, which each rank imports.
+  bool uses_streams = false;         // Use the job's streams, if the device has streams.
+  std::vector<std::string> modules;  // Python modules that each rank imports.
   bool trusts_code = false;          // Source code that came with the trace may run.
 };
 

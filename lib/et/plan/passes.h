@@ -2,30 +2,38 @@
 
 #include "et/plan/plan.h"
 
-// The passes of BuildPlan, in the order it runs them on a plan whose nodes are classified.
+// The passes of BuildPlan, in the order in which it runs them.
 namespace et {
 
-// Makes a step of each node that is work, and links each input to the value that it is.
+// Sets Plan::profiler_step, and returns for each node whether the options select it. Fails if the
+// trace lacks the requested step or subgraph.
+Result<std::vector<bool>> SelectNodes(Plan& plan);
+
+// Gives each node its class and role, so that all recorded work runs exactly once. The outermost
+// operator runs, unless it only wraps others, cannot run here, or hides a tensor used later.
+void ClassifyNodes(Plan& plan, OperatorCatalog& catalog);
+
+// Makes a step for each node that is work, and links each input to the value that produced it.
 void LinkDataflow(Plan& plan);
 
-// Leaves each collective exactly one wait: the recorded one, unless a step uses or the allocator
-// reuses one of its buffers sooner; at the latest, the end of the pass.
+// Gives each collective exactly one wait. That is the recorded wait, unless a step uses one of the
+// buffers or the allocator reuses one earlier. Failing both, it comes at the end of the plan.
 void PlaceWaits(Plan& plan);
 
-// Keeps the steps of the plan's mode.
+// Drops the collectives in compute-only mode, and the operators in comm-only mode.
 void FilterByMode(Plan& plan);
 
-// With compute gone nothing ties one collective's buffers to another's, and sharing them would
-// feed a reduction its own result. Gives each call storages of its own, of the sizes it states.
+// Gives each collective storages of its own, for a comm-only plan. Without the compute in between,
+// shared buffers would feed a reduction its own result.
 void GiveCallsFreshBuffers(Plan& plan);
 
-// Finds what generated data must be like, from the operators that it reaches.
+// Derives the constraints on generated data from the operators that the data reaches.
 void DeriveDataNeeds(Plan& plan);
 
-// For each step, its work in the job's Kineto trace; null if it launched nothing or is not there.
+// For each step, where and when its GPU work ran in the job. Null if none was recorded.
 std::vector<const StreamUse*> FindStreamUses(const Plan& plan);
 
-// Gives each step the stream that it had in the job, if the job used several and they are wanted.
+// Gives each step the stream that it had in the job, if the job used several and the options allow.
 void AssignStreams(Plan& plan);
 
 // Makes streams wait for each other where the job's did, and wherever they share data or memory.
@@ -34,7 +42,7 @@ void PlaceStreamWaits(Plan& plan);
 // Decides when values are supplied and released, and predicts the peak memory from that.
 void AssignLifetimes(Plan& plan);
 
-// The last passes, which also mend a finished plan whose steps or storages were changed.
+// Runs the passes from DeriveDataNeeds on. Call it again after changing a plan's steps or storages.
 void FinishPlan(Plan& plan);
 
 }  // namespace et

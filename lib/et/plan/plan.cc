@@ -5,21 +5,20 @@
 #include "et/base/numbers.h"
 #include "et/plan/flops.h"
 #include "et/plan/passes.h"
-#include "et/plan/selection.h"
 
 namespace et {
 namespace {
 
-void ApplySelection(Selection& selection, Plan& plan) {
+void ApplySelection(std::vector<bool>& selected, Plan& plan) {
   const CallTree& tree = plan.program->tree;
   for (const NodeIndex node : tree.top_down()) {
     const NodeIndex parent = tree.parent(node);
     // An operator runs whole or not at all.
     if (plan.classes[node] == NodeClass::kCovered && parent != kNoNode &&
         !plan.nodes()[parent].is_thread()) {
-      selection.contains[node] = selection.contains[parent];
+      selected[node] = selected[parent];
     }
-    if (selection.contains[node]) continue;
+    if (selected[node]) continue;
     plan.classes[node] = NodeClass::kNotSelected;
     plan.roles[node] = Role::kNone;
   }
@@ -40,18 +39,12 @@ void AddUpWork(Plan& plan) {
 
 Result<Plan> BuildPlan(std::shared_ptr<const Program> program, const PlanOptions& options,
                        OperatorCatalog& catalog) {
-  Result<Selection> selection = Select(*program, options);
-  if (!selection.ok()) return selection.error();
-  Classification classification = Classify(*program, catalog, options.skipped);
-
-  Plan plan{.program = std::move(program),
-            .options = options,
-            .profiler_step = selection->step,
-            .classes = std::move(classification.classes),
-            .roles = std::move(classification.roles),
-            .reasons = std::move(classification.reasons)};
+  Plan plan{.program = std::move(program), .options = options};
   plan.comms.groups = plan.program->comms.groups;
-  ApplySelection(*selection, plan);
+  Result<std::vector<bool>> selected = SelectNodes(plan);
+  if (!selected.ok()) return selected.error();
+  ClassifyNodes(plan, catalog);
+  ApplySelection(*selected, plan);
   LinkDataflow(plan);
   PlaceWaits(plan);
   FilterByMode(plan);

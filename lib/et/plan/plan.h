@@ -13,8 +13,6 @@
 #include "et/ops/op_traits.h"
 #include "et/plan/account.h"
 #include "et/plan/catalog.h"
-#include "et/plan/classify.h"
-#include "et/plan/cost.h"
 #include "et/plan/options.h"
 #include "et/program/program.h"
 
@@ -26,7 +24,7 @@ using StorageIndex = std::int32_t;
 using ValueList = SmallVector<ValueIndex>;
 inline constexpr std::int32_t kNone = -1;
 
-// One allocation of the recorded job. A recorded storage id names many of these in turn.
+// One allocation of the recorded job. Several in turn may have the same recorded storage id.
 struct PlannedStorage {
   const RecordedTensor* first_tensor = nullptr;  // Gives the dtype and the device.
   std::int64_t bytes = 0;
@@ -34,14 +32,14 @@ struct PlannedStorage {
   bool is_written = false;  // A step changes it, so each pass starts by generating it again.
   bool is_viewed = false;   // A value is supplied as a view of it.
   DataNeed need;            // For generated data.
-  std::int64_t fan_in = 1;  // How many of its elements a product sums at most; scales the data.
+  std::int64_t fan_in = 1;  // The most elements that a matmul sums; scales generated data.
 };
 
 // One tensor of the recorded job.
 struct PlannedValue {
   const RecordedTensor* tensor = nullptr;
   StorageIndex storage = kNone;
-  bool is_flat = false;            // All of its storage as one dimension, whatever was recorded.
+  bool is_flat = false;  // A 1-D view of its whole storage, in place of the recorded shape.
   bool is_wrapped_number = false;  // A Python number, which takes no part in type promotion.
 };
 
@@ -49,31 +47,31 @@ struct Step {
   enum class Kind : std::uint8_t { kOperator, kStandIn, kCollective, kWait };
 
   Kind kind = Kind::kOperator;
-  NodeIndex node = kNoNode;  // For a wait that the trace does not record, that of its collective.
+  NodeIndex node = kNoNode;  // For a wait that the trace lacks, the collective's node.
   int call = kNone;          // Into Plan::comms.collectives.
   // For an operator these follow TensorsOf(node.inputs) and TensorsOf(node.outputs), with kNone
   // for undefined tensors. For a collective and its wait they are its buffers.
   ValueList inputs;
   ValueList outputs;
   SmallVector<Access> accesses;  // For each input.
-  std::vector<InputNeed> needs;  // Those that are required.
+  std::vector<InputNeed> needs;  // What the inputs' values must satisfy for it to run.
 
-  ValueList supplies;  // Made before the step, as no earlier step returns them.
-  ValueList releases;  // Dropped after the step, their last.
+  ValueList supplies;  // Values to create before the step, as no earlier step returns them.
+  ValueList releases;  // Values to drop after the step, which is their last use.
   SmallVector<StorageIndex> storage_releases;
-  SmallVector<StorageIndex> reclaims;  // The job's allocator gave out their addresses again here.
+  SmallVector<StorageIndex> reclaims;  // Storages whose addresses the job reused in this step.
   std::int64_t scratch_bytes = 0;      // Allocated and freed within the step.
-  bool fills_output = false;           // It only allocates, yet its result is read.
+  bool fills_output = false;           // Its output is uninitialized but later read, so fill it.
   Source wait_source = Source::kInferred;
 };
 
-// What a step has to do with streams. A collective is launched and waited for on its stream, and
-// runs on the backend's.
+// A step's stream and synchronization. A collective is launched and waited for on this stream, but
+// runs on the backend's own.
 struct StreamStep {
   int stream = 0;
   std::vector<StepIndex> waits;  // Steps of other streams, whose work must end first.
-  bool is_awaited = false;       // An event follows it.
-  ValueList holds;               // They were last used on another stream, and live until here.
+  bool is_awaited = false;       // Another stream waits for it, so an event is recorded after it.
+  ValueList holds;               // Values that another stream used, kept alive until this step.
 };
 
 struct StreamPlan {
@@ -82,14 +80,14 @@ struct StreamPlan {
   std::vector<StepIndex> joins;   // Stream 0 waits for these at the end.
 };
 
-// A node takes the very tensor that another returned, but with another dtype or a larger extent.
+// A node takes the tensor that another returned, but with a different dtype or a larger extent.
 struct Contradiction {
   NodeIndex consumer = kNoNode;
   const RecordedTensor* taken = nullptr;
   const RecordedTensor* returned = nullptr;
 };
 
-// The first operator to touch a call's buffer while the plan had no wait for that call.
+// The first operator that touches a collective's buffer before any recorded wait for it.
 struct EarlyUse {
   NodeIndex call = kNoNode;
   NodeIndex user = kNoNode;
@@ -97,11 +95,18 @@ struct EarlyUse {
   bool writes = false;
 };
 
+struct Cost {
+  std::int64_t flops = 0;  // Of matrix products, convolutions and attention.
+  std::int64_t comm_bytes = 0;
+  std::int64_t peak_bytes = 0;           // Of tensors, with the plan's options.
+  std::int64_t recycled_peak_bytes = 0;  // Of tensors, if storages are recycled.
+};
+
 // What one rank runs, in order. Immutable: a replay keeps its state in a frame.
 struct Plan {
   std::shared_ptr<const Program> program;
   PlanOptions options;
-  std::optional<std::int64_t> profiler_step;  // The one selected, if it is not all.
+  std::optional<std::int64_t> profiler_step;  // Empty if the whole trace is selected.
 
   std::vector<NodeClass> classes;  // For each node.
   std::vector<Role> roles;
@@ -112,13 +117,14 @@ struct Plan {
   std::vector<PlannedStorage> storages;
   std::vector<Contradiction> contradictions;
   std::vector<EarlyUse> early_uses;
-  UnpackedLog comms;  // The selected calls, in every mode. The planner does not know the rank.
+  // The selected collectives, in every mode. Its `rank` is unset: the planner does not know it.
+  UnpackedLog comms;
   Cost cost;
   std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.
   StreamPlan streams;
 
   NodeSpan nodes() const { return program->nodes; }
-  // How many of the job's training steps it holds.
+  // How many of the job's training steps the plan covers.
   double StepCount() const {
     const std::size_t marked = program->profiler_steps.size();
     return profiler_step || marked == 0 ? 1 : static_cast<double>(marked);
@@ -127,12 +133,12 @@ struct Plan {
   StorageIndex StorageOf(ValueIndex value) const { return values[value].storage; }
 };
 
-// Fails only if `options` selects what the trace lacks. Sizes in a damaged trace give a plan
-// that must not be run; the rules tell.
+// Fails only if `options` selects a step or subgraph that the trace lacks. A damaged trace may give
+// a plan with absurd sizes, so check the static rules before running a plan.
 Result<Plan> BuildPlan(std::shared_ptr<const Program> program, const PlanOptions& options,
                        OperatorCatalog& catalog);
 
-// `classes` are the plan's, or what became of them in a run.
+// `classes` are the plan's own, or a copy that a replay has updated.
 Account CountClasses(const Plan& plan, std::span<const NodeClass> classes);
 inline Account CountClasses(const Plan& plan) { return CountClasses(plan, plan.classes); }
 

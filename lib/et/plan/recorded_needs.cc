@@ -6,8 +6,8 @@
 namespace et {
 namespace {
 
-// Values that decide how much work is done replace computed inputs too. The others are used only
-// where an input has to be generated.
+// Values that decide how much work the operator does are required, so they replace even a computed
+// input. Other noted values are used only for inputs that are generated.
 void AddNoted(const Program& program, NodeIndex node, std::vector<InputNeed>& needs) {
   const auto found = program.noted_inputs.find(node);
   if (found == program.noted_inputs.end()) return;
@@ -23,8 +23,8 @@ void AddNoted(const Program& program, NodeIndex node, std::vector<InputNeed>& ne
   for (const auto* lists : {&noted->integers, &noted->steering}) {
     for (const auto& [input, values] : *lists) {
       if (!has(input, std::ssize(values))) continue;
-      const bool steers = lists == &noted->steering && accesses[input] == Access::kRead;
-      needs.push_back({input, {.values = values}, /*is_required=*/steers});
+      const bool decides_work = lists == &noted->steering && accesses[input] == Access::kRead;
+      needs.push_back({input, {.values = values}, /*is_required=*/decides_work});
     }
   }
 }
@@ -63,7 +63,8 @@ void AddItemsRead(const Program& program, NodeIndex node, std::vector<InputNeed>
 
 }  // namespace
 
-// A sparse kernel asks for its input's indices, whose shape is recorded.
+// A sparse kernel fetches its input's indices, and their recorded shape gives the number of
+// entries.
 void AddSparseEntries(const Program& program, NodeIndex node, std::vector<InputNeed>& needs) {
   if (!AnyTensor(program.nodes[node].inputs, &RecordedTensor::is_sparse)) return;
   std::unordered_map<std::int64_t, DataNeed> entries;  // By tensor id.
@@ -89,7 +90,7 @@ std::vector<InputNeed> RecordedNeeds(const Program& program, NodeIndex node) {
   AddSparseEntries(program, node, needs);
   AddNoted(program, node, needs);
   if (program.saved_inputs.empty()) return needs;
-  std::map<SavedInputs::key_type, std::size_t> wanted;  // With the first input that is each.
+  std::map<SavedInputs::key_type, std::size_t> wanted;  // Each view's first input position.
   std::size_t next = 0;
   ForEachTensor(program.nodes[node].inputs,
                 [&](const RecordedTensor& tensor) { wanted.emplace(tensor.View(), next++); });
@@ -98,7 +99,7 @@ std::vector<InputNeed> RecordedNeeds(const Program& program, NodeIndex node) {
     if (found == program.saved_inputs.end()) return;
     const SavedInputs& facts = found->second;
     const std::ptrdiff_t before = std::ssize(needs);
-    // Either side may be a long list that meets many short ones, so the shorter is walked.
+    // Walk the shorter map, because one long list of tensors may be compared with many short ones.
     const auto add_common = [&](const auto& shorter, const auto& longer) {
       for (const auto& [view, unused] : shorter) {
         if (!longer.contains(view)) continue;

@@ -1,5 +1,3 @@
-#include "et/plan/saved_tensors.h"
-
 #include <algorithm>
 #include <map>
 #include <memory_resource>
@@ -7,23 +5,24 @@
 #include <utility>
 
 #include "et/ops/op_traits.h"
+#include "et/plan/inner_operators.h"
 
 namespace et {
 namespace {
 
-// The tensors seen in a storage since its address was last given out.
+// The tensors seen in a storage since its address was last allocated.
 struct Allocation {
   explicit Allocation(std::pmr::memory_resource* memory) : makers(memory) {}
 
   NodeIndex allocated_in = kNoNode;  // A running operator.
-  // By offset and layout, the hidden node that made the tensor; kNoNode if it is in plain sight.
+  // The inner node that made each tensor, by offset and layout. kNoNode if the plan already has the
+  // tensor, as an input or output of a running operator.
   std::pmr::map<std::pair<std::int64_t, const TensorLayout*>, NodeIndex> makers;
 };
 
 }  // namespace
 
-std::vector<NodeIndex> FindHiddenProducers(NodeSpan nodes, const CallTree& tree,
-                                           std::span<const Role> roles) {
+std::vector<NodeIndex> FindHiddenProducers(const Program& program, std::span<const Role> roles) {
   std::vector<NodeIndex> producers;
   std::pmr::monotonic_buffer_resource memory;
   std::pmr::unordered_map<std::int64_t, Allocation> allocations(&memory);
@@ -31,12 +30,12 @@ std::vector<NodeIndex> FindHiddenProducers(NodeSpan nodes, const CallTree& tree,
     return allocations.try_emplace(tensor.storage, &memory).first->second;
   };
   const auto define_outputs = [&](NodeIndex outer, NodeIndex maker) {
-    const Node& node = nodes[maker];
+    const Node& node = program.nodes[maker];
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
       if (!HasData(output)) return;
       Allocation& allocation = allocation_of(output);
       if (allocation.allocated_in != outer && !SharesInputStorage(node, output) &&
-          !SharesInputStorage(nodes[outer], output)) {
+          !SharesInputStorage(program.nodes[outer], output)) {
         allocation.allocated_in = outer;
         allocation.makers.clear();
       }
@@ -44,37 +43,37 @@ std::vector<NodeIndex> FindHiddenProducers(NodeSpan nodes, const CallTree& tree,
           allocation.makers.try_emplace({output.offset, output.layout}, maker).first->second;
       if (maker == outer) {
         known = kNoNode;
-      } else if (known != kNoNode && !tree.IsWithin(maker, known) &&
+      } else if (known != kNoNode && !program.tree.IsWithin(maker, known) &&
                  !SharesInputStorage(node, output)) {
         known = maker;
       }
     });
   };
-  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
+  for (NodeIndex index = 0; index < std::ssize(program.nodes); ++index) {
     if (roles[index] != Role::kOperator) continue;
-    ForEachTensor(nodes[index].inputs, [&](const RecordedTensor& input) {
+    ForEachTensor(program.nodes[index].inputs, [&](const RecordedTensor& input) {
       if (!HasData(input)) return;
       auto& makers = allocation_of(input).makers;
       NodeIndex& maker = makers.try_emplace({input.offset, input.layout}, kNoNode).first->second;
       if (maker != kNoNode) producers.push_back(std::exchange(maker, kNoNode));
     });
-    for (const NodeIndex inner : tree.descendants(index)) {
-      if (nodes[inner].schema != nullptr) define_outputs(index, inner);
+    for (const NodeIndex inner : program.tree.descendants(index)) {
+      if (program.nodes[inner].schema != nullptr) define_outputs(index, inner);
     }
     define_outputs(index, index);
   }
   return producers;
 }
 
-std::vector<NodeIndex> FindPackingCopy(NodeSpan nodes, const CallTree& tree, NodeIndex producer) {
-  const NodeIndex parent = tree.parent(producer);
-  const RecordedTensor* const packed = FirstResult(nodes[producer]);
-  if (parent == kNoNode || packed == nullptr || !IsBuiltIn(nodes[parent])) return {};
-  const auto siblings = tree.children(parent);
+std::vector<NodeIndex> FindPackingCopy(const Program& program, NodeIndex producer) {
+  const NodeIndex parent = program.tree.parent(producer);
+  const RecordedTensor* const packed = FirstResult(program.nodes[producer]);
+  if (parent == kNoNode || packed == nullptr || !IsBuiltIn(program.nodes[parent])) return {};
+  const auto siblings = program.tree.children(parent);
   auto next = std::ranges::lower_bound(siblings, producer) + 1;
   std::vector<NodeIndex> copying = {producer};
-  if (OnlyAllocates(nodes[producer]) && next < siblings.end()) copying.push_back(*next++);
-  const Node& copy = nodes[copying.back()];
+  if (OnlyAllocates(program.nodes[producer]) && next < siblings.end()) copying.push_back(*next++);
+  const Node& copy = program.nodes[copying.back()];
   const TensorList inputs = TensorsOf(copy.inputs);
   const bool copies = copying.size() == 1 ? InfoOf(copy).elements == Elements::kCopied
                                           : InfoOf(copy).elements == Elements::kCopiedToSelf &&
@@ -86,10 +85,33 @@ std::vector<NodeIndex> FindPackingCopy(NodeSpan nodes, const CallTree& tree, Nod
   }
   // A copy that the kernel makes for itself is used again before the kernel returns.
   constexpr std::ptrdiff_t kSoon = 16;
-  const bool is_used =
-      std::any_of(next, next + std::min(kSoon, siblings.end() - next),
-                  [&](NodeIndex later) { return nodes[later].HasInputIn(packed->storage); });
+  const bool is_used = std::any_of(
+      next, next + std::min(kSoon, siblings.end() - next),
+      [&](NodeIndex later) { return program.nodes[later].HasInputIn(packed->storage); });
   return is_used || packed->numel() <= 1 ? std::vector<NodeIndex>() : copying;
+}
+
+bool IsCopyForBackward(const Program& program, NodeIndex node) {
+  const NodeIndex parent = program.tree.parent(node);
+  const Node& copy = program.nodes[node];
+  if (parent == kNoNode || program.nodes[parent].schema == nullptr ||
+      !program.nodes[parent].name.ends_with('_') || copy.schema == nullptr ||
+      !InfoOf(copy).is_plain_copy || program.tree.children(parent).front() != node) {
+    return false;
+  }
+  const Node& in_place = program.nodes[parent];
+  const RecordedTensor* const self =
+      in_place.inputs.empty() ? nullptr : in_place.inputs[0].tensor();
+  const RecordedTensor* const result = FirstResult(copy);
+  if (self == nullptr || result == nullptr || !HasData(*result) ||
+      SharesInputStorage(copy, *result) || !copy.HasInputIn(self->storage) ||
+      !copy.Argument("memory_format").is(Value::Kind::kNone)) {
+    return false;
+  }
+  // A copy that the kernel makes for itself is used again before the kernel returns.
+  return std::ranges::none_of(program.tree.children(parent).subspan(1), [&](NodeIndex sibling) {
+    return program.nodes[sibling].HasInputIn(result->storage);
+  });
 }
 
 }  // namespace et

@@ -11,14 +11,15 @@
 namespace et {
 namespace {
 
-// For each stream, the last of its steps that something comes after.
+// A vector clock: for each stream, the last of its steps that is known to have finished.
 using StepClock = std::vector<StepIndex>;
 
 void Advance(StepClock& clock, const StepClock& other) {
   std::ranges::transform(clock, other, clock.begin(), std::ranges::max);
 }
 
-// Buckets of one flat storage are filled on one stream while others are reduced on another.
+// A step's access to a byte range. Ranges matter because some buckets of one flat storage are
+// filled on one stream while others are reduced on another.
 struct Touch {
   StepIndex step = kNone;
   std::int64_t begin = 0;
@@ -26,8 +27,8 @@ struct Touch {
   bool writes = true;
 };
 
-// PyTorch's allocator gives freed memory out again in the order of the stream that allocated it. So
-// a storage that other streams used lives until its own has waited for them.
+// PyTorch's caching allocator reuses freed memory on the stream that allocated it. So a storage
+// that other streams used must stay alive until the allocating stream has waited for them.
 struct SharedStorage {
   StepIndex first = kNone;  // It is allocated on this step's stream.
   StepIndex last = kNone;
@@ -52,9 +53,10 @@ class StreamWaitPlacer {
     for (StepIndex index = 0; index < std::ssize(steps_); ++index) {
       Stream& stream = streams_[steps_[index].stream];
       StepClock needed = stream.clock;
-      if (plan_.steps[index].kind != Step::Kind::kWait) AddJobsWaits(index, needed);
+      if (plan_.steps[index].kind != Step::Kind::kWait) AddRecordedWaits(index, needed);
+      const bool allocates_shared = NoteSharedAllocations(index);
       AddDataWaits(index, needed);
-      AddMemoryWaits(index, needed);
+      if (allocates_shared) AddMemoryWaits(index, needed);
       steps_[index].waits = WaitFor(needed, stream.clock);
       stream.clock[steps_[index].stream] = index;
       clocks_.push_back(stream.clock);
@@ -72,12 +74,12 @@ class StreamWaitPlacer {
  private:
   struct Stream {
     StepClock clock;
-    std::map<std::int64_t, StepIndex> launches;  // By their number in the job.
-    std::vector<const SharedStorage*> held;      // Dead, but not yet waited for.
-    StepIndex last_handover = kNone;             // When it last allocated for another stream.
+    std::map<std::int64_t, StepIndex> launches;  // Steps, by the job's launch id.
+    std::vector<const SharedStorage*> held;      // Past their last use, but not yet waited for.
+    StepIndex last_handover = kNone;             // Its last step to allocate a shared storage.
   };
 
-  // Inputs are otherwise made before the pass, and outlive it.
+  // Without recycling, inputs are allocated before the pass and outlive it.
   bool IsMadeInPass(StorageIndex storage) const {
     return !plan_.storages[storage].is_input || plan_.options.recycle_storages;
   }
@@ -110,7 +112,7 @@ class StreamWaitPlacer {
     if (step != kNone) needed[steps_[step].stream] = std::max(needed[steps_[step].stream], step);
   }
 
-  void AddJobsWaits(StepIndex index, StepClock& needed) const {
+  void AddRecordedWaits(StepIndex index, StepClock& needed) const {
     for (std::size_t other = 0; uses_[index] != nullptr && other < streams_.size(); ++other) {
       const auto& launches = streams_[other].launches;
       const auto later = launches.upper_bound(uses_[index]->after[other]);
@@ -118,34 +120,37 @@ class StreamWaitPlacer {
     }
   }
 
-  void AddDataWaits(StepIndex index, StepClock& needed) {
-    const Step& step = plan_.steps[index];
-    const int own = steps_[index].stream;
-    ForEachValue(step, [&](ValueIndex value) {
+  // Counts the allocation of a shared storage as a write to all of it. Returns whether there is
+  // any.
+  bool NoteSharedAllocations(StepIndex index) {
+    bool allocates = false;
+    ForEachValue(plan_.steps[index], [&](ValueIndex value) {
       SharedStorage& storage = storages_[plan_.StorageOf(value)];
       if (storage.is_shared && storage.first == index && IsMadeInPass(plan_.StorageOf(value))) {
-        storage.touches[own].push_back({index});
+        storage.touches[steps_[index].stream].push_back({index});
+        allocates = true;
       }
     });
-    // A call touches its buffers until its wait.
-    const bool is_wait = step.kind == Step::Kind::kWait;
-    ForEachTouch(is_wait ? plan_.steps[launches_[step.call]] : step,
-                 [&](ValueIndex value, bool writes) {
-                   SharedStorage& storage = storages_[plan_.StorageOf(value)];
-                   if (!storage.is_shared) return;
-                   const RecordedTensor& tensor = *plan_.values[value].tensor;
-                   Touch touch{.step = index, .writes = writes};
-                   if (HasData(tensor)) {
-                     touch = {index, tensor.BeginByte(), tensor.EndByte(), writes};
-                   }
-                   for (const auto& [stream, touches] : storage.touches) {
-                     if (stream != own && !is_wait) {
-                       Need(LastConflict(touches, touch, needed[stream]), needed);
-                     }
-                   }
-                   storage.touches[own].push_back(touch);
-                   if (own != steps_[storage.first].stream) storage.lent.push_back(value);
-                 });
+    return allocates;
+  }
+
+  void AddDataWaits(StepIndex index, StepClock& needed) {
+    const int own = steps_[index].stream;
+    // A collective touches its buffers until its wait.
+    const bool is_wait = plan_.steps[index].kind == Step::Kind::kWait;
+    const Step& step = plan_.steps[is_wait ? launches_[plan_.steps[index].call] : index];
+    ForEachTouch(step, [&](ValueIndex value, bool writes) {
+      SharedStorage& storage = storages_[plan_.StorageOf(value)];
+      if (!storage.is_shared) return;
+      const RecordedTensor& tensor = *plan_.values[value].tensor;
+      Touch touch{.step = index, .writes = writes};
+      if (HasData(tensor)) touch = {index, tensor.BeginByte(), tensor.EndByte(), writes};
+      for (const auto& [stream, touches] : storage.touches) {
+        if (stream != own && !is_wait) Need(LastConflict(touches, touch, needed[stream]), needed);
+      }
+      storage.touches[own].push_back(touch);
+      if (own != steps_[storage.first].stream) storage.lent.push_back(value);
+    });
   }
 
   static StepIndex LastConflict(const std::vector<Touch>& earlier, const Touch& touch,
@@ -159,15 +164,9 @@ class StreamWaitPlacer {
     return kNone;
   }
 
-  // A stream that hands buffers to another gets two ahead and no further, unless the job's did.
+  // Bounds memory: a stream that allocates buffers for another stream may run at most two
+  // allocations ahead of it, unless the job's stream ran further ahead.
   void AddMemoryWaits(StepIndex index, StepClock& needed) {
-    bool hands_over = false;
-    ForEachValue(plan_.steps[index], [&](ValueIndex value) {
-      const SharedStorage& storage = storages_[plan_.StorageOf(value)];
-      hands_over |=
-          storage.is_shared && storage.first == index && IsMadeInPass(plan_.StorageOf(value));
-    });
-    if (!hands_over) return;
     Stream& stream = streams_[steps_[index].stream];
     const StepIndex previous = std::exchange(stream.last_handover, index);
     const StreamUse* const next = NextUse(index);
@@ -189,7 +188,8 @@ class StreamWaitPlacer {
     return nullptr;
   }
 
-  // The latest first, since it may itself come after the others.
+  // Returns the steps to wait for so that `clock` reaches `needed`. The latest step goes first,
+  // because waiting for it may make the other waits unnecessary.
   std::vector<StepIndex> WaitFor(StepClock needed, StepClock& clock) {
     std::ranges::sort(needed, std::greater());
     std::vector<StepIndex> waits;
@@ -236,7 +236,7 @@ class StreamWaitPlacer {
   std::vector<const StreamUse*> uses_;
   std::vector<SharedStorage> storages_;
   std::vector<StepIndex> launches_;  // For each call.
-  std::vector<StepIndex> ends_;      // For each step: itself, or its wait once that is placed.
+  std::vector<StepIndex> ends_;      // Where each step's work ends: itself, or its wait.
   std::vector<Stream> streams_;
   std::vector<StepClock> clocks_;  // After each step so far.
 };

@@ -8,9 +8,10 @@
 namespace et {
 namespace {
 
-// Since PyTorch 2.8 a blocking call runs on its caller's stream. Any other runs on NCCL's own, as
-// it will in a replay, and shows nothing of the caller's.
-bool ShowsSideStream(const Plan& plan, StepIndex index) {
+// Whether the step's recorded stream is one that the job chose. Since PyTorch 2.8 a blocking
+// collective runs on its caller's stream. An asynchronous one runs on NCCL's own stream, as it will
+// in a replay, and says nothing about the caller's.
+bool RanOnCallersStream(const Plan& plan, StepIndex index) {
   const Step& step = plan.steps[index];
   if (step.kind == Step::Kind::kWait) return false;
   if (step.kind != Step::Kind::kCollective) return true;
@@ -19,8 +20,8 @@ bool ShowsSideStream(const Plan& plan, StepIndex index) {
          next.wait_source == Source::kRecorded;
 }
 
-// A step that launched nothing goes with the next that uses its tensors, so that an allocation
-// belongs to the stream that fills it.
+// Gives each step its recorded stream. A step that launched no kernel takes the stream of the next
+// step that uses its output, so that an allocation belongs to the stream that fills it.
 void FollowLaterUses(const Plan& plan, std::span<const StreamUse* const> uses,
                      std::vector<StreamStep>& steps) {
   std::vector<int> next_stream(plan.storages.size(), kNone);
@@ -38,7 +39,8 @@ void FollowLaterUses(const Plan& plan, std::span<const StreamUse* const> uses,
   }
 }
 
-// A batch is launched at once, so on one stream. A wait holds back the stream of its launch.
+// A batch is launched at once, so its calls share a stream. A wait goes on the stream of its
+// launch.
 void KeepCallsTogether(const Plan& plan, std::vector<StreamStep>& steps) {
   std::map<int, int> streams;  // By call, or by the complement of a batch's number.
   for (std::size_t index = 0; index < steps.size(); ++index) {
@@ -67,7 +69,7 @@ std::vector<const StreamUse*> FindStreamUses(const Plan& plan) {
       continue;
     }
     uses[index] = use_of(step.node);
-    // An old profiler's ranges are matched by name, and only some of them.
+    // Ranges from an old profiler are matched by name, so perhaps only an inner node has a match.
     for (const NodeIndex inner : program.tree.descendants(step.node)) {
       if (uses[index] != nullptr) break;
       uses[index] = use_of(inner);
@@ -85,7 +87,7 @@ void AssignStreams(Plan& plan) {
   }
   const std::vector<const StreamUse*> uses = FindStreamUses(plan);
   const auto is_on_side_stream = [&](StepIndex index) {
-    return uses[index] != nullptr && uses[index]->stream != 0 && ShowsSideStream(plan, index);
+    return uses[index] != nullptr && uses[index]->stream != 0 && RanOnCallersStream(plan, index);
   };
   if (std::ranges::none_of(std::views::iota(0, static_cast<StepIndex>(uses.size())),
                            is_on_side_stream)) {

@@ -1,5 +1,3 @@
-#include "et/plan/temporaries.h"
-
 #include <algorithm>
 #include <map>
 #include <unordered_map>
@@ -8,13 +6,14 @@
 
 #include "et/base/numbers.h"
 #include "et/ops/op_traits.h"
+#include "et/plan/inner_operators.h"
 
 namespace et {
 namespace {
 
 struct Temporary {
   std::int64_t bytes = 0;
-  std::size_t first = 0;  // These two are places among the operator's descendants.
+  std::size_t first = 0;  // `first` and `last` index the operator's descendants.
   std::size_t last = 0;
 };
 
@@ -27,13 +26,13 @@ bool AllocatesOutputs(const Node& node) {
 }
 
 std::optional<std::int64_t> PeakOfTemporaries(const Program& program, NodeIndex outer) {
-  constexpr std::size_t kMany = 8;
+  constexpr std::size_t kMinTemporaries = 8;
   const auto inner = program.tree.descendants(outer);
-  if (inner.size() < 2 * kMany) return std::nullopt;
+  if (inner.size() < 2 * kMinTemporaries) return std::nullopt;
   std::vector<Temporary> temporaries;
   std::unordered_map<std::int64_t, std::size_t> latest;  // By storage.
   std::vector<std::pair<std::size_t, NodeIndex>> open;
-  // A node returns what it allocated, unless a node inside it did.
+  // Ends the innermost open node. Its outputs are new temporaries, unless a node inside made them.
   const auto close = [&](std::size_t now) {
     const auto [begin, index] = open.back();
     open.pop_back();
@@ -56,7 +55,8 @@ std::optional<std::int64_t> PeakOfTemporaries(const Program& program, NodeIndex 
   for (std::size_t i = 0; i < inner.size(); ++i) {
     while (!open.empty() && !program.tree.IsWithin(inner[i], open.back().second)) close(i);
     open.emplace_back(i, inner[i]);
-    // Calls inside a node may use its result, which is not the tensor that had the address before.
+    // Inner calls may use the node's result. That must not count as a use of the earlier tensor at
+    // the same address.
     const Node& node = program.nodes[inner[i]];
     if (!AllocatesOutputs(node)) continue;
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {
@@ -64,7 +64,7 @@ std::optional<std::int64_t> PeakOfTemporaries(const Program& program, NodeIndex 
     });
   }
   while (!open.empty()) close(inner.size());
-  if (temporaries.size() < kMany) return std::nullopt;
+  if (temporaries.size() < kMinTemporaries) return std::nullopt;
   ForEachTensor(program.nodes[outer].outputs, [&](const RecordedTensor& output) {
     if (latest.contains(output.storage)) temporaries[latest[output.storage]].bytes = 0;
   });

@@ -4,8 +4,8 @@
 
 namespace et {
 
-// Calls `visit` with each value whose elements a step touches, and whether it writes them. What an
-// operator returns is not among them.
+// Calls `visit(value, writes)` for each value whose elements a step reads or writes. A collective's
+// outputs are included, but an operator's are not.
 template <typename Visitor>
 void ForEachTouch(const Step& step, const Visitor& visit) {
   for (std::size_t i = 0; i < step.accesses.size(); ++i) {

@@ -11,9 +11,10 @@
 namespace et {
 namespace {
 
-// The buffers that calls in flight hold. Buckets of one flat storage are reduced while others are
-// still being filled, so it is byte ranges that conflict, and not storages. Any number may be in
-// flight, so they are kept in order of their first bytes, under a tree of their furthest ends.
+// The buffers of the collectives in flight. Conflicts are between byte ranges and not storages,
+// because some buckets of one flat storage are reduced while others are still being filled. Any
+// number of buffers may be in flight, so they are sorted by first byte, with a segment tree of
+// their maximum end.
 class HeldBuffers {
  public:
   explicit HeldBuffers(const Plan& plan) : plan_(plan) {
@@ -31,11 +32,11 @@ class HeldBuffers {
   void Add(ValueIndex value, int call) {
     const std::size_t slot = FirstFrom(KeyOf(value));
     holders_[slot].push_back(call);
-    // Above kLowest, whatever a damaged trace says.
+    // kLowest marks an empty slot, so stay above it even for a damaged trace.
     SetEnd(slot, std::max<std::int64_t>(plan_.values[value].tensor->EndByte(), 0));
   }
 
-  // Both move the holders of some buffers to `calls`, and forget them.
+  // The Take functions append the collectives that hold the buffers to `calls`, and forget them.
   void TakeOverlapping(ValueIndex value, SmallVector<int>& calls) {
     if (ends_[1] == kLowest) return;
     const StorageIndex storage = plan_.StorageOf(value);
@@ -52,7 +53,8 @@ class HeldBuffers {
   }
 
  private:
-  using Key = std::tuple<StorageIndex, std::int64_t, ValueIndex>;  // With its first byte.
+  // A buffer's storage, first byte and value.
+  using Key = std::tuple<StorageIndex, std::int64_t, ValueIndex>;
   static constexpr std::int64_t kLowest = std::numeric_limits<std::int64_t>::min();
 
   Key KeyOf(ValueIndex value) const {
@@ -70,7 +72,7 @@ class HeldBuffers {
     }
   }
 
-  // The slots from `first` to before `last` that end after `byte`.
+  // Takes the slots in [first, last) whose buffers end after `byte`.
   void Take(std::size_t first, std::size_t last, std::int64_t byte, SmallVector<int>& calls) {
     for (first += leaves_, last += leaves_; first < last; first /= 2, last /= 2) {
       if (first % 2 == 1) TakeBelow(first++, byte, calls);
@@ -93,7 +95,7 @@ class HeldBuffers {
 
   const Plan& plan_;
   std::vector<Key> keys_;
-  std::vector<SmallVector<int>> holders_;  // Some may have been waited for since.
+  std::vector<SmallVector<int>> holders_;  // Calls, by slot. Some may have had their wait.
   std::size_t leaves_ = 0;
   std::vector<std::int64_t> ends_;  // Node n has the children 2n and 2n + 1.
 };
