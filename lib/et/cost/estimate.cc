@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <optional>
-#include <span>
-#include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "et/comm/exchanges.h"
 #include "et/comm/simulator.h"
@@ -63,17 +60,17 @@ struct RankClock {
   std::vector<double> exposed_us;  // For each call.
 };
 
-// Runs each rank's schedule on a clock. A send does not wait for its receive, and a rank that was
-// read alone waits for nobody.
+// Simulates each rank's schedule with a host clock and a device clock. A send does not wait for its
+// receive, and a rank that was loaded without its peers waits for no other rank.
 class TimedSimulator : public Simulator {
  public:
   TimedSimulator(const Job& job, const JobMatch& match, const Exchanges& exchanges,
-                 const Machine& machine, bool draws)
+                 const Machine& machine, bool draws_timelines)
       : Simulator(exchanges, {.ends_alone = job.is_partial ? IsAny : IsSend}),
         job_(job),
         match_(match),
         machine_(machine),
-        draws_(draws),
+        draws_timelines_(draws_timelines),
         clocks_(job.ranks.size()),
         times_(exchanges.all().size()),
         free_us_(exchanges.sequences().size()),
@@ -150,7 +147,8 @@ class TimedSimulator : public Simulator {
     if (!time.end_us) time.end_us = free_us = std::max(time.ready_us, free_us) + time.duration_us;
   }
 
-  // A root need not wait for all its members, so a job may have gone on where this stands still.
+  // A real root need not wait for all members, so the job may have continued where this simulation
+  // is stuck. End the call that the first unfinished rank is waiting for.
   bool BreakStandstill() override {
     for (int rank = 0; rank < std::ssize(clocks_); ++rank) {
       const std::vector<ScheduledStep>& steps = ScheduleOf(rank).steps;
@@ -162,7 +160,7 @@ class TimedSimulator : public Simulator {
   }
 
   void Draw(int rank, Span::Kind kind, std::string_view name, double start_us, double us) {
-    if (draws_ && us > 0) {
+    if (draws_timelines_ && us > 0) {
       estimate_.ranks[rank].timeline.push_back({kind, 0, std::string(name), start_us, us});
     }
   }
@@ -193,7 +191,7 @@ class TimedSimulator : public Simulator {
       time.ready_us = std::max(time.ready_us, clock.device_us);
     }
     Start({rank, call});
-    // What cannot overlap is taken from the compute that follows.
+    // The part of the collective that cannot overlap with compute delays the next operator.
     const double taken_us = (1 - machine_.figures.overlap) * time.duration_us;
     Draw(rank, Span::Kind::kExposed, ToString(CallOf(rank, call).kind), clock.device_us, taken_us);
     clock.exposed_us[call] += taken_us;
@@ -220,7 +218,7 @@ class TimedSimulator : public Simulator {
   void Finish(int rank) {
     const RankClock& clock = clocks_[rank];
     RankEstimate& own = estimate_.ranks[rank];
-    bool is_a_stage = false;
+    bool is_pipeline_stage = false;
     for (int call = 0; call < std::ssize(clock.exposed_us); ++call) {
       const ExchangeTime& time = TimeOf(rank, call);
       const Assignment& assignment = match_.ranks[rank][call];
@@ -230,19 +228,19 @@ class TimedSimulator : public Simulator {
       own.hidden_us += hidden_us;
       estimate_.groups[assignment.group].exposed_us += clock.exposed_us[call] / members;
       estimate_.groups[assignment.group].hidden_us += hidden_us / members;
-      is_a_stage = is_a_stage || IsTransfer(CallOf(rank, call).kind);
+      is_pipeline_stage = is_pipeline_stage || IsTransfer(CallOf(rank, call).kind);
       Draw(rank, Span::Kind::kCollective, ToString(CallOf(rank, call).kind),
            time.end_us.value_or(0) - time.duration_us, time.duration_us);
     }
     own.step_us = estimate_.step_us;
-    (is_a_stage ? own.bubble_us : own.late_us) += own.step_us - clock.device_us;
+    (is_pipeline_stage ? own.bubble_us : own.late_us) += own.step_us - clock.device_us;
     own.timeline = Coarsen(std::move(own.timeline));
   }
 
   const Job& job_;
   const JobMatch& match_;
   const Machine& machine_;
-  bool draws_;
+  bool draws_timelines_;
   std::vector<RankClock> clocks_;
   std::vector<ExchangeTime> times_;  // For each exchange.
   std::vector<double> free_us_;      // When each sequence's latest call ends.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
@@ -18,33 +17,35 @@ struct CostShare {
 
 // A rank's Schedule, priced on one machine.
 struct OperatorCosts {
-  std::vector<std::pair<float, float>> steps_us;           // On the host, and on the device.
+  std::vector<std::pair<float, float>> steps_us;           // Host and device time of each step.
   std::array<double, kLimitNames.size()> limited_us = {};  // The device's time, by Limit.
-  double total_us = 0;                                     // Of the operators, each on its own.
-  std::vector<CostShare> operators;                        // The costliest first, as in the next.
+  // The sum over the operators, with no overlap between one operator and the next.
+  double total_us = 0;
+  // Both hold only the few costliest, in falling order.
+  std::vector<CostShare> operators;
   std::vector<CostShare> modules;
 };
 
-// Where a step's time goes, in microseconds. All parts but the hidden one add up to the step.
+// Where a rank's step time goes. All the parts except `hidden_us` add up to `step_us`.
 struct RankEstimate {
   double step_us = 0;
   double compute_us = 0;
   double launch_us = 0;   // The device waited for the host.
-  double exposed_us = 0;  // It waited for communication.
-  double bubble_us = 0;   // It waited for another stage of the pipeline to send or to end.
-  double late_us = 0;     // It waited for other ranks to launch a collective or to end.
-  double hidden_us = 0;   // Communication beside compute.
+  double exposed_us = 0;  // The device waited for communication.
+  double bubble_us = 0;   // The rank waited for another pipeline stage to send or to finish.
+  double late_us = 0;     // The rank waited for others to launch a collective or to finish.
+  double hidden_us = 0;   // Communication that overlapped with compute.
   Timeline timeline;
   std::shared_ptr<const OperatorCosts> costs;
 };
 
-// On the average member.
+// A group's communication time, averaged over its members.
 struct GroupEstimate {
   double exposed_us = 0;
   double hidden_us = 0;
 };
 
-// A first-order model: docs/estimates.md has what it leaves out.
+// The result of a first-order model. docs/estimates.md lists what the model leaves out.
 struct Estimate {
   std::string machine;
   double step_us = 0;
@@ -52,9 +53,9 @@ struct Estimate {
   std::vector<GroupEstimate> groups;  // Parallel to JobMatch::groups.
 };
 
-// `job` must be runnable, and loaded with JobOptions::describes_work. The machine is by default the
-// reference for the job's device. The peers of a rank that was read alone are taken to keep its
-// pace. Fails if the machine lacks a link that the job needs.
+// `job` must be runnable, and loaded with JobOptions::describes_work. `machine` defaults to the
+// reference machine for the job's device. If only one rank was loaded, its peers are assumed to
+// keep pace with it. Fails if the machine has no bandwidth for a link that the job needs.
 Result<Estimate> EstimateJob(const Job& job, const std::optional<Machine>& machine = std::nullopt,
                              bool draws_timelines = false);
 

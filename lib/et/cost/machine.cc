@@ -8,9 +8,6 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <span>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -24,16 +21,17 @@ namespace et {
 namespace {
 
 constexpr int kMachineVersion = 1;
-constexpr double kLeastRate = 1e-9;
-constexpr double kMostOfAFigure = 1e12;
-constexpr double kMostShare = 10;  // A measured one may pass 1. More is a percentage.
+constexpr double kMinRate = 1e-9;
+constexpr double kMaxFigure = 1e12;
+// A measured share may exceed 1, but a value above this was probably meant as a percentage.
+constexpr double kMaxShare = 10;
 
 struct FigureInfo {
   std::string_view key;
   double MachineFigures::* member;
   bool is_required = false;
-  double least = kLeastRate;
-  double most = kMostOfAFigure;
+  double least = kMinRate;
+  double most = kMaxFigure;
 };
 
 constexpr auto kMachineFigures = std::to_array<FigureInfo>({
@@ -43,8 +41,8 @@ constexpr auto kMachineFigures = std::to_array<FigureInfo>({
     {"bfloat16_tflops", &MachineFigures::bfloat16_tflops},
     {"float64_tflops", &MachineFigures::float64_tflops},
     {"int8_tflops", &MachineFigures::int8_tflops},
-    {"convolution_share", &MachineFigures::convolution_share, false, kLeastRate, kMostShare},
-    {"attention_share", &MachineFigures::attention_share, false, kLeastRate, kMostShare},
+    {"convolution_share", &MachineFigures::convolution_share, false, kMinRate, kMaxShare},
+    {"attention_share", &MachineFigures::attention_share, false, kMinRate, kMaxShare},
     {"vector_gops", &MachineFigures::vector_gops},
     {"scalar_gops", &MachineFigures::scalar_gops},
     {"memory_gb_per_s", &MachineFigures::memory_gb_per_s, true},
@@ -85,15 +83,17 @@ Status ReadFigures(const nlohmann::json& object, MachineFigures& figures) {
   return Ok();
 }
 
-void WriteFigures(const MachineFigures& figures, const MachineFigures& known,
+// Writes only the figures that differ from `defaults`, rounded to five significant digits.
+void WriteFigures(const MachineFigures& figures, const MachineFigures& defaults,
                   nlohmann::ordered_json& object) {
   for (const FigureInfo& info : kMachineFigures) {
-    if (figures.*(info.member) == known.*(info.member)) continue;
+    if (figures.*(info.member) == defaults.*(info.member)) continue;
     object[info.key] = nlohmann::ordered_json::parse(fmt::format("{:.5g}", figures.*(info.member)));
   }
 }
 
-// Dense peak rates, and links in one direction, from NVIDIA's data sheets. The rest are assumed.
+// `figures` has the dense peak rates and one-way link bandwidths from NVIDIA's data sheets. The
+// figures that are filled in here are assumptions.
 Machine Gpu(std::string name, MachineFigures figures) {
   figures.bfloat16_tflops = figures.float16_tflops;
   figures.convolution_share = figures.attention_share = 0.6;
@@ -131,7 +131,7 @@ Status Machine::Set(std::string_view assignment) {
   return alone ? SetFigure(*alone, key, value) : Ok();
 }
 
-// The gate prices with the first two.
+// The first two are the reference machines, with which the gate prices operators.
 std::span<const Machine> KnownMachines() {
   static const std::vector<Machine> kMachines = {
       {"cpu",

@@ -9,8 +9,8 @@
 
 namespace et {
 
-// The figures of one rank's device and links; docs/estimates.md describes each. A figure that is 0
-// is not known.
+// The rates and latencies of one rank's device and links; docs/estimates.md describes each. A rate
+// of 0 means unknown.
 struct MachineFigures {
   double float32_tflops = 0;
   double tf32_tflops = 0;
@@ -38,22 +38,22 @@ struct Machine {
   std::string name;
   bool is_gpu = false;
   MachineFigures figures;
-  std::optional<MachineFigures> alone;  // Where one rank has the node's cores to itself.
+  std::optional<MachineFigures> alone;  // For a job of one rank, which has all the node's cores.
 
   const MachineFigures& FiguresFor(bool is_alone) const {
     return is_alone && alone ? *alone : figures;
   }
-  // From "network_gbit_per_s=800". The name then says so.
+  // Overrides one figure, as in "network_gbit_per_s=800", and appends the assignment to `name`.
   Status Set(std::string_view assignment);
 };
 
-// Those that are shipped.
+// The built-in machines.
 std::span<const Machine> KnownMachines();
 
-// The one that prices a recording when no other is named.
+// The machine that is used when the user names none.
 const Machine& ReferenceMachine(bool is_gpu);
 
-// A shipped machine's name, or a file. Fails with a usage error.
+// Takes the name of a built-in machine or the path of a machine file. Fails with a usage error.
 Result<Machine> FindMachine(const std::string& name_or_file);
 Result<Machine> ParseMachine(std::string_view json);
 std::string MachineJson(const Machine& machine);

@@ -5,17 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
 #include <set>
-#include <span>
-#include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include "et/base/text.h"
 
@@ -23,7 +18,7 @@ namespace et {
 namespace {
 
 struct GroupUse {
-  std::map<Purpose, std::int64_t> purposes;  // Calls, of all members.
+  std::map<Purpose, std::int64_t> purposes;  // Call counts, summed over all members.
   std::map<int, Counts> calls;               // By member.
   std::map<int, std::int64_t> bytes;
 };
@@ -37,7 +32,7 @@ std::vector<GroupUse> FindGroupUses(const Job& job, const JobMatch& match) {
       const Collective& call = comms.collectives.FormOf(number);
       GroupUse& use = uses[assignment.group];
       ++use.purposes[job.ranks[index].work->purposes[number]];
-      // The first two members show a pipeline's end and its middle.
+      // Two members are enough: in a pipeline they are an end stage and a middle stage.
       if (use.calls.size() == 2 && !use.calls.contains(comms.rank)) continue;
       ++use.calls[comms.rank][std::string(ToString(call.kind))];
       use.bytes[comms.rank] =
@@ -47,7 +42,8 @@ std::vector<GroupUse> FindGroupUses(const Job& job, const JobMatch& match) {
   return uses;
 }
 
-// The number of ranks that transfers connect, and whether those form a chain and not a ring.
+// How many ranks are connected by sends and receives, and whether they form a pipeline rather than
+// a ring.
 std::pair<int, bool> FindStages(const Job& job, const JobMatch& match) {
   std::map<int, std::set<int>> peers;
   std::set<int> first_to_send;
@@ -90,8 +86,8 @@ std::string_view PurposeText(Purpose purpose, bool is_pipeline) {
   return kTexts.at(static_cast<std::size_t>(purpose));
 }
 
-// Other layouts have all-reduces of their own after the backward pass, as for norms and for weights
-// that stages share.
+// Leaves out the all-reduces that only look like a kind of parallelism. Sharded, tensor-parallel
+// and pipeline jobs issue some of their own, such as for gradient norms and tied weights.
 std::vector<Purpose> PurposesOf(const GroupUse& use) {
   const auto calls = [&](Purpose purpose) {
     return use.purposes.contains(purpose) ? use.purposes.at(purpose) : 0;
@@ -108,7 +104,7 @@ std::vector<Purpose> PurposesOf(const GroupUse& use) {
   return purposes;
 }
 
-std::string ActivityText(const Job& job) {
+std::string WorkloadText(const Job& job) {
   const auto any = [&](bool Workload::* fact) {
     return std::ranges::any_of(job.ranks,
                                [&](const RankDigest& rank) { return (*rank.work).*fact; });
@@ -162,7 +158,7 @@ void DescribeGroups(const Job& job, const JobMatch& match, const Estimate& estim
                         ? "one rank"
                         : fmt::format("{} ranks in no known layout", job.world_size));
   }
-  overview.layout = fmt::format("{}, {}", fmt::join(parts, ", "), ActivityText(job));
+  overview.layout = fmt::format("{}, {}", fmt::join(parts, ", "), WorkloadText(job));
 }
 
 void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview) {
@@ -177,18 +173,14 @@ void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview)
           {{}, index, rank.cost, rank.job_peak_bytes, rank.memory, estimate.ranks[index]});
       overview.ranks.back().estimate.timeline.clear();
     }
-    LikeRanks& like = overview.ranks[position->second];
-    like.ranks.push_back(rank.comms.rank);
-    like.job_peak_bytes = std::max(like.job_peak_bytes, rank.job_peak_bytes);
-    like.cost.peak_bytes = std::max(like.cost.peak_bytes, rank.cost.peak_bytes);
-    like.cost.recycled_peak_bytes =
-        std::max(like.cost.recycled_peak_bytes, rank.cost.recycled_peak_bytes);
-    if (rank.memory.total() > like.memory.total()) {
-      like.memory = rank.memory;
-    }
-    for (const auto& [name, calls] : rank.work->stood_in) {
-      overview.stood_in[name] += calls;
-    }
+    LikeRanks& same_work = overview.ranks[position->second];
+    same_work.ranks.push_back(rank.comms.rank);
+    same_work.job_peak_bytes = std::max(same_work.job_peak_bytes, rank.job_peak_bytes);
+    same_work.cost.peak_bytes = std::max(same_work.cost.peak_bytes, rank.cost.peak_bytes);
+    same_work.cost.recycled_peak_bytes =
+        std::max(same_work.cost.recycled_peak_bytes, rank.cost.recycled_peak_bytes);
+    if (rank.memory.total() > same_work.memory.total()) same_work.memory = rank.memory;
+    for (const auto& [name, calls] : rank.work->stood_in) overview.stood_in[name] += calls;
   }
 }
 
@@ -213,16 +205,16 @@ void FindLimit(const Estimate& estimate, Overview& overview) {
 std::optional<RecordedStep> AverageRecordedStep(const Job& job) {
   std::optional<RecordedStep> average;
   double count = 0;
-  const auto take_in = [&](double& mean, double value) { mean += (value - mean) / count; };
+  const auto add_to_mean = [&](double& mean, double value) { mean += (value - mean) / count; };
   for (const RankDigest& rank : job.ranks) {
     const std::optional<RecordedStep>& own = rank.recorded_step;
     if (!own || (average && own->source != average->source)) continue;
     if (!average) average = own;
     ++count;
-    take_in(average->step_us, own->step_us);
-    take_in(average->hidden_us, own->hidden_us);
+    add_to_mean(average->step_us, own->step_us);
+    add_to_mean(average->hidden_us, own->hidden_us);
     if (average->communication_us) {
-      take_in(*average->communication_us, own->communication_us.value_or(0));
+      add_to_mean(*average->communication_us, own->communication_us.value_or(0));
     }
   }
   return average;

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -11,19 +9,20 @@
 
 namespace et {
 
-// Ranks that do the same work. The figures are the first one's.
+// Ranks that do the same work. Memory figures are the maximum over them; the others are those of
+// the first rank.
 struct LikeRanks {
   std::vector<int> ranks;
-  std::size_t index = 0;  // Of the first, into Job::ranks.
+  std::size_t index = 0;  // Of the first rank, in Job::ranks.
   Cost cost;
   std::optional<std::int64_t> job_peak_bytes;
   MemoryHolders memory;
   RankEstimate estimate;  // Without its timeline.
 };
 
-// Groups of one size that make the same calls. The figures are for a member.
+// Process groups of one size that make the same calls. The figures are for one member.
 struct LikeGroups {
-  std::vector<int> members;  // Of the first.
+  std::vector<int> members;  // Of the first group.
   int count = 0;
   std::string purpose;
   Counts calls;  // By kind.
@@ -31,24 +30,24 @@ struct LikeGroups {
   GroupEstimate estimate;
 };
 
-// What a job is, for its reader. Its text may come from a trace, and is not escaped.
+// A summary of a job for reports. Its strings may come from a trace, and are not escaped.
 struct Overview {
   std::string layout;  // "tensor parallel over 8 ranks, forward only".
   std::string machine;
   double step_us = 0;
   std::string limit;  // What takes the most time, on the average rank.
   double limit_share = 0;
-  std::optional<RecordedStep> recorded;  // The average rank's.
+  std::optional<RecordedStep> recorded;  // Averaged over the ranks.
   std::vector<LikeRanks> ranks;
   std::vector<LikeGroups> groups;  // The costliest first.
   Counts stood_in;
   Assumptions assumptions;
 };
 
-// `job` must be runnable, and `estimate` its own.
+// `job` must be runnable, and `estimate` must be its estimate.
 Overview MakeOverview(const Job& job, const Estimate& estimate);
 
-// What the ranks' plans and the matching of their calls rest on.
+// The assumptions made in planning the ranks and in matching their collectives.
 Assumptions StaticAssumptions(const Job& job);
 
 }  // namespace et

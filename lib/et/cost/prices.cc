@@ -2,11 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
-#include <cstdint>
+#include <numeric>
 #include <set>
-#include <span>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
@@ -14,7 +12,7 @@
 namespace et {
 namespace {
 
-// At so many thousand a microsecond. What has no known rate is free.
+// `rate` is in billions per second, such as GB/s. Work whose rate is unknown (0) takes no time.
 double MicrosecondsFor(double amount, double rate) { return rate > 0 ? amount / rate / 1e3 : 0; }
 
 double ProductTflops(const Kernel& kernel, const MachineFigures& figures) {
@@ -32,14 +30,12 @@ double ProductTflops(const Kernel& kernel, const MachineFigures& figures) {
 }  // namespace
 
 double Price::on_device_us() const {
-  double us = 0;
-  for (const double part : device_us) us += part;
-  return us;
+  return std::accumulate(device_us.begin(), device_us.end(), 0.0);
 }
 
 Price Pricer::operator()(std::span<const Kernel> kernels, double new_bytes) const {
-  // The first touch of a page is slow. The C library hands its heap back after each step, and maps
-  // blocks of this size anew each time.
+  // The first touch of a page is slow. malloc returns its heap after each step and maps blocks of
+  // at least this size afresh each time, so heap growth and large blocks both pay for it.
   constexpr double kFreshlyMappedBytes = 32 << 20;
   double mapped_bytes = 0;
   Price price;
@@ -107,7 +103,7 @@ Result<double> CollectiveUs(const Collective& call, Membership membership, NodeS
                             const MachineFigures& figures) {
   if (spread.ranks <= 1) return 0.0;
   const bool crosses_nodes = spread.nodes > 1;
-  const double beside = static_cast<double>(spread.ranks) / spread.nodes;
+  const double members_per_node = static_cast<double>(spread.ranks) / spread.nodes;
   if (crosses_nodes ? figures.network_gbit_per_s == 0 : figures.node_gb_per_s == 0) {
     return UsageError(fmt::format(
         "the machine has no {}, which this job needs with {} a node; give it with --set",
@@ -115,12 +111,14 @@ Result<double> CollectiveUs(const Collective& call, Membership membership, NodeS
         Counted(std::llround(figures.ranks_per_node), "rank")));
   }
   const double bytes = BusBytes(call, membership);
-  // Rings leave a node through the ports of all its members. An all-to-all cannot share them.
-  const double through_port =
-      IsAllToAll(call.kind) ? (spread.ranks - beside) / (spread.ranks - 1) : 1 / beside;
+  // The share of the bytes that goes through one rank's network port. Rings spread their traffic
+  // over the ports of all ranks on a node. In an all-to-all each rank uses only its own port.
+  const double port_share = IsAllToAll(call.kind)
+                                ? (spread.ranks - members_per_node) / (spread.ranks - 1)
+                                : 1 / members_per_node;
   const double transfer_us = std::max(
-      beside > 1 ? MicrosecondsFor(bytes, figures.node_gb_per_s) : 0,
-      crosses_nodes ? MicrosecondsFor(bytes * through_port, figures.network_gbit_per_s / 8) : 0);
+      members_per_node > 1 ? MicrosecondsFor(bytes, figures.node_gb_per_s) : 0,
+      crosses_nodes ? MicrosecondsFor(bytes * port_share, figures.network_gbit_per_s / 8) : 0);
   const double hops = std::ceil(std::log2(spread.ranks)) * (IsAllReduce(call.kind) ? 2 : 1);
   return transfer_us +
          (hops * (crosses_nodes ? figures.network_latency_us : figures.node_latency_us));

@@ -12,7 +12,7 @@
 
 namespace et {
 
-// What sets a kernel's pace.
+// The resource that bounds a kernel's time.
 enum class Limit : std::uint8_t { kProducts, kMemory, kArithmetic, kTransfers };
 inline constexpr auto kLimitNames = std::to_array<std::string_view>(
     {"matrix products", "memory traffic", "other arithmetic", "copies to and from the host"});
@@ -32,24 +32,26 @@ struct Price {
 struct Pricer {
   MachineFigures figures;
   bool is_gpu = false;
-  bool keeps_host_tensors = false;  // The job ran on a GPU, so it chose to leave those there.
+  bool keeps_host_tensors = false;  // The job ran on a GPU, so its CPU tensors stay on the host.
 
-  // `new_bytes` is how far they raise the most memory that the step has held.
+  // `new_bytes` is how much these kernels raise the step's peak memory so far.
   Price operator()(std::span<const Kernel> kernels, double new_bytes = 0) const;
 };
 
-// The size of a call as nccl-tests counts it, and how much of that crosses the rank's link.
+// The size of a collective as nccl-tests counts it.
 std::int64_t MessageBytes(const Collective& collective, Membership membership);
+// The bytes that cross the rank's link, from which nccl-tests computes the bus bandwidth.
 double BusBytes(const Collective& collective, Membership membership);
 
-// How the ranks of a call lie on nodes, which take consecutive ranks.
+// How many cluster nodes the ranks of a collective are spread over. A node takes consecutive ranks.
 struct NodeSpread {
   int nodes = 1;
   int ranks = 1;
 };
 NodeSpread PlaceOnNodes(std::span<const int> ranks, const MachineFigures& figures);
 
-// From when all members have launched it. Fails if the machine lacks the link's figure.
+// The collective's duration, from when the last member launches it. Fails if the machine has no
+// bandwidth for the link that it needs.
 Result<double> CollectiveUs(const Collective& call, Membership membership, NodeSpread spread,
                             const MachineFigures& figures);
 

@@ -9,12 +9,12 @@
 
 namespace et {
 
-// A stretch of one pass, on the device's clock and from the start of the pass.
+// An interval of one pass, timed on the device's clock from the start of the pass.
 struct Span {
   enum class Kind : std::uint8_t {
     kOperator,
     kCollective,  // In flight, so it may overlap any other span.
-    kExposed,     // Compute stood still to launch a collective or to wait for it.
+    kExposed,     // Compute was stalled by launching a collective or waiting for it.
   };
 
   Kind kind = Kind::kOperator;
@@ -22,20 +22,20 @@ struct Span {
   std::string name;  // Of the operator, or of the kind of collective.
   double start_us = 0;
   double duration_us = 0;
-  std::optional<double> original_us;  // What it took in the job, if a Kineto trace tells.
-  std::int64_t allocated_bytes = 0;   // How much the memory in use grew; only if it was asked for.
+  std::optional<double> original_us;  // Its duration in the job, if that is known.
+  std::int64_t allocated_bytes = 0;   // Growth of the memory in use, if that was measured.
 };
 
 using Timeline = std::vector<Span>;
 
-// `timeline` with neighbours that are too short to draw joined into one span.
+// Merges neighbouring spans that are too short to draw.
 Timeline Coarsen(Timeline timeline);
 
-// One collective in one pass. Floats, since a long run keeps millions of these.
+// The times of one collective in one pass. They are floats because a long run keeps millions.
 struct CallTime {
-  float launch_us = 0;  // From the start of the pass, as is the next.
-  float waited_us = 0;  // When its wait was over.
-  // As the backend timed it; where it does not, from the launch until its wait was over.
+  float launch_us = 0;  // When it was launched, from the start of the pass.
+  float waited_us = 0;  // When its wait returned, from the start of the pass.
+  // As timed by the backend, or else from the launch until the wait returned.
   float latency_us = 0;
 };
 

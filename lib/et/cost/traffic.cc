@@ -11,16 +11,16 @@
 namespace et {
 namespace {
 
-constexpr int kMostCells = 64;
+constexpr int kMaxCellsPerSide = 64;
 
-bool SendsAllMembersAlike(const Collective& call) {
+bool SendsSameSizeToAll(const Collective& call) {
   const Route route = Describe(call.kind).inputs;
   return route.members == Route::Members::kAll &&
          (route.part == Route::Part::kWhole || route.part == Route::Part::kChunk ||
           (route.part == Route::Part::kSplit && call.in_splits.empty()));
 }
 
-// The positions, from the first to before the second, among which the call's inputs go.
+// The half-open range of group positions that receive this member's inputs.
 std::pair<int, int> Receivers(const Collective& call, Membership membership) {
   const auto only = [](std::optional<int> member) {
     return member ? std::pair(*member, *member + 1) : std::pair(0, 0);
@@ -50,71 +50,64 @@ std::int64_t BytesTo(const Collective& call, Membership membership, int member) 
   return IsAllReduce(call.kind) ? SaturatingMultiply(bytes, 2) / membership.group_size : bytes;
 }
 
+// For one group, how many of its members fall in each cell of a row.
+using MembersByCell = std::map<int, std::int64_t>;
+
 // Takes time in proportion to the calls, and not to the calls times their groups' sizes.
-class TrafficMeter {
- public:
-  TrafficMeter(const JobMatch& match, Traffic& traffic) : match_(match), traffic_(traffic) {
-    for (const Group& group : match.groups) {
-      std::map<int, std::int64_t>& members = members_in_cells_.emplace_back();
-      for (const int member : group.members) ++members[CellOf(member)];
+void AddRankTraffic(const CallLog& comms, std::size_t index, const JobMatch& match,
+                    std::span<const MembersByCell> groups, Traffic& traffic) {
+  // The rank's membership and its number of calls, by form and group.
+  std::map<std::pair<int, int>, std::pair<Membership, std::int64_t>> repeats;
+  for (std::size_t call = 0; call < match.ranks[index].size(); ++call) {
+    const Assignment& assignment = match.ranks[index][call];
+    auto& [membership, count] = repeats[{comms.collectives.FormNumberOf(call), assignment.group}];
+    membership = assignment.membership;
+    ++count;
+  }
+  const int own_cell = comms.rank / traffic.ranks_per_cell;
+  for (const auto& [key, repeat] : repeats) {
+    const Collective& call = comms.collectives.forms()[key.first];
+    const Membership membership = repeat.first;
+    if (IsBarrier(call.kind)) continue;
+    const auto send = [&](int cell, std::int64_t times, int position) {
+      const std::int64_t bytes =
+          SaturatingMultiply(BytesTo(call, membership, position), times * repeat.second);
+      std::int64_t& total = traffic.cells.at(own_cell).at(cell);
+      total = SaturatingAdd(total, bytes);
+      traffic.bytes_sent[index] = SaturatingAdd(traffic.bytes_sent[index], bytes);
+    };
+    if (SendsSameSizeToAll(call)) {
+      for (const auto& [cell, members] : groups[key.second]) {
+        send(cell, cell == own_cell ? members - 1 : members, 0);
+      }
+      continue;
+    }
+    const std::vector<int>& members = match.groups[key.second].members;
+    const auto [first, end] = Receivers(call, membership);
+    for (int position = std::max(first, 0); position < std::min(end, membership.group_size);
+         ++position) {
+      const int receiver = members[position];
+      if (receiver != comms.rank) send(receiver / traffic.ranks_per_cell, 1, position);
     }
   }
-
-  void AddRank(const CallLog& comms, std::size_t index) {
-    std::map<std::pair<int, int>, std::pair<Membership, std::int64_t>>
-        repeats;  // By form and group.
-    for (std::size_t call = 0; call < match_.ranks[index].size(); ++call) {
-      const Assignment& assignment = match_.ranks[index][call];
-      auto& [membership, count] = repeats[{comms.collectives.FormNumberOf(call), assignment.group}];
-      membership = assignment.membership;
-      ++count;
-    }
-    for (const auto& [key, repeat] : repeats) {
-      const Collective& call = comms.collectives.forms()[key.first];
-      const Membership membership = repeat.first;
-      if (IsBarrier(call.kind)) continue;
-      const auto send = [&](int cell, std::int64_t times, int position) {
-        const std::int64_t bytes =
-            SaturatingMultiply(BytesTo(call, membership, position), times * repeat.second);
-        std::int64_t& total = traffic_.cells.at(CellOf(comms.rank)).at(cell);
-        total = SaturatingAdd(total, bytes);
-        traffic_.bytes_sent[index] = SaturatingAdd(traffic_.bytes_sent[index], bytes);
-      };
-      if (SendsAllMembersAlike(call)) {
-        for (const auto& [cell, members] : members_in_cells_[key.second]) {
-          send(cell, cell == CellOf(comms.rank) ? members - 1 : members, 0);
-        }
-        continue;
-      }
-      const std::vector<int>& members = match_.groups[key.second].members;
-      const auto [first, end] = Receivers(call, membership);
-      for (int position = std::max(first, 0); position < std::min(end, membership.group_size);
-           ++position) {
-        if (members[position] != comms.rank) send(CellOf(members[position]), 1, position);
-      }
-    }
-  }
-
- private:
-  int CellOf(int rank) const { return rank / traffic_.ranks_per_cell; }
-
-  const JobMatch& match_;
-  Traffic& traffic_;
-  std::vector<std::map<int, std::int64_t>> members_in_cells_;  // For each group.
-};
+}
 
 }  // namespace
 
 Traffic MeasureTraffic(const Job& job) {
-  const int ranks_per_cell = (job.world_size + kMostCells - 1) / kMostCells;
+  const int ranks_per_cell = (job.world_size + kMaxCellsPerSide - 1) / kMaxCellsPerSide;
   const std::size_t cells = (job.world_size + ranks_per_cell - 1) / ranks_per_cell;
   Traffic traffic{.bytes_sent = std::vector<std::int64_t>(job.ranks.size()),
                   .cells = std::vector(cells, std::vector<std::int64_t>(cells)),
                   .ranks_per_cell = ranks_per_cell};
   if (!job.match) return traffic;
-  TrafficMeter meter(*job.match, traffic);
+  std::vector<MembersByCell> groups;
+  for (const Group& group : job.match->groups) {
+    MembersByCell& members = groups.emplace_back();
+    for (const int member : group.members) ++members[member / ranks_per_cell];
+  }
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    meter.AddRank(job.ranks[index].comms, index);
+    AddRankTraffic(job.ranks[index].comms, index, *job.match, groups, traffic);
   }
   return traffic;
 }

@@ -7,8 +7,8 @@
 
 namespace et {
 
-// The bytes that ranks send to other ranks, if each slice goes straight to whoever needs it. An
-// all-reduce counts as a reduce-scatter and an all-gather.
+// The bytes that ranks send to other ranks, assuming that all data goes directly to the rank that
+// needs it. An all-reduce counts as a reduce-scatter plus an all-gather.
 struct Traffic {
   std::vector<std::int64_t> bytes_sent;  // Parallel to Job::ranks.
   // By sender, then receiver. In a large job a cell adds up `ranks_per_cell` consecutive ranks.
