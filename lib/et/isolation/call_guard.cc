@@ -38,8 +38,9 @@ std::string AbsolutePath(const Tracee& call, int folder, const std::string& path
   return base + "/" + path;
 }
 
-// Then the path is left alone, as a script would notice if its own were another.
-bool LeadsThereAnyway(const PathRequest& request, const std::string& redirected) {
+// Whether the job's path already reaches the redirected file. Such a path is not replaced, because
+// an executed script would see the replacement as its own path.
+bool ReachesSameFile(const PathRequest& request, const std::string& redirected) {
   if (redirected == request.path) return true;
   if (redirected.starts_with("/proc/") && request.path.starts_with("/proc/")) return true;
   struct stat given = {};
@@ -90,6 +91,7 @@ bool CallGuard::IsShared(std::string_view path) const {
          !Contains(path, "/..");
 }
 
+// Whether a descriptor's `link` in /proc leads to a file outside the scratch and shared folders.
 bool CallGuard::IsRealFile(const std::string& link) const {
   struct stat status = {};
   if (stat(link.c_str(), &status) != 0) FailCall(EBADF);
@@ -115,7 +117,7 @@ CallChange CallGuard::JudgeFileCall(const Tracee& call, const FileCall& form) {
     if (IsShared(path)) continue;
     request.path = AbsolutePath(call, folder, path);
     const std::string redirected = files_.Redirect(request);
-    if (!LeadsThereAnyway(request, redirected)) {
+    if (!ReachesSameFile(request, redirected)) {
       change.replacements.push_back({argument.path, redirected + '\0'});
     }
   }

@@ -11,19 +11,19 @@
 
 namespace et {
 
-// What to do with a system call. By default it runs as it is.
+// How the tracer changes a system call. By default the call runs unchanged.
 struct CallChange {
   struct Replacement {
     int argument = 0;
-    std::string bytes;      // What it is to point to.
-    bool has_size = false;  // In the next argument.
+    std::string bytes;      // The data that the argument will point to.
+    bool has_size = false;  // The next argument is the size of that data.
   };
 
   std::vector<Replacement> replacements;
-  bool is_skipped = false;  // It then succeeds.
+  bool is_skipped = false;  // The call does not run, and returns 0.
 };
 
-// Decides on each call that the kernel's rules stop.
+// Decides what happens to each system call that the seccomp filter stops.
 class CallGuard {
  public:
   explicit CallGuard(const Isolation& isolation);
@@ -31,7 +31,7 @@ class CallGuard {
   // Throws std::system_error with the error that the call should fail with.
   CallChange Judge(const Tracee& call);
 
-  // After getcwd has ended.
+  // Removes the scratch prefix from the path that a finished getcwd wrote to `buffer`.
   void HideScratchInResult(Tracee& call, std::uint64_t buffer) const;
 
  private:

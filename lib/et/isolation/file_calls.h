@@ -8,16 +8,17 @@
 
 namespace et {
 
-// One path of a system call. The numbers are positions among its arguments.
+// One path of a system call. Each int is an index into the call's arguments.
 struct PathArgument {
   static constexpr int kNone = -1;
   enum class Links : std::uint8_t { kFollowed, kKept };
 
-  int folder = kNone;  // The descriptor that the path is relative to, or that stands in its place.
+  // The descriptor that the path is relative to, or the file if there is no path.
+  int folder = kNone;
   int path = kNone;
   PathUse use = PathUse::kLook;
   Links links = Links::kFollowed;
-  int flags = kNone;  // Those of open for kRead, of rename for kReplace, and else AT_ flags.
+  int flags = kNone;  // O_ flags for kRead, RENAME_ flags for kReplace, otherwise AT_ flags.
 };
 
 struct FileCall {
@@ -25,10 +26,10 @@ struct FileCall {
   std::vector<PathArgument> paths;
 };
 
-// Every system call that names a file, or that changes one which is only open for reading.
+// Every system call that takes a path, or that can change a file through a read-only descriptor.
 std::span<const FileCall> FileCalls();
 
-// What `call` asks of that path; all but the path itself.
+// How `call` uses the path in `argument`. The caller fills in PathRequest::path.
 PathRequest RequestOf(const Tracee& call, const PathArgument& argument);
 
 }  // namespace et

@@ -22,7 +22,7 @@
 namespace et {
 namespace {
 
-// Follows every thread of a job, and carries out what the guard decides.
+// Traces every thread of a job, and applies the CallGuard's decisions.
 class Tracer {
  public:
   explicit Tracer(const Isolation& isolation) : guard_(isolation) {}
@@ -33,7 +33,7 @@ class Tracer {
       if (thread < 0) {
         Require(errno == EINTR);
       } else if (WIFSTOPPED(status)) {
-        family_.insert(thread);
+        job_threads_.insert(thread);
         Resume(thread, status);
       } else if (thread == job) {
         return ShellStatus(status);
@@ -44,12 +44,13 @@ class Tracer {
   }
 
  private:
-  // Paths do not go below the stack pointer, since a goroutine has no room there.
+  // Replaced paths go in a buffer that is mapped into the job. The space below the stack pointer
+  // will not do, because a goroutine has no room there.
   static constexpr std::size_t kBufferBytes = 4 * PATH_MAX;
 
   struct Thread {
     std::uint64_t buffer = 0;
-    std::optional<Tracee> at_start;  // Of a call whose end is awaited.
+    std::optional<Tracee> at_start;  // The registers at the start of the call in progress.
     bool is_mapping_buffer = false;
   };
 
@@ -71,10 +72,11 @@ class Tracer {
       } else if (event != 0 && event != PTRACE_EVENT_STOP) {
         std::uint64_t child = 0;
         ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &child);
-        family_.insert(static_cast<pid_t>(child));
+        job_threads_.insert(static_cast<pid_t>(child));
       }
     } catch (const std::system_error&) {
-      kill(thread, SIGKILL);  // Most likely it is gone. If not, its call must not run unchanged.
+      // The thread is probably gone. If it is not, its call must not run unchanged.
+      kill(thread, SIGKILL);
     }
     ptrace(request, thread, nullptr, std::intptr_t{event == 0 && signal != kCallEnd ? signal : 0});
   }
@@ -83,7 +85,7 @@ class Tracer {
     const Tracee at_start = call;
     Thread& thread = threads_[call.thread()];
     try {
-      if (call.number() == SYS_kill) RequireFamily(call);
+      if (call.number() == SYS_kill) RequireOwnProcess(call);
       const CallChange change = guard_.Judge(call);
       if (change.is_skipped) return Skip(call, 0);
       if (change.replacements.empty() && call.number() != SYS_getcwd) return;
@@ -99,11 +101,12 @@ class Tracer {
     }
   }
 
-  // A script may kill by name what it takes for its own leftovers.
-  void RequireFamily(const Tracee& call) const {
+  // The job may signal only its own processes. A script that cleans up with pkill could otherwise
+  // kill a real job.
+  void RequireOwnProcess(const Tracee& call) const {
     const int target = std::abs(static_cast<int>(call.argument(0)));
-    const bool only_asks = static_cast<int>(call.argument(1)) == 0;
-    if (target != 0 && !only_asks && !family_.contains(target)) FailCall(EPERM);
+    const bool only_checks_existence = static_cast<int>(call.argument(1)) == 0;
+    if (target != 0 && !only_checks_existence && !job_threads_.contains(target)) FailCall(EPERM);
   }
 
   static void Skip(Tracee call, std::int64_t result) {
@@ -129,7 +132,7 @@ class Tracer {
     call.Store();
   }
 
-  // Compiled code counts on a call to leave the registers of its arguments as they were.
+  // Restores the argument registers, because compiled code expects a system call to preserve them.
   void End(const Tracee& call) {
     Thread& thread = threads_[call.thread()];
     if (!thread.at_start) return;
@@ -147,15 +150,15 @@ class Tracer {
 
   CallGuard guard_;
   std::unordered_map<pid_t, Thread> threads_;
-  std::unordered_set<pid_t> family_;  // Ended ones too, since a group outlives its leader.
+  std::unordered_set<pid_t> job_threads_;  // Includes exited ones: a group outlives its leader.
 };
 
-// Each side waits for a byte from the other: the job for its tracer, and the tracer for the errno
-// of the job's rules.
+// The job waits for a byte that says that the tracer has attached. It answers with the errno of
+// installing the kernel rules, or 0.
 [[noreturn]] void BecomeJob(const Isolation& isolation, int link, const std::function<int()>& job) {
   std::uint8_t error = 0;
   if (read(link, &error, 1) != 1) _exit(1);
-  setsid();  // So that a signal to its own group reaches nothing else.
+  setsid();  // A signal to the job's process group then reaches no other process.
   try {
     ImposeKernelRules(isolation);
   } catch (const std::system_error& fault) {
@@ -199,7 +202,7 @@ Result<int> RunIsolated(const Isolation& isolation, const std::function<int()>& 
     Require(write(link.get(), &error, 1) == 1 && read(link.get(), &error, 1) == 1);
     if (error != 0) FailCall(error);
     step = "tracing";
-    umask(0);  // Copies keep their modes.
+    umask(0);  // Files copied to the scratch tree keep their modes.
     return Tracer(isolation).Run(process);
   } catch (const std::system_error& error) {
     return MachineError(std::string(step) + " failed: " + error.code().message());

@@ -16,22 +16,22 @@ namespace et {
 // parent redirects or refuses it. An overlay mount would cost less, but needs a user namespace,
 // which containers forbid, and cannot rename a folder.
 struct Isolation {
-  std::filesystem::path
-      scratch;  // An empty folder. The jobs that share it see each other's writes.
-  std::vector<std::filesystem::path> shared;  // Written for real, if named by these very paths.
-  std::string socket;                         // An abstract Unix socket that the job may reach.
-  bool guards_files = true;                   // And other processes, from the job's signals.
+  std::filesystem::path scratch;  // An empty folder. Jobs that share it see each other's writes.
+  // Folders that the job really writes to, if it names them by exactly these paths.
+  std::vector<std::filesystem::path> shared;
+  std::string socket;        // An abstract Unix socket that the job may reach.
+  bool guards_files = true;  // Also keeps the job from signalling other processes.
   bool guards_network = true;
 };
 
-// Call this once. All its paths must be absolute and free of links.
+// Sets up the scratch folder; call it once. All paths must be absolute and free of symbolic links.
 Status Prepare(const Isolation& isolation);
 
-// Runs `job` in a new process and returns its status as a shell gives it. Whatever the job left
-// running is killed when the caller ends, so the caller should be a process made for this.
+// Runs `job` in a new process and returns its exit status as a shell reports it. Processes that the
+// job leaves running are killed when the caller exits, so call this in a dedicated process.
 Result<int> RunIsolated(const Isolation& isolation, const std::function<int()>& job);
 
-// The addresses that jobs were kept from so far, each once.
+// The addresses that jobs have been refused so far, without duplicates.
 std::vector<std::string> RefusedAddresses(const Isolation& isolation);
 
 }  // namespace et

@@ -16,7 +16,7 @@
 namespace et {
 namespace {
 
-// Numbers from 424 on are the same on every processor, and old headers lack them.
+// System call numbers from 424 on are the same on every architecture, and old headers lack them.
 constexpr int kPidfdSendSignal = 424;
 constexpr int kIoUringSetup = 425;
 constexpr int kFirstMountCall = 428;
@@ -28,7 +28,7 @@ constexpr int kLandlockAddRule = 445;
 constexpr int kLandlockRestrictSelf = 446;
 constexpr int kFirstUnknownCall = 463;
 
-// Programs have a fallback for a kernel that lacks a call.
+// Reports a call as not implemented. Programs have a fallback for that error.
 constexpr std::uint32_t kAbsent = SECCOMP_RET_ERRNO | ENOSYS;
 
 class Filter {
@@ -47,7 +47,7 @@ class Filter {
     Return(action);
   }
 
-  // Only if the low half of an argument passes `test` against `value`.
+  // Takes `action` only if the low 32 bits of the argument pass `test` against `value`.
   void On(std::int64_t call, int argument, int test, std::uint32_t value, std::uint32_t action) {
     Jump(BPF_JEQ, call, 0, 4);
     Load(offsetof(seccomp_data, args) + (argument * sizeof(std::uint64_t)));
@@ -73,7 +73,7 @@ class Filter {
 };
 
 void FilterFileCalls(Filter& filter) {
-  // This is how fstat is made, and it is frequent.
+  // The C library implements fstat with these. They are frequent, so they are not traced.
   filter.On(SYS_newfstatat, 3, BPF_JSET, AT_EMPTY_PATH, SECCOMP_RET_ALLOW);
   filter.On(SYS_statx, 2, BPF_JSET, AT_EMPTY_PATH, SECCOMP_RET_ALLOW);
   for (const FileCall& call : FileCalls()) filter.On(call.number, SECCOMP_RET_TRACE);
@@ -89,12 +89,12 @@ void FilterFileCalls(Filter& filter) {
   }
 }
 
-// A second guard where the kernel has Landlock: a write that the tracer let through would fail.
+// A second guard, if the kernel has Landlock: a write that the tracer misses fails.
 void ForbidWritesElsewhere(const Isolation& isolation) {
   constexpr std::uint64_t kWriteFile = 1U << 1U;
   constexpr std::uint64_t kMakeRemoveAndMove = 0x3ff0;
   constexpr std::uint64_t kTruncate = 1U << 14U;
-  // Version 1 forbids every move between folders.
+  // Landlock version 1 would forbid every move between folders.
   const std::int64_t version = syscall(kLandlockCreateRuleset, nullptr, 0, 1);
   if (version < 2) return;
   const std::uint64_t writes = kWriteFile | (version > 2 ? kTruncate : 0);
@@ -124,7 +124,7 @@ void ImposeKernelRules(const Isolation& isolation) {
     FilterFileCalls(filter);
   }
   filter.On(kIoUringSetup, kAbsent);
-  filter.On(SYS_sendto, 5, BPF_JEQ, 0, SECCOMP_RET_ALLOW);  // With no address.
+  filter.On(SYS_sendto, 5, BPF_JEQ, 0, SECCOMP_RET_ALLOW);  // A send with no address.
   for (const int call :
        {SYS_bind, SYS_listen, SYS_connect, SYS_sendto, SYS_sendmsg, SYS_sendmmsg}) {
     filter.On(call, SECCOMP_RET_TRACE);

@@ -4,8 +4,8 @@
 
 namespace et {
 
-// Binds the calling process and its descendants for good. It must have a tracer by now. Throws
-// std::system_error if the kernel will not.
+// Installs the seccomp filter and the Landlock rules, permanently, for the calling process and its
+// descendants. A tracer must already be attached. Throws std::system_error on failure.
 void ImposeKernelRules(const Isolation& isolation);
 
 }  // namespace et

@@ -50,7 +50,8 @@ bool IsThisHost(const std::string& host) {
   return false;
 }
 
-// As links in /proc name them. `state` is the kernel's number for one that awaits others.
+// The sockets on `port` that are in `state`, named as their links in /proc name them. `state` is
+// the hexadecimal code in /proc/net: 0A for a listening TCP socket, 07 for an unconnected UDP one.
 std::vector<std::string> SocketsAt(int port, std::string_view protocol, std::string_view state) {
   std::vector<std::string> listeners;
   for (const char* const version : {"", "6"}) {
@@ -67,7 +68,7 @@ std::vector<std::string> SocketsAt(int port, std::string_view protocol, std::str
   return listeners;
 }
 
-// The C library asks these for the names of users and groups.
+// The C library looks up user and group names through these sockets.
 bool IsNameService(std::string_view path) {
   return path.ends_with("/run/nscd/socket") || path == "/var/lib/sss/pipes/nss" ||
          path.ends_with("/run/nslcd/socket") || path.starts_with("/run/systemd/userdb/");
@@ -110,7 +111,7 @@ void OwnSockets::RequireOwnAddress(std::string_view address) const {
   constexpr int kDnsPort = 53;
   sockaddr_storage storage = {};
   std::memcpy(&storage, address.data(), std::min(address.size(), sizeof storage));
-  // The first undoes a connection, and the second talks to the kernel.
+  // AF_UNSPEC disconnects a socket, and AF_NETLINK talks only to the kernel.
   if (storage.ss_family == AF_UNSPEC || storage.ss_family == AF_NETLINK) return;
   if (storage.ss_family != AF_INET && storage.ss_family != AF_INET6) {
     Refuse(fmt::format("an address of family {}", storage.ss_family));
@@ -120,7 +121,7 @@ void OwnSockets::RequireOwnAddress(std::string_view address) const {
   if (IsThisHost(host)) {
     std::vector<std::string> listeners = SocketsAt(port, "tcp", "0A");
     if (listeners.empty()) listeners = SocketsAt(port, "udp", "07");
-    if (listeners.empty()) FailCall(ECONNREFUSED);  // A rank may yet listen there.
+    if (listeners.empty()) FailCall(ECONNREFUSED);  // A rank may listen there later.
     const auto is_own = [&](const std::string& name) { return fs::exists(FileOf(name)); };
     if (std::ranges::all_of(listeners, is_own)) return;
   }

@@ -7,17 +7,18 @@
 
 namespace et {
 
-// The sockets that isolated jobs listen on, which are all that they may reach. Another program on
-// this host could be a proxy, a database or a dashboard. Several processes share it, through files.
+// The sockets that isolated jobs listen on. Jobs may reach no others, because another program on
+// this host could be a proxy, a database or a dashboard. The set is kept in files, so that several
+// processes can share it.
 class OwnSockets {
  public:
   explicit OwnSockets(const std::filesystem::path& scratch) : folder_(scratch / "sockets") {}
   void Prepare() const;
 
-  // `name` is a Unix socket's path or abstract name, or what /proc calls a TCP socket.
+  // `name` is a Unix socket's path or abstract name, or a TCP socket's "socket:[INODE]" in /proc.
   void Add(std::string_view name) const;
 
-  // These throw std::system_error unless the job may go on. `address` is a sockaddr.
+  // These throw std::system_error unless the job may reach the socket. `address` holds a sockaddr.
   void RequireOwnName(const std::string& name) const;
   void RequireOwnAddress(std::string_view address) const;
 

@@ -20,8 +20,8 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view kPartialLink = "/.et_replay-partial";
-// The sticky bit means nothing on a file. A placeholder is empty while it has the real file's path,
-// and holds that path once it has moved.
+// The sticky bit marks a placeholder, since it has no other meaning on a file. A placeholder is
+// empty until it is moved, and then holds the path of the real file.
 constexpr mode_t kPlaceholderMode = S_IFREG | S_ISVTX | S_IRUSR | S_IWUSR;
 
 std::string Join(std::string_view folder, std::string_view name) {
@@ -45,15 +45,16 @@ std::string TargetOf(const std::string& link) {
   return fs::read_symlink(link, ignored).string();
 }
 
-// Such a link leads to a pipe, a socket or a deleted file, which only the kernel can follow.
-bool LeadsToNoName(const std::string& link, std::string_view target) {
+// Whether `link` is a link in /proc to a pipe, a socket or a deleted file. Only the kernel can
+// follow those.
+bool LeadsToUnnamedFile(const std::string& link, std::string_view target) {
   struct stat status = {};
   return IsProcessFile(link) &&
          (!target.starts_with('/') || (stat(link.c_str(), &status) == 0 && status.st_nlink == 0));
 }
 
-void SetTimes(const std::string& path, const struct stat& like) {
-  const std::array times = {like.st_atim, like.st_mtim};
+void SetTimes(const std::string& path, const struct stat& source) {
+  const std::array times = {source.st_atim, source.st_mtim};
   Require(utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == 0);
 }
 
@@ -90,13 +91,13 @@ std::string ScratchFiles::ContentsOf(const Entry& entry) const {
                                                                             : entry.real;
 }
 
-// The folder's link was read before this looks, so a folder that another process completes
-// meanwhile loses no name.
+// `folder.real` was read before this lookup, so the name is found even if another process completes
+// the folder in between.
 ScratchFiles::Entry ScratchFiles::Find(const Entry& folder, std::string_view name) const {
   Entry entry{.path = Join(folder.path, name)};
-  const bool is_kernels = entry.path == "/proc" || entry.path == "/sys";
+  const bool is_proc_or_sys = entry.path == "/proc" || entry.path == "/sys";
   const std::string copy = CopyOf(entry);
-  const auto copied = folder.is_in_scratch && !is_kernels ? LinkStatus(copy) : std::nullopt;
+  const auto copied = folder.is_in_scratch && !is_proc_or_sys ? LinkStatus(copy) : std::nullopt;
   entry.is_in_scratch = copied.has_value();
   if (copied && copied->st_mode != kPlaceholderMode) {
     entry.mode = copied->st_mode;
@@ -107,7 +108,7 @@ ScratchFiles::Entry ScratchFiles::Find(const Entry& folder, std::string_view nam
     std::getline(std::ifstream(copy), entry.real, '\0');
   } else if (!folder.real.empty()) {
     entry.real = Join(folder.real, name);
-  } else if (copied || is_kernels) {
+  } else if (copied || is_proc_or_sys) {
     entry.real = entry.path;
   }
   if (const auto real = entry.real.empty() ? std::nullopt : LinkStatus(entry.real)) {
@@ -116,7 +117,7 @@ ScratchFiles::Entry ScratchFiles::Find(const Entry& folder, std::string_view nam
   return entry;
 }
 
-// As the kernel resolves a path. Only the last entry can be missing.
+// Resolves a path as the kernel does. Only the last entry can be missing.
 ScratchFiles::Trail ScratchFiles::Walk(const PathRequest& request) const {
   constexpr int kMostLinks = 40;
   Trail trail = {{"/", TargetOf(tree_ + std::string(kPartialLink)), S_IFDIR, true}};
@@ -136,7 +137,7 @@ ScratchFiles::Trail ScratchFiles::Walk(const PathRequest& request) const {
     const bool is_self = entry.path == "/proc/self" || entry.path == "/proc/thread-self";
     const std::string target =
         is_self ? std::to_string(request.thread) : TargetOf(ContentsOf(entry));
-    if (LeadsToNoName(entry.path, target)) {
+    if (LeadsToUnnamedFile(entry.path, target)) {
       trail.push_back(std::move(entry));
       continue;
     }
@@ -154,7 +155,8 @@ std::string ScratchFiles::Redirect(const PathRequest& request) {
     const Entry entry = Walk(request).back();
     if (entry.mode == 0) FailCall(ENOENT);
     if (!S_ISDIR(entry.mode) || request.use == PathUse::kLook) return ContentsOf(entry) + slash;
-    // The kernel's name for an open folder must lead back to the job's.
+    // Relative paths are resolved from the kernel's name for an open folder, so the real folder is
+    // opened only if the job knows it by its real path.
     const bool may_be_real = request.use == PathUse::kEnter || !entry.is_in_scratch;
     if (may_be_real && entry.real == entry.path) return entry.real;
   }
@@ -182,7 +184,7 @@ std::string ScratchFiles::PrepareChange(const PathRequest& request, Trail trail)
   if (unlinks || S_ISDIR(entry.mode) || S_ISLNK(entry.mode)) {
     Mirror(entry);
   } else if (!entry.real.empty()) {
-    if (!S_ISREG(entry.mode)) FailCall(EACCES);  // A disk, or a pipe to another program.
+    if (!S_ISREG(entry.mode)) FailCall(EACCES);  // A block device, or a pipe to another program.
     CopyFile(entry, /*keeps_contents=*/use != kOverwrite);
   }
   if (use == kRead || use == kRemove || use == kReplace) Complete(entry);
@@ -195,7 +197,8 @@ std::string ScratchFiles::PrepareChange(const PathRequest& request, Trail trail)
   return CopyOf(entry);
 }
 
-// Gives an entry its place in the scratch tree, without its contents.
+// Creates an entry in the scratch tree without its contents: a link, a placeholder or a partial
+// folder.
 void ScratchFiles::Mirror(Entry& entry) {
   if (std::exchange(entry.is_in_scratch, true)) return;
   if (S_ISLNK(entry.mode)) return fs::copy_symlink(entry.real, CopyOf(entry));
@@ -216,7 +219,7 @@ void ScratchFiles::CopyFile(const Entry& entry, bool keeps_contents) {
   Require(lstat(entry.real.c_str(), &real) == 0);
   fs::remove_all(draft_);
   if (keeps_contents) {
-    // Other programs need that disk too.
+    // Leave half of the free space to other programs.
     if (std::cmp_greater(real.st_size, fs::space(tree_).available / 2)) FailCall(ENOSPC);
     fs::copy_file(entry.real, draft_);
   } else {
@@ -241,6 +244,7 @@ void ScratchFiles::Complete(Entry& folder) {
   SetTimes(copy, before);
 }
 
+// Before `path` is moved, writes the real file's path into each placeholder at or under it.
 void ScratchFiles::PinPlaceholders(const std::string& path) {
   const std::string copy = tree_ + path;
   const auto status = LinkStatus(copy);

@@ -12,48 +12,49 @@
 
 namespace et {
 
-// What a system call does with one of its paths.
+// What a system call does with one of its paths. The code compares these, so their order matters.
 enum class PathUse : std::uint8_t {
   kLook,       // stat, readlink, execve
   kEnter,      // chdir, statfs
   kRead,       // open for reading, which lists a folder
   kWrite,      // open for writing
-  kOverwrite,  // the same with O_TRUNC
+  kOverwrite,  // open with O_TRUNC
   kChange,     // chmod, truncate, the source of a link
   kCreate,     // mkdir, open with O_EXCL
   kRemove,
   kMove,     // the source of a rename
-  kReplace,  // its target
+  kReplace,  // the target of a rename
 };
 
 struct PathRequest {
   std::string path;  // Absolute.
   PathUse use = PathUse::kLook;
-  bool follows_link = true;  // At its end.
+  bool follows_link = true;  // If the last component is a symbolic link.
   bool may_create = false;
-  pid_t thread = 0;  // What /proc/self means.
+  pid_t thread = 0;  // The thread that /proc/self refers to.
 };
 
-// The machine's files as an isolated job sees them. What it changes is first copied to a scratch
-// tree with the same layout, so the kernel itself carries out each call and gives its errors.
+// The machine's files as an isolated job sees them. A file that the job changes is first copied to
+// a scratch tree with the same layout, so the kernel itself runs each call and reports its errors.
 //
-// A folder in that tree starts out partial: a link in it names the real folder, which supplies
-// every name that the copy lacks. Before it is listed or loses a real name, it is completed with a
-// placeholder for each real file. All state is on disk, so several processes can share one tree.
+// A folder in that tree starts out partial: it holds a link to the real folder, where names that
+// the copy lacks are looked up. Before the folder is listed or a real file is removed from it, it
+// is completed with a placeholder for each real file. All state is on disk, so several processes
+// can share one tree.
 class ScratchFiles {
  public:
-  // Makes the empty tree in `scratch`, whose path has no links.
+  // Makes the empty tree in `scratch`, whose path must have no symbolic links.
   static void Prepare(const std::filesystem::path& scratch);
 
-  // Each process needs its own.
+  // Each process needs its own object.
   explicit ScratchFiles(const std::filesystem::path& scratch);
 
-  // The path to give the kernel instead. For any use that changes something it is in the scratch
-  // tree, or is a character device or a process's own file in /proc. Throws std::system_error with
-  // the error that the call should fail with.
+  // The path to give the kernel in place of the requested one. For a use that changes something,
+  // the result is in the scratch tree, is a character device, or is under /proc/PID. Throws
+  // std::system_error with the error that the call should fail with.
   std::string Redirect(const PathRequest& request);
 
-  // A path as the job knows it, from one that the kernel gave.
+  // Turns a path that the kernel reported into the path that the job knows.
   std::string_view WithoutScratch(std::string_view path) const;
 
  private:

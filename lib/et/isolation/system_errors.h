@@ -5,7 +5,7 @@
 
 namespace et {
 
-// While a job's system call is handled, an exception makes that call fail with its error.
+// If this is thrown while a job's system call is handled, that call fails with `error`.
 [[noreturn]] inline void FailCall(int error) {
   throw std::system_error(error, std::generic_category());
 }

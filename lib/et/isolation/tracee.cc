@@ -17,23 +17,23 @@ namespace {
 
 #ifdef __x86_64__
 constexpr std::uint32_t kArchitecture = AUDIT_ARCH_X86_64;
-auto& NumberIn(auto& all) { return all.orig_rax; }
-auto& ResultIn(auto& all) { return all.rax; }
-auto& ArgumentIn(auto& all, int index) {
-  return *std::array{&all.rdi, &all.rsi, &all.rdx, &all.r10, &all.r8, &all.r9}.at(index);
+auto& NumberIn(auto& regs) { return regs.orig_rax; }
+auto& ResultIn(auto& regs) { return regs.rax; }
+auto& ArgumentIn(auto& regs, int index) {
+  return *std::array{&regs.rdi, &regs.rsi, &regs.rdx, &regs.r10, &regs.r8, &regs.r9}.at(index);
 }
-void StepBack(user_regs_struct& all) {
-  all.rip -= 2;
-  all.rax = all.orig_rax;
+void StepBack(user_regs_struct& regs) {
+  regs.rip -= 2;
+  regs.rax = regs.orig_rax;
 }
-void SetNumber(pid_t /*thread*/, user_regs_struct& all, int number) { all.orig_rax = number; }
+void SetNumber(pid_t /*thread*/, user_regs_struct& regs, int number) { regs.orig_rax = number; }
 #else
 constexpr std::uint32_t kArchitecture = AUDIT_ARCH_AARCH64;
-auto& NumberIn(auto& all) { return all.regs[8]; }
-auto& ResultIn(auto& all) { return all.regs[0]; }
-auto& ArgumentIn(auto& all, int index) { return all.regs[index]; }
-void StepBack(user_regs_struct& all) { all.pc -= 4; }
-void SetNumber(pid_t thread, user_regs_struct& /*all*/, int number) {
+auto& NumberIn(auto& regs) { return regs.regs[8]; }
+auto& ResultIn(auto& regs) { return regs.regs[0]; }
+auto& ArgumentIn(auto& regs, int index) { return regs.regs[index]; }
+void StepBack(user_regs_struct& regs) { regs.pc -= 4; }
+void SetNumber(pid_t thread, user_regs_struct& /*regs*/, int number) {
   iovec place = {&number, sizeof number};
   Require(ptrace(PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &place) == 0);
 }
@@ -79,7 +79,7 @@ std::string Tracee::Read(std::uint64_t address, std::size_t size) const {
 }
 
 std::string Tracee::ReadPath(std::uint64_t address) const {
-  constexpr std::size_t kPiece = 512;  // No read may run on into a page that is not mapped.
+  constexpr std::size_t kPiece = 512;  // Aligned pieces never cross into an unmapped page.
   std::string path;
   while (path.size() < PATH_MAX) {
     const std::uint64_t at = address + path.size();

@@ -9,27 +9,27 @@
 
 namespace et {
 
-// A thread that ptrace has stopped in a system call. Each method throws std::system_error if the
-// thread is gone or an address is bad. All that depends on the processor is in here.
+// A thread that ptrace has stopped in a system call. Methods throw std::system_error if the thread
+// is gone or an address is bad. All code that depends on the CPU's registers is in this class.
 class Tracee {
  public:
   static constexpr int kArguments = 6;
-  static std::uint32_t Architecture();  // As seccomp names it.
+  static std::uint32_t Architecture();  // The AUDIT_ARCH value that seccomp reports.
 
   explicit Tracee(pid_t thread);
 
   pid_t thread() const { return thread_; }
   std::int64_t number() const;
   std::uint64_t argument(int index) const;
-  std::int64_t result() const;  // When the call has ended.
+  std::int64_t result() const;  // Valid once the call has ended.
 
-  // These take effect with Store.
+  // These change a copy of the registers, which Store writes back.
   void SetArgument(int index, std::uint64_t value);
   void SetResult(std::int64_t result);
-  void Rewind();  // Taken from the start of a call and stored at its end, it makes the call again.
+  void Rewind();  // Repeats the call, if registers read at its start are stored at its end.
   void Store();
 
-  // At the start of a call. The number -1 skips it.
+  // Store for the start of a call, which also changes the call's number. -1 skips the call.
   void StoreWithNumber(std::int64_t number);
 
   std::string Read(std::uint64_t address, std::size_t size) const;

@@ -26,7 +26,7 @@ ln -s step-2 run/latest; ln -s ../data/rows run/rows; ln -s nowhere dangling
 
 class Isolated : public testing::Test {
  protected:
-  // The kernel is the witness: the script runs once on real files, and once isolated on a copy.
+  // The kernel is the reference: the script runs once on real files, and once isolated on a copy.
   void ExpectAsWithRealFiles(const std::string& script) {
     const Result<TemporaryFolder> temporary = TemporaryFolder::Create();
     const std::filesystem::path root = canonical(temporary->path());
