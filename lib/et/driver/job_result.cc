@@ -3,11 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <functional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "et/base/files.h"
 #include "et/driver/wire.h"
@@ -33,7 +31,8 @@ Result<JobResult> ReadResults(const Result<SupervisedRun>& run) {
     }
   }
   if (run->crash) std::erase_if(results, std::not_fn(&RankResult::finished));
-  // A rank that gave up on a meeting knows who stayed away, but not where that rank is.
+  // A rank that timed out waiting for others knows which rank is missing, but only the stall
+  // finding says where that rank is. So the finding replaces the error.
   bool gave_up = false;
   for (RankResult& result : results) {
     if (!run->stall || !result.error || result.error->fault != Fault::kTrace) continue;
@@ -42,11 +41,11 @@ Result<JobResult> ReadResults(const Result<SupervisedRun>& run) {
   }
   Result<JobResult> job = CombineResults(std::move(results));
   if (!job.ok()) return job;
-  job->finished = job->finished && !run->has_failure && !run->stall && !run->overdraft;
+  job->finished = job->finished && !run->has_failure && !run->stall && !run->memory_overrun;
   const bool stall_is_cause =
       !run->has_failure || gave_up || job->findings.Has(Rule::kCollectiveFailed);
-  if (run->overdraft || run->crash) {
-    job->findings.Add(run->overdraft ? *run->overdraft : *run->crash);
+  if (run->memory_overrun || run->crash) {
+    job->findings.Add(run->memory_overrun ? *run->memory_overrun : *run->crash);
   } else if (run->stall && stall_is_cause) {
     job->findings.Add(*run->stall);
   }
@@ -56,7 +55,7 @@ Result<JobResult> ReadResults(const Result<SupervisedRun>& run) {
 Result<JobResult> ReadResults(const std::filesystem::path& folder) {
   std::vector<RankResult> results;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
-    // The others are the request, and the draft of a rank that was killed.
+    // The other files are the request, and the temporary file of a rank that was killed.
     if (!file.filename().string().starts_with("rank-")) continue;
     const Result<std::string> bytes = ReadFile(file);
     Result<std::vector<RankResult>> own = bytes.ok() ? DecodeResults(*bytes) : bytes.error();
@@ -64,7 +63,7 @@ Result<JobResult> ReadResults(const std::filesystem::path& folder) {
     std::ranges::move(*own, std::back_inserter(results));
   }
   std::ranges::stable_sort(results, {}, &RankResult::rank);
-  // After a crash or a stall, what the other ranks say is only that they lost their peer.
+  // After a crash or a stall, the other ranks report only that they lost their peer.
   const auto broke = [](const RankResult& rank) {
     return rank.findings.Has(Rule::kCrash) || rank.findings.Has(Rule::kUpsetByValues) ||
            rank.findings.Has(Rule::kStall) ||

@@ -11,7 +11,6 @@
 #include <fstream>
 #include <sstream>
 #include <thread>
-#include <tuple>
 
 #include "et/base/files.h"
 #include "et/launch/memory.h"
@@ -31,6 +30,10 @@ std::string ReadAll(int file) {
   return bytes;
 }
 
+Error CannotStart(const std::vector<std::string>& command) {
+  return MachineError(fmt::format("cannot start {}: {}", command.front(), SystemReason()));
+}
+
 std::vector<char*> Pointers(std::vector<std::string>& texts) {
   std::vector<char*> pointers;
   pointers.reserve(texts.size() + 1);
@@ -47,14 +50,14 @@ std::vector<std::string> Assignments(const Environment& environment) {
   return variables;
 }
 
-// These run between fork and exec, where a program with threads may make system calls and no more.
+// BecomeChild and Execute run between fork and exec, so they may only make system calls.
 void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>& inherited) {
-  // A launcher must get the chance to stop its own ranks.
+  // A child that is a launcher gets SIGTERM, so that it can stop its own ranks.
   prctl(PR_SET_PDEATHSIG, is_rank ? SIGKILL : SIGTERM);
   if (getppid() != parent) _exit(1);
   if (is_rank) {  // Should memory run out, the kernel kills a rank before anything else.
     const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-    std::ignore = write(score.get(), "1000", 4);
+    WriteAll(score.get(), "1000");
   }
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
@@ -64,15 +67,14 @@ void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>&
 [[noreturn]] void Execute(const std::vector<char*>& arguments,
                           const std::vector<char*>& variables) {
   execvpe(arguments.front(), arguments.data(), variables.data());
-  constexpr std::string_view kFailure = "the program could not be started\n";
-  _exit(write(STDERR_FILENO, kFailure.data(), kFailure.size()) < 0 ? 126 : 127);
+  _exit(WriteAll(STDERR_FILENO, "the program could not be started\n") ? 127 : 126);
 }
 
-// The process comes first. `before_looking` gets each one before its children are listed.
-std::vector<pid_t> FamilyOf(pid_t process, const std::function<void(pid_t)>& before_looking) {
+// `process` and then its descendants. `visit` is called on each before its children are listed.
+std::vector<pid_t> FamilyOf(pid_t process, const std::function<void(pid_t)>& visit) {
   std::vector<pid_t> family = {process};
   for (std::size_t i = 0; i < family.size(); ++i) {
-    before_looking(family[i]);
+    visit(family[i]);
     std::error_code error;  // A process may end meanwhile.
     for (std::filesystem::directory_iterator thread(fmt::format("/proc/{}/task", family[i]), error);
          thread != std::filesystem::end(thread); thread.increment(error)) {
@@ -86,7 +88,7 @@ std::vector<pid_t> FamilyOf(pid_t process, const std::function<void(pid_t)>& bef
 }  // namespace
 
 void KillFamily(pid_t process) {
-  // Once stopped, they start no more.
+  // Each process is stopped first, so that it cannot start more children.
   for (const pid_t member : FamilyOf(process, [](pid_t each) { kill(each, SIGSTOP); })) {
     kill(member, SIGKILL);
   }
@@ -96,26 +98,23 @@ Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& comm
                                             Environment environment,
                                             const std::optional<Identity>& identity,
                                             const Descriptor& request, const ChildBody& body) {
-  const auto failure = [&] {
-    return MachineError(fmt::format("cannot start {}: {}", command.front(), SystemReason()));
-  };
   std::unique_ptr<Child> child(new Child());
   child->output_ = Descriptor(memfd_create("output", MFD_CLOEXEC));
   child->results_ = Descriptor(memfd_create("results", MFD_CLOEXEC));
-  const Descriptor board(memfd_create("progress", MFD_CLOEXEC));
+  const Descriptor progress_file(memfd_create("progress", MFD_CLOEXEC));
   if (!child->output_.is_open() || !child->results_.is_open() ||
-      ftruncate(board.get(), sizeof(Progress)) != 0) {
-    return failure();
+      ftruncate(progress_file.get(), sizeof(Progress)) != 0) {
+    return CannotStart(command);
   }
-  void* const shared = MapProgress(board.get());
-  if (shared == MAP_FAILED) return failure();
+  void* const shared = MapProgress(progress_file.get());
+  if (shared == MAP_FAILED) return CannotStart(command);
   child->progress_ = new (shared) Progress();
   child->progress_->Begin("starting");
 
   std::vector<int> inherited;
   if (identity) {
     child->progress_->set_rank(identity->rank);
-    inherited = {board.get(), child->results_.get(), identity->store_socket.value_or(-1),
+    inherited = {progress_file.get(), child->results_.get(), identity->store_socket.value_or(-1),
                  request.get()};
     environment[std::string(kLinkVariable)] =
         fmt::format("{} {} {} {}", identity->rank, identity->world_size, identity->store_port,
@@ -127,7 +126,7 @@ Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& comm
   const std::vector<char*> variable_pointers = Pointers(variables);
   const pid_t parent = getpid();
   child->pid_ = fork();
-  if (child->pid_ < 0) return failure();
+  if (child->pid_ < 0) return CannotStart(command);
   if (child->pid_ == 0) {
     BecomeChild(parent, identity.has_value(), child->output_.get(), inherited);
     if (body) _exit(body(environment));
@@ -152,19 +151,15 @@ void Child::Wait() {
   for (Poll(); is_running(); Poll()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
-void Child::Kill() {
+void Child::KillAndReap(bool with_descendants) {
   Poll();
   if (status_) return;
   was_killed_ = true;
-  kill(pid_, SIGKILL);
-  waitpid(pid_, &status_.emplace(-1), 0);
-}
-
-void Child::KillWithDescendants() {
-  Poll();
-  if (status_) return;
-  was_killed_ = true;
-  KillFamily(pid_);
+  if (with_descendants) {
+    KillFamily(pid_);
+  } else {
+    kill(pid_, SIGKILL);
+  }
   waitpid(pid_, &status_.emplace(-1), 0);
 }
 
@@ -188,7 +183,7 @@ std::string Child::Results() const { return ReadAll(results_.get()); }
 Error ExecuteInstead(std::vector<std::string> command, const Environment& environment) {
   std::vector<std::string> variables = Assignments(environment);
   execvpe(command.front().c_str(), Pointers(command).data(), Pointers(variables).data());
-  return MachineError(fmt::format("cannot start {}: {}", command.front(), SystemReason()));
+  return CannotStart(command);
 }
 
 std::optional<Supervision> Supervision::Find(const Environment& environment) {
@@ -196,11 +191,11 @@ std::optional<Supervision> Supervision::Find(const Environment& environment) {
   if (link == environment.end()) return std::nullopt;
   Supervision supervision;
   Identity& identity = supervision.identity;
-  int board = -1;
+  int progress_file = -1;
   int socket = -1;
   std::istringstream(link->second) >> identity.rank >> identity.world_size >> identity.store_port >>
-      board >> supervision.results_file >> socket >> supervision.request_file;
-  void* const shared = MapProgress(board);
+      progress_file >> supervision.results_file >> socket >> supervision.request_file;
+  void* const shared = MapProgress(progress_file);
   if (shared == MAP_FAILED) return std::nullopt;
   supervision.progress = static_cast<Progress*>(shared);
   identity.local_size = identity.world_size;

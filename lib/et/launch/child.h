@@ -16,18 +16,19 @@
 
 namespace et {
 
-// What a forked process does with its variables. It returns its exit status, and must not throw.
+// The main function of a forked process. It returns the exit status, and must not throw.
 using ChildBody = std::function<int(const Environment&)>;
 
-// Kills a process and all that descend from it.
+// Kills a process and all its descendants.
 void KillFamily(pid_t process);
 
 // A process that cannot outlive this object, nor the thread that started it. It talks to its
 // parent through memory files, so that nothing is left on disk however either of them ends.
 class Child {
  public:
-  // With an identity, the process finds its Supervision, and there the file `request`. With a
-  // body it runs that in place of the command, which only a caller with no other thread may ask.
+  // If `identity` is given, Supervision::Find works in the child, and can read the file `request`.
+  // If `body` is given, the child runs it instead of `command`; the caller must then have no other
+  // threads.
   static Result<std::unique_ptr<Child>> Start(const std::vector<std::string>& command,
                                               Environment environment,
                                               const std::optional<Identity>& identity,
@@ -37,17 +38,17 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  void Poll();  // Notes whether it has ended, stopped or continued.
+  void Poll();  // Updates is_running() and is_stopped(), without blocking.
   void Wait();
-  void Kill();
-  void KillWithDescendants();
+  void Kill() { KillAndReap(/*with_descendants=*/false); }
+  void KillWithDescendants() { KillAndReap(/*with_descendants=*/true); }
 
   bool is_running() const { return !status_; }
   bool is_stopped() const { return is_stopped_; }
-  std::optional<int> signal() const;  // The one that ended it, unless Kill sent it.
+  std::optional<int> signal() const;  // The signal that ended it, unless Kill sent it.
   bool succeeded() const { return status_ == 0; }
   int shell_status() const { return ShellStatus(status_.value_or(0)); }
-  std::int64_t HeldBytes() const;
+  std::int64_t HeldBytes() const;  // Resident anonymous memory.
   std::int64_t HeldBytesWithDescendants() const;
   const Progress& progress() const { return *progress_; }
   std::string Output() const;  // Standard output and error together.
@@ -55,6 +56,7 @@ class Child {
 
  private:
   Child() = default;
+  void KillAndReap(bool with_descendants);
 
   pid_t pid_ = 0;
   std::optional<int> status_;
@@ -65,10 +67,10 @@ class Child {
   Progress* progress_ = nullptr;
 };
 
-// Replaces this process, whose open files stay open. Returns only if it cannot.
+// Calls exec, so open files stay open. Returns only on failure.
 Error ExecuteInstead(std::vector<std::string> command, const Environment& environment);
 
-// The child's end of that link.
+// What a process that Child::Start gave an identity uses to talk to its parent.
 struct Supervision {
   static std::optional<Supervision> Find(const Environment& environment);
 

@@ -9,7 +9,6 @@
 #include <regex>
 #include <set>
 #include <thread>
-#include <utility>
 
 #include "et/base/files.h"
 #include "et/base/parallel.h"
@@ -45,11 +44,13 @@ class RankScheduler {
       }
     }
     const auto count = static_cast<double>(unstarted_.size());
-    first_ = *unstarted_.begin();
-    while (!end_.failure && left() > 0) {
-      if (const Status taken = TakeTurn(); !taken.ok()) return taken.error();
-      TellOfRefusals();
-      if (request_.on_progress) request_.on_progress(1 - (static_cast<double>(left()) / count));
+    first_rank_ = *unstarted_.begin();
+    while (!end_.failure && unfinished() > 0) {
+      if (const Status ran = RunRound(); !ran.ok()) return ran.error();
+      ReportRefusals();
+      if (request_.on_progress) {
+        request_.on_progress(1 - (static_cast<double>(unfinished()) / count));
+      }
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
     if (end_.failure) {
@@ -57,7 +58,7 @@ class RankScheduler {
         process.child->KillWithDescendants();
         RankFiles(output_, rank).Remove();
       }
-      for (const auto& [rank, awaited] : put_off_) RankFiles(output_, rank).Remove();
+      for (const auto& [rank, awaited] : deferred_) RankFiles(output_, rank).Remove();
     }
     std::ranges::sort(end_.stuck);
     return std::move(end_);
@@ -66,25 +67,25 @@ class RankScheduler {
  private:
   struct Process {
     std::unique_ptr<Child> child;
-    Awaited awaited;  // Empty while it can go on.
-    std::int64_t last_busy = 0;
-    bool is_leaving = false;
+    Awaited awaited;             // Empty unless the rank is blocked.
+    std::int64_t last_busy = 0;  // The last round in which it was not blocked.
+    bool is_told_to_exit = false;
   };
 
-  std::size_t left() const { return unstarted_.size() + alive_.size() + put_off_.size(); }
+  std::size_t unfinished() const { return unstarted_.size() + alive_.size() + deferred_.size(); }
 
   bool IsLeftOut(int rank) const {
     return !request_.ranks.empty() && !std::ranges::binary_search(request_.ranks, rank);
   }
 
-  void TellOfRefusals() {
+  void ReportRefusals() {
     for (const std::string& address : RefusedAddresses(isolation_)) {
       if (refused_.insert(address).second && request_.on_refusal) request_.on_refusal(address);
     }
   }
 
-  Status TakeTurn() {
-    ++turn_;
+  Status RunRound() {
+    ++round_;
     int busy = 0;
     for (auto at = alive_.begin(); at != alive_.end() && !end_.failure;) {
       auto& [rank, process] = *at;
@@ -96,22 +97,24 @@ class RankScheduler {
       }
       rank_bytes_ = std::max(rank_bytes_, process.child->HeldBytesWithDescendants());
       if (process.awaited.empty()) process.awaited = log_.GetAwaited(rank);
-      if (log_.IsSettled(process.awaited) || log_.Get(Mark::kStuck, rank) || process.is_leaving) {
+      if (log_.IsSettled(process.awaited) || log_.Get(Mark::kStuck, rank) ||
+          process.is_told_to_exit) {
         process.awaited.clear();
-        process.last_busy = turn_;
+        process.last_busy = round_;
         ++busy;
       }
       ++at;
     }
-    const bool was_still = std::exchange(is_still_, false);
+    const bool was_idle = std::exchange(is_idle_, false);
     if (end_.failure || busy >= cores_) return Ok();
     if (const std::optional<int> next = ChooseNext()) {
       if (HasRoom(busy)) return Start(*next);
-      return busy == 0 ? PutOffLongestWaiting() : Ok();
+      return busy == 0 ? DeferLongestWaiting() : Ok();
     }
-    // One look at the ranks is not of one instant, so it takes a second.
-    is_still_ = busy == 0;
-    return is_still_ && was_still ? ReleaseAll() : Ok();
+    // The ranks are not all polled at the same instant, so a deadlock must be seen in two rounds in
+    // a row.
+    is_idle_ = busy == 0;
+    return is_idle_ && was_idle ? MarkAllStuck() : Ok();
   }
 
   Status NoteEnd(int rank, const Process& process) {
@@ -119,11 +122,11 @@ class RankScheduler {
     const Awaited awaited = log_.GetAwaited(rank);
     log_.Clear(Mark::kWaits, rank);
     log_.Clear(Mark::kLeave, rank);
-    if (process.is_leaving && !awaited.empty()) {
-      put_off_[rank] = awaited;
+    if (process.is_told_to_exit && !awaited.empty()) {
+      deferred_[rank] = awaited;
       return Ok();
     }
-    if (rank == first_) end_.output = child.Output();
+    if (rank == first_rank_) end_.output = child.Output();
     if (!child.succeeded()) {
       const std::optional<int> sender =
           ParseInteger<int>(log_.Get(Mark::kLacked, rank).value_or(""));
@@ -137,11 +140,11 @@ class RankScheduler {
     return log_.Set(Mark::kEnded, rank);
   }
 
-  // First a rank that others wait for, so that they can end and free their memory.
+  // Prefers a rank that others wait for, so that they can finish and free their memory.
   std::optional<int> ChooseNext() const {
     const auto can_start = [&](int rank) {
-      const auto found = put_off_.find(rank);
-      return found == put_off_.end()
+      const auto found = deferred_.find(rank);
+      return found == deferred_.end()
                  ? unstarted_.contains(rank)
                  : log_.IsSettled(found->second) || log_.Get(Mark::kStuck, rank).has_value();
     };
@@ -152,33 +155,33 @@ class RankScheduler {
     }
     if (!unstarted_.empty()) return *unstarted_.begin();
     const auto ready =
-        std::ranges::find_if(put_off_, can_start, [](const auto& entry) { return entry.first; });
-    return ready != put_off_.end() ? std::optional(ready->first) : std::nullopt;
+        std::ranges::find_if(deferred_, can_start, [](const auto& entry) { return entry.first; });
+    return ready != deferred_.end() ? std::optional(ready->first) : std::nullopt;
   }
 
-  // Those that are busy may still grow.
+  // Keeps memory in reserve for each busy rank, since it may still grow.
   bool HasRoom(int busy) const {
     return alive_.empty() || (std::ssize(alive_) < request_.most_processes &&
                               SpareMemory() > (busy + 2) * rank_bytes_);
   }
 
-  Status PutOffLongestWaiting() {
+  Status DeferLongestWaiting() {
     auto& [rank, process] = *std::ranges::min_element(
         alive_, {}, [](const auto& entry) { return entry.second.last_busy; });
-    process.is_leaving = true;
+    process.is_told_to_exit = true;
     process.awaited.clear();
     return log_.Set(Mark::kLeave, rank);
   }
 
-  Status ReleaseAll() {
+  Status MarkAllStuck() {
     Status status = Ok();
-    const auto release = [&](const auto& ranks) {
+    const auto mark = [&](const auto& ranks) {
       for (const auto& entry : ranks) {
         if (status.ok()) status = log_.Set(Mark::kStuck, entry.first);
       }
     };
-    release(alive_);
-    release(put_off_);
+    mark(alive_);
+    mark(deferred_);
     return status;
   }
 
@@ -199,12 +202,12 @@ class RankScheduler {
                 {"MASTER_PORT", "29500"},
                 {"TORCHELASTIC_RUN_ID", "none"},
                 {"OMP_NUM_THREADS", "1"}});
-    if (put_off_.contains(rank)) RankFiles(output_, rank).Remove();
+    if (deferred_.contains(rank)) RankFiles(output_, rank).Remove();
     Result<std::unique_ptr<Child>> child = StartIsolated(command_, own, isolation_);
     if (!child.ok()) return child.error();
     unstarted_.erase(rank);
-    put_off_.erase(rank);
-    alive_[rank] = {.child = *std::move(child), .last_busy = turn_};
+    deferred_.erase(rank);
+    alive_[rank] = {.child = *std::move(child), .last_busy = round_};
     return Ok();
   }
 
@@ -218,11 +221,11 @@ class RankScheduler {
   std::set<std::string> refused_;
   std::set<int> unstarted_;
   std::map<int, Process> alive_;
-  std::map<int, Awaited> put_off_;
-  std::int64_t rank_bytes_ = std::int64_t{400} << 20;  // The most that one has taken, or may.
-  std::int64_t turn_ = 0;
-  int first_ = 0;
-  bool is_still_ = false;
+  std::map<int, Awaited> deferred_;  // Ranks that were ended to free memory, and will run again.
+  std::int64_t rank_bytes_ = std::int64_t{400} << 20;  // The largest rank so far; at first a guess.
+  std::int64_t round_ = 0;
+  int first_rank_ = 0;
+  bool is_idle_ = false;
   DryRunEnd end_;
 };
 
@@ -271,11 +274,12 @@ Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
         "--allow-network it runs anyway, and may then overwrite checkpoints",
         works.error().message));
   }
-  // Otherwise these libraries retry for minutes, even for a model that is in the cache.
+  // Without a network these libraries retry for minutes, even for a model that is in the cache.
   if (isolation.guards_network) {
     environment.insert({{"HF_HUB_OFFLINE", "1"}, {"WANDB_MODE", "offline"}});
   }
-  // A folder with changes is on the scratch folder's device.
+  // A folder that the job has changed is on the scratch folder's file system, and by default Git
+  // does not look for a repository across file systems.
   if (isolation.guards_files) environment.insert({"GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"});
   return RankScheduler(request, command, std::move(environment), folders, isolation).Run();
 }

@@ -15,44 +15,43 @@ namespace et {
 
 struct DryRunRequest {
   int world_size = 1;
-  std::vector<int> ranks;  // Rising. Empty for all.
+  std::vector<int> ranks;  // The ranks to run, in ascending order. Empty for all.
   int most_processes = 256;
   bool allows_writes = false;
   bool allows_network = false;
   std::function<void(double)> on_progress;
-  std::function<void(const std::string&)>
-      on_refusal;  // Gets each address that a rank is kept from.
+  std::function<void(const std::string&)> on_refusal;  // Gets each address that a rank is refused.
 };
 
 struct DryRunFolders {
-  // Both must be absolute and free of links.
+  // Both paths must be absolute and free of symbolic links.
   DryRunFolders(const std::filesystem::path& temporary, std::filesystem::path traces)
       : log(temporary / "log"), scratch(temporary / "job"), output(std::move(traces)) {}
 
-  std::filesystem::path log;      // Of the ranks' MessageLog.
-  std::filesystem::path scratch;  // For what they write elsewhere.
+  std::filesystem::path log;      // Holds the ranks' MessageLog.
+  std::filesystem::path scratch;  // Takes the ranks' writes to any other folder.
   std::filesystem::path output;
 };
 
-// "0,8-11,16-64:16" as rising ranks of a job of `world_size`.
+// Parses a list such as "0,8-11,16-64:16" into ascending ranks below `world_size`.
 Result<std::vector<int>> ParseRanks(std::string_view list, int world_size);
 
 struct RankFailed {
   int rank = 0;
-  int status = 0;               // As a shell gives it.
-  std::optional<int> left_out;  // A sender that it needed, and that was not among the ranks.
+  int status = 0;               // The exit status, as a shell reports it.
+  std::optional<int> left_out;  // A rank whose message it needed, but which was not run.
 };
 
 struct DryRunEnd {
-  std::string output;      // Of the rank that failed, else of the first.
-  std::vector<int> stuck;  // They ended early for want of a message that no rank sent.
+  std::string output;      // What the failed rank printed, or else the first rank.
+  std::vector<int> stuck;  // Ranks that exited early because a message was never sent.
   std::optional<RankFailed> failure;
 };
 
 // Runs `command` once for each rank, as many at a time as the cores and memory allow. A rank that
 // waits for a message takes no core; if memory is short, it is ended and run again once the message
-// is there. The first failure ends the run. Fails if the ranks cannot be isolated as requested.
-// They may reach the abstract `socket`.
+// arrives. The first failure ends the run. Fails if the ranks cannot be isolated as requested. The
+// ranks may reach the abstract Unix socket named `socket`.
 Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
                                 const std::vector<std::string>& command, Environment environment,
                                 const DryRunFolders& folders, const std::string& socket);

@@ -17,7 +17,7 @@ namespace {
 
 struct Launcher {
   std::string_view name;
-  std::string_view sign;  // A variable that only its own processes have.
+  std::string_view marker;  // A variable that is set only in processes that it started.
   std::string_view rank;
   std::string_view world_size;
   std::string_view local_size;
@@ -42,7 +42,7 @@ class Variables {
  public:
   explicit Variables(Environment environment) : environment_(std::move(environment)) {}
 
-  void Forget(std::string_view prefix) {
+  void EraseWithPrefix(std::string_view prefix) {
     std::erase_if(environment_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
   }
 
@@ -62,8 +62,8 @@ class Variables {
                                   Get({name}), least, most));
   }
 
-  bool Started(const Launcher& launcher) const {
-    if (Get({launcher.sign}).empty() || Get({launcher.world_size}).empty()) return false;
+  bool IsStartedBy(const Launcher& launcher) const {
+    if (Get({launcher.marker}).empty() || Get({launcher.world_size}).empty()) return false;
     // SLURM numbers its batch, external and interactive steps just below 2^32.
     return launcher.name != "srun" || ParseInteger<int>(Get({"SLURM_STEP_ID"})).value_or(-1) >= 0;
   }
@@ -72,7 +72,7 @@ class Variables {
   Environment environment_;
 };
 
-// A number that every rank of a run derives alike and other runs do not; 0 if nothing names it.
+// A hash that is equal on all ranks of a run and differs between runs; 0 if the run has no id.
 std::uint64_t HashOfRun(const Variables& variables, const Identity& identity) {
   std::uint64_t hash = 0;
   for (const std::string_view name :
@@ -80,7 +80,7 @@ std::uint64_t HashOfRun(const Variables& variables, const Identity& identity) {
         "PMI_JOBID", "MPIRUN_ID"}) {
     for (const char character : variables.Get({name})) hash = Mix(hash, character);
   }
-  // MPICH's Hydra exports no id, but one proxy of its own serves a run's ranks on each machine.
+  // MPICH's Hydra exports no id, but it starts one proxy process for each run on each machine.
   const auto socket = ParseInteger<int>(variables.Get({"PMI_FD"}));
   if (socket && identity.launcher == "MPICH" && identity.is_single_machine()) {
     if (const auto proxy = PeerProcess(*socket)) hash = Mix(hash, *proxy);
@@ -88,7 +88,7 @@ std::uint64_t HashOfRun(const Variables& variables, const Identity& identity) {
   return hash;
 }
 
-// Below the range from which Linux gives out ports for outgoing connections.
+// The port lies below Linux's range of ephemeral ports.
 int PortOfRun(std::uint64_t hash) {
   constexpr int kTorchDefault = 29500;
   return hash == 0 ? kTorchDefault : 20000 + static_cast<int>(hash % 9000);
@@ -109,7 +109,7 @@ Status FindStore(const Variables& variables, Identity& identity) {
   if (variables.Get({"MASTER_PORT"}).empty()) {
     const std::uint64_t run = HashOfRun(variables, identity);
     identity.store_port = PortOfRun(run);
-    // Two runs may still derive one port. The second then fails, but must not join the first.
+    // Two runs may still get the same port. The second must then fail, not join the first.
     identity.key_prefix += fmt::format("/{:x}", run);
   } else {
     const Result<int> port = variables.Number("MASTER_PORT", 1, 65535);
@@ -150,11 +150,12 @@ std::string FirstHost(std::string_view host_list) {
 Result<std::optional<Identity>> DetectLauncher(const Environment& environment) {
   Variables variables(environment);
   const auto* launcher = std::ranges::find_if(
-      kLaunchers, [&](const Launcher& each) { return variables.Started(each); });
+      kLaunchers, [&](const Launcher& each) { return variables.IsStartedBy(each); });
   if (launcher == kLaunchers.end()) return std::optional<Identity>();
-  // mpirun starts its daemons on the other nodes with srun, so only their ranks are in that step.
+  // mpirun starts its daemons on the other nodes with srun. Only the ranks on those nodes see that
+  // step's variables, so all ranks ignore them.
   if (IsOneOf(launcher->name, {"Open MPI", "MPICH", "MVAPICH"})) {
-    variables.Forget("SLURM_STEP_");
+    variables.EraseWithPrefix("SLURM_STEP_");
   }
 
   const Result<int> world_size = variables.Number(launcher->world_size, 1, kMaxRanks);
@@ -175,7 +176,7 @@ Result<std::optional<Identity>> DetectLauncher(const Environment& environment) {
       .world_size = *world_size,
       .local_size = std::clamp(
           ParseInteger<int>(local).value_or(shows_other_hosts ? 1 : *world_size), 1, *world_size)};
-  // Scripts that set RANK from SLURM's variables often leave the local rank to SLURM's.
+  // Scripts that set RANK from SLURM's variables often do not set LOCAL_RANK.
   const auto local_rank = ParseInteger<int>(variables.Get({launcher->local_rank, "SLURM_LOCALID"}));
   identity.local_rank = std::max(local_rank.value_or(*rank % identity.local_size), 0);
   if (const Status found = FindStore(variables, identity); !found.ok()) return found.error();

@@ -13,7 +13,7 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 
 Environment ProcessEnvironment();
 
-// Who this process is among those of a run, and where they meet.
+// This process's rank in a run, and the address of the run's TCPStore.
 struct Identity {
   std::string launcher;  // For messages: srun, torchrun, ...
   int rank = 0;
@@ -22,8 +22,8 @@ struct Identity {
   int local_rank = 0;
   std::string store_host = "127.0.0.1";
   int store_port = 0;
-  std::optional<int> store_socket;  // Rank 0: already listening there.
-  bool store_is_hosted = false;     // By the launcher, so rank 0 is a client too.
+  std::optional<int> store_socket;  // For rank 0: a socket that already listens on that port.
+  bool store_is_hosted = false;     // The launcher runs the store, so rank 0 is a client too.
   std::string key_prefix;           // Keeps this run's keys apart in a hosted store.
 
   bool is_single_machine() const { return local_size == world_size; }

@@ -7,24 +7,23 @@
 #include <cerrno>
 #include <csignal>
 #include <fstream>
-#include <tuple>
 
+#include "et/base/files.h"
 #include "et/base/text.h"
 
 namespace et {
 namespace {
 
 int FailInChild(const Error& error) {
-  const std::string line = error.message + '\n';
-  std::ignore = write(STDERR_FILENO, line.data(), line.size());
+  WriteAll(STDERR_FILENO, error.message + '\n');
   return 127;
 }
 
 Result<std::unique_ptr<Child>> StartTracer(const std::string& name, const Isolation& isolation,
                                            const std::function<int()>& job) {
   return Child::Start({name}, {}, std::nullopt, Descriptor(), [&](const Environment&) {
-    // The handlers that it inherits need a thread that it lacks.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // The inherited signal handlers need a thread that does not survive the fork.
     for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}) {
       std::signal(signal, SIG_DFL);
     }
@@ -33,7 +32,7 @@ Result<std::unique_ptr<Child>> StartTracer(const std::string& name, const Isolat
   });
 }
 
-// The guard's error differs from the kernel's for a socket that nobody has bound.
+// Connects to an unbound socket. The guard answers ENETUNREACH; the kernel gives another error.
 bool IsNetworkGuarded() {
   const Descriptor own(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const sockaddr_un nameless = {.sun_family = AF_UNIX};
@@ -45,7 +44,7 @@ bool IsNetworkGuarded() {
 
 Status PrepareAndTry(const Isolation& isolation) {
   if (!isolation.guards_files && !isolation.guards_network) return Ok();
-  // In a scratch folder of its own, so that the job finds no trace of it.
+  // The trial has its own scratch folder, so that the job does not see what it changed.
   Isolation trial = isolation;
   trial.scratch /= "trial";
   std::filesystem::create_directory(trial.scratch);

@@ -9,11 +9,10 @@
 
 namespace et {
 
-// Prepares the scratch folder, and proves by trying that this machine
-// isolates a process as asked.
+// Prepares the scratch folder, and runs a trial process to check that isolation works here.
 Status PrepareAndTry(const Isolation& isolation);
 
-// The child is the command's tracer, and ends with its status.
+// The returned child is the command's tracer, and exits with the command's status.
 Result<std::unique_ptr<Child>> StartIsolated(const std::vector<std::string>& command,
                                              const Environment& environment,
                                              const Isolation& isolation);

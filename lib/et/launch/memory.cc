@@ -22,11 +22,12 @@ std::optional<std::int64_t> ReadNumber(const fs::path& file, std::string_view ke
   return in >> word ? ParseInteger<std::int64_t>(word) : std::nullopt;
 }
 
-// File cache counts towards a group's use but gives way, so only anonymous memory is subtracted.
+// The page cache counts towards a cgroup's usage but can be evicted, so only anonymous memory is
+// subtracted from the limit.
 std::int64_t RoomInGroup(const fs::path& group) {
   auto limit = ReadNumber(group / "memory.max");
   auto used = ReadNumber(group / "memory.stat", "anon");
-  if (!limit) {  // Version 1 of control groups.
+  if (!limit) {  // cgroup v1.
     limit = ReadNumber(group / "memory.limit_in_bytes");
     used = ReadNumber(group / "memory.stat", "total_rss");
   }

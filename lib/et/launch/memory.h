@@ -10,19 +10,19 @@
 
 namespace et {
 
-// What a rank's process takes before it holds a tensor: LibTorch, its threads, the plan.
+// The memory of a rank's process before it holds a tensor: LibTorch, its threads and the plan.
 inline constexpr std::int64_t kProcessBytes = std::int64_t{160} << 20;
 
-// The memory that new processes can take, within the limits of this one's control group. `root`
-// is where /proc and /sys are.
+// The bytes that new processes can allocate, within the limits of this process's cgroup. `root` is
+// the folder that holds proc and sys.
 std::int64_t AvailableMemory(const std::filesystem::path& root = "/");
 
-// That, less what the machine needs to stay responsive.
+// AvailableMemory minus a reserve that keeps the machine responsive.
 std::int64_t SpareMemory();
 
 std::int64_t PeakResidentBytes();
 
-// What a process holds that is not a file's; 0 once it has ended.
+// The resident memory of a process that no file backs; 0 once it has exited.
 std::int64_t AnonymousBytes(int process);
 
 // REPLAY-009 if processes with these costs do not fit in `available` bytes together.

@@ -21,7 +21,7 @@ std::optional<std::string> ReadIfThere(const std::filesystem::path& file) {
   return bytes.ok() ? std::optional(*std::move(bytes)) : std::nullopt;
 }
 
-// Readers see all of it or nothing. It need not outlast the machine, so nothing waits for the disk.
+// Writes the file atomically. Unlike WriteAtomically it does not fsync, since the log is temporary.
 Status Publish(const std::filesystem::path& file, std::string_view bytes) {
   const std::filesystem::path draft = file.string() + ".draft";
   std::ofstream out(draft, std::ios::binary);

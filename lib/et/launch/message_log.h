@@ -17,29 +17,30 @@ struct MessageName {
   std::string name;  // Unique among the sender's. It has no slash and no space.
 };
 
-// Any one of these would let a rank go on.
+// The messages that a rank waits for. Any one of them unblocks it.
 using Awaited = std::vector<MessageName>;
 
 // The folder through which the ranks of a dry run talk to each other and to their scheduler. It
-// outlasts a rank, so that one which is run again finds what it was sent.
+// outlasts the processes, so a rank that is run again finds the messages that it was sent.
 class MessageLog {
  public:
-  // What one process says of a rank.
+  // A flag on a rank, set by the rank or by the scheduler. Some carry a text.
   enum class Mark : std::uint8_t {
-    kWaits,   // With what it waits for.
-    kLacked,  // It went on without a message, whose sender this gives.
-    kEnded,   // It will send nothing more.
-    kLeave,   // It is to end now, and be run again later.
-    kStuck,   // What it waits for can never come.
+    kWaits,   // The rank is blocked. The text lists the awaited messages.
+    kLacked,  // The rank continued without a message. The text is the sender.
+    kEnded,   // The rank will send nothing more.
+    kLeave,   // The rank must exit now, and will be run again later.
+    kStuck,   // The messages that the rank waits for will never arrive.
   };
 
   explicit MessageLog(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  // A rank that is run again keeps its first message, which others may have read.
+  // Does nothing if the message exists, because others may have read it before its sender was
+  // rerun.
   Status Post(const MessageName& message, std::string_view bytes) const;
   std::optional<std::string> Read(const MessageName& message) const;
 
-  // Whether one of the messages is there, or none of their senders is left.
+  // Whether one of the messages has arrived, or all their senders have ended.
   bool IsSettled(const Awaited& awaited) const;
 
   Status Set(Mark mark, int rank, std::string_view text = "") const;
@@ -49,7 +50,7 @@ class MessageLog {
   Status SetAwaited(int rank, const Awaited& awaited) const;
   Awaited GetAwaited(int rank) const;
 
-  bool is_gone() const;  // The dry run is over.
+  bool is_gone() const;  // The folder was removed, so the dry run is over.
 
  private:
   std::filesystem::path PathOf(const MessageName& message) const;

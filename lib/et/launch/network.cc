@@ -18,7 +18,7 @@ Result<Listener> ListenOnLoopback(int port) {
       .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof(address);
-  const int reuse = port != 0 ? 1 : 0;  // A fixed port may linger from the run before.
+  const int reuse = port != 0 ? 1 : 0;  // A fixed port may be in TIME_WAIT from the last run.
   if (!listener.is_open() ||
       setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse)) != 0 ||
       bind(listener.get(), generic, size) != 0 || listen(listener.get(), SOMAXCONN) != 0 ||

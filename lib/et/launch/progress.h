@@ -13,8 +13,8 @@
 
 namespace et {
 
-// Where a rank is. It lives in memory shared with the rank's supervisor, which reads it when the
-// rank crashes or stalls. One thread writes; a reader may see a description in mid-change.
+// What a rank is doing. It lives in memory shared with the rank's supervisor, which reads it when
+// the rank crashes or stalls. One thread writes; a reader may see a half-written description.
 class Progress {
  public:
   // Starts something outside the plan, such as reading the trace.
@@ -48,8 +48,8 @@ class Progress {
   // The rule that a crash here would break.
   Rule on_crash() const { return on_crash_; }
   bool is_importing() const { return on_crash_ == Rule::kModuleNotImported; }
-  // How long past the time-out it may stand still. A GPU's host blocks in whichever operator comes
-  // after a hung call, until c10d aborts that call and the rank can name it.
+  // How long past the time-out the rank may make no progress. On a GPU, the host blocks in some
+  // operator after a hung collective, and can name that collective only once c10d aborts it.
   std::chrono::seconds grace() const { return std::chrono::seconds(queues_work_ ? 15 : 0); }
   double share_done() const { return share_done_; }
   std::string description() const { return {description_.data(), length_}; }

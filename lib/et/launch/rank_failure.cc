@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <thread>
-#include <utility>
 
 #include "et/base/signals.h"
 #include "et/launch/stall_detector.h"
@@ -15,7 +14,8 @@ namespace {
 
 void AwaitStall(const Progress& progress, std::chrono::milliseconds timeout) {
   using namespace std::chrono_literals;
-  // A wait has a time-out of its own that names the rank at fault, so this is only a backstop.
+  // A wait for other ranks has its own time-out, which names the rank at fault. This longer one is
+  // only a backstop.
   const auto longest_wait = (2 * timeout) + 60s;
   for (StallDetector rank; !rank.HasStalled(
            progress.ticks(), progress.waits() ? longest_wait : timeout + progress.grace());) {

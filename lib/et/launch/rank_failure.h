@@ -9,13 +9,13 @@
 
 namespace et {
 
-// REPLAY-006 and REPLAY-007, at the place that the rank has reached.
+// The findings for a crash (REPLAY-006) and a stall (REPLAY-007) at the rank's current node.
 Finding CrashOf(const Progress& rank, std::optional<int> signal);
 Finding StallOf(const Progress& rank, std::chrono::milliseconds timeout);
 
-// For a rank under a launcher, which has no supervisor to see it crash or stall. `report` gets the
-// finding on another thread. The process then dies of its crash, or exits with status 1.
-// `progress` must outlive the process.
+// Watches for a crash or stall of this process, for a rank under a launcher, which has no
+// supervisor. `report` gets the finding on another thread. The process then dies of its signal, or
+// exits with status 1 after a stall. `progress` must live until the process ends.
 void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
                   const std::function<void(const Finding&)>& report);
 

@@ -15,8 +15,9 @@ namespace et {
 namespace fs = std::filesystem;
 namespace {
 
-// Up to 4 KiB from the start or the end. A link is the user's, wherever it leads.
-std::optional<std::string> EdgeOf(const fs::path& file, std::ios::seekdir edge = std::ios::beg) {
+// Up to 4 KiB from the start or the end of a regular file. Empty for a symbolic link, which always
+// counts as the user's file.
+std::optional<std::string> ReadEdge(const fs::path& file, std::ios::seekdir edge = std::ios::beg) {
   std::error_code error;
   if (!fs::is_regular_file(fs::symlink_status(file, error))) return std::nullopt;
   std::string text(std::min<std::uintmax_t>(fs::file_size(file, error), 4096), '\0');
@@ -34,7 +35,7 @@ bool HasEntry(const fs::path& path) {
 
 RankFiles::RankFiles(const fs::path& folder, int rank)
     : stem_(folder / fmt::format("rank-{}", rank)), writer_{.rank = rank} {
-  const std::optional<std::string> notes_start = EdgeOf(notes());
+  const std::optional<std::string> notes_start = ReadEdge(notes());
   const auto header = nlohmann::json::parse(FirstLine(notes_start.value_or("")), nullptr, false);
   // A kill or a full disk can leave a file empty.
   const bool has_notes = header.contains("et_replay_notes") || notes_start == "";
@@ -48,8 +49,9 @@ RankFiles::RankFiles(const fs::path& folder, int rank)
   time_ms_ = static_cast<std::int64_t>(member("time_ms", 0.0));
   is_hang_mode_ = header.contains("hang_mode") && header["hang_mode"] == true;
 
-  // PyTorch's observer wrote the traces of earlier releases.
-  const std::optional<std::string> start = EdgeOf(trace());
+  // Earlier releases had PyTorch's observer write the trace. Such a trace has no "recorder" field,
+  // so it is recognised by the process id in the notes.
+  const std::optional<std::string> start = ReadEdge(trace());
   const std::string line = start.value_or("").substr(0, start.value_or("").find("\"nodes\""));
   const bool has_trace =
       Contains(line, R"("recorder": "et_replay")") ||
@@ -94,7 +96,7 @@ bool RankFiles::IsBeingWritten() const {
 }
 
 bool RankFiles::EndedBeforeItsStep() const {
-  const std::string end = EdgeOf(notes(), std::ios::end).value_or("");
+  const std::string end = ReadEdge(notes(), std::ios::end).value_or("");
   return !is_hang_mode_ && Contains(end, "\n{\"end\":false");
 }
 

@@ -9,12 +9,13 @@
 
 namespace et {
 
-// What lies under one rank's names in a folder: rank-N.json, rank-N.notes and rank-N_resources.
+// One rank's files in a folder: rank-N.json, rank-N.notes and rank-N_resources. A file is "own" if
+// its contents show that the recorder wrote it, and otherwise "foreign".
 class RankFiles {
  public:
   RankFiles(const std::filesystem::path& folder, int rank);
 
-  // Each rank that has a file of the recorder's there.
+  // The ranks that have own files in `folder`.
   static std::vector<RankFiles> In(const std::filesystem::path& folder);
 
   int rank() const { return writer_.rank; }
@@ -24,12 +25,12 @@ class RankFiles {
   bool has_own_files() const { return !own_.empty(); }
   const std::optional<std::filesystem::path>& foreign_file() const { return foreign_; }
   const RecordingProcess& writer() const { return writer_; }
-  std::int64_t time_ms() const { return time_ms_; }  // When it began; 0 if it does not say.
+  std::int64_t time_ms() const { return time_ms_; }  // When recording began; 0 if unknown.
 
   bool IsBeingWritten() const;  // By another process.
   bool EndedBeforeItsStep() const;
 
-  // These touch only the recorder's own files. A move replaces nothing but such files.
+  // These move or remove only own files, and a move overwrites only own files.
   bool MoveTo(const std::filesystem::path& folder) const;
   void Remove() const;
 
@@ -37,7 +38,8 @@ class RankFiles {
   void RemoveEmptyResources() const;
 
   std::string stem_;
-  std::vector<std::filesystem::path> own_;  // Notes last, since they vouch for the others.
+  // The notes come last, because they prove that the other files are the recorder's.
+  std::vector<std::filesystem::path> own_;
   std::optional<std::filesystem::path> foreign_;
   RecordingProcess writer_;
   std::int64_t time_ms_ = 0;

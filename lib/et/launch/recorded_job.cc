@@ -32,7 +32,8 @@ Environment EnvironmentFor(const nlohmann::json& settings, const fs::path& start
   return environment;
 }
 
-// As with `srun et_record`, or a torchrun for each node: then several write to one folder.
+// Whether this et_record starts only part of a job, as with `srun et_record` or one torchrun for
+// each node. Several et_record processes then write to one folder.
 bool IsPartOfJob(const RecordRequest& request) {
   const Environment environment = ProcessEnvironment();
   const auto is_set = [&](const char* name) { return environment.contains(name); };
@@ -45,7 +46,8 @@ bool IsPartOfJob(const RecordRequest& request) {
           std::ranges::any_of(request.command, names_node));
 }
 
-// The ranks write in a folder of their own, so that the script cannot reach what is beside it.
+// The ranks write to a new subfolder, so that the script cannot change the other files in the
+// output folder.
 Result<RecordedJob> RunDry(const RecordRequest& request, const DryRunRequest& dry_run,
                            nlohmann::json settings, const fs::path& startup) {
   const Result<TemporaryFolder> draft =
@@ -97,7 +99,7 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
                                              [&] { socket->Receive(); });
     job = status.ok() ? Result(RecordedJob{.status = *status}) : status.error();
   }
-  // A job that failed or hung has a recording of that to show, though it has no whole step.
+  // The recording of a job that failed or hung is worth keeping even without a complete step.
   const bool needs_whole_step =
       !job.ok() || (job->dry_run ? job->dry_run->stuck.empty() : job->status == 0);
   const FolderContents contents = SettleFolder(

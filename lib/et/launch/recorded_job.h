@@ -14,7 +14,7 @@ namespace et {
 struct RecordRequest {
   std::filesystem::path folder;
   int skip = 2;
-  int steps = 1;  // 0 for all.
+  int steps = 1;  // 0 records all steps.
   bool anonymizes = false;
   bool saves_integers = false;
   bool is_hang_mode = false;
@@ -23,9 +23,9 @@ struct RecordRequest {
 };
 
 struct RecordedJob {
-  int status = 0;  // As a shell gives it.
+  int status = 0;  // The exit status, as a shell reports it.
   FolderContents contents;
-  std::string why_nothing;  // What the job's processes on this host said, if there is no recording.
+  std::string why_nothing;  // Why there is no recording, as the job's local processes report it.
   std::optional<DryRunEnd> dry_run;
 };
 

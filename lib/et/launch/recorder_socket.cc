@@ -42,7 +42,7 @@ Result<RecorderSocket> RecorderSocket::Bind(const std::filesystem::path& folder,
   RecorderSocket own;
   own.name_ = SocketName(folder, suffix);
   own.socket_ = NewSocket();
-  // After any other fault the job still runs.
+  // Any other error is ignored, because the job can run without the socket.
   if (!CallWithName(bind, own.socket_, own.name_) && errno == EADDRINUSE) {
     return UsageError(
         fmt::format("a running job is recording to {}; choose another folder", folder.string()));

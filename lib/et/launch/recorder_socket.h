@@ -10,20 +10,21 @@
 namespace et {
 
 // An abstract Unix socket that is named after the output folder. The job's processes send it their
-// reasons for having no recording. As a name can be bound once, it also keeps a second et_record on
-// this host out of the folder. Unlike a file, it outlives no kill and needs no disk.
+// reasons for having no recording. A name can be bound only once, so it also keeps a second
+// et_record on this host out of the folder. Unlike a lock file, it disappears when its process is
+// killed and needs no disk space.
 class RecorderSocket {
  public:
-  // Several may share a folder if their `suffix` differs.
+  // Several sockets can be bound for one folder if their `suffix` differs.
   static Result<RecorderSocket> Bind(const std::filesystem::path& folder, std::string_view suffix);
 
-  static bool IsBound(const std::filesystem::path& folder);  // With no suffix.
+  static bool IsBound(const std::filesystem::path& folder);  // Checks the name with no suffix.
 
   const std::string& name() const { return name_; }  // Without the NUL that it starts with.
 
-  // Call it now and then, since the kernel keeps only a few messages.
+  // Call this regularly, because the kernel queues only a few messages.
   void Receive();
-  // Each message starts with a digit. This is the first of those with the highest.
+  // The first reason from the process that got furthest, which a message's first digit tells.
   std::string BestReason() const { return best_.empty() ? "" : best_.substr(1); }
 
  private:

@@ -17,7 +17,7 @@ namespace et {
 namespace fs = std::filesystem;
 namespace {
 
-fs::path AsideIn(const fs::path& folder) { return folder / ".et_record-earlier"; }
+fs::path BackupFolderIn(const fs::path& folder) { return folder / ".et_record-earlier"; }
 
 Error InUse(const RankFiles& files) {
   return UsageError(fmt::format("a running job is recording to {}; choose another folder",
@@ -31,29 +31,31 @@ Error NotOurs(const fs::path& file) {
                   file.string()));
 }
 
-// A larger job is the main one, and so is a process against those that it starts.
-bool Outranks(const RecordingProcess& one, const RecordingProcess& other) {
+// The process of the larger job has priority, and then a process over those that it starts.
+bool HasPriority(const RecordingProcess& one, const RecordingProcess& other) {
   return std::tuple(one.world_size, -one.depth) > std::tuple(other.world_size, -other.depth);
 }
 
-// An elastic job may come back with another number of ranks.
-bool AreEquals(const RecordingProcess& one, const RecordingProcess& other) {
+// Whether the two could be one worker before and after a restart. Their world sizes may differ,
+// because an elastic job can restart with another number of ranks.
+bool HaveSameRole(const RecordingProcess& one, const RecordingProcess& other) {
   return one.depth == other.depth && (one.world_size > 1) == (other.world_size > 1);
 }
 
+// Frees a rank's file names: deletes files of this run, and backs up those of an earlier run.
 Status Vacate(const fs::path& folder, const RankFiles& files, bool is_of_this_run) {
   if (files.foreign_file()) return NotOurs(*files.foreign_file());
   if (!files.has_own_files()) return Ok();
   if (!is_of_this_run && files.IsBeingWritten()) return InUse(files);
   if (is_of_this_run) {
     files.Remove();
-  } else if (!files.MoveTo(AsideIn(folder))) {
+  } else if (!files.MoveTo(BackupFolderIn(folder))) {
     return MachineError(fmt::format("cannot move {}: {}", files.notes().string(), SystemReason()));
   }
   return Ok();
 }
 
-// No rank of this job will claim them.
+// Backs up the extra ranks of an earlier, larger job, since no rank of this job will claim them.
 void VacateRanksOfLargerJob(const fs::path& folder, const RecordingProcess& process) {
   for (const RankFiles& files : RankFiles::In(folder)) {
     const RecordingProcess& writer = files.writer();
@@ -64,11 +66,12 @@ void VacateRanksOfLargerJob(const fs::path& folder, const RecordingProcess& proc
   }
 }
 
-// With no rank it is for all of them. So it is with rank 0, which set aside those of a larger job.
-void EndAside(const fs::path& folder, bool restores, int rank = -1) {
-  const fs::path aside = AsideIn(folder);
+// Restores or deletes the backup of `rank`, or of all ranks if none is given. Rank 0 also means
+// all, because it backed up the extra ranks of a larger job.
+void ResolveBackups(const fs::path& folder, bool restores, int rank = -1) {
+  const fs::path backup = BackupFolderIn(folder);
   for (const RankFiles& files :
-       rank > 0 ? std::vector{RankFiles(aside, rank)} : RankFiles::In(aside)) {
+       rank > 0 ? std::vector{RankFiles(backup, rank)} : RankFiles::In(backup)) {
     const bool is_taken = RankFiles(folder, files.rank()).has_own_files();
     if (!restores) {
       files.Remove();
@@ -76,7 +79,7 @@ void EndAside(const fs::path& folder, bool restores, int rank = -1) {
       files.MoveTo(folder);
     }
   }
-  rmdir(aside.c_str());
+  rmdir(backup.c_str());
 }
 
 int RankOf(const fs::path& trace) { return RankInFileName(trace.filename().string()).value_or(0); }
@@ -87,23 +90,25 @@ Result<fs::path> ClaimRank(const fs::path& folder, const RecordingProcess& proce
   const auto is_of_this_run = [&](const RankFiles& files) {
     return !process.run.empty() && files.writer().run == process.run;
   };
-  // A script under et_record may record there itself.
+  // The folder is in use if an et_record holds it, unless this process runs under et_record: such a
+  // script may call et_replay.record() on the same folder.
   if (!ProcessEnvironment().contains("PYTHON_ET_RECORD") && RecorderSocket::IsBound(folder)) {
     return InUse(RankFiles(folder, process.rank));
   }
   for (int attempt = 1;; ++attempt) {
     const fs::path place = AttemptFolder(folder, attempt);
     const RankFiles own(place, process.rank);
-    // Rank 0 is asked too, so that a rank which the failed attempt lacks moves on with the others.
+    // Rank 0's files are checked too, so that a rank with no files in the failed attempt still
+    // moves to the next attempt's folder.
     const auto is_of_other_restart = [&](const RankFiles& files) {
       return is_of_this_run(files) && files.writer().restart != process.restart;
     };
     const bool is_other_attempt = is_of_other_restart(own) ||
                                   is_of_other_restart(RankFiles(place, 0)) ||
-                                  (is_of_this_run(own) && AreEquals(own.writer(), process));
-    // The last folder has the latest attempt.
+                                  (is_of_this_run(own) && HaveSameRole(own.writer(), process));
+    // When all attempt folders are used, the last one is overwritten.
     if (is_other_attempt && attempt < kMostAttempts) continue;
-    if (!is_other_attempt && is_of_this_run(own) && Outranks(own.writer(), process)) {
+    if (!is_other_attempt && is_of_this_run(own) && HasPriority(own.writer(), process)) {
       return UsageError("the job's main process has this rank's recording");
     }
     if (const Status made = MakeWritableFolder(place); !made.ok()) return made.error();
@@ -115,12 +120,12 @@ Result<fs::path> ClaimRank(const fs::path& folder, const RecordingProcess& proce
 }
 
 void KeepRank(const fs::path& trace) {
-  EndAside(trace.parent_path(), /*restores=*/false, RankOf(trace));
+  ResolveBackups(trace.parent_path(), /*restores=*/false, RankOf(trace));
 }
 
 void DiscardRank(const fs::path& trace, bool restores) {
   RankFiles(trace.parent_path(), RankOf(trace)).Remove();
-  if (restores) EndAside(trace.parent_path(), /*restores=*/true, RankOf(trace));
+  if (restores) ResolveBackups(trace.parent_path(), /*restores=*/true, RankOf(trace));
 }
 
 Status PrepareFolder(const fs::path& folder) {
@@ -130,7 +135,7 @@ Status PrepareFolder(const fs::path& folder) {
     const std::vector<RankFiles> ranks = RankFiles::In(place);
     const auto busy = std::ranges::find_if(ranks, &RankFiles::IsBeingWritten);
     if (busy != ranks.end()) return InUse(*busy);
-    EndAside(place, /*restores=*/ranks.empty());
+    ResolveBackups(place, /*restores=*/ranks.empty());
   }
   return Ok();
 }
@@ -150,7 +155,7 @@ FolderContents SettleFolder(const fs::path& folder, const EndedRun& ended) {
     return ended.is_part_of_job && files.writer().world_size == world_size &&
            files.trace().parent_path() == fresh.front().trace().parent_path();
   });
-  const bool has_earlier = !stale.empty() || !RankFiles::In(AsideIn(folder)).empty();
+  const bool has_earlier = !stale.empty() || !RankFiles::In(BackupFolderIn(folder)).empty();
   const bool lacks_step = std::ranges::all_of(fresh, &RankFiles::EndedBeforeItsStep);
   const bool keeps_earlier = fresh.empty() || (has_earlier && ended.needs_whole_step && lacks_step);
   for (const RankFiles& files : keeps_earlier ? fresh : stale) {
@@ -160,7 +165,7 @@ FolderContents SettleFolder(const fs::path& folder, const EndedRun& ended) {
                           .has_earlier_recording = keeps_earlier && has_earlier};
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
     const fs::path place = AttemptFolder(folder, attempt);
-    EndAside(place, keeps_earlier);
+    ResolveBackups(place, keeps_earlier);
     const auto ranks = static_cast<int>(keeps_earlier ? 0 : RankFiles::In(place).size());
     if (attempt == 1) contents.ranks = ranks;
     if (attempt > 1 && ranks > 0) ++contents.later_attempts;

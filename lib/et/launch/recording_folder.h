@@ -6,55 +6,56 @@
 
 #include "et/base/result.h"
 
-// Who may write which files in the recorder's output folder. Only files whose contents show them
-// to be the recorder's are ever moved or removed. An earlier recording is set aside in a hidden
-// folder until the new one has a whole step.
+// Decides which process may write which files in the recorder's output folder. Only files whose
+// contents show them to be the recorder's are ever moved or removed. An earlier recording is kept
+// in a hidden backup folder until the new one has a complete step.
 namespace et {
 
 // A process that is about to record, as the header of its notes describes it.
 struct RecordingProcess {
-  std::string run;  // The same for all that one et_record starts. Empty for et_replay.record().
+  std::string run;  // An id shared by all processes of one et_record. Empty for et_replay.record().
   int rank = 0;
   int world_size = 1;
   int depth = 0;    // How many of its ancestors imported PyTorch.
-  int restart = 0;  // As torchrun counts them.
+  int restart = 0;  // torchrun's restart count.
 };
 
-// Frees the rank's file names, and returns the path of its trace. After a restart that is in a
-// subfolder, so that the failed attempt stays. Fails if the names are the user's, or belong to a
-// process with a better right to them.
+// Frees the rank's file names, and returns the path of its trace. After a restart the path is in a
+// subfolder, so that the failed attempt is kept. Fails if the user's files have those names, or if
+// a running job or the job's main process has claimed them.
 Result<std::filesystem::path> ClaimRank(const std::filesystem::path& folder,
                                         const RecordingProcess& process);
 
-// One of these ends a claim. The first removes what was set aside for it. The second removes the
-// rank's new files; with `restores`, what was set aside comes back.
+// One of these ends a claim. KeepRank deletes the rank's backup. DiscardRank deletes the rank's new
+// files and, if `restores`, puts the backup back.
 void KeepRank(const std::filesystem::path& trace);
 void DiscardRank(const std::filesystem::path& trace, bool restores);
 
-// Fails if a process is recording there. Otherwise it ends what a killed run left unsettled.
+// Fails if a process is recording in `folder`. Otherwise restores or deletes the backups that a
+// killed run left.
 Status PrepareFolder(const std::filesystem::path& folder);
 
 struct FolderContents {
-  int ranks = 0;  // Of the new recording.
+  int ranks = 0;  // In the new recording.
   int later_attempts = 0;
-  bool lacks_step = false;  // Each of its ranks ended before a step was whole.
+  bool lacks_step = false;  // Every new rank ended before it completed a step.
   bool has_earlier_recording = false;
 };
 
 struct EndedRun {
   std::string run;
-  std::int64_t began_ms = 0;      // Since 1970.
-  bool is_part_of_job = false;    // Other et_records write there too, and their clocks may differ.
-  bool needs_whole_step = false;  // Without one, an earlier recording stays.
+  std::int64_t began_ms = 0;      // Unix time.
+  bool is_part_of_job = false;    // Other et_records, whose clocks may differ, write there too.
+  bool needs_whole_step = false;  // An earlier recording is kept unless the new one has a step.
 };
 
-// Leaves one recording: the new one if there is any.
+// Leaves either the new recording or the earlier one in `folder`, and deletes the other.
 FolderContents SettleFolder(const std::filesystem::path& folder, const EndedRun& ended);
 
-// Those with no notes, as a rank writes into which the recorder does not load.
+// Counts the traces that have no notes. A rank writes one if the recorder does not load into it.
 int CountPlainTraces(const std::filesystem::path& folder);
 
-// Moves the ranks that a dry run wrote in `draft` to `folder`, to be settled there.
+// Moves the files that a dry run wrote in `draft` to `folder`. Call SettleFolder afterwards.
 Status MoveRanks(const std::filesystem::path& draft, const std::filesystem::path& folder);
 
 }  // namespace et

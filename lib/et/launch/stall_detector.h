@@ -8,8 +8,8 @@
 
 namespace et {
 
-// Tells for how long a count of progress has stood still. Whoever watches ranks or the store
-// polls through one.
+// Detects that a progress counter has stopped changing. Every watcher of ranks or of the store uses
+// one.
 class StallDetector {
  public:
   using Clock = std::chrono::steady_clock;
@@ -17,18 +17,19 @@ class StallDetector {
   explicit StallDetector(std::function<Clock::time_point()> now = Clock::now)
       : now_(std::move(now)) {}
 
-  // Notes the count as it is now, and returns whether it has not changed for longer than `limit`.
+  // Records the counter's value, and returns whether it has not changed for longer than `limit`.
   bool HasStalled(std::uint64_t ticks, std::chrono::milliseconds limit) {
-    // Polls are far more frequent. A longer gap means that the whole job was suspended.
+    // Polls are far more frequent than this. A longer gap means that the whole job was suspended,
+    // so it counts only up to this length.
     constexpr std::chrono::seconds kLongestGap(1);
     const Clock::time_point last = std::exchange(last_poll_, now_());
     longest_gap_ = std::max(longest_gap_, last_poll_ - last);
-    still_ += std::min<Clock::duration>(last_poll_ - last, kLongestGap);
-    if (std::exchange(ticks_, ticks) != ticks) still_ = {};
-    return still_ > limit;
+    unchanged_for_ += std::min<Clock::duration>(last_poll_ - last, kLongestGap);
+    if (std::exchange(ticks_, ticks) != ticks) unchanged_for_ = {};
+    return unchanged_for_ > limit;
   }
 
-  // For how long the watcher itself was kept from running.
+  // The longest time between two polls, which shows how long the watcher itself was suspended.
   std::chrono::milliseconds longest_gap() const {
     return std::chrono::duration_cast<std::chrono::milliseconds>(longest_gap_);
   }
@@ -37,7 +38,7 @@ class StallDetector {
   std::function<Clock::time_point()> now_;
   std::uint64_t ticks_ = 0;
   Clock::time_point last_poll_ = now_();
-  Clock::duration still_{};
+  Clock::duration unchanged_for_{};
   Clock::duration longest_gap_{};
 };
 

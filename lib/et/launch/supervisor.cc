@@ -14,7 +14,6 @@
 #include "et/base/parallel.h"
 #include "et/base/signals.h"
 #include "et/base/text.h"
-#include "et/launch/child.h"
 #include "et/launch/network.h"
 #include "et/launch/rank_failure.h"
 #include "et/launch/stall_detector.h"
@@ -48,8 +47,9 @@ Result<Children> StartRanks(const LocalRun& run) {
   return children;
 }
 
-// Recorded shapes predict the memory, but an operator's other arguments can ask for any amount.
-std::optional<Finding> FindOverdraft(const Children& children, std::int64_t allowed) {
+// The memory is predicted from recorded shapes, but an operator's other arguments can make it
+// allocate any amount.
+std::optional<Finding> FindMemoryOverrun(const Children& children, std::int64_t allowed) {
   std::vector<std::int64_t> held;
   for (const auto& child : children) held.push_back(child->HeldBytes());
   if (Sum(held) <= allowed) return std::nullopt;
@@ -63,36 +63,35 @@ std::optional<Finding> FindOverdraft(const Children& children, std::int64_t allo
           FormatBytes(allowed), rank.rank(), FormatBytes(*most), rank.Whereabouts())};
 }
 
-// Time-outs run on meanwhile, so a wait that fails after one of these says nothing about the trace.
-struct Interruptions {
+struct Watched {
+  const Child* failed = nullptr;  // The first to fail. Later ones only lost their peer.
+  std::optional<Finding> memory_overrun;
+  // Time-outs keep running while a rank is stopped or the run is suspended, so a wait that fails
+  // afterwards says nothing about the trace.
   std::optional<std::string> stopped;
   std::chrono::milliseconds suspended_for{};
 };
 
-struct Watched {
-  const Child* failed = nullptr;  // The first to fail: those after it only lost their peer.
-  std::optional<Finding> overdraft;
-};
-
-// Returns when all have ended, one has failed, they take too much memory, or none has moved for
-// the time-out.
-Watched Watch(const Children& children, const LocalRun& run, Interruptions& interruptions) {
+// Returns when all ranks have exited, one has failed, they use too much memory, or none has made
+// progress within the time-out.
+Watched Watch(const Children& children, const LocalRun& run) {
+  Watched watched;
   StallDetector ranks;
   for (std::uint64_t round = 1;; ++round) {
     std::uint64_t ticks = 0;
     double least_done = 1;
-    const Child* failed = nullptr;
     for (const auto& child : children) {
       child->Poll();
-      if (child->is_stopped() && !interruptions.stopped) {
-        interruptions.stopped =
-            fmt::format("rank {} was stopped from outside {}", child->progress().rank(),
-                        child->progress().Whereabouts());
+      if (child->is_stopped() && !watched.stopped) {
+        watched.stopped = fmt::format("rank {} was stopped from outside {}",
+                                      child->progress().rank(), child->progress().Whereabouts());
       }
       ticks += child->progress().ticks();
       least_done = std::min(least_done, child->progress().share_done());
       const bool has_failed = !child->is_running() && !child->succeeded();
-      if (has_failed && (failed == nullptr || child->signal() == SIGKILL)) failed = child.get();
+      if (has_failed && (watched.failed == nullptr || child->signal() == SIGKILL)) {
+        watched.failed = child.get();
+      }
     }
     // Loading LibTorch in many processes can take longer than a short time-out.
     const bool is_starting = std::ranges::any_of(children, [](const auto& child) {
@@ -100,23 +99,19 @@ Watched Watch(const Children& children, const LocalRun& run, Interruptions& inte
     });
     const bool has_stalled = ranks.HasStalled(
         ticks, run.timeout + children.front()->progress().grace() + (is_starting ? 60s : 500ms));
-    interruptions.suspended_for = ranks.longest_gap();
-    if (failed != nullptr || std::ranges::none_of(children, &Child::is_running)) {
-      return {failed};
-    }
-    // Not in every round, since this shares the cores with the passes being timed.
-    if (round % 8 == 0) {
-      if (auto overdraft = FindOverdraft(children, run.memory)) {
-        return {.overdraft = std::move(overdraft)};
-      }
-    }
-    if (has_stalled) return {};
+    watched.suspended_for = ranks.longest_gap();
+    if (watched.failed != nullptr || std::ranges::none_of(children, &Child::is_running)) break;
+    // Memory is not read in every round, because this loop shares the cores with the timed passes.
+    if (round % 8 == 0) watched.memory_overrun = FindMemoryOverrun(children, run.memory);
+    if (watched.memory_overrun || has_stalled) break;
     if (run.on_progress) run.on_progress(least_done);
     std::this_thread::sleep_for(5ms);
   }
+  return watched;
 }
 
-// A rank that lost its peer can exit before the peer's death shows.
+// Prefers a rank that died of a signal. A rank that lost its peer can exit before waitpid reports
+// the peer's death.
 const Child* FindCulprit(const Children& children, const Child* failed) {
   if (failed == nullptr || failed->signal()) return failed;
   std::this_thread::sleep_for(200ms);
@@ -127,9 +122,9 @@ const Child* FindCulprit(const Children& children, const Child* failed) {
   return failed;
 }
 
-std::string LastWords(const Child& child) {
+std::string LastOutput(const Child& child) {
   std::string output = child.Output();
-  output.erase(std::min(output.find("\nframe #"), output.size()));  // A backtrace of c10's.
+  output.erase(std::min(output.find("\nframe #"), output.size()));  // Drops c10's backtrace.
   output.erase(output.find_last_not_of(" \n") + 1);
   constexpr std::size_t kShown = 300;
   return output.empty() ? ""
@@ -137,7 +132,7 @@ std::string LastWords(const Child& child) {
                               output.substr(output.size() - std::min(output.size(), kShown));
 }
 
-// The rank that the others are waiting for: one that is not waiting itself.
+// Blames the rank that the others are waiting for: one that is running and not waiting itself.
 std::optional<Finding> FindStall(const Children& children, bool has_failure,
                                  std::chrono::milliseconds timeout) {
   const auto culpability = [](const auto& child) {
@@ -152,7 +147,7 @@ std::optional<Finding> FindStall(const Children& children, bool has_failure,
   return finding;
 }
 
-// The machine's fault, if `culprit` neither crashed nor said what went wrong.
+// Returns a machine error if `culprit` was killed from outside, or exited without any results.
 Status CheckEnding(const Child& culprit, const LocalRun& run) {
   const Progress& rank = culprit.progress();
   const std::optional<int> signal = culprit.signal();
@@ -163,7 +158,7 @@ Status CheckEnding(const Child& culprit, const LocalRun& run) {
   }
   if (signal || !culprit.Results().empty() || rank.is_importing()) return Ok();
   return MachineError(fmt::format("rank {} ({}) exited {}{}", rank.rank(), run.command.front(),
-                                  rank.Whereabouts(), LastWords(culprit)));
+                                  rank.Whereabouts(), LastOutput(culprit)));
 }
 
 }  // namespace
@@ -171,18 +166,17 @@ Status CheckEnding(const Child& culprit, const LocalRun& run) {
 Result<SupervisedRun> Supervise(const LocalRun& run) {
   Result<Children> children = StartRanks(run);
   if (!children.ok()) return children.error();
-  Interruptions interruptions;
-  const Watched watched = Watch(*children, run, interruptions);
-  if (watched.overdraft) return SupervisedRun{.overdraft = watched.overdraft};
+  const Watched watched = Watch(*children, run);
+  if (watched.memory_overrun) return SupervisedRun{.memory_overrun = watched.memory_overrun};
   const Child* culprit = FindCulprit(*children, watched.failed);
   SupervisedRun ended{.stall = FindStall(*children, culprit != nullptr, run.timeout)};
   if (culprit != nullptr ? !culprit->signal() : ended.stall.has_value()) {
-    if (interruptions.stopped) return MachineError(*interruptions.stopped);
+    if (watched.stopped) return MachineError(*watched.stopped);
     if (culprit != nullptr &&
-        interruptions.suspended_for > std::max<std::chrono::milliseconds>(run.timeout / 2, 1s)) {
+        watched.suspended_for > std::max<std::chrono::milliseconds>(run.timeout / 2, 1s)) {
       return MachineError(
           fmt::format("the run was suspended for {:.0f} s, and rank {} then timed out {}",
-                      std::chrono::duration<double>(interruptions.suspended_for).count(),
+                      std::chrono::duration<double>(watched.suspended_for).count(),
                       culprit->progress().rank(), culprit->progress().Whereabouts()));
     }
   }
@@ -196,7 +190,7 @@ Result<SupervisedRun> Supervise(const LocalRun& run) {
   ended.has_failure = true;
   if (culprit->signal() || culprit->progress().is_importing()) {
     ended.crash = CrashOf(culprit->progress(), culprit->signal());
-    ended.crash->message += LastWords(*culprit);
+    ended.crash->message += LastOutput(*culprit);
   }
   return ended;
 }

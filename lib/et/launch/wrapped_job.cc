@@ -21,15 +21,16 @@
 namespace et {
 namespace {
 
-// A signal does not say whether it was sent to a whole group. So a second process in the group
-// counts the ones that it gets: those have reached the job too.
+// A signal does not say whether it was sent to a whole group. So a second process in the group, the
+// witness, counts the signals that it gets: those have reached the job too.
 struct Witnessed {
   std::atomic<pid_t> job = 0;
   std::array<std::atomic<int>, NSIG> counts = {};
 };
 
 [[noreturn]] void BeWitness(pid_t parent, const sigset_t& signals, Witnessed& witnessed) {
-  // `pkill et_record` must pass it by, and `pkill -f train.py` must not.
+  // The witness is renamed so that `pkill et_record` misses it. It keeps its arguments, so that
+  // `pkill -f train.py` hits it as well as the job.
   prctl(PR_SET_NAME, "et_witness");
   std::memset(program_invocation_name, '-', std::strlen(program_invocation_name));
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
@@ -44,33 +45,33 @@ struct Witnessed {
 
 // Schedulers signal each process of a job in turn, so the witness may get its signal a little
 // later.
-bool WasWitnessed(int signal, const Witnessed& witnessed, int& known) {
+bool WasWitnessed(int signal, const Witnessed& witnessed, int& handled) {
   constexpr int kGraceMs = 250;
   const std::atomic<int>& count = witnessed.counts.at(signal);
-  for (int ms = 0; ms < kGraceMs && count == known; ++ms) {
+  for (int ms = 0; ms < kGraceMs && count == handled; ++ms) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  if (count == known) return false;
-  // timeout signals its child and then the group.
+  if (count == handled) return false;
+  // The `timeout` command signals its child and then the group, so drop a pending second copy.
   sigset_t same;
   sigemptyset(&same);
   sigaddset(&same, signal);
   const timespec at_once = {};
   sigtimedwait(&same, nullptr, &at_once);
-  known = count;
+  handled = count;
   return true;
 }
 
-int AwaitPassingSignalsOn(pid_t job, const sigset_t& signals, const Witnessed& witnessed,
-                          const std::function<void()>& now_and_then) {
+int WaitAndForwardSignals(pid_t job, const sigset_t& signals, const Witnessed& witnessed,
+                          const std::function<void()>& on_poll) {
   constexpr timespec kPause = {.tv_nsec = 200'000'000};
-  std::array<int, NSIG> known = {};
+  std::array<int, NSIG> handled = {};
   int status = 0;
   while (waitpid(job, &status, WNOHANG) == 0) {
     const int signal = sigtimedwait(&signals, nullptr, &kPause);
-    now_and_then();
+    on_poll();
     if (signal <= 0 || signal == SIGCHLD) continue;
-    if (getpgid(job) != getpgrp() || !WasWitnessed(signal, witnessed, known.at(signal))) {
+    if (getpgid(job) != getpgrp() || !WasWitnessed(signal, witnessed, handled.at(signal))) {
       kill(job, signal);
     }
   }
@@ -102,11 +103,11 @@ Result<pid_t> StartJob(const std::vector<std::string>& command, const Environmen
 }  // namespace
 
 Result<int> RunWrappedJob(const std::vector<std::string>& command, const Environment& environment,
-                          const std::function<void()>& now_and_then) {
+                          const std::function<void()>& on_poll) {
   sigset_t signals;
   sigset_t before;
   sigfillset(&signals);
-  // A shell must see this process stop with the job.
+  // Job control signals stay unblocked, because a shell must see this process stop with the job.
   for (const int each : {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT}) sigdelset(&signals, each);
   std::signal(SIGCHLD, SIG_DFL);
   pthread_sigmask(SIG_BLOCK, &signals, &before);
@@ -115,10 +116,10 @@ Result<int> RunWrappedJob(const std::vector<std::string>& command, const Environ
   const pid_t parent = getpid();
   const pid_t witness = shared != MAP_FAILED ? fork() : -1;
   if (witness < 0) return MachineError("cannot start the job: " + SystemReason());
-  auto& witnessed = *static_cast<Witnessed*>(shared);  // It starts as zeros.
+  auto& witnessed = *static_cast<Witnessed*>(shared);  // mmap fills it with zeros.
   if (witness == 0) BeWitness(parent, signals, witnessed);
   Result<int> status = StartJob(command, environment, before, witnessed);
-  if (status.ok()) status = AwaitPassingSignalsOn(*status, signals, witnessed, now_and_then);
+  if (status.ok()) status = WaitAndForwardSignals(*status, signals, witnessed, on_poll);
   kill(witness, SIGKILL);
   waitpid(witness, nullptr, 0);
   munmap(shared, sizeof(Witnessed));

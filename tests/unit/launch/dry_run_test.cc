@@ -10,7 +10,7 @@
 namespace et {
 namespace {
 
-// As a rank's end of the log does it.
+// Shell functions that use the MessageLog as a rank does.
 constexpr std::string_view kRankScript = R"(
 cd "$1"
 send() { touch "from-$RANK.m"; }
