@@ -36,21 +36,21 @@ double Combine(Reduction reduction, double a, double b) {
 ExactShares::ExactShares(int members, std::int64_t elements, DType dtype)
     : members_(members), dtype_(dtype) {
   const bool is_byte = Describe(dtype).item_size == 1;
-  const std::int64_t most_adding = is_byte ? 2 : 4;
-  const std::int64_t wanted = (members + most_adding - 1) / most_adding;
-  turns_ = std::clamp<std::int64_t>(elements, 1, wanted);
-  // A tensor that is too short for that has more members on each element.
-  largest_share_ = turns_ == wanted ? 3 : 1;
+  const std::int64_t most_members_per_element = is_byte ? 2 : 4;
+  const std::int64_t wanted = (members + most_members_per_element - 1) / most_members_per_element;
+  stride_ = std::clamp<std::int64_t>(elements, 1, wanted);
+  // In a tensor shorter than the wanted stride, more members add to each element, so each adds 1.
+  largest_share_ = stride_ == wanted ? 3 : 1;
 }
 
 double ExactShares::Share(int member, int receiver, std::int64_t element) const {
-  if (member % turns_ != (element + receiver) % turns_) return 0;
+  if (member % stride_ != (element + receiver) % stride_) return 0;
   return static_cast<double>(1 + (HashOf(member, receiver, element % period()) % largest_share_));
 }
 
 Expectation ExactShares::Expect(Reduction reduction, int receiver, std::int64_t element) const {
   std::vector<double> operands;
-  for (std::int64_t member = (element + receiver) % turns_; member < members_; member += turns_) {
+  for (std::int64_t member = (element + receiver) % stride_; member < members_; member += stride_) {
     operands.push_back(Share(static_cast<int>(member), receiver, element));
   }
   Expectation expected = ExpectedResult(reduction, Describe(dtype_), operands, members_);
@@ -74,7 +74,8 @@ Expectation ExpectedResult(Reduction reduction, const DTypeInfo& dtype,
     value /= members;
     magnitude /= members;
   }
-  // Adding a zero rounds nothing. Near zero the formats of one and two bytes round to a fixed step.
+  // Adding a zero causes no rounding. Near zero, float16 and float8 are subnormal, and round to a
+  // fixed step.
   const auto roundings =
       static_cast<double>(std::ssize(operands) - std::ranges::count(operands, 0.0) + 1);
   const bool has_wide_range = dtype.item_size > 2 || dtype.dtype == DType::kBFloat16;

@@ -8,25 +8,25 @@
 
 namespace et {
 
-// A result, and how far rounding in any order can take it.
+// An expected result, and the largest error that rounding in any order can cause.
 struct Expectation {
   double value = 0;
   double tolerance = 0;
 };
 
-// Of a group of `members`, whose operands that are not given are zero.
+// The result of reducing `operands` in a group of `members`. Members with no operand give zero.
 Expectation ExpectedResult(Reduction reduction, const DTypeInfo& dtype,
                            std::span<const double> operands, int members);
 
-// Inputs for a sum or an average in which rounding cannot hide a lost or doubled share. Only a few
-// members add to any one element, and they add small whole numbers.
+// Inputs for a sum or an average in which rounding cannot hide a lost or doubled contribution (a
+// "share"). Only a few members add to any one element, and they add small integers.
 class ExactShares {
  public:
   // `elements` is the length of one member's result.
   ExactShares(int members, std::int64_t elements, DType dtype);
 
   // Shares repeat after this many elements.
-  std::int64_t period() const { return kRounds * turns_; }
+  std::int64_t period() const { return kRounds * stride_; }
 
   // What `member` adds to an element of the result of `receiver`.
   double Share(int member, int receiver, std::int64_t element) const;
@@ -38,7 +38,7 @@ class ExactShares {
 
   int members_;
   DType dtype_;
-  std::int64_t turns_;  // A member adds to one element in this many.
+  std::int64_t stride_;  // A member adds to one element in this many.
   std::uint64_t largest_share_;
 };
 

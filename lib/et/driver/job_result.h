@@ -13,22 +13,23 @@
 namespace et {
 
 struct JobResult {
-  std::vector<RankResult> ranks;  // In order; those that handed back nothing are left out.
-  Findings findings;              // The ranks' own, and any crash or stall.
-  bool finished = false;          // Every rank ran to its end.
-  std::optional<std::int64_t> right_results;  // Of collectives, if the request checks them.
+  std::vector<RankResult> ranks;              // In rank order, without ranks that returned nothing.
+  Findings findings;                          // The ranks' own, and any crash or stall.
+  bool finished = false;                      // Every rank ran to its end.
+  std::optional<std::int64_t> right_results;  // Correct collective results, if they were checked.
 };
 
-// What the results of all ranks, however gathered, amount to.
+// Merges the results of all ranks. Fails with the error of the first rank that has one.
 Result<JobResult> CombineResults(std::vector<RankResult> results);
 
-// The same for processes that ran under a supervisor, with what it saw of them.
+// Combines the results of supervised processes, and adds any crash, stall or memory overrun.
 Result<JobResult> ReadResults(const Result<SupervisedRun>& run);
 
-// The same for ranks that left their results in a request's `results_folder`.
+// Combines the results that ranks left in a request's `results_folder`.
 Result<JobResult> ReadResults(const std::filesystem::path& folder);
 
-// Rank 0 leaves there the results of all ranks, or each rank that failed its own.
+// Writes to a request's `results_folder`. Rank 0 writes the results of all ranks; after a failure,
+// each rank writes its own.
 Status LeaveResults(const std::filesystem::path& folder, int rank,
                     const std::vector<RankResult>& results);
 

@@ -15,44 +15,44 @@
 
 namespace et {
 
-// Enough of some elements to tell whether they arrived, without handing them all back.
+// A summary of tensor elements that is enough to tell whether they arrived intact.
 struct Digest {
   static constexpr int kSamplesOfEachTensor = 64;
 
-  std::uint64_t hash = 0;       // Of every byte.
-  std::vector<double> samples;  // For reductions: at places that depend only on the length.
+  std::uint64_t hash = 0;       // Covers every byte.
+  std::vector<double> samples;  // For reductions. Their positions depend only on the length.
 };
 
 struct CallDigests {
   std::vector<Digest> sent;  // By member of the group.
   std::vector<Digest> received;
-  std::string wrong_sum;  // If the rank was given exact shares, and found an element wrong.
+  std::string wrong_sum;  // Describes a wrong element, if the inputs were ExactShares.
 };
 
-// A few of an operator's output elements, added up.
+// The sum of a sample of an operator's output elements.
 struct Checksum {
   NodeId node = 0;
   double sum = 0;
-  double magnitude = 0;  // The same sum of absolute values.
+  double magnitude = 0;  // The sum of their absolute values.
   bool is_from_library = false;
 };
 
 struct ReplayedCall {
   Collective collective;
   Membership membership;
-  int group = 0;                    // Into RankResult::groups.
-  std::vector<std::string> labels;  // Those around it in the trace, the outermost first.
+  int group = 0;                    // A key of RankTimes::groups.
+  std::vector<std::string> labels;  // The enclosing labels in the trace, outermost first.
   std::vector<CallTime> times;      // For each timed pass.
 };
 
-// What the job's own Kineto trace or notes say of the part that was replayed.
+// The job's times for the part that was replayed, from its Kineto trace or its notes.
 struct OriginalTime {
   std::string file;
   std::optional<double> step_ms;
   std::optional<double> host_gaps_ms;
-  std::string fault;           // Why it could not be read.
-  bool is_comparable = false;  // Both ran on a GPU, or neither.
-  std::optional<int> threads;  // Only notes tell, and their times are less the cost of recording.
+  std::string fault;           // Why `file` could not be read.
+  bool is_comparable = false;  // The job and the replay both ran on a GPU, or neither did.
+  std::optional<int> threads;  // Set only for notes, whose times exclude the recording overhead.
   std::map<std::string, SourceLocation> slowest_calls;  // By operator.
 };
 
@@ -69,9 +69,9 @@ struct RankSetup {
 
 struct RankTimes {
   std::vector<double> iteration_ms;
-  Timeline timeline;  // Of the one pass in which every step was timed.
+  Timeline timeline;  // From the one pass in which every step was timed.
   std::vector<ReplayedCall> calls;
-  std::map<int, std::vector<int>> groups;  // The members of those that the calls use.
+  std::map<int, std::vector<int>> groups;  // The member ranks of each group in `calls`.
   std::optional<OriginalTime> original;
   bool is_paced = false;
   double planning_ms = 0;    // Reading, planning and matching.
@@ -82,11 +82,11 @@ struct RankTimes {
 struct RankMemory {
   std::int64_t predicted = 0;
   std::int64_t process = 0;            // On the host.
-  std::optional<std::int64_t> device;  // Of tensors on a GPU.
+  std::optional<std::int64_t> device;  // Tensors on a GPU.
   std::int64_t generated_in_pass = 0;  // Not a peak: the data that a timed pass wrote itself.
 };
 
-// The replay's own recording against the job's trace.
+// How the replay's own recording differs from the job's trace.
 struct RecordingComparison {
   Findings missing_operators;
   Findings missing_inner_calls;
@@ -94,26 +94,27 @@ struct RecordingComparison {
   std::int64_t inner_calls_compared = 0;  // Operators that ran on their recorded kind of device.
 };
 
-// What the checks compare. Only a verifying replay gathers it.
+// The data that the conformance checks compare. Gathered only if ReplayRequest::verifies is set.
 struct RankEvidence {
   std::vector<NodeId> executed;         // Operators and collectives, in order.
-  std::vector<NodeId> run_as_recorded;  // The operators that ran untranslated, with their shapes.
+  std::vector<NodeId> run_as_recorded;  // Operators that ran untranslated, with recorded shapes.
   std::vector<CallDigests> digests;     // For each collective.
   std::vector<Checksum> checksums;
   std::int64_t non_finite_outputs = 0;
-  RecordingComparison recording;  // If the request asks for it.
+  RecordingComparison recording;  // Only with ReplayRequest::compares_recording.
 };
 
 // What one rank's replay hands back.
 struct RankResult {
   int rank = 0;
   bool finished = false;       // It ran every pass to the end.
-  std::optional<Error> error;  // What stopped it, if that is not a finding.
+  std::optional<Error> error;  // What stopped the rank, if that is not a finding.
   Account account;
   Findings findings;
-  // Computed inputs that were replaced with generated ones, to be valid or give a recorded shape.
+  // Nodes whose computed input was replaced with a generated one, to make the input valid or to
+  // give the output its recorded shape.
   std::vector<NodeId> substituted;
-  Assumptions assumptions;  // About its operators.
+  Assumptions assumptions;  // What was assumed about its operators.
   RankSetup setup;
   RankTimes times;
   RankMemory memory;

@@ -1,7 +1,6 @@
 #include "et/driver/replay_job.h"
 
 #include <filesystem>
-#include <functional>
 #include <vector>
 
 #include "et/base/files.h"

@@ -8,9 +8,9 @@
 
 namespace et {
 
-// A whole replay, in the order that a caller makes these calls.
+// The stages of a replay, in the order in which to call them.
 
-// Makes the folders that the ranks write into, so that one that cannot be written is found first.
+// Creates the ranks' output folders, so that an unwritable one is reported before the replay.
 Status PrepareFolders(const ReplayRequest& request);
 
 // The static analysis of the job that `request` would replay.
@@ -21,7 +21,7 @@ Result<Job> AnalyzeRequest(const ReplayRequest& request, const ProgressCallback&
 Result<JobResult> ReplayJob(const Job& job, const ReplayRequest& request, Replayer& replayer,
                             const std::function<void(int)>& on_start = {});
 
-// Adds the checks that `request` asks for. ReplayJob has done so.
+// Checks the results of collectives if `request` asks for that. ReplayJob already calls this.
 Result<JobResult> CheckResults(const Job& job, const ReplayRequest& request,
                                Result<JobResult> result);
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <filesystem>
-#include <optional>
 
 #include "et/base/files.h"
 #include "et/driver/wire.h"
@@ -26,15 +25,17 @@ Result<JobResult> ProcessReplayer::Run(const Job& job, const ReplayRequest& requ
                .processes = ProcessCount(job, request),
                .timeout = request.timeout,
                .on_progress = options_.make_progress_bar ? options_.make_progress_bar() : nullptr};
-  // A fork saves loading LibTorch again. But LibTorch has read its number of threads by now, which
-  // several ranks must share out, and CUDA does not survive one.
+  // A fork saves loading LibTorch again, but suits only a single CPU rank. LibTorch has already
+  // read its thread count, which several ranks would have to divide, and CUDA does not survive a
+  // fork.
   if (run.processes == 1 && request.device.kind == DeviceRequest::Kind::kCpu) {
     run.body = options_.rank_body;
   }
   return ReadResults(Supervise(run));
 }
 
-// Only a process that links LibTorch can tell. If CUDA fails there, the replay will say so.
+// Asks a rank process, because only those link LibTorch. If CUDA fails there, this returns 0 and
+// the replay itself reports the failure.
 int ProcessReplayer::CountGpus() {
   if (!gpus_) {
     const Result<JobResult> answer = Run({}, {.probes = true, .counts_gpus = true});
@@ -60,7 +61,7 @@ Result<JobResult> ProcessReplayer::RunThroughLauncher(ReplayRequest request) con
   if (const Status written = WriteAtomically(file, Encode(request)); !written.ok()) {
     return written.error();
   }
-  // Only the user's launcher is read by the shell; paths follow as arguments and stay text.
+  // The shell parses only the user's launcher. The paths are arguments, so they need no quoting.
   const auto child = Child::Start({"/bin/sh", "-c", "exec " + options_.launcher + " \"$@\"", "sh",
                                    options_.program, "--request", file},
                                   ProcessEnvironment(), std::nullopt);

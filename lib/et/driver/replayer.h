@@ -10,7 +10,7 @@
 
 namespace et {
 
-// Gets a runnable job replayed. The ranks are other processes, so the caller outlives their crash.
+// Replays a runnable job. The ranks are other processes, so the caller survives their crash.
 class Replayer {
  public:
   virtual ~Replayer() = default;
@@ -19,12 +19,12 @@ class Replayer {
 
   // Whether the ranks share this machine's memory and temporary folder.
   virtual bool is_local() const = 0;
-  // Those that local ranks would see.
+  // The number of GPUs that local ranks would see.
   virtual int CountGpus() { return 0; }
 };
 
-// Whether the tensors of `processes` ranks lie in this machine's own memory. If not, each rank
-// checks its GPU or its machine.
+// Whether the tensors of `processes` ranks would be in this machine's host memory. If not, each
+// rank checks the memory of its own GPU or machine.
 bool UsesHostMemory(Replayer& replayer, const DeviceRequest& device, int processes);
 
 // Starts a process for each rank, here or through a cluster's launcher.
@@ -34,7 +34,8 @@ class ProcessReplayer : public Replayer {
     std::string program = SiblingProgram("et_replay");
     std::string launcher;  // A shell command such as "srun -n 16"; empty for local ranks.
     std::function<ProgressCallback()> make_progress_bar;
-    // What the program does as a rank, for a caller that has no other thread and links it too.
+    // A rank's main function, which lets a single CPU rank be forked instead of executed. Only for
+    // a caller that links the replay engine and has no other threads.
     ChildBody rank_body;
   };
 

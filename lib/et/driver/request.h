@@ -23,7 +23,7 @@ struct AccuracyOptions {
 
 struct ProfileOptions {
   std::filesystem::path folder;
-  int first_pass = 0;  // Among the timed ones.
+  int first_pass = 0;  // Counted among the timed passes.
   std::optional<int> passes;
   bool gzips = false;
 };
@@ -37,41 +37,42 @@ struct ReplayRequest {
   int iterations = 10;
   std::uint64_t seed = 0;
   std::vector<std::filesystem::path> libraries;
-  std::string backend;  // One of c10d that they register; empty for Gloo or NCCL.
+  std::string backend;  // A c10d backend that an imported module registers; empty for Gloo or NCCL.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
-  std::optional<int> processes;  // If not one for each trace. A launcher has its own number.
+  std::optional<int> processes;  // One for each trace if empty. A launcher sets its own number.
   bool shrinks = false;          // There may be fewer processes than the job has ranks.
   bool shares_trace = false;     // Every rank replays the first trace at `path`.
   CommEdits edits;
   AccuracyOptions accuracy;
   std::optional<std::filesystem::path> record_into;  // The output folder of --et.
   std::optional<ProfileOptions> profile;
-  bool keeps_pace = false;  // The host's, by the notes or a Kineto trace.
+  bool keeps_pace = false;  // Keep the job's time between operators (--pace recorded).
   bool profiles_memory = false;
   bool verifies = false;            // The ranks gather their RankEvidence.
-  bool checks_results = false;      // The results of collectives are then checked by that evidence.
-  bool compares_recording = false;  // Each rank holds its trace in `record_into` against the job's.
+  bool checks_results = false;      // That evidence is used to check the collectives' results.
+  bool compares_recording = false;  // Each rank compares its trace in `record_into` with the job's.
   bool probes = false;              // One process runs each operator signature once, and no more.
   // Where ranks under a launcher leave their results for whoever started it.
   std::optional<std::filesystem::path> results_folder;
   bool counts_gpus = false;  // A probe that reads no trace, and only fills in RankSetup::gpus.
 };
 
-// Takes the backends gloo and nccl as a choice of device. Fails if another device was asked for, or
-// if no module could register the backend.
+// Turns the backends "gloo" and "nccl" into a choice of device. Fails if another device was
+// requested, or if the backend is neither and no module is imported that could register it.
 Status SettleBackend(ReplayRequest& request);
 
 // How many processes replay `job` here.
 int ProcessCount(const Job& job, const ReplayRequest& request);
 
-// The traces that the processes of `identity` would replay. Fails if their numbers do not fit.
+// The traces that the run of `identity` would replay. Fails if their number does not fit its world
+// size.
 Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identity);
 
 // Whether the process of `identity` has modules to import, graphs to compile or kernels to launch.
 bool NeedsPython(const ReplayRequest& request, const Identity& identity);
 
-// The job in which every rank recorded `digest`. It has `least_ranks`, or as many as the records
-// show if that is more.
+// Builds a job in which every rank has the trace of `digest`. The world size is `least_ranks`, or
+// more if the recorded collectives need more.
 Result<Job> ShareTrace(const RankPaths& paths, RankDigest digest, int least_ranks,
                        const JobOptions& options);
 

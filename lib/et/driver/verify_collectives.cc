@@ -13,7 +13,7 @@
 namespace et {
 namespace {
 
-// Of each sample in the digest of a call that mixes dtypes; else empty.
+// The dtype of each sample in the digest of a call that mixes dtypes. Empty for other calls.
 std::vector<DType> SampleDTypes(const Collective& call) {
   std::vector<DType> dtypes;
   for (std::size_t i = 0; i < call.mixed_dtypes.size(); ++i) {
@@ -24,7 +24,7 @@ std::vector<DType> SampleDTypes(const Collective& call) {
   return dtypes;
 }
 
-// Empty if `actual` is a result that reducing `operands` in `dtype` can give.
+// Returns the expected value, or nothing if reducing `operands` in `dtype` can give `actual`.
 std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtype,
                                       const std::vector<double>& operands, double actual) {
   auto [expected, tolerance] =
@@ -32,7 +32,8 @@ std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtyp
   double magnitude = std::abs(expected);
   for (const double operand : operands) magnitude += std::abs(operand);
   if (dtype.kind == DTypeClass::kBool) expected = expected != 0 ? 1 : 0;
-  // Which of NaN and infinity comes out, and whether half precision overflows, depends on order.
+  // The order of a reduction decides between NaN and infinity, and whether half precision
+  // overflows.
   constexpr double kLargestHalf = 65504;
   if (!std::isfinite(magnitude) ||
       (!std::isfinite(actual) && dtype.item_size <= 2 && magnitude > kLargestHalf)) {
@@ -46,7 +47,7 @@ std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtyp
   return error <= tolerance ? std::nullopt : std::optional(expected);
 }
 
-// What each participant sent and received at one turn of a sequence.
+// What each participant sent and received in one call of a sequence.
 class Delivery {
  public:
   Delivery(std::span<const CallLog> ranks, const JobMatch& match,
@@ -92,7 +93,7 @@ class Delivery {
 
   std::optional<std::string> SampleFaultAt(std::size_t participant) const {
     const Digest& result = Received(participant, participant);
-    Reduction reduction = Reduction::kSum;  // Only some members may have recorded it.
+    Reduction reduction = Reduction::kSum;  // Only some members may have recorded the reduce op.
     for (const Side& side : sides_) reduction = side.call.reduction.value_or(reduction);
     std::vector<DType> dtypes = SampleDTypes(call(participant));
     dtypes.resize(result.samples.size(), call(participant).dtype);
@@ -110,22 +111,23 @@ class Delivery {
     return std::nullopt;
   }
 
-  // Samples miss a single wrong element, but all ranks of an all-reduce must end with one result.
+  // Samples can miss a single wrong element, so the ranks of an all-reduce also vote by the hash of
+  // their results, which must all be equal.
   std::optional<std::string> ReductionFaultAt(std::size_t participant) const {
     if (auto fault = SampleFaultAt(participant)) return fault;
     if (const std::string& fault = sides_[participant].digests->wrong_sum; !fault.empty()) {
       return fault;
     }
     if (!IsAllReduce(call(participant).kind)) return std::nullopt;
-    int lead = 0;
+    int votes = 0;
     for (std::size_t other = 0; other < sides_.size(); ++other) {
       if (Received(other, other).hash == Received(participant, participant).hash) {
-        ++lead;
+        ++votes;
       } else if (!SampleFaultAt(other)) {  // A rank known to be wrong has no vote.
-        --lead;
+        --votes;
       }
     }
-    if (lead > 0) return std::nullopt;
+    if (votes > 0) return std::nullopt;
     return "gave a result that differs from the other ranks'";
   }
 

@@ -6,16 +6,14 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
-#include <string>
-#include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace et {
 namespace {
 
-// MessagePack of nested lists, since samples may be NaN and labels need not be UTF-8.
+// Nested lists, sent as MessagePack and not JSON, because samples may be NaN and labels need not be
+// UTF-8.
 using Message = nlohmann::json;
 
 template <typename T>
@@ -25,7 +23,7 @@ concept Optional = requires(T value) { value.has_value(); };
 template <typename T>
 concept Pair = requires(T value) { value.second; };
 
-// A workload is for the gate and the estimate, which no rank needs.
+// A Workload is not sent: only the gate and the estimate use it, and no rank runs those.
 template <typename T>
 concept LeftOut = std::is_same_v<T, std::shared_ptr<const Workload>>;
 

@@ -11,8 +11,9 @@
 
 namespace et {
 
-// What the processes of one run send each other. They are one build, so this is not a stored
-// format and has no version. Every field of a struct travels, without being listed anywhere.
+// The messages between the processes of one run. All processes are the same build, so the format
+// has no version and must not be stored. Boost.PFR finds the fields of each struct, so a new field
+// needs no change here.
 
 std::string Encode(const ReplayRequest& request);
 std::string Encode(const std::vector<RankDigest>& digests);
