@@ -9,15 +9,15 @@
 namespace et {
 namespace {
 
-bool FollowsValues(const RankResult& rank, const std::string& name) {
-  const auto rests_on = [&](Assumption kind) {
+bool WorkDependsOnValues(const RankResult& rank, const std::string& name) {
+  const auto is_assumed = [&](Assumption kind) {
     return rank.assumptions.contains(kind) && rank.assumptions.at(kind).contains(name);
   };
-  return rests_on(Assumption::kLibraryValues) ||
-         (rests_on(Assumption::kGeneratedValues) && FindOp(name).work_follows_values);
+  return is_assumed(Assumption::kLibraryValues) ||
+         (is_assumed(Assumption::kGeneratedValues) && FindOp(name).work_follows_values);
 }
 
-double MillisecondsOf(const std::string& name, int rank, std::span<const RankResult> ranks) {
+double OperatorMs(const std::string& name, int rank, std::span<const RankResult> ranks) {
   const auto own = std::ranges::find(ranks, rank, &RankResult::rank);
   if (own == ranks.end()) return 0;
   const std::vector<OperatorTime> times = OperatorTimes({&*own, 1});
@@ -52,12 +52,12 @@ std::optional<OriginalTime> AddJobTimes(const Plan& plan, Timeline& timeline, bo
     if (times.kineto_fault.empty()) return std::nullopt;
     return OriginalTime{.file = times.kineto_file, .fault = times.kineto_fault};
   }
-  const bool is_noted = times.work_source == TimeSource::kNotes;
-  OriginalTime original{.file = is_noted ? "the notes" : times.kineto_file,
+  const bool is_from_notes = times.work_source == TimeSource::kNotes;
+  OriginalTime original{.file = is_from_notes ? "the notes" : times.kineto_file,
                         .step_ms = JobStepMs(plan),
                         .is_comparable = times.is_on_gpu == ran_on_gpu,
-                        .threads = is_noted ? std::optional(times.threads) : std::nullopt};
-  // Otherwise the gaps hold the work that was left out.
+                        .threads = is_from_notes ? std::optional(times.threads) : std::nullopt};
+  // If some compute is not replayed, the gaps would include its time.
   if (const Result<Pace> pace = FindPace(plan); pace.ok() && RunsAllCompute(plan.options)) {
     original.host_gaps_ms = pace->gaps_ms;
   }
@@ -97,14 +97,15 @@ std::optional<TimeComparison> CompareWithNotes(std::span<const RankResult> ranks
   return comparison;
 }
 
-// Times are noisy and machines differ. So the operator must be several times too fast even if all
-// its threads helped, and the other operators show how fast this machine is.
+// Times are noisy and machines differ. So an operator is reported only if it is several times too
+// fast after allowing for this machine's speed: the larger of the ratio of thread counts and the
+// speed-up of the other operators.
 Findings FindMissingTime(std::span<const RankResult> ranks,
                          std::span<const RankResult> first_pass) {
   Findings findings;
   for (const RankResult& rank : ranks) {
     const std::optional<TimeComparison> all = CompareWithNotes({&rank, 1});
-    if (!all || !rank.times.original) continue;
+    if (!all) continue;
     const OriginalTime& original = *rank.times.original;
     std::vector<WorkEvidence> evidence;
     for (const OperatorTime& op : all->worst) {
@@ -113,9 +114,9 @@ Findings FindMissingTime(std::span<const RankResult> ranks,
       const double speed =
           std::max({1.0, static_cast<double>(rank.setup.threads) / original.threads.value_or(1),
                     others_ms >= noise::kOperatorMs ? (all->recorded_ms - job_ms) / others_ms : 1});
-      const double own_ms = std::max(
-          op.total_ms, original.step_ms ? 0 : MillisecondsOf(op.name, rank.rank, first_pass));
-      if (!FollowsValues(rank, op.name) || job_ms < noise::kSpeedFactor * speed * own_ms ||
+      const double replay_ms =
+          std::max(op.total_ms, original.step_ms ? 0 : OperatorMs(op.name, rank.rank, first_pass));
+      if (!WorkDependsOnValues(rank, op.name) || job_ms < noise::kSpeedFactor * speed * replay_ms ||
           job_ms - op.total_ms < noise::kOperatorMs) {
         continue;
       }

@@ -4,8 +4,6 @@
 #include <map>
 #include <string_view>
 #include <tuple>
-#include <utility>
-#include <vector>
 
 #include "et/ops/probe_ops.h"
 
@@ -23,7 +21,7 @@ class ProbeWriter {
   ProbeWriter(TraceMaker& trace, bool is_gpu, int rank, int ranks)
       : trace_(trace), is_gpu_(is_gpu), rank_(rank), ranks_(ranks), scale_(is_gpu ? 8 : 1) {}
 
-  // The samples take turns, so that a disturbance meets all probes alike.
+  // The probes' samples are interleaved, so that a disturbance affects all probes equally.
   std::vector<Probe> Run() && {
     trace_.AddGroupTable(std::array{DeclaredGroup{.name = "0", .size = ranks_}});
     for (int sample = 0; sample < kSamples; ++sample) {
@@ -40,16 +38,16 @@ class ProbeWriter {
   void Sample(double MachineFigures::* figure, const Body& body) {
     if (next_ == probes_.size()) probes_.push_back({figure});
     probes_[next_].operators.clear();
-    const NodeId before = Mark();
+    const NodeId before = AddMarker();
     body();
-    probes_[next_++].samples.emplace_back(before, Mark());
+    probes_[next_++].samples.emplace_back(before, AddMarker());
   }
 
-  NodeId Mark() {
+  NodeId AddMarker() {
     return trace_.AddOperator(probe::kNegate, {Input({1})}, {trace_.Tensor({1})}).id;
   }
 
-  // One for each shape and number, so that the samples add no memory.
+  // Reuses one tensor for each shape, dtype and `number`, so that more samples take no more memory.
   const Value& Input(const Dims& shape, DType dtype = DType::kFloat32, int number = 0) {
     const auto [input, is_new] = inputs_.try_emplace({shape, dtype, number});
     if (is_new) input->second = trace_.Tensor(shape, dtype);
@@ -64,8 +62,9 @@ class ProbeWriter {
   void AddElementwise() {
     const Dims shape = {1024 * scale_, 1024 * scale_};
     Sample(&MachineFigures::launch_us, [&] {
-      for (int i = 0; i < 100; ++i)
+      for (int i = 0; i < 100; ++i) {
         Op(probe::kMultiply, {Input({4}), Input({4})}, {trace_.Tensor({4})});
+      }
     });
     Sample(&MachineFigures::memory_gb_per_s, [&] {
       Value product = Input(shape);
@@ -106,7 +105,7 @@ class ProbeWriter {
 
   void AddProducts() {
     Sample(&MachineFigures::float32_tflops, [&] { MultiplyAsALayer(); });
-    // Many CPUs are very slow at these.
+    // Many CPUs are very slow in these dtypes, so their matrices are small.
     const std::int64_t side = is_gpu_ ? 4096 : 320;
     for (const auto& probe : {std::pair(&MachineFigures::float16_tflops, DType::kFloat16),
                               std::pair(&MachineFigures::bfloat16_tflops, DType::kBFloat16),
@@ -147,7 +146,8 @@ class ProbeWriter {
 
   void AllReduce(double MachineFigures::* figure, std::int64_t elements) {
     const Value& buffer = Input({elements}, DType::kFloat32, -1);
-    // The ranks meet first, so that none's lateness is taken for the call's time.
+    // A barrier comes first, so that waiting for a late rank does not count as the collective's
+    // time.
     const RecordedGroup world{
         .name = "0", .size = ranks_, .own_position = rank_, .is_default = true};
     trace_.AddCall({.kind = CollectiveKind::kBarrier, .group = world}, ++calls_);

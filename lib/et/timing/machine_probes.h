@@ -9,16 +9,16 @@
 
 namespace et {
 
-// Work that isolates one figure of a machine.
+// A microbenchmark whose time depends mostly on one figure of a machine.
 struct Probe {
   double MachineFigures::* figure = nullptr;
-  std::vector<NodeId> operators;  // Of one sample, as is the next.
-  std::optional<Collective> call;
-  // The tiny operators just before and after each sample.
+  std::vector<NodeId> operators;   // The operators of one sample.
+  std::optional<Collective> call;  // The collective of one sample, if any.
+  // For each sample, the tiny marker operators just before and after it.
   std::vector<std::pair<NodeId, NodeId>> samples;
 };
 
-// Adds the probes to the trace of one of `ranks` ranks. They get the same ids on every rank.
+// Adds the probes to the trace of `rank`. Their nodes get the same ids on every rank.
 std::vector<Probe> WriteProbes(TraceMaker& trace, bool is_gpu, int rank, int ranks);
 
 }  // namespace et

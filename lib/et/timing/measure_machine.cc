@@ -20,7 +20,7 @@
 namespace et {
 namespace {
 
-// The model's time for one sample.
+// The time that the cost model predicts for one sample.
 double ProbeUs(const Probe& probe, const Program& program, const Pricer& pricer, int ranks) {
   double compute_us = 0;
   for (const NodeId node : probe.operators) {
@@ -48,7 +48,8 @@ void AddSamples(const Probe& probe, std::span<const RankResult> ranks,
   }
 }
 
-// Bisects on a logarithmic scale. A probe's time moves one way with its figure.
+// Sets the probe's figure so that the model predicts `measured_us`. The predicted time is monotonic
+// in the figure, so this bisects, on a logarithmic scale.
 void Fit(const Probe& probe, double measured_us, const Program& program, int ranks,
          Pricer& pricer) {
   const bool is_a_time = probe.figure == &MachineFigures::launch_us ||
@@ -94,7 +95,7 @@ Status MeasureRanks(ReplayRequest request, int ranks, Replayer& replayer, Machin
   }
   const auto program = BuildProgram({std::move(trace)});
   Pricer pricer{machine.figures, machine.is_gpu};
-  // Each probe also holds a little of the others' figures.
+  // Each probe's time also depends a little on the other figures, so the fit is repeated.
   for (int round = 0; round < 3; ++round) {
     for (std::size_t i = 0; i < probes.size(); ++i) {
       Fit(probes[i], Distribute(samples[i]).p50, *program, ranks, pricer);
@@ -127,7 +128,7 @@ Result<Machine> MeasureMachine(ReplayRequest request, bool is_gpu, Replayer& rep
     }
     machine.alone = alone.figures;
   }
-  // A CPU's name has its threads, which differ with the ranks.
+  // A CPU's device name includes its thread count, which varies with the number of ranks.
   machine.name = "measured " + (is_gpu ? machine.name : "CPU");
   return machine;
 }

@@ -5,8 +5,8 @@
 
 namespace et {
 
-// Replays a trace of probes on the request's device, with `request.processes` ranks, and finds the
-// figures with which the cost model gives their times. Links between nodes are not measured.
+// Replays a trace of microbenchmarks on the request's device, with `request.processes` ranks, and
+// fits the cost model's figures to their times. Links between nodes are not measured.
 Result<Machine> MeasureMachine(ReplayRequest request, bool is_gpu, Replayer& replayer);
 
 }  // namespace et

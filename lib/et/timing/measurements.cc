@@ -6,7 +6,6 @@
 #include <numeric>
 #include <tuple>
 
-#include "et/base/numbers.h"
 #include "et/trace/kineto_ranges.h"
 
 namespace et {
@@ -95,7 +94,7 @@ std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks) {
 std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> ranks) {
   constexpr double kFactor = 3;
   constexpr double kLeastShare = 0.1;
-  constexpr double kLeastMs = 0.5;  // Recording slows tiny operators by more than the factor.
+  constexpr double kLeastMs = 0.5;  // Recording alone slows tiny operators by more than kFactor.
   const auto is_comparable = [](const RankResult& rank) {
     return rank.times.original && rank.times.original->is_comparable;
   };
@@ -114,7 +113,8 @@ std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> rank
     const double share = time.total_ms / total_ms;
     const double original_share = job_ms / original_ms;
     const auto [less, more] = std::minmax(share, original_share);
-    // One that takes nearly all the time keeps its share however it changes, so odds are compared.
+    // Odds are compared, not shares, because the share of an operator that takes nearly all the
+    // time barely changes with its speed.
     const bool is_far = more >= kLeastShare && more * (1 - less) >= kFactor * less * (1 - more);
     const auto [shorter_ms, longer_ms] = std::minmax(time.total_ms, job_ms);
     if (is_far && longer_ms >= 2 * shorter_ms && longer_ms - shorter_ms >= kLeastMs) {

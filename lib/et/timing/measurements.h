@@ -35,23 +35,23 @@ Distribution IterationTimes(std::span<const RankResult> ranks);
 struct Breakdown {
   double compute_ms = 0;
   double communication_ms = 0;  // While at least one collective was in flight.
-  double exposed_ms = 0;
+  double exposed_ms = 0;        // While compute was blocked, launching or waiting for a collective.
 };
 
 Breakdown BreakDown(const Timeline& timeline);
 
-// One pass's calls of an operator, on the average rank.
+// The calls of one operator in one pass, averaged over the ranks.
 struct OperatorTime {
   std::string name;
   double calls = 0;
   double total_ms = 0;
-  std::optional<double> original_ms;  // Only if every call is in the Kineto trace.
+  std::optional<double> original_ms;  // The job's time, if it is known for every call.
 };
 
 // The slowest first.
 std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks);
 
-// An operator whose share of the operators' time is far from its share in the job's Kineto trace.
+// An operator whose share of all operator time is very different in the replay and in the job.
 struct SkewedOperator {
   std::string name;
   double calls = 0;
@@ -73,13 +73,13 @@ struct CollectiveTime {
   Distribution bus_gb_per_s;
 };
 
-// Those that took the most time first.
+// Sorted by total time, longest first.
 std::vector<CollectiveTime> CollectiveTimes(std::span<const RankResult> ranks);
 
-// From the launch of the first of each `size` calls until all of them had been waited for.
+// For each batch of `size` calls, the time from the first launch until the last wait ended.
 std::vector<double> BatchLatenciesMs(const RankResult& rank, int size);
 
-// The share of the operators that are work which ran; 1 if there are none.
+// The fraction of the compute operators that ran or were translated; 1 if there are none.
 double OperatorCoverage(std::span<const RankResult> ranks);
 
 }  // namespace et

@@ -4,19 +4,18 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <utility>
 
 namespace et {
 namespace {
 
-// Below this, an operator's time is mostly that of calling it, and recording blurs where it begins.
+// Below this, an operator's time is mostly dispatch, and recording blurs where it begins.
 constexpr double kMostDispatchUs = 100;
 
 struct Moment {
   double us = 0;
-  std::optional<double> idle_us;  // So far, on its thread.
-  NodeIndex node = 0;             // The first that has not begun.
+  std::optional<double> idle_us;  // How long the thread has been off the CPU so far.
+  NodeIndex node = 0;             // The first node that has not begun.
   std::int32_t thread = 0;
 };
 
@@ -25,7 +24,7 @@ struct NodeTimes {
   Moment end;
 };
 
-// A plan's steps on the job's clock.
+// When each step of a plan began and ended in the job.
 class HostTimeline {
  public:
   explicit HostTimeline(const Plan& plan)
@@ -45,9 +44,9 @@ class HostTimeline {
   bool empty() const { return std::ranges::none_of(steps_, &std::optional<NodeTimes>::has_value); }
   double recorded_nodes() const { return recorded_before_.back(); }
 
-  // The 10th percentile of the time for each node between the starts of two steps. The quickest
-  // steps do almost nothing, so that is what recording a node costs.
-  double ShortUsPerNode() const {
+  // Estimates the recording overhead of one node: the 10th percentile of the time per node between
+  // the starts of two steps. The quickest steps do almost nothing else.
+  double EstimateOverheadUs() const {
     std::vector<double> times;
     const NodeTimes* last = nullptr;
     for (const std::optional<NodeTimes>& step : steps_) {
@@ -61,7 +60,7 @@ class HostTimeline {
     return times.empty() ? 0 : std::max(times[times.size() / 10], 0.0);
   }
 
-  // The selected profiler steps, or else `whole`, which may be unknown.
+  // The start and end of the selected profiler steps. Falls back to `whole`, which may be empty.
   std::optional<NodeTimes> Bounds(std::optional<NodeTimes> whole) const {
     if (!plan_.options.subgraph.empty()) return std::nullopt;
     std::optional<NodeTimes> bounds;
@@ -74,35 +73,34 @@ class HostTimeline {
     return bounds ? bounds : whole;
   }
 
-  // `cost_us` is what recording each node still adds to the clock.
-  Pace MakePace(const std::optional<NodeTimes>& bounds, double cost_us) const {
+  // `overhead_us` is the recording overhead of one node that the times still include.
+  Pace MakePace(const std::optional<NodeTimes>& bounds, double overhead_us) const {
     Pace pace;
     std::optional<Moment> reached = bounds ? std::optional(bounds->begin) : std::nullopt;
-    double dispatch_us = 0;  // Of the step before.
-    Shares shares;
+    double dispatch_us = 0;  // Of the previous step.
+    // These two totals include the overhead.
+    double all_gaps_us = 0;
+    double all_dispatch_us = 0;
     const auto advance = [&](const Moment& to) {
       if (!reached || to.us < reached->us) return std::exchange(dispatch_us, 0);
       const double gap_us = to.us - reached->us - WaitingUs(*reached, to);
-      shares.gaps_us += gap_us;
-      return std::exchange(dispatch_us, 0) + gap_us - (cost_us * NodesBetween(*reached, to));
+      all_gaps_us += gap_us;
+      return std::exchange(dispatch_us, 0) + gap_us - (overhead_us * NodesBetween(*reached, to));
     };
     for (std::size_t index = 0; index < steps_.size(); ++index) {
-      Pace::Beat& beat = pace.beats.emplace_back(0, true);
-      if (plan_.steps[index].kind == Step::Kind::kWait) {
-        beat.host_us = std::exchange(dispatch_us, 0);
-        continue;
-      }
       const std::optional<NodeTimes>& step = steps_[index];
+      Pace::Beat& beat = pace.beats.emplace_back(0, true);
       beat.host_us = step ? advance(step->begin) : std::exchange(dispatch_us, 0);
+      if (plan_.steps[index].kind == Step::Kind::kWait) continue;
       if (!step) {
-        reached.reset();  // Its time cannot be told from the gaps around it.
+        reached.reset();  // A step with no times cannot be told apart from the gaps around it.
       } else if (!reached || step->end.us > reached->us) {
         const double took_us = step->end.us - step->begin.us;
-        const double own_us = took_us - (cost_us * NodesBetween(step->begin, step->end));
+        const double own_us = took_us - (overhead_us * NodesBetween(step->begin, step->end));
         beat.sets_own_time = own_us >= kMostDispatchUs;
         if (!beat.sets_own_time) {
           dispatch_us = own_us;
-          shares.dispatch_us += took_us;
+          all_dispatch_us += took_us;
         }
         reached = step->end;
       }
@@ -110,19 +108,14 @@ class HostTimeline {
     pace.beats.push_back({bounds ? advance(bounds->end) : dispatch_us});
     double host_us = 0;
     for (const Pace::Beat& beat : pace.beats) host_us += beat.host_us;
-    if (host_us > 0 && shares.gaps_us > 0) {
-      pace.gaps_ms = host_us * shares.gaps_us / (shares.gaps_us + shares.dispatch_us) / 1000;
+    if (host_us > 0 && all_gaps_us > 0) {
+      pace.gaps_ms = host_us * all_gaps_us / (all_gaps_us + all_dispatch_us) / 1000;
     }
     return pace;
   }
 
  private:
-  struct Shares {  // With the cost of recording.
-    double gaps_us = 0;
-    double dispatch_us = 0;
-  };
-
-  // An added node does the work of the label that it was put in.
+  // A node that was added to the trace takes the times of the recorded label that contains it.
   std::optional<NodeTimes> TimesOf(NodeIndex index) const {
     const CallTree& tree = plan_.program->tree;
     while (index != kNoNode && nodes_[index].is_added()) index = tree.parent(index);
@@ -141,10 +134,10 @@ class HostTimeline {
     return std::max(recorded_before_[to.node] - recorded_before_[from.node], 0);
   }
 
-  // The part of a gap that other ranks or the device set, and that a replay has its own waits for:
-  // until the last call that ended in it.
+  // The part of a gap that the host spent waiting for other ranks or the device, up to the end of
+  // the last collective that ended in the gap. It is left out, because a replay has its own waits.
   double WaitingUs(const Moment& from, const Moment& to) const {
-    constexpr double kNotedLateUs = 1000;  // The waiter may wake before the end is noted.
+    constexpr double kNotedLateUs = 1000;  // The host may wake before the end is recorded.
     if (SynchronizesBetween(from, to)) return to.us - from.us;
     const auto ending_after = [&](double us) {
       return std::ranges::upper_bound(calls_, us, {}, &HostTimes::end_us);
@@ -162,31 +155,33 @@ class HostTimeline {
     return std::max(waiting_us, 0.0);
   }
 
-  // A host spins while it waits for a GPU.
+  // A host spins while it waits for a GPU, so such a wait does not show as idle time.
   bool SynchronizesBetween(const Moment& from, const Moment& to) const {
     const JobTimes& times = plan_.program->times;
-    if (times.host_source != TimeSource::kNotes || from.node == 0 || to.node < from.node)
+    if (times.host_source != TimeSource::kNotes || from.node == 0 || to.node < from.node) {
       return false;
+    }
     const auto sync = std::ranges::lower_bound(times.device_syncs, nodes_[from.node - 1].record_id);
     return sync != times.device_syncs.end() && *sync <= nodes_[to.node - 1].record_id;
   }
 
   const Plan& plan_;
   NodeSpan nodes_;
-  std::vector<HostTimes> calls_;      // On their backend, by their ends.
-  std::vector<int> recorded_before_;  // For each node, and the end.
-  std::vector<std::optional<NodeTimes>> steps_;
+  std::vector<HostTimes> calls_;      // The collectives' times on their backend, sorted by end.
+  std::vector<int> recorded_before_;  // How many recorded nodes precede each node, and the end.
+  std::vector<std::optional<NodeTimes>> steps_;  // Empty for a wait, or a step with no times.
 };
 
-// The recorder cannot time PyTorch's way to and from its callbacks, nor the caches that it spoils.
-// That cost is taken from how much longer the recorded step is than an unrecorded one.
+// The recorder cannot time how long PyTorch takes to reach its callbacks, nor the cache misses that
+// it causes. That overhead is estimated from how much longer a recorded step is than an unrecorded
+// one.
 Pace PaceByNotes(const Plan& plan, const HostTimeline& timeline) {
-  constexpr double kLeastCostUs = 0.1;
-  constexpr double kUsualCostUs = 2;
-  constexpr double kMostCostUs = 10;
+  constexpr double kMinOverheadUs = 0.1;
+  constexpr double kUsualOverheadUs = 2;
+  constexpr double kMaxOverheadUs = 10;
   const JobTimes& times = plan.program->times;
   std::optional<NodeTimes> whole;
-  double cost_us = kUsualCostUs;
+  double overhead_us = kUsualOverheadUs;
   if (times.edges_us) {
     const auto [begin_us, end_us] = *times.edges_us;
     whole = {{.us = begin_us}, {.us = end_us, .node = static_cast<NodeIndex>(plan.nodes().size())}};
@@ -194,10 +189,11 @@ Pace PaceByNotes(const Plan& plan, const HostTimeline& timeline) {
       const std::size_t steps = std::max<std::size_t>(plan.program->profiler_steps.size(), 1);
       const double excess_us =
           end_us - begin_us - (1000 * static_cast<double>(steps) * *times.unrecorded_step_ms);
-      cost_us = std::clamp(excess_us / timeline.recorded_nodes(), kLeastCostUs, kMostCostUs);
+      overhead_us =
+          std::clamp(excess_us / timeline.recorded_nodes(), kMinOverheadUs, kMaxOverheadUs);
     }
   }
-  Pace pace = timeline.MakePace(timeline.Bounds(whole), cost_us);
+  Pace pace = timeline.MakePace(timeline.Bounds(whole), overhead_us);
   if (!times.is_on_gpu && RunsAllCompute(plan.options)) {
     pace.page_faults = static_cast<double>(times.unrecorded_page_faults) * plan.StepCount();
   }
@@ -219,7 +215,7 @@ std::string WhyNoTimes(const Program& program) {
 }  // namespace
 
 Result<Pace> FindPace(const Plan& plan) {
-  constexpr double kMostKinetoCostUs = 40;
+  constexpr double kMaxKinetoOverheadUs = 40;
   const TimeSource source = plan.program->times.host_source;
   if (plan.steps.empty()) return Pace{.beats = {{}}};
   const HostTimeline timeline(plan);
@@ -228,7 +224,7 @@ Result<Pace> FindPace(const Plan& plan) {
   }
   if (source == TimeSource::kNotes) return PaceByNotes(plan, timeline);
   return timeline.MakePace(timeline.Bounds({}),
-                           std::min(timeline.ShortUsPerNode(), kMostKinetoCostUs));
+                           std::min(timeline.EstimateOverheadUs(), kMaxKinetoOverheadUs));
 }
 
 }  // namespace et

@@ -8,19 +8,21 @@
 
 namespace et {
 
-// How long the job's host took to get from each step of a plan to the next, less the cost of
-// recording. docs/replay.md has the method.
+// How long the job's host took to get from each step of a plan to the next, without the recording
+// overhead. docs/replay.md has the method.
 struct Pace {
   struct Beat {
-    // From the start of the step before, or from its end if that sets its own time. It is negative
-    // where the cost of recording was overrated, which the next beats make up for.
+    // The time since the start of the previous step, or since its end if that step has
+    // `sets_own_time`. Negative where the overhead was overestimated; later beats make up for it.
     double host_us = 0;
-    bool sets_own_time = false;  // A wait, or an operator whose time is not mostly dispatch.
+    // The step takes as long as it takes in the replay: it is a wait, or an operator whose time is
+    // not mostly dispatch.
+    bool sets_own_time = false;
   };
 
   std::vector<Beat> beats;  // For each step, and one for the end of the pass.
-  double gaps_ms = 0;       // The host's time in no operator.
-  double page_faults = 0;   // That a CPU job's allocator caused in the same steps.
+  double gaps_ms = 0;       // The host's time between operators.
+  double page_faults = 0;   // The page faults of a CPU job's allocator in the same steps.
 };
 
 // Fails with a usage error that says why the job has no times for the plan's steps.

@@ -92,7 +92,7 @@ TEST_F(Paces, LeaveOutTheWaitForACallButNotTheSleepAfterIt) {
   const Plan plan = PlanWithNotes(10'000);
   EXPECT_EQ(Beats(FindPace(plan)), "0* 2000* 0* 1999* 0 ");
   EXPECT_EQ(Beats(FindPace(PlanWithNotes(10'000, {.mode = Mode::kCompute}))), "0* 2698* 0 ");
-  // Kineto's cost of recording is taken to be the most that it can be.
+  // The recording overhead of a Kineto trace is estimated at its upper limit here.
   EXPECT_EQ(Beats(FindPace(PlanWithKineto())), "0* 2000* 0* 1960* 0 ");
 }
 
