@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
-#include <string>
-#include <unordered_map>
 
 namespace et {
 
@@ -29,26 +27,26 @@ Findings CompareModes(const RankResult& compute, const RankResult& comm,
 
 Findings CompareRecycling(const RankResult& recycled, const RankResult& kept) {
   constexpr double kTolerance = 1e-2;  // About one rounding of bfloat16.
-  const auto [with, without] = std::ranges::mismatch(
-      recycled.evidence.checksums, kept.evidence.checksums,
-      [](const Checksum& a, const Checksum& b) {
-        return a.node == b.node &&
-               std::abs(a.sum - b.sum) <= kTolerance * std::max(a.magnitude, b.magnitude);
-      });
+  const std::vector<Checksum>& recycled_sums = recycled.evidence.checksums;
+  const std::vector<Checksum>& kept_sums = kept.evidence.checksums;
+  const auto agree = [](const Checksum& a, const Checksum& b) {
+    return a.node == b.node &&
+           std::abs(a.sum - b.sum) <= kTolerance * std::max(a.magnitude, b.magnitude);
+  };
+  const auto [with, without] = std::ranges::mismatch(recycled_sums, kept_sums, agree);
   Findings findings;
-  if (with != recycled.evidence.checksums.end() && without != kept.evidence.checksums.end()) {
-    // A library's operator may read what it never wrote, and later operators pass that on.
+  if (with != recycled_sums.end() && without != kept_sums.end()) {
+    // A library's operator may read uninitialised memory, and later operators inherit the result.
     const bool follows_library =
-        std::any_of(recycled.evidence.checksums.begin(), with + 1,
-                    [](const Checksum& sum) { return sum.is_from_library; });
+        std::ranges::any_of(recycled_sums.begin(), with + 1, &Checksum::is_from_library);
     findings.Add(
         follows_library ? Rule::kUpsetByValues : Rule::kRecyclingChangesResults, with->node,
         fmt::format("sampled outputs add up to {:g} with storage recycling, but to {:g} without",
                     with->sum, without->sum));
-  } else if (recycled.evidence.checksums.size() != kept.evidence.checksums.size()) {
+  } else if (recycled_sums.size() != kept_sums.size()) {
     findings.Add(Rule::kRecyclingChangesResults, std::nullopt,
                  fmt::format("{} operators ran with storage recycling, but {} without",
-                             recycled.evidence.checksums.size(), kept.evidence.checksums.size()));
+                             recycled_sums.size(), kept_sums.size()));
   }
   return findings;
 }

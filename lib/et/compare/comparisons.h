@@ -10,14 +10,15 @@
 #include "et/program/program.h"
 #include "et/trace/trace.h"
 
-// Checks between runs of one rank. Their findings have no rank yet.
+// Checks that compare runs of one rank. The caller adds the rank to their findings.
 namespace et {
 
-// REPLAY-012: `combined` ran what the other two did, each node once, in the same order.
+// REPLAY-012: `combined` must run the nodes of the other two modes, each once, in the same order.
 Findings CompareModes(const RankResult& compute, const RankResult& comm,
                       const RankResult& combined);
 
-// REPLAY-013: the operators' checksums agree, but for what threads adding in another order change.
+// REPLAY-013: the operators' checksums must agree with and without storage recycling, within the
+// rounding that another order of addition causes.
 Findings CompareRecycling(const RankResult& recycled, const RankResult& kept);
 
 // Where two runs of one request first differ in any bit of a checksum.
@@ -25,8 +26,8 @@ std::optional<std::string> FindUnrepeatable(std::span<const RankResult> first,
                                             std::span<const RankResult> second);
 
 // Each operator that ran as recorded must be in the replay's own `recording`, with the same shapes
-// and dtypes. Its inner calls must do as much as in the job too, since an operator may return
-// early on a generated value.
+// and dtypes. Its inner calls must also do as much work as in the job, because an operator may
+// return early on a generated value.
 RecordingComparison CompareRecording(const Program& job, const RankEvidence& replay,
                                      const Trace& recording);
 

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <string>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
-#include <vector>
 
 #include "et/compare/comparisons.h"
 #include "et/ops/labels.h"
@@ -20,7 +19,7 @@ namespace {
 std::string TensorSignature(const Node& node) {
   std::string tensors;
   for (const Value& argument : node.inputs) {
-    constexpr std::size_t kAlwaysRecorded = 4096;  // The observer cuts a longer list off.
+    constexpr std::size_t kAlwaysRecorded = 4096;  // The observer truncates longer lists.
     const std::span<const Value> items = argument.items();
     ForEachTensor(items.empty() ? std::span(&argument, 1)
                                 : items.first(std::min(items.size(), kAlwaysRecorded)),
@@ -44,14 +43,14 @@ std::vector<NodeIndex> RunAsRecorded(const Program& original, const RankEvidence
   }
   std::vector<NodeIndex> nodes;
   for (const NodeId id : replay.run_as_recorded) {
-    if (by_id[id].size() == 1) {
-      nodes.push_back(by_id[id].front());  // REPLAY-015 covers ids that workers doubled.
-    }
+    // An id that several nodes have is skipped here. REPLAY-015 reports it.
+    if (by_id[id].size() == 1) nodes.push_back(by_id[id].front());
   }
   return nodes;
 }
 
-// A rough measure: the dense elements touched, and a few multiply-adds for the time of one.
+// A rough measure of work: the elements of the inputs and outputs, plus one for every 16 dense
+// multiply-adds.
 double WorkOf(const Node& node) {
   if (IsLabel(node) || IsPythonKernel(node) || !ComputesBySchema(node) || OnlyViews(node)) return 0;
   const bool is_sparse = AnyTensor(node.inputs, &RecordedTensor::is_sparse);
@@ -102,7 +101,7 @@ CallsBySignature RecordedCalls(const Program& job, std::span<const NodeIndex> ru
     const auto inner = tree.descendants(index);
     for (std::size_t i = 0; i < inner.size(); ++i) {
       const Node& node = job.nodes[inner[i]];
-      // A dispatch mode repeats the call, and may add its own.
+      // A dispatch mode or tensor subclass repeats the call, and may add calls of its own.
       if (node.is_added() || run_alone.contains(node.id) || IsModeDispatch(node) ||
           IsSubclassDispatch(node)) {
         i += tree.descendants(inner[i]).size();
@@ -114,7 +113,8 @@ CallsBySignature RecordedCalls(const Program& job, std::span<const NodeIndex> ru
   return all;
 }
 
-// What a thread pool does meanwhile counts as inside, since the job may have had fewer threads.
+// Nodes that other threads run during an operator count as its inner calls, because the job may
+// have had fewer threads and run them inline.
 CallsBySignature ReplayedCalls(const Trace& trace) {
   const CallTree tree(trace.nodes, trace.findings);
   CallsBySignature all;
@@ -168,20 +168,20 @@ RecordingComparison CompareRecording(const Program& original, const RankEvidence
     step_work += std::max(job_work, WorkOf(*job.first) * static_cast<double>(job.count));
     const auto found = replayed.find(signature);
     if (found == replayed.end()) continue;
-    const Calls& own = found->second;
+    const Calls& in_replay = found->second;
     comparison.inner_calls_compared += job.count;
-    const double difference = job_work - own.InnerWork();
+    const double difference = job_work - in_replay.InnerWork();
     if (std::abs(difference) < std::max(noise::kCheckElements, job_work / 4) ||
-        own.count > job.count) {
+        in_replay.count > job.count) {
       continue;
     }
     comparison.assumptions[Assumption::kInnerCalls][std::string(job.first->name)] += job.count;
     // Another version or processor may choose another kernel.
     const auto is_new = [&](const auto& inner) { return !job.inner_work.contains(inner.first); };
-    // Shapes fix a layer's work, and oneDNN does it without a node.
+    // A layer's work depends only on its shapes, and oneDNN does that work without inner nodes.
     const bool is_fixed = IsLayer(job.first->name) && InfoOf(*job.first).needs == nullptr;
     if (is_fixed || difference < noise::kCallElements * static_cast<double>(job.count) ||
-        std::ranges::any_of(own.inner_work, is_new)) {
+        std::ranges::any_of(in_replay.inner_work, is_new)) {
       continue;
     }
     const auto most = std::ranges::max_element(job.inner_work, {},
@@ -190,14 +190,14 @@ RecordingComparison CompareRecording(const Program& original, const RankEvidence
         WorkEvidence::Kind::kFewerInnerCalls, job.first->id, std::string(job.first->name),
         fmt::format(
             "{} did {:.0f}% of the work that it did in the job through {} and other inner calls",
-            signature.first, 100 * own.InnerWork() / job_work, most->first),
+            signature.first, 100 * in_replay.InnerWork() / job_work, most->first),
         0};
     lost.try_emplace(job.first->name, first).first->second.amount += difference;
   }
   std::vector<WorkEvidence> evidence;
-  for (const auto& [name, sign] : lost) evidence.emplace_back(sign).amount /= step_work;
+  for (const auto& [name, loss] : lost) evidence.emplace_back(loss).amount /= step_work;
   comparison.missing_inner_calls = JudgeWork(evidence, JudgedAt::kReplay);
-  // A loss that is too small to be a finding stays an assumption.
+  // Missing work that is too small to be a finding stays an assumption.
   for (const Finding& finding : comparison.missing_inner_calls) {
     comparison.assumptions[Assumption::kInnerCalls].erase(finding.subject);
   }

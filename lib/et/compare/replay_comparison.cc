@@ -20,7 +20,8 @@
 namespace et {
 namespace {
 
-// Calls that move the same bytes in the same way are alike, whatever their tensors' form.
+// One name for the collectives that differ only in how they take their tensors, such as all_gather
+// and all_gather_into_tensor.
 std::string FamilyOf(CollectiveKind kind) {
   if (IsBarrier(kind)) return "barrier";
   if (IsTransfer(kind)) return kind == CollectiveKind::kSend ? "send" : "recv";
@@ -38,7 +39,7 @@ std::string CallKey(const Collective& call) {
                      call.kind == CollectiveKind::kSend ? call.peer.value_or(-1) : -1);
 }
 
-// What each member is sent, where that differs between them.
+// The bytes that an all-to-all sends to each member. Empty if they are all equal.
 std::vector<std::int64_t> UnevenBytesOf(const Collective& call) {
   std::vector<std::int64_t> bytes;
   if (!IsAllToAll(call.kind)) return bytes;
@@ -56,17 +57,17 @@ std::vector<std::int64_t> UnevenBytesOf(const Collective& call) {
   return bytes;
 }
 
-// How a call is tied to the job's operators.
+// How a collective is connected to the job's operators.
 struct CallDataflow {
-  OperatorNames computed_by;  // The last to compute what it sends. Copies do not count.
+  OperatorNames computed_by;  // The last operators to compute its input, ignoring copies.
   bool is_result_read = false;
 };
 
-// `names` has, for each step, the operators of the job that it is.
+// `names` gives, for each step, the names of the job's operators that the step corresponds to.
 std::vector<CallDataflow> FindDataflow(const Plan& plan, const std::vector<OperatorNames>& names) {
   struct Content {
     OperatorNames computed_by;
-    std::set<int> calls;  // Whose results it holds, unread so far.
+    std::set<int> calls;  // The collectives whose results it holds, as yet unread.
 
     void Add(const Content& other) {
       computed_by.insert(other.computed_by.begin(), other.computed_by.end());
@@ -87,7 +88,7 @@ std::vector<CallDataflow> FindDataflow(const Plan& plan, const std::vector<Opera
     if (step.call != kNone) {
       calls[step.call].computed_by = made.computed_by;
       made.calls.insert(step.call);
-    } else if (!names[index].empty() && !IsPlumbing(node)) {
+    } else if (!names[index].empty() && !OnlyMakesOrCopiesData(node)) {
       for (const int call : made.calls) calls[call].is_result_read = true;
       made = {names[index]};
     }
@@ -106,24 +107,15 @@ std::vector<CallDataflow> FindDataflow(const Plan& plan, const std::vector<Opera
   return calls;
 }
 
-std::vector<OperatorNames> OwnNames(const Plan& job, const std::vector<bool>& is_work) {
-  std::vector<OperatorNames> names(job.steps.size());
-  for (std::size_t index = 0; index < names.size(); ++index) {
-    if (is_work[index]) names[index] = {job.NodeOf(job.steps[index]).name};
-  }
-  return names;
-}
-
 class CallComparer {
  public:
   CallComparer(const Plan& job, const Plan& replay, const ReplayedOperators& operators,
                ReplayComparison& result)
-      : own_(job.comms.collectives),
+      : recorded_(job.comms.collectives),
         replayed_(replay.comms.collectives),
         result_(result),
-        is_all_there_(operators.findings.empty()),
-        own_dataflow_(FindDataflow(job, OwnNames(job, operators.is_work))),
-        replayed_dataflow_(FindDataflow(replay, operators.stands_for)) {
+        recorded_dataflow_(FindDataflow(job, operators.names_in_job)),
+        replayed_dataflow_(FindDataflow(replay, operators.names_in_replay)) {
     for (int call = 0; call < std::ssize(replayed_); ++call) {
       unmatched_[CallKey(replayed_[call])].push_back(call);
     }
@@ -132,28 +124,31 @@ class CallComparer {
   void Compare(std::int64_t passes) {
     std::vector<int> lost;
     for (std::int64_t pass = 0; pass < passes; ++pass) {
-      for (int call = 0; call < std::ssize(own_); ++call) {
-        std::deque<int>& alike = unmatched_[CallKey(own_[call])];
-        if (alike.empty()) {
+      for (int call = 0; call < std::ssize(recorded_); ++call) {
+        std::deque<int>& candidates = unmatched_[CallKey(recorded_[call])];
+        if (candidates.empty()) {
           lost.push_back(call);
         } else {
-          pairs_.emplace_back(call, alike.front());
-          alike.pop_front();
+          pairs_.emplace_back(call, candidates.front());
+          candidates.pop_front();
         }
       }
     }
     result_.calls_missed = (std::ssize(lost) + passes - 1) / passes;
     if (!ReportUnmatched(lost)) CheckOrder();
-    for (const auto& [own, replayed] : pairs_) {
-      CheckPair(own, replayed, /*are_all_paired=*/lost.empty());
-    }
+    // After a lost call, equal calls may have been paired with the wrong partners.
+    if (!lost.empty()) return;
+    for (const auto& [recorded, replayed] : pairs_) CheckPair(recorded, replayed);
   }
 
  private:
-  void Report(Findings& findings, Rule rule, const Collective* own, const std::string& message) {
+  // The message is the text of the job's call, followed by `what`.
+  void Report(const Collective& recorded, const std::string& what,
+              Rule rule = Rule::kReplayerCalls) {
     ++result_.differences;
-    findings.Add(rule, own != nullptr ? std::optional(own->node) : std::nullopt, message,
-                 own != nullptr ? std::string(ToString(own->kind)) : "");
+    Findings& findings = rule == Rule::kReplayerCalls ? result_.of_calls : result_.of_buffers;
+    findings.Add(rule, recorded.node, ToText(recorded) + " " + what,
+                 std::string(ToString(recorded.kind)));
   }
 
   bool ReportUnmatched(const std::vector<int>& lost) {
@@ -161,22 +156,22 @@ class CallComparer {
     for (const auto& [key, calls] : unmatched_) {
       for (const int call : calls) added.emplace(FamilyOf(replayed_[call].kind), call);
     }
-    // Replayers meet before and after a pass.
+    // Replayers add barriers before and after a pass.
     if (const auto barriers = static_cast<std::int64_t>(added.erase("barrier")); barriers > 0) {
       result_.assumptions[Assumption::kReplayersOwn]["barrier"] += barriers;
     }
     const bool has_any = !lost.empty() || !added.empty();
     for (const int call : lost) {
-      const Collective& own = own_[call];
-      const auto other = added.extract(FamilyOf(own.kind));
-      Report(result_.of_calls, Rule::kReplayerCalls, &own,
-             other ? fmt::format("{} was resized or rerouted: the replay has {}", ToText(own),
-                                 ToText(replayed_[other.mapped()]))
-                   : ToText(own) + " is lost: the replay lacks it");
+      const Collective& recorded = recorded_[call];
+      const auto other = added.extract(FamilyOf(recorded.kind));
+      Report(recorded,
+             other ? "was resized or rerouted: the replay has " + ToText(replayed_[other.mapped()])
+                   : "is lost: the replay lacks it");
     }
     for (const auto& [family, call] : added) {
-      Report(result_.of_calls, Rule::kReplayerCalls, nullptr,
-             ToText(replayed_[call]) + " was added: the job lacks it");
+      ++result_.differences;
+      result_.of_calls.Add(Rule::kReplayerCalls, std::nullopt,
+                           ToText(replayed_[call]) + " was added: the job lacks it");
     }
     return has_any;
   }
@@ -184,85 +179,79 @@ class CallComparer {
   void CheckOrder() {
     const std::pair<int, int>* previous = nullptr;
     for (const std::pair<int, int>& pair : pairs_) {
-      if (IsBarrier(own_[pair.first].kind)) continue;
+      if (IsBarrier(recorded_[pair.first].kind)) continue;
       if (previous != nullptr && pair.second < previous->second) {
-        return Report(result_.of_calls, Rule::kReplayerCalls, &own_[pair.first],
-                      fmt::format("{} was reordered: the replay issues it before {}",
-                                  ToText(own_[pair.first]), ToText(own_[previous->first])));
+        return Report(recorded_[pair.first], "was reordered: the replay issues it before " +
+                                                 ToText(recorded_[previous->first]));
       }
       previous = &pair;
     }
   }
 
-  // After a loss, like calls may have been paired with the wrong ones.
-  void CheckPair(int own_call, int replayed_call, bool are_all_paired) {
-    const Collective& own = own_[own_call];
+  void CheckPair(int recorded_call, int replayed_call) {
+    const Collective& recorded = recorded_[recorded_call];
     const Collective& replayed = replayed_[replayed_call];
-    if (!are_all_paired || IsBarrier(own.kind)) return;
-    if (!own.group.size || !replayed.group.size) {
-      ++result_.assumptions[Assumption::kReplayersGroups][std::string(ToString(own.kind))];
-    } else if (own.group.size != replayed.group.size) {
-      Report(result_.of_calls, Rule::kReplayerCalls, &own,
-             fmt::format("{} ran on {} and not on {}", ToText(own),
-                         Counted(*replayed.group.size, "rank"), *own.group.size));
+    if (IsBarrier(recorded.kind)) return;
+    if (!recorded.group.size || !replayed.group.size) {
+      ++result_.assumptions[Assumption::kReplayersGroups][std::string(ToString(recorded.kind))];
+    } else if (recorded.group.size != replayed.group.size) {
+      Report(recorded, fmt::format("ran on {} and not on {}", Counted(*replayed.group.size, "rank"),
+                                   *recorded.group.size));
     }
-    if (own.peer && replayed.peer && own.peer != replayed.peer) {
-      Report(result_.of_calls, Rule::kReplayerCalls, &own,
-             fmt::format("{} was rerouted: the replay has {}", ToText(own), ToText(replayed)));
+    if (recorded.peer && replayed.peer && recorded.peer != replayed.peer) {
+      Report(recorded, "was rerouted: the replay has " + ToText(replayed));
     }
-    if (const auto bytes = UnevenBytesOf(own); bytes != UnevenBytesOf(replayed)) {
+    if (const auto bytes = UnevenBytesOf(recorded); bytes != UnevenBytesOf(replayed)) {
       const auto text = [](const std::vector<std::int64_t>& parts) {
         return parts.empty() ? "equal parts" : fmt::format("[{}] bytes", fmt::join(parts, ", "));
       };
-      Report(result_.of_calls, Rule::kReplayerCalls, &own,
-             fmt::format("{} was resized: it sent {}, but in the replay {}", ToText(own),
-                         text(bytes), text(UnevenBytesOf(replayed))));
+      Report(recorded, fmt::format("was resized: it sent {}, but in the replay {}", text(bytes),
+                                   text(UnevenBytesOf(replayed))));
     }
     // Gloo has no average, so a replayer sums and divides.
-    const bool is_other_reduction = own.reduction && replayed.reduction &&
-                                    own.reduction != replayed.reduction &&
-                                    own.reduction != Reduction::kAvg;
-    if (Reduces(own.kind) && (own.dtype != replayed.dtype || is_other_reduction)) {
-      Report(result_.of_calls, Rule::kReplayerCalls, &own,
-             fmt::format("{} reduces in another way: the replay has {}", ToText(own),
-                         ToText(replayed)));
+    const bool is_other_reduction = recorded.reduction && replayed.reduction &&
+                                    recorded.reduction != replayed.reduction &&
+                                    recorded.reduction != Reduction::kAvg;
+    if (Reduces(recorded.kind) && (recorded.dtype != replayed.dtype || is_other_reduction)) {
+      Report(recorded, "reduces in another way: the replay has " + ToText(replayed));
     }
-    CheckDataflow(own, own_dataflow_[own_call], replayed_dataflow_[replayed_call]);
+    CheckDataflow(recorded, recorded_dataflow_[recorded_call], replayed_dataflow_[replayed_call]);
   }
 
-  void CheckDataflow(const Collective& call, const CallDataflow& own,
+  void CheckDataflow(const Collective& call, const CallDataflow& recorded,
                      const CallDataflow& replayed) {
     const auto report = [&](const std::string& what) {
-      Report(result_.of_buffers, Rule::kReplayerBuffers, &call, ToText(call) + what);
+      Report(call, what, Rule::kReplayerBuffers);
     };
     const auto is_shared = [&](std::string_view name) {
       return replayed.computed_by.contains(name);
     };
-    if (!own.computed_by.empty() && replayed.computed_by.empty()) {
+    if (!recorded.computed_by.empty() && replayed.computed_by.empty()) {
       return report(
-          " sent what the job had computed, but in the replay a buffer that none of its "
+          "sent what the job had computed, but in the replay a buffer that none of its "
           "operators wrote");
     }
-    if (!is_all_there_) return;  // The rest would only echo that.
-    if (!own.computed_by.empty() && std::ranges::none_of(own.computed_by, is_shared)) {
-      report(fmt::format(" sent the result of {}, but in the replay that of {}",
-                         *own.computed_by.begin(), *replayed.computed_by.begin()));
-    } else if (own.is_result_read && !replayed.is_result_read) {
-      report(" gave data to the job's operators, but in the replay none reads it");
+    // If operators differ, the checks below would only repeat those findings.
+    if (!result_.of_operators.empty()) return;
+    if (!recorded.computed_by.empty() && std::ranges::none_of(recorded.computed_by, is_shared)) {
+      report(fmt::format("sent the result of {}, but in the replay that of {}",
+                         *recorded.computed_by.begin(), *replayed.computed_by.begin()));
+    } else if (recorded.is_result_read && !replayed.is_result_read) {
+      report("gave data to the job's operators, but in the replay none reads it");
     }
   }
 
-  const std::vector<Collective>& own_;
+  const std::vector<Collective>& recorded_;
   const std::vector<Collective>& replayed_;
   ReplayComparison& result_;
-  const bool is_all_there_;  // Of the operators.
-  const std::vector<CallDataflow> own_dataflow_;
+  const std::vector<CallDataflow> recorded_dataflow_;
   const std::vector<CallDataflow> replayed_dataflow_;
-  std::map<std::string, std::deque<int>> unmatched_;
+  std::map<std::string, std::deque<int>> unmatched_;  // The replay's calls, by CallKey.
+  // Indices of a job's call and of its match in the replay.
   std::vector<std::pair<int, int>> pairs_;
 };
 
-// Where a job computes nothing, its calls show the passes.
+// Counts the replay's passes by its collectives, for a job that has no compute operators.
 std::int64_t PassesByCalls(const Plan& job, const Plan& replay) {
   const auto count = [](const Plan& plan) {
     return std::ranges::count_if(plan.comms.collectives,

@@ -8,19 +8,20 @@
 
 namespace et {
 
-// One rank of a job against the trace of any replayer's run of it. The findings have no rank yet.
+// How the trace of any replayer's run differs from one rank of the job. The caller adds the rank to
+// the findings.
 struct ReplayComparison {
   Findings of_operators;
   Findings of_calls;
   Findings of_buffers;
   Assumptions assumptions;
-  Account account;  // The job's.
+  Account account;  // The classes of the job's nodes.
   std::int64_t operators_missed = 0;
   std::int64_t calls_missed = 0;
   std::int64_t differences = 0;
 };
 
-// The replay may hold several passes, and the making of its data.
+// `replay` may hold several passes, and the operators that generated its inputs.
 ReplayComparison CompareReplay(const Plan& job, const Plan& replay);
 
 }  // namespace et

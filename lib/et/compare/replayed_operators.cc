@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -16,8 +15,9 @@
 namespace et {
 namespace {
 
-// A replayer may pass a Python number in another way, and gets other shapes from other data.
-std::string FormOf(const Node& node) {
+// An operator's name with the dtypes and shapes of its inputs and first result. It leaves out
+// Python numbers, which a replayer may pass in another way, and result shapes that depend on data.
+std::string OperatorKey(const Node& node) {
   std::string inputs;
   ForEachTensor(node.inputs, [&](const RecordedTensor& input) {
     if (input.is_defined() && !LooksLikeNumber(input)) {
@@ -29,23 +29,23 @@ std::string FormOf(const Node& node) {
   return fmt::format("{}({}){}", node.name, inputs, has_result ? " -> " + ToText(*result) : "");
 }
 
-// The flags, whole numbers and texts that choose what an operator does. Factors are only data.
-std::string ChoicesOf(const Node& node) {
-  std::string choices;
+// The bool, int and string arguments, which choose what an operator does. Floats are only data.
+std::string FlagsOf(const Node& node) {
+  std::string flags;
   for (std::size_t i = 0; i < std::min(node.inputs.size(), node.schema->arguments.size()); ++i) {
     const Parameter& parameter = node.schema->arguments[i];
     const std::string& type = parameter.base_type;
     if ((type == "bool" || type == "int" || type == "SymInt" || type == "str") &&
         !node.inputs[i].is(Value::Kind::kNone)) {
-      choices += fmt::format("{}{}={}", choices.empty() ? "" : ", ", parameter.name,
-                             ToText(node.inputs[i]));
+      flags +=
+          fmt::format("{}{}={}", flags.empty() ? "" : ", ", parameter.name, ToText(node.inputs[i]));
     }
   }
-  return choices;
+  return flags;
 }
 
-// What an operator shares with its translation for another device.
-std::string TranslatedForm(std::string_view name, const Node& node) {
+// A key that an operator shares with its translation for another device: only the first input.
+std::string TranslationKey(std::string_view name, const Node& node) {
   const TensorList inputs = TensorsOf(node.inputs);
   return fmt::format("{} of {}", name, inputs.empty() ? "" : ToText(*inputs.front()));
 }
@@ -63,36 +63,39 @@ class OperatorMatcher {
  public:
   OperatorMatcher(const Plan& job, const Plan& replay)
       : job_(job), replay_(replay), is_taken_(replay.steps.size()) {
-    for (const Step& step : job.steps) result_.is_work.push_back(IsWorkStep(job, step));
     for (StepIndex index = 0; index < std::ssize(replay.steps); ++index) {
       const Step& step = replay.steps[index];
       if (!IsWorkStep(replay, step)) continue;
       const Node& node = replay.NodeOf(step);
-      forms_[index] = FormOf(node);
-      steps_[forms_[index]].push_back(index);
-      steps_[forms_[index] + " with " + ChoicesOf(node)].push_back(index);
-      steps_[TranslatedForm(node.name, node)].push_back(index);
+      keys_[index] = OperatorKey(node);
+      steps_[keys_[index]].push_back(index);
+      steps_[keys_[index] + " with " + FlagsOf(node)].push_back(index);
+      steps_[TranslationKey(node.name, node)].push_back(index);
     }
   }
 
   ReplayedOperators Match() && {
     std::vector<NodeIndex> left;
-    for (std::size_t index = 0; index < job_.steps.size(); ++index) {
-      if (result_.is_work[index]) left.push_back(job_.steps[index].node);
+    for (const Step& step : job_.steps) {
+      OperatorNames& names = result_.names_in_job.emplace_back();
+      if (!IsWorkStep(job_, step)) continue;
+      names.insert(job_.NodeOf(step).name);
+      left.push_back(step.node);
     }
     CountPasses(left);
     const std::vector<NodeIndex> once = left;
     for (std::int64_t pass = 1; pass < result_.passes; ++pass) {
       left.insert(left.end(), once.begin(), once.end());
     }
-    // In this order, so that no operator takes what is plainly another's.
-    for (const auto take : {&OperatorMatcher::TakeSame, &OperatorMatcher::TakeWithOtherChoices,
+    // The strictest match goes first, so that a loose match cannot take another operator's exact
+    // one.
+    for (const auto take : {&OperatorMatcher::TakeSame, &OperatorMatcher::TakeWithOtherFlags,
                             &OperatorMatcher::TakeTranslation, &OperatorMatcher::TakeInnerCalls}) {
       std::erase_if(left, [&](NodeIndex node) { return (this->*take)(sought_ = node); });
     }
     TakeFromWrappers(left);
-    result_.stands_for.resize(replay_.steps.size());
-    for (const auto& [index, form] : forms_) result_.stands_for[index] = taken_for_[form];
+    result_.names_in_replay.resize(replay_.steps.size());
+    for (const auto& [index, key] : keys_) result_.names_in_replay[index] = taken_for_[key];
     Report(left);
     return std::move(result_);
   }
@@ -100,15 +103,16 @@ class OperatorMatcher {
  private:
   const Node& NodeAt(NodeIndex node) const { return job_.nodes()[node]; }
 
-  // As often as most of the job's operators recur. Initialisers also make the replay's data.
+  // The number of passes is the median ratio of an operator's count in the replay to its count in
+  // the job. Fills and copies are left out, because a replayer also uses them to make its data.
   void CountPasses(const std::vector<NodeIndex>& nodes) {
     std::map<std::string, std::int64_t> counts;
     for (const NodeIndex node : nodes) {
-      if (!IsPlumbing(NodeAt(node))) ++counts[FormOf(NodeAt(node))];
+      if (!OnlyMakesOrCopiesData(NodeAt(node))) ++counts[OperatorKey(NodeAt(node))];
     }
     std::vector<std::int64_t> ratios;
-    for (const auto& [form, count] : counts) {
-      if (const auto found = steps_.find(form); found != steps_.end()) {
+    for (const auto& [key, count] : counts) {
+      if (const auto found = steps_.find(key); found != steps_.end()) {
         ratios.push_back(std::ssize(found->second) / count);
       }
     }
@@ -118,8 +122,9 @@ class OperatorMatcher {
     }
   }
 
-  bool Take(const std::string& form) {
-    const auto found = steps_.find(form);
+  // Matches `sought_` with the first free step of the replay that has this key, if there is one.
+  bool Take(const std::string& key) {
+    const auto found = steps_.find(key);
     if (found == steps_.end()) return false;
     std::deque<StepIndex>& steps = found->second;
     while (!steps.empty() && is_taken_[steps.front()]) steps.pop_front();
@@ -131,23 +136,23 @@ class OperatorMatcher {
   void TakeStep(StepIndex step, NodeIndex node) {
     is_taken_[step] = true;
     last_taken_ = step;
-    taken_for_[forms_[step]].insert(NodeAt(node).name);
+    taken_for_[keys_[step]].insert(NodeAt(node).name);
   }
 
   bool TakeSame(NodeIndex node) {
-    return Take(FormOf(NodeAt(node)) + " with " + ChoicesOf(NodeAt(node)));
+    return Take(OperatorKey(NodeAt(node)) + " with " + FlagsOf(NodeAt(node)));
   }
 
-  bool TakeWithOtherChoices(NodeIndex index) {
+  bool TakeWithOtherFlags(NodeIndex index) {
     const Node& node = NodeAt(index);
-    if (!Take(FormOf(node))) return false;
-    // How data is made or copied is the replayer's affair, and sizes may follow from it.
-    if (IsPlumbing(node) || HasDataDependentShape(node)) return true;
+    if (!Take(OperatorKey(node))) return false;
+    // A replayer may make or copy data as it likes, and size arguments may depend on that data.
+    if (OnlyMakesOrCopiesData(node) || HasDataDependentShape(node)) return true;
     altered_.insert(index);
     result_.findings.Add(
         Rule::kReplayerOperators, node.id,
-        fmt::format("{} has {}, but in the replay {}", FormOf(node), ChoicesOf(node),
-                    ChoicesOf(replay_.NodeOf(replay_.steps[last_taken_]))),
+        fmt::format("{} has {}, but in the replay {}", OperatorKey(node), FlagsOf(node),
+                    FlagsOf(replay_.NodeOf(replay_.steps[last_taken_]))),
         std::string(node.name));
     return true;
   }
@@ -157,7 +162,7 @@ class OperatorMatcher {
     const OpInfo& info = InfoOf(node);
     const bool is_taken = std::ranges::any_of(
         std::array{info.on_cpu, info.on_cuda, info.without_python},
-        [&](const Translation* as) { return as != nullptr && Take(TranslatedForm(as->to, node)); });
+        [&](const Translation* as) { return as != nullptr && Take(TranslationKey(as->to, node)); });
     if (is_taken) ++result_.assumptions[Assumption::kEquivalent][std::string(node.name)];
     return is_taken;
   }
@@ -168,32 +173,34 @@ class OperatorMatcher {
     for (const NodeIndex inner : job_.program->tree.children(node)) {
       if (!DoesWork(job_, inner)) continue;
       has_any = true;
-      if (!Take(FormOf(NodeAt(inner))) && !TakeTranslation(inner) && !TakeInnerCalls(inner)) {
+      if (!Take(OperatorKey(NodeAt(inner))) && !TakeTranslation(inner) && !TakeInnerCalls(inner)) {
         return false;
       }
     }
     return has_any;
   }
 
-  // The replayer may call an operator through another.
+  // Matches the operators in `left` with inner calls of the replay's unmatched steps, because a
+  // replayer may call an operator through a wrapper.
   void TakeFromWrappers(std::vector<NodeIndex>& left) {
     if (left.empty()) return;
     std::multimap<std::string, StepIndex> inside;
-    for (const auto& [index, form] : forms_) {
+    for (const auto& [index, key] : keys_) {
       const NodeIndex outer = replay_.steps[index].node;
       if (is_taken_[index] || HasOwnKernel(replay_.nodes()[outer])) continue;
       for (const NodeIndex inner : replay_.program->tree.descendants(outer)) {
-        if (DoesWork(replay_, inner)) inside.emplace(FormOf(replay_.nodes()[inner]), index);
+        if (DoesWork(replay_, inner)) inside.emplace(OperatorKey(replay_.nodes()[inner]), index);
       }
     }
     std::erase_if(left, [&](NodeIndex node) {
-      const auto found = inside.extract(FormOf(NodeAt(node)));
+      const auto found = inside.extract(OperatorKey(NodeAt(node)));
       if (found) TakeStep(found.mapped(), node);
       return !found.empty();
     });
   }
 
-  // Those that neither make the replay's data nor only copy it, by name.
+  // Returns the replay's unmatched steps by name. Those that only make or copy the replay's data go
+  // to `data_steps_` instead.
   std::multimap<std::string_view, StepIndex> FindAdded() {
     std::vector<bool> is_computed(replay_.storages.size());
     std::vector<bool> reads_results(replay_.steps.size());
@@ -202,8 +209,8 @@ class OperatorMatcher {
       ForEachTouch(step, [&](ValueIndex value, bool /*writes*/) {
         if (is_computed[replay_.StorageOf(value)]) reads_results[index] = true;
       });
-      if (step.call != kNone || !forms_.contains(static_cast<StepIndex>(index))) continue;
-      const bool computes = is_taken_[index] && !IsPlumbing(replay_.NodeOf(step));
+      if (step.call != kNone || !keys_.contains(static_cast<StepIndex>(index))) continue;
+      const bool computes = is_taken_[index] && !OnlyMakesOrCopiesData(replay_.NodeOf(step));
       for (const ValueIndex output : step.outputs) {
         if (output != kNone) is_computed[replay_.StorageOf(output)] = computes;
       }
@@ -221,10 +228,10 @@ class OperatorMatcher {
         ForEachTouch(step,
                      [&](ValueIndex value, bool) { is_needed[replay_.StorageOf(value)] = true; });
       }
-      if (is_taken_[index] || !forms_.contains(index)) continue;
-      if (IsPlumbing(node) || (feeds_the_job && !reads_results[index] &&
-                               CountFlops(*replay_.program, step.node) == 0)) {
-        own_.emplace(node.name, index);
+      if (is_taken_[index] || !keys_.contains(index)) continue;
+      if (OnlyMakesOrCopiesData(node) || (feeds_the_job && !reads_results[index] &&
+                                          CountFlops(*replay_.program, step.node) == 0)) {
+        data_steps_.emplace(node.name, index);
       } else {
         added.emplace(node.name, index);
       }
@@ -246,11 +253,11 @@ class OperatorMatcher {
         continue;
       }
       auto other = added.extract(node.name);
-      if (!other && !IsPlumbing(node)) other = own_.extract(node.name);
+      if (!other && !OnlyMakesOrCopiesData(node)) other = data_steps_.extract(node.name);
       findings.Add(Rule::kReplayerOperators, node.id,
-                   other ? fmt::format("{} was reshaped: the replay has {}", FormOf(node),
-                                       forms_[other.mapped()])
-                         : FormOf(node) + " is lost: the replay lacks it",
+                   other ? fmt::format("{} was reshaped: the replay has {}", OperatorKey(node),
+                                       keys_[other.mapped()])
+                         : OperatorKey(node) + " is lost: the replay lacks it",
                    std::string(node.name));
     }
     for (const NodeIndex index : unjudged) {
@@ -260,34 +267,36 @@ class OperatorMatcher {
           std::string(NodeAt(index).name));
     }
     result_.missed = std::ssize(std::set(left.begin(), left.end())) + std::ssize(altered_);
-    // They may be how it did that work.
-    if (!unjudged.empty()) own_.merge(added);
+    // The added operators may be how the replayer did the work of the unjudged ones.
+    if (!unjudged.empty()) data_steps_.merge(added);
     for (const auto& [name, index] : added) {
       findings.Add(Rule::kReplayerOperators, std::nullopt,
-                   forms_[index] + " was added: the job lacks it", "added " + std::string(name));
+                   keys_[index] + " was added: the job lacks it", "added " + std::string(name));
     }
     result_.added = std::ssize(added);
-    for (const auto& [name, index] : own_) {
+    for (const auto& [name, index] : data_steps_) {
       ++result_.assumptions[Assumption::kReplayersOwn][std::string(name)];
     }
   }
 
   const Plan& job_;
   const Plan& replay_;
-  std::map<StepIndex, std::string> forms_;  // Of the replay's steps that do work.
+  // The OperatorKey of each step of the replay that does work.
+  std::map<StepIndex, std::string> keys_;
+  // The replay's steps, under each of their keys.
   std::map<std::string, std::deque<StepIndex>> steps_;
   std::vector<bool> is_taken_;
-  NodeIndex sought_ = kNoNode;
+  NodeIndex sought_ = kNoNode;  // The job's operator that is being matched.
   StepIndex last_taken_ = kNone;
-  std::map<std::string, OperatorNames> taken_for_;  // By the form in the replay.
-  std::set<NodeIndex> altered_;
-  std::multimap<std::string_view, StepIndex> own_;  // The replayer's, for its data.
+  std::map<std::string, OperatorNames> taken_for_;  // By the OperatorKey in the replay.
+  std::set<NodeIndex> altered_;  // The job's operators that were replayed with other flags.
+  std::multimap<std::string_view, StepIndex> data_steps_;  // Steps that make the replayer's data.
   ReplayedOperators result_;
 };
 
 }  // namespace
 
-bool IsPlumbing(const Node& node) {
+bool OnlyMakesOrCopiesData(const Node& node) {
   const OpInfo& info = InfoOf(node);
   return OnlyInitialises(node) || info.overwrites_self || info.is_plain_copy ||
          info.elements == Elements::kCopied;

@@ -21,15 +21,16 @@ struct ReplayedOperators {
   std::optional<std::int64_t> passes;  // Empty if the job computes nothing.
   std::int64_t missed = 0;
   std::int64_t added = 0;
-  std::vector<bool> is_work;  // For each of the job's steps: it is an operator, and no view.
-  std::vector<OperatorNames> stands_for;  // For each of the replay's: those that it is like.
+  // For each of the job's steps, its operator's name if it does work.
+  std::vector<OperatorNames> names_in_job;
+  // For each of the replay's steps, the job's operators that were matched with an equal step.
+  std::vector<OperatorNames> names_in_replay;
 };
 
-// It only makes or copies data.
-bool IsPlumbing(const Node& node);
+bool OnlyMakesOrCopiesData(const Node& node);
 
-// An operator counts as replayed if its name, shapes and flags are there, or its translation, or
-// the inner calls that are all its work.
+// An operator counts as replayed if the replay has one with the same name, shapes and flags, or has
+// its translation for another device, or has the inner calls that do all its work.
 ReplayedOperators MatchOperators(const Plan& job, const Plan& replay);
 
 }  // namespace et

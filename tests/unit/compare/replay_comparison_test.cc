@@ -61,7 +61,7 @@ std::string DifferencesOf(const Variation& as) {
   return DifferencesOf(PlanOfVariation({}), PlanOfVariation(as));
 }
 
-// Between what `script` writes for false, the job, and for true.
+// Compares the job, which `script` writes when given false, with the replay, written for true.
 std::string DifferencesIn(const std::function<void(TraceBuilder&, bool)>& script) {
   const auto plan = [&](bool is_replay) {
     TraceBuilder trace;
