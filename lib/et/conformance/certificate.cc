@@ -1,7 +1,6 @@
 #include "et/conformance/certificate.h"
 
 #include <algorithm>
-#include <array>
 
 namespace et {
 namespace {

@@ -48,20 +48,20 @@ struct CheckResult {
   std::string name;
   CheckOutcome outcome = CheckOutcome::kNotRun;
   std::string detail;
-  std::vector<std::string> complaints;  // What keeps it from passing.
-  std::set<int> ranks;                  // Those that the complaints name.
+  std::vector<std::string> complaints;  // Why the check did not pass, one line each.
+  std::set<int> ranks;                  // The ranks that the complaints name.
 };
 
 struct RankCertificate {
   int rank = 0;
   std::string file;
-  Account account;  // As replayed; as planned where nothing ran.
+  Account account;  // From the replay, or from the plan if the rank did not run.
   std::int64_t operators_replayed = 0;
   std::int64_t collectives_replayed = 0;
   std::int64_t collectives_verified = 0;
-  std::vector<NodeId> substituted;
+  std::vector<NodeId> substituted;  // Nodes that got a generated input in place of a computed one.
 
-  // Only where the certificate has `traffic`.
+  // For the charts. Set only if Certificate::traffic is.
   std::int64_t flops = 0;
   std::int64_t bytes_sent = 0;
   std::int64_t peak_bytes = 0;
@@ -79,20 +79,22 @@ struct Certificate {
   std::vector<CheckResult> checks;
   Findings findings;
   std::vector<RankCertificate> ranks;
-  std::vector<std::string> finding_lines;  // The findings as text, the gravest first.
+  std::vector<std::string> finding_lines;  // The findings as text, most severe first.
   std::string reason;                      // The finding that decided the verdict.
   std::string remedy;
   Assumptions assumptions;
   std::optional<TimeComparison> time;
-  std::set<std::string> idle_entries;  // Of an expected-failure list that other jobs share.
-  std::vector<std::string> notices;    // What an upgrade asks of the user. They decide nothing.
+  // Lines of an expected-failure list, shared with other jobs, that match no finding of this job.
+  std::set<std::string> unmatched_entries;
+  std::vector<std::string> notices;  // Advice for the user. It does not affect the verdict.
 
-  std::string baseline;  // Its file, if one was given.
+  std::string baseline;  // The baseline's file; empty if none was given.
   std::optional<Difference> difference;
-  std::optional<Traffic> traffic;  // If the job was profiled and its ranks agree.
+  // `traffic` and `overview` are both set if charts were asked for and the job is runnable.
+  std::optional<Traffic> traffic;
   bool are_timelines_measured = false;
   std::optional<Overview> overview;
-  std::optional<Breakdown> replayed;  // The average rank of the combined replay.
+  std::optional<Breakdown> replayed;  // The timed replay, averaged over ranks.
 };
 
 inline Severity SeverityOf(const Finding& finding, bool is_strict) {

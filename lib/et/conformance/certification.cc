@@ -2,13 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
-#include <optional>
 #include <set>
 #include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
 
 #include "et/base/files.h"
 #include "et/gate/baseline_file.h"
@@ -20,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Its figures would be of a part of the job, and a whole step would then fail the gate.
+// A truncated recording has too little work, so a complete one would look like a regression.
 bool IsCutShort(const Finding& finding) {
   return std::ranges::count(std::array{Rule::kCutOff, Rule::kLimitPassed, Rule::kSalvaged,
                                        Rule::kNotesCutOff, Rule::kNoWholeStep, Rule::kNoOperator},
@@ -58,13 +53,13 @@ fs::path Certification::BaselineOf(const fs::path& given, const fs::path& job) c
 Result<ConformanceOptions> Certification::OptionsFor(const fs::path& job) const {
   if (request_.new_baseline) {
     const fs::path file = BaselineOf(*request_.new_baseline, job);
-    std::error_code ignored;  // The check that follows reports it.
+    std::error_code ignored;  // CheckOutputPath reports a failure.
     if (request_.is_recursive) fs::create_directories(file.parent_path(), ignored);
     if (const Status writable = CheckOutputPath(file); !writable.ok()) return writable.error();
   }
   ConformanceOptions options = request_.options;
   if (const std::optional<fs::path>& given = request_.expected_failures) {
-    std::error_code ignored;  // Reading it reports it.
+    std::error_code ignored;  // ReadExpectedFailures reports a failure.
     const bool has_list_for_each = request_.is_recursive && fs::is_directory(*given, ignored);
     const fs::path file =
         has_list_for_each ? *given / job.lexically_relative(request_.path) / kExpectedFailuresName
@@ -94,10 +89,9 @@ Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
     return UsageError(
         fmt::format("{}. Use --level static, or et_replay -m comm", kWhyChakraHasNoCompute));
   }
-  // What is no job needs no baseline, and no folder for one.
-  if (const auto found = request_.is_recursive && !is_chakra ? FindJob(job) : JobPaths();
-      !found.ok()) {
-    return found.error();
+  // Fail before OptionsFor creates a baseline folder for a folder that holds no valid job.
+  if (request_.is_recursive && !is_chakra) {
+    if (const Result<JobPaths> found = FindJob(job); !found.ok()) return found.error();
   }
   Result<ConformanceOptions> options = OptionsFor(job);
   if (!options.ok()) return options.error();
@@ -115,7 +109,7 @@ Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
 void Certification::AddVanishedJobs(const std::vector<fs::path>& jobs) {
   const fs::path& baselines = *request_.baseline;
   std::set<fs::path> unused;
-  std::error_code ignored;  // Each job says for itself that it has no baseline.
+  std::error_code ignored;  // OpenJob reports a missing baseline.
   for (const fs::path& file : fs::recursive_directory_iterator(
            baselines, fs::directory_options::skip_permission_denied, ignored)) {
     if (file.filename() == kBaselineName) unused.insert(file.lexically_normal());
@@ -145,7 +139,7 @@ Result<Certification> Certification::Open(CertifyRequest request, Replayer& repl
   }
   std::vector<fs::path> jobs =
       request.is_recursive ? FindJobFolders(request.path) : std::vector<fs::path>();
-  // Among execution traces they are exports, and no jobs of their own.
+  // Chakra files count as jobs only if there are no execution traces. Otherwise they are exports.
   if (request.is_recursive && jobs.empty()) jobs = FindChakraFolders(request.path);
   Certification all(std::move(request));
   if (jobs.empty()) {
@@ -159,7 +153,7 @@ Result<Certification> Certification::Open(CertifyRequest request, Replayer& repl
     const Status opened = all.OpenJob(job, replayer);
     if (opened.ok()) continue;
     if (opened.error().fault == Fault::kMachine) return opened.error();
-    // It must not keep the others from their verdicts.
+    // One unreadable job must not stop the others from being certified.
     all.unopened_.push_back(WithOneFinding(job, all.request_.options.level, Verdict::kIncomplete,
                                            Rule::kUnreadJob, opened.error().message));
   }
@@ -178,11 +172,12 @@ Result<std::vector<Certificate>> Certification::Conclude() const {
     certificates.push_back(*std::move(certificate));
   }
   certificates.insert(certificates.end(), unopened_.begin(), unopened_.end());
-  for (const std::string& entry : std::set(certificates.front().idle_entries)) {
-    const auto is_idle = [&](const Certificate& job) {
-      return job.idle_entries.contains(entry) || job.findings.Has(Rule::kStaleExpectation);
+  // An entry of a shared list is stale only if it matches in no job.
+  for (const std::string& entry : std::set(certificates.front().unmatched_entries)) {
+    const auto is_unmatched = [&](const Certificate& job) {
+      return job.unmatched_entries.contains(entry) || job.findings.Has(Rule::kStaleExpectation);
     };
-    if (!std::ranges::all_of(certificates, is_idle)) continue;
+    if (!std::ranges::all_of(certificates, is_unmatched)) continue;
     certificates.push_back(WithOneFinding(
         request_.expected_failures.value_or(""), request_.options.level, Verdict::kRegressed,
         Rule::kStaleExpectation, fmt::format("\"{}\" is expected, but occurs in no job", entry)));
@@ -197,7 +192,7 @@ std::vector<Error> Certification::WriteBaselines(
     const fs::path file = BaselineOf(*request_.new_baseline, sessions_[i].runs().path());
     const std::optional<Baseline> baseline = sessions_[i].runs().CurrentBaseline();
     const Findings& findings = certificates[i].findings;
-    // A job that is merely incomplete or regressed has a sound baseline; a faulty one has not.
+    // An incomplete or regressed job can still serve as a baseline, but a nonconformant one cannot.
     if (!baseline || certificates[i].verdict == Verdict::kNonconformant) {
       errors.push_back(TraceError(
           file.string() + " was not written, since the job's traces are at fault or incomplete"));

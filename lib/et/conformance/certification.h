@@ -12,25 +12,26 @@
 
 namespace et {
 
-// With `is_recursive`, each job's files have these names.
+// The names of each job's baseline and expected-failure list in a recursive run.
 inline constexpr std::string_view kBaselineName = "baseline.json";
 inline constexpr std::string_view kExpectedFailuresName = "expected-failures.txt";
 
 struct CertifyRequest {
   std::filesystem::path path;
   ConformanceOptions options;  // Without its baseline, which is read from the file below.
-  bool is_recursive = false;   // Every job under `path`.
-  // If recursive, these name a folder that is laid out like the jobs.
+  bool is_recursive = false;   // Certify every job under `path`.
+  // Files, or in a recursive run folders with the same subfolders as `path`.
   std::optional<std::filesystem::path> baseline;
   std::optional<std::filesystem::path> new_baseline;
-  // If recursive, a list for all jobs, or a folder that is laid out like them.
+  // In a recursive run, either one list for all jobs or a folder with a list in each subfolder.
   std::optional<std::filesystem::path> expected_failures;
   std::function<ProgressCallback()> make_progress_bar;  // For reading each job.
-  // A program that links Chakra's reader gives its own.
+  // Reads a job. A program that links the Chakra stage passes chakra::AnalyzeAnyJob.
   std::function<Result<Job>(const std::filesystem::path&, const JobOptions&,
                             const ProgressCallback&)>
       analyze = [](const auto&... arguments) { return AnalyzeJob(arguments...); };
-  bool is_level_given = false;  // If not, Chakra files are checked at the one level that they have.
+  // Chakra files can only be checked at level static. Asking for another level is an error.
+  bool is_level_given = false;
 };
 
 // The certification of all the jobs that a request names.
@@ -50,7 +51,7 @@ class Certification {
   // A certificate for each session, and then for each job that could not be opened or is gone.
   Result<std::vector<Certificate>> Conclude() const;
 
-  // Writes the baselines that were asked for, and returns why any could not be.
+  // Writes the requested baselines. Returns an error for each one that was not written.
   std::vector<Error> WriteBaselines(const std::vector<Certificate>& certificates) const;
 
  private:
@@ -67,7 +68,7 @@ class Certification {
   std::vector<Certificate> unopened_;
 };
 
-// The findings of one job. With `stops_early`, the checks after one that fails are left out.
+// Runs the checks of one job. With `stops_early`, it stops after the first check that fails.
 Result<Findings> CheckJob(const std::filesystem::path& path, const ConformanceOptions& options,
                           Replayer& replayer, bool stops_early);
 

@@ -9,8 +9,6 @@
 #include "et/base/text.h"
 #include "et/compare/comparisons.h"
 #include "et/driver/verify_collectives.h"
-#include "et/timing/job_comparison.h"
-#include "et/timing/measurements.h"
 
 namespace et {
 namespace {
@@ -22,19 +20,18 @@ CheckReport NothingToCheck(std::string why) {
   return {.detail = std::move(why), .outcome = CheckOutcome::kNothingToCheck};
 }
 
-// The static rules have all been applied by now; a check shows those of its families.
+// The static rules ran when the job was loaded. A static check only selects the findings whose rule
+// ids start with one of `families`.
 CheckReport StaticFindings(const Runs& runs, std::initializer_list<std::string_view> families) {
-  CheckReport report;
-  for (const Finding& finding : runs.static_findings()) {
+  const auto is_selected = [&](const Finding& finding) {
     const std::string_view id = Describe(finding.rule).id;
-    const std::string_view family =
-        finding.rule == Rule::kDeadlock ? "DEADLOCK" : id.substr(0, id.find('-'));
-    if (IsOneOf(family, families)) report.findings.Add(finding);
-  }
-  return report;
+    return IsOneOf(finding.rule == Rule::kDeadlock ? "DEADLOCK" : id.substr(0, id.find('-')),
+                   families);
+  };
+  return {.findings = runs.static_findings().Where(is_selected)};
 }
 
-// A check of what the files hold says nothing about a part that could not be read.
+// A check of the files' contents cannot pass if part of a file could not be read.
 CheckReport ContentFindings(const Runs& runs, std::initializer_list<std::string_view> families) {
   CheckReport report = StaticFindings(runs, families);
   const bool are_whole = std::ranges::all_of(runs.job().ranks, &RankDigest::is_whole);
@@ -59,11 +56,7 @@ bool HasResults(const JobResult* outcome) {
 
 CheckReport FitsInMemory(Runs& runs) {
   if (!runs.job().is_runnable()) return NotRun();
-  CheckReport report;
-  if (const auto shortage = runs.MemoryShortage(/*recycles=*/true)) {
-    report.findings.Add(*shortage);
-  }
-  return report;
+  return {.findings = runs.MemoryShortage(/*recycles=*/true)};
 }
 
 template <Run kRun>
@@ -91,8 +84,8 @@ CheckReport Replays(Runs& runs) {
 
 CheckReport CollectiveResultsAreRight(Runs& runs) {
   const Job& job = runs.job();
-  if (!job.is_runnable() || !job.match) return NotRun();
-  if (!runs.job().has_collectives()) return NothingToCheck("no collectives");
+  if (!job.is_runnable()) return NotRun();
+  if (!job.has_collectives()) return NothingToCheck("no collectives");
   if (job.is_partial) return NotRun("the peers are emulated");
   CheckReport report;
   for (const Run run : {Run::kComm, Run::kCombined}) {
@@ -100,7 +93,7 @@ CheckReport CollectiveResultsAreRight(Runs& runs) {
     if (!HasResults(outcome)) return report.findings.empty() ? NotRun() : report;
     std::vector<std::int64_t> right =
         VerifyCollectives(job.Comms(), *job.match, outcome->ranks, report.findings);
-    // The worse run counts.
+    // Keep each rank's lower count of the two runs.
     std::ranges::transform(report.verified, right, right.begin(), std::ranges::min);
     report.verified = std::move(right);
   }
@@ -125,11 +118,8 @@ CheckReport CombinedIsTheUnion(Runs& runs) {
 CheckReport RecyclingKeepsResults(Runs& runs) {
   const JobResult* const recycled = runs.Outcome(Run::kCombined);
   if (!Finished(recycled)) return NotRun();
-  CheckReport report;
-  if (const auto shortage = runs.MemoryShortage(/*recycles=*/false)) {
-    report.findings.Add(*shortage);
-    return report;
-  }
+  CheckReport report{.findings = runs.MemoryShortage(/*recycles=*/false)};
+  if (!report.findings.empty()) return report;
   const JobResult* const kept = runs.Outcome(Run::kCombinedKept);
   if (kept == nullptr) return NotRun();
   if (!kept->finished) return {.findings = kept->findings};
@@ -139,7 +129,8 @@ CheckReport RecyclingKeepsResults(Runs& runs) {
                           kept->ranks[i].rank);
   }
   if (!report.findings.Has(Rule::kRecyclingChangesResults)) return report;
-  // Atomic adds and racing writes differ between any two runs, and later operators magnify that.
+  // Atomic adds and racing writes give different results in any two runs. So repeat both runs, and
+  // blame recycling only if each gives the same results again.
   for (const auto& [first, again] :
        {std::pair(recycled, Run::kCombinedAgain), {kept, Run::kCombinedKeptAgain}}) {
     const JobResult* const second = runs.Outcome(again);
@@ -177,7 +168,8 @@ CheckReport InnerCallsMatch(Runs& runs) {
   return report;
 }
 
-// Times differ from run to run, so those of the replay only add to the assumptions.
+// Times vary from run to run, so an operator with an unexpected time is reported as an assumption
+// and never as a finding.
 CheckReport KinetoShowsNoMore(Runs& runs) {
   if (!runs.job().is_runnable()) return NotRun();
   const std::vector<RankDigest>& ranks = runs.job().ranks;
@@ -188,8 +180,9 @@ CheckReport KinetoShowsNoMore(Runs& runs) {
                                    : "the Kineto trace is unreadable or of another recording");
   }
   CheckReport report;
-  for (const RankDigest& rank : ranks)
+  for (const RankDigest& rank : ranks) {
     report.findings.Merge(rank.unreplayed_kernels, rank.comms.rank);
+  }
   if (const JobResult* const timed = runs.Outcome(Run::kTimed); Finished(timed)) {
     for (const SkewedOperator& op : FindSkewedOperators(timed->ranks)) {
       report.assumptions[Assumption::kTimeShare][fmt::format(
@@ -217,7 +210,7 @@ CheckReport TimeIsTheJobs(Runs& runs) {
 CheckReport OtherReplayerRuns(Runs& runs) {
   const Judgement* const judgement = runs.JudgeOtherReplayer();
   if (judgement == nullptr) return NotRun();
-  CheckReport report{judgement->of_the_run,
+  CheckReport report{judgement->failures,
                      judgement->is_of_one_step ? "one of the job's steps" : ""};
   for (const ReplayComparison& rank : judgement->ranks) {
     AddAssumptions(rank.assumptions, report.assumptions);
@@ -240,13 +233,12 @@ CheckReport OtherReplayerMatches(Runs& runs) {
 CheckReport IsTimed(Runs& runs) {
   if (!runs.job().is_runnable()) return NotRun();
   CheckReport report{.findings = runs.MeasureTime()};
-  if (!runs.time()) {
+  if (const std::optional<StepTime>& time = runs.time()) {
+    report.detail = fmt::format("{:.3f} ms, the median of {} launches", time->median_ms(),
+                                time->launches_ms.size());
+  } else {
     report.outcome = CheckOutcome::kNotRun;
-    return report;
   }
-  const StepTime time = runs.time().value_or(StepTime());
-  report.detail = fmt::format("{:.3f} ms, the median of {} launches", time.median_ms(),
-                              time.launches_ms.size());
   return report;
 }
 
@@ -309,13 +301,13 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Replay.TimeIsTheJobs", Level::kReplay, TimeIsTheJobs},
     {"Replay.IsTimed", Level::kReplay, IsTimed,
      [](const ConformanceOptions& options) { return options.is_timed; }},
-    {"Replayer.LeavesTraces", Level::kReplay, OtherReplayerRuns, nullptr, true},
+    {"Replayer.LeavesTraces", Level::kReplay, OtherReplayerRuns},
     {"Replayer.OperatorsMatch", Level::kReplay,
-     OtherReplayerMatches<&ReplayComparison::of_operators>, nullptr, true},
-    {"Replayer.CollectivesMatch", Level::kReplay, OtherReplayerMatches<&ReplayComparison::of_calls>,
-     nullptr, true},
+     OtherReplayerMatches<&ReplayComparison::of_operators>},
+    {"Replayer.CollectivesMatch", Level::kReplay,
+     OtherReplayerMatches<&ReplayComparison::of_calls>},
     {"Replayer.BuffersComeFromCompute", Level::kReplay,
-     OtherReplayerMatches<&ReplayComparison::of_buffers>, nullptr, true},
+     OtherReplayerMatches<&ReplayComparison::of_buffers>},
     {kBaselineCheck, Level::kStatic, NothingRegressed,
      [](const ConformanceOptions& options) { return options.baseline.has_value(); }},
 });

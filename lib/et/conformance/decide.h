@@ -5,7 +5,7 @@
 
 namespace et {
 
-// What the user has said about the job beforehand.
+// The user's options that affect the verdict.
 struct Expectations {
   std::span<const ExpectedFailure> failures;
   bool is_strict = false;
@@ -14,8 +14,8 @@ struct Expectations {
 
 struct Decision {
   Verdict verdict = Verdict::kCertified;
-  std::optional<Finding> finding;  // The one that decided, if a finding did.
-  std::string reason;              // Otherwise, what did.
+  std::optional<Finding> finding;  // The finding that decided the verdict, if any.
+  std::string reason;              // Set if something other than a finding decided it.
   std::string remedy;
 };
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kBlank = " \t\r";
 
+// Removes the text up to and including the first separator, and returns the part before it.
 std::string_view Take(std::string_view& text, std::string_view separators) {
   const std::string_view taken = text.substr(0, text.find_first_of(separators));
   text = Trim(text.substr(std::min(taken.size() + 1, text.size())));
@@ -63,7 +64,7 @@ Findings SeparateExpected(const Findings& findings, std::span<const ExpectedFail
     }
     Finding one = finding;
     one.repeats.clear();
-    // Those that the same entries name stay folded.
+    // Findings::Add folds the repeats that match the same entries back together.
     const auto add = [&](const std::string& message, const Place& place,
                          std::span<const Place> involves, std::int64_t count) {
       one.message = message;

@@ -15,7 +15,7 @@
 namespace et {
 namespace {
 
-// Plain where it can be, so that it also works within the user's own quotes.
+// Quotes `text` only if it needs quoting, so that a plain path also works inside the user's quotes.
 std::string AsShellWord(const std::string& text) {
   const auto is_plain = [](unsigned char each) {
     return std::isalnum(each) != 0 ||
@@ -45,8 +45,8 @@ std::string LastLineOf(std::string_view output) {
   return line.empty() ? "" : fmt::format("; it last printed: {}", line);
 }
 
-// Returns why it failed, or nothing.
-Result<std::string> RunToItsEnd(const std::string& command, std::chrono::milliseconds timeout) {
+// Returns why the command failed, or an empty string if it succeeded.
+Result<std::string> RunShellCommand(const std::string& command, std::chrono::milliseconds timeout) {
   const auto child = Child::Start({"/bin/sh", "-c", command}, ProcessEnvironment(), std::nullopt);
   if (!child.ok()) return child.error();
   const auto deadline = std::chrono::steady_clock::now() + timeout;
@@ -71,13 +71,13 @@ std::map<int, RankPaths> FindRecordings(const std::filesystem::path& out,
   std::map<int, RankPaths> ranks;
   for (const std::filesystem::path& folder : FindJobFolders(out)) {
     const Result<JobPaths> job = ChooseTraces(folder, {.limits = options.limits});
-    for (const RankPaths& rank : job.ok() ? job->ranks : std::vector<RankPaths>()) {
-      ranks.emplace(rank.rank.value_or(0), rank);
-    }
+    if (!job.ok()) continue;
+    for (const RankPaths& rank : job->ranks) ranks.emplace(rank.rank.value_or(0), rank);
   }
   return ranks;
 }
 
+// A replayer may run the whole trace or only its first whole step, so the closer match counts.
 Result<ReplayComparison> CompareRank(const RankPaths& paths, JobOptions options, const Plan& replay,
                                      bool& is_of_one_step) {
   AssumedCatalog catalog;
@@ -89,8 +89,9 @@ Result<ReplayComparison> CompareRank(const RankPaths& paths, JobOptions options,
   const Result<Plan> step = BuildPlan(job->plan.program, options.plan, catalog);
   if (!step.ok()) return whole;
   const ReplayComparison one = CompareReplay(*step, replay);
-  is_of_one_step = is_of_one_step || one.differences < whole.differences;
-  return one.differences < whole.differences ? one : whole;
+  if (one.differences >= whole.differences) return whole;
+  is_of_one_step = true;
+  return one;
 }
 
 }  // namespace
@@ -103,18 +104,18 @@ Result<Judgement> JudgeReplayer(const std::string& command, const std::filesyste
   const std::filesystem::path out = scratch->path() / "out";
   std::filesystem::create_directory(out);
   std::filesystem::path trace = std::filesystem::absolute(path);
-  // A link stands for a path that the shell could misread, in or out of quotes.
+  // {trace} may be inside the user's quotes, so a path that needs quoting is replaced by a symlink.
   if (AsShellWord(trace) != trace) {
     const std::filesystem::path link = scratch->path() / "trace";
     std::filesystem::create_symlink(std::exchange(trace, link), link);
   }
-  const Result<std::string> failure = RunToItsEnd(FillIn(command, trace, out), timeout);
+  const Result<std::string> failure = RunShellCommand(FillIn(command, trace, out), timeout);
   if (!failure.ok()) return failure.error();
   Judgement judgement;
   const auto fail = [&](std::optional<int> rank, const std::string& what) {
-    judgement.of_the_run.Add({.rule = Rule::kReplayerFailed,
-                              .place = {.rank = rank},
-                              .message = "the replayer " + what});
+    judgement.failures.Add({.rule = Rule::kReplayerFailed,
+                            .place = {.rank = rank},
+                            .message = "the replayer " + what});
     judgement.ranks.clear();
     return judgement;
   };

@@ -10,14 +10,15 @@
 
 namespace et {
 
+// The result of checking a third-party replayer.
 struct Judgement {
-  Findings of_the_run;                  // If there is any, nothing was compared.
-  std::vector<ReplayComparison> ranks;  // Parallel to the job's.
-  bool is_of_one_step = false;          // Of several in the job.
+  Findings failures;  // The command failed or left no usable trace. `ranks` is then empty.
+  std::vector<ReplayComparison> ranks;  // Parallel to Job::ranks.
+  bool is_of_one_step = false;          // The replayer ran only one of the job's profiler steps.
 };
 
-// Runs `command` in a shell, with `path` for {trace} and a new folder for {out}, and holds the
-// traces that it leaves there against those of the runnable `job`.
+// Runs `command` in a shell, with `path` for {trace} and a new folder for {out}, and compares the
+// traces that it writes there with those of `job`, which must be runnable.
 Result<Judgement> JudgeReplayer(const std::string& command, const std::filesystem::path& path,
                                 const Job& job, const JobOptions& options,
                                 std::chrono::milliseconds timeout);

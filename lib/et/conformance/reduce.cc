@@ -8,7 +8,6 @@
 #include <tuple>
 #include <utility>
 
-#include "et/base/byte_source.h"
 #include "et/base/files.h"
 #include "et/conformance/split_trace.h"
 #include "et/ops/labels.h"
@@ -24,28 +23,14 @@ struct File {
   std::string name;
   SplitTrace trace;
   std::vector<std::vector<std::size_t>> children;
-  std::vector<bool> is_pinned;     // The root, group tables, and what the finding names.
-  std::vector<bool> holds_pinned;  // Those and their ancestors.
+  std::vector<bool> is_pinned;     // Never removed: the root, group tables, the finding's nodes.
+  std::vector<bool> holds_pinned;  // The pinned nodes and their ancestors.
 };
 
 using Kept = std::vector<std::vector<bool>>;                    // By file and node.
-using Unit = std::vector<std::pair<std::size_t, std::size_t>>;  // Nodes that go or stay together.
+using Unit = std::vector<std::pair<std::size_t, std::size_t>>;  // (file, node), removed together.
 
-Result<std::string> ReadUnzipped(const fs::path& file, std::int64_t& room) {
-  auto source = OpenFile(file);
-  if (!source.ok()) return source.error();
-  std::string text;
-  for (std::string block(std::size_t{1} << 20U, '\0'); room > 0;) {
-    const Result<std::size_t> count = (*source)->Read(block);
-    if (!count.ok()) return count.error();
-    text.append(block, 0, *count);
-    room -= static_cast<std::int64_t>(*count);
-    if (*count < block.size()) return text;
-  }
-  return UsageError("the job is larger than 4 GiB unzipped, which is too much to reduce");
-}
-
-bool Names(const Finding& finding, const RankPaths& file, bool is_alone, NodeId node) {
+bool FindingIsAt(const Finding& finding, const RankPaths& file, bool is_alone, NodeId node) {
   const auto is_here = [&](const Place& place) {
     return place.node == node && (is_alone || place.rank == file.rank);
   };
@@ -54,11 +39,15 @@ bool Names(const Finding& finding, const RankPaths& file, bool is_alone, NodeId 
 
 Result<std::vector<File>> LoadFiles(const JobPaths& job, const Finding& finding) {
   std::vector<File> files;
-  std::int64_t room = std::int64_t{4} << 30;
+  std::size_t bytes_left = std::size_t{4} << 30U;
   for (const RankPaths& paths : job.ranks) {
-    Result<std::string> text = ReadUnzipped(paths.trace, room);
+    Result<std::string> text = ReadStart(paths.trace, bytes_left);
     if (!text.ok()) return text.error();
-    // Reduced files are plain text, unless that name is taken too.
+    bytes_left -= text->size();
+    if (bytes_left == 0) {
+      return UsageError("the job is larger than 4 GiB unzipped, which is too much to reduce");
+    }
+    // The output is not gzipped, so drop ".gz" unless another rank's file has the resulting name.
     fs::path name = paths.trace.filename();
     const fs::path plain = fs::path(paths.trace).replace_extension();
     if (name.extension() == ".gz" && std::ranges::count(job.ranks, plain, &RankPaths::trace) == 0) {
@@ -72,7 +61,7 @@ Result<std::vector<File>> LoadFiles(const JobPaths& job, const Finding& finding)
       const SplitTrace::Node& node = nodes[index];
       if (node.parent) file.children[*node.parent].push_back(index);
       if (node.name.ends_with("|process]") || node.name == kGroupTableLabel ||
-          (node.id && Names(finding, paths, job.ranks.size() == 1, *node.id))) {
+          (node.id && FindingIsAt(finding, paths, job.ranks.size() == 1, *node.id))) {
         file.is_pinned[index] = file.holds_pinned[index] = true;
         for (const std::size_t above : file.trace.Ancestors(index)) {
           file.holds_pinned[above] = true;
@@ -97,8 +86,8 @@ Result<Finding> ChooseFinding(const Findings& findings, const ReduceOptions& opt
       "warning");
 }
 
-// Delta debugging: tries to drop ever smaller runs of units, and keeps each drop that leaves the
-// finding standing.
+// Delta debugging: tries to remove ever shorter runs of units, and keeps each removal after which
+// the finding still occurs.
 class Reducer {
  public:
   Reducer(std::vector<File> files, Findings original, Finding finding, fs::path folder,
@@ -114,11 +103,11 @@ class Reducer {
   }
 
   Result<Reduced> Run() && {
-    // Most findings need no more than the nodes they name, and one trial tells.
+    // Most findings need only the pinned nodes, so try those before the whole job.
     Kept named;
     for (const File& file : files_) named.push_back(file.holds_pinned);
-    const auto starts = [&] { return Try(named) || Try(kept_); };
-    if (!starts() && !(CopyResources() && starts())) {
+    const auto recurs = [&] { return Try(named) || Try(kept_); };
+    if (!recurs() && !(CopyResources() && recurs())) {
       return error_.value_or(TraceError(fmt::format("{} does not recur in a copy of the job",
                                                     Describe(result_.finding.rule).id)));
     }
@@ -139,14 +128,15 @@ class Reducer {
 
  private:
   enum class Pass : std::uint8_t {
-    kAcrossRanks,  // The n-th node of a name on every rank, as ranks must lose a collective alike.
+    // Removes the n-th node of a name from all ranks at once, so that collectives still match.
+    kAcrossRanks,
     kSubtrees,
-    kSingleNodes,  // The children move up.
+    kSingleNodes,  // The children of a removed node move to its parent.
   };
 
   bool CanGoOn() const { return !error_ && result_.trials < options_.max_trials; }
 
-  // In the order the nodes began, so that a run of them holds whole subtrees.
+  // Sorted by id, which is the order of starting, so that consecutive nodes form whole subtrees.
   std::vector<std::size_t> Removable(std::size_t file, Pass pass) const {
     const std::vector<SplitTrace::Node>& nodes = files_[file].trace.nodes();
     std::vector<std::size_t> indices;
@@ -223,7 +213,7 @@ class Reducer {
     const Result<Findings> findings =
         options_.findings_of(is_folder_ ? folder_ : folder_ / files_.front().name);
     if (!findings.ok()) {
-      // Any other fault is that of a job cut down too far.
+      // Other errors only mean that this candidate has lost too much.
       if (findings.error().fault == Fault::kMachine) error_ = findings.error();
       return false;
     }
@@ -240,13 +230,13 @@ class Reducer {
     return true;
   }
 
-  // Saved data and notes can be large, so they come along only if the finding needs them.
+  // Saved data and notes can be large, so they are copied only if the finding needs them.
   bool CopyResources() {
     bool has_any = false;
     for (const File& file : files_) {
       if (const std::optional<fs::path>& notes = file.paths.notes;
           notes && StaysInItsFolder(*notes)) {
-        std::error_code ignored;  // The finding then does not recur.
+        std::error_code ignored;  // Run reports it if the finding does not recur.
         has_any = fs::copy_file(*notes, folder_ / notes->filename(), ignored) || has_any;
       }
       const std::optional<fs::path>& resources = file.paths.resources;
@@ -254,7 +244,7 @@ class Reducer {
       const fs::path copy = folder_ / resources->filename();
       std::error_code error;
       fs::create_directory(copy, error);
-      // The result is sent to others, so a link must not draw the user's own files into it.
+      // The result is sent to others, so skip symlinks that lead out of the folder.
       for (const fs::path& entry : fs::directory_iterator(*resources, error)) {
         if (error || !FindFileInside(*resources, entry.string())) continue;
         fs::copy_file(entry, copy / entry.filename(), error);
@@ -274,7 +264,7 @@ class Reducer {
   const ReduceOptions& options_;
   Reduced result_;
   Kept kept_;
-  std::vector<std::optional<std::vector<bool>>> written_;
+  std::vector<std::optional<std::vector<bool>>> written_;  // The nodes that each file on disk has.
   std::optional<Error> error_;
 };
 

@@ -13,9 +13,9 @@
 namespace et {
 
 struct ReduceOptions {
-  std::optional<Rule> rule;  // Of the finding to keep; by default the gravest above a warning.
+  std::optional<Rule> rule;  // The finding to keep; by default the most severe non-warning.
   int max_trials = 2000;
-  // The findings of the job at a path: the original first, then each smaller one that is tried.
+  // Checks the job at a path. It is called for the original, and then for each smaller candidate.
   std::function<Result<Findings>(const std::filesystem::path&)> findings_of;
 };
 

@@ -11,10 +11,11 @@ Runs::Runs(std::filesystem::path path, Job job, ConformanceOptions options, Repl
       job_(std::move(job)),
       options_(std::move(options)),
       replayer_(replayer) {
-  // A run reports the missing work itself, since it knows which libraries loaded.
-  const bool will_run = job_.is_runnable() &&
-                        (options_.level == Level::kProbe || !options_.other_replayer.empty() ||
-                         (options_.level == Level::kReplay && !MemoryShortage(/*recycles=*/true)));
+  // A replay reports hidden work more precisely, because it knows which libraries were loaded.
+  const bool will_run =
+      job_.is_runnable() &&
+      (options_.level == Level::kProbe || !options_.other_replayer.empty() ||
+       (options_.level == Level::kReplay && MemoryShortage(/*recycles=*/true).empty()));
   const auto stays = [&](const Finding& finding) {
     const auto has_it = [&](const RankDigest& rank) {
       return rank.comms.rank == finding.place.rank &&
@@ -30,25 +31,28 @@ Runs::Runs(std::filesystem::path path, Job job, ConformanceOptions options, Repl
 }
 
 template <typename T>
-std::optional<T> Runs::Keep(Result<T> result) {
+std::optional<T> Runs::ValueOrFail(Result<T> result) {
   if (result.ok()) return *std::move(result);
   error_ = result.error();
   return std::nullopt;
 }
 
-std::optional<Finding> Runs::MemoryShortage(bool recycles) const {
+Findings Runs::MemoryShortage(bool recycles) const {
   std::vector<Cost> costs;
   for (const RankDigest& rank : job_.ranks) {
     costs.push_back(rank.cost);
     if (recycles) costs.back().peak_bytes = rank.cost.recycled_peak_bytes;
   }
-  std::optional<Finding> shortage = CheckMemory(costs, options_.available_memory);
+  Findings findings;
+  const std::optional<Finding> shortage = CheckMemory(costs, options_.available_memory);
   const auto processes = static_cast<int>(costs.size());
-  if (shortage && !UsesHostMemory(replayer_, options_.replay.device, processes)) shortage.reset();
-  return shortage;
+  if (shortage && UsesHostMemory(replayer_, options_.replay.device, processes)) {
+    findings.Add(*shortage);
+  }
+  return findings;
 }
 
-// What crashed or stalled once would only do so again.
+// After one replay has crashed or hung, no other is started, since it would fail in the same way.
 bool Runs::CanRun() const {
   const auto broke = [](const auto& entry) { return entry.second && !entry.second->finished; };
   return !error_ && job_.is_runnable() && !job_.findings.Has(Rule::kRecordedWithoutData) &&
@@ -69,7 +73,7 @@ Result<JobResult> Runs::Start(Run run) {
                                      : run == Run::kComm ? Mode::kComm
                                                          : Mode::kFull);
   request.job.plan.recycle_storages =
-      run == Run::kTimed ? MemoryShortage(/*recycles=*/false).has_value()
+      run == Run::kTimed ? !MemoryShortage(/*recycles=*/false).empty()
                          : run != Run::kCombinedKept && run != Run::kCombinedKeptAgain;
   request.warmup_iterations = run == Run::kTimed ? 1 : 0;
   request.iterations = 1;
@@ -87,46 +91,43 @@ Result<JobResult> Runs::Start(Run run) {
 }
 
 const JobResult* Runs::Outcome(Run run) {
-  // Without collectives the two modes have one plan.
+  // Without collectives, the compute-only plan is the same as the combined one.
   if (run == Run::kCompute && !job_.has_collectives()) run = Run::kCombined;
   if (outcomes_.try_emplace(run).second && CanRun() &&
-      (run == Run::kProbe || !MemoryShortage(/*recycles=*/true))) {
-    outcomes_[run] = Keep(Start(run));
+      (run == Run::kProbe || MemoryShortage(/*recycles=*/true).empty())) {
+    outcomes_[run] = ValueOrFail(Start(run));
   }
   return Made(run);
 }
 
 const JobResult* Runs::Made(Run run) const {
   const auto found = outcomes_.find(run);
-  if (found == outcomes_.end()) return nullptr;
-  const std::optional<JobResult>& outcome = found->second;
-  return outcome ? &*outcome : nullptr;
+  return found != outcomes_.end() && found->second ? &*found->second : nullptr;
 }
 
 const Judgement* Runs::JudgeOtherReplayer() {
   if (!judgement_ && CanRun()) {
-    judgement_ = Keep(JudgeReplayer(options_.other_replayer, path_, job_, options_.replay.job,
-                                    options_.replay.timeout));
+    judgement_ = ValueOrFail(JudgeReplayer(options_.other_replayer, path_, job_,
+                                           options_.replay.job, options_.replay.timeout));
   }
   return judgement_ ? &*judgement_ : nullptr;
 }
 
-// Passes of one process share its luck with memory and cores, so only launches show the noise.
+// All passes in one process have the same memory layout and cores, so the real noise shows only
+// between separate launches.
 const Findings& Runs::MeasureTime() {
   constexpr int kLaunches = 7;
   if (timing_findings_) return *timing_findings_;
   Findings& findings = timing_findings_.emplace();
   if (!CanRun()) return findings;
-  if (const auto shortage = MemoryShortage(/*recycles=*/false)) {
-    findings.Add(*shortage);
-    return findings;
-  }
+  findings = MemoryShortage(/*recycles=*/false);
+  if (!findings.empty()) return findings;
   ReplayRequest request = RequestFor(Mode::kFull);
   request.warmup_iterations = 2;
   request.iterations = 5;
   StepTime time;
   for (int launch = 0; launch < kLaunches; ++launch) {
-    const std::optional<JobResult> outcome = Keep(replayer_.Run(job_, request));
+    const std::optional<JobResult> outcome = ValueOrFail(replayer_.Run(job_, request));
     if (!outcome) return findings;
     if (!outcome->finished) return findings = outcome->findings;
     time.device = outcome->ranks.front().setup.device;

@@ -13,12 +13,11 @@ enum class Run : std::uint8_t {
   kCombined,
   kCombinedKept,  // Without recycling storages.
   kTimed,
-  kCombinedAgain,
+  kCombinedAgain,  // The last two are repeats, to tell whether results are deterministic.
   kCombinedKeptAgain
 };
 
-// The replays of one job that its checks draw on. Each is made when it is first asked for, and
-// never twice.
+// The replays of one job that its checks share. Each runs on first use, and its result is cached.
 class Runs {
  public:
   // `replayer` must outlive this.
@@ -26,26 +25,27 @@ class Runs {
 
   const std::filesystem::path& path() const { return path_; }
   const Job& job() const { return job_; }
-  // The job's findings, less those that a run at this level reports itself.
+  // The job's findings, except those that a replay at this level will report again.
   const Findings& static_findings() const { return findings_; }
   const ConformanceOptions& options() const { return options_; }
   // A fault of the machine or the request, after which there is no verdict.
   const std::optional<Error>& error() const { return error_; }
   void Fail(Error error) { error_ = std::move(error); }
 
-  std::optional<Finding> MemoryShortage(bool recycles) const;
+  // One finding if the replay does not fit in host memory, otherwise none.
+  Findings MemoryShortage(bool recycles) const;
 
-  // Both are null if the run cannot be made, or came to an error.
+  // Both return null if the replay cannot be started or sets error().
   const JobResult* Outcome(Run run);
   const Judgement* JudgeOtherReplayer();
-  // Sets time(), or returns the findings that stood in the way.
+  // Sets time(), or returns the findings that prevented the measurement.
   const Findings& MeasureTime();
 
-  // These start nothing.
+  // These only return cached results, and never start a replay.
   const JobResult* Made(Run run) const;
   const std::optional<Judgement>& judgement() const { return judgement_; }
   const std::optional<StepTime>& time() const { return time_; }
-  // Empty if the job cannot run, or was loaded without its work.
+  // Empty if the job cannot run, or was loaded without JobOptions::describes_work.
   std::optional<Baseline> CurrentBaseline() const;
 
  private:
@@ -53,7 +53,7 @@ class Runs {
   ReplayRequest RequestFor(Mode mode) const;
   Result<JobResult> Start(Run run);
   template <typename T>
-  std::optional<T> Keep(Result<T> result);
+  std::optional<T> ValueOrFail(Result<T> result);
 
   std::filesystem::path path_;
   Job job_;

@@ -13,7 +13,7 @@ void AddStaleExpectations(const Runs& runs, Certificate& certificate) {
   // An entry may be about a check that did not get to run.
   if (!runs.job().is_runnable() && options.level != Level::kStatic) return;
   for (const ExpectedFailure& entry : options.expected_failures) {
-    // So that one list serves this level and the others.
+    // Skip the rules that this level may not report, so that one list serves all levels.
     if (options.level == Level::kStatic
             ? Describe(entry.rule).id.starts_with("REPLAY-")
             : entry.rule == Rule::kHiddenWork || entry.rule == Rule::kUnaccountedTime) {
@@ -24,7 +24,7 @@ void AddStaleExpectations(const Runs& runs, Certificate& certificate) {
       continue;
     }
     if (options.shares_expected_failures) {
-      certificate.idle_entries.insert(entry.line);
+      certificate.unmatched_entries.insert(entry.line);
       continue;
     }
     certificate.findings.Add(Rule::kStaleExpectation, std::nullopt,
@@ -48,8 +48,9 @@ void AddRanks(const Runs& runs, Certificate& certificate) {
       rank.operators_replayed = compared.account.operators.total() - compared.operators_missed;
       rank.collectives_replayed = compared.account.collectives.total() - compared.calls_missed;
     }
-    if (outcome == nullptr || outcome->ranks.size() != count || !outcome->ranks[i].finished)
+    if (outcome == nullptr || outcome->ranks.size() != count || !outcome->ranks[i].finished) {
       continue;
+    }
     rank.account = outcome->ranks[i].account;
     rank.operators_replayed = rank.account.operators.replayed();
     rank.collectives_replayed = rank.account.collectives.replayed();
@@ -63,7 +64,7 @@ void AddCharts(const Runs& runs, const Estimate& estimate, Certificate& certific
   const Traffic& traffic = certificate.traffic.emplace(MeasureTraffic(job));
   const JobResult* const combined = runs.Made(Run::kCombined);
   const auto replayed = combined != nullptr ? combined->ranks : std::span<const RankResult>();
-  // One chart has one clock, so an estimate is never drawn beside a measurement.
+  // Measured and estimated times are not comparable, so all ranks use the same kind.
   certificate.are_timelines_measured = replayed.size() == job.ranks.size() &&
                                        std::ranges::none_of(replayed, [](const RankResult& rank) {
                                          return rank.times.timeline.empty();
@@ -77,7 +78,7 @@ void AddCharts(const Runs& runs, const Estimate& estimate, Certificate& certific
                                                        : estimate.ranks[i].timeline;
     rank.live_bytes = job.ranks[i].live_bytes;
   }
-  // Only this run has no checks among its operators.
+  // The other runs verify results between operators, which distorts their times.
   const JobResult* const timed = runs.Made(Run::kTimed);
   if (timed == nullptr || !timed->finished) return;
   Breakdown& average = certificate.replayed.emplace();
@@ -127,10 +128,8 @@ std::vector<std::string> Session::CheckNames() const {
   for (const Check& check : AllChecks()) {
     if (check.is_asked_for != nullptr && !check.is_asked_for(options)) continue;
     const bool is_of_the_level = check.level == options.level &&
-                                 check.is_of_other_replayer != options.other_replayer.empty();
-    if (check.level == Level::kStatic || is_of_the_level) {
-      names.emplace_back(check.name);
-    }
+                                 check.is_of_other_replayer() != options.other_replayer.empty();
+    if (check.level == Level::kStatic || is_of_the_level) names.emplace_back(check.name);
   }
   return names;
 }
@@ -140,11 +139,11 @@ CheckResult Session::RunCheck(const std::string& name) {
   const ConformanceOptions& options = runs_.options();
   const CheckReport report = check.run(runs_);
   CheckResult result{.name = name, .detail = report.detail, .complaints = report.complaints};
-  Findings standing;
+  Findings unexpected;
   Severity worst = Severity::kWarning;
   bool has_known_failure = false;
   for (const Finding& finding : SeparateExpected(report.findings, options.expected_failures)) {
-    // Every mode meets the same operators, and each fault is counted once.
+    // Several replay modes can report the same fault, which must be counted only once.
     const bool is_repeat = std::ranges::any_of(replay_findings_, [&](const Finding& other) {
       return other.rule == finding.rule && other.place.rank == finding.place.rank &&
              other.subject == finding.subject && other.naming_entries == finding.naming_entries;
@@ -157,12 +156,12 @@ CheckResult Session::RunCheck(const std::string& name) {
       continue;
     }
     worst = std::max(worst, severity);
-    standing.Add(finding);
+    unexpected.Add(finding);
     for (const Place& place : finding.place.rank ? std::vector{finding.place} : finding.involves) {
       if (place.rank) result.ranks.insert(*place.rank);
     }
   }
-  std::ranges::move(FindingLines(standing, &runs_.job()), std::back_inserter(result.complaints));
+  std::ranges::move(FindingLines(unexpected, &runs_.job()), std::back_inserter(result.complaints));
   result.outcome = has_known_failure ? CheckOutcome::kKnownFailure
                                      : report.outcome.value_or(CheckOutcome::kPassed);
   if (worst != Severity::kWarning) {
@@ -184,7 +183,7 @@ Result<Certificate> Session::Conclude() const {
                           .assumptions = job.is_runnable() ? StaticAssumptions(job) : Assumptions(),
                           .baseline = options.baseline_file};
   if (options.level != Level::kStatic) {
-    // Only the ranks know which libraries loaded, and so which code ran.
+    // The ranks report these two themselves, because they know which libraries were loaded.
     certificate.assumptions.erase(Assumption::kEquivalent);
     certificate.assumptions.erase(Assumption::kInductorKernels);
   }

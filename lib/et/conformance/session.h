@@ -22,7 +22,7 @@ class Session {
  private:
   Runs runs_;
   std::optional<Estimate> estimate_;                                   // For the charts.
-  std::map<std::string, std::pair<CheckReport, CheckResult>> checks_;  // Those that have run.
+  std::map<std::string, std::pair<CheckReport, CheckResult>> checks_;  // Checks that have run.
   Findings replay_findings_;
 };
 

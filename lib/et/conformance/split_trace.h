@@ -10,17 +10,17 @@
 
 namespace et {
 
-// A trace's text, cut into nodes. Writing a parsed Trace would mend the very faults that a
-// reduction must keep, so nodes are copied byte for byte, broken ones too.
+// A trace's text, split into nodes. Parsing and rewriting a Trace would repair the faults that a
+// reduction must keep, so nodes are copied byte for byte, even broken ones.
 class SplitTrace {
  public:
   struct Node {
-    std::size_t begin = 0;  // With the white space before it.
+    std::size_t begin = 0;  // Offset in the text, including leading white space.
     std::size_t end = 0;
     std::optional<NodeId> id;
     std::string name;
-    std::optional<std::size_t> parent;  // Into nodes(), as recorded.
-    std::size_t parent_digits = 0;      // Where the parent's id stands in the text.
+    std::optional<std::size_t> parent;  // The recorded parent's index in nodes().
+    std::size_t parent_digits = 0;      // Offset of the parent's id in the text; 0 if none.
   };
 
   explicit SplitTrace(std::string text);
@@ -30,7 +30,7 @@ class SplitTrace {
   // The nearest first. A cycle ends the list.
   std::vector<std::size_t> Ancestors(std::size_t node) const;
 
-  // The file with only the nodes marked. One that loses its parent gets the nearest ancestor left.
+  // The text with only the kept nodes. A node whose parent is gone gets its nearest kept ancestor.
   std::string Write(const std::vector<bool>& is_kept) const;
 
  private:
