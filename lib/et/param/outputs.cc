@@ -5,15 +5,14 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "et/base/files.h"
 #include "et/driver/replay_job.h"
 #include "et/param/param_report.h"
 #include "et/param/replay_config.h"
 #include "et/paths/content.h"
+#include "et/report/json_report.h"
 #include "et/report/measurement_report.h"
 #include "et/report/text_report.h"
 
@@ -73,12 +72,11 @@ Status WriteOutputs(const ReplayCommand& command, const std::vector<RankResult>&
       continue;
     }
     const fs::path folder = *report.folder / "replayed_trace";
-    Status written = MakeWritableFolder(folder);
-    if (written.ok()) {
-      written = WriteAtomically(folder / fmt::format("replayedCommsPerf.rank-{}.json", rank.rank),
-                                ReplayedCommsJson(rank));
+    if (Status made = MakeWritableFolder(folder); !made.ok()) return made;
+    const fs::path file = folder / fmt::format("replayedCommsPerf.rank-{}.json", rank.rank);
+    if (Status written = WriteAtomically(file, ReplayedCommsJson(rank)); !written.ok()) {
+      return written;
     }
-    if (!written.ok()) return written;
   }
   return Ok();
 }

@@ -4,10 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <ranges>
 
 #include "et/base/text.h"
 
@@ -28,15 +25,14 @@ std::string TimeText(const TimeComparison& time) {
   std::string text;
   if (time.unrecorded_step_ms > 0) {
     text += "  the step, against one that was not recorded: " +
-            ratio(time.replayed_step_ms, time.unrecorded_step_ms.value_or(0)) + "\n";
+            ratio(time.replayed_step_ms, *time.unrecorded_step_ms) + "\n";
   }
   if (time.recorded_ms > 0) {
     text += "  all operators: " + ratio(time.replayed_ms, time.recorded_ms) + "\n";
   }
   for (const OperatorTime& op : time.worst) {
     if (op.original_ms > 0) {
-      text += fmt::format("  {}: {}\n", Printable(op.name),
-                          ratio(op.total_ms, op.original_ms.value_or(0)));
+      text += fmt::format("  {}: {}\n", Printable(op.name), ratio(op.total_ms, *op.original_ms));
     }
   }
   return text.empty() ? "" : "Replayed over recorded time:\n" + text + "\n";
@@ -59,14 +55,15 @@ std::string AssumptionsText(const Assumptions& assumptions) {
 }
 
 std::string TotalsText(const Certificate& certificate) {
-  Account all;
+  std::int64_t all_operators = 0;
+  std::int64_t all_collectives = 0;
   std::int64_t operators = 0;
   std::int64_t collectives = 0;
   std::int64_t verified = 0;
   std::int64_t substituted = 0;
   for (const RankCertificate& rank : certificate.ranks) {
-    all.operators[NodeClass::kRun] += rank.account.operators.total();
-    all.collectives[NodeClass::kRun] += rank.account.collectives.total();
+    all_operators += rank.account.operators.total();
+    all_collectives += rank.account.collectives.total();
     operators += rank.operators_replayed;
     collectives += rank.collectives_replayed;
     verified += rank.collectives_verified;
@@ -74,20 +71,19 @@ std::string TotalsText(const Certificate& certificate) {
   }
   const std::string job = Counted(certificate.world_size, "rank");
   if (certificate.level == Level::kStatic) {
-    return fmt::format("{}, {} and {}; nothing was run", job,
-                       Counted(all.operators.total(), "operator"),
-                       Counted(all.collectives.total(), "collective"));
+    return fmt::format("{}, {} and {}; nothing was run", job, Counted(all_operators, "operator"),
+                       Counted(all_collectives, "collective"));
   }
   if (certificate.level == Level::kProbe) {
     return fmt::format("{}, {} ran once each", job, Counted(operators, "distinct operator"));
   }
   return fmt::format(
       "{}; {} of {} operators replayed{}; {} of {} collectives replayed, {} verified", job,
-      operators, all.operators.total(),
+      operators, all_operators,
       substituted > 0
           ? fmt::format(" ({} with a generated input in place of a computed one)", substituted)
           : "",
-      collectives, all.collectives.total(), verified);
+      collectives, all_collectives, verified);
 }
 
 std::string_view Mark(CheckOutcome outcome) {
@@ -122,9 +118,7 @@ std::string SummaryText(const Certificate& certificate) {
   constexpr std::size_t kShown = 30;
   std::string text = "\n";
   const std::vector<std::string>& lines = certificate.finding_lines;
-  for (std::size_t i = 0; i < std::min(lines.size(), kShown); ++i) {
-    text += Printable(lines[i]) + "\n";
-  }
+  for (const std::string& line : lines | std::views::take(kShown)) text += Printable(line) + "\n";
   if (lines.size() > kShown) {
     text += fmt::format("... and {} more; --json lists them all\n", lines.size() - kShown);
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "et/base/text.h"
 #include "et/report/certificate_text.h"
@@ -33,7 +34,7 @@ std::string TestCase(const std::string& job, const CheckResult& check) {
                      element, ToString(check.outcome), why.empty() ? "" : ": ", ForXml(why), body);
 }
 
-// GitHub drops a summary above 1 MiB, and a step's annotations past the tenth of a kind.
+// GitHub drops a summary above 1 MiB, and shows at most 10 annotations of each kind for a step.
 constexpr std::size_t kLongestSummary = 1000 * std::size_t{1024};
 constexpr std::size_t kMostAnnotations = 10;
 constexpr std::size_t kMostRows = 25;
@@ -50,7 +51,7 @@ std::string More(std::size_t count) {
 std::string ChangeTable(std::span<const Change> changes) {
   if (changes.empty()) return "";
   std::string text = "\n| | What | Baseline | Now | |\n| --- | --- | --- | --- | --- |\n";
-  for (const Change& change : changes.first(std::min(changes.size(), kMostRows))) {
+  for (const Change& change : changes | std::views::take(kMostRows)) {
     text +=
         fmt::format("| {0}{1}{0} | {2} | {3} | {4} | {5} |\n",
                     change.effect == Change::Effect::kWorse ? "**" : "", ToString(change.effect),
@@ -90,7 +91,7 @@ std::string JobMarkdown(const Certificate& certificate) {
   }
   if (const std::vector<std::string>& lines = certificate.finding_lines; !lines.empty()) {
     std::string list = "\n";
-    for (const std::string& line : std::span(lines).first(std::min(lines.size(), kMostRows))) {
+    for (const std::string& line : lines | std::views::take(kMostRows)) {
       list += "- " + Code(line) + "\n";
     }
     text += Fold(Counted(std::ssize(lines), "finding"), list + More(lines.size()));

@@ -5,7 +5,7 @@
 
 #include "et/conformance/certificate.h"
 
-// What a CI system shows of one or more jobs.
+// Reports on one or more jobs in the formats that CI systems display.
 namespace et {
 
 // A suite for each job, with a case for each check and one for the verdict.

@@ -3,15 +3,14 @@
 #include <string>
 
 #include "et/plan/plan.h"
-#include "et/trace/trace.h"
 
 namespace et {
 
-// Every node, indented as it really nested.
+// Every node, indented by its depth in the call tree.
 std::string NodesText(const Program& program);
 
-// The steps in order. A value is written %3, and is declared with its storage, as in
-// %3=float32[4]@2, where a step returns it or it has to be supplied.
+// The plan's steps in order. A value is written as %3. Its first mention also gives its type and
+// storage, as in %3=float32[4]@2.
 std::string PlanText(const Plan& plan);
 
 }  // namespace et

@@ -6,10 +6,10 @@
 
 #include "et/conformance/certificate.h"
 
-// Inline SVG, styled by the page's own sheet.
+// Charts as inline SVG. Their CSS classes are defined in html_report.cc.
 namespace et {
 
-// Ranks that the page shows as one. Charts draw the first.
+// Similar ranks that share one row or column of the page. Charts draw the first of them.
 struct RankGroup {
   std::vector<const RankCertificate*> ranks;
   std::string name;  // "ranks 0-7".

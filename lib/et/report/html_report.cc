@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 #include <tuple>
 
@@ -12,7 +13,7 @@
 #include "et/report/certificate_text.h"
 #include "et/report/escape.h"
 #include "et/report/html_charts.h"
-#include "et/report/overview_tables.h"
+#include "et/report/overview_text.h"
 
 namespace et {
 namespace {
@@ -89,8 +90,8 @@ std::string LeftOut(std::size_t count) {
                      count - kMostListed);
 }
 
-// Ranks are alike if their nodes fared alike and the same checks name them. Those that a check
-// names come first, so that they are the last to be left out.
+// In a large job, ranks share a group if they have the same node counts and the same checks report
+// them. If there are too many groups, those that a check reports are kept first.
 std::vector<RankGroup> GroupRanks(const Certificate& certificate) {
   using Likeness = std::tuple<decltype(ClassCounts::counts), std::int64_t, std::vector<bool>, int>;
   std::map<Likeness, std::size_t> positions;
@@ -145,7 +146,7 @@ std::string ChangesHtml(std::span<const Change> changes) {
   if (changes.empty()) return "";
   std::string text =
       "<table><tr><th></th><th>What</th><th>Baseline</th><th>Now</th><th></th><th>Source</th></tr>";
-  for (const Change& change : changes.first(std::min(changes.size(), kMostListed))) {
+  for (const Change& change : changes | std::views::take(kMostListed)) {
     constexpr auto kStyles =
         std::to_array<std::string_view>({"bad", "partly", "good", "quiet", "quiet"});
     text += "<tr>" +
@@ -187,7 +188,7 @@ std::string FindingsSection(const Certificate& certificate) {
   const std::span<const std::string> lines = certificate.finding_lines;
   if (lines.empty()) return "";
   std::string body = "<ul>";
-  for (const std::string& line : lines.first(std::min(lines.size(), kMostListed))) {
+  for (const std::string& line : lines | std::views::take(kMostListed)) {
     body += "<li>" + ForXml(line) + "</li>\n";
   }
   body += "</ul>" + LeftOut(lines.size());
@@ -236,16 +237,13 @@ std::string JobSection(const Certificate& certificate) {
   body += "</p>" + TableHtml(RankTimesTable(overview)) + TableHtml(GroupsTable(overview));
   Grid ranks{{"ranks", "costliest operators", "costliest modules", "the job's peak memory",
               "held by", "the replay's"}};
-  for (const LikeRanks& like : overview.ranks) {
-    if (ranks.rows.size() == kMostUngrouped) {
-      ++ranks.left_out;
-      continue;
-    }
+  for (const LikeRanks& like : overview.ranks | std::views::take(kMostUngrouped)) {
     const OperatorCosts& costs = *like.estimate.costs;
     ranks.rows.push_back({RanksText(like.ranks), SharesSentence(costs.operators, costs.total_us, 4),
                           SharesSentence(costs.modules, costs.total_us, 4), JobPeakSentence(like),
                           HoldersSentence(like.memory), FormatBytes(like.cost.peak_bytes)});
   }
+  ranks.left_out = overview.ranks.size() - ranks.rows.size();
   body += TableHtml(ranks);
   if (!overview.stood_in.empty()) {
     body += "<p>" + ForXml(StoodInSentence(overview.stood_in)) + "</p>";
@@ -261,13 +259,12 @@ std::string ChartSections(const Certificate& certificate, std::span<const RankGr
       R"(<p class="legend"><span><i class="compute"></i>compute</span> )"
       R"(<span><i class="comm"></i>collective in flight</span> )"
       R"(<span><i class="exposed"></i>compute waiting for a collective</span></p>)";
-  return Section("timeline", "Timeline",
-                 certificate.are_timelines_measured
-                     ? "measured in the combined replay, with its checks running"
-                     : "estimated for " +
-                           ForXml(certificate.overview.value_or(Overview()).machine) +
-                           "; nothing was timed",
-                 TimelineChart(groups) + std::string(legend)) +
+  return Section(
+             "timeline", "Timeline",
+             certificate.are_timelines_measured
+                 ? "measured in the combined replay, with its checks running"
+                 : "estimated for " + ForXml(certificate.overview->machine) + "; nothing was timed",
+             TimelineChart(groups) + std::string(legend)) +
          Section("memory", "Memory over the step", "the replay's live tensors, predicted",
                  MemoryChart(groups)) +
          Section("traffic", "Traffic", "bytes sent",
@@ -275,7 +272,7 @@ std::string ChartSections(const Certificate& certificate, std::span<const RankGr
 }
 
 std::string CheckCell(const CheckResult& check, int rank) {
-  // Not "ok": one rank's fault may have stopped the others too.
+  // The check failed on other ranks. That may have stopped this rank too, so it is not "ok".
   if (!check.ranks.empty() && !check.ranks.contains(rank)) return Cell("no finding", "quiet");
   std::string_view style = "quiet";
   if (check.outcome == CheckOutcome::kPassed) style = "good";

@@ -1,5 +1,7 @@
 #include "et/report/json_report.h"
 
+#include <functional>
+
 #include "et/plan/flops.h"
 #include "et/report/json_values.h"
 
@@ -7,6 +9,19 @@ namespace et {
 namespace {
 
 constexpr int kFormatVersion = 1;
+constexpr int kMeasurementsVersion = 1;
+
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <typename Items, typename Convert>
+Json ArrayOf(const Items& items, const Convert& to_json) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(to_json(item));
+  return array;
+}
 
 Json ToJson(const SourceLocation& source) {
   Json json = Json::object();
@@ -17,39 +32,43 @@ Json ToJson(const SourceLocation& source) {
   return json;
 }
 
+Json OperatorTimeJson(const OperatorTime& op) {
+  return {{"name", op.name},
+          {"calls", op.calls},
+          {"ms", op.total_ms},
+          {"original_ms", OrNull(op.original_ms)}};
+}
+
 Json ToJson(const TimeComparison& time) {
-  Json worst = Json::array();
-  for (const OperatorTime& op : time.worst) {
-    worst.push_back({{"name", op.name},
-                     {"calls", op.calls},
-                     {"ms", op.total_ms},
-                     {"original_ms", OrNull(op.original_ms)}});
-  }
   return {{"replayed_ms", time.replayed_ms},
           {"recorded_ms", time.recorded_ms},
           {"replayed_step_ms", time.replayed_step_ms},
           {"unrecorded_step_ms", OrNull(time.unrecorded_step_ms)},
-          {"operators", worst}};
+          {"operators", ArrayOf(time.worst, OperatorTimeJson)}};
+}
+
+Json PlaceJson(const Place& place) {
+  return {{"rank", OrNull(place.rank)}, {"node", OrNull(place.node)}};
+}
+
+Json BriefFindingJson(const Finding& finding) {
+  return {{"rule", Describe(finding.rule).id},
+          {"severity", ToString(finding.severity())},
+          {"rank", OrNull(finding.place.rank)},
+          {"node", OrNull(finding.place.node)},
+          {"message", finding.message}};
 }
 
 Json ToJson(const Findings& findings, bool is_strict) {
-  Json list = Json::array();
-  for (const Finding& finding : findings) {
-    Json involves = Json::array();
-    for (const Place& place : finding.involves) {
-      involves.push_back({{"rank", OrNull(place.rank)}, {"node", OrNull(place.node)}});
-    }
-    list.push_back({{"rule", Describe(finding.rule).id},
-                    {"severity", ToString(SeverityOf(finding, is_strict))},
-                    {"rank", OrNull(finding.place.rank)},
-                    {"node", OrNull(finding.place.node)},
-                    {"message", finding.message},
-                    {"involves", involves},
-                    {"count", finding.count},
-                    {"remedy", finding.remedy()},
-                    {"source", finding.source ? ToJson(*finding.source) : Json()}});
-  }
-  return list;
+  return ArrayOf(findings, [&](const Finding& finding) {
+    Json json = BriefFindingJson(finding);
+    json["severity"] = ToString(SeverityOf(finding, is_strict));
+    json["involves"] = ArrayOf(finding.involves, PlaceJson);
+    json["count"] = finding.count;
+    json["remedy"] = finding.remedy();
+    json["source"] = finding.source ? ToJson(*finding.source) : Json();
+    return json;
+  });
 }
 
 Json ToJson(const Assumptions& assumptions) {
@@ -73,16 +92,18 @@ Json NodesJson(const ClassCounts& nodes) {
   return json;
 }
 
-Json ToJson(const RankCertificate& rank) {
-  const ClassCounts& operators = rank.account.operators;
+Json CountsJson(const ClassCounts& counts, std::int64_t replayed) {
+  return {{"total", counts.total()},
+          {"replayed", replayed},
+          {"stood_in", counts[NodeClass::kStoodIn]},
+          {"skipped", counts[NodeClass::kSkipped]}};
+}
+
+Json RankCertificateJson(const RankCertificate& rank) {
   return {{"rank", rank.rank},
           {"file", rank.file},
           {"nodes", NodesJson(rank.account.nodes)},
-          {"operators",
-           {{"total", operators.total()},
-            {"replayed", rank.operators_replayed},
-            {"stood_in", operators[NodeClass::kStoodIn]},
-            {"skipped", operators[NodeClass::kSkipped]}}},
+          {"operators", CountsJson(rank.account.operators, rank.operators_replayed)},
           {"collectives",
            {{"total", rank.account.collectives.total()},
             {"replayed", rank.collectives_replayed},
@@ -90,39 +111,34 @@ Json ToJson(const RankCertificate& rank) {
           {"substituted_inputs", rank.substituted}};
 }
 
-Json ToJson(const Difference& difference) {
-  Json list = Json::array();
-  for (const Change& change : difference) {
-    list.push_back({{"effect", ToString(change.effect)},
-                    {"what", change.what},
-                    {"where", change.where},
-                    {"before", change.before},
-                    {"after", change.after},
-                    {"note", change.note},
-                    {"source", change.source ? ToJson(*change.source) : Json()}});
-  }
-  return list;
+Json ChangeJson(const Change& change) {
+  return {{"effect", ToString(change.effect)},
+          {"what", change.what},
+          {"where", change.where},
+          {"before", change.before},
+          {"after", change.after},
+          {"note", change.note},
+          {"source", change.source ? ToJson(*change.source) : Json()}};
 }
 
-Json ToJson(const Certificate& certificate) {
-  Json checks = Json::array();
-  for (const CheckResult& check : certificate.checks) {
-    checks.push_back({{"name", check.name}, {"outcome", ToString(check.outcome)}});
-  }
-  Json ranks = Json::array();
-  for (const RankCertificate& rank : certificate.ranks) ranks.push_back(ToJson(rank));
-  return {{"format_version", kFormatVersion},
-          {"verdict", ToString(certificate.verdict)},
-          {"level", ToString(certificate.level)},
-          {"trace", certificate.path},
-          {"world_size", certificate.world_size},
-          {"checks", checks},
-          {"findings", ToJson(certificate.findings, certificate.is_strict)},
-          {"changes", certificate.difference ? ToJson(*certificate.difference) : Json()},
-          {"notices", certificate.notices},
-          {"assumptions", ToJson(certificate.assumptions)},
-          {"time", certificate.time ? ToJson(*certificate.time) : Json()},
-          {"ranks", ranks}};
+Json CheckJson(const CheckResult& check) {
+  return {{"name", check.name}, {"outcome", ToString(check.outcome)}};
+}
+
+Json CertificateObject(const Certificate& certificate) {
+  return {
+      {"format_version", kFormatVersion},
+      {"verdict", ToString(certificate.verdict)},
+      {"level", ToString(certificate.level)},
+      {"trace", certificate.path},
+      {"world_size", certificate.world_size},
+      {"checks", ArrayOf(certificate.checks, CheckJson)},
+      {"findings", ToJson(certificate.findings, certificate.is_strict)},
+      {"changes", certificate.difference ? ArrayOf(*certificate.difference, ChangeJson) : Json()},
+      {"notices", certificate.notices},
+      {"assumptions", ToJson(certificate.assumptions)},
+      {"time", certificate.time ? ToJson(*certificate.time) : Json()},
+      {"ranks", ArrayOf(certificate.ranks, RankCertificateJson)}};
 }
 
 Json ToJson(const Collective& call, const Assignment& assignment, const JobMatch& match) {
@@ -179,15 +195,11 @@ std::string JobJson(const Job& job, const Json& ranks, const Json& more = Json::
   return Dump(json);
 }
 
-Json ToJson(std::span<const CostShare> shares) {
-  Json list = Json::array();
-  for (const CostShare& share : shares) {
-    list.push_back({{"name", share.name}, {"calls", share.calls}, {"ms", share.us / 1e3}});
-  }
-  return list;
+Json CostShareJson(const CostShare& share) {
+  return {{"name", share.name}, {"calls", share.calls}, {"ms", share.us / 1e3}};
 }
 
-Json ToJson(const LikeRanks& like) {
+Json LikeRanksJson(const LikeRanks& like) {
   const RankEstimate& own = like.estimate;
   return {{"ranks", like.ranks},
           {"compute_ms", own.compute_us / 1e3},
@@ -196,27 +208,25 @@ Json ToJson(const LikeRanks& like) {
           {"bubble_ms", own.bubble_us / 1e3},
           {"waiting_ms", own.late_us / 1e3},
           {"hidden_ms", own.hidden_us / 1e3},
-          {"operators", ToJson(own.costs->operators)},
-          {"modules", ToJson(own.costs->modules)},
+          {"operators", ArrayOf(own.costs->operators, CostShareJson)},
+          {"modules", ArrayOf(own.costs->modules, CostShareJson)},
           {"memory",
            {{"older_bytes", like.memory.older},
             {"forward_bytes", like.memory.forward},
             {"backward_bytes", like.memory.backward}}}};
 }
 
+Json LikeGroupsJson(const LikeGroups& like) {
+  return {{"members", like.members},
+          {"count", like.count},
+          {"use", like.purpose},
+          {"calls", like.calls},
+          {"bytes", like.bytes},
+          {"exposed_ms", like.estimate.exposed_us / 1e3},
+          {"hidden_ms", like.estimate.hidden_us / 1e3}};
+}
+
 Json ToJson(const Overview& overview) {
-  Json ranks = Json::array();
-  for (const LikeRanks& like : overview.ranks) ranks.push_back(ToJson(like));
-  Json groups = Json::array();
-  for (const LikeGroups& like : overview.groups) {
-    groups.push_back({{"members", like.members},
-                      {"count", like.count},
-                      {"use", like.purpose},
-                      {"calls", like.calls},
-                      {"bytes", like.bytes},
-                      {"exposed_ms", like.estimate.exposed_us / 1e3},
-                      {"hidden_ms", like.estimate.hidden_us / 1e3}});
-  }
   Json recorded;
   if (const std::optional<RecordedStep>& step = overview.recorded) {
     recorded = {
@@ -229,29 +239,83 @@ Json ToJson(const Overview& overview) {
           {"step_ms", overview.step_us / 1e3},
           {"limit", overview.limit},
           {"recorded", recorded},
-          {"ranks", ranks},
-          {"groups", groups},
+          {"ranks", ArrayOf(overview.ranks, LikeRanksJson)},
+          {"groups", ArrayOf(overview.groups, LikeGroupsJson)},
           {"stood_in", overview.stood_in},
           {"assumptions", ToJson(overview.assumptions)}};
 }
 
+Json ToJson(const Distribution& spread) {
+  return {{"count", spread.count}, {"mean", spread.mean}, {"deviation", spread.deviation},
+          {"min", spread.min},     {"p50", spread.p50},   {"p90", spread.p90},
+          {"p95", spread.p95},     {"p99", spread.p99},   {"max", spread.max}};
+}
+
+Json RankResultJson(const RankResult& rank) {
+  const Breakdown parts = BreakDown(rank.times.timeline);
+  const Account& account = rank.account;
+  const std::optional<OriginalTime>& original = rank.times.original;
+  return {{"rank", rank.rank},
+          {"device", rank.setup.device},
+          {"backend", rank.setup.backend},
+          {"streams", rank.setup.streams},
+          {"is_one_stream_assumed", rank.assumptions.contains(Assumption::kOneStream)},
+          {"generated_in_pass_bytes", rank.memory.generated_in_pass},
+          {"iteration_ms", ToJson(Distribute(rank.times.iteration_ms))},
+          {"iterations_ms", rank.times.iteration_ms},
+          {"original_step_ms", original ? OrNull(original->step_ms) : Json()},
+          {"host_gaps_ms", original ? OrNull(original->host_gaps_ms) : Json()},
+          {"is_paced", rank.times.is_paced},
+          {"compute_ms", parts.compute_ms},
+          {"communication_ms", parts.communication_ms},
+          {"exposed_communication_ms", parts.exposed_ms},
+          {"planning_ms", rank.times.planning_ms},
+          {"allocation_ms", rank.times.allocation_ms},
+          {"peak_bytes",
+           {{"predicted", rank.memory.predicted},
+            {"process", rank.memory.process},
+            {"device", OrNull(rank.memory.device)}}},
+          {"operators", CountsJson(account.operators, account.operators.replayed())},
+          {"collectives", CountsJson(account.collectives, account.collectives.replayed())}};
+}
+
+Json CollectiveTimeJson(const CollectiveTime& row) {
+  return {{"kind", ToString(row.kind)},
+          {"dtype", IsBarrier(row.kind) ? Json() : Json(Describe(row.dtype).name)},
+          {"bytes", row.bytes},
+          {"group", row.group},
+          {"latency_us", ToJson(row.latency_us)},
+          {"algbw_gb_per_s", row.algorithm_gb_per_s},
+          {"busbw_gb_per_s", row.bus_gb_per_s.p50}};
+}
+
 }  // namespace
 
-std::string CertificateJson(const Certificate& certificate) { return Dump(ToJson(certificate)); }
+std::string MeasurementsJson(std::span<const RankResult> ranks, const Findings& findings) {
+  return Dump({{"format_version", kMeasurementsVersion},
+               {"iteration_ms", ToJson(IterationTimes(ranks))},
+               {"operator_coverage", OperatorCoverage(ranks)},
+               {"ranks", ArrayOf(ranks, RankResultJson)},
+               {"operators", ArrayOf(OperatorTimes(ranks), OperatorTimeJson)},
+               {"collectives", ArrayOf(CollectiveTimes(ranks), CollectiveTimeJson)},
+               {"findings", ArrayOf(findings, BriefFindingJson)}});
+}
+
+std::string CertificateJson(const Certificate& certificate) {
+  return Dump(CertificateObject(certificate));
+}
 
 std::string CertificatesJson(const std::vector<Certificate>& certificates) {
-  Json jobs = Json::array();
-  for (const Certificate& certificate : certificates) jobs.push_back(ToJson(certificate));
   return Dump({{"format_version", kFormatVersion},
                {"verdict", ToString(WorstVerdict(certificates))},
-               {"jobs", jobs}});
+               {"jobs", ArrayOf(certificates, CertificateObject)}});
 }
 
 std::string DifferenceJson(const Difference& difference, const std::vector<std::string>& notices,
                            const Assumptions& assumptions) {
   return Dump({{"format_version", kFormatVersion},
                {"regressed", HasRegressed(difference)},
-               {"changes", ToJson(difference)},
+               {"changes", ArrayOf(difference, ChangeJson)},
                {"undecided", IsUndecided(difference)},
                {"notices", notices},
                {"assumptions", ToJson(assumptions)}});
@@ -302,8 +366,7 @@ std::string EstimateJson(const Overview& overview) {
 std::string JobInfoJson(const Job& job, const std::optional<Overview>& overview) {
   Json ranks = Json::array();
   for (const RankDigest& rank : job.ranks) {
-    Json steps = Json::array();
-    for (const ProfilerStep& step : rank.profiler_steps) steps.push_back(step.number);
+    const Json steps = ArrayOf(rank.profiler_steps, std::mem_fn(&ProfilerStep::number));
     ranks.push_back({{"rank", rank.comms.rank},
                      {"file", rank.file},
                      {"schema", rank.schema},

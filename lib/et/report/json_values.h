@@ -2,22 +2,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include <optional>
 #include <string>
 
-// What the reports in JSON share.
 namespace et {
 
 using Json = nlohmann::ordered_json;
 
-// Labels need not be UTF-8.
+// Indented JSON with a final newline. Names in a trace may be invalid UTF-8, which is replaced.
 inline std::string Dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
-template <typename T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
 }
 
 }  // namespace et

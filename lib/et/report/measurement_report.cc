@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "et/base/text.h"
-#include "et/report/json_values.h"
 #include "et/timing/measurements.h"
 
 namespace et {
@@ -13,16 +13,12 @@ namespace {
 
 using Ranks = std::span<const RankResult>;
 
-constexpr int kMeasurementsVersion = 1;
-
 template <typename Row, typename Format>
 std::string Table(const std::string& heading, const std::vector<Row>& rows, std::size_t most,
                   const Format& format) {
   if (rows.empty()) return "";
   std::string text = "\n" + heading + "\n";
-  for (std::size_t i = 0; i < std::min(rows.size(), most); ++i) {
-    text += Printable(format(rows[i])) + "\n";
-  }
+  for (const Row& row : rows | std::views::take(most)) text += Printable(format(row)) + "\n";
   if (rows.size() > most) {
     text += fmt::format("... and {} more; --json has them all\n", rows.size() - most);
   }
@@ -86,7 +82,7 @@ std::string HostText(Ranks ranks) {
   const auto most = std::ranges::max_element(ranks, {}, HostGapsMs);
   const std::optional<double> gaps_ms = most != ranks.end() ? HostGapsMs(*most) : std::nullopt;
   if (!gaps_ms) return "";
-  const double step_ms = most->times.original.value_or(OriginalTime()).step_ms.value_or(0);
+  const double step_ms = most->times.original->step_ms.value_or(0);
   return fmt::format(
       "The job's host spent {:.3f} ms between operators{}; {}\n", *gaps_ms,
       step_ms > 0 ? fmt::format(", {:.0f}% of its step", 100 * std::min(*gaps_ms / step_ms, 1.0))
@@ -135,83 +131,10 @@ std::string OriginalText(Ranks ranks) {
   return text.empty() ? "" : "\n" + text;
 }
 
-Json ToJson(const Distribution& spread) {
-  return {{"count", spread.count}, {"mean", spread.mean}, {"deviation", spread.deviation},
-          {"min", spread.min},     {"p50", spread.p50},   {"p90", spread.p90},
-          {"p95", spread.p95},     {"p99", spread.p99},   {"max", spread.max}};
-}
-
-Json ToJson(const ClassCounts& counts) {
-  return {{"total", counts.total()},
-          {"replayed", counts.replayed()},
-          {"stood_in", counts[NodeClass::kStoodIn]},
-          {"skipped", counts[NodeClass::kSkipped]}};
-}
-
-Json ToJson(const RankResult& rank) {
-  const Breakdown parts = BreakDown(rank.times.timeline);
-  return {{"rank", rank.rank},
-          {"device", rank.setup.device},
-          {"backend", rank.setup.backend},
-          {"streams", rank.setup.streams},
-          {"is_one_stream_assumed", rank.assumptions.contains(Assumption::kOneStream)},
-          {"generated_in_pass_bytes", rank.memory.generated_in_pass},
-          {"iteration_ms", ToJson(Distribute(rank.times.iteration_ms))},
-          {"iterations_ms", rank.times.iteration_ms},
-          {"original_step_ms", rank.times.original ? OrNull(rank.times.original->step_ms) : Json()},
-          {"host_gaps_ms", OrNull(HostGapsMs(rank))},
-          {"is_paced", rank.times.is_paced},
-          {"compute_ms", parts.compute_ms},
-          {"communication_ms", parts.communication_ms},
-          {"exposed_communication_ms", parts.exposed_ms},
-          {"planning_ms", rank.times.planning_ms},
-          {"allocation_ms", rank.times.allocation_ms},
-          {"peak_bytes",
-           {{"predicted", rank.memory.predicted},
-            {"process", rank.memory.process},
-            {"device", OrNull(rank.memory.device)}}},
-          {"operators", ToJson(rank.account.operators)},
-          {"collectives", ToJson(rank.account.collectives)}};
-}
-
 }  // namespace
 
 std::string MeasurementsText(Ranks ranks) {
   return RanksTable(ranks) + OperatorsTable(ranks) + CollectivesTable(ranks) + OriginalText(ranks);
-}
-
-std::string MeasurementsJson(Ranks ranks, const Findings& findings) {
-  Json json = {{"format_version", kMeasurementsVersion},
-               {"iteration_ms", ToJson(IterationTimes(ranks))},
-               {"operator_coverage", OperatorCoverage(ranks)}};
-  for (const char* list : {"ranks", "operators", "collectives", "findings"}) {
-    json[list] = Json::array();
-  }
-  for (const RankResult& rank : ranks) json["ranks"].push_back(ToJson(rank));
-  for (const OperatorTime& row : OperatorTimes(ranks)) {
-    json["operators"].push_back({{"name", row.name},
-                                 {"calls", row.calls},
-                                 {"ms", row.total_ms},
-                                 {"original_ms", OrNull(row.original_ms)}});
-  }
-  for (const CollectiveTime& row : CollectiveTimes(ranks)) {
-    json["collectives"].push_back(
-        {{"kind", ToString(row.kind)},
-         {"dtype", IsBarrier(row.kind) ? Json() : Json(Describe(row.dtype).name)},
-         {"bytes", row.bytes},
-         {"group", row.group},
-         {"latency_us", ToJson(row.latency_us)},
-         {"algbw_gb_per_s", row.algorithm_gb_per_s},
-         {"busbw_gb_per_s", row.bus_gb_per_s.p50}});
-  }
-  for (const Finding& finding : findings) {
-    json["findings"].push_back({{"rule", Describe(finding.rule).id},
-                                {"severity", ToString(finding.severity())},
-                                {"rank", OrNull(finding.place.rank)},
-                                {"node", OrNull(finding.place.node)},
-                                {"message", finding.message}});
-  }
-  return Dump(json);
 }
 
 std::string DebugText(const RankResult& rank) {

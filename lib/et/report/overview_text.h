@@ -1,15 +1,42 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "et/cost/overview.h"
 
 namespace et {
 
-// et_trace info. A job that cannot run has no overview, and each of its ranks is shown.
+// The output of et_trace info. Without an overview, as for a job that cannot run, it lists every
+// rank.
 std::string JobInfoText(const Job& job, const std::optional<Overview>& overview);
 
+// The output of et_trace estimate.
 std::string EstimateText(const Overview& overview);
+
+// The tables and sentences below are shared with the HTML report. Their text is not escaped.
+
+struct Grid {
+  std::vector<std::string> heads;
+  std::vector<std::vector<std::string>> rows;
+  std::size_t left_out = 0;  // The number of rows that did not fit.
+};
+
+Grid RankTimesTable(const Overview& overview);
+Grid GroupsTable(const Overview& overview);
+
+std::string EstimateSentence(const Overview& overview);
+std::string RecordedSentence(const RecordedStep& recorded);
+std::string StoodInSentence(const Counts& stood_in);
+// "aten::mm 41%, aten::gelu 12%".
+std::string SharesSentence(std::span<const CostShare> shares, double total_us, std::size_t most);
+std::string JobPeakSentence(const LikeRanks& ranks);
+std::string HoldersSentence(const MemoryHolders& memory);
+
+inline constexpr std::string_view kEstimateCaveat =
+    "This is a first-order model: it leaves out congestion, topology and the job's own Python.";
 
 }  // namespace et

@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
-#include <tuple>
 
 #include "et/base/text.h"
 #include "et/driver/device_request.h"
@@ -110,11 +108,10 @@ std::string ReplayHeading(const Job& job, const ReplayRequest& request, int proc
 }
 
 std::string ReplayText(const std::vector<RankResult>& ranks) {
-  std::string text;
-  if (ranks.empty()) return text;
-  text += fmt::format(
-      "Device: {}{}\n", ranks.front().setup.device,
-      ranks.front().setup.backend.empty() ? "" : "; collectives on " + ranks.front().setup.backend);
+  if (ranks.empty()) return "";
+  const RankSetup& setup = ranks.front().setup;
+  std::string text = fmt::format("Device: {}{}\n", setup.device,
+                                 setup.backend.empty() ? "" : "; collectives on " + setup.backend);
   text += StreamsText(ranks.front());
   for (const RankResult& rank : ranks) {
     if (rank.account.nodes.total() == 0) continue;
@@ -131,8 +128,8 @@ std::string ReplayText(const std::vector<RankResult>& ranks) {
                           FormatBytes(rank.memory.generated_in_pass));
     }
     if (rank.evidence.non_finite_outputs > 0) {
-      text += fmt::format(
-          "  {} NaN\n", Counted(rank.evidence.non_finite_outputs, "sampled output") + " came out");
+      text += fmt::format("  {} came out NaN\n",
+                          Counted(rank.evidence.non_finite_outputs, "sampled output"));
     }
     if (rank.substituted.empty()) continue;
     text += fmt::format("  generated indices or masks replaced computed ones at nodes {}\n",

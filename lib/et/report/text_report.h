@@ -13,12 +13,12 @@
 // characters escaped.
 namespace et {
 
-// The FindingLines, and what to try for each rule above a warning.
+// The FindingLines, followed by the remedy of each rule that is more severe than a warning.
 std::string FindingsText(const Findings& findings, const Job* job);
 
-std::string AccountText(const Account& account);  // One line, without its end.
+std::string AccountText(const Account& account);  // Without a trailing newline.
 std::string CommsText(const Job& job);
-// What `processes` are about to replay.
+// Announces the steps, mode and ranks of a replay that runs in `processes` processes.
 std::string ReplayHeading(const Job& job, const ReplayRequest& request, int processes);
 std::string ReplayText(const std::vector<RankResult>& ranks);
 
