@@ -3,11 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <optional>
 #include <regex>
-#include <string>
-#include <vector>
 
 #include "et/base/text.h"
 #include "et/param/param_report.h"
@@ -39,7 +35,7 @@ class Interpreter {
   bool is_comm_replay() const { return command_.front == Front::kCommReplay; }
   bool Has(const std::string& flag) const { return given_.contains(flag); }
   std::string Text(const std::string& flag) const { return Has(flag) ? given_.at(flag) : ""; }
-  // PARAM's switches once took 0 or 1.
+  // Some of PARAM's switches take an optional 0 or 1.
   bool IsOn(const std::string& flag) const { return Has(flag) && Text(flag) != "0"; }
 
   Status SettlePath() {
@@ -213,7 +209,7 @@ void FitToLauncher(const std::optional<Identity>& identity, ReplayCommand& comma
     command.notices.emplace_back(
         "the store's address has no effect: ranks started here meet on a free loopback port");
   }
-  // PARAM's comm_replay gives a file to every rank.
+  // Given a single file, PARAM's comm_replay replays it on every rank.
   if (command.front == Front::kCommReplay && identity && identity->world_size > 1 &&
       fs::is_regular_file(command.request.path)) {
     command.request.shares_trace = true;

@@ -21,9 +21,9 @@ enum class Front : std::uint8_t { kEtReplay, kCommReplay };
 struct ReplayOutputs {
   std::optional<std::filesystem::path> json;
   std::optional<std::filesystem::path> folder;    // --output-path
-  std::vector<std::pair<int, int>> output_ranks;  // Both ends are included.
+  std::vector<std::pair<int, int>> output_ranks;  // Ranges, with both ends included.
   std::optional<std::filesystem::path> config_to_update;
-  std::vector<std::string> typed_skips;  // Not those of a config, which serves many jobs.
+  std::vector<std::string> typed_skips;  // From --skip only, not from --replay-config.
   std::vector<ExpectedFailure> expected_failures;
   int calls_in_batch = 0;
   bool debugs = false;
@@ -34,26 +34,27 @@ struct ReplayCommand {
   Front front = Front::kEtReplay;
   ReplayRequest request;
   ReplayOutputs report;
-  Environment overrides;             // Of the launcher's variables.
+  Environment overrides;             // Replace the launcher's environment variables.
   std::vector<std::string> notices;  // About flags that have no effect.
   bool ignores_launcher = false;
   bool is_dry_run = false;
-  std::optional<std::filesystem::path> machine_file;  // To write, in place of a replay.
-  // These two enter the request only with other flags.
+  std::optional<std::filesystem::path> machine_file;  // --write-machine; no trace is replayed.
+  // InterpretFlags copies these two into `request` if the other flags call for it.
   int gpu = -1;
   ProfileOptions profile;
 };
 
-// With PARAM's defaults for that program.
+// A command with PARAM's defaults for `front`.
 ReplayCommand DefaultCommand(Front front);
 
 // The last value of each flag that was given, by its long name.
 using GivenFlags = std::map<std::string, std::string>;
 
-// Completes a command whose plain values are set, with what the flags mean to PARAM together.
+// Applies the flags whose meaning depends on other flags, as PARAM does. The parser must already
+// have stored the simple values in `command`.
 Status InterpretFlags(const GivenFlags& given, ReplayCommand& command);
 
-// What PARAM does differently under a launcher, or without one.
+// Applies PARAM's behaviour that depends on a launcher. `identity` is empty if there is none.
 void FitToLauncher(const std::optional<Identity>& identity, ReplayCommand& command);
 
 }  // namespace et

@@ -9,10 +9,11 @@
 
 namespace et {
 
-// Makes the output folders, so that one that cannot be written is found before the replay.
+// Creates the output folders and checks the output paths, so that a bad one fails before the
+// replay.
 Status PrepareOutputs(const ReplayCommand& command);
 
-// The figures of a finished replay, ending in the lines that PARAM's scripts read.
+// The measurements of a finished replay, ending in the lines that PARAM's scripts read.
 std::string FiguresText(const ReplayCommand& command, const std::vector<RankResult>& ranks);
 
 Status WriteOutputs(const ReplayCommand& command, const std::vector<RankResult>& ranks,

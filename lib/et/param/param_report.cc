@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <map>
 
 #include "et/base/numbers.h"
@@ -45,8 +44,6 @@ bool IsParamOperator(const Node& node) {
          (node.schema != nullptr && !IsC10dOperator(node));
 }
 
-}  // namespace
-
 std::string_view ParamName(CollectiveKind kind) {
   switch (kind) {
     case kAllReduceCoalesced:
@@ -67,6 +64,8 @@ std::string_view ParamName(CollectiveKind kind) {
       return ToString(kind);
   }
 }
+
+}  // namespace
 
 std::vector<CollectiveKind> KindsNamed(std::string_view name) {
   const std::string letters = Letters(name);
@@ -147,7 +146,7 @@ std::string CommPerformanceText(const RankResult& rank, int calls_in_batch) {
 std::string ReplayedCommsJson(const RankResult& rank) {
   Json entries = Json::array();
   for (std::size_t pass = 0; pass < rank.times.iteration_ms.size(); ++pass) {
-    std::map<std::pair<int, bool>, int> issued;  // Transfers are numbered apart.
+    std::map<std::pair<int, bool>, int> issued;  // By group; sends and receives count separately.
     for (const ReplayedCall& call : rank.times.calls) {
       const Collective& collective = call.collective;
       const CallTime& time = call.times[pass];
@@ -206,7 +205,8 @@ std::string SummaryReportText(std::span<const RankResult> ranks) {
   return text;
 }
 
-// PARAM goes by the recorded parents, however wrong.
+// Counts the operators that are not inside another. As in PARAM, nesting follows the recorded
+// parent ids, even where they are wrong.
 std::string ParamCountsText(const Trace& trace) {
   std::vector<std::optional<bool>> is_inside(trace.nodes.size());
   std::int64_t operators = 0;

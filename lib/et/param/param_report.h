@@ -12,21 +12,20 @@
 // contract.
 namespace et {
 
-std::string_view ParamName(CollectiveKind kind);
-// Those meant by one of PARAM's names or ours, in any case and with or without underscores.
+// The collectives that `name` means, in PARAM's spelling or ours. Case and underscores are ignored.
 std::vector<CollectiveKind> KindsNamed(std::string_view name);
 
 // The lines that end et_replay's output.
 std::string ParamReplayText(std::span<const RankResult> ranks);
 
-// comm_replay's output. Like PARAM's, it is of one rank.
+// comm_replay's output. As in PARAM, the statistics are those of a single rank.
 std::string HelloText(std::span<const RankResult> ranks);
 std::string MessageSizesText(std::span<const Collective> calls);
 std::string CommPerformanceText(const RankResult& rank, int calls_in_batch);
 
-std::string ReplayedCommsJson(const RankResult& rank);  // replayedCommsPerf.rank-N.json
-std::string SummaryReportText(
-    std::span<const RankResult> ranks);  // profiler_trace_summary_report.txt
+// The contents of replayedCommsPerf.rank-N.json and of profiler_trace_summary_report.txt.
+std::string ReplayedCommsJson(const RankResult& rank);
+std::string SummaryReportText(std::span<const RankResult> ranks);
 
 // validate_trace's first line.
 std::string ParamCountsText(const Trace& trace);

@@ -12,7 +12,7 @@ namespace et {
 // PARAM's replay config.
 struct ReplayConfig {
   std::vector<std::string> skipped;  // Operator names.
-  std::vector<std::string> modules;  // Python's.
+  std::vector<std::string> modules;  // Python modules to import.
 };
 
 inline constexpr std::string_view kEmptyReplayConfig =
@@ -20,8 +20,8 @@ inline constexpr std::string_view kEmptyReplayConfig =
 
 Result<ReplayConfig> ParseReplayConfig(std::string_view text);
 
-// `text`, which must parse, with the operators that were stood in added to those to skip. All else
-// in it stays.
+// Returns the config `text`, which must be valid, with each stood-in operator added to "skip
+// nodes".
 std::string WithStandInsSkipped(std::string_view text, const Findings& findings);
 
 }  // namespace et

@@ -13,121 +13,93 @@
 namespace et {
 namespace {
 
-struct Alias {
-  std::string_view old;
-  std::string_view now;
+enum class Handling : std::uint8_t {
+  kRenamed,
+  kRefused,
+  kIgnored,
+  kIgnoredWithValue,
+  kIgnoredWithValues,
 };
 
-constexpr auto kAliases = std::to_array<Alias>({
-    {"--allow-list", "--allow-ops"},
-    {"--c", "--check-results"},
-    {"--cuda", "--gpu"},
-    {"--data-accuracy-localpath", "--data-accuracy-savemodepath"},
-    {"--data-accuracy-path", "--data-accuracy-savemodepath"},
-    {"--do-warm-up", "--warmup-iter=1"},
-    {"--eg", "--et"},
-    {"--enable-lazy-tensor-allocation", "--recycle-storages"},
-    {"--enable-profiler", "--profile-replay"},
-    {"--no-warm-up", "--warmup-iter=0"},
-    {"--num-replays", "--iter"},
-    {"--pg-init-method", "--init-method"},
-    {"--skip-node-file", "--replay-config"},
-    {"--update-skip-node-file", "--update-replay-config"},
-    {"--warmup", "--warmup-iter"},
-    {"--z", "--blocking"},
-    {"-w", "--warmup-iter"},
-});
-
-enum class Takes : std::uint8_t { kNothing, kValue, kValues };
-
-struct Inert {
+struct ParamFlag {
   std::string_view name;
-  Takes takes;
-  std::string_view why;
+  Handling handling;
+  std::string_view text;  // Our spelling of a renamed flag; otherwise the reason for the user.
 };
 
 constexpr std::string_view kDead = "it has none in PARAM either";
 constexpr std::string_view kVendor = "it needs modules that are not public";
 constexpr std::string_view kLookups = "shapes come from the trace, and indices from --seed";
-
-using enum Takes;
-constexpr auto kInert = std::to_array<Inert>({
-    {"--alpha", kValue, kLookups},
-    {"--batch", kValue, kLookups},
-    {"--batch-size", kValue, kLookups},
-    {"--bitwidth", kValue, kVendor},
-    {"--data-accuracy-uploadpath", kValue, kVendor},
-    {"--delay", kValue, kDead},
-    {"--device-memory-threshold", kValue, "--recycle-storages frees each storage at its last use"},
-    {"--disable-parallel-read", kNothing, "each rank reads its own trace"},
-    {"--dtype", kValue, "dtypes come from the trace"},
-    {"--dump", kNothing, kDead},
-    {"--dump-path", kValue, kDead},
-    {"--enable-local-report", kNothing, "rank 0 reports for all ranks"},
-    {"--force-async", kNothing, "collectives overlap as they did in the job"},
-    {"--ibv-devices", kValue, "set NCCL_IB_HCA or GLOO_SOCKET_IFNAME"},
-    {"--init-device", kNothing, kDead},
-    {"--init-only", kNothing, kDead},
-    {"--log", kValue, "the report is always printed"},
-    {"--log-level", kValue, "the report is always printed"},
-    {"--num-tpu-cores", kValue, "there is no TPU backend"},
-    {"--output", kValue, kVendor},
-    {"--pooling-factor", kValue, kLookups},
-    {"--quant-a2a-embedding-dim", kValue, kVendor},
-    {"--quant-threshold", kValue, kVendor},
-    {"--regenerate-tensors", kNothing, "every pass starts from the same inputs"},
-    {"--rows", kValue, kLookups},
-    {"--separate", kNothing, "compute and collectives always share their tensors"},
-    {"-s", kNothing, "compute and collectives always share their tensors"},
-    {"--use-custom-perf-logger", kValues, kDead},
-    {"--use-ext-dist", kNothing, kVendor},
-    {"--use-ext-pg", kNothing, kVendor},
-    {"--use-perf-logger", kValues, kDead},
-    {"--use-timestamp", kNothing, "an execution trace holds no times"},
-});
-
 constexpr std::string_view kNoGenerator =
     "no code is generated; et_trace plan shows what would run";
-constexpr auto kRefused = std::to_array<Alias>({
-    {"--data-accuracy-dtype",
+
+using enum Handling;
+constexpr auto kParamFlags = std::to_array<ParamFlag>({
+    {"--allow-list", kRenamed, "--allow-ops"},
+    {"--c", kRenamed, "--check-results"},
+    {"--cuda", kRenamed, "--gpu"},
+    {"--data-accuracy-localpath", kRenamed, "--data-accuracy-savemodepath"},
+    {"--data-accuracy-path", kRenamed, "--data-accuracy-savemodepath"},
+    {"--do-warm-up", kRenamed, "--warmup-iter=1"},
+    {"--eg", kRenamed, "--et"},
+    {"--enable-lazy-tensor-allocation", kRenamed, "--recycle-storages"},
+    {"--enable-profiler", kRenamed, "--profile-replay"},
+    {"--no-warm-up", kRenamed, "--warmup-iter=0"},
+    {"--num-replays", kRenamed, "--iter"},
+    {"--pg-init-method", kRenamed, "--init-method"},
+    {"--skip-node-file", kRenamed, "--replay-config"},
+    {"--update-skip-node-file", kRenamed, "--update-replay-config"},
+    {"--warmup", kRenamed, "--warmup-iter"},
+    {"--z", kRenamed, "--blocking"},
+    {"-w", kRenamed, "--warmup-iter"},
+    {"--data-accuracy-dtype", kRefused,
      "collectives keep their recorded dtypes; record the job in that dtype"},
-    {"--data-accuracy-numelems",
+    {"--data-accuracy-numelems", kRefused,
      "collectives keep their recorded sizes; --max-msg-cnt makes a run smaller"},
-    {"--generator", kNoGenerator},
-    {"-g", kNoGenerator},
+    {"--generator", kRefused, kNoGenerator},
+    {"-g", kRefused, kNoGenerator},
+    {"--alpha", kIgnoredWithValue, kLookups},
+    {"--batch", kIgnoredWithValue, kLookups},
+    {"--batch-size", kIgnoredWithValue, kLookups},
+    {"--bitwidth", kIgnoredWithValue, kVendor},
+    {"--data-accuracy-uploadpath", kIgnoredWithValue, kVendor},
+    {"--delay", kIgnoredWithValue, kDead},
+    {"--device-memory-threshold", kIgnoredWithValue,
+     "--recycle-storages frees each storage at its last use"},
+    {"--disable-parallel-read", kIgnored, "each rank reads its own trace"},
+    {"--dtype", kIgnoredWithValue, "dtypes come from the trace"},
+    {"--dump", kIgnored, kDead},
+    {"--dump-path", kIgnoredWithValue, kDead},
+    {"--enable-local-report", kIgnored, "rank 0 reports for all ranks"},
+    {"--force-async", kIgnored, "collectives overlap as they did in the job"},
+    {"--ibv-devices", kIgnoredWithValue, "set NCCL_IB_HCA or GLOO_SOCKET_IFNAME"},
+    {"--init-device", kIgnored, kDead},
+    {"--init-only", kIgnored, kDead},
+    {"--log", kIgnoredWithValue, "the report is always printed"},
+    {"--log-level", kIgnoredWithValue, "the report is always printed"},
+    {"--num-tpu-cores", kIgnoredWithValue, "there is no TPU backend"},
+    {"--output", kIgnoredWithValue, kVendor},
+    {"--pooling-factor", kIgnoredWithValue, kLookups},
+    {"--quant-a2a-embedding-dim", kIgnoredWithValue, kVendor},
+    {"--quant-threshold", kIgnoredWithValue, kVendor},
+    {"--regenerate-tensors", kIgnored, "every pass starts from the same inputs"},
+    {"--rows", kIgnoredWithValue, kLookups},
+    {"--separate", kIgnored, "compute and collectives always share their tensors"},
+    {"-s", kIgnored, "compute and collectives always share their tensors"},
+    {"--use-custom-perf-logger", kIgnoredWithValues, kDead},
+    {"--use-ext-dist", kIgnored, kVendor},
+    {"--use-ext-pg", kIgnored, kVendor},
+    {"--use-perf-logger", kIgnoredWithValues, kDead},
+    {"--use-timestamp", kIgnored, "an execution trace holds no times"},
 });
 
-// A fixed list, so that a flag added later cannot make a script's prefix ambiguous.
-constexpr auto kShortenable = std::to_array<std::string_view>({"--cpu",
-                                                               "--cuda",
-                                                               "--debug",
-                                                               "--delay",
-                                                               "--device-memory-threshold",
-                                                               "--dump",
-                                                               "--dump-path",
-                                                               "--enable-lazy-tensor-allocation",
-                                                               "--et",
-                                                               "--generator",
-                                                               "--gpu",
-                                                               "--input",
-                                                               "--iter",
-                                                               "--output",
-                                                               "--output-path",
-                                                               "--profile-memory",
-                                                               "--profile-replay",
-                                                               "--replay-config",
-                                                               "--replay-mode",
-                                                               "--subgraph",
-                                                               "--tf32",
-                                                               "--trace-path",
-                                                               "--update-replay-config",
-                                                               "--warmup-iter"});
-
-template <typename Table, typename Member>
-const typename Table::value_type* Find(const Table& table, std::string_view name, Member member) {
-  const auto found = std::ranges::find(table, name, member);
-  return found == table.end() ? nullptr : &*found;
-}
+// The flags that a prefix may stand for. The list is fixed, so that a new flag cannot make a prefix
+// in someone's script ambiguous.
+constexpr std::string_view kShortenable =
+    "--cpu --cuda --debug --delay --device-memory-threshold --dump --dump-path "
+    "--enable-lazy-tensor-allocation --et --generator --gpu --input --iter --output --output-path "
+    "--profile-memory --profile-replay --replay-config --replay-mode --subgraph --tf32 "
+    "--trace-path --update-replay-config --warmup-iter";
 
 std::size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -145,13 +117,12 @@ std::size_t EditDistance(std::string_view a, std::string_view b) {
 Result<std::string> WholeName(const std::string& name, std::span<const std::string> known,
                               bool takes_prefixes) {
   std::vector<std::string_view> names(known.begin(), known.end());
-  for (const Alias& alias : kAliases) names.push_back(alias.old);
-  for (const Alias& refused : kRefused) names.push_back(refused.old);
-  for (const Inert& inert : kInert) names.push_back(inert.name);
+  for (const ParamFlag& flag : kParamFlags) names.push_back(flag.name);
   if (!name.starts_with("--") || std::ranges::count(names, name) > 0) return name;
   const auto completes = [&](std::string_view whole) { return whole.starts_with(name); };
-  if (takes_prefixes && std::ranges::count_if(kShortenable, completes) == 1) {
-    return std::string(*std::ranges::find_if(kShortenable, completes));
+  const std::vector<std::string_view> shortenable = SplitAtSpaces(kShortenable);
+  if (takes_prefixes && std::ranges::count_if(shortenable, completes) == 1) {
+    return std::string(*std::ranges::find_if(shortenable, completes));
   }
   const auto distance = [&](std::string_view whole) {
     return completes(whole) ? 0 : EditDistance(name, whole);
@@ -174,20 +145,20 @@ Result<std::vector<std::string>> RespellFlags(std::span<const std::string> argum
     if (typed.starts_with("--")) std::ranges::replace(typed, '_', '-');
     const Result<std::string> name = WholeName(typed, known, takes_prefixes);
     if (!name.ok()) return name.error();
-    if (const Alias* refused = Find(kRefused, *name, &Alias::old)) {
-      return UsageError(fmt::format("{} is not supported: {}", *name, refused->now));
-    }
-    if (const Inert* inert = Find(kInert, *name, &Inert::name)) {
-      notices.push_back(fmt::format("{} has no effect: {}", *name, inert->why));
-      bool takes_more = inert->takes != kNothing && equals == argument.size();
+    const auto* const flag = std::ranges::find(kParamFlags, *name, &ParamFlag::name);
+    if (flag == kParamFlags.end()) {
+      respelled.push_back(*name + argument.substr(equals));
+    } else if (flag->handling == kRenamed) {
+      respelled.push_back(std::string(flag->text) + argument.substr(equals));
+    } else if (flag->handling == kRefused) {
+      return UsageError(fmt::format("{} is not supported: {}", *name, flag->text));
+    } else {
+      notices.push_back(fmt::format("{} has no effect: {}", *name, flag->text));
+      bool takes_more = flag->handling != kIgnored && equals == argument.size();
       for (; takes_more && next < arguments.size() && !arguments[next].starts_with('-'); ++next) {
-        takes_more = inert->takes == kValues;
+        takes_more = flag->handling == kIgnoredWithValues;
       }
-      continue;
     }
-    const Alias* const alias = Find(kAliases, *name, &Alias::old);
-    respelled.push_back(std::string(alias != nullptr ? alias->now : *name) +
-                        argument.substr(equals));
   }
   return respelled;
 }

@@ -8,12 +8,12 @@
 
 #include "et/base/result.h"
 
-// How PARAM's flags, past and present, are spelled and which of them mean nothing here.
+// The spellings of flags in all versions of PARAM, and which of those flags have no effect here.
 namespace et {
 
-// `arguments` with each long flag spelled as in `known`, and without those that have no effect,
-// for each of which a line is added to `notices`. Fails for a flag that is unknown or cannot be
-// honoured. `takes_prefixes` is for et_replay, whose flags PARAM let users shorten.
+// Returns `arguments` with each long flag spelled as in `known`. A flag that has no effect is
+// dropped, and adds a line to `notices`. Fails for an unknown or unsupported flag. With
+// `takes_prefixes`, a unique prefix of a flag is accepted, as in PARAM's et_replay.
 Result<std::vector<std::string>> RespellFlags(std::span<const std::string> arguments,
                                               std::span<const std::string> known,
                                               bool takes_prefixes,
