@@ -12,7 +12,8 @@
 namespace et::chakra {
 namespace {
 
-// By how the kind routes its data, so that a new one needs no entry.
+// Empty if ASTRA-sim has no such collective. Derived from the kind's routing, so that a new kind
+// needs no case here.
 std::optional<CommType> CommTypeOf(CollectiveKind kind) {
   if (IsBarrier(kind) || IsAllReduce(kind)) return CommType::kAllReduce;
   if (IsRooted(kind) && IsInPlace(kind) && !Reduces(kind)) return CommType::kBroadcast;
@@ -30,7 +31,7 @@ std::int64_t BytesIn(const Collective& call, const std::vector<Slice>& slices) {
   return bytes;
 }
 
-// Whether it gives every member the same amount, and gets that from each.
+// Whether the rank sends the same number of bytes to every member, and receives as many from each.
 bool IsEven(const Collective& call, Membership membership) {
   const CollectiveInfo& info = Describe(call.kind);
   const bool may_vary = info.inputs.part == Route::Part::kTensor ||
@@ -87,7 +88,7 @@ SimulatedCalls::SimulatedCalls(const Job& job) : job_(job) {
         exchange.form = Form::kNothing;
         equivalent = "nothing, where no data leaves the rank";
       } else if (!is_even) {
-        // The simulator tells transfers apart by their two ranks and tag alone.
+        // ASTRA-sim matches a send to a receive only by the two ranks and the tag.
         exchange = {Form::kTransfers, ++last_tag};
         if (!sequence.is_transfer) {
           equivalent = IsRooted(first.kind) ? "sends and receives"
@@ -100,7 +101,8 @@ SimulatedCalls::SimulatedCalls(const Job& job) : job_(job) {
       } else if (IsRooted(first.kind)) {
         equivalent = "itself, for which the simulator only waits out its estimated time";
       }
-      // All ranks get a number too, since the default group hangs after calls that only some make.
+      // Even the group of all ranks gets a number, because ASTRA-sim's default group 0 hangs once
+      // ranks have issued different numbers of collectives.
       if (exchange.form == Form::kCollective) groups_.try_emplace(sequence.group + 1, members);
       if (!equivalent.empty()) {
         ++equivalents_[fmt::format("{}: {}", ToString(first.kind), equivalent)];
@@ -148,7 +150,7 @@ std::vector<Node> SimulatedCalls::NodesOf(int rank, int call) const {
     add_transfers(*only);
     return nodes;
   }
-  // Each starts with its neighbour, so that no one rank gets all first.
+  // Each rank starts with its neighbour, so that they do not all send to the same rank first.
   for (int step = 1; step < size; ++step) add_transfers((position + step) % size);
   return nodes;
 }

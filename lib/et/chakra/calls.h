@@ -11,19 +11,20 @@
 
 namespace et::chakra {
 
-// A job's calls in the forms that the simulator has, in an order in which it cannot deadlock.
+// A job's communication calls, rewritten as the collectives, sends and receives that ASTRA-sim
+// supports, in an order in which it cannot deadlock.
 class SimulatedCalls {
  public:
   // `job` must be whole and runnable, and outlive this.
   explicit SimulatedCalls(const Job& job);
 
-  // Without ids and dependencies. None if the call moves nothing.
+  // The nodes have no ids or dependencies yet. There are none if the call moves no data.
   std::vector<Node> NodesOf(int rank, int call) const;
-  // The rank's calls. All ranks' orders are parts of one.
+  // The rank's calls, in an order that is consistent across all ranks.
   const std::vector<int>& OrderOf(int rank) const { return orders_[rank]; }
 
   const Groups& groups() const { return groups_; }
-  // How often each kind was changed, as "barrier: an all-reduce of one element for each member".
+  // Counts the rewritten calls, by a text such as "barrier: an all-reduce of 4 bytes...".
   const std::map<std::string, std::int64_t>& equivalents() const { return equivalents_; }
 
  private:

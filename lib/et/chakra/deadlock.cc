@@ -44,10 +44,10 @@ class DependencySimulator : public Simulator {
 
  private:
   struct Graph {
-    std::vector<std::vector<int>> users;  // This and the next are for each gate.
-    std::vector<std::size_t> unmet;
-    std::vector<int> gate_of;  // For each call.
-    std::vector<int> open;     // Gates whose last dependency has just been met.
+    std::vector<std::vector<int>> users;  // For each gate, the gates that depend on it.
+    std::vector<std::size_t> unmet;       // For each gate, the number of its unmet dependencies.
+    std::vector<int> gate_of;             // For each call.
+    std::vector<int> open;                // Gates whose last dependency has just been met.
   };
 
   void Advance(int rank) override {

@@ -5,8 +5,8 @@
 
 namespace et::chakra {
 
-// Whether ASTRA-sim, which runs one collective or send of a rank at a time, would get stuck in the
-// files. `gates` has each rank's, and the ranks must agree on their calls.
+// Finds where ASTRA-sim would deadlock, given that it runs one collective or send of a rank at a
+// time. `gates` has the gates of each rank. The ranks must agree on their calls.
 std::optional<Finding> FindDeadlock(const Exchanges& job, std::span<const std::vector<Gate>> gates);
 
 }  // namespace et::chakra

@@ -12,7 +12,6 @@
 #include "et/chakra/calls.h"
 #include "et/chakra/rank_graph.h"
 #include "et/paths/content.h"
-#include "et/paths/kineto_paths.h"
 #include "et/plan/kernels.h"
 
 namespace et::chakra {
@@ -68,7 +67,7 @@ class Exporter {
     const std::vector<std::pair<int, std::vector<int>>> kinds(alike_.begin(), alike_.end());
     ParallelFor(status_.ok() ? kinds.size() : 0,
                 [&](std::size_t i) { Keep(Write(kinds[i].first, kinds[i].second)); });
-    // Those of an earlier, larger job would be taken for this one's.
+    // Files left by an earlier export with more ranks would be read as part of this job.
     std::error_code ignored;
     int stale = job_.world_size;
     while (std::filesystem::remove(FileOf(request_.prefix, stale), ignored)) ++stale;
@@ -105,7 +104,7 @@ class Exporter {
                                  durations.source.empty() ? estimate : durations.source}}},
                 .nodes = graph.nodes};
       AddCalls(rank, graph.calls, machine, file.nodes);
-      // The simulator aborts on a file with none.
+      // ASTRA-sim aborts on a file with no nodes.
       if (file.nodes.empty()) file.nodes.push_back(EmptyNode(0, "idle", {}));
       if (Status written = WriteAtomically(FileOf(request_.prefix, rank), Encode(file));
           !written.ok()) {
@@ -124,7 +123,8 @@ class Exporter {
     return Ok();
   }
 
-  // Puts each call's nodes in its place. Where there are several or none, that joins them.
+  // Replaces each call's placeholder, whose id is in `places`, by the call's node. If the call has
+  // several nodes or none, the placeholder becomes an empty node that depends on all of them.
   void AddCalls(int rank, const std::vector<std::uint64_t>& places, const Machine& machine,
                 std::vector<Node>& nodes) const {
     std::optional<std::uint64_t> previous;
@@ -155,7 +155,8 @@ class Exporter {
     }
   }
 
-  // The simulator uses it for a broadcast, and in its replay-only mode. 0 if the link is not known.
+  // A collective's duration in microseconds, or 0 if the machine's link is not known. ASTRA-sim
+  // uses it only for a broadcast and in its replay-only mode.
   std::uint64_t EstimateOf(int rank, int call, const Machine& machine) const {
     const JobMatch& match = job_.match.value();  // NOLINT(bugprone-unchecked-optional-access)
     const Assignment& assignment = match.ranks[rank][call];
@@ -177,7 +178,7 @@ class Exporter {
   JobOptions options_;
   const ExportRequest& request_;
   const SimulatedCalls calls_;
-  std::map<int, std::vector<int>> alike_;  // By the rank whose trace they have.
+  std::map<int, std::vector<int>> alike_;  // For each recorded rank, the ranks that use its trace.
   mutable std::mutex lock_;
   mutable std::map<std::pair<int, const Machine*>, NodeSpread> spreads_;
   Status status_ = Ok();
@@ -201,10 +202,8 @@ Result<Exported> Export(const Job& job, const JobOptions& options, const ExportR
     }
   }
   for (int rank = 0; rank < job.world_size; ++rank) {
-    if (const Status free = CheckOutputPath(FileOf(request.prefix, rank), /*is_chakra=*/true);
-        !free.ok()) {
-      return free.error();
-    }
+    const Status free = CheckOutputPath(FileOf(request.prefix, rank), /*is_chakra=*/true);
+    if (!free.ok()) return free.error();
   }
   const Status free = CheckOutputPath(request.prefix.string() + ".groups.json", /*is_chakra=*/true);
   if (!free.ok()) return free.error();

@@ -15,24 +15,25 @@ namespace et::chakra {
 
 struct ExportRequest {
   std::filesystem::path prefix;
-  // Durations are those of the first of these that is given, else the job's own, else estimates.
+  // Operator durations come from `replayed` if it is given, else from an estimate for `machine`.
+  // With neither, they are the job's recorded times, or estimates where it has none.
   std::vector<Timeline> replayed;  // For each rank.
   std::optional<Machine> machine;
   ProgressCallback on_progress;
 };
 
-// Counts are over all ranks, but that a call with an equivalent counts once.
+// The counts are summed over ranks, except that `equivalents` counts a collective only once.
 struct Exported {
   int ranks = 0;
   std::filesystem::path group_file;
-  std::map<std::string, std::int64_t> durations;  // Operators, by where theirs come from.
+  std::map<std::string, std::int64_t> durations;  // Operators, by their duration's source.
   std::int64_t calls = 0;
   std::int64_t views = 0;
   std::map<std::string, std::int64_t> equivalents;
   std::map<std::string, std::int64_t> stood_in;
 };
 
-// Writes PREFIX.<rank>.et and PREFIX.groups.json for a runnable job, which `options` gave.
+// Writes PREFIX.<rank>.et and PREFIX.groups.json for a runnable job that was loaded with `options`.
 Result<Exported> Export(const Job& job, const JobOptions& options, const ExportRequest& request);
 
 std::string ToText(const Exported& exported, const std::filesystem::path& prefix);

@@ -17,7 +17,7 @@ namespace {
 
 namespace io = google::protobuf::io;
 
-// Protobuf's view of a source. It ends where the source fails or passes a limit.
+// Adapts a ByteSource to protobuf. The stream ends when the source fails or exceeds a limit.
 class SourceStream : public io::CopyingInputStream {
  public:
   SourceStream(ByteSource& source, const Limits& limits) : source_(source), limits_(limits) {}
@@ -65,7 +65,7 @@ Attribute FromRecord(const records::Attribute& record) {
     case Record::kShortReal:
     case Record::VALUE_NOT_SET:
       return integer(kOther, 0);
-    default:  // Those that are not set read as 0.
+    default:  // Only one of these fields is set, and the others read as 0.
       return integer(
           kOtherInteger,
           record.fixed_unsigned64() | record.unsigned32() | record.fixed_unsigned32() |
@@ -131,7 +131,8 @@ class RecordReader {
   }
 
   bool NextRecord() {
-    io::CodedInputStream in(&buffered_);  // One counts no further than 2 GiB.
+    // A CodedInputStream reads at most 2 GiB, so each record gets a new one.
+    io::CodedInputStream in(&buffered_);
     const void* data = nullptr;
     if (int left = 0; !in.GetDirectBufferPointer(&data, &left)) return false;
     std::uint64_t size = 0;
@@ -154,7 +155,7 @@ class RecordReader {
   }
 
   bool Decode() {
-    // A node has fields that the header lacks, or has with other types.
+    // A node can parse as a header too, but then leaves unknown fields.
     if (records::Header header;
         count_ == 0 && header.ParseFromString(record_) && !HasOtherFields(header)) {
       file_.version = header.version();
@@ -252,7 +253,7 @@ std::string Encode(const File& file) {
       record.set_id(node.id);
       record.set_name(ValidUtf8(node.name));
       record.set_type(static_cast<std::int32_t>(node.type));
-      // The older of the simulator's readers knows no other kind.
+      // ASTRA-sim's older reader ignores control dependencies.
       record.mutable_data_dependencies()->Add(node.dependencies.begin(), node.dependencies.end());
       record.set_duration_us(node.duration_us);
       AppendRecord(record, node.attributes, out);

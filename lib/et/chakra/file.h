@@ -12,7 +12,7 @@
 // program that links LibTorch links it.
 namespace et::chakra {
 
-// These have the format's numbers, and a file may hold others.
+// These two enums use Chakra's numbering. A file may hold values that are not listed.
 enum class NodeType : std::int32_t {  // NOLINT(performance-enum-size)
   kInvalid,
   kMetadata,
@@ -36,7 +36,7 @@ enum class CommType : std::int32_t {  // NOLINT(performance-enum-size)
   kBarrier
 };
 
-// The simulator never ends an all-gather that is too small to cut into its chunks.
+// ASTRA-sim never finishes a smaller all-gather, because it cannot split it into chunks.
 inline constexpr std::int64_t kLeastGatheredBytes = 4;
 
 enum class ValueType : std::uint8_t {
@@ -54,11 +54,11 @@ std::string_view ToString(ValueType type);
 struct Attribute {
   std::string name;
   ValueType type = ValueType::kOther;
-  std::int64_t integer = 0;  // Of a list of flags: how many are set.
+  std::int64_t integer = 0;  // For kBoolList, the number of true values.
   std::string text;
 };
 
-// The attribute in the one type that all of the simulator's readers take.
+// The only type in which all of ASTRA-sim's readers accept the attribute; kOther if it is unknown.
 ValueType TypeOf(std::string_view attribute);
 Attribute MakeAttribute(std::string_view name, std::int64_t value);
 
@@ -73,10 +73,10 @@ struct Node {
   std::uint64_t id = 0;
   std::string name;
   NodeType type = NodeType::kInvalid;
-  std::vector<std::uint64_t> dependencies;  // Of control and of data.
+  std::vector<std::uint64_t> dependencies;  // Both control and data dependencies.
   std::uint64_t duration_us = 0;
   Attributes attributes;
-  std::string input_values;  // Only of a metadata node.
+  std::string input_values;  // Read only for a metadata node.
 
   NodeId place() const { return static_cast<NodeId>(id); }
   bool is_call() const { return type >= NodeType::kSend && type <= NodeType::kCollective; }
@@ -90,7 +90,8 @@ struct File {
   Findings findings;
 };
 
-// It cannot fail: what is wrong goes to the findings, and the nodes before a fault are kept.
+// Never fails: faults go to File::findings. The nodes before a fault are kept, unless the file
+// exceeds a limit.
 File Read(ByteSource& source, const Limits& limits = {});
 
 std::string Encode(const File& file);

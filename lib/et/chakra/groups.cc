@@ -16,7 +16,7 @@ namespace {
 
 using nlohmann::json;
 
-// Discarded if it is no JSON. A list of groups is three levels deep.
+// Returns a discarded value for invalid JSON. Drops anything nested deeper than a list of groups.
 json ParseShallow(std::string_view text) {
   return json::parse(
       text, [](int depth, json::parse_event_t, json&) { return depth <= 3; },
@@ -31,7 +31,7 @@ std::optional<std::vector<int>> AsRanks(const json& list) {
   return list.get<std::vector<int>>();
 }
 
-// The error completes "NAME ...".
+// The caller puts the file's name before the error message.
 Result<Groups> ReadGroupFile(const std::filesystem::path& file) {
   const bool may_be_one = IdentifyFile(file) == Content::kOtherJson;
   const Result<std::string> text = may_be_one ? ReadTextFile(file) : std::string();
@@ -82,7 +82,7 @@ Result<Groups> FindGroupsBeside(const std::filesystem::path& trace) {
   return Groups();
 }
 
-// The text is that of a Python list with one string.
+// A metadata node's input is JSON inside the text of a Python list: ['JSON'].
 Groups GroupsInNodes(const File& file) {
   Groups groups;
   for (const Node& node : file.nodes) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <utility>
 
 #include "et/base/files.h"
@@ -19,7 +18,7 @@
 namespace et::chakra {
 namespace {
 
-// Nothing runs, but the compute is all there is to count.
+// Accepts every operator, so that the compute nodes are counted although they cannot be replayed.
 struct CountsAll : OperatorCatalog {
   Support Check(const et::Node& /*node*/) override { return {}; }
 };
@@ -35,7 +34,8 @@ RankFile Open(const RankPaths& paths, int world_size, const Result<Groups>& grou
   return {std::move(file), {paths.rank.value_or(0), world_size, &groups, limits}};
 }
 
-// ASTRA-sim numbers the default group's calls by a count that those of other groups raise too.
+// ASTRA-sim matches the default group's collectives by a counter that other groups' collectives
+// also increment. So it hangs if the counters differ between ranks.
 void CheckDefaultGroup(Job& job) {
   std::vector<int> first;
   for (const RankDigest& rank : job.ranks) {
@@ -57,7 +57,7 @@ void CheckDefaultGroup(Job& job) {
   }
 }
 
-// The matcher knows a group by its members, and the simulator by its number.
+// MatchJob identifies a group by its members, but ASTRA-sim by its number, so those must agree too.
 void CheckGroupNumbers(Job& job, const JobMatch& match) {
   std::map<int, std::pair<int, std::string_view>> first_users;
   for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
@@ -80,7 +80,8 @@ void CheckGroupNumbers(Job& job, const JobMatch& match) {
   }
 }
 
-// The matcher takes a rank's calls in one order, but a file gives only what each depends on.
+// MatchJob assumes that a rank issues its calls in a fixed order, but a Chakra file gives only
+// their dependencies. So this replaces its deadlock findings by those that hold for ASTRA-sim.
 void JudgeAsSimulated(Job& job, std::span<const std::vector<Gate>> gates) {
   const bool lacks_groups = job.findings.Has(Rule::kChakraGroup);
   job.findings = job.findings.Where([&](const Finding& finding) {
@@ -89,11 +90,13 @@ void JudgeAsSimulated(Job& job, std::span<const std::vector<Gate>> gates) {
   });
   if (lacks_groups) job.match.reset();
   if (!job.match || job.is_partial || job.has_unrecorded_ranks() ||
-      job.findings.Has(Severity::kError))
+      job.findings.Has(Severity::kError)) {
     return;
+  }
   const std::vector<CallLog> logs = job.Comms();
-  if (const auto deadlock = FindDeadlock(Exchanges(logs, *job.match), gates))
+  if (const auto deadlock = FindDeadlock(Exchanges(logs, *job.match), gates)) {
     job.findings.Add(*deadlock);
+  }
   CheckGroupNumbers(job, *job.match);
   CheckDefaultGroup(job);
   job.match->is_runnable = !job.findings.Has(Severity::kError);
@@ -110,7 +113,7 @@ int WorldSizeOf(const ChakraPaths& paths, const Groups& groups) {
 Trace TraceOfCalls(const CallLog& log) {
   TraceMaker maker;
   maker.AddGroupTable(log.groups);
-  std::multimap<int, int> waits;  // The calls, by the number that are issued before their waits.
+  std::multimap<int, int> waits;  // Each call, by the number of calls issued before its wait.
   for (int call = 0; call < std::ssize(log.collectives); ++call) {
     maker.AddCall(log.collectives.FormOf(call), call);
     waits.emplace(log.collectives.WaitedAfter(call), call);

@@ -8,8 +8,8 @@ namespace et::chakra {
 Result<Job> AnalyzeAnyJob(const std::filesystem::path& path, const JobOptions& options,
                           const ProgressCallback& on_progress = {});
 
-// Writes the calls of a sound job into `folder`, as an execution trace for each rank. Fails if they
-// cannot be issued in one order.
+// Writes the communication calls of a runnable job into `folder`, as one execution trace per rank.
+// Fails if they cannot be replayed in sequence without tags.
 Status WriteCallsAsTraces(const Job& job, const std::filesystem::path& folder);
 
 }  // namespace et::chakra

@@ -20,7 +20,8 @@ class NodeChecker {
                   std::string(subject));
   }
 
-  // The older reader takes 0 for an integer of another type. The newer throws on any other value.
+  // ASTRA-sim's older reader reads an integer of the wrong type as 0, and its newer reader throws
+  // on such an integer unless it is 0.
   void CheckTypes() const {
     for (const Attribute& attribute : node_.attributes.all) {
       const ValueType wanted = TypeOf(attribute.name);

@@ -59,7 +59,7 @@ class Orderer {
     std::vector<int> users;
     std::size_t unmet = 0;
     double ready_us = 0;
-    int gate = -1;  // The last that it comes after, or its own.
+    int gate = -1;  // The node's own gate, or else the one gate that it depends on.
   };
 
   void Issue(int index) {
@@ -90,7 +90,7 @@ class Orderer {
     }
   }
 
-  // A node that never got ready needs another such, so following those ends in a cycle.
+  // Every stuck node depends on another stuck node, so following those dependencies finds a cycle.
   void ReportCycle() {
     const auto is_stuck = [&](int index) { return states_[index].unmet > 0; };
     const auto next = [&](int index) {

@@ -2,31 +2,30 @@
 
 #include <vector>
 
-#include "et/base/finding.h"
 #include "et/chakra/file.h"
 
 namespace et::chakra {
 
-// A file's dependencies with the compute left out: each gate is a call, or a place where several
-// meet.
+// A node of a file's dependency graph once the compute is left out: either a communication call, or
+// a point where several dependencies join.
 struct Gate {
-  int call = -1;           // Its number among the rank's calls, in the order below.
-  std::vector<int> after;  // Earlier gates.
+  int call = -1;           // Index among the calls in Order::steps; -1 for a join.
+  std::vector<int> after;  // The gates that it depends on.
 };
 
-// One way to issue a file's nodes in turn.
+// A sequential order of a file's nodes that respects their dependencies.
 struct Order {
   struct Step {
     int node = 0;          // Into File::nodes.
-    bool is_wait = false;  // For that node, a call.
+    bool is_wait = false;  // The step waits for the node, which is a call issued earlier.
   };
 
   std::vector<Step> steps;
   std::vector<Gate> gates;
 };
 
-// As the simulator would if calls took no time, but that a call is waited for only when nothing
-// else can be issued. Reports doubled ids, dependencies on absent ones, and cycles.
+// Orders the nodes as ASTRA-sim would if calls took no time, except that a call is waited for only
+// when nothing else can be issued. Reports duplicate ids, dependencies on missing ids, and cycles.
 Order FindOrder(const File& file, Findings& findings);
 
 }  // namespace et::chakra

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "et/base/numbers.h"
@@ -11,7 +10,6 @@
 #include "et/builder/trace_maker.h"
 #include "et/chakra/node_rules.h"
 #include "et/ops/added_ops.h"
-#include "et/trace/arena.h"
 
 namespace et::chakra {
 namespace {
@@ -29,10 +27,9 @@ RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), 
       file_.attributes.Integer("world_size"), setting.world_size, kMaxRanks));
   Findings& findings = file_.findings;
   const Groups in_nodes = GroupsInNodes(file_);
-  const bool has_file = setting.groups != nullptr && setting.groups->ok();
+  const bool has_file = setting.groups->ok();
   const Groups& beside = has_file ? **setting.groups : in_nodes;
-  const std::string why_not =
-      has_file || setting.groups == nullptr ? "" : "; " + setting.groups->error().message;
+  const std::string why_not = has_file ? "" : "; " + setting.groups->error().message;
   for (const Node& node : file_.nodes) {
     CheckNode(node, setting_.rank, setting_.world_size, setting_.limits, findings);
     const int number = GroupNumberOf(node);
@@ -113,7 +110,7 @@ Trace RankFile::ToTrace() const {
     groups.push_back({.name = std::to_string(number), .members = members});
   }
   maker.AddGroupTable(groups);
-  std::unordered_map<NodeId, NodeId> ids;  // The file's, by the maker's.
+  std::unordered_map<NodeId, NodeId> ids;  // From the TraceMaker's id to the Chakra file's.
   const Value memory = maker.Tensor({1});
   for (const auto [index, is_wait] : order_.steps) {
     const Node& node = file_.nodes[index];

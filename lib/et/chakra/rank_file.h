@@ -11,16 +11,16 @@
 
 namespace et::chakra {
 
-// What a rank's file does not say of itself.
+// The facts about a rank that its Chakra file does not hold.
 struct Setting {
   int rank = 0;
   int world_size = 1;
-  const Result<Groups>* groups = nullptr;
+  const Result<Groups>* groups = nullptr;  // Required. From FindGroupsBeside.
   Limits limits;
 };
 
-// One rank's file, checked and put in the form of an execution trace, on which the other stages
-// work. Each call is one of bytes. A file with errors gives no node.
+// Checks one rank's Chakra file, and converts it to an execution trace for the other stages. Every
+// call in that trace has dtype uint8. If the file has errors, none of its nodes is converted.
 class RankFile {
  public:
   RankFile(File file, const Setting& setting);

@@ -45,7 +45,7 @@ class Writers {
     std::uint64_t node = 0;
   };
 
-  std::map<std::int64_t, Part> parts_;  // By their ends. None overlap.
+  std::map<std::int64_t, Part> parts_;  // By end offset in bytes. Parts do not overlap.
 };
 
 std::int64_t Whole(double count) { return std::llround(std::clamp(count, 1.0, 4e18)); }
@@ -113,14 +113,14 @@ class GraphMaker {
     const et::Node& op = plan_.NodeOf(step);
     const auto measured = durations_.us.find(op.id);
     ++(measured != durations_.us.end() ? graph_.measured : graph_.estimated);
-    // The format has whole microseconds, so what is rounded off passes to the next node.
+    // The format has whole microseconds, so the rounding error carries over to the next node.
     owed_us_ += measured != durations_.us.end() ? measured->second
                                                 : pricer_(kernels).total_us(pricer_.is_gpu);
     const double whole_us = std::round(std::clamp(owed_us_, 0.0, 1e15));
     owed_us_ -= whole_us;
     const std::int64_t flops = CountFlops(*plan_.program, step.node);
-    // The simulator's statistics throw on a node of the CPU, and its roofline divides by both
-    // counts.
+    // ASTRA-sim's statistics throw on a CPU node. Its roofline model divides by num_ops and
+    // tensor_size, so both are at least 1.
     return Node{
         .name = std::string(op.name),
         .type = NodeType::kCompute,
@@ -154,7 +154,7 @@ class GraphMaker {
   const Durations& durations_;
   const Pricer& pricer_;
   std::vector<Writers> writers_;
-  std::vector<Ids> streams_;  // What the next node of each comes after.
+  std::vector<Ids> streams_;  // For each stream, the dependencies of its next node.
   std::vector<const Step*> launches_;
   double owed_us_ = 0;
   RankGraph graph_;
