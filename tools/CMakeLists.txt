@@ -13,7 +13,7 @@ file(CONFIGURE OUTPUT build_facts.h CONTENT [[
 inline constexpr char kBuildNotes[] = R"notes(@ET_BUILD_NOTES@)notes";
 ]])
 set_source_files_properties(version.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
-# A wheel's programs lie in its package, and learn their Python from its console scripts.
+# A wheel's programs are inside its package, and its console scripts tell them which Python to use.
 target_compile_definitions(et_command_line PRIVATE
   ET_PYTHON_SITE="$<IF:$<BOOL:${SKBUILD}>,../..,../python>"
   ET_PYTHON_EXECUTABLE="$<$<NOT:$<BOOL:${SKBUILD}>>:${Python_EXECUTABLE}>")
@@ -26,7 +26,7 @@ function(et_program name)
   add_dependencies(et_programs ${name})
 endfunction()
 
-# These start at once, since they do not link LibTorch.
+# These start quickly, since they do not link LibTorch.
 et_program(et_conformance et_command_line et::gtest_checks et::chakra)
 target_sources(et_conformance PRIVATE gtest_flags.cc)
 et_program(et_record et_command_line)
@@ -35,9 +35,10 @@ target_sources(et_trace PRIVATE export_command.cc)
 et_program(validate_trace et_command_line)
 
 if(ET_REPLAY)
-  # Shared, so that a rank can also run inside Python. It exports one function, since LibTorch holds
-  # other versions of the libraries that it uses, and binds at once, so that no rank fails later.
-  add_library(et_engine SHARED replay_flags.cc replay_output.cc replay_program.cc)
+  # Shared, so that a rank can also run inside Python. It exports one function, because LibTorch
+  # holds other versions of the libraries that it uses. It binds all symbols at load time, so that a
+  # missing one cannot fail a rank in the middle of a replay.
+  add_library(et_engine SHARED replay_flags.cc replay_program.cc)
   set_target_properties(et_engine PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_link_options(et_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,now)
   target_link_libraries(et_engine PRIVATE et_command_line et::torch)

@@ -11,7 +11,6 @@
 #include <csignal>
 #include <filesystem>
 #include <iostream>
-#include <map>
 
 #include "et/base/files.h"
 #include "et/base/limits.h"
@@ -58,20 +57,22 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
 
 }  // namespace
 
+void PrintDiagnostic(std::string_view line) {
+  std::cerr << program_invocation_short_name << ": " << Printable(line) << '\n';
+}
+
 int Fail(const Error& error) {
   std::cout.flush();
   std::istringstream lines(error.message);
-  for (std::string line; std::getline(lines, line);) {
-    std::cerr << program_invocation_short_name << ": " << Printable(line) << '\n';
-  }
+  for (std::string line; std::getline(lines, line);) PrintDiagnostic(line);
   if (error.fault == Fault::kUsage) return kExitUsage;
   return error.fault == Fault::kTrace ? kExitFailed : kExitMachine;
 }
 
 int GuardedMain(const std::function<int()>& body) noexcept {
-  std::signal(SIGCHLD, SIG_DFL);  // Left ignored by a parent, it would hide how children end.
+  std::signal(SIGCHLD, SIG_DFL);  // If it stayed ignored, children's statuses would be lost.
   std::signal(SIGXFSZ, SIG_IGN);  // A write past ulimit -f then fails as on a full disk.
-  // The next file or socket would take a closed one's number, and get what is printed.
+  // If a standard stream is closed, the next file opened would take its number and get its output.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
@@ -140,29 +141,25 @@ Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> 
   return Ok();
 }
 
-void WarnOfIdleSkips(const std::vector<std::string>& names, const Findings& findings) {
+void WarnOfUnusedSkips(const std::vector<std::string>& names, const Findings& findings) {
   for (const std::string& name : names) {
-    const auto is_its = [&](const Finding& finding) {
+    const auto is_match = [&](const Finding& finding) {
       return finding.rule == Rule::kSkipped && finding.subject == name;
     };
-    if (std::ranges::any_of(findings, is_its)) continue;
-    std::cerr << program_invocation_short_name << ": --skip " << Printable(name)
-              << " left nothing out; et_trace plan lists the operators that run\n";
+    if (std::ranges::any_of(findings, is_match)) continue;
+    PrintDiagnostic("--skip " + name +
+                    " left nothing out; et_trace plan lists the operators that run");
   }
 }
 
 void AddJobFlags(CLI::App& app, JobOptions& options) {
-  app.add_option("--rank", options.rank,
-                 "Take this rank alone: the rank of a single file, or one rank of a folder")
-      ->check(CLI::Range(0, kMaxRanks - 1).description(""))
-      ->type_name("N");
+  AddNumberFlag(app, "--rank", options.rank, 0, kMaxRanks - 1,
+                "Take this rank alone: the rank of a single file, or one rank of a folder");
   app.add_flag("--some-ranks", options.has_some_ranks,
                "Take each rank that has no trace to do as its like does; the verdict is incomplete")
       ->excludes("--rank");
   const auto read_groups = [&options](const std::string& file) {
-    Result<GivenGroups> groups = ReadGivenGroups(file);
-    if (!groups.ok()) throw CLI::ValidationError("--groups", groups.error().message);
-    options.groups = *std::move(groups);
+    options.groups = ValueOrParseError("--groups", ReadGivenGroups(file));
   };
   app.add_option_function<std::string>(
          "--groups", read_groups,
@@ -238,6 +235,14 @@ void AddOperatorFlags(CLI::App& app, ReplayRequest& request) {
       ->type_name("NAME");
   app.add_option("--seed", request.seed, "The seed of all generated data; by default 0")
       ->type_name("N");
+}
+
+CLI::Option* AddKinetoFlag(CLI::App& app, JobOptions& options) {
+  return app
+      .add_option("--kineto", options.kineto,
+                  "The job's Kineto trace, or a folder of them, if not beside it")
+      ->check(CLI::Validator(CLI::ExistingPath).description(""))
+      ->type_name("PATH");
 }
 
 void AddTimeoutFlag(CLI::App& app, std::chrono::milliseconds& timeout) {

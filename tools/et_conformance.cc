@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include <deque>
 #include <iostream>
 #include <set>
 
@@ -105,9 +104,7 @@ void AddFlags(CLI::App& app, Flags& flags) {
 
 int Explain(const std::string& id) {
   const std::optional<Rule> rule = FindRule(id);
-  if (!rule) {
-    return Fail(UsageError(id + " is not a rule id; see --list-rules"));
-  }
+  if (!rule) return Fail(UsageError(id + " is not a rule id; see --list-rules"));
   std::cout << RuleText(Describe(*rule));
   return kExitOk;
 }
@@ -131,7 +128,8 @@ Status CheckOutputs(const Flags& flags) {
   return Ok();
 }
 
-// Each check prints its line, or with --recursive each job its row, which is noted in `shown`.
+// Each check prints a line when it ends. With --recursive, a job prints one row after its last
+// check instead, and adds its path to `shown`.
 void Register(const CertifyRequest& request, Session& session, std::set<std::string>& shown) {
   const auto print = [&request, &session, &shown](const CheckResult& check) {
     if (!request.is_recursive) {
@@ -169,7 +167,7 @@ int Report(const Flags& flags, const Certification& jobs, const std::set<std::st
   Findings findings;
   for (const Certificate& certificate : certificates) findings.Merge(certificate.findings);
   if (flags.request.options.level != Level::kStatic && !findings.Has(Severity::kError)) {
-    WarnOfIdleSkips(flags.request.options.replay.job.plan.skipped, findings);
+    WarnOfUnusedSkips(flags.request.options.replay.job.plan.skipped, findings);
   }
   for (const Certificate& certificate : certificates) {
     if (flags.request.is_recursive && !shown.contains(certificate.path)) {
@@ -193,7 +191,7 @@ int Certify(Flags& flags) {
   flags.request.options.available_memory = AvailableMemory();
   ProcessReplayer replayer(flags.replayer);
   TemporaryFolder::RemoveAllOnSignal();
-  if (flags.request.path.empty()) {  // Only the checks' names are asked for.
+  if (flags.request.path.empty()) {  // --gtest_list_tests without a trace.
     Session none("", Job(), flags.request.options, replayer);
     RegisterChecks(none, "", nullptr);
     return RUN_ALL_TESTS();

@@ -72,18 +72,14 @@ CLI::Option* AddDryRunFlags(CLI::App& app, DryRunRequest& request, std::string& 
   CLI::Option* const dry_run =
       app.add_flag("--dry-run")
           ->description("Run COMMAND as each rank in turn, with no cluster, GPU or large tensor");
-  CLI::Option* const size =
-      app.add_option("--world-size", request.world_size, "The job's ranks")
-          ->check(CLI::Range(1, static_cast<int>(Limits().ranks)).description(""))
-          ->type_name("N")
-          ->needs(dry_run);
+  CLI::Option* const size = AddNumberFlag(app, "--world-size", request.world_size, 1,
+                                          static_cast<int>(Limits().ranks), "The job's ranks")
+                                ->needs(dry_run);
   app.add_option("--ranks", ranks, "Record only these, such as 0,8-11 or 0-448:64")
       ->type_name("LIST")
       ->needs(dry_run);
-  app.add_option("--max-processes", request.most_processes,
-                 "The most ranks alive at once; by default as memory allows")
-      ->check(CLI::Range(1, request.most_processes).description(""))
-      ->type_name("N")
+  AddNumberFlag(app, "--max-processes", request.most_processes, 1, request.most_processes,
+                "The most ranks alive at once; by default as memory allows")
       ->needs(dry_run);
   app.add_flag("--allow-writes", request.allows_writes,
                "Let the script change real files, such as checkpoints, and signal other programs")
@@ -102,21 +98,16 @@ int Main(int argc, char** argv) {
   app.add_option("-o,--output", request.folder, "Where each rank writes its trace and notes")
       ->required()
       ->type_name("DIR");
-  auto* const skip = app.add_option("--skip", request.skip,
-                                    "Steps before the first that is recorded; by default 2")
-                         ->check(CLI::Range(0, kMostSteps).description(""))
-                         ->type_name("N");
+  auto* const skip = AddNumberFlag(app, "--skip", request.skip, 0, kMostSteps,
+                                   "Steps before the first that is recorded; by default 2");
+  const auto set_steps = [&](const std::string& text) {
+    request.steps = ParseInteger<int>(text).value_or(0);
+    if (text != "all" && (request.steps < 1 || request.steps > kMostSteps)) {
+      throw CLI::ValidationError("--steps", text + " is neither all nor a number from 1");
+    }
+  };
   auto* const steps =
-      app.add_option_function<std::string>(
-             "--steps",
-             [&](const std::string& text) {
-               request.steps = ParseInteger<int>(text).value_or(0);
-               if (text != "all" && (request.steps < 1 || request.steps > kMostSteps)) {
-                 throw CLI::ValidationError("--steps",
-                                            text + " is neither all nor a number from 1");
-               }
-             },
-             "Steps to record; by default 1")
+      app.add_option_function<std::string>("--steps", set_steps, "Steps to record; by default 1")
           ->type_name("N|all");
   auto* const integers =
       app.add_flag("--save-integers", request.saves_integers,
@@ -129,7 +120,7 @@ int Main(int argc, char** argv) {
   app.add_flag("--hang-mode", request.is_hang_mode,
                "Write no trace, and keep only the latest collectives, for as long as the job runs")
       ->excludes(skip, steps, integers, is_dry);
-  app.add_option("command", request.command, "The job, after --")->required()->type_name("");
+  AddArgument(app, "command", request.command, "The job, after --");
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
   if (app.count("--ranks") > 0) {
     Result<std::vector<int>> chosen = ParseRanks(ranks, dry_run.world_size);
@@ -148,7 +139,7 @@ int Main(int argc, char** argv) {
   }
   PrintBuildNotes();
   const Result<RecordedJob> job = RecordJob(request, *package / "_startup");
-  request.dry_run.reset();  // Which erases the progress bar.
+  request.dry_run.reset();  // Erases the progress bar.
   if (!job.ok()) return Fail(job.error());
   if (job->dry_run) TellOfDryRun(*job->dry_run, dry_run.allows_network);
   if (job->dry_run && job->dry_run->failure) return job->status;

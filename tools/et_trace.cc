@@ -2,7 +2,6 @@
 #include <mutex>
 
 #include "command_line.h"
-#include "et/base/byte_source.h"
 #include "et/base/files.h"
 #include "et/base/text.h"
 #include "et/chakra/job.h"
@@ -12,7 +11,6 @@
 #include "et/gate/baseline_file.h"
 #include "et/job/load.h"
 #include "et/launch/memory.h"
-#include "et/paths/kineto_paths.h"
 #include "et/report/certificate_text.h"
 #include "et/report/dumps.h"
 #include "et/report/json_report.h"
@@ -39,6 +37,8 @@ struct Flags {
   fs::path output;
   ConformanceOptions checks = {.level = Level::kStatic};
   ReduceOptions reduce;
+
+  ExportFlags exporting;
 };
 
 // Findings go to standard error, so that the output can be piped.
@@ -79,7 +79,7 @@ int ShowJob(const Flags& flags, bool only_estimates) {
     return Fail(
         TraceError(flags.path.string() + " is at fault or incomplete, so it has no estimate"));
   }
-  // The overview has named what is stood in.
+  // The overview already lists the operators that are stood in.
   const auto is_new = [&](const Finding& finding) {
     return !overview || finding.rule != Rule::kHiddenWork ||
            !overview->stood_in.contains(finding.subject);
@@ -119,7 +119,7 @@ int ShowPlans(const Flags& flags) {
   return Conclude(findings, nullptr);
 }
 
-// A side of a difference is a job's traces, or a baseline.
+// Each argument of et_trace diff is either a job's traces or a baseline file.
 Result<Baseline> ReadSide(const fs::path& path, const JobOptions& options) {
   const Result<Job> job = ReadWork(path, options);
   if (!job.ok()) {
@@ -181,10 +181,8 @@ int ReduceJob(Flags& flags) {
 CLI::App* AddDiffCommand(CLI::App& app, Flags& flags) {
   CLI::App* const diff = app.add_subcommand(
       "diff", "What changed from one job to another; exits 1 if it is worse, and 3 if it may be");
-  diff->add_option("before", flags.path, "A job's traces, or a baseline")
-      ->required()
-      ->type_name("");
-  diff->add_option("after", flags.other_path, "The same")->required()->type_name("");
+  AddArgument(*diff, "before", flags.path, "A job's traces, or a baseline");
+  AddArgument(*diff, "after", flags.other_path, "The same");
   AddToleranceFlag(*diff, flags.tolerances);
   AddJobFlags(*diff, flags.job);
   AddPlanFlags(*diff, flags.job.plan);
@@ -195,28 +193,21 @@ CLI::App* AddDiffCommand(CLI::App& app, Flags& flags) {
 CLI::App* AddReduceCommand(CLI::App& app, Flags& flags) {
   CLI::App* const reduce =
       app.add_subcommand("reduce", "Shrink a failing job to a small one with the same finding");
-  reduce->add_option("path", flags.path, "A trace, or a folder with one for each rank")
-      ->required()
-      ->type_name("");
+  AddArgument(*reduce, "path", flags.path, "A trace, or a folder with one for each rank");
   reduce->add_option("-o,--output,output", flags.output, "A new or empty folder for the result")
       ->required()
       ->type_name("DIR");
   const auto set_rule = [&flags](const std::string& id) {
     flags.reduce.rule = FindRule(id);
-    if (!flags.reduce.rule) {
-      throw CLI::ValidationError("--rule", Printable(id) + " is no rule id");
-    }
+    if (!flags.reduce.rule) throw CLI::ValidationError("--rule", Printable(id) + " is no rule id");
   };
   reduce
       ->add_option_function<std::string>("--rule", set_rule,
                                          "The finding to keep; by default the gravest")
       ->type_name("ID");
   AddLevelFlag(*reduce, flags.checks.level, "The level that shows the finding; by default static");
-  reduce
-      ->add_option("--max-trials", flags.reduce.max_trials,
-                   "Stop after trying this many smaller jobs; by default 2000")
-      ->check(CLI::Range(1, 1'000'000'000).description(""))
-      ->type_name("N");
+  AddNumberFlag(*reduce, "--max-trials", flags.reduce.max_trials, 1, 1'000'000'000,
+                "Stop after trying this many smaller jobs; by default 2000");
   AddReplayFlags(*reduce, flags.checks.replay);
   AddTimeoutFlag(*reduce, flags.checks.replay.timeout);
   return reduce;
@@ -234,9 +225,7 @@ int Main(int argc, char** argv) {
   CLI::App* const plan = app.add_subcommand("plan", "The steps that a replay would run");
   CLI::App* const comms = app.add_subcommand("comms", "Each rank's collectives, with their groups");
   for (CLI::App* command : {info, estimate, plan, comms}) {
-    command->add_option("path", flags.path, "A trace, or a folder with one for each rank")
-        ->required()
-        ->type_name("");
+    AddArgument(*command, "path", flags.path, "A trace, or a folder with one for each rank");
     AddJobFlags(*command, flags.job);
     AddPlanFlags(*command, flags.job.plan);
     command->add_flag("--json", flags.prints_json, "Print JSON");
@@ -252,9 +241,9 @@ int Main(int argc, char** argv) {
                  "Plan for a GPU, with the streams that the job's Kineto trace shows");
   const CLI::App* const diff = AddDiffCommand(app, flags);
   const CLI::App* const reduce = AddReduceCommand(app, flags);
-  ExportCommand exporter(app);  // NOLINT(misc-const-correctness): parsing fills it.
+  const CLI::App* const exporting = AddExportCommand(app, flags.exporting);
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
-  if (exporter.is_chosen()) return exporter.Run();
+  if (exporting->parsed()) return RunExport(flags.exporting);
   if (diff->parsed()) return ShowDifference(flags);
   if (reduce->parsed()) return ReduceJob(flags);
   if (comms->parsed()) return ShowComms(flags);

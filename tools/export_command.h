@@ -6,32 +6,23 @@
 #include <string>
 
 #include "et/cost/machine.h"
-#include "et/rules/job_analysis.h"
-
-namespace et {
+#include "et/job/job.h"
 
 // et_trace export.
-class ExportCommand {
- public:
-  explicit ExportCommand(CLI::App& app);
-  ExportCommand(const ExportCommand&) = delete;
-  ExportCommand& operator=(const ExportCommand&) = delete;
-  ~ExportCommand() = default;
+namespace et {
 
-  bool is_chosen() const { return command_->parsed(); }
-  int Run() const;
-
- private:
-  int WriteChakra() const;
-  int WriteTraces() const;
-
-  CLI::App* command_;
-  std::filesystem::path path_;
-  std::filesystem::path output_;
-  std::string format_;
-  JobOptions job_;
-  std::optional<Machine> machine_;
-  bool measures_ = false;
+struct ExportFlags {
+  std::filesystem::path path;
+  std::filesystem::path output;
+  std::string format;
+  JobOptions job;
+  std::optional<Machine> machine;
+  bool measures = false;
 };
+
+CLI::App* AddExportCommand(CLI::App& app, ExportFlags& flags);
+
+// Returns the exit status.
+int RunExport(const ExportFlags& flags);
 
 }  // namespace et

@@ -17,8 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// `flag` is FORMAT, FORMAT:FILE or FORMAT:FOLDER/, and the file is the one that GoogleTest would
-// name.
+// `flag` is FORMAT, FORMAT:FILE or FORMAT:FOLDER/. The report gets the file name that GoogleTest
+// would give it.
 GoogleTestReport DivertReport(const std::string& flag) {
   const std::string format = flag.substr(0, flag.find(':'));
   if (!IsOneOf(format, {"xml", "json"})) return {};
@@ -41,7 +41,7 @@ GoogleTestReport DivertReport(const std::string& flag) {
 
 Status GoogleTestReport::CheckPath() const {
   if (file.empty()) return Ok();
-  std::error_code ignored;  // The check reports it.
+  std::error_code ignored;  // CheckOutputPath reports a failure.
   fs::create_directories(fs::absolute(file).parent_path(), ignored);
   return CheckOutputPath(fs::absolute(file));
 }
@@ -70,7 +70,7 @@ GoogleTestReport TakeGoogleTestFlags(std::vector<char*>& arguments) {
   auto count = static_cast<int>(flags.size());
   flags.push_back(nullptr);
   testing::InitGoogleTest(&count, flags.data());
-  // Those that it does not know.
+  // Hand back the flags that GoogleTest does not know, so that the parser rejects them.
   arguments.insert(arguments.end(), flags.begin() + 1, flags.begin() + count);
   testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
   delete listeners.Release(listeners.default_result_printer());

@@ -7,8 +7,8 @@
 
 namespace et {
 
-// The report that --gtest_output asks for. GoogleTest does not notice a failed write, so it writes
-// to memory first.
+// The report that --gtest_output asks for. GoogleTest ignores a failed write, so it writes to the
+// memory file `draft`, and Write copies that to `file`.
 struct GoogleTestReport {
   Status CheckPath() const;
   Status Write() const;
@@ -17,7 +17,8 @@ struct GoogleTestReport {
   std::filesystem::path draft;
 };
 
-// GoogleTest would answer --help with its own, so it sees only its own flags.
+// Moves the --gtest_ flags out of `arguments` and initializes GoogleTest with only those, since it
+// would otherwise answer --help itself.
 GoogleTestReport TakeGoogleTestFlags(std::vector<char*>& arguments);
 
 }  // namespace et

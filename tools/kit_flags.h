@@ -31,20 +31,19 @@ inline void AddLevelFlag(CLI::App& app, Level& chosen, const std::string& descri
 inline void AddToleranceFlag(CLI::App& app, Tolerances& tolerances) {
   const auto set = [&tolerances](const std::vector<std::string>& assignments) {
     for (const std::string& assignment : assignments) {
-      const Status status = tolerances.Set(assignment);
-      if (!status.ok()) throw CLI::ValidationError("--tolerance", status.error().message);
+      ValueOrParseError("--tolerance", tolerances.Set(assignment));
     }
   };
   app.add_option_function<std::vector<std::string>>(
          "--tolerance", set,
          "How much a figure may grow; may be repeated. By default cost=5, host_reads=0, flops=1, "
-         "bytes_sent=1, "
-         "peak_memory=5, collectives=0, time=10; operators=5 only for a baseline that has no cost")
+         "bytes_sent=1, peak_memory=5, collectives=0, time=10; operators=5 only for a baseline "
+         "that has no cost")
       ->allow_extra_args(false)
       ->type_name("NAME=PERCENT");
 }
 
-// Returns --machine, which takes --set.
+// Adds --machine and --set, and returns --machine.
 inline CLI::Option* AddMachineFlags(CLI::App& app, std::optional<Machine>& chosen) {
   std::string names;
   for (const Machine& machine : KnownMachines()) names += machine.name + ", ";
@@ -54,13 +53,10 @@ inline CLI::Option* AddMachineFlags(CLI::App& app, std::optional<Machine>& chose
           ->take_all()
           ->type_name("NAME=VALUE");
   const auto set = [&chosen, figures](const std::string& name) {
-    Result<Machine> machine = FindMachine(name);
-    if (!machine.ok()) throw CLI::ValidationError("--machine", machine.error().message);
+    chosen = ValueOrParseError("--machine", FindMachine(name));
     for (const std::string& assignment : figures->results()) {
-      const Status status = machine->Set(assignment);
-      if (!status.ok()) throw CLI::ValidationError("--set", status.error().message);
+      ValueOrParseError("--set", chosen->Set(assignment));
     }
-    chosen = *std::move(machine);
   };
   CLI::Option* const machine =
       app.add_option_function<std::string>("--machine", set,
@@ -68,14 +64,6 @@ inline CLI::Option* AddMachineFlags(CLI::App& app, std::optional<Machine>& chose
           ->type_name("NAME|FILE");
   figures->needs(machine);
   return machine;
-}
-
-inline CLI::Option* AddKinetoFlag(CLI::App& app, JobOptions& options) {
-  return app
-      .add_option("--kineto", options.kineto,
-                  "The job's Kineto trace, or a folder of them, if not beside it")
-      ->check(CLI::Validator(CLI::ExistingPath).description(""))
-      ->type_name("PATH");
 }
 
 // How a job is read, and where the checks replay it.

@@ -1,7 +1,5 @@
 #include "python_command.h"
 
-#include <filesystem>
-
 #include "et/launch/identity.h"
 #include "et/launch/supervisor.h"
 
@@ -19,7 +17,8 @@ std::optional<std::vector<std::string>> PythonCommand(const std::string& module)
   const std::string python =
       ProcessEnvironment().emplace("ET_REPLAY_PYTHON", ET_PYTHON_EXECUTABLE).first->second;
   if (python.empty() || !package) return std::nullopt;
-  // The working folder stays first for the user's modules, but may hold PARAM's et_replay.
+  // The working folder may hold PARAM's et_replay package, so ours goes first in sys.path, but only
+  // for this import. The user's modules are still found in the working folder first.
   return {{python, "-c",
            "import sys; sys.path.insert(0, sys.argv.pop(1)); import et_replay; del sys.path[0]; "
            "from et_replay." +

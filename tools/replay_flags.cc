@@ -29,8 +29,7 @@ class Parser {
               "Example: et_replay --trace-path fixtures/ddp_2r --iter 20");
     app_.footer(
         "Under srun, torchrun or mpirun each process is one rank. Otherwise the ranks are started "
-        "here. "
-        "PARAM's other flags and older spellings are accepted too; see docs/from-param.md.");
+        "here. PARAM's other flags and older spellings are accepted too; see docs/from-param.md.");
     app_.option_defaults()->take_last();
     AddMainFlags();
     AddRankFlags();
@@ -71,28 +70,21 @@ class Parser {
     return Option(names, CLI::detail::join(choices, "|"), help)
         ->check(CLI::IsMember(choices).description(""));
   }
-  template <typename Target>
-  CLI::Option* Number(const std::string& names, Target& target, int least, int most,
-                      const std::string& help) {
-    return app_.add_option(names, target, help)
-        ->check(CLI::Range(least, most).description(""))
-        ->type_name("N");
-  }
 
   void AddMainFlags() {
     Option("--trace-path", "DIR", "A folder with a trace for each rank");
     Option("--input", "FILE", "One trace");
-    Number("--warmup-iter", request_.warmup_iterations, 0, kMostPasses,
-           fmt::format("Untimed passes; by default {}", request_.warmup_iterations));
-    Number("--iter,--num-replays", request_.iterations, 1, kMostPasses,
-           fmt::format("Timed passes; by default {}", request_.iterations));
+    AddNumberFlag(app_, "--warmup-iter", request_.warmup_iterations, 0, kMostPasses,
+                  fmt::format("Untimed passes; by default {}", request_.warmup_iterations));
+    AddNumberFlag(app_, "--iter,--num-replays", request_.iterations, 1, kMostPasses,
+                  fmt::format("Timed passes; by default {}", request_.iterations));
     Choice("--pace", {"none", "recorded"},
            "Run flat out, the default, or keep the gaps that the job's host left between operators")
         ->each([this](const std::string& pace) { request_.keeps_pace = pace == "recorded"; });
     Option("--json", "FILE", "Write the measurements as JSON");
     app_.add_flag("--cpu")->description("Replay on the CPU with Gloo, even if there is a GPU");
-    Number("--gpu", command_.gpu, -1, kMostGpus - 1,
-           "Replay on this GPU; by default, and with -1, the local rank's")
+    AddNumberFlag(app_, "--gpu", command_.gpu, -1, kMostGpus - 1,
+                  "Replay on this GPU; by default, and with -1, the local rank's")
         ->excludes("--cpu");
     Section("What runs");
     AddPlanFlags(app_, request_.job.plan);
@@ -107,9 +99,8 @@ class Parser {
     app_.add_flag("--salvage", request_.job.salvages,
                   "Replay the whole nodes of a file that is cut off or is not JSON");
     const auto read_expected = [this](const std::string& file) {
-      Result<std::vector<ExpectedFailure>> entries = ReadExpectedFailures(file);
-      if (!entries.ok()) throw CLI::ValidationError("--expect-failures", entries.error().message);
-      command_.report.expected_failures = *std::move(entries);
+      command_.report.expected_failures =
+          ValueOrParseError("--expect-failures", ReadExpectedFailures(file));
     };
     app_.add_option_function<std::string>("--expect-failures", read_expected,
                                           "Known findings of the replay, as for et_conformance")
@@ -126,8 +117,8 @@ class Parser {
         ->excludes("--rank", "--emulate-peers");
     app_.add_flag("--use-one-trace", request_.shares_trace, "Every rank replays the same trace")
         ->excludes("--rank", "--emulate-peers");
-    Number("--ranks", request_.processes, 1, kMaxRanks,
-           "With those two and no launcher, how many; --auto-shrink's default is 2");
+    AddNumberFlag(app_, "--ranks", request_.processes, 1, kMaxRanks,
+                  "With those two and no launcher, how many; --auto-shrink's default is 2");
     app_.add_flag("--local", command_.ignores_launcher,
                   "Start the ranks here, even inside a launcher's shell");
     AddTimeoutFlag(app_, request_.timeout);
@@ -144,10 +135,8 @@ class Parser {
         ->description("Record the timed passes with Kineto in DIR/profiler_trace");
     app_.add_flag("--profile-memory", request_.profiles_memory,
                   "List the nodes that allocate the most");
-    app_.add_option("--kineto", request_.job.kineto,
-                    "The job's Kineto trace, or a folder of them, to compare times with")
-        ->check(CLI::Validator(CLI::ExistingPath).description(""))
-        ->type_name("PATH");
+    AddKinetoFlag(app_, request_.job)
+        ->description("The job's Kineto trace, or a folder of them, to compare times with");
     app_.add_option(
             "--write-machine", command_.machine_file,
             "Measure this machine for et_trace estimate, with --ranks ranks, and replay no trace")
@@ -161,16 +150,16 @@ class Parser {
     Section("Collectives");
     app_.add_flag("--dry-run", command_.is_dry_run, "Print message sizes and run nothing");
     Option("--allow-ops", "LIST", "Run only these kinds, such as all_reduce,all_gather_base");
-    Number("--max-msg-cnt", request_.edits.most_calls, 0, kMostPasses,
-           "Run only each rank's first N calls");
+    AddNumberFlag(app_, "--max-msg-cnt", request_.edits.most_calls, 0, kMostPasses,
+                  "Run only each rank's first N calls");
     Choice("-b,--blocking", {"0", "1"}, "Run each alone, between barriers")
         ->expected(0, 1)
         ->default_str("1");
     app_.add_flag("--reuse-tensors")
         ->description("Keep buffers between passes, as et_replay does by default");
     Choice("--rebalance-policy", {"", "equal"}, "Even out all-to-all splits");
-    Number("--colls-per-batch", command_.report.calls_in_batch, -1, kMostPasses,
-           "Print the latency of batches of N calls");
+    AddNumberFlag(app_, "--colls-per-batch", command_.report.calls_in_batch, -1, kMostPasses,
+                  "Print the latency of batches of N calls");
     Choice("--check-results", {"0", "1"}, "Check each result against what the other ranks sent")
         ->expected(0, 1)
         ->default_str("1");
@@ -186,15 +175,16 @@ class Parser {
         ->check(CLI::NonNegativeNumber);
     app_.add_option("--data-accuracy-atol", request_.accuracy.absolute_tolerance)
         ->check(CLI::NonNegativeNumber);
-    Number("--profiler-num-replays-start", command_.profile.first_pass, 0, kMostPasses, "");
-    Number("--profiler-num-replays", command_.profile.passes, 1, kMostPasses, "");
+    AddNumberFlag(app_, "--profiler-num-replays-start", command_.profile.first_pass, 0, kMostPasses,
+                  "");
+    AddNumberFlag(app_, "--profiler-num-replays", command_.profile.passes, 1, kMostPasses, "");
     Choice("--trace-type", {"et"}, "");
     Choice("--nw-stack", {"pytorch-dist"}, "");
     Choice("--device", {"cpu", "cuda"}, "");
     for (const char* const flag : {"--master-ip", "--master-port", "--init-method"}) {
       Option(flag, "", "");
     }
-    Option("--request", "", "");  // A ReplayRequest, from a program that starts a launcher.
+    Option("--request", "", "");  // A file with an encoded ReplayRequest, for --launcher.
     app_.add_flag("--verify", request_.verifies);
     app_.add_flag("--probe", request_.probes);
     app_.add_option("--results", request_.results_folder);

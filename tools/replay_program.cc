@@ -4,8 +4,6 @@
 #include <cstdlib>
 #include <iostream>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "command_line.h"
 #include "et/backend/platform.h"
@@ -22,7 +20,6 @@
 #include "et/timing/measure_machine.h"
 #include "python_command.h"
 #include "replay_flags.h"
-#include "replay_output.h"
 #include "version.h"
 
 #ifdef ET_COVERAGE
@@ -32,12 +29,57 @@ extern "C" void __gcov_dump();  // NOLINT
 namespace et {
 namespace {
 
+// These programs have no exit status for a failure of the machine, so it counts as a failed replay.
+int FailReplay(const Error& error) {
+  if (Fail(error) == kExitUsage) return kExitUsage;
+  std::cerr << kReplayFailed;
+  return kExitFailed;
+}
+
+int Refuse(const Job& job) {
+  std::cerr << FindingsText(job.findings, &job);
+  return FailReplay(TraceError("nothing was replayed"));
+}
+
+int Report(const ReplayCommand& command, const Job& job, const Result<JobResult>& result) {
+  if (!result.ok()) return FailReplay(result.error());
+  // The heading already says that the job is partial, and the replay reports hidden work itself.
+  Findings findings = job.findings.Without(Rule::kPartOfLargerJob).Without(Rule::kHiddenWork);
+  findings.Merge(result->findings);
+  Findings standing;
+  std::int64_t expected = 0;
+  for (const Finding& finding : SeparateExpected(findings, command.report.expected_failures)) {
+    if (result->finished && IsListed(finding, command.report.expected_failures)) {
+      expected += finding.count;
+    } else {
+      standing.Add(finding);
+    }
+  }
+  if (expected > 0) std::cout << Counted(expected, "finding") << " occurred as expected\n";
+  if (const auto right = result->right_results) {
+    std::cout << "Checked: " << Counted(*right, "collective") << " gave the right result\n";
+  }
+  (result->finished ? std::cout : std::cerr) << FindingsText(standing, &job);
+  if (!result->finished) return FailReplay(TraceError("the replay failed"));
+  WarnOfUnusedSkips(command.report.typed_skips, findings);
+  std::cout << FiguresText(command, result->ranks);
+  const Status written = WriteOutputs(command, result->ranks, findings);
+  if (!written.ok()) return FailReplay(written.error());
+  if (standing.Has(Severity::kError)) {
+    return FailReplay(TraceError("the replay ran to its end, but diverged"));
+  }
+  if (command.request.accuracy.check_against) std::cout << kResultsAreAsSaved;
+  std::cout << kReplaySucceeded;
+  return kExitOk;
+}
+
+// Holds the traces that were converted from Chakra files.
 std::optional<TemporaryFolder>& ConvertedTraces() {
   static std::optional<TemporaryFolder> folder;
   return folder;
 }
 
-// Without destructors, as a RankProcess asks.
+// Exits without running destructors, which RankProcess requires.
 [[noreturn]] void ExitNow(int status) {
   std::cout.flush();
 #ifdef ET_COVERAGE
@@ -52,8 +94,8 @@ struct Invocation {
   PythonHost* python = nullptr;
 };
 
-// A rank that needs Python starts again inside it. Where there is none it goes on, and says what
-// it cannot do.
+// A rank that needs Python replaces its process with Python, which loads this program again. If no
+// Python package is installed, the rank carries on and later reports what it cannot do.
 void MoveIntoPython(const Invocation& invocation, const ReplayRequest& request,
                     const Identity& identity, const Environment& environment) {
   if (invocation.python != nullptr || !NeedsPython(request, identity)) return;
@@ -153,7 +195,7 @@ int WriteMachine(const Invocation& invocation, ReplayRequest request,
   return kExitOk;
 }
 
-// Protobuf must not meet LibTorch's own copy, so et_trace turns the calls into traces.
+// Our protobuf cannot share a process with LibTorch's copy, so et_trace converts the Chakra files.
 Result<TemporaryFolder> ConvertChakra(const ReplayRequest& request) {
   if (request.job.plan.mode != Mode::kComm) {
     return UsageError(std::string(kWhyChakraHasNoCompute) +
@@ -192,17 +234,17 @@ int Main(const Invocation& invocation) {
     command.request.path = ConvertedTraces().emplace(*std::move(folder)).path();
   }
   FitToLauncher(identity, command);
-  const bool speaks = !identity || identity->rank == 0;
-  if (speaks) PrintBuildNotes();
-  for (const std::string& notice : command.notices) {
-    if (speaks) std::cerr << program_invocation_short_name << ": " << Printable(notice) << '\n';
+  const bool is_first_rank = !identity || identity->rank == 0;
+  if (is_first_rank) {
+    PrintBuildNotes();
+    for (const std::string& notice : command.notices) PrintDiagnostic(notice);
   }
   if (const Status prepared = PrepareOutputs(command); !prepared.ok()) {
     return FailReplay(prepared.error());
   }
   if (identity && !command.is_dry_run) RunLaunched(command, *identity, invocation.python);
   if (identity) command.request.processes = identity->world_size;
-  return speaks ? RunHere(invocation, command) : kExitOk;
+  return is_first_rank ? RunHere(invocation, command) : kExitOk;
 }
 
 }  // namespace
@@ -211,7 +253,8 @@ int RunReplayProgram(const std::string& name, const std::vector<std::string>& ar
                      PythonHost* python) noexcept {
   static std::string own_name;
   return GuardedMain([&] {
-    program_invocation_short_name = own_name.assign(name).data();  // Not Python's.
+    // Inside Python, messages would otherwise start with the interpreter's name.
+    program_invocation_short_name = own_name.assign(name).data();
     Invocation invocation{arguments, python};
     invocation.words.insert(invocation.words.begin(), name);
     return Main(invocation);

@@ -7,8 +7,8 @@ namespace et {
 
 class PythonHost;
 
-// The whole of the program called `name`, which is et_replay or comm_replay: a supervisor, or one
-// rank. It is all that the engine's shared library exports.
+// The main function of `name`, which is et_replay or comm_replay. The process becomes either the
+// supervisor or one rank. This is the only symbol that the engine's shared library exports.
 [[gnu::visibility("default")]] int RunReplayProgram(const std::string& name,
                                                     const std::vector<std::string>& arguments,
                                                     PythonHost* python = nullptr) noexcept;

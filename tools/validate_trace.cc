@@ -12,10 +12,9 @@ int Main(int argc, char** argv) {
   JobOptions options;
   CLI::App app(
       "Applies the static rules to one execution trace, and answers as PARAM's validate_trace "
-      "does. "
-      "et_conformance also checks a job's ranks against each other.",
+      "does. et_conformance also checks a job's ranks against each other.",
       "validate_trace");
-  app.add_option("file", path, "A trace, plain or gzipped")->required()->type_name("");
+  AddArgument(app, "file", path, "A trace, plain or gzipped");
   AddJobFlags(app, options);
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
   if (std::filesystem::is_directory(path)) {

@@ -4,7 +4,7 @@
 
 namespace et {
 
-// Says on standard error what this build lacks, and whether its PyTorch is untested.
+// Prints to standard error what this build lacks, and whether its PyTorch is untested.
 void PrintBuildNotes();
 
 // The program's name and version, and a line for each part that this build lacks.
