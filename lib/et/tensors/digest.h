@@ -9,11 +9,11 @@
 
 namespace et {
 
-// `count` elements spread over the tensor, the first and last among them; the real parts of
-// complex ones. Empty for a tensor whose elements cannot be read as numbers.
+// Up to `count` evenly spaced elements, including the first and last. Complex elements give their
+// real part. Empty if the tensor's elements cannot be read as numbers.
 std::vector<double> SampleElements(const at::Tensor& tensor, int count);
 
-// Of contiguous tensors taken as one.
+// One digest for all of `pieces`, which must be contiguous.
 Digest DigestOf(std::span<const at::Tensor> pieces, bool with_samples);
 
 }  // namespace et

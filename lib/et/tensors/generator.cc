@@ -18,8 +18,8 @@ namespace {
 
 using enum DataNeed::Pattern;
 
-// Plain data repeats after this many elements, so that filling gigabytes costs a copy and no
-// more. It is prime, so that rows of any usual width differ.
+// Data with no pattern to meet repeats after this many elements, so that filling gigabytes costs
+// only a copy. The period is prime, so that rows of any usual width differ.
 constexpr std::int64_t kPeriod = 4099;
 
 at::Tensor Empty(at::IntArrayRef shape, at::ScalarType type) {
@@ -44,8 +44,8 @@ at::Tensor BytesAs(at::ScalarType type, const at::Tensor& numbers) {
 
 std::vector<double> GenerateFloats(std::int64_t count, const Recipe& recipe) {
   const DataNeed::Pattern pattern = recipe.need.pattern;
-  // A lone number is a scale, a step count or a Python constant, for all of which 1 is safe.
-  // Not so for a logarithm, which may go on to be a divisor.
+  // A one-element tensor is a scale, a step count or a Python constant, for all of which 1 is safe.
+  // An input that must be positive gets 2, since its logarithm may be used as a divisor.
   if (count == 1 && pattern != kProbability) return {pattern == kPositive ? 2.0 : 1.0};
   // Magnitudes of 1/4 to 1 have a mean square of 7/16, and stay away from zero for division.
   const double scale = std::min(
@@ -63,7 +63,7 @@ std::vector<double> GenerateFloats(std::int64_t count, const Recipe& recipe) {
   return numbers;
 }
 
-bool CountsValues(DataNeed::Pattern pattern) {
+bool IsIntegerPattern(DataNeed::Pattern pattern) {
   return pattern != kAny && pattern != kPositive && pattern != kProbability &&
          pattern != kPositiveDefinite;
 }
@@ -78,8 +78,8 @@ bool FillFromFile(const at::Tensor& tensor, const DataNeed& need) {
   return Satisfies(tensor, unsaved);
 }
 
-at::Tensor GenerateSparse(const RecordedTensor& like, const Recipe& recipe) {
-  const auto shape = like.shape();
+at::Tensor GenerateSparse(const RecordedTensor& recorded, const Recipe& recipe) {
+  const auto shape = recorded.shape();
   const bool is_given = recipe.need.pattern == kSparseEntries;
   const auto dims = std::clamp<std::int64_t>(recipe.need.sparse_dims, 0, std::ssize(shape));
   const std::int64_t places = Product(shape.first(dims));
@@ -94,7 +94,7 @@ at::Tensor GenerateSparse(const RecordedTensor& like, const Recipe& recipe) {
   }
   std::vector<std::int64_t> values_shape(shape.begin() + dims, shape.end());
   values_shape.insert(values_shape.begin(), entries);
-  const at::Tensor values = Empty(values_shape, ScalarTypeOf(like.dtype()));
+  const at::Tensor values = Empty(values_shape, ScalarTypeOf(recorded.dtype()));
   Fill(values, {.need = {.pattern = kPositive}, .seed = recipe.seed});
   return at::_sparse_coo_tensor_unsafe(
       ToTensor(indices).view({dims, entries}), values, {shape.data(), shape.size()},
@@ -112,13 +112,13 @@ at::Tensor GenerateBlock(std::int64_t count, at::ScalarType type, const Recipe& 
   }
   if (need.number && count == 1) return BytesAs(type, ToTensor(std::vector{*need.number}));
   if (std::ssize(need.values) == count) return BytesAs(type, ToTensor(need.values));
-  if (!CountsValues(need.pattern) && (c10::isFloatingType(type) || c10::isComplexType(type))) {
+  if (!IsIntegerPattern(need.pattern) && (c10::isFloatingType(type) || c10::isComplexType(type))) {
     return BytesAs(type, ToTensor(GenerateFloats(std::min(count, kPeriod), recipe)));
   }
   if (type == at::kBool && !need.bounds && count > 1) need.bounds = Bounds{0, 1};
   // Indices into a large table must not repeat soon, or the table would fit in the cache.
   const bool may_repeat =
-      !CountsValues(need.pattern) && (!need.bounds || need.bounds->max < kPeriod);
+      !IsIntegerPattern(need.pattern) && (!need.bounds || need.bounds->max < kPeriod);
   return BytesAs(type, ToTensor(GenerateIntegers(may_repeat ? std::min(count, kPeriod) : count,
                                                  need, recipe.seed)));
 }
@@ -144,11 +144,11 @@ void Fill(const at::Tensor& tensor, const Recipe& recipe) {
   Tile(tensor, GenerateBlock(tensor.numel(), tensor.scalar_type(), recipe));
 }
 
-at::Tensor Generate(const RecordedTensor& like, const Recipe& recipe, c10::Device device) {
-  const at::IntArrayRef shape(like.shape().data(), like.shape().size());
-  if (device.is_meta()) return at::detail::empty_meta(shape, ScalarTypeOf(like.dtype()));
-  if (like.is_sparse()) return GenerateSparse(like, recipe).to(device);
-  at::Tensor tensor = Empty(shape, ScalarTypeOf(like.dtype()));
+at::Tensor Generate(const RecordedTensor& recorded, const Recipe& recipe, c10::Device device) {
+  const at::IntArrayRef shape(recorded.shape().data(), recorded.shape().size());
+  if (device.is_meta()) return at::detail::empty_meta(shape, ScalarTypeOf(recorded.dtype()));
+  if (recorded.is_sparse()) return GenerateSparse(recorded, recipe).to(device);
+  at::Tensor tensor = Empty(shape, ScalarTypeOf(recorded.dtype()));
   if (const auto dim = recipe.need.along; dim && tensor.dim() > 1 && !recipe.need.saved) {
     const at::Tensor row = Empty({tensor.size(*dim)}, tensor.scalar_type());
     Fill(row, recipe);
@@ -158,7 +158,8 @@ at::Tensor Generate(const RecordedTensor& like, const Recipe& recipe, c10::Devic
   }
   if (recipe.need.pattern == kPositiveDefinite && tensor.dim() >= 2) {
     tensor = tensor.add(tensor.mH()).contiguous();
-    tensor.diagonal(0, -2, -1).fill_(2 * (tensor.size(-1) + 1));  // Dominant, and so definite.
+    // Diagonal dominance makes the matrix positive definite.
+    tensor.diagonal(0, -2, -1).fill_(2 * (tensor.size(-1) + 1));
   }
   return tensor.to(device);
 }
@@ -186,7 +187,7 @@ bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
   if (need.along && tensor.dim() > 1) {
     return false;  // Only running the operator would tell.
   }
-  // Floats are compared by their bits, which is all that counting values needs.
+  // Floats are read as their bits, which is enough to count distinct values and runs.
   const at::Tensor numbers =
       (tensor.is_floating_point() ? tensor.to(at::kDouble).view(at::kLong) : tensor.to(at::kLong))
           .cpu()

@@ -27,7 +27,7 @@ void Shuffle(Numbers& numbers, std::uint64_t seed) {
   }
 }
 
-// `total` in near-equal shares, the larger first.
+// Splits `total` into nearly equal shares, the larger ones first.
 void Spread(std::span<std::int64_t> shares, std::int64_t total) {
   for (std::int64_t i = 0; i < std::ssize(shares); ++i) {
     shares[i] = (total / std::ssize(shares)) + (i < total % std::ssize(shares) ? 1 : 0);
@@ -49,7 +49,7 @@ Numbers GenerateIntegers(std::int64_t count, const DataNeed& need, std::uint64_t
   if (count == 0) return numbers;
   Bounds bounds = need.bounds.value_or(Bounds{1, 1});
   if (bounds.max >= 0 && bounds.min < 0) {
-    bounds.min = 0;  // Valid as an index, but not what jobs use.
+    bounds.min = 0;  // Negative indices are valid, but jobs do not use them.
   }
   const std::int64_t wanted = std::clamp<std::int64_t>(need.count, 0, count);
   const std::int64_t lowest = need.bounds ? bounds.min : 0;

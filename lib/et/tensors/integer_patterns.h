@@ -8,9 +8,9 @@
 
 namespace et {
 
-// `count` integers that meet `need`, or come as close as that many can. Equal seeds give equal
-// numbers. With neither pattern nor bounds they are all 1, which is valid as most indices, as a
-// divisor, a length and a mask.
+// `count` integers that meet `need`, or come as close as possible. Equal seeds give equal numbers.
+// If `need` has no pattern and no bounds they are all 1, which is valid as a divisor, a length, a
+// mask and most indices.
 std::vector<std::int64_t> GenerateIntegers(std::int64_t count, const DataNeed& need,
                                            std::uint64_t seed);
 
