@@ -24,7 +24,7 @@ at::Tensor Combine(Reduction reduction, const at::Tensor& a, const at::Tensor& b
   }
 }
 
-// The types that come this way have few kernels of their own.
+// Types such as fp8 and int16 have few arithmetic kernels, so they are reduced in a wider type.
 at::Tensor Widened(const at::Tensor& bytes, at::ScalarType type) {
   const at::ScalarType wide = c10::isFloatingType(type)  ? at::kFloat
                               : c10::isComplexType(type) ? at::kComplexDouble
@@ -47,10 +47,10 @@ ByteExchange::ByteExchange(const PreparedComm& call, const FlatTensors& tensors)
       received_bytes.back() += slice.count * tensors.outputs()[slice.tensor].element_size();
     }
   }
-  const at::Tensor like =
+  const at::Tensor prototype =
       AsBytes((tensors.inputs().empty() ? tensors.outputs() : tensors.inputs()).front());
-  sent = like.new_empty({Sum(sent_bytes)});
-  received = like.new_empty({Sum(received_bytes)});
+  sent = prototype.new_empty({Sum(sent_bytes)});
+  received = prototype.new_empty({Sum(received_bytes)});
   std::int64_t offset = 0;
   for (const at::Tensor& piece : pieces) {
     sent.narrow(0, offset, piece.numel()).copy_(piece);
@@ -88,6 +88,7 @@ void ByteExchange::Finish(const PreparedComm& call, const FlatTensors& tensors) 
       }
     }
   }
+  tensors.CopyBack();
 }
 
 }  // namespace et

@@ -7,18 +7,19 @@
 
 namespace et {
 
-// Any collective as one uneven all-to-all of bytes, for what a backend lacks: uneven lists, and
-// reductions of types such as fp8 and int16. Each pair of members exchanges the slices that the
-// collective routes between them, and a reduction is then done locally.
+// Runs any collective as one uneven all-to-all of bytes. This is the fallback for calls that a
+// backend lacks, such as uneven lists and reductions of fp8 or int16. Each pair of members
+// exchanges the slices that the collective routes between them, and any reduction is then done
+// locally.
 class ByteExchange {
  public:
-  // Packs the inputs.
+  // Copies the inputs into `sent`.
   ByteExchange(const PreparedComm& call, const FlatTensors& tensors);
 
-  // The all-to-all that stands for `call`, from `sent` to `received`.
+  // The all-to-all to launch in place of `call`, from `sent` to `received`.
   PreparedComm AsAllToAll(const PreparedComm& call) const;
 
-  // Unpacks `received` into the outputs, once the all-to-all is complete.
+  // Unpacks `received` into the call's original outputs. Call it after the all-to-all has ended.
   void Finish(const PreparedComm& call, const FlatTensors& tensors) const;
 
   at::Tensor sent;

@@ -16,9 +16,7 @@ using Tensors = std::vector<at::Tensor>;
 c10d::ReduceOp ReduceOpOf(const PreparedComm& call, bool averages) {
   using Op = c10d::ReduceOp;
   // Gloo adds bools as bytes, which would leave values that are neither true nor false.
-  if (call.collective.dtype == DType::kBool && call.reduction == Reduction::kSum) {
-    return Op::MAX;
-  }
+  if (call.collective.dtype == DType::kBool && call.reduction == Reduction::kSum) return Op::MAX;
   const std::array in_order_of_reduction = {
       Op::SUM, averages ? Op::AVG : Op::SUM, Op::PRODUCT, Op::MIN, Op::MAX, Op::BAND, Op::BOR,
       Op::BXOR};
@@ -61,7 +59,7 @@ bool IsPlainReduction(const PreparedComm& call) {
     return std::ranges::count(kReducible, dtype) > 0 &&
            (call.reduction != Reduction::kAvg || IsFloat(dtype));
   };
-  // A sum of bools is launched as another reduction, which would not suit the rest.
+  // A sum of bools is launched as MAX, which would be wrong for the call's other dtypes.
   const std::vector<DType>& mixed = call.collective.mixed_dtypes;
   return is_reducible(call.collective.dtype) && std::ranges::all_of(mixed, is_reducible) &&
          std::ranges::count(mixed, kBool) == 0;
@@ -80,7 +78,7 @@ C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bo
   const c10d::ReduceOp op = ReduceOpOf(call, averages);
   const bool is_root = collective.root == call.group_rank();
   std::vector<Tensors> lists;
-  // No default, so that a new kind does not compile until it is launched as itself.
+  // There is no default case, so that a new kind fails to compile until it is handled here.
   switch (collective.kind) {
     case kAllReduce:
     case kAllReduceCoalesced:

@@ -8,7 +8,7 @@
 #include "et/backend/flat_tensors.h"
 #include "et/base/text.h"
 
-// What the backends built on c10d share.
+// Code shared by the backends that are built on c10d.
 namespace et {
 
 using C10dGroup = c10::intrusive_ptr<c10d::Backend>;
@@ -17,20 +17,21 @@ using C10dWork = c10::intrusive_ptr<c10d::Work>;
 // Connects the members of the group with the given number, and throws if it cannot.
 using GroupFactory = std::function<C10dGroup(int number, const Group& group, int group_rank)>;
 
-// Those of `groups` that hold `rank`, by number.
+// Creates the groups that contain `rank`. The keys are indices into `groups`.
 std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<const Group> groups,
                                          int rank);
 
-// Whether c10d's backends can do the call's reduction in its dtype. True if it has none.
+// Whether c10d's backends support the call's reduction for its dtypes. True if it does not reduce.
 bool IsPlainReduction(const PreparedComm& call);
 
-// Issues the call on contiguous tensors of one dimension. Unless the backend `averages`, an
-// average is left as a sum. The group is a c10d::Backend or a c10d::ProcessGroup, which share their
-// methods' names but no base class.
+// Launches the call on contiguous 1-D tensors. If `averages` is false, an average runs as a sum and
+// the caller must divide. The group is a c10d::Backend or a c10d::ProcessGroup, which have the same
+// method names but no common base class.
 template <typename AnyGroup>
 C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool averages);
 
-// Gloo throws types of its own, and c10's carry a backtrace after their first line.
+// Turns any exception into an Error, since Gloo throws types of its own. Only the first line is
+// kept, because c10's messages go on with a backtrace.
 template <typename Action>
 auto Guarded(const Action& action) -> decltype(action()) {
   try {

@@ -14,42 +14,45 @@
 
 namespace et {
 
-// A send or receive's place in a batch, all of whose calls are launched before any is waited for.
-// Within a group, either all transfers of all members are in batches or none is.
+// The position of a send or receive in a batch. All calls of a batch are launched before any is
+// waited for. Within a group, either all transfers of all members are in batches or none is.
 enum class Batch : std::uint8_t { kAlone, kContinues, kEnds };
 
-// All that a backend needs to know of a call but its tensors.
+// Everything that a backend needs to know about a call, except its tensors.
 struct PreparedComm {
-  Collective collective;  // A receive from any source has its peer.
-  int group = 0;          // Into the groups given to CreateGroups.
+  Collective collective;  // `peer` is set even for a receive from any source.
+  int group = 0;          // An index into the groups given to CreateGroups.
   Membership membership;
   Reduction reduction = Reduction::kSum;
-  // For an all-to-all, the elements for each member.
+  // For an all-to-all, the number of elements sent to and received from each member.
   std::vector<std::int64_t> send_counts;
   std::vector<std::int64_t> receive_counts;
   std::string description;
   Batch batch = Batch::kAlone;
-  // A transfer of a job that would deadlock if a group's calls ran in the order launched.
+  // Set on the transfers of a job that would deadlock if a group's calls ran in launch order.
   bool must_overtake = false;
 
   int group_rank() const { return membership.position; }
   int group_size() const { return membership.group_size; }
+  bool is_self_transfer() const { return collective.peer == group_rank(); }
 };
 
-// A call's tensors, of any shape and strides, with the element counts that the call states. Those
-// of an in-place collective are on both sides.
+// A call's tensors, of any shape and strides, with the element counts that the call states. An
+// in-place collective has the same tensors in both lists.
 struct IoTensors {
   std::vector<at::Tensor> inputs;
   std::vector<at::Tensor> outputs;
 };
 
 struct WorkTime {
-  // From the launch until the backend took the call up. If empty, a group runs one at a time.
+  // From the launch until the backend started the call. If empty, the calls of a group are assumed
+  // to run one after another.
   std::optional<double> queued_us;
   double running_us = 0;
 };
 
-// Blocks the host until a call has really ended, or the time-out has passed. It holds no tensor.
+// Blocks the host until a call has ended on the device, or the time-out has passed. It keeps no
+// tensor alive.
 using Completion = std::function<Result<WorkTime>()>;
 
 // A call in flight. It keeps its tensors alive.
@@ -57,12 +60,12 @@ class Work {
  public:
   virtual ~Work() = default;
 
-  // Work given to the device after this sees the result. Fails at the backend's time-out. Call it
-  // once.
+  // Operators queued on the device after this see the call's result. Fails at the backend's
+  // time-out. Call it once.
   virtual Status Wait() = 0;
-  // Gives the Completion. Asked for after Wait, and called at the end of the pass, in order of
-  // launch; on a GPU the first pass calls it at once. Null where a call has ended when Wait returns
-  // and the backend does not time it.
+  // The executor takes the Completion after Wait and calls it at the end of the pass, in launch
+  // order; on a GPU the first pass calls it at once. Return null if the call has ended when Wait
+  // returns and the backend does not time it.
   virtual Completion TakeCompletion() { return nullptr; }
 };
 

@@ -8,7 +8,6 @@
 
 #include <map>
 
-#include "et/backend/host_allocator.h"
 #include "et/base/text.h"
 
 namespace et {
@@ -46,9 +45,7 @@ std::int64_t CpuDevice::AllocatedBytes() const {
 Result<std::optional<int>> ChooseGpu(const DeviceRequest& request, int gpus, int local_rank) {
   using enum DeviceRequest::Kind;
   if (request.kind == kCpu || (request.kind == kAny && gpus == 0)) return std::optional<int>();
-  if (gpus == 0) {
-    return UsageError("there is no CUDA device here; --cpu replays on the CPU");
-  }
+  if (gpus == 0) return UsageError("there is no CUDA device here; --cpu replays on the CPU");
   if (request.gpu >= gpus) {
     return UsageError(fmt::format("there is no CUDA device {}: this process sees {}", *request.gpu,
                                   Counted(gpus, "GPU")));

@@ -20,44 +20,46 @@ namespace et {
 
 struct DeviceMemory {
   std::int64_t available = 0;
-  std::int64_t peak = 0;  // Of tensors, as the allocator counts them.
+  std::int64_t peak = 0;  // The peak bytes of tensors, as the allocator counts them.
 };
 
 // Where a replay computes. Work on one stream is queued in order, and may run after the call that
 // queued it has returned. Only Synchronize makes the host wait.
 class Device {
  public:
-  Device() { TypeHostMemoryErrors(); }
+  Device() { InstallHostAllocator(); }
   virtual ~Device() = default;
 
   virtual std::string Name() const = 0;
-  // Where a tensor goes that the trace places on `recorded`: "cpu", "cuda:3", "meta", ...
+  // The device for a tensor that was recorded on `recorded`: "cpu", "cuda:3", "meta", ...
   c10::Device Place(std::string_view recorded) const;
-  // For a job that ran on a GPU. Without this call, host tensors move to the device too.
+  // Keeps CPU tensors on the CPU, for a job that ran on a GPU. Otherwise they go to this device.
   void KeepHostTensors() { keeps_host_tensors_ = true; }
   virtual c10::Device compute_device() const = 0;
 
   virtual void Seed(std::uint64_t seed) = 0;
   virtual void Apply(const KernelSwitches& /*switches*/) {}
-  // From now on, what an operator leaves unwritten is the same in every run.
+  // Zeroes all later allocations, so that memory which an operator leaves unwritten is the same in
+  // every run.
   virtual void ZeroAllocations() { ZeroHostAllocations(); }
 
   // Whether work may run after its call has returned. Only such a device has streams.
   bool queues_work() const { return compute_device().is_cuda(); }
-  // Later work, marks and events go to this stream, and Synchronize waits for it. The first is 0.
+  // Later work, marks and events go to this stream, and Synchronize waits for it. Streams are
+  // numbered from 0.
   virtual void UseStream(int /*stream*/) {}
   virtual void RecordEvent(std::size_t /*event*/) {}
   virtual void WaitForEvent(std::size_t /*event*/) {}
 
-  // Notes in `slot` the time at which the device gets this far.
+  // Stores in `slot` the time at which the device finishes the work queued so far.
   virtual void Mark(std::size_t slot) = 0;
   // Returns when all queued work is done. After a failure the device is unusable.
   virtual Status Synchronize() = 0;
-  // From slot 0 to `slot`. Both must have been marked before the last Synchronize.
+  // The time from slot 0 to `slot`. Both must have been marked before the last Synchronize.
   virtual double MicrosecondsTo(std::size_t slot) const = 0;
 
   virtual std::int64_t AllocatedBytes() const = 0;
-  // Empty for a device that has no memory but the host's.
+  // Empty for a device that uses the host's memory.
   virtual std::optional<DeviceMemory> OwnMemory() const { return std::nullopt; }
 
  private:
@@ -79,16 +81,17 @@ class CpuDevice : public Device {
   std::vector<std::chrono::steady_clock::time_point> marks_;
 };
 
-// The GPU for a process that sees `gpus` of them; empty for the CPU. A launcher may show each
-// process a GPU of its own, so only CheckGpusDiffer can tell that there are too few.
+// The index of the GPU to use in a process that sees `gpus` GPUs; empty for the CPU. A launcher may
+// show each process only its own GPU, so only CheckGpusDiffer can tell that there are too few.
 Result<std::optional<int>> ChooseGpu(const DeviceRequest& request, int gpus, int local_rank);
 
-// `gpus` holds, for each rank, a name that no other GPU has, or nothing for the CPU.
+// Fails if two ranks share a GPU, or if only some ranks have one. `gpus` holds the UUID of each
+// rank's GPU, or an empty string for the CPU.
 Status CheckGpusDiffer(const std::vector<std::string>& gpus);
 // "ranks 0 and 1 would share a GPU, but ...", if any would.
 std::optional<std::string> FindSharedGpu(const std::vector<std::string>& gpus);
 
-// False where kernels are launched and do nothing, as under stand-in libraries.
+// False if kernels launch but compute nothing, as with the fake CUDA libraries in tests/standin.
 bool ComputesResults(const Device& device);
 
 // Quantized types come out as plain integers of their size, since a trace holds no scales.

@@ -2,18 +2,13 @@
 
 #include <algorithm>
 
-#include "et/backend/flat_tensors.h"
 #include "et/backend/self_transfers.h"
 
 namespace et {
 namespace {
 
-class Done : public Work {
- public:
-  Status Wait() override { return Ok(); }
-};
-
-void Imitate(const at::Tensor& output, const at::Tensor& own) {
+// Copies as much of `own` as fits, and fills the rest of `output` with ones.
+void CopyOrFill(const at::Tensor& output, const at::Tensor& own) {
   const std::int64_t copied = own.defined() ? std::min(own.numel(), output.numel()) : 0;
   if (copied > 0 && own.data_ptr() != output.data_ptr()) {
     output.narrow(0, 0, copied).copy_(own.narrow(0, 0, copied));
@@ -28,27 +23,22 @@ class EmulatedBackend : public CommBackend {
 
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
+    if (call.is_self_transfer()) return self_transfers_.Launch(call, tensors);
     const Collective& collective = call.collective;
-    const bool keeps_its_data = IsInPlace(collective.kind) && !IsTransfer(collective.kind);
-    if (collective.peer == call.group_rank()) {
-      const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
-      if (!posted.ok()) return posted.error();
-    } else if (!keeps_its_data) {
-      const FlatTensors flat(tensors);
-      for (int member = 0; member < call.group_size(); ++member) {
-        if (Reduces(collective.kind) && member != call.group_rank()) continue;
-        const std::vector<Slice> own = InputsSentTo(collective, call.membership, member);
-        const std::vector<Slice> sent =
-            own.empty() ? InputsSentTo(collective, call.membership, call.group_rank()) : own;
-        const std::vector<Slice> received =
-            OutputsReceivedFrom(collective, call.membership, member);
-        for (std::size_t i = 0; i < received.size(); ++i) {
-          Imitate(flat.Output(received[i]), i < sent.size() ? flat.Input(sent[i]) : at::Tensor());
-        }
+    if (IsInPlace(collective.kind) && !IsTransfer(collective.kind)) return MakeEndedWork();
+    const FlatTensors flat(tensors);
+    for (int member = 0; member < call.group_size(); ++member) {
+      if (Reduces(collective.kind) && member != call.group_rank()) continue;
+      const std::vector<Slice> own = InputsSentTo(collective, call.membership, member);
+      const std::vector<Slice> sent =
+          own.empty() ? InputsSentTo(collective, call.membership, call.group_rank()) : own;
+      const std::vector<Slice> received = OutputsReceivedFrom(collective, call.membership, member);
+      for (std::size_t i = 0; i < received.size(); ++i) {
+        CopyOrFill(flat.Output(received[i]), i < sent.size() ? flat.Input(sent[i]) : at::Tensor());
       }
-      flat.CopyBack();
     }
-    return std::unique_ptr<Work>(std::make_unique<Done>());
+    flat.CopyBack();
+    return MakeEndedWork();
   }
 
  private:

@@ -6,8 +6,8 @@
 
 namespace et {
 
-// Lets one rank of a job run alone. Nothing is sent: each output is filled at once with the
-// rank's own data, as if its peers held the same, and a reduction leaves that data as it is.
+// Lets one rank of a job run alone. Nothing is sent: each output is filled at once with the rank's
+// own data, as if its peers had sent the same, and a reduction leaves that data unchanged.
 std::unique_ptr<CommBackend> MakeEmulatedBackend();
 
 }  // namespace et

@@ -7,8 +7,8 @@
 
 namespace et {
 
-// A call's tensors as contiguous ones of one dimension, which is how slices count elements. Each
-// is a view where it can be, and a copy otherwise.
+// A call's tensors flattened to contiguous 1-D tensors, in which a Slice counts its elements. Each
+// is a view of the original if possible, and a copy otherwise.
 class FlatTensors {
  public:
   explicit FlatTensors(const IoTensors& tensors);
@@ -23,7 +23,7 @@ class FlatTensors {
     return outputs()[slice.tensor].narrow(0, slice.offset, slice.count);
   }
 
-  // Brings the outputs that were copied up to date.
+  // Writes each output that is a copy back to its original tensor.
   void CopyBack() const;
 
  private:
@@ -33,7 +33,7 @@ class FlatTensors {
 
 at::Tensor AsBytes(const at::Tensor& flat);
 
-// Runs no operator, so it is not recorded and costs no dispatch.
+// Makes the view without calling an operator, so it is not recorded and costs no dispatch.
 at::Tensor ViewOfStorage(c10::Storage storage, at::ScalarType type, at::IntArrayRef shape,
                          at::IntArrayRef strides, std::int64_t offset);
 

@@ -1,7 +1,6 @@
 #include "et/backend/gloo_backend.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <utility>
 
@@ -21,7 +20,7 @@ using Workers = std::vector<Clock::time_point>;
 // A call starts when it has been launched and a worker is free.
 Completion TimeCall(const C10dWork& handle, Clock::time_point launch, Workers& workers) {
   const auto end = std::make_shared<Clock::time_point>();
-  // This runs before a wait for the call returns.
+  // The callback runs before any wait for the call returns.
   handle->getFuture()->addCallback([end](c10::ivalue::Future&) { *end = Clock::now(); },
                                    /*uses_future=*/false);
   return [launch, end, &workers]() -> Result<WorkTime> {
@@ -36,8 +35,8 @@ bool IsUneven(const std::vector<std::int64_t>& sizes) {
   return std::ranges::adjacent_find(sizes, std::not_equal_to()) != sizes.end();
 }
 
-// Decided from what all members share, so that they decide alike. One rank cannot know whether a
-// list all-to-all is even on the others.
+// Uses only facts that all members share, so that all reach the same answer. A list all-to-all
+// always falls back, because a rank cannot know whether the other ranks' lists are even.
 bool GlooLacks(const PreparedComm& call) {
   const CollectiveKind kind = call.collective.kind;
   return kind == kAllToAll || !IsPlainReduction(call) ||
@@ -45,7 +44,7 @@ bool GlooLacks(const PreparedComm& call) {
 }
 
 // Gloo ends a transfer or a reduce-scatter only when it is waited for, and has no future for it.
-bool TellsItsEnd(const PreparedComm& call) {
+bool HasFuture(const PreparedComm& call) {
   const CollectiveKind kind = call.collective.kind;
   const bool scatters = Reduces(kind) && !IsInPlace(kind);
   return !IsTransfer(kind) && (!scatters || GlooLacks(call));
@@ -70,16 +69,12 @@ class GlooBackend : public CommBackend {
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
     return Guarded([&]() -> Result<std::unique_ptr<Work>> {
+      if (call.is_self_transfer()) return self_transfers_.Launch(call, tensors);
       auto work = std::make_unique<PlainWork>();
-      if (call.collective.peer == call.group_rank()) {
-        const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
-        if (!posted.ok()) return posted.error();
-      } else {
-        const Clock::time_point launch = Clock::now();
-        work->Start(*groups_.at(call.group), call, tensors, GlooLacks(call));
-        if (TellsItsEnd(call)) {
-          work->completion = TimeCall(work->handle, launch, workers_[call.group]);
-        }
+      const Clock::time_point launch = Clock::now();
+      work->Start(*groups_.at(call.group), call, tensors, GlooLacks(call));
+      if (HasFuture(call)) {
+        work->completion = TimeCall(work->handle, launch, workers_[call.group]);
       }
       return std::unique_ptr<Work>(std::move(work));
     });

@@ -9,7 +9,7 @@ namespace et {
 // interfaces in GLOO_SOCKET_IFNAME, else the one that leads to rank 0.
 GroupFactory MakeGlooGroupFactory(const Rendezvous& rendezvous);
 
-// The calls that a group runs at once: as in PyTorch, two for each device.
+// How many calls a group runs at once: two for each network device, as in PyTorch.
 int GlooWorkerCount(const Identity& identity);
 
 }  // namespace et

@@ -11,16 +11,16 @@
 namespace et {
 namespace {
 
-class TypedAllocator;
-TypedAllocator& TheAllocator();
+class HostAllocator;
+HostAllocator& TheAllocator();
 
-class TypedAllocator final : public c10::Allocator {
+class HostAllocator final : public c10::Allocator {
  public:
-  TypedAllocator() { c10::SetCPUAllocator(this); }
+  HostAllocator() { c10::SetCPUAllocator(this); }
 
   c10::DataPtr allocate(std::size_t bytes) override {
     try {
-      c10::DataPtr data = AllocateAsItIs(bytes);
+      c10::DataPtr data = AllocateUninitialized(bytes);
       if (zeroes_ && bytes > 0) std::memset(data.get(), 0, bytes);
       return data;
     } catch (const c10::Error& error) {
@@ -39,7 +39,7 @@ class TypedAllocator final : public c10::Allocator {
   std::size_t PackedBytes() const { return heap_ != nullptr ? heap_.load()->used_bytes() : 0; }
 
  private:
-  c10::DataPtr AllocateAsItIs(std::size_t bytes) {
+  c10::DataPtr AllocateUninitialized(std::size_t bytes) {
     constexpr std::size_t kLeastPackedBytes = 32 << 10;
     TensorHeap* const heap = bytes >= kLeastPackedBytes ? heap_.load() : nullptr;
     void* const data = heap != nullptr ? heap->Allocate(bytes) : nullptr;
@@ -48,7 +48,7 @@ class TypedAllocator final : public c10::Allocator {
     return {data, data, &Delete, c10::kCPU};
   }
   static void Delete(void* data) {
-    const TypedAllocator& self = TheAllocator();
+    const HostAllocator& self = TheAllocator();
     TensorHeap* const heap = self.heap_;
     if (heap == nullptr || !heap->Owns(data)) return self.real_->raw_deleter()(data);
     c10::profiledCPUMemoryReporter().Delete(data);
@@ -60,14 +60,14 @@ class TypedAllocator final : public c10::Allocator {
   c10::Allocator* real_ = c10::GetCPUAllocator();
 };
 
-TypedAllocator& TheAllocator() {
-  static auto* const kAllocator = new TypedAllocator();  // Tensors outlive main.
+HostAllocator& TheAllocator() {
+  static auto* const kAllocator = new HostAllocator();  // Tensors outlive main.
   return *kAllocator;
 }
 
 }  // namespace
 
-void TypeHostMemoryErrors() { TheAllocator(); }
+void InstallHostAllocator() { TheAllocator(); }
 
 void ZeroHostAllocations() { TheAllocator().Zero(); }
 

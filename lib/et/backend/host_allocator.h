@@ -6,23 +6,23 @@
 
 namespace et {
 
-// The host had no memory for a tensor. LibTorch throws a plain c10::Error for that, which only its
-// wording tells from an operator's refusal.
+// The host had no memory for a tensor. LibTorch throws a plain c10::Error for that, which differs
+// from an operator's error only in its text.
 struct HostMemoryError : c10::Error {
   explicit HostMemoryError(const c10::Error& error) : c10::Error(error) {}
 };
 
-// From now on this process's CPU allocator throws that type.
-void TypeHostMemoryErrors();
+// Wraps this process's CPU allocator so that it throws HostMemoryError.
+void InstallHostAllocator();
 
-// From now on it also zeroes what it allocates, so that what an operator leaves unwritten is the
-// same in every run.
+// Zeroes all later CPU allocations, so that memory which an operator leaves unwritten is the same
+// in every run.
 void ZeroHostAllocations();
 
-// From now on it keeps large tensors in a TensorHeap while that has room. The first call counts.
+// Puts later large tensors in a TensorHeap while it has room. Only the first call has an effect.
 void PackHostAllocations(std::size_t capacity);
 
-// Those in use, there and in the C heap.
+// The bytes in use in that TensorHeap and in the C heap.
 std::size_t AllocatedHostBytes();
 
 }  // namespace et

@@ -36,16 +36,12 @@ class ImportedBackend : public CommBackend {
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
     return Guarded([&]() -> Result<std::unique_ptr<Work>> {
+      if (call.is_self_transfer()) return self_transfers_.Launch(call, tensors);
+      // Many backends lack the all-to-all of lists.
+      const bool as_bytes =
+          !IsPlainReduction(call) || call.collective.kind == CollectiveKind::kAllToAll;
       auto work = std::make_unique<PlainWork>();
-      if (call.collective.peer == call.group_rank()) {
-        const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
-        if (!posted.ok()) return posted.error();
-      } else {
-        // Many backends lack the all-to-all of lists.
-        const bool as_bytes =
-            !IsPlainReduction(call) || call.collective.kind == CollectiveKind::kAllToAll;
-        work->Start(*groups_.at(call.group), call, tensors, as_bytes);
-      }
+      work->Start(*groups_.at(call.group), call, tensors, as_bytes);
       return std::unique_ptr<Work>(std::move(work));
     });
   }

@@ -10,7 +10,8 @@ namespace et {
 
 class Rendezvous;
 
-// The c10d backend that a Python module has registered as `name`. The other two must outlive it.
+// The c10d backend that a Python module has registered as `name`. `python` and `rendezvous` must
+// outlive the backend.
 std::unique_ptr<CommBackend> MakeImportedBackend(std::string name, PythonHost& python,
                                                  const Rendezvous& rendezvous);
 

@@ -15,9 +15,10 @@ namespace {
 
 using enum CollectiveKind;
 
-// c10d's handle keeps a call's tensors, and the completion needs the handle until the pass ends. So
-// c10d gets tensors that own nothing, and NcclWork keeps the memory until the compute stream has
-// been told to wait. The allocator reuses memory only in that stream's order, which is then safe.
+// Returns non-owning views of the tensors. c10d's work handle keeps its tensors alive, and the
+// Completion needs that handle until the pass ends, which would hold on to their memory. NcclWork
+// owns the memory instead, until the compute stream has been told to wait for the call. Freeing it
+// then is safe, because the allocator reuses memory only in that stream's order.
 IoTensors Borrow(IoTensors tensors) {
   for (std::vector<at::Tensor>* side : {&tensors.inputs, &tensors.outputs}) {
     for (at::Tensor& flat : *side) {
@@ -30,13 +31,13 @@ IoTensors Borrow(IoTensors tensors) {
 }
 
 // One launch on a communicator: a collective, or a whole batch of transfers.
-struct Flight {
-  // The host may be far ahead of the device, so the time-out runs from here.
-  Result<WorkTime> Land() const {
+struct NcclLaunch {
+  // The host may be far ahead of the device, so the time-out starts here and not at the launch.
+  Result<WorkTime> WaitOnHost() const {
     const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (!handle->isCompleted()) {
       if (std::chrono::steady_clock::now() > deadline) {
-        group->abort();  // Or its kernel would spin on the device for ever.
+        group->abort();  // Otherwise NCCL's kernel would spin on the device forever.
         return TraceError(
             fmt::format("it did not end within {:g} s, so its communicator was aborted",
                         std::chrono::duration<double>(timeout).count()));
@@ -44,7 +45,7 @@ struct Flight {
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
     if (const std::exception_ptr error = handle->exception()) std::rethrow_exception(error);
-    // c10d's watchdog notes a time-out on its own copy of the handle, so only the group tells.
+    // c10d's watchdog marks a time-out on its own copy of the handle, so ask the group instead.
     if (group->getError() != c10d::ErrorType::SUCCESS && !EndedBeforeAbort()) {
       return TraceError("its communicator was aborted, after a time-out or an error of NCCL's");
     }
@@ -60,42 +61,27 @@ struct Flight {
   C10dGroup group;
   std::chrono::milliseconds timeout;
   C10dWork handle;
-  std::vector<std::pair<PreparedComm, IoTensors>> held_back;  // Until their batch ends.
+  // Transfers that start when their batch ends.
+  std::vector<std::pair<PreparedComm, IoTensors>> deferred;
   bool is_awaited = false;
 };
 
 struct NcclWork : Work {
   Status Wait() override {
     return Guarded([&]() -> Status {
-      if (flight && !flight->handle) {
-        return TraceError("it was waited for before its batch ended");
-      }
-      if (flight && !std::exchange(flight->is_awaited, true)) flight->handle->wait();
-      if (finish) finish();
+      if (!launch->handle) return TraceError("it was waited for before its batch ended");
+      if (!std::exchange(launch->is_awaited, true)) launch->handle->wait();
+      finish();
       return Ok();
     });
   }
 
   Completion TakeCompletion() override {
-    if (!flight) return nullptr;
-    return [landing = flight] { return Guarded([&] { return landing->Land(); }); };
+    return [kept = launch] { return Guarded([&] { return kept->WaitOnHost(); }); };
   }
 
-  std::shared_ptr<Flight> flight;
+  std::shared_ptr<NcclLaunch> launch;
   std::function<void()> finish;  // Owns the tensors.
-};
-
-// A call of the host's backend on copies of tensors that lie on the device.
-struct StagedWork : Work {
-  Status Wait() override {
-    Status status = staged->Wait();
-    if (status.ok() && target.defined()) target.copy_(copy);
-    return status;
-  }
-
-  std::unique_ptr<Work> staged;
-  at::Tensor copy;
-  at::Tensor target;
 };
 
 bool NcclLacks(const PreparedComm& call) {
@@ -108,13 +94,14 @@ bool IsEvenListGather(const Collective& call) {
          std::ranges::min(call.out_numel) == std::ranges::max(call.out_numel);
 }
 
-// c10d also gathers into one tensor and copies from it, but its handle would keep that tensor.
+// Gathers into one flat tensor and copies to the outputs. c10d would do the same, but its work
+// handle would keep the flat tensor alive.
 void StartListGather(c10d::Backend& group, PreparedComm call, const FlatTensors& flat,
                      NcclWork& work) {
   const at::Tensor& own = flat.inputs().front();
   const at::Tensor gathered = own.new_empty({call.group_size(), own.numel()});
   call.collective.kind = kAllGatherIntoTensor;
-  work.flight->handle = StartCall(group, call, Borrow({{own}, {gathered}}), /*averages=*/true);
+  work.launch->handle = StartCall(group, call, Borrow({{own}, {gathered}}), /*averages=*/true);
   work.finish = [flat, gathered] {
     for (std::int64_t member = 0; member < gathered.size(0); ++member) {
       flat.outputs()[member].copy_(gathered[member]);
@@ -136,8 +123,8 @@ class NcclBackend : public CommBackend {
     if (!created.ok()) return created;
     return Guarded([&] {
       groups_ = CreateOwnGroups(setup_.create_group, groups, setup_.rank);
-      // A communicator is made at its first use, by all members together. A batch of transfers
-      // runs on it, but need not involve them all.
+      // NCCL creates a communicator at its first use, which needs all members. That first use could
+      // be a batch of transfers between only some of them, so run a barrier first.
       for (const auto& [number, group] : groups_) Barrier(*group)->wait();
       return Ok();
     });
@@ -165,15 +152,10 @@ class NcclBackend : public CommBackend {
     if (!any.empty() && any.front().device() != setup_.device) {
       return LaunchOnHost(call, tensors);
     }
+    if (call.is_self_transfer()) return self_transfers_.Launch(call, tensors);
+    if (MustBeStaged(call)) return Stage(call, any.front());
     auto work = std::make_unique<NcclWork>();
-    if (call.collective.peer == call.group_rank()) {
-      const Status posted = self_transfers_.Post(call, FlatTensors(tensors));
-      if (!posted.ok()) return posted.error();
-    } else if (MustBeStaged(call)) {
-      return Stage(call, any.front());
-    } else {
-      Start(call, FlatTensors(tensors), *work);
-    }
+    Start(call, FlatTensors(tensors), *work);
     return std::unique_ptr<Work>(std::move(work));
   }
 
@@ -183,51 +165,46 @@ class NcclBackend : public CommBackend {
     return setup_.host_backend->Launch(call, tensors);
   }
 
+  // Runs a send or receive on the host backend, with a host copy of its tensor.
   Result<std::unique_ptr<Work>> Stage(const PreparedComm& call, const at::Tensor& tensor) {
-    auto work = std::make_unique<StagedWork>();
-    work->copy = tensor.cpu();
-    if (call.collective.kind != kSend) work->target = tensor;
-    Result<std::unique_ptr<Work>> staged = LaunchOnHost(call, {{work->copy}, {work->copy}});
-    if (!staged.ok()) return staged;
-    work->staged = *std::move(staged);
-    return std::unique_ptr<Work>(std::move(work));
+    const at::Tensor copy = tensor.cpu();
+    Result<std::unique_ptr<Work>> work = LaunchOnHost(call, {{copy}, {copy}});
+    if (!work.ok() || call.collective.kind == kSend) return work;
+    return RunAfterWait(*std::move(work), [tensor, copy] { tensor.copy_(copy); });
   }
 
   void Start(const PreparedComm& call, const FlatTensors& flat, NcclWork& work) {
     const C10dGroup& group = groups_.at(call.group);
-    work.flight = call.batch != Batch::kAlone && batch_
+    work.launch = call.batch != Batch::kAlone && batch_
                       ? batch_
-                      : std::make_shared<Flight>(group, setup_.timeout);
+                      : std::make_shared<NcclLaunch>(group, setup_.timeout);
     work.finish = [flat, receives = call.collective.kind != kSend] {
       if (receives) flat.CopyBack();
     };
     if (IsBarrier(call.collective.kind)) {
-      work.flight->handle = Barrier(*group);
+      work.launch->handle = Barrier(*group);
     } else if (call.batch != Batch::kAlone) {
-      batch_ = work.flight;
-      batch_->held_back.emplace_back(call, Borrow({flat.inputs(), flat.outputs()}));
+      batch_ = work.launch;
+      batch_->deferred.emplace_back(call, Borrow({flat.inputs(), flat.outputs()}));
     } else if (IsEvenListGather(call.collective) && !GathersListsInPlace(*group)) {
       StartListGather(*group, call, flat, work);
     } else if (NcclLacks(call)) {
       const ByteExchange exchange(call, flat);
-      work.flight->handle =
+      work.launch->handle =
           StartCall(*group, exchange.AsAllToAll(call),
                     Borrow({{exchange.sent}, {exchange.received}}), /*averages=*/true);
-      work.finish = [=] {
-        exchange.Finish(call, flat);
-        flat.CopyBack();
-      };
+      work.finish = [=] { exchange.Finish(call, flat); };
     } else {
-      work.flight->handle =
+      work.launch->handle =
           StartCall(*group, call, Borrow({flat.inputs(), flat.outputs()}), /*averages=*/true);
     }
   }
 
   void EndBatch() {
-    const std::shared_ptr<Flight> batch = std::exchange(batch_, nullptr);
+    const std::shared_ptr<NcclLaunch> batch = std::exchange(batch_, nullptr);
     if (!batch) return;
     batch->group->startCoalescing();
-    for (const auto& [call, tensors] : std::exchange(batch->held_back, {})) {
+    for (const auto& [call, tensors] : std::exchange(batch->deferred, {})) {
       StartCall(*batch->group, call, tensors, /*averages=*/true);
     }
     batch->handle = batch->group->endCoalescing();
@@ -235,7 +212,7 @@ class NcclBackend : public CommBackend {
 
   NcclSetup setup_;
   std::map<int, C10dGroup> groups_;
-  std::shared_ptr<Flight> batch_;  // The one that has begun.
+  std::shared_ptr<NcclLaunch> batch_;  // The batch that has begun and not yet ended, if any.
   SelfTransfers self_transfers_;
   bool used_host_ = false;
 };

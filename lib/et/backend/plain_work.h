@@ -9,9 +9,9 @@
 
 namespace et {
 
-// A call that needs no stream of its own, and what is left to do once it has ended.
+// A call on a c10d backend that has no streams, and the copies to make after it has ended.
 struct PlainWork : Work {
-  // With `as_bytes`, it goes as an all-to-all that any backend has.
+  // With `as_bytes`, the call runs as a ByteExchange, which every backend supports.
   template <typename AnyGroup>
   void Start(AnyGroup& group, const PreparedComm& call, const IoTensors& tensors, bool as_bytes) {
     const CollectiveKind kind = call.collective.kind;
@@ -25,10 +25,7 @@ struct PlainWork : Work {
       const ByteExchange exchange(call, flat);
       handle = StartCall(group, exchange.AsAllToAll(call), {{exchange.sent}, {exchange.received}},
                          /*averages=*/false);
-      finish = [=] {
-        exchange.Finish(call, flat);
-        flat.CopyBack();
-      };
+      finish = [=] { exchange.Finish(call, flat); };
       return;
     }
     handle = StartCall(group, call, {flat.inputs(), flat.outputs()}, /*averages=*/false);
@@ -43,7 +40,7 @@ struct PlainWork : Work {
 
   Status Wait() override {
     return Guarded([&] {
-      if (handle) handle->wait();
+      handle->wait();
       if (finish) finish();
       return Ok();
     });

@@ -49,7 +49,7 @@ auto OnGpu(const Action& action) -> decltype(action()) {
 
 Result<std::optional<int>> FindGpuIndex(const DeviceRequest& request, int local_rank) {
   if (request.kind == DeviceRequest::Kind::kCpu) return std::optional<int>();
-  // CUDA reads it as it starts.
+  // CUDA reads this variable once, when it starts.
   if (!request.max_connections.empty()) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe)
     setenv(kMaxConnectionsVariable, request.max_connections.c_str(), /*overwrite=*/0);

@@ -13,11 +13,11 @@ class Rendezvous;
 // A rank's device, and the backend that goes with it.
 struct Platform {
   std::unique_ptr<Device> device;
-  std::string gpu;  // A name that no other GPU has; empty for the CPU.
+  std::string gpu;  // The GPU's UUID; empty for the CPU.
   bool computes_results = true;
 
-  // Gloo for the CPU and NCCL for a GPU. `rendezvous` must outlive it. All ranks must agree on
-  // whether NCCL `needs_host`, for a call that it cannot carry.
+  // Gloo for the CPU and NCCL for a GPU. `rendezvous` must outlive the backend. `needs_host` adds
+  // Gloo for the calls that NCCL cannot run, and must be the same on all ranks.
   std::unique_ptr<CommBackend> MakeBackend(const Rendezvous& rendezvous,
                                            bool needs_host = true) const;
 };
@@ -25,10 +25,10 @@ struct Platform {
 // 0 on a machine without a GPU, and in a build without CUDA. Fails if CUDA cannot start.
 Result<int> CountGpus();
 
-// The name of the GPU that OpenPlatform would open, or nothing. It takes no memory there.
+// The UUID of the GPU that OpenPlatform would open; empty for the CPU. Uses no memory on the GPU.
 Result<std::string> FindGpu(const DeviceRequest& request, int local_rank);
 
-// A GPU becomes the calling thread's current one.
+// If it opens a GPU, that becomes the calling thread's current CUDA device.
 Result<Platform> OpenPlatform(const DeviceRequest& request, int local_rank);
 
 // Lines that name the versions of LibTorch, CUDA and NCCL, and the backends.

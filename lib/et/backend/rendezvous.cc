@@ -18,7 +18,7 @@ Result<Rendezvous> Rendezvous::Join(const Identity& identity, std::chrono::milli
   options.waitWorkers = false;
   options.timeout = timeout;
   options.masterListenFd = identity.store_socket;
-  // A launcher's MASTER_ADDR may be this machine's outside name even so.
+  // Use loopback even if a launcher's MASTER_ADDR is this machine's external name.
   const bool is_loopback = identity.is_single_machine() && !identity.store_is_hosted;
   if (options.isServer && is_loopback && !identity.store_socket) {
     Result<Listener> listener = ListenOnLoopback(identity.store_port);
@@ -28,7 +28,8 @@ Result<Rendezvous> Rendezvous::Join(const Identity& identity, std::chrono::milli
   const std::string host = is_loopback ? "127.0.0.1" : identity.store_host;
   try {
     auto store = c10::make_intrusive<c10d::TCPStore>(host, options);
-    // A launcher's store outlives the program, and a script may run it again.
+    // A launcher's store outlives the program, which a script may run again, so each run gets its
+    // own key prefix.
     const std::int64_t run =
         store->add(fmt::format("{}/runs/{}", identity.key_prefix, identity.rank), 1);
     const std::string prefix = fmt::format("{}/{}", identity.key_prefix, run);
@@ -52,7 +53,7 @@ std::vector<std::string> Rendezvous::Announce(const std::string& bytes) {
   for (int rank = 0; rank < identity_.world_size; ++rank) {
     keys.push_back(fmt::format("round/{}/{}", round_, rank));
   }
-  // The store refuses a value over 8 MiB, but not one that grows to it.
+  // The store refuses a message over 8 MiB, but lets a value grow past that by appending.
   constexpr std::size_t kPiece = 4U << 20U;
   const std::string& own = keys[identity_.rank];
   for (std::size_t at = 0; at < bytes.size(); at += kPiece) {
@@ -63,8 +64,9 @@ std::vector<std::string> Rendezvous::Announce(const std::string& bytes) {
   return keys;
 }
 
-Error Rendezvous::Absentees(const std::string& purpose, const std::vector<std::string>& keys,
-                            const std::exception& error) {
+Error Rendezvous::ExplainFailedWait(const std::string& purpose,
+                                    const std::vector<std::string>& keys,
+                                    const std::exception& error) {
   try {
     std::vector<int> absent;
     for (int rank = 0; rank < std::ssize(keys); ++rank) {
@@ -77,7 +79,7 @@ Error Rendezvous::Absentees(const std::string& purpose, const std::vector<std::s
                       std::chrono::duration<double>(timeout_).count()));
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // The store is gone, as told below.
+    // The store is gone, which the error below reports.
   }
   return TraceError(fmt::format(
       "lost the store, which {} serves, while waiting for the ranks to {}: {}",
@@ -88,7 +90,7 @@ Result<std::vector<std::string>> Rendezvous::AllGather(const std::string& purpos
                                                        const std::string& bytes) {
   std::vector<std::string> keys;
   try {
-    keys = Announce(bytes + '.');  // Never empty, so that its key exists.
+    keys = Announce(bytes + '.');  // The dot ensures that the data key exists.
     store_->wait(keys, timeout_);
     std::vector<std::string> gathered;
     for (const std::string& key : keys) {
@@ -97,7 +99,7 @@ Result<std::vector<std::string>> Rendezvous::AllGather(const std::string& purpos
     }
     return gathered;
   } catch (const std::exception& error) {
-    return Absentees(purpose, keys, error);
+    return ExplainFailedWait(purpose, keys, error);
   }
 }
 
@@ -108,7 +110,7 @@ Result<std::vector<std::string>> Rendezvous::Gather(const std::string& purpose,
     Announce(bytes + '.');
     return std::vector<std::string>();
   } catch (const std::exception& error) {
-    return Absentees(purpose, {}, error);
+    return ExplainFailedWait(purpose, {}, error);
   }
 }
 
@@ -119,7 +121,7 @@ Status Rendezvous::Barrier(const std::string& purpose, std::chrono::milliseconds
     store_->wait(keys, timeout_ + grace);
     return Ok();
   } catch (const std::exception& error) {
-    return Absentees(purpose, keys, error);
+    return ExplainFailedWait(purpose, keys, error);
   }
 }
 

@@ -11,22 +11,23 @@
 
 namespace et {
 
-// The store in which the ranks of a run meet. Every wait ends at the time-out, naming the ranks
-// that did not come. All ranks must make the same calls in the same order.
+// The c10d store through which the ranks of a run exchange data. A wait that times out names the
+// ranks that did not arrive. All ranks must make the same calls in the same order.
 class Rendezvous {
  public:
-  // Rank 0 serves the store unless the launcher does; on loopback alone if all ranks are local.
+  // Rank 0 serves the store unless the launcher does. If all ranks are local, rank 0 listens only
+  // on loopback.
   static Result<Rendezvous> Join(const Identity& identity, std::chrono::milliseconds timeout);
 
   Rendezvous(c10::intrusive_ptr<c10d::Store> store, Identity identity,
              std::chrono::milliseconds timeout);
 
-  // What each rank passed, in order of rank. `purpose` completes "did not ...".
+  // Returns each rank's `bytes`, in rank order. `purpose` completes the error "rank N did not ...".
   Result<std::vector<std::string>> AllGather(const std::string& purpose, const std::string& bytes);
-  // The same on rank 0. The others get nothing, and do not wait.
+  // As AllGather on rank 0. Other ranks get an empty list and do not wait.
   Result<std::vector<std::string>> Gather(const std::string& purpose, const std::string& bytes);
   Status Barrier(const std::string& purpose, std::chrono::milliseconds grace = {});
-  // The last call: keeps the store up until no rank needs it.
+  // Call this last. Rank 0 waits in it, to keep the store up until no rank needs it.
   Status Leave();
 
   const c10::intrusive_ptr<c10d::Store>& store() const { return store_; }
@@ -35,8 +36,8 @@ class Rendezvous {
 
  private:
   std::vector<std::string> Announce(const std::string& bytes);
-  Error Absentees(const std::string& purpose, const std::vector<std::string>& keys,
-                  const std::exception& error);
+  Error ExplainFailedWait(const std::string& purpose, const std::vector<std::string>& keys,
+                          const std::exception& error);
 
   c10::intrusive_ptr<c10d::Store> store_;
   Identity identity_;

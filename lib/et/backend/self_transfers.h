@@ -5,21 +5,21 @@
 #include <array>
 #include <deque>
 #include <map>
-#include <utility>
 
 #include "et/backend/flat_tensors.h"
+#include "et/backend/wrappers.h"
 
 namespace et {
 
-// NCCL lets a rank send to itself within a batch. This serves the backends that have no connection
-// for that: the data is copied as soon as both the send and the receive have been posted.
+// Runs a rank's sends to itself, which NCCL allows within a batch but other backends do not. The
+// data is copied as soon as both the send and the receive have been launched.
 class SelfTransfers {
  public:
   // Fails if a send and its receive differ in size.
-  Status Post(const PreparedComm& call, const FlatTensors& tensors) {
+  Result<std::unique_ptr<Work>> Launch(const PreparedComm& call, const IoTensors& tensors) {
     auto& [sends, receives] = unpaired_[{call.group, call.collective.tag}];
-    (call.collective.kind == CollectiveKind::kSend ? sends : receives).push_back(tensors);
-    if (sends.empty() || receives.empty()) return Ok();
+    (call.collective.kind == CollectiveKind::kSend ? sends : receives).emplace_back(tensors);
+    if (sends.empty() || receives.empty()) return MakeEndedWork();
     const at::Tensor& source = sends.front().inputs().front();
     const at::Tensor& target = receives.front().outputs().front();
     if (source.nbytes() != target.nbytes()) {
@@ -30,7 +30,7 @@ class SelfTransfers {
     receives.front().CopyBack();
     sends.pop_front();
     receives.pop_front();
-    return Ok();
+    return MakeEndedWork();
   }
 
  private:

@@ -9,17 +9,17 @@
 
 namespace et {
 
-// A heap for large tensors alone. In glibc's, small objects settle between them, and a freed block
-// is too short for an aligned one of the same size. Any thread may call it.
+// A thread-safe heap for large tensors only. glibc's heap fragments under them: small objects land
+// between the tensors, and a freed block is too short for an aligned block of the same size.
 class TensorHeap {
  public:
-  // Reserves addresses only. Pages come as they are first used, and stay.
+  // Reserves address space only. Pages are mapped at first use and kept until destruction.
   explicit TensorHeap(std::size_t capacity);
   TensorHeap(const TensorHeap&) = delete;
   TensorHeap& operator=(const TensorHeap&) = delete;
   ~TensorHeap();
 
-  // From the smallest hole that fits. Null if none does.
+  // Allocates from the smallest free block that fits. Null if none does.
   void* Allocate(std::size_t bytes);
   bool Owns(const void* data) const;
   void Free(void* data);
@@ -30,8 +30,8 @@ class TensorHeap {
   std::size_t capacity_ = 0;
   std::atomic<std::size_t> used_bytes_ = 0;
   std::mutex mutex_;
-  std::map<std::byte*, std::byte*> blocks_;             // Those in use, from beginning to end.
-  std::set<std::pair<std::size_t, std::byte*>> holes_;  // By size.
+  std::map<std::byte*, std::byte*> blocks_;             // The start and end of each block in use.
+  std::set<std::pair<std::size_t, std::byte*>> holes_;  // The size and start of each free block.
 };
 
 }  // namespace et

@@ -16,7 +16,7 @@
 #define ET_REDUCE_SCATTER_SINGLE_COALESCED reduce_scatter_single_coalesced
 #define ET_ALL_TO_ALL_SINGLE all_to_all_single
 #else
-// 2.13 has done so in ProcessGroup, but not yet in Backend.
+// 2.13 has renamed them in ProcessGroup, but not in Backend.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #define ET_ALL_GATHER_SINGLE _allgather_base
 #define ET_ALL_GATHER_SINGLE_COALESCED allgather_into_tensor_coalesced
@@ -34,7 +34,7 @@ bool GathersListsInPlace(const Backend& group) {
   return group.getBackendName() == "nccl2";
 }
 
-// From a ParamCommsDebugInfo. Older releases do not say.
+// `call` is a ParamCommsDebugInfo. Empty on releases in which it has no such flag.
 template <typename Call>
 std::optional<bool> IsAsyncCall(const Call& call) {
   if constexpr (requires { call.isAsynchronizedOp(); }) return call.isAsynchronizedOp();
@@ -52,7 +52,7 @@ namespace et {
 using NcclGroup = c10d::nccl2::ProcessGroupNCCL;
 inline constexpr const char* kNcclGroupName = "nccl2";
 
-// It makes its communicator when it learns its device.
+// nccl2 creates its communicator when it is bound to a device.
 inline void Connect(NcclGroup& group, c10::Device device) { group.setBoundDeviceId(device); }
 
 }  // namespace et
@@ -65,7 +65,7 @@ namespace et {
 using NcclGroup = c10d::ProcessGroupNCCL;
 inline constexpr const char* kNcclGroupName = "ProcessGroupNCCL";
 
-// It makes its communicator in its first call.
+// ProcessGroupNCCL creates its communicator in its first collective.
 inline void Connect(NcclGroup& /*group*/, c10::Device /*device*/) {}
 
 }  // namespace et

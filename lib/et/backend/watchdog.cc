@@ -15,7 +15,8 @@ namespace et {
 
 using namespace std::chrono_literals;
 
-// Shared with a thread that cannot be joined: a stopped store never answers it.
+// Shared with detached threads. They cannot be joined, since a call to a stopped store never
+// returns.
 struct Watchdog::State {
   static constexpr auto kPollPeriod = 250ms;
   static constexpr auto kAnswerTime = 2s;
@@ -42,11 +43,11 @@ struct Watchdog::State {
       }
     }
     if (identity.rank == 0) {
-      std::this_thread::sleep_for(2 * kPollPeriod);  // Others are still reading.
+      std::this_thread::sleep_for(2 * kPollPeriod);  // Keep the store up while others read it.
     }
     const std::string own = fmt::format("; rank {} was {}", identity.rank, where);
     if (silent.empty()) return TraceError((busy.empty() ? "every rank is waiting" : busy) + own);
-    // A rank that crashes says so itself.
+    // A rank that crashes reports that itself, so a silent rank was killed or stopped from outside.
     return MachineError(
         fmt::format("rank {} has died or stopped{}",
                     silent.size() == 1 ? std::to_string(silent[0]) : FormatList(silent), own));
@@ -57,7 +58,7 @@ struct Watchdog::State {
     Error found = StoreIsGone();
     try {
       while (!is_over && !is_raised && !store->check({"alarm"})) {
-        ++answers;
+        ++polls;
         std::this_thread::sleep_for(kPollPeriod);
       }
       if (!is_over) found = AskEveryRank();
@@ -69,10 +70,11 @@ struct Watchdog::State {
     if (!is_over && !is_raised) on_alarm(found);
   }
 
-  // The store's client waits for ever on a server that is stopped, in Run and in the rank alike.
+  // A store client waits forever for a stopped server, both in Run and on the rank's main thread.
+  // So this thread reports the store as gone if Run stops polling.
   void WatchTheStore(std::chrono::milliseconds timeout) const {
     for (StallDetector server; !is_over && !is_raised && !is_concluded;) {
-      if (server.HasStalled(answers, timeout + (2 * kAnswerTime))) {
+      if (server.HasStalled(polls, timeout + (2 * kAnswerTime))) {
         return on_alarm(StoreIsGone());
       }
       std::this_thread::sleep_for(kPollPeriod);
@@ -86,7 +88,7 @@ struct Watchdog::State {
   std::atomic<bool> is_raised = false;
   std::atomic<bool> is_over = false;
   std::atomic<bool> is_concluded = false;
-  std::atomic<std::uint64_t> answers = 0;
+  std::atomic<std::uint64_t> polls = 0;
   std::promise<Error> conclusion;
 };
 

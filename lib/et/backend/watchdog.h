@@ -10,12 +10,13 @@
 
 namespace et {
 
-// Stands in for the supervisor under a launcher. When any rank raises the alarm, a thread on each
-// rank says where its rank is, and all conclude from the answers which rank died or stalled.
+// Finds the rank at fault when a launcher such as torchrun started the ranks, so there is no
+// supervisor. When any rank raises the alarm, a thread on each rank writes to the store what its
+// rank is doing, and each concludes from those answers which rank died or stalled.
 class Watchdog {
  public:
-  // `on_alarm` gets that conclusion on the watchdog's thread if another rank raised the alarm. It
-  // should end the process, whose main thread may be waiting. `progress` must outlive the process.
+  // If another rank raised the alarm, `on_alarm` gets that conclusion on the watchdog's thread. It
+  // should end the process, whose main thread may be blocked. `progress` must never be destroyed.
   Watchdog(const Rendezvous& rendezvous, const Progress& progress,
            std::function<void(const Error&)> on_alarm);
   Watchdog(const Watchdog&) = delete;

@@ -14,7 +14,6 @@
 #include <utility>
 #include <vector>
 
-#include "et/base/text.h"
 #include "et/ops/added_ops.h"
 #include "et/ops/option_words.h"
 #include "et/replay/graph_interpreter.h"
@@ -23,19 +22,17 @@
 namespace et {
 namespace {
 
-// Python learns a graph by tracing the interpreter on fake tensors. So it sees only operators that
-// were bound as a trace's are, already translated for this device.
-BoundOperator*& TracedGraph() {
-  static BoundOperator* graph = nullptr;
-  return graph;
-}
+// The graph that is being compiled. Python obtains a graph by tracing its interpreter on fake
+// tensors. So Inductor sees only operators that passed BindOperator, already translated for this
+// device.
+BoundOperator* traced_graph = nullptr;
 
 std::vector<at::Tensor> TraceGraph(at::TensorList inputs) {
-  TORCH_CHECK(TracedGraph() != nullptr, "no graph is being compiled");
+  TORCH_CHECK(traced_graph != nullptr, "no graph is being compiled");
   std::vector<const at::Tensor*> arguments;
   for (const at::Tensor& input : inputs) arguments.push_back(&input);
   std::vector<at::Tensor> outputs;
-  TracedGraph()->Call(arguments, outputs);
+  traced_graph->Call(arguments, outputs);
   return outputs;
 }
 
@@ -49,7 +46,8 @@ void RegisterTracing() {
   static_cast<void>(kLibrary);
 }
 
-// Inductor writes a string argument into the code that it generates.
+// Inductor pastes string arguments into the code that it generates, so only known option names are
+// safe.
 bool HasOnlyKnownWords(std::span<const Value> values) {
   return std::ranges::all_of(values, [](const Value& value) {
     return HasOnlyKnownWords(value.items()) &&
@@ -69,12 +67,11 @@ nlohmann::json LayoutsOf(std::span<const Value> values, const Device& device) {
   return layouts;
 }
 
-class PythonOperator : public BoundOperator {
+class PythonOperator : public AddedOperator {
  public:
-  PythonOperator(const Node& node, std::int64_t number, std::string caveat)
+  PythonOperator(const Node& node, std::int64_t number)
       : call_(c10::Dispatcher::singleton().findSchemaOrThrow("et_replay::call", "")),
         number_(number),
-        caveat_(std::move(caveat)),
         inputs_(HoldsGraph(node) ? TensorsOf(node.inputs) : TensorList()),
         outputs_(TensorsOf(node.outputs)) {}
 
@@ -97,29 +94,11 @@ class PythonOperator : public BoundOperator {
                 "it returned other tensors than in the job");
   }
 
-  std::string Caveat() const override { return caveat_; }
-
  private:
   c10::OperatorHandle call_;
   std::int64_t number_;
-  std::string caveat_;
   TensorList inputs_;
   TensorList outputs_;
-};
-
-class UnfusedGraph : public BoundOperator {
- public:
-  UnfusedGraph(std::unique_ptr<BoundOperator> interpreter, std::string caveat)
-      : interpreter_(std::move(interpreter)), caveat_(std::move(caveat)) {}
-
-  void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
-    interpreter_->Call(inputs, outputs);
-  }
-  std::string Caveat() const override { return caveat_; }
-
- private:
-  std::unique_ptr<BoundOperator> interpreter_;
-  std::string caveat_;
 };
 
 void TickUntilStopped(const std::stop_token& stop, Progress& progress) {
@@ -156,9 +135,9 @@ Result<std::int64_t> AddedOperators::Compile(NodeIndex index, BoundOperator& int
     return TraceError(fmt::format("{} has a text that must not reach generated code", node.name));
   }
   if (python_ != nullptr) RegisterTracing();
-  TracedGraph() = &interpreter;
+  traced_graph = &interpreter;
   Result<std::int64_t> number = Prepare(program_.nodes[index], "graph");
-  TracedGraph() = nullptr;
+  traced_graph = nullptr;
   return number;
 }
 
@@ -169,27 +148,27 @@ Result<std::unique_ptr<BoundOperator>> AddedOperators::Bind(NodeIndex index) {
     const bool is_triton = IsAddedOp(node, kTritonOp);
     const Result<std::int64_t> number = Prepare(node, is_triton ? "triton" : "function");
     if (!number.ok()) return number.error();
-    const bool is_interpreted = is_triton && device_.compute_device().is_cpu();
-    return Bound(std::make_unique<PythonOperator>(
-        node, *number, is_interpreted ? "ran in Triton's interpreter" : ""));
+    auto op = std::make_unique<PythonOperator>(node, *number);
+    if (is_triton && device_.compute_device().is_cpu()) op->caveat = "ran in Triton's interpreter";
+    return Bound(std::move(op));
   }
-  // If this fails, so will the compilation, which says why.
+  // A failed import is ignored here, because the compilation then fails and reports the reason.
   if (python_ != nullptr && compiled_.empty() && IsAddedOp(node, kCompiledGraphOp)) {
     progress_.Begin("importing Inductor");
     std::ignore = python_->Import("torch._inductor.inductor_prims");
   }
-  Result<Bound> interpreter = BindGraph(program_, index, device_);
-  if (!interpreter.ok()) return interpreter;
+  Result<std::unique_ptr<AddedOperator>> interpreter = BindGraph(program_, index, device_);
+  if (!interpreter.ok()) return interpreter.error();
   if (IsAddedOp(node, kEquivalentOp)) {
-    return Bound(
-        std::make_unique<UnfusedGraph>(*std::move(interpreter), "ran as PyTorch's own operators"));
+    (*interpreter)->caveat = "ran as PyTorch's own operators";
+    return Bound(*std::move(interpreter));
   }
   const std::string_view text = node.inputs.front().text();
   if (!compiled_.contains(text)) compiled_.emplace(text, Compile(index, **interpreter));
   const Result<std::int64_t>& number = compiled_.at(text);
-  if (number.ok()) return Bound(std::make_unique<PythonOperator>(node, *number, ""));
-  return Bound(std::make_unique<UnfusedGraph>(
-      *std::move(interpreter), fmt::format("ran unfused ({})", number.error().message)));
+  if (number.ok()) return Bound(std::make_unique<PythonOperator>(node, *number));
+  (*interpreter)->caveat = fmt::format("ran unfused ({})", number.error().message);
+  return Bound(*std::move(interpreter));
 }
 
 }  // namespace et

@@ -35,7 +35,8 @@ class AddedOperators {
   const Device& device_;
   PythonHost* python_;
   Progress& progress_;
-  std::map<std::string_view, Result<std::int64_t>> compiled_;  // By the node's text.
+  // By the node's first argument, which identifies its graph.
+  std::map<std::string_view, Result<std::int64_t>> compiled_;
 };
 
 }  // namespace et

@@ -1,17 +1,21 @@
 #include "et/replay/arguments.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/core/List.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/jit_type.h>
+#include <ATen/ops/quantize_per_tensor.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
+#include <ATen/record_function.h>
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <cmath>
 #include <optional>
 #include <unordered_map>
 
 #include "et/base/text.h"
-#include "et/ops/op_traits.h"
-#include "et/ops/rounded_floats.h"
 
 namespace et {
 namespace {
@@ -38,7 +42,7 @@ std::optional<c10::IValue> ToScalar(const Value& value, TypeKind kind) {
     return *real;
   }
   if (value.is(Kind::kOpaque) && value.text() == "ComplexDouble") {
-    return c10::complex<double>(1, 1);  // Not recorded.
+    return c10::complex<double>(1, 1);  // The trace does not record a complex number's value.
   }
   if (value.is(Kind::kString) && kind != TypeKind::DeviceObjType) {
     return std::string(value.text());
@@ -94,7 +98,7 @@ class Binder {
       }
     }
     for (std::size_t i = 0; i < is_used_.size() && translation_ == nullptr; ++i) {
-      // An argument from a newer PyTorch does no harm while it is switched off.
+      // An argument from a newer PyTorch is harmless if it is None, false or 0.
       const Value& value = node_.inputs[i];
       if (is_used_[i] || value.is(Kind::kNone) || value.boolean() == false ||
           value.number() == 0.0) {
@@ -116,7 +120,7 @@ class Binder {
       }
     } else if (const std::size_t position = bound_.constants.size();
                !index && position < node_.inputs.size()) {
-      // The argument in this place may have been renamed.
+      // The argument at this position may have been renamed between releases.
       if (!schema.argumentIndexWithName(node_.schema->arguments[position].name)) {
         index = position;
       }
@@ -145,14 +149,14 @@ class Binder {
       return Value::Bool(false);
     }
     if (result == nullptr || !result->is_defined()) return value;
-    // A copy between devices is still a copy when both are this one.
+    // A recorded copy between two devices must still copy when both map to this device.
     if (argument == "copy" && HasData(*result) && !SharesInputStorage(node_, *result)) {
       return Value::Bool(true);
     }
     if (argument == "device" && value.is(Kind::kNone) && inputs_.empty() && !result->is_sparse()) {
       return Value::Text(Kind::kDevice, result->layout->device);
     }
-    // The job's default dtype is not recorded, but what it led to is.
+    // The job's default dtype is not recorded, but the result's dtype is.
     if (argument == "dtype" && value.is(Kind::kNone) && inputs_.empty()) {
       return Value::Int(static_cast<std::int64_t>(result->dtype()));
     }
@@ -168,7 +172,8 @@ class Binder {
     const c10::TypePtr type = WithoutOptional(argument.type());
     const bool is_list = type->kind() == TypeKind::ListType;
     const c10::TypePtr item = is_list ? type->containedType(0) : type;
-    // A trace has a tensor in the place of a Python number, but a graph has the number.
+    // A trace records a Python number passed for a tensor as a tensor, but a saved graph keeps the
+    // number.
     if (const auto number = ToScalar(value, TypeKind::NumberType);
         number && number->isScalar() && node_.is_added() && type->kind() == TypeKind::TensorType) {
       bound_.constants.emplace_back(at::native::wrapped_scalar_tensor(number->toScalar()));
@@ -176,7 +181,7 @@ class Binder {
     }
     if (const std::string_view packer = InfoOf(node_).packs_with;
         !packer.empty() && type->kind() == TypeKind::ClassType) {
-      bound_.constants.emplace_back();  // The caller packs the weights.
+      bound_.constants.emplace_back();  // PackWeights fills this in.
       return true;
     }
     const bool is_none =
@@ -205,9 +210,9 @@ class Binder {
   const Translation* translation_;
   const Device& device_;
   Rounding rounding_;
-  std::unordered_map<const RecordedTensor*, int> inputs_;  // With their places.
+  std::unordered_map<const RecordedTensor*, int> inputs_;  // The index of each input tensor.
   std::vector<bool> is_used_;
-  std::vector<Value> scales_;  // The items of the one list that is adjusted.
+  std::vector<Value> scales_;  // Owns the items of an adjusted scale_factors list.
   BoundArguments bound_;
 };
 
@@ -220,6 +225,34 @@ Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema
     return TraceError("its inputs do not fit its schema");
   }
   return Binder(node, translation, device, rounding).Bind(schema);
+}
+
+Status PackWeights(const Node& node, BoundArguments& arguments) {
+  const RecordedTensor* const input =
+      node.inputs.empty() ? nullptr : TensorOfRank(node.inputs[0], 1);
+  const RecordedTensor* const result = FirstResult(node);
+  if (input == nullptr || result == nullptr || result->shape().empty() ||
+      arguments.constants.size() < 2) {
+    return TraceError("the shape of its weights is not recorded");
+  }
+  try {
+    const at::DisableRecordFunctionGuard not_part_of_the_trace;
+    const std::int64_t rows = result->shape().back();
+    const std::int64_t columns = input->shape().back();
+    const double deviation = 1 / std::sqrt(static_cast<double>(columns) + 1);
+    at::Tensor weight =
+        at::randn({rows, columns}, at::detail::createCPUGenerator(0)).mul_(deviation);
+    const std::string packer(InfoOf(node).packs_with);
+    if (!packer.ends_with("_fp16")) {
+      weight = at::quantize_per_tensor(weight, deviation / 32, 0, at::kQInt8);
+    }
+    std::vector<c10::IValue> stack = {weight, at::zeros({rows})};
+    c10::Dispatcher::singleton().findSchemaOrThrow(packer.c_str(), "").callBoxed(stack);
+    arguments.constants[1] = stack.front();
+    return Ok();
+  } catch (const std::exception& error) {
+    return TraceError("its weights cannot be packed: " + std::string(FirstLine(error.what())));
+  }
 }
 
 }  // namespace et

@@ -21,10 +21,10 @@ struct TensorArgument {
 
   std::size_t position = 0;
   Form form = Form::kTensor;
-  c10::SmallVector<int, 2> inputs;  // Into TensorsOf(node.inputs); -1 for None.
+  c10::SmallVector<int, 2> inputs;  // Indices into TensorsOf(node.inputs); -1 for None.
 };
 
-// A small call lies in one piece of memory, which the executor fetches ahead.
+// Stored inline, so that the executor can prefetch a small call as one piece of memory.
 struct BoundArguments {
   c10::SmallVector<c10::IValue, 4> constants;  // Every argument, with None in place of the tensors.
   c10::SmallVector<TensorArgument, 2> tensors;
@@ -35,5 +35,9 @@ struct BoundArguments {
 Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema& schema,
                                      const Translation* translation, const Device& device,
                                      Rounding rounding);
+
+// Gives a dynamically quantized layer its weights, which a trace holds only as "<Object>". Their
+// shape follows from those of the layer's input and result.
+Status PackWeights(const Node& node, BoundArguments& arguments);
 
 }  // namespace et

@@ -26,7 +26,8 @@ at::Tensor WithAlignedRows(const at::Tensor& tensor, std::int64_t alignment) {
   return tensor.new_zeros(padded).narrow(-1, 0, width).copy_(tensor);
 }
 
-// Without a copy, so the elements change places. They come of generated data, and any order serves.
+// Views `result` with the recorded strides. That permutes its elements, which is harmless because
+// they come from generated data, and it avoids a copy.
 at::Tensor InRecordedLayout(const at::Tensor& result, const RecordedTensor& recorded) {
   const bool can_be_viewed = HasShapeAndType(result, recorded) &&
                              result.is_non_overlapping_and_dense() &&
@@ -55,8 +56,8 @@ class FittedAttention : public BoundOperator {
 
   void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
     std::vector<const at::Tensor*> fitted(inputs.begin(), inputs.end());
-    const std::int64_t sharers = fitted.at(query_)->size(kHeadDim) /
-                                 std::max(fitted.at(key_)->size(kHeadDim), std::int64_t{1});
+    const std::int64_t group_size = fitted.at(query_)->size(kHeadDim) /
+                                    std::max(fitted.at(key_)->size(kHeadDim), std::int64_t{1});
     Copies copies = std::exchange(copies_, {});
     std::map<std::size_t, at::Tensor> own;
     const auto fit = [&](std::size_t place, const auto& fitting) {
@@ -68,12 +69,13 @@ class FittedAttention : public BoundOperator {
     };
     for (const std::size_t place : {key_, value_}) {
       fit(place, [&](const at::Tensor& heads) {
-        return sharers > 1 ? heads.repeat_interleave(sharers, kHeadDim) : heads;
+        return group_size > 1 ? heads.repeat_interleave(group_size, kHeadDim) : heads;
       });
     }
     fit(mask_,
         [&](const at::Tensor& mask) { return FitMask(mask, *inputs[query_], *inputs[key_]); });
-    // The forward kernel here pads it so. One that was generated has the CPU's form.
+    // CUDA's forward kernel pads the rows of logsumexp to 32 elements. A generated one is not
+    // padded.
     fit(log_sum_, [](const at::Tensor& sums) { return WithAlignedRows(sums, 32); });
     fit(result_, [](const at::Tensor& result) {
       return result.transpose(kHeadDim, kTokenDim).contiguous().transpose(kHeadDim, kTokenDim);
@@ -81,9 +83,10 @@ class FittedAttention : public BoundOperator {
     kernel_->Call(fitted, outputs);
     copies_ = std::move(copies);
     for (std::size_t i = 0; i < (is_backward_ ? outputs.size() : 1); ++i) {
-      // The gradients of the key and the value follow the query's. Every kernel has this sum to do.
-      if (i > 0 && sharers > 1) {
-        outputs[i] = outputs[i].unflatten(kHeadDim, {-1, sharers}).sum(kHeadDim + 1);
+      // Outputs after the first are the gradients of the key and the value. Summing them over each
+      // group of query heads is work that any grouped-query kernel does.
+      if (i > 0 && group_size > 1) {
+        outputs[i] = outputs[i].unflatten(kHeadDim, {-1, group_size}).sum(kHeadDim + 1);
       }
       outputs[i] = InRecordedLayout(outputs[i], *results_.at(i));
     }
@@ -104,14 +107,14 @@ class FittedAttention : public BoundOperator {
   std::unique_ptr<BoundOperator> kernel_;
   bool is_backward_;
   TensorList results_;
-  // Places among the node's tensors; past the last if it has none.
+  // Indices into the node's input tensors; past the end if the node lacks that argument.
   std::size_t query_ = 0;
   std::size_t key_ = 0;
   std::size_t value_ = 0;
   std::size_t mask_ = 0;
   std::size_t result_ = 0;
   std::size_t log_sum_ = 0;
-  Copies copies_;  // Every pass computes the same, so those of the first are kept.
+  Copies copies_;  // Every pass computes the same, so the first pass's copies are reused.
 };
 
 }  // namespace

@@ -6,9 +6,9 @@
 
 namespace et {
 
-// The CPU's attention broadcasts its mask and lets query heads share a key head. CUDA's efficient
-// attention does neither, so this gives `kernel` the tensors of `node`, a forward or a backward
-// call recorded on the CPU, in the form that it takes.
+// Adapts a forward or backward attention call that was recorded on the CPU to `kernel`, CUDA's
+// efficient attention. The CPU's kernel broadcasts its mask and lets query heads share a key head.
+// CUDA's does neither, so the inputs are expanded for it.
 std::unique_ptr<BoundOperator> FitToEfficientAttention(const Node& node,
                                                        std::unique_ptr<BoundOperator> kernel);
 

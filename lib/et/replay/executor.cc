@@ -10,7 +10,6 @@
 #include "et/base/text.h"
 #include "et/ops/added_ops.h"
 #include "et/replay/added_operators.h"
-#include "et/replay/generate_io_tensors.h"
 #include "et/rules/work_rules.h"
 
 namespace et {
@@ -31,7 +30,8 @@ void AddAssumption(const Plan& plan, const Node& node, const OperatorStep& op,
   }
 }
 
-// Runs are compared by ids that rise, so an added node goes by that of the recorded one before it.
+// Runs are compared by ascending node ids, so an added node uses the id of the last recorded node
+// before it.
 NodeId IdInOrder(const Plan& plan, const Step& step) {
   NodeIndex node = step.node;
   while (plan.nodes()[node].is_added()) --node;
@@ -91,9 +91,13 @@ void Executor::Prepare() {
     FailDevice(nullptr, error.what(), /*is_full=*/true);
   }
   context_.device.Seed(context_.seed);
-  if (const Status idle = context_.device.Synchronize(); !idle.ok()) {
-    FailDevice(nullptr, idle.error().message, /*is_full=*/false);
-  }
+  Synchronize(nullptr);
+}
+
+// A failure of the device is reported at `node`, if there is one.
+bool Executor::Synchronize(const Node* node) {
+  const Status idle = context_.device.Synchronize();
+  return idle.ok() || FailDevice(node, idle.error().message, /*is_full=*/false);
 }
 
 bool Executor::RunPass(const PassOptions& options) {
@@ -138,10 +142,7 @@ bool Executor::EndPass() {
   for (std::size_t call = 0; call < completions_.size(); ++call) {
     if (!Complete(call)) return false;
   }
-  if (const Status idle = context_.device.Synchronize(); !idle.ok()) {
-    return FailDevice(nullptr, idle.error().message, /*is_full=*/false);
-  }
-  is_first_pass_ = false;
+  if (!Synchronize(nullptr)) return false;
   ++passes_;
   verifier_.reset();
   return true;
@@ -177,7 +178,7 @@ bool Executor::RunStep(const Step& step, std::size_t index) {
       if (!Complete(earlier)) return false;
     }
     if (!status.ok()) return FailCall(call, status.error());
-    if (waits && is_first_pass_ && !CheckCall(step)) return false;
+    if (waits && is_first_pass() && !CheckCall(step)) return false;
   }
   frame_.Release(step);
   return true;
@@ -187,16 +188,14 @@ bool Executor::RunOperator(const Step& step, std::size_t index) {
   const Node& node = plan_.NodeOf(step);
   OperatorStep& op = *operators_[index];
   context_.progress.Enter(node.id, node.name, /*waits=*/false,
-                          op.trusts_integers() ? Rule::kUpsetByValues : Rule::kCrash);
+                          op.may_crash_on_values() ? Rule::kUpsetByValues : Rule::kCrash);
   for (const ValueIndex value : step.supplies) frame_.Supply(value);
   timer_.Before(step, index);
-  op.Run(frame_, is_first_pass_, result_.findings);
+  op.Run(frame_, is_first_pass(), result_.findings);
   timer_.After(step, index);
-  if (!is_first_pass_) return true;
-  // A kernel's failed assertion shows only later, so this is what ties it to its node.
-  if (const Status idle = context_.device.Synchronize(); !idle.ok()) {
-    return FailDevice(&node, idle.error().message, /*is_full=*/false);
-  }
+  if (!is_first_pass()) return true;
+  // A GPU reports a kernel's failed assertion late. Synchronizing here ties it to this node.
+  if (!Synchronize(&node)) return false;
   if (verifier_) verifier_->AfterOperator(step, frame_);
   if (verifier_ && op.runs()) result_.evidence.executed.push_back(IdInOrder(plan_, step));
   return true;
@@ -222,12 +221,12 @@ Status Executor::Wait(const Step& step, std::size_t index) {
   timer_.Before(step, index);
   Status status = work->Wait();
   timer_.After(step, index);
-  if (!status.ok()) return status;
-  completions_[step.call] = work->TakeCompletion();
+  if (status.ok()) completions_[step.call] = work->TakeCompletion();
   return status;
 }
 
-// The host is about to wait for the device, and would hang in whatever comes next.
+// The first pass synchronizes after each operator, so a hung collective would block the host in
+// some later operator. Completing the call here times out at the call itself.
 bool Executor::CheckCall(const Step& wait) {
   if (context_.device.queues_work() && !Complete(wait.call)) return false;
   if (verifier_) {
@@ -262,17 +261,16 @@ RankResult Executor::Summarize() const {
     const std::optional<OperatorStep>& op = operators_[index];
     if (!op) continue;
     const NodeIndex node = plan_.steps[index].node;
-    const NodeId id = plan_.nodes()[node].id;
+    const Node& recorded = plan_.nodes()[node];
+    const NodeId id = recorded.id;
     if (const std::optional<std::string>& failure = op->failure()) {
       classes[node] = NodeClass::kStoodIn;
       reasons[node] = *failure;
-      if (op->refused_our_values()) refused.insert(node);
+      if (op->rejected_generated_values()) refused.insert(node);
     }
-    if (op->runs()) {
-      AddAssumption(plan_, plan_.NodeOf(plan_.steps[index]), *op, result.assumptions);
-    }
+    if (op->runs()) AddAssumption(plan_, recorded, *op, result.assumptions);
     if (const std::string caveat = op->Caveat(); !caveat.empty()) {
-      const std::string name(plan_.nodes()[node].name);
+      const std::string name(recorded.name);
       result.findings.Add(Rule::kTimeNotTheJobs, id,
                           fmt::format("{} {}, so its time is not the job's", name, caveat), name);
     }

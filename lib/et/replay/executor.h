@@ -28,10 +28,10 @@ struct ExecutionContext {
   std::span<const PreparedComm> calls;
   std::uint64_t seed = 0;
   bool verifies = false;           // Gather what the checks compare during the first pass.
-  bool uses_exact_shares = false;  // And replace the inputs of that pass's sums by ExactShares.
-  std::int64_t spare_bytes = 0;    // For the Frame.
+  bool uses_exact_shares = false;  // In that pass, also replace the inputs of sums by ExactShares.
+  std::int64_t spare_bytes = 0;    // See Frame's constructor.
   PythonHost* python = nullptr;
-  bool may_compile = false;  // Any rank of the job.
+  bool may_compile = false;  // Whether any rank of the job may compile code.
   const Pace* pace = nullptr;
 };
 
@@ -45,19 +45,20 @@ class Executor {
  public:
   Executor(const Plan& plan, const ExecutionContext& context);
 
-  // Everything before a pass that should not be timed.
+  // Resets the inputs and the random seed. Call it before each pass; it is not timed.
   void Prepare();
   // False if a collective or the device failed, after which no further pass can run. An operator
   // that fails is reported and stood in. The first pass also checks inputs and outputs, and waits
   // for the device after each operator; later ones wait for it only at their end.
   [[nodiscard]] bool RunPass(const PassOptions& options = {});
 
-  // Of the last pass.
+  // The times of the last pass.
   const PassTimer& times() const { return timer_; }
   // The account, findings and evidence of the passes so far.
   RankResult Summarize() const;
 
  private:
+  bool is_first_pass() const { return passes_ == 0; }
   bool RunStep(const Step& step, std::size_t index);
   bool RunOnStream(const Step& step, std::size_t index);
   bool RunOperator(const Step& step, std::size_t index);
@@ -65,6 +66,7 @@ class Executor {
   Status Wait(const Step& step, std::size_t index);
   bool CheckCall(const Step& wait);
   bool Complete(std::size_t call);
+  bool Synchronize(const Node* node);
   bool EndPass();
   bool FailCall(const PreparedComm& call, const Error& error);
   bool FailDevice(const Node* node, std::string_view reason, bool is_full);
@@ -76,10 +78,9 @@ class Executor {
   std::optional<Pacer> pacer_;
   std::vector<std::optional<OperatorStep>> operators_;  // For each step.
   std::vector<std::unique_ptr<Work>> in_flight_;        // For each call.
-  std::vector<Completion> completions_;                 // The same.
+  std::vector<Completion> completions_;                 // For each call.
   RankResult result_;
   std::optional<Verifier> verifier_;
-  bool is_first_pass_ = true;
   bool has_failed_ = false;
   int passes_ = 0;
   int stream_ = 0;

@@ -14,7 +14,8 @@
 namespace et {
 namespace {
 
-constexpr std::int64_t kTinyBytes = 256;  // Cheaper to keep than to make within the timed pass.
+// A storage this small is cheaper to keep between passes than to make within a timed pass.
+constexpr std::int64_t kTinyBytes = 256;
 constexpr StorageIndex kUnseen = kNone - 1;
 
 at::Tensor FlatView(const c10::Storage& storage, DType dtype) {
@@ -34,7 +35,7 @@ Frame::Frame(const Plan& plan, const Device& device, std::uint64_t seed, std::in
       storages_(plan.storages.size()),
       kept_(plan.storages.size()),
       blocks_(plan.storages.size()),
-      lenders_(plan.storages.size(), kUnseen),
+      prefilled_owners_(plan.storages.size(), kUnseen),
       spare_bytes_(spare_bytes) {
   for (const PlannedValue& value : plan.values) {
     viewed_.push_back(plan.storages[value.storage].is_viewed ? value.storage : kNone);
@@ -69,14 +70,15 @@ void Frame::Reset() {
       if (IsKept(plan_.storages[plan_.StorageOf(value)])) Supply(value);
     }
   }
-  for (const auto& [index, memory] : stand_ins_) {
+  for (const auto& [index, memory] : prefilled_) {
     const PlannedStorage& storage = plan_.storages[index];
     if (storage.is_written) FillStorage(FlatView(memory, storage.first_tensor->dtype()), index);
   }
   generated_bytes_ = 0;
 }
 
-// Copying from the host would make it wait, so the data is kept on the device for later passes.
+// A copy from the host would block the host, so the block of data stays on the device for later
+// passes.
 void Frame::FillStorage(const at::Tensor& flat, StorageIndex storage) {
   generated_bytes_ += static_cast<std::int64_t>(flat.nbytes());
   if (blocks_[storage].defined()) return Tile(flat, blocks_[storage]);
@@ -92,11 +94,11 @@ void Frame::FillStorage(const at::Tensor& flat, StorageIndex storage) {
 }
 
 c10::Storage Frame::GenerateStorage(StorageIndex storage) {
-  const RecordedTensor& like = *plan_.storages[storage].first_tensor;
-  const std::int64_t item_size = like.layout->item_size;
+  const RecordedTensor& recorded = *plan_.storages[storage].first_tensor;
+  const std::int64_t item_size = recorded.layout->item_size;
   const std::int64_t count = (plan_.storages[storage].bytes + item_size - 1) / item_size;
   const auto [device, is_pinned] = places_[storage];
-  const at::ScalarType type = ScalarTypeOf(like.dtype());
+  const at::ScalarType type = ScalarTypeOf(recorded.dtype());
   const at::Tensor flat = device.is_cpu()
                               ? at::Tensor(at::detail::empty_cpu({count}, type, is_pinned))
                               : at::empty({count}, at::dtype(type).device(device));
@@ -114,34 +116,35 @@ bool Frame::CanShare(StorageIndex a, StorageIndex b) const {
          content(a) == content(b) && plan_.storages[a].need == plan_.storages[b].need;
 }
 
-// Stand-ins that are alike, only read and not alive together take turns with one storage. Null if
-// there was no room for it in the first pass.
-c10::Storage Frame::FilledBeforehand(StorageIndex storage) {
-  StorageIndex& lender = lenders_[storage];
-  if (lender == kUnseen) {
+// Returns a storage that already holds the data for `storage`, so that later passes need not fill
+// it. Read-only storages with the same kind of content share memory if they are never live
+// together. Null if there was no room in the first pass.
+c10::Storage Frame::Prefilled(StorageIndex storage) {
+  StorageIndex& owner = prefilled_owners_[storage];
+  if (owner == kUnseen) {
     const std::int64_t bytes = plan_.storages[storage].bytes;
-    const auto idle = std::ranges::find_if(stand_ins_, [&](const auto& entry) {
+    const auto idle = std::ranges::find_if(prefilled_, [&](const auto& entry) {
       return bytes > kTinyBytes && entry.second.unique() && CanShare(entry.first, storage);
     });
-    lender = idle != stand_ins_.end() ? idle->first : kNone;
-    if (lender == kNone && bytes <= std::max(spare_bytes_, kTinyBytes)) {
+    owner = idle != prefilled_.end() ? idle->first : kNone;
+    if (owner == kNone && bytes <= std::max(spare_bytes_, kTinyBytes)) {
       spare_bytes_ -= bytes;
-      stand_ins_[lender = storage] = GenerateStorage(storage);
+      prefilled_[owner = storage] = GenerateStorage(storage);
     }
   }
-  return lender == kNone ? c10::Storage() : stand_ins_[lender];
+  return owner == kNone ? c10::Storage() : prefilled_[owner];
 }
 
 at::Tensor Frame::ViewOrGenerate(ValueIndex value, c10::Storage storage) const {
   const PlannedValue& planned = plan_.values[value];
-  const RecordedTensor& like = *planned.tensor;
-  if (planned.is_flat) return FlatView(storage, like.dtype());
+  const RecordedTensor& recorded = *planned.tensor;
+  if (planned.is_flat) return FlatView(storage, recorded.dtype());
   // An operator may have made a smaller storage here than it did in the job.
-  if (HasData(like) && storage && std::cmp_less_equal(like.EndByte(), storage.nbytes())) {
-    return ViewOfStorage(std::move(storage), ScalarTypeOf(like.dtype()), like.layout->shape,
-                         like.layout->StridesOrContiguous(), like.offset);
+  if (HasData(recorded) && storage && std::cmp_less_equal(recorded.EndByte(), storage.nbytes())) {
+    return ViewOfStorage(std::move(storage), ScalarTypeOf(recorded.dtype()), recorded.layout->shape,
+                         recorded.layout->StridesOrContiguous(), recorded.offset);
   }
-  return Generate(like, RecipeFor(planned.storage), places_[planned.storage].device);
+  return Generate(recorded, RecipeFor(planned.storage), places_[planned.storage].device);
 }
 
 const at::Tensor& Frame::Supply(ValueIndex value) {
@@ -166,14 +169,13 @@ at::Tensor Frame::StandIn(const Step& step, ValueIndex output) {
   for (const ValueList* side : {&step.inputs, &step.outputs}) {
     if (is_new) break;
     for (const ValueIndex other : *side) {
-      if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage) {
+      if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage)
         continue;
-      }
       if (values_[other].has_storage()) return ViewOrGenerate(output, values_[other].storage());
     }
   }
   if (!HasData(*plan_.values[output].tensor)) return ViewOrGenerate(output, {});
-  const c10::Storage filled = is_new ? FilledBeforehand(storage) : c10::Storage();
+  const c10::Storage filled = is_new ? Prefilled(storage) : c10::Storage();
   return ViewOrGenerate(output, filled ? filled : GenerateStorage(storage));
 }
 
@@ -181,17 +183,17 @@ at::Tensor Frame::Filled(ValueIndex value, at::Tensor allocated) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   if (!allocated.has_storage() || allocated.is_meta()) return allocated;
   const StorageIndex storage = plan_.StorageOf(value);
-  const RecordedTensor& like = *plan_.values[value].tensor;
-  // What resize_ returns is also its input, which would be left behind.
+  const RecordedTensor& recorded = *plan_.values[value].tensor;
+  // resize_ returns its own input, so that tensor cannot be swapped for one in another storage.
   const bool can_move =
-      allocated.use_count() == 1 && HasData(like) &&
+      allocated.use_count() == 1 && HasData(recorded) &&
       allocated.device() == places_[storage].device &&
       std::cmp_less_equal(allocated.storage().nbytes(), plan_.storages[storage].bytes);
-  if (c10::Storage filled = can_move ? FilledBeforehand(storage) : c10::Storage()) {
+  if (c10::Storage filled = can_move ? Prefilled(storage) : c10::Storage()) {
     return ViewOfStorage(std::move(filled), allocated.scalar_type(), allocated.sizes(),
                          allocated.strides(), allocated.storage_offset());
   }
-  FillStorage(FlatView(allocated.storage(), like.dtype()), storage);
+  FillStorage(FlatView(allocated.storage(), recorded.dtype()), storage);
   return allocated;
 }
 
@@ -206,6 +208,13 @@ void Frame::Set(ValueIndex value, at::Tensor tensor) {
 void Frame::Release(const Step& step) {
   for (const ValueIndex value : step.releases) values_[value].reset();
   for (const StorageIndex storage : step.storage_releases) storages_[storage] = {};
+}
+
+IoTensors GenerateIoTensors(const Step& step, Frame& frame) {
+  IoTensors tensors;
+  for (const ValueIndex input : step.inputs) tensors.inputs.push_back(frame.Supply(input));
+  for (const ValueIndex output : step.outputs) tensors.outputs.push_back(frame.Supply(output));
+  return tensors;
 }
 
 }  // namespace et

@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "et/backend/comm_backend.h"
 #include "et/backend/device.h"
 #include "et/plan/plan.h"
 #include "et/replay/placement.h"
@@ -13,11 +14,12 @@
 
 namespace et {
 
-// The tensors of a replay in progress, by the plan's value numbers.
+// The tensors of a replay in progress, indexed by the plan's ValueIndex.
 class Frame {
  public:
-  // Allocates nothing. `plan` and `device` must outlive the frame. It may keep `spare_bytes` more
-  // than the plan predicts, so that passes after the first need not fill stand-ins.
+  // Allocates no tensor. `plan` and `device` must outlive the frame. The frame may use
+  // `spare_bytes` more than the plan predicts to keep generated outputs, so that only the first
+  // pass fills them.
   Frame(const Plan& plan, const Device& device, std::uint64_t seed, std::int64_t spare_bytes = 0);
 
   // Brings the inputs to the state in which every pass starts, so that all passes compute the
@@ -25,12 +27,13 @@ class Frame {
   // here.
   void Reset();
 
-  // Makes `value` if it is not there: a view of the storage that an earlier step made, or of one
-  // with generated data.
+  // Returns `value`, creating it if needed as a view of the storage that an earlier step made, or
+  // of a new storage with generated data.
   const at::Tensor& Supply(ValueIndex value);
-  // A tensor of the recorded shape for an output of `step` that it did not deliver.
+  // A generated tensor of the recorded shape, for an output that `step` did not produce.
   at::Tensor StandIn(const Step& step, ValueIndex output);
-  // What takes the place of `allocated`, a new `value` that is read before it is written.
+  // Gives data to `allocated`, an uninitialized `value` that is read before it is written. Returns
+  // either `allocated` or a tensor that replaces it.
   at::Tensor Filled(ValueIndex value, at::Tensor allocated);
 
   const at::Tensor& operator[](ValueIndex value) const { return values_[value]; }
@@ -48,7 +51,7 @@ class Frame {
   bool IsKept(const PlannedStorage& storage) const;
   void FillStorage(const at::Tensor& flat, StorageIndex storage);
   c10::Storage GenerateStorage(StorageIndex storage);
-  c10::Storage FilledBeforehand(StorageIndex storage);
+  c10::Storage Prefilled(StorageIndex storage);
   bool CanShare(StorageIndex a, StorageIndex b) const;
   at::Tensor ViewOrGenerate(ValueIndex value, c10::Storage storage) const;
 
@@ -56,15 +59,21 @@ class Frame {
   const Device& device_;
   std::uint64_t seed_;
   std::vector<Placement> places_;
-  std::vector<StorageIndex> viewed_;  // For each value, its storage if others are supplied from it.
+  // For each value, its storage if that storage is_viewed; otherwise kNone.
+  std::vector<StorageIndex> viewed_;
   std::vector<at::Tensor> values_;
-  std::vector<c10::Storage> storages_;  // Those that values are supplied from, while they are live.
+  std::vector<c10::Storage> storages_;  // The live storages that Supply makes views of.
   std::vector<c10::Storage> kept_;      // Inputs that stay between passes.
-  std::vector<at::Tensor> blocks_;      // What each storage is filled with.
-  std::vector<StorageIndex> lenders_;   // For each stand-in, the one whose memory it uses.
-  std::map<StorageIndex, c10::Storage> stand_ins_;  // Those that have memory of their own.
+  std::vector<at::Tensor> blocks_;      // The block of data that each storage is filled with.
+  // For each storage, the key in `prefilled_` of the memory that it uses.
+  std::vector<StorageIndex> prefilled_owners_;
+  std::map<StorageIndex, c10::Storage> prefilled_;  // Generated outputs, kept between passes.
   std::int64_t spare_bytes_;
   std::int64_t generated_bytes_ = 0;
 };
+
+// The buffers of a collective's step. In combined mode they are the tensors that the operators
+// wrote and will read, and nothing is allocated. In comm-only mode they are newly generated.
+IoTensors GenerateIoTensors(const Step& step, Frame& frame);
 
 }  // namespace et

@@ -8,12 +8,11 @@
 
 #include "et/ops/op_traits.h"
 #include "et/replay/output_check.h"
-#include "et/tensors/generator.h"
 
 namespace et {
 namespace {
 
-class GraphInterpreter : public BoundOperator {
+class GraphInterpreter : public AddedOperator {
  public:
   GraphInterpreter(const Node& graph, const Device& device)
       : device_(device), outputs_(TensorsOf(graph.outputs)) {
@@ -21,7 +20,7 @@ class GraphInterpreter : public BoundOperator {
                   [&](const RecordedTensor& input) { inputs_.push_back(SlotOf(input)); });
   }
 
-  // A hint has no operator.
+  // `op` is null for a hint, which passes its first input through.
   void Add(const Node& node, std::unique_ptr<BoundOperator> op) {
     Inner inner{.node = &node, .op = std::move(op), .results = TensorsOf(node.outputs)};
     ForEachTensor(node.inputs,
@@ -60,7 +59,7 @@ class GraphInterpreter : public BoundOperator {
         results.assign(inner.outputs.size(), arguments.empty() ? at::Tensor() : *arguments[0]);
       }
       for (std::size_t i = 0; i < inner.outputs.size(); ++i) {
-        tensors[inner.outputs[i]] = Fitted(std::move(results[i]), inner, i);
+        tensors[inner.outputs[i]] = InSavedLayout(std::move(results[i]), inner, i);
       }
       for (const std::size_t slot : inner.frees) tensors[slot].reset();
     }
@@ -85,15 +84,16 @@ class GraphInterpreter : public BoundOperator {
     return slots_.try_emplace(tensor.id, slots_.size()).first->second;
   }
 
-  at::Tensor Zeros(const RecordedTensor& like) const {
-    return at::zeros(
-        like.layout->shape,
-        at::TensorOptions(device_.Place(like.layout->device)).dtype(ScalarTypeOf(like.dtype())));
+  at::Tensor Zeros(const RecordedTensor& recorded) const {
+    return at::zeros(recorded.layout->shape,
+                     at::TensorOptions(device_.Place(recorded.layout->device))
+                         .dtype(ScalarTypeOf(recorded.dtype())));
   }
 
-  // Another device's kernel may keep other state for its backward pass. The graph's later views
-  // rely on the layout that it was saved with.
-  at::Tensor Fitted(at::Tensor result, const Inner& inner, std::size_t position) const {
+  // Gives a result the layout that it was saved with, which the graph's later views rely on. Only
+  // the first result must have the saved shape: the others may be state for the backward pass,
+  // which differs between devices.
+  at::Tensor InSavedLayout(at::Tensor result, const Inner& inner, std::size_t position) const {
     const RecordedTensor& saved = *inner.results[position];
     const bool has_shape =
         result.defined() && result.sizes() == at::IntArrayRef(saved.layout->shape);
@@ -119,7 +119,7 @@ class GraphInterpreter : public BoundOperator {
 
 }  // namespace
 
-Result<std::unique_ptr<BoundOperator>> BindGraph(const Program& program, NodeIndex graph,
+Result<std::unique_ptr<AddedOperator>> BindGraph(const Program& program, NodeIndex graph,
                                                  const Device& device) {
   auto interpreter = std::make_unique<GraphInterpreter>(program.nodes[graph], device);
   for (const NodeIndex index : program.tree.children(graph)) {
@@ -129,7 +129,7 @@ Result<std::unique_ptr<BoundOperator>> BindGraph(const Program& program, NodeInd
     interpreter->Add(node, *std::move(bound));
   }
   interpreter->PlanFrees();
-  return std::unique_ptr<BoundOperator>(std::move(interpreter));
+  return std::unique_ptr<AddedOperator>(std::move(interpreter));
 }
 
 }  // namespace et

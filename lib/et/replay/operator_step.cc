@@ -19,7 +19,7 @@ bool IsAnyOf(const std::exception& error) {
   return (... || (dynamic_cast<const Errors*>(&error) != nullptr));
 }
 
-// Kinds of values that between them suit most operators, the likeliest first.
+// Values to retry with. Most operators accept one of these; the likeliest comes first.
 std::vector<DataNeed> SafeValues(const RecordedTensor& tensor) {
   using enum DataNeed::Pattern;
   const Shape shape = tensor.shape();
@@ -39,10 +39,11 @@ std::vector<DataNeed> SafeValues(const RecordedTensor& tensor) {
 OperatorStep::OperatorStep(const Step& step, const Node& node, std::unique_ptr<BoundOperator> op)
     : step_(&step),
       operator_(std::move(op)),
-      trusts_integers_(node.is_added() ||
-                       (!IsBuiltIn(node) && AnyTensor(node.inputs, [](const RecordedTensor& input) {
-                         return IsInteger(input.dtype());
-                       }))) {}
+      may_crash_on_values_(
+          node.is_added() ||
+          (!IsBuiltIn(node) && AnyTensor(node.inputs, [](const RecordedTensor& input) {
+            return IsInteger(input.dtype());
+          }))) {}
 
 bool OperatorStep::has_generated_needs() const {
   const auto is_generated = [](const InputNeed& input) {
@@ -62,7 +63,8 @@ at::Tensor OperatorStep::GenerateFor(const InputNeed& need, const Frame& frame) 
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const PlannedValue& value = frame.plan().values[step_->inputs[need.input]];
   Recipe recipe = frame.RecipeFor(value.storage);
-  // The storage's bounds cover the value's other uses, which the operator's outputs may reach.
+  // Keep the storage's bounds if the need has none: this operator's outputs may reach the value's
+  // other users, which set those bounds.
   const std::optional<Bounds> bounds = need.need.bounds ? need.need.bounds : recipe.need.bounds;
   recipe.need = need.need;
   recipe.need.bounds = bounds;
@@ -95,7 +97,7 @@ void OperatorStep::CheckInputs(const Frame& frame) {
 void OperatorStep::CheckOutputs(const Frame& frame, std::span<const at::Tensor> outputs,
                                 Findings& findings) {
   const Node& node = frame.plan().NodeOf(*step_);
-  // Saved state in this kernel's own form passes through a detach as it is.
+  // A view such as detach passes on saved state whose shape differs from the recorded one.
   if (!got_recorded_inputs_ && OnlyViews(node)) return;
   const bool runs_elsewhere = RunsElsewhere(node, frame.device());
   const TensorList recorded = TensorsOf(node.outputs);
@@ -119,8 +121,9 @@ void OperatorStep::Call(const Frame& frame, std::vector<at::Tensor>& outputs) {
   operator_->Call({inputs.data(), inputs.size()}, outputs);
 }
 
-// Tries rounded numbers made inexact, then other values for each input alone, then for all. An
-// input that is written or returned keeps its own, since later steps share its storage.
+// Retries with other values for each input alone, then for all inputs together. If that fails,
+// repeats the attempts with recorded floats of 0 and 1 nudged, as they may have been rounded. An
+// input that is written or returned is never replaced, since later steps share its storage.
 bool OperatorStep::RetryWithOtherValues(const Frame& frame, std::vector<at::Tensor>& outputs) {
   constexpr std::size_t kMostInputs = 8;
   const Plan& plan = frame.plan();
@@ -163,20 +166,20 @@ bool OperatorStep::RetryWithOtherValues(const Frame& frame, std::vector<at::Tens
   return false;
 }
 
-// Meta tensors have no values, so the same refusal of them is one of the recorded call itself.
-bool OperatorStep::RefusesAnyValues(const Frame& frame, std::string_view refusal) {
+// Meta tensors have no values. If they raise the same error, the recorded call itself is invalid.
+bool OperatorStep::FailsOnMetaTensors(const Frame& frame, std::string_view refusal) {
   const Plan& plan = frame.plan();
   std::vector<at::Tensor> tensors(step_->inputs.size());
   std::vector<const at::Tensor*> inputs;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const ValueIndex input = step_->inputs[i];
     if (input != kNone) {
-      const RecordedTensor& like = *plan.values[input].tensor;
+      const RecordedTensor& recorded = *plan.values[input].tensor;
       tensors[i] = plan.values[input].is_wrapped_number
                        ? frame[input]
                        : at::Tensor(at::detail::empty_strided_meta(
-                             like.layout->shape, like.layout->StridesOrContiguous(),
-                             ScalarTypeOf(like.dtype())));
+                             recorded.layout->shape, recorded.layout->StridesOrContiguous(),
+                             ScalarTypeOf(recorded.dtype())));
     }
     inputs.push_back(input == kNone ? nullptr : &tensors[i]);
   }
@@ -194,8 +197,9 @@ void OperatorStep::StandIn(std::string reason) {
   operator_.reset();
 }
 
-// On the recorded kind of device the job ran this very call. So a refusal that no values explain
-// means that the trace is wrong; anything else is a limit of this machine or of generated data.
+// The job ran this same call on the recorded type of device. So on that type of device, an error
+// that no input values explain means that the trace is wrong. Any other error is a limit of this
+// machine or of generated data.
 void OperatorStep::RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs,
                             Findings& findings) {
   const Node& node = frame.plan().NodeOf(*step_);
@@ -203,18 +207,18 @@ void OperatorStep::RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs
     CheckInputs(frame);
     Call(frame, outputs);
   } catch (const std::exception& error) {
-    // A sparse input's layout and entries are not recorded, so ours may be what it refuses.
+    // A sparse input's layout and entries are not recorded, so the generated ones may be the cause.
     if (AnyTensor(node.inputs, &RecordedTensor::is_sparse) ||
         IsAnyOf<c10::OutOfMemoryError, c10::NotImplementedError, HostMemoryError, std::bad_alloc>(
             error)) {
       throw;
     }
-    got_recorded_inputs_ = false;  // The replay's recording has the failed calls too.
+    got_recorded_inputs_ = false;  // A recording of the replay will contain the failed calls too.
     if (!RetryWithOtherValues(frame, outputs)) {
       const std::string_view what = FirstLine(error.what());
       if (RunsElsewhere(node, frame.device())) throw;
-      refused_our_values_ = node.is_added() || !RefusesAnyValues(frame, what);
-      if (refused_our_values_) {
+      rejected_generated_values_ = node.is_added() || !FailsOnMetaTensors(frame, what);
+      if (rejected_generated_values_) {
         return StandIn(fmt::format("it failed here, on all values tried: {}", what));
       }
       findings.Add(Rule::kOperatorFailed, node.id,
@@ -232,7 +236,7 @@ void OperatorStep::Run(Frame& frame, bool is_first_pass, Findings& findings) {
     try {
       is_first_pass ? RunFirst(frame, outputs, findings) : Call(frame, outputs);
     } catch (const c10::OutOfMemoryError&) {
-      throw;  // Its stand-in would not fit either.
+      throw;  // Generated outputs would not fit either.
     } catch (const std::exception& error) {
       StandIn(fmt::format("it failed here: {}", FirstLine(error.what())));
     }

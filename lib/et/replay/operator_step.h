@@ -11,7 +11,8 @@
 
 namespace et {
 
-// A long plan outgrows the cache, and waiting for its data would be a quarter of a tiny operator.
+// A long plan does not fit in the CPU cache, and cache misses would be a quarter of a tiny
+// operator's time.
 inline void Prefetch(const void* data, std::size_t bytes) {
   constexpr std::size_t kLine = 64;
   for (std::size_t at = 0; at < bytes; at += kLine) {
@@ -19,11 +20,11 @@ inline void Prefetch(const void* data, std::size_t bytes) {
   }
 }
 
-// Runs one operator of a plan. Every pass computes the same, so the first one looks at the data
-// and decides what has to be mended, and later passes only repeat that.
+// Runs one operator of a plan. Every pass computes the same, so the first pass decides which inputs
+// to replace and which outputs to repair, and later passes only repeat those decisions.
 class OperatorStep {
  public:
-  // A step that is stood in by the plan has no operator.
+  // `op` is null for a stand-in: a step that runs nothing and generates its outputs.
   OperatorStep(const Step& step, const Node& node, std::unique_ptr<BoundOperator> op);
 
   // Regenerates the substituted inputs; call it before each pass.
@@ -39,12 +40,12 @@ class OperatorStep {
 
   void StandIn(std::string reason);
   std::string Caveat() const { return runs() ? operator_->Caveat() : ""; }
-  // Why the operator was stood in after all; empty if it runs.
+  // Why the operator became a stand-in although the plan meant to run it; otherwise empty.
   const std::optional<std::string>& failure() const { return failure_; }
   bool runs() const { return operator_ != nullptr; }
   bool replaces_computed_input() const { return replaces_computed_input_; }
-  bool refused_our_values() const { return refused_our_values_; }
-  bool trusts_integers() const { return trusts_integers_; }
+  bool rejected_generated_values() const { return rejected_generated_values_; }
+  bool may_crash_on_values() const { return may_crash_on_values_; }
   bool has_generated_needs() const;
   bool got_recorded_inputs() const { return got_recorded_inputs_; }
 
@@ -59,7 +60,7 @@ class OperatorStep {
   void Call(const Frame& frame, std::vector<at::Tensor>& outputs);
   void Substitute(const InputNeed& need, const Frame& frame);
   bool RetryWithOtherValues(const Frame& frame, std::vector<at::Tensor>& outputs);
-  bool RefusesAnyValues(const Frame& frame, std::string_view refusal);
+  bool FailsOnMetaTensors(const Frame& frame, std::string_view refusal);
   void RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs, Findings& findings);
   at::Tensor GenerateFor(const InputNeed& need, const Frame& frame) const;
 
@@ -70,8 +71,8 @@ class OperatorStep {
   std::optional<std::string> failure_;
   bool replaces_computed_input_ = false;
   bool got_recorded_inputs_ = true;
-  bool refused_our_values_ = false;
-  bool trusts_integers_;
+  bool rejected_generated_values_ = false;
+  bool may_crash_on_values_;
 };
 
 }  // namespace et

@@ -8,7 +8,7 @@
 
 #include "et/replay/arguments.h"
 #include "et/replay/efficient_attention.h"
-#include "et/replay/packed_weights.h"
+#include "et/replay/placement.h"
 #include "et/replay/unboxed_operators.h"
 
 namespace et {
@@ -83,19 +83,19 @@ class DispatchedOperator : public BoundOperator {
   c10::SmallVector<std::size_t, 1> tensors_in_output_;
 };
 
-// The same product, of copies in the layout that the CPU multiplies fast.
-class RelaidProduct : public BoundOperator {
+// A matrix product that first copies its factors into the layout that the CPU multiplies fast.
+class ProductWithFastLayout : public BoundOperator {
  public:
-  RelaidProduct(std::unique_ptr<BoundOperator> product, std::size_t first_factor)
+  ProductWithFastLayout(std::unique_ptr<BoundOperator> product, std::size_t first_factor)
       : product_(std::move(product)), first_factor_(first_factor) {}
 
   void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
     const at::Tensor left = inputs[first_factor_]->contiguous();
     const at::Tensor right = inputs[first_factor_ + 1]->mT().contiguous().mT();
-    std::vector<const at::Tensor*> relaid(inputs.begin(), inputs.end());
-    relaid[first_factor_] = &left;
-    relaid[first_factor_ + 1] = &right;
-    product_->Call(relaid, outputs);
+    std::vector<const at::Tensor*> copied(inputs.begin(), inputs.end());
+    copied[first_factor_] = &left;
+    copied[first_factor_ + 1] = &right;
+    product_->Call(copied, outputs);
   }
 
  private:
@@ -103,7 +103,7 @@ class RelaidProduct : public BoundOperator {
   std::size_t first_factor_;
 };
 
-std::optional<std::size_t> FactorsToRelay(const Node& node, const Device& device) {
+std::optional<std::size_t> FactorsToCopy(const Node& node, const Device& device) {
   return device.compute_device().is_cpu() ? FindHalfFactors(node) : std::nullopt;
 }
 
@@ -123,7 +123,7 @@ c10::OperatorName NameOf(const Translation& translation) {
           std::string(translation.to.substr(std::min(dot + 1, translation.to.size())))};
 }
 
-// What the trace fails to hold about a node, whatever could run it.
+// What the trace lacks for replaying the node on any device; empty if nothing.
 std::optional<std::string> MissingFromTrace(const Node& node) {
   constexpr std::size_t kLengthOfCutList = 4097;
   if (std::ranges::any_of(node.inputs, [&](const Value& input) {
@@ -131,24 +131,22 @@ std::optional<std::string> MissingFromTrace(const Node& node) {
       })) {
     return "PyTorch cut one of its lists off at 4097 items";
   }
-  const auto is_quantized = [](const RecordedTensor* tensor) {
-    return tensor->is_defined() && c10::isQIntType(static_cast<c10::ScalarType>(tensor->dtype()));
+  const auto is_quantized = [](const RecordedTensor& tensor) {
+    return tensor.is_defined() && c10::isQIntType(static_cast<c10::ScalarType>(tensor.dtype()));
   };
-  if (std::ranges::any_of(TensorsOf(node.inputs), is_quantized) ||
-      std::ranges::any_of(TensorsOf(node.outputs), is_quantized)) {
+  if (AnyInputOrOutput(node, is_quantized)) {
     return "the trace holds no scales for its quantized tensors";
   }
   return std::nullopt;
 }
 
 bool HasKernel(const c10::OperatorHandle& handle, const Node& node, const Device& device) {
-  const bool is_sparse = std::ranges::any_of(TensorsOf(node.inputs), &RecordedTensor::is_sparse) ||
-                         std::ranges::any_of(TensorsOf(node.outputs), &RecordedTensor::is_sparse);
+  if (AnyInputOrOutput(node, &RecordedTensor::is_sparse)) return true;
   const auto has_kernel_on = [&](c10::Device place) {
     return handle.hasComputedKernelForDispatchKey(
         c10::computeDispatchKey(at::kFloat, at::kStrided, place));
   };
-  return is_sparse || has_kernel_on(device.compute_device()) ||
+  return has_kernel_on(device.compute_device()) ||
          (std::ranges::all_of(TensorsOf(node.inputs), &RecordedTensor::is_on_host) &&
           !device.compute_device().is_cpu() && has_kernel_on(c10::kCPU));
 }
@@ -179,8 +177,8 @@ Result<std::unique_ptr<BoundOperator>> Bind(const Node& node, const Device& devi
   if (!bound) {
     bound = std::make_unique<DispatchedOperator>(*std::move(handle), *std::move(arguments), node);
   }
-  if (const auto first = FactorsToRelay(node, device)) {
-    bound = std::make_unique<RelaidProduct>(std::move(bound), *first);
+  if (const auto first = FactorsToCopy(node, device)) {
+    bound = std::make_unique<ProductWithFastLayout>(std::move(bound), *first);
   }
   if (translation != nullptr && translation->is_efficient_attention) {
     bound = FitToEfficientAttention(node, std::move(bound));
@@ -204,7 +202,7 @@ Support TorchCatalog::Check(const Node& node) {
   const auto handle =
       c10::Dispatcher::singleton().findSchema({node.schema->name, node.schema->overload});
   return {
-      .level = FactorsToRelay(node, device_) ? Support::Level::kTranslated : Support::Level::kRuns,
+      .level = FactorsToCopy(node, device_) ? Support::Level::kTranslated : Support::Level::kRuns,
       .has_own_kernel =
           !handle || !handle->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)};
 }

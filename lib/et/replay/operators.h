@@ -25,7 +25,8 @@ class BoundOperator {
   virtual void Call(std::span<const at::Tensor* const> inputs,
                     std::vector<at::Tensor>& outputs) = 0;
 
-  // Why its time is not the job's, where that is known; completes "NAME ...".
+  // Why its time differs from the job's, if that is known. In a message it follows the operator's
+  // name.
   virtual std::string Caveat() const { return ""; }
 };
 
@@ -33,7 +34,7 @@ class BoundOperator {
 Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device,
                                                     Rounding rounding = Rounding::kAsRecorded);
 
-// Answers the planner from LibTorch's dispatcher.
+// Tells the planner which operators can run, by asking LibTorch's dispatcher.
 class TorchCatalog : public OperatorCatalog {
  public:
   explicit TorchCatalog(const Device& device) : device_(device) {}

@@ -27,18 +27,6 @@ bool HasStrides(const at::Tensor& actual, const TensorLayout& layout) {
   return true;
 }
 
-bool RunsElsewhere(const Node& node, const Device& device) {
-  bool differs = false;
-  for (const auto values : {node.inputs, node.outputs}) {
-    ForEachTensor(values, [&](const RecordedTensor& tensor) {
-      const std::string& recorded = tensor.layout->device;
-      differs = differs || (!recorded.empty() && !recorded.starts_with(c10::DeviceTypeName(
-                                                     device.Place(recorded).type(), true)));
-    });
-  }
-  return differs;
-}
-
 bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded) {
   return actual.defined() && std::ranges::equal(actual.sizes(), recorded.shape()) &&
          actual.scalar_type() == ScalarTypeOf(recorded.dtype());
@@ -46,7 +34,8 @@ bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded) {
 
 Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& recorded,
                    const at::Tensor& actual, bool runs_elsewhere, Findings& findings) {
-  // Versions and devices differ in it, and the backward kernel here wants the form made here.
+  // State saved for the backward pass differs between releases and devices. The backward kernel
+  // here needs it as this forward kernel made it.
   if (const auto saved = InfoOf(node).first_saved_state; saved && index >= *saved) {
     return actual.defined() ? Repair::kKeep : Repair::kReplace;
   }
@@ -66,8 +55,8 @@ Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& re
   const bool has_shape = actual.defined() && std::ranges::equal(actual.sizes(), recorded.shape());
   const std::string difference = fmt::format("{}: output {} was recorded as {} but replayed as {}",
                                              node.name, index, ToText(recorded), Describe(actual));
-  // The results after the first are what a kernel saves for its backward pass, in a form of the
-  // device's own. This device's backward kernel wants this device's form.
+  // Outputs after the first are assumed to be state saved for the backward pass. Its shape depends
+  // on the device, and this device's backward kernel needs this device's shape.
   const bool is_saved_state = index > 0 && node.outputs.size() > 1 && !IsBackward(node);
   if (!has_shape && (actual.defined() || !IsBuiltIn(node)) && HasDataDependentShape(node)) {
     findings.Add(Rule::kDataDependentShape, node.id,
@@ -87,7 +76,7 @@ at::Tensor Restrided(const at::Tensor& actual, const RecordedTensor& recorded) {
   const at::Tensor copy =
       actual.new_empty_strided(actual.sizes(), recorded.layout->StridesOrContiguous(),
                                actual.options().dtype(ScalarTypeOf(recorded.dtype())));
-  // A broadcast layout has one place for many elements, and copy_ refuses to write it.
+  // In a broadcast layout many elements share one address, and copy_ refuses to write to it.
   if (recorded.layout->Span() < recorded.numel()) return actual.to(copy.scalar_type());
   return copy.copy_(actual);
 }

@@ -17,10 +17,7 @@ enum class Repair : std::uint8_t {
   kReplace,   // Generated data of the recorded shape.
 };
 
-// Whether the node was recorded on another kind of device than it runs on.
-bool RunsElsewhere(const Node& node, const Device& device);
-
-// Compares output `index` of `node` with its record, and reports a difference.
+// Compares output `index` of `node` with the recorded one, and adds any difference to `findings`.
 Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& recorded,
                    const at::Tensor& actual, bool runs_elsewhere, Findings& findings);
 

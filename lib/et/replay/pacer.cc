@@ -11,13 +11,14 @@ namespace {
 
 using PacerMicroseconds = std::chrono::duration<double, std::micro>;
 
-std::int64_t OwnPageFaults() {
+std::int64_t ThreadPageFaults() {
   rusage usage = {};
   getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_minflt;
 }
 
-// The least of a few tries, since the first touch of a page can be dear in a virtual machine.
+// The time of one page fault. It is the minimum of a few tries, since the first touch of a page can
+// be slow in a virtual machine.
 double MeasureFaultUs() {
   constexpr std::size_t kBytes = 8U << 20U;
   constexpr std::size_t kSmallestPage = 4096;
@@ -31,7 +32,7 @@ double MeasureFaultUs() {
     for (std::size_t at = 0; at < kBytes; at += kSmallestPage) {
       static_cast<volatile char*>(memory)[at] = 1;
     }
-    munmap(memory, kBytes);  // A page that faults in each step is also given back in each.
+    munmap(memory, kBytes);  // Timed too: a job that faults a page in each step also unmaps it.
     const double us = PacerMicroseconds(std::chrono::steady_clock::now() - start).count() *
                       kSmallestPage / kBytes;
     least_us = tries == 0 ? us : std::min(least_us, us);
@@ -57,16 +58,17 @@ double Pacer::NowUs() const {
 }
 
 void Pacer::StartPass() {
-  faults_at_start_ = OwnPageFaults();
+  faults_at_start_ = ThreadPageFaults();
   start_ = std::chrono::steady_clock::now();
   due_us_ = 0;
 }
 
 void Pacer::WaitFor(std::size_t step) {
-  constexpr double kSpunUs = 2000;  // A sleep may overrun by this.
+  constexpr double kSpunUs = 2000;  // A sleep may overrun by this much, so the end of a wait spins.
   constexpr double kDayUs = 86'400e6;
   double now_us = NowUs();
-  // Lateness is made up for only among tiny operators, so slow kernels and calls show in full.
+  // The replay catches up on delays only across tiny operators. After a kernel or a wait the
+  // schedule restarts, so that slow kernels and collectives show in full.
   if (step > 0 && pace_.beats[step - 1].sets_own_time) {
     due_us_ = now_us + (IsKernel(plan_, pace_, step - 1) ? paging_us_ : 0);
   }
@@ -76,7 +78,7 @@ void Pacer::WaitFor(std::size_t step) {
   }
   while (now_us < due_us_) now_us = NowUs();
   if (step == plan_.steps.size() && kernels_ > 0) {
-    const auto own_faults = static_cast<double>(OwnPageFaults() - faults_at_start_);
+    const auto own_faults = static_cast<double>(ThreadPageFaults() - faults_at_start_);
     paging_us_ = std::max(pace_.page_faults - own_faults, 0.0) * fault_us_ / kernels_;
   }
 }

@@ -8,13 +8,13 @@
 
 namespace et {
 
-// Holds each step of a pass back until the job's host would have got to it.
+// Delays each step of a pass until the time at which the job's host would have reached it.
 class Pacer {
  public:
   Pacer(const Plan& plan, const Pace& pace);
 
   void StartPass();
-  // For each step in turn, and then for the end of the pass.
+  // Call it for each step in turn, and then with the number of steps for the end of the pass.
   void WaitFor(std::size_t step);
 
  private:
@@ -22,9 +22,9 @@ class Pacer {
 
   const Plan& plan_;
   const Pace& pace_;
-  double kernels_ = 0;   // Operators that set their own time.
-  double fault_us_ = 0;  // On this machine.
-  // For each kernel: the time of the job's page faults that the last pass did not have itself.
+  double kernels_ = 0;   // The number of operators whose time is not mostly dispatch.
+  double fault_us_ = 0;  // The time of one page fault on this machine.
+  // The delay after each kernel, for the page faults that the job had and the last pass did not.
   double paging_us_ = 0;
   std::int64_t faults_at_start_ = 0;
   std::chrono::steady_clock::time_point start_;

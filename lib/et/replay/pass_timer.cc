@@ -7,17 +7,17 @@
 namespace et {
 
 PassTimer::PassTimer(const Plan& plan, std::span<const PreparedComm> calls, Device& device)
-    : plan_(plan), calls_(calls), device_(device), flights_(calls.size()) {
+    : plan_(plan), calls_(calls), device_(device), timed_calls_(calls.size()) {
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {
     const Step& step = plan.steps[index];
-    if (step.kind == Step::Kind::kCollective) flights_[step.call].launch = index;
-    if (step.kind == Step::Kind::kWait) flights_[step.call].wait = index;
+    if (step.kind == Step::Kind::kCollective) timed_calls_[step.call].launch = index;
+    if (step.kind == Step::Kind::kWait) timed_calls_[step.call].wait = index;
   }
 }
 
 void PassTimer::Start(Detail detail) {
   detail_ = detail;
-  for (Flight& flight : flights_) flight.time.reset();
+  for (TimedCall& timed : timed_calls_) timed.time.reset();
   growth_.assign(detail == Detail::kCalls ? 0 : plan_.steps.size(), 0);
   device_.Mark(0);
 }
@@ -30,14 +30,15 @@ void PassTimer::Mark(std::size_t step, bool is_end) {
 }
 
 CallTime PassTimer::TimeOfCall(std::size_t call) const {
-  const Flight& flight = flights_[call];
-  const double launch = device_.MicrosecondsTo(Slot(flight.launch, false));
-  const double waited = device_.MicrosecondsTo(Slot(flight.wait, true));
+  const TimedCall& timed = timed_calls_[call];
+  const double launch = device_.MicrosecondsTo(Slot(timed.launch, false));
+  const double waited = device_.MicrosecondsTo(Slot(timed.wait, true));
   return {static_cast<float>(launch), static_cast<float>(waited),
-          static_cast<float>(flight.time ? flight.time->running_us : waited - launch)};
+          static_cast<float>(timed.time ? timed.time->running_us : waited - launch)};
 }
 
-// Stream 0 stood still for these steps of other streams. That counts if one is a collective.
+// Stream 0 was idle from `from_us` to `to_us`, waiting for the steps `awaited` on other streams.
+// That is exposed communication if one of them belongs to a collective.
 void PassTimer::AddExposed(std::span<const StepIndex> awaited, double from_us, double to_us,
                            Timeline& timeline) const {
   const auto step = std::ranges::find_if(
@@ -80,7 +81,7 @@ Timeline PassTimer::MakeTimeline() const {
     span.name = ToString(call.collective.kind);
     if (holds_back_compute) timeline.push_back(span);
     if (step.kind == Step::Kind::kWait) continue;
-    const std::optional<WorkTime>& time = flights_[step.call].time;
+    const std::optional<WorkTime>& time = timed_calls_[step.call].time;
     span.kind = Span::Kind::kCollective;
     span.duration_us = TimeOfCall(step.call).latency_us;
     span.allocated_bytes = 0;

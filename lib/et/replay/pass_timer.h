@@ -12,14 +12,14 @@
 
 namespace et {
 
-// What a pass measures besides its own length.
+// What a pass measures besides its total time.
 enum class Detail : std::uint8_t {
   kCalls,  // Two marks for each collective, and none for an operator.
   kSteps,
   kStepsAndMemory,
 };
 
-// Marks a pass on the device's clock. Its results can be read once the device is idle.
+// Times a pass on the device's clock. The results can be read once the device is idle.
 class PassTimer {
  public:
   PassTimer(const Plan& plan, std::span<const PreparedComm> calls, Device& device);
@@ -32,7 +32,7 @@ class PassTimer {
     if (detail_ != Detail::kCalls || step.kind == Step::Kind::kWait) Mark(index, true);
   }
   void Stop() { device_.Mark(1); }
-  void Note(std::size_t call, const WorkTime& time) { flights_[call].time = time; }
+  void Note(std::size_t call, const WorkTime& time) { timed_calls_[call].time = time; }
 
   double Milliseconds() const { return device_.MicrosecondsTo(1) / 1000; }
   CallTime TimeOfCall(std::size_t call) const;
@@ -40,8 +40,8 @@ class PassTimer {
   Timeline MakeTimeline() const;
 
  private:
-  struct Flight {
-    std::size_t launch = 0;  // Steps.
+  struct TimedCall {
+    std::size_t launch = 0;  // The indices of the call's two steps.
     std::size_t wait = 0;
     std::optional<WorkTime> time;
   };
@@ -57,8 +57,8 @@ class PassTimer {
   std::span<const PreparedComm> calls_;
   Device& device_;
   Detail detail_ = Detail::kCalls;
-  std::vector<Flight> flights_;       // For each call.
-  std::vector<std::int64_t> growth_;  // For each step.
+  std::vector<TimedCall> timed_calls_;  // For each call.
+  std::vector<std::int64_t> growth_;    // The change in allocated bytes during each step.
 };
 
 }  // namespace et

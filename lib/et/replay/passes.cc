@@ -28,21 +28,21 @@ class PassRunner {
   RankResult Run() && {
     const int asked = request_.warmup_iterations + request_.iterations;
     const int passes = asked == 1 ? 1 : asked + 1;
-    Result<bool> is_sound = true;
-    for (int pass = 0; pass < passes && is_sound.ok() && *is_sound; ++pass) {
-      is_sound = RunPass(pass, /*is_last=*/pass + 1 == passes);
+    Result<bool> succeeded = true;
+    for (int pass = 0; pass < passes && succeeded.ok() && *succeeded; ++pass) {
+      succeeded = RunPass(pass, /*is_last=*/pass + 1 == passes);
       context_.progress.set_share_done(static_cast<double>(pass + 1) / passes);
     }
     RankResult result = executor_.Summarize();
-    if (is_sound.ok() && *is_sound) {
+    if (succeeded.ok() && *succeeded) {
       AddMeasurements(result);
       // A rank that closed its connections early would fail a peer that is still receiving.
       context_.progress.BeginMeeting("waiting for the other ranks to finish");
       const Status met = rendezvous_.Barrier("finish its last pass");
-      if (!met.ok()) is_sound = met.error();
+      if (!met.ok()) succeeded = met.error();
     }
-    if (!is_sound.ok()) result.error = is_sound.error();
-    result.finished = is_sound.ok() && *is_sound;
+    if (!succeeded.ok()) result.error = succeeded.error();
+    result.finished = succeeded.ok() && *succeeded;
     return result;
   }
 
@@ -60,7 +60,8 @@ class PassRunner {
       profile_.emplace(plan_, context_.device.compute_device().is_cuda());
     }
     context_.progress.BeginMeeting("waiting for the other ranks to start a pass");
-    // A rank that has died or stalled meanwhile is found by those that watch it.
+    // The first wait allows for compilation. The supervisor or the watchdog still finds a rank that
+    // dies or stalls meanwhile.
     const Status met = rendezvous_.Barrier(
         fmt::format("start pass {}", pass + 1),
         pass == 0 && context_.may_compile ? kLongestCompilation : std::chrono::hours());

@@ -5,8 +5,8 @@
 namespace et {
 namespace {
 
-// A trace does not say what was pinned. But a copy to or from pageable memory makes the host wait,
-// and a job that asked for one that does not has pinned its side of it.
+// A trace does not record which memory was pinned. A copy to or from pageable memory blocks the
+// host, so a job that asks for a non_blocking copy is assumed to have pinned the host tensor.
 void PinAsynchronousCopies(const Plan& plan, std::vector<Placement>& places) {
   for (const Step& step : plan.steps) {
     if (step.kind != Step::Kind::kOperator ||
@@ -42,16 +42,19 @@ std::vector<Placement> PlaceStorages(const Plan& plan, const Device& device) {
 }
 
 bool RanOnGpu(NodeSpan nodes) {
-  bool found = false;
-  for (const Node& node : nodes) {
-    for (const auto values : {node.inputs, node.outputs}) {
-      ForEachTensor(values, [&](const RecordedTensor& tensor) {
-        found = found || (!tensor.is_on_host() && !tensor.is_meta());
-      });
-    }
-    if (found) break;
-  }
-  return found;
+  const auto is_on_gpu = [](const RecordedTensor& tensor) {
+    return !tensor.is_on_host() && !tensor.is_meta();
+  };
+  return std::ranges::any_of(nodes,
+                             [&](const Node& node) { return AnyInputOrOutput(node, is_on_gpu); });
+}
+
+bool RunsElsewhere(const Node& node, const Device& device) {
+  return AnyInputOrOutput(node, [&](const RecordedTensor& tensor) {
+    const std::string& recorded = tensor.layout->device;
+    return !recorded.empty() &&
+           !recorded.starts_with(c10::DeviceTypeName(device.Place(recorded).type(), true));
+  });
 }
 
 }  // namespace et

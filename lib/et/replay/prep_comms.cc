@@ -23,25 +23,26 @@ PreparedComm Prepare(const Collective& collective, const Assignment& assignment)
   return call;
 }
 
-// For each call, whether the next is launched with it. A wait for a member ends a batch.
-std::vector<bool> FindJoins(const CallLog& rank, const std::vector<Assignment>& places) {
-  std::vector<bool> joins(places.size());
+// For each call, whether the next call is in the same batch. A batch ends where the rank waits for
+// any of its calls.
+std::vector<bool> FindBatchedWithNext(const CallLog& rank, const std::vector<Assignment>& places) {
+  std::vector<bool> with_next(places.size());
   int first_wait = 0;
   for (std::size_t call = 0; call + 1 < places.size(); ++call) {
     const int wait = rank.collectives.WaitedAfter(call);
     const std::optional<int> batch = rank.collectives.BatchOf(call);
-    first_wait = call > 0 && joins[call - 1] ? std::min(first_wait, wait) : wait;
-    joins[call] = batch && batch == rank.collectives.BatchOf(call + 1) &&
-                  places[call].group == places[call + 1].group &&
-                  std::cmp_greater(first_wait, call + 1);
+    first_wait = call > 0 && with_next[call - 1] ? std::min(first_wait, wait) : wait;
+    with_next[call] = batch && batch == rank.collectives.BatchOf(call + 1) &&
+                      places[call].group == places[call + 1].group &&
+                      std::cmp_greater(first_wait, call + 1);
   }
-  return joins;
+  return with_next;
 }
 
 bool IsGlooTransfer(const Collective& call) { return IsTransfer(call.kind) && !call.is_from_nccl; }
 
-// Gloo's transfers overtake each other, but NCCL runs a group's calls in order. The job is safe
-// there if it would run with each call, or batch, holding up its rank until it has ended.
+// Gloo's transfers can overtake each other, but NCCL runs a group's calls in order. Returns whether
+// the job would deadlock if each call or batch blocked its rank until it ended.
 bool TransfersMustOvertake(std::span<const CallLog> ranks, const JobMatch& match) {
   const auto has_any = [](const CallLog& rank) {
     return std::ranges::any_of(rank.collectives.forms(), IsGlooTransfer);
@@ -51,10 +52,10 @@ bool TransfersMustOvertake(std::span<const CallLog> ranks, const JobMatch& match
   }
   std::vector<CallLog> in_order(ranks.begin(), ranks.end());
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    const std::vector<bool> joins = FindJoins(ranks[rank], match.ranks[rank]);
+    const std::vector<bool> with_next = FindBatchedWithNext(ranks[rank], match.ranks[rank]);
     std::vector<Collective> calls = ranks[rank].collectives.ToVector();
-    for (auto call = static_cast<int>(joins.size()); call-- > 0;) {
-      calls[call].waited_after = joins[call] ? calls[call + 1].waited_after : call + 1;
+    for (auto call = static_cast<int>(with_next.size()); call-- > 0;) {
+      calls[call].waited_after = with_next[call] ? calls[call + 1].waited_after : call + 1;
     }
     in_order[rank].collectives = calls;
   }
@@ -67,18 +68,18 @@ void MarkBatches(std::span<const CallLog> ranks, const JobMatch& match, std::siz
                  std::span<PreparedComm> calls) {
   std::vector<bool> has_batches(match.groups.size());
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    const std::vector<bool> joins = FindJoins(ranks[rank], match.ranks[rank]);
-    for (std::size_t call = 0; call < joins.size(); ++call) {
-      if (joins[call]) has_batches[match.ranks[rank][call].group] = true;
+    const std::vector<bool> with_next = FindBatchedWithNext(ranks[rank], match.ranks[rank]);
+    for (std::size_t call = 0; call < with_next.size(); ++call) {
+      if (with_next[call]) has_batches[match.ranks[rank][call].group] = true;
     }
   }
   const bool must_overtake = TransfersMustOvertake(ranks, match);
-  const std::vector<bool> joins = FindJoins(ranks[index], match.ranks[index]);
+  const std::vector<bool> with_next = FindBatchedWithNext(ranks[index], match.ranks[index]);
   for (std::size_t number = 0; number < calls.size(); ++number) {
     PreparedComm& call = calls[number];
     call.must_overtake = must_overtake && IsGlooTransfer(call.collective);
     if (!IsTransfer(call.collective.kind) || !has_batches[call.group]) continue;
-    call.batch = joins[number] ? Batch::kContinues : Batch::kEnds;
+    call.batch = with_next[number] ? Batch::kContinues : Batch::kEnds;
   }
 }
 

@@ -1,8 +1,6 @@
 #include "et/replay/rank_device.h"
 
 #include <algorithm>
-#include <string>
-#include <vector>
 
 #include "et/backend/nccl_backend.h"
 #include "et/launch/memory.h"

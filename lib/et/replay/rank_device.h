@@ -12,26 +12,28 @@
 
 namespace et {
 
-// What ranks that found these `gpus` will open. If they asked for none and have too few, that is
-// the CPU, and `notices` says why.
+// The device that all ranks open, given each rank's GPU in `gpus`. If the user chose no device and
+// ranks would share a GPU, it is the CPU, and `notices` says why.
 Result<DeviceRequest> AgreeOnDevice(DeviceRequest request, const std::vector<std::string>& gpus,
                                     Findings& notices);
 
-// Opens this rank's device, of the same kind as the others'.
+// Opens this rank's device, after agreeing with the other ranks on its type.
 Result<Platform> OpenPlatformTogether(const DeviceRequest& request, Rendezvous& rendezvous,
                                       Findings& notices);
 
-// What a device that computes nothing has to say for itself.
+// A finding if the device's kernels compute nothing; otherwise empty.
 Findings NoticesOf(const Platform& platform);
 
 // Whether any rank has a call that NCCL cannot carry.
 Result<bool> NeedsHostBackend(const Plan& plan, std::span<const PreparedComm> calls,
                               const Device& device, Rendezvous& rendezvous);
 
-// `processes` like this one share the host's memory.
+// A finding if the plan does not fit in memory. `processes` processes with similar plans share the
+// host's memory.
 std::optional<Finding> FindShortage(const Plan& plan, const Device& device, int processes);
 
-// What a replay may take besides its plan's peak: half of its share of what is left.
+// The memory that a replay may use beyond its plan's peak: half of this process's share of the
+// remaining memory.
 std::int64_t SpareBytes(const Plan& plan, const Device& device, int processes);
 
 }  // namespace et

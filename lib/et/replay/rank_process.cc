@@ -3,7 +3,6 @@
 #include <string>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include "et/driver/replay_job.h"
 #include "et/driver/wire.h"
@@ -64,7 +63,7 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
     events.on_own_failure(result);
     std::ignore = leave({result});
   };
-  // Each rank can see this for itself, and need not wait for the others to say so.
+  // Every rank finds this usage error by itself, so it is checked before joining the others.
   if (const auto paths = TracesFor(request, identity); !paths.ok()) return paths.error();
   own_progress_.set_rank(rank);
   own_progress_.BeginMeeting("starting");
@@ -76,7 +75,8 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
   if (const Status joined = Join(request, identity, own_progress_); !joined.ok()) {
     return joined.error();
   }
-  // A rank that is gone is why the others' calls failed.
+  // If a rank died or stopped, that is why this rank's calls failed, so it replaces this rank's
+  // result.
   const auto conclude = [rank, leave](const Error& conclusion) {
     if (conclusion.fault == Fault::kMachine) {
       std::ignore = leave({{.rank = rank, .error = conclusion}});
@@ -91,7 +91,8 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
   if (own.error && own.error->fault == Fault::kUsage) return *own.error;
   if (job && !job->is_runnable()) {
     if (rank == 0) events.on_job_end(*job, JobResult());
-    std::ignore = rendezvous_->Barrier("stop");  // The others wait until rank 0 has spoken.
+    // A launcher kills rank 0 if another rank exits, so wait until rank 0 has reported.
+    std::ignore = rendezvous_->Barrier("stop");
     std::ignore = rendezvous_->Leave();
     return false;
   }

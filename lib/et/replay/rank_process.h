@@ -14,21 +14,22 @@
 
 namespace et {
 
-// What a rank under a launcher has to say. It must speak at once, since the launcher may kill it
-// as soon as another rank ends.
+// How a rank under a launcher reports its outcome. The callbacks must report at once, since the
+// launcher may kill the rank as soon as another rank exits.
 struct RankEvents {
-  // On rank 0. The result is empty if the job is not runnable.
+  // Called on rank 0. The result is empty if the job is not runnable.
   std::function<void(const Job&, const Result<JobResult>&)> on_job_end;
-  // These two may come on another thread.
+  // These two may be called on another thread. `on_alarm` means that another rank has failed, and
+  // must end the process.
   std::function<void(const RankResult&)> on_own_failure;
-  std::function<void(const Error&)> on_alarm;  // Another rank has failed. It must end the process.
+  std::function<void(const Error&)> on_alarm;
 };
 
 // One process's part in a replay. After a failure, threads may be stuck in Gloo or the store and
 // destructors would wait for them, so the process should end without destroying this object.
 class RankProcess {
  public:
-  // `python` is null in a process that has none.
+  // `python` is null in a process without a Python interpreter.
   explicit RankProcess(PythonHost* python) : python_(python) {}
 
   // Takes the request from the supervisor and hands back the results. False if the rank failed.

@@ -10,13 +10,11 @@
 #include <limits>
 #include <utility>
 
-#include "et/backend/blocking_backend.h"
 #include "et/backend/emulated_backend.h"
 #include "et/backend/imported_backend.h"
 #include "et/backend/platform.h"
-#include "et/backend/recorded_backend.h"
+#include "et/backend/wrappers.h"
 #include "et/base/numbers.h"
-#include "et/base/text.h"
 #include "et/compare/comparisons.h"
 #include "et/driver/wire.h"
 #include "et/job/load.h"
@@ -61,7 +59,7 @@ std::string HostName() {
   return name.data();
 }
 
-// A pause as long as the time-out would pass for a stall.
+// Fails if the pace has a pause as long as the time-out, which would be mistaken for a stall.
 Result<Pace> PaceWithin(const Plan& plan, std::chrono::milliseconds timeout) {
   Result<Pace> pace = FindPace(plan);
   if (!pace.ok()) return pace;
@@ -127,7 +125,8 @@ class RankSession {
     const int index = identity_.rank;
     rank_ = job.ranks[index].comms.rank;
     progress_.set_rank(rank_);
-    if (job.has_unrecorded_ranks()) {  // Only now is it known whose trace this rank replays.
+    // The job's analysis decided which recorded trace this rank replays.
+    if (job.has_unrecorded_ranks()) {
       if (const Result<RankDigest> own = ReadOwnTrace(job.paths.ranks[index], true); !own.ok()) {
         return own.error();
       }
@@ -153,7 +152,7 @@ class RankSession {
     if (std::ranges::any_of(edited->match.ranks,
                             [](const auto& calls) { return !calls.empty(); })) {
       if (Status connected = Connect(job, comms); !connected.ok()) return connected;
-      // NCCL has taken its buffers by now.
+      // Check again, because NCCL has allocated its buffers.
       const Result<bool> fits = platform_.gpu.empty() ? true : FitsInMemory();
       if (!fits.ok() || !*fits) return StatusOf(fits);
     } else if (request_.accuracy.save_into || request_.accuracy.check_against) {
@@ -161,18 +160,19 @@ class RankSession {
     }
 
     TuneAllocator();
-    // Saved results are those of the usual data, and emulated peers add no shares.
+    // Saved results must come from the usual data, and emulated peers add nothing to a sum.
     const bool uses_exact_shares =
         plan_.options.mode == Mode::kComm && saved_results_ == nullptr && !job.is_partial;
-    // Stand-ins that share memory share their data, which would change what the checks compare.
-    const bool keeps_stand_ins = !request_.verifies;
+    // Prefilled stand-ins can share memory and so data, which would change what the checks compare.
+    const bool prefills_stand_ins = !request_.verifies;
     RankResult& result = replay_.result;
     result = RunPasses(
         plan_,
         {*platform_.device, progress_, backend_.get(), comms.calls, HashOf(request_.seed, rank_),
          request_.verifies, uses_exact_shares,
-         keeps_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0, python_,
-         std::ranges::any_of(job.ranks, &RankDigest::has_added_code), pace ? &*pace : nullptr},
+         prefills_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0,
+         python_, std::ranges::any_of(job.ranks, &RankDigest::has_added_code),
+         pace ? &*pace : nullptr},
         request_, rendezvous_, comms.groups, rank_);
     result.times.is_paced = request_.keeps_pace;
     result.times.planning_ms = planning.count();
@@ -207,9 +207,9 @@ class RankSession {
     return Ok();
   }
 
-  // A supervisor has added up its ranks already. Under a launcher, neighbours are taken to be
-  // alike.
-  // All ranks stop together, or the others would only say that they lost a peer.
+  // A supervisor has already checked the total of its ranks. Under a launcher, the ranks on this
+  // machine are assumed to need as much memory as this one. If any rank is short, all stop with its
+  // message; otherwise the others would only report a lost peer.
   Result<bool> FitsInMemory() {
     const auto shortage = FindShortage(plan_, *platform_.device,
                                        identity_.launcher.empty() ? 1 : identity_.local_size);
@@ -242,7 +242,7 @@ class RankSession {
     Result<std::unique_ptr<CommBackend>> chosen = ChooseBackend(job, comms);
     if (!chosen.ok()) return chosen.error();
     backend_ = *std::move(chosen);
-    // An imported backend is called through the dispatcher.
+    // An imported backend is called through the dispatcher, so the observer already sees its calls.
     if (request_.record_into && request_.backend.empty()) {
       backend_ = MakeRecordedBackend(std::move(backend_));
     }
@@ -290,7 +290,7 @@ class RankSession {
     Result<JobPaths> paths = TracesFor(request_, identity_);
     if (!paths.ok()) return paths.error();
     const Result<std::vector<RankDigest>> own = ReadOwnTraces(*paths);
-    // An error is sent too, as nothing, so that no rank waits for one that has left.
+    // A rank that failed sends an empty message, so that no rank waits for it.
     progress_.BeginMeeting("comparing collectives with the other ranks");
     const auto digests = rendezvous_.Gather("read its trace", own.ok() ? Encode(*own) : "");
     if (!digests.ok()) return own.ok() ? digests.error() : own.error();
@@ -324,15 +324,16 @@ class RankSession {
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is allocating yet.
   void TuneAllocator() const {
     if (request_.verifies) platform_.device->ZeroAllocations();
-    // Left alone, glibc keeps freed tensors of up to 32 MiB in its heap, and a large replay
-    // outgrows its prediction by the holes between them.
+    // By default glibc keeps freed tensors of up to 32 MiB in its heap, and the holes between them
+    // make a large replay exceed its predicted memory.
     const std::int64_t large = std::int64_t{plan_.options.recycle_storages ? 1 : 4} << 30;
     if (plan_.cost.peak_bytes > large) {
       mallopt(M_MMAP_THRESHOLD, 1 << 20);
     } else if (plan_.options.recycle_storages) {
       PackHostAllocations(2 * large);
     } else {
-      // It also shrinks the heap by luck, and page faults then add up to a third to a pass.
+      // glibc trims its heap at unpredictable times, and the page faults that follow can make a
+      // pass a third slower.
       mallopt(M_MMAP_THRESHOLD, 32 << 20);
       mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
     }
@@ -344,7 +345,8 @@ class RankSession {
   Progress& progress_;
   PythonHost* python_;
   const Identity& identity_;
-  int rank_ = identity_.rank;  // In the job, which differs for one rank replayed alone.
+  // The rank in the recorded job, which differs from the process's if one rank is replayed alone.
+  int rank_ = identity_.rank;
   Findings notices_;
   Platform platform_;
   Plan plan_;

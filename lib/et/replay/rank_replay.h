@@ -13,12 +13,12 @@ class PythonHost;
 class Rendezvous;
 
 struct RankReplay {
-  std::optional<Job> job;  // The same on all ranks. Empty if it came to an error first.
+  std::optional<Job> job;  // The same on all ranks. Empty if the analysis failed.
   RankResult result;
 };
 
-// One process's share of a replay: it reads its own trace, checks with the others that their
-// collectives match, and runs its passes. `python` is null in a process that has none.
+// One process's part of a replay: it reads its own trace, checks with the other ranks that their
+// collectives match, and runs its passes. `python` is null in a process without an interpreter.
 RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress,
                       PythonHost* python);
 

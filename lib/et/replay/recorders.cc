@@ -26,7 +26,8 @@ std::string PlainName(std::string name) {
   return name;
 }
 
-// Neither recorder need report a write that failed, but then the file lacks its last member.
+// Neither the observer nor Kineto reliably reports a failed write, so check that the file ends with
+// its last JSON key.
 Status CheckWritten(const std::filesystem::path& file, std::string_view last_key) {
   constexpr std::streamoff kTail = 8192;
   std::ifstream in(file, std::ios::binary | std::ios::ate);
@@ -40,7 +41,7 @@ Status CheckWritten(const std::filesystem::path& file, std::string_view last_key
 }  // namespace
 
 TraceRecording::TraceRecording(const std::filesystem::path& file) : file_(file) {
-  std::error_code ignored;  // The observer reports it.
+  std::error_code ignored;  // The observer then fails to open the file.
   std::filesystem::create_directories(file.parent_path(), ignored);
   is_on_ = profiler::addExecutionTraceObserver(file.string());
   if (is_on_) profiler::enableExecutionTraceObserver();
@@ -121,11 +122,11 @@ void KinetoRecording::BeginStep(const Step& step) {
 Status KinetoRecording::Save(const std::filesystem::path& file) {
   CloseTo(0);
   is_on_ = false;
-  std::error_code ignored;  // An older profile must not pass for this one.
+  std::error_code ignored;  // CheckWritten must not accept an earlier run's profile.
   std::filesystem::remove(file, ignored);
   try {
     torch::autograd::profiler::disableProfiler()->save(file.string());
-  } catch (const std::exception& error) {  // Newer releases report it themselves.
+  } catch (const std::exception& error) {  // Newer releases throw on a failed write.
     return MachineError(
         fmt::format("cannot write all of {}: {}", file.string(), FirstLine(error.what())));
   }

@@ -13,10 +13,10 @@ namespace at {
 struct RecordFunction;
 }  // namespace at
 
-// PyTorch's own recorders, turned on a replay.
+// Record a replay with PyTorch's execution trace observer or with Kineto.
 namespace et {
 
-// Records what runs during its life as an execution trace.
+// Records everything that runs during this object's lifetime as an execution trace.
 class TraceRecording {
  public:
   explicit TraceRecording(const std::filesystem::path& file);
@@ -25,8 +25,8 @@ class TraceRecording {
   ~TraceRecording();
 
   bool is_on() const { return is_on_; }
-  // Writes the table of groups that PyTorch's profiler would, since nccl2's records name no
-  // members.
+  // Records the table of process groups as PyTorch's profiler would, since nccl2's records do not
+  // list a group's members.
   static void AddGroups(std::span<const Group> groups, int rank);
   // Ends the recording.
   Status Finish();
@@ -48,9 +48,6 @@ class KinetoRecording {
   void BeginPass(int number);
   void BeginStep(const Step& step);
   void EndPass() { CloseTo(0); }
-  // Writes the table of groups that PyTorch's profiler would, since nccl2's records name no
-  // members.
-  static void AddGroups(std::span<const Group> groups, int rank);
   // Ends the recording.
   Status Save(const std::filesystem::path& file);
 
@@ -59,7 +56,8 @@ class KinetoRecording {
   void CloseTo(std::size_t depth);
 
   const Plan& plan_;
-  std::vector<std::unique_ptr<at::RecordFunction>> ranges_;  // The pass, labels, the step.
+  // The open ranges, outermost first: the pass, its labels, the step.
+  std::vector<std::unique_ptr<at::RecordFunction>> ranges_;
   std::vector<NodeIndex> labels_;
   bool is_on_ = true;
 };

@@ -24,39 +24,22 @@ std::vector<at::Tensor> Snapshot(const std::vector<at::Tensor>& tensors) {
   return copies;
 }
 
-// What a send or a reduce leaves in a buffer that is not its result is the backend's own affair.
+// After a send, or a reduce on a rank that is not the root, the buffer's contents are unspecified.
 bool HasResult(const PreparedComm& call) {
   const Collective& collective = call.collective;
   return collective.kind != CollectiveKind::kSend &&
          (collective.kind != CollectiveKind::kReduce || collective.root == call.group_rank());
 }
 
-bool Fit(const std::vector<at::Tensor>& tensors, const std::vector<std::int64_t>& sizes) {
+bool HaveSizes(const std::vector<at::Tensor>& tensors, const std::vector<std::int64_t>& sizes) {
   return std::ranges::equal(tensors, sizes, {},
                             [](const at::Tensor& tensor) { return tensor.numel(); });
 }
 
 }  // namespace
 
-class SavedResults::Watched : public Work {
- public:
-  Watched(std::unique_ptr<Work> real, std::function<void()> on_end)
-      : real_(std::move(real)), on_end_(std::move(on_end)) {}
-
-  Status Wait() override {
-    Status status = real_->Wait();
-    if (status.ok()) on_end_();
-    return status;
-  }
-  Completion TakeCompletion() override { return real_->TakeCompletion(); }
-
- private:
-  std::unique_ptr<Work> real_;
-  std::function<void()> on_end_;
-};
-
 SavedResults::SavedResults(std::unique_ptr<CommBackend> real, AccuracyOptions options, int rank)
-    : real_(std::move(real)), options_(std::move(options)), rank_(rank) {}
+    : BackendWrapper(std::move(real)), options_(std::move(options)), rank_(rank) {}
 
 std::filesystem::path SavedResults::FileIn(const std::filesystem::path& folder) const {
   return folder / fmt::format("et_data_accuracy_{}_0.pt", rank_);
@@ -88,8 +71,8 @@ Status SavedResults::Load(std::span<const PreparedComm> calls) {
   }
   const bool fits =
       std::ranges::equal(expected_, calls, [](const IoTensors& saved, const PreparedComm& call) {
-        return Fit(saved.inputs, call.collective.in_numel) &&
-               (!HasResult(call) || Fit(saved.outputs, call.collective.out_numel));
+        return HaveSizes(saved.inputs, call.collective.in_numel) &&
+               (!HasResult(call) || HaveSizes(saved.outputs, call.collective.out_numel));
       });
   return fits ? Ok() : UsageError(file + " was saved from other collectives than these");
 }
@@ -97,7 +80,7 @@ Status SavedResults::Load(std::span<const PreparedComm> calls) {
 Result<std::unique_ptr<Work>> SavedResults::Launch(const PreparedComm& call,
                                                    const IoTensors& tensors) {
   const std::size_t number = seen_.size();
-  if (number == calls_.size()) return real_->Launch(call, tensors);
+  if (number == calls_.size()) return real().Launch(call, tensors);
   if (options_.check_against) {
     const FlatTensors targets({.outputs = tensors.inputs});
     for (std::size_t i = 0; i < tensors.inputs.size(); ++i) {
@@ -106,10 +89,10 @@ Result<std::unique_ptr<Work>> SavedResults::Launch(const PreparedComm& call,
     targets.CopyBack();
   }
   seen_.push_back({.inputs = Snapshot(tensors.inputs)});
-  Result<std::unique_ptr<Work>> work = real_->Launch(call, tensors);
+  Result<std::unique_ptr<Work>> work = real().Launch(call, tensors);
   if (!work.ok() || !HasResult(call)) return work;
-  return std::unique_ptr<Work>(std::make_unique<Watched>(
-      *std::move(work), [this, number, tensors] { NoteOutputs(number, tensors.outputs); }));
+  return RunAfterWait(*std::move(work),
+                      [this, number, tensors] { NoteOutputs(number, tensors.outputs); });
 }
 
 void SavedResults::NoteOutputs(std::size_t number, const std::vector<at::Tensor>& outputs) {

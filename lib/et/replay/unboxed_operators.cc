@@ -12,8 +12,8 @@ namespace {
 
 using CallInputs = std::span<const at::Tensor* const>;
 
-// What is bound for one argument of a C++ signature. A constant of the wrong type does not fit, so
-// that the boxed call names it.
+// One bound argument of a C++ signature. Fits is false for a constant of the wrong type, so that
+// the boxed call is used and reports the error.
 template <typename Type>
 struct UnboxedArgument {
   using Constant = std::remove_cvref_t<Type>;

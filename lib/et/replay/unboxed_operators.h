@@ -9,8 +9,9 @@
 
 namespace et {
 
-// Calls `handle` as C++ does, since boxing would be a tenth of a tiny operator's time. Null unless
-// it is ATen's, writes no input, returns one tensor and has one of the commonest signatures.
+// Calls `handle` without boxing, which would be a tenth of a tiny operator's time. Null unless the
+// operator is ATen's, writes no input, returns one tensor and has one of the most common
+// signatures.
 std::unique_ptr<BoundOperator> BindUnboxed(const c10::OperatorHandle& handle,
                                            const BoundArguments& arguments);
 

@@ -8,7 +8,7 @@
 
 namespace et {
 
-// Watches one pass and keeps in a RankResult what the checks compare.
+// Watches one pass and stores in a RankResult the checksums and digests that the checks compare.
 class Verifier {
  public:
   Verifier(const Plan& plan, RankResult& result, bool uses_exact_shares = false);
@@ -18,13 +18,13 @@ class Verifier {
   void AfterWait(const Step& step, const PreparedComm& call, const IoTensors& tensors);
 
  private:
-  void CheckCarriesCompute(const Step& step, std::span<const ValueIndex> values,
-                           std::span<const at::Tensor> tensors);
+  void CheckSharesComputeStorage(const Step& step, std::span<const ValueIndex> values,
+                                 std::span<const at::Tensor> tensors);
 
   const Plan& plan_;
   RankResult& result_;
   bool uses_exact_shares_;
-  std::vector<const void*> produced_;  // The identity of each storage that an operator made.
+  std::vector<const void*> produced_;  // The StorageImpl of each storage that an operator made.
 };
 
 }  // namespace et

@@ -7,7 +7,7 @@
 
 namespace et {
 
-// Stands before LibTorch's CPU allocator for its own lifetime.
+// Wraps LibTorch's CPU allocator while this object lives.
 class AllocationCounter {
  public:
   AllocationCounter() {

@@ -1,4 +1,4 @@
-#include "et/replay/generate_io_tensors.h"
+#include "et/replay/frame.h"
 #include "et/testing/matchers.h"
 #include "unit/replay/allocation_counter.h"
 #include "unit/replay/replaying.h"

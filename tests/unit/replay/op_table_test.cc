@@ -84,7 +84,7 @@ TEST_F(OpTable, AgreesWithTheSchemasOnWhatIsWritten) {
   }
 }
 
-// A new one that had no entry would be taken to read its input, and to compute its result.
+// A new operator with no entry would be assumed to read its input and compute its result.
 TEST_F(OpTable, HasEveryFactory) {
   for (const auto& [name, overloads] : registered_) {
     if (!IsAten(name)) continue;

@@ -64,7 +64,7 @@ class Replaying : public ::testing::Test {
     return executor_->RunPass();
   }
 
-  // Two passes, since only the first decides what to mend.
+  // Runs two passes, since only the first decides what to repair and the second repeats it.
   RankResult Replay(const PlanOptions& options = {}) {
     MakePlan(options);
     Start();

@@ -18,7 +18,8 @@ class SavedGraphs : public AddedCodeTest {
         name, more, input, values, output);
   }
 
-  // Of the first label in the trace. All tensors are float32[4], and the first is the input.
+  // Saves a graph for the first label in the trace. All tensors are float32[4], and the first is
+  // the input.
   static std::string Graph(const Texts& nodes, const std::string& outputs = "1",
                            const std::string& tensor = R"({"dtype":"float32","shape":[4]})") {
     return fmt::format(R"({{"region":1,"graph":0}}

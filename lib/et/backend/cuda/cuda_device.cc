@@ -50,7 +50,8 @@ class CudaDevice : public Device {
     random_numbers.set_current_seed(seed);
   }
 
-  // An operator such as conv2d reads these, and not the arguments that its inner call recorded.
+  // Operators such as conv2d read these global flags, so the arguments recorded for their inner
+  // calls have no effect.
   void Apply(const KernelSwitches& switches) override {
     at::Context& context = at::globalContext();
     context.setUserEnabledCuDNN(switches.cudnn_enabled.value_or(true));
@@ -75,7 +76,8 @@ class CudaDevice : public Device {
     });
   }
 
-  // PyTorch's pool of streams wraps around, and would give out those that NCCL's groups have.
+  // Streams are created here because PyTorch's stream pool wraps around, and would hand out streams
+  // that NCCL's groups are using.
   void UseStream(int stream) override {
     while (stream >= std::ssize(streams_)) {
       cudaStream_t created = nullptr;
@@ -92,7 +94,8 @@ class CudaDevice : public Device {
   }
   void Mark(std::size_t slot) override { Record(marks_, slot, cudaEventDefault); }
 
-  // Not the whole device: a collective in flight may need this rank to go on first.
+  // Waits for the current stream only. A collective in flight on another stream may not end until
+  // this rank has launched more work.
   Status Synchronize() override {
     const cudaError_t error = cudaStreamSynchronize(stream_);
     if (error != cudaSuccess) return TraceError(cudaGetErrorString(error));
@@ -129,7 +132,7 @@ class CudaDevice : public Device {
   c10::DeviceIndex index_;
   std::string name_;
   std::vector<c10::cuda::CUDAStream> streams_;
-  cudaStream_t stream_;  // The one in use.
+  cudaStream_t stream_;  // The current stream.
   std::vector<cudaEvent_t> marks_;
   std::vector<cudaEvent_t> events_;
 };
@@ -149,7 +152,7 @@ bool SeemsToHaveGpu(cudaError_t error) {
 
 }  // namespace
 
-// c10's count warns where there is no driver, which for this program is no fault.
+// c10's device_count() is not used because it warns if there is no driver, which is normal here.
 Result<int> CudaDeviceCount() {
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);

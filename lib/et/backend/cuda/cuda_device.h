@@ -7,12 +7,12 @@
 
 namespace et {
 
-// Fails if the machine has a GPU or a driver, and CUDA cannot start.
+// Fails if the machine has a GPU or a driver but CUDA cannot start.
 Result<int> CudaDeviceCount();
 std::string CudaVersion();
 std::string CudaDeviceUuid(int index);
 
-// Its stream 0 is the GPU's current one. Throws if the GPU cannot be used.
+// The device's stream 0 is the GPU's current CUDA stream. Throws if the GPU cannot be used.
 std::unique_ptr<Device> MakeCudaDevice(int index, bool allows_tf32);
 
 }  // namespace et

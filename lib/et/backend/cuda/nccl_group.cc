@@ -32,9 +32,10 @@ Status CheckNcclVersion() {
 }
 
 GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous, c10::Device device) {
-  // By default c10d answers a time-out or a device's fault by ending the process, after a minute
-  // for a dump. Like this it only aborts the communicator, which frees a host that is stuck on the
-  // device, and the rank can name the node. torchrun always sets the first, so it is overwritten.
+  // By default c10d answers a time-out or a device error by ending the process, after waiting a
+  // minute for a debug dump. With these settings it only aborts the communicator. That unblocks a
+  // host that is waiting for the device, so the rank can report the node. The first variable is
+  // overwritten because torchrun always sets it.
   // NOLINTBEGIN(concurrency-mt-unsafe)
   setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/1);
   setenv("TORCH_NCCL_RETHROW_CUDA_ERRORS", "0", /*overwrite=*/0);

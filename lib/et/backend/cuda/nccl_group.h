@@ -7,10 +7,10 @@
 
 namespace et {
 
-// Of the header that this was compiled with.
+// The version of the nccl.h that this was compiled with.
 std::string NcclVersion();
 
-// The kind of process group that the factory makes.
+// The name of the c10d class that MakeNcclGroupFactory creates.
 std::string NcclGroupName();
 
 // Fails if the LibTorch that was loaded has another NCCL than the one this was compiled against.

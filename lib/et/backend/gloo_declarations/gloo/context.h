@@ -1,6 +1,6 @@
 // LibTorch does not ship Gloo's headers, yet ProcessGroupGloo.hpp includes five of them. It holds
-// Gloo's types only through pointers, so these declarations are enough to construct a group. They
-// are shown to gloo_group.cc alone, which must call no inline member that touches a Gloo type.
+// Gloo's types only through pointers, so these declarations are enough to construct a group. Only
+// gloo_group.cc sees them, and it must call no inline member that touches a Gloo type.
 #ifndef ET_BACKEND_GLOO_DECLARATIONS_GLOO_CONTEXT_H_
 #define ET_BACKEND_GLOO_DECLARATIONS_GLOO_CONTEXT_H_
 

@@ -1,15 +1,54 @@
-#include "et/backend/recorded_backend.h"
+#include "et/backend/wrappers.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 #include <torch/csrc/distributed/c10d/Types.hpp>
 
-#include <utility>
-
 namespace et {
 namespace {
 
-// The observer writes only that there is one.
+struct EndedWork : Work {
+  Status Wait() override { return Ok(); }
+  Completion TakeCompletion() override { return std::move(completion); }
+
+  Completion completion;
+};
+
+struct WorkWithAction : Work {
+  Status Wait() override {
+    Status status = real->Wait();
+    if (status.ok()) action();
+    return status;
+  }
+  Completion TakeCompletion() override { return real->TakeCompletion(); }
+
+  std::unique_ptr<Work> real;
+  std::function<void()> action;
+};
+
+class BlockingBackend : public BackendWrapper {
+ public:
+  using BackendWrapper::BackendWrapper;
+
+  std::string Name() const override { return real().Name() + ", blocking"; }
+
+  Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
+                                       const IoTensors& tensors) override {
+    if (IsTransfer(call.collective.kind)) return real().Launch(call, tensors);
+    const PreparedComm barrier{.group = call.group, .membership = call.membership};
+    Completion completion;
+    for (const PreparedComm* next : {&barrier, &call, &barrier}) {
+      Result<std::unique_ptr<Work>> work =
+          real().Launch(*next, next == &call ? tensors : IoTensors());
+      if (!work.ok()) return work;
+      if (const Status status = (*work)->Wait(); !status.ok()) return status.error();
+      if (next == &call) completion = (*work)->TakeCompletion();
+    }
+    return MakeEndedWork(std::move(completion));
+  }
+};
+
+// The observer records any custom class as "<Object>", so the class does not matter.
 c10::IValue AnyObject() { return c10::make_intrusive<c10d::ReduceOp>(); }
 
 c10::IValue AsType(const c10::TypePtr& type, const std::vector<at::Tensor>& tensors) {
@@ -48,7 +87,7 @@ c10::IValue RecordedArgument(const c10::Argument& argument, const C10dOperator& 
   }
 }
 
-// What a backend copies or adds up while it waits is part of its call.
+// Hides the copies and sums that a backend makes in Wait, which are not operators of the job.
 class UnrecordedWait : public Work {
  public:
   explicit UnrecordedWait(std::unique_ptr<Work> work) : work_(std::move(work)) {}
@@ -63,14 +102,9 @@ class UnrecordedWait : public Work {
   std::unique_ptr<Work> work_;
 };
 
-class RecordedBackend : public CommBackend {
+class RecordedBackend : public BackendWrapper {
  public:
-  explicit RecordedBackend(std::unique_ptr<CommBackend> backend) : backend_(std::move(backend)) {}
-
-  std::string Name() const override { return backend_->Name(); }
-  Status CreateGroups(std::span<const Group> groups) override {
-    return backend_->CreateGroups(groups);
-  }
+  using BackendWrapper::BackendWrapper;
 
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
@@ -88,19 +122,33 @@ class RecordedBackend : public CommBackend {
       if (results.size() > 1) results.front() = arguments.front();
       node.setOutputs(std::move(results));
     }
-    Result<std::unique_ptr<Work>> work = backend_->Launch(call, tensors);
+    Result<std::unique_ptr<Work>> work = real().Launch(call, tensors);
     if (!work.ok()) return work;
     return std::unique_ptr<Work>(std::make_unique<UnrecordedWait>(*std::move(work)));
   }
-
- private:
-  std::unique_ptr<CommBackend> backend_;
 };
 
 }  // namespace
 
-std::unique_ptr<CommBackend> MakeRecordedBackend(std::unique_ptr<CommBackend> backend) {
-  return std::make_unique<RecordedBackend>(std::move(backend));
+std::unique_ptr<Work> MakeEndedWork(Completion completion) {
+  auto ended = std::make_unique<EndedWork>();
+  ended->completion = std::move(completion);
+  return ended;
+}
+
+std::unique_ptr<Work> RunAfterWait(std::unique_ptr<Work> work, std::function<void()> action) {
+  auto wrapped = std::make_unique<WorkWithAction>();
+  wrapped->real = std::move(work);
+  wrapped->action = std::move(action);
+  return wrapped;
+}
+
+std::unique_ptr<CommBackend> MakeBlockingBackend(std::unique_ptr<CommBackend> real) {
+  return std::make_unique<BlockingBackend>(std::move(real));
+}
+
+std::unique_ptr<CommBackend> MakeRecordedBackend(std::unique_ptr<CommBackend> real) {
+  return std::make_unique<RecordedBackend>(std::move(real));
 }
 
 }  // namespace et
