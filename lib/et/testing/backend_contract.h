@@ -11,19 +11,10 @@
 //   };
 //   INSTANTIATE_TYPED_TEST_SUITE_P(Mine, BackendContract, MyRanks);  // In et::contract.
 //
-// Expected values follow torch.distributed's documentation, and owe nothing to program/routing.h.
+// Expected values follow torch.distributed's documentation and do not use comm/routing.h.
 
-#include <gtest/gtest.h>
-
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
-#include <functional>
-#include <memory>
-#include <stdexcept>
-#include <thread>
-#include <vector>
 
 #include "et/testing/contract_member.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the backend contract suite is written with: ranks as threads, and numbers as tensors.
+// Helpers for backend_contract.h: they run ranks as threads, and turn numbers into tensors.
 
 #include <ATen/EmptyTensor.h>
 #include <gtest/gtest.h>
@@ -52,14 +52,14 @@ using enum CollectiveKind;
 using Numbers = std::vector<double>;
 using Tensors = std::vector<at::Tensor>;
 
-// Numbers that tell from which rank, part and place they come.
+// Consecutive numbers from 1000 * (rank + 1) + 100 * part, so that a wrong value shows its source.
 inline Numbers Ramp(int rank, int part, std::int64_t count) {
   Numbers numbers(count);
   std::iota(numbers.begin(), numbers.end(), (1000.0 * (rank + 1)) + (100.0 * part));
   return numbers;
 }
 
-// Where the rank that this thread plays keeps its tensors.
+// The device of the rank that this thread runs.
 inline thread_local c10::Device rank_device = c10::kCPU;
 
 // Complex elements get an imaginary part too.
@@ -96,7 +96,7 @@ inline ::testing::AssertionResult Holds(const at::Tensor& tensor, const Numbers&
 
 inline IoTensors InPlace(const Tensors& tensors) { return {tensors, tensors}; }
 
-// One rank's use of one group. Failures are thrown.
+// One rank's handle on one group. Its methods throw on failure.
 struct Member {
   // Takes the dtype and the sizes from `tensors`.
   std::unique_ptr<Work> Launch(Collective collective, const IoTensors& tensors,

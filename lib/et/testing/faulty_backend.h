@@ -2,15 +2,10 @@
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
-#include <memory>
-#include <span>
-#include <string>
 #include <thread>
-#include <utility>
 
-#include "et/backend/comm_backend.h"
 #include "et/backend/flat_tensors.h"
+#include "et/backend/wrappers.h"
 
 namespace et {
 
@@ -18,61 +13,46 @@ enum class BackendFault : std::uint8_t {
   kDrop,     // The result never reaches the outputs.
   kSwap,     // The halves of the first output change places.
   kCorrupt,  // One high bit of the first output's last element flips.
-  kDelay,    // The call starts late, and is right.
+  kDelay,    // The call starts late, but its result is correct.
 };
 
-// Spoils chosen calls of a real backend on one rank and reports success. The peers are always
-// served, so nothing hangs and only checking the results can tell.
-class FaultyBackend : public CommBackend {
+// Corrupts chosen calls of a real backend on one rank and reports success. The peers still get
+// their data, so nothing hangs and only a check of the results can find the fault.
+class FaultyBackend : public BackendWrapper {
  public:
   using Chooser = std::function<bool(const PreparedComm&)>;
 
   FaultyBackend(std::unique_ptr<CommBackend> real, BackendFault fault, Chooser is_spoiled)
-      : real_(std::move(real)), fault_(fault), is_spoiled_(std::move(is_spoiled)) {}
+      : BackendWrapper(std::move(real)), fault_(fault), is_spoiled_(std::move(is_spoiled)) {}
 
-  std::string Name() const override { return "faulty " + real_->Name(); }
-  Status CreateGroups(std::span<const Group> groups) override {
-    return real_->CreateGroups(groups);
-  }
+  std::string Name() const override { return "faulty " + real().Name(); }
 
   Result<std::unique_ptr<Work>> Launch(const PreparedComm& call,
                                        const IoTensors& tensors) override {
-    if (!is_spoiled_(call)) return real_->Launch(call, tensors);
-    if (fault_ == BackendFault::kDrop) return real_->Launch(call, WithOtherOutputs(call, tensors));
+    if (!is_spoiled_(call)) return real().Launch(call, tensors);
+    if (fault_ == BackendFault::kDrop) return real().Launch(call, WithOtherOutputs(call, tensors));
     if (fault_ == BackendFault::kDelay) std::this_thread::sleep_for(kDelay);
-    Result<std::unique_ptr<Work>> work = real_->Launch(call, tensors);
+    Result<std::unique_ptr<Work>> work = real().Launch(call, tensors);
     if (!work.ok() || fault_ == BackendFault::kDelay || tensors.outputs.empty()) return work;
-    return std::unique_ptr<Work>(
-        std::make_unique<Spoiling>(*std::move(work), fault_, tensors.outputs.front()));
+    return RunAfterWait(*std::move(work), [fault = fault_, output = tensors.outputs.front()] {
+      Spoil(fault, output);
+    });
   }
 
  private:
   static constexpr std::chrono::milliseconds kDelay{10};
 
-  class Spoiling : public Work {
-   public:
-    Spoiling(std::unique_ptr<Work> real, BackendFault fault, at::Tensor output)
-        : real_(std::move(real)), fault_(fault), output_(std::move(output)) {}
-
-    Status Wait() override {
-      Status status = real_->Wait();
-      if (!status.ok() || output_.numel() == 0) return status;
-      const FlatTensors flat({.outputs = {output_}});
-      const at::Tensor bytes = AsBytes(flat.outputs().front());
-      if (fault_ == BackendFault::kSwap) {
-        bytes.copy_(bytes.roll(output_.numel() / 2 * output_.element_size()));
-      } else {
-        bytes[-1].bitwise_xor_(0x40);
-      }
-      flat.CopyBack();
-      return status;
+  static void Spoil(BackendFault fault, const at::Tensor& output) {
+    if (output.numel() == 0) return;
+    const FlatTensors flat({.outputs = {output}});
+    const at::Tensor bytes = AsBytes(flat.outputs().front());
+    if (fault == BackendFault::kSwap) {
+      bytes.copy_(bytes.roll(output.numel() / 2 * output.element_size()));
+    } else {
+      bytes[-1].bitwise_xor_(0x40);
     }
-
-   private:
-    std::unique_ptr<Work> real_;
-    BackendFault fault_;
-    at::Tensor output_;
-  };
+    flat.CopyBack();
+  }
 
   static IoTensors WithOtherOutputs(const PreparedComm& call, IoTensors tensors) {
     for (at::Tensor& output : tensors.outputs) output = output.clone();
@@ -80,7 +60,6 @@ class FaultyBackend : public CommBackend {
     return tensors;
   }
 
-  std::unique_ptr<CommBackend> real_;
   BackendFault fault_;
   Chooser is_spoiled_;
 };

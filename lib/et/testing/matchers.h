@@ -19,7 +19,7 @@ MATCHER_P2(IsFinding, id, message,
          ::testing::ExplainMatchResult(message, arg.message, result_listener);
 }
 
-// A Finding at exactly this place. std::nullopt stands for no rank, or no node.
+// A Finding at exactly this place. std::nullopt matches a finding with no rank, or no node.
 inline auto IsAt(std::optional<int> rank, std::optional<NodeId> node) {
   return ::testing::Field("place", &Finding::place,
                           ::testing::AllOf(::testing::Field("rank", &Place::rank, rank),

@@ -10,8 +10,8 @@
 
 namespace et {
 
-// A backend that sends nothing. Waiting for the work of a call comes back to it as Wait, so that
-// launches and waits can be expected in one sequence. By default everything succeeds.
+// A backend that sends nothing. Waiting for a call's Work calls this mock's Wait, so that a test
+// can expect launches and waits in one sequence. By default everything succeeds.
 class MockCommBackend : public CommBackend {
  public:
   MockCommBackend() {

@@ -43,7 +43,7 @@ std::string Columns(const Args& args) {
 
 Dims Contiguous(const Dims& shape) { return TensorLayout{.shape = shape}.StridesOrContiguous(); }
 
-// In `parameters`, GROUP and REDUCE stand for the two opaque objects.
+// In `parameters`, GROUP and REDUCE are placeholders for the ProcessGroup and ReduceOp arguments.
 struct CallForm {
   std::string_view c10d_name;
   std::string_view nccl_name;

@@ -60,7 +60,7 @@ using Args = std::vector<Arg>;
 // One collective call. Ranks are numbered within the group.
 struct TestCall {
   CollectiveKind kind = CollectiveKind::kAllReduce;
-  TestTensors inputs;   // Of an in-place call, a receive included, its only tensors.
+  TestTensors inputs;   // An in-place call or a receive has all its tensors here.
   TestTensors outputs;  // Flattened.
   int root_or_peer = 0;
   int tag = 0;
@@ -92,7 +92,8 @@ class TraceBuilder {
   // Another tensor in the storage of `base`, contiguous unless `strides` are given.
   TestTensor View(const TestTensor& base, const Dims& shape, std::int64_t offset = 0,
                   const Dims& strides = {});
-  // An unrelated tensor that got both addresses, and so both ids, of a freed one.
+  // An unrelated tensor that reuses the tensor id and storage id of a freed one, as happens when
+  // the allocator reuses addresses.
   TestTensor Recycled(const TestTensor& freed, const Dims& shape, DType dtype = DType::kFloat32);
 
   // `signature` is an op_schema, which gives the node its name.
@@ -111,20 +112,21 @@ class TraceBuilder {
   // Later nodes belong to this thread. The main thread is 1.
   void OnThread(int thread);
 
-  // Members are global ranks; none means the group of all `size` ranks.
+  // Members are global ranks. An empty list means the default group, of all `size` ranks.
   NodeId GroupTable(const std::vector<DeclaredGroup>& groups);
 
   // A c10d:: operator with a gloo: range inside.
   NodeId Gloo(const TestCall& call);
-  // The same, but the range stays open until FinishGloo, so later nodes get wrong parents.
+  // As Gloo, but the range stays open until FinishGloo, so later nodes get wrong parents.
   NodeId StartGloo(const TestCall& call);
   void FinishGloo();
 
-  // c10d:: operator > record_param_comms > nccl: range. Returns the id of the record.
+  // A c10d:: operator around a record_param_comms around an nccl: range. Returns the id of the
+  // record_param_comms.
   NodeId Nccl(const TestCall& call, std::int64_t sequence, const TestGroup& group = {});
   NodeId NcclWait(std::int64_t sequence, bool is_transfer = false, const std::string& group = "");
 
-  // A c10d:: operator alone, for a test to fill.
+  // A c10d:: operator whose children the test adds itself.
   NodeId BeginC10d(const TestCall& call);
   NodeId EndC10d();
 
@@ -146,7 +148,7 @@ class TraceBuilder {
   };
 
   struct Thread {
-    std::vector<NodeId> stack;  // The observer's, from which parents are taken.
+    std::vector<NodeId> stack;  // The observer's stack, whose top is the next parent.
     std::vector<OpenNode> open;
   };
 
@@ -161,7 +163,7 @@ class TraceBuilder {
   std::string nodes_;
 };
 
-// The place of node `id` in `nodes`; kNoNode if it is not there.
+// The index of node `id` in `nodes`; kNoNode if it is not there.
 NodeIndex IndexOfNode(NodeSpan nodes, NodeId id);
 
 }  // namespace et
