@@ -29,7 +29,7 @@ namespace {
 
 namespace nb = nanobind;
 
-// Asks an et_replay._record.job_code.Host for what the stack does not tell.
+// Reads the Python stack itself, and asks an et_replay._record.job_code.Host for everything else.
 class RecordedPython : public JobHost {
  public:
   static RecordedPython& Get() {
@@ -87,9 +87,7 @@ void* WorkOf(nb::handle work) {
   return pointer;
 }
 
-std::string FaultOf(const Status& status) { return status.ok() ? "" : status.error().message; }
-
-// The trace's path, or the fault.
+// Returns the trace's path and an empty string, or no path and an error message.
 std::pair<std::filesystem::path, std::string> Claim(const std::filesystem::path& folder,
                                                     const std::string& run, int rank,
                                                     int world_size, int depth, int restart) {
@@ -99,13 +97,15 @@ std::pair<std::filesystem::path, std::string> Claim(const std::filesystem::path&
   return {*trace, ""};
 }
 
+// Returns an error message, or an empty string.
 std::string Open(const std::filesystem::path& trace, const std::string& header, nb::object host,
                  bool notes_only_calls, bool keeps_latest, bool saves_integers, bool anonymizes,
                  bool restores_earlier) {
   RecordedPython::Get().Configure(std::move(host), anonymizes);
-  return FaultOf(recorder::Open(
+  const Status opened = recorder::Open(
       {trace, header, notes_only_calls, keeps_latest, saves_integers, anonymizes, restores_earlier},
-      RecordedPython::Get()));
+      RecordedPython::Get());
+  return opened.ok() ? "" : opened.error().message;
 }
 
 }  // namespace
@@ -120,9 +120,7 @@ NB_MODULE(_recorder, module) {
   module.def("keep", et::KeepRank);
   module.def("discard", recorder::Discard);
   module.def("open", et::Open);
-  module.def("observe", [](const std::vector<std::uintptr_t>& tensors, const std::string& groups) {
-    recorder::Observe(tensors, groups);
-  });
+  module.def("observe", recorder::Observe);
   module.def("stop_observing", recorder::StopObserving);
   module.def("close", recorder::Close);
   module.def("pause", recorder::Pause);

@@ -6,8 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
-#include <mutex>
 #include <utility>
 
 #include "et/base/numbers.h"
@@ -17,40 +15,13 @@
 #include "et/dry_run/memory.h"
 #include "et/dry_run/messages.h"
 #include "et/dry_run/overrides.h"
-#include "et/record/c10d_arguments.h"
+#include "et/record/named_arguments.h"
 #include "et/record/recorder.h"
 
 namespace et::dry_run {
 namespace {
 
 using Buffers = std::vector<at::Tensor>;
-
-// What a rank keeps between its calls.
-class Peers {
- public:
-  Peers(int rank, const std::filesystem::path& log, JobHost& host)
-      : messages(rank, log), host_(host) {}
-
-  std::vector<int> MembersOf(const std::string& group) {
-    std::vector<int> members = host_.MembersOf(group).ranks;
-    TORCH_CHECK(!members.empty(), "a dry run takes only groups that torch.distributed made");
-    return members;
-  }
-
-  // The name of the sequence's next message.
-  std::string Next(const std::string& sequence, bool advances = true) {
-    const std::scoped_lock lock(lock_);
-    std::int64_t& turn = turns_[sequence];
-    return fmt::format("{}.{}", sequence, advances ? turn++ : turn);
-  }
-
-  const Messages messages;
-
- private:
-  JobHost& host_;
-  std::mutex lock_;
-  std::map<std::string, std::int64_t> turns_;
-};
 
 at::Tensor FlatCopy(const at::Tensor& tensor) {
   return OnHost(tensor).clone(at::MemoryFormat::Contiguous).view(-1);
@@ -83,30 +54,29 @@ void Combine(Reduction reduction, const at::Tensor& part, const at::Tensor& tota
   }
 }
 
-// A call. It sends when it is made and receives when it is waited for, so that a rank may post a
-// receive before a send.
+// One c10d call. It sends when it is created and receives when it is waited for, so that a rank may
+// post a receive before a send.
 class LoggedWork : public c10d::Work {
  public:
-  LoggedWork(Peers& peers, CollectiveKind kind, const C10dOperator& form,
-             const C10dArguments& named)
-      : peers_(peers), call_{.kind = kind} {
-    const auto group = named.Find("process_group")->toCustomClass<c10d::ProcessGroup>();
-    members_ = peers.MembersOf(group->getGroupName());
+  LoggedWork(Messages& messages, JobHost& host, CollectiveKind kind, const C10dOperator& form,
+             const NamedArguments& named)
+      : messages_(messages), call_{.kind = kind} {
+    const auto group = named.Get("process_group").toCustomClass<c10d::ProcessGroup>();
+    members_ = host.MembersOf(group->getGroupName()).ranks;
+    TORCH_CHECK(!members_.empty(), "a dry run takes only groups that torch.distributed made");
     own_ = {group->getRank(), group->getSize()};
     group_ = fmt::format("{:x}", std::hash<std::string>()(group->getGroupName()));
     if (IsBarrier(kind)) {
-      name_ = peers.Next(group_);
-      peers.messages.Send(name_, {});
+      name_ = messages_.NextName(group_);
+      messages_.Send(name_, {});
       return;
     }
     const Buffers inputs = named.Tensors(form.inputs);
     outputs_ = form.outputs.empty() ? inputs : named.Tensors(form.outputs);
-    Describe(named, inputs);
-    group->getBackend((inputs.empty() ? outputs_ : inputs)
-                          .front()
-                          .device()
-                          .type());  // It throws if there is none.
-    const Unseen unseen;
+    ReadArguments(named, inputs);
+    const at::Tensor& first = (inputs.empty() ? outputs_ : inputs).front();
+    group->getBackend(first.device().type());  // Throws if the group has no backend for the device.
+    const HiddenFromJob hidden;
     Send(inputs);
   }
 
@@ -127,7 +97,7 @@ class LoggedWork : public c10d::Work {
   }
 
  private:
-  void Describe(const C10dArguments& named, const Buffers& inputs) {
+  void ReadArguments(const NamedArguments& named, const Buffers& inputs) {
     for (const at::Tensor& tensor : inputs) call_.in_numel.push_back(tensor.numel());
     for (const at::Tensor& tensor : outputs_) call_.out_numel.push_back(tensor.numel());
     const Buffers& typed = inputs.empty() ? outputs_ : inputs;
@@ -137,22 +107,22 @@ class LoggedWork : public c10d::Work {
     call_.peer = named.Integer(call_.kind == CollectiveKind::kSend ? "dst" : "src");
     call_.tag = named.Integer("tag").value_or(0);
     call_.reduction = named.FindReduction();
-    if (const c10::IValue* const splits = named.Find("input_split_sizes")) {
-      call_.in_splits = splits->toIntVector();
-      call_.out_splits = named.Find("output_split_sizes")->toIntVector();
+    if (const c10::IValue splits = named.Get("input_split_sizes"); !splits.isNone()) {
+      call_.in_splits = splits.toIntVector();
+      call_.out_splits = named.Get("output_split_sizes").toIntVector();
       call_.in_rows = inputs.front().size(0);
       call_.out_rows = outputs_.front().size(0);
     }
-    if (const std::optional<Misfit> misfit = FindMisfit(call_, own_))
-      TORCH_CHECK(false, misfit->message);
-    // Sizes and flags steer a job. A float that does is one of very few.
-    constexpr std::int64_t kMostFloats = 64;
-    are_whole_ = std::ranges::all_of(typed, IsWhole, &at::Tensor::scalar_type);
-    const bool is_split = et::Describe(call_.kind).inputs.part != Route::Part::kWhole;
+    const std::optional<Misfit> misfit = FindMisfit(call_, own_);
+    TORCH_CHECK(!misfit, misfit->message);
+    // Exchange integers and short float tensors, because control flow may depend on them.
+    constexpr std::int64_t kMaxFloats = 64;
+    are_integers_ = std::ranges::all_of(typed, IsIntegerOrBool, &at::Tensor::scalar_type);
+    const bool is_split = Describe(call_.kind).inputs.part != Route::Part::kWhole;
     const std::int64_t share = Sum(is_split ? call_.out_numel : call_.in_numel);
     is_exchanged_ = IsAllToAll(call_.kind)
-                        ? are_whole_
-                        : share <= (are_whole_ ? kMostRealIntegers : kMostFloats);
+                        ? are_integers_
+                        : share <= (are_integers_ ? kMaxRealIntegers : kMaxFloats);
   }
 
   std::string TransferSequence(int sender, int receiver) const {
@@ -163,17 +133,16 @@ class LoggedWork : public c10d::Work {
   void Send(const Buffers& inputs) {
     if (call_.kind == CollectiveKind::kRecvAnySource) return;
     if (call_.kind == CollectiveKind::kRecv) {
-      name_ = peers_.Next(TransferSequence(call_.peer.value_or(0), own_.position));
+      name_ = messages_.NextName(TransferSequence(call_.peer.value_or(0), own_.position));
       return;
     }
-    name_ = peers_.Next(call_.peer ? TransferSequence(own_.position, *call_.peer) : group_);
-    const Route route = et::Describe(call_.kind).inputs;
+    name_ = messages_.NextName(call_.peer ? TransferSequence(own_.position, *call_.peer) : group_);
+    const Route route = Describe(call_.kind).inputs;
     if (route.members == Route::Members::kAllOnRoot && call_.root != own_.position) return;
-    if (!is_exchanged_ && !call_.peer) return;  // A receive from any source must learn of it.
+    // A send posts a message even without data, so that a receive from any source finds the sender.
+    if (!is_exchanged_ && !call_.peer) return;
     const bool has_data = is_exchanged_ && std::ranges::none_of(inputs, IsLarge);
-    is_unknown_ = !has_data || std::ranges::any_of(inputs, [](const at::Tensor& tensor) {
-      return IsUnknown(tensor);
-    });
+    is_unknown_ = !has_data || std::ranges::any_of(inputs, IsUnknown);
     Message message{MatchKey(call_), is_unknown_};
     Buffers flat;
     if (has_data) std::ranges::transform(inputs, std::back_inserter(flat), FlatCopy);
@@ -187,13 +156,13 @@ class LoggedWork : public c10d::Work {
         part.append(static_cast<const char*>(piece.const_data_ptr()), piece.nbytes());
       }
     }
-    peers_.messages.Send(name_, message);
+    messages_.Send(name_, message);
   }
 
   void Await(const Awaited& awaited) {
-    if (peers_.messages.Await(awaited)) return;
-    peers_.messages.NoteLackOf(awaited.front().sender);
-    recorder::BeginWait(this);  // No Python may be there to tell of it.
+    if (messages_.Await(awaited)) return;
+    messages_.NoteMissingSender(awaited.front().sender);
+    recorder::BeginWait(this);  // If C++ is waiting, Python's wrapper does not note it.
     recorder::EndWait(this, /*has_failed=*/true);
     TORCH_CHECK(false, "the job would hang in ", ToText(call_), ", waiting for rank ",
                 awaited.front().sender);
@@ -203,40 +172,42 @@ class LoggedWork : public c10d::Work {
     Awaited awaited;
     for (int member = 0; member < own_.group_size; ++member) {
       if (member == own_.position) continue;
-      awaited.emplace_back(members_[member], peers_.Next(TransferSequence(member, own_.position),
-                                                         /*advances=*/false));
+      awaited.emplace_back(members_[member],
+                           messages_.NextName(TransferSequence(member, own_.position),
+                                              /*advances=*/false));
     }
     Await(awaited);
     const auto sent = std::ranges::find_if(
-        awaited, [&](const MessageName& name) { return peers_.messages.Read(name).has_value(); });
+        awaited, [&](const MessageName& name) { return messages_.Read(name).has_value(); });
     const int sender = (sent != awaited.end() ? *sent : awaited.at(0)).sender;
     call_.peer = static_cast<int>(std::ranges::find(members_, sender) - members_.begin());
-    name_ = peers_.Next(TransferSequence(*call_.peer, own_.position));
+    name_ = messages_.NextName(TransferSequence(*call_.peer, own_.position));
   }
 
-  // A member that sent nothing is taken to have done as this rank did. Empty if that tells nothing.
+  // The bytes that `member` sent to this rank. If it sent none, or made a different call, it is
+  // assumed to have sent the same as this rank. Empty if this rank sent nothing either.
   std::string PartFrom(int member) {
     const MessageName name{members_[member], name_};
     Await({name});
-    std::optional<Message> message = peers_.messages.Read(name);
+    std::optional<Message> message = messages_.Read(name);
     if (!message || message->key != MatchKey(call_)) {
       is_unknown_ = true;
-      peers_.messages.NoteLackOf(name.sender);
-      message = peers_.messages.Read({peers_.messages.rank(), name_});
+      messages_.NoteMissingSender(name.sender);
+      message = messages_.Read({messages_.rank(), name_});
     }
     if (!message) return "";
     is_unknown_ = is_unknown_ || message->is_unknown;
     return message->PartFor(own_.position);
   }
 
-  // Returns whether anything is received at all.
+  // Fills `flat` with what the members sent. Returns false if this rank receives nothing.
   bool Gather(const Buffers& flat) {
     int senders = 0;
     for (int member = 0; member < own_.group_size; ++member) {
       const std::vector<Slice> slices = OutputsReceivedFrom(call_, own_, member);
       if (slices.empty()) continue;
       // Unknown floats will be zeros, whatever the others send.
-      if (!is_exchanged_ || (is_unknown_ && !are_whole_)) return is_unknown_ = true;
+      if (!is_exchanged_ || (is_unknown_ && !are_integers_)) return is_unknown_ = true;
       const std::string part = PartFrom(member);
       std::string_view rest = part;
       for (const Slice& slice : slices) {
@@ -258,11 +229,11 @@ class LoggedWork : public c10d::Work {
     return senders > 0;
   }
 
-  // The first rank often writes what the others then read. To wait for all of a large group would
-  // take all their memory at once.
+  // In a large group a rank waits only for the first member, which often writes files that the
+  // others then read. Waiting for all members would need all their processes in memory at once.
   void PassBarrier() {
-    constexpr int kLargestMetInFull = 16;
-    const int awaited = own_.group_size <= kLargestMetInFull ? own_.group_size : 1;
+    constexpr int kMaxFullBarrier = 16;
+    const int awaited = own_.group_size <= kMaxFullBarrier ? own_.group_size : 1;
     for (int member = 0; member < awaited; ++member) Await({{members_[member], name_}});
   }
 
@@ -270,8 +241,7 @@ class LoggedWork : public c10d::Work {
     if (IsBarrier(call_.kind)) return PassBarrier();
     if (outputs_.empty()) return;
     if (call_.kind == CollectiveKind::kRecvAnySource) ChooseSender();
-    const Unseen unseen;
-    const auto is_plain = [](const at::Tensor& tensor) { return tensor.layout() == c10::kStrided; };
+    const HiddenFromJob hidden;
     const bool is_broadcast = call_.root && IsInPlace(call_.kind) && !call_.reduction;
     if (is_broadcast && call_.root == own_.position) return;
     Buffers flat;
@@ -279,34 +249,34 @@ class LoggedWork : public c10d::Work {
     if (!Gather(flat)) return;
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       const at::Tensor& output = outputs_[i];
-      if (is_exchanged_ && (are_whole_ || !is_unknown_ || is_broadcast)) {
+      if (is_exchanged_ && (are_integers_ || !is_unknown_ || is_broadcast)) {
         OnHost(output).copy_(flat[i].view(output.sizes()));
-      } else if (!is_broadcast && !IsLarge(output) && is_plain(output)) {
+      } else if (!is_broadcast && !IsLarge(output) && output.layout() == c10::kStrided) {
         OnHost(output).zero_();
       }
       is_unknown_ ? MarkUnknown(output) : MarkOverwritten(output);
     }
   }
 
-  Peers& peers_;
+  Messages& messages_;
   Collective call_;
   std::vector<int> members_;
   Membership own_;
   std::string group_;
-  std::string name_;  // Of each member's message for this call.
+  std::string name_;  // Every member's message for this call has this name.
   Buffers outputs_;
-  bool are_whole_ = false;
-  bool is_exchanged_ = false;  // The same on every member.
+  bool are_integers_ = false;
+  bool is_exchanged_ = false;  // Whether real data is sent. All members decide alike.
   bool is_unknown_ = false;
   bool has_ended_ = false;
 };
 
-// An operator returns its first argument, if anything, before its work.
-void Issue(Peers& peers, CollectiveKind kind, const C10dOperator& form,
+// A c10d operator returns its first argument and a Work, only a Work, or nothing if it blocks.
+void Issue(Messages& messages, JobHost& host, CollectiveKind kind, const C10dOperator& form,
            const c10::FunctionSchema& schema, c10::Stack& stack) {
   const c10::Stack arguments = torch::jit::pop(stack, schema.arguments().size());
-  const c10::intrusive_ptr<c10d::Work> work =
-      c10::make_intrusive<LoggedWork>(peers, kind, form, C10dArguments(schema, arguments));
+  const c10::intrusive_ptr<c10d::Work> work = c10::make_intrusive<LoggedWork>(
+      messages, host, kind, form, NamedArguments(schema, arguments));
   if (schema.returns().size() > 1) stack.push_back(arguments.front());
   if (schema.returns().empty()) {
     work->wait();
@@ -318,16 +288,17 @@ void Issue(Peers& peers, CollectiveKind kind, const C10dOperator& form,
 }  // namespace
 
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host) {
-  static auto* const peers = new Peers(rank, log, host);
+  static auto* const messages = new Messages(rank, log);
   for (const CollectiveKind kind : AllCollectiveKinds()) {
     for (const C10dOperator& form : Describe(kind).operators) {
       const c10::OperatorName name(std::string(form.name), "");
       if (!c10::Dispatcher::singleton().findSchema(name)) continue;
       for (const c10::DispatchKey key :
            {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::SparseCPU}) {
-        Override(name, key, [kind, &form](const c10::OperatorHandle& op, auto, c10::Stack* stack) {
-          Issue(*peers, kind, form, op.schema(), *stack);
-        });
+        Override(name, key,
+                 [kind, &form, &host](const c10::OperatorHandle& op, auto, c10::Stack* stack) {
+                   Issue(*messages, host, kind, form, op.schema(), *stack);
+                 });
       }
     }
   }

@@ -6,23 +6,25 @@
 
 #include "et/record/job_host.h"
 
-// Makes this process one rank of a dry run, for good. A `host` must outlive all threads.
+// Turns this process into one rank of a dry run. No change can be undone, and each `host` must
+// outlive all threads.
 namespace et::dry_run {
 
-// From now on a kernel with a large tensor does not run, and only its results are allocated. Call
-// it within a FakeTensorMode.
+// Skips every kernel that has a large tensor, and only allocates its outputs. Call this inside a
+// FakeTensorMode.
 void SkipLargeKernels(JobHost& host);
 
-// From now on c10d's calls go through the MessageLog in `log`.
+// Replaces the c10d backends with an exchange of messages through the MessageLog in `log`.
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host);
 
-// From now on tensors can be on CUDA devices, with streams and events. No driver is asked.
+// Emulates `count` CUDA devices, with streams and events. It never calls the driver.
 void StandInForGpus(int count);
-// Whether PyTorch says that there are any.
+// Sets whether PyTorch reports that CUDA is available.
 void ShowGpus(bool are_shown);
 
-// `tensor` and `storage` are the addresses of a TensorImpl and a StorageImpl.
+// Python reads the values of the TensorImpl at this address. The read is noted if they are unknown.
 void NoteReadOf(std::uintptr_t tensor);
+// Resizes the StorageImpl at this address. It copies at most the size of a computed tensor.
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes);
 
 }  // namespace et::dry_run

@@ -17,46 +17,31 @@
 namespace et::dry_run {
 namespace {
 
-struct Gpus {
-  c10::DeviceIndex count = 1;
-  std::atomic<bool> are_shown = false;
-  std::atomic<c10::StreamId> last_stream = 0;
-};
+c10::DeviceIndex gpu_count = 1;
+std::atomic<bool> are_gpus_shown = false;
+std::atomic<c10::StreamId> last_stream = 0;
+thread_local c10::DeviceIndex current_gpu = 0;
+thread_local std::array<c10::StreamId, 128> current_streams = {};  // By device.
 
-Gpus& TheGpus() {
-  static Gpus gpus;
-  return gpus;
-}
-
-struct ThreadsGpu {
-  c10::DeviceIndex index = 0;
-  std::array<c10::StreamId, 128> streams = {};  // By device.
-};
-
-ThreadsGpu& OwnGpu() {
-  static thread_local ThreadsGpu gpu;
-  return gpu;
-}
-
-// All work is done when its call returns, so nothing here waits.
+// Every kernel has finished when its call returns, so no stream or event has anything to wait for.
 struct AbsentGpuGuard : c10::impl::DeviceGuardImplInterface {
   static c10::Stream StreamOf(c10::Device device, c10::StreamId id) {
     return c10::Stream(c10::Stream::UNSAFE, {c10::kCUDA, IndexOf(device)}, id);
   }
   static c10::DeviceIndex IndexOf(c10::Device device) {
-    return device.has_index() ? device.index() : OwnGpu().index;
+    return device.has_index() ? device.index() : current_gpu;
   }
 
   c10::DeviceType type() const override { return c10::kCUDA; }
-  c10::DeviceIndex deviceCount() const noexcept override { return TheGpus().count; }
-  c10::Device getDevice() const override { return {c10::kCUDA, OwnGpu().index}; }
+  c10::DeviceIndex deviceCount() const noexcept override { return gpu_count; }
+  c10::Device getDevice() const override { return {c10::kCUDA, current_gpu}; }
   void setDevice(c10::Device device) const override {
-    TORCH_CHECK(device.index() < TheGpus().count, "invalid device ordinal: a host has ",
-                static_cast<int>(TheGpus().count), " GPUs in this dry run; see LOCAL_WORLD_SIZE");
+    TORCH_CHECK(device.index() < gpu_count, "invalid device ordinal: a host has ",
+                static_cast<int>(gpu_count), " GPUs in this dry run; see LOCAL_WORLD_SIZE");
     uncheckedSetDevice(device);
   }
   void uncheckedSetDevice(c10::Device device) const noexcept override {
-    OwnGpu().index = IndexOf(device);
+    current_gpu = IndexOf(device);
   }
   c10::Device exchangeDevice(c10::Device device) const override {
     const c10::Device before = getDevice();
@@ -65,23 +50,23 @@ struct AbsentGpuGuard : c10::impl::DeviceGuardImplInterface {
   }
 
   c10::Stream getStream(c10::Device device) const override {
-    return StreamOf(device, OwnGpu().streams.at(IndexOf(device)));
+    return StreamOf(device, current_streams.at(IndexOf(device)));
   }
   c10::Stream getDefaultStream(c10::Device device) const override { return StreamOf(device, 0); }
   c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
-    return StreamOf(device, ++TheGpus().last_stream);
+    return StreamOf(device, ++last_stream);
   }
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*is_urgent*/) const override {
     return getNewStream(device, 0);
   }
   c10::Stream exchangeStream(c10::Stream stream) const override {
     return StreamOf(stream.device(),
-                    std::exchange(OwnGpu().streams.at(IndexOf(stream.device())), stream.id()));
+                    std::exchange(current_streams.at(IndexOf(stream.device())), stream.id()));
   }
 
   void record(void** event, const c10::Stream& /*stream*/, c10::DeviceIndex /*device*/,
               c10::EventFlag /*flag*/) const override {
-    *event = &TheGpus();
+    *event = &gpu_count;  // Any pointer that is not null will do.
   }
   void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
   bool queryEvent(void* /*event*/) const override { return true; }
@@ -90,26 +75,26 @@ struct AbsentGpuGuard : c10::impl::DeviceGuardImplInterface {
   void synchronizeEvent(void* /*event*/) const override {}
   void synchronizeDevice(c10::DeviceIndex /*device*/) const override {}
   double elapsedTime(void* /*start*/, void* /*end*/, c10::DeviceIndex /*device*/) const override {
-    return 1;  // Scripts divide by it.
+    return 1;  // Not 0, because scripts divide by it.
   }
 };
 
 struct AbsentGpuHooks : at::CUDAHooksInterface {
   void init() const override {}
-  bool isBuilt() const override { return TheGpus().are_shown; }
-  bool isAvailable() const override { return TheGpus().are_shown; }
-  bool hasCUDA() const override { return TheGpus().are_shown; }
+  bool isBuilt() const override { return are_gpus_shown; }
+  bool isAvailable() const override { return are_gpus_shown; }
+  bool hasCUDA() const override { return are_gpus_shown; }
   bool hasPrimaryContext(c10::DeviceIndex /*device*/) const override { return true; }
-  int getNumGPUs() const override { return TheGpus().are_shown ? TheGpus().count : 0; }
+  int getNumGPUs() const override { return are_gpus_shown ? gpu_count : 0; }
   c10::DeviceIndex deviceCount() const override {
     return static_cast<c10::DeviceIndex>(getNumGPUs());
   }
-  c10::DeviceIndex current_device() const override { return OwnGpu().index; }
-  c10::DeviceIndex getCurrentDevice() const override { return OwnGpu().index; }
+  c10::DeviceIndex current_device() const override { return current_gpu; }
+  c10::DeviceIndex getCurrentDevice() const override { return current_gpu; }
   void deviceSynchronize(c10::DeviceIndex /*device*/) const override {}
   c10::Allocator* getPinnedMemoryAllocator() const override { return UnbackedAllocator(c10::kCPU); }
   c10::Allocator* getCUDADeviceAllocator() const override { return UnbackedAllocator(c10::kCUDA); }
-  // Small kernels run on the CPU.
+  // Small kernels run on the CPU, so they need its generators.
   const at::Generator& getDefaultGenerator(c10::DeviceIndex /*device*/) const override {
     return at::detail::getDefaultCPUGenerator();
   }
@@ -124,11 +109,12 @@ struct NoTimer : c10d::Timer {
   }
 };
 
-// As on an A100. Without this a build for the CPU would write attention out in full.
+// Chooses the kernel of scaled_dot_product_attention as on an A100. Without this, a CPU build of
+// PyTorch would decompose attention into its matrix products.
 std::int64_t ChooseAttention(const at::Tensor& query, const at::Tensor& key,
                              const at::Tensor& value, const std::optional<at::Tensor>& mask,
                              double /*dropout*/, bool is_causal, std::optional<double> /*scale*/,
-                             bool /*groups_heads*/) {
+                             bool /*enable_gqa*/) {
   const at::Context& switches = at::globalContext();
   at::SDPBackend choice = at::SDPBackend::math;
   if (query.dim() == 4 && query.scalar_type() != at::kDouble && query.sym_stride(-1) == 1) {
@@ -149,22 +135,21 @@ std::int64_t ChooseAttention(const at::Tensor& query, const at::Tensor& key,
 }  // namespace
 
 void StandInForGpus(int count) {
-  TheGpus().count = static_cast<c10::DeviceIndex>(count);
+  gpu_count = static_cast<c10::DeviceIndex>(count);
   const c10::impl::DeviceGuardImplRegistrar registrar(c10::kCUDA, new AbsentGpuGuard);
-  constexpr std::uint8_t kAboveAnyOther = 255;
-  c10::SetAllocator(c10::kCUDA, UnbackedAllocator(c10::kCUDA), kAboveAnyOther);
-  // PyTorch chose its hooks while it was imported, and has no way to change them. They hold no
-  // data.
+  c10::SetAllocator(c10::kCUDA, UnbackedAllocator(c10::kCUDA), kHighestAllocatorPriority);
+  // PyTorch chooses its CUDA hooks on import and has no way to change them. The object has no data
+  // members, so it can be overwritten in place.
   static_assert(sizeof(AbsentGpuHooks) == sizeof(at::CUDAHooksInterface));
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
   new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) AbsentGpuHooks;
   at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(ChooseAttention);
-  // DDP's own timer would make real events.
+  // DDP's default timer would create real CUDA events.
   c10d::TimerRegistry()->Register(
       c10::kCUDA, [](c10::Device /*device*/) { return std::make_unique<NoTimer>(); },
       c10::REGISTRY_PREFERRED);
 }
 
-void ShowGpus(bool are_shown) { TheGpus().are_shown = are_shown; }
+void ShowGpus(bool are_shown) { are_gpus_shown = are_shown; }
 
 }  // namespace et::dry_run

@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "et/dry_run/dry_run.h"
-#include "et/dry_run/kernel_checks.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
 #include "et/dry_run/results.h"
 #include "et/ops/dry_run_ops.h"
 #include "et/ops/op_info.h"
+#include "et/record/named_arguments.h"
 #include "et/record/recorder.h"
 #include "et/record/tensor_access.h"
 
@@ -28,28 +28,18 @@ bool IsWritten(const c10::Argument& argument) {
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
 }
 
-Tensors TensorsIn(c10::ArrayRef<c10::IValue> values) {
-  Tensors tensors;
-  for (const c10::IValue& value : values) {
-    ForEachTensorIn(value, [&](const at::Tensor& tensor) {
-      if (tensor.defined()) tensors.push_back(tensor);
-    });
-  }
-  return tensors;
+at::Tensor EmptyLike(const at::Tensor& tensor, c10::Device device) {
+  return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options().device(device));
 }
 
-at::Tensor EmptyLike(const at::Tensor& form, c10::Device device) {
-  return at::empty_strided(form.sizes(), form.strides(), form.options().device(device));
-}
-
-// There is no driver to pin memory with.
+// Clears the pin_memory argument, because pinning needs the CUDA driver.
 void Unpin(const c10::FunctionSchema& schema, c10::Stack& stack) {
   if (const auto index = schema.argumentIndexWithName("pin_memory")) {
     stack[stack.size() - schema.arguments().size() + *index] = c10::IValue();
   }
 }
 
-// One call of an operator that computes.
+// One call of an operator that reads or writes tensor elements.
 class DryCall {
  public:
   DryCall(const c10::OperatorHandle& op, c10::Stack arguments)
@@ -61,7 +51,7 @@ class DryCall {
       const c10::Argument& argument = schema_.arguments()[i];
       const bool is_read =
           !info_.reads_only_shapes && !argument.is_out() && (i > 0 || !info_.overwrites_self);
-      for (const at::Tensor& tensor : TensorsIn(arguments_[i])) {
+      for (const at::Tensor& tensor : DefinedTensorsIn(arguments_[i])) {
         is_unknown_ = is_unknown_ || (is_read && IsUnknown(tensor));
         if (IsWritten(argument)) (is_read ? updated_ : overwritten_).push_back(tensor);
         if (tensor.is_cuda() && !gpu_) gpu_ = tensor.device();
@@ -69,8 +59,8 @@ class DryCall {
     }
   }
 
-  // `own` runs the operator's kernel for the CPU. It is null for a call on a GPU.
-  c10::Stack Run(const std::function<void(c10::Stack&)>& own) && {
+  // `cpu_kernel` runs the operator's real CPU kernel. It is null for a call on a GPU.
+  c10::Stack Run(const std::function<void(c10::Stack&)>& cpu_kernel) && {
     const bool reads_on_host = op_.hasTag(at::Tag::data_dependent_output);
     const Results* const results = reads_on_host ? nullptr : &FindResults(op_, arguments_);
     const bool has_shapes = results != nullptr && results->are_known;
@@ -78,17 +68,18 @@ class DryCall {
         (reads_on_host || op_.hasTag(at::Tag::dynamic_output_shape))) {
       recorder::NoteUnknownRead();
     }
-    if (has_shapes && (results->is_large || own == nullptr)) {
-      const Unseen unseen;
+    if (has_shapes && (results->is_large || cpu_kernel == nullptr)) {
+      const HiddenFromJob hidden;
       CheckAsTheKernelWould(schema_, arguments_);
       Allocate(*results);
       if (results->is_large || !TryOnHost()) is_unknown_ = true;
-    } else if (own != nullptr) {
+    } else if (cpu_kernel != nullptr) {
       try {
-        own(returns_ = arguments_);
+        cpu_kernel(returns_ = arguments_);
       } catch (const c10::Error&) {
         if (!is_unknown_ || !has_shapes) throw;
-        const Unseen unseen;  // It refused our values, and not the job's.
+        // The kernel rejected placeholder values, and not the job's real ones.
+        const HiddenFromJob hidden;
         returns_.clear();
         Allocate(*results);
       }
@@ -100,7 +91,7 @@ class DryCall {
   }
 
  private:
-  // The argument that a result is, if any.
+  // The position of the argument that the result aliases, if any.
   std::optional<std::size_t> SourceOf(std::size_t result) const {
     const c10::AliasInfo* const alias = schema_.returns()[result].alias_info();
     for (std::size_t i = 0; alias != nullptr && i < arguments_.size(); ++i) {
@@ -113,21 +104,21 @@ class DryCall {
   void Allocate(const Results& results) {
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
       if (!IsWritten(schema_.arguments()[i])) continue;
-      const Tensors forms = TensorsIn(results.arguments[i]);
-      auto form = forms.begin();
-      for (const at::Tensor& tensor : TensorsIn(arguments_[i])) {
-        if (tensor.sizes() != form->sizes()) {
-          tensor.resize_(form->sizes()).as_strided_(form->sizes(), form->strides());
+      const Tensors metas = DefinedTensorsIn(results.arguments[i]);
+      auto meta = metas.begin();
+      for (const at::Tensor& tensor : DefinedTensorsIn(arguments_[i])) {
+        if (tensor.sizes() != meta->sizes()) {
+          tensor.resize_(meta->sizes()).as_strided_(meta->sizes(), meta->strides());
         }
-        ++form;
+        ++meta;
       }
     }
     auto device = results.devices.begin();
     for (std::size_t i = 0; i < results.returns.size(); ++i) {
       const std::optional<std::size_t> source = SourceOf(i);
-      const c10::IValue made = MapTensors(results.returns[i], [&](const at::Tensor& form) {
+      const c10::IValue made = MapTensors(results.returns[i], [&](const at::Tensor& meta) {
         const c10::Device own = *device++;
-        return source ? form : EmptyLike(form, own);
+        return source ? meta : EmptyLike(meta, own);
       });
       returns_.push_back(source ? arguments_[*source] : made);
     }
@@ -143,11 +134,11 @@ class DryCall {
     return stack;
   }
 
-  // Fails where the CPU lacks the kernel.
+  // Computes the allocated results on the CPU. False if that fails, as when it has no such kernel.
   bool TryOnHost() const {
     try {
-      const Tensors computed = TensorsIn(ComputeOnHost());
-      const Tensors own = TensorsIn(returns_);
+      const Tensors computed = DefinedTensorsIn(ComputeOnHost());
+      const Tensors own = DefinedTensorsIn(returns_);
       for (std::size_t i = 0; i < std::min(own.size(), computed.size()); ++i) {
         if (own[i].numel() > 0 && !computed[i].is_same(own[i])) OnHost(own[i]).copy_(computed[i]);
       }
@@ -157,15 +148,16 @@ class DryCall {
     }
   }
 
+  // For a GPU call whose output shapes are unknown until the CPU has computed it.
   void RunWithoutShapes() {
     const auto is_on_host = [](const at::Tensor& tensor) {
-      return tensor.is_cpu() && tensor.dim() > 0 && !IsWhole(tensor.scalar_type());
+      return tensor.is_cpu() && tensor.dim() > 0 && !IsIntegerOrBool(tensor.scalar_type());
     };
-    // The CPU's kernel would take a mix of devices that the GPU's refuses.
+    // The CPU kernel would accept a mix of devices that the GPU kernel rejects.
     TORCH_CHECK(op_.hasTag(at::Tag::dynamic_output_shape) || !gpu_ ||
-                    std::ranges::none_of(TensorsIn(arguments_), is_on_host),
+                    std::ranges::none_of(DefinedTensorsIn(arguments_), is_on_host),
                 schema_.name(), " refuses its arguments, which are on both cuda and cpu");
-    const Unseen unseen;
+    const HiddenFromJob hidden;
     const c10::Stack computed = ComputeOnHost();
     for (std::size_t i = 0; i < computed.size(); ++i) {
       const std::optional<std::size_t> source = SourceOf(i);
@@ -185,19 +177,20 @@ class DryCall {
     }
     std::ranges::for_each(updated_, MarkUnknown);
     std::ranges::for_each(overwritten_, MarkUnknown);
-    const Unseen unseen;
+    const HiddenFromJob hidden;
     for (std::size_t i = 0; i < returns_.size(); ++i) {
       if (SourceOf(i)) continue;
-      for (const at::Tensor& result : TensorsIn(returns_[i])) {
+      for (const at::Tensor& result : DefinedTensorsIn(returns_[i])) {
         MarkUnknown(result);
-        if (!IsLarge(result) && result.layout() == c10::kStrided) StandIn(OnHost(result));
+        if (!IsLarge(result) && result.layout() == c10::kStrided) MakePlausible(OnHost(result));
       }
     }
   }
 
-  // Dividing by a zero of ours must not look like a job that diverged.
-  void StandIn(const at::Tensor& result) const {
-    if (!IsWhole(result.scalar_type())) {
+  // Adjusts a result that was computed from placeholder values. NaN and infinity become 0, so that
+  // a division by a placeholder does not look like divergence. Integers follow UnknownResultOf.
+  void MakePlausible(const at::Tensor& result) const {
+    if (!IsIntegerOrBool(result.scalar_type())) {
       if (result.is_floating_point()) {
         result.element_size() > 1 ? result.nan_to_num_(0, 0, 0) : result.zero_();
       }
@@ -207,8 +200,8 @@ class DryCall {
     if (kind == UnknownResult::kZero) return;
     const at::Tensor& input = arguments_.front().toTensor();
     if (kind == UnknownResult::kTrue) {
-      if (input.numel() > kMostRealFloats) result.fill_(true);
-    } else if (!IsWhole(input.scalar_type()) && input.dim() > 0 && result.is_contiguous()) {
+      if (input.numel() > kMaxRealFloats) result.fill_(true);
+    } else if (!IsIntegerOrBool(input.scalar_type()) && input.dim() > 0 && result.is_contiguous()) {
       const std::optional<int> dim = schema_.argumentIndexWithName("dim");
       const std::int64_t choices = !dim                       ? input.size(-1)
                                    : arguments_[*dim].isInt() ? input.size(arguments_[*dim].toInt())
@@ -230,11 +223,11 @@ class DryCall {
 };
 
 void RunDry(const c10::OperatorHandle& op, c10::Stack& stack,
-            const std::function<void(c10::Stack&)>& own) {
+            const std::function<void(c10::Stack&)>& cpu_kernel) {
   const InKernel in_kernel;
   Unpin(op.schema(), stack);
   for (c10::IValue& value :
-       DryCall(op, torch::jit::pop(stack, op.schema().arguments().size())).Run(own)) {
+       DryCall(op, torch::jit::pop(stack, op.schema().arguments().size())).Run(cpu_kernel)) {
     stack.push_back(std::move(value));
   }
 }
@@ -243,26 +236,23 @@ void RunOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::
   RunDry(op, *stack, nullptr);
 }
 
-// For the two operators that all others allocate through. Only one of them takes strides.
+// The kernel for `empty` and `empty_strided`, through which all other operators allocate.
 void AllocateOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const c10::Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
-  const auto argument = [&](std::string_view name) {
-    const std::optional<int> index = schema.argumentIndexWithName(name);
-    return index ? arguments[*index] : c10::IValue();
-  };
+  const NamedArguments named(schema, arguments);
   const c10::DeviceGuard on_device(
-      argument("device").toOptional<c10::Device>().value_or(c10::kCUDA));
+      named.Get("device").toOptional<c10::Device>().value_or(c10::kCUDA));
   const c10::ScalarType type =
-      c10::dtype_or_default(argument("dtype").toOptional<c10::ScalarType>());
+      c10::dtype_or_default(named.Get("dtype").toOptional<c10::ScalarType>());
   const c10::DispatchKeySet keys(DispatchKey::CUDA);
   c10::Allocator* const allocator = UnbackedAllocator(c10::kCUDA);
-  const std::vector<std::int64_t> size = argument("size").toIntVector();
+  const std::vector<std::int64_t> size = named.Get("size").toIntVector();
   stack->emplace_back(at::Tensor(
-      argument("stride").isNone()
+      named.Get("stride").isNone()
           ? at::detail::empty_generic(size, allocator, keys, type,
-                                      argument("memory_format").toOptional<c10::MemoryFormat>())
-          : at::detail::empty_strided_generic(size, argument("stride").toIntVector(), allocator,
+                                      named.Get("memory_format").toOptional<c10::MemoryFormat>())
+          : at::detail::empty_strided_generic(size, named.Get("stride").toIntVector(), allocator,
                                               keys, type)));
 }
 
@@ -282,11 +272,15 @@ bool TouchesNoElement(const c10::OperatorHandle& op) {
          op.hasTag(at::Tag::inplace_view) || std::ranges::any_of(schema.returns(), is_view);
 }
 
+// Replaces the operator's CPU and CUDA kernels. A composite operator is left alone, because the
+// operators that it calls are intercepted.
 void Intercept(const c10::OperatorHandle& op) {
   const c10::OperatorName& name = op.operator_name();
-  const bool has_own = op.hasKernelForDispatchKey(DispatchKey::CPU);
-  if (!has_own && !op.hasKernelForDispatchKey(DispatchKey::CUDA) && !IsFusedOnlyOnGpus(name.name) &&
-      op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd)) {
+  const bool has_cpu_kernel = op.hasKernelForDispatchKey(DispatchKey::CPU);
+  const bool is_composite =
+      !has_cpu_kernel && op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd);
+  if (is_composite && !op.hasKernelForDispatchKey(DispatchKey::CUDA) &&
+      !IsFusedOnlyOnGpus(name.name)) {
     return;
   }
   if (RunsAsInnerCalls(name.name)) return;
@@ -298,16 +292,14 @@ void Intercept(const c10::OperatorHandle& op) {
   }
   const bool computes = !TouchesNoElement(op);
   if (computes) Override(name, DispatchKey::CUDA, RunOnGpu);
-  if (computes
-          ? !op.hasComputedKernelForDispatchKey(DispatchKey::CPU) ||
-                (!has_own && op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))
-          : !has_own) {
-    return;
-  }
+  const bool has_kernel_to_wrap =
+      computes ? op.hasComputedKernelForDispatchKey(DispatchKey::CPU) && !is_composite
+               : has_cpu_kernel;
+  if (!has_kernel_to_wrap) return;
   const Kernel kernel = [computes, on_cpu = op.getComputedKernelForDispatchKey(DispatchKey::CPU)](
                             const c10::OperatorHandle& own, c10::DispatchKeySet keys,
                             c10::Stack* stack) {
-    if (!computes || InKernel::Holds()) {
+    if (!computes || InKernel::IsActive()) {
       if (!computes) Unpin(own.schema(), *stack);
       return on_cpu.callBoxed(own, keys, stack);
     }
@@ -320,11 +312,11 @@ void Intercept(const c10::OperatorHandle& op) {
 
 }  // namespace
 
-// A library's operators run as they are, since the trace needs their inner calls.
+// Only ATen is intercepted. A library's operators run unchanged, because the trace needs their
+// inner calls.
 void SkipLargeKernels(JobHost& host) {
   UseThisFakeMode(host);
-  constexpr std::uint8_t kHighestPriority = 255;
-  c10::SetAllocator(c10::kCPU, UnbackedAllocator(c10::kCPU), kHighestPriority);
+  c10::SetAllocator(c10::kCPU, UnbackedAllocator(c10::kCPU), kHighestAllocatorPriority);
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
@@ -335,7 +327,8 @@ void SkipLargeKernels(JobHost& host) {
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
 void NoteReadOf(std::uintptr_t tensor) {
-  if (IsUnknown(*reinterpret_cast<const c10::TensorImpl*>(tensor))) recorder::NoteUnknownRead();
+  const auto* const read = reinterpret_cast<const c10::TensorImpl*>(tensor);
+  if (HasUnknownStorage(*read)) recorder::NoteUnknownRead();
 }
 
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
@@ -343,7 +336,7 @@ void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
   const c10::DeviceGuard on_device(resized->device());
   TORCH_CHECK(resized->resizable(), "Trying to resize storage that is not resizable");
   c10::DataPtr data = resized->allocator()->allocate(bytes);
-  const std::size_t kept = std::min({bytes, resized->nbytes(), std::size_t{8} * kMostRealIntegers});
+  const std::size_t kept = std::min({bytes, resized->nbytes(), std::size_t{8} * kMaxRealIntegers});
   if (kept > 0 && resized->data() != nullptr) std::memcpy(data.get(), resized->data(), kept);
   resized->set_data_ptr_noswap(std::move(data));
   resized->set_nbytes(bytes);

@@ -26,7 +26,7 @@ class Unbacked : public c10::Allocator {
     if (bytes == 0) return {nullptr, nullptr, Free, device};
     const std::size_t size = ((bytes + kHeader - 1) / kHeader * kHeader) + kHeader;
     void* block = nullptr;
-    if (size >= kLeastMapped) {
+    if (size >= kMinMappedBytes) {
       block = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
       TORCH_CHECK_WITH(OutOfMemoryError, block != MAP_FAILED, "the dry run cannot reserve ", bytes,
@@ -49,13 +49,13 @@ class Unbacked : public c10::Allocator {
 
  private:
   static constexpr std::size_t kHeader = c10::gAlignment;
-  static constexpr std::size_t kLeastMapped = std::size_t{256} << 10U;
+  static constexpr std::size_t kMinMappedBytes = std::size_t{256} << 10U;
 
   static void Free(void* data) {
     if (data == nullptr) return;
     void* const block = static_cast<char*>(data) - kHeader;
     const std::size_t size = *static_cast<std::size_t*>(block);
-    if (size >= kLeastMapped) {
+    if (size >= kMinMappedBytes) {
       munmap(block, size);
     } else {
       std::free(block);  // NOLINT(cppcoreguidelines-no-malloc)
@@ -65,7 +65,7 @@ class Unbacked : public c10::Allocator {
   c10::DeviceType type_;
 };
 
-// A weak reference keeps the address from passing to another storage.
+// The weak references keep each address from being reused by another storage.
 struct UnknownStorages {
   std::mutex lock;
   std::unordered_map<const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>> all;
@@ -85,14 +85,17 @@ c10::Allocator* UnbackedAllocator(c10::DeviceType type) {
   return type == c10::kCPU ? host : gpu;
 }
 
-bool IsWhole(c10::ScalarType type) { return c10::isIntegralType(type, /*includeBool=*/true); }
+bool IsIntegerOrBool(c10::ScalarType type) {
+  return c10::isIntegralType(type, /*includeBool=*/true);
+}
 
 bool IsLarge(const at::Tensor& tensor) {
   return tensor.defined() &&
-         tensor.numel() > (IsWhole(tensor.scalar_type()) ? kMostRealIntegers : kMostRealFloats);
+         tensor.numel() >
+             (IsIntegerOrBool(tensor.scalar_type()) ? kMaxRealIntegers : kMaxRealFloats);
 }
 
-bool IsUnknown(const c10::TensorImpl& tensor) {
+bool HasUnknownStorage(const c10::TensorImpl& tensor) {
   const std::scoped_lock lock(Unknown().lock);
   return Unknown().all.contains(StorageWithin(tensor));
 }

@@ -7,25 +7,29 @@
 
 namespace et::dry_run {
 
-// Its memory is the host's and starts as zeros. A large block takes only addresses until it is
-// written, so a storage keeps its identity and whatever reads it still can.
+// Allocates zeroed host memory, for CUDA too. A large block takes only address space until it is
+// written, yet it has an address of its own and can be read.
 c10::Allocator* UnbackedAllocator(c10::DeviceType type);
+inline constexpr std::uint8_t kHighestAllocatorPriority = 255;
 
-// Kernels run on tensors of up to this many elements. Integers steer a job, so more of them stay.
-inline constexpr std::int64_t kMostRealFloats = std::int64_t{1} << 16;
-inline constexpr std::int64_t kMostRealIntegers = std::int64_t{1} << 22;
+// Kernels run only on tensors of up to this many elements. The limit for integers is higher,
+// because control flow often depends on them.
+inline constexpr std::int64_t kMaxRealFloats = std::int64_t{1} << 16;
+inline constexpr std::int64_t kMaxRealIntegers = std::int64_t{1} << 22;
 
-bool IsWhole(c10::ScalarType type);  // An integer or a bool.
+bool IsIntegerOrBool(c10::ScalarType type);
 bool IsLarge(const at::Tensor& tensor);
 
-// A storage is unknown once it holds anything that was not computed or received.
-bool IsUnknown(const c10::TensorImpl& tensor);
-inline bool IsUnknown(const at::Tensor& tensor) { return IsUnknown(*tensor.unsafeGetTensorImpl()); }
+// A storage is unknown once it holds any value that the dry run did not really compute or receive.
+bool HasUnknownStorage(const c10::TensorImpl& tensor);
+inline bool IsUnknown(const at::Tensor& tensor) {
+  return HasUnknownStorage(*tensor.unsafeGetTensorImpl());
+}
 void MarkUnknown(const at::Tensor& tensor);
-// All of `tensor` has been written with known values.
+// `tensor` was overwritten with known values. If it covers its storage, that becomes known.
 void MarkOverwritten(const at::Tensor& tensor);
 
-// The same memory as a tensor of the CPU, for as long as `tensor` keeps it.
+// A CPU tensor that aliases the memory of `tensor`. It does not keep that memory alive.
 at::Tensor OnHost(const at::Tensor& tensor);
 
 }  // namespace et::dry_run

@@ -1,6 +1,7 @@
 #include "et/dry_run/messages.h"
 
 #include <c10/util/Exception.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +17,12 @@ using Mark = MessageLog::Mark;
 void Require(const Status& status) { TORCH_CHECK(status.ok(), status.error().message); }
 
 }  // namespace
+
+std::string Messages::NextName(const std::string& sequence, bool advances) {
+  const std::scoped_lock lock(lock_);
+  std::int64_t& turn = turns_[sequence];
+  return fmt::format("{}.{}", sequence, advances ? turn++ : turn);
+}
 
 void Messages::Send(const std::string& name, const Message& message) const {
   std::ostringstream out;
@@ -49,7 +56,7 @@ bool Messages::Await(const Awaited& awaited) const {
   return !log_.Get(Mark::kStuck, rank_);
 }
 
-void Messages::NoteLackOf(int sender) const {
+void Messages::NoteMissingSender(int sender) const {
   Require(log_.Set(Mark::kLacked, rank_, std::to_string(sender)));
 }
 

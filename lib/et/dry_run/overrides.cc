@@ -24,7 +24,7 @@ c10::KernelFunction Boxed(Kernel kernel) {
       c10::BoxedKernel::makeFromFunctor(std::make_unique<KernelHolder>(std::move(kernel))));
 }
 
-void KeepForGood(c10::RegistrationHandleRAII registration) {
+void KeepRegistered(c10::RegistrationHandleRAII registration) {
   static auto* const registrations = new std::vector<c10::RegistrationHandleRAII>;
   registrations->push_back(std::move(registration));
 }
@@ -37,19 +37,14 @@ struct NoWarnings : c10::WarningHandler {
 
 void Override(const c10::OperatorName& op, c10::DispatchKey key, Kernel kernel) {
   NoWarnings handler;
-  const c10::WarningUtils::WarningHandlerGuard of_overriding(&handler);
-  KeepForGood(c10::Dispatcher::singleton().registerImpl(op, key, Boxed(std::move(kernel)),
-                                                        std::nullopt, nullptr, "et_replay"));
+  const c10::WarningUtils::WarningHandlerGuard silenced(&handler);  // PyTorch warns of overrides.
+  KeepRegistered(c10::Dispatcher::singleton().registerImpl(op, key, Boxed(std::move(kernel)),
+                                                           std::nullopt, nullptr, "et_replay"));
 }
 
 void AddFallback(c10::DispatchKey key, Kernel kernel) {
-  KeepForGood(
+  KeepRegistered(
       c10::Dispatcher::singleton().registerFallback(key, Boxed(std::move(kernel)), "et_replay"));
-}
-
-int& InKernel::Depth() {
-  static thread_local int depth = 0;
-  return depth;
 }
 
 }  // namespace et::dry_run

@@ -10,27 +10,28 @@ namespace et::dry_run {
 
 using Kernel = std::function<void(const c10::OperatorHandle&, c10::DispatchKeySet, c10::Stack*)>;
 
-// Puts `kernel` in the place of the operator's own, for the rest of the process.
+// Replaces the operator's kernel for `key`, for the rest of the process.
 void Override(const c10::OperatorName& op, c10::DispatchKey key, Kernel kernel);
-// The same for all operators that have none for `key`.
+// Registers `kernel` for all operators that have no kernel for `key`.
 void AddFallback(c10::DispatchKey key, Kernel kernel);
 
-// While one exists, the calling thread is in a kernel, whose inner calls run as they are.
+// While one exists, the calling thread is inside a kernel, and its inner CPU calls run unchanged.
 class InKernel {
  public:
-  InKernel() { ++Depth(); }
+  InKernel() { ++depth_; }
   InKernel(const InKernel&) = delete;
   InKernel& operator=(const InKernel&) = delete;
-  ~InKernel() { --Depth(); }
+  ~InKernel() { --depth_; }
 
-  static bool Holds() { return Depth() > 0; }
+  static bool IsActive() { return depth_ > 0; }
 
  private:
-  static int& Depth();
+  static inline thread_local int depth_ = 0;
 };
 
-// The same for the dry run's own operators, which neither the job nor its trace may see.
-struct Unseen {
+// A guard for the operators that the dry run itself calls. It hides them from the trace, autograd,
+// autocast and the job's dispatch modes.
+struct HiddenFromJob {
   InKernel in_kernel;
   at::DisableRecordFunctionGuard unrecorded;
   c10::impl::ForceDispatchKeyGuard plain{

@@ -9,10 +9,13 @@
 #include <algorithm>
 #include <iterator>
 #include <mutex>
+#include <span>
 #include <string>
 #include <unordered_map>
 
 #include "et/dry_run/memory.h"
+#include "et/ops/dry_run_ops.h"
+#include "et/record/named_arguments.h"
 #include "et/record/tensor_access.h"
 
 namespace et::dry_run {
@@ -26,11 +29,12 @@ struct KnownResults {
 };
 
 KnownResults& Known() {
-  static auto* const known = new KnownResults;  // It holds Python's objects.
+  static auto* const known = new KnownResults;  // Never destroyed, because it holds Python objects.
   return *known;
 }
 
-// A float changes no shape of an operator that takes a tensor, and schedulers make many.
+// Appends `value` to a cache key. Floats are usually left out: they do not change the shapes of an
+// operator that takes a tensor, and a learning rate schedule would give a new key in every step.
 void AddSignature(const c10::IValue& value, bool with_floats, std::string& text) {
   const auto out = std::back_inserter(text);
   if (value.isTensor() && value.toTensor().defined()) {
@@ -55,7 +59,7 @@ at::Tensor FakeLike(const at::Tensor& tensor) {
   return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options());
 }
 
-Results WorkOut(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
+Results InferResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
   const at::ThreadLocalStateGuard in_fake_mode(Known().fake_mode.value());
   const at::DisableRecordFunctionGuard unrecorded;
   Results results{.are_known = true};
@@ -65,7 +69,7 @@ Results WorkOut(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> argume
   }
   c10::Stack stack = fakes;
   op.callBoxed(stack);
-  const auto keep_form = [&](const at::Tensor& fake) -> at::Tensor {
+  const auto to_meta = [&](const at::Tensor& fake) -> at::Tensor {
     TORCH_CHECK(fake.layout() == c10::kStrided && !fake.is_quantized() &&
                     (fake.device().is_cpu() || fake.device().is_cuda()),
                 "the result is no plain tensor");
@@ -75,10 +79,10 @@ Results WorkOut(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> argume
   for (const c10::IValue& value : stack) {
     results.returns.push_back(MapTensors(value, [&](const at::Tensor& fake) {
       results.devices.push_back(fake.device());
-      return keep_form(fake);
+      return to_meta(fake);
     }));
   }
-  for (const c10::IValue& value : fakes) results.arguments.push_back(MapTensors(value, keep_form));
+  for (const c10::IValue& value : fakes) results.arguments.push_back(MapTensors(value, to_meta));
   return results;
 }
 
@@ -105,12 +109,37 @@ const Results& FindResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IVa
   }
   Results results;
   try {
-    results = WorkOut(op, arguments);  // It takes the GIL, so no lock is held.
+    results = InferResults(op, arguments);  // It takes the GIL, so no lock is held.
   } catch (const std::exception&) {
     known.host->ForgetError();
   }
   const std::scoped_lock lock(known.lock);
   return known.by_signature.try_emplace(signature, std::move(results)).first->second;
+}
+
+void CheckAsTheKernelWould(const c10::FunctionSchema& schema,
+                           c10::ArrayRef<c10::IValue> arguments) {
+  const KernelChecks checks = KernelChecksOf(schema.name());
+  const NamedArguments named(schema, arguments);
+  if (checks.needs_one_dtype && named.Get("out_dtype").isNone()) {
+    const c10::ScalarType first = arguments.front().toTensor().scalar_type();
+    for (const c10::IValue& argument : arguments) {
+      if (!argument.isTensor() || !argument.toTensor().defined()) continue;
+      TORCH_CHECK(argument.toTensor().scalar_type() == first, schema.name(),
+                  " needs one dtype, but got ", first, " and ", argument.toTensor().scalar_type());
+    }
+  }
+  if (checks.indices.empty()) return;
+  const at::Tensor indices = named.Get(checks.indices).toTensor();
+  if (IsUnknown(indices) || IsLarge(indices)) return;
+  const std::int64_t count = named.Get(checks.indexed).toTensor().size(checks.dimension);
+  const std::optional<std::int64_t> ignored = named.Get("ignore_index").toOptional<std::int64_t>();
+  const at::Tensor values = OnHost(indices).to(at::kLong).contiguous();
+  for (const std::int64_t index :
+       std::span(values.const_data_ptr<std::int64_t>(), values.numel())) {
+    TORCH_CHECK_INDEX((index >= 0 && index < count) || index == ignored, schema.name(), ": index ",
+                      index, " is out of range for a size of ", count);
+  }
 }
 
 }  // namespace et::dry_run

@@ -5,39 +5,37 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "et/ops/comm_ops.h"
-#include "et/record/c10d_arguments.h"
+#include "et/record/named_arguments.h"
 #include "et/trace/dtype.h"
 
 namespace et {
 namespace {
 
-// The member `key` of a record, if the operator has the argument `name`.
-std::string MemberFor(const C10dArguments& named, std::string_view key, std::string_view name) {
+// The JSON member `,"key":N` for the integer argument `name`; empty if the operator has none.
+std::string MemberFor(const NamedArguments& named, std::string_view key, std::string_view name) {
   const std::optional<int> value = named.Integer(name);
   return value ? fmt::format(R"(,"{}":{})", key, *value) : "";
 }
 
 std::string BufferMembers(const std::vector<at::Tensor>& inputs,
                           const std::vector<at::Tensor>& outputs) {
-  const auto counts = [](const std::vector<at::Tensor>& tensors) {
-    std::vector<std::int64_t> numel(tensors.size());
-    std::ranges::transform(tensors, numel.begin(), &at::Tensor::numel);
-    return fmt::format("[{}]", fmt::join(numel, ","));
-  };
   std::string dtypes;
   for (const at::Tensor& tensor : inputs.empty() ? outputs : inputs) {
     dtypes += fmt::format(R"({}"{}")", dtypes.empty() ? "" : ",",
                           Describe(static_cast<DType>(tensor.scalar_type())).name);
   }
-  return fmt::format(R"(,"dtypes":[{}],"inputs":{},"outputs":{})", dtypes, counts(inputs),
-                     counts(outputs));
+  constexpr auto kNumel = std::views::transform(&at::Tensor::numel);
+  return fmt::format(R"(,"dtypes":[{}],"inputs":[{}],"outputs":[{}])", dtypes,
+                     fmt::join(inputs | kNumel, ","), fmt::join(outputs | kNumel, ","));
 }
 
 }  // namespace
 
+// Writes the group's record at its first use. Returns its size, or 0 if its members are unknown.
 int CallNotes::DeclareGroup(const std::string& name) {
   {
     const std::scoped_lock lock(lock_);
@@ -58,15 +56,15 @@ std::optional<std::int64_t> CallNotes::Begin(const c10::FunctionSchema& schema,
                                              c10::ArrayRef<c10::IValue> arguments,
                                              OperatorNotes::Scope scope) {
   const auto found = FindC10dOperator(schema.name());
-  const C10dArguments named(schema, arguments);
-  const c10::IValue* const group_argument = named.Find("process_group");
-  if (!found || group_argument == nullptr) return std::nullopt;
+  const NamedArguments named(schema, arguments);
+  const c10::IValue group_argument = named.Get("process_group");
+  if (!found || group_argument.isNone()) return std::nullopt;
   const auto& [kind, form] = *found;
   const std::vector<at::Tensor> inputs = named.Tensors(IsBarrier(kind) ? "tensor" : form.inputs);
   const std::vector<at::Tensor> outputs = named.Tensors(form.outputs);
   if (std::ranges::any_of(inputs, &at::Tensor::is_meta)) return std::nullopt;
 
-  const auto group = group_argument->toCustomClass<c10d::ProcessGroup>();
+  const auto group = group_argument.toCustomClass<c10d::ProcessGroup>();
   const std::string name = group->hasBackends() ? group->getGroupName() : "";
   const bool has_others = DeclareGroup(name) > 1;
   const std::string route = MemberFor(named, "peer", "dst") + MemberFor(named, "peer", "src") +

@@ -17,23 +17,25 @@
 
 namespace et {
 
-// Notes each c10d call before it starts, and the job's waits for it.
+// Notes each c10d call before it starts, and each wait for a call.
 class CallNotes {
  public:
   CallNotes(NotesWriter& writer, JobHost& host) : writer_(writer), host_(host) {}
 
-  // Returns the call's id, or nothing for a call that sends no data.
+  // Returns the call's id. A call of an unknown kind or on meta tensors is not noted, and has none.
   std::optional<std::int64_t> Begin(const c10::FunctionSchema& schema,
                                     c10::ArrayRef<c10::IValue> arguments,
                                     OperatorNotes::Scope scope);
   void End(std::int64_t call, c10::ArrayRef<c10::IValue> results);
 
-  // `work` is a c10d::Work. Null, or one that no call returned, may stand for any call.
+  // `work` is a c10d::Work, and `after` is the id of the last operator that began. A work that is
+  // null or that no noted call returned may belong to any call, so it is noted as a wait for all.
   void BeginWait(const void* work, std::uint64_t after, const SourceLocation* forward);
   void EndWait(void* work, std::uint64_t after, bool has_failed);
+  // The job took the work's future, or polled it and found it complete.
   void Release(const void* work, std::uint64_t after);
 
-  // It rises with each call and wait.
+  // A counter that rises with each call and each wait, so that a stall can be detected.
   std::int64_t progress() const { return progress_; }
 
  private:
@@ -53,7 +55,9 @@ class CallNotes {
   std::int64_t collectives_ = 0;
   std::int64_t last_from_any_source_ = -1;
   std::map<std::string, int> group_sizes_;
-  std::map<std::string, std::int64_t> turns_;  // By sequence.
+  // The number of calls so far in each sequence: a group's collectives, or its sends or receives
+  // with one peer and tag.
+  std::map<std::string, std::int64_t> turns_;
   std::unordered_map<const void*, Issued> works_;
 };
 

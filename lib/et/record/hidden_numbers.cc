@@ -8,14 +8,8 @@
 namespace et {
 namespace {
 
-// A shorter one is no vocabulary, but heads, gates or the like.
+// A shorter dimension is assumed to count heads, gates or similar, and not a vocabulary.
 constexpr std::int64_t kLongDimension = 64;
-
-// Its sizes can be read with no call into Python.
-bool IsPlain(const c10::TensorImpl& tensor) {
-  return StorageWithin(tensor) != nullptr && !tensor.has_symbolic_sizes_strides() &&
-         !tensor.is_python_dispatch() && !tensor.is_nested();
-}
 
 const c10::TensorImpl* PlainTensorIn(const c10::IValue& value) {
   const c10::TensorImpl* const tensor = value.isTensor() ? value.unsafeToTensorImpl() : nullptr;
@@ -24,14 +18,14 @@ const c10::TensorImpl* PlainTensorIn(const c10::IValue& value) {
 
 bool FillsOneInteger(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs) {
   if (NumberRoleOf(schema.name()) != NumberRole::kFills) return false;
-  const c10::TensorImpl* const like = PlainTensorIn(inputs.front());
+  const c10::TensorImpl* const self = PlainTensorIn(inputs.front());
   const std::optional<int> size = schema.argumentIndexWithName("size");
   const std::optional<int> dtype = schema.argumentIndexWithName("dtype");
-  std::int64_t elements = like != nullptr ? like->numel() : 1;
+  std::int64_t elements = self != nullptr ? self->numel() : 1;
   if (size && inputs[*size].isIntList()) {
     elements = c10::multiply_integers(inputs[*size].toIntVector());
   }
-  at::ScalarType type = like != nullptr ? like->dtype().toScalarType() : at::kLong;
+  at::ScalarType type = self != nullptr ? self->dtype().toScalarType() : at::kLong;
   if (dtype && inputs[*dtype].isInt()) type = inputs[*dtype].toScalarType();
   return elements == 1 && c10::isIntegralType(type, /*includeBool=*/false);
 }
@@ -66,7 +60,8 @@ HiddenNumbers::Call HiddenNumbers::Begin(const c10::FunctionSchema& schema,
   return call;
 }
 
-// False if the operator takes no row.
+// Renumbers the index if the call takes a single row. Returns whether the operator is a select,
+// slice or narrow, or the backward of one.
 bool HiddenNumbers::HideRow(NumberRole role, c10::ArrayRef<const c10::IValue> inputs, Call& call) {
   using enum NumberRole;
   if (role < kSelects) return false;
@@ -82,7 +77,8 @@ bool HiddenNumbers::HideRow(NumberRole role, c10::ArrayRef<const c10::IValue> in
   }
   std::optional<std::int64_t> shown;
   if (is_backward || PlainTensorIn(inputs[0]) == nullptr) {
-    // The rows are those of a new tensor, or of the one inside a subclass.
+    // There is no plain tensor whose rows could be numbered: a backward operator makes a new one,
+    // and a subclass wraps the real one. An index that could be a token id becomes 0.
     const bool is_long =
         is_backward && inputs[1].isIntList() &&
         inputs[1].toIntVector().at(c10::maybe_wrap_dim(
@@ -90,7 +86,8 @@ bool HiddenNumbers::HideRow(NumberRole role, c10::ArrayRef<const c10::IValue> in
     if (index >= (is_long ? 0 : kLongDimension)) shown = 0;
   } else if (!is_range || inputs[0].toTensor().dim() > 1 ||
              private_.contains(static_cast<double>(index))) {
-    // Otherwise it may be a parameter in a flat buffer, whose neighbours stay where they are.
+    // A one-element slice of a 1-D tensor is renumbered only if its index is private. It may be a
+    // parameter in a flat buffer, whose neighbours keep their offsets.
     shown = RenumberRow(inputs[0].toTensor(), inputs[1].toInt(), index, call);
   }
   if (shown) call.substitutes.emplace_back(at, *shown);

@@ -15,36 +15,41 @@
 
 namespace et {
 
-// Keeps the job's data, above all its token ids, out of the numbers that a recording holds.
-// - What item() returns is left out.
-// - Such an integer is written as 1 where it is later stored, compared or computed with. So is any
-//   integer that is stored in a single element, or tested for equality with a tensor of integers.
-// - The single rows that are taken from a long dimension are numbered in the order of their first
-//   use, so views overlap as the job's did. The offsets of those views move with them.
-// Any thread may call it.
+// Keeps the job's data, above all its token ids, out of the numbers in a recording.
+// - The result of item() is left out, and an integer result above 1 becomes private.
+// - An integer also becomes private if it fills a one-element integer tensor, or is tested for
+//   equality with an integer tensor.
+// - A private number is written as 1 wherever it is stored, compared or computed with.
+// - Single rows taken from a long dimension are renumbered in order of first use, so that views
+//   overlap as they did in the job. The storage offsets of those views shift to match.
+// Thread-safe.
 class HiddenNumbers {
  public:
   struct Call {
-    c10::SmallVector<std::pair<std::size_t, c10::IValue>, 2> substitutes;  // By argument.
+    // The values to write in place of arguments, each with the argument's position.
+    c10::SmallVector<std::pair<std::size_t, c10::IValue>, 2> substitutes;
     bool hides_result = false;
-    const c10::StorageImpl* storage = nullptr;  // Views of it that the call makes move by `shift`.
+    // Views of `storage` that the call returns are written with their offset reduced by `shift`.
+    const c10::StorageImpl* storage = nullptr;
     std::int64_t shift = 0;
   };
 
+  // `outer` is the result of Begin for the enclosing operator.
   Call Begin(const c10::FunctionSchema& schema, c10::ArrayRef<const c10::IValue> inputs,
              const Call& outer);
   void End(const Call& call, c10::ArrayRef<c10::IValue> outputs);
 
   bool IsPrivate(double value);
+  // The storage offset to write to the trace.
   std::int64_t ShownOffset(const c10::TensorImpl& tensor);
 
  private:
   using Pair = std::pair<std::int64_t, std::int64_t>;
-  using Rows = std::unordered_map<std::int64_t, std::int64_t>;
+  using Rows = std::unordered_map<std::int64_t, std::int64_t>;  // Real index to written index.
   struct Views {
-    c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // So that no other gets its address.
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // Keeps its address from being reused.
     std::map<Pair, Rows> rows;                          // By the dimension's size and stride.
-    std::map<Pair, std::int64_t> shifts;                // By a view's offset and elements.
+    std::map<Pair, std::int64_t> shifts;                // By a view's offset and numel.
   };
 
   std::int64_t ShiftOf(const c10::TensorImpl& tensor) const;

@@ -17,10 +17,12 @@
 namespace et {
 namespace {
 
-constexpr std::int64_t kMostSteering = 4096;
-constexpr std::int64_t kMostIntegers = 1 << 20;
+// The largest tensors whose values are saved: those that decide how much work an operator does,
+// and other integer tensors if the user asked for them.
+constexpr std::int64_t kMaxSteeringElements = 4096;
+constexpr std::int64_t kMaxIntegerElements = 1 << 20;
 
-// Members of a JSON object whose keys are positions.
+// Builds a JSON object whose keys are the positions of arguments or tensors.
 class ByPosition {
  public:
   template <typename... Arguments>
@@ -37,6 +39,7 @@ class ByPosition {
   std::string members_;
 };
 
+// Whether the trace's six decimals would change this float.
 bool IsRounded(const c10::IValue& value) {
   return value.isDouble() && std::isfinite(value.toDouble()) &&
          std::round(value.toDouble() * 1e6) / 1e6 != value.toDouble();
@@ -44,14 +47,13 @@ bool IsRounded(const c10::IValue& value) {
 
 bool IsReadable(const at::Tensor& tensor) {
   const c10::TensorImpl& inner = *tensor.unsafeGetTensorImpl();
-  return HoldsData(StorageWithin(inner)) && !inner.is_python_dispatch() && !inner.is_nested() &&
-         !inner.has_symbolic_sizes_strides() && inner.is_contiguous();
+  return IsPlain(inner) && HoldsData(StorageWithin(inner)) && inner.is_contiguous();
 }
 
-// Nothing that the job or the trace can see runs.
+// The copy is invisible to the job and to the trace.
 std::vector<std::int64_t> ReadIntegers(const at::Tensor& tensor) {
   const at::DisableRecordFunctionGuard unrecorded;
-  // This leaves every mode and transform that the call is in.
+  // Bypasses autograd, dispatch modes and functorch transforms.
   const c10::impl::ForceDispatchKeyGuard plain(
       c10::default_included_set, c10::default_excluded_set | c10::autograd_dispatch_keyset |
                                      c10::python_ks | c10::functorch_transforms_ks);
@@ -85,17 +87,18 @@ class InputReader {
     if (!tensor.defined() || !IsReadable(tensor)) return;
     const at::ScalarType type = tensor.scalar_type();
     if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return AddNumber(tensor, position);
-    const bool is_whole = c10::isIntegralType(type, /*includeBool=*/true);
+    const bool is_integral = c10::isIntegralType(type, /*includeBool=*/true);
     const bool may_be_flag = type == at::kFloat && tensor.numel() == 1;
-    if ((!is_whole && !may_be_flag) ||
-        tensor.numel() > (saves_integers_ ? kMostIntegers : kMostSteering)) {
+    const bool saves_integers = hidden_ == nullptr;
+    if ((!is_integral && !may_be_flag) ||
+        tensor.numel() > (saves_integers ? kMaxIntegerElements : kMaxSteeringElements)) {
       return;
     }
     if (!schema_) schema_ = call_.operator_schema();
     if (!schema_ || argument_ >= schema_->arguments().size()) return;
     const c10::Argument& argument = schema_->arguments()[argument_];
     const bool steers = SteersWork(call_.name(), argument.name(), static_cast<DType>(type));
-    const bool is_asked_for = saves_integers_ && is_whole && argument.alias_info() == nullptr;
+    const bool is_asked_for = saves_integers && is_integral && argument.alias_info() == nullptr;
     if ((!steers && !is_asked_for) || (!tensor.is_cpu() && host_.IsCapturingGraph())) return;
     (steers ? steering_ : integers_).Add(position, "[{}]", fmt::join(ReadIntegers(tensor), ","));
   }
@@ -117,9 +120,8 @@ class InputReader {
 
   const at::RecordFunction& call_;
   HiddenNumbers* hidden_;
-  bool saves_integers_ = hidden_ == nullptr;
   JobHost& host_;
-  std::optional<c10::FunctionSchema> schema_;  // It is a copy, so it is fetched only if needed.
+  std::optional<c10::FunctionSchema> schema_;  // Fetched only if needed, because that copies it.
   std::size_t argument_ = 0;
   std::size_t tensors_ = 0;
   ByPosition floats_;

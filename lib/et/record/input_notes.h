@@ -9,11 +9,12 @@
 
 namespace et {
 
-// The arguments of a call that is beginning. The dispatcher may have more on its stack.
+// The arguments of a call that is beginning. The dispatcher's stack may hold other values too.
 c10::ArrayRef<const c10::IValue> InputsOfCall(const at::RecordFunction& call);
 
-// The record of what the trace loses of those arguments; empty if that is nothing. Without
-// `hidden` it has all integers too.
+// The `inputs` record, with the values that the trace loses: exact floats, Python numbers passed as
+// tensors, and tensors that decide how much work the operator does. If `hidden` is null, it has
+// other integer tensors too. Empty if there is nothing to save.
 std::string InputsRecord(const at::RecordFunction& call, HiddenNumbers* hidden, JobHost& host);
 
 }  // namespace et

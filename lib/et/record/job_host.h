@@ -10,10 +10,11 @@ namespace et {
 // Where a thread is in the job's Python code. The locations last as long as the process.
 struct CodePosition {
   const SourceLocation* location = nullptr;
-  const SourceLocation* enclosing = nullptr;  // With the module that also ran at the last look.
-  bool is_in_forward = false;                 // Of the module in `location`.
-  bool is_in_c10d = false;                    // The innermost frame is torch.distributed's.
-  bool is_in_transform = false;               // Deep in vmaps or the like, within that module.
+  // The same line, with the innermost module that has been running since an earlier Locate.
+  const SourceLocation* enclosing = nullptr;
+  bool is_in_forward = false;    // The module in `location` is running its forward pass.
+  bool is_in_c10d = false;       // The innermost frame is in torch.distributed.
+  bool is_in_transform = false;  // Deep in nested torch.func transforms, within that module.
 };
 
 struct GroupMembers {
@@ -21,8 +22,8 @@ struct GroupMembers {
   std::string description;
 };
 
-// What the recorder asks of the job's Python. Any thread may ask, but none that holds a lock of
-// the recorder's, since the answer takes the GIL.
+// The recorder's interface to the job's Python interpreter. Any thread may call it. Each method
+// takes the GIL, so the caller must not hold any of the recorder's locks.
 class JobHost {
  public:
   virtual ~JobHost() = default;
@@ -32,7 +33,7 @@ class JobHost {
   virtual GroupMembers MembersOf(const std::string& group) = 0;
   virtual bool HasImportedSinceLastAsked() = 0;
   virtual bool IsCapturingGraph() = 0;
-  // After an exception from Python was caught, which leaves it pending there.
+  // Clears the Python error that stays set after C++ has caught an exception from Python.
   virtual void ForgetError() = 0;
 };
 

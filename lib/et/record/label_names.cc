@@ -13,7 +13,8 @@ bool Matches(std::string_view name, const std::regex& form) {
   return name.size() < 256 && std::regex_match(name.begin(), name.end(), form);
 }
 
-// A job can give a label any name, so each form leaves no room for words of its own.
+// Whether the name is one of PyTorch's own labels. A job can give a label any name, so the patterns
+// are strict enough that no text of the job's can match.
 bool IsListed(std::string_view name, at::RecordScope scope) {
   static const std::regex kAnywhere(
       R"(ProfilerStep#\d{1,9}|Torch-Compiled Region(: \d{1,6}/\d{1,6}(_\d)?)?|)"
@@ -24,7 +25,7 @@ bool IsListed(std::string_view name, at::RecordScope scope) {
       R"((_base|_coalesced|_into_tensor_coalesced|_tensor_coalesced|_barrier)?|)"
       R"((torch::distributed::|torch\.distributed\.ddp\.)reducer::)"
       R"((mul_out|copy_bucket_to_grad|search_unused_parameters))");
-  // Python names the node of a job's own function with no digit at its end.
+  // PyTorch's backward nodes end in a digit. Those of a custom autograd function do not.
   static const std::regex kBackward(
       R"([A-Za-z0-9]+Backward\d(_copy)?|)"
       R"(torch::autograd::(AccumulateGrad|CopySlices|CopyBackwards|GraphRoot|UndefinedGrad(Backward)?))");
@@ -57,7 +58,7 @@ std::string LabelNames::Choose(std::string_view name, at::RecordScope scope) {
   for (const std::string_view start :
        {"## Call CompiledFxGraph ", "FSDP::", "FullyShardedDataParallel._", "_native::", "triton_",
         "gloo:", "nccl:", "torch::autograd::CppNode", "torch::", "torch."}) {
-    // FSDP names the module after the work.
+    // FSDP appends the module's name after a space. Dropping it gives each phase one number.
     const bool is_fsdp = start == "FSDP::";
     if (name.starts_with(start)) {
       return std::string(start) + Number(is_fsdp ? name.substr(0, name.find(' ')) : name);

@@ -10,8 +10,8 @@
 
 namespace et {
 
-// The names of labels in an anonymized trace. One stays only if it is on a list of PyTorch's own.
-// Any other becomes a number, with the start or end by which a reader knows its kind.
+// Chooses the names of labels in an anonymized trace. PyTorch's own labels keep their names. Any
+// other becomes name_N, and keeps only a prefix or suffix by which the trace reader knows its kind.
 class LabelNames {
  public:
   const std::string& Rename(std::string_view name, at::RecordScope scope);

@@ -81,7 +81,7 @@ void NotesWriter::Fail(const std::string& why) {
   Flush();
   has_failed_ = true;
   fault_ = why;
-  // Left behind, it would show a rank that stopped calling.
+  // In hang mode the file is removed, because notes that stop early would look like a hung rank.
   if (keeps_latest_) output_.GiveUp(why);
 }
 

@@ -14,20 +14,20 @@
 
 namespace et {
 
-// The notes file. Any thread may write to it. After a fault it writes nothing more.
+// Writes a rank's notes file. Thread-safe. After a fault it writes nothing more.
 class NotesWriter {
  public:
-  // With `keeps_latest`, the file is now and then replaced by one that has only the latest calls.
+  // With `keeps_latest`, the file is periodically rewritten to hold only the latest calls.
   NotesWriter(RankOutput& output, std::string_view header, bool keeps_latest);
 
-  // Each takes one record, without its line end.
-  void Add(std::string_view record);  // It may wait in a buffer.
-  // These are in the file when they return, and so outlast a kill.
+  // Each takes one record, without a newline. Add may buffer it. The others write it to the file
+  // before they return, so that it survives a kill.
+  void Add(std::string_view record);
   void AddNow(std::string_view record);
   void AddCall(std::string_view record, const std::string& sequence);
-  void Define(std::string_view record);  // Later records refer to it.
+  void Define(std::string_view record);  // Later records refer to it, so it is never dropped.
 
-  // The members "place":N of a record, defined at its first use; nothing for null.
+  // The JSON member `,"place":N`, or nothing for null. Writes the place's record at its first use.
   std::string PlaceMember(const SourceLocation* location);
 
   void Fail(const std::string& why);
@@ -47,7 +47,8 @@ class NotesWriter {
   std::unordered_map<const SourceLocation*, std::size_t> places_;
   std::string definitions_;
   std::deque<std::string> latest_;
-  std::map<std::string, std::string> last_calls_;  // By sequence, so that each keeps its count.
+  // The last call of each sequence is never dropped, because it holds the sequence's count.
+  std::map<std::string, std::string> last_calls_;
 };
 
 }  // namespace et

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <ctime>
 #include <fstream>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -29,14 +28,14 @@ std::int64_t NowNs(clockid_t clock = CLOCK_MONOTONIC) {
 
 std::int64_t ThreadCpuNs() { return NowNs(CLOCK_THREAD_CPUTIME_ID); }
 
-// How often this thread has given up its core, as against having it taken.
+// The number of voluntary context switches of this thread.
 std::int64_t Sleeps() {
   rusage usage = {};
   getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_nvcsw;
 }
 
-// How long the main thread has been ready to run with no core; 0 where Linux does not count it.
+// How long the main thread has waited in the run queue; 0 if the kernel does not count it.
 std::int64_t QueuedNs() {
   std::int64_t running_ns = 0;
   std::int64_t queued_ns = 0;
@@ -62,11 +61,6 @@ std::optional<c10::StreamId> CurrentStreamOf(std::optional<c10::Device> gpu) {
   return c10::impl::getDeviceGuardImpl(gpu->type())->getStream(*gpu).id();
 }
 
-std::string HostMember(std::int64_t begin, std::int64_t end, std::int64_t idle_before,
-                       std::int64_t idle_after) {
-  return fmt::format(R"(,"host_ns":[{},{},{},{}])", begin, end, idle_before, idle_after);
-}
-
 }  // namespace
 
 struct OperatorNotes::Thread {
@@ -82,7 +76,8 @@ struct OperatorNotes::Thread {
     std::uint64_t last_op = 0;
   };
 
-  // The thread's own clock costs a system call, so just after a reading it is taken to have run on.
+  // Reading the thread's CPU clock costs a system call. So shortly after a reading, the thread is
+  // assumed to have been running ever since.
   std::int64_t CpuNs(std::int64_t now_ns) {
     constexpr std::int64_t kJustAfterNs = 50'000;
     if (now_ns - read_ns < kJustAfterNs) return read_cpu_ns + (now_ns - read_ns);
@@ -91,22 +86,22 @@ struct OperatorNotes::Thread {
     return read_cpu_ns;
   }
 
-  std::int64_t recording = 0;  // As made_ns_.
-  std::int64_t read_ns = 0;
+  std::int64_t recording = 0;  // The `created_ns_` of the recording that this state belongs to.
+  std::int64_t read_ns = 0;    // When CpuNs last read the CPU clock.
   std::int64_t read_cpu_ns = 0;
   std::vector<Entry> open;
-  std::optional<c10::Device> gpu;  // The last that it used.
-  int operators = 0;  // Among them, PyTorch's own, which account for all that happens inside.
+  std::optional<c10::Device> gpu;  // The last GPU that the thread used.
+  int operators = 0;  // The ATen and c10d operators in `open`. Time inside them is never a gap.
   std::int64_t overhead_ns = 0;
-  std::int64_t idle_ns = 0;  // Off the CPU, outside operators.
-  std::int64_t paused_ns = 0;
+  std::int64_t idle_ns = 0;    // Time off the CPU, outside operators.
+  std::int64_t paused_ns = 0;  // When the recorder last took over from the job.
   std::int64_t paused_cpu_ns = 0;
-  std::int64_t resumed_ns = 0;
+  std::int64_t resumed_ns = 0;  // When the job last resumed outside operators.
   std::int64_t resumed_cpu_ns = -1;
-  std::optional<Usage> in_function;  // When it last resumed, if that was in a custom function.
-  bool was_in_transform = false;     // When its last node began outside operators.
-  std::int64_t collection_cpu_ns = 0;
-  std::int64_t left_out_ns = 0;  // Since when, if it is now.
+  std::optional<Usage> in_function;  // Set if it resumed in what may be a custom autograd function.
+  bool was_in_transform = false;     // As of the last node that began outside operators.
+  std::int64_t collection_cpu_ns = 0;  // When the last garbage collection began.
+  std::int64_t left_out_ns = 0;        // When the current LeaveOut span began; 0 outside one.
   std::int64_t left_out_cpu_ns = 0;
 };
 
@@ -119,21 +114,21 @@ struct OperatorNotes::Open : at::ObserverContext {
   const SourceLocation* location = nullptr;
   std::optional<c10::StreamId> stream;
   StorageNotes::Numbers storages;
-  std::optional<std::int64_t> process_cpu_ns;  // When it began, if it is a library's operator.
+  std::optional<std::int64_t> process_cpu_ns;  // At the start. Only for a library's operator.
 };
 
 OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden)
-    : writer_(writer), host_(host), storages_(writer), hidden_(hidden), made_ns_(NowNs()) {}
+    : writer_(writer), host_(host), storages_(writer), hidden_(hidden), created_ns_(NowNs()) {}
 
 void OperatorNotes::StartClock() {
-  host_.HasImportedSinceLastAsked();  // The recorder's own imports excuse no gap.
+  host_.HasImportedSinceLastAsked();  // So that earlier imports do not hide the first gap.
   queued_ns_ = QueuedNs();
   began_ns_ = NowNs();
 }
 
 OperatorNotes::Thread& OperatorNotes::OwnThread() {
   static thread_local Thread thread;
-  if (thread.recording != made_ns_) thread = {.recording = made_ns_};
+  if (thread.recording != created_ns_) thread = {.recording = created_ns_};
   return thread;
 }
 
@@ -161,7 +156,8 @@ void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
   AddOverhead(thread, now - std::exchange(thread.paused_ns, now));
 }
 
-// Measured in the thread's own time, so that neither waiting nor a busy machine makes a gap.
+// A gap is CPU time outside operators, so neither waiting nor a busy machine creates one. Time
+// spent importing modules or freeing large storages does not count.
 void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint64_t previous_op) {
   constexpr std::int64_t kShortestNs = 100'000;
   constexpr std::int64_t kBytesUnmappedPerNs = 4;
@@ -170,7 +166,7 @@ void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint6
   std::int64_t gap_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns - freeing_ns;
   const std::int64_t away_ns = thread.paused_ns - thread.resumed_ns - gap_ns - freeing_ns;
   thread.idle_ns += away_ns;
-  // The function slept while threads that ran no operator computed.
+  // A custom function slept while other threads, which ran no operator, did its work.
   const bool is_handed_off = thread.in_function && away_ns > std::max(gap_ns, 10 * kShortestNs) &&
                              thread.in_function->last_op == previous_op &&
                              Sleeps() > thread.in_function->sleeps;
@@ -190,7 +186,8 @@ void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint6
       thread.was_in_transform || next.is_in_transform ? R"(,"transform":true)" : ""));
 }
 
-// An operator that writes into a view makes further nodes, whose numbers follow its own.
+// Where the forward operator of a backward node was called. An operator that writes into a view
+// creates extra autograd nodes with the next sequence numbers, so the nearest lower number is used.
 const SourceLocation* OperatorNotes::ForwardOf(const at::RecordFunction& call) {
   const std::scoped_lock lock(lock_);
   const auto after = forwards_.upper_bound({call.forwardThreadId(), call.seqNr()});
@@ -236,7 +233,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   if (gpu) thread.gpu = gpu;
   // NCCL's record of a wait has no tensor.
   open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
-  open->storages = storages_.NoteInputs(inputs, call.handle(), is_outermost);
+  open->storages = storages_.NoteTensors(inputs, call.handle(), /*is_older=*/is_outermost);
   if (const std::string record = InputsRecord(call, hidden_, host_); !record.empty()) {
     writer_.Add(record);
   }
@@ -270,24 +267,25 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   const std::int64_t overhead_ns = thread.overhead_ns - open.overhead_ns;
   std::int64_t duration_ns = thread.paused_ns - open.began_ns - overhead_ns;
   if (entry->is_operator && --thread.operators == 0) {
-    // The overhead is by the clock, so it can hold a stall.
+    // The overhead is wall time, so it can include a stall and exceed the CPU time.
     const std::int64_t cpu_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns;
     duration_ns = std::min(duration_ns, overhead_ns < cpu_ns ? cpu_ns - overhead_ns : cpu_ns);
     storages_.TakeLargeFrees();
   }
-  // It may compute on other threads, but a stall is none of its work.
+  // A library's operator may compute on other threads, so the CPU time of the whole process is the
+  // bound that leaves out stalls.
   if (open.process_cpu_ns) {
     duration_ns = std::min(duration_ns, NowNs(CLOCK_PROCESS_CPUTIME_ID) - *open.process_cpu_ns);
   }
   thread.open.erase(entry);
-  const StorageNotes::Numbers results = storages_.NoteOutputs(call.outputs(), call.handle());
+  const auto results = storages_.NoteTensors(call.outputs(), call.handle(), /*is_older=*/false);
   const auto stream = open.stream ? open.stream : CurrentStreamOf(GpuAmong(call.outputs()));
   writer_.Add(fmt::format(
-      R"({{"op":{},"at_ns":{},"ns":{},"takes":[{}],"gives":[{}]{}{}{}}})", call.handle(),
-      open.began_ns - began_ns_, std::max<std::int64_t>(duration_ns, 0),
+      R"({{"op":{},"at_ns":{},"ns":{},"takes":[{}],"gives":[{}]{}{},"host_ns":[{},{},{},{}]}})",
+      call.handle(), open.began_ns - began_ns_, std::max<std::int64_t>(duration_ns, 0),
       fmt::join(open.storages, ","), fmt::join(results, ","), writer_.PlaceMember(open.location),
-      stream ? fmt::format(R"(,"stream":{})", *stream) : "",
-      HostMember(open.host_ns, HostNs(thread.paused_ns), open.idle_ns, thread.idle_ns)));
+      stream ? fmt::format(R"(,"stream":{})", *stream) : "", open.host_ns, HostNs(thread.paused_ns),
+      open.idle_ns, thread.idle_ns));
   Resume(thread, thread.operators == 0);
 }
 
@@ -322,7 +320,8 @@ OperatorNotes::Scope OperatorNotes::CurrentScope() {
 
 void OperatorNotes::NoteEdge() { writer_.Add(fmt::format(R"({{"edge_ns":{}}})", HostNs(NowNs()))); }
 
-// Gaps are in CPU time, so a busy machine would otherwise shrink their share.
+// Time in the run queue is left out because gaps are measured in CPU time. Otherwise a busy machine
+// would shrink their share of the total.
 std::int64_t OperatorNotes::ElapsedNs() {
   const auto queued_ns = static_cast<double>(QueuedNs() - queued_ns_);
   const std::int64_t all_ns = std::max<std::int64_t>(NowNs() - began_ns_, 1);

@@ -16,34 +16,34 @@
 
 namespace et {
 
-// Notes each node's place, time and inputs. The trace is written between `Pause` and each of
-// `Begin` and `End`, so that its time can be left out.
+// Notes each node's source location, time and inputs. For each RecordFunction callback, call
+// `Pause`, write the trace, then call `Begin` or `End`. The time in between counts as overhead.
 class OperatorNotes {
  public:
-  // What a thread is in.
+  // The innermost node that is open on a thread.
   struct Scope {
     std::uint64_t op = 0;
-    const SourceLocation* forward = nullptr;  // Within a backward function.
+    const SourceLocation* forward = nullptr;  // In a backward pass, its forward operator's.
   };
 
   OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden);
 
   void StartClock();
-  void Pause(bool ends);
+  void Pause(bool ends);  // `ends` is true before End and false before Begin.
   std::unique_ptr<at::ObserverContext> Begin(const at::RecordFunction& call);
   void End(const at::RecordFunction& call, const at::ObserverContext& context);
 
-  // The calling thread starts or stops collecting garbage, which is no work of the model's.
+  // The calling thread starts or stops a garbage collection, whose time is left out of gaps.
   void NoteCollection(bool starts);
 
-  // The same for time that is no part of the step at all.
+  // The calling thread starts or stops work that is not part of the step. It counts as overhead.
   void LeaveOut(bool starts);
 
   Scope CurrentScope();
   std::uint64_t last_op() const { return last_op_; }
-  // Since the recording began, less the cost of recording and the time with no core.
+  // The time since StartClock, minus the recorder's overhead and the time spent waiting for a core.
   std::int64_t ElapsedNs();
-  // The job's own code starts or stops here.
+  // Notes the time at which the recorded part of the job starts or ends.
   void NoteEdge();
   StorageNotes& storages() { return storages_; }
 
@@ -54,6 +54,7 @@ class OperatorNotes {
   Thread& OwnThread();
   void NoteGap(Thread& thread, const CodePosition& next, std::uint64_t previous_op);
   void AddOverhead(Thread& thread, std::int64_t ns);
+  // A clock that stands still while the recorder runs.
   std::int64_t HostNs(std::int64_t now_ns) const { return now_ns - began_ns_ - overhead_ns_; }
   void Resume(Thread& thread, bool is_outside_operators);
   const SourceLocation* ForwardOf(const at::RecordFunction& call);
@@ -62,15 +63,15 @@ class OperatorNotes {
   JobHost& host_;
   StorageNotes storages_;
   HiddenNumbers* const hidden_;
-  const std::int64_t made_ns_;  // It tells this recording from the process's others.
+  const std::int64_t created_ns_;  // Distinguishes this recording from others in the process.
   std::int64_t began_ns_ = 0;
-  std::int64_t queued_ns_ = 0;  // By then.
-  // Of all threads, since one waits for the other where a backward pass has its own.
+  std::int64_t queued_ns_ = 0;  // QueuedNs() at `began_ns_`.
+  // Summed over threads, because the main thread waits while autograd's thread runs backward.
   std::atomic<std::int64_t> overhead_ns_ = 0;
   std::atomic<std::uint64_t> last_op_ = 0;
   std::atomic<bool> has_python_kernels_ = false;
   std::mutex lock_;
-  // By thread and autograd's sequence number.
+  // The locations of forward operators, by thread and autograd sequence number.
   std::map<std::pair<std::uint64_t, std::int64_t>, const SourceLocation*> forwards_;
 };
 

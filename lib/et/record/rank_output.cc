@@ -29,7 +29,8 @@ RankOutput::RankOutput(std::filesystem::path trace, bool restores)
   descriptors_[kNotes] = Create(paths_[kNotes]);
 }
 
-// The lock shows others that the file is in use. A file system without locks gives another error.
+// The lock tells other processes that the file is in use. A file system that has no locks fails
+// with a different errno, and the file is then used unlocked.
 Descriptor RankOutput::Create(const std::filesystem::path& path) {
   Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
   if (file.is_open() && lockf(file.get(), F_TLOCK, 0) != 0 &&
@@ -56,10 +57,10 @@ void RankOutput::Write(File file, std::string_view bytes) {
 void RankOutput::WriteTo(const Descriptor& descriptor, std::string_view bytes) {
   if (!is_open_) return;
   if (!WriteAll(descriptor.get(), bytes)) return Remove(SystemReason());
-  constexpr std::int64_t kLookEvery = 256 << 10;
+  constexpr std::int64_t kCheckEvery = 256 << 10;  // Bytes between checks of the free space.
   const std::int64_t before = std::exchange(bytes_, bytes_ + std::ssize(bytes));
   struct statvfs disk = {};
-  if (before / kLookEvery != bytes_ / kLookEvery && fstatvfs(descriptor.get(), &disk) == 0 &&
+  if (before / kCheckEvery != bytes_ / kCheckEvery && fstatvfs(descriptor.get(), &disk) == 0 &&
       disk.f_blocks > 0 && std::cmp_less(disk.f_bavail * disk.f_frsize, bytes_)) {
     Remove("the disk is nearly full");
   }
@@ -67,7 +68,7 @@ void RankOutput::WriteTo(const Descriptor& descriptor, std::string_view bytes) {
 
 void RankOutput::ReplaceNotes(std::string_view bytes) {
   const std::scoped_lock lock(lock_);
-  if (!is_open_ || !HasItsName(kNotes)) return;
+  if (!is_open_ || !IsStillAtPath(kNotes)) return;
   const std::filesystem::path& notes = paths_[kNotes];
   const std::filesystem::path draft = notes.parent_path() / ("." + notes.filename().string());
   Descriptor next = Create(draft);
@@ -81,8 +82,9 @@ void RankOutput::ReplaceNotes(std::string_view bytes) {
   }
 }
 
-// Not if the job's main process has taken the rank since.
-bool RankOutput::HasItsName(File file) const {
+// Whether the path still names the open file. The job's main process may have claimed this rank and
+// replaced the file.
+bool RankOutput::IsStillAtPath(File file) const {
   struct stat own = {};
   struct stat named = {};
   return fstat(descriptors_.at(file).get(), &own) == 0 &&
@@ -97,8 +99,8 @@ void RankOutput::GiveUp(const std::string& why) {
 void RankOutput::Remove(const std::string& why) {
   if (!is_open_.exchange(false)) return;
   fault_ = fmt::format("cannot record to {}: {}", paths_[kTrace].parent_path().string(), why);
-  const bool has_rank = !descriptors_[kNotes].is_open() || HasItsName(kNotes);
-  // A forked worker has them open too, so only this frees their space.
+  const bool has_rank = !descriptors_[kNotes].is_open() || IsStillAtPath(kNotes);
+  // A forked worker may hold the files open, so unlinking alone would not free their space.
   for (const Descriptor& each : descriptors_) std::ignore = ftruncate(each.get(), 0);
   if (has_rank) DiscardRank(paths_[kTrace], restores_);
 }

@@ -12,19 +12,19 @@
 
 namespace et {
 
-// A rank's trace and notes on disk. Any thread may write. When a write fails, or the files take
-// more of the disk than is left, both are removed at once: the job's checkpoint matters more.
+// A rank's trace and notes files. Thread-safe. If a write fails, or the files grow larger than the
+// disk's free space, both are removed at once, to leave room for the job's checkpoints.
 class RankOutput {
  public:
   enum File : std::uint8_t { kTrace, kNotes };
 
-  // Opens the notes. With `restores`, an earlier recording comes back if these files are removed.
+  // Opens the notes. With `restores`, removing these files brings back the previous recording.
   RankOutput(std::filesystem::path trace, bool restores);
 
-  void OpenTrace();  // Anew, if it was open.
+  void OpenTrace();  // Truncates a trace that was already open.
   void Write(File file, std::string_view bytes);
-  void ReplaceNotes(std::string_view bytes);  // In one step, so a kill leaves the old or the new.
-  void GiveUp(const std::string& why);
+  void ReplaceNotes(std::string_view bytes);  // Atomic: a kill leaves the old or the new notes.
+  void GiveUp(const std::string& why);        // Removes both files.
   void Close();
 
   bool is_open() const { return is_open_; }
@@ -33,7 +33,7 @@ class RankOutput {
  private:
   Descriptor Create(const std::filesystem::path& path);
   void WriteTo(const Descriptor& descriptor, std::string_view bytes);
-  bool HasItsName(File file) const;
+  bool IsStillAtPath(File file) const;
   void Remove(const std::string& why);
 
   const std::array<std::filesystem::path, 2> paths_;
@@ -45,7 +45,7 @@ class RankOutput {
   std::string fault_;
 };
 
-// As a JSON string.
+// `text` as a JSON string, with bytes that are not UTF-8 replaced.
 std::string Quoted(std::string_view text);
 
 }  // namespace et

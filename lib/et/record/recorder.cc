@@ -9,10 +9,9 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <utility>
-#include <vector>
 
 #include "et/base/text.h"
 #include "et/ops/collective_info.h"
@@ -58,8 +57,8 @@ struct Recording {
   std::optional<at::CallbackHandle> callback;
 };
 
-// Another thread may still be in a callback when a recording ends, so each holds its own share.
-// A forked child looks only at `is_on`, since it may have inherited a lock that is held.
+// Another thread may still be in a callback when a recording ends, so each callback holds a
+// shared_ptr. A forked child reads only `is_on`, because it may have inherited a held lock.
 struct Current {
   std::atomic<bool> is_on = false;
   std::atomic<std::shared_ptr<Recording>> recording;
@@ -76,7 +75,7 @@ std::shared_ptr<Recording> CurrentRecording() {
 }
 
 void StopTrace(Recording& recording) {
-  if (!recording.callback || !recording.trace) return;
+  if (!recording.callback) return;
   at::removeCallback(*recording.callback);
   recording.callback.reset();
   recording.trace->Finish();
@@ -115,15 +114,15 @@ void WithOperators(const Action& action) {
 }
 
 struct OpenCall : at::ObserverContext {
-  std::weak_ptr<Recording> recording;  // A label may outlast it, and even end in a later one.
+  std::weak_ptr<Recording> recording;  // A label may outlive its recording and end in a later one.
   TraceWriter::OpenNode node;
   std::unique_ptr<at::ObserverContext> notes;
 };
 
-// The trace goes on after the notes have failed.
+// Records the start or the end of a node. The trace is still written after the notes have failed.
 template <typename ToTrace, typename ToNotes>
 void Record(Recording& recording, bool ends, const ToTrace& to_trace, const ToNotes& to_notes) {
-  if (!recording.notes->output.is_open() || !recording.operators || !recording.trace) return;
+  if (!recording.notes->output.is_open() || !recording.trace) return;
   Attempt(recording, [&] {
     recording.operators->Pause(ends);
     if (!to_trace(*recording.trace)) {
@@ -175,8 +174,9 @@ void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::S
   });
 }
 
-// Every call passes this dispatch key once, below any mode or subclass, and c10d has no kernel for
-// it. So other operators pay nothing. The kernels stay, as removing one races with its callers.
+// Notes c10d calls from a BackendSelect kernel, which costs other operators nothing. Every call
+// passes that key once, below any mode or subclass, and c10d has no kernel of its own there. The
+// kernels are never removed, because that would race with their callers.
 void InterceptCalls() {
   static auto* const registrations = new std::vector<c10::RegistrationHandleRAII>;
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
@@ -213,7 +213,7 @@ Status Open(const RecorderOptions& options, JobHost& host) {
   return Ok();
 }
 
-void Observe(std::span<const std::uintptr_t> tensors, const std::string& groups) {
+void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& groups) {
   const std::shared_ptr<Recording> current = CurrentRecording();
   if (current == nullptr || !current->trace) return;
   if (!groups.empty()) current->trace->AddGroupTable(groups);
@@ -221,11 +221,10 @@ void Observe(std::span<const std::uintptr_t> tensors, const std::string& groups)
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     recording.writer.AddNow(fmt::format(R"({{"observing_ms":{}}})",
                                         std::chrono::ceil<std::chrono::milliseconds>(now).count()));
-    if (!recording.operators) return;
     for (const std::uintptr_t address : tensors) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       const auto* const tensor = reinterpret_cast<const c10::TensorImpl*>(address);
-      recording.operators->storages().NoteExisting(*tensor);
+      recording.operators->storages().NoteTensor(*tensor, 0, /*is_older=*/true);
     }
     recording.operators->StartClock();
   });

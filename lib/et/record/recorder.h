@@ -2,11 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <typeinfo>
+#include <vector>
 
 #include "et/base/result.h"
 #include "et/record/job_host.h"
@@ -14,29 +13,30 @@
 namespace et {
 
 struct RecorderOptions {
-  std::filesystem::path trace;    // As ClaimRank gave it. The notes go beside it.
-  std::string header;             // The first record.
-  bool notes_only_calls = false;  // Then operators cost nothing.
-  bool keeps_latest = false;
+  std::filesystem::path trace;    // The path that ClaimRank returned. The notes go beside it.
+  std::string header;             // The first record of the notes.
+  bool notes_only_calls = false;  // Note c10d calls only, with no trace and no cost to operators.
+  bool keeps_latest = false;      // Drop old calls, so that the notes stay small.
   bool saves_integers = false;
   bool anonymizes = false;
-  bool restores_earlier = false;  // If the disk runs short. Otherwise et_record sees to that.
+  bool restores_earlier = false;  // Bring back the previous recording if this one is removed.
+                                  // False under et_record, which does that itself.
 };
 
-// The process's one recorder. A fault of its own ends the notes and never reaches the
-// job. In a forked child it does nothing.
+// The recorder, of which a process has one. A fault in it ends the notes and never reaches the job.
+// In a forked child it does nothing.
 namespace recorder {
 
 // `host` must outlive the process's threads.
 Status Open(const RecorderOptions& options, JobHost& host);
-// Starts the trace. `tensors` are the addresses of the TensorImpls that are alive, and `groups` is
-// the table of process groups, if there are any.
-void Observe(std::span<const std::uintptr_t> tensors, const std::string& groups);
+// Starts the trace. `tensors` holds the addresses of the live TensorImpls. `groups` is the table of
+// process groups as JSON, or empty.
+void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& groups);
 // Ends the trace. Records may still be added.
 void StopObserving();
 // Returns the fault that ended the notes early, if any.
 std::string Close(bool has_whole_step);
-// Ends the recording but not its notes, which the next recording goes on with.
+// Ends the recording but keeps its notes file open. The next recording appends to that file.
 void Pause();
 // Ends the recording and removes its files.
 void Discard();
@@ -44,26 +44,30 @@ void Discard();
 void Fail(const std::string& why);
 std::string Fault();
 
-// `work` is the c10d::Work that a Python object holds. Null stands for all calls.
+// `work` is the c10d::Work that a Python object holds, or null for a wait for all calls.
 const std::type_info& WorkType();
 void BeginWait(void* work);
 void EndWait(void* work, bool has_failed);
 void Release(void* work);
 
+// A CUDA event is recorded on `stream`, or `stream` waits for it. No stream means all streams.
 void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> stream);
 // The job is about to read a value that a dry run did not compute or receive.
 void NoteUnknownRead();
+// The calling thread starts or stops a garbage collection.
 void NoteCollection(bool starts);
-// The calling thread starts or stops compiling, or working for the recorder.
+// The calling thread starts or stops work that is not part of the step: compiling, or recording.
 void LeaveOut(bool starts);
-// The job's own code starts to be recorded, or has ended.
+// The recorded part of the job starts or ends.
 void NoteEdge();
 // Whether the calling thread's operators are recorded now.
 bool IsObserved();
-// The `op` of the innermost label that the calling thread is in.
+// The rf_id of the innermost node that is open on the calling thread, or 0.
 std::uint64_t CurrentOp();
 void AddRecord(const std::string& record);
+// A counter that rises with each c10d call and each wait.
 std::int64_t Progress();
+// The rank has made no call or wait for `seconds`, and is at `location`.
 void NoteIdle(double seconds, const SourceLocation* location);
 
 }  // namespace recorder

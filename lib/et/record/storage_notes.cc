@@ -17,27 +17,12 @@ std::int64_t BytesHeld(c10::StorageImpl* storage) {
 
 }  // namespace
 
-void StorageNotes::NoteExisting(const c10::TensorImpl& tensor) {
-  See(tensor, 0, /*is_older=*/true);
-}
-
-StorageNotes::Numbers StorageNotes::NoteInputs(c10::ArrayRef<const c10::IValue> inputs,
-                                               std::uint64_t op, bool is_outermost) {
+StorageNotes::Numbers StorageNotes::NoteTensors(std::span<const c10::IValue> values,
+                                                std::uint64_t op, bool is_older) {
   Numbers numbers;
-  for (const c10::IValue& input : inputs) {
-    ForEachTensorIn(input, [&](const at::Tensor& tensor) {
-      numbers.push_back(See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/is_outermost));
-    });
-  }
-  return numbers;
-}
-
-StorageNotes::Numbers StorageNotes::NoteOutputs(c10::ArrayRef<c10::IValue> outputs,
-                                                std::uint64_t op) {
-  Numbers numbers;
-  for (const c10::IValue& output : outputs) {
-    ForEachTensorIn(output, [&](const at::Tensor& tensor) {
-      numbers.push_back(See(*tensor.unsafeGetTensorImpl(), op, /*is_older=*/false));
+  for (const c10::IValue& value : values) {
+    ForEachTensorIn(value, [&](const at::Tensor& tensor) {
+      numbers.push_back(NoteTensor(*tensor.unsafeGetTensorImpl(), op, is_older));
     });
   }
   return numbers;
@@ -56,8 +41,8 @@ void StorageNotes::FindOwner(const c10::StorageImpl* storage, const void* data, 
   }
 }
 
-// The weak reference keeps the address from passing to another storage, but not the data alive.
-std::int64_t StorageNotes::See(const c10::TensorImpl& tensor, std::uint64_t op, bool is_older) {
+std::int64_t StorageNotes::NoteTensor(const c10::TensorImpl& tensor, std::uint64_t op,
+                                      bool is_older) {
   c10::StorageImpl* const storage = StorageWithin(tensor);
   if (storage == nullptr || tensor.is_wrapped_number() || tensor.is_meta()) return -1;
   const std::int64_t bytes = BytesHeld(storage);
@@ -76,12 +61,13 @@ std::int64_t StorageNotes::See(const c10::TensorImpl& tensor, std::uint64_t op, 
   if (data != entry.data && data != nullptr) FindOwner(storage, data, entry);
   const std::int64_t number = data != nullptr ? entry.owner : -1;
   if (bytes == entry.bytes) return number;
-  // So the peak is right to within this share.
-  constexpr std::int64_t kOneIn = 200;
+  // Frees are searched for only when the peak would rise by more than 0.5%, which bounds its error.
+  constexpr std::int64_t kToleranceDivisor = 200;
   Growth& growth = growth_.at(entry.is_on_gpu ? 1 : 0);
-  if (!is_older && growth.now + bytes - entry.bytes > growth.most + (growth.most / kOneIn)) {
+  if (!is_older &&
+      growth.now + bytes - entry.bytes > growth.peak + (growth.peak / kToleranceDivisor)) {
     FindFrees(op);
-    growth.most = std::max(growth.most, growth.now + bytes - entry.bytes);
+    growth.peak = std::max(growth.peak, growth.now + bytes - entry.bytes);
   }
   Resize(entry, bytes, op, is_older);
   return number;

@@ -3,6 +3,8 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
+#include <vector>
+
 namespace et {
 
 // Calls `visit` with each tensor in `value`, in the order in which a trace lists them.
@@ -17,7 +19,17 @@ void ForEachTensorIn(const c10::IValue& value, const Visitor& visit) {
   }
 }
 
-// A copy of `value` with what `change` gives in the place of each defined tensor.
+inline std::vector<at::Tensor> DefinedTensorsIn(c10::ArrayRef<c10::IValue> values) {
+  std::vector<at::Tensor> tensors;
+  for (const c10::IValue& value : values) {
+    ForEachTensorIn(value, [&](const at::Tensor& tensor) {
+      if (tensor.defined()) tensors.push_back(tensor);
+    });
+  }
+  return tensors;
+}
+
+// A copy of `value` in which each defined tensor is replaced by `change(tensor)`.
 template <typename Change>
 c10::IValue MapTensors(const c10::IValue& value, const Change& change) {
   if (value.isTensor() && value.toTensor().defined()) return at::Tensor(change(value.toTensor()));
@@ -34,7 +46,13 @@ inline c10::StorageImpl* StorageWithin(const c10::TensorImpl& tensor) {
              : tensor.unsafe_storage().unsafeGetStorageImpl();
 }
 
-// It looks without making a copy-on-write storage copy itself.
+// Whether the tensor has a storage, and sizes that can be read without calling into Python.
+inline bool IsPlain(const c10::TensorImpl& tensor) {
+  return StorageWithin(tensor) != nullptr && !tensor.has_symbolic_sizes_strides() &&
+         !tensor.is_python_dispatch() && !tensor.is_nested();
+}
+
+// Does not materialize a copy-on-write storage.
 inline bool HoldsData(c10::StorageImpl* storage) {
   return storage != nullptr && storage->_mutable_data_ptr_no_checks().get() != nullptr;
 }

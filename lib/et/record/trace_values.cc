@@ -58,9 +58,10 @@ void TraceValues::AddWithin(const c10::IValue& value) {
   if (value.isTensor()) return AddTensor(value.toTensor());
   if (value.isTuple()) return AddItems(value.toTupleRef().elements());
   if (value.isList()) {
-    constexpr std::size_t kMostItems = 4097;  // Readers know a list of this length to be cut.
+    // PyTorch's observer cuts lists at this length, and readers treat such a list as truncated.
+    constexpr std::size_t kMaxItems = 4097;
     const c10::ArrayRef<c10::IValue> items = value.toListRef();
-    return AddItems(items.slice(0, std::min(items.size(), kMostItems)));
+    return AddItems(items.slice(0, std::min(items.size(), kMaxItems)));
   }
   values_ += ScalarText(value);
   shapes_ += "[]";

@@ -12,7 +12,7 @@
 
 namespace et {
 
-// Nodes, tensors and storages draw on one series of ids. Any thread may call it.
+// Nodes, tensors and storages share one sequence of ids. Thread-safe.
 class TraceIds {
  public:
   static constexpr std::uint64_t kRoot = 1;
@@ -26,7 +26,7 @@ class TraceIds {
   std::unordered_map<const void*, std::uint64_t> by_address_;
 };
 
-// The inputs or the outputs of a node, as the Execution Trace format has them.
+// The inputs or the outputs of a node, in the Execution Trace format.
 class TraceValues {
  public:
   // `hidden` may be null.
@@ -36,7 +36,7 @@ class TraceValues {
   void AddOnlyType(const c10::IValue& value);
   std::string Json() const;
 
-  // One of the tensors has no strides or no one shape, as a sparse CSR or a nested one.
+  // Whether a tensor has no strides (sparse CSR) or no single shape (nested).
   bool has_unknown_layout() const { return has_unknown_layout_; }
 
  private:

@@ -39,7 +39,7 @@ bool IsStockDescription(std::string_view text) {
   return IsOneOf(text, {"default_pg", "undefined"});
 }
 
-// A copy with every string emptied that `is_kept` rejects.
+// A copy of `value` in which each string that `is_kept` rejects is empty.
 template <typename Filter>
 c10::IValue WithoutTexts(const c10::IValue& value, const Filter& is_kept) {
   if (value.isString()) return is_kept(value.toStringRef()) ? value : c10::IValue("");
@@ -63,16 +63,16 @@ TraceWriter::TraceWriter(RankOutput& output, HiddenNumbers* hidden, bool anonymi
                                                 getpid(), LocalTime(), SteadyMs()));
 }
 
-TraceWriter::Thread& TraceWriter::ThreadOf(std::uint64_t number) {
-  Thread& thread = threads_[number];
-  if (thread.open.empty()) {
-    thread.open.push_back({.id = ids_.Next()});
-    Write({.id = thread.open.front().id,
+std::vector<TraceWriter::StackEntry>& TraceWriter::StackOf(std::uint64_t thread) {
+  std::vector<StackEntry>& stack = stacks_[thread];
+  if (stack.empty()) {
+    stack.push_back({.id = ids_.Next()});
+    Write({.id = stack.front().id,
            .parent = TraceIds::kRoot,
            .name = "[pytorch|profiler|execution_trace|thread]"},
-          kNoValues, {.thread = number});
+          kNoValues, {.thread = thread});
   }
-  return thread;
+  return stack;
 }
 
 const TraceWriter::Operator* TraceWriter::OperatorOf(const at::RecordFunction& call) {
@@ -85,11 +85,12 @@ const TraceWriter::Operator* TraceWriter::OperatorOf(const at::RecordFunction& c
               .first->second;
 }
 
-c10::IValue TraceWriter::Shown(const at::RecordFunction& call, const OpenNode& node,
-                               std::size_t position, const c10::IValue& value) const {
+// `position` is the argument's index in the schema, or SIZE_MAX for an output.
+c10::IValue TraceWriter::Anonymized(const at::RecordFunction& call, const OpenNode& node,
+                                    std::size_t position, const c10::IValue& value) const {
   if (!anonymizes_) return value;
   if (node.op == nullptr && IsParamComms({.name = node.name}) && call.isNcclMeta()) {
-    // The collective's name, and in a tuple the group's name and description.
+    // A plain string is the collective's name. A tuple holds the group's name and description.
     return WithoutTexts(value, [&](const std::string& text) {
       return !value.isTuple() || IsStockDescription(text) || IsPublicText("", "group_name", text);
     });
@@ -106,11 +107,11 @@ bool TraceWriter::Begin(const at::RecordFunction& call, OpenNode& node) {
   HiddenNumbers::Call outer;
   {
     const std::scoped_lock lock(lock_);
-    const Thread::Entry around = ThreadOf(call.threadId()).open.back();
-    const auto forward = threads_.find(call.forwardThreadId());
+    const StackEntry around = StackOf(call.threadId()).back();
+    const auto forward = stacks_.find(call.forwardThreadId());
     node = {.id = ids_.Next(),
             .parent = around.id,
-            .forward_parent = forward != threads_.end() ? forward->second.open.back().id : 0,
+            .forward_parent = forward != stacks_.end() ? forward->second.back().id : 0,
             .op = OperatorOf(call),
             .name = call.name(),
             .is_inside_operator = around.is_in_operator};
@@ -123,13 +124,13 @@ bool TraceWriter::Begin(const at::RecordFunction& call, OpenNode& node) {
   }
   TraceValues values(ids_, hidden_);
   for (std::size_t position = 0; position < inputs.size(); ++position) {
-    c10::IValue shown = Shown(call, node, position, inputs[position]);
+    c10::IValue shown = Anonymized(call, node, position, inputs[position]);
     for (const auto& [argument, substitute] : node.hidden.substitutes) {
       if (argument == position) shown = substitute;
     }
     values.Add(shown);
   }
-  // Inductor describes its Triton kernels so.
+  // Inductor describes its Triton kernels in keyword inputs.
   const auto named = call.kwinputs();
   const auto text = [&](const char* key) {
     return named.contains(key) && named.at(key).isString() ? named.at(key).toStringRef() : "";
@@ -140,10 +141,10 @@ bool TraceWriter::Begin(const at::RecordFunction& call, OpenNode& node) {
     if (named.contains("stream")) values.Add(named.at("stream"));
   }
   node.inputs = values.Json();
-  if (!call.isAsync()) {  // That would overlap the thread's later calls without holding them.
+  if (!call.isAsync()) {  // An async node is not the parent of the calls that it overlaps.
     const std::scoped_lock lock(lock_);
-    ThreadOf(call.threadId())
-        .open.push_back({node.id, node.hidden, node.is_inside_operator || node.op != nullptr});
+    StackOf(call.threadId())
+        .push_back({node.id, node.hidden, node.is_inside_operator || node.op != nullptr});
   }
   return node.is_inside_operator || !values.has_unknown_layout();
 }
@@ -159,7 +160,7 @@ bool TraceWriter::End(const at::RecordFunction& call, const OpenNode& node) {
       if (node.hidden.hides_result && !output.isBool()) {
         values.AddOnlyType(output);
       } else {
-        values.Add(Shown(call, node, SIZE_MAX, output));
+        values.Add(Anonymized(call, node, SIZE_MAX, output));
       }
     }
   }
@@ -168,8 +169,8 @@ bool TraceWriter::End(const at::RecordFunction& call, const OpenNode& node) {
       call.threadId(), call.forwardThreadId(), call.isNcclMeta() ? CommsAttributes() : ""};
   const std::scoped_lock lock(lock_);
   // Labels may end in any order.
-  std::erase_if(ThreadOf(call.threadId()).open,
-                [&](const Thread::Entry& each) { return each.id == node.id; });
+  std::erase_if(StackOf(call.threadId()),
+                [&](const StackEntry& each) { return each.id == node.id; });
   if (!has_thrown) Write(node, values.Json(), attributes);
   return node.is_inside_operator || !values.has_unknown_layout();
 }
@@ -216,7 +217,7 @@ void TraceWriter::AddGroupTable(const std::string& table) {
   values.Add(table);
   const std::uint64_t thread = at::RecordFunction::currentThreadId();
   const std::scoped_lock lock(lock_);
-  const std::uint64_t parent = ThreadOf(thread).open.back().id;
+  const std::uint64_t parent = StackOf(thread).back().id;
   Write({.id = ids_.Next(),
          .parent = parent,
          .name = std::string(kGroupTableLabel),
@@ -247,10 +248,10 @@ void TraceWriter::Write(const OpenNode& node, std::string_view outputs,
       R"({{"name": "tensor_range", "type": "string", "value": ""}}{}]
       }}{})",
       node.id, Quoted(node.name), node.parent, node.inputs.empty() ? kNoValues : node.inputs,
-      outputs, attributes.record, node.forward_parent, attributes.sequence,
+      outputs, attributes.rf_id, node.forward_parent, attributes.sequence,
       static_cast<int>(attributes.scope), attributes.thread, attributes.forward_thread,
       node.op != nullptr ? std::string_view(node.op->quoted) : R"("")", node.kernel_backend,
-      Quoted(node.kernel_file), attributes.more, node.id == TraceIds::kRoot ? "" : ",");
+      Quoted(node.kernel_file), attributes.extra, node.id == TraceIds::kRoot ? "" : ",");
   if (buffer_.size() < kBufferBytes) return;
   output_.Write(RankOutput::kTrace, buffer_);
   buffer_.clear();

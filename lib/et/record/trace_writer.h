@@ -19,7 +19,7 @@ namespace et {
 
 // Writes a trace in the format of PyTorch's ExecutionTraceObserver. That observer will not do: a
 // process has only one, which the job may want; it crashes on a tensor without strides; and it
-// writes the job's data to disk before anything can filter it. Any thread may call this.
+// writes the job's data to disk before anything can filter it. Thread-safe.
 class TraceWriter {
  private:
   struct Operator {
@@ -53,29 +53,27 @@ class TraceWriter {
 
  private:
   struct Attributes {
-    std::uint64_t record = 0;
+    std::uint64_t rf_id = 0;
     std::int64_t sequence = -1;
     at::RecordScope scope = at::RecordScope::USER_SCOPE;
     std::uint64_t thread = 0;
     std::uint64_t forward_thread = 0;
-    std::string more;
+    std::string extra;  // More attributes as JSON, each after a comma.
   };
-  struct Thread {
-    struct Entry {
-      std::uint64_t id = 0;
-      HiddenNumbers::Call hidden;
-      bool is_in_operator = false;
-    };
-    std::vector<Entry> open;  // The first is the thread's own node.
+  // A node that is open on a thread. The first entry of each stack is the thread's own node.
+  struct StackEntry {
+    std::uint64_t id = 0;
+    HiddenNumbers::Call hidden;
+    bool is_in_operator = false;
   };
 
-  // These need the lock.
-  Thread& ThreadOf(std::uint64_t number);
+  // The caller must hold `lock_`.
+  std::vector<StackEntry>& StackOf(std::uint64_t thread);
   const Operator* OperatorOf(const at::RecordFunction& call);
   void Write(const OpenNode& node, std::string_view outputs, const Attributes& attributes);
 
-  c10::IValue Shown(const at::RecordFunction& call, const OpenNode& node, std::size_t position,
-                    const c10::IValue& value) const;
+  c10::IValue Anonymized(const at::RecordFunction& call, const OpenNode& node, std::size_t position,
+                         const c10::IValue& value) const;
   std::string CommsAttributes() const;
 
   RankOutput& output_;
@@ -83,7 +81,7 @@ class TraceWriter {
   const bool anonymizes_;
   TraceIds ids_;
   std::mutex lock_;
-  std::unordered_map<std::uint64_t, Thread> threads_;
+  std::unordered_map<std::uint64_t, std::vector<StackEntry>> stacks_;  // By thread.
   std::unordered_map<c10::OperatorName, Operator> operators_;
   LabelNames labels_;
   std::string buffer_;

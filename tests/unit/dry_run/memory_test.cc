@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "et/dry_run/kernel_checks.h"
 #include "et/dry_run/memory.h"
+#include "et/dry_run/results.h"
 
 namespace et::dry_run {
 namespace {

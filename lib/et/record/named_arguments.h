@@ -11,14 +11,15 @@
 
 namespace et {
 
-// Those of one c10d:: call. They are found by name, since their places differ between versions.
-class C10dArguments {
+// Looks up the arguments of one operator call by name, because their positions differ between
+// operators and between PyTorch versions. The schema and the values must outlive this object.
+class NamedArguments {
  public:
-  C10dArguments(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> values)
+  NamedArguments(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> values)
       : schema_(schema), values_(values) {}
 
-  // Each is empty if the operator has no such argument.
-  const c10::IValue* Find(std::string_view name) const;
+  // Each returns None or an empty result if the operator has no such argument.
+  c10::IValue Get(std::string_view name) const;
   std::vector<at::Tensor> Tensors(std::string_view name) const;
   std::optional<int> Integer(std::string_view name) const;
   std::optional<Reduction> FindReduction() const;
