@@ -1,9 +1,9 @@
-# The Python package: for a wheel under pip, and otherwise in the build tree, where ./dev finds it.
+# Builds the Python package: into a wheel under pip, and otherwise into the build tree for ./dev.
 set(package ${PROJECT_BINARY_DIR}/python/et_replay)
 execute_process(COMMAND python -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG REQUIRED)
-# These would reach nanobind's own sources.
+# Both settings would also apply to nanobind's own sources.
 set(CMAKE_UNITY_BUILD OFF)
 set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
 
@@ -20,13 +20,13 @@ endfunction()
 et_extension(reader et::core)
 if(ET_REPLAY)
   et_extension(engine et_engine et::core)
-  add_custom_target(et_replay_parts DEPENDS et_replay _engine)  # The build backend tries it.
+  add_custom_target(et_replay_parts DEPENDS et_replay _engine)  # backend/et_build.py probes this target.
 endif()
 if(ET_RECORDER)
   et_extension(recorder et::recorder)
   target_sources(_recorder PRIVATE bindings/class_method.cc bindings/python_frames.cc)
   target_compile_definitions(_recorder PRIVATE $<$<BOOL:${ET_COVERAGE}>:ET_COVERAGE>)
-  target_link_options(_recorder PRIVATE LINKER:-z,now)  # So that another PyTorch fails the import.
+  target_link_options(_recorder PRIVATE LINKER:-z,now)  # With the wrong PyTorch, fail on import.
 endif()
 if(ET_DRY_RUN)
   target_link_libraries(_recorder PRIVATE et::dry_run)
@@ -46,7 +46,7 @@ endif()
 set(programs et_conformance et_record et_trace validate_trace)
 if(ET_REPLAY)
   list(APPEND programs et_replay comm_replay)
-  # Where the engine's libraries lie, from PyTorch's folder.
+  # The folders of the libraries that the engine loads, relative to PyTorch's folder.
   set(folders lib)
   if(ET_CUDA)
     cmake_path(GET ET_CUDART PARENT_PATH cudart)
@@ -59,7 +59,7 @@ if(ET_REPLAY)
 endif()
 list(JOIN folders ":" folders)
 if(NOT ET_CUDA)
-  set(et_torch_cuda "")  # Then any build of that PyTorch will do.
+  set(et_torch_cuda "")  # Without CUDA code, any build of that PyTorch version will do.
 endif()
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/built_for.json
      "{\"torch\": \"${et_torch_version}\", \"cuda\": \"${et_torch_cuda}\", \"folders\": \"${folders}\", "

@@ -1,4 +1,4 @@
-"""scikit-build-core, told of the PyTorch that pip's build isolation hides from it.
+"""A build backend that wraps scikit-build-core and finds the PyTorch that build isolation hides.
 
 A part that does not build against that PyTorch is left out, so that the rest still installs.
 """
@@ -38,7 +38,7 @@ OPTIONAL_PARTS = {"et_replay_parts": ("gpu", "replay"), "_recorder": ("dry_run",
 
 @cache
 def find_python() -> str | None:
-    """The Python that has the user's PyTorch. pip builds with it; uv builds with another."""
+    """The Python that has the user's PyTorch. pip builds with that Python, but uv does not."""
     if named := os.environ.get("ET_PYTHON"):
         return named
     active = os.environ.get("VIRTUAL_ENV")
@@ -82,7 +82,7 @@ def settings_for_torch() -> Settings:
 
 
 class Build:
-    """Attempts in one folder, so that each goes on from the last. Compilers write only to `log`."""
+    """Build attempts that share a folder, so each is incremental. Compiler output goes to `log`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -105,7 +105,7 @@ class Build:
         return self.run(cmake, "--build", str(self.folder), "--target", target)
 
     def find_unfit_parts(self, left_out: list[str]) -> list[str]:
-        """Ends the install if the fault is not PyTorch's, such as a compiler that is too old."""
+        """The parts to leave out next. Exits on another cause, such as an old compiler."""
         failure = "".join(self.log)
         unfit = []
         if (self.folder / "build.ninja").exists() and self.makes("et_trace"):

@@ -9,7 +9,7 @@ namespace {
 namespace nb = nanobind;
 
 struct WrappedMethod {
-  PyMethodDef* entry = nullptr;  // In the type's table, to which every bound method points.
+  PyMethodDef* entry = nullptr;  // The entry in the type's method table. Bound methods point to it.
   PyMethodDef original = {};
   nb::object wrapper;
 };
@@ -20,7 +20,7 @@ WrappedMethod& Wrapped() {
 }
 
 PyObject* CallWithKeywords(PyObject* type, PyObject* arguments, PyObject* keywords) {
-  const nb::object wrapper = Wrapped().wrapper;  // The call may restore the method.
+  const nb::object wrapper = Wrapped().wrapper;  // A copy, as the call may restore the method.
   const nb::object first = nb::steal(PyTuple_Pack(1, type));
   const nb::object all = nb::steal(PySequence_Concat(first.ptr(), arguments));
   return all.is_valid() ? PyObject_Call(wrapper.ptr(), all.ptr(), keywords) : nullptr;
@@ -45,7 +45,7 @@ void WrapClassMethod(const nb::type_object& type, const std::string& name,
   method.original = *entry;
   method.wrapper = wrap(nb::steal(PyDescr_NewClassMethod(owner, &method.original)));
   method.entry = entry;
-  // As Python asks, the table holds every kind of function under one type.
+  // CPython stores every kind of C function as a PyCFunction, and tells them apart by `ml_flags`.
   const auto with_keywords = reinterpret_cast<void (*)()>(CallWithKeywords);
   entry->ml_meth =
       (entry->ml_flags & METH_KEYWORDS) != 0 ? reinterpret_cast<PyCFunction>(with_keywords) : Call;

@@ -6,10 +6,10 @@
 
 namespace et {
 
-// Sends the calls of a class method that is written in C to `wrap(original)`, until it is restored.
-// Both take the class first. Unlike a new attribute of the class, this reaches a method that the
-// job has bound already, as in `gelu = Gelu.apply`, and fails no guard of torch.compile's. One
-// method can be wrapped at a time.
+// Redirects a class method that is written in C to `wrap(original)`, until RestoreClassMethod. The
+// wrapper and the original both take the class as their first argument. Unlike setting an attribute
+// on the class, this also affects a method that the job has already bound, as in
+// `gelu = Gelu.apply`, and it fails no torch.compile guard. Only one method is wrapped at a time.
 void WrapClassMethod(const nanobind::type_object& type, const std::string& name,
                      const nanobind::callable& wrap);
 void RestoreClassMethod();

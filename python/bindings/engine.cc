@@ -1,4 +1,4 @@
-// et_replay._engine: a rank that runs inside Python.
+// et_replay._engine: runs a rank of a replay inside Python.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>

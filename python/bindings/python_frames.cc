@@ -10,8 +10,8 @@ namespace nb = nanobind;
 
 nb::handle Interned(const char* name) { return PyUnicode_InternFromString(name); }
 
-// A frame that was here before is one that has run ever since. The flag matters only to a
-// debugger that steps through Module.__call__ itself.
+// Returns whether the frame was marked before, which means that it has been running ever since. The
+// mark is `f_trace_lines`, which matters only to a debugger that steps through Module.__call__.
 bool MarkAsSeen(nb::handle frame) {
   static const nb::handle kFlag = Interned("f_trace_lines");
   if (nb::getattr(frame, kFlag).is(Py_False)) return true;
@@ -36,7 +36,7 @@ const PythonFrames::KnownCode& PythonFrames::Classify(nb::handle frame) {
       .first->second;
 }
 
-// Null for a module that has no name, such as one that a forward pass makes and drops.
+// Null for a module that has no name, such as a temporary one that a forward pass creates.
 const SourceLocation* PythonFrames::ModuleOf(nb::handle frame) {
   static const nb::handle kLocals = Interned("f_locals");
   static const nb::handle kSelf = Interned("self");
@@ -48,6 +48,7 @@ const SourceLocation* PythonFrames::ModuleOf(nb::handle frame) {
   return &*locations_.insert({std::move(path), std::move(class_name)}).first;
 }
 
+// The interned location that has the name and class of `module`, with this file and line.
 const SourceLocation* PythonFrames::Join(const SourceLocation* module, const std::string& file,
                                          int line) {
   const SourceLocation*& joined = joined_[{module, &file, line}];
@@ -60,12 +61,14 @@ const SourceLocation* PythonFrames::Join(const SourceLocation* module, const std
   return joined = &*locations_.insert(std::move(location)).first;
 }
 
-// The line is the user's innermost, unless a library's model is further in. What autograd's engine
-// runs belongs to its forward operator, and not to the caller of backward().
+// Picks the innermost line that is in the user's code or in a library's forward(), or else the
+// innermost line of any library. Work that the autograd engine runs is attributed to its forward
+// operator, and not to the caller of backward().
 CodePosition PythonFrames::Locate(nb::handle innermost, const SourceLocation* forward) {
   static const nb::handle kBack = Interned("f_back");
   static const nb::handle kLine = Interned("f_lineno");
-  constexpr int kDeepTransformFrames = 8;  // Four vmaps. Fewer are as quick as other Python.
+  // About four nested vmaps. Shallower nesting costs no more than other Python code.
+  constexpr int kDeepTransformFrames = 8;
   int transform_frames = 0;
   CodePosition position;
   const KnownCode* site = nullptr;

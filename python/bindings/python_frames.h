@@ -9,16 +9,16 @@
 #include <tuple>
 #include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "et/record/job_host.h"
 
 namespace et {
 
-// Finds the job's line and module in Python's stack. It runs no Python code, which torch.compile
-// might trace. All of it needs the GIL.
+// Finds the job's source line and nn.Module in the Python stack. Apart from `classify` it runs no
+// Python code, because torch.compile might trace that. Every method needs the GIL.
 class PythonFrames {
  public:
+  // Must match et_replay._record.job_code.Code. From kLibrary on, a frame can be the job's line.
   enum class Code : std::uint8_t {
     kIgnored,
     kC10d,
@@ -30,16 +30,16 @@ class PythonFrames {
     kUser
   };
 
-  // `classify` gives a code object's Code and its file's name in the notes.
+  // `classify` maps a code object to its Code and to the file name to write in the notes.
   void Configure(nanobind::object classify, bool anonymizes);
-  // By the id of each module: its path and class.
+  // `names` maps the id() of each module to its path and class name.
   void NameModules(nanobind::dict names) { names_ = std::move(names); }
 
   CodePosition Locate(nanobind::handle innermost, const SourceLocation* forward);
 
  private:
   struct KnownCode {
-    nanobind::object code;  // So that its address stays its own.
+    nanobind::object code;  // Keeps the address from being reused.
     Code kind = Code::kIgnored;
     std::string file;
   };

@@ -1,4 +1,4 @@
-// et_replay._reader: the trace reader, for the names that PARAM's importers use.
+// et_replay._reader: the trace reader behind the PARAM-compatible module et_replay.utils.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 

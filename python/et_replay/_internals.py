@@ -1,7 +1,7 @@
-"""Every private name of PyTorch that the package uses, and all that differs between its releases.
+"""Every private PyTorch name that the package uses, and all that differs between PyTorch releases.
 
-Each name is looked up when it is used, so one that a release drops breaks only its own feature.
-tests/python/test_internals.py checks what we rely on of each.
+Each name is looked up when it is used, so a name that a release drops breaks only its own feature.
+tests/python/test_internals.py checks the behaviour that we rely on for each name.
 """
 
 import math
@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import torch
 
 F = TypeVar("F", bound=Callable[..., Any])
-Method = tuple[Any, str]  # An owner, and the name of its function.
+Method = tuple[Any, str]  # A class or module, and the name of one of its functions.
 
 core: Any = torch._C
 cuda: Any = torch.cuda
@@ -35,7 +35,7 @@ WRAPPED_MODULES = ("_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_orig_
 
 
 def uncompiled(function: F, *, recursively: bool = True) -> F:
-    """Keeps torch.compile from taking the function for the job's, without importing it."""
+    """Keeps torch.compile from compiling the function. It does not import Dynamo."""
     frames = core._dynamo.eval_frame
     inner = frames._FrameAction.SKIP if recursively else frames._FrameAction.DEFAULT
     frames.set_code_exec_strategy(
@@ -54,7 +54,7 @@ def children_of(module: torch.nn.Module) -> list[object] | None:
 
 
 def address_of(tensor_or_storage: Any) -> int:
-    """Of the TensorImpl or the StorageImpl."""
+    """The address of the TensorImpl or the StorageImpl."""
     return int(tensor_or_storage._cdata)
 
 
@@ -74,7 +74,7 @@ def is_view(tensor: torch.Tensor) -> bool:
 
 @contextmanager
 def no_modes() -> Iterator[None]:
-    """Without the job's tensor subclasses, autocast and dispatch modes."""
+    """Disables the job's tensor subclasses, autocast and dispatch modes."""
     from torch.utils._python_dispatch import _disable_current_modes
 
     with core.DisableTorchFunctionSubclass(), core._DisableAutocast(), _disable_current_modes():
@@ -91,7 +91,7 @@ def fake_tensors(*, allows_real_inputs: bool) -> Any:
 
 
 def schema_of(function: object) -> Any:
-    """None for what is no overload of an operator."""
+    """None if `function` is not an operator overload."""
     return function._schema if isinstance(function, torch._ops.OpOverload) else None
 
 
@@ -114,7 +114,7 @@ def has_meta_kernel(name: str) -> bool:
 
 
 def enter_label(name: str, *tensors: torch.Tensor) -> Any:
-    """Unlike record_function, it is one node, which has the tensors as its inputs."""
+    """Opens a label. Unlike record_function, it is one node, and has the tensors as its inputs."""
     return core._autograd._record_function_with_args_enter(name, *tensors)
 
 
@@ -123,13 +123,13 @@ def exit_label(label: Any) -> None:
 
 
 def show_operators(are_shown: bool) -> None:
-    """To every observer, on the calling thread."""
+    """Turns RecordFunction on or off for the calling thread, which affects every observer."""
     core._autograd._enable_record_function(are_shown)
 
 
 @contextmanager
 def show_custom_operators() -> Iterator[None]:
-    """From 2.14 a custom_op is dispatched from Python to Python, and so leaves no node."""
+    """Sends custom_op calls through the dispatcher. From 2.14 they skip it and leave no node."""
     if RELEASE < (2, 14):
         yield
         return
@@ -141,7 +141,7 @@ def show_custom_operators() -> Iterator[None]:
     wanted = {each: True for each in overloads if each._is_pyobj_dispatcher_enabled()}
     for overload in wanted:
         enable(overload, False)
-    # Those that are defined meanwhile wait too.
+    # For operators that are defined in the meantime, Python dispatch is enabled afterwards.
     owner._enable_pyobj_dispatch = lambda own, enabled=True: wanted.update({own: enabled})
     try:
         yield
@@ -152,7 +152,7 @@ def show_custom_operators() -> Iterator[None]:
 
 
 def disown(observer: Any) -> None:
-    """So that it does not end the process's one observer, which another has registered."""
+    """Keeps `observer` from removing the process's only observer, which the job registered."""
     observer._registered = False
 
 
@@ -174,12 +174,12 @@ def forward_of(context: Any) -> tuple[Any, int]:
 
 
 def function_apply() -> Method:
-    """A class method in C, which every call of a custom function reaches."""
+    """The class method, written in C, that every call of a custom autograd function reaches."""
     return core._FunctionBase, "apply"
 
 
 def function_backwards() -> list[Method]:
-    """From 2.13 a function may ask for its gradients as one list, and gets them by the second."""
+    """The methods that run a custom backward. From 2.13, apply_boxed passes gradients as a list."""
     owner = torch.autograd.function.BackwardCFunction
     return [(owner, name) for name in ("apply", "apply_boxed")[: 1 + (RELEASE >= (2, 13))]]
 
@@ -189,7 +189,7 @@ def has_setup_context(function: Any) -> bool:
 
 
 def prepare_context(context: Any, inputs: int) -> None:
-    """Gives a FunctionCtx of our own the attributes that autograd's has."""
+    """Adds the attributes of autograd's real context to a FunctionCtx that we created."""
     context.output_grad_dtypes = None
     context._input_grad_buffers = (None,) * inputs
 
@@ -199,7 +199,7 @@ def is_in_transform() -> bool:
 
 
 def wrap_optimizer_steps(wrap: Callable[[Any], Any]) -> None:
-    """Wraps the step of each class that is used from now on, outside PyTorch's label and hooks."""
+    """Wraps step() of each optimizer class first used after this, outside its label and hooks."""
     owner: Any = torch.optim.Optimizer
     label = owner.profile_hook_step
     owner.profile_hook_step = staticmethod(lambda step: wrap(label(step)))
@@ -211,7 +211,7 @@ def is_initialized(optimizer: torch.optim.Optimizer) -> bool:
 
 
 def scaler_step() -> Method:
-    """It takes the optimizer, and steps it unless a gradient overflowed."""
+    """The method that takes an optimizer, and steps it unless a gradient overflowed."""
     return torch.amp.GradScaler, "_maybe_opt_step"
 
 
@@ -223,7 +223,7 @@ def _c10d() -> Any:
 
 
 def default_group_setter() -> Method:
-    """It takes the group, or None when that is destroyed."""
+    """The function that takes the new default group, or None when the group is destroyed."""
     return _c10d(), "_update_default_pg"
 
 
@@ -241,12 +241,15 @@ def find_group(name: str) -> tuple[Any, list[int]]:
 
 
 def group_table() -> list[dict[str, Any]]:
-    """What PyTorch's observer puts at the start of a trace."""
+    """The table of process groups that PyTorch's observer puts at the start of a trace."""
     return list(_c10d()._world.pg_config_info)
 
 
 def group_maker() -> Method:
-    """It takes `backend`, `backend_options` and `device_id`, and returns a group and its store."""
+    """The function that takes `backend`, `backend_options` and `device_id`.
+
+    It returns a group and its store.
+    """
     return _c10d(), "_new_process_group_helper"
 
 
@@ -275,7 +278,7 @@ def claim_nccl() -> None:
 
 # torch.compile
 
-# From 2.14 Inductor keeps the graph that it was given only if structured tracing is on.
+# From 2.14, Inductor keeps its input graph only if structured tracing is on.
 INDUCTOR_KEEPS_ITS_INPUT = RELEASE < (2, 14)
 # As in  name: "f32[2, 3][3, 1]cpu" = self.attribute
 _CONSTANT = re.compile(r'"(\w+)\[([\d, ]*)\](?:\[([\d, ]*)\])?([\w:]+)" = self\.(\w+)')
@@ -290,7 +293,7 @@ def _mm_plus_mm(mat1: Any, mat2: Any, mat3: Any, mat4: Any) -> Any:
     return _aten.addmm.default(_aten.mm.default(mat1, mat2), mat3, mat4)
 
 
-# The functions that Inductor's passes put into a graph in the place of operators.
+# Equivalents of the functions that Inductor's passes substitute for operators in a graph.
 _PASSES: dict[str, Callable[..., Any]] = {
     "cat_slice_cat": _cat_slice_cat,
     "cat_splitwithsizes_replace": lambda input_: input_,
@@ -304,12 +307,12 @@ def has_inductor() -> bool:
 
 
 def inductor_setup() -> Method:
-    """torch.compile calls it before it compiles anything with Inductor."""
+    """The method that torch.compile calls before it compiles anything with Inductor."""
     return torch._TorchCompileInductorWrapper, "__init__"
 
 
 def graph_compiler() -> Method:
-    """It takes a forward or a backward graph and its inputs, and returns the compiled graph."""
+    """The function that compiles a forward or backward graph, given the graph and its inputs."""
     from torch._inductor import compile_fx
 
     return compile_fx, "_compile_fx_inner"
@@ -322,32 +325,34 @@ def graph_call() -> Method:
 
 
 def bypass_autograd_cache() -> None:
-    """A hit there would skip the graph compiler. Compiled code still comes from Inductor's cache."""
+    """A hit in AOTAutograd's cache would skip `graph_compiler`. Inductor's cache stays on."""
     from torch._functorch import config
 
     config.enable_autograd_cache = False
 
 
 def backend_names() -> set[str | None]:
-    """Of all that the process has compiled with. A function of the user's has None."""
+    """The torch.compile backends that the process has used. A custom backend is named None."""
     from torch._dynamo.eval_frame import cached_backends
 
-    backends = filter(callable, cached_backends.values())  # Disabling adds a None.
+    backends = filter(callable, cached_backends.values())  # torch.compiler.disable adds a None.
     return {getattr(backend, "compiler_name", None) for backend in backends}
 
 
 def compiling_edges() -> tuple[Method, Method]:
-    """They are called as the compiler starts and ends. A reset would drop registered callbacks."""
+    """The methods that run as compilation starts and ends.
+
+    Registered callbacks would not do, because torch.compiler.reset() drops them.
+    """
     from torch._dynamo.callback import CompilationCallbackHandler as Handler
 
     return (Handler, "run_start_callbacks"), (Handler, "run_end_callbacks")
 
 
 def find_standalone_graphs(objects: list[Any]) -> list[tuple[dict[str, Any], str]]:
-    """Inductor's code that runs without `graph_call`, as torch.compiler.precompile may write it.
+    """Finds Inductor code that runs without `graph_call`, as torch.compiler.precompile writes it.
 
-    For each such script, its globals and the name of each helper through which it checks its inputs
-    or allocates.
+    Returns a script's globals and a helper's name, for each helper that checks inputs or allocates.
     """
     runners = [type(each) for each in objects if type(each).__name__ == "Runner"]
     scopes = [getattr(vars(each).get("call"), "__globals__", {}) for each in runners]
@@ -367,16 +372,17 @@ def pass_of(compiled: Any) -> str:
 
 
 def script_of(graph: torch.fx.GraphModule) -> str:
-    """What `load_graph` reads, if it is set as a compiled graph's `et_replay_script`."""
+    """The graph's source. `load_graph` reads it from a compiled graph's `et_replay_script`."""
     from torch._dynamo.debug_utils import NNModuleToString
 
     return str(NNModuleToString.convert(graph))
 
 
 def load_graph(compiled: Any) -> Callable[..., Any]:
-    """The graph as a function. Inductor keeps only text, in its cache too. Call it on fake tensors.
+    """Rebuilds the graph as a function, to be called on fake tensors.
 
-    Without the graph that Inductor was given, it is the one after Inductor's own passes.
+    Inductor keeps a graph only as text, in its cache too. If the input graph was not kept, this
+    uses the graph after Inductor's own passes.
     """
     from torch.utils._dtype_abbrs import dtype_abbrs
 
@@ -386,7 +392,8 @@ def load_graph(compiled: Any) -> Callable[..., Any]:
     if not script and INDUCTOR_KEEPS_ITS_INPUT:
         script = compiled.runnable_graph_str.partition("def load_args(")[0]
     if script:
-        # A subgraph, as of cond, is not written out. Its operator then says why it cannot be saved.
+        # The script omits subgraphs, as of torch.cond. With a dummy in their place, saving fails
+        # at the operator that uses one, which gives a clearer reason.
         script = script.replace("= <lambda>()", "= torch.nn.Module()")
         exec(script[script.rindex("from torch.nn import *") :], scope)  # noqa: S102
         return scope["Repro"]().forward  # type: ignore[no-any-return]
@@ -403,7 +410,7 @@ def load_graph(compiled: Any) -> Callable[..., Any]:
 
 
 def replace_code_generation(run: Callable[[torch.fx.GraphModule, Sequence[Any]], Any]) -> type:
-    """Inductor's graphs go to `run` with their inputs. Returns the class of those graphs."""
+    """Makes Inductor call `run(graph, inputs)` and generate no code. Returns the graphs' class."""
     from torch._inductor import config
     from torch._inductor.output_code import OutputCode
 
@@ -420,13 +427,13 @@ def replace_code_generation(run: Callable[[torch.fx.GraphModule, Sequence[Any]],
     setattr(*graph_compiler(), UnfusedGraph)
     bypass_autograd_cache()
     config.fx_graph_cache = False
-    config.shape_padding = False  # It would time kernels.
+    config.shape_padding = False  # Padding is decided by benchmarking kernels.
     config.compile_threads = 1
     return UnfusedGraph
 
 
 def fake_tensors_for_inductor() -> AbstractContextManager[Any]:
-    """It also registers the operators that only Inductor's graphs hold."""
+    """A FakeTensorMode for Inductor. Its imports register the operators that Inductor adds."""
     from torch._subclasses import FakeTensorMode
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
@@ -436,7 +443,7 @@ def fake_tensors_for_inductor() -> AbstractContextManager[Any]:
 def compile_with_inductor(
     graph: torch.fx.GraphModule, inputs: list[Any], mode: Any, kind: str, fixed_strides: list[int]
 ) -> Any:
-    """`kind` is as `pass_of` gives it. Inductor may choose the strides of the other results."""
+    """`kind` is a result of `pass_of`. Outputs listed in `fixed_strides` keep their strides."""
     from torch._guards import TracingContext, tracing
     from torch._inductor.compile_fx import compile_fx_inner
 
@@ -459,7 +466,7 @@ def names_in_inductors_kernels() -> dict[str, Any]:
 
 
 def has_context(gpu: int) -> bool:
-    """It does not open one."""
+    """Whether the GPU has a CUDA context. Asking does not create one."""
     return bool(core._cuda_hasPrimaryContext(gpu))
 
 
@@ -492,7 +499,7 @@ def new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
 def stand_in_for_cuda(
     on_start: Callable[[], None], properties: object, public: dict[str, Any]
 ) -> None:
-    """Sends torch.cuda to torch.accelerator, whose devices and streams the engine stands in for.
+    """Redirects torch.cuda to torch.accelerator, whose devices and streams the dry run emulates.
 
     `public` replaces public names of torch.cuda, among them device_count and mem_get_info.
     """
@@ -528,7 +535,8 @@ def stand_in_for_cuda(
         "_lazy_init": start,
         "_lazy_call": lambda function, **_: function(),
         "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": lambda index: _exchange_device(index),  # Dynamo needs two.
+        # Dynamo needs this to be a different function from the one above.
+        "_maybe_exchange_device": lambda index: _exchange_device(index),
         "_get_device_properties": lambda _: properties,
         "_cuda_isCurrentStreamCapturing": lambda: False,
         "_nvtx": SimpleNamespace(**dict.fromkeys(ranges, lambda *_: 0)),

@@ -1,4 +1,4 @@
-"""The arguments of a call as JSON, with its tensors by their position among the call's."""
+"""Converts a call's arguments to and from JSON. A tensor becomes its index in a separate list."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import torch
 
 
 def to_json(value: Any, tensors: list[torch.Tensor]) -> Any:
-    """Adds to `tensors`. Raises TypeError for what is no plain data."""
+    """Appends each tensor to `tensors`. Raises TypeError for a value that is not plain data."""
     if isinstance(value, torch.Tensor):
         if type(value) not in (torch.Tensor, torch.nn.Parameter) or value.layout != torch.strided:
             raise TypeError(type(value))

@@ -24,12 +24,12 @@ class Error(Exception):
 class Ending(NamedTuple):
     status: int
     output: str
-    report: str  # With standard error.
+    report: str  # Standard output, then standard error.
 
 
 def prepare(program: str) -> tuple[str, dict[str, str]]:
-    """The program's file and environment."""
-    if program == "et_record":  # The job gets its environment.
+    """The path of the program, and the environment to run it in."""
+    if program == "et_record":  # The job inherits this environment, so it must stay unchanged.
         return str(PACKAGE / "bin" / program), dict(os.environ)
     environment = {**os.environ, "ET_REPLAY_PYTHON": sys.executable}
     fit = find_fit()
@@ -58,7 +58,7 @@ def run(program: str, arguments: Sequence[str], statuses: Container[int]) -> End
         try:
             output, messages = process.communicate()
         except BaseException:
-            process.terminate()  # Not a kill, so that it removes its temporary files.
+            process.terminate()  # Not kill(), so that the program removes its temporary files.
             process.wait()
             raise
     if process.returncode < 0:
@@ -70,7 +70,7 @@ def run(program: str, arguments: Sequence[str], statuses: Container[int]) -> End
 
 
 def restore_signals() -> None:
-    """Python changes these, and native code expects them as a shell leaves them."""
+    """Resets SIGPIPE and SIGINT. Python changes both, and native code expects the defaults."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -8,7 +8,7 @@ from ._job_code import Host
 
 torch_version: tuple[int, int]
 
-# Each text that is returned is a fault, or empty.
+# Each string that a function returns is an error message, or empty on success.
 def claim(
     folder: Path, run: str, rank: int, world_size: int, depth: int, restart: int, /
 ) -> tuple[Path, str]: ...

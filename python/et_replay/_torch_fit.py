@@ -1,4 +1,4 @@
-"""Whether the PyTorch that is installed is one that this package's engine was built for."""
+"""Checks that the installed PyTorch is the one that the package's native code was built for."""
 
 import importlib.util
 import json
@@ -38,8 +38,8 @@ class Torch:
 @dataclass(frozen=True)
 class Fit:
     fault: str = ""  # Why the engine cannot run, and what to install.
-    library_folders: tuple[Path, ...] = ()  # Those that its own run path does not name.
-    is_tested: bool = True  # The release is no newer than the newest that the project tests.
+    library_folders: tuple[Path, ...] = ()  # Folders that the engine needs beyond its RPATH.
+    is_tested: bool = True  # False for a release newer than any that the project tests.
 
 
 def build_notes() -> str:
@@ -51,7 +51,7 @@ def build_notes() -> str:
 def find_fit() -> Fit:
     """Does not import PyTorch, which takes seconds."""
     description = PACKAGE / "built_for.json"
-    if not description.exists():  # In a build tree the engine names its libraries itself.
+    if not description.exists():  # In a build tree the RPATH already names the right libraries.
         return Fit()
     facts = json.loads(description.read_text())
     if not facts["torch"]:

@@ -1,4 +1,4 @@
-"""The names of PARAM's module that Chakra's linker uses."""
+"""The part of PARAM's et_replay.execution_trace that Chakra's trace linker uses."""
 
 from dataclasses import dataclass, field
 

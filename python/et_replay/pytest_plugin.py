@@ -24,13 +24,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _file_name(name: str) -> str:
-    """Names that differ give files that differ."""
+    """A safe file name for `name`. A checksum keeps different names from sharing a file."""
     safe = re.sub(r"[^\w.\[\]=-]", "_", name, flags=re.ASCII)[:150]
     return safe if safe == name else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
 def _broadcast(data: bytes) -> bytes:
-    """Rank 0's. PyTorch's broadcast_object_list would need NumPy."""
+    """Returns rank 0's `data` on every rank. broadcast_object_list would need NumPy."""
     import torch
     import torch.distributed as dist
 
@@ -46,7 +46,7 @@ def _broadcast(data: bytes) -> bytes:
 
 
 def _on_first_rank(action: Callable[[], T]) -> T:
-    """In a distributed test, every rank waits for the others and gets what rank 0 got."""
+    """Runs `action` on rank 0, after a barrier. Every rank gets its result or its Error."""
     import torch.distributed as dist
 
     if not dist.is_available() or not dist.is_initialized():
@@ -65,11 +65,11 @@ def _on_first_rank(action: Callable[[], T]) -> T:
 
 
 class Baseline:
-    """Holds a step against the baseline that is committed beside its test."""
+    """Compares a step with the baseline that is committed beside its test."""
 
     def __init__(self, request: pytest.FixtureRequest) -> None:
         self._folder = request.path.parent / "et_baselines" / request.path.stem
-        # Not from the node's id, to which xdist adds its group.
+        # The name is not taken from the node id, because pytest-xdist appends its group to that.
         classes = [node for node in request.node.listchain() if isinstance(node, pytest.Class)]
         self._test = ".".join(node.name for node in [*classes, request.node])
         self._updates = bool(request.config.getoption("et_update"))

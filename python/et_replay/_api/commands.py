@@ -1,4 +1,4 @@
-"""Each function runs a program, so that no trace or rank can take the interpreter down."""
+"""Each function runs a separate program, so that a bad trace cannot crash the interpreter."""
 
 import json
 import os
@@ -71,9 +71,9 @@ def certify(
     timeout: float | None = None,
     flags: Iterable[str] = (),
 ) -> Certificate:
-    """Certifies a job, as et_conformance does; `flags` are more of that program's.
+    """Certifies a job, as et_conformance does. `flags` are passed on to that program.
 
-    Any verdict is returned. Error is raised only where there is none.
+    Returns a certificate even if the job fails. Raises Error only if there is no verdict.
     """
     if "--recursive" in (flags := _words(flags)):
         raise Error("certify takes one job; call it for each folder", 2)
@@ -123,7 +123,7 @@ def diff(
     tolerances: Mapping[str, float] | None = None,
     flags: Iterable[str] = (),
 ) -> Difference:
-    """What changed between two jobs or baselines, as et_trace diff says."""
+    """What changed between two jobs or baselines, as `et_trace diff` reports it."""
     sides = ["diff", _word(before), _word(after)]
     return from_json(
         Difference, _run_et_trace([*sides, *_flags({}, (), tolerances), *_words(flags)])
@@ -131,7 +131,7 @@ def diff(
 
 
 def load(path: AnyPath, *, rank: int | None = None, flags: Iterable[str] = ()) -> Job:
-    """The operators and collectives of a job. Raises Error if a file cannot be read whole."""
+    """The operators and collectives of a job. Raises Error if a file is unreadable or cut off."""
     document = _run_et_trace(["plan", _word(path), *_flags({"rank": rank}), *_words(flags)])
     for finding in document["findings"]:
         if finding["severity"] == "error" and finding["rule"].startswith("FILE-"):

@@ -1,4 +1,4 @@
-"""The API's part of recording. It imports PyTorch only when it is used."""
+"""record() and step(). PyTorch is imported only when a recording begins."""
 
 import os
 import sys
@@ -13,9 +13,9 @@ from .._programs import EXIT_MACHINE, Error
 def record(
     folder: str | os.PathLike[str], *, anonymize: bool = False, save_integers: bool = False
 ) -> Iterator[Path]:
-    """Records what runs inside as `folder`/rank-N.json, and gives that path. Use it on all ranks.
+    """Records the block to `folder`/rank-N.json, and yields that path. Use it on all ranks.
 
-    Raises Error if it cannot begin. A later fault is only printed, so that the job goes on.
+    Raises Error if recording cannot begin. A later fault is only printed, so the job continues.
     """
     try:
         from .._record.observer import Options, Recording
@@ -37,6 +37,9 @@ def record(
 
 
 def step() -> None:
-    """Ends a step for et_record, which then no longer counts optimizers'. Otherwise does nothing."""
+    """Marks the end of a step, so that et_record stops counting optimizer steps.
+
+    It does nothing outside et_record.
+    """
     if steps := sys.modules.get("et_replay._record.steps"):
         steps.end_marked_step()

@@ -1,4 +1,4 @@
-"""torch.cuda for a dry run, on the engine's stand-in for GPUs. It never asks a driver."""
+"""torch.cuda for a dry run, on top of the emulated GPUs. It never calls the driver."""
 
 import os
 from collections import defaultdict
@@ -35,7 +35,7 @@ class Event(torch.Event):
     def __init__(self, *_: object, **__: object) -> None:
         pass
 
-    # The recorder wraps these, and the stream's, to note them.
+    # The recorder wraps these methods and Stream.synchronize, to note their calls.
     def record(self, stream: torch.Stream | None = None) -> None:
         super().record(stream or cuda.current_stream())
 
@@ -98,7 +98,7 @@ def _show(count: int) -> None:
 
 
 def hide_if_unused() -> None:
-    """A job that names only Gloo must not find a GPU that its real run lacks."""
+    """Hides the GPUs unless CUDA is in use. A job that asks only for Gloo may really have none."""
     if not _internals.has_cuda_started():
         _show(0)
 
@@ -109,7 +109,7 @@ def _resize(storage: Any, size: int) -> Any:
 
 
 def _new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
-    """PyTorch's own would ask the real allocator."""
+    """Replaces UntypedStorage.__new__, which would call the real CUDA allocator."""
     if torch.device(named.get("device") or "cpu").type != "cuda":
         return _internals.new_storage(kind, *arguments, **named)
     size = arguments[0] if arguments else 0

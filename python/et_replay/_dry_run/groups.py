@@ -1,4 +1,4 @@
-"""A dry run's process groups. They keep the script's names for their backends, and reach no one."""
+"""Process groups for a dry run. They report the backend that the job asked for, but use none."""
 
 import inspect
 import os
@@ -16,12 +16,12 @@ from . import gpus
 from .rank import fail
 
 c10d: Any = dist.distributed_c10d
-# The engine takes every call before a backend would, so these only tell PyTorch the devices.
+# The dry run intercepts every c10d call, so these backends only declare the supported devices.
 BACKENDS = {"dry_run": ["cpu", "cuda"], "dry_run_on_gpus": ["cuda"]}
 
 
 class ProcessGroupNCCL:
-    """For a script that sets NCCL's options, in a PyTorch without it."""
+    """Lets a script set NCCL options in a PyTorch that was built without NCCL."""
 
     class Options(SimpleNamespace):
         def __init__(self, is_high_priority_stream: bool = False) -> None:
@@ -66,7 +66,7 @@ def install(options: DryRun) -> None:
         require_own_rank(rank, world_size, options)
         yield HashStore(), int(os.environ["PYTHON_ET_DRY_RANK"]), options.world_size
 
-    # No other rank can set a key, so a wait for one must not take the script's half hour.
+    # No other rank can set a key in the store, so a wait for one must time out quickly.
     set_default = getattr(*_internals.default_group_setter())
 
     def set_default_and_hurry(group: Any) -> None:

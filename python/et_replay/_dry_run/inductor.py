@@ -1,7 +1,7 @@
-"""Inductor for a dry run. Its graphs are made and noted as ever, but run as their operators.
+"""Inductor for a dry run. Graphs are captured and noted as usual, but run operator by operator.
 
-Generated kernels would compute on every element, and on a GPU need a driver. Importing this module
-replaces them.
+Generated kernels would compute every element, and on a GPU they need the driver. Importing this
+module turns code generation off.
 """
 
 from collections.abc import Sequence

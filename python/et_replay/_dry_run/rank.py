@@ -20,12 +20,12 @@ from .._torch_fit import build_notes
 
 
 def stop(status: int) -> NoReturn:
-    """The rest of the script would save what was never computed."""
+    """Exits at once, because the rest of the script might save values that were never computed."""
     for worker in multiprocessing.active_children():
         worker.kill()
     sys.stdout.flush()
     sys.stderr.flush()
-    # Only an instrumented build has it, whose counts os._exit would lose.
+    # os._exit would lose the coverage counts. Only an instrumented build has dump_coverage.
     getattr(sys.modules.get("et_replay._recorder"), "dump_coverage", lambda: None)()
     os._exit(status)
 
@@ -36,7 +36,7 @@ def fail(why: str, status: int = EXIT_MACHINE) -> NoReturn:
 
 
 def _note_reads() -> None:
-    """These read a tensor's values without an operator."""
+    """Wraps the Tensor methods that read values without calling an operator."""
     from .. import _recorder
 
     def noting(original: Any) -> Any:
@@ -53,7 +53,7 @@ def _note_reads() -> None:
 
 
 def _prepare_for_compiling() -> None:
-    """Not before the job compiles, since the imports take a second."""
+    """Patches Inductor only when the job first compiles, because importing it takes a second."""
 
     def prepare(*_: object, **__: object) -> None:
         importlib.import_module(".inductor", __package__)
@@ -69,14 +69,14 @@ def _install(options: DryRun) -> None:
         fail(build_notes())
     rank = int(os.environ["PYTHON_ET_DRY_RANK"])
     groups.require_own_rank(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), options)
-    # So that a rank which is run again sends the same.
+    # Fixed seeds, so that a rank that is restarted sends the same messages again.
     random.seed(rank)
     torch.default_generator.manual_seed(rank)
     gpus.install()
     groups.install(options)
     shapes.install()
     _recorder.stand_in_for_backends(rank, options.log, Host(anonymizes=False))
-    # The operator's own kernel then reports the fault, if it is one.
+    # Errors under fake tensors are not logged. If the call is invalid, the real kernel reports it.
     fake_tensors = _internals.fake_tensors(allows_real_inputs=False)
     logging.getLogger(type(fake_tensors).__module__).disabled = True
     with fake_tensors, torch.no_grad():
@@ -86,7 +86,7 @@ def _install(options: DryRun) -> None:
 
 
 def install(options: DryRun) -> None:
-    """A script that went on without this would allocate all its memory."""
+    """Exits on any failure, because the script would otherwise allocate its full memory."""
     if why := why_no_notes():
         fail(why)
     try:

@@ -1,4 +1,4 @@
-"""The shapes of results, for kernels that only a GPU has and for which PyTorch gives none."""
+"""Meta kernels for the GPU-only operators that have none in PyTorch."""
 
 from collections.abc import Callable
 from typing import Any

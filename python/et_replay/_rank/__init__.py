@@ -1,1 +1,1 @@
-"""What a replay's rank needs Python for."""
+"""The parts of a replay that need Python."""

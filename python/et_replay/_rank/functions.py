@@ -1,4 +1,4 @@
-"""Calls the job's custom autograd functions again, with no autograd around them."""
+"""Replays the job's custom autograd functions, without the autograd engine."""
 
 import copy
 import functools
@@ -27,7 +27,7 @@ class _Context(FunctionCtx):
 
 
 def _find_function(module: str, name: str) -> Any:
-    """It imports nothing, and finds only what is an autograd function of that very module."""
+    """Imports nothing, and accepts only an autograd function that is defined in `module`."""
     found = functools.reduce(
         lambda owner, part: vars(owner)[part], name.split("."), sys.modules[module]
     )
@@ -43,7 +43,7 @@ def _tensors_of(result: Any) -> list[torch.Tensor]:
 
 class FunctionCalls:
     def __init__(self) -> None:
-        # All by the `op` of the forward pass.
+        # Both are keyed by the `op` of the forward call.
         self._backward_passes: Counter[int] = Counter()
         self._contexts: dict[int, list[_Context]] = {}
 
@@ -69,7 +69,7 @@ class FunctionCalls:
 
     def _forward(self, function: Any, note: dict[str, Any], arguments: list[Any]) -> Any:
         context = _Context(note["needs_grad"])
-        # A function may save only what a gradient will need.
+        # Restore requires_grad, because a function may use it to decide what to save.
         arguments = [
             each.detach().requires_grad_() if needs_grad else each
             for each, needs_grad in zip(arguments, note["needs_grad"], strict=True)

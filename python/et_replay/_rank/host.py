@@ -1,4 +1,4 @@
-"""A rank that needs Python. The native program starts this in its own place."""
+"""Runs a rank that needs Python. The native program replaces its own process with this one."""
 
 import importlib
 import json
@@ -9,7 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
-# Before torch, which would load the system's C++ library where ours needs a newer one.
+# Import this before torch, which would load the system's libstdc++. Ours may need a newer one.
 from .. import _reader  # noqa: F401
 
 # isort: split
@@ -22,14 +22,15 @@ from .functions import FunctionCalls
 
 
 class Host:
-    """What the engine asks of Python."""
+    """The methods that the C++ engine calls, through bindings/engine.cc."""
 
     def __init__(self) -> None:
         self._failures: list[str] = []
         self._timeout = timedelta()
         self._functions = FunctionCalls()
         self._prepared: list[Callable[[list[torch.Tensor]], list[torch.Tensor]]] = []
-        # The dispatcher takes the GIL and converts the tensors, so the engine links no Python.
+        # The engine calls back through this operator. The dispatcher takes the GIL and converts the
+        # tensors, so the engine need not link Python.
         self._library = torch.library.Library("et_replay", "FRAGMENT")
         self._library.define("call(int number, Tensor[] inputs) -> Tensor[]")
         self._library.impl("call", self._call, "CompositeExplicitAutograd")
@@ -91,7 +92,7 @@ class Host:
 
 
 def main() -> NoReturn:
-    from .. import _engine  # After torch, which loads the libraries that it needs.
+    from .. import _engine  # After torch, which loads the libraries that the engine needs.
 
     restore_signals()
     name, *arguments = sys.argv[1:]

@@ -22,13 +22,13 @@ def _interpret(*inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
 
 
 def compile_graph(call: dict[str, Any]) -> Callable[[list[torch.Tensor]], list[torch.Tensor]]:
-    """The engine runs the graph's operators on fake tensors, so no text of the trace's is here."""
+    """Traces the engine's run of the graph on fake tensors, so no text of the trace is run."""
     mode = fake_tensors_for_inductor()
     with mode, torch.no_grad():
         inputs = [_fake(layout) for layout in call["inputs"]]
         module = make_fx(_interpret)(*inputs)
     results: Any = module.graph.output_node().args[0]
-    # Where the job's result had other strides, Inductor chose them, and is free to again.
+    # If a recorded output has different strides, Inductor chose them, and may choose again.
     fixed_strides = [
         position
         for position, (node, layout) in enumerate(zip(results, call["outputs"], strict=True))

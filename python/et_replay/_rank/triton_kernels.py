@@ -1,4 +1,4 @@
-"""Launches a Triton kernel whose source came with the trace. Only --trust-code leads here."""
+"""Launches a Triton kernel from source that came with the trace. It needs --trust-code."""
 
 import ast
 import functools
@@ -20,14 +20,14 @@ from triton.runtime.jit import JITFunction
 from .._internals import names_in_inductors_kernels
 from .._plain_values import dtype_named, from_json
 
-# Inductor tunes these as it runs, and the trace does not hold the result.
+# Inductor autotunes block sizes at run time, and the trace does not record its choice.
 _ELEMENTS_IN_BLOCK = 1024
 _LONGEST_REDUCTION_BLOCK = 2048
 
 
 @functools.cache
 def _use_interpreter() -> None:
-    """Triton's own functions, such as tl.sum, chose to be compiled when they were imported."""
+    """Also patches JITFunction, as Triton's built-ins such as tl.sum were set up for compiling."""
     if importlib.util.find_spec("numpy") is None:
         raise ImportError("without a GPU it runs in Triton's interpreter; pip install numpy")
     from triton.runtime.interpreter import InterpretedFunction
@@ -52,9 +52,9 @@ def _load_own(file: str) -> dict[str, Any]:
 
 @functools.cache
 def _load_inductors(file: str) -> tuple[Any, dict[str, Any]]:
-    """Takes only the functions, since the rest names the recording's GPU and PyTorch's own modules.
+    """Returns the kernel in a file of Inductor's, and its constant num_warps and num_stages.
 
-    Returns the kernel, and the plain arguments of its tuner.
+    Only functions are loaded. The rest of the file names the recorded GPU and PyTorch's internals.
     """
     functions = [
         node
@@ -76,7 +76,7 @@ def _load_inductors(file: str) -> tuple[Any, dict[str, Any]]:
 
 
 def _choose_blocks(names: list[str], given: dict[str, Any]) -> dict[str, int]:
-    """For XBLOCK, YBLOCK, RBLOCK, R0_BLOCK and the like, by xnumel, rnumel and so on."""
+    """Chooses XBLOCK, YBLOCK, RBLOCK, R0_BLOCK and so on from xnumel, rnumel and so on."""
     blocks, room = {}, _ELEMENTS_IN_BLOCK
     for name in sorted(names, key=lambda name: not name.startswith("R")):
         size = triton.next_power_of_2(given[name.removesuffix("BLOCK").lower() + "numel"])
@@ -93,13 +93,13 @@ def _inductors_launch(note: dict[str, Any]) -> tuple[Any, dict[str, Any], list[i
     given = dict(zip(names, note["arguments"][: len(names)], strict=True))
     sizes = [name for name in "xyz" if f"{name}numel" in given]
     if not sizes:
-        # A template's grid follows its arguments, or in older versions is a text.
+        # A template kernel has its grid after its arguments, or in older versions as a string.
         text = note.get("grid", "")
         grid = note["arguments"][len(names) :][-3:] or [int(n) for n in re.findall(r"\b\d+", text)]
         if fixed or not 1 <= len(grid) <= 3 or re.search(r"[a-z_]\w*\([^(]", text):
             raise ValueError("the trace does not hold its grid and block sizes")
         return kernel, given | options, grid
-    # A reduction that fits one block, and a kernel with no x dimension, fix their sizes themselves.
+    # Persistent reductions and kernels with no x dimension set block sizes in their own source.
     source = inspect.getsource(kernel.fn)
     own = {
         name: int(size) for name, size in re.findall(r"(\w+BLOCK): tl.constexpr = (\d+)", source)
@@ -133,7 +133,7 @@ def prepare_kernel(call: dict[str, Any]) -> Callable[[list[torch.Tensor]], list[
         run(tensors, warmup=False)
         return []
 
-    # It compiles now, and not in a pass.
+    # Compile here, so that no timed pass includes the compilation.
     if not isinstance(kernel, JITFunction):
         kernel.rewrite()
     run([triton.MockTensor(dtype_named(each["dtype"])) for each in call["inputs"]], warmup=True)

@@ -1,1 +1,1 @@
-"""The recorder's part in the job's own process."""
+"""The Python side of the recorder, which runs in the job's process."""

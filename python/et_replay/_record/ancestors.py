@@ -1,4 +1,4 @@
-"""What a process knows of those that started it, so that a helper does not take the trainer's place."""
+"""Tracks a process's ancestors, so that a helper process cannot replace the trainer's recording."""
 
 import os
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ _VARIABLE = "PYTHON_ET_ANCESTORS"
 
 @dataclass
 class Ancestors:
-    """Those that imported PyTorch under the recorder."""
+    """The ancestor processes that imported PyTorch under the recorder."""
 
     count: int = 0
-    trainer_ranks: int = 0  # The largest world size of those that had ended a step by then.
+    trainer_ranks: int = 0  # The largest world size among ancestors that had finished a step.
     _own_ranks: int = 0
 
     @classmethod

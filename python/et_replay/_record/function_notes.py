@@ -1,4 +1,4 @@
-"""Notes each call of a custom autograd function, so that a replay can make it again."""
+"""Notes each call of a custom autograd function, so that a replay can repeat the call."""
 
 import inspect
 import sys
@@ -25,7 +25,7 @@ def _can_be_imported(function: type) -> bool:
 
 
 class _Call:
-    """Raises TypeError if the arguments are no plain data."""
+    """One call of a function. Raises TypeError if the arguments are not plain data."""
 
     def __init__(self, function: type, arguments: tuple[Any, ...]) -> None:
         self._tensors: list[torch.Tensor] = []
@@ -61,7 +61,10 @@ def _is_noted(function: type) -> bool:
 def _by_position(
     function: Any, arguments: tuple[Any, ...], named: dict[str, Any]
 ) -> tuple[Any, ...]:
-    """setup_context gets the defaults too. Raises TypeError for an argument with no position."""
+    """The arguments by position. With setup_context they include defaults, as in PyTorch.
+
+    Raises TypeError for a keyword-only argument.
+    """
     takes_context = not _internals.has_setup_context(function)
     if takes_context and not named:
         return arguments
@@ -75,7 +78,7 @@ def _by_position(
 
 class _Functions:
     def __init__(self) -> None:
-        self._forwards: dict[int, int] = {}  # By autograd's sequence number.
+        self._forwards: dict[int, int] = {}  # Each forward `op`, by autograd sequence number.
 
     def note_forward(self, function: type, /, *arguments: Any, **named: Any) -> After | None:
         if not _is_noted(function):
@@ -109,7 +112,7 @@ class _Functions:
 
 
 def note_functions(undo: ExitStack) -> None:
-    """A function that is not noted replays as its operators, or is stood in if it hides work."""
+    """A function that is not noted replays as its operators, or as a stand-in if it hides work."""
     feature, functions = Feature("autograd functions"), _Functions()
     with feature.guard():
         owner, name = _internals.function_apply()

@@ -5,7 +5,7 @@ import torch
 from .. import _internals
 from .watching import RAISED, After, Feature
 
-_captures = 0  # Of any thread. Only the capturing one can ask CUDA.
+_captures = 0  # CUDA graph captures in progress on any thread. CUDA reports only the caller's.
 
 
 def watch_captures() -> None:
@@ -25,7 +25,7 @@ def watch_captures() -> None:
 
 
 def gpus_in_use() -> list[int]:
-    """A call on any other would open a context there, which takes some of its memory."""
+    """The GPUs that have a context. A call on another GPU would create one, which takes memory."""
     if not torch.cuda.is_initialized():
         return []
     return [gpu for gpu in range(torch.cuda.device_count()) if _internals.has_context(gpu)]
@@ -39,7 +39,7 @@ def is_capturing() -> bool:
 
 
 def synchronize() -> bool:
-    """False during the capture of a CUDA graph, which a wait would break."""
+    """Waits for all GPUs in use. Returns False during a CUDA graph capture, which a wait breaks."""
     if is_capturing():
         return False
     for gpu in gpus_in_use():

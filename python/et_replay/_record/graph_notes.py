@@ -15,7 +15,7 @@ from .noting import add_record, begin_label, is_noting, label_results, own_time,
 from .saved_graph import Layout, save_graph
 from .watching import RAISED, After, Feature, tell
 
-# What these compile runs as Inductor's graphs, or as operators.
+# These backends run only Inductor graphs or plain operators, so the recorder sees all their work.
 _KNOWN_BACKENDS = {"inductor", "eager", "aot_eager", "aot_eager_decomp_partition"}
 
 
@@ -25,7 +25,7 @@ def _leave_out(starts: bool) -> None:
 
 
 class GraphNotes:
-    """After a fault it does not claim to have seen all graphs, so compiled code is stood in."""
+    """After a fault it writes all_graphs as false, so a replay uses stand-ins for compiled code."""
 
     def __init__(self, undo: ExitStack, end_notes: Callable[[str], None], anonymizes: bool) -> None:
         self._anonymizes = anonymizes
@@ -44,7 +44,7 @@ class GraphNotes:
             self._watch_standalone_graphs(undo, end_notes)
 
     def _watch_standalone_graphs(self, undo: ExitStack, end_notes: Callable[[str], None]) -> None:
-        """Their kernels leave no sign in the trace, and there is no graph to save."""
+        """Ends the notes if one runs: its kernels leave no node, and it has no graph to save."""
         why = "cannot note the kernels of a script that Inductor wrote ahead of time"
         end_once = cache(lambda: end_notes(why))
         for scope, name in _internals.find_standalone_graphs(gc.get_objects()):

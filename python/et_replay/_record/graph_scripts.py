@@ -1,4 +1,4 @@
-"""Keeps the graphs that Inductor is given, in releases that no longer do so themselves."""
+"""Saves the input graphs of Inductor, in the PyTorch releases that do not keep them."""
 
 import functools
 from typing import Any
@@ -8,7 +8,7 @@ from .watching import RAISED, After, Feature
 
 
 def _keep_script(graph: Any, *_: object, **__: object) -> After:
-    script = _internals.script_of(graph)  # Now, since Inductor's passes edit the graph.
+    script = _internals.script_of(graph)  # Before compiling, as Inductor's passes edit the graph.
 
     def after(compiled: Any) -> None:
         if compiled is not RAISED:
@@ -18,7 +18,7 @@ def _keep_script(graph: Any, *_: object, **__: object) -> After:
 
 
 def keep_graph_scripts() -> None:
-    """For the graphs that are compiled from now on. It imports Inductor only when the job does."""
+    """Applies to graphs that are compiled later. It imports Inductor only when the job does."""
     feature = Feature("graphs as they were before Inductor's passes")
 
     @functools.cache

@@ -1,4 +1,4 @@
-"""Finds optimizers that miss steps, as a GAN's generator does between those of its critic."""
+"""Finds optimizers that skip steps, such as a GAN's generator while only its critic trains."""
 
 import gc
 import weakref
@@ -15,19 +15,19 @@ def _trained_by(optimizer: Optimizer) -> dict[int, Any]:
 
 
 def _is_counted(candidate: Any) -> bool:
-    """Not isinstance, which would wake lazy proxies."""
+    """Avoids isinstance, which would make a lazy proxy load its target."""
     return issubclass(type(candidate), Optimizer) and is_initialized(candidate)
 
 
 class IdleOptimizers:
-    """Watches those that exist when it is made."""
+    """Tracks the optimizers that exist when it is created."""
 
     def __init__(self) -> None:
         found = {id(each): each for each in gc.get_objects() if _is_counted(each)}
         self._all = weakref.WeakValueDictionary(found)
 
     def count_parameters(self, busy: set[int]) -> list[int]:
-        """For each whose id is not in `busy`, the elements that none of those updates."""
+        """For each optimizer whose id is not in `busy`, the elements that no busy one updates."""
         if busy.issuperset(self._all):
             return []
         trained = {key: _trained_by(optimizer) for key, optimizer in self._all.items()}

@@ -23,7 +23,7 @@ WRAPPERS = re.compile(rf"^module(\.|$)|({'|'.join(_internals.WRAPPED_MODULES)})(
 
 
 class Code(IntEnum):
-    """As PythonFrames::Code."""
+    """Must match PythonFrames::Code in bindings/python_frames.h."""
 
     IGNORED = 0
     C10D = 1
@@ -78,7 +78,7 @@ class Host:
 
 
 def find_live() -> tuple[list[torch.nn.Module], list[torch.Tensor]]:
-    # Not isinstance, which would wake lazy proxies.
+    # Avoid isinstance, which would make a lazy proxy load its target.
     kinds = (torch.nn.Module, torch.Tensor)
     found = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
     return (
@@ -88,7 +88,7 @@ def find_live() -> tuple[list[torch.nn.Module], list[torch.Tensor]]:
 
 
 def name_modules(modules: list[torch.nn.Module], anonymizes: bool) -> dict[int, tuple[str, str]]:
-    """By id, each module's path in the largest model that holds it, and its class."""
+    """Maps each module's id to its path in the largest model that holds it, and its class name."""
     modules = [module for module in modules if children_of(module) is not None]
     inner = {id(child) for module in modules for child in children_of(module) or ()}
     named = torch.nn.Module.named_modules

@@ -1,4 +1,4 @@
-"""What the parts of the recorder that note graphs, functions and kernels share."""
+"""Helpers for noting compiled graphs, autograd functions and Triton kernels."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -12,13 +12,13 @@ from .._internals import enter_label, exit_label
 
 
 def is_noting() -> bool:
-    """Not while this thread compiles."""
+    """Whether this thread's operators are being recorded. False while the thread compiles."""
     return bool(_recorder.is_observed())
 
 
 @contextmanager
 def own_time() -> Iterator[None]:
-    """The time spent inside is the recorder's, and not the job's."""
+    """Counts the time spent in the block as the recorder's overhead."""
     _recorder.leave_out(True)
     try:
         yield
@@ -31,7 +31,10 @@ def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
 
 
 def begin_label(name: str, tensors: Iterable[torch.Tensor]) -> tuple[Any, int]:
-    """Only a node can show which of the trace's tensors these are. Returns it, and its `op`."""
+    """Opens a label with `tensors` as its inputs, and returns the label and its `op`.
+
+    Tensors get trace ids only in a node, so a note that refers to tensors needs such a label.
+    """
     return enter_label(name, *tensors), _recorder.current_op()
 
 

@@ -37,10 +37,10 @@ class Options:
     anonymize: bool = False
     save_integers: bool = False
     hang_mode: bool = False
-    run: str = ""  # Which et_record started the job, if any did.
+    run: str = ""  # The id of the et_record run that started the job; empty without one.
     ancestors: Ancestors = field(default_factory=Ancestors)
     dry_run: DryRun | None = None
-    before_step: bool = False  # A dry run notes the calls of the steps that it skips too.
+    before_step: bool = False  # A dry run also notes the c10d calls of the steps that it skips.
 
     @property
     def notes_only_calls(self) -> bool:
@@ -101,12 +101,12 @@ class StepCost:
     page_faults: int  # On the main thread.
 
 
-# The traces under et_record, by pid, rank and world size.
+# The trace paths that were claimed under et_record, by pid, rank and world size.
 _claimed: dict[tuple[int, int, int], Path] = {}
 
 
 class Recording:
-    """It begins when it is made. Raises Error if it cannot."""
+    """Recording begins in the constructor, which raises Error if it cannot begin."""
 
     current: ClassVar["Recording | None"] = None
 
@@ -120,7 +120,8 @@ class Recording:
         self._recorder: Any = None
         self._graphs: Any = None
         self._has_told_of_fault = False
-        self._closed_notes: tuple[int, int] | None = None  # Later ones may take their place.
+        # The size and mtime of the closed notes, to detect that a later recording replaced them.
+        self._closed_notes: tuple[int, int] | None = None
         self._plain: PlainTrace | None = None
         try:
             self.trace.parent.mkdir(parents=True, exist_ok=True)
@@ -150,11 +151,11 @@ class Recording:
             return
         tensors = self.look_at_the_job()
         self._recorder.observe(_internals.addresses_of(tensors), _group_table(options.anonymize))
-        del tensors  # Or they would outlive their use in the step.
+        del tensors  # This reference would keep them alive after the step frees them.
         self._note_edge()
 
     def _claim(self, process: dict[str, Any]) -> None:
-        """Under et_record a process that begins again keeps the place that it had."""
+        """Claims the rank's files. Under et_record, a process that records again keeps its path."""
         from .. import _recorder
 
         key = (os.getpid(), self._rank, self._world_size)
@@ -226,7 +227,7 @@ class Recording:
             self._undo.callback(gc.callbacks.remove, _recorder.note_collection)
 
     def _note_unseen_code(self) -> None:
-        """A library that the job has not imported by now is left alone."""
+        """Watches Inductor, Triton and autograd functions. It imports neither of the first two."""
         hides_names = self._options.anonymize
         if _internals.has_inductor():
             from .graph_notes import GraphNotes
@@ -245,18 +246,18 @@ class Recording:
             note_functions(self._undo)
 
     def _end_notes(self, why: str) -> None:
-        """For what leaves no sign in the trace, so that notes without it would mislead."""
+        """Ends the notes after missing work that the trace does not show, as they would mislead."""
         tell(f"{why}, so the notes end here and the recording will not be certified")
         self._has_told_of_fault = True
         if self._recorder is not None:
             self._recorder.fail(why)
 
     def _tell_of_fault(self) -> None:
-        if self._options.hang_mode:  # It has no end at which to tell.
+        if self._options.hang_mode:  # Other modes report the fault when the recording ends.
             tell(f"the recording has ended: {self._recorder.fault()}")
 
     def look_at_the_job(self) -> list[torch.Tensor]:
-        """Names the modules that exist by now, and returns the tensors."""
+        """Gives the recorder the names of all live modules, and returns all live tensors."""
         modules, tensors = find_live()
         self._recorder.name_modules(name_modules(modules, self._options.anonymize))
         return tensors
@@ -266,7 +267,7 @@ class Recording:
             self._recorder.add_record(json.dumps(members))
 
     def end(self, *, has_whole_step: bool) -> None:
-        """Raises Error if a file is not whole."""
+        """Raises Error if the trace or the notes are incomplete."""
         if Recording.current is not self:
             return
         Recording.current = None
@@ -294,7 +295,7 @@ class Recording:
         return f"{fault}, so the recording will not be certified"
 
     def note_exit(self) -> None:
-        """After `end`, once the job has run to its own end."""
+        """Appends `exited` to the closed notes. Call it when the job ends without an exception."""
         notes = self.trace.with_suffix(".notes")
         with suppress(OSError):
             now = notes.stat()
@@ -312,13 +313,13 @@ class Recording:
                 self._recorder.discard()
 
     def pause(self) -> None:
-        """Ends the trace, and leaves the notes for the next recording to go on with."""
+        """Ends the recording but keeps the notes open. The next recording appends to them."""
         Recording.current = None
         with self._undo:
             self._recorder.pause()
 
     def leave_to_parent(self) -> None:
-        """In a forked child."""
+        """Call this in a forked child, so that only the parent writes the recording."""
         Recording.current = None
         if self._plain is not None:
             self._plain.leave_to_parent()

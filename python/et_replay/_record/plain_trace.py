@@ -1,4 +1,4 @@
-"""A trace by PyTorch's own observer, for a Python or PyTorch into which the recorder does not load."""
+"""Falls back to PyTorch's ExecutionTraceObserver where the native recorder does not load."""
 
 import os
 from contextlib import ExitStack, suppress
@@ -11,11 +11,14 @@ from .._programs import EXIT_MACHINE, Error
 from .watching import Feature
 
 _OWN_OBSERVER = "the job has an ExecutionTraceObserver of its own, and a process has only one"
-_written: set[Path] = set()  # By this process, which may begin again.
+_written: set[Path] = set()  # This process wrote these traces, so it may replace them.
 
 
 class PlainTrace:
-    """Nothing shows such a trace to be ours, so it replaces no file. Raises Error if it cannot."""
+    """Raises Error if it cannot begin.
+
+    It replaces only traces that this process wrote, because nothing marks a plain trace as ours.
+    """
 
     def __init__(self, trace: Path, undo: ExitStack) -> None:
         self._trace = trace
@@ -37,13 +40,13 @@ class PlainTrace:
         self._observer.start()
 
     def _give_way(self, *_: object, **__: object) -> None:
-        """To the job's own observer."""
+        """Drops this trace, so that the job can register its own observer."""
         if self._observer.is_registered:
             self._observer.unregister_callback()
             self._trace.unlink()
 
     def end(self) -> str:
-        """Returns the fault, if there is one. PyTorch says nothing when it cannot write."""
+        """Returns the error, if any. It checks the file, as PyTorch reports no failed write."""
         if not self._observer.is_registered:
             return _OWN_OBSERVER
         self._observer.unregister_callback()
@@ -55,7 +58,7 @@ class PlainTrace:
         return f"cannot write all of {self._trace}; is the disk full?"
 
     def leave_to_parent(self) -> None:
-        """In a forked child, which shares the trace's file and has a copy of its buffer."""
+        """Silences a forked child, which shares the trace file and has a copy of its buffer."""
         _internals.show_operators(False)
         nowhere = os.open(os.devnull, os.O_WRONLY)
         for link in Path("/proc/self/fd").iterdir():

@@ -15,7 +15,7 @@ _FORMATS = (
     torch.channels_last,
     torch.channels_last_3d,
 )
-# They compute nothing, and generated values would fail them.
+# These operators compute nothing, and would fail on the values that a replay generates.
 _CHECKS = ("aten::_assert", "aten::_functional_assert", "aten::sym_constrain_range")
 
 
@@ -75,7 +75,7 @@ class _Writer(TorchFunctionMode):
         if isinstance(value, torch.memory_format):
             return _FORMATS.index(value)
         if isinstance(value, torch.distributed.ProcessGroup | torch.Generator):
-            return None  # The trace has the collective, and a replay its own generator.
+            return None  # The trace records the collective, and a replay has its own generator.
         raise ValueError(f"it has a {type(value).__name__} as an argument")
 
     def _inputs(self, schema: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -110,7 +110,7 @@ class _Writer(TorchFunctionMode):
         if func.name().startswith(_CHECKS):
             return None
         if func is torch.ops.aten.view.default:
-            # As Inductor does, since it may have given the input other strides than the graph's.
+            # Inductor does the same, because it may have changed the strides of the input.
             func = torch.ops.aten.reshape.default
         schema = _internals.schema_of(func)
         inputs = self._inputs(schema, args, kwargs)
@@ -123,7 +123,7 @@ class _Writer(TorchFunctionMode):
         return result
 
     def _call_method(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """A graph calls none, but the code that takes a mutating operator apart makes views."""
+        """Graphs call no Tensor methods, but auto_functionalized uses them to make views."""
         result = func(*args, **kwargs)
         if not isinstance(result, torch.Tensor) or id(result) in self._numbers:
             return result
@@ -134,7 +134,7 @@ class _Writer(TorchFunctionMode):
 
 
 def save_graph(compiled: Any, arguments: Sequence[Any], anonymizes: bool) -> dict[str, Any]:
-    """`arguments` have a Layout in the place of each tensor."""
+    """`arguments` has a Layout in place of each tensor."""
     writer = _Writer(anonymizes)
     with _internals.fake_tensors(allows_real_inputs=True), torch.no_grad():
         forward = _internals.load_graph(compiled)

@@ -39,7 +39,7 @@ _NO_STEP = (
 
 
 def harmless(method: Callable[..., None]) -> Callable[..., None]:
-    """A fault of ours ends the recording, and not the job."""
+    """Makes an exception in the method end the recording, and not the job. A dry run exits."""
 
     @functools.wraps(method)
     def guarded(self: "Steps", *arguments: Any) -> None:
@@ -59,7 +59,10 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
 
 
 def _with_totals(ends: list[StepCost]) -> list[StepCost]:
-    """A step that ends in the capture of a CUDA graph cannot be timed, nor can the next."""
+    """Appends the current time and page-fault count to `ends`.
+
+    During a CUDA graph capture it returns [], as neither this step nor the next can be timed.
+    """
     if not gpu_clock.synchronize():
         return []
     faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
@@ -78,7 +81,7 @@ def _usual_step(totals: list[StepCost]) -> StepCost | None:
 
 class Steps:
     def __init__(self, options: Options, skip: int, steps: int, socket: str) -> None:
-        """With 0 for `steps`, all are recorded."""
+        """If `steps` is 0, every step after the skipped ones is recorded."""
         self.has_failed = False
         self.is_dry_run = options.dry_run is not None
         self.optimizer_steps = 0
@@ -88,20 +91,20 @@ class Steps:
         self._are_marked = False
         self._leader: Callable[[], object] = lambda: None
         self._graph_nodes = 0
-        self._ends: list[StepCost] = []  # Totals, after each of the last few skipped steps.
+        self._ends: list[StepCost] = []  # Running totals at the ends of the last skipped steps.
         self._recording: Recording | None = None
         self._ended: Recording | None = None
         self._idle_optimizers: IdleOptimizers | None = None
-        self._stepped: set[int] = set()  # Optimizers' ids, since the last skipped step.
-        self._stepped_before: set[int] = set()  # In that step.
+        self._stepped: set[int] = set()  # Ids of optimizers that ran since the last skipped step.
+        self._stepped_before: set[int] = set()  # Ids of those that ran in the last skipped step.
         self._label: Any = None
-        self._pid = 0  # Of the process that began.
+        self._pid = 0  # The process that began recording.
         self._is_in_step = False
         self._place: tuple[int, int] | None = None  # The rank and world size of the steps so far.
 
     @harmless
     def join_job(self) -> None:
-        """What ran before the process knew its rank, as in Lightning's launcher, is not the job."""
+        """Restarts the step count if the process's rank has changed, as in Lightning's launcher."""
         before, (rank, world_size) = self._place, rank_and_world_size()
         if before is None or before == (rank, world_size) or before[1] > world_size:
             return
@@ -139,7 +142,7 @@ class Steps:
         if self._pid != os.getpid():
             self._pid = os.getpid()
             atexit.register(self.end_with_the_job)
-            # A process of multiprocessing's runs only these at its end.
+            # A multiprocessing child runs these finalizers at its exit, and no atexit handlers.
             multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
         self.abandon()
         self._idle_optimizers = None if options.notes_only_calls else IdleOptimizers()
@@ -161,7 +164,7 @@ class Steps:
         recording, self._recording = self._recording, None
         if recording is None:
             return
-        # A job that marks its steps has chosen their work.
+        # A job that calls et_replay.step() chooses what a step holds, so idle optimizers are fine.
         if has_whole_step and self._idle_optimizers is not None and not self._are_marked:
             can_compare = self._steps == 1 and self._skip > 1
             busy = self._stepped & self._stepped_before if can_compare else self._stepped
@@ -180,7 +183,7 @@ class Steps:
 
     @harmless
     def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
-        """A step is one round of the first optimizer, with a forward pass since its last."""
+        """A step ends when the first optimizer steps, if a forward pass ran since it last did."""
         self.optimizer_steps += 1
         if self._count < self._skip or self._recording is not None:
             self._stepped.add(id(optimizer))
@@ -196,7 +199,7 @@ class Steps:
 
     @harmless
     def drop_step(self, optimizer: Optimizer) -> None:
-        """GradScaler has skipped the optimizer's step, which would join two steps into one."""
+        """Drops a step whose update GradScaler skipped. It would otherwise merge with the next."""
         leader = self._leader() or optimizer
         if self._are_marked or self._options.hang_mode or leader is not optimizer:
             return
@@ -245,7 +248,7 @@ class Steps:
         )
 
     def _end_skipped_step(self) -> None:
-        """Times the later half of them, and at most nine, as the first are slow."""
+        """Times only the later half of the skipped steps, at most nine. The first ones are slow."""
         self._stepped_before, self._stepped = self._stepped, set()
         if self._skip - self._count > min(self._skip // 2, 9):
             return
@@ -266,7 +269,7 @@ class Steps:
                     f"the job ended after {self._count} steps, of which {self._skip} were skipped. "
                     "Run it for longer, lower --skip, or end each step with et_replay.step()"
                 )
-        # multiprocessing catches a process's exception.
+        # multiprocessing catches a child's exception, so that shows only in sys.exc_info().
         if self._ended is not None and not has_raised and sys.exc_info()[0] is None:
             self._ended.note_exit()
 
@@ -328,7 +331,7 @@ def _after_the_default_group(begin: Callable[[], None]) -> None:
 
 
 def _begin_with_the_next_forward() -> Callable[..., None]:
-    """Not at once, since launchers import PyTorch too."""
+    """Recording does not begin on import, because launchers import PyTorch too."""
 
     @uncompiled
     def before_forward(*_: object) -> None:

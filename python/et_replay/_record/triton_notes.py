@@ -20,13 +20,13 @@ from .watching import After, Feature
 
 
 def _kernel_classes() -> tuple[type, ...]:
-    """The interpreter imports NumPy, so it counts only if the job has loaded it."""
+    """Triton's interpreter imports NumPy, so it is included only if the job has loaded it."""
     interpreter = sys.modules.get("triton.runtime.interpreter")
     return (JITFunction, interpreter.InterpretedFunction) if interpreter else (JITFunction,)
 
 
 def _add_definition(name: str, value: Any, lines: dict[str, str]) -> None:
-    """Defines one of a kernel's global names, after those that it uses."""
+    """Adds the definition of a kernel's global name to `lines`, after those that it depends on."""
     if name in lines:
         return
     lines[name] = ""
@@ -80,7 +80,7 @@ class _Launches:
     def _describe(
         self, kernel: Any, given: dict[str, Any], grid: Any, tensors: list[torch.Tensor]
     ) -> dict[str, Any] | None:
-        """None for a launch that cannot be made again, which a replay then stands in."""
+        """None for a launch that cannot be repeated. A replay then uses a stand-in for it."""
         if self._resources is None:
             return None
         try:
@@ -113,7 +113,7 @@ class _Launches:
 
 
 def note_triton_kernels(feature: Feature, undo: ExitStack, resources: Path | None) -> None:
-    """Without a folder for the sources, launches are only shown."""
+    """If `resources` is None, launches get a label in the trace but cannot be replayed."""
     launches = _Launches(resources)
     for kind in _kernel_classes():
         feature.watch((kind, "run"), launches.note, undo, is_leaf=True)

@@ -1,4 +1,4 @@
-"""Shows the recorder what no operator does: waits, events, and a rank that stands still."""
+"""Notes what no operator shows: waits for collectives, CUDA events, and a stalled rank."""
 
 import sys
 import threading
@@ -23,7 +23,7 @@ def _note_poll(work: Any) -> After:
 
 
 def _note_sync(awaited: Any = None, *_: object, **__: object) -> None:
-    """The host's wait for an event, a stream or the device holds back every stream."""
+    """When the host waits for an event, a stream or the device, later work on all streams waits."""
     if not isinstance(awaited, torch.cuda.Event):
         _recorder.note_event(False, id(awaited), getattr(awaited, "stream_id", None))
     _recorder.note_event(True, id(awaited), None)
@@ -59,7 +59,10 @@ def note_events(undo: ExitStack, on_fault: Callable[[str], None]) -> None:
 
 
 def watch_for_stall(undo: ExitStack, on_fault: Callable[[], None]) -> None:
-    """Notes where the calling thread is, each time that its time without a call has doubled."""
+    """Notes where the calling thread is while it makes no c10d call.
+
+    It does so after 0.5 s, and then at intervals that double up to 30 s.
+    """
     watched, stopped = threading.get_ident(), threading.Event()
 
     def watch() -> None:

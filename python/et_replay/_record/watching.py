@@ -19,13 +19,13 @@ _NO_ARGUMENT = object()
 
 
 def tell(message: str) -> None:
-    """In one write, so that ranks' lines stay apart. The job's log may be on a full disk."""
+    """Prints in one write, so that ranks' lines do not mix. Ignores errors such as a full disk."""
     with suppress(OSError, ValueError):
         print(f"et_record: {message}\n", end="", file=sys.stderr, flush=True)
 
 
 class Feature:
-    """A part of the recorder. Its first fault turns it off, and says what the recording lacks."""
+    """A part of the recorder. Its first exception turns it off, and is reported to `on_fault`."""
 
     def __init__(self, what: str, on_fault: Callable[[str], None] = tell) -> None:
         self.has_failed = False
@@ -54,9 +54,9 @@ class Feature:
             return None
 
     def around(self, original: Any, observe: Observer, *, is_leaf: bool = False) -> Any:
-        """A function that is no leaf calls the job's code, which torch.compile must still see."""
+        """Wraps `original`. Unless `is_leaf`, torch.compile may still compile the code it calls."""
 
-        # By this first argument and by the name, pybind11 tells it from a subclass's override.
+        # pybind11 checks the first argument and the name to tell this from a subclass's override.
         def wrapper(first: Any = _NO_ARGUMENT, /, *rest: Any, **named: Any) -> Any:
             arguments = rest if first is _NO_ARGUMENT else (first, *rest)
             if torch.compiler.is_dynamo_compiling() or self.has_failed:
@@ -84,6 +84,6 @@ class Feature:
         owner, name = method
         wrapper = self.around(getattr(owner, name), observe, is_leaf=is_leaf)
         if undo is not None:
-            # The class's own entry, which binds itself as the attribute above may not.
+            # Restore the entry in vars(), because getattr may have bound or unwrapped a descriptor.
             undo.callback(setattr, owner, name, vars(owner)[name])
         setattr(owner, name, wrapper)

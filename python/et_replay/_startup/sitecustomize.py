@@ -1,4 +1,4 @@
-"""et_record puts this folder on PYTHONPATH, so each Python of the job runs this as it starts."""
+"""et_record puts this folder on PYTHONPATH, so every Python process of the job runs this file."""
 
 import importlib.machinery
 import importlib.util
@@ -12,7 +12,7 @@ FOLDER = os.path.dirname(__file__)
 def install() -> None:
     import json
 
-    # By its path, since the job's Python may have no et_replay, or PARAM's.
+    # Load the package by path, because the job's Python may have no et_replay, or have PARAM's.
     if "et_replay" not in sys.modules:
         file = os.path.join(os.path.dirname(FOLDER), "__init__.py")
         spec = importlib.util.spec_from_file_location("et_replay", file)
