@@ -2,7 +2,7 @@
 # take only the sources that they need.
 set(lib ${PROJECT_SOURCE_DIR}/lib)
 set(records ${PROJECT_BINARY_DIR}/lib/records)
-set(parts launch/identity launch/network cost/machine timing/pace
+set(parts launch/identity launch/sockets cost/machine timing/pace
           chakra/file chakra/groups chakra/node_rules chakra/order chakra/rank_file)
 list(TRANSFORM parts REPLACE .+ ${lib}/et/\\0.cc)
 add_library(et_fuzzed STATIC ${parts} ${records}/records.pb.cc)

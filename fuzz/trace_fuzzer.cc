@@ -5,8 +5,8 @@
 #include <string>
 
 #include "et/builder/build_program.h"
-#include "et/comm/shrink.h"
-#include "et/plan/derived_plans.h"
+#include "et/comm/edits.h"
+#include "et/plan/plan.h"
 #include "et/rules/job_analysis.h"
 #include "fuzzing.h"
 

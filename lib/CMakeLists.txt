@@ -73,7 +73,7 @@ if(ET_RECORDER)
 endif()
 if(ET_DRY_RUN)
   et_library(dry_run dry_run)
-  target_link_libraries(et_dry_run PUBLIC et::recorder PRIVATE ${json})
+  target_link_libraries(et_dry_run PUBLIC et::recorder)
   target_compile_definitions(et_dry_run PRIVATE NDEBUG)
 endif()
 

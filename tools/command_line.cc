@@ -155,8 +155,9 @@ void WarnOfUnusedSkips(const std::vector<std::string>& names, const Findings& fi
 void AddJobFlags(CLI::App& app, JobOptions& options) {
   AddNumberFlag(app, "--rank", options.rank, 0, kMaxRanks - 1,
                 "Take this rank alone: the rank of a single file, or one rank of a folder");
-  app.add_flag("--some-ranks", options.has_some_ranks,
-               "Take each rank that has no trace to do as its like does; the verdict is incomplete")
+  app.add_flag(
+         "--some-ranks", options.has_some_ranks,
+         "Assume that ranks without a trace behave like recorded ones; the verdict is incomplete")
       ->excludes("--rank");
   const auto read_groups = [&options](const std::string& file) {
     options.groups = ValueOrParseError("--groups", ReadGivenGroups(file));

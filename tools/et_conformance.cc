@@ -11,9 +11,8 @@
 #include "et/conformance/gtest/gtest_checks.h"
 #include "et/launch/memory.h"
 #include "et/paths/content.h"
+#include "et/report/certificate_reports.h"
 #include "et/report/certificate_text.h"
-#include "et/report/ci_reports.h"
-#include "et/report/html_report.h"
 #include "et/report/json_report.h"
 #include "et/report/text_report.h"
 #include "gtest_flags.h"
@@ -71,7 +70,7 @@ void AddFlags(CLI::App& app, Flags& flags) {
   AddBaselineFlags(app, flags);
   AddReportFlags(app, flags);
   app.add_flag("--strict", flags.request.options.is_strict,
-               "Count warnings as errors, but for hints");
+               "Count warnings as errors, except hints");
   app.add_flag("--recursive", flags.request.is_recursive,
                "Certify every job under the folder, a row each");
   app.add_option("--expect-failures", flags.request.expected_failures,

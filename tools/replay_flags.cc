@@ -9,7 +9,7 @@
 #include "et/base/files.h"
 #include "et/base/limits.h"
 #include "et/driver/wire.h"
-#include "et/param/spellings.h"
+#include "et/param/command.h"
 #include "et/paths/content.h"
 
 namespace et {
@@ -118,7 +118,7 @@ class Parser {
     app_.add_flag("--use-one-trace", request_.shares_trace, "Every rank replays the same trace")
         ->excludes("--rank", "--emulate-peers");
     AddNumberFlag(app_, "--ranks", request_.processes, 1, kMaxRanks,
-                  "With those two and no launcher, how many; --auto-shrink's default is 2");
+                  "How many ranks --auto-shrink (default 2) or --use-one-trace starts");
     app_.add_flag("--local", command_.ignores_launcher,
                   "Start the ranks here, even inside a launcher's shell");
     AddTimeoutFlag(app_, request_.timeout);
@@ -126,7 +126,7 @@ class Parser {
 
   void AddOutputFlags() {
     Section("Outputs");
-    Option("--output-path", "DIR", "The folder for these and for each rank's latencies")
+    Option("--output-path", "DIR", "The folder for each rank's latencies and the other outputs")
         ->expected(0, 1);
     Option("--output-ranks", "LIST", "The ranks whose latencies are written: 3, 0,2, 0:3 or all")
         ->needs("--output-path");

@@ -13,7 +13,6 @@
 #include "et/driver/wire.h"
 #include "et/launch/child.h"
 #include "et/param/outputs.h"
-#include "et/param/param_report.h"
 #include "et/paths/chakra_paths.h"
 #include "et/replay/rank_process.h"
 #include "et/report/text_report.h"

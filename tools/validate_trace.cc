@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "command_line.h"
-#include "et/param/param_report.h"
+#include "et/param/outputs.h"
 #include "et/report/text_report.h"
 
 namespace et {

@@ -16,7 +16,7 @@
 #include "class_method.h"
 #include "et/dry_run/dry_run.h"
 #include "et/launch/recording_folder.h"
-#include "et/ops/option_words.h"
+#include "et/ops/privacy.h"
 #include "et/record/recorder.h"
 #include "python_frames.h"
 

@@ -1,3 +1,3 @@
-from ._rank import Host
+from ._rank.host import Host
 
 def run(name: str, arguments: list[bytes], host: Host, /) -> int: ...

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from ._job_code import Host
+from ._record.job_code import Host
 
 torch_version: tuple[int, int]
 

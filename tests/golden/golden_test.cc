@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "et/base/files.h"
-#include "et/report/dumps.h"
 #include "et/report/overview_text.h"
 #include "et/report/text_report.h"
 #include "et/rules/job_analysis.h"

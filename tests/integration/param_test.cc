@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "et/base/text.h"
-#include "et/launch/network.h"
+#include "et/launch/sockets.h"
 #include "support/edited_job.h"
 #include "support/script.h"
 

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "et/base/text.h"
-#include "et/launch/network.h"
+#include "et/launch/sockets.h"
 #include "et/trace/reader.h"
 #include "support/edited_job.h"
 #include "support/programs.h"

@@ -12,7 +12,7 @@
 
 #include "et/backend/host_allocator.h"
 #include "et/base/result.h"
-#include "et/driver/device_request.h"
+#include "et/driver/request.h"
 #include "et/program/kernel_switches.h"
 #include "et/trace/dtype.h"
 

@@ -1,8 +1,8 @@
-#include "et/backend/emulated_backend.h"
+#include "et/backend/platform.h"
 
 #include <algorithm>
 
-#include "et/backend/self_transfers.h"
+#include "et/backend/wrappers.h"
 
 namespace et {
 namespace {

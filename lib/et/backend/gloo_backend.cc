@@ -6,7 +6,7 @@
 
 #include "et/backend/gloo_group.h"
 #include "et/backend/plain_work.h"
-#include "et/backend/self_transfers.h"
+#include "et/backend/wrappers.h"
 
 namespace et {
 namespace {

@@ -4,7 +4,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "et/base/text.h"
-#include "et/launch/network.h"
+#include "et/launch/sockets.h"
 
 namespace et {
 namespace {

@@ -1,4 +1,4 @@
-#include "et/backend/imported_backend.h"
+#include "et/backend/platform.h"
 
 #include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
 
@@ -7,7 +7,7 @@
 
 #include "et/backend/plain_work.h"
 #include "et/backend/rendezvous.h"
-#include "et/backend/self_transfers.h"
+#include "et/backend/wrappers.h"
 
 namespace et {
 namespace {

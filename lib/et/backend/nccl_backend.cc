@@ -6,9 +6,9 @@
 #include <thread>
 #include <utility>
 
-#include "et/backend/byte_exchange.h"
-#include "et/backend/self_transfers.h"
+#include "et/backend/flat_tensors.h"
 #include "et/backend/torch_versions.h"
+#include "et/backend/wrappers.h"
 
 namespace et {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "et/backend/byte_exchange.h"
 #include "et/backend/c10d_launch.h"
+#include "et/backend/flat_tensors.h"
 
 namespace et {
 

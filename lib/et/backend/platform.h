@@ -5,8 +5,20 @@
 
 #include "et/backend/comm_backend.h"
 #include "et/backend/device.h"
+#include "et/backend/python_host.h"
 
 namespace et {
+
+// Lets one rank of a job run alone. Nothing is sent: each output is filled at once with the rank's
+// own data, as if its peers had sent the same, and a reduction leaves that data unchanged.
+std::unique_ptr<CommBackend> MakeEmulatedBackend();
+
+class Rendezvous;
+
+// The c10d backend that a Python module has registered as `name`. `python` and `rendezvous` must
+// outlive the backend.
+std::unique_ptr<CommBackend> MakeImportedBackend(std::string name, PythonHost& python,
+                                                 const Rendezvous& rendezvous);
 
 class Rendezvous;
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "et/base/text.h"
-#include "et/launch/network.h"
+#include "et/launch/sockets.h"
 
 namespace et {
 
@@ -73,10 +73,8 @@ Error Rendezvous::ExplainFailedWait(const std::string& purpose,
       if (!store_->check({keys[rank]})) absent.push_back(rank);
     }
     if (!absent.empty()) {
-      return TraceError(
-          fmt::format("rank {} did not {} within {:g} s",
-                      absent.size() == 1 ? std::to_string(absent[0]) : FormatList(absent), purpose,
-                      std::chrono::duration<double>(timeout_).count()));
+      return TraceError(fmt::format("{} did not {} within {:g} s", ListRanks(absent), purpose,
+                                    std::chrono::duration<double>(timeout_).count()));
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The store is gone, which the error below reports.

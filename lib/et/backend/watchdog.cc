@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "et/base/text.h"
-#include "et/launch/stall_detector.h"
+#include "et/launch/rank_failure.h"
 
 namespace et {
 
@@ -48,9 +48,8 @@ struct Watchdog::State {
     const std::string own = fmt::format("; rank {} was {}", identity.rank, where);
     if (silent.empty()) return TraceError((busy.empty() ? "every rank is waiting" : busy) + own);
     // A rank that crashes reports that itself, so a silent rank was killed or stopped from outside.
-    return MachineError(
-        fmt::format("rank {} has died or stopped{}",
-                    silent.size() == 1 ? std::to_string(silent[0]) : FormatList(silent), own));
+    return MachineError(fmt::format("{} {} died or stopped{}", ListRanks(silent),
+                                    silent.size() == 1 ? "has" : "have", own));
   }
 
   void Run() {

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "et/backend/rendezvous.h"
 #include "et/base/result.h"

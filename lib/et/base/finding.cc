@@ -1,5 +1,7 @@
 #include "et/base/finding.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -20,6 +22,16 @@ void AddRepeats(Repeats added, std::vector<Repeats>& kept) {
 }
 
 }  // namespace
+
+std::string ToText(const SourceLocation& location) {
+  std::string module = location.module + location.class_name;
+  if (!location.module.empty() && !location.class_name.empty()) {
+    module = fmt::format("{} ({})", location.module, location.class_name);
+  }
+  if (location.file.empty()) return module;
+  return fmt::format("{}:{}{}{}", location.file, location.line, module.empty() ? "" : " in ",
+                     module);
+}
 
 std::ostream& operator<<(std::ostream& out, const Finding& finding) {
   if (finding.place.rank) out << "rank " << *finding.place.rank << ": ";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -11,9 +12,22 @@
 #include <vector>
 
 #include "et/base/rule.h"
-#include "et/base/source_location.h"
 
 namespace et {
+
+// Where in the job's code something happened. Any part may be unknown.
+struct SourceLocation {
+  std::string module;      // The nn.Module's path in the model. Empty for the model itself.
+  std::string class_name;  // The nn.Module's class.
+  std::string file;
+  int line = 0;
+
+  bool is_in_module() const { return !module.empty() || !class_name.empty(); }
+  auto operator<=>(const SourceLocation&) const = default;
+};
+
+// "model.py:88 in layers.3.mlp (Mlp)".
+std::string ToText(const SourceLocation& location);
 
 using NodeId = std::int64_t;
 

@@ -2,7 +2,7 @@
 
 #include "et/builder/facts.h"
 #include "et/builder/unseen_code.h"
-#include "et/calls/backend_internals.h"
+#include "et/calls/read_calls.h"
 #include "et/evidence/hidden_work.h"
 #include "et/ops/labels.h"
 #include "et/program/node_extents.h"

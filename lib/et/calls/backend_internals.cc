@@ -1,4 +1,4 @@
-#include "et/calls/backend_internals.h"
+#include "et/calls/read_calls.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "et/calls/c10d_calls.h"
+#include "et/calls/call_records.h"
 
 #include "et/ops/comm_ops.h"
 

@@ -1,4 +1,4 @@
-#include "et/calls/call_context.h"
+#include "et/calls/read_calls.h"
 
 #include <algorithm>
 #include <ranges>

@@ -1,4 +1,4 @@
-#include "et/calls/group_table.h"
+#include "et/calls/call_records.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "et/calls/param_comms.h"
+#include "et/calls/call_records.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

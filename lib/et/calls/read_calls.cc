@@ -9,10 +9,7 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/calls/c10d_calls.h"
-#include "et/calls/call_context.h"
-#include "et/calls/group_table.h"
-#include "et/calls/param_comms.h"
+#include "et/calls/call_records.h"
 #include "et/calls/unwaited_calls.h"
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"

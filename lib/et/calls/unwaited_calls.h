@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "et/base/numbers.h"
-#include "et/calls/param_comms.h"
+#include "et/calls/call_records.h"
 
 namespace et {
 

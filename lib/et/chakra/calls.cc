@@ -1,4 +1,4 @@
-#include "et/chakra/calls.h"
+#include "et/chakra/rank_graph.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "et/chakra/deadlock.h"
+#include "et/chakra/order.h"
 
 #include <algorithm>
 

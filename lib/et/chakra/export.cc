@@ -9,7 +9,6 @@
 #include "et/base/files.h"
 #include "et/base/parallel.h"
 #include "et/base/text.h"
-#include "et/chakra/calls.h"
 #include "et/chakra/rank_graph.h"
 #include "et/paths/content.h"
 #include "et/plan/kernels.h"

@@ -9,7 +9,7 @@
 #include "et/base/files.h"
 #include "et/builder/build_program.h"
 #include "et/builder/trace_maker.h"
-#include "et/chakra/deadlock.h"
+#include "et/chakra/order.h"
 #include "et/chakra/rank_file.h"
 #include "et/job/load.h"
 #include "et/paths/chakra_paths.h"

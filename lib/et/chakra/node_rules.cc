@@ -1,4 +1,4 @@
-#include "et/chakra/node_rules.h"
+#include "et/chakra/rank_file.h"
 
 #include <fmt/format.h>
 

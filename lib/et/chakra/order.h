@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "et/chakra/file.h"
+#include "et/comm/exchanges.h"
 
 namespace et::chakra {
 
@@ -27,5 +28,9 @@ struct Order {
 // Orders the nodes as ASTRA-sim would if calls took no time, except that a call is waited for only
 // when nothing else can be issued. Reports duplicate ids, dependencies on missing ids, and cycles.
 Order FindOrder(const File& file, Findings& findings);
+
+// Finds where ASTRA-sim would deadlock, given that it runs one collective or send of a rank at a
+// time. `gates` has the gates of each rank. The ranks must agree on their calls.
+std::optional<Finding> FindDeadlock(const Exchanges& job, std::span<const std::vector<Gate>> gates);
 
 }  // namespace et::chakra

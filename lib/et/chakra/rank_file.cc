@@ -8,7 +8,6 @@
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/builder/trace_maker.h"
-#include "et/chakra/node_rules.h"
 #include "et/ops/added_ops.h"
 
 namespace et::chakra {

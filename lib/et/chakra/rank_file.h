@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <unordered_map>
-
 #include "et/chakra/file.h"
 #include "et/chakra/groups.h"
 #include "et/chakra/order.h"
@@ -10,6 +7,10 @@
 #include "et/trace/trace.h"
 
 namespace et::chakra {
+
+// Adds a finding for each reason why ASTRA-sim would reject or misread this node of `rank`.
+void CheckNode(const Node& node, int rank, int world_size, const Limits& limits,
+               Findings& findings);
 
 // The facts about a rank that its Chakra file does not hold.
 struct Setting {

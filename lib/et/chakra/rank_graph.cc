@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "et/plan/flops.h"
 #include "et/plan/kernels.h"
 #include "et/plan/touches.h"
 

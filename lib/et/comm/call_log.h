@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "et/base/source_location.h"
+#include "et/base/finding.h"
 #include "et/comm/collective.h"
 
 namespace et {

@@ -1,4 +1,4 @@
-#include "et/comm/candidates.h"
+#include "et/comm/inference.h"
 
 #include <fmt/format.h>
 

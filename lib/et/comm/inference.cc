@@ -5,8 +5,7 @@
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/comm/candidates.h"
-#include "et/comm/rendezvous_search.h"
+#include "et/comm/inference.h"
 
 namespace et {
 namespace {

@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "et/comm/agreement.h"
-#include "et/comm/candidates.h"
 #include "et/comm/hangs.h"
+#include "et/comm/inference.h"
 
 namespace et {
 namespace {

@@ -1,6 +1,5 @@
-#include "et/comm/rendezvous_search.h"
+#include "et/comm/inference.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "et/base/numbers.h"

@@ -5,8 +5,207 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <map>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "et/ops/labels.h"
+#include "et/ops/op_traits.h"
+#include "et/program/call_tree.h"
 
 namespace et {
+namespace {
+
+// An operator's name with the dtypes and shapes of its inputs.
+std::string TensorSignature(const Node& node) {
+  std::string tensors;
+  for (const Value& argument : node.inputs) {
+    constexpr std::size_t kAlwaysRecorded = 4096;  // The observer truncates longer lists.
+    const std::span<const Value> items = argument.items();
+    ForEachTensor(items.empty() ? std::span(&argument, 1)
+                                : items.first(std::min(items.size(), kAlwaysRecorded)),
+                  [&](const RecordedTensor& input) {
+                    if (input.is_defined()) {
+                      tensors += (tensors.empty() ? "" : ", ") + ToText(input);
+                    }
+                  });
+  }
+  return fmt::format("{}({})", node.name, tensors);
+}
+
+std::vector<NodeIndex> RunAsRecorded(const Program& original, const RankEvidence& replay) {
+  std::unordered_map<NodeId, std::vector<NodeIndex>> by_id;
+  for (const NodeId id : replay.run_as_recorded) by_id[id] = {};
+  for (NodeIndex index = 0; index < std::ssize(original.nodes); ++index) {
+    if (const auto same = by_id.find(original.nodes[index].id);
+        same != by_id.end() && !original.nodes[index].is_added()) {
+      same->second.push_back(index);
+    }
+  }
+  std::vector<NodeIndex> nodes;
+  for (const NodeId id : replay.run_as_recorded) {
+    // An id that several nodes have is skipped here. REPLAY-015 reports it.
+    if (by_id[id].size() == 1) nodes.push_back(by_id[id].front());
+  }
+  return nodes;
+}
+
+// A rough measure of work: the elements of the inputs and outputs, plus one for every 16 dense
+// multiply-adds.
+double WorkOf(const Node& node) {
+  if (IsLabel(node) || IsPythonKernel(node) || !ComputesBySchema(node) || OnlyViews(node)) return 0;
+  const bool is_sparse = AnyTensor(node.inputs, &RecordedTensor::is_sparse);
+  const auto count = is_sparse ? nullptr : InfoOf(node).multiply_adds;
+  double work = static_cast<double>(count != nullptr ? count(node).value_or(0) : 0) / 16;
+  for (const auto values : {node.inputs, node.outputs}) {
+    ForEachTensor(values, [&](const RecordedTensor& tensor) {
+      work += static_cast<double>(tensor.layout->numel);
+    });
+  }
+  return work;
+}
+
+// All calls with one signature, on one kind of device.
+struct Calls {
+  const Node* first = nullptr;
+  std::int64_t count = 0;
+  std::map<std::string_view, double> inner_work;  // By name.
+
+  void AddInner(const Node& node) {
+    if (const double work = WorkOf(node); work > 0) inner_work[node.name] += work;
+  }
+
+  double InnerWork() const {
+    double total = 0;
+    for (const auto& [name, work] : inner_work) total += work;
+    return total;
+  }
+};
+
+using CallsBySignature = std::map<std::pair<std::string, bool>, Calls>;
+
+Calls& AddCall(const Node& node, CallsBySignature& all) {
+  const auto is_on_gpu = [](const RecordedTensor& tensor) { return !tensor.is_on_host(); };
+  Calls& calls = all[{TensorSignature(node),
+                      AnyTensor(node.inputs, is_on_gpu) || AnyTensor(node.outputs, is_on_gpu)}];
+  if (calls.count++ == 0) calls.first = &node;
+  return calls;
+}
+
+CallsBySignature RecordedCalls(const Program& job, std::span<const NodeIndex> run,
+                               const RankEvidence& replay) {
+  const CallTree& tree = job.tree;
+  const std::unordered_set<NodeId> run_alone(replay.executed.begin(), replay.executed.end());
+  CallsBySignature all;
+  for (const NodeIndex index : run) {
+    Calls& calls = AddCall(job.nodes[index], all);
+    const auto inner = tree.descendants(index);
+    for (std::size_t i = 0; i < inner.size(); ++i) {
+      const Node& node = job.nodes[inner[i]];
+      // A dispatch mode or tensor subclass repeats the call, and may add calls of its own.
+      if (node.is_added() || run_alone.contains(node.id) || IsModeDispatch(node) ||
+          IsSubclassDispatch(node)) {
+        i += tree.descendants(inner[i]).size();
+      } else {
+        calls.AddInner(node);
+      }
+    }
+  }
+  return all;
+}
+
+// Nodes that other threads run during an operator count as its inner calls, because the job may
+// have had fewer threads and run them inline.
+CallsBySignature ReplayedCalls(const Trace& trace) {
+  const CallTree tree(trace.nodes, trace.findings);
+  CallsBySignature all;
+  Calls* current = nullptr;
+  NodeIndex outer = kNoNode;
+  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
+    const Node& node = trace.nodes[index];
+    if (IsLabel(node)) continue;
+    if (current != nullptr &&
+        (node.thread != trace.nodes[outer].thread || tree.IsWithin(index, outer))) {
+      current->AddInner(node);
+    } else {
+      current = &AddCall(node, all);
+      outer = index;
+    }
+  }
+  return all;
+}
+
+Findings FindMissingOperators(const Program& job, std::span<const NodeIndex> run,
+                              const Trace& recording) {
+  std::unordered_map<std::string, int> recorded;
+  for (const Node& node : recording.nodes) {
+    if (node.schema != nullptr) ++recorded[TensorSignature(node)];
+  }
+  Findings findings;
+  for (const NodeIndex index : run) {
+    const Node& node = job.nodes[index];
+    const std::string signature = TensorSignature(node);
+    if (--recorded[signature] < 0) {
+      findings.Add(Rule::kRecordingDiffers, node.id,
+                   signature + " is missing from the replay's own recording",
+                   std::string(node.name));
+    }
+  }
+  return findings;
+}
+
+}  // namespace
+
+RecordingComparison CompareRecording(const Program& original, const RankEvidence& replay,
+                                     const Trace& recording) {
+  const std::vector<NodeIndex> run = RunAsRecorded(original, replay);
+  const CallsBySignature recorded = RecordedCalls(original, run, replay);
+  const CallsBySignature replayed = ReplayedCalls(recording);
+  RecordingComparison comparison{FindMissingOperators(original, run, recording)};
+  std::map<std::string_view, WorkEvidence> lost;  // By operator.
+  double step_work = 0;
+  for (const auto& [signature, job] : recorded) {
+    const double job_work = job.InnerWork();
+    step_work += std::max(job_work, WorkOf(*job.first) * static_cast<double>(job.count));
+    const auto found = replayed.find(signature);
+    if (found == replayed.end()) continue;
+    const Calls& in_replay = found->second;
+    comparison.inner_calls_compared += job.count;
+    const double difference = job_work - in_replay.InnerWork();
+    if (std::abs(difference) < std::max(noise::kCheckElements, job_work / 4) ||
+        in_replay.count > job.count) {
+      continue;
+    }
+    comparison.assumptions[Assumption::kInnerCalls][std::string(job.first->name)] += job.count;
+    // Another version or processor may choose another kernel.
+    const auto is_new = [&](const auto& inner) { return !job.inner_work.contains(inner.first); };
+    // A layer's work depends only on its shapes, and oneDNN does that work without inner nodes.
+    const bool is_fixed = IsLayer(job.first->name) && InfoOf(*job.first).needs == nullptr;
+    if (is_fixed || difference < noise::kCallElements * static_cast<double>(job.count) ||
+        std::ranges::any_of(in_replay.inner_work, is_new)) {
+      continue;
+    }
+    const auto most = std::ranges::max_element(job.inner_work, {},
+                                               [](const auto& inner) { return inner.second; });
+    const WorkEvidence first{
+        WorkEvidence::Kind::kFewerInnerCalls, job.first->id, std::string(job.first->name),
+        fmt::format(
+            "{} did {:.0f}% of the work that it did in the job through {} and other inner calls",
+            signature.first, 100 * in_replay.InnerWork() / job_work, most->first),
+        0};
+    lost.try_emplace(job.first->name, first).first->second.amount += difference;
+  }
+  std::vector<WorkEvidence> evidence;
+  for (const auto& [name, loss] : lost) evidence.emplace_back(loss).amount /= step_work;
+  comparison.missing_inner_calls = JudgeWork(evidence, JudgedAt::kReplay);
+  // Missing work that is too small to be a finding stays an assumption.
+  for (const Finding& finding : comparison.missing_inner_calls) {
+    comparison.assumptions[Assumption::kInnerCalls].erase(finding.subject);
+  }
+  std::erase_if(comparison.assumptions, [](const auto& entry) { return entry.second.empty(); });
+  return comparison;
+}
 
 Findings CompareModes(const RankResult& compute, const RankResult& comm,
                       const RankResult& combined) {

@@ -3,7 +3,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "et/base/finding.h"
 #include "et/driver/rank_result.h"

@@ -5,16 +5,12 @@
 
 #include <algorithm>
 #include <deque>
-#include <functional>
 #include <map>
-#include <set>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/compare/replayed_operators.h"
 #include "et/plan/touches.h"
 
 namespace et {

@@ -1,4 +1,4 @@
-#include "et/compare/replayed_operators.h"
+#include "et/compare/replay_comparison.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "et/ops/kernel.h"
-#include "et/plan/flops.h"
+#include "et/plan/kernels.h"
 #include "et/plan/touches.h"
 
 namespace et {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "et/base/files.h"
-#include "et/gate/baseline_file.h"
+#include "et/gate/baseline.h"
 #include "et/paths/content.h"
 #include "et/rules/finding_lines.h"
 

@@ -1,4 +1,4 @@
-#include "et/conformance/checks.h"
+#include "et/conformance/session.h"
 
 #include <fmt/format.h>
 
@@ -185,9 +185,9 @@ CheckReport KinetoShowsNoMore(Runs& runs) {
   }
   if (const JobResult* const timed = runs.Outcome(Run::kTimed); Finished(timed)) {
     for (const SkewedOperator& op : FindSkewedOperators(timed->ranks)) {
-      report.assumptions[Assumption::kTimeShare][fmt::format(
-          "{} took {:.3f} ms for the job's {:.3f}", op.name, op.ms, op.original_ms)] =
-          std::llround(op.calls);
+      report.assumptions[Assumption::kTimeShare]
+                        [fmt::format("{} took {:.3f} ms in the replay and {:.3f} ms in the job",
+                                     op.name, op.ms, op.original_ms)] = std::llround(op.calls);
     }
   }
   return report;

@@ -1,9 +1,38 @@
 #pragma once
 
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "et/base/finding.h"
+#include "et/base/result.h"
 #include "et/conformance/certificate.h"
-#include "et/conformance/expected_failures.h"
 
 namespace et {
+
+struct ExpectedFailure {
+  Rule rule = Rule::kMissingRank;
+  Place place;       // An empty rank or node matches any rank or node.
+  std::string text;  // Part of the message.
+  std::string line;  // As the user wrote it.
+
+  // Looks only at the finding's own message and places, not at the repeats folded into it.
+  bool Matches(const Finding& finding) const;
+};
+
+// Splits folded findings so that all repeats in one finding match the same `entries`. Otherwise an
+// expected finding could hide an unexpected repeat.
+Findings SeparateExpected(const Findings& findings, std::span<const ExpectedFailure> entries);
+
+bool IsListed(const Finding& finding, std::span<const ExpectedFailure> entries);
+
+Result<std::vector<ExpectedFailure>> ReadExpectedFailures(const std::filesystem::path& file);
+
+// One entry a line: `RULE-ID [rank=N] [node=N] [text]`. A # that starts a line or has spaces around
+// it begins a comment.
+Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text);
 
 // The user's options that affect the verdict.
 struct Expectations {

@@ -1,4 +1,4 @@
-#include "et/conformance/expected_failures.h"
+#include "et/conformance/decide.h"
 
 #include <fmt/format.h>
 

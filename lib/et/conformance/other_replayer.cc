@@ -1,4 +1,4 @@
-#include "et/conformance/other_replayer.h"
+#include "et/conformance/runs.h"
 
 #include <fmt/format.h>
 

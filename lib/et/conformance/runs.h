@@ -1,10 +1,48 @@
 #pragma once
 
-#include "et/conformance/options.h"
-#include "et/conformance/other_replayer.h"
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "et/compare/replay_comparison.h"
+#include "et/conformance/certificate.h"
+#include "et/conformance/decide.h"
 #include "et/driver/replayer.h"
+#include "et/driver/request.h"
+#include "et/rules/job_analysis.h"
 
 namespace et {
+
+struct ConformanceOptions {
+  Level level = Level::kReplay;
+  bool is_strict = false;
+  std::vector<ExpectedFailure> expected_failures;
+  bool shares_expected_failures = false;  // The list serves several jobs.
+  std::int64_t available_memory = 0;      // Bytes of host memory.
+  std::optional<Baseline> baseline;
+  std::string baseline_file;
+  Tolerances tolerances;
+  bool is_timed = false;  // --gate-time, which needs level replay.
+  bool draws_charts = false;
+  std::optional<Machine> machine;  // For the charts' estimate.
+  std::string other_replayer;      // A shell command to check in place of et_replay.
+  // How the job is read and where it runs. The checks choose the path, the mode and the passes.
+  ReplayRequest replay;
+};
+
+// The result of checking a third-party replayer.
+struct Judgement {
+  Findings failures;  // The command failed or left no usable trace. `ranks` is then empty.
+  std::vector<ReplayComparison> ranks;  // Parallel to Job::ranks.
+  bool is_of_one_step = false;          // The replayer ran only one of the job's profiler steps.
+};
+
+// Runs `command` in a shell, with `path` for {trace} and a new folder for {out}, and compares the
+// traces that it writes there with those of `job`, which must be runnable.
+Result<Judgement> JudgeReplayer(const std::string& command, const std::filesystem::path& path,
+                                const Job& job, const JobOptions& options,
+                                std::chrono::milliseconds timeout);
 
 enum class Run : std::uint8_t {
   kProbe,

@@ -1,8 +1,7 @@
-#include "et/driver/exact_shares.h"
+#include "et/driver/verify_collectives.h"
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "et/base/numbers.h"
 

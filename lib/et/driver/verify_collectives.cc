@@ -8,7 +8,6 @@
 #include <string>
 
 #include "et/comm/exchanges.h"
-#include "et/driver/exact_shares.h"
 
 namespace et {
 namespace {

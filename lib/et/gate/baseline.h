@@ -1,7 +1,13 @@
 #pragma once
 
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "et/base/result.h"
 #include "et/job/job.h"
 
+// docs/formats.md describes the file. Every later release must read what this one writes.
 namespace et {
 
 struct RankWork {
@@ -39,5 +45,11 @@ Baseline MakeBaseline(const Job& job);
 std::string RanksText(std::span<const int> ranks);
 // "rank 2" or "ranks 0-3,8".
 std::string NamedRanks(std::span<const int> ranks);
+
+std::string BaselineJson(const Baseline& baseline);
+
+// These fail with a usage error that names the faulty key.
+Result<Baseline> ParseBaseline(std::string_view json);
+Result<Baseline> ReadBaseline(const std::filesystem::path& file);
 
 }  // namespace et

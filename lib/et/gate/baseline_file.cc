@@ -1,4 +1,4 @@
-#include "et/gate/baseline_file.h"
+#include "et/gate/baseline.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <stdexcept>
 #include <utility>
 

@@ -7,11 +7,6 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <cstdint>
-#include <map>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "et/base/text.h"
 #include "et/ops/op_traits.h"

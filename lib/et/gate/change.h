@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "et/base/finding.h"
 #include "et/base/result.h"
-#include "et/base/source_location.h"
 #include "et/job/work_table.h"
 
 namespace et {

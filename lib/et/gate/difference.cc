@@ -4,8 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <tuple>
 #include <utility>
@@ -13,7 +11,6 @@
 #include "et/base/numbers.h"
 #include "et/base/text.h"
 #include "et/cost/machine.h"
-#include "et/gate/work_difference.h"
 #include "et/job/signatures.h"
 #include "et/ops/op_traits.h"
 

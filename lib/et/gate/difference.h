@@ -1,15 +1,41 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "et/base/result.h"
 #include "et/gate/baseline.h"
 #include "et/gate/change.h"
+#include "et/job/work_table.h"
 
 namespace et {
+
+// What changed between two recordings of a rank's work.
+struct WorkDifference {
+  std::string machine;    // The machine that priced both sides.
+  bool is_priced = true;  // False if a changed call has no kernels, as in format 1.
+  std::int64_t ns_before = 0;
+  std::int64_t ns_after = 0;  // Without the change that other data explains.
+  std::int64_t reads_before = 0;
+  std::int64_t reads_after = 0;      // Likewise.
+  std::int64_t flops_from_data = 0;  // The change in FLOPs that other data explains.
+  bool data_differs = false;
+  bool traffic_follows_data = false;
+
+  // The source lines at which each figure grew most.
+  std::optional<SourceLocation> cost_source;
+  std::optional<SourceLocation> flops_source;
+  std::optional<SourceLocation> reads_source;
+  std::map<std::string, SourceLocation> collective_sources;  // By kind.
+
+  Difference changes;  // The calls that differ, and changes that cannot be priced.
+};
+
+WorkDifference CompareWork(const WorkTable& old_work, const WorkTable& new_work,
+                           double cost_tolerance);
 
 Difference Compare(const Baseline& before, const Baseline& after, const Tolerances& tolerances);
 

@@ -1,17 +1,12 @@
-#include "et/gate/work_difference.h"
+#include "et/gate/difference.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdint>
-#include <map>
-#include <optional>
 #include <set>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "et/base/numbers.h"
 #include "et/base/text.h"

@@ -16,7 +16,6 @@
 
 #include "et/base/signals.h"
 #include "et/isolation/call_guard.h"
-#include "et/isolation/kernel_rules.h"
 #include "et/isolation/system_errors.h"
 
 namespace et {

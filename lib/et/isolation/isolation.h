@@ -34,4 +34,8 @@ Result<int> RunIsolated(const Isolation& isolation, const std::function<int()>& 
 // The addresses that jobs have been refused so far, without duplicates.
 std::vector<std::string> RefusedAddresses(const Isolation& isolation);
 
+// Installs the seccomp filter and the Landlock rules, permanently, for the calling process and its
+// descendants. A tracer must already be attached. Throws std::system_error on failure.
+void ImposeKernelRules(const Isolation& isolation);
+
 }  // namespace et

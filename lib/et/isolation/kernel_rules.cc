@@ -1,4 +1,4 @@
-#include "et/isolation/kernel_rules.h"
+#include "et/isolation/isolation.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>

@@ -4,7 +4,7 @@
 
 #include "et/base/text.h"
 #include "et/builder/build_program.h"
-#include "et/paths/kineto_paths.h"
+#include "et/paths/job_paths.h"
 
 namespace et {
 namespace {

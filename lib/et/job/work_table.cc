@@ -10,7 +10,6 @@
 #include "et/base/text.h"
 #include "et/job/signatures.h"
 #include "et/ops/added_ops.h"
-#include "et/plan/flops.h"
 #include "et/plan/kernels.h"
 #include "et/plan/recorded_needs.h"
 

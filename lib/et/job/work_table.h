@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "et/base/source_location.h"
+#include "et/base/finding.h"
 #include "et/ops/kernel.h"
 #include "et/plan/plan.h"
-#include "et/program/source_finder.h"
+#include "et/program/program.h"
 
 namespace et {
 

@@ -1,18 +1,38 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "et/base/numbers.h"
-#include "et/job/schedule.h"
 #include "et/job/work_table.h"
+#include "et/ops/kernel.h"
 #include "et/plan/plan.h"
+#include "et/program/program.h"
 #include "et/trace/kineto.h"
 
 namespace et {
+
+struct ScheduledStep {
+  Step::Kind kind = Step::Kind::kOperator;
+  bool waits_for_device = false;
+  int subject = 0;      // An index into Schedule::operators, or into the rank's collectives.
+  int module = 0;       // An index into Schedule::modules.
+  float new_bytes = 0;  // How much this step raises the peak memory so far.
+
+  bool operator==(const ScheduledStep&) const = default;
+};
+
+// A rank's plan as kernels and collectives, for estimating its time on any machine. It omits views.
+struct Schedule {
+  std::vector<ScheduledStep> steps;
+  std::vector<std::pair<std::string, std::vector<Kernel>>> operators;  // Name and kernels.
+  std::vector<std::string> modules;  // Paths with numbers replaced by a star: "layers.*.mlp".
+
+  bool operator==(const Schedule&) const = default;
+};
+
+Schedule MakeSchedule(const Plan& plan, const SourceFinder& source_of);
 
 // The kind of parallelism that a collective serves, guessed from its kind, sizes and context.
 enum class Purpose : std::uint8_t {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
-#include <memory>
 #include <regex>
 #include <set>
 #include <thread>
@@ -13,8 +12,6 @@
 #include "et/base/files.h"
 #include "et/base/parallel.h"
 #include "et/base/text.h"
-#include "et/launch/child.h"
-#include "et/launch/isolated_child.h"
 #include "et/launch/memory.h"
 #include "et/launch/message_log.h"
 #include "et/launch/rank_files.h"

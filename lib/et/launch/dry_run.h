@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,8 @@
 #include <vector>
 
 #include "et/base/result.h"
+#include "et/isolation/isolation.h"
+#include "et/launch/child.h"
 #include "et/launch/identity.h"
 
 namespace et {
@@ -55,5 +58,13 @@ struct DryRunEnd {
 Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
                                 const std::vector<std::string>& command, Environment environment,
                                 const DryRunFolders& folders, const std::string& socket);
+
+// Prepares the scratch folder, and runs a trial process to check that isolation works here.
+Status PrepareAndTry(const Isolation& isolation);
+
+// The returned child is the command's tracer, and exits with the command's status.
+Result<std::unique_ptr<Child>> StartIsolated(const std::vector<std::string>& command,
+                                             const Environment& environment,
+                                             const Isolation& isolation);
 
 }  // namespace et

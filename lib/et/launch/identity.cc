@@ -10,7 +10,7 @@
 #include "et/base/limits.h"
 #include "et/base/numbers.h"
 #include "et/base/text.h"
-#include "et/launch/network.h"
+#include "et/launch/sockets.h"
 
 namespace et {
 namespace {

@@ -1,4 +1,4 @@
-#include "et/launch/isolated_child.h"
+#include "et/launch/dry_run.h"
 
 #include <sys/prctl.h>
 #include <sys/socket.h>

@@ -7,7 +7,6 @@
 #include <thread>
 
 #include "et/base/signals.h"
-#include "et/launch/stall_detector.h"
 
 namespace et {
 namespace {

@@ -11,8 +11,7 @@
 
 #include "et/base/files.h"
 #include "et/base/text.h"
-#include "et/launch/recorder_socket.h"
-#include "et/launch/wrapped_job.h"
+#include "et/launch/sockets.h"
 
 namespace et {
 namespace fs = std::filesystem;

@@ -10,7 +10,7 @@
 #include "et/base/text.h"
 #include "et/launch/identity.h"
 #include "et/launch/rank_files.h"
-#include "et/launch/recorder_socket.h"
+#include "et/launch/sockets.h"
 #include "et/paths/job_paths.h"
 
 namespace et {

@@ -14,9 +14,8 @@
 #include "et/base/parallel.h"
 #include "et/base/signals.h"
 #include "et/base/text.h"
-#include "et/launch/network.h"
 #include "et/launch/rank_failure.h"
-#include "et/launch/stall_detector.h"
+#include "et/launch/sockets.h"
 
 namespace et {
 namespace {

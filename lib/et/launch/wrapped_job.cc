@@ -1,4 +1,4 @@
-#include "et/launch/wrapped_job.h"
+#include "et/launch/recorded_job.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -7,7 +7,6 @@
 
 #include <array>
 #include <atomic>
-#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstring>

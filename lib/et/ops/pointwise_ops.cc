@@ -6,7 +6,6 @@
 #include "et/ops/input_needs.h"
 #include "et/ops/op_info.h"
 #include "et/ops/op_traits.h"
-#include "et/ops/rounded_floats.h"
 
 namespace et {
 namespace {

@@ -4,15 +4,46 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "et/conformance/expected_failures.h"
+#include "et/base/finding.h"
+#include "et/base/result.h"
+#include "et/conformance/decide.h"
 #include "et/driver/request.h"
 #include "et/launch/identity.h"
 
+// The spellings of flags in all versions of PARAM, and which of those flags have no effect here.
 namespace et {
+
+// PARAM's replay config.
+struct ReplayConfig {
+  std::vector<std::string> skipped;  // Operator names.
+  std::vector<std::string> modules;  // Python modules to import.
+};
+
+inline constexpr std::string_view kEmptyReplayConfig =
+    R"({"skip nodes": {}, "import modules": []})";
+
+Result<ReplayConfig> ParseReplayConfig(std::string_view text);
+
+// Returns the config `text`, which must be valid, with each stood-in operator added to "skip
+// nodes".
+std::string WithStandInsSkipped(std::string_view text, const Findings& findings);
+
+// Returns `arguments` with each long flag spelled as in `known`. A flag that has no effect is
+// dropped, and adds a line to `notices`. Fails for an unknown or unsupported flag. With
+// `takes_prefixes`, a unique prefix of a flag is accepted, as in PARAM's et_replay.
+Result<std::vector<std::string>> RespellFlags(std::span<const std::string> arguments,
+                                              std::span<const std::string> known,
+                                              bool takes_prefixes,
+                                              std::vector<std::string>& notices);
+
+// "3", "0,2", "0:3" or "all", as ranges with both ends included.
+std::optional<std::vector<std::pair<int, int>>> ParseRankRanges(std::string_view text);
 
 // The two programs differ in their defaults and in what they print.
 enum class Front : std::uint8_t { kEtReplay, kCommReplay };

@@ -9,11 +9,9 @@
 
 #include "et/base/files.h"
 #include "et/driver/replay_job.h"
-#include "et/param/param_report.h"
-#include "et/param/replay_config.h"
+#include "et/param/command.h"
 #include "et/paths/content.h"
 #include "et/report/json_report.h"
-#include "et/report/measurement_report.h"
 #include "et/report/text_report.h"
 
 namespace et {

@@ -1,13 +1,36 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "et/driver/job_result.h"
+#include "et/driver/rank_result.h"
 #include "et/param/command.h"
+#include "et/trace/trace.h"
 
+// The lines and files that scripts written for PARAM read. Their wording and columns are a
+// contract.
 namespace et {
+
+// The collectives that `name` means, in PARAM's spelling or ours. Case and underscores are ignored.
+std::vector<CollectiveKind> KindsNamed(std::string_view name);
+
+// The lines that end et_replay's output.
+std::string ParamReplayText(std::span<const RankResult> ranks);
+
+// comm_replay's output. As in PARAM, the statistics are those of a single rank.
+std::string HelloText(std::span<const RankResult> ranks);
+std::string MessageSizesText(std::span<const Collective> calls);
+std::string CommPerformanceText(const RankResult& rank, int calls_in_batch);
+
+// The contents of replayedCommsPerf.rank-N.json and of profiler_trace_summary_report.txt.
+std::string ReplayedCommsJson(const RankResult& rank);
+std::string SummaryReportText(std::span<const RankResult> ranks);
+
+// validate_trace's first line.
+std::string ParamCountsText(const Trace& trace);
 
 // Creates the output folders and checks the output paths, so that a bad one fails before the
 // replay.

@@ -1,4 +1,4 @@
-#include "et/param/param_report.h"
+#include "et/param/outputs.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,10 @@
-#include "et/param/spellings.h"
+#include "et/param/command.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <utility>
 
 #include "et/base/limits.h"
 #include "et/base/text.h"

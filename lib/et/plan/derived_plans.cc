@@ -1,7 +1,6 @@
-#include "et/plan/derived_plans.h"
+#include "et/plan/plan.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "et/base/text.h"

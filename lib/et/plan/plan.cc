@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "et/base/numbers.h"
-#include "et/plan/flops.h"
+#include "et/plan/kernels.h"
 #include "et/plan/passes.h"
 
 namespace et {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "et/base/result.h"
@@ -12,7 +13,6 @@
 #include "et/ops/data_need.h"
 #include "et/ops/op_traits.h"
 #include "et/plan/account.h"
-#include "et/plan/catalog.h"
 #include "et/plan/options.h"
 #include "et/program/program.h"
 
@@ -141,5 +141,13 @@ Result<Plan> BuildPlan(std::shared_ptr<const Program> program, const PlanOptions
 // `classes` are the plan's own, or a copy that a replay has updated.
 Account CountClasses(const Plan& plan, std::span<const NodeClass> classes);
 inline Account CountClasses(const Plan& plan) { return CountClasses(plan, plan.classes); }
+
+// Reduces a compute-only plan to one step for each operator signature that is not in `seen`, and
+// adds those signatures to `seen`. Each step gets inputs of its own. Repeats become "not selected".
+Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen);
+
+// A plan that issues `comms` in place of the calls marked in `kept`. The other calls become
+// "skipped". The sizes in `comms` may differ from the original ones only in a comm-only plan.
+Plan ShrunkPlan(Plan plan, const CallLog& comms, const std::vector<bool>& kept);
 
 }  // namespace et

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <memory_resource>
 #include <unordered_map>
 #include <utility>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "et/trace/host_times.h"
 #include "et/trace/kineto.h"
+#include "et/trace/notes.h"
 #include "et/trace/trace.h"
 
 namespace et {

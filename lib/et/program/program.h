@@ -1,7 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <vector>
 
+#include "et/base/finding.h"
 #include "et/comm/call_log.h"
 #include "et/ops/data_need.h"
 #include "et/program/call_tree.h"
@@ -11,6 +13,7 @@
 #include "et/program/streams.h"
 #include "et/program/work_evidence.h"
 #include "et/trace/arena.h"
+#include "et/trace/kineto.h"
 
 namespace et {
 
@@ -78,5 +81,20 @@ struct Program {
 
 // The evidence that `node` ran a kernel which left no node; null if there is none.
 const WorkEvidence* HiddenKernelOf(const Program& program, NodeIndex node);
+
+// Finds each node's source location: from the notes, else from a Kineto trace's stacks, else the
+// nearest label's name is given as the module. A backward node gets its forward node's location.
+class SourceFinder {
+ public:
+  // `program` must outlive the finder.
+  explicit SourceFinder(const Program& program);
+
+  SourceLocation operator()(NodeIndex node) const;
+
+ private:
+  const Program& program_;
+  std::vector<const SourceLocation*> located_;  // For each node, its location or null.
+  std::vector<NodeIndex> labels_;               // For each node, the nearest label.
+};
 
 }  // namespace et

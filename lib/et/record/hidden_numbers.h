@@ -11,7 +11,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "et/ops/number_roles.h"
+#include "et/ops/privacy.h"
 
 namespace et {
 

@@ -1,4 +1,4 @@
-#include "et/record/input_notes.h"
+#include "et/record/operator_notes.h"
 
 #include <ATen/core/function_schema.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -8,10 +8,9 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <utility>
 #include <vector>
 
-#include "et/ops/steering.h"
+#include "et/ops/privacy.h"
 #include "et/record/tensor_access.h"
 
 namespace et {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "et/base/source_location.h"
+#include "et/base/finding.h"
 
 namespace et {
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -9,7 +8,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "et/base/source_location.h"
+#include "et/base/finding.h"
 #include "et/record/rank_output.h"
 
 namespace et {

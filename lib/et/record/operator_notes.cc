@@ -8,13 +8,11 @@
 #include <algorithm>
 #include <ctime>
 #include <fstream>
-#include <string_view>
 #include <vector>
 
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
 #include "et/ops/op_traits.h"
-#include "et/record/input_notes.h"
 #include "et/record/tensor_access.h"
 
 namespace et {

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <utility>
 
 #include "et/record/hidden_numbers.h"
@@ -15,6 +16,14 @@
 #include "et/record/storage_notes.h"
 
 namespace et {
+
+// The arguments of a call that is beginning. The dispatcher's stack may hold other values too.
+c10::ArrayRef<const c10::IValue> InputsOfCall(const at::RecordFunction& call);
+
+// The `inputs` record, with the values that the trace loses: exact floats, Python numbers passed as
+// tensors, and tensors that decide how much work the operator does. If `hidden` is null, it has
+// other integer tensors too. Empty if there is nothing to save.
+std::string InputsRecord(const at::RecordFunction& call, HiddenNumbers* hidden, JobHost& host);
 
 // Notes each node's source location, time and inputs. For each RecordFunction callback, call
 // `Pause`, write the trace, then call `Begin` or `End`. The time in between counts as overhead.

@@ -14,8 +14,8 @@
 #include "et/backend/torch_versions.h"
 #include "et/base/text.h"
 #include "et/ops/labels.h"
-#include "et/ops/option_words.h"
-#include "et/record/input_notes.h"
+#include "et/ops/privacy.h"
+#include "et/record/operator_notes.h"
 
 namespace et {
 namespace {

@@ -15,8 +15,7 @@
 #include <vector>
 
 #include "et/ops/added_ops.h"
-#include "et/ops/option_words.h"
-#include "et/replay/graph_interpreter.h"
+#include "et/ops/privacy.h"
 #include "et/replay/output_check.h"
 
 namespace et {

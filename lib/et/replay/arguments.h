@@ -5,12 +5,10 @@
 #include <c10/util/SmallVector.h>
 
 #include <cstdint>
-#include <vector>
 
 #include "et/backend/device.h"
 #include "et/base/result.h"
 #include "et/ops/op_traits.h"
-#include "et/ops/rounded_floats.h"
 #include "et/trace/trace.h"
 
 namespace et {

@@ -1,4 +1,4 @@
-#include "et/replay/efficient_attention.h"
+#include "et/replay/operators.h"
 
 #include <algorithm>
 #include <map>

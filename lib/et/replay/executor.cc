@@ -10,7 +10,7 @@
 #include "et/base/text.h"
 #include "et/ops/added_ops.h"
 #include "et/replay/added_operators.h"
-#include "et/rules/work_rules.h"
+#include "et/rules/families.h"
 
 namespace et {
 namespace {

@@ -9,7 +9,7 @@
 #include "et/backend/comm_backend.h"
 #include "et/backend/device.h"
 #include "et/plan/plan.h"
-#include "et/replay/placement.h"
+#include "et/replay/rank_device.h"
 #include "et/tensors/generator.h"
 
 namespace et {

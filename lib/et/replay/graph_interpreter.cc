@@ -1,4 +1,4 @@
-#include "et/replay/graph_interpreter.h"
+#include "et/replay/added_operators.h"
 
 #include <ATen/ops/zeros.h>
 

@@ -1,15 +1,11 @@
 #include "et/replay/operators.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "et/replay/arguments.h"
-#include "et/replay/efficient_attention.h"
-#include "et/replay/placement.h"
-#include "et/replay/unboxed_operators.h"
+#include "et/replay/rank_device.h"
 
 namespace et {
 namespace {

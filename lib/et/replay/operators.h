@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 
 #include <filesystem>
 #include <memory>
@@ -10,8 +11,9 @@
 
 #include "et/backend/device.h"
 #include "et/base/result.h"
-#include "et/ops/rounded_floats.h"
-#include "et/plan/catalog.h"
+#include "et/ops/op_traits.h"
+#include "et/plan/options.h"
+#include "et/replay/arguments.h"
 
 namespace et {
 
@@ -47,5 +49,17 @@ class TorchCatalog : public OperatorCatalog {
 
 // Registers a library's custom operators for the rest of the process.
 Status LoadOperatorLibrary(const std::filesystem::path& library);
+
+// Adapts a forward or backward attention call that was recorded on the CPU to `kernel`, CUDA's
+// efficient attention. The CPU's kernel broadcasts its mask and lets query heads share a key head.
+// CUDA's does neither, so the inputs are expanded for it.
+std::unique_ptr<BoundOperator> FitToEfficientAttention(const Node& node,
+                                                       std::unique_ptr<BoundOperator> kernel);
+
+// Calls `handle` without boxing, which would be a tenth of a tiny operator's time. Null unless the
+// operator is ATen's, writes no input, returns one tensor and has one of the most common
+// signatures.
+std::unique_ptr<BoundOperator> BindUnboxed(const c10::OperatorHandle& handle,
+                                           const BoundArguments& arguments);
 
 }  // namespace et

@@ -1,4 +1,4 @@
-#include "et/replay/passes.h"
+#include "et/replay/rank_replay.h"
 
 #include <fmt/format.h>
 

@@ -5,12 +5,31 @@
 #include <string>
 #include <vector>
 
+#include "et/backend/device.h"
 #include "et/backend/platform.h"
 #include "et/backend/rendezvous.h"
 #include "et/base/finding.h"
 #include "et/plan/plan.h"
 
 namespace et {
+
+struct Placement {
+  c10::Device device = c10::kCPU;
+  bool is_pinned = false;
+};
+
+// Where each of the plan's storages goes when the replay has to make it.
+std::vector<Placement> PlaceStorages(const Plan& plan, const Device& device);
+
+template <typename Predicate>
+bool AnyInputOrOutput(const Node& node, const Predicate& holds) {
+  return AnyTensor(node.inputs, holds) || AnyTensor(node.outputs, holds);
+}
+
+bool RanOnGpu(NodeSpan nodes);
+
+// Whether the node is replayed on another type of device than it was recorded on.
+bool RunsElsewhere(const Node& node, const Device& device);
 
 // The device that all ranks open, given each rank's GPU in `gpus`. If the user chose no device and
 // ranks would share a GPU, it is the CPU, and `notices` says why.

@@ -10,8 +10,6 @@
 #include <limits>
 #include <utility>
 
-#include "et/backend/emulated_backend.h"
-#include "et/backend/imported_backend.h"
 #include "et/backend/platform.h"
 #include "et/backend/wrappers.h"
 #include "et/base/numbers.h"
@@ -19,9 +17,8 @@
 #include "et/driver/wire.h"
 #include "et/job/load.h"
 #include "et/launch/memory.h"
-#include "et/paths/kineto_paths.h"
-#include "et/plan/derived_plans.h"
-#include "et/replay/passes.h"
+#include "et/paths/job_paths.h"
+#include "et/plan/plan.h"
 #include "et/replay/prep_comms.h"
 #include "et/replay/rank_device.h"
 #include "et/replay/saved_results.h"

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "et/backend/flat_tensors.h"
-#include "et/driver/exact_shares.h"
+#include "et/driver/verify_collectives.h"
 #include "et/tensors/digest.h"
 
 namespace et {

@@ -19,13 +19,12 @@ std::string WhyText(const Certificate& certificate) {
 
 std::string TimeText(const TimeComparison& time) {
   const auto ratio = [](double replayed_ms, double recorded_ms) {
-    return fmt::format("{:.3f} over {:.3f} ms ({:.2f})", replayed_ms, recorded_ms,
+    return fmt::format("replay {:.3f} ms, job {:.3f} ms (ratio {:.2f})", replayed_ms, recorded_ms,
                        replayed_ms / recorded_ms);
   };
   std::string text;
   if (time.unrecorded_step_ms > 0) {
-    text += "  the step, against one that was not recorded: " +
-            ratio(time.replayed_step_ms, *time.unrecorded_step_ms) + "\n";
+    text += "  the step: " + ratio(time.replayed_step_ms, *time.unrecorded_step_ms) + "\n";
   }
   if (time.recorded_ms > 0) {
     text += "  all operators: " + ratio(time.replayed_ms, time.recorded_ms) + "\n";
@@ -35,7 +34,7 @@ std::string TimeText(const TimeComparison& time) {
       text += fmt::format("  {}: {}\n", Printable(op.name), ratio(op.total_ms, *op.original_ms));
     }
   }
-  return text.empty() ? "" : "Replayed over recorded time:\n" + text + "\n";
+  return text.empty() ? "" : "Times:\n" + text + "\n";
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "et/report/ci_reports.h"
+#include "et/report/certificate_reports.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,10 @@
-#include "et/report/dumps.h"
+#include "et/report/text_report.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "et/base/text.h"
-#include "et/report/text_report.h"
 
 namespace et {
 namespace {

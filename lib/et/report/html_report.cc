@@ -1,4 +1,4 @@
-#include "et/report/html_report.h"
+#include "et/report/certificate_reports.h"
 
 #include <fmt/format.h>
 

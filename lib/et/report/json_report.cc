@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "et/plan/flops.h"
+#include "et/plan/kernels.h"
 #include "et/report/json_values.h"
 
 namespace et {

@@ -1,4 +1,4 @@
-#include "et/report/measurement_report.h"
+#include "et/report/text_report.h"
 
 #include <fmt/format.h>
 
@@ -118,8 +118,9 @@ std::string OriginalText(Ranks ranks) {
   }
   text += HostText(ranks);
   for (const SkewedOperator& op : FindSkewedOperators(ranks)) {
-    text += Printable(fmt::format("{} is far from its share of the job: {:.3f} ms for {:.3f}",
-                                  op.name, op.ms, op.original_ms)) +
+    text += Printable(
+                fmt::format("{} is far from its share of the job: replay {:.3f} ms, job {:.3f} ms",
+                            op.name, op.ms, op.original_ms)) +
             "\n";
   }
   const bool is_from_notes = std::ranges::any_of(ranks, [](const RankResult& rank) {

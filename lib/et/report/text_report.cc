@@ -6,7 +6,6 @@
 #include <set>
 
 #include "et/base/text.h"
-#include "et/driver/device_request.h"
 #include "et/timing/measurements.h"
 
 namespace et {

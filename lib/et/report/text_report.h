@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,8 @@
 
 // Text for a terminal. Each function returns whole lines, and text from a trace has its control
 // characters escaped.
+
+// The measurements of a finished replay, as text. docs/replay.md describes them.
 namespace et {
 
 // The FindingLines, followed by the remedy of each rule that is more severe than a warning.
@@ -25,5 +28,20 @@ std::string ReplayText(const std::vector<RankResult>& ranks);
 std::string RuleText(const RuleInfo& rule);
 std::string RuleListText();
 std::string RulesMarkdown();  // docs/rules.md
+
+// Every node, indented by its depth in the call tree.
+std::string NodesText(const Program& program);
+
+// The plan's steps in order. A value is written as %3. Its first mention also gives its type and
+// storage, as in %3=float32[4]@2.
+std::string PlanText(const Plan& plan);
+
+// Tables of ranks, operators and collectives. Long ones keep their slowest rows and say so.
+std::string MeasurementsText(std::span<const RankResult> ranks);
+
+// The rank's set-up times, and percentiles of its operators' times.
+std::string DebugText(const RankResult& rank);
+// The nodes that increased the allocated memory most.
+std::string MemoryGrowthText(const RankResult& rank);
 
 }  // namespace et

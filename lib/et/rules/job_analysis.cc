@@ -4,7 +4,7 @@
 
 #include "et/base/parallel.h"
 #include "et/job/load.h"
-#include "et/rules/work_rules.h"
+#include "et/rules/families.h"
 
 namespace et {
 

@@ -2,7 +2,7 @@
 
 #include "et/ops/comm_ops.h"
 #include "et/ops/labels.h"
-#include "et/rules/work_rules.h"
+#include "et/rules/families.h"
 
 namespace et {
 namespace {

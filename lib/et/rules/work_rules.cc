@@ -1,4 +1,4 @@
-#include "et/rules/work_rules.h"
+#include "et/rules/families.h"
 
 #include <fmt/format.h>
 

@@ -11,7 +11,6 @@
 #include "et/backend/flat_tensors.h"
 #include "et/base/files.h"
 #include "et/base/numbers.h"
-#include "et/tensors/integer_patterns.h"
 
 namespace et {
 namespace {

@@ -1,4 +1,4 @@
-#include "et/tensors/integer_patterns.h"
+#include "et/tensors/generator.h"
 
 #include <algorithm>
 #include <functional>

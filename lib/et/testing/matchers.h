@@ -4,7 +4,6 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "et/base/finding.h"
 #include "et/base/result.h"

@@ -120,10 +120,10 @@ Findings FindMissingTime(std::span<const RankResult> ranks,
           job_ms - op.total_ms < noise::kOperatorMs) {
         continue;
       }
-      evidence.push_back(
-          {WorkEvidence::Kind::kLessTime, std::nullopt, op.name,
-           fmt::format("{} took {:.3f} ms for the job's {:.3f}", op.name, op.total_ms, job_ms),
-           (job_ms - op.total_ms) / all->recorded_ms});
+      evidence.push_back({WorkEvidence::Kind::kLessTime, std::nullopt, op.name,
+                          fmt::format("{} took {:.3f} ms in the replay and {:.3f} ms in the job",
+                                      op.name, op.total_ms, job_ms),
+                          (job_ms - op.total_ms) / all->recorded_ms});
       if (original.slowest_calls.contains(op.name)) {
         evidence.back().source = original.slowest_calls.at(op.name);
       }

@@ -1,4 +1,4 @@
-#include "et/timing/machine_probes.h"
+#include "et/timing/measure_machine.h"
 
 #include <cstdint>
 #include <map>

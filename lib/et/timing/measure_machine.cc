@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
-#include <vector>
 
 #include "et/base/files.h"
 #include "et/builder/build_program.h"
@@ -14,7 +13,6 @@
 #include "et/driver/replay_job.h"
 #include "et/plan/kernels.h"
 #include "et/rules/finding_lines.h"
-#include "et/timing/machine_probes.h"
 #include "et/timing/measurements.h"
 
 namespace et {

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "et/trace/kineto_ranges.h"
+#include "et/trace/kineto.h"
 
 namespace et {
 namespace {

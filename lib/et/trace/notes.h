@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,11 +10,19 @@
 #include "et/base/byte_source.h"
 #include "et/base/finding.h"
 #include "et/base/limits.h"
-#include "et/base/source_location.h"
 #include "et/trace/dtype.h"
-#include "et/trace/host_times.h"
 
 namespace et {
+
+// When a node began and ended on the host, in the recorded job.
+struct HostTimes {
+  double begin_us = 0;
+  double end_us = 0;
+  // The total time that the thread had spent off the CPU, outside operators, when the node began
+  // and when it ended. Only the recorder's notes have these.
+  std::optional<double> idle_before_us;
+  std::optional<double> idle_after_us;
+};
 
 // The notes that the recorder writes beside a trace. docs/formats.md has the format. In this file
 // an `op` is a node's record_id, a `place` is a key of Notes::places, and an `after` marks a moment

@@ -9,7 +9,6 @@
 
 #include "et/base/text.h"
 #include "et/trace/arena.h"
-#include "et/trace/graph.h"
 #include "et/trace/json_tape.h"
 #include "et/trace/node_decoder.h"
 #include "et/trace/node_patterns.h"

@@ -1,7 +1,11 @@
 #include "et/trace/trace.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "et/base/text.h"
 #include "et/trace/arena.h"
 
 namespace et {
@@ -11,6 +15,132 @@ constexpr Value kNone;
 
 bool IsObserverNode(std::string_view name, std::string_view ending) {
   return name.starts_with("[pytorch|profiler|") && name.ends_with(ending);
+}
+
+// A forked DataLoader worker inherits the observer, its counters and its open file, so it writes
+// nodes with ids that the main process also uses. Those ids are all above that of the DataLoader
+// call that forked. A worker's nodes are new ones, not copies of the main process's.
+bool CouldBeFromWorker(const Node& first, const Node& second, bool has_workers) {
+  const bool is_copy = first.record_id == second.record_id && first.name == second.name &&
+                       second.file_position == first.file_position + 1;
+  return has_workers && !is_copy;
+}
+
+void ReportSharedIds(Trace& trace) {
+  const bool has_workers = std::ranges::any_of(trace.nodes, [](const Node& node) {
+    return node.schema == nullptr && Contains(node.name, "_MultiProcessingDataLoaderIter");
+  });
+  for (std::size_t i = 1; i < trace.nodes.size(); ++i) {
+    const Node& first = trace.nodes[i - 1];
+    const Node& second = trace.nodes[i];
+    if (first.id != second.id) continue;
+    const std::string clash = fmt::format("{} and {} share an id", first.name, second.name);
+    if (CouldBeFromWorker(first, second, has_workers)) {
+      trace.findings.Add(Rule::kWorkerIds, first.id,
+                         clash + ": forked DataLoader workers wrote into this file");
+    } else {
+      trace.findings.Add(Rule::kClashingIds, first.id, clash);
+    }
+  }
+}
+
+// Sorts small keys and then moves each node once, since nodes are large.
+void SortById(std::vector<Node>& nodes) {
+  std::vector<std::pair<NodeId, NodeIndex>> order;
+  order.reserve(nodes.size());
+  for (const Node& node : nodes) order.emplace_back(node.id, node.file_position);
+  std::ranges::stable_sort(order, {}, &std::pair<NodeId, NodeIndex>::first);
+  for (NodeIndex start = 0; start < std::ssize(nodes); ++start) {
+    if (order[start].second == start) continue;
+    const Node displaced = nodes[start];
+    NodeIndex at = start;
+    for (; order[at].second != start; at = std::exchange(order[at].second, at)) {
+      nodes[at] = nodes[order[at].second];
+    }
+    nodes[at] = displaced;
+    order[at].second = at;
+  }
+}
+
+// If several nodes have the parent's id, the parent is the first of them to end after the child.
+NodeIndex FindParent(const std::vector<Node>& nodes, NodeIndex index) {
+  const Node& child = nodes[index];
+  // Fast path: the parent is usually the previous node or one of its nearest ancestors.
+  NodeIndex near = index - 1;
+  for (int tries = 0; near != kNoNode && tries < 8; ++tries, near = nodes[near].parent) {
+    if (nodes[near].id != child.parent_id) continue;
+    const bool is_shared = (near > 0 && nodes[near - 1].id == child.parent_id) ||
+                           (near + 1 < std::ssize(nodes) && nodes[near + 1].id == child.parent_id);
+    if (!is_shared) return near;
+  }
+  const auto same_id = std::ranges::equal_range(nodes, child.parent_id, {}, &Node::id);
+  if (same_id.empty()) return kNoNode;
+  auto parent = std::ranges::upper_bound(same_id, child.file_position, {}, &Node::file_position);
+  if (parent == same_id.end()) --parent;
+  return static_cast<NodeIndex>(parent - nodes.begin());
+}
+
+void ResolveParents(Trace& trace) {
+  const bool has_root = std::ranges::any_of(trace.nodes, &Node::is_root);
+  if (!has_root && trace.is_whole && !trace.nodes.empty()) {
+    trace.findings.Add(Rule::kMissingRoot, std::nullopt, "the process node (id 1) is missing");
+  }
+  for (NodeIndex index = 0; index < std::ssize(trace.nodes); ++index) {
+    Node& node = trace.nodes[index];
+    if (node.is_root()) continue;
+    node.parent = FindParent(trace.nodes, index);
+    if (node.parent != kNoNode) continue;
+    if (node.parent_id == 0) {
+      trace.findings.Add(Rule::kUnsetParent, node.id,
+                         fmt::format("{} has parent 0: PyTorch failed while recording it, and "
+                                     "nodes may be missing",
+                                     node.name));
+    } else if (has_root) {
+      trace.findings.Add(
+          Rule::kMissingParent, node.id,
+          fmt::format("the parent of {}, node {}, is not in the file", node.name, node.parent_id));
+    }
+  }
+}
+
+void BreakCycles(Trace& trace) {
+  std::vector<NodeIndex> reached_from(trace.nodes.size(), kNoNode);
+  for (NodeIndex start = 0; start < std::ssize(trace.nodes); ++start) {
+    NodeIndex at = start;
+    for (; at != kNoNode && reached_from[at] == kNoNode; at = trace.nodes[at].parent) {
+      reached_from[at] = start;
+    }
+    if (at == kNoNode || reached_from[at] != start) continue;
+    Node& node = trace.nodes[at];
+    trace.findings.Add(Rule::kParentCycle, node.id,
+                       fmt::format("{} is its own ancestor: its parent, node {}, starts a cycle",
+                                   node.name, node.parent_id));
+    node.parent = kNoNode;
+  }
+}
+
+// A tool that renumbers nodes, as Chakra's linker does, may give a child a lower id than its
+// parent. The parent still began first, so it is moved to just before its first descendant.
+void PutParentsFirst(std::vector<Node>& nodes) {
+  const auto precedes_parent = [&](const Node& node) {
+    return node.parent != kNoNode && nodes[node.parent].id > node.id;
+  };
+  if (std::ranges::none_of(nodes, precedes_parent)) return;
+  std::vector<NodeIndex> new_index(nodes.size(), kNoNode);
+  std::vector<Node> ordered;
+  ordered.reserve(nodes.size());
+  std::vector<NodeIndex> pending;
+  for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
+    for (NodeIndex at = index; at != kNoNode && new_index[at] == kNoNode; at = nodes[at].parent) {
+      pending.push_back(at);
+    }
+    for (; !pending.empty(); pending.pop_back()) {
+      new_index[pending.back()] = static_cast<NodeIndex>(ordered.size());
+      Node& node = ordered.emplace_back(nodes[pending.back()]);
+      if (node.parent != kNoNode) node.parent = new_index[node.parent];
+    }
+  }
+  nodes = std::move(ordered);
 }
 
 }  // namespace
@@ -48,6 +178,14 @@ void IndexInputs(Node& node, TraceArena& arena) {
     return std::pair(tensor->storage, tensor->id);
   });
   node.input_index = arena.Copy(TensorsByStorage{tensors});
+}
+
+void LinkNodes(Trace& trace) {
+  SortById(trace.nodes);
+  ReportSharedIds(trace);
+  ResolveParents(trace);
+  BreakCycles(trace);
+  PutParentsFirst(trace.nodes);
 }
 
 }  // namespace et

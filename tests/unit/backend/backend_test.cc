@@ -5,10 +5,10 @@
 #include <future>
 
 #include "et/backend/device.h"
-#include "et/backend/emulated_backend.h"
 #include "et/backend/gloo_backend.h"
+#include "et/backend/platform.h"
 #include "et/backend/watchdog.h"
-#include "et/launch/network.h"
+#include "et/launch/sockets.h"
 #include "et/testing/backend_contract.h"
 
 namespace et::contract {
@@ -189,7 +189,7 @@ TEST(Rendezvous, ReportsASocketThatCannotServe) {
 TEST(Rendezvous, TimeOutNamesTheAbsentRanks) {
   const auto store = c10::make_intrusive<c10d::HashStore>();
   EXPECT_EQ(ErrorOf(Rendezvous(store, {.rank = 0, .world_size = 3}, 20ms).Barrier("start")),
-            "rank [1, 2] did not start within 0.02 s");
+            "ranks [1, 2] did not start within 0.02 s");
   EXPECT_EQ(ErrorOf(Rendezvous(store, {.rank = 2, .world_size = 3}, 20ms).AllGather("start", "")),
             "rank 1 did not start within 0.02 s");
 }

@@ -1,4 +1,4 @@
-#include "et/backend/tensor_heap.h"
+#include "et/backend/host_allocator.h"
 
 #include <c10/core/CPUAllocator.h>
 #include <gtest/gtest.h>
@@ -9,7 +9,6 @@
 #include <random>
 
 #include "et/backend/device.h"
-#include "et/backend/host_allocator.h"
 
 namespace et {
 namespace {

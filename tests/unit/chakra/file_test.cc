@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "et/chakra/file.h"
-#include "et/chakra/node_rules.h"
 #include "et/chakra/order.h"
+#include "et/chakra/rank_file.h"
 #include "et/testing/matchers.h"
 #include "support/chakra_files.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "et/comm/shrink.h"
+#include "et/comm/edits.h"
 #include "et/job/job.h"
 #include "unit/comm/random_jobs.h"
 

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "et/chakra/deadlock.h"
+#include "et/chakra/order.h"
 #include "et/comm/hangs.h"
 #include "et/comm/simulator.h"
 #include "et/cost/estimate.h"

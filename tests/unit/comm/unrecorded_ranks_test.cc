@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "et/comm/rank_grid.h"
 #include "et/comm/unrecorded_ranks.h"
 #include "support/call_lists.h"
 

@@ -3,7 +3,6 @@
 
 #include "et/base/files.h"
 #include "et/conformance/reduce.h"
-#include "et/conformance/split_trace.h"
 #include "et/rules/job_analysis.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "et/compare/comparisons.h"
-#include "et/driver/exact_shares.h"
+#include "et/driver/verify_collectives.h"
 #include "et/testing/trace_builder.h"
 #include "et/timing/measurements.h"
 

@@ -4,7 +4,6 @@
 #include "et/base/files.h"
 #include "et/cost/traffic.h"
 #include "et/gate/baseline.h"
-#include "et/gate/baseline_file.h"
 #include "et/gate/difference.h"
 #include "et/report/certificate_text.h"
 #include "et/rules/job_analysis.h"

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "et/gate/baseline_file.h"
+#include "et/gate/baseline.h"
 #include "et/gate/difference.h"
 #include "et/report/certificate_text.h"
 #include "support/built_jobs.h"

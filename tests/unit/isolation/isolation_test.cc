@@ -6,7 +6,7 @@
 #include <random>
 
 #include "et/base/files.h"
-#include "et/launch/isolated_child.h"
+#include "et/launch/dry_run.h"
 
 namespace et {
 namespace {

@@ -13,9 +13,8 @@
 #include "et/driver/wire.h"
 #include "et/launch/child.h"
 #include "et/launch/memory.h"
-#include "et/launch/network.h"
 #include "et/launch/rank_failure.h"
-#include "et/launch/stall_detector.h"
+#include "et/launch/sockets.h"
 #include "et/launch/supervisor.h"
 #include "et/testing/matchers.h"
 

@@ -6,7 +6,7 @@
 #include "et/builder/build_program.h"
 #include "et/ops/input_needs.h"
 #include "et/ops/op_traits.h"
-#include "et/plan/flops.h"
+#include "et/plan/kernels.h"
 #include "et/testing/trace_builder.h"
 
 namespace et {

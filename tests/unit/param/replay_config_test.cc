@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "et/param/replay_config.h"
+#include "et/param/command.h"
 #include "et/testing/matchers.h"
 
 namespace et {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "et/param/spellings.h"
+#include "et/param/command.h"
 #include "et/testing/matchers.h"
 
 namespace et {

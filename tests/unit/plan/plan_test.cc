@@ -5,7 +5,6 @@
 
 #include "et/base/files.h"
 #include "et/builder/build_program.h"
-#include "et/plan/derived_plans.h"
 #include "et/plan/plan.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"

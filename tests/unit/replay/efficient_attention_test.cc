@@ -1,6 +1,6 @@
 #include <ATen/ops/rand.h>
 
-#include "et/replay/efficient_attention.h"
+#include "et/replay/operators.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 

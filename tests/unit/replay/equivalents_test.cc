@@ -2,7 +2,7 @@
 
 #include "added_code.h"
 #include "et/ops/input_needs.h"
-#include "et/rules/work_rules.h"
+#include "et/rules/families.h"
 
 namespace et {
 namespace {

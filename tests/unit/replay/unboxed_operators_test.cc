@@ -1,4 +1,4 @@
-#include "et/replay/unboxed_operators.h"
+#include "et/replay/operators.h"
 
 #include <ATen/ops/rand.h>
 #include <gtest/gtest.h>

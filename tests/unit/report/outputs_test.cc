@@ -4,12 +4,11 @@
 #include <algorithm>
 
 #include "et/base/text.h"
-#include "et/param/param_report.h"
+#include "et/param/outputs.h"
+#include "et/report/certificate_reports.h"
 #include "et/report/certificate_text.h"
-#include "et/report/ci_reports.h"
 #include "et/report/escape.h"
-#include "et/report/html_report.h"
-#include "et/report/measurement_report.h"
+#include "et/report/text_report.h"
 #include "et/testing/trace_builder.h"
 
 namespace et {

@@ -7,7 +7,6 @@
 
 #include "et/builder/build_program.h"
 #include "et/report/certificate_text.h"
-#include "et/report/dumps.h"
 #include "et/report/json_report.h"
 #include "et/report/progress_bar.h"
 #include "et/report/text_report.h"

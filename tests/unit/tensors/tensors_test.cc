@@ -11,7 +11,6 @@
 #include "et/backend/device.h"
 #include "et/tensors/digest.h"
 #include "et/tensors/generator.h"
-#include "et/tensors/integer_patterns.h"
 
 namespace et {
 namespace {

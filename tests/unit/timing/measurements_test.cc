@@ -3,7 +3,7 @@
 
 #include "et/base/files.h"
 #include "et/builder/build_program.h"
-#include "et/paths/kineto_paths.h"
+#include "et/paths/job_paths.h"
 #include "et/testing/matchers.h"
 #include "et/testing/trace_builder.h"
 #include "et/timing/job_comparison.h"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,6 +9,26 @@
 #include "et/base/result.h"
 
 namespace et {
+
+struct Listener {
+  Descriptor socket;
+  int port = 0;
+};
+
+// Listens on 127.0.0.1 only, and on a free port if `port` is 0. A TCPStore that opened its own
+// socket would listen on every interface.
+Result<Listener> ListenOnLoopback(int port);
+
+// This machine's address on the route to `host`, found without sending anything.
+std::optional<std::string> LocalAddressTowards(const std::string& host);
+
+// `address` must be numeric, not a host name.
+inline bool IsLoopback(std::string_view address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+// The process at the other end of a local socket.
+std::optional<int> PeerProcess(int socket);
 
 // An abstract Unix socket that is named after the output folder. The job's processes send it their
 // reasons for having no recording. A name can be bound only once, so it also keeps a second

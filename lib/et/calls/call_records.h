@@ -3,12 +3,21 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "et/base/finding.h"
+#include "et/comm/collective.h"
 #include "et/program/recorded_call.h"
 #include "et/trace/trace.h"
 
 namespace et {
+
+// Both are empty for a collective that is not known.
+std::optional<RecordedCall> ReadC10dOperator(const Node& node);
+std::optional<RecordedCall> ReadFunctionalCollective(const Node& node);
+
+// Adds what the functional collective around `collective` knows about it.
+void AddFunctionalFacts(const Node& wrapper, Collective& collective);
 
 // A record_param_comms node, as NCCL writes one for each call and each wait.
 struct ParamComms {
@@ -33,5 +42,9 @@ struct ParamComms {
 
 // Reads any of the layouts that PyTorch has used. Faults go to `findings`.
 std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings);
+
+// The groups in all of a trace's "## process_group:init ##" nodes, each once. Of a table that is
+// cut off, the whole rows are kept.
+std::vector<DeclaredGroup> ReadGroupTables(NodeSpan nodes, Findings& findings);
 
 }  // namespace et

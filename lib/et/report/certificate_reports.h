@@ -14,4 +14,7 @@ std::string MarkdownSummary(std::span<const Certificate> certificates);
 // GitHub's workflow commands, one a line.
 std::string GitHubAnnotations(std::span<const Certificate> certificates);
 
+// One page, with a part for each job. It has no script and loads nothing.
+std::string HtmlReport(std::span<const Certificate> certificates);
+
 }  // namespace et
