@@ -291,8 +291,9 @@ for _ in range(3):
 @pytest.mark.parametrize("outer", [lambda f: torch.vmap(f, (0, None)), torch.func.functionalize])
 def test_the_recorder_reads_masks_inside_nested_transforms(tmp_path, outer):
     rows, mask = torch.arange(4), torch.ones(4, 4, dtype=torch.bool)
+    index = torch.ops.aten.index  # PyTorch 2.10 cannot run mask[row, column] under vmap.
     with et_replay.record(tmp_path):
-        outer(torch.vmap(lambda row, column: mask[row, column], (None, 0)))(rows, rows)
+        outer(torch.vmap(lambda row, column: index(mask, [row, column]), (None, 0)))(rows, rows)
     assert '"end":true' in (tmp_path / "rank-0.notes").read_text()
 
 

@@ -136,6 +136,13 @@ TEST_F(Stored, AChangeThatTheBaselineCannotPriceIsIncomplete) {
   }
 }
 
+TEST_F(Stored, FlopsThatAReleaseCountedDifferentlyAreNoChange) {
+  json baseline = ReadJson(File("c73a0d1/baselines/mlp_step/baseline.json"));
+  baseline["costs"][0]["flops"] = json::object();
+  Write("b.json", baseline.dump());
+  EXPECT_EQ(Sh("et_conformance c73a0d1/mlp_step --level static --baseline b.json").status, 0);
+}
+
 TEST_F(Stored, AnOldBaselineExcusesNothing) {
   const std::string recordings = ET_SOURCE_DIR "/tests/recordings/";
   // Each case is a fault that the job's own baseline, in the oldest format, says nothing of.

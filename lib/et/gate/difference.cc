@@ -266,13 +266,16 @@ class RankComparison {
     AddCost(rank, old, now, work);
     add({"reads of a value on the host", work.reads_before, work.reads_after,
          tolerances_.host_reads, CallsText, work.reads_source});
+    // Equal operators have equal FLOPs, even if the release that wrote the file counted others.
+    const Counts& old_flops =
+        old.work == nullptr && *old.operators == *now.operators ? now.flops : old.flops;
     const double flops_tolerance = tolerances_.flops;
-    const bool is_wider = HasWidened(old.flops, now.flops, flops_tolerance);
-    if (is_wider || HasWidened(now.flops, old.flops, flops_tolerance)) {
-      changes_.Add(rank, {is_wider ? kWorse : kBetter, "precision", "", SharesText(old.flops),
+    const bool is_wider = HasWidened(old_flops, now.flops, flops_tolerance);
+    if (is_wider || HasWidened(now.flops, old_flops, flops_tolerance)) {
+      changes_.Add(rank, {is_wider ? kWorse : kBetter, "precision", "", SharesText(old_flops),
                           SharesText(now.flops), "", is_wider ? work.flops_source : std::nullopt});
     }
-    add({"FLOPs", Total(old.flops), Total(now.flops) - work.flops_from_data, flops_tolerance,
+    add({"FLOPs", Total(old_flops), Total(now.flops) - work.flops_from_data, flops_tolerance,
          FormatFlops, work.flops_source});
     const auto& calls = work.collective_sources;
     add({"bytes sent", old.bytes_sent, now.bytes_sent, tolerances_.bytes_sent, FormatBytes,
@@ -280,7 +283,7 @@ class RankComparison {
          work.traffic_follows_data});
     add({"peak memory", old.peak_bytes, now.peak_bytes, tolerances_.peak_memory, FormatBytes,
          work.cost_source, work.data_differs});
-    if (old.work == nullptr || tolerances_.gates_operators) {
+    if (tolerances_.gates_operators) {
       add({"operators", Total(*old.operators), Total(*now.operators), tolerances_.operators,
            CallsText, work.cost_source});
     }

@@ -64,13 +64,13 @@ TEST(GateOnCost, FailsASortAndPassesViews) {
   EXPECT_THAT(Gate(Sort, {}), StartsWith("passed\n  better    cost"));
 }
 
-TEST(GateOnCost, CountsOperatorsOnRequestAndForABaselineWithoutCost) {
+TEST(GateOnCost, CountsOperatorsOnlyOnRequest) {
   Tolerances tolerances;
   ASSERT_TRUE(tolerances.Set("operators=5").ok());
   EXPECT_THAT(Gate({}, Views, tolerances), StartsWith("regressed"));
   Baseline old = Layers({});
   old.ranks[0].work = nullptr;
-  EXPECT_TRUE(HasRegressed(Compare(old, Layers(Views), {})));
+  EXPECT_TRUE(IsUndecided(Compare(old, Layers(Views), {})));
 }
 
 TEST(GateOnCost, TellsANewCallFromAnOldOneOfItsSignature) {
