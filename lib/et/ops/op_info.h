@@ -87,7 +87,7 @@ struct OpInfo {
   std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Children included.
   // The host must read tensor values to compute the result or its shape.
   Condition reads_on_host = nullptr;
-  ProductKind product = ProductKind::kMatrix;
+  ProductKind product = ProductKind::kMatrix;  // Only if it has `multiply_adds`.
   bool chooses_kernels = false;  // Its children do the work, and show which kernel it chose.
   bool is_layer = false;         // It takes model weights, though it has no `multiply_adds`.
 

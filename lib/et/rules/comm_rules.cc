@@ -84,8 +84,6 @@ void CompareModuleOrders(const Exchanges& noted, const Sequence& sequence,
   }
 }
 
-}  // namespace
-
 void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
   const Program& program = *plan.program;
   if (plan.early_uses.empty()) return;
@@ -107,6 +105,12 @@ void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
                     use.writes ? "writes" : "reads", ToText(*use.tensor), ToText(call.collective),
                     call.collective.node, AtLocation(program.Locate(call.outer))));
   }
+}
+
+}  // namespace
+
+void CheckCommunication(const Plan& plan, Findings& findings) {
+  CheckBuffersInFlight(plan, findings);
 }
 
 void CheckModuleOrder(const Exchanges& noted, Findings& findings) {

@@ -11,12 +11,12 @@ namespace et {
 void CheckOperators(const Plan& plan, Findings& findings);                      // operator_rules.cc
 void CheckTensors(const Plan& plan, const Limits& limits, Findings& findings);  // tensor_rules.cc
 // Runs only if the rank's files are complete and have no error.
-void CheckBuffersInFlight(const Plan& plan, Findings& findings);  // comm_rules.cc
+void CheckCommunication(const Plan& plan, Findings& findings);  // comm_rules.cc
 
 // Rules for a whole job, in job_rules.cc. CheckFiles runs before the ranks' calls are matched, and
-// CheckComputeIsEven only if they match.
+// CheckRanks only if they match.
 void CheckFiles(std::span<const RankDigest> ranks, Findings& findings);
-void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings);
+void CheckRanks(const Job& job, Findings& findings);
 
 // Rules for the calls in the ranks' notes, in comm_rules.cc.
 void CheckModuleOrder(const Exchanges& noted, Findings& findings);

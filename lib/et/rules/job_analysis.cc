@@ -23,7 +23,7 @@ Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const Program>& program,
   // In a damaged file, these rules would mistake lost nodes for hidden work.
   if (program->is_whole && !findings.Has(Severity::kError)) {
     CheckWork(*plan, digest);
-    CheckBuffersInFlight(*plan, findings);
+    CheckCommunication(*plan, findings);
   }
   program->Locate(findings);
   digest.assumptions = AssumptionsOf(*plan);

@@ -92,13 +92,6 @@ void FindOtherRuns(std::span<const RankDigest> ranks, Findings& findings) {
   }
 }
 
-}  // namespace
-
-void CheckFiles(std::span<const RankDigest> ranks, Findings& findings) {
-  FindCopies(ranks, findings);
-  FindOtherRuns(ranks, findings);
-}
-
 // Ranks that issue the same collectives should compute about the same number of FLOPs.
 void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings) {
   constexpr std::int64_t kMaxFlopsRatio = 4;
@@ -125,5 +118,14 @@ void CheckComputeIsEven(std::span<const RankDigest> ranks, Findings& findings) {
          .involves = {{.rank = least->comms.rank}, {.rank = most->comms.rank}}});
   }
 }
+
+}  // namespace
+
+void CheckFiles(std::span<const RankDigest> ranks, Findings& findings) {
+  FindCopies(ranks, findings);
+  FindOtherRuns(ranks, findings);
+}
+
+void CheckRanks(const Job& job, Findings& findings) { CheckComputeIsEven(job.ranks, findings); }
 
 }  // namespace et
