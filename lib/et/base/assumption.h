@@ -37,7 +37,7 @@ void AddAssumptions(const Assumptions& more, Assumptions& all);
 
 std::string_view ToString(Assumption assumption);
 
-// "reductions that are not recorded are sums: all_reduce (6 calls)".
+// Returns text such as "reductions that are not recorded are sums: all_reduce (6 calls)".
 std::string ToText(Assumption assumption, const std::map<std::string, std::int64_t>& calls);
 
 }  // namespace et

@@ -15,7 +15,7 @@ namespace {
 class FileSource : public ByteSource {
  public:
   FileSource(gzFile file, std::uintmax_t size) : file_(file, gzclose), size_(size) {
-    gzbuffer(file, 16U << 10U);  // Small, since many files are opened only to see their start.
+    gzbuffer(file, 16U << 10U);  // Keep it small: many files are read only at their start.
   }
 
   Result<std::size_t> Read(std::span<char> buffer) override {

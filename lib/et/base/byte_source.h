@@ -32,7 +32,7 @@ class ByteSource {
   virtual double Progress() const = 0;
 };
 
-// The file's bytes, unzipped if its content is gzip, whatever its name.
+// Opens a file for reading. Gzip data is detected by content, not by file name, and is unzipped.
 Result<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
 
 std::unique_ptr<ByteSource> OpenText(std::string text);

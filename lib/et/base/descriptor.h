@@ -6,7 +6,6 @@
 
 namespace et {
 
-// Owns a file descriptor.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}

@@ -9,7 +9,7 @@ namespace et {
 // How a fact about a job is known.
 enum class Source : std::uint8_t {
   kRecorded,
-  kGiven,      // By the user.
+  kGiven,      // Supplied by the user.
   kInferred,   // The only value that fits the trace.
   kAmbiguous,  // One of several values that fit the trace.
   kAssumed,    // The trace says nothing, so the most common value is used.

@@ -34,10 +34,10 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-// The file that a write to `path` would replace, which need not exist yet. Empty if `path` cannot
-// be replaced: a terminal, pipe or device, or a descriptor such as /dev/stdout.
+// Follows symlinks to the file that a write to `path` would replace, which need not exist yet.
+// Empty if `path` is a terminal, pipe, device, or a descriptor such as /dev/stdout.
 std::optional<fs::path> FileToReplace(fs::path path) {
-  constexpr int kMostLinks = 40;  // Linux's limit, so opening the path will report the loop.
+  constexpr int kMostLinks = 40;  // Linux's limit. Past it, open() reports the symlink loop.
   std::error_code ignored;
   path = fs::absolute(path, ignored);
   for (int links = 0; fs::is_symlink(path, ignored); ++links) {
@@ -70,8 +70,8 @@ bool WriteTemporaryFile(const fs::path& temporary, const fs::path& target, std::
                                                 temporary.c_str(), AT_SYMLINK_FOLLOW) == 0));
 }
 
-// A dry run's script may still be writing into the folder, so it is renamed first. The script may
-// also have made subfolders read-only.
+// Renames the folder before deleting it, as a dry run's script may still be writing there. On
+// failure, makes the subfolders writable and retries: the script may have left them read-only.
 void RemoveTree(const fs::path& folder) {
   std::error_code error;
   fs::path renamed = folder.string() + "-removed";
@@ -91,7 +91,7 @@ struct LiveFolders {
   std::set<fs::path> paths;
 };
 
-// Never destroyed, since a signal may come while the process is exiting.
+// The set is never destroyed, because a signal's cleanup may use it while the process exits.
 LiveFolders& Live() {
   static auto* const folders = new LiveFolders;
   return *folders;
@@ -105,7 +105,7 @@ Result<std::string> ReadStart(const fs::path& path, std::size_t limit, bool* end
   auto source = OpenFile(path);
   if (!source.ok()) return source.error();
   std::string text;
-  // The limit may be far above the size, so the text grows as it is read.
+  // Grow the buffer while reading, because `limit` may be far above the file's size.
   for (std::size_t size = 0; size == text.size() && size < limit;) {
     const std::size_t known = size;
     size = std::min(limit, std::max<std::size_t>(2 * known, 64U << 10U));

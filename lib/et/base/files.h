@@ -25,12 +25,12 @@ inline bool IsUnder(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
 }
 
-// False for a symlink that points outside its own folder. An untrusted job could use such a link to
-// reach the user's files.
+// Returns false if `path` is a symlink that points outside its own folder. An untrusted job could
+// use that link to reach the user's files.
 bool StaysInItsFolder(const std::filesystem::path& path);
 
-// The regular file called `name` in `folder`, unless it is a symlink that leaves the folder. Any
-// directories in `name` are ignored.
+// Returns the regular file `name` in `folder`, or nullopt if it is missing or is a symlink that
+// leaves the folder. Only the last component of `name` is used.
 std::optional<std::filesystem::path> FindFileInside(const std::filesystem::path& folder,
                                                     std::string_view name);
 

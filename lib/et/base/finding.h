@@ -26,7 +26,7 @@ struct SourceLocation {
   auto operator<=>(const SourceLocation&) const = default;
 };
 
-// "model.py:88 in layers.3.mlp (Mlp)".
+// Returns text such as "model.py:88 in layers.3.mlp (Mlp)".
 std::string ToText(const SourceLocation& location);
 
 using NodeId = std::int64_t;
@@ -38,7 +38,7 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-// Findings that have the same message and were folded into another finding.
+// A group of findings with one message, which were merged into an earlier finding.
 struct Repeats {
   std::string message;
   // For each finding, its `place` followed by its `involves`.
@@ -47,15 +47,15 @@ struct Repeats {
 
 struct Finding {
   Rule rule = Rule::kMissingRank;
-  Place place;  // If ranks disagree, the rank that differs from the rest. Empty for a tie.
+  Place place;  // If ranks disagree, the odd one out. Empty if the sides are tied.
   std::string message;
-  std::vector<Place> involves;  // If ranks disagree, the place on each side.
-  std::string subject;     // Findings with the same rule, rank and subject are folded into one.
-  std::int64_t count = 1;  // This finding and the repeats folded into it.
+  std::vector<Place> involves;  // If ranks disagree, the place of each conflicting side.
+  std::string subject;     // Findings with the same rule, rank and subject are merged into one.
+  std::int64_t count = 1;  // Counts this finding and those merged into it.
   std::vector<Repeats> repeats;  // Only the first few hundred messages are kept.
-  std::string advice;            // What to try. If set, it replaces the rule's remedy.
-  // Indices of the expected-failure entries that match this finding. Findings are folded only if
-  // these are equal.
+  std::string advice;            // A suggested fix. If set, it replaces the rule's remedy.
+  // Indices of the expected-failure entries that match this finding. Two findings are merged only
+  // if they match the same entries.
   std::vector<int> naming_entries;
   std::optional<SourceLocation> source;  // The code at `place`, if the recorder's notes have it.
 
@@ -65,8 +65,8 @@ struct Finding {
 
 std::ostream& operator<<(std::ostream& out, const Finding& finding);
 
-// Findings in the order first seen. Repeats are folded, so the same fault in a million nodes takes
-// one entry.
+// A list of findings in the order first seen. Duplicates are merged, so the same fault in a million
+// nodes takes one entry.
 class Findings {
  public:
   void Add(Finding finding);

@@ -18,7 +18,7 @@ std::string JsonFault(const nlohmann::json::exception& error);
 // and nesting deep enough to overflow the stack.
 Status CheckJsonText(std::string_view json);
 
-// Fails with a usage error.
+// Checks `text` with CheckJsonText, then parses it. Any failure is a usage error.
 template <typename Json>
 Result<Json> ParseJson(std::string_view text) {
   if (const Status checked = CheckJsonText(text); !checked.ok()) return checked.error();

@@ -32,8 +32,8 @@ inline std::int64_t Product(std::span<const std::int64_t> numbers) {
   return product;
 }
 
-// Combines `value` into a running hash. It also generates seeded data, because equal arguments give
-// equal results on every machine.
+// Combines `value` into a running hash. The result is the same on every machine, so it also serves
+// to generate data from a seed.
 inline std::uint64_t Mix(std::uint64_t hash, std::uint64_t value) {
   std::uint64_t bits = (hash * 0x9e3779b97f4a7c15U) + value + 1;
   bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;

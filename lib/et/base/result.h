@@ -8,7 +8,7 @@
 
 namespace et {
 
-// Who is at fault. The programs turn this into their exit status.
+// What caused an error. The command-line programs derive their exit status from it.
 enum class Fault : std::uint8_t {
   kUsage,    // The request: a flag, a path, a configuration file.
   kTrace,    // The trace: it is damaged, or its replay failed.

@@ -29,7 +29,7 @@ struct RuleInfo {
   Rule rule;
   std::string_view id;
   Severity severity;
-  std::string_view requirement;  // What holds when the rule is met.
+  std::string_view requirement;  // States what the rule requires.
   std::string_view remedy;       // What to try when the rule is broken.
   bool is_hint = false;  // A warning that healthy jobs also get. --strict does not fail on it.
 };

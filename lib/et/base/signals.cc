@@ -43,7 +43,7 @@ void BeforeDyingOf(std::span<const int> signals, std::function<void(int)> cleanu
     DieOf(signal);
   }).detach();
   for (const int signal : signals) {
-    // nohup and background jobs start with some signals ignored.
+    // Keep an ignored signal ignored: nohup and background jobs rely on that.
     if (std::signal(signal, HandleFatalSignal) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
 }

@@ -106,7 +106,7 @@ class SmallVector {
   }
 
   Items items_{};
-  std::uint32_t size_ = 0;  // The limit on a node's size keeps it within 32 bits.
+  std::uint32_t size_ = 0;  // Limits::node_bytes keeps every list's length within 32 bits.
   std::uint32_t capacity_ = kInlineCapacity;
 };
 

@@ -20,7 +20,7 @@ std::string FormatNumbers(std::span<const Number> numbers) {
   return fmt::format("[{}, ..., {}]", fmt::join(numbers.first(kShown - 2), ", "), numbers.back());
 }
 
-// C1 controls, line separators, bidirectional marks, and the characters that XML forbids.
+// True for C1 controls, line separators, bidirectional marks, and characters that XML forbids.
 bool NeedsUnicodeEscape(unsigned code) {
   return (code >= 0x80 && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
          (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
@@ -66,7 +66,7 @@ std::string_view Trim(std::string_view text) {
 std::string Lowercase(std::string_view text) {
   std::string lower(text);
   for (char& character : lower) {
-    // Not std::tolower, which follows the locale: in Turkish, I has another lower case.
+    // Avoid std::tolower, which depends on the locale: in Turkish, 'I' does not become 'i'.
     if (character >= 'A' && character <= 'Z') {
       character = static_cast<char>(character - 'A' + 'a');
     }

@@ -29,25 +29,23 @@ std::string Lowercase(std::string_view text);
 std::vector<std::string> SplitAtCommas(std::string_view text);
 std::vector<std::string_view> SplitAtSpaces(std::string_view text);
 
-// `patterns` are glob patterns separated by spaces, in which * matches any text.
+// Whether `text` matches one of the space-separated glob `patterns`, in which * matches any text.
 bool MatchesAny(std::string_view patterns, std::string_view text);
 
-// "1 rank", "2 ranks".
+// Returns the count and the noun, pluralized if needed: "1 rank", "2 ranks".
 std::string Counted(std::int64_t count, std::string_view noun);
-// "FAULT than the limit of LIMIT (--max-FLAG raises it)".
+// Returns "<fault> than the limit of <limit> (--max-<flag> raises it)".
 std::string LimitText(std::string_view fault, std::string_view limit, std::string_view flag);
 
-// "1.5 GiB".
+// These three pick a suitable unit: "1.5 GiB", "12.5 ms", "6.14 kFLOP".
 std::string FormatBytes(std::int64_t bytes);
-// "12.5 ms".
 std::string FormatMicroseconds(double microseconds);
-// "6.14 kFLOP".
 std::string FormatFlops(std::int64_t flops);
 
-// "[2, 3]". The middle of a long list is left out.
+// Returns text such as "[2, 3]". The middle of a long list is left out.
 std::string FormatList(std::span<const std::int64_t> numbers);
 std::string FormatList(std::span<const int> numbers);
-// "rank 2", or "ranks [2, 3]".
+// Returns text such as "rank 2" or "ranks [2, 3]".
 std::string ListRanks(std::span<const int> ranks);
 
 // Parses a decimal number. Empty unless the number is all of `text` and fits in `Integer`.

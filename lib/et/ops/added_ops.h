@@ -6,16 +6,16 @@
 
 namespace et {
 
-// Operators that BuildProgram adds for work that the dispatcher did not see. Each takes a string,
-// then tensors, and returns a tensor list. The node may be named after the code that it replaces,
-// so recognize these by their schema.
+// BuildProgram adds these operators for work that bypassed PyTorch's dispatcher. Each takes a
+// string and tensors, and returns a tensor list. Recognize them by schema name, because the node
+// may be named after the code that it replaces.
 
-// A compiled graph. The node's children are the graph's operators, and their tensor ids are never
-// reused. The string holds the pass and a hash of those children.
+// A compiled graph. The node's children are the graph's operators, whose tensor ids are never
+// reused. The string holds the pass (forward, backward or inference) and a hash of the children.
 inline constexpr std::string_view kCompiledGraphOp = "et_replay::compiled_graph";
 // A graph of ATen operators that does the work of a fused kernel. It is never compiled.
 inline constexpr std::string_view kEquivalentOp = "et_replay::equivalent";
-// An autograd function and a Triton launch. The string tells Python how to make the call.
+// These call an autograd function or launch a Triton kernel. The string tells Python how.
 inline constexpr std::string_view kFunctionOp = "et_replay::function";
 inline constexpr std::string_view kTritonOp = "et_replay::triton";
 
@@ -23,7 +23,7 @@ inline constexpr std::string_view kTritonOp = "et_replay::triton";
 inline constexpr std::string_view kCloneSchema =
     "aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor";
 
-// A compute node of a Chakra file. The node's name is the prefix, then its name in the file.
+// A compute node of a Chakra file. The node's name is this prefix plus its name in the file.
 inline constexpr std::string_view kChakraPrefix = "chakra::";
 inline constexpr std::string_view kChakraSchema =
     "chakra::compute(Tensor(a!) data, int num_ops) -> ()";

@@ -6,7 +6,7 @@ namespace {
 using Members = Route::Members;
 using Part = Route::Part;
 
-// A switch, so that a kind without an entry does not compile.
+// This table is a switch, so that the compiler rejects a kind that has no entry.
 constexpr CollectiveInfo EntryOf(CollectiveKind kind) {
   using enum CollectiveKind;
   using enum Members;

@@ -16,7 +16,7 @@ enum class CollectiveKind : std::uint8_t {
   kAllGatherCoalesced,
   kAllGatherIntoTensor,
   kAllGatherIntoTensorCoalesced,
-  kGather,  // The root has an output for each member, or one for all of them.
+  kGather,  // The root has one output tensor per member, or a single tensor for all.
   kScatter,
   kReduceScatter,
   kReduceScatterTensor,
@@ -30,24 +30,23 @@ enum class CollectiveKind : std::uint8_t {
   kRecvAnySource,
 };
 
-// How one side of a call, its inputs or its outputs, is routed between the members of its group.
+// Describes which group members a collective's inputs go to, or its outputs come from.
 struct Route {
-  // The members that the inputs go to, or that the outputs come from.
   enum class Members : std::uint8_t {
     kAll,
-    kAllOnRoot,  // Every member on the root rank, and no member on the other ranks.
+    kAllOnRoot,  // All members if this rank is the root, otherwise none.
     kRoot,
     kPeer,
     kNone,
   };
-  // Which part of the tensors belongs to each of those members.
+  // Which part of the tensors is exchanged with each of those members.
   enum class Part : std::uint8_t {
     kWhole,
     kTensor,         // One tensor of a list.
-    kTensors,        // As many tensors of a list as the other side has.
+    kTensors,        // A run of a list's tensors, one for each of the call's input tensors.
     kChunk,          // An equal chunk of each tensor.
     kTensorOrChunk,  // kChunk if there is a single tensor, else kTensor.
-    kSplit,          // As the split sizes say.
+    kSplit,          // A slice whose size the call's split sizes give.
   };
 
   Members members = Members::kAll;
@@ -69,12 +68,12 @@ struct CollectiveInfo {
   bool reduces = false;
   bool may_mix_dtypes = false;  // Each pair of an input and its output may have its own dtype.
   std::array<C10dOperator, 2> operators;
-  // Whether it has a functional collective whose inputs and outputs are the call's buffers. The
-  // functional reduce, gather and scatter of PyTorch 2.16 do not show the root's buffers, so they
-  // are read from the c10d call inside them.
+  // Whether a functional collective of this kind has the call's buffers as its inputs and outputs.
+  // False for reduce, gather and scatter: in PyTorch 2.16 their functional forms omit the root's
+  // buffers, so those are read from the nested c10d call.
   bool has_functional_operator = false;
-  // Its names in record_param_comms, separated by spaces. Underscores are left out, because PyTorch
-  // versions differ in them.
+  // The collective's names in record_param_comms, separated by spaces. Underscores are removed,
+  // because PyTorch versions place them differently.
   std::string_view record_names;
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 std::string_view BaseName(std::string_view name) { return name.substr(name.rfind(':') + 1); }
 
-// PyTorch has had four namespaces for functional collectives.
+// These two prefixes cover the four namespaces that PyTorch has used for functional collectives.
 bool IsInFunctionalNamespace(const Node& node) {
   return node.schema != nullptr &&
          (node.name.starts_with("_c10d_functional") || node.name.starts_with("c10d_functional"));

@@ -9,8 +9,6 @@
 
 namespace et {
 
-// Recognizes the nodes that record a collective.
-
 // Under Gloo, the c10d:: operator is the only record of a collective.
 inline bool IsC10dOperator(const Node& node) { return node.name.starts_with("c10d::"); }
 // A functional collective wraps a c10d:: operator, and has its group and reduction as arguments.

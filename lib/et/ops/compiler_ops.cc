@@ -5,7 +5,7 @@
 namespace et {
 namespace {
 
-// ATen operators that do similar work when a graph runs unfused. Their values may differ.
+// ATen substitutes for running an Inductor graph unfused. The work is similar; values may differ.
 const Translation kAsCast{"aten::_to_copy", {{"self", "a"}}};
 const Translation kAsRange{"aten::arange", {{"end", "length"}}};
 const Translation kAsSeeds{"aten::arange", {{"end", "count"}}};

@@ -14,8 +14,8 @@ struct Bounds {
   bool operator==(const Bounds&) const = default;
 };
 
-// A constraint on a tensor's values, so that an operator accepts the tensor or returns the recorded
-// shape.
+// A "need": a constraint that a tensor's values must meet for an operator to accept the tensor, or
+// to return the recorded shape.
 struct DataNeed {
   enum class Pattern : std::uint8_t {
     kAny,
@@ -51,8 +51,8 @@ struct DataNeed {
 struct InputNeed {
   std::size_t input = 0;  // An index into TensorsOf(node.inputs).
   DataNeed need;
-  bool is_required = true;  // If false, the need only guides how data is generated.
-  bool is_local = false;  // Only this operator gets such values; other readers keep the real input.
+  bool is_required = true;  // If false, the need is only a preference for generated data.
+  bool is_local = false;    // The operator gets its own tensor. Other readers keep the real one.
 };
 
 }  // namespace et

@@ -8,14 +8,14 @@ namespace et {
 // What an operator returns in a dry run when the values of its input are unknown.
 enum class UnknownResult : std::uint8_t {
   kZero,
-  kTrue,           // So that a check of every element passes.
-  kSpreadIndices,  // Each index in turn, so that no expert gets all tokens.
+  kTrue,           // All true, so that a check such as `isfinite(x).all()` passes.
+  kSpreadIndices,  // Cycles through the valid indices, so no MoE expert gets all tokens.
 };
 
 UnknownResult UnknownResultOf(std::string_view op);
 
-// Whether a dry run leaves the operator's kernel in place. Such a kernel only calls other
-// operators, and only those calls show its cost or its output shapes.
+// Whether a dry run keeps the operator's real kernel. True for kernels that only call other
+// operators, where only those inner calls reveal the cost or the output shapes.
 bool RunsAsInnerCalls(std::string_view op);
 
 // Argument checks that the real kernel makes and its meta function does not.

@@ -14,13 +14,13 @@ constexpr std::int64_t kMaxListedValues = 1 << 24;
 // A layout of embedding tables that fits the recorded sizes. All tables have the same number of
 // rows and about the same width.
 struct Tables {
-  std::vector<std::int64_t> column_offsets;  // One more than there are tables.
+  std::vector<std::int64_t> column_offsets;  // Each table's first column, then the total width.
   std::int64_t rows = 0;
   std::int64_t count() const { return std::ssize(column_offsets) - 1; }
 };
 
 std::vector<std::int64_t> SpreadColumns(std::int64_t columns, std::int64_t tables) {
-  const std::int64_t unit = columns % 4 == 0 ? 4 : 1;  // The kernels read four at a time.
+  const std::int64_t unit = columns % 4 == 0 ? 4 : 1;  // FBGEMM reads four columns at a time.
   std::vector<std::int64_t> offsets = {0};
   for (std::int64_t table = 0; table < tables; ++table) {
     const std::int64_t units =
@@ -30,8 +30,8 @@ std::vector<std::int64_t> SpreadColumns(std::int64_t columns, std::int64_t table
   return offsets;
 }
 
-// The weights and each optimizer state are passed as data, placements and offsets: either in one
-// list, or as separate arguments whose names start or end with `name`.
+// Returns the tensors (data, placements, offsets) of the weights or optimizer state `name`. FBGEMM
+// passes them in one list, or as separate arguments whose names start or end with `name`.
 TensorList PartsOf(const Node& node, std::string_view name) {
   TensorList parts;
   for (std::size_t i = 0; i < std::min(node.inputs.size(), node.schema->arguments.size()); ++i) {
@@ -84,7 +84,7 @@ void NeedsTables(InputNeeds& op) {
   NeedsBagOffsets(op);
   const TensorList weights = PartsOf(op.node(), "weights");
   const RecordedTensor* const data = DataOf(weights);
-  // Without pooling there are no column offsets, and all tables have one width.
+  // Count the tables. Without pooling, D_offsets is absent and all tables have one width.
   const std::int64_t count =
       std::max(Product(op.ShapeOf("D_offsets")), Product(op.ShapeOf("hash_size_cumsum"))) - 1;
   const bool pools = op.TensorAt("D_offsets") != nullptr && op.IntAt("pooling_mode") != 2;
@@ -126,8 +126,8 @@ void NeedsTables(InputNeeds& op) {
   }
 }
 
-// bounds_check_indices zeroes each index past the end of its table, so the tables are made to look
-// as large as possible.
+// bounds_check_indices zeroes any index past the end of its table. Give it the largest possible
+// `rows_per_table`, so that it leaves the indices alone.
 void NeedsRoomForIndices(InputNeeds& op) {
   constexpr std::int64_t kAnyIndex = (std::int64_t{1} << 31) - 1;
   NeedsBagOffsets(op);
@@ -135,8 +135,8 @@ void NeedsRoomForIndices(InputNeeds& op) {
   op.Prefer("rows_per_table", {.bounds = Bounds{kAnyIndex, kAnyIndex}});
 }
 
-// Makes `permute` take the features in order, and spreads the elements of the recorded result
-// evenly over the lengths of the features that it takes.
+// Generates `permute` as 0, 1, 2, ... (wrapping around), and `lengths` so that the selected
+// features share the recorded output's elements evenly.
 void NeedsFeaturesToPermute(InputNeeds& op) {
   const std::int64_t features = SizeAt(op.ShapeOf("lengths"), 0);
   const std::int64_t lengths = Product(op.ShapeOf("lengths"));

@@ -60,7 +60,7 @@ void NeedsIndicesIntoPlane(InputNeeds& op) {
 void NeedsAdvancedIndices(InputNeeds& op) {
   const Shape indexed = op.ShapeOf("self");
   std::int64_t dim = 0;
-  std::int64_t slice_numel = Product(indexed);  // The elements that one set of indices selects.
+  std::int64_t slice_numel = Product(indexed);  // How many elements one index tuple selects.
   std::int64_t selected = 0;
   TensorList masks;
   for (const Value& item : op.node().Argument("indices").items()) {
@@ -80,7 +80,7 @@ void NeedsAdvancedIndices(InputNeeds& op) {
   }
   const bool assigns = op.TensorAt("values") != nullptr;
   const std::int64_t elements = Product(assigns ? op.ShapeOf("values") : op.OutputShape());
-  // A value that is broadcast over the selection fits any mask.
+  // If `values` is broadcast over the selected elements, any mask works, so require nothing.
   if (assigns && selected == 0 && masks.size() == 1 && elements > 0 && elements <= slice_numel) {
     return;
   }
@@ -149,7 +149,7 @@ bool OnlyAssigns(const Node& node) {
 
 bool TakesSeveralTensors(const Node& node) { return CountTensors(node.inputs) > 1; }
 
-// Assigning a single value needs no count of the mask, so the host does not wait for one.
+// Assigning through a mask makes the host wait for the mask's count, unless there is one value.
 bool AssignsSeveralByMask(const Node& node) {
   const RecordedTensor* const values = node.Argument("values").tensor();
   return IsIndexedByMask(node) && values != nullptr && values->numel() > 1;
@@ -168,7 +168,7 @@ constexpr auto kIndexingOps = std::to_array<OpInfo>({
          "aten::_embedding_bag_dense_backward aten::_embedding_bag_per_sample_weights_backward",
      .needs = NeedsRows,
      .is_layer = true},
-    // Its kernel depends on requires_grad.
+    // embedding_bag picks its kernel by `requires_grad`, which isn't recorded.
     {.names = "aten::embedding_bag",
      .chooses_unseen = Always,
      .needs = NeedsRows,

@@ -34,11 +34,11 @@ void AddNeedsOfJaggedTensors(InputNeeds& op) {
   op.Require("permute", identity);
 }
 
-// These argument names mean the same in every operator, so they need no entry in the table.
+// Adds needs by argument name. These names mean the same in every operator, so need no OpInfo.
 void AddNeedsOfSchema(InputNeeds& op) {
   const Node& node = op.node();
   if (!IsAten(node.name)) AddNeedsOfJaggedTensors(op);
-  // A nonzero flag would skip the optimizer step, which the job is assumed to have run.
+  // Keep these flags zero. Nonzero would skip the optimizer step, which the job presumably ran.
   for (const auto flag : {"found_inf", "noop_flag"}) op.Require(flag, {.pattern = kNonZeroCount});
   if (op.TensorAt("index") != nullptr && op.TensorAt("self") != nullptr &&
       node.Argument("dim").integer()) {

@@ -21,7 +21,7 @@ using Shape = std::span<const std::int64_t>;
 
 // Returns 1 if the shape has no such dimension. A negative `dim` counts from the end.
 std::int64_t SizeAt(Shape shape, std::int64_t dim);
-// Integers in [0, limit).
+// Returns a need for integers in [0, limit).
 DataNeed Below(std::int64_t limit);
 
 // Collects the needs of one node. Overloads differ in their arguments, so an argument that is
@@ -40,11 +40,11 @@ class InputNeeds {
   Shape ShapeOf(std::string_view argument) const;
   Shape OutputShape(std::size_t output = 0) const;
 
-  // Without such values, the operator fails or returns another shape.
+  // Adds a need that must be met, or the operator fails or returns another shape.
   void Require(std::string_view argument, const DataNeed& need);
-  // The operator accepts other values, so the need only guides how data is generated.
+  // Adds a need that only guides data generation, as the operator accepts other values too.
   void Prefer(std::string_view argument, const DataNeed& need);
-  // The operator gets a separate tensor with such values. Its real input is left unchanged.
+  // Gives the operator a separate tensor that meets `need`. Its real input is left unchanged.
   void RequireInstead(std::string_view argument, const DataNeed& need);
   void RequireInstead(const RecordedTensor& input, const DataNeed& need);
   void Add(const RecordedTensor& input, const DataNeed& need, bool is_required);
@@ -54,7 +54,7 @@ class InputNeeds {
  private:
   const Node& node_;
   std::vector<InputNeed> needs_;
-  std::unordered_map<const RecordedTensor*, std::size_t> positions_;  // In TensorsOf(inputs).
+  std::unordered_map<const RecordedTensor*, std::size_t> positions_;  // Index in TensorsOf(inputs).
 };
 
 }  // namespace et

@@ -27,7 +27,7 @@ double ElementsOfFirst(std::span<const Value> values) {
   return values.empty() ? 0 : ElementsOf(values.first(1));
 }
 
-// The elements of the first argument or of the first result, whichever has more.
+// Returns the numel of the first argument or of the first result, whichever is larger.
 double ElementsOf(const Node& node) {
   return std::max(ElementsOfFirst(node.inputs), ElementsOfFirst(node.outputs));
 }
@@ -35,7 +35,7 @@ double ElementsOf(const Node& node) {
 bool IsOnGpu(const RecordedTensor& tensor) { return !tensor.is_on_host(); }
 bool HasHostData(const RecordedTensor& tensor) { return tensor.is_on_host() && HasData(tensor); }
 
-// A broadcast element counts once. A sparse tensor counts as 0 bytes.
+// Returns the bytes of memory that the tensor covers. Broadcast elements count once; sparse is 0.
 double TouchedBytes(const RecordedTensor& tensor) {
   if (!HasData(tensor) || tensor.is_sparse()) return 0;
   return static_cast<double>(std::min(tensor.numel(), tensor.layout->Span())) *
@@ -73,7 +73,7 @@ void RefineGather(const Node& node, Kernel& kernel) {
   kernel.scalar_steps *= share;
 }
 
-// An in-place scatter touches no more of its first argument than the other arguments hold.
+// An in-place scatter touches at most as many elements of `self` as its other arguments have.
 void RefineScatter(const Node& node, Kernel& kernel) {
   if (node.inputs.empty()) return;
   const double ratio = ElementsOf(node.inputs.subspan(1)) / std::max(ElementsOf(node), 1.0);
@@ -130,7 +130,7 @@ void RefineLeastSquares(const Node& node, Kernel& kernel) {
   if (takes_an_svd) kernel.vector_steps *= 7;
 }
 
-// A length with a large prime factor takes Bluestein's algorithm, which is three transforms.
+// If an FFT's length has a large prime factor, Bluestein's algorithm runs three transforms.
 void RefineFft(const Node& node, Kernel& kernel) {
   constexpr std::int64_t kLargestRadix = 61;
   const RecordedTensor* const self = TensorOfRank(node.Argument("self"), 1);
@@ -243,7 +243,7 @@ void AddBytes(const Node& node, Kernel& kernel) {
   kernel.bytes_written += kernel.bytes_allocated;
 }
 
-// A kernel cannot vectorize over tensors of one shape whose memory formats differ.
+// Whether an input has the result's shape but another memory format, which prevents vectorizing.
 bool MixesLayouts(const Node& node) {
   const RecordedTensor* const result = FirstResult(node);
   return result != nullptr && AnyTensor(node.inputs, [&](const RecordedTensor& input) {
@@ -261,7 +261,7 @@ void AddProduct(const Node& node, std::int64_t multiply_adds, Kernel& kernel) {
   kernel.flops = 2 * static_cast<double>(multiply_adds);
   const RecordedTensor* const query = TensorOfRank(node.Argument("query"), 2);
   if (kernel.product != ProductKind::kAttention || query == nullptr) return;
-  // Kernels skip whole blocks above the diagonal, so a short sequence saves little.
+  // Causal attention skips only whole blocks above the diagonal, so a short sequence saves little.
   constexpr double kBlock = 256;
   const auto rows = std::max(static_cast<double>(query->shape().end()[-2]), 1.0);
   if (node.Argument("is_causal").boolean() == true) {
@@ -343,7 +343,7 @@ std::optional<Kernel> KernelOf(const Node& node) {
   const Arithmetic* const entry = ArithmeticOf(node);
   const Arithmetic arithmetic = entry != nullptr ? *entry : Arithmetic();
   const double elements = ElementsOf(node);
-  // A vector holds half as many doubles.
+  // float64 costs double, because a SIMD register holds half as many elements.
   kernel.vector_steps =
       elements * arithmetic.vector_steps * (kernel.dtype == DType::kFloat64 ? 2 : 1);
   kernel.scalar_steps = elements * arithmetic.scalar_steps;

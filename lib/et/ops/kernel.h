@@ -11,7 +11,7 @@ namespace et {
 
 // The work of one kernel, computed from the trace alone. cost/prices.h turns it into a time.
 struct Kernel {
-  double flops = 0;  // Of matmul, convolution or attention. A causal mask saves up to half.
+  double flops = 0;  // FLOPs of a matmul, convolution or attention. A causal mask saves up to half.
   ProductKind product = ProductKind::kMatrix;
   DType dtype = DType::kUnknown;
   double vector_steps = 0;  // Other vectorized arithmetic, in units of one addition.
@@ -20,16 +20,16 @@ struct Kernel {
   double bytes_written = 0;
   double bytes_allocated = 0;
   double bytes_transferred = 0;  // Between the host and a GPU.
-  // The length of a _foreach list, which a CPU runs one tensor at a time. 0 if the kernel is fused
-  // into another.
+  // The number of kernel launches on a CPU: one per tensor of a _foreach list, or 0 if this kernel
+  // is fused into another.
   int tensors = 1;
-  bool is_on_host = true;  // As recorded.
+  bool is_on_host = true;  // True if the recorded job ran this kernel on the CPU.
   bool allows_tf32 = false;
 
   auto operator<=>(const Kernel&) const = default;
 };
 
-// Treats the operator as one kernel, whatever it calls. Empty if it touches no element.
+// Returns the operator's work as one kernel, ignoring its children. Empty if it touches no element.
 std::optional<Kernel> KernelOf(const Node& node);
 
 // Whether the operator does its main work itself, so that its children are only helpers.
@@ -42,14 +42,14 @@ bool ReadsOnHost(const Node& node);
 // dimension has stride 1.
 int InnermostDimension(const RecordedTensor& tensor);
 
-// The dtype of the first defined output, else input. Outputs come first because under autocast the
-// inputs still have the wider dtype.
+// Returns the dtype of the first defined output, or else of the first defined input. Outputs come
+// first because under autocast the inputs still have the wider dtype.
 DType ComputedIn(const Node& node);
 
-// The stems in kernel.cc's cost table, for tests that check them against LibTorch.
+// Lists the names in kernel.cc's cost table (see StemOf), so tests can check them against LibTorch.
 std::vector<std::string_view> ListKernelStems();
 
-// "add" for aten::add, aten::add_ and aten::_foreach_add_.
+// Returns an operator's base name: "add" for aten::add, aten::add_ and aten::_foreach_add_.
 std::string_view StemOf(std::string_view name);
 
 }  // namespace et

@@ -30,7 +30,7 @@ bool IsStockOptimizerStep(const Node& node) {
 bool IsAutogradsOwn(const Node& node) {
   std::string_view name = node.name;
   if (name.ends_with("_copy")) name.remove_suffix(5);
-  // Autograd's own nodes end in Backward0, Backward1, Backward0_copy and so on.
+  // Built-in backward functions have names that end in Backward0, Backward1, Backward0_copy, etc.
   return IsBackwardRange(node) || (name.size() > 1 && name.back() >= '0' && name.back() <= '9' &&
                                    name.substr(0, name.size() - 1).ends_with("Backward"));
 }

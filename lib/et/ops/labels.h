@@ -7,8 +7,8 @@
 
 namespace et {
 
-// Labels are the nodes that PyTorch writes around operators. They have no schema, so they are
-// recognized by name.
+// A label is a node that marks a range of code, such as a record_function range, and is not an
+// operator. Labels have no schema, so they are recognized by name.
 
 inline constexpr std::string_view kGroupTableLabel = "## process_group:init ##";
 inline constexpr std::string_view kParamCommsLabel = "record_param_comms";
@@ -20,7 +20,7 @@ inline std::optional<std::int64_t> ProfilerStepNumber(std::string_view name) {
                                   : std::nullopt;
 }
 
-// NCCL's record of a call or a wait.
+// The node that the NCCL backend writes for each collective call or wait.
 inline bool IsParamComms(const Node& node) { return node.name == kParamCommsLabel; }
 // The range that a backend opens for a collective in flight: gloo:all_reduce, nccl:send.
 bool IsBackendRange(const Node& node);
@@ -32,8 +32,8 @@ inline bool IsLabel(const Node& node) {
   return node.schema == nullptr || IsLabelOperator(node.name);
 }
 
-// Labels that our recorder adds. The first spans a compiled graph's run and has the graph's inputs.
-// The second has the tensors that a graph or an autograd function has just returned.
+// The recorder adds these two labels. A graph call spans a compiled graph's run and has its inputs.
+// A results label has the tensors that a graph or an autograd function has just returned.
 inline bool IsGraphCall(const Node& node) { return node.name == "## et_replay graph ##"; }
 inline bool IsResultsLabel(const Node& node) { return node.name == "## et_replay results ##"; }
 
@@ -45,13 +45,13 @@ bool IsCompiledCode(const Node& node);
 inline bool IsCompiledFrame(const Node& node) {
   return node.name.starts_with("Torch-Compiled Region");
 }
-// Compiled code or a Triton kernel for which the Program has no added operator.
+// Compiled code or a Triton kernel whose work is unknown: BuildProgram added no operator for it.
 inline bool IsUnseenCode(const Node& node) {
   return node.standing == Standing::kRecorded && (IsCompiledCode(node) || IsTritonKernel(node));
 }
 // A phase of torch.compile's compilation.
 inline bool IsCompilation(const Node& node) { return node.name.ends_with(" (dynamo_timed)"); }
-// The parent operator was dispatched to Python, for a tensor subclass or a TorchDispatchMode.
+// These mark that the parent operator went to Python, for a tensor subclass or a TorchDispatchMode.
 inline bool IsSubclassDispatch(const Node& node) { return node.name == "PythonSubclass"; }
 inline bool IsModeDispatch(const Node& node) { return node.name == "PythonDispatchMode"; }
 
@@ -69,7 +69,7 @@ inline bool IsAccumulateGrad(const Node& node) {
 inline bool IsOptimizerStep(const Node& node) { return node.name.starts_with("Optimizer.step#"); }
 // The step of an optimizer whose class name is one of torch.optim's.
 bool IsStockOptimizerStep(const Node& node);
-// A range of FSDP's own work. No model code runs inside it.
+// A range in which FSDP does its own work. No model code runs inside it.
 inline bool IsFsdpRange(const Node& node) {
   return node.name.starts_with("FSDP::") || node.name.starts_with("FullyShardedDataParallel._");
 }

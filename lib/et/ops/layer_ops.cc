@@ -10,8 +10,8 @@ namespace {
 
 using Count = std::optional<std::int64_t>;
 
-// Each output element takes one filter's multiply-adds. In a transposed convolution, each input
-// element does.
+// Counts a convolution's multiply-adds: one filter's worth per output element, or per input element
+// if the convolution is transposed.
 Count FilterCount(const Node& node, const Value& output) {
   const RecordedTensor* const weight = TensorOfRank(node.Argument("weight"), 1);
   const bool is_transposed = node.Argument("transposed").boolean().value_or(false);
@@ -31,7 +31,7 @@ Count ConvolutionBackwardCount(const Node& node) {
   return SaturatingMultiply(FilterCount(node, node.Argument("grad_output")).value_or(0), gradients);
 }
 
-// The forward pass has two matmuls the size of query times key, and the backward pass has five.
+// Attention runs two matmuls as large as query @ key in the forward pass, and five in the backward.
 Count AttentionCount(const Node& node) {
   const RecordedTensor* const query = TensorOfRank(node.Argument("query"), 2);
   const RecordedTensor* const key = TensorOfRank(node.Argument("key"), 2);
@@ -84,7 +84,7 @@ const Translation kAsCpuAttentionBackward = {
     {{"attn_mask", "attn_bias"}, {"grad_out", "grad_out_"}},
     {{"dropout_p", Value::Double(0)}}};
 
-// Of CUDA's attention kernels, only this one takes float32 and a mask.
+// Efficient attention is the only CUDA attention kernel that takes both float32 and a mask.
 const Translation kAsCudaAttention = {"aten::_scaled_dot_product_efficient_attention",
                                       {{"attn_bias", "attn_mask"}},
                                       {{"compute_log_sumexp", Value::Bool(true)}},

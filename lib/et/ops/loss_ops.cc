@@ -32,7 +32,7 @@ void NeedsCtcTargets(InputNeeds& op) {
   const std::int64_t frames = SizeAt(op.ShapeOf("log_probs"), 0);
   op.Require("targets", Below(SizeAt(op.ShapeOf("log_probs"), -1)));
   op.Require("input_lengths", {.bounds = Bounds{frames, frames}});
-  // The recorded log_alpha has two entries for each label of the longest target, and one more.
+  // Recover the longest target's length L from the recorded log_alpha, whose last size is 2L + 1.
   const std::int64_t longest =
       op.OutputShape(1).empty() ? SizeAt(targets, -1) : SizeAt(op.OutputShape(1), -1) / 2;
   op.Require("target_lengths",

@@ -9,7 +9,7 @@ namespace {
 
 const Translation kAsClone = {"aten::clone"};
 
-// One overload reads its start from a tensor.
+// `narrow.Tensor` takes `start` as a tensor. Generate it so that start + length fits the dimension.
 void NeedsStartThatFits(InputNeeds& op) {
   const std::int64_t size = SizeAt(op.ShapeOf("self"), op.IntAt("dim"));
   const std::int64_t length = std::max<std::int64_t>(op.IntAt("length"), 0);
@@ -51,8 +51,8 @@ constexpr auto kMemoryOps = std::to_array<OpInfo>({
               "aten::as_strided_ aten::swapaxes_ aten::swapdims_ aten::_coalesced_",
      .only_changes_metadata = true},
     {.names = "aten::rename_", .may_be_absent = true, .only_changes_metadata = true},
-    // A trace cannot record a Storage argument, so that overload is skipped, and its result is
-    // rebuilt where it is used.
+    // `set_(Storage)` is skipped, as traces don't record Storages. The tensor is recreated when a
+    // later operator uses it.
     {.names = "aten::set_",
      .only_changes_metadata = true,
      .rebinds_data = true,

@@ -30,7 +30,7 @@ const OpInfo& FindOp(std::string_view name) {
     return std::optional(node.Argument("num_ops").integer().value_or(0) / 2);
   }};
   if (name.starts_with(kChakraPrefix)) return kChakraCompute;
-  // fbgemm generates an operator for each optimizer and each kind of table.
+  // FBGEMM generates an operator per optimizer and table kind, so its entries are glob patterns.
   if (!name.starts_with("fbgemm::")) return kOrdinary;
   for (const OpInfo& info : FbgemmOps()) {
     if (MatchesAny(info.names, name)) return info;

@@ -14,14 +14,14 @@ namespace et {
 
 class InputNeeds;
 
-// A substitute for an operator that cannot run here. Its arguments are taken from the recorded node
-// by name, and its results serve as the node's first results.
+// A substitute for an operator that the replay cannot run. It takes its arguments from the recorded
+// node by name, and its results stand in for the node's leading results.
 struct Translation {
   std::string_view to;
-  // From the substitute's argument name to the recorded one.
+  // Maps the substitute's argument names to the recorded operator's, where they differ.
   std::map<std::string_view, std::string_view> renamed;
   std::map<std::string_view, Value> constants;
-  // Efficient attention takes no broadcast mask and no shared heads.
+  // If set, inputs are expanded: this kernel cannot broadcast a mask or share key heads.
   bool is_efficient_attention = false;
 };
 
@@ -34,10 +34,10 @@ enum class Elements : std::uint8_t {
   kCopiedToSelf,  // From the second argument, written into the first.
 };
 
-// Each kind reaches a different fraction of a device's peak FLOP/s.
+// The kinds of matmul-like work. Each reaches a different fraction of a device's peak FLOP/s.
 enum class ProductKind : std::uint8_t { kMatrix, kConvolution, kAttention };
 
-// A trait that may depend on the overload or the arguments. Null if it never holds.
+// Tests a node for a trait that depends on the overload or arguments. Null means "never".
 using Condition = bool (*)(const Node&);
 inline bool Always(const Node& /*node*/) { return true; }
 inline bool Holds(Condition condition, const Node& node) {
@@ -53,26 +53,26 @@ struct OpInfo {
   bool only_allocates = false;  // It returns memory without writing it.
   bool fills_with_constant = false;
   bool fills_with_zeros = false;
-  bool only_changes_metadata = false;  // In place, touching no element.
+  bool only_changes_metadata = false;  // It works in place and touches no element.
   bool overwrites_self = false;        // It does not read the tensor that it writes.
   bool reads_only_shapes = false;
-  // The old values of `self` do not matter, though it may be written.
+  // The result does not depend on the old values of `self`, though `self` may be written.
   Condition ignores_self = nullptr;
-  bool returns_element = false;  // It returns an element as a scalar, which the trace records.
-  bool exports_data = false;  // At top level, it shows that NumPy or Python reads its input next.
-  bool rebinds_data = false;  // It shows that Python gives a tensor another storage.
-  bool hides_alias = false;   // It returns a view, though its schema does not say so.
-  bool wraps_python_data = false;    // Python has filled its input, as in torch.tensor().
-  bool is_plain_copy = false;        // A copy of the kind that communication backends make.
+  bool returns_element = false;    // It returns an element as a scalar, which the trace records.
+  bool exports_data = false;       // If called at top level, NumPy or Python reads its input next.
+  bool rebinds_data = false;       // It appears when Python gives a tensor another storage.
+  bool hides_alias = false;        // It returns a view, though its schema does not say so.
+  bool wraps_python_data = false;  // Python has filled its input, as in torch.tensor().
+  bool is_plain_copy = false;      // A copy of the kind that communication backends make.
   bool returns_sparse_rows = false;  // It returns a sparse gradient whose rows are dense.
   Elements elements = Elements::kComputed;
 
   // How the operator is planned.
   bool is_unsafe = false;       // It touches files or the process, so it never runs.
-  Condition is_hint = nullptr;  // It has no effect that a replay needs.
-  // It chooses its kernels by state that is not recorded, so only its children show what it did.
+  Condition is_hint = nullptr;  // A replay can skip it, as it has no effect that matters there.
+  // It picks kernels by unrecorded state, such as `requires_grad`. Only its children show what ran.
   Condition chooses_unseen = nullptr;
-  // Its result has the storage id of the null data pointer.
+  // Its result has a null data pointer, which reveals the storage id that the trace uses for null.
   Condition returns_null_storage = nullptr;
 
   // How the operator depends on the values in its inputs.
@@ -84,19 +84,19 @@ struct OpInfo {
   double (*unround)(const Node&, std::string_view argument, double recorded) = nullptr;
 
   // What the operator costs.
-  std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Children included.
+  std::optional<std::int64_t> (*multiply_adds)(const Node&) = nullptr;  // Includes its children.
   // The host must read tensor values to compute the result or its shape.
   Condition reads_on_host = nullptr;
-  ProductKind product = ProductKind::kMatrix;  // Only if it has `multiply_adds`.
+  ProductKind product = ProductKind::kMatrix;  // Used only if `multiply_adds` is set.
   bool chooses_kernels = false;  // Its children do the work, and show which kernel it chose.
   bool is_layer = false;         // It takes model weights, though it has no `multiply_adds`.
 
-  // On a GPU.
+  // How the operator behaves on a GPU.
   bool shows_cudnn_switches = false;  // Its arguments are the job's torch.backends.cudnn settings.
   // Results from this index on are saved for the backward pass, in a kernel-specific format.
   std::optional<std::size_t> first_saved_state;
 
-  // Running it on another kind of device.
+  // How to run the operator on another kind of device. For `first_factor`, see FindHalfFactors.
   std::optional<std::size_t> first_factor;
   const Translation* on_cpu = nullptr;
   const Translation* on_cuda = nullptr;
@@ -113,7 +113,7 @@ inline const OpInfo& InfoOf(const Node& node) { return FindOp(node.name); }
 // Each name with its entry, for tests that walk the table.
 std::vector<std::pair<std::string_view, const OpInfo*>> ListOps();
 
-// The table, with a file for each family.
+// The OpInfo table is split into these families, each defined in its own file.
 std::span<const OpInfo> CompilerOps();
 std::span<const OpInfo> FbgemmOps();
 std::span<const OpInfo> IndexingOps();

@@ -37,7 +37,7 @@ bool OnlyViews(const Node& node) {
   if (std::ranges::any_of(node.schema->arguments, &Parameter::is_written)) {
     return InfoOf(node).only_changes_metadata;
   }
-  // The schema alone does not tell: reshape and to may copy, and _unsafe_view hides its aliasing.
+  // Compare storages, not schemas: reshape() and to() may copy, and _unsafe_view hides its alias.
   const auto is_new = [&](const RecordedTensor& output) {
     return !SharesInputStorage(node, output);
   };
@@ -89,7 +89,7 @@ SmallVector<Access> AccessesOf(const Node& node) {
       if (parameter.is_written) {
         access = parameter.is_out() || info.overwrites_self ? Access::kOverwrite : Access::kUpdate;
       } else if (parameter.name.starts_with("running_")) {
-        access = Access::kUpdate;  // The batch norm schemas do not mark these as written.
+        access = Access::kUpdate;  // Batch norm writes running stats, despite its schema.
       }
     }
     ForEachTensor(node.inputs.subspan(i, 1),
@@ -99,7 +99,7 @@ SmallVector<Access> AccessesOf(const Node& node) {
 }
 
 double NudgedBetween(double recorded, double a, double b) {
-  constexpr double kRounding = 2e-6;  // The rounding error of the number and of its bounds.
+  constexpr double kRounding = 2e-6;  // Covers rounding in both `recorded` and the bounds.
   const double low = std::min(a, b);
   const double high = std::max(a, b);
   const double margin = std::min((high - low) / 4, kRounding / 100);

@@ -11,8 +11,6 @@
 
 namespace et {
 
-// Facts about a node that follow from its OpInfo, its schema and its recorded tensors.
-
 inline bool IsAten(std::string_view name) { return name.starts_with("aten::"); }
 // Whether the operator belongs to PyTorch itself, and not to an extension library.
 bool IsBuiltIn(const Node& node);
@@ -23,21 +21,21 @@ bool IsNamedForSparse(const Node& node);
 // Whether the operator takes a model's weights, or is a matmul, convolution or attention.
 bool IsLayer(std::string_view name);
 
-// Returns memory without writing it: empty, resize_.
+// Whether the operator returns memory without writing it: empty, resize_.
 inline bool OnlyAllocates(const Node& node) { return InfoOf(node).only_allocates; }
-// Allocates or fills with a constant, computing nothing: empty, zeros, fill_.
+// Whether the operator only allocates or fills with a constant: empty, zeros, fill_.
 bool OnlyInitialises(const Node& node);
-// Makes a view or changes metadata, touching no element: view, t_, detach.
+// Whether the operator only makes a view or changes metadata, such as view, t_ or detach.
 bool OnlyViews(const Node& node);
-// Whether `output` may be an expanded view. Old traces record no strides, so such a view appears to
-// reach past the end of its base.
+// Whether `output` may be a view like expand()'s in an old trace that has no strides. Without its
+// zero strides, the view appears to reach past the end of its base tensor.
 inline bool IsBroadcastView(const Node& node, const RecordedTensor& output) {
   return !output.layout->strides && !InfoOf(node).only_changes_metadata && OnlyViews(node) &&
          node.Argument("stride").items().empty();
 }
-// Has no effect that a replay needs: a hint to the runtime, or an alias of its input.
+// Whether a replay can skip the operator: it only hints to the runtime, or aliases its input.
 inline bool IsHint(const Node& node) { return Holds(InfoOf(node).is_hint, node); }
-// Reads or writes files, prints, or changes the process. A trace is data, so these never run.
+// Whether the operator uses files, prints or alters the process. Traces are data, so it never runs.
 bool IsUnsafe(const Node& node);
 // Whether an output's shape may depend on an input's values. Assumed for extension libraries'
 // operators and for sparse inputs.
@@ -71,8 +69,7 @@ inline bool HasData(const RecordedTensor& tensor) {
   return tensor.storage != 0 && tensor.layout->numel > 0 && !tensor.is_meta();
 }
 
-// Whether `tensor` may be a wrapped number: a Python scalar passed where an operator takes a
-// tensor.
+// Whether `tensor` may be a wrapped number: a Python scalar passed as a tensor argument.
 inline bool LooksLikeNumber(const RecordedTensor& tensor) {
   const DType dtype = tensor.dtype();
   return tensor.shape().empty() && tensor.offset == 0 && tensor.layout->device == "cpu" &&
@@ -94,7 +91,7 @@ inline const RecordedTensor* TensorOfRank(const Value& value, std::size_t least_
   return tensor != nullptr && tensor->shape().size() >= least_rank ? tensor : nullptr;
 }
 
-// Whether `input` gives only its shape or dtype, as the second tensor of type_as does.
+// Whether the operator uses only the shape or dtype of `input`, as type_as does with `other`.
 inline bool TakesOnlyTheForm(const Node& node, const RecordedTensor& input) {
   const RecordedTensor* const self = node.Argument("self").tensor();
   return (node.name.ends_with("_as") || node.name.ends_with("_as_")) && self != nullptr &&
@@ -107,8 +104,8 @@ inline bool TakesOnlyTheForm(const Node& node, const RecordedTensor& input) {
 double Unrounded(const Node& node, std::string_view argument, double recorded, std::size_t item = 0,
                  std::size_t items = 1);
 
-// An operator may reject an exact 0 or 1 where the job's value was only close to it. Under kUndone,
-// Inexact moves such a value just inside (0, 1).
+// Rounding can turn a float into exactly 0 or 1, which an operator may reject. With kUndone, the
+// replay passes floats through Inexact, which moves 0 and 1 just inside (0, 1).
 enum class Rounding : std::uint8_t { kAsRecorded, kUndone };
 inline double Inexact(double recorded) {
   return recorded == 1 ? 1 - 2e-7 : recorded + (recorded == 0 ? 2e-7 : 0);

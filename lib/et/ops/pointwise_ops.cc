@@ -30,8 +30,8 @@ double UnroundStep(const Node& node, std::string_view argument, double step) {
   return NudgedBetween(step, span / count, span / std::max(count - 1, 0.5));
 }
 
-// aten::equal stops at the first difference. If it returned true, both inputs get zeros, so that
-// the replay compares every element too.
+// aten::equal stops at the first difference. If the recorded call returned true, give it two
+// tensors of zeros, so that the replay also compares every element.
 void NeedsEqualTensors(InputNeeds& op) {
   if (op.node().outputs.empty() || op.node().outputs.front().boolean() != true) return;
   for (const auto argument : {"self", "other"}) op.RequireInstead(argument, {kNonZeroCount});

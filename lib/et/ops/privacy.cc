@@ -9,7 +9,7 @@ namespace et {
 
 NumberRole NumberRoleOf(std::string_view op) {
   using enum NumberRole;
-  // Never destroyed, since a job's threads run operators while the process exits.
+  // The map is never destroyed, as a job's threads may still run operators while the process exits.
   static const auto* const kRoles = new std::unordered_map<std::string_view, NumberRole>{
       {"aten::item", kReturnsElement},
       {"aten::_local_scalar_dense", kReturnsElement},

@@ -14,7 +14,7 @@ enum class NumberRole : std::uint8_t {
   kFills,
   kTestsEquality,
   kTakesOffset,
-  // From here on, operators take a dimension and then the index of the first row to select.
+  // Roles from kSelects on take a dimension, then a start index. Code compares against kSelects.
   kSelects,
   kSlices,
   kNarrows,
@@ -31,8 +31,8 @@ bool IsOptionWord(std::string_view text);
 // equation, or a process group name that PyTorch generated.
 bool IsPublicText(std::string_view op, std::string_view argument, std::string_view text);
 
-// Whether the values of this tensor argument decide how much work an operator does. The recorder
-// saves such values, so indices are excluded: they may be the user's tokens.
+// Whether this tensor argument's values decide how much work the operator does, so that the
+// recorder should save them. False for indices, which may be the user's tokens.
 bool SteersWork(std::string_view op, std::string_view argument, DType dtype);
 
 }  // namespace et

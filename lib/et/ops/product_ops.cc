@@ -10,7 +10,7 @@ namespace {
 
 using Count = std::optional<std::int64_t>;
 
-// Each element of the result sums over a row of the left factor.
+// Counts multiply-adds: each result element is a dot product with one row of the left operand.
 Count ProductCount(const Node& node, std::string_view left_factor) {
   const RecordedTensor* const left = TensorOfRank(node.Argument(left_factor), 1);
   if (left == nullptr || FirstResult(node) == nullptr) return std::nullopt;
@@ -22,8 +22,8 @@ Count MatrixPlusBias(const Node& node) { return ProductCount(node, "mat1"); }
 Count PackedProductCount(const Node& node) { return ProductCount(node, "X"); }
 Count BatchPlusBias(const Node& node) { return ProductCount(node, "batch1"); }
 
-// For products whose result shape does not show all of the work. Each element of the left factor is
-// multiplied by one row of the right factor.
+// Counts multiply-adds when the result's shape does not show all the work, as in addbmm. Each
+// element of the left operand is multiplied by one row of the right operand.
 Count SummedProductCount(const Node& node, std::string_view left_factor,
                          std::string_view right_factor) {
   const RecordedTensor* const left = TensorOfRank(node.Argument(left_factor), 1);
@@ -32,7 +32,7 @@ Count SummedProductCount(const Node& node, std::string_view left_factor,
   return SaturatingMultiply(left->numel(), right->shape().back());
 }
 
-// If the ranks differ, requires_grad decides whether matmul folds the batch into one mm.
+// If the operands differ in `dim()`, matmul picks mm or bmm by the unrecorded `requires_grad`.
 bool FactorsDifferInRank(const Node& node) {
   const TensorList factors = TensorsOf(node.inputs);
   return factors.size() == 2 && factors[0]->shape().size() != factors[1]->shape().size();
@@ -40,7 +40,7 @@ bool FactorsDifferInRank(const Node& node) {
 
 bool HasNoBias(const Node& node) { return node.Argument("beta").number() == 0.0; }
 
-// Offsets that split the grouped dimension evenly. CUDA's kernels need them to be aligned.
+// Generates `offs` to split the grouped dimension evenly, aligned where possible as CUDA requires.
 void NeedsGroupEnds(InputNeeds& op) {
   constexpr std::int64_t kMostGroups = 1 << 16;
   const Shape left = op.ShapeOf("self");
@@ -58,7 +58,6 @@ void NeedsGroupEnds(InputNeeds& op) {
   op.Require("offs", ends);
 }
 
-// Products of matrices and vectors.
 constexpr auto kProductOps = std::to_array<OpInfo>({
     {.names = "aten::mm aten::bmm", .multiply_adds = SelfTimesOther, .first_factor = 0},
     {.names = "aten::matmul",

@@ -17,7 +17,7 @@ void NeedsLengthsToPack(InputNeeds& op) {
   op.Require("lengths", Descending(SizeAt(op.OutputShape(1), 0), SizeAt(op.OutputShape(0), 0)));
 }
 
-// The batch size is the size of dimension `kDim` of the second result.
+// Generates a packed sequence's `batch_sizes`. Dimension `kDim` of the second result is the batch.
 template <int kDim>
 void NeedsBatchSizes(InputNeeds& op) {
   op.Require("batch_sizes",
@@ -46,15 +46,15 @@ void NeedsCoordinates(InputNeeds& op) {
   const Shape size = op.OutputShape();
   const auto dims = std::clamp<std::int64_t>(SizeAt(op.ShapeOf("indices"), 0), 0, std::ssize(size));
   if (op.TensorAt("indices") == nullptr || dims == 0) return;
-  // One bound covers the indices of all sparse dimensions, so it is required only if those
-  // dimensions have the same size.
+  // A need has one bound for all sparse dimensions, so use the smallest size. If the sizes differ,
+  // valid indices may exceed that bound, so it is only a preference.
   const auto [least, most] = std::ranges::minmax(size.first(dims));
   op.Add(*op.TensorAt("indices"), Below(least), least == most);
 }
 
-// Makes as many disjoint boxes as NMS kept in the job. The other boxes are duplicates of those.
+// Generates as many disjoint boxes as NMS kept in the job. The remaining boxes duplicate those.
 void NeedsBoxesToKeep(InputNeeds& op) {
-  constexpr std::int64_t kMostBoxes = 1 << 22;  // Up to here, float32 holds the corners exactly.
+  constexpr std::int64_t kMostBoxes = 1 << 22;  // Beyond this, float32 corners may be inexact.
   const std::int64_t boxes = SizeAt(op.ShapeOf("dets"), 0);
   const std::int64_t kept = SizeAt(op.OutputShape(), 0);
   if (kept < 1 || boxes > kMostBoxes) return;

@@ -23,8 +23,8 @@ bool IsChakraFile(const fs::path& file) {
          (has_et_extension && (content == kUnknown || content == kEmpty || content == kUnreadable));
 }
 
-// FindJob takes an empty or truncated JSON file for a damaged trace. A very short file with "group"
-// in its name is assumed to be Chakra's group file instead.
+// FindJob reports any empty or truncated JSON file as a damaged trace. Do not count a very short
+// file with "group" in its name, which is assumed to be Chakra's process group file.
 bool HasExecutionTraces(const fs::path& folder) {
   constexpr std::uintmax_t kLeastTraceBytes = 128;
   const Result<JobPaths> job = FindJob(folder);
@@ -35,7 +35,7 @@ bool HasExecutionTraces(const fs::path& folder) {
          });
 }
 
-// "job." for job.3.et.
+// Returns the part of `name` before its last number: "job." for job.3.et.
 std::string PrefixOf(const std::string& name) {
   const std::size_t last = name.find_last_of("0123456789");
   return name.substr(0,

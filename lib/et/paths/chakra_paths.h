@@ -10,7 +10,7 @@ namespace et {
 
 struct ChakraPaths {
   JobPaths job;
-  int world_size = 1;  // From the file names. If one file was given, the files beside it count too.
+  int world_size = 1;  // Highest rank in the file names + 1. A single file's siblings count too.
 };
 
 // Finds the Chakra files at `path`, which is a file, a folder, or the PREFIX of PREFIX.<rank>.et.

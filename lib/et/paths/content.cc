@@ -19,7 +19,7 @@ bool HasAny(std::string_view text, std::initializer_list<std::string_view> parts
   return std::ranges::any_of(parts, [&](std::string_view part) { return Contains(text, part); });
 }
 
-// The keys of the outermost object, each with the first character of its value.
+// Returns the keys of the outermost JSON object, each with the first character of its value.
 std::vector<std::pair<std::string_view, char>> OutermostKeys(std::string_view text) {
   std::vector<std::pair<std::string_view, char>> keys;
   std::int64_t depth = 0;
@@ -44,7 +44,7 @@ Content IdentifyJsonObject(std::string_view start) {
     return std::ranges::find(keys, std::pair(key, value_start)) != keys.end();
   };
   if (!keys.empty() && keys.front().first == "et_replay_notes") return Content::kNotes;
-  // Tools reorder keys, so the start may show the header or only the first nodes.
+  // Tools may reorder a trace's keys, so `start` may hold either the header or only some nodes.
   const bool has_nodes = has("nodes", '[');
   const bool has_schema = has("schema", '"');
   const bool has_trace_keys =
@@ -67,14 +67,14 @@ bool IsArchive(std::string_view start) {
   // Zip, gzip inside gzip, Zstandard, xz, bzip2 and 7-Zip.
   const auto magics = {"PK\x03\x04"sv,  "\x1f\x8b"sv, "\x28\xb5\x2f\xfd"sv,
                        "\xfd\x37zXZ"sv, "BZh"sv,      "7z\xbc\xaf"sv};
-  // Text may have tar's "ustar" at that offset by chance, but it has no NUL bytes.
+  // A text file could have tar's magic "ustar" at that offset by chance, so also require a NUL.
   return std::ranges::any_of(magics, [&](auto magic) { return start.starts_with(magic); }) ||
          (start.substr(std::min(start.size(), kTarMagicOffset)).starts_with("ustar") &&
           Contains(start.substr(0, kTarMagicOffset + 8), "\0"sv));
 }
 
-// A Chakra file starts with the length of its header, which can be any byte, even a brace. The
-// header holds a version or an attribute called "schema", each preceded by its length.
+// Looks in the header for a length-prefixed version string or "schema" attribute. The first byte is
+// no help: it is the header's length, and can be anything, even a brace.
 bool IsChakraProtobuf(std::string_view start) {
   return HasAny(start.substr(0, 64), {"\0050.0.4", "\006schema", "\0221.0.", "\0221.1."});
 }
@@ -120,8 +120,8 @@ Content Identify(std::string_view start) {
 
 Content IdentifyFile(const std::filesystem::path& path) {
   Content content = Content::kUnreadable;
-  // Read further if the start is not enough: a tool may have put a long JSON member before the
-  // nodes.
+  // Read 16 KiB, and then 16 MiB if that was inconclusive: a tool may have put a long JSON member
+  // before the nodes.
   for (const std::size_t limit : {16U << 10U, 16U << 20U}) {
     const Result<std::string> start = ReadStart(path, limit);
     if (!start.ok()) return Content::kUnreadable;

@@ -25,7 +25,7 @@ enum class Content : std::uint8_t {
   kUnknown,
 };
 
-// `start` is the first few KiB of a file, unzipped.
+// Identifies a file from `start`, its first few KiB after unzipping.
 Content Identify(std::string_view start);
 Content IdentifyFile(const std::filesystem::path& path);
 
@@ -36,8 +36,8 @@ std::string_view Describe(Content content);
 // that says what the file is if it is UTF-16, an archive or a Git LFS pointer.
 Result<std::string> ReadTextFile(const std::filesystem::path& path);
 
-// Fails if `path` cannot be written, or if writing it would replace a file of a recorded job. A
-// Chakra file may be replaced only by another.
+// Fails if `path` cannot be written, or if writing it would replace a file of a recorded job. Set
+// `is_chakra` when writing Chakra output, which may replace existing Chakra files.
 Status CheckOutputPath(const std::filesystem::path& path, bool is_chakra = false);
 
 }  // namespace et

@@ -35,7 +35,7 @@ std::optional<int> AsRank(std::string_view digits) {
   return rank && *rank < kMaxRanks ? rank : std::nullopt;
 }
 
-// The number after the word "rank", anywhere in the name.
+// Returns the number that follows the word "rank" anywhere in `name`.
 std::optional<int> SpelledOutRank(std::string_view name) {
   const std::string lower = Lowercase(name);
   for (auto at = lower.rfind("rank"); at != std::string::npos;
@@ -59,7 +59,7 @@ std::optional<fs::path> ResourcesBeside(const fs::path& trace) {
   return std::nullopt;
 }
 
-// For a symlink with no resources beside it, looks beside the link's target.
+// Finds the trace's resources folder. If a symlink has none beside it, looks beside its target.
 std::optional<fs::path> FindResources(const fs::path& trace) {
   std::optional<fs::path> folder = ResourcesBeside(trace);
   std::error_code ignored;
@@ -115,7 +115,7 @@ bool LooksDamaged(const std::string& name, Content content) {
   return (is_blank || is_junk) && IsNamedAsJson(name);
 }
 
-// Whether a folder that holds this file is meant to be a job, even if it cannot be read as one.
+// Whether `file` shows that its folder holds a recorded job, even a damaged or unreadable one.
 bool IndicatesAJob(const fs::path& file) {
   using enum Content;
   const std::string name = file.filename().string();
@@ -139,15 +139,15 @@ bool MayHideAJob(const fs::path& file) {
 
 Result<JobPaths> FindInSubfolders(const fs::path& folder);
 
-// Such subfolders are one job only if no rank is missing or duplicated. Otherwise the numbers may
-// mean something else, such as LoRA ranks.
+// Subfolders named rank-N form one job only if N runs from 0 with no gap or repeat. Otherwise N may
+// be, say, a LoRA rank.
 bool HasASubfolderForEachRank(const fs::path& folder) {
   const Result<JobPaths> job = FindInSubfolders(folder);
   return job.ok() && job->findings.empty() &&
          std::ranges::all_of(job->ranks, &RankPaths::is_rank_spelled_out);
 }
 
-// Follows symlinks but visits each folder once, preferring its real path if that is below `root`.
+// Visits each folder once. Real folders go before symlinks, so a job is listed under its real path.
 std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t max_count) {
   std::vector<fs::path> jobs;
   std::set<fs::path> visited;
@@ -191,12 +191,12 @@ std::vector<fs::path> FindSomeJobFolders(const fs::path& root, std::size_t max_c
 struct Listing {
   std::vector<RankPaths> traces;
   std::vector<fs::path> kineto;
-  std::vector<std::string> others;  // "NAME is ...".
+  std::vector<std::string> others;  // Describes each file that is not a trace: "NAME is ...".
   std::map<int, std::string> others_by_rank;
 };
 
-// A damaged file is used for a rank that has no readable trace. Failing that, the rank's notes are
-// used alone, because the recorder's hang mode writes no trace.
+// For each rank with no readable trace, adds its damaged file to `traces`. If it has none, adds its
+// notes file, because the recorder writes notes but no trace in hang mode.
 void FillMissingRanks(std::vector<RankPaths> damaged, std::vector<RankPaths> notes,
                       std::vector<RankPaths>& traces) {
   const bool has_traces = !traces.empty();
@@ -361,8 +361,8 @@ void ArrangeRanks(JobPaths& job) {
     paths.kineto = found != kineto.end() ? std::optional(found->second) : std::nullopt;
   }
   job.findings = {};
-  // The number in a single trace's name may be a step or a process id, so its rank is checked
-  // later, from its contents.
+  // Skip these checks for a single trace: the number in its name may be a step or a process id. Its
+  // rank is checked later, against its contents.
   if (job.ranks.size() > 1) {
     ReportDoubledRanks(job);
     ReportMissingRanks(job, job.ranks.back().rank.value_or(-1) + 1, job.findings);

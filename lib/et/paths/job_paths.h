@@ -19,17 +19,17 @@ struct RankPaths {
   std::optional<std::filesystem::path> resources;
   std::optional<std::filesystem::path> kineto;
   std::string name;  // The trace's path relative to the job's folder.
-  // The name says "rank", as in rank-3. A bare number may be a step or a process id.
+  // True if the name says "rank", as in rank-3. A bare number may be a step or a process id.
   bool is_rank_spelled_out = false;
   std::optional<std::filesystem::path> notes;  // Equal to `trace` if the rank has only notes.
-  bool is_alone = false;                       // No other rank's trace is being read.
+  bool is_alone = false;                       // True if this is the only trace being read.
 };
 
 struct JobPaths {
   std::vector<RankPaths> ranks;  // Never empty; in rising order of rank.
   bool is_folder = false;
   Findings findings;  // Missing or duplicate ranks, judged by the file names.
-  // Files that are not traces, by the rank in their name: "NAME is UTF-16 text".
+  // Describes the files that are not traces ("NAME is UTF-16 text"), keyed by the rank in the name.
   std::map<int, std::string> passed_over;
   // The Kineto traces in the job's folder or a sibling folder.
   std::vector<std::filesystem::path> kineto;
@@ -50,26 +50,26 @@ void ArrangeRanks(JobPaths& job);
 // trace if it is named like one, so that it gets reported.
 Result<JobPaths> FindJob(const std::filesystem::path& path);
 
-// Every folder at or below `root` that holds an execution trace, sorted, except hidden folders. So
-// that no job is skipped silently, it also returns paths that may be jobs although FindJob refuses
-// them: archives, broken links, and folders that cannot be listed or hold Git LFS pointers.
+// Returns, sorted, every non-hidden folder at or below `root` that holds an execution trace. So
+// that no job is skipped silently, it also returns possible jobs that FindJob refuses: archives,
+// broken links, and folders that cannot be listed or that hold Git LFS pointers.
 std::vector<std::filesystem::path> FindJobFolders(const std::filesystem::path& root);
 
-// Reports PATH-001 if `job` lacks any rank below `world_size`.
+// Adds a missing-rank finding (PATH-001) if `job` lacks any rank below `world_size`.
 void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings);
 
 // The recorder puts each attempt of a restarted job in its own folder. Attempt 1 is in `folder`.
 inline constexpr int kMostAttempts = 8;
 std::filesystem::path AttemptFolder(const std::filesystem::path& folder, int attempt);
 
-// Where the recording of a replay goes.
+// The path of the execution trace that `rank` writes when its replay is itself recorded.
 std::filesystem::path ReplayRecordingPath(const std::filesystem::path& output_folder, int rank);
 
-// The rank in the trace's "distributedInfo", or else the rank in its file name.
+// Returns the rank in a Kineto trace's "distributedInfo", or else the rank in its file name.
 std::optional<int> RankOfKinetoTrace(const std::filesystem::path& file);
 
-// Finds the Kineto trace of `rank`. `named` is the file itself or a folder to search. Without
-// `named`, looks beside the rank's execution trace.
+// Finds the Kineto trace of `rank`. If given, `named` is that file or a folder to search. Otherwise
+// the search is beside the rank's execution trace.
 std::optional<std::filesystem::path> KinetoTraceOf(
     const RankPaths& paths, int rank, const std::optional<std::filesystem::path>& named);
 

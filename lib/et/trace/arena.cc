@@ -5,7 +5,7 @@
 namespace et {
 
 std::size_t TraceArena::LayoutHash::operator()(const TensorLayout& layout) const {
-  // One multiplication for each field, since this runs for every tensor in the file.
+  // This runs for every tensor in the file, so it uses only one multiplication per field.
   constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15U;
   std::uint64_t hash = 0;
   const auto add = [&](std::uint64_t field) { hash = (std::rotl(hash, 23) ^ field) * kOdd; };

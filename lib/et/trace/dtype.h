@@ -62,9 +62,9 @@ enum class DTypeClass : std::uint8_t { kBool, kInteger, kFloat, kComplex, kOpaqu
 
 struct DTypeInfo {
   DType dtype;
-  std::string_view name;         // As in Python: float32.
-  std::string_view cpp_name;     // As in a trace's types: float.
-  std::string_view scalar_name;  // As in record_param_comms: Float.
+  std::string_view name;         // The name in Python: float32.
+  std::string_view cpp_name;     // The name in a trace's "types" lists: float.
+  std::string_view scalar_name;  // The name in record_param_comms nodes: Float.
   int item_size;
   DTypeClass kind;
   double epsilon;  // The relative rounding error of one operation; 0 for exact types.
@@ -73,7 +73,7 @@ struct DTypeInfo {
 std::span<const DTypeInfo> KnownDTypes();
 const DTypeInfo& Describe(DType dtype);
 
-// The dtype that a trace spells `cpp_name`, whichever compiler built the recording PyTorch.
+// Parses a C++ type name from a trace. Accepts the spellings of GCC, Clang and MSVC.
 DType ParseDType(std::string_view cpp_name);
 
 inline bool IsInteger(DType dtype) { return Describe(dtype).kind == DTypeClass::kInteger; }

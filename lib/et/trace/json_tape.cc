@@ -26,8 +26,8 @@ bool EndsPlainText(char character) {
   for (; std::endian::native == std::endian::little && end - at >= 8; at += 8) {
     std::uint64_t bytes = 0;
     std::memcpy(&bytes, at, sizeof(bytes));
-    // Flipping bit 1 puts the quote just above the control characters. A subtraction then sets
-    // the top bit of the first byte that is too small.
+    // XOR with 2 maps the quote to 0x20, so subtracting 0x21 sets the top bit of the first quote or
+    // control character. The second term does the same for a backslash.
     const std::uint64_t borrows = ((bytes ^ (kEachByte * 2)) - (kEachByte * 0x21)) |
                                   ((bytes ^ (kEachByte * '\\')) - kEachByte);
     const std::uint64_t hits = borrows & ~bytes & (kEachByte * 0x80);
@@ -99,7 +99,7 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
   return stop + 1;
 }
 
-// Nearly every number is a short run of digits.
+// Fast path for a short run of digits, which nearly every number is. Others go to ParseNumber.
 [[gnu::always_inline]] inline const char* JsonTape::ParseInteger(const char* at) {
   constexpr std::ptrdiff_t kDigitsThatFit = 18;
   const char* stop = at;
@@ -122,7 +122,7 @@ const char* JsonTape::Fail(const char* at, std::string_view expected) {
     too_deep_ = true;
     return Fail(at, "");
   }
-  if (at[0] == '[' && at[1] == ']') {  // Common: the shape and strides of every non-tensor.
+  if (at[0] == '[' && at[1] == ']') {  // Fast path: a non-tensor's shape and strides are [].
     Add(Kind::kArray);
     return at + 2;
   }
@@ -210,7 +210,7 @@ const char* JsonTape::ParseStringSlowly(const char* start) {
 const char* JsonTape::AppendUnicodeEscape(const char* at, std::string& text) {
   const std::string_view rest(at + 1, end_);
   if (const auto wide = ParseHex(rest, 8); wide && rest.starts_with("ffffff")) {
-    text += static_cast<char>(*wide & 0xFFU);  // The observer printed a negative char as an int.
+    text += static_cast<char>(*wide & 0xFFU);  // PyTorch printed a byte above 127 as an int.
     return at + 9;
   }
   const std::optional<unsigned> unit = ParseHex(rest, 4);
@@ -234,7 +234,7 @@ const char* JsonTape::ParseNumber(const char* at) {
     token = {.kind = Kind::kDouble};
     parsed = std::from_chars(at, end_, token.real);
   } else if (parsed.ec != std::errc() && *at != '-') {
-    std::uint64_t bits = 0;  // Pointers and seeds use the top bit.
+    std::uint64_t bits = 0;  // Pointers and seeds can exceed INT64_MAX, so try unsigned.
     parsed = std::from_chars(at, end_, bits);
     token.integer = static_cast<std::int64_t>(bits);
   }

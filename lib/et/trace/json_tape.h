@@ -10,14 +10,14 @@
 
 namespace et {
 
-// One JSON value, followed on the tape by its children. An object's children alternate between
-// keys and values.
+// One JSON value. Tokens are stored in a flat array (the tape), each followed by its children. An
+// object's children alternate between keys and values.
 struct JsonToken {
   enum class Kind : std::uint8_t { kNull, kBool, kInt, kDouble, kString, kArray, kObject };
 
   Kind kind = Kind::kNull;
-  std::uint32_t size = 0;    // Items of an array, members of an object.
-  std::uint32_t extent = 1;  // Tokens in this value, itself included.
+  std::uint32_t size = 0;    // The number of array items or object members.
+  std::uint32_t extent = 1;  // The number of tokens in this value, including this one.
   std::int64_t integer = 0;  // For a bool, 0 or 1.
   double real = 0;
   std::string_view text;
@@ -41,9 +41,9 @@ struct JsonToken {
   }
 };
 
-// Parses one value at a time into a reused buffer. A JSON library will not do, because what
-// PyTorch writes is not quite JSON: labels are not escaped, bytes above 127 become \uffffffXX,
-// and old versions write bare inf and nan.
+// Parses one JSON value at a time into a reused array of tokens. A JSON library cannot read what
+// PyTorch writes: node names are not escaped, bytes above 127 become \uffffffXX, and old versions
+// write bare inf and nan.
 class JsonTape {
  public:
   enum class Outcome : std::uint8_t { kParsed, kNeedsMore, kInvalid, kTooDeep };
@@ -58,7 +58,7 @@ class JsonTape {
   const JsonToken& root() const { return tokens_.front(); }
   // The length of the value in bytes, or the offset of the error.
   std::size_t consumed() const { return static_cast<std::size_t>(at_ - begin_); }
-  std::string_view expected() const { return expected_; }  // After kInvalid.
+  std::string_view expected() const { return expected_; }  // After kInvalid, the missing syntax.
 
  private:
   // Each Parse function takes a pointer to the start of its value and returns the end, or null on

@@ -32,7 +32,7 @@ SourceLocation EnterFrame(SourceLocation location, std::string_view name) {
   return location;
 }
 
-using Event = nlohmann::json;  // Also used for the members of an event.
+using Event = nlohmann::json;  // Holds a Kineto event, or any value inside one.
 
 // Adapts a ByteSource to std::istream. A read error or an exceeded limit ends the stream, and is
 // saved so that it is not reported as a JSON syntax error.
@@ -113,7 +113,7 @@ std::vector<SourceLocation> LocateInFrames(std::vector<PythonFrame> frames,
     return std::pair(frame.start_us, -frame.end_us);
   });
   std::vector<SourceLocation> locations;
-  // The call stack, with each frame's end time.
+  // The current call stack: each frame's end time and source location.
   std::vector<std::pair<double, SourceLocation>> open;
   const auto innermost_at = [&](double time) {
     while (!open.empty() && open.back().first <= time) open.pop_back();

@@ -12,14 +12,12 @@
 
 namespace et {
 
-// Computations on the time ranges of a Kineto trace's events.
-
 using Interval = std::pair<double, double>;
 
 // The total length of the union of `intervals`.
 double CoveredTime(std::vector<Interval> intervals);
 
-// A call of a Python function or an nn.Module. `name` is the profiler's: "model.py(12): forward".
+// A call of a Python function or nn.Module. `name` is as Kineto writes it: "model.py(12): forward".
 struct PythonFrame {
   std::string name;
   double start_us = 0;
@@ -51,13 +49,13 @@ struct StreamWait {
   std::int64_t awaited_stream = 0;
 };
 
-// An operator or a label, on the host.
+// The time range of an operator or a record_function label on the CPU.
 struct KinetoRange {
   std::string name;
   std::string thread;
   double start_us = 0;
   double duration_us = 0;
-  std::optional<std::int64_t> record_id;  // Old profilers wrote none.
+  std::optional<std::int64_t> record_id;  // Kineto's "Record function id". Old profilers omit it.
   std::int64_t pid = 0;
 
   double end_us() const { return start_us + duration_us; }
@@ -70,8 +68,8 @@ struct KinetoTrace {
   std::vector<StreamWait> waits;  // Written only with enable_cuda_sync_events.
   std::map<std::string, std::vector<PythonFrame>> frames;               // By thread.
   std::map<std::string, std::multimap<double, std::int64_t>> launches;  // By thread and time.
-  std::unordered_map<std::int64_t, double> work_us;                     // By launch.
-  std::unordered_map<std::int64_t, std::string> kernel_names;           // By launch.
+  std::unordered_map<std::int64_t, double> work_us;                     // By correlation id.
+  std::unordered_map<std::int64_t, std::string> kernel_names;           // By correlation id.
 };
 
 Result<KinetoTrace> ReadKineto(ByteSource& source, const Limits& limits = {});

@@ -88,13 +88,13 @@ std::optional<Node> NodeDecoder::Decode(const JsonToken& json) {
   if (Is(parent, Json::kInt)) {
     node_.parent_id = parent->integer;
   } else {
-    node_.parent_id = 1;  // The root, so that the node is not also reported for an unset parent.
+    node_.parent_id = 1;  // Use the root, so that a missing parent is not reported twice.
     Report(Rule::kMissingKey, R"(it has no integer "ctrl_deps" (in schema 1.0.1, "parent"))");
   }
   DecodeAttributes(json);
   if (IsDeviceActivity(json)) {
-    // The linker gives the node the schema and arguments of the operator that launched it. Keeping
-    // those would count the operator's work twice.
+    // The trace linker copied the launching operator's schema and arguments into this GPU event.
+    // Drop them, or the operator's work would count twice.
     node_.name = arena_.Intern(fmt::format("device: {}", node_.name));
     node_.schema = nullptr;
     node_.attributes = {};
@@ -124,8 +124,8 @@ void NodeDecoder::DecodeAttributes(const JsonToken& json) {
     for (const std::string_view key : {"rf_id", "tid", "scope", "op_schema"}) {
       if (const JsonToken* value = json.Find(key)) DecodeAttribute(key, *value);
     }
-    // Without its schema, an operator would be mistaken for a label and dropped. Nodes that a
-    // linker adds for GPU kernels have a category instead.
+    // Report a missing op_schema, or the operator would be taken for a label and dropped. GPU
+    // kernel nodes that a trace linker added are exempt: they have "cat" instead.
     if (json.Find("op_schema") == nullptr && json.Find("cat") == nullptr) {
       Report(Rule::kMissingKey, R"(it has no "attrs" list (in schema 1.0.1, "op_schema"))");
     }
@@ -149,7 +149,7 @@ void NodeDecoder::DecodeAttribute(std::string_view name, const JsonToken& value)
       Report(Rule::kUnreadableOpSchema,
              fmt::format("op_schema \"{}\" is no signature", value.text));
     }
-  } else if (name != "fw_parent" && name != "fw_tid") {  // Autograd's; unused here.
+  } else if (name != "fw_parent" && name != "fw_tid") {  // Skip autograd's unused attributes.
     attributes_.push_back({arena_.Intern(name), DecodePlain(value)});
   }
 }
@@ -176,7 +176,7 @@ std::span<const Value> NodeDecoder::DecodeArguments(const JsonToken& json, std::
               FirstItem(all.strides)};
   for (Value& value : values) {
     value = DecodeValue(one, one.type != nullptr ? one.type->text : "");
-    // Strides may end early: a Triton kernel's last input, the stream, has none.
+    // Only tensors need a strides entry: a Triton kernel's last input, the stream, has none.
     if (value.tensor() != nullptr && all.strides != nullptr && one.strides == nullptr) {
       Report(Rule::kRaggedArrays, fmt::format("a tensor among its {}s has no strides", side));
     }

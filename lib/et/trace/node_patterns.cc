@@ -77,8 +77,8 @@ std::size_t NodePatterns::Fit(Pattern& pattern, std::string_view text) {
     in_pattern += common;
     in_text += common;
     if (in_pattern == pattern.text.size()) return in_text;
-    // Find the scalar that differs. Its end counts as part of it, because a number with extra
-    // digits first differs there.
+    // Find the pattern's scalar that contains the mismatch. The position just past a scalar counts
+    // too, because a number with extra digits first differs there.
     scalar = std::max(scalar, pattern.scalars.begin() + pattern.first_scalar[in_pattern / 8]);
     while (scalar != pattern.scalars.end() && scalar->end < in_pattern) ++scalar;
     if (scalar == pattern.scalars.end() || scalar->begin > in_pattern) return 0;

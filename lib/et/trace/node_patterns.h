@@ -39,7 +39,7 @@ class NodePatterns {
     std::string text;
     std::vector<JsonToken> tokens;
     std::vector<Scalar> scalars;
-    // For each 8-byte block of `text`, the first scalar that ends in or after it.
+    // For each 8-byte block of `text`, the index of the first scalar that ends in or after it.
     std::vector<std::uint16_t> first_scalar;
   };
 

@@ -16,7 +16,7 @@
 namespace et {
 namespace {
 
-// A line of the notes. A member that is missing or of another type reads as absent.
+// Wraps one JSON line of the notes. A member of the wrong type is treated as missing.
 class Record {
  public:
   using Kind = JsonToken::Kind;
@@ -156,7 +156,7 @@ class NotesReader {
     } else if (kind == "unknown_read") {
       ++notes.unknown_reads[place];
     } else if (kind == "et_replay_notes" && ReadHeader(record).ok()) {
-      // A dry run writes a second header where its step begins.
+      // A dry run writes a second header where its step begins. Reset memory, events and code.
       memory_ = {};
       storages_.clear();
       notes.events.clear();
@@ -199,8 +199,8 @@ class NotesReader {
   Notes notes;
 
  private:
-  // In bytes. Storages that were allocated before recording began are summed apart, in `older`,
-  // because they may be first seen at any time but were live from the start.
+  // Memory use in bytes. `older` sums the storages allocated before recording began. They are kept
+  // apart because the recorder may first see them at any time, yet they were live from the start.
   struct Memory {
     std::int64_t older = 0;
     std::int64_t growth = 0;
@@ -328,7 +328,7 @@ class NotesReader {
   }
 
   std::unordered_map<std::int64_t, std::int64_t> storages_;
-  std::array<Memory, 2> memory_;  // The host's and the GPU's.
+  std::array<Memory, 2> memory_;  // Index 0 is host memory, and 1 is GPU memory.
 };
 
 // Splits a source into lines. Next() returns the next non-blank line without its newline, or an

@@ -24,9 +24,9 @@ struct HostTimes {
   std::optional<double> idle_after_us;
 };
 
-// The notes that the recorder writes beside a trace. docs/formats.md has the format. In this file
-// an `op` is a node's record_id, a `place` is a key of Notes::places, and an `after` marks a moment
-// by the `op` that had begun most recently.
+// The structs below hold the notes: the file that the recorder writes beside a trace (see
+// docs/formats.md). An `op` is a node's record_id. A `place` is a key of Notes::places. An `after`
+// is a point in time, given as the `op` of the last node that had begun by then.
 
 inline constexpr int kNotesVersion = 1;
 
@@ -42,10 +42,10 @@ struct OperatorNote {
 };
 
 struct InputNotes {
-  // Exact floats, by argument index. The other maps are by index among the input tensors.
+  // Unrounded floats, keyed by argument index. The other maps are keyed by input tensor index.
   std::map<std::size_t, std::vector<double>> floats;
   std::map<std::size_t, double> numbers;  // Python floats that were passed as tensors.
-  std::map<std::size_t, std::vector<std::int64_t>> steering;  // Values that set the amount of work.
+  std::map<std::size_t, std::vector<std::int64_t>> steering;  // Offsets, lengths, masks and so on.
   std::map<std::size_t, std::vector<std::int64_t>> integers;  // Other integers, saved on request.
 };
 
@@ -58,9 +58,9 @@ struct CallNote {
   std::int64_t op = 0;
   std::string name;
   std::string group;
-  // Its index among the group's collectives, or the sends or receives with the same peer and tag.
+  // The call's index among its group's collectives, or the sends or receives of this peer and tag.
   std::int64_t turn = 0;
-  // Its index among the rank's collectives on groups of more than one rank.
+  // The call's index among this rank's collectives, not counting groups of one rank.
   std::int64_t number = -1;
   std::vector<DType> dtypes;
   std::vector<std::int64_t> in_numel;
@@ -74,7 +74,7 @@ struct CallNote {
   bool is_from_python = false;
   bool is_on_gpu = false;
 
-  // When wait() began. This field and the next two are each an `after`.
+  // When wait() began and ended. These two fields and `released` are `after` values (see above).
   std::optional<std::int64_t> wait_began;
   std::optional<std::int64_t> wait_ended;
   // When the job took the call's future, or polled the call and found it complete.
@@ -101,8 +101,8 @@ struct EventNote {
   std::int64_t after = 0;
 };
 
-// A call of code that the dispatcher does not see. The recorder adds a label for it to the trace,
-// whose inputs are the call's tensors. Notes::code is keyed by that label's `op`.
+// A call that bypasses the dispatcher: a compiled graph, autograd function or Triton kernel. The
+// recorder adds a label with the call's tensors as inputs. That label's `op` keys Notes::code.
 struct CodeNote {
   enum class Kind : std::uint8_t { kGraph, kFunction, kBackward, kTriton };
 
@@ -117,13 +117,13 @@ struct CodeNote {
 
 struct Notes {
   std::int64_t pid = 0;
-  // The observer started between `began_ms` and `observing_ms`, on the steady clock.
+  // PyTorch's ExecutionTraceObserver started between these two times, on the steady clock.
   std::int64_t began_ms = 0;
   std::optional<std::int64_t> observing_ms;
   int rank = 0;
   int world_size = 1;
   bool keeps_latest = false;  // Recorded in hang mode, which keeps only the latest calls.
-  // A dry run's times are meaningless, and its calls are noted from the start of the job.
+  // In a dry run, times are meaningless, and `calls` goes back to the start of the job.
   bool is_dry_run = false;
   bool is_of_some_ranks = false;  // The dry run ran only some of the job's ranks.
   bool is_on_gpu = false;
@@ -140,17 +140,17 @@ struct Notes {
   std::vector<std::int64_t> syncs;  // Ids of the operators after which the rank synchronized.
   std::unordered_map<std::int64_t, CodeNote> code;
   std::map<std::int64_t, std::string> graphs;  // JSON for ReadSavedGraph, by graph number.
-  bool has_python_kernels = false;     // PyTorch ran a GPU kernel that it registers from Python.
-  std::optional<bool> has_all_graphs;  // The recorder supports every compiler that ran.
+  bool has_python_kernels = false;     // PyTorch ran a GPU kernel that is registered from Python.
+  std::optional<bool> has_all_graphs;  // Whether the recorder supports every compiler that ran.
   std::vector<GapNote> gaps;
   std::vector<EventNote> events;
-  // By place, how often the job read a value that the dry run had not computed.
+  // For each `place`, how often the job read a value that the dry run had not computed.
   std::map<std::int64_t, std::int64_t> unknown_reads;
   std::int64_t peak_bytes = 0;  // Peak GPU memory for a GPU job, otherwise peak host memory.
 
   double idle_s = 0;  // The time from the last call or wait to the end of the notes.
   std::int64_t idle_place = -1;
-  // By place, the longest idle time after which the rank continued.
+  // For each `place`, the longest that the rank sat idle there and then continued.
   std::map<std::int64_t, double> usual_idle_s;
   bool is_closed = false;   // The notes have their "end" record.
   bool has_failed = false;  // The recorder failed, and the job continued without it.

@@ -12,7 +12,7 @@ struct Parameter {
   std::string base_type;  // Without [], ? or alias annotations: Tensor, SymInt, ...
   int list_depth = 0;
   bool is_optional = false;     // The parameter as a whole may be None.
-  bool items_optional = false;  // Tensor?[]
+  bool items_optional = false;  // The list's items may be None: Tensor?[]
   bool is_alias = false;        // Tensor(a), Tensor(a!)
   bool is_written = false;      // Tensor(a!)
   bool is_keyword_only = false;

@@ -37,8 +37,8 @@ void CheckSchemaLabel(const std::string& label, Findings& findings) {
   }
 }
 
-// The observer prints a label between `"name": "` and the next key without escaping it. Returns
-// that label, or nothing if `node` does not start in the observer's format.
+// PyTorch writes a node's name between `"name": "` and the next key without escaping it. Returns
+// that raw name, or an empty view if `node` does not start in PyTorch's format.
 std::string_view FindRawLabel(std::string_view node) {
   constexpr std::string_view kOpening = R"("name": ")";
   constexpr std::size_t kSearchBytes = 96;
@@ -47,12 +47,12 @@ std::string_view FindRawLabel(std::string_view node) {
   const bool follows_id = Contains(node.substr(0, key), "\"id\"");
   node.remove_prefix(key + kOpening.size());
   const std::size_t end = node.find(follows_id ? R"(", "ctrl_deps": )" : R"(", "id": )");
-  // If the match runs past "inputs", it is not a label, and the node is invalid for another reason.
+  // A match that runs past "inputs" is not a name, so the node is invalid for another reason.
   if (end == std::string_view::npos || Contains(node.substr(0, end), "\"inputs\":")) return {};
   return node.substr(0, end);
 }
 
-// Counts in fixed-size blocks, which the compiler vectorizes.
+// Counts newlines in fixed-size blocks, so that the compiler can vectorize the loop.
 std::int64_t CountLines(std::string_view text) {
   constexpr std::size_t kBlock = 128;
   std::int64_t lines = 0;
@@ -95,7 +95,7 @@ class Reader {
     window_.erase(0, std::exchange(position_, 0));
     const std::size_t kept = window_.size();
     if (std::cmp_greater(kept, limits_.node_bytes)) return RefuseValue();
-    // The window doubles for a large value, but only up to the limit.
+    // Double the buffer to fit a large value, but not beyond the node size limit.
     const std::size_t room = static_cast<std::size_t>(limits_.node_bytes) - kept;
     const std::size_t wanted = std::max<std::size_t>(256U << 10U, std::min(kept, room));
     window_.resize(kept + wanted);
@@ -108,7 +108,7 @@ class Reader {
     return excess ? Refuse(*excess) : *count > 0;
   }
 
-  // The next character that is not white space; empty at the end of the data.
+  // Skips white space and returns the next character, or nullopt at the end of the data.
   std::optional<char> Peek() {
     while (true) {
       position_ += std::strspn(window_.c_str() + position_, " \t\r\n");
@@ -253,7 +253,7 @@ class Reader {
     return SkipBrokenNode();
   }
 
-  // Computing a line number scans the window, so only the first few faults get one.
+  // Reports a fault that was skipped. Only the first few get a line number, which is slow to find.
   void Salvage(std::string_view fault, const std::string& loss) {
     constexpr std::size_t kMostPlaces = 20;
     const std::string where = trace_.findings.size() < kMostPlaces ? Where(0) : "further on";
@@ -271,7 +271,7 @@ class Reader {
       if (const JsonToken* name = json.Find("name")) node.name = name->text;
       const JsonToken* parent = json.Find("ctrl_deps");
       if (parent == nullptr) parent = json.Find("parent");
-      // A key that has an escape points to an unescaped copy, not into the window.
+      // If the key has an escape, its text points to a copy outside `window_`, so check the range.
       const std::size_t key_end = parent != nullptr ? Offset(parent[-1].text.end()) : 0;
       if (key_end > node.begin && key_end < Offset(Unread().data())) node.parent_key_end = key_end;
     } else if (stopped_ || !SkipBrokenNode()) {
@@ -282,7 +282,7 @@ class Reader {
     return true;
   }
 
-  // The observer ends a node with a brace at the start of a line.
+  // Skips past the next '}' that starts a line, which is how PyTorch ends a node.
   bool SkipBrokenNode() {
     do {
       while (!Contains(Unread(), "\n")) {

@@ -27,7 +27,7 @@ struct NodeText {
   // The remaining fields are empty if the node is not valid JSON.
   std::optional<NodeId> id;
   std::string_view name;
-  std::size_t parent_key_end = 0;  // The end of the key that precedes the parent's id, or 0.
+  std::size_t parent_key_end = 0;  // Where the text of the "ctrl_deps" or "parent" key ends, or 0.
 };
 
 // Visits each node up to the last complete one, including nodes that are not valid JSON.

@@ -31,7 +31,7 @@ struct SavedGraph {
     std::string schema;
     std::vector<Argument> inputs;
     std::vector<Argument> outputs;
-    std::vector<std::size_t> uses;  // The tensors in `inputs`. `results` has those in `outputs`.
+    std::vector<std::size_t> uses;  // Indices into `tensors` of the tensors in `inputs`.
     std::vector<std::size_t> results;
   };
 
@@ -42,14 +42,14 @@ struct SavedGraph {
   std::string pass;  // The pass that Inductor compiled it for: forward, backward or inference.
 };
 
-// The values of the symbolic sizes and dtypes in a graph that is written for any size.
+// Values for the named sizes and dtypes of a size-generic graph, such as "N" in "N + 1".
 struct GraphSymbols {
   std::map<std::string, std::vector<std::int64_t>, std::less<>> sizes;
   std::map<std::string, DType, std::less<>> dtypes;
   std::string device = "cpu";
 };
 
-// The error says what is wrong with the graph, or why the recorder could not save it.
+// Parses a graph. An error says what is wrong with it, or why the recorder could not save it.
 Result<SavedGraph> ReadSavedGraph(std::string_view json, const Limits& limits = {},
                                   const GraphSymbols& symbols = {});
 

@@ -17,9 +17,9 @@ bool IsObserverNode(std::string_view name, std::string_view ending) {
   return name.starts_with("[pytorch|profiler|") && name.ends_with(ending);
 }
 
-// A forked DataLoader worker inherits the observer, its counters and its open file, so it writes
-// nodes with ids that the main process also uses. Those ids are all above that of the DataLoader
-// call that forked. A worker's nodes are new ones, not copies of the main process's.
+// Whether two nodes may share an id because a forked DataLoader worker wrote one. A worker inherits
+// the observer's id counter and open file, so after the fork it reuses the main process's ids. It
+// writes new nodes, so an immediate duplicate of a node is not from a worker.
 bool CouldBeFromWorker(const Node& first, const Node& second, bool has_workers) {
   const bool is_copy = first.record_id == second.record_id && first.name == second.name &&
                        second.file_position == first.file_position + 1;
@@ -62,7 +62,7 @@ void SortById(std::vector<Node>& nodes) {
   }
 }
 
-// If several nodes have the parent's id, the parent is the first of them to end after the child.
+// Finds the parent's index. If several nodes have that id, picks the first to end after the child.
 NodeIndex FindParent(const std::vector<Node>& nodes, NodeIndex index) {
   const Node& child = nodes[index];
   // Fast path: the parent is usually the previous node or one of its nearest ancestors.

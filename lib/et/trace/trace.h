@@ -30,10 +30,10 @@ struct TensorsByStorage {
   std::span<const RecordedTensor* const> tensors;
 };
 
-// How a node of the rank's program relates to the recorded trace.
+// Whether a node is unchanged from the trace file, or what BuildProgram did to it.
 enum class Standing : std::uint8_t {
   kRecorded,
-  kDescribed,   // A label of compiled or fused code whose work is all in the program.
+  kDescribed,   // A label around compiled or fused code, whose work other nodes fully cover.
   kSuperseded,  // Replaced by an added node, so its schema and arguments are removed.
   kAdded,       // Added while building the program; not in the trace file.
 };
@@ -58,7 +58,7 @@ struct Node {
   // The recorded parent. kNoNode for the root, for orphans and for one node of each cycle.
   NodeIndex parent = kNoNode;
 
-  // The floats are exact, from the recorder's notes. A trace alone keeps only six decimals.
+  // True if the recorder's notes supplied exact floats. A trace alone keeps only six decimals.
   bool has_exact_numbers = false;
   Standing standing = Standing::kRecorded;
 
@@ -66,7 +66,7 @@ struct Node {
   const Value& Argument(std::string_view argument) const;
   // The attribute called `attribute`, or None.
   const Value& Attr(std::string_view attribute) const;
-  // Whether an input tensor lies in `storage` and, if one is given, has the id `tensor`.
+  // Whether some input tensor is in `storage`. If `tensor` is given, that input must have this id.
   bool HasInputIn(std::int64_t storage, std::optional<std::int64_t> tensor = std::nullopt) const;
 
   bool is_added() const { return standing == Standing::kAdded; }
@@ -89,7 +89,7 @@ struct Origin {
   auto operator<=>(const Origin&) const = default;
 };
 
-// One rank's execution trace, the same for every schema version. Copies share their arena.
+// One rank's execution trace, in a form independent of the schema version. Copies share the arena.
 struct Trace {
   std::string schema;
   Origin origin;
@@ -100,8 +100,8 @@ struct Trace {
   std::shared_ptr<const TraceArena> arena;
 };
 
-// Sorts the nodes, which must be in file order, by id and sets each `parent`. The result is always
-// a forest. Missing parents and the cycles that had to be broken are added to the trace's findings.
+// Takes nodes in file order, sorts them by id and sets each `parent`. Cycles are broken, so the
+// result is always a forest. Cycles and missing parents are added to the trace's findings.
 void LinkNodes(Trace& trace);
 
 }  // namespace et

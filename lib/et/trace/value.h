@@ -51,14 +51,14 @@ struct RecordedTensor {
   bool is_meta() const { return layout->device == "meta"; }
   bool is_on_host() const { return layout->device == "cpu" || layout->device.empty(); }
 
-  // Equal for two tensors of one trace if they are the same view of the same storage.
+  // Returns a key that two tensors of one trace share if they are the same view of one storage.
   auto View() const { return std::tuple(storage, offset, layout); }
 
   std::int64_t BeginByte() const { return SaturatingMultiply(offset, layout->item_size); }
   std::int64_t EndByte() const;
 };
 
-// An argument or result. It points into the Trace that it came from.
+// An operator's argument or result. It points into its Trace's memory, so must not outlive it.
 class Value {
  public:
   enum class Kind : std::uint8_t {
@@ -70,7 +70,7 @@ class Value {
     kDevice,
     kTensor,
     kList,
-    kOpaque,  // Not printable by the observer. `text` names the type: Object, Generator, ...
+    kOpaque,  // PyTorch recorded only the type, which `text` gives: Object, Generator, ...
   };
 
   Value() = default;
@@ -90,7 +90,7 @@ class Value {
   Kind kind() const { return kind_; }
   bool is(Kind kind) const { return kind_ == kind; }
 
-  // Each of these is empty for a value of another kind.
+  // Each accessor returns nullopt, null or an empty value if the Value is of another kind.
   std::optional<bool> boolean() const {
     return is(Kind::kBool) ? std::optional(data_.integer != 0) : std::nullopt;
   }
@@ -161,7 +161,7 @@ using TensorList = SmallVector<const RecordedTensor*>;
 TensorList TensorsOf(std::span<const Value> values);
 inline TensorList TensorsOf(const Value& value) { return TensorsOf({&value, 1}); }
 
-// "float32[2, 3]".
+// Returns text such as "float32[2, 3]".
 std::string ToText(const RecordedTensor& tensor);
 std::string ToText(const Value& value);
 std::string ToText(std::span<const Value> values);
