@@ -55,8 +55,8 @@ class InternalsFinder {
     for (const NodeIndex inner : tree_.descendants(node)) is_internal_[inner] = true;
   }
 
-  // The job's own compute can be recorded under a collective. So an operator counts as the
-  // backend's only if it uses nothing but the call's buffers and the backend's temporaries.
+  // Marks the backend's operators under a collective. The job's own compute can be recorded there
+  // too, so mark only operators that use just the call's buffers and the backend's temporaries.
   void MarkInsideCall(const RecordedCall& call) {
     const bool nesting_is_exact = !tree_.has_gloo() || tree_.knows_exit_order();
     if (!tree_.has_gloo() && tree_.children(call.outer).empty()) return;
@@ -76,13 +76,13 @@ class InternalsFinder {
     buffers_of_call_[call.outer] = std::move(own);
   }
 
-  // A future's callbacks, such as a DDP comm hook's, also run on Gloo's worker thread, but they are
-  // the job's own work. A callback either uses a call's buffers after Gloo's range for that call
-  // has ended, or uses another thread's tensor that was passed to no call.
+  // Finds the operators in futures' callbacks, such as DDP comm hooks. They run on Gloo's worker
+  // thread but are the job's own work. A callback either uses a call's buffers after Gloo's range
+  // for the call has ended, or uses another thread's tensor that was passed to no call.
   void FindCallbacks() {
-    std::unordered_map<std::int64_t, NodeIndex> latest_call;  // By storage.
-    std::unordered_map<NodeIndex, std::int32_t> ended_at;     // By call, a position in the file.
-    std::unordered_map<std::int64_t, std::int32_t> owners;    // By storage, a thread.
+    std::unordered_map<std::int64_t, NodeIndex> latest_call;  // Storage to call node.
+    std::unordered_map<NodeIndex, std::int32_t> ended_at;     // Call node to file position.
+    std::unordered_map<std::int64_t, std::int32_t> owners;    // Storage to thread.
     std::map<std::int32_t, bool> is_in_callback;              // By thread.
     for (NodeIndex index = 0; index < std::ssize(nodes_); ++index) {
       const Node& node = nodes_[index];
@@ -120,7 +120,7 @@ class InternalsFinder {
     }
   }
 
-  // Gloo's workers and intra-op thread pools record operators too. Unlike autograd's threads and
+  // Marks the operators of Gloo's workers and intra-op thread pools. Unlike autograd's threads and
   // the user's, these threads have no labels, and work only on behalf of another thread's node.
   void MarkHelperThreads() {
     std::map<std::int32_t, std::vector<NodeIndex>> outermost;
@@ -161,8 +161,8 @@ class InternalsFinder {
     }
   }
 
-  // For a reduce-scatter, Gloo reduces a private copy and copies the result out of it during
-  // wait(). That copy runs on the caller's thread, with no Gloo node around it.
+  // Marks the copy that ends a reduce-scatter. Gloo reduces into a private buffer and copies the
+  // result out during wait(), on the caller's thread and with no Gloo node around the copy.
   void MarkCopiesAfterWaits(const RecordedComms& log) {
     std::vector<bool> is_in_call(nodes_.size());
     for (const RecordedCall& call : log.calls) {

@@ -39,7 +39,7 @@ std::optional<RecordedCall> ReadFunctionalCollective(const Node& node) {
   if (!found || node.inputs.empty()) return std::nullopt;
   const CollectiveKind kind = *found;
   RecordedCall call = StartCall(node, kind);
-  // A reduction or broadcast works in place on the copy that it returns.
+  // A functional all_reduce or broadcast works in place on its output, a copy of its input.
   const TensorList outputs = TensorsOf(node.outputs);
   call.SetBuffers(IsInPlace(kind) ? outputs : TensorsOf(node.inputs.front()), outputs);
   if (IsRooted(kind)) call.collective.root = AsRank(node.Argument("src")).value_or(-1);
@@ -48,7 +48,7 @@ std::optional<RecordedCall> ReadFunctionalCollective(const Node& node) {
 }
 
 void AddFunctionalFacts(const Node& wrapper, Collective& collective) {
-  // A functional collective on one tensor is carried out by the coalesced c10d operator.
+  // A single-tensor functional collective calls the coalesced c10d operator. Report the plain kind.
   const std::optional<CollectiveKind> asked = FindFunctionalCollective(wrapper.name);
   if (asked && ToString(collective.kind) == std::string(ToString(*asked)) + "_coalesced") {
     collective.kind = *asked;

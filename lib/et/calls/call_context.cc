@@ -8,8 +8,8 @@
 
 namespace et {
 
-// Gloo's range for a call begins after the call does, and is written to the trace only when it
-// ends.
+// Gloo's range for a call begins after the call does, and reaches the trace only once it ends. So a
+// call that no Gloo range follows was still in flight.
 void FindCallStates(const Program& program, RecordedComms& log) {
   const NodeSpan nodes = program.nodes;
   const CallTree& tree = program.tree;
@@ -35,8 +35,8 @@ void FindCallStates(const Program& program, RecordedComms& log) {
   last.collective.state = has_ended ? CallState::kEnded : CallState::kBlocked;
 }
 
-// Data parallelism communicates in FSDP's ranges, in gradient hooks, and between the backward pass
-// and the next layer that runs.
+// A call counts as data parallelism if it is in an FSDP range, in a gradient hook, or between the
+// backward pass and the next layer that runs.
 std::vector<Parallelism> ParallelismOfCalls(NodeSpan nodes, const CallTree& tree,
                                             const RecordedComms& log) {
   enum class Within : std::uint8_t { kNothing, kModel, kDataParallelism };

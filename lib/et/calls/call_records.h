@@ -12,20 +12,20 @@
 
 namespace et {
 
-// Both are empty for a collective that is not known.
+// Both return nullopt if the node is not a known collective.
 std::optional<RecordedCall> ReadC10dOperator(const Node& node);
 std::optional<RecordedCall> ReadFunctionalCollective(const Node& node);
 
-// Adds what the functional collective around `collective` knows about it.
+// Copies the kind, reduction and group from `wrapper`, the functional collective around the call.
 void AddFunctionalFacts(const Node& wrapper, Collective& collective);
 
-// A record_param_comms node, as NCCL writes one for each call and each wait.
+// A parsed record_param_comms node, or "record". NCCL writes one for each call and each wait.
 struct ParamComms {
   enum class Role : std::uint8_t {
     kCall,
     kWait,
     kInit,
-    // The nccl2 backend records its launches instead of the calls. A coalesced call has one launch
+    // The nccl2 backend records each launch instead of each call: a coalesced call has one record
     // per tensor, an all-gather has inputs and outputs swapped, and an all-to-all has no splits.
     kLaunch,
     kBatch,  // nccl2's launch of the preceding sends and receives, which have no records.
@@ -34,17 +34,17 @@ struct ParamComms {
   Role role = Role::kCall;
   RecordedCall call;  // For a wait, only the group is set.
   std::string_view name;
-  bool is_kind_known = true;  // A launch may have any name.
+  bool is_kind_known = true;  // False if `name` is no known collective, which a kLaunch allows.
   std::int64_t sequence = 0;
   std::optional<bool> is_transfer;  // Whether `sequence` counts sends and receives.
-  bool root_is_reliable = true;     // The oldest layouts may hold the caller's rank instead.
+  bool root_is_reliable = true;     // Old PyTorch may record the caller's rank as the root.
 };
 
-// Reads any of the layouts that PyTorch has used. Faults go to `findings`.
+// Parses the node in any argument layout that PyTorch has used. Adds any faults to `findings`.
 std::optional<ParamComms> ReadParamComms(const Node& node, Findings& findings);
 
-// The groups in all of a trace's "## process_group:init ##" nodes, each once. Of a table that is
-// cut off, the whole rows are kept.
+// Returns the distinct groups in the trace's "## process_group:init ##" nodes. If a node's JSON
+// table is truncated, its complete rows are kept.
 std::vector<DeclaredGroup> ReadGroupTables(NodeSpan nodes, Findings& findings);
 
 }  // namespace et

@@ -23,7 +23,7 @@ int Clamped(std::int64_t number) {
 std::vector<int> ReadMembers(const JsonToken& ranks) {
   std::vector<int> members;
   for (const JsonToken* item = ranks.first_child(); item != ranks.next(); item = item->next()) {
-    // In the oldest tables this is an object from each global rank to its rank in the group.
+    // In the oldest tables, `ranks` is an object that maps global ranks to ranks in the group.
     members.push_back(ranks.is(Json::kObject) ? ParseInteger<int>((item++)->text).value_or(-1)
                                               : Clamped(item->integer));
   }
@@ -49,7 +49,7 @@ DeclaredGroup ReadRow(const JsonToken& row) {
   return group;
 }
 
-// Reads row by row, so that a table cut off in one row still gives the rows before it.
+// Parses row by row, so that a truncated table still yields its complete rows.
 bool ReadTable(const std::string& table, std::vector<DeclaredGroup>& groups) {
   JsonTape tape;
   std::string_view rest = table;

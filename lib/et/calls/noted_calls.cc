@@ -22,8 +22,8 @@ void DeclareNotedGroups(const Notes& notes, RecordedComms& log) {
   }
 }
 
-// For each call, the record id after which the job first knows that the call has ended. It knows
-// from the call's own wait, or from the end of a later call on the same group. For a send or a
+// Maps each call to the record id after which the job first knows that the call has ended, either
+// from the call's own wait or from the end of a later call on the same group. For a send or a
 // receive, a later call on any group counts.
 std::map<std::int64_t, std::int64_t> FindKnownEnds(const Notes& notes) {
   std::map<std::int64_t, std::int64_t> known_ends;
@@ -69,7 +69,7 @@ Collective CallOfNote(const CallNote& note, CollectiveKind kind) {
   return call;
 }
 
-// Calls on a group whose members are not known are left out.
+// Builds a CallLog from the notes, leaving out calls on groups whose members are unknown.
 CallLog MakeHistory(const Notes& notes, const Program& program) {
   CallLog log{.rank = notes.rank};
   LogNotes& own = log.notes.emplace(LogNotes{.world_size = notes.world_size,
@@ -120,7 +120,7 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
 }  // namespace
 
 void AddNotedCalls(const Notes& notes, Program& program) {
-  // If the notes end early but the trace is whole, the file was truncated; the rank was not killed.
+  // Skip unclosed notes if the trace is complete: the file was truncated, not the rank killed.
   if (notes.is_closed || !program.is_whole) program.history = MakeHistory(notes, program);
   RecordedComms& log = program.comms;
   DeclareNotedGroups(notes, log);
@@ -156,7 +156,7 @@ void AddNotedCalls(const Notes& notes, Program& program) {
     if (note.wait_ended && !has_wait[&call - log.calls.data()]) {
       call.waited_before = std::max(first_node_after(*note.wait_ended), call.node + 1);
     }
-    if (collective.is_from_nccl) continue;  // NCCL's records already give the rest.
+    if (collective.is_from_nccl) continue;  // record_param_comms already gave the fields below.
     if (const auto group = notes.groups.find(note.group); group != notes.groups.end()) {
       collective.group.name = note.group;
       collective.group.size = group->second.members.size();

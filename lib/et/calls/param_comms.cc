@@ -12,8 +12,8 @@ namespace {
 
 using enum CollectiveKind;
 
-// The inputs are: [tensors,] sequence, group, rank, name, in splits, out splits, then more.
-// Different layouts can have the same length, so fields are located relative to the name.
+// A record_param_comms node's inputs: [tensors,] sequence, group, rank, name, in splits, out
+// splits, more. Different layouts can have the same length, so fields are located from the name.
 struct Fields {
   const Value* tensors;  // Null for waits and barriers.
   const Value& sequence;
@@ -22,7 +22,7 @@ struct Fields {
   std::string_view name;
   const Value& in_splits;
   const Value& out_splits;
-  std::span<const Value> more;  // Nothing; size; or start, stride, size [, is async].
+  std::span<const Value> more;  // Empty, {size}, or {start, stride, size[, is_async]}.
 
   bool is_modern() const { return more.size() >= 3; }
 };
@@ -66,8 +66,8 @@ RecordedGroup ReadGroup(const Fields& fields) {
   return group;
 }
 
-// Recognizes nccl2's records: their split sizes are the sizes of their tensors. ProcessGroupNCCL
-// writes such splits only for an all-to-all of lists, which both backends record the same way.
+// Whether nccl2 wrote the record. Its split sizes equal its tensors' numel. ProcessGroupNCCL does
+// the same only for an all-to-all of lists, which both backends record alike.
 bool IsLaunch(const Node& node, const Fields& fields) {
   if (fields.tensors == nullptr || !fields.tensors->is(Value::Kind::kList)) return false;
   const auto are_sizes = [](const Value& splits, const TensorList& tensors) {
@@ -80,7 +80,7 @@ bool IsLaunch(const Node& node, const Fields& fields) {
 
 void ReadCall(const Node& node, const Fields& fields, CollectiveKind kind, RecordedCall& call) {
   Collective& collective = call.collective;
-  // Old versions also call the even single-tensor form all_to_all.
+  // Old PyTorch also uses the name all_to_all for an all_to_all_single with even splits.
   const bool is_single = fields.tensors != nullptr && fields.tensors->tensor() != nullptr;
   collective.kind = kind == kAllToAll && is_single ? kAllToAllSingle : kind;
   call.SetBuffers(fields.tensors != nullptr ? TensorsOf(*fields.tensors) : TensorList(),
@@ -93,7 +93,7 @@ void ReadCall(const Node& node, const Fields& fields, CollectiveKind kind, Recor
                              : IsTransfer(kind) ? collective.peer
                                                 : collective.group.own_position;
   role = AsRank(fields.rank);
-  // Only TraceMaker writes it.
+  // PyTorch writes no "tag" attribute. Only traces that our TraceMaker builds have one.
   collective.tag = static_cast<int>(node.Attr("tag").integer().value_or(0));
   // A barrier's async flag is false whether or not it blocks.
   if (IsBarrier(kind)) {
@@ -103,7 +103,7 @@ void ReadCall(const Node& node, const Fields& fields, CollectiveKind kind, Recor
   }
 }
 
-// From schema 1.1.0 on, a record repeats most of its inputs as named attributes.
+// Reports named attributes that contradict the inputs, most of which they repeat from schema 1.1.0.
 void CompareAttributes(const Node& node, const Fields& fields, const Collective& collective,
                        Findings& findings) {
   if (node.attributes.empty()) return;
@@ -119,7 +119,7 @@ void CompareAttributes(const Node& node, const Fields& fields, const Collective&
   };
   const auto compare_count = [&](std::string_view attribute,
                                  const std::vector<std::int64_t>& numel) {
-    // NCCL multiplies the first tensor's size, which is wrong for an uneven list.
+    // NCCL records the first tensor's numel times the list length, so skip uneven lists.
     if (numel.empty() || std::ranges::min(numel) != std::ranges::max(numel)) return;
     if (Describe(collective.dtype).kind == DTypeClass::kComplex || Sum(numel) == 0) return;
     compare(attribute, std::to_string(Sum(numel)));

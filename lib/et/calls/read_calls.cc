@@ -28,7 +28,7 @@ std::int64_t BytesOfBothSides(const RecordedCall& call) {
   return bytes;
 }
 
-// PyTorch rejects a call whose buffers differ in dtype, so a healthy job has none.
+// Reports a call whose buffers differ in dtype. PyTorch rejects those, so a healthy job has none.
 void CheckDTypes(const RecordedCall& call, Findings& findings) {
   for (const TensorList* side : {&call.inputs, &call.outputs}) {
     for (std::size_t i = 0; i < side->size(); ++i) {
@@ -44,7 +44,7 @@ void CheckDTypes(const RecordedCall& call, Findings& findings) {
   }
 }
 
-// nccl2 takes a list of outputs for each input, where Gloo takes one for each member.
+// Regroups all_gather_coalesced outputs from nccl2's order (by input) to Gloo's (by member).
 void OrderOutputsByMember(RecordedCall& call) {
   const std::size_t inputs = call.inputs.size();
   if (inputs == 0 || call.outputs.size() % inputs != 0) return;
@@ -95,8 +95,8 @@ class CallReader {
     });
   }
 
-  // A TorchDispatchMode or a tensor subclass intercepts the call and issues it again. Only the
-  // inner call counts.
+  // Whether a TorchDispatchMode or a tensor subclass intercepted the call and issued it again. Only
+  // the inner call counts then.
   bool IsRedispatched(NodeIndex index) const {
     return !tree_.IsTall(index) && std::ranges::any_of(tree_.children(index), [&](NodeIndex child) {
       return (IsModeDispatch(nodes_[child]) || IsSubclassDispatch(nodes_[child])) &&
@@ -133,7 +133,7 @@ class CallReader {
   void AddWrapperFacts(RecordedCall& call) {
     const NodeIndex parent = tree_.parent(call.outer);
     if (parent == kNoNode || !IsFunctionalCollective(nodes_[parent])) return;
-    // If the nesting is unreliable, only the first call inside the wrapper is known to be its own.
+    // If parent links are unreliable, only the first call under the wrapper surely belongs to it.
     const NodeIndex first = first_call_in_.try_emplace(parent, call.outer).first->second;
     if (first == call.outer || !tree_.has_gloo() || tree_.knows_exit_order()) {
       AddFunctionalFacts(nodes_[parent], call.collective);
@@ -172,7 +172,7 @@ class CallReader {
     unwaited_.Add(record->sequence, log_.calls[call].collective, call);
   }
 
-  // The c10d:: operator describes the call, and a launch adds the group.
+  // Merges an nccl2 launch record into its c10d:: call, which lacks only the group.
   void AddLaunch(std::size_t number, const ParamComms& launch) {
     RecordedCall& call = log_.calls[number];
     const Collective& done = launch.call.collective;
@@ -285,7 +285,7 @@ class CallReader {
   NodeSpan nodes_;
   const CallTree& tree_;
   RecordedComms log_;
-  std::vector<std::size_t> call_at_;                    // For each node.
+  std::vector<std::size_t> call_at_;                    // For each node, its index in log_.calls.
   std::map<NodeIndex, NodeIndex> first_call_in_;        // By functional collective.
   std::map<std::size_t, std::int64_t> launched_bytes_;  // By call.
   UnwaitedCalls unwaited_;

@@ -16,21 +16,19 @@ RecordedComms ReadCalls(const Program& program);
 // Program::history.
 void AddNotedCalls(const Notes& notes, Program& program);
 
-// Facts about each call that are inferred from the nodes around it.
-
-// Sets Collective::state of the Gloo calls.
+// Sets Collective::state of each Gloo call: whether it had ended when the recording stopped.
 void FindCallStates(const Program& program, RecordedComms& log);
 
-// Guesses which kind of parallelism each of `log.calls` serves.
+// Guesses from the surrounding nodes which kind of parallelism each of `log.calls` serves.
 std::vector<Parallelism> ParallelismOfCalls(NodeSpan nodes, const CallTree& tree,
                                             const RecordedComms& log);
 
-// Stores those guesses in the calls, to help infer their groups. Does nothing if all calls have
-// NCCL records, which name their groups.
+// Stores the result of ParallelismOfCalls in the calls, to help infer their groups. Does nothing if
+// all calls have NCCL records, which name their groups.
 void GuessParallelism(NodeSpan nodes, const CallTree& tree, RecordedComms& log);
 
-// For each node, whether it is work that a communication backend or a thread pool did on behalf
-// of another node. Replaying that node does the work again, so replaying these too would double it.
+// Marks the nodes that a communication backend or a thread pool ran on behalf of another node.
+// Replaying that other node repeats their work, so they must not be replayed as well.
 std::vector<bool> FindBackendInternals(NodeSpan nodes, const CallTree& tree,
                                        const RecordedComms& log);
 

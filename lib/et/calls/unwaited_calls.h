@@ -19,8 +19,8 @@
 
 namespace et {
 
-// The calls that no recorded wait has been matched to yet. Each process group has its own sequence
-// numbers, so many calls may share a number.
+// Holds calls until a recorded wait is matched to them. A wait names its call by sequence number,
+// but each process group counts separately, so many calls may share a number.
 class UnwaitedCalls {
  public:
   void Add(std::int64_t sequence, const Collective& call, std::size_t index) {
@@ -31,8 +31,8 @@ class UnwaitedCalls {
     entry.previous = std::exchange(latest_[{sequence, is_transfer, kAnyGroup}], &entry);
   }
 
-  // Removes and returns the calls that `wait` is for, latest first: those with its sequence number
-  // in its group. Most waits name no group, and get that of the latest call with their number.
+  // Removes and returns the calls with the sequence number and group of `wait`, latest first. Most
+  // waits name no group; then the group of the latest call with that sequence number is used.
   std::vector<std::size_t> Take(const ParamComms& wait, std::span<const RecordedCall> calls) {
     const auto may_match = [&](bool transfer) { return wait.is_transfer != !transfer; };
     const RecordedGroup* group = &wait.call.collective.group;

@@ -12,11 +12,11 @@
 namespace et {
 namespace {
 
-// Two participants that disagree: `usual` has the most common value, and `odd` has another.
+// Two indices into Sequence::ranks: `usual` has the most common value, and `odd` has another.
 struct Sides {
   int odd = 0;
   int usual = 0;
-  bool has_odd_one_out = false;  // `odd` alone is to blame.
+  bool has_odd_one_out = false;  // At least two others agree, and only `odd` differs.
 };
 
 Sides FindSides(const std::vector<std::uint64_t>& values) {
@@ -31,7 +31,7 @@ Sides FindSides(const std::vector<std::uint64_t>& values) {
           .has_odd_one_out = values.size() > 2 && support(*usual) == std::ssize(values) - 1};
 }
 
-using FormKeys = std::vector<std::vector<std::uint64_t>>;  // By rank and form.
+using FormKeys = std::vector<std::vector<std::uint64_t>>;  // MatchKey by rank and form number.
 
 class SequenceChecker {
  public:
@@ -52,7 +52,7 @@ class SequenceChecker {
         const bool has_all = participants_ == std::ssize(match_.groups[sequence_.group].members);
         if (ReductionsAgree() && IsAllToAll(CallAt(0)->kind) && has_all) CheckPairs();
       } else if (ReportDifference(keys) == Rule::kOrderDiffers) {
-        return;  // The ranks have the same calls, so later differences would repeat this one.
+        return;  // The calls are only reordered, so later mismatches would repeat this finding.
       } else if (!IsUnanimous(counts_)) {
         return CheckFromTheEnd(std::ranges::min(counts_) - turn_);
       }
@@ -70,7 +70,7 @@ class SequenceChecker {
     return turn < calls.size() ? std::optional(calls[turn]) : std::nullopt;
   }
 
-  // The form of the participant's call at this turn. Null if it has no call there.
+  // The participant's call at index `turn_`, without its node id. Null if it has no such call.
   const Collective* CallAt(int participant) const {
     const std::optional<int> call = NumberAt(participant);
     return call ? &CallsOf(participant).FormOf(*call) : nullptr;
@@ -89,7 +89,7 @@ class SequenceChecker {
     });
   }
 
-  // If a rank only skipped consecutive calls, the last `turns` calls still match.
+  // Compares the last `turns` calls, which still match if a rank only skipped consecutive calls.
   void CheckFromTheEnd(std::size_t turns) {
     walks_backward_ = true;
     for (turn_ = 0; turn_ < turns; ++turn_) {
@@ -219,8 +219,8 @@ class SequenceChecker {
     return false;
   }
 
-  // A linear check for even splits. Their records are tiny, so checking every pair of ranks would
-  // be quadratic in the size of the traces.
+  // Whether all ranks of an all_to_all_single use the same even split. This takes linear time. An
+  // even split lists no sizes, so checking each pair of ranks would be quadratic in the trace size.
   bool AllSplitEvenly() const {
     const std::int64_t share = AllToAllSent(*CallAt(0), participants_, 0);
     for (int participant = 0; participant < participants_; ++participant) {
@@ -252,7 +252,7 @@ class SequenceChecker {
     }
     if (bad_pairs == 0) return;
     const auto [from, to] = first_bad_pair;
-    // One rank is to blame if it alone is in every pair that disagrees.
+    // Blame a rank if it is the only one that appears in every mismatched pair.
     const Sides sides{.odd = static_cast<int>(std::ranges::max_element(faults) - faults.begin()),
                       .has_odd_one_out = std::ranges::count(faults, bad_pairs) == 1};
     Report(
@@ -276,7 +276,7 @@ class SequenceChecker {
   bool has_differed_ = false;
 };
 
-// If exactly one rank is involved in all of several errors, blames it in those that blame no rank.
+// If exactly one rank appears in all of two or more errors, blames it in errors that blame no rank.
 void NameCommonRank(Findings& findings) {
   std::map<int, std::size_t> appearances;
   std::size_t disagreements = 0;

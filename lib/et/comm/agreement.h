@@ -6,7 +6,7 @@
 
 namespace et {
 
-// Adds a finding to `match` wherever the ranks of a sequence issue calls that do not match.
+// Compares the ranks' calls in each Sequence, and adds a finding to `match` for each mismatch.
 void CheckAgreement(std::span<const CallLog> ranks, std::span<const Sequence> sequences,
                     JobMatch& match);
 

@@ -11,7 +11,7 @@
 namespace et {
 namespace {
 
-// Hashes every number in a form, so that a crafted trace cannot cause many collisions.
+// Hashes every numeric field of a call, so that a crafted trace cannot cause many collisions.
 struct FormHash {
   std::size_t operator()(const Collective& call) const {
     const RecordedGroup& group = call.group;
@@ -115,7 +115,7 @@ std::optional<int> RecordedRank(const CallLog& comms) {
     const std::int64_t rank = GlobalRankAt(group, *group.own_position);
     if (rank >= 0 && rank < world_size) return static_cast<int>(rank);
   }
-  // A rank's table lists only groups that it belongs to.
+  // A rank's table lists only groups that it is in, so look for the one member common to all.
   std::optional<std::vector<int>> common;
   for (const DeclaredGroup& group : comms.groups) {
     if (group.members.empty()) continue;

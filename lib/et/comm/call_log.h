@@ -8,8 +8,8 @@
 namespace et {
 
 // A rank's calls in the order issued, stored compactly for jobs with thousands of ranks. A "form"
-// is a call without its node, waited_after and batch. Ranks repeat few forms, and each is stored
-// once.
+// is a Collective with `node`, `waited_after` and `batch` cleared. Most calls repeat an earlier
+// form, so each distinct form is stored once.
 class CallList {
  public:
   class Iterator {
@@ -34,7 +34,7 @@ class CallList {
   };
 
   CallList() = default;
-  // Copy only: after a move, the source's spans would point to storage that it does not own.
+  // Moving is disabled, as it would leave the source's spans pointing to storage it does not own.
   CallList(const CallList&) = default;
   CallList& operator=(const CallList&) = default;
   ~CallList() = default;
@@ -47,7 +47,7 @@ class CallList {
   Iterator begin() const { return {this, 0}; }
   Iterator end() const { return {this, size()}; }
 
-  // These copy whole calls. Loops over a whole job should use the accessors below.
+  // These return copies, which is slow. Loops over a whole job should use the accessors below.
   Collective operator[](std::size_t call) const;
   Collective back() const { return (*this)[size() - 1]; }
   std::vector<Collective> ToVector() const;
@@ -87,13 +87,13 @@ class CallList {
 struct NotedCall {
   int place = -1;  // `place` and `wait_place` index LogNotes::places; -1 if unknown.
   int wait_place = -1;
-  std::int64_t turn = 0;     // Position in its Sequence. Stored since hang mode drops old calls.
-  std::int64_t number = -1;  // Position among the rank's collectives on groups of 2 or more.
+  std::int64_t turn = 0;     // Index in its Sequence. Stored because hang mode drops old calls.
+  std::int64_t number = -1;  // Index among the rank's collectives on groups of 2 or more ranks.
   bool has_failed = false;
   bool is_in_forward = false;
 };
 
-// Where a rank's calls were made, and what the rank was doing when its notes ended.
+// The source locations of a rank's calls, and what the rank was doing when its notes ended.
 struct LogNotes {
   int world_size = 1;
   std::vector<NotedCall> calls;  // One for each call of the log.
@@ -103,12 +103,12 @@ struct LogNotes {
   bool has_exited = false;
   double idle_s = 0;  // Time from the last call or wait to the end of the notes.
   int idle_place = -1;
-  double usual_idle_s = 0;  // The longest earlier pause at idle_place that the rank got past.
+  double usual_idle_s = 0;  // The longest earlier pause at idle_place from which the rank resumed.
 
   const SourceLocation* FindPlace(int place) const { return place >= 0 ? &places[place] : nullptr; }
 };
 
-// One rank's communication: all that the other ranks need to know about it.
+// One rank's process groups and calls: all that is needed to match it with the other ranks.
 struct CallLog {
   int rank = 0;
   std::vector<DeclaredGroup> groups;
@@ -127,11 +127,11 @@ struct UnpackedLog {
   CallLog Pack() const { return {rank, groups, collectives}; }
 };
 
-// The smallest world size that is consistent with this rank's records.
+// The smallest world size that is consistent with this rank's groups and calls.
 int LeastWorldSize(const CallLog& comms);
-// The world size, if a record states it.
+// The world size, if the rank's group table or a call on the default group states it.
 std::optional<int> RecordedWorldSize(const CallLog& comms);
-// The global rank that wrote the records, if they show it.
+// The global rank that this log belongs to, if its calls or its group table determine it.
 std::optional<int> RecordedRank(const CallLog& comms);
 
 }  // namespace et

@@ -37,7 +37,7 @@ std::optional<Misfit> FindGroupMisfit(const Collective& call, const Members& mem
   return FindMisfit(call, membership);
 }
 
-// Reads group descriptions such as mesh_dp_shard, mesh_replicate and DATA_PARALLEL_GROUP.
+// Guesses a group's parallelism from a description such as mesh_dp_shard or DATA_PARALLEL_GROUP.
 std::set<Parallelism> ParallelismsNamed(std::string_view description) {
   const std::string name = Lowercase(description);
   if (Contains(name, "shard") || Contains(name, "fsdp")) return {Parallelism::kShardedData};
@@ -46,7 +46,7 @@ std::set<Parallelism> ParallelismsNamed(std::string_view description) {
   return {Parallelism::kShardedData, Parallelism::kReplicatedData};
 }
 
-// Orders the groups that one rank may have used for a call whose record names no group.
+// Sorts by likelihood the groups that one rank may have used for a call that names no group.
 class GroupPreference {
  public:
   GroupPreference(const CallLog& rank, const GroupDirectory& directory)
@@ -54,7 +54,7 @@ class GroupPreference {
     std::set<std::string_view> names;
     for (const Collective& call : rank.collectives.forms()) {
       names.insert(call.group.name);
-      // A single element is a loss or a norm, not a gradient.
+      // Ignore one-element calls, which carry a loss or a norm and not a gradient.
       replicates_ |= call.parallelism == Parallelism::kReplicatedData && Sum(call.in_numel) > 1;
     }
     for (const DeclaredGroup& group : rank.groups) {
@@ -64,10 +64,10 @@ class GroupPreference {
     }
   }
 
-  // Puts the likeliest group first. A job creates groups to use them, so each mesh dimension should
-  // get some calls, and one-member groups come last. Data parallelism is usually the outermost
-  // dimension, with shards closer together than replicas. Sorting by spread also makes all ranks
-  // try the same dimension first.
+  // Puts the likeliest group first and one-member groups last. A job creates groups to use them, so
+  // each mesh dimension should get some calls. Data parallelism is usually the outermost dimension,
+  // with shards closer together than replicas. The last key is Spread(), so that all ranks try the
+  // same dimension first.
   void Sort(Parallelism parallelism, std::vector<const GroupRanks*>& groups) const {
     std::ranges::stable_sort(groups, {}, [&](const GroupRanks* group) {
       const auto named = named_for_.find(group);
@@ -116,7 +116,7 @@ class CandidateFinder {
       std::vector<Assignment>& assignments = match_.ranks.emplace_back();
       assignments.reserve(rank.collectives.size());
       candidates.emplace_back();
-      // Caches the assignment of each form that has exactly one.
+      // By form number, the cached assignment of calls that have only one possible assignment.
       std::vector<std::optional<Assignment>> settled(rank.collectives.forms().size());
       for (std::size_t number = 0; number < rank.collectives.size(); ++number) {
         const Members* const members =
@@ -146,8 +146,8 @@ class CandidateFinder {
   }
 
  private:
-  // A record of a few bytes can describe a large group, or fit thousands of groups. The budget
-  // keeps time and memory linear in the size of the traces. Its unit is one member of one group.
+  // A few bytes of a trace can describe a large group, or a call that fits thousands of groups. The
+  // budget, counted in group members, keeps time and memory linear in the size of the traces.
   static constexpr std::int64_t kBudgetPerCall = 128;
   static constexpr std::int64_t kCostPerOption = 4;
 
@@ -196,7 +196,7 @@ class CandidateFinder {
     return options;
   }
 
-  // The options that fit `call`. If none does, reports why the largest group fails and returns it.
+  // Returns the options that fit `call`. If none does, returns the largest group with a finding.
   std::vector<Assignment> Fitting(const Collective& call, const std::vector<Assignment>& options) {
     std::vector<Assignment> fitting;
     for (Assignment option : options) {
@@ -215,7 +215,7 @@ class CandidateFinder {
         }
       }
     }
-    // Gloo cannot send from a rank to itself, so keep such options only if there is no other.
+    // Gloo cannot send from a rank to itself, so drop self-sends unless no other option fits.
     const auto is_to_self = [](const Assignment& option) {
       return option.peer == option.membership.position;
     };
@@ -231,8 +231,8 @@ class CandidateFinder {
     return {largest};
   }
 
-  // Two groups with the same members are two communicators, whose calls may interleave differently
-  // on each rank. They can be told apart only if every call names its group.
+  // Splits groups that have the same members but different names. They are separate communicators,
+  // whose calls may interleave differently on each rank. Needs every call to name its group.
   void SplitGroupsByName() {
     if (has_unnamed_calls_) return;
     std::vector<bool> has_several_names(match_.groups.size());
@@ -275,7 +275,7 @@ class CandidateFinder {
   std::map<const GroupRanks*, int> numbers_;
   std::int64_t budget_ = std::int64_t{1} << 23;
   bool has_unnamed_calls_ = false;
-  bool fits_no_group_ = false;  // About the current call.
+  bool fits_no_group_ = false;  // No group fits the current call.
   int rank_ = 0;                // The current rank, to which `preference_` and `options_` belong.
   std::optional<GroupPreference> preference_;
   std::map<GroupRecord, std::vector<Assignment>> options_;

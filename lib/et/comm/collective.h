@@ -19,10 +19,10 @@ enum class Reduction : std::uint8_t { kSum, kAvg, kProduct, kMin, kMax, kBitAnd,
 std::string_view ToString(Reduction reduction);
 std::optional<Reduction> ParseReduction(std::string_view name);
 
-// What the trace records about a call's process group. With Gloo it records nothing.
+// What the trace records about a call's process group. For a Gloo call it records nothing.
 struct RecordedGroup {
   std::string name;
-  std::int64_t address = 0;  // A pointer, in old NCCL records. It differs between ranks.
+  std::int64_t address = 0;  // The group's pointer in old NCCL records; differs between ranks.
   std::optional<int> size;
   std::optional<int> start;  // The members are global ranks start, start + stride, ...
   std::optional<int> stride;
@@ -47,11 +47,11 @@ enum class Parallelism : std::uint8_t { kUnknown, kReplicatedData, kShardedData 
 struct Collective {
   NodeId node = 0;
   CollectiveKind kind = CollectiveKind::kBarrier;
-  DType dtype = DType::kUndefined;     // The first tensor's.
+  DType dtype = DType::kUndefined;     // The dtype of the first tensor.
   std::vector<DType> mixed_dtypes;     // One per input and output pair. Empty if all are equal.
   std::vector<std::int64_t> in_numel;  // One per tensor, with nested lists flattened.
   std::vector<std::int64_t> out_numel;
-  // For all_to_all_single: each member's rows of dimension 0 (empty if even), then the totals.
+  // For all_to_all_single: the split sizes along dim 0 (empty if even), and each tensor's size(0).
   std::vector<std::int64_t> in_splits;
   std::vector<std::int64_t> out_splits;
   std::int64_t in_rows = 0;
@@ -61,9 +61,9 @@ struct Collective {
   int tag = 0;
   std::optional<Reduction> reduction;  // Only functional collectives and notes record it.
   RecordedGroup group;
-  bool is_from_nccl = false;  // It has a record_param_comms node.
-  // These two are set only in a plan. `waited_after` is how many calls the rank has issued when it
-  // waits for this call. Sends and receives that were launched together have the same `batch`.
+  bool is_from_nccl = false;  // The call has a record_param_comms node.
+  // Set by the planner, not by the trace. `waited_after` is how many calls the rank has issued when
+  // it waits for this call. Sends and receives that were launched together share a `batch`.
   int waited_after = 0;
   std::optional<int> batch;
 
@@ -85,10 +85,10 @@ struct Collective {
 // The element counts that must be equal on all members of the group. Empty for an all-to-all.
 const std::vector<std::int64_t>& SharedSizes(const Collective& collective);
 
-// "all_reduce of float32[256]", "send of int64[4] to 1".
+// Returns text such as "all_reduce of float32[256]" or "send of int64[4] to 1".
 std::string ToText(const Collective& collective);
 
-// A row of the process group table.
+// A row of the process group table, which a trace holds in "## process_group:init ##" nodes.
 struct DeclaredGroup {
   std::string name;
   std::int64_t address = 0;

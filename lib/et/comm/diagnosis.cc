@@ -34,8 +34,8 @@ class Lockstep {
     std::int64_t number = 0;
   };
 
-  // The first collective at which the ranks differ, if one rank differs from all others there. A
-  // blocked rank is ignored after its last call, because it never got further.
+  // Finds the first collective at which the ranks differ. Empty unless exactly one rank differs
+  // from all others. A blocked rank is ignored after its last call, because it never got further.
   std::optional<Split> FindSplit() const {
     for (std::int64_t number = first_;; ++number) {
       std::map<std::uint64_t, std::vector<int>> sides;
@@ -109,7 +109,7 @@ std::vector<int> ShortestCycleFrom(int start, const WaitGraph& graph) {
 Diagnosis::Attendance Diagnosis::TakeAttendance(int exchange) const {
   const Sequence& sequence = job_.SequenceOf(exchange);
   Attendance attendance;
-  // A receive from any source may be the partner of any send.
+  // If the receiver ever receives from any source, that may match this send, so nobody is absent.
   if (sequence.is_transfer && job_.LogOf(sequence.ranks.back()).notes &&
       job_.ReceivesFromAnySource(sequence.ranks.back())) {
     return attendance;
@@ -118,7 +118,7 @@ Diagnosis::Attendance Diagnosis::TakeAttendance(int exchange) const {
                        standstill_.has_started);
   const std::int64_t turn = job_.all()[exchange].turn;
   for (std::size_t i = 0; i < sequence.ranks.size(); ++i) {
-    // Hang mode drops old calls, so a later call also shows that the rank issued this one.
+    // Hang mode keeps only the latest calls, so a later call also proves that this one was issued.
     const auto is_this_or_later = [&](int number) {
       const CallRef call{sequence.ranks[i], number};
       const std::int64_t own = job_.TurnOf(call);
@@ -190,7 +190,7 @@ std::optional<OddRank> Diagnosis::FindOddRank() const {
   const std::optional<Lockstep::Split> split = lockstep.FindSplit();
   if (!split) return std::nullopt;
   auto [rank, others, number] = *split;
-  // A skipped call goes unnoticed while the next calls are equal. Source lines show where it was.
+  // Identical calls can hide a skipped one, so step back while the ranks' source lines differ.
   const bool stalled = !lockstep.At(rank, number) && HasStalled(job_.LogOf(rank));
   while (!stalled && lockstep.AreAtOtherLines(rank, others.front(), number - 1)) --number;
   const std::optional<CallRef> own = lockstep.At(rank, number);
@@ -209,7 +209,7 @@ std::optional<OddRank> Diagnosis::FindOddRank() const {
   return odd;
 }
 
-// Requires that every rank that is waited for is blocked too.
+// Finds a cycle of ranks that wait for each other. Every awaited rank must itself be blocked.
 std::vector<int> Diagnosis::FindShortestCycle() {
   // These limits bound the time for a large job, where the cycle found may not be the shortest.
   constexpr std::size_t kMostEdges = 32;

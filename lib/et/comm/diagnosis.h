@@ -7,11 +7,11 @@
 
 namespace et {
 
-// A job in which no rank can go on, as found in its files or by a simulation.
+// The state of a job in which no rank can make progress, read from its files or simulated.
 struct Standstill {
   std::map<int, int> waits;  // Maps each blocked rank to the index of the call that it waits in.
   std::function<bool(CallRef)> has_started = [](CallRef) { return true; };
-  // If the calls' groups are unknown, every blocked rank is assumed to wait for these ranks.
+  // Ranks that are in no call. A blocked call whose group is unknown is assumed to wait for them.
   std::vector<int> stopped;
 };
 
@@ -22,23 +22,23 @@ struct OddRank {
   std::string what;  // Starts with "rank N".
 };
 
-// Explains a standstill. The constructor's arguments must outlive this object.
+// Finds the cause of a Standstill. The constructor's arguments must outlive this object.
 class Diagnosis {
  public:
   // Why a call cannot end. Both fields are empty if nothing blocks it.
   struct Obstacle {
-    std::span<const int> absent;      // The participants that never started it.
-    std::optional<CallRef> mismatch;  // Another participant's call that differs from it.
+    std::span<const int> absent;      // The ranks that never started their matching call.
+    std::optional<CallRef> mismatch;  // Another rank's call that should match but differs.
   };
 
   Diagnosis(const Exchanges& job, const Standstill& standstill)
       : job_(job), standstill_(standstill) {}
 
   Obstacle Examine(CallRef call);
-  // The first call that differs from another participant's. Only logs from notes are searched,
-  // because CheckAgreement compares the traces.
+  // Returns the first call that differs from another rank's call in the same Exchange. Searches
+  // only logs read from notes, because CheckAgreement already compares the traces.
   std::optional<CallRef> FindDisagreement();
-  // Needs logs from notes. If two members of a pair differ, the other groups show which is right.
+  // Needs logs read from notes. Compares across groups, so it can blame one rank of a group of two.
   std::optional<OddRank> FindOddRank() const;
 
   // Says which rank is at fault, and what the other ranks wait for.

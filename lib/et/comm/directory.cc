@@ -81,7 +81,7 @@ void GroupDirectory::Declare(int rank, const DeclaredGroup& group, Findings& fin
                                        rank, world_->size())});
 }
 
-// Different groups with one name must be disjoint. Otherwise some rank's table is wrong.
+// Reports different groups that share a name and a member, which means that some table is wrong.
 void GroupDirectory::CheckTables(Findings& findings) const {
   for (const auto& [name, versions] : declared_) {
     if (versions.size() == 1) continue;
@@ -94,7 +94,7 @@ void GroupDirectory::CheckTables(Findings& findings) const {
         if (own != nullptr && own != group_ranks) other = own;
         if (own != nullptr) (own == group_ranks ? agreeing : differing).push_back({.rank = member});
       };
-      if (group_ranks == world_) {  // The world may be far larger than the ranks that were read.
+      if (group_ranks == world_) {  // Visit only the tables read; the world may be far larger.
         for (const auto& [rank, table] : tables_) ask(rank);
       } else {
         std::ranges::for_each(group_ranks->members(), ask);
@@ -124,7 +124,7 @@ const GroupRanks* GroupDirectory::Declared(int rank, const std::string& name) co
   return row == table->second.end() ? nullptr : row->second;
 }
 
-// Null without a start, stride and size. Empty if the group would reach past the last rank.
+// Returns null if start, stride or size is missing, and an empty group if it passes the last rank.
 const GroupRanks* GroupDirectory::EvenlySpaced(const RecordedGroup& group) {
   if (!group.start || !group.stride || !group.size || *group.size < 1) return nullptr;
   if (*group.start + (std::int64_t{*group.size - 1} * *group.stride) >= world_->size()) {
@@ -178,7 +178,8 @@ const GroupRanks* GroupDirectory::Resolve(int rank, const Collective& call, Find
   return group_ranks;
 }
 
-// A group created after recording began is in no table, but all of its members use its name.
+// Reports a group name that no table declares and only one rank uses. A group created after
+// recording began is in no table either, but all of its members use its name.
 void GroupDirectory::CheckUndeclaredName(int rank, const Collective& call,
                                          const GroupRanks& group_ranks, Findings& findings) const {
   const std::string& name = call.group.name;

@@ -18,8 +18,8 @@ namespace et {
 
 using Members = std::vector<int>;
 
-// A group's members, ordered by their rank within the group. A directory stores each list once, so
-// two groups have the same members exactly when their GroupRanks pointers are equal.
+// A group's members, ordered by their rank within the group. A GroupDirectory stores each list
+// once, so two groups have the same members exactly when their GroupRanks pointers are equal.
 class GroupRanks {
  public:
   explicit GroupRanks(Members members);
@@ -28,25 +28,25 @@ class GroupRanks {
   int size() const { return static_cast<int>(members_.size()); }
   int PositionOf(int rank) const;  // Returns size() if `rank` is not a member.
   bool Has(int rank) const { return PositionOf(rank) < size(); }
-  // Whether there are members, and they are distinct ranks in [0, world_size).
+  // Whether the group is not empty and its members are distinct ranks in [0, world_size).
   bool FitsIn(int world_size) const;
   std::int64_t Spread() const;  // The highest member minus the lowest.
 
  private:
   Members members_;
-  std::vector<std::pair<int, int>> by_rank_;  // Each member and its position.
+  std::vector<std::pair<int, int>> by_rank_;  // Sorted (global rank, rank in the group) pairs.
   bool are_distinct_ = true;
 };
 
-// What the ranks' process group tables and calls say about groups. Names are opaque, and one name
-// may have different members on different ranks.
+// Looks up a group's members, using the ranks' process group tables and calls. Group names are
+// arbitrary strings, and one name may have different members on different ranks.
 class GroupDirectory {
  public:
-  // Reports tables that contradict each other. `ranks` may be a part of the job.
+  // Reports group tables that contradict each other. `ranks` may be only some of the job's ranks.
   GroupDirectory(std::span<const CallLog> ranks, int world_size, Findings& findings);
 
   const GroupRanks* Intern(const Members& members);
-  // The total size of all stored groups. Callers limit it, as a tiny record can name a huge group.
+  // The member count of all stored groups. Callers limit it, as a few bytes can name a huge group.
   std::int64_t members_held() const { return members_held_; }
 
   int world_size() const { return world_->size(); }
@@ -56,9 +56,9 @@ class GroupDirectory {
   // The group that `rank` names or describes in `call`. Null if the group must be inferred.
   const GroupRanks* Resolve(int rank, const Collective& call, Findings& findings);
 
-  // The world group, and each group with `rank` in it that any rank's table declares.
+  // The world group, plus every group that contains `rank` and appears in any rank's table.
   std::vector<const GroupRanks*> DeclaredGroupsOf(int rank) const;
-  // The groups of `rank` if the job is split into evenly spaced groups of `size`, or of any size.
+  // All groups of `size` (or any size) with `rank` that a split into evenly spaced groups can give.
   std::vector<const GroupRanks*> RegularGroupsOf(int rank, std::optional<int> size);
 
  private:

@@ -13,14 +13,14 @@ namespace {
 
 using SizeList = std::vector<std::int64_t>;
 
-// `survivors` are positions in the recorded group.
+// Maps a position in the recorded group to the shrunk one. `survivors` lists the positions kept.
 std::optional<int> NewPosition(const std::vector<int>& survivors, int position) {
   const auto found = std::ranges::find(survivors, position);
   if (found == survivors.end()) return std::nullopt;
   return static_cast<int>(found - survivors.begin());
 }
 
-// Sizes after dropping what went to, or came from, the members that are gone.
+// Returns the tensors' element counts without the slices sent to or received from removed members.
 template <typename SlicesOf>
 SizeList KeptSizes(const std::vector<int>& survivors, bool is_list, const SlicesOf& slices_of) {
   SizeList sizes;
@@ -43,7 +43,7 @@ void Resize(const Collective& recorded, Membership membership, const std::vector
   const auto resize = [&](Route route, SizeList& numel, const SizeList& opposite,
                           const auto& slices_of) {
     if (route.part == Route::Part::kWhole) return;
-    // The root may be new, and then its record has only its own part. Use that size for all.
+    // A newly chosen root recorded only its own part, so give every member a part of that size.
     if (route.members == Route::Members::kAllOnRoot) {
       return numel.assign(is_root ? survivors.size() : 0, opposite.front());
     }
@@ -69,7 +69,7 @@ std::optional<Collective> ShrinkCall(const Collective& recorded, const Assignmen
   return call;
 }
 
-// Calls `visit(call, exchange index, CallRef)` for each call of each rank. It may change the call.
+// Calls `visit(call, exchange index, CallRef)` on every rank's calls. `visit` may change the call.
 template <typename Visitor>
 void ForEachCall(EditedComms& job, const Visitor& visit) {
   const Exchanges exchanges(job.ranks, job.match);
@@ -128,7 +128,7 @@ void EvenSplits(EditedComms& job) {
   });
 }
 
-// Shrink writes a group name into each call, so the new match keeps the same groups.
+// Shrinks the job and matches it again. Shrink names every call's group, so the groups are kept.
 Result<EditedComms> Rematch(const EditedComms& job, int world_size, const std::string& fault) {
   ShrunkJob shrunk = Shrink(job.ranks, job.match, world_size);
   JobMatch match = MatchJob(shrunk.ranks);

@@ -55,7 +55,7 @@ Exchanges::Exchanges(std::span<const CallLog> logs, const JobMatch& match)
     const CallList& calls = logs[rank].collectives;
     indices_.emplace_back(calls.size(), kUnplaced);
     if (rank >= std::ssize(match.ranks)) continue;
-    // Cache each form's last sequence, because its next call nearly always has the same one.
+    // Cache the last Sequence by form number, since equal calls nearly always share a Sequence.
     std::vector<std::pair<const Assignment*, SequencePlace>> latest(calls.forms().size());
     for (int call = 0; call < std::ssize(match.ranks[rank]); ++call) {
       const Assignment& assignment = match.ranks[rank][call];

@@ -4,9 +4,9 @@
 
 namespace et {
 
-// Calls that are matched by order: the k-th call of each participant, its "turn" k, goes with the
-// others' k-th. The collectives of one group are a sequence. So are the sends and receives
-// ("transfers") with one sender, receiver and tag.
+// Calls that are matched across ranks by order: each rank's k-th call goes with the others' k-th,
+// and k is called the "turn". The collectives of one group form a Sequence. So do the sends and
+// receives ("transfers") that share a sender, receiver and tag.
 struct Sequence {
   int group = 0;
   bool is_transfer = false;
@@ -21,7 +21,7 @@ struct SequencePlace {
 
 class SequenceTable {
  public:
-  // The sequence and participant of `call` under `assignment`. Adds an empty sequence if it is new.
+  // Returns the Sequence of `call` and the calling rank's index in it. Creates the Sequence if new.
   SequencePlace Locate(const Collective& call, const Assignment& assignment, const JobMatch& match);
 
   std::vector<Sequence>& sequences() { return sequences_; }
@@ -36,7 +36,7 @@ struct CallRef {
   int number = 0;  // The call's index in that log.
 };
 
-// One collective as all its members issued it, or a send with its receive.
+// The calls that belong together: one collective on all members, or a send and its receive.
 struct Exchange {
   int sequence = 0;
   std::int64_t turn = 0;
@@ -73,7 +73,7 @@ class Exchanges {
   const NotedCall* NoteOf(CallRef call) const;
   const SourceLocation* LocationOf(CallRef call) const;
 
-  // Equal for calls that agree in kind, sizes and reduction.
+  // A hash that is equal for calls that agree in MatchKey and reduction.
   std::uint64_t KeyOf(CallRef call) const;
   // "all_reduce of float32[8] (node 12)", or "... on group [0, 2] at train.py:31" from notes.
   std::string Describe(CallRef call) const;
@@ -86,7 +86,7 @@ class Exchanges {
   std::vector<std::vector<int>> indices_;  // By rank and call.
 };
 
-// Assigns groups by name and checks nothing. Only for logs from notes, which name every group.
+// Assigns each call's group by name, with no checks. Needs logs from notes, which name every group.
 JobMatch MatchByNames(std::span<const CallLog> logs);
 
 // A hash that is equal for calls that can form one exchange. It ignores an all-to-all's sizes,
@@ -94,7 +94,7 @@ JobMatch MatchByNames(std::span<const CallLog> logs);
 std::uint64_t MatchKey(const Collective& call);
 std::vector<std::uint64_t> MatchKeysOfForms(const CallList& calls);
 
-// " at train.py:31", or nothing.
+// Returns text such as " at train.py:31", or "" if the location is null or empty.
 std::string AtLocation(const SourceLocation* location);
 
 }  // namespace et

@@ -16,7 +16,7 @@ struct GivenRank {
   std::map<NodeId, std::vector<int>> by_node;
   std::vector<std::vector<int>> in_order;  // One group per call, if the entries have no node ids.
 
-  // Null if no group was given for this call.
+  // Returns null if --groups gave no group for this call.
   const std::vector<int>* GroupOf(std::size_t call, NodeId node) const;
 };
 

@@ -10,8 +10,8 @@
 namespace et {
 namespace {
 
-// A dry run stops each rank after its own step, so a log may lack calls that its rank was about
-// to issue.
+// Simulates a dry run's calls. A dry run stops each rank after that rank's own step, so a log may
+// lack calls that the rank was about to issue. Waiting for one of those does not count as a hang.
 class DryRunSimulator : public Simulator {
  public:
   explicit DryRunSimulator(const Exchanges& job) : Simulator(job, {.compares_calls = true}) {}
@@ -36,17 +36,17 @@ class DryRunSimulator : public Simulator {
     return has_moved;
   }
 
-  // Whether `rank`, which has `calls` in the sequence, has joined `call` or may have been about to.
+  // Whether `rank`, whose calls in the Sequence are `calls`, matched `call` or may be about to.
   bool MayJoin(int rank, const std::vector<int>& calls, CallRef call) {
     if (!calls.empty() && job().TurnOf({rank, calls.back()}) >= job().TurnOf(call)) return true;
     if (IsTransfer(job().FormOf(call).kind) && job().ReceivesFromAnySource(rank)) return true;
     if (FirstAwaited(rank)) return false;
     if (!HasWholeStep(rank)) return true;
-    // The dry run stopped `rank` after its step, while the waiting rank has no steps and ran on.
+    // `rank` was stopped after its step, while the waiting rank completed no step and kept running.
     if (!HasWholeStep(call.rank) && !job().NoteOf(call)->has_failed) return true;
     if (calls.empty()) return false;
-    // The two ranks' steps may end at different points of the job. Then the waiting rank issued
-    // this call from the same line in their last exchange, and `rank` used another line.
+    // The two ranks' steps may end at different points of the job. Assume so if, in their last
+    // exchange, the waiting rank issued this same call from this line and `rank` used another line.
     const CallRef last{rank, calls.back()};
     return std::ranges::all_of(job().all()[job().IndexOf(last)].calls, [&](CallRef other) {
       return other.rank != call.rank ||
@@ -62,7 +62,7 @@ class DryRunSimulator : public Simulator {
   std::string LineOf(CallRef call) const { return AtLocation(job().LocationOf(call)); }
 };
 
-// Each rank waits in the call that its notes show as blocked, or else in its first that cannot end.
+// Finds where each rank waits: the call that its notes show as blocked, else its first stuck call.
 Standstill FindNotedStandstill(const Exchanges& job) {
   Standstill standstill;
   Diagnosis diagnosis(job, standstill);
@@ -90,7 +90,7 @@ CallState LastState(const CallLog& rank) {
 
 bool IsInACall(const CallLog& rank) { return LastState(rank) >= CallState::kInFlight; }
 
-// Explains a hang in the last call of each `waiting` rank, without using the unreliable groups.
+// Explains a hang in the last call of each `waiting` rank. Ignores groups, which may be misguessed.
 Finding ExplainLastCalls(std::span<const CallLog> ranks, const std::vector<int>& waiting,
                          std::vector<int> stopped = {}) {
   Standstill standstill{.stopped = std::move(stopped)};
@@ -100,8 +100,8 @@ Finding ExplainLastCalls(std::span<const CallLog> ranks, const std::vector<int>&
   return Diagnosis(Exchanges(ranks, {}), standstill).Explain();
 }
 
-// If all members of a group were blocked in one collective, it would have ended. So they were in
-// different collectives, which is possible only if the group was guessed.
+// Reports a group whose members are all blocked. One shared collective would have completed, so
+// they must be in different collectives, which is possible only if the group was guessed.
 void CheckBlockedCalls(std::span<const CallLog> ranks, JobMatch& match) {
   if (std::ranges::count(ranks, CallState::kBlocked, LastState) == 0) return;
   std::vector<int> waiting;
@@ -139,7 +139,7 @@ bool IsWarningOrMissingCall(const Finding& finding) {
          finding.rule == Rule::kNoGroupFits || finding.rule == Rule::kUnmatchedTransfer;
 }
 
-// For ranks that disagree, reports those that were still in a call when their traces were closed.
+// When the ranks' calls do not match, reports the ranks that were in a call as their traces closed.
 void ExplainWaitingRanks(std::span<const CallLog> ranks, JobMatch& match) {
   std::vector<int> waiting;
   std::vector<int> stopped;
@@ -155,7 +155,7 @@ void ExplainWaitingRanks(std::span<const CallLog> ranks, JobMatch& match) {
   if (issued(std::ranges::min(stopped, {}, issued)) < most) {
     std::erase_if(stopped, [&](int rank) { return issued(rank) >= most; });
   }
-  // The failed search for groups names only the waiting ranks, so this finding replaces it.
+  // The kNoGroupFits finding names only the waiting ranks, so replace it with this diagnosis.
   match.findings = match.findings.Without(Rule::kNoGroupFits);
   match.findings.Prepend(ExplainLastCalls(ranks, waiting, stopped));
 }
@@ -193,8 +193,9 @@ std::optional<Finding> FindNotedHang(const Exchanges& job) {
     const std::optional<LogNotes>& notes = job.LogOf(rank).notes;
     return !notes || notes->is_closed || notes->idle_s > 0;
   });
-  // A healthy job that is killed also has ranks in the middle of calls. So a call counts as stuck
-  // only if it failed, or if its wait is over twice the usual and is long or has all ranks idle.
+  // A healthy job that is killed also has ranks inside calls. So a call counts as stuck only if it
+  // failed with a rank absent, or if it has waited over twice as long as usual and either has
+  // reached kLongWaitS or has a rank absent while all ranks are idle.
   const auto is_stuck = [&](const auto& wait) {
     const std::optional<LogNotes>& notes = job.LogOf(wait.first).notes;
     const bool lacks_a_rank = !diagnosis.Examine({wait.first, wait.second}).absent.empty();

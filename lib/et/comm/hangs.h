@@ -4,17 +4,15 @@
 
 namespace et {
 
-// Detects hangs. Each function finds a Standstill, and has a Diagnosis explain it.
-
-// The deadlock that matching calls would reach if the backend buffered nothing.
+// Simulates a backend that buffers nothing, and returns any deadlock. The calls must match.
 std::optional<Finding> FindDeadlock(const Exchanges& job);
 
-// The hang that a dry run's ranks would reach if they ran together. Needs logs from notes.
+// Returns the hang that a dry run's ranks would reach if they ran together. Needs logs from notes.
 std::optional<Finding> FindHangAhead(const Exchanges& job);
 
-// The hang that a job's notes show. Empty unless calls differ or a rank was stuck in a call.
+// Returns the hang that the notes show. Empty unless calls differ or a rank was stuck in a call.
 std::optional<Finding> FindNotedHang(const Exchanges& job);
-// The rank to blame if the ranks' notes disagree.
+// Returns the one rank whose calls, according to the notes, differ from those of all other ranks.
 std::optional<OddRank> FindOddRank(const Exchanges& job);
 
 // Adds a finding to `match` if the traces show calls that began and never ended.

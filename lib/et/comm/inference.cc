@@ -85,7 +85,7 @@ class Inference {
     }
   }
 
-  // If all members of a group but one have a call, that one member is the suspect.
+  // If exactly one member of a group of three or more has no call with `key`, notes it as suspect.
   void NoteOnlyAbsentRank(std::uint64_t key, const std::vector<SearchOption>& options,
                           const std::unordered_set<std::uint64_t>& offers) {
     for (const SearchOption& option : options) {
@@ -116,7 +116,7 @@ class Inference {
     return problem;
   }
 
-  // Another group that fits `call`, or that the search could not rule out within its budget.
+  // Returns an option on another group that also works, or that the search had no budget to refute.
   static const SearchOption* FindAlternative(const SearchCall& call, const SearchCall& unfiltered,
                                              int group, bool is_exhaustive) {
     for (const bool is_proven : {true, false}) {
@@ -165,8 +165,8 @@ class Inference {
     }
   }
 
-  // The rank to blame: the only suspect, or else the only rank whose calls no other rank repeats.
-  // Ranks mostly come in sets that issue the same calls.
+  // Returns the rank to blame: the only one in `only_absent_ranks_`, or else the only one whose
+  // list of calls is unique. In a healthy job, most ranks issue the same calls as some other rank.
   std::optional<int> OddRankOut() const {
     if (only_absent_ranks_.size() == 1) return *only_absent_ranks_.begin();
     std::map<std::uint64_t, std::vector<int>> programs;

@@ -29,17 +29,17 @@ using SearchProblem = std::vector<std::vector<SearchCall>>;  // By rank.
 struct SearchOutcome {
   std::vector<std::vector<int>> solution;  // The option of each call; empty if none was found.
   bool is_exhaustive = false;              // The budget did not run out.
-  std::vector<int> stuck_at;  // Each rank's first unfinished call, at the furthest dead end.
+  std::vector<int> stuck_at;  // Each rank's first unfinished call when the search got furthest.
 };
 
-// Finds an option for each call under which all ranks finish, then keeps searching to set
-// `is_feasible` on the options of other solutions. It advances the ranks together, so that a wrong
-// guess fails early, and it caches the states that it has seen. It issues at most `budget` calls.
+// Picks an option for each call so that all ranks finish, then keeps searching to set `is_feasible`
+// on the options of other solutions. The search advances all ranks together, so that a wrong guess
+// fails early. It caches visited states, and tries at most `budget` options.
 SearchOutcome SearchRendezvous(SearchProblem& problem, std::span<const Sequence> sequences,
                                std::int64_t budget);
 
-// For each rank, the calls whose group or sender its own records do not determine. Each maps to all
-// assignments that fit it, the likeliest first.
+// For each rank, the calls whose group or sender its own trace does not determine. Maps the call's
+// index to all assignments that fit the call, the likeliest first.
 using Candidates = std::vector<std::map<std::size_t, std::vector<Assignment>>>;
 
 inline bool HasChoices(const Candidates& candidates) {
@@ -52,8 +52,8 @@ inline bool HasChoices(const Candidates& candidates) {
 Candidates FindCandidates(std::span<const CallLog> ranks, const GivenGroups& given, JobMatch& match,
                           bool doubts_tables = false);
 
-// Chooses among the candidates, in bounded time, so that all ranks agree and none deadlocks, and
-// marks each choice inferred or ambiguous. Returns false, with a finding, if no choice does.
+// Chooses among the candidates, in bounded time, so that all ranks agree and none deadlocks. Marks
+// each choice as inferred or ambiguous. Returns false and adds a finding if no choice works.
 bool InferGroups(std::span<const CallLog> ranks, const Candidates& candidates, JobMatch& match);
 
 }  // namespace et

@@ -25,8 +25,8 @@ JobMatch Match(std::span<const CallLog> ranks, const GivenGroups& given, bool do
 
 JobMatch MatchWithAnyGroups(std::span<const CallLog> ranks, const GivenGroups& given) {
   JobMatch match = Match(ranks, given, /*doubts_tables=*/false);
-  // Groups created after recording began are in no table, so retry with evenly spaced groups. A
-  // larger job has too many of those to try quickly.
+  // Groups created after recording began are in no group table, so retry with evenly spaced groups
+  // as candidates. Skip the retry for a large job, which has too many of them to try quickly.
   constexpr std::size_t kLargestJobToRetry = 64;
   if (match.is_runnable || ranks.size() > kLargestJobToRetry) return match;
   JobMatch retried = Match(ranks, given, /*doubts_tables=*/true);
@@ -37,8 +37,8 @@ JobMatch MatchWithAnyGroups(std::span<const CallLog> ranks, const GivenGroups& g
   return retried;
 }
 
-// With unknown groups, only one fault can be seen: the ranks issue the same calls up to a point,
-// and then one rank issues a call that no other rank has.
+// Reports the only fault that shows without knowing the groups: all ranks issue the same calls up
+// to a point, and then one rank issues a call that no other rank has.
 void FindRankOutOfStep(std::span<const CallLog> ranks, Findings& findings) {
   const auto issued = [](const CallLog& rank) { return rank.collectives.size(); };
   const std::size_t turns = issued(*std::ranges::min_element(ranks, {}, issued));

@@ -23,10 +23,10 @@ struct Assignment {
 struct JobMatch {
   int world_size = 1;
   std::vector<Group> groups;  // Every rank derives the same list, in the same order.
-  // Indexed like the logs, and then like their calls. Empty if a limit was exceeded.
+  // Each call's assignment, by log and then by call index. Empty if a limit was exceeded.
   std::vector<std::vector<Assignment>> ranks;
   Findings findings;
-  bool is_runnable = false;  // Every call has its partners, and nothing deadlocks.
+  bool is_runnable = false;  // Every call is matched on the other ranks, and nothing deadlocks.
 
   const std::vector<int>& MembersOf(const Assignment& call) const {
     return groups[call.group].members;
@@ -40,12 +40,12 @@ JobMatch MatchJob(std::span<const CallLog> ranks, const GivenGroups& given = {})
 // Like MatchJob, for one rank of a larger job. Only that rank's own records are checked.
 JobMatch MatchAlone(const CallLog& rank, int world_size, const GivenGroups& given = {});
 
-// The disagreements among ranks whose traces may be cut off. A rank may have issued any call after
-// the end of such a trace.
+// Finds mismatches among ranks whose traces may be truncated. Calls past the end of a truncated
+// trace are not compared, since that rank may have issued anything there.
 Findings MatchAsFarAsRecorded(std::span<const CallLog> ranks, const std::vector<bool>& is_whole,
                               const GivenGroups& given);
 
-// Checks calls whose groups `match` already has, and adds any disagreement or deadlock to it.
+// Adds any mismatch or deadlock to `match`, which must already hold each call's group.
 void CheckCalls(std::span<const CallLog> ranks, JobMatch& match);
 
 }  // namespace et

@@ -32,7 +32,7 @@ class SearchState {
            ranks_[rank].blockers[next_call(rank)] == 0;
   }
 
-  // Whether other ranks have already issued the exchange that `place` would join.
+  // Whether another rank has already issued the call that the next call at `place` would match.
   bool IsOpen(SequencePlace place) const { return !Arrivals(place).empty(); }
 
   bool Allows(int rank, const SearchOption& option) const {
@@ -142,8 +142,8 @@ class SearchState {
     return turn < progress.turns.size() ? progress.turns[turn] : std::span<const Arrival>();
   }
 
-  // The rest of the search depends on how far each rank is, and on the options of its unfinished
-  // calls. So the options of finished calls are taken out of the hash.
+  // Marks a call as unfinished (+1) or not (-1). Only unfinished calls' options go into the hash,
+  // as the rest of the search depends only on those and on how far each rank has got.
   void SetPending(const Arrival& arrival, int change) {
     ranks_[arrival.rank].blockers[CallOf(arrival).wait_point] += change;
     hash_ ^= HashOf(arrival.rank, arrival.call, ranks_[arrival.rank].choices[arrival.call]);
@@ -167,7 +167,7 @@ class Search {
   Search(SearchProblem& problem, std::span<const Sequence> sequences)
       : problem_(problem), state_(problem, sequences) {}
 
-  // A depth-first search. The stack is explicit, because the depth is the job's number of calls.
+  // Searches depth-first, on an explicit stack because the depth equals the job's number of calls.
   SearchOutcome Run(std::int64_t budget) && {
     std::optional<bool> solvable = Enter(0);
     while (!path_.empty()) {
@@ -204,7 +204,7 @@ class Search {
 
   SearchCall& CallOf(int rank) { return problem_[rank][state_.next_call(rank)]; }
 
-  // Whether the current state leads to a solution. If that is unknown, pushes a fork to find out.
+  // Returns whether the current state leads to a solution. If unknown, pushes a Fork to find out.
   std::optional<bool> Enter(int last_mover) {
     if (state_.is_finished()) return Solved();
     const std::optional<int> rank =

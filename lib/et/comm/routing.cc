@@ -54,7 +54,7 @@ bool IsMultiple(Sizes large, Sizes small, int factor) {
   });
 }
 
-// Whether the sizes in `each` make one part per member, and this rank's part has the sizes `own`.
+// Whether the element counts in `each` form one part per member, with this rank's equal to `own`.
 bool HasEveryPart(Sizes each, Part part, Sizes own, Membership membership) {
   const int members = membership.group_size;
   switch (part) {

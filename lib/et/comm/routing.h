@@ -15,9 +15,8 @@ struct Group {
   std::string name;          // Set only if it is needed to tell apart groups with the same members.
 };
 
-// A rank's place in a group.
 struct Membership {
-  int position = 0;
+  int position = 0;  // The rank within the group.
   int group_size = 1;
 };
 
@@ -26,7 +25,7 @@ struct Misfit {
   std::string message;
 };
 
-// Why a rank with this `membership` cannot have issued `collective`; empty if it can.
+// Explains why a rank with this `membership` cannot have issued `collective`. Empty if it can.
 std::optional<Misfit> FindMisfit(const Collective& collective, Membership membership);
 
 // Consecutive elements of one of a collective's flattened tensors.
@@ -38,9 +37,9 @@ struct Slice {
   bool operator==(const Slice&) const = default;
 };
 
-// Any collective can be described as members sending slices to each other, which a reduction then
-// combines. Matching, shrinking, emulation, Gloo's fallback and result checks all use this model.
-// Both functions require that `collective` fits `membership`. `member` may be the rank itself.
+// These return the slices that a rank sends to or receives from `member`, which may be itself.
+// `collective` must pass FindMisfit. Every collective is modeled as such slices, which a reduction
+// then combines. Matching, shrinking, emulation, Gloo's fallback and result checks share the model.
 std::vector<Slice> InputsSentTo(const Collective& collective, Membership membership, int member);
 std::vector<Slice> OutputsReceivedFrom(const Collective& collective, Membership membership,
                                        int member);

@@ -17,7 +17,7 @@ class Simulator {
     bool (*ends_alone)(CollectiveKind) = nullptr;
     // A rank runs one collective or send at a time, and queues the others.
     bool is_one_at_a_time = false;
-    // Calls that do not match never end. If false, the calls must already be known to match.
+    // If true, mismatched calls never end. If false, the calls must already be known to match.
     bool compares_calls = false;
   };
 
@@ -26,17 +26,17 @@ class Simulator {
   Simulator& operator=(const Simulator&) = delete;
   virtual ~Simulator() = default;
 
-  // Runs until no rank can move. The result has no waits if all ranks finished. It refers to this
-  // object, which must outlive it.
+  // Runs until no rank can make progress. The result has no waits if all ranks finished. The result
+  // points into this Simulator, so it must not outlive it.
   Standstill Run();
 
  protected:
   enum class State : std::uint8_t { kNotIssued, kQueued, kStarted, kEnded };
 
-  // Issues every call that the rank can. Called again whenever one of the rank's calls ends.
+  // Issues the rank's calls until it blocks. Called again whenever one of the rank's calls ends.
   virtual void Advance(int rank);
   virtual void OnEnd(CallRef /*call*/) {}
-  // Called when no rank can move. Returns whether it started or ended any call.
+  // Called when every rank is blocked or finished. Returns whether it started or ended any call.
   virtual bool BreakStandstill() { return false; }
 
   void Issue(CallRef call);
@@ -57,7 +57,7 @@ class Simulator {
 
   struct Rank {
     std::vector<State> states;
-    MinHeap<std::pair<int, int>> waits;  // Pairs of (calls issued before the wait, awaited call).
+    MinHeap<std::pair<int, int>> waits;  // Each is (calls issued before the wait, awaited call).
     std::set<int> queue;
     std::optional<int> running;
     int issued = 0;
@@ -70,7 +70,7 @@ class Simulator {
   Policy policy_;
   std::vector<Rank> ranks_;
   std::vector<std::size_t> started_;  // How many calls of each exchange have started.
-  MinHeap<int> due_;                  // The ranks that may be able to move.
+  MinHeap<int> due_;                  // The ranks that may be able to make progress.
 };
 
 // For each rank, an order in which it can run its calls one at a time, assuming that a send ends

@@ -14,7 +14,7 @@
 namespace et {
 namespace {
 
-// A group's members, and an ordinal that tells apart one rank's groups with the same members.
+// A group's members, and a counter that distinguishes a rank's groups that have the same members.
 using GroupKey = std::pair<std::vector<int>, int>;
 
 // Fixes a copied call's sizes: in a rooted or uneven collective they depend on the rank's position.
@@ -210,7 +210,7 @@ class JobFiller {
 
   std::span<const CallLog> recorded_;
   RankGrid grid_;
-  JobMatch match_;  // The assignments made here. job_.match is matched afresh from the logs.
+  JobMatch match_;  // Working assignments. job_.match is computed anew from the finished logs.
   FilledJob job_;
   std::map<std::pair<std::vector<int>, std::string>, int> groups_;
   std::map<std::pair<int, int>, int> ordinals_;  // By recorded rank and group.

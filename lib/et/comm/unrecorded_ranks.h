@@ -15,7 +15,7 @@ class RankGrid {
  public:
   explicit RankGrid(int world_size) : strides_{1, world_size} {}
 
-  // Both ignore a stride that does not fit the axes found so far.
+  // These add mesh axes. Both ignore a stride that does not fit the axes found so far.
   void AddGroup(std::vector<int> members);
   void AddStride(int stride);
 
@@ -30,11 +30,11 @@ class RankGrid {
 };
 
 struct FilledJob {
-  Findings findings;  // Only the faults among the recorded ranks.
+  Findings findings;  // Covers only the recorded ranks, not the copies.
   // Empty if the recorded ranks have an error or an ambiguous group, or the filled job cannot run.
   std::optional<JobMatch> match;
   std::vector<CallLog> ranks;            // One log for every rank of the job.
-  std::vector<std::size_t> copied_from;  // For each rank, the index of its recorded log.
+  std::vector<std::size_t> copied_from;  // For each rank, the index in `recorded` of its source.
 };
 
 // Builds a whole job from the `recorded` ranks, which are sorted by rank. Each unrecorded rank

@@ -12,7 +12,7 @@
 namespace et {
 namespace {
 
-// NumPy works on a tensor's memory, so the trace shows only the conversions to and from NumPy.
+// Finds work done in NumPy. The trace shows only the tensors' conversions to and from NumPy.
 void FindWorkInPython(const Program& program, const StorageFlow& flow, HiddenWork& found) {
   std::map<NodeIndex, const RecordedTensor*> exported;  // By scope.
   for (std::int32_t number = 0; number < std::ssize(flow.events); ++number) {
@@ -28,7 +28,7 @@ void FindWorkInPython(const Program& program, const StorageFlow& flow, HiddenWor
         found.Add(event.scope, true, fmt::format("hands {} to NumPy or Python", ToText(tensor)));
       }
     }
-    // Skip torch.tensor(), which allocates its result, and may move it, just before this event.
+    // Skip torch.tensor(), whose result was allocated (and perhaps moved) within the last 2 events.
     if (!info.wraps_python_data || tensor.numel() <= 1 ||
         flow.allocations[use.allocation].IsProducedSince(number - 2)) {
       continue;
@@ -42,8 +42,8 @@ void FindWorkInPython(const Program& program, const StorageFlow& flow, HiddenWor
   }
 }
 
-// A gradient is computed by the backward pass or passed to it, so an earlier node must have used
-// it. If none has, a hidden kernel in the last custom backward function produced it.
+// Finds gradients that reach AccumulateGrad though no earlier node produced or used them. A hidden
+// kernel in the last custom backward function must have produced them.
 void FindGradientsWithNoProducer(const Program& program, const StorageFlow& flow,
                                  HiddenWork& found) {
   std::vector<bool> is_explained(flow.allocations.size());
@@ -68,7 +68,7 @@ void FindGradientsWithNoProducer(const Program& program, const StorageFlow& flow
   }
 }
 
-// A frozen TorchScript graph calls oneDNN directly, on opaque tensors that have no storage.
+// Finds storageless oneDNN tensors that no node returned: frozen TorchScript calls oneDNN directly.
 void FindOpaqueResults(const Program& program, const StorageFlow& flow, HiddenWork& found) {
   const auto& opaque = program.storageless_wrappers;
   if (opaque.empty()) return;
@@ -87,8 +87,8 @@ void FindOpaqueResults(const Program& program, const StorageFlow& flow, HiddenWo
   }
 }
 
-// Drops the evidence on nodes that are or contain compiled code or a Triton kernel, since those are
-// reported separately. Also drops it on nodes whose work an added operator does.
+// Drops evidence on nodes that are or contain compiled code or a Triton kernel, which are reported
+// separately. Also drops evidence on nodes whose work the builder has added as an operator.
 void DropExplainedEvidence(const Program& program, HiddenWork& found) {
   const auto is_kernel = [&](NodeIndex index) { return IsUnseenCode(program.nodes[index]); };
   const auto is_explained = [&](const auto& sign) {

@@ -9,8 +9,8 @@
 
 namespace et {
 
-// Evidence of kernels that ran outside the dispatcher, and so left no node. Each node keeps its
-// first piece of evidence, unless that is uncertain and a later one is certain.
+// Maps a node to evidence that it ran a "hidden kernel": one that bypassed the dispatcher and left
+// no node. A node keeps its first evidence, unless that is uncertain and later evidence is certain.
 struct HiddenWork : std::map<NodeIndex, WorkEvidence> {
   // Evidence can be certain only in a custom autograd function, an extension operator or an
   // optimizer step.
@@ -25,7 +25,7 @@ struct HiddenWork : std::map<NodeIndex, WorkEvidence> {
 
 HiddenWork FindHiddenWork(const Program& program);
 
-// The detectors that FindHiddenWork runs from other files.
+// FindHiddenWork runs these detectors, each of which has its own .cc file.
 void FindUnwrittenBuffers(const Program& program, const StorageFlow& flow, HiddenWork& found);
 void FindIgnoredInputs(const Program& program, const StorageFlow& flow, HiddenWork& found);
 void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenWork& found);

@@ -22,8 +22,8 @@ struct StepEffects {
   bool writes_state = false;
   bool reads_gradient = false;
   bool is_empty = true;
-  // It contains another optimizer's step, which is checked separately, or a closure's backward
-  // pass, which makes weights look like optimizer state.
+  // The step contains another optimizer's step, which is checked separately, or a closure's
+  // backward pass, which makes weights look like optimizer state.
   bool holds_other_work = false;
 };
 
@@ -72,7 +72,7 @@ StepEffects EffectsOf(const Program& program, const StorageFlow& flow,
       if (InfoOf(node).rebinds_data && is_own) effects.writes_weight = true;
       if (use.access < Access::kUpdate || purpose.is_gradient || is_own) continue;
       if (purpose.is_used_outside_steps) effects.writes_weight = true;
-      if (use.tensor->numel() > 1) effects.writes_state = true;  // More than a step counter.
+      if (use.tensor->numel() > 1) effects.writes_state = true;  // Ignore scalar step counters.
     }
   }
   return effects;
@@ -103,13 +103,13 @@ void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenW
   const auto passes_gradient = [&](const StorageFlow::Event& event) {
     return IsBackwardFunction(program.nodes[event.node]) && !flow.UsesOf(event).empty();
   };
-  // An optimizer whose parameters got no gradient has nothing to do.
+  // An optimizer without gradients rightly does nothing, so look for gradients that went unused.
   const bool has_unused_gradients = std::ranges::any_of(flow.events, passes_gradient) &&
                                     (std::ranges::none_of(all, &StepEffects::writes_weight) ||
                                      std::ranges::any_of(purposes, [](const Purpose& purpose) {
                                        return purpose.is_gradient && !purpose.is_read_by_a_step;
                                      }));
-  // Sparse gradients and tensor subclasses have no storage to follow.
+  // Sparse and subclass gradients have no storage of their own, so their reads cannot be tracked.
   const auto has_unseen_gradient = [&](const StorageFlow::Event& event) {
     const Node& node = program.nodes[event.node];
     return IsAccumulateGrad(node) && CountTensors(node.inputs) > flow.UsesOf(event).size();
@@ -124,10 +124,10 @@ void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenW
     if (step.holds_other_work) continue;
     if (step.writes_weight || step.writes_state) {
       if (are_gradients_ignored) found.Add(step.node, true, "reads no gradient");
-      // An optimizer with master weights works on copies of the gradients too.
+      // With master weights, a step writes only state and reads copies of the gradients. Allow it.
       if (step.writes_weight || !step.reads_gradient) continue;
     }
-    // A rank's shard may hold no parameter that is trained.
+    // An empty step of a torch.optim optimizer is normal if the rank's shard has nothing to train.
     const bool had_nothing_to_do = step.is_empty && IsStockOptimizerStep(program.nodes[step.node]);
     found.Add(step.node, !had_nothing_to_do && (step.reads_gradient || has_unused_gradients),
               "writes no weight");

@@ -45,7 +45,7 @@ class InputTracker {
     }
     if (!IsBackwardFunction(node_) && !untouched_.empty() &&
         (unexplained_ != nullptr || !zeros_.empty())) {
-      // A weight may be given only to be saved for the backward pass.
+      // An unread input alone proves nothing: a weight may be passed only to be saved for backward.
       found.Add(
           scope_.node, !touches_an_input_ && !is_read_ && unexplained_ != nullptr,
           fmt::format("never reads its input {}, and uses {}, which nothing in it computed",
@@ -55,8 +55,8 @@ class InputTracker {
     if (reaches_result || is_passed_on) return;
     const std::string input = ToText(*input_);
     if (IsBackwardFunction(node_) && !is_read_) {
-      // This is not always certain: a loss may have computed its gradients in the forward pass, and
-      // autograd.grad() takes a view of a gradient without recording a node.
+      // An unread gradient is not always proof: a loss may have computed its gradients in the
+      // forward pass, and autograd.grad() takes a view of a gradient without recording a node.
       found.Add(scope_.node, (input_->numel() > 1 && !touches_an_input_) || !zeros_.empty(),
                 fmt::format("never reads the gradient that it receives, {}", input));
     } else if (!is_read_ && (!zeros_.empty() || !has_operator_on_data_)) {
@@ -68,8 +68,7 @@ class InputTracker {
 
  private:
   // Chooses the inputs to follow: every gradient of a backward function, else the first float
-  // tensor, since the others may be passed only for autograd. Returns false if none can be
-  // followed.
+  // tensor, as later ones may be passed only for autograd. Returns false if none can be followed.
   bool ChooseInputs() {
     const StorageFlow::Event& own =
         flow_.events[IsLabel(node_) ? scope_.first_event : scope_.last_event];
@@ -83,7 +82,7 @@ class InputTracker {
       inputs_.insert(use.allocation);
     }
     derived_ = inputs_;
-    // The data of a sparse tensor or a wrapper subclass is in another storage.
+    // Give up on sparse tensors and wrapper subclasses, whose data is in another storage.
     const auto is_wrapper = [&](const RecordedTensor& tensor) {
       return tensor.is_sparse() ||
              (tensor.is_defined() && tensor.numel() > 0 && tensor.storage == program_.null_storage);
@@ -91,7 +90,7 @@ class InputTracker {
     return input_ != nullptr && !AnyTensor(node_.inputs, is_wrapper);
   }
 
-  // Activation checkpointing has such a function, to save its inputs.
+  // Whether the function only allocates a 0-element tensor, as checkpointing's input saver does.
   bool OnlyMakesAnEmptyResult() const {
     const auto inner = program_.tree.children(scope_.node);
     if (inner.size() != 1 || !IsLabel(node_) || IsBackwardFunction(node_)) return false;
@@ -138,12 +137,12 @@ class InputTracker {
       if (reads_input) derived_.insert(use.allocation);
       is_consumed_ = is_consumed_ || (reads_input && !is_own);
     }
-    // The input went to another rank, into a Python number, or into an untracked tensor.
+    // The input is also consumed if it goes to another rank, a Python number or untracked tensor.
     is_consumed_ = is_consumed_ || (reads_input && (!writes || event.kind == Kind::kCall));
   }
 
-  // The next operator's first input is most likely the function's result. Checks whether that
-  // tensor appears there for the first time.
+  // Whether the first input of the operator after the function has never appeared before. That
+  // input is most likely the function's result.
   bool NextOperatorReadsTensorWithNoProducer() const {
     const std::int32_t next = scope_.last_event + 1;
     if (next == std::ssize(flow_.events) || flow_.UsesOf(flow_.events[next]).empty()) return false;
@@ -162,7 +161,7 @@ class InputTracker {
   std::set<std::int32_t> inputs_;
   std::set<std::int32_t> derived_;  // The inputs, and what was computed from them.
   std::set<std::int32_t> results_;  // Empty for a label, which records no outputs.
-  // Zero-filled inside the scope, and not written since.
+  // Tensors that were zero-filled inside the scope and have not been written since.
   std::map<std::int32_t, const RecordedTensor*> zeros_;
   std::map<std::int32_t, const RecordedTensor*> untouched_;  // Unused float inputs.
   // A tensor that is used inside the scope, but is neither an input nor produced there.

@@ -103,7 +103,7 @@ class FlowBuilder {
     if (is_scope) scope_inside_[index] = index;
     if (is_scope || (!IsLabel(node) && !IsC10dOperator(node))) {
       const auto inner = program_.tree.descendants(index);
-      // If two nodes end together, the inner one is left first.
+      // Insert before equal keys, so that of two nodes that end together the inner is left first.
       const NodeIndex last = inner.empty() ? index : std::max(index, inner.back());
       endings_.emplace_hint(endings_.lower_bound(last), last, Ending{index, first_event});
     }
@@ -199,7 +199,7 @@ class FlowBuilder {
     AddUse(tensor, Access::kOverwrite, /*is_new=*/true);
   }
 
-  // No node allocates a wrapped Python number, so it may have a freed tensor's address.
+  // No node allocates a Python number wrapped as a tensor, and it may reuse a freed address.
   void AddUse(const RecordedTensor& tensor, Access access, bool is_new = false) {
     if (!OwnsData(tensor)) return;
     auto known = current_.find(tensor.storage);
@@ -220,9 +220,9 @@ class FlowBuilder {
   const Program& program_;
   const std::vector<Node>& nodes_;
   StorageFlow& flow_;
-  std::vector<const RecordedCall*> calls_;  // For each node.
+  std::vector<const RecordedCall*> calls_;  // For each node, its collective or null.
   std::vector<NodeIndex> scope_inside_;
-  std::vector<bool> skips_children_;  // For each node, whether its children are skipped.
+  std::vector<bool> skips_children_;
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<std::int64_t, Current> current_{&memory_};  // By storage id.
   std::multimap<NodeIndex, Ending> endings_;                          // By the last node inside.

@@ -10,14 +10,14 @@
 
 namespace et {
 
-// Every use of each of the job's allocations, in order. Unlike a plan, it looks inside extension
-// operators and at labels, and does not depend on which operators can run here.
+// Lists every access to each tensor allocation, in order. Unlike a Plan, it also covers labels and
+// the insides of extension operators, and does not depend on which operators this machine can run.
 class StorageFlow {
  public:
   struct Use {
     std::int32_t allocation;
-    Access access;  // kOverwrite also for an update that ignores the old values.
-    bool is_new;    // The node made the allocation.
+    Access access;  // An in-place update that ignores the old values counts as kOverwrite.
+    bool is_new;    // The event's node created the allocation.
     const RecordedTensor* tensor;
   };
 
@@ -40,7 +40,7 @@ class StorageFlow {
     enum class Kind : std::uint8_t { kFunction, kOperator, kOptimizerStep, kCompiled };
     Kind kind;
     NodeIndex node;
-    std::int32_t first_event;  // The range may include other threads' events.
+    std::int32_t first_event;  // Events first_event to last_event may include other threads'.
     std::int32_t last_event;
   };
 
@@ -59,7 +59,7 @@ class StorageFlow {
   }
 
   std::vector<Event> events;
-  std::vector<Use> uses;  // Only of tensors that have data of their own.
+  std::vector<Use> uses;  // Omits tensors that have no data of their own.
   std::vector<Scope> scopes;
   std::vector<Allocation> allocations;
 };

@@ -25,8 +25,8 @@ class BufferTracker {
         if (use.access == Access::kUpdate && event.scope != kNoNode) {
           updated_.emplace(event.scope, use.tensor->numel());
         }
-        // Skip a tensor that resize_ grew, which keeps its data, and a node whose parent is missing
-        // from the trace, since that parent may have written the buffer.
+        // Track each new uninitialized tensor, unless resize_ grew it (it keeps its data) or the
+        // node's parent is missing from the trace (the parent may have written it).
         if (use.is_new && OnlyAllocates(node) && node.parent != kNoNode &&
             !(InfoOf(node).only_changes_metadata && AnyTensor(node.inputs, HasData))) {
           buffers_[use.allocation] = {use.tensor, event.scope};
@@ -40,7 +40,7 @@ class BufferTracker {
       if (buffer.scope == kNoNode || buffer.written_bytes > 0 || buffer.tensor->numel() <= 1) {
         continue;
       }
-      // An optimizer may set memory aside for a later step.
+      // In an optimizer step this is only a suspicion, as the buffer may be meant for a later step.
       found_.Add(
           buffer.scope, !IsOptimizerStep(nodes_[buffer.scope]) && !buffer.was_handed_in,
           fmt::format("has a buffer, {}, that nothing recorded writes", ToText(*buffer.tensor)));
@@ -50,7 +50,7 @@ class BufferTracker {
  private:
   struct Buffer {
     const RecordedTensor* tensor;
-    NodeIndex scope;  // Where it was allocated, or the function that it was then handed to.
+    NodeIndex scope;  // The scope that allocated it, or else the function it was passed to.
     bool was_handed_in = false;
     std::int64_t written_bytes = 0;
   };
@@ -83,7 +83,7 @@ class BufferTracker {
     }
     // AccumulateGrad counts as a read: it keeps the gradient uncopied, for the optimizer to read.
     if (use.access == Access::kNone && !IsAccumulateGrad(node)) return false;
-    // Padding is read along with the data, so after a write only a much larger read counts.
+    // A filled buffer may have unwritten padding, so report only a read of twice the bytes written.
     if (BytesOfElements(*use.tensor) / 2 < buffer.written_bytes) return false;
     const NodeIndex scope = buffer.scope != kNoNode ? buffer.scope : event.scope;
     const std::string_view amount = buffer.written_bytes == 0 ? "" : " more than a part of";

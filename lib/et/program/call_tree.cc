@@ -16,8 +16,8 @@ bool IsInExitOrder(NodeSpan nodes) {
     if (node.parent == kNoNode || nodes[node.parent].schema == nullptr) continue;
     balance += nodes[node.parent].file_position > node.file_position ? 1 : -1;
   }
-  // Wrong parent links can outvote the right ones. But a file that is out of id order was not
-  // sorted by a tool, so it is still in exit order.
+  // In exit order, parents follow their children, but wrong parent links can skew that count. So
+  // also accept a file that is not in id order, as no tool can have sorted it.
   return balance > 0 ||
          !std::ranges::is_sorted(nodes | std::views::drop(1), {}, &Node::file_position);
 }
@@ -48,7 +48,7 @@ void CallTree::NestByLifetime(NodeSpan nodes) {
     if (node.is_root() || node.is_thread()) {
       parents_[index] = node.parent < index ? node.parent : kNoNode;
     } else if (IsBackendRange(node)) {
-      parents_[index] = thread.node;  // The range overlaps the thread's calls without nesting.
+      parents_[index] = thread.node;  // Backend ranges overlap the thread's calls without nesting.
     } else {
       while (!thread.open.empty() && nodes[thread.open.back()].file_position < node.file_position) {
         thread.open.pop_back();

@@ -11,14 +11,14 @@ namespace et {
 // The true nesting of a trace's nodes.
 //
 // PyTorch takes a node's parent from a stack that it pops whenever any node ends. So one Gloo
-// collective in flight shifts every later link: later work appears under the collective, and an
-// operator's children appear as its siblings. But ids give the order of entry and the file gives
-// the order of exit, and the true nesting follows from those two. It replaces the recorded nesting
-// if the trace has Gloo ranges and the file is still in the order in which it was written.
+// collective in flight corrupts every later parent link: later work appears under the collective,
+// and an operator's children appear as its siblings. But node ids give the order of entry and file
+// positions the order of exit, which together determine the nesting. CallTree recomputes parents
+// that way if the trace has Gloo ranges and its nodes are still in the order they were written.
 class CallTree {
  public:
   CallTree() = default;
-  // `findings` are the trace's. A file that several processes wrote has no order of exit.
+  // `findings` tell if several processes wrote the trace, in which case exit order is unknown.
   CallTree(NodeSpan nodes, const Findings& findings);
 
   NodeIndex parent(NodeIndex node) const { return parents_[node]; }
@@ -35,7 +35,7 @@ class CallTree {
     return has_gloo_ && knows_exit_order_ ? Source::kInferred : Source::kRecorded;
   }
   bool has_gloo() const { return has_gloo_; }
-  // Whether `file_position` is the order of exit.
+  // Whether Node::file_position gives the order in which the nodes ended.
   bool knows_exit_order() const { return knows_exit_order_; }
 
  private:
@@ -46,9 +46,9 @@ class CallTree {
 
   std::vector<NodeIndex> parents_;
   std::vector<NodeIndex> children_;
-  std::vector<NodeIndex> first_child_;  // Into `children_`, with one entry past the last node.
+  std::vector<NodeIndex> first_child_;  // Each node's offset in `children_`, plus the end offset.
   std::vector<NodeIndex> top_down_;
-  std::vector<NodeIndex> positions_;  // In `top_down_`.
+  std::vector<NodeIndex> positions_;  // Each node's index in `top_down_`.
   std::vector<NodeIndex> sizes_;      // The number of nodes in each subtree.
   std::vector<NodeIndex> heights_;
   bool has_gloo_ = false;

@@ -22,7 +22,7 @@ struct Gap {
   double us = 0;
   NodeIndex around = kNoNode;  // The enclosing label or extension operator.
   const SourceLocation* place = nullptr;
-  bool is_in_transform = false;  // It began or ended in a torch.func transform, such as vmap.
+  bool is_in_transform = false;  // The gap began or ended in a torch.func transform, such as vmap.
 };
 
 // The job's step time, as reports show it.
@@ -36,12 +36,12 @@ struct RecordedStep {
 // The job's times. The notes are preferred, because they leave out the overhead of recording. But
 // only a Kineto trace times GPU kernels, and a Kineto trace that the user names always wins.
 struct JobTimes {
-  TimeSource work_source = TimeSource::kNone;  // Of NodeFacts::work_us.
-  TimeSource host_source = TimeSource::kNone;  // Of NodeFacts::host and `backend_calls`.
+  TimeSource work_source = TimeSource::kNone;  // Where NodeFacts::work_us came from.
+  TimeSource host_source = TimeSource::kNone;  // Likewise for NodeFacts::host and `backend_calls`.
   std::vector<HostTimes> backend_calls;
   bool is_on_gpu = false;
 
-  // From the notes.
+  // These fields come from the recorder's notes.
   int threads = 1;
   std::optional<double> unrecorded_step_ms;
   std::int64_t unrecorded_page_faults = 0;
@@ -50,9 +50,9 @@ struct JobTimes {
   double noted_us = 0;                     // The length of the recording.
   std::vector<Gap> gaps;
 
-  // From the Kineto trace.
+  // These fields come from the Kineto trace.
   std::string kineto_file;
-  std::string kineto_fault;  // Why that file was not used.
+  std::string kineto_fault;  // Why `kineto_file` was not used.
   std::optional<RecordedStep> profiled;
   double profiled_from_us = 0;
   std::map<std::int64_t, double> profiler_steps_ms;  // By the N of ProfilerStep#N.

@@ -9,8 +9,8 @@
 
 namespace et {
 
-// Finds the nodes of all threads that began during a node's lifetime. On a GPU the backward pass
-// runs on its own thread, so a range's descendants are not all that ran during the range.
+// Finds the nodes, on any thread, that began while a given node was running. On a GPU the backward
+// pass has its own thread, so a range's descendants miss some of the nodes that ran during it.
 class NodeExtents {
  public:
   NodeExtents(NodeSpan nodes, const CallTree& tree) : nodes_(nodes), last_inside_(nodes.size()) {
@@ -39,7 +39,7 @@ class NodeExtents {
  private:
   NodeSpan nodes_;
   std::vector<NodeIndex> last_inside_;
-  // For each file position, the last node known to have begun.
+  // For each file position, the last node known to have begun when that position was written.
   std::vector<NodeIndex> latest_begun_;
 };
 

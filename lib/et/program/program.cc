@@ -69,8 +69,8 @@ SourceFinder::SourceFinder(const Program& program)
     NodeIndex origin = program.tree.parent(index);
     is_backward[index] = IsBackwardRange(node) || (origin != kNoNode && is_backward[origin]);
     if (!is_backward[index] && node.sequence_number >= 0) forwards[node.sequence_number] = index;
-    // An in-place operator on a view creates extra autograd nodes, whose sequence numbers follow
-    // its own. So take the nearest forward node at or below the number.
+    // Find a backward node's forward node by sequence number. An in-place operator on a view uses
+    // up the following numbers too, so take the nearest forward node at or below the number.
     if (const auto after = forwards.upper_bound(node.sequence_number);
         IsBackwardRange(node) && after != forwards.begin()) {
       origin = std::prev(after)->second;
@@ -84,8 +84,8 @@ SourceFinder::SourceFinder(const Program& program)
     const bool is_forward_better =
         facts.is_place_from_stack && is_backward[index] && located_[index] != nullptr;
     if (facts.place != nullptr && !is_forward_better) located_[index] = facts.place;
-    // Autograd sums gradients after a backward function, where Python's stack shows only
-    // backward(). Give that work the function's location.
+    // Autograd sums gradients after a backward function returns, when Python's stack shows only
+    // backward(). Give those sums the location of the backward function.
     if (const NodeIndex range = program.tree.parent(index); range != kNoNode &&
                                                             IsBackwardRange(program.nodes[range]) &&
                                                             located_[index] == located_[range]) {

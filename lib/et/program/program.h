@@ -22,10 +22,10 @@ struct ProfilerStep {
   std::int64_t number = 0;
   NodeIndex begin = 0;
   NodeIndex end = 0;
-  std::int64_t operators = 0;  // At any depth.
+  std::int64_t operators = 0;  // The number of operators in the range, including nested ones.
 };
 
-// The values or ranges that the observer saved of a node's integer inputs, by RecordedTensor::View.
+// The values or min/max that PyTorch saved of a node's integer inputs, by RecordedTensor::View().
 using SavedInputs = std::map<std::tuple<std::int64_t, std::int64_t, const TensorLayout*>, DataNeed>;
 
 // What one rank of the job did, merged from all of its files. BuildProgram makes it, and all of
@@ -37,7 +37,7 @@ struct Program {
   const SourceLocation* Locate(NodeIndex node) const;
   // Adds source locations to the findings about this rank's nodes.
   void Locate(Findings& findings) const;
-  // The labels around `node`, the outermost first.
+  // The labels (nodes without a schema, such as record_function) around `node`, outermost first.
   std::vector<NodeIndex> LabelsAround(NodeIndex node) const;
 
   std::string file;  // The trace's name within the job's folder.
@@ -46,14 +46,14 @@ struct Program {
   bool is_whole = true;
   Findings findings;  // What is wrong with the files.
 
-  // In the order they began, with operators added for work that the dispatcher did not see.
+  // Sorted by start. Includes operators that the builder added for work outside the dispatcher.
   std::vector<Node> nodes;
   CallTree tree;
   std::vector<ProfilerStep> profiler_steps;
   std::map<NodeId, std::string> graph_faults;  // Why a compiled graph was not added.
 
   RecordedComms comms;
-  // The calls according to the notes, which exist even if the rank was killed.
+  // The collectives as the notes list them. Unlike the trace, the notes survive a killed rank.
   std::optional<CallLog> history;
   Streams streams;
   KernelSwitches switches;
@@ -68,13 +68,13 @@ struct Program {
   std::map<std::string, std::int64_t> unknown_reads;
   std::optional<std::int64_t> peak_bytes;  // The job's peak memory.
 
-  // These are inferred from the nodes.
+  // The next four fields are inferred from the nodes.
   std::vector<bool> is_backend_internal;     // For each node.
   std::optional<std::int64_t> null_storage;  // The storage id of the null data pointer.
   std::unordered_set<const TensorLayout*> storageless_wrappers;
-  std::map<NodeIndex, WorkEvidence> hidden_work;  // Each message follows the node's name.
+  std::map<NodeIndex, WorkEvidence> hidden_work;  // Messages omit their subject, the node's name.
 
-  // Storage that `nodes` and `node_facts` point into.
+  // These own the memory that `nodes` and `node_facts` point into.
   std::vector<std::shared_ptr<const TraceArena>> arenas;
   std::deque<SourceLocation> places;
 };
@@ -82,8 +82,8 @@ struct Program {
 // The evidence that `node` ran a kernel which left no node; null if there is none.
 const WorkEvidence* HiddenKernelOf(const Program& program, NodeIndex node);
 
-// Finds each node's source location: from the notes, else from a Kineto trace's stacks, else the
-// nearest label's name is given as the module. A backward node gets its forward node's location.
+// Finds each node's source location in the notes, else in a Kineto trace's stacks. Failing both,
+// the nearest label's name stands for the module. A backward node gets its forward node's location.
 class SourceFinder {
  public:
   // `program` must outlive the finder.

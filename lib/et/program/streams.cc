@@ -27,7 +27,7 @@ int NumberStreams(DeviceActivity& activity) {
   const auto is_known = [&](std::int64_t stream) {
     return stream == StreamWait::kAll || busy_us.contains(stream);
   };
-  // For a reused event, Kineto may name a record that comes after the wait.
+  // If a CUDA event is reused, Kineto may link a wait to a later record of it. Drop that wait too.
   std::erase_if(activity.waits, [&](const StreamWait& wait) {
     return wait.record < 0 || wait.record >= wait.id || !is_known(wait.stream) ||
            !is_known(wait.awaited_stream);
@@ -39,7 +39,7 @@ int NumberStreams(DeviceActivity& activity) {
   return std::min(static_cast<int>(numbers.size()), Streams::kMost);
 }
 
-// For each kernel or copy, the launches that the recorded events order before it.
+// For each kernel or copy, finds the launches that it had to wait for, going by CUDA events.
 std::vector<Clock> FollowEvents(const DeviceActivity& activity, int count) {
   // Each stream's clock after each of its launches and waits.
   std::vector<std::map<std::int64_t, Clock>> history(count, {{-1, Clock(count, -1)}});
@@ -69,9 +69,9 @@ std::vector<Clock> FollowEvents(const DeviceActivity& activity, int count) {
   return clocks;
 }
 
-// Without recorded events, work on a side stream is assumed to wait for the last compute that was
-// launched before it and had ended when it began. Otherwise every prefetch of a pass could start at
-// once.
+// Like FollowEvents, for a trace with no events. Assumes that work on a side stream waits for the
+// last work on stream 0 that was launched before it and had ended when it began. Otherwise a replay
+// could start all of its prefetches at once.
 std::vector<Clock> FollowTimes(const DeviceActivity& activity, int count) {
   std::vector<const DeviceWork*> computed;
   std::vector<Clock> clocks;
@@ -99,7 +99,7 @@ Streams FindStreams(DeviceActivity activity) {
   const std::vector<Clock> clocks =
       (has_events ? FollowEvents : FollowTimes)(activity, streams.count);
   for (const auto& [node, launches] : activity.launches) {
-    // A collective may copy its tensors on the caller's stream, before NCCL runs on its own.
+    // Prefer a node's NCCL kernel: a collective may first copy its tensors on the caller's stream.
     const DeviceWork* chosen = nullptr;
     double end_us = 0;
     for (const std::int64_t launch : launches) {

@@ -15,7 +15,7 @@ struct Threshold {
   std::optional<Rule> in_replay;
 };
 
-// The first row that fits decides.
+// The first row whose kind matches and whose amount is exceeded picks the rule.
 constexpr auto kThresholds = std::to_array<Threshold>({
     {kSuspectedKernel, 0, Rule::kSuspectedWork},
     // PyTorch itself runs a few operators on meta tensors to compute shapes.

@@ -8,11 +8,11 @@ namespace et {
 // Detectors only measure. JudgeWork decides what is a finding.
 struct WorkEvidence {
   enum class Kind : std::uint8_t {
-    // From the dataflow. The planner replaces a node that has kHiddenKernel by a stand-in.
+    // From the dataflow between tensors. A node with kHiddenKernel is replayed by a stand-in.
     kHiddenKernel,
     kSuspectedKernel,
     kNoData,  // Operators ran on meta or fake tensors.
-    // From the notes: CPU time in no operator.
+    // From the notes. A "gap" is CPU time spent outside any operator.
     kGapInModel,  // In a module or an autograd function.
     kGapElsewhere,
     kShortGaps,  // Gaps so short that each could be Python overhead.
@@ -34,20 +34,20 @@ struct WorkEvidence {
 
 // The smallest amounts that a detector can tell from noise.
 namespace noise {
-// Python reads smaller tensors to log them.
+// Tensors with fewer elements than this are often read by Python only for logging.
 inline constexpr std::int64_t kBookkeepingElements = 1024;
 inline constexpr double kPythonPauseUs = 1000;
 inline constexpr double kTransformPauseUs = 5000;  // Four nested vmaps take over 1 ms to unwind.
-inline constexpr double kShortGapsUs = 10'000;     // The sum of one function's short gaps.
+inline constexpr double kShortGapsUs = 10'000;     // For the sum of a function's short gaps.
 inline constexpr double kCheckElements = 4096;  // Less work than this may be only argument checks.
-// This much work takes as long as one call's overhead.
+// Processing this many elements takes about as long as the overhead of one operator call.
 inline constexpr double kCallElements = 16384;
 inline constexpr double kOperatorMs = 1;
 inline constexpr double kSpeedFactor = 3;  // Normal variation between two runs of an operator.
 }  // namespace noise
 
-// A static check can only warn that a replay would miss the work. A replay that misses it is
-// incomplete.
+// Who calls JudgeWork. A static check can only warn that a replay would miss some work, while a
+// replay that does miss the work is reported as incomplete.
 enum class JudgedAt : std::uint8_t { kStaticCheck, kReplay };
 
 Findings JudgeWork(std::span<const WorkEvidence> evidence, JudgedAt when);

@@ -9,8 +9,8 @@
 namespace et {
 namespace {
 
-// The world size that the records give. If they disagree, the number of traces wins if any record
-// gives it, and else the most common size. So one damaged table cannot decide.
+// Returns the world size that the ranks recorded. If they disagree, takes the number of traces if
+// any rank recorded that, else the most common size, so that one damaged table cannot decide.
 int WorldSizeByRecords(const std::vector<RankDigest>& ranks) {
   std::map<int, int> votes;
   for (const RankDigest& rank : ranks) {
@@ -84,7 +84,7 @@ void PlaceTraces(Job& job, const JobOptions& options) {
   if (!job.findings.Has(Rule::kRankOutsideJob)) {
     job.world_size = std::max(job.world_size, job.ranks.back().comms.rank + 1);
   }
-  // File names show only gaps between ranks. The world size also shows missing last ranks.
+  // Recompute the missing ranks: file names show only gaps, while the world size shows the end too.
   job.findings.Merge(job.paths.findings.Without(Rule::kMissingRank));
   if (job.paths.ranks.front().rank && !MayLackRanks(job, options)) {
     ReportMissingRanks(job.paths, job.world_size, job.findings);
@@ -130,7 +130,7 @@ std::vector<CallLog> HistoriesOf(const Job& job) {
   return logs;
 }
 
-// Returns true if the notes show a hang. It is listed first, as it is why the files end early.
+// Returns true if the notes show a hang. Lists the hang first, as it is why the files end early.
 bool ReportNotedHang(Job& job, const Exchanges& noted) {
   const auto ended_early = [](const RankDigest& rank) {
     return !rank.is_whole ||
@@ -224,7 +224,7 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   const bool has_all_notes = std::ssize(job.ranks) == job.world_size &&
                              std::ranges::none_of(histories, &CallLog::is_left_out);
   if (std::ranges::all_of(job.ranks, &RankDigest::is_dry_run)) {
-    // A dry run's ranks never communicate, so simulate their calls from all steps together.
+    // A dry run's ranks never communicate, so find hangs by simulating the calls of all steps.
     const auto hang = !job.is_partial && has_calls ? FindHangAhead(noted) : std::nullopt;
     if (hang) job.findings.Prepend(*hang);
     if (job.findings.Has(Rule::kNoWholeStep) || job.findings.Has(Severity::kError)) return job;

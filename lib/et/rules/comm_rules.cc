@@ -44,7 +44,7 @@ bool HoldsForAllRanks(const Exchanges& noted, bool LogNotes::* fact) {
   });
 }
 
-// A rank's calls in one sequence, by turn.
+// A rank's calls in one Sequence, keyed by their index in it.
 using ModuleOrder = std::map<std::int64_t, CallRef>;
 
 std::vector<std::string_view> ModulesOf(const Exchanges& noted, const ModuleOrder& order) {
@@ -53,8 +53,8 @@ std::vector<std::string_view> ModulesOf(const Exchanges& noted, const ModuleOrde
   return modules;
 }
 
-// Reports only the same modules in a different order. Different modules are normal with pipeline
-// stages and tied weights.
+// Reports ranks whose collectives come from the same modules in a different order. Different sets
+// of modules are not reported, as they are normal with pipeline stages and tied weights.
 void CompareModuleOrders(const Exchanges& noted, const Sequence& sequence,
                          const std::map<int, ModuleOrder>& orders, Findings& findings) {
   std::map<std::vector<std::string_view>, std::vector<int>> ranks_by_order;
@@ -92,7 +92,7 @@ void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
   for (const EarlyUse& use : plan.early_uses) {
     const RecordedCall& call = *calls.at(use.call);
     const Node& user = program.nodes[use.user];
-    // Added operators are skipped, because the plan overestimates what they read and write.
+    // Skip operators that the builder added, as the plan overestimates what they read and write.
     if (use.user >= call.safe_from.value_or(0) || user.is_added() ||
         user.thread != program.nodes[call.outer].thread || !IsDense(use.tensor) ||
         !std::ranges::all_of(call.inputs, IsDense) || !std::ranges::all_of(call.outputs, IsDense) ||
@@ -134,7 +134,7 @@ void CheckModuleOrder(const Exchanges& noted, Findings& findings) {
 Findings ExplainDisagreements(const Findings& findings, const Exchanges& noted) {
   if (!findings.Has(Severity::kError)) return findings;
   std::optional<OddRank> odd = FindOddRank(noted);
-  // Gloo may record a call's end after the step that waited for it.
+  // If all ranks finished a step, none hung: Gloo may just record a call's end after the step.
   const bool cannot_have_hung =
       findings.Has(Rule::kMissingCollective) && HoldsForAllRanks(noted, &LogNotes::has_whole_step);
   Findings explained;

@@ -5,7 +5,7 @@
 
 namespace et {
 
-// The static rules, with one file for each family. AnalyzeRank and CombineRanks call them.
+// Declares the static rules, one .cc file per family. AnalyzeRank and CombineRanks call them.
 
 // Rules for one rank. The caller adds the rank and source location to the findings.
 void CheckOperators(const Plan& plan, Findings& findings);                      // operator_rules.cc
@@ -22,11 +22,11 @@ void CheckRanks(const Job& job, Findings& findings);
 void CheckModuleOrder(const Exchanges& noted, Findings& findings);
 // Adds to a match's findings the source lines at which the ranks disagree, and the rank at fault.
 Findings ExplainDisagreements(const Findings& findings, const Exchanges& noted);
-// A collective that one rank skipped would have hung the job. So if all ranks exited and only their
-// call counts differ, their recorded steps ended at different points, as with DDP's join().
+// Returns a finding if all ranks exited and only their call counts differ. A skipped collective
+// would have hung the job, so the recorded steps must end at different points, as with DDP join().
 std::optional<Finding> FindUnevenSteps(const Findings& findings, const Exchanges& noted);
 
-// The WORK rules: what a replay of `plan` would leave out.
+// Applies the WORK rules, which report the job's work that a replay of `plan` would leave out.
 void CheckWork(const Plan& plan, RankDigest& digest);
 
 // The long intervals in which the notes show the job computing outside any operator of the plan.
@@ -37,7 +37,7 @@ std::vector<WorkEvidence> MeasureProfiledWork(const Plan& plan);
 // A finding about a node that the replay cannot run, with advice for that kind of node.
 Finding StandInFinding(Rule rule, const Program& program, NodeIndex node, std::string message);
 
-// Counts an assumption if `node` runs substitutes for a fused kernel, or an Inductor kernel.
+// Counts an assumption if `node` is ATen operators replacing a fused kernel, or an Inductor kernel.
 void AddAssumptionOfCode(const Plan& plan, const Node& node, Assumptions& assumptions);
 
 // The assumptions about collectives and code that a replay of one rank's plan makes.

@@ -35,7 +35,7 @@ std::vector<std::string> FindingLines(const Findings& findings, const Job* job) 
   std::vector<Entry> entries;
   std::map<std::tuple<Rule, std::string, std::vector<int>>, std::size_t> positions;
   for (const Finding& finding : findings) {
-    // Errors merge only if their messages are equal. Other findings merge by subject.
+    // Errors are merged only if their messages are equal; other findings if their subjects are.
     const bool by_subject = finding.severity() != Severity::kError;
     const auto [position, is_new] = positions.try_emplace(
         {finding.rule, by_subject ? finding.subject : finding.message, finding.naming_entries},

@@ -10,7 +10,7 @@ namespace et {
 
 Result<RankAnalysis> AnalyzeRank(const std::shared_ptr<const Program>& program,
                                  const JobOptions& options, OperatorCatalog& catalog) {
-  // A damaged file may lack the requested step. Ignore the request then, and report the damage.
+  // If no node could be read, drop the step selection, so that the file's damage gets reported.
   Result<Plan> plan = BuildPlan(
       program, program->nodes.empty() ? PlanOptions{.mode = options.plan.mode} : options.plan,
       catalog);

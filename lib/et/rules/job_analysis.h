@@ -5,18 +5,17 @@
 
 namespace et {
 
-// Loads a job and applies the static rules to it.
-
 struct RankAnalysis {
   Plan plan;
   RankDigest digest;
 };
 
-// Both callbacks run on several threads at once. `index` is into JobPaths::ranks.
+// Both callbacks run on several threads at once. `index` is an index into JobPaths::ranks.
 using PlanCallback = std::function<void(std::size_t index, const Plan& plan)>;
 using RankReader = std::function<Result<RankAnalysis>(std::size_t index, const ProgressCallback&)>;
 
-// Reads the ranks on all cores. `on_plan` sees each plan before it is freed.
+// Loads a job, reading its ranks on all cores, and applies the static rules. `on_plan` sees each
+// rank's plan before the plan is freed.
 Result<Job> AnalyzeJob(const std::filesystem::path& path, const JobOptions& options,
                        const ProgressCallback& on_progress = {}, const PlanCallback& on_plan = {});
 

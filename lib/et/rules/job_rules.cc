@@ -44,7 +44,7 @@ void FindCopies(std::span<const RankDigest> ranks, Findings& findings) {
   }
 }
 
-// Empty unless the rank really communicated: fake-backend ranks may be recorded one after another.
+// Returns nullopt if the rank never really communicated: fake-backend ranks need not run together.
 std::optional<Recording> RecordingOf(const RankDigest& rank) {
   const auto was_sent = [](const Collective& call) {
     return call.is_from_nccl || call.state == CallState::kEnded;

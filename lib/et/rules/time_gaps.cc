@@ -9,7 +9,7 @@ namespace {
 
 using enum WorkEvidence::Kind;
 
-// Whether the code directly inside the node is the job's own, which a replay does not call.
+// Whether the code between the node's children is the job's own code, which a replay does not run.
 bool HoldsOwnCode(const Plan& plan, NodeIndex index) {
   const Node& node = plan.nodes()[index];
   if (!IsLabel(node)) return plan.classes[index] == NodeClass::kExpanded;
@@ -34,7 +34,7 @@ std::vector<bool> FindExplainedNodes(const Plan& plan) {
   return is_explained;
 }
 
-// The total of one kind of gap: within one function, within any module, or in the rest of the job.
+// Sums the gaps of one kind: those in one function, in all modules, or in the rest of the job.
 struct GapSum {
   double us = 0;
   double longest_us = 0;
@@ -53,9 +53,9 @@ struct OwnWork {
 
 using IsOperator = std::function<bool(std::string_view)>;
 
-// Walks one thread's ranges, which are sorted by start with outer ranges first. `on_gap` gets each
-// interval outside operators, with the innermost range around it, and returns the length to count.
-// `on_end` gets each range with its longest gap.
+// Walks one thread's ranges, which are sorted by start with outer ranges first. Calls `on_gap` with
+// each interval outside operators and the innermost range around it; `on_gap` returns the length to
+// count. Calls `on_end` with each range and its longest gap.
 template <typename OnGap, typename OnEnd>
 void ForEachGap(const std::vector<const KinetoRange*>& ranges, const IsOperator& is_operator,
                 const OnGap& on_gap, const OnEnd& on_end) {
@@ -85,7 +85,7 @@ void ForEachGap(const std::vector<const KinetoRange*>& ranges, const IsOperator&
   advance(kForever);
 }
 
-// Keyed by range name. The empty name is for work outside all ranges.
+// Sums the work outside operators by the enclosing range's name, or "" if there is no such range.
 std::map<std::string, OwnWork> FindOwnWork(const KinetoTrace& kineto, double begin_us,
                                            double end_us, const IsOperator& is_operator) {
   std::map<std::string, std::vector<const KinetoRange*>> threads;
@@ -123,8 +123,8 @@ std::map<std::string, OwnWork> FindOwnWork(const KinetoTrace& kineto, double beg
   return work;
 }
 
-// The median gap times the number of calls, if that is at least half of the calls' time; else 0. An
-// unseen kernel causes such regular gaps, while Python's own pauses are short or rare.
+// Returns the median gap times the number of calls, or 0 if that is under half of the calls' time.
+// A hidden kernel leaves a gap in every call, while Python's own pauses are short or rare.
 double RegularGapsUs(OwnWork& work) {
   std::vector<double>& gaps = work.longest_gaps_us;
   if (gaps.empty()) return 0;
@@ -174,7 +174,7 @@ std::vector<WorkEvidence> MeasureGaps(const Plan& plan) {
         .message =
             fmt::format("{} computed for {:.1f} ms in no operator, of the {:.1f} ms recorded", name,
                         sum.us / 1000, times.noted_us / 1000),
-        // Long gaps count together, however many functions they are spread over.
+        // Long gaps are summed over all functions, and short gaps per function.
         .amount = (kind == kShortGaps ? sum.us : total_us[kind]) / times.noted_us});
     if (sum.node != kNoNode) sign.node = program.nodes[sum.node].id;
     if (sum.location != nullptr) sign.source = *sum.location;
@@ -212,8 +212,8 @@ std::vector<WorkEvidence> MeasureProfiledWork(const Plan& plan) {
           Counted(work.kernels, "kernel"), work.kernels_us / 1000, work.first_kernel.substr(0, 80));
     } else if (times.events.work_us.empty() && plan.comms.collectives.empty() &&
                (node == nullptr || !IsDataLoaderRange(*node))) {
-      // Gloo records no wait, so in a job with collectives a gap may be one. A gap in an optimizer
-      // is not certain either, since its first step imports modules.
+      // Gloo records no waits, so gaps count only in a job without collectives. A gap in an
+      // optimizer is not certain either, since its first step imports modules.
       const bool is_function = node != nullptr && (!IsLabel(*node) || MayBeCustomFunction(*node));
       sign.kind = is_function ? kGapInFunction : kGapElsewhere;
       sign.amount = RegularGapsUs(work) / step_us;

@@ -50,7 +50,7 @@ std::string_view AdviceFor(const Node& node) {
                            "none, accept the gap with --expect-failures.";
 }
 
-// The share of elements that operators computed on meta or fake tensors.
+// Adds evidence with the fraction of all elements that were computed on meta or fake tensors.
 void MeasureDatalessWork(const Plan& plan, std::vector<WorkEvidence>& evidence) {
   const Program& program = *plan.program;
   const std::optional<std::int64_t> null_storage = program.null_storage;
@@ -114,7 +114,7 @@ void CheckWork(const Plan& plan, RankDigest& digest) {
   for (const auto& [index, sign] : program.hidden_work) {
     const Node& node = program.nodes[index];
     const NodeClass node_class = plan.classes[index];
-    // Skip a library's operator unless it is expanded: it is either run whole or already reported.
+    // Skip an extension operator that is run whole or already reported (any class but kExpanded).
     const bool replays_only_inner_nodes =
         IsLabel(node)
             ? node_class == NodeClass::kLabel || plan.roles[index] == Role::kCall
@@ -131,7 +131,7 @@ void CheckWork(const Plan& plan, RankDigest& digest) {
   for (const auto& part : {evidence, MeasureGaps(plan), profiled}) {
     digest.findings.Merge(JudgeWork(part, JudgedAt::kStaticCheck));
   }
-  // A replay judges the gaps itself, since they depend on the libraries that it has.
+  // Save only the Kineto evidence. A replay judges the notes' gaps itself, given its libraries.
   digest.unreplayed_kernels = JudgeWork(profiled, JudgedAt::kReplay);
 }
 
