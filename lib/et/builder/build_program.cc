@@ -27,7 +27,7 @@ std::vector<ProfilerStep> FindProfilerSteps(NodeSpan nodes, const CallTree& tree
   return steps;
 }
 
-// A convolution's arguments record the torch.backends.cudnn settings. They override the notes.
+// Reads the torch.backends.cudnn settings from a convolution's arguments, overriding the notes.
 void AddCudnnSwitches(NodeSpan nodes, KernelSwitches& switches) {
   const auto shown = std::ranges::find_if(nodes, [](const Node& node) {
     return node.schema != nullptr && InfoOf(node).shows_cudnn_switches;
@@ -74,7 +74,7 @@ std::shared_ptr<const Program> Build(RankRecords records, const CodeOptions& opt
 
 std::shared_ptr<const Program> BuildProgram(RankRecords records, const CodeOptions& options) {
   std::set<std::string> functions;
-  // Finding the autograd functions that hide work needs a program, so build one without them first.
+  // FindFunctionsToCall needs a Program, so first build one that calls no autograd functions.
   if (!options.modules.empty() && records.notes && !records.notes->code.empty()) {
     const auto first = Build({records.trace, records.notes}, {.limits = options.limits}, {});
     functions = FindFunctionsToCall(*first, *records.notes, options.modules);

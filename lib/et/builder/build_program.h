@@ -15,10 +15,10 @@ struct RankRecords {
   bool prefers_kineto = false;  // Take times from Kineto even if there are notes.
 };
 
-// Which of the job's own code may run.
+// Says which of the job's own code a replay may run.
 struct CodeOptions {
   bool trusts_code = false;  // Triton sources in the resources folder may run.
-  // Python modules. The replay calls their autograd functions whose work the trace does not show.
+  // A replay calls these Python modules' autograd functions if the trace lacks their work.
   std::vector<std::string> modules;
   Limits limits;
 };

@@ -24,7 +24,7 @@ std::int64_t Builder::NewId() {
   return ++last_tensor_id_;
 }
 
-// Most programs add nothing, and so never pay for this pass.
+// Finds the largest ids in the trace. It runs on first use, since most programs add no nodes.
 void Builder::FindLastIds() {
   if (last_node_id_ > 0) return;
   last_node_id_ = 1;
@@ -141,8 +141,8 @@ void Builder::Finish() {
     recorded_parents.push_back(program_.nodes[index].parent);
     merged.push_back(EditedNode(index));
   }
-  // If a tool has sorted the file, the order of exit is unknown. Keep the order of entry then, so
-  // that the rebuilt tree does not trust the file positions either.
+  // `file_position` normally gives the order in which nodes ended. If a tool sorted the file, keep
+  // the start order instead, so that the rebuilt CallTree also distrusts the positions.
   if (tree().knows_exit_order()) std::ranges::sort(exits);
   for (std::size_t i = 0; i < exits.size(); ++i) {
     merged[std::get<2>(exits[i])].file_position = static_cast<std::int32_t>(i);

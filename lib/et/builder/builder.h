@@ -17,7 +17,7 @@ namespace et {
 // which Finish applies. Until then every node keeps its index in the trace.
 class Builder {
  public:
-  // Where added nodes go: into `parent`, before its child `before` or else last.
+  // Where added nodes go: under `parent`, before its child `before`, or last if that is kNoNode.
   struct Slot {
     NodeIndex parent = kNoNode;
     NodeIndex before = kNoNode;
@@ -37,18 +37,18 @@ class Builder {
   void Set(NodeIndex node, Standing standing) { standings_[node] = standing; }
   void SupersedeInside(NodeIndex node);
 
-  // A tensor or storage id that the trace does not use.
+  // Returns a new tensor or storage id that the trace does not use.
   std::int64_t NewId();
-  // From node `from` on, `storage` has the id `to`. This is for an address that the job reused for
-  // a new tensor without a node to show it.
+  // Gives `storage` the id `to` from node `from` on. Use it when the job reused an address for a
+  // new tensor, and no node shows that allocation.
   void Rename(std::int64_t storage, NodeIndex from, std::int64_t to) {
     renamed_[storage][from] = to;
   }
-  // `tensor` with the storage id that it has at node `at`.
+  // Returns `tensor` with the storage id that Rename gives it at node `at`.
   RecordedTensor Renamed(RecordedTensor tensor, NodeIndex at) const;
 
   Value TensorValue(const RecordedTensor& tensor) { return Value::Tensor(arena_->Copy(tensor)); }
-  // A copy of `values` in which each tensor lies in the storage that `choose` gives for it.
+  // Returns a copy of `values` in which each tensor's storage id is `choose(tensor)`.
   template <typename Choice>
   std::span<const Value> WithStorages(std::span<const Value> values, const Choice& choose) {
     if (CountTensors(values) == 0) return values;
@@ -87,7 +87,7 @@ class Builder {
   std::shared_ptr<TraceArena> arena_ = std::make_shared<TraceArena>();
   std::vector<Standing> standings_;
   std::unordered_map<std::int64_t, std::map<NodeIndex, std::int64_t>> renamed_;
-  std::multimap<NodeIndex, Addition> additions_;  // By the node that follows them.
+  std::multimap<NodeIndex, Addition> additions_;  // Keyed by the recorded node that follows.
   std::int64_t added_ = 0;
   std::int64_t last_tensor_id_ = 0;
   NodeId last_node_id_ = 0;  // 0 until FindLastIds has run.

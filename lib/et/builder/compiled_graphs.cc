@@ -13,8 +13,8 @@
 namespace et {
 namespace {
 
-// Cuts a saved graph into parts at its collectives and waits. The trace's own nodes are kept for
-// those, so they are matched across ranks and run on the replay's groups like any other collective.
+// Cuts a saved graph into parts at its collectives and waits. Those keep their recorded nodes, so
+// they are matched across ranks and run on the replay's groups like any other collective.
 class GraphCutter {
  public:
   GraphCutter(Builder& builder, NodeIndex label, const SavedGraph& graph,
@@ -98,9 +98,9 @@ class GraphCutter {
     }
   }
 
-  // Places and returns the operators before `end` whose inputs are ready. The others stay for a
-  // later part, because Inductor may run a wait, and whatever depends on it, later than the graph
-  // lists it.
+  // Returns the operators before `end` whose inputs are ready, and marks them as placed. The others
+  // are left for a later part, because Inductor may run a wait, and whatever depends on that wait,
+  // later than the graph lists it.
   std::vector<std::size_t> TakeReady(std::size_t end) {
     std::vector<std::size_t> ready;
     while (first_unplaced_ < end && is_placed_[first_unplaced_]) ++first_unplaced_;
@@ -216,8 +216,8 @@ class GraphCutter {
     for (const std::int64_t storage : awaited) in_flight_.erase(storage);
   }
 
-  // Gives the outputs their storage ids. The recorded ids will not do, because an output may reuse
-  // the address of an input that was freed or donated during the call.
+  // Gives the graph's outputs new storage ids. The recorded ids are ambiguous, because an output
+  // may reuse the address of an input that was freed or donated during the call.
   void ReturnOutputs(NodeIndex results) {
     std::map<std::int64_t, std::int64_t> storages;  // New ids, by recorded id.
     std::set<std::int64_t> taken;
@@ -257,7 +257,7 @@ class GraphCutter {
   bool has_ended_ = false;
   std::vector<Part> parts_;
   std::vector<Renaming> renames_;
-  std::map<std::int64_t, std::int64_t> buffers_;  // New ids of the collectives' storages.
+  std::map<std::int64_t, std::int64_t> buffers_;  // Collective buffers: recorded id to new id.
   std::set<std::int64_t> in_flight_;
 };
 

@@ -27,8 +27,8 @@ const Equivalent* FindEquivalent(const Node& node) {
   return known[std::string(node.name)] = found != all.end() ? &*found : nullptr;
 }
 
-// Binds the size and dtype symbols of `declared` to the values in `real`, unless already bound.
-// "..." takes all the dimensions that the other symbols leave.
+// Binds the still unbound size and dtype symbols in `declared` to the sizes and dtype of `real`.
+// The symbol "..." matches all the dimensions that the other symbols leave over.
 void BindNames(const nlohmann::json& declared, const RecordedTensor& real, GraphSymbols& symbols) {
   const std::string dtype = declared["dtype"];
   symbols.dtypes.try_emplace(dtype, real.dtype());
@@ -80,7 +80,7 @@ class EquivalentFinder {
       if (IsLabel(node) || IsC10dOperator(node) || !ComputesBySchema(node) || OnlyViews(node)) {
         return false;
       }
-      // These do not count: a sum over rows is a bias's gradient, and a copy prepares an input.
+      // Ignore sums over rows, which are bias gradients, and copies, which only prepare inputs.
       const auto is_float_matrix = [](const RecordedTensor& result) {
         return IsFloat(result.dtype()) && result.shape().size() > 1;
       };
@@ -127,7 +127,7 @@ class EquivalentFinder {
     builder_.Set(step, Standing::kDescribed);
   }
 
-  // `selector` is a position among the input tensors, or an argument's name for its largest tensor.
+  // Returns the input tensor at position `selector`, or the largest in the argument of that name.
   static const RecordedTensor* SelectInput(const Node& node, std::string_view selector) {
     const auto position = ParseInteger<std::size_t>(selector);
     const TensorList tensors =
@@ -136,8 +136,7 @@ class EquivalentFinder {
     return tensors.empty() ? nullptr : std::ranges::max(tensors, {}, &RecordedTensor::numel);
   }
 
-  // Takes the latest matching forward call, since autograd runs backward functions in reverse
-  // order.
+  // Pops the latest forward call that matches `backward`, as autograd runs in reverse order.
   NodeIndex TakeForward(const Equivalent& entry, const Node& backward) {
     const RecordedTensor* const gradient = SelectInput(backward, "0");
     for (auto at = forwards_.rbegin(); gradient != nullptr && at != forwards_.rend(); ++at) {
@@ -181,7 +180,7 @@ class EquivalentFinder {
     }
   }
 
-  // The first child of `label`, not in `taken`, that allocates the wanted dtype and element count.
+  // Finds the first child of `label`, not in `taken`, that allocates the wanted dtype and numel.
   NodeIndex FindBuffer(NodeIndex label, const TensorLayout& wanted,
                        const std::vector<NodeIndex>& taken) const {
     for (const NodeIndex child : tree_.children(label)) {
@@ -247,8 +246,8 @@ class EquivalentFinder {
     return true;
   }
 
-  // A reshape loses elements if a size does not divide evenly, and the equivalent then does not
-  // fit.
+  // Sizes come from integer division. If one was rounded, a reshape's input and output numel
+  // differ, so reject the equivalent.
   bool ReshapesKeepNumel(const SavedGraph& graph) const {
     return std::ranges::all_of(graph.operators, [&](const SavedGraph::Operator& op) {
       return !builder_.arena().InternSchema(op.schema)->IndexOf("shape") ||
@@ -259,7 +258,7 @@ class EquivalentFinder {
   Builder& builder_;
   const std::vector<Node>& nodes_;
   const CallTree& tree_;
-  std::vector<std::pair<NodeIndex, std::int64_t>> forwards_;  // With their result's numel.
+  std::vector<std::pair<NodeIndex, std::int64_t>> forwards_;  // Forward calls and result numels.
   // The gradients since the last optimizer step, by storage and offset.
   std::map<std::pair<std::int64_t, std::int64_t>, const RecordedTensor*> gradients_;
   bool knows_gradients_ = true;

@@ -12,8 +12,8 @@ namespace {
 
 std::string FullName(const CodeNote& note) { return note.module + ":" + note.name; }
 
-// Pairs each autograd function's label with the recorder's results label. That is the next sibling
-// of a forward call, and the last child of a backward call.
+// Pairs each autograd function's label with the label in which the recorder lists the call's
+// tensors. The latter is a forward call's next sibling, or a backward call's last child.
 std::vector<FunctionCall> ListFunctionCalls(NodeSpan nodes, const CallTree& tree,
                                             const Notes& notes) {
   std::vector<FunctionCall> calls;
@@ -45,7 +45,8 @@ bool IsInModule(const std::string& module, const std::string& imported) {
 
 std::set<std::string> FindFunctionsToCall(const Program& program, const Notes& notes,
                                           const std::vector<std::string>& modules) {
-  constexpr double kLeastShare = 0.02;  // Of the recording's time, spent outside operators.
+  // A function is also called if it spends more than this share of the recording outside operators.
+  constexpr double kLeastShare = 0.02;
   std::unordered_map<std::int64_t, double> gaps_us;
   for (const GapNote& gap : notes.gaps) gaps_us[gap.op] += gap.us;
   const auto hides_work = [&](NodeIndex index) {
@@ -77,7 +78,7 @@ std::vector<FunctionCall> ClaimFunctionCalls(Builder& builder, const Notes& note
                                                         : nodes[call.results].record_id;
   };
   // A function that issues collectives cannot be called, because it would use the job's process
-  // groups. A forward call and its backward call need each other, so both are left alone if one is.
+  // groups. A forward call and its backward call need each other, so exclude both or neither.
   std::unordered_set<std::int64_t> left_alone;
   for (const FunctionCall& call : calls) {
     if (!wanted.contains(FullName(*call.note)) || tree.IsTall(call.label) ||

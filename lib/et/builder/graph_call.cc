@@ -152,7 +152,7 @@ void GraphCall::AddPart(std::span<const std::size_t> operators, Builder::Slot sl
   for (const RecordedTensor& input : inputs) {
     accesses.push_back(written.contains(input.storage) ? Access::kUpdate : Access::kRead);
   }
-  // The hash covers the call itself, so make the call once without its text.
+  // The call's text holds a hash that covers the call too, so first make the call with no text.
   nodes.front() = builder_.MakeCall(op, name, "", inputs, accesses, outputs);
   const std::string text = fmt::format("{} {:016x}", graph_.pass, HashOfGraph(nodes));
   nodes.front() = builder_.MakeCall(op, name, text, inputs, accesses, outputs);

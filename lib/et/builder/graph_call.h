@@ -26,15 +26,15 @@ class GraphCall {
   const RecordedTensor& tensor(std::size_t number) const { return tensors_[number]; }
   bool AliasesInput(std::size_t tensor) const;
 
-  // Identifies the tensor with `recorded`, and moves its views into the storage of `recorded`.
+  // Makes graph tensor `tensor` be `recorded`, and moves its views into the storage of `recorded`.
   void Tie(std::size_t tensor, const RecordedTensor& recorded);
   // Marks the tensor as returned to the job, with the layout and storage of `recorded`.
   void Return(std::size_t tensor, const RecordedTensor& recorded);
   // Appends a clone of the tensor to the graph's operators, and returns the copy's number.
   std::size_t Copy(std::size_t tensor);
 
-  // Adds `operators` as the children of one call of `op`. The call's outputs are their results that
-  // were passed to Return or that the rest of the graph uses.
+  // Adds one call of `op` to the program, with the graph's `operators` as its children. The call
+  // outputs those of their results that were passed to Return or that other operators use.
   void AddPart(std::span<const std::size_t> operators, Builder::Slot slot, std::string_view op,
                std::string_view name, std::int64_t record_id = 0);
 
@@ -46,7 +46,7 @@ class GraphCall {
   Builder& builder_;
   std::vector<RecordedTensor> tensors_;
   std::vector<std::size_t> use_counts_;
-  std::multimap<std::int64_t, std::size_t> by_storage_;  // Tensors, by the graph's storage.
+  std::multimap<std::int64_t, std::size_t> by_storage_;  // Graph storage to tensor numbers.
   std::map<std::size_t, RecordedTensor> returned_;
   std::vector<std::int64_t> input_storages_;
 };

@@ -76,7 +76,7 @@ void AddProfiledStep(const KinetoTrace& kineto, const Matches& matches, JobTimes
 void AddSourceLocations(KinetoTrace& kineto, const Matches& matches, Program& program) {
   std::map<std::string, std::multimap<double, NodeIndex>> threads;
   for (const auto& [node, range] : matches) {
-    // A node with exact numbers has a note, which already gives its source line.
+    // Skip nodes that the recorder's notes cover (`has_exact_numbers`): those have a source line.
     if (kineto.frames.contains(range->thread) && !program.nodes[node].has_exact_numbers) {
       threads[range->thread].emplace(range->start_us, node);
     }

@@ -9,8 +9,8 @@
 namespace et {
 namespace {
 
-// Restores the digits that the trace rounded off. A number that differs by more was edited in the
-// trace, and is kept.
+// Replaces a float that the trace rounded with `exact`. If they differ by more than rounding, the
+// trace was edited, so its value is kept.
 void MakeExact(Value& value, double exact) {
   constexpr double kRounding = 1e-6;
   if (value.is(Value::Kind::kDouble) && std::abs(value.number().value_or(0) - exact) <= kRounding) {
@@ -33,7 +33,7 @@ void AddExactFloats(const InputNotes& noted, Node& node, TraceArena& arena) {
   node.inputs = inputs;
 }
 
-// The GPU switches of a CPU job had no effect on it, so they are left unset.
+// Returns the noted torch.backends settings. A CPU job's GPU settings had no effect, so stay unset.
 KernelSwitches NotedSwitches(const Notes& notes) {
   const auto noted = [&](const std::string& name) {
     const auto found = notes.switches.find(name);
@@ -85,10 +85,9 @@ void AddTimes(const Notes& notes, JobTimes& times) {
 
 }  // namespace
 
-// The trace's storage ids are addresses, which is ambiguous: FSDP frees and refills a storage,
-// which may then get the address of a tensor that still looks alive. So use the notes' storage
-// numbers. In a node without a note, such as one of Gloo's, an address means the storage that last
-// had it.
+// Replaces storage ids with the notes' storage numbers. The trace's ids are addresses, which are
+// ambiguous: a storage that FSDP frees and refills may get the address of a tensor that still looks
+// alive. In a node without a note, such as Gloo's, an address means the storage that last had it.
 void AddNotedArguments(const Notes& notes, Builder& builder) {
   constexpr std::int64_t kFirstId = std::int64_t{1} << 32;  // Above all the trace's storage ids.
   std::unordered_map<std::int64_t, std::int64_t> latest;

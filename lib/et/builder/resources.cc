@@ -38,8 +38,7 @@ DataFiles ListDataFiles(const fs::path& resources) {
   return files;
 }
 
-// The tensor_range attribute is a JSON string with each input's minimum and maximum:
-// {"1":[35,966]}.
+// Parses the tensor_range attribute, a JSON string of each input's min and max: {"1":[35,966]}.
 std::map<std::size_t, Bounds> RecordedRanges(const Node& node) {
   std::map<std::size_t, Bounds> ranges;
   const std::string text(node.Attr("tensor_range").text());
@@ -59,8 +58,7 @@ std::map<std::size_t, Bounds> RecordedRanges(const Node& node) {
   return ranges;
 }
 
-// PyTorch's observer dumps raw memory, so the file is wrong for a strided view or one with an
-// offset.
+// Whether `file` holds `tensor`. PyTorch dumps raw memory, so strided or offset views are wrong.
 bool WasSavedFaithfully(const RecordedTensor& tensor, const fs::path& file) {
   TensorLayout contiguous = *tensor.layout;
   contiguous.strides.reset();

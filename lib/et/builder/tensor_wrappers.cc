@@ -9,8 +9,8 @@
 namespace et {
 namespace {
 
-// A subclass unwraps its tensors and calls the same operator again. So an input storage that the
-// inner call lacks gets a vote for being the null storage, and one that it keeps loses a vote.
+// Votes on which storage id stands for a null pointer. A subclass unwraps its tensors and calls the
+// same operator again, so an input storage gets +1 if the inner call lacks it, and -1 otherwise.
 void VoteOnWrapperInputs(NodeSpan nodes, const CallTree& tree, NodeIndex marker,
                          std::unordered_set<NodeIndex>& voted, std::map<std::int64_t, int>& votes) {
   const NodeIndex wrapper = tree.parent(marker);
@@ -60,8 +60,8 @@ std::unordered_set<const TensorLayout*> FindStoragelessWrappers(NodeSpan nodes) 
       });
     }
   }
-  // Sparse tensors are recorded with strides of zero, but so are expanded wrappers. Such layouts
-  // count as sparse if a sparse operator appears, or if no storageless tensor looks different.
+  // Sparse tensors and expand()ed wrappers both have all-zero strides. Count such layouts as sparse
+  // if a sparse operator appears, or if all tensors without a storage have such a layout.
   const auto looks_sparse = [](const TensorLayout* layout) {
     return !layout->shape.empty() && (!layout->strides || std::ranges::count(*layout->strides, 0) ==
                                                               std::ssize(layout->shape));

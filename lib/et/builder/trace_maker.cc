@@ -128,7 +128,7 @@ Node& TraceMaker::AddCall(const Collective& call, std::int64_t number, bool bloc
                         List({Text(group.name), Text(group.is_default ? "default_pg" : "")}),
                         Value::Int(role),
                         Text(SplitAtSpaces(Describe(call.kind).record_names).front()),
-                        Ints({}),  // The splits, and then the group's start and stride.
+                        Ints({}),  // The next four: in and out splits, group start and stride.
                         Ints({}),
                         Value::Int(-1),
                         Value::Int(-1),

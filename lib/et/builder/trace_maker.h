@@ -14,7 +14,7 @@ class TraceMaker {
 
   TraceMaker();
 
-  // A contiguous tensor in a storage of its own.
+  // Returns a contiguous tensor in a new storage.
   Value Tensor(const Sizes& shape, DType dtype = DType::kFloat32);
   // Another tensor in the storage of `base`, contiguous unless `strides` are given.
   Value View(const Value& base, const Sizes& shape, const Sizes& strides = {});
@@ -26,8 +26,8 @@ class TraceMaker {
   Node& AddOperator(std::string_view schema, const std::vector<Value>& inputs,
                     const std::vector<Value>& outputs = {});
   void AddGroupTable(std::span<const DeclaredGroup> groups);
-  // Adds a record_param_comms node, because that form names the group. The call gets new tensors,
-  // except that `buffer`, if given, is its input.
+  // Adds a collective as a record_param_comms node, since such nodes name the process group. Its
+  // tensors are new, except that `buffer`, if given, is its input.
   Node& AddCall(const Collective& call, std::int64_t number, bool blocks = false,
                 std::optional<Value> buffer = std::nullopt);
   void AddWait(const Collective& call, std::int64_t number);

@@ -44,7 +44,7 @@ bool AddTritonKernel(Builder& builder, NodeIndex index, const CodeNote* note,
   if (!launch.is_object()) return false;
   launch["file"] = std::filesystem::absolute(*file).string();
   launch.erase("triton");
-  // Which of its tensors a kernel writes is not recorded.
+  // Traces don't record which tensors a kernel writes, so assume that it overwrites them all.
   Node call = builder.MakeCall(
       kTritonOp, node.name, launch.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
       inputs, std::vector(inputs.size(), Access::kOverwrite), {});

@@ -11,7 +11,7 @@
 namespace et {
 namespace {
 
-// Operators that the compiler ran to infer shapes or to autotune kernels are not the job's work.
+// Drops the operators that the compiler ran to infer shapes or autotune: they aren't the job's.
 void DropCompilation(Builder& builder) {
   for (const NodeIndex index : builder.tree().top_down()) {
     if (builder.StandingOf(index) == Standing::kRecorded && IsCompilation(builder.nodes()[index])) {

@@ -20,20 +20,20 @@ void AddUnseenCode(Builder& builder, const Notes* notes,
                    const std::optional<std::filesystem::path>& resources,
                    const CodeOptions& options, const std::set<std::string>& functions);
 
-// The autograd functions in `modules` that do work which their recorded operators do not show.
+// Returns the autograd functions in `modules` whose recorded operators don't show all their work.
 std::set<std::string> FindFunctionsToCall(const Program& program, const Notes& notes,
                                           const std::vector<std::string>& modules);
 
-// The rest of this header is the parts of AddUnseenCode.
+// The rest of this header declares the helpers of AddUnseenCode.
 
-// Fails, with the reason, if `graph` does not match the call recorded at `label`.
+// Adds `graph`'s operators under `label`. Fails if the graph does not match the recorded call.
 Status AddCompiledGraph(Builder& builder, NodeIndex label, const SavedGraph& graph);
 struct FunctionCall {
   NodeIndex label = kNoNode;    // Autograd's label for the forward or backward call.
   NodeIndex results = kNoNode;  // The recorder's label that holds the call's tensors.
   const CodeNote* note = nullptr;
 };
-// Returns the `wanted` calls that a replay can make, and marks the nodes inside them as superseded.
+// Returns the replayable calls of the `wanted` functions, and marks their inner nodes kSuperseded.
 std::vector<FunctionCall> ClaimFunctionCalls(Builder& builder, const Notes& notes,
                                              const std::set<std::string>& wanted);
 void AddFunctionCall(Builder& builder, const FunctionCall& call);
@@ -41,7 +41,7 @@ void AddTritonKernels(Builder& builder, const Notes* notes, const std::filesyste
 bool MayHaveEquivalent(const Node& node);
 void AddEquivalents(Builder& builder);
 
-// The defined tensors among `values`, with the storages that they have at the node `at`.
+// Returns the defined tensors in `values`, with the storage ids that they have at node `at`.
 std::vector<RecordedTensor> TensorsAt(const Builder& builder, std::span<const Value> values,
                                       NodeIndex at);
 const CodeNote* CodeNoteOf(const Notes* notes, const Node& node);

@@ -140,15 +140,15 @@ class TimedSimulator : public Simulator {
     }
   }
 
-  // The calls of one sequence run one after another.
+  // Sets the call's end time. Calls on one group, or of one sender, receiver and tag, run serially.
   void OnEnd(CallRef call) override {
     ExchangeTime& time = TimeOf(call.rank, call.number);
     double& free_us = free_us_[job().all()[job().IndexOf(call)].sequence];
     if (!time.end_us) time.end_us = free_us = std::max(time.ready_us, free_us) + time.duration_us;
   }
 
-  // A real root need not wait for all members, so the job may have continued where this simulation
-  // is stuck. End the call that the first unfinished rank is waiting for.
+  // Called when every rank is blocked. The real job may have gone on, as a collective's root need
+  // not wait for all members. So end the call that the first unfinished rank is waiting for.
   bool BreakStandstill() override {
     for (int rank = 0; rank < std::ssize(clocks_); ++rank) {
       const std::vector<ScheduledStep>& steps = ScheduleOf(rank).steps;
@@ -203,8 +203,8 @@ class TimedSimulator : public Simulator {
     ExchangeTime& time = TimeOf(rank, call);
     if (!time.end_us) return false;
     const double waited_us = std::max(*time.end_us - clock.device_us, 0.0);
-    // Waiting for other ranks to launch is not exposed communication. Launch has already
-    // charged `exposed_us`, which delayed this rank, so that is added back.
+    // `idle_us` is the wait for other ranks to launch, which is not exposed communication. Launch
+    // advanced this rank's clock by `exposed_us`, so measure from before that advance.
     const double idle_us = std::min(
         std::max(time.ready_us - clock.device_us + clock.exposed_us[call], 0.0), waited_us);
     RankEstimate& own = estimate_.ranks[rank];
@@ -242,7 +242,7 @@ class TimedSimulator : public Simulator {
   const Machine& machine_;
   bool draws_timelines_;
   std::vector<RankClock> clocks_;
-  std::vector<ExchangeTime> times_;  // For each exchange.
+  std::vector<ExchangeTime> times_;  // One for each collective or send/receive pair.
   std::vector<double> free_us_;      // When each sequence's latest call ends.
   Estimate estimate_;
 };

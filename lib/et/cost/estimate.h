@@ -15,18 +15,18 @@ struct CostShare {
   double us = 0;
 };
 
-// A rank's Schedule, priced on one machine.
+// The predicted times of a rank's operators on one machine.
 struct OperatorCosts {
   std::vector<std::pair<float, float>> steps_us;           // Host and device time of each step.
   std::array<double, kLimitNames.size()> limited_us = {};  // The device's time, by Limit.
   // The sum over the operators, with no overlap between one operator and the next.
   double total_us = 0;
-  // Both hold only the few costliest, in falling order.
+  // These two lists hold only the few costliest entries, the costliest first.
   std::vector<CostShare> operators;
   std::vector<CostShare> modules;
 };
 
-// Where a rank's step time goes. All the parts except `hidden_us` add up to `step_us`.
+// A breakdown of a rank's step time. All the parts except `hidden_us` add up to `step_us`.
 struct RankEstimate {
   double step_us = 0;
   double compute_us = 0;
@@ -45,7 +45,7 @@ struct GroupEstimate {
   double hidden_us = 0;
 };
 
-// The result of a first-order model. docs/estimates.md lists what the model leaves out.
+// A job's predicted step time, from a first-order model. docs/estimates.md lists its limits.
 struct Estimate {
   std::string machine;
   double step_us = 0;
@@ -53,9 +53,9 @@ struct Estimate {
   std::vector<GroupEstimate> groups;  // Parallel to JobMatch::groups.
 };
 
-// `job` must be runnable, and loaded with JobOptions::describes_work. `machine` defaults to the
-// reference machine for the job's device. If only one rank was loaded, its peers are assumed to
-// keep pace with it. Fails if the machine has no bandwidth for a link that the job needs.
+// `job` must be runnable, and loaded with JobOptions::describes_work. `machine` defaults to
+// ReferenceMachine for the job's device. If only one rank was loaded, its peers are assumed to keep
+// pace with it. Fails if the machine has no bandwidth for a link that the job needs.
 Result<Estimate> EstimateJob(const Job& job, const std::optional<Machine>& machine = std::nullopt,
                              bool draws_timelines = false);
 

@@ -92,8 +92,8 @@ void WriteFigures(const MachineFigures& figures, const MachineFigures& defaults,
   }
 }
 
-// `figures` has the dense peak rates and one-way link bandwidths from NVIDIA's data sheets. The
-// figures that are filled in here are assumptions.
+// Completes a GPU's figures with assumed values. The given `figures` are the dense peak rates and
+// one-way link bandwidths from NVIDIA's data sheets.
 Machine Gpu(std::string name, MachineFigures figures) {
   figures.bfloat16_tflops = figures.float16_tflops;
   figures.convolution_share = figures.attention_share = 0.6;
@@ -131,7 +131,7 @@ Status Machine::Set(std::string_view assignment) {
   return alone ? SetFigure(*alone, key, value) : Ok();
 }
 
-// The first two are the reference machines, with which the gate prices operators.
+// Keep "cpu" and "a100" first: ReferenceMachine returns them, and the gate's costs use them.
 std::span<const Machine> KnownMachines() {
   static const std::vector<Machine> kMachines = {
       {"cpu",

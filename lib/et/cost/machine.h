@@ -38,7 +38,7 @@ struct Machine {
   std::string name;
   bool is_gpu = false;
   MachineFigures figures;
-  std::optional<MachineFigures> alone;  // For a job of one rank, which has all the node's cores.
+  std::optional<MachineFigures> alone;  // Figures for a one-rank job, which gets all the cores.
 
   const MachineFigures& FiguresFor(bool is_alone) const {
     return is_alone && alone ? *alone : figures;
@@ -47,7 +47,6 @@ struct Machine {
   Status Set(std::string_view assignment);
 };
 
-// The built-in machines.
 std::span<const Machine> KnownMachines();
 
 // The machine that is used when the user names none.

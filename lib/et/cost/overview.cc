@@ -32,7 +32,7 @@ std::vector<GroupUse> FindGroupUses(const Job& job, const JobMatch& match) {
       const Collective& call = comms.collectives.FormOf(number);
       GroupUse& use = uses[assignment.group];
       ++use.purposes[job.ranks[index].work->purposes[number]];
-      // Two members are enough: in a pipeline they are an end stage and a middle stage.
+      // Count calls for only two members. In a pipeline those are an end stage and a middle stage.
       if (use.calls.size() == 2 && !use.calls.contains(comms.rank)) continue;
       ++use.calls[comms.rank][std::string(ToString(call.kind))];
       use.bytes[comms.rank] =
@@ -42,8 +42,7 @@ std::vector<GroupUse> FindGroupUses(const Job& job, const JobMatch& match) {
   return uses;
 }
 
-// How many ranks are connected by sends and receives, and whether they form a pipeline rather than
-// a ring.
+// Returns how many ranks are linked by sends and receives, and if they are a pipeline (not a ring).
 std::pair<int, bool> FindStages(const Job& job, const JobMatch& match) {
   std::map<int, std::set<int>> peers;
   std::set<int> first_to_send;
@@ -86,8 +85,8 @@ std::string_view PurposeText(Purpose purpose, bool is_pipeline) {
   return kTexts.at(static_cast<std::size_t>(purpose));
 }
 
-// Leaves out the all-reduces that only look like a kind of parallelism. Sharded, tensor-parallel
-// and pipeline jobs issue some of their own, such as for gradient norms and tied weights.
+// Returns the kinds of parallelism that a group serves. Ignores the incidental all-reduces of
+// sharded, tensor-parallel and pipeline jobs, such as those for gradient norms and tied weights.
 std::vector<Purpose> PurposesOf(const GroupUse& use) {
   const auto calls = [&](Purpose purpose) {
     return use.purposes.contains(purpose) ? use.purposes.at(purpose) : 0;

@@ -9,11 +9,11 @@
 
 namespace et {
 
-// Ranks that do the same work. Memory figures are the maximum over them; the others are those of
-// the first rank.
+// A set of ranks that do the same work. Memory figures are the maximum over the set; the other
+// figures are the first rank's.
 struct LikeRanks {
   std::vector<int> ranks;
-  std::size_t index = 0;  // Of the first rank, in Job::ranks.
+  std::size_t index = 0;  // The first rank's index in Job::ranks.
   Cost cost;
   std::optional<std::int64_t> job_peak_bytes;
   MemoryHolders memory;
@@ -22,7 +22,7 @@ struct LikeRanks {
 
 // Process groups of one size that make the same calls. The figures are for one member.
 struct LikeGroups {
-  std::vector<int> members;  // Of the first group.
+  std::vector<int> members;  // The ranks in the first group.
   int count = 0;
   std::string purpose;
   Counts calls;  // By kind.
@@ -32,7 +32,7 @@ struct LikeGroups {
 
 // A summary of a job for reports. Its strings may come from a trace, and are not escaped.
 struct Overview {
-  std::string layout;  // "tensor parallel over 8 ranks, forward only".
+  std::string layout;  // For example "tensor parallel over 8 ranks, forward only".
   std::string machine;
   double step_us = 0;
   std::string limit;  // What takes the most time, on the average rank.

@@ -34,8 +34,8 @@ double Price::on_device_us() const {
 }
 
 Price Pricer::operator()(std::span<const Kernel> kernels, double new_bytes) const {
-  // The first touch of a page is slow. malloc returns its heap after each step and maps blocks of
-  // at least this size afresh each time, so heap growth and large blocks both pay for it.
+  // Charge for page faults on heap growth and on large blocks: malloc returns its heap to the OS
+  // after each step, and mmaps every block of at least this size afresh.
   constexpr double kFreshlyMappedBytes = 32 << 20;
   double mapped_bytes = 0;
   Price price;
@@ -71,7 +71,7 @@ Price Pricer::operator()(std::span<const Kernel> kernels, double new_bytes) cons
 }
 
 std::int64_t MessageBytes(const Collective& collective, Membership membership) {
-  // Only the root's record shows all of the data.
+  // In a gather or scatter, a non-root rank records only its own share, so scale by the group size.
   const bool shows_one_share = IsRooted(collective.kind) && !IsInPlace(collective.kind) &&
                                collective.root != membership.position;
   return SaturatingMultiply(collective.Bytes(), shows_one_share ? membership.group_size : 1);

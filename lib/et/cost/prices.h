@@ -22,13 +22,13 @@ struct Price {
   std::array<double, kLimitNames.size()> device_us = {};  // By Limit.
 
   double on_device_us() const;
-  // A GPU computes while the host launches the next kernel.
+  // On a GPU the two times overlap, as the device computes while the host launches the next kernel.
   double total_us(bool is_gpu) const {
     return is_gpu ? std::max(host_us, on_device_us()) : host_us + on_device_us();
   }
 };
 
-// Prices kernels on one machine.
+// Predicts how long kernels take on one machine.
 struct Pricer {
   MachineFigures figures;
   bool is_gpu = false;
@@ -43,15 +43,15 @@ std::int64_t MessageBytes(const Collective& collective, Membership membership);
 // The bytes that cross the rank's link, from which nccl-tests computes the bus bandwidth.
 double BusBytes(const Collective& collective, Membership membership);
 
-// How many cluster nodes the ranks of a collective are spread over. A node takes consecutive ranks.
+// How many hosts a collective's ranks are spread over. Each host takes consecutive ranks.
 struct NodeSpread {
   int nodes = 1;
   int ranks = 1;
 };
 NodeSpread PlaceOnNodes(std::span<const int> ranks, const MachineFigures& figures);
 
-// The collective's duration, from when the last member launches it. Fails if the machine has no
-// bandwidth for the link that it needs.
+// Predicts the collective's duration in microseconds, from when the last member launches it. Fails
+// if the machine has no bandwidth for the link that the collective needs.
 Result<double> CollectiveUs(const Collective& call, Membership membership, NodeSpread spread,
                             const MachineFigures& figures);
 

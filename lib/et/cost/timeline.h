@@ -9,17 +9,17 @@
 
 namespace et {
 
-// An interval of one pass, timed on the device's clock from the start of the pass.
+// An interval in one pass (one run through the plan), in device time since the pass began.
 struct Span {
   enum class Kind : std::uint8_t {
     kOperator,
-    kCollective,  // In flight, so it may overlap any other span.
+    kCollective,  // A collective in flight. It may overlap any other span.
     kExposed,     // Compute was stalled by launching a collective or waiting for it.
   };
 
   Kind kind = Kind::kOperator;
   NodeId node = 0;
-  std::string name;  // Of the operator, or of the kind of collective.
+  std::string name;  // The operator's name, or the kind of collective.
   double start_us = 0;
   double duration_us = 0;
   std::optional<double> original_us;  // Its duration in the job, if that is known.

@@ -50,13 +50,13 @@ std::int64_t BytesTo(const Collective& call, Membership membership, int member) 
   return IsAllReduce(call.kind) ? SaturatingMultiply(bytes, 2) / membership.group_size : bytes;
 }
 
-// For one group, how many of its members fall in each cell of a row.
+// For one group, maps each column of Traffic::cells to the number of group members in it.
 using MembersByCell = std::map<int, std::int64_t>;
 
-// Takes time in proportion to the calls, and not to the calls times their groups' sizes.
+// Adds one rank's sends to `traffic`. Equal calls are grouped, to avoid O(calls x group size) time.
 void AddRankTraffic(const CallLog& comms, std::size_t index, const JobMatch& match,
                     std::span<const MembersByCell> groups, Traffic& traffic) {
-  // The rank's membership and its number of calls, by form and group.
+  // For each distinct call and group: the rank's position in the group, and the number of repeats.
   std::map<std::pair<int, int>, std::pair<Membership, std::int64_t>> repeats;
   for (std::size_t call = 0; call < match.ranks[index].size(); ++call) {
     const Assignment& assignment = match.ranks[index][call];

@@ -11,7 +11,7 @@ namespace et {
 // needs it. An all-reduce counts as a reduce-scatter plus an all-gather.
 struct Traffic {
   std::vector<std::int64_t> bytes_sent;  // Parallel to Job::ranks.
-  // By sender, then receiver. In a large job a cell adds up `ranks_per_cell` consecutive ranks.
+  // Bytes, as cells[sender][receiver]. In a large job a cell sums `ranks_per_cell` adjacent ranks.
   std::vector<std::vector<std::int64_t>> cells;
   int ranks_per_cell = 1;
 };

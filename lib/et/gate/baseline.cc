@@ -36,7 +36,7 @@ std::string Signature(const Collective& call) {
 // without its peers counts all of its calls.
 void CountCollectives(const Job& job, std::size_t index, Baseline& baseline) {
   const CallLog& comms = job.ranks[index].comms;
-  std::map<std::pair<int, int>, std::int64_t> repeats;  // By form and group.
+  std::map<std::pair<int, int>, std::int64_t> repeats;  // Counts by distinct call and group.
   for (std::size_t number = 0; number < job.match->ranks[index].size(); ++number) {
     const Collective& call = comms.collectives.FormOf(number);
     const Assignment& assignment = job.match->ranks[index][number];
@@ -77,8 +77,8 @@ Baseline MakeBaseline(const Job& job) {
     CountCollectives(job, index, baseline);
   }
   for (const Finding& finding : job.findings) {
-    // These findings can differ between two recordings of one program: the first three depend on
-    // timing, and the others on the state of the files.
+    // Leave out findings that can differ between two recordings of one program: the first three
+    // depend on timing, and the others on the state of the files.
     if (finding.rule == Rule::kMissingParent || finding.rule == Rule::kUnaccountedTime ||
         finding.rule == Rule::kClocksApart || finding.rule == Rule::kNotesCutOff ||
         finding.rule == Rule::kNotesOfAnotherRun || finding.rule == Rule::kRanksLeftOut) {

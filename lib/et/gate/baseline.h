@@ -20,18 +20,18 @@ struct RankWork {
 
 struct StepTime {
   std::string device;
-  std::vector<double> launches_ms;  // The median pass of each separate launch, sorted; not empty.
+  std::vector<double> launches_ms;  // Each replay launch's median pass time. Sorted, never empty.
 
   double median_ms() const;
 };
 
-// What a job does, without anything that differs between two recordings of one program. It holds
-// no prices, so that one model prices both sides of a comparison.
+// What a job does, without anything that differs between two recordings of one program. It stores
+// no predicted times, so both sides of a comparison are timed by the current cost model.
 struct Baseline {
   int world_size = 1;
   std::int64_t steps = 0;
   std::map<int, RankWork> ranks;
-  // Call counts by group (spelled by RanksText) and signature. A send's group is "sender,receiver".
+  // Call counts by group (as RanksText), then by signature. A send's group is "sender,receiver".
   std::map<std::string, Counts> collectives;
   std::set<std::string> findings;  // Ids of static rules.
   std::optional<StepTime> time;    // Only with --gate-time.

@@ -19,12 +19,12 @@
 namespace et {
 namespace {
 
-// ordered_json looks keys up in linear time. Sorted keys give a stable file too.
+// Not ordered_json, whose lookups take linear time. Sorted keys keep the file stable anyway.
 using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 2;
 
-// Groups the ranks or groups that have equal values, so that the file lists each value once.
+// Collects the ranks or process groups that have equal values, so the file lists each value once.
 template <typename Owner>
 class Folded {
  public:
@@ -65,7 +65,7 @@ constexpr auto kKernelAmounts = std::to_array<std::pair<std::string_view, double
 constexpr auto kProductNames = std::to_array<std::pair<std::string_view, ProductKind>>(
     {{"convolution", ProductKind::kConvolution}, {"attention", ProductKind::kAttention}});
 
-// One line of the file: "float32 tensors=1 flops=768 read=640 written=96 host".
+// Formats a kernel for the file, as in "float32 tensors=1 flops=768 read=640 written=96 host".
 std::string KernelText(const Kernel& kernel) {
   std::string text = fmt::format("{} tensors={}", Describe(kernel.dtype).name, kernel.tensors);
   for (const auto& [name, amount] : kKernelAmounts) {
@@ -253,7 +253,7 @@ WorkEntry ReadWorkEntry(const Field& field) {
   const std::vector<std::int64_t> neighbours = field["neighbours"].Numbers();
   WorkEntry entry{.count = field["count"].Count(),
                   .flops = field.Has("flops") ? field["flops"].Count() : 0,
-                  .ns = field.Has("ns") ? field["ns"].Count() : 0,  // Format 1 had no kernels.
+                  .ns = field.Has("ns") ? field["ns"].Count() : 0,  // Only format 1 stores "ns".
                   .neighbours = {neighbours.begin(), neighbours.end()}};
   for (const auto& [text, count] :
        field.Has("kernels") ? field["kernels"].CountsByKey() : Counts()) {

@@ -16,7 +16,7 @@ namespace {
 
 using enum Change::Effect;
 
-// The calls that `ours` has and `theirs` lacks.
+// Describes the calls that `ours` has and `theirs` lacks, or returns "none".
 std::string Surplus(const Counts& ours, const Counts& theirs) {
   constexpr std::size_t kShown = 2;
   std::vector<std::string> parts;
@@ -51,7 +51,7 @@ Difference ChangedCalls(const Counts& before, const Counts& after) {
         if (old == now) return;
         changes.push_back({.what = name, .before = Surplus(old, now), .after = Surplus(now, old)});
       });
-  // List first the signatures that hold a model's weights, which users recognise best.
+  // List layers such as matmuls and convolutions first, since users recognise them best.
   std::ranges::stable_partition(changes, [](const Change& change) { return IsLayer(change.what); });
   return changes;
 }

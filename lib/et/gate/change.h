@@ -13,7 +13,7 @@
 
 namespace et {
 
-// By how many percent each figure may grow.
+// The growth allowed for each figure, in percent.
 struct Tolerances {
   double flops = 1;
   double bytes_sent = 1;
@@ -55,14 +55,13 @@ struct Change {
 
 std::string_view ToString(Change::Effect effect);
 
-// Rates a figure's growth against its tolerance, and puts the percentage in the note.
+// Classifies a figure's change as worse, better or tolerated, and puts the percentage in the note.
 Change RateGrowth(double before, double after, double tolerance);
 
-// In percent. It is infinite if `before` is 0.
+// Returns the growth in percent, which is infinite if `before` is 0.
 inline double Growth(double before, double after) { return 100 * (after - before) / before; }
 
-// Calls `visit(key, before, after)` for each key of either map, with an empty value if one lacks
-// it.
+// Calls `visit(key, before, after)` for each key of either map. A missing value is passed as `{}`.
 template <typename Map, typename Visitor>
 void ForEachKey(const Map& before, const Map& after, const Visitor& visit) {
   const typename Map::mapped_type blank{};
@@ -77,7 +76,7 @@ void ForEachKey(const Map& before, const Map& after, const Visitor& visit) {
 // Groups signatures by operator: "aten::mm(...)" becomes the key "(...)" under "aten::mm".
 std::map<std::string, Counts> ByName(const Counts& signatures);
 
-// One change for each operator whose calls differ, with the signatures that only one side has.
+// Returns a Change for each operator whose calls differ, listing each side's extra signatures.
 std::vector<Change> ChangedCalls(const Counts& before, const Counts& after);
 
 // Sorted by effect, the worst first.

@@ -73,8 +73,8 @@ struct Figure {
   double weight = 0;
 };
 
-// Shows a change once, however many ranks or groups have it. Where a figure moved by different
-// amounts, it shows the largest move.
+// Merges a change that several ranks or groups (the owners) have into one line. If a figure moved
+// by different amounts, the line shows the largest move.
 template <typename Owner>
 class Gathered {
  public:
@@ -165,7 +165,7 @@ void CompareShape(const Baseline& before, const Baseline& after, Difference& dif
   }
 }
 
-// Format 1 may hold another guess at the groups than this release makes from the same traces.
+// Whether only the guessed process groups differ. Releases that wrote format 1 may guess otherwise.
 bool OnlyGuessedGroupsDiffer(const Baseline& before, const Baseline& after) {
   const auto all_calls = [](const Baseline& job) {
     Counts all;
@@ -226,7 +226,7 @@ class RankComparison {
     return work->second;
   }
 
-  // Leaves out the calls that the comparison of costs has listed.
+  // Returns the operators whose calls changed, except those that `work.changes` already lists.
   const Difference& CallsOf(const RankWork& old, const RankWork& now, const WorkDifference& work) {
     const auto [calls, is_new] = calls_.try_emplace({old.operators.get(), now.operators.get()});
     if (!is_new || work.data_differs) return calls->second;
@@ -266,7 +266,7 @@ class RankComparison {
     AddCost(rank, old, now, work);
     add({"reads of a value on the host", work.reads_before, work.reads_after,
          tolerances_.host_reads, CallsText, work.reads_source});
-    // Equal operators have equal FLOPs, even if the release that wrote the file counted others.
+    // If the operators are equal, ignore the old FLOPs: an earlier release may count differently.
     const Counts& old_flops =
         old.work == nullptr && *old.operators == *now.operators ? now.flops : old.flops;
     const double flops_tolerance = tolerances_.flops;
@@ -308,8 +308,8 @@ void CompareFindings(const Baseline& before, const Baseline& after, Difference& 
   }
 }
 
-// Compares every old launch with every new one (a Mann-Whitney test), so that one disturbed launch
-// decides nothing. Two equal jobs of seven launches each reach kDecisiveShare 1.3% of the time.
+// Compares each old launch's time with each new one's (a Mann-Whitney test), so one outlier decides
+// nothing. With seven launches a side, equal jobs reach kDecisiveShare 1.3% of the time.
 Change CompareTimes(const StepTime& before, const StepTime& after, double tolerance) {
   constexpr double kDecisiveShare = 0.85;
   constexpr double kShareWithinTolerance = 0.6;

@@ -15,13 +15,13 @@ namespace et {
 
 // What changed between two recordings of a rank's work.
 struct WorkDifference {
-  std::string machine;    // The machine that priced both sides.
+  std::string machine;    // The machine for which both sides' times are predicted.
   bool is_priced = true;  // False if a changed call has no kernels, as in format 1.
   std::int64_t ns_before = 0;
-  std::int64_t ns_after = 0;  // Without the change that other data explains.
+  std::int64_t ns_after = 0;  // Excludes the change that is due to different input data.
   std::int64_t reads_before = 0;
-  std::int64_t reads_after = 0;      // Likewise.
-  std::int64_t flops_from_data = 0;  // The change in FLOPs that other data explains.
+  std::int64_t reads_after = 0;      // Host reads, with the same exclusion.
+  std::int64_t flops_from_data = 0;  // The change in FLOPs that is due to different input data.
   bool data_differs = false;
   bool traffic_follows_data = false;
 
@@ -31,7 +31,7 @@ struct WorkDifference {
   std::optional<SourceLocation> reads_source;
   std::map<std::string, SourceLocation> collective_sources;  // By kind.
 
-  Difference changes;  // The calls that differ, and changes that cannot be priced.
+  Difference changes;  // The calls that differ, and changes of unpredictable cost.
 };
 
 WorkDifference CompareWork(const WorkTable& old_work, const WorkTable& new_work,
@@ -39,7 +39,7 @@ WorkDifference CompareWork(const WorkTable& old_work, const WorkTable& new_work,
 
 Difference Compare(const Baseline& before, const Baseline& after, const Tolerances& tolerances);
 
-// What the user should do about a baseline of an earlier format.
+// Returns advice to rewrite the baseline if it has an earlier format; otherwise nothing.
 std::vector<std::string> NoticesOfGate(const Baseline& before);
 
 // Lists the calls whose work the trace does not show, since the gate cannot compare that work.
@@ -49,7 +49,7 @@ inline bool HasRegressed(const Difference& difference) {
   return !difference.empty() && difference.front().effect == Change::Effect::kWorse;
 }
 
-// Nothing is worse for certain, but something may be.
+// Whether nothing is worse for certain, but something may be.
 inline bool IsUndecided(const Difference& difference) {
   return !difference.empty() && difference.front().effect == Change::Effect::kUndecided;
 }

@@ -30,8 +30,8 @@ double Gain(const WorkEntry& old, const WorkEntry& now, std::int64_t WorkEntry::
   return static_cast<double>(now.*figure) - static_cast<double>(old.*figure);
 }
 
-// Shares `weight` among the source lines of the new calls. A call is new if the baseline has no
-// call with the same neighbours. If none is, all calls share the weight.
+// Divides `weight` among the source lines of the new calls. A call is new if no baseline call has
+// the same previous and next operator. If no call is new, all calls share the weight.
 void Blame(const WorkEntry& old, const WorkEntry& now, double weight, Weights& weights) {
   const auto is_new = [&](const auto& source) {
     return !old.neighbours.contains(source.first.second);
@@ -47,7 +47,7 @@ void Blame(const WorkEntry& old, const WorkEntry& now, double weight, Weights& w
   }
 }
 
-// Adds up the weights of a source line over all the modules that run it, and returns the heaviest.
+// Returns the source line with the most weight, summed over all the modules that run that line.
 std::optional<SourceLocation> Heaviest(const Weights& weights) {
   std::map<std::pair<std::string, int>, double> lines;
   for (const auto& [place, weight] : weights) lines[{place.file, place.line}] += weight;
@@ -80,7 +80,7 @@ class DataChange {
       largest = Sum(old);
       name = NameInSignature(inputs);
       growth = Growth(static_cast<double>(largest), static_cast<double>(Sum(now)));
-      // A job may pass over an expert that got nothing.
+      // Count loop trips as non-zero sizes, since an MoE job may skip an expert that got no tokens.
       const auto trips = [](const std::vector<std::int64_t>& sizes) {
         return std::ssize(sizes) - std::ranges::count(sizes, 0);
       };
@@ -109,8 +109,8 @@ class DataChange {
       if (added_trips_ == 0 || old == 0 || now == 0 || (now - old) % added_trips_ != 0) {
         return false;
       }
-      // The call follows the data if it runs `each` times in nearly every trip of the loop over
-      // experts. A layer's first trip may lack it.
+      // The data explains the new count if the call runs `each` times in nearly every trip of an
+      // MoE's loop over experts. Only nearly, because a layer's first trip may lack the call.
       const std::int64_t each = (now - old) / added_trips_;
       return each > 0 && 4 * std::max(old, now) >= 3 * SaturatingMultiply(each, most_trips_);
     };
@@ -132,7 +132,8 @@ class DataChange {
 
 std::string NanosecondsText(double ns) { return FormatMicroseconds(ns / 1e3); }
 
-// Routing only moves tokens between experts. If their total grows much, the code may have changed.
+// Rates a change in data-dependent work. MoE routing only moves tokens between experts, so if their
+// total grows much, the code may have changed.
 Change RateDataChange(const DataChange& data, double old_ns, double new_ns, double allowed_ns,
                       const std::string& machine) {
   constexpr double kMoreThanChance = 15;
@@ -152,7 +153,7 @@ Counts CountsOf(const WorkEntries& entries) {
   return counts;
 }
 
-// One change for each operator whose calls differ, with its gain in `figure` and its source line.
+// Returns a Change for each operator whose calls differ, with its gain in `figure` and source line.
 Difference Details(const WorkEntries& before, const WorkEntries& after,
                    std::int64_t WorkEntry::* figure) {
   std::map<std::string, std::pair<double, Weights>, std::less<>> names;
@@ -170,8 +171,8 @@ Difference Details(const WorkEntries& before, const WorkEntries& after,
   return details;
 }
 
-// The source line at which `figure` grew most. Matrix products count only by their net gain, since
-// one often replaces another, as matmul does linear.
+// Returns the source line at which `figure` grew most. Matrix products count only by their net
+// gain, because one often replaces another, as when matmul replaces linear.
 std::optional<SourceLocation> PlaceOfGain(const WorkEntries& before, const WorkEntries& after,
                                           std::int64_t WorkEntry::* figure) {
   double added = 0;
@@ -257,8 +258,8 @@ WorkTable Priced(WorkTable table) {
   return table;
 }
 
-// Format 1 stored a price for each signature and no kernels. That price is trusted only where the
-// other side has the same call at the same price.
+// Whether every entry's time is known. Format 1 stored a time per signature and no kernels. Such a
+// time is trusted only if `other` has the same signature with the same time per call.
 bool ArePricesKnown(const WorkEntries& entries, const WorkEntries& other) {
   constexpr double kRounding = 0.01;
   const auto each_ns = [](const WorkEntry& entry) {
@@ -285,7 +286,7 @@ WorkDifference CompareWork(const WorkTable& old_work, const WorkTable& new_work,
   for (const auto part : {&WorkTable::priced, &WorkTable::host_reads, &WorkTable::unseen}) {
     data.RemoveFrom(old.*part, now.*part);
   }
-  // The part of a figure that the data explains. It keeps the baseline's value on both sides.
+  // Returns the data-dependent part of a figure. Both sides' totals use the baseline's part.
   const auto explained = [](const WorkEntries& all, const WorkEntries& rest, auto figure) {
     return TotalOf(all, figure) - TotalOf(rest, figure);
   };

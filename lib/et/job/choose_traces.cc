@@ -18,7 +18,8 @@ struct Clues {
 
 using RankChoice = std::vector<std::optional<int>>;  // For each trace.
 
-// The process group table comes first in a trace, so the start of the file is usually enough.
+// Reads each trace's rank and least world size. The process group table comes first in a trace, so
+// the start of the file is usually enough.
 std::vector<Clues> ReadClues(const JobPaths& job, const JobOptions& options, bool reads_whole) {
   constexpr std::size_t kStartBytes = 256U << 10U;
   std::vector<Clues> clues(job.ranks.size());
@@ -44,7 +45,7 @@ bool AreDistinct(const RankChoice& ranks) {
   return distinct.size() == ranks.size() && !distinct.contains(std::nullopt);
 }
 
-// A trace whose records do not show its rank gets the `field`-th number in its file name.
+// Gives each trace a rank: the one in its nodes, or else the `field`-th number in its file name.
 RankChoice Choose(const JobPaths& job, const std::vector<Clues>& clues, std::size_t field,
                   bool trusts_records) {
   const int world_size =
@@ -65,7 +66,7 @@ RankChoice Choose(const JobPaths& job, const std::vector<Clues>& clues, std::siz
 
 std::optional<RankChoice> ChooseDistinct(const JobPaths& job, const std::vector<Clues>& clues) {
   constexpr std::size_t kMostFields = 8;
-  // Old traces record a rank within a group but not the group, so also try the names alone.
+  // Old traces record a group-local rank without its group, so also try the file names alone.
   for (const bool trusts_records : {true, false}) {
     for (std::size_t field = 0; field < kMostFields; ++field) {
       if (RankChoice ranks = Choose(job, clues, field, trusts_records); AreDistinct(ranks)) {
@@ -76,8 +77,8 @@ std::optional<RankChoice> ChooseDistinct(const JobPaths& job, const std::vector<
   return std::nullopt;
 }
 
-// Finds the rank of each trace that is not named rank-N: from its records, or else from another
-// number in its name. Fails with a usage error if neither shows the rank.
+// Finds the rank of each trace that is not named rank-N: from its nodes, or else from a number in
+// its file name. Fails with a usage error if neither shows the rank.
 Status SettleRanks(JobPaths& job, const JobOptions& options) {
   if (job.ranks.size() < 2 || std::ranges::all_of(job.ranks, &RankPaths::is_rank_spelled_out)) {
     return Ok();

@@ -10,7 +10,7 @@ namespace et {
 struct JobOptions {
   PlanOptions plan;
   GivenGroups groups;
-  std::optional<int> rank;  // A single file's rank, or the only rank of a folder to read.
+  std::optional<int> rank;  // The rank of a single trace, or the one rank to read from a folder.
   bool salvages = false;    // Keep the complete nodes of a truncated or malformed file.
   Limits limits;
   bool has_some_ranks = false;  // Assume that a rank without a trace behaves like a recorded one.
@@ -20,7 +20,7 @@ struct JobOptions {
   bool describes_work = false;  // Fill in RankDigest::work.
 };
 
-// The summary of one rank that outlives its Program. Ranks also send it to each other.
+// A summary of one rank, kept after its Program is freed. Ranks also send it to each other.
 struct RankDigest {
   std::string file;  // The trace's name within the job's folder.
   std::string schema;
@@ -30,15 +30,15 @@ struct RankDigest {
   Assumptions assumptions;
 
   CallLog comms;                   // The calls that a replay would make.
-  std::optional<CallLog> history;  // All calls in its notes, unless only the notes are cut off.
+  std::optional<CallLog> history;  // All noted calls. Empty if the notes alone are cut off.
   Account account;
   Cost cost;
   std::vector<ProfilerStep> profiler_steps;
   std::optional<std::int64_t> profiler_step;  // The selected step. Empty if all steps are.
-  bool has_added_code = false;  // It has added nodes, so a replay may have to compile.
+  bool has_added_code = false;  // The builder added nodes, so a replay may have to compile.
 
   bool is_dry_run = false;
-  bool is_of_some_ranks = false;  // Its dry run left other ranks out.
+  bool is_of_some_ranks = false;  // It comes from a dry run of only some of the job's ranks.
   std::optional<int> like;        // For an unrecorded rank, the recorded rank that it copies.
   std::optional<std::int64_t> job_peak_bytes;
   std::optional<RecordedStep> recorded_step;
@@ -58,7 +58,7 @@ struct Job {
   JobPaths paths;
   int world_size = 1;
   std::vector<RankDigest> ranks;  // Parallel to paths.ranks.
-  bool is_partial = false;        // One rank of a larger job.
+  bool is_partial = false;        // Only one rank of a larger job was loaded.
   bool is_for_gpus = false;       // Known only with JobOptions::describes_work.
   std::optional<JobMatch> match;  // Empty if faults in the files leave nothing to match.
   Findings findings;              // From every rank, and from the checks across ranks.
@@ -71,7 +71,7 @@ struct Job {
   }
 };
 
-// The digest has only the findings from reading the files. The rules add theirs later.
+// Summarizes `plan`, with only the findings from reading the files. The rules add theirs later.
 RankDigest MakeDigest(const Plan& plan, const JobOptions& options);
 
 }  // namespace et

@@ -15,7 +15,7 @@ auto ReadWith(const Reader& read, const std::filesystem::path& file, const Limit
   return source.ok() ? read(**source, limits) : source.error();
 }
 
-// Why `notes` cannot be from the same run as the trace. Empty if they can.
+// Returns why `notes` cannot be from the same run as the trace, or "" if they can.
 std::string WhyFromAnotherRun(const Notes& notes, const Origin& origin) {
   if (notes.keeps_latest) return "they are of the hang mode, which writes no trace";
   if (origin.pid == 0) return "";  // The trace was cut off before its pid.
@@ -27,7 +27,7 @@ std::string WhyFromAnotherRun(const Notes& notes, const Origin& origin) {
   return began_together ? "" : "they were begun at another time than the trace";
 }
 
-// Empty if the notes are unreadable or from another run. Faults are added to `trace.findings`.
+// Returns nothing if the notes are unreadable or from another run. Faults go to `trace.findings`.
 std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_trace,
                                  const Limits& limits, Trace& trace) {
   const auto report = [&](Rule rule, const std::string& what, const char* advice = "") {

@@ -7,8 +7,8 @@ namespace et {
 
 // The only code that parses a recorded job's files.
 
-// Chooses the traces to read, and gives each its rank: all those at `path` or in `paths`, or only
-// the one that `options.rank` picks.
+// Returns the traces to read, each with its rank: all traces at `path` or in `paths`, or only the
+// one that `options.rank` picks.
 Result<JobPaths> ChooseTraces(const std::filesystem::path& path, const JobOptions& options);
 Result<JobPaths> ChooseAmong(JobPaths paths, const JobOptions& options);
 
@@ -18,7 +18,7 @@ Result<std::shared_ptr<const Program>> LoadProgram(const RankPaths& paths,
                                                    const JobOptions& options,
                                                    const ProgressCallback& on_progress = {});
 
-// Reads only the notes, for a rank's process that must choose how to run before it reads its trace.
+// Reads only the recorder's notes, so that a rank can choose how to run before it parses its trace.
 std::optional<Notes> LoadNotes(const RankPaths& paths, const Limits& limits);
 
 }  // namespace et

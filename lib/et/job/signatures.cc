@@ -51,7 +51,7 @@ std::string TensorsText(std::span<const Value> values, bool with_layouts) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-// "2", "0.5" or "3x3". Empty for any other value.
+// Formats a number or an integer list, as "2", "0.5" or "3x3". Empty for any other value.
 std::string NumbersText(const Value& value) {
   if (const auto number = value.number()) return fmt::to_string(*number);
   return fmt::to_string(fmt::join(value.integers(), "x"));
@@ -76,7 +76,7 @@ constexpr auto kSettings = std::to_array<Setting>({
 std::string SettingText(const Node& node, std::string_view name, const Value& value) {
   const RecordedTensor* const result = FirstResult(node);
   if (const auto dim = value.integer(); name == "dim" && dim && result != nullptr) {
-    // If the result's shape differs from the input's, the shapes already show the dimension.
+    // Omit `dim` if it is the last one, or if the result's changed shape already reveals it.
     const RecordedTensor* const self = node.inputs.front().tensor();
     const std::int64_t rank = std::ssize(result->shape());
     const std::int64_t own = *dim < 0 ? *dim + rank : *dim;

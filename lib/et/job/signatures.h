@@ -11,8 +11,8 @@ namespace et {
 
 // Baselines store these signatures, so they must not reuse text from messages, which may change.
 
-// "aten::relu(float32[6, 16]) -> float32[6, 16]". Arguments other than tensors are left out,
-// because seeds and step sizes differ between recordings.
+// Returns text such as "aten::relu(float32[6, 16]) -> float32[6, 16]". Non-tensor arguments are
+// left out, because seeds and step sizes differ between recordings.
 std::string ShapeSignature(const Node& node);
 
 // ShapeSignature plus unusual layouts, as in "float32[16, 6]{transposed}", and the flags that are
@@ -23,7 +23,7 @@ std::string WorkSignature(const Node& node, bool is_fused, std::string_view swit
 std::string_view NameInSignature(std::string_view signature);
 // Removes everything in braces.
 std::string WithoutLayouts(std::string_view signature);
-// Replaces each of `sizes` with a question mark.
+// Replaces each dimension whose size is in `sizes` with a question mark.
 std::string WithoutSizes(std::string_view signature, const std::set<std::int64_t>& sizes);
 
 }  // namespace et

@@ -46,7 +46,7 @@ class Tabulator {
     }
     for (auto& [thread, pending] : threads_) SettleNeighbours(pending, 0);
     for (auto& [inputs, sizes] : table_.data_sizes) std::ranges::sort(sizes);
-    // If an operator's slices have fewer than three sizes, the code probably fixes them, not data.
+    // Drop slicing operators with under three distinct sizes: those are probably fixed in the code.
     std::erase_if(table_.data_sizes, [](const auto& entry) {
       return FindOp(NameInSignature(entry.first)).cuts_by_arguments &&
              std::set(entry.second.begin(), entry.second.end()).size() < 3;
@@ -55,7 +55,7 @@ class Tabulator {
   }
 
  private:
-  // One thread's calls since its latest priced operator. Their next neighbour is not known yet.
+  // A thread's calls that await the next operator with kernels, to complete their neighbour hash.
   struct PendingCalls {
     struct Call {
       WorkEntry* entry;
@@ -120,7 +120,7 @@ class Tabulator {
     }
   }
 
-  // A sparse product's shapes do not show its work.
+  // Returns a sparse matmul's nnz as text for its signature, since shapes don't show its work.
   std::string SparseEntriesOf(NodeIndex node) const {
     std::vector<InputNeed> entries;
     AddSparseEntries(program_, node, entries);
@@ -138,7 +138,8 @@ class Tabulator {
                          switches.cudnn_benchmark == true ? "{cudnn.benchmark}" : "",
                          switches.cudnn_deterministic == true ? "{cudnn.deterministic}" : "");
     }
-    // For other dtypes and for 1 x 1 kernels, PyTorch chooses by the machine and its thread count.
+    // Infer that oneDNN was off only from a float32 kernel wider than 1. For other convolutions,
+    // PyTorch's choice depends on the machine and its thread count.
     const RecordedTensor* const weight = TensorOfRank(node.Argument("weight"), 3);
     const auto is_slow = [&](NodeIndex inner) { return Contains(NodeAt(inner).name, "slow_conv"); };
     const bool avoids_mkldnn = weight != nullptr && ComputedIn(node) == DType::kFloat32 &&

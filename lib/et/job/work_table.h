@@ -22,8 +22,8 @@ struct WorkEntry {
   std::int64_t flops = 0;
   std::map<Kernel, std::int64_t> kernels;  // How many times each kernel runs.
   std::int64_t ns = 0;                     // Estimated time. The gate fills it in.
-  // For each call, a hash of the operators before and after it. These tell a new call from existing
-  // calls with the same signature, even if the source lines have moved.
+  // For each call, a hash of the previous and next operator on its thread. The hashes tell a new
+  // call from old calls with the same signature, even if the source lines have moved.
   std::set<std::uint16_t> neighbours;
   // The number of calls by source location and neighbour hash. Baselines do not store this.
   std::map<std::pair<SourceLocation, std::uint16_t>, std::int64_t> sources;
@@ -33,14 +33,14 @@ struct WorkEntry {
 
 using WorkEntries = std::map<std::string, WorkEntry>;
 
-// The work of one rank that the gate compares with a baseline. It omits views.
+// The calls of one rank by signature, without views. The gate compares this table with a baseline.
 struct WorkTable {
   bool is_on_gpu = false;
   WorkEntries priced;  // Operators that run kernels, whose time can be estimated.
   WorkEntries host_reads;
   WorkEntries unseen;       // Calls whose inner work is not in the trace.
   WorkEntries collectives;  // Kept only to give a changed collective its source location.
-  // Sorted sizes that depend on tensor values, keyed by the operator and its inputs.
+  // Data-dependent sizes, as from nonzero(), sorted. The key is the operator and its input shapes.
   std::map<std::string, std::vector<std::int64_t>> data_sizes;
 
   bool operator==(const WorkTable&) const = default;

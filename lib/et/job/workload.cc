@@ -27,7 +27,7 @@ std::string WithoutNumbers(std::string_view module) {
   return text;
 }
 
-// The index of `item` in `items`, to which it is added if new.
+// Returns the index of `item` in `items`, appending it first if it is new.
 template <typename Item>
 int IndexIn(std::vector<Item>& items, std::map<Item, int>& indices, Item item) {
   const auto [entry, is_new] = indices.try_emplace(item, items.size());
@@ -35,7 +35,7 @@ int IndexIn(std::vector<Item>& items, std::map<Item, int>& indices, Item item) {
   return entry->second;
 }
 
-// The operators of the graph that the node holds, or else the node itself.
+// Returns the operators in `node`'s graph, or `node` itself if it holds no graph.
 std::vector<NodeIndex> OperatorsIn(const Plan& plan, NodeIndex node) {
   if (!HoldsGraph(plan.nodes()[node])) return {node};
   const auto inner = plan.program->tree.children(node);

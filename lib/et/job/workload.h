@@ -46,7 +46,7 @@ enum class Purpose : std::uint8_t {
 
 // The bytes that are alive at the plan's memory peak, by where they were allocated.
 struct MemoryHolders {
-  std::int64_t older = 0;     // Made before the step: weights, the optimizer's state and inputs.
+  std::int64_t older = 0;     // Allocated before the step: weights, optimizer state, inputs.
   std::int64_t forward = 0;   // Made in the step, outside the backward pass and the optimizer.
   std::int64_t backward = 0;  // Made in the backward pass or the optimizer.
   std::string largest_maker;  // The operator whose outputs hold the most of these bytes.
@@ -60,7 +60,7 @@ struct Workload {
   bool has_backward = false;
   bool has_optimizer = false;
   std::vector<Purpose> purposes;  // For each collective.
-  Counts stood_in;                // Calls that a replay would stand in for, by name.
+  Counts stood_in;                // Calls that a replay cannot run, by name.
   Counts operators;               // Calls by ShapeSignature.
   WorkTable table;
   Schedule schedule;

@@ -27,11 +27,11 @@ inline std::string_view ToString(NodeClass node_class) {
   return kNodeClassNames.at(static_cast<std::size_t>(node_class));
 }
 
-// What a node contributes to the plan.
+// What kind of step, if any, a node gets in the plan.
 enum class Role : std::uint8_t {
-  kNone,      // It is not work.
-  kOperator,  // It runs, or has its outputs supplied.
-  kNothing,   // Counts as an operator, but needs no step: an alias, a hint, undescribed work.
+  kNone,      // No step: the node is not work to replay.
+  kOperator,  // A step runs the operator, or generates its outputs in place of running it.
+  kNothing,   // No step, but counts as an operator: an alias, a hint, work not in the trace.
   kCall,
   kWait,
 };
@@ -53,7 +53,7 @@ struct ClassCounts {
 struct Account {
   ClassCounts nodes;        // Adds up to the nodes in the file.
   ClassCounts operators;    // Nodes whose role is kOperator or kNothing.
-  ClassCounts collectives;  // Calls, not waits.
+  ClassCounts collectives;  // Collective calls. Their waits are not counted.
 };
 
 }  // namespace et

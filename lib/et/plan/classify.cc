@@ -16,7 +16,7 @@
 namespace et {
 namespace {
 
-// Null selects the whole trace.
+// Returns the profiler step that `choice` names, or null to select the whole trace.
 Result<const ProfilerStep*> ChooseStep(const std::vector<ProfilerStep>& steps, StepChoice choice) {
   if (choice.kind == StepChoice::Kind::kNumbered) {
     const auto found = std::ranges::find(steps, choice.number, &ProfilerStep::number);
@@ -27,8 +27,8 @@ Result<const ProfilerStep*> ChooseStep(const std::vector<ProfilerStep>& steps, S
                                   steps.empty() ? "it has no ProfilerStep labels, so use --step all"
                                                 : "its steps are " + FormatList(numbers)));
   }
-  // A step that began before the recording has no node. One that the recording's end cut short
-  // has a node, but comes last and is usually empty.
+  // Pick the first step with operators. A step that began before the recording has no node. A step
+  // that the recording's end cut short has a node, but comes last and is usually empty.
   const auto first = std::ranges::find_if(steps, &ProfilerStep::operators);
   return choice.kind == StepChoice::Kind::kAll || first == steps.end() ? nullptr : &*first;
 }
@@ -72,7 +72,7 @@ class Classifier {
     });
   }
 
-  // Whether the operator takes or returns subclass wrappers, whose data only its children see.
+  // Whether the operator takes or returns subclass wrappers, whose data only its children show.
   bool WorksOnWrappers(const Node& node) const {
     if (!program_.null_storage && program_.storageless_wrappers.empty()) return false;
     const auto is_wrapper = [&](const RecordedTensor& tensor) {
@@ -166,7 +166,7 @@ class Classifier {
     }
     if (HasEquivalent(index)) {
       Set(index, kExpanded);
-      // If the children are hidden, only the equivalent among them runs.
+      // Hiding the children leaves only the added equivalent (an ATen graph) to run.
       hides_children_[index] = !InnerKernelGivesResult(index);
       return;
     }
@@ -182,8 +182,8 @@ class Classifier {
     return !children.empty() && nodes_[children.back()].is_added();
   }
 
-  // Whether a library's inner operator produces the result and can run here. If so it is preferred
-  // to an equivalent.
+  // Whether a non-PyTorch operator inside the node produces its result and can run here. Running
+  // that operator is preferred to running the equivalent ATen graph.
   bool InnerKernelGivesResult(NodeIndex index) {
     const RecordedTensor* const result = FirstResult(nodes_[index]);
     return std::ranges::any_of(InnerOperators(program_, index), [&](NodeIndex inner) {
@@ -202,7 +202,7 @@ class Classifier {
                : hides_children_[parent] && plan_.classes[parent] == kExpanded;
   }
 
-  // A graph runs whole or not at all.
+  // Classifies a node that the builder added. Its graph runs only if every operator in it can.
   void DecideAdded(NodeIndex index) {
     const Node& node = nodes_[index];
     if (IsSkipped(node)) return Set(index, kSkipped, Role::kOperator);
@@ -239,7 +239,7 @@ class Classifier {
     }
   }
 
-  // An operator around a collective cannot run, as its group is an object that is not recorded.
+  // An operator that wraps a collective cannot be called, as traces don't record ProcessGroups.
   void DecideCommWrapper(NodeIndex index) {
     const Node& node = nodes_[index];
     if (IsC10dOperator(node) || IsFunctionalCollective(node) || IsWaitTensor(node) ||
@@ -266,7 +266,7 @@ class Classifier {
     return catalog_.Check(node);
   }
 
-  // Expands the operators around `producer`, so that the tensor it makes is a value of the plan.
+  // Replaces the operators around `producer` by their children, so that its output is in the plan.
   void Expose(NodeIndex producer) {
     std::vector<NodeIndex> around;
     NodeIndex node = producer;
@@ -293,8 +293,8 @@ class Classifier {
     }
   }
 
-  // Classifies the nodes below a newly expanded operator again. A subtree is skipped if its root
-  // hides or shows its children as it did before.
+  // Reclassifies the nodes below a newly expanded operator. If a node's `hides_children_` flag
+  // stays the same, its subtree is unaffected and is skipped.
   void DecideUncovered(NodeIndex node) {
     const auto inner = tree_.descendants(node);
     for (std::size_t i = 0; i < inner.size(); ++i) {
@@ -324,7 +324,7 @@ class Classifier {
   const CallTree& tree_;
   OperatorCatalog& catalog_;
   std::vector<Role> comm_roles_;
-  std::vector<bool> holds_comm_;       // A call or wait lies below the node.
+  std::vector<bool> holds_comm_;       // A collective or wait is nested in the node.
   std::vector<bool> needs_expansion_;  // The node, or one below it, must be expanded.
   std::vector<bool> hides_children_;
   std::vector<bool> stays_hidden_;  // Expose has already failed for a node below this one.

@@ -21,7 +21,8 @@ bool IsElementwise(Pattern pattern) {
          pattern == Pattern::kProbability;
 }
 
-// Merges `other` into `need`. Exact values and whole-tensor patterns are merged only if `is_whole`.
+// Merges `other` into `need`. Exact values and non-elementwise patterns describe a whole tensor, so
+// they are merged only if `is_whole` says that both needs are about the same elements.
 void Narrow(DataNeed& need, const DataNeed& other, bool is_whole) {
   if (other.bounds) {
     const Bounds known = need.bounds.value_or(*other.bounds);
@@ -70,7 +71,7 @@ class NeedPropagator {
   }
 
  private:
-  // A 1-D tensor is assumed to be split into roughly square matrices later.
+  // Estimates how many elements a matmul would sum. A 1-D tensor counts as a flat square matrix.
   static std::int64_t FanIn(const RecordedTensor& tensor) {
     constexpr std::int64_t kWidestLayer = 1 << 14;
     const auto shape = tensor.shape();
@@ -79,8 +80,8 @@ class NeedPropagator {
     return std::min(shape.size() < 2 ? root : Product(shape.subspan(1)), kWidestLayer);
   }
 
-  // The trace does not record sparse_dim. An embedding's gradient has dense rows. In any other
-  // sparse tensor, such as an adjacency matrix, all dimensions are assumed to be sparse.
+  // Guesses sparse_dim, which traces don't record. A tensor shaped like an embedding's gradient
+  // gets dense rows. Any other, such as an adjacency matrix, is sparse in all dimensions.
   void ChooseSparseDimensions() {
     std::set<std::vector<std::int64_t>> gradients;
     for (const Node& node : plan_.nodes()) {
@@ -107,8 +108,8 @@ class NeedPropagator {
   void Apply(ValueIndex value, const DataNeed& need, bool keeps_order) {
     if (value == kNone) return;
     PlannedStorage& storage = plan_.storages[plan_.StorageOf(value)];
-    // A count of sparse entries is not propagated further, so on a computed storage it would only
-    // overwrite a pattern that is.
+    // An nnz need is useless on a computed storage: it is not propagated to the producer's inputs,
+    // and it would overwrite a pattern that is propagated.
     if (need.pattern == Pattern::kSparseEntries && !storage.is_input) return;
     Narrow(storage.need, need, keeps_order && CoversStorage(value));
   }
@@ -139,7 +140,7 @@ class NeedPropagator {
     }
   }
 
-  // What the operators in a graph need of the graph's inputs, directly or through copies and views.
+  // Returns the constraints that a graph's operators put on its inputs, also via copies and views.
   std::vector<InputNeed> NeedsOfGraph(const Step& step) const {
     const Node& graph = plan_.NodeOf(step);
     std::map<std::int64_t, InputNeed> needs;  // By tensor id.
@@ -193,15 +194,15 @@ class NeedPropagator {
     }
   }
 
-  // If the operator has a required need for this input, the job's saved values are added to that
-  // need, so they replace even a computed input.
+  // Adds recorded values to a step's needs. If the operator already constrains this input, the
+  // values join that constraint, so they are used even if an earlier step computes the input.
   void AddRecordedNeed(Step& step, const InputNeed& recorded) {
     Apply(step.inputs[recorded.input], recorded.need, true);
     const auto required = std::ranges::find(step.needs, recorded.input, &InputNeed::input);
     if (required == step.needs.end()) {
       if (recorded.is_required) step.needs.push_back(recorded);
     } else if (required->is_local) {
-      return;  // A local need is consistent with the other inputs' needs; the job's data is not.
+      return;  // A local need is made to fit the other inputs' needs; the job's data may not fit.
     } else if (recorded.is_required) {
       *required = recorded;
     } else if (recorded.need.saved) {

@@ -20,9 +20,9 @@ std::uint64_t BitOf(DType dtype) {
   return std::uint64_t{1} << (static_cast<int>(dtype) - static_cast<int>(DType::kUnknown));
 }
 
-// Tensor and storage ids are addresses, and the trace records no frees. So an id refers to the
-// output of the latest node that returned it, until it appears on a tensor that cannot be that
-// output or a view of it.
+// Links each input to the step that made it. Tensor and storage ids are addresses, and traces don't
+// record frees. So an id means the latest output that had it, until the id appears on a tensor that
+// can be neither that output nor a view of that output.
 class Linker {
  public:
   explicit Linker(Plan& plan)
@@ -33,7 +33,7 @@ class Linker {
 
   void Link(const RecordedComms& log) {
     std::vector<const RecordedCall*> calls(nodes_.size());
-    std::multimap<NodeIndex, const RecordedCall*> noted_waits;  // By the node after the wait.
+    std::multimap<NodeIndex, const RecordedCall*> noted_waits;  // Keyed by the node after the wait.
     for (const RecordedCall& call : log.calls) {
       calls[call.node] = &call;
       if (call.waited_before) noted_waits.emplace(*call.waited_before, &call);
@@ -179,14 +179,14 @@ class Linker {
 
   void AddWait(NodeIndex node, const RecordedCall& call) {
     const int number = call_numbers_[call.node];
-    if (number == kNone) return;  // It was issued before the selected part.
+    if (number == kNone) return;  // The collective was issued before the selected nodes.
     plan_.steps.push_back({.kind = Step::Kind::kWait,
                            .node = node,
                            .call = number,
                            .wait_source = Source::kRecorded});
   }
 
-  // wait_tensor names a tensor and not a collective. PlaceWaits finds the collective.
+  // wait_tensor names only a tensor, so `call` stays unset. PlaceWaits finds the collective.
   void AddWaitTensor(NodeIndex node) {
     step_ = {.kind = Step::Kind::kWait, .node = node, .wait_source = Source::kRecorded};
     ForEachTensor(nodes_[node].inputs, [&](const RecordedTensor& input) {
@@ -196,7 +196,7 @@ class Linker {
     plan_.steps.push_back(std::move(step_));
   }
 
-  // The value that an input refers to. A tensor that no step made becomes a view or a plan input.
+  // Returns an input's value. A tensor that no step made becomes a view or a generated input.
   ValueIndex Resolve(const RecordedTensor& tensor) {
     if (!tensor.is_defined()) return kNone;
     if (const ValueIndex known = FindSameObject(tensor); known != kNone) {
@@ -224,9 +224,8 @@ class Linker {
     return AddView(tensor);
   }
 
-  // A tensor that Python makes may reuse both the tensor id and the storage id of an earlier
-  // output, but hardly before that output was used. So only an unused output counts as a
-  // contradiction.
+  // Records that `tensor` has an earlier output's ids but does not fit its storage. This is no
+  // contradiction if that output was already used: Python may then have reused both ids.
   void NoteContradiction(const Allocation& allocation, const RecordedTensor& tensor) {
     const auto object = by_tensor_id_.find(tensor.id);
     if (object == by_tensor_id_.end() || tensor.shape().empty() ||
@@ -239,7 +238,7 @@ class Linker {
     plan_.contradictions.push_back({step_.node, &tensor, plan_.values[object->second].tensor});
   }
 
-  // In a float64 job, a scalar saved for the backward pass looks like a wrapped Python number.
+  // Whether `tensor` is a scalar saved for backward. In float64 it looks like a Python number.
   bool IsSavedScalar(const Allocation& allocation, const RecordedTensor& tensor) const {
     return allocation.values.contains(GeometryOf(tensor)) &&
            !plan_.storages[allocation.storage].is_input && IsBackward(nodes_[step_.node]);
@@ -258,7 +257,7 @@ class Linker {
   }
 
   // Whether a tensor that no node returned can be a view of `allocation`, rather than an unrelated
-  // tensor that reuses its address. A plan input's size is unknown, so its storage can grow.
+  // tensor at a reused address. A generated input's true size is unknown, so any extent fits it.
   bool CanHold(const Allocation& allocation, const RecordedTensor& tensor) const {
     const PlannedStorage& storage = plan_.storages[allocation.storage];
     return (allocation.dtypes & BitOf(tensor.dtype())) != 0 &&
@@ -275,7 +274,7 @@ class Linker {
       Forget(*same->tensor, value);  // t_ or resize_ changed this tensor in place.
     }
     if (!HasData(output)) return AddDataless(output, /*is_input=*/false);
-    // An empty view has no storage in the plan, but resize_ can give it its elements back.
+    // An empty view gets no storage in the plan, so allocate one if resize_ makes it non-empty.
     if (!allocations_.contains(output.storage)) Allocate(output, /*is_input=*/false);
     return AddView(output, /*fits=*/IsBroadcastView(nodes_[step_.node], output));
   }
@@ -322,8 +321,8 @@ class Linker {
     return by_tensor_id_[tensor.id] = static_cast<ValueIndex>(plan_.values.size() - 1);
   }
 
-  // Marks the 0-dim inputs that were Python numbers. A real 0-dim tensor would have promoted the
-  // result to its own dtype.
+  // Marks the 0-dim inputs that were Python numbers. They are recognized by the result's dtype: a
+  // real 0-dim tensor would have promoted the result to the tensor's dtype.
   void MarkWrappedNumbers(const Node& node, ValueIndex first_new_value) {
     std::uint64_t results = 0;
     ForEachTensor(node.outputs,
@@ -341,8 +340,8 @@ class Linker {
     }
   }
 
-  // Sets the step's scratch bytes. An address that is allocated inside the operator also shows that
-  // the tensor which had it before was freed, so that allocation is retired.
+  // Sets the step's scratch bytes from the allocations inside `outer`. If one of those reuses an
+  // address, the earlier storage at that address must have been freed, so it is forgotten.
   void RetireScratch(const Node& outer) {
     std::map<std::int64_t, std::int64_t> scratch;
     const auto inner = tree_.descendants(step_.node);
@@ -375,13 +374,13 @@ class Linker {
   const CallTree& tree_;
   Plan& plan_;
   NodeSpan nodes_;
-  Step step_;                                   // The one being built.
-  std::vector<Input> inputs_by_id_;             // Its defined inputs.
+  Step step_;                                   // The step being built.
+  std::vector<Input> inputs_by_id_;             // The defined inputs of `step_`, sorted by id.
   std::pmr::monotonic_buffer_resource memory_;  // Frees the maps' many small nodes at once.
   std::pmr::unordered_map<std::int64_t, Allocation> allocations_{&memory_};
   std::pmr::unordered_map<std::int64_t, ValueIndex> by_tensor_id_{&memory_};
   std::unordered_map<const TensorLayout*, ValueIndex> latest_sparse_;
-  std::vector<int> call_numbers_;         // For each node.
+  std::vector<int> call_numbers_;         // Each node's index in Plan::comms, or kNone.
   std::unordered_set<NodeIndex> copies_;  // Copies for backward that already have a step.
   std::vector<bool> is_used_;             // For each value.
   const RecordedCall* last_call_ = nullptr;

@@ -9,7 +9,7 @@
 namespace et {
 namespace {
 
-// Moves a step onto values and storages that no other step has, keeping its own aliasing.
+// Gives `step` its own copies of its values and storages. Aliasing within the step is preserved.
 void Isolate(Step& step, const std::vector<PlannedValue>& values,
              const std::vector<PlannedStorage>& storages, Plan& plan) {
   std::map<ValueIndex, ValueIndex> new_values;

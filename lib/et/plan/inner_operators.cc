@@ -26,7 +26,7 @@ void ForEachResult(const Node& node, const Visitor& visit) {
   }
 }
 
-// Autocast runs sums and softmax in float32 by setting their dtype argument, and casts nothing.
+// Detects autocast of sum or softmax, which passes dtype=float32 to `inner` and casts no input.
 bool IsGivenAWiderDType(const Node& outer, const Node& inner) {
   const RecordedTensor* const input = outer.inputs.empty() ? nullptr : outer.inputs[0].tensor();
   return input != nullptr && IsFloat(input->dtype()) && input->dtype() != DType::kFloat32 &&

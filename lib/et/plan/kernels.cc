@@ -35,8 +35,8 @@ bool LeavesWorkToChildren(const Program& program, NodeIndex index) {
   });
 }
 
-// A sparse product reuses nothing in registers: each multiply-add reads a dense element, and reads
-// and writes a result.
+// Scales a dense matmul's FLOPs by `share`, and adds memory traffic. A sparse matmul reuses nothing
+// in registers: each multiply-add reads a dense element, and reads and writes a result.
 void MakeSparse(double share, Kernel& product) {
   product.flops *= share;
   const double bytes = product.flops / 2 * Describe(product.dtype).item_size;
@@ -81,8 +81,8 @@ std::vector<Kernel> KernelsWithin(const Program& program, NodeIndex outer) {
   return kernels;
 }
 
-// A compiler fuses the operators between matrix products and keeps their values in registers. Only
-// the tensors that enter or leave a fused region cause memory traffic.
+// Removes the memory traffic that fusion saves. A compiler fuses the operators between matmuls and
+// keeps their values in registers, so only tensors that enter or leave a fused region count.
 void Fuse(const Program& program, const Node& graph, std::vector<OperatorKernels>& operators) {
   const auto fuses = [](const OperatorKernels& op) {
     return !op.kernels.empty() && op.kernels.front().flops == 0;
@@ -128,7 +128,7 @@ std::optional<double> SparseShareOf(const Program& program, NodeIndex node) {
   const TensorList inputs = TensorsOf(op.inputs);
   std::vector<InputNeed> entries;
   AddSparseEntries(program, node, entries);
-  if (op.Argument("mat1").tensor() != nullptr) {  // Then `self` is only added.
+  if (op.Argument("mat1").tensor() != nullptr) {  // As in addmm, `self` is added, not multiplied.
     const RecordedTensor* const self = op.Argument("self").tensor();
     std::erase_if(entries, [&](const InputNeed& each) { return inputs[each.input] == self; });
   }
@@ -184,7 +184,7 @@ std::vector<bool> FindHostReads(const Plan& plan) {
   const NodeSpan nodes = plan.nodes();
   const bool is_gpu = RanOnGpu(plan);
   std::vector<bool> reads(nodes.size());
-  std::unordered_set<std::int64_t> computed;  // Storages.
+  std::unordered_set<std::int64_t> computed;  // Ids of the storages computed so far.
   for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
     const Node& node = nodes[index];
     if (plan.roles[index] != Role::kOperator && plan.roles[index] != Role::kNothing) continue;

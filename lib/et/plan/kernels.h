@@ -10,8 +10,8 @@
 
 namespace et {
 
-// The share of a matrix product's multiply-adds that remains given its sparse operands. Empty if no
-// operand is sparse, and 0 if the trace shows the number of entries for none of them.
+// Returns the fraction of a dense matmul's multiply-adds that is needed with `node`'s sparse
+// operands. Empty if no operand is sparse; 0 if the trace shows no sparse operand's nnz.
 std::optional<double> SparseShareOf(const Program& program, NodeIndex node);
 
 // The floating-point operations of the matrix products, convolutions, recurrent layers and
@@ -25,8 +25,8 @@ struct OperatorKernels {
   bool is_fused = false;
 };
 
-// The kernels of the operator at `node`, or of each operator in its graph. Inner calls are followed
-// only where they do the work, because a kernel's helper calls depend on the recording machine.
+// Lists the kernels of the operator at `node`, or of each operator in its graph. Inner calls count
+// only if they do the operator's work, as mere helper calls vary with the recording machine.
 std::vector<OperatorKernels> KernelsOf(const Program& program, NodeIndex node);
 
 // Whether any of the plan's tensors was on a GPU.

@@ -49,7 +49,7 @@ Lifetimes FindSupplies(Plan& plan) {
   return lifetimes;
 }
 
-// The parts of a fresh allocation that have been written.
+// Tracks which bytes of an uninitialized allocation have been written.
 class WrittenBytes {
  public:
   void Add(const RecordedTensor& tensor) {
@@ -82,10 +82,9 @@ class WrittenBytes {
   std::int64_t strided_bytes_ = 0;
 };
 
-// Marks the storages that steps write, and the allocations that are read before they are written.
-// In the job, Python, a fused kernel or a collective that is not replayed may have filled an
-// `empty`, and a bucket's padding is never filled. Reading that memory would give NaNs and invalid
-// indices.
+// Sets `is_written` on storages, and `fills_output` on each `empty` that is read before a step
+// writes it, as that would give NaNs and invalid indices. In the job, Python, a fused kernel or an
+// unreplayed collective may have filled it. A bucket's padding is never filled.
 void FindWritesAndFills(Plan& plan) {
   // Uninitialized storages, each with the step that allocated it.
   std::map<StorageIndex, std::pair<Step*, WrittenBytes>> unfilled;
@@ -104,7 +103,7 @@ void FindWritesAndFills(Plan& plan) {
     }
   };
   for (Step& step : plan.steps) {
-    // Waits and stand-ins neither read nor write.
+    // Waits, and steps that stand in for an operator, neither read nor write their inputs.
     if (step.kind == Step::Kind::kWait || step.kind == Step::Kind::kStandIn) continue;
     for (std::size_t i = 0; i < step.inputs.size(); ++i) touch(step.inputs[i], step.accesses[i]);
     const bool is_in_place = step.outputs == step.inputs;

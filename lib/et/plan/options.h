@@ -27,8 +27,8 @@ struct StepChoice {
 struct PlanOptions {
   Mode mode = Mode::kFull;
   StepChoice step;
-  std::string subgraph;              // Only what ran inside labels whose name contains this.
-  std::vector<std::string> skipped;  // Operator names.
+  std::string subgraph;              // Plan only the nodes inside labels whose name has this text.
+  std::vector<std::string> skipped;  // Names of the operators to skip.
   bool recycle_storages = false;
   bool uses_streams = false;         // Use the job's streams, if the device has streams.
   std::vector<std::string> modules;  // Python modules that each rank imports.
@@ -43,7 +43,7 @@ struct Support {
   enum class Level : std::uint8_t { kRuns, kTranslated, kUnavailable };
 
   Level level = Level::kRuns;
-  std::string reason;  // Why it is unavailable.
+  std::string reason;  // Why the operator is unavailable.
   // The operator has a kernel of its own, so its inner operators are not all of its work: addmm
   // copies its bias with copy_, and then multiplies without another node.
   bool has_own_kernel = false;
@@ -54,7 +54,7 @@ class OperatorCatalog {
  public:
   virtual ~OperatorCatalog() = default;
 
-  // `node` has a schema.
+  // Returns whether and how the operator can run. `node` must have a schema.
   virtual Support Check(const Node& node) = 0;
 };
 

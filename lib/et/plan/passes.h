@@ -16,8 +16,8 @@ void ClassifyNodes(Plan& plan, OperatorCatalog& catalog);
 // Makes a step for each node that is work, and links each input to the value that produced it.
 void LinkDataflow(Plan& plan);
 
-// Gives each collective exactly one wait. That is the recorded wait, unless a step uses one of the
-// buffers or the allocator reuses one earlier. Failing both, it comes at the end of the plan.
+// Gives each collective exactly one wait, at the earliest of: its recorded wait, a step that uses
+// one of its buffers or reuses a buffer's address, and the end of the plan.
 void PlaceWaits(Plan& plan);
 
 // Drops the collectives in compute-only mode, and the operators in comm-only mode.
@@ -27,19 +27,19 @@ void FilterByMode(Plan& plan);
 // shared buffers would feed a reduction its own result.
 void GiveCallsFreshBuffers(Plan& plan);
 
-// Derives the constraints on generated data from the operators that the data reaches.
+// Derives constraints on generated data, such as index bounds, from the operators that consume it.
 void DeriveDataNeeds(Plan& plan);
 
-// For each step, where and when its GPU work ran in the job. Null if none was recorded.
+// Returns, for each step, the stream and time of its GPU work in the job. Null if not recorded.
 std::vector<const StreamUse*> FindStreamUses(const Plan& plan);
 
 // Gives each step the stream that it had in the job, if the job used several and the options allow.
 void AssignStreams(Plan& plan);
 
-// Makes streams wait for each other where the job's did, and wherever they share data or memory.
+// Adds a wait between two streams where the job had one, and where they share data or memory.
 void PlaceStreamWaits(Plan& plan);
 
-// Decides when values are supplied and released, and predicts the peak memory from that.
+// Decides at which step each tensor is created and freed, and predicts the peak memory from that.
 void AssignLifetimes(Plan& plan);
 
 // Runs the passes from DeriveDataNeeds on. Call it again after changing a plan's steps or storages.

@@ -13,7 +13,7 @@ void ApplySelection(std::vector<bool>& selected, Plan& plan) {
   const CallTree& tree = plan.program->tree;
   for (const NodeIndex node : tree.top_down()) {
     const NodeIndex parent = tree.parent(node);
-    // An operator runs whole or not at all.
+    // Nodes inside an operator are selected only with it, as an operator cannot run in part.
     if (plan.classes[node] == NodeClass::kCovered && parent != kNoNode &&
         !plan.nodes()[parent].is_thread()) {
       selected[node] = selected[parent];

@@ -24,15 +24,15 @@ using StorageIndex = std::int32_t;
 using ValueList = SmallVector<ValueIndex>;
 inline constexpr std::int32_t kNone = -1;
 
-// One allocation of the recorded job. Several in turn may have the same recorded storage id.
+// One allocation of the recorded job. Successive allocations may share a recorded storage id.
 struct PlannedStorage {
   const RecordedTensor* first_tensor = nullptr;  // Gives the dtype and the device.
   std::int64_t bytes = 0;
   bool is_input = false;    // No step makes it, so its data is generated.
-  bool is_written = false;  // A step changes it, so each pass starts by generating it again.
-  bool is_viewed = false;   // A value is supplied as a view of it.
-  DataNeed need;            // For generated data.
-  std::int64_t fan_in = 1;  // The most elements that a matmul sums; scales generated data.
+  bool is_written = false;  // A step writes to it, so its data is regenerated before each pass.
+  bool is_viewed = false;   // Some value in Step::supplies is created as a view of it.
+  DataNeed need;            // Constraints on the generated data.
+  std::int64_t fan_in = 1;  // Longest sum that a matmul may take over it; scales generated data.
 };
 
 // One tensor of the recorded job.
@@ -48,13 +48,13 @@ struct Step {
 
   Kind kind = Kind::kOperator;
   NodeIndex node = kNoNode;  // For a wait that the trace lacks, the collective's node.
-  int call = kNone;          // Into Plan::comms.collectives.
-  // For an operator these follow TensorsOf(node.inputs) and TensorsOf(node.outputs), with kNone
-  // for undefined tensors. For a collective and its wait they are its buffers.
+  int call = kNone;          // An index into Plan::comms.collectives.
+  // An operator's are parallel to TensorsOf(node.inputs) and TensorsOf(node.outputs), with kNone
+  // for undefined tensors. A collective and its wait both list the collective's buffers.
   ValueList inputs;
   ValueList outputs;
   SmallVector<Access> accesses;  // For each input.
-  std::vector<InputNeed> needs;  // What the inputs' values must satisfy for it to run.
+  std::vector<InputNeed> needs;  // Constraints that the operator puts on its inputs' values.
 
   ValueList supplies;  // Values to create before the step, as no earlier step returns them.
   ValueList releases;  // Values to drop after the step, which is their last use.
@@ -65,8 +65,8 @@ struct Step {
   Source wait_source = Source::kInferred;
 };
 
-// A step's stream and synchronization. A collective is launched and waited for on this stream, but
-// runs on the backend's own.
+// A step's stream and synchronization. For a collective, `stream` launches it and waits for it, but
+// the collective itself runs on the backend's own stream.
 struct StreamStep {
   int stream = 0;
   std::vector<StepIndex> waits;  // Steps of other streams, whose work must end first.
@@ -76,11 +76,11 @@ struct StreamStep {
 
 struct StreamPlan {
   int count = 1;
-  std::vector<StreamStep> steps;  // Parallel to the plan's; empty for one stream.
+  std::vector<StreamStep> steps;  // Parallel to Plan::steps. Empty if there is only one stream.
   std::vector<StepIndex> joins;   // Stream 0 waits for these at the end.
 };
 
-// A node takes the tensor that another returned, but with a different dtype or a larger extent.
+// A node's input has the ids of an earlier output, but a different dtype or a larger extent.
 struct Contradiction {
   NodeIndex consumer = kNoNode;
   const RecordedTensor* taken = nullptr;
@@ -98,11 +98,11 @@ struct EarlyUse {
 struct Cost {
   std::int64_t flops = 0;  // Of matrix products, convolutions and attention.
   std::int64_t comm_bytes = 0;
-  std::int64_t peak_bytes = 0;           // Of tensors, with the plan's options.
-  std::int64_t recycled_peak_bytes = 0;  // Of tensors, if storages are recycled.
+  std::int64_t peak_bytes = 0;           // Peak tensor memory with the plan's options.
+  std::int64_t recycled_peak_bytes = 0;  // Peak tensor memory with `recycle_storages` on.
 };
 
-// What one rank runs, in order. Immutable: a replay keeps its state in a frame.
+// The steps that one rank runs, in order. Immutable: a replay keeps its tensors in a Frame.
 struct Plan {
   std::shared_ptr<const Program> program;
   PlanOptions options;
@@ -110,17 +110,17 @@ struct Plan {
 
   std::vector<NodeClass> classes;  // For each node.
   std::vector<Role> roles;
-  std::map<NodeIndex, std::string> reasons;  // Why each node is stood in.
+  std::map<NodeIndex, std::string> reasons;  // Why each node of class kStoodIn cannot run.
 
   std::vector<Step> steps;
   std::vector<PlannedValue> values;
   std::vector<PlannedStorage> storages;
   std::vector<Contradiction> contradictions;
   std::vector<EarlyUse> early_uses;
-  // The selected collectives, in every mode. Its `rank` is unset: the planner does not know it.
+  // The selected collectives, even in compute-only mode. `rank` is unknown here, so it is unset.
   UnpackedLog comms;
   Cost cost;
-  std::vector<std::int64_t> live_bytes;  // Of tensors, during each step.
+  std::vector<std::int64_t> live_bytes;  // The tensor memory in use during each step.
   StreamPlan streams;
 
   NodeSpan nodes() const { return program->nodes; }
@@ -138,7 +138,7 @@ struct Plan {
 Result<Plan> BuildPlan(std::shared_ptr<const Program> program, const PlanOptions& options,
                        OperatorCatalog& catalog);
 
-// `classes` are the plan's own, or a copy that a replay has updated.
+// Counts nodes by class. `classes` is Plan::classes, or a copy of it that a replay has updated.
 Account CountClasses(const Plan& plan, std::span<const NodeClass> classes);
 inline Account CountClasses(const Plan& plan) { return CountClasses(plan, plan.classes); }
 
@@ -146,7 +146,7 @@ inline Account CountClasses(const Plan& plan) { return CountClasses(plan, plan.c
 // adds those signatures to `seen`. Each step gets inputs of its own. Repeats become "not selected".
 Plan ProbePlan(Plan plan, std::unordered_set<std::string>& seen);
 
-// A plan that issues `comms` in place of the calls marked in `kept`. The other calls become
+// Returns `plan` with the calls marked in `kept` replaced by `comms`. The other calls become
 // "skipped". The sizes in `comms` may differ from the original ones only in a comm-only plan.
 Plan ShrunkPlan(Plan plan, const CallLog& comms, const std::vector<bool>& kept);
 

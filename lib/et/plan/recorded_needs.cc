@@ -6,8 +6,8 @@
 namespace et {
 namespace {
 
-// Values that decide how much work the operator does are required, so they replace even a computed
-// input. Other noted values are used only for inputs that are generated.
+// Adds the input values that the recorder saved in its notes. Values that decide how much work the
+// operator does replace even a computed input. The others apply only to generated inputs.
 void AddNoted(const Program& program, NodeIndex node, std::vector<InputNeed>& needs) {
   const auto found = program.noted_inputs.find(node);
   if (found == program.noted_inputs.end()) return;
@@ -29,7 +29,7 @@ void AddNoted(const Program& program, NodeIndex node, std::vector<InputNeed>& ne
   }
 }
 
-// An operator that loops over offsets or sizes calls item() on each, which records its value.
+// Recovers 1-D integer inputs, such as offsets, from the recorded results of inner item() calls.
 void AddItemsRead(const Program& program, NodeIndex node, std::vector<InputNeed>& needs) {
   std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> items;  // By storage and offset.
   for (const NodeIndex index : program.tree.descendants(node)) {
@@ -63,8 +63,7 @@ void AddItemsRead(const Program& program, NodeIndex node, std::vector<InputNeed>
 
 }  // namespace
 
-// A sparse kernel fetches its input's indices, and their recorded shape gives the number of
-// entries.
+// A sparse kernel fetches its input's indices in an inner call, whose recorded shape gives the nnz.
 void AddSparseEntries(const Program& program, NodeIndex node, std::vector<InputNeed>& needs) {
   if (!AnyTensor(program.nodes[node].inputs, &RecordedTensor::is_sparse)) return;
   std::unordered_map<std::int64_t, DataNeed> entries;  // By tensor id.
@@ -107,7 +106,7 @@ std::vector<InputNeed> RecordedNeeds(const Program& program, NodeIndex node) {
       }
     };
     facts.size() < wanted.size() ? add_common(facts, wanted) : add_common(wanted, facts);
-    // Views are ordered by address, which differs between runs.
+    // Sort by input position, because the maps are ordered by address, which differs between runs.
     std::ranges::sort(needs.begin() + before, needs.end(), {}, &InputNeed::input);
   };
   collect(node);

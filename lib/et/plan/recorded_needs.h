@@ -4,11 +4,11 @@
 
 namespace et {
 
-// What the recording shows of the values of `node`'s inputs: the data and ranges saved for it or
-// for an operator around or inside it, and the elements that it read with item().
+// Returns what was recorded about the values of `node`'s inputs: the data and ranges saved for
+// `node` or for an operator around or inside it, and the elements that `node` read with item().
 std::vector<InputNeed> RecordedNeeds(const Program& program, NodeIndex node);
 
-// Appends the number of entries of each sparse input, where the trace shows it.
+// Appends to `needs` the nnz of each sparse input of `node`, where the trace shows it.
 void AddSparseEntries(const Program& program, NodeIndex node, std::vector<InputNeed>& needs);
 
 }  // namespace et

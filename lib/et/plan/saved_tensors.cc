@@ -13,7 +13,7 @@ namespace {
 struct Allocation {
   explicit Allocation(std::pmr::memory_resource* memory) : makers(memory) {}
 
-  NodeIndex allocated_in = kNoNode;  // A running operator.
+  NodeIndex allocated_in = kNoNode;  // The replayed operator during which it was allocated.
   // The inner node that made each tensor, by offset and layout. kNoNode if the plan already has the
   // tensor, as an input or output of a running operator.
   std::pmr::map<std::pair<std::int64_t, const TensorLayout*>, NodeIndex> makers;

@@ -18,8 +18,8 @@ void Advance(StepClock& clock, const StepClock& other) {
   std::ranges::transform(clock, other, clock.begin(), std::ranges::max);
 }
 
-// A step's access to a byte range. Ranges matter because some buckets of one flat storage are
-// filled on one stream while others are reduced on another.
+// A step's access to a byte range of a storage. Whole storages would be too coarse: some buckets of
+// one flat storage are filled on one stream while others are reduced on another.
 struct Touch {
   StepIndex step = kNone;
   std::int64_t begin = 0;
@@ -30,7 +30,7 @@ struct Touch {
 // PyTorch's caching allocator reuses freed memory on the stream that allocated it. So a storage
 // that other streams used must stay alive until the allocating stream has waited for them.
 struct SharedStorage {
-  StepIndex first = kNone;  // It is allocated on this step's stream.
+  StepIndex first = kNone;  // The first use. The storage is allocated on this step's stream.
   StepIndex last = kNone;
   bool is_shared = false;
   std::map<int, std::vector<Touch>> touches;  // By stream.
@@ -75,7 +75,7 @@ class StreamWaitPlacer {
   struct Stream {
     StepClock clock;
     std::map<std::int64_t, StepIndex> launches;  // Steps, by the job's launch id.
-    std::vector<const SharedStorage*> held;      // Past their last use, but not yet waited for.
+    std::vector<const SharedStorage*> held;      // Dead storages whose users it has yet to await.
     StepIndex last_handover = kNone;             // Its last step to allocate a shared storage.
   };
 
@@ -120,8 +120,7 @@ class StreamWaitPlacer {
     }
   }
 
-  // Counts the allocation of a shared storage as a write to all of it. Returns whether there is
-  // any.
+  // Records each multi-stream storage that the step allocates as fully written. True if any is.
   bool NoteSharedAllocations(StepIndex index) {
     bool allocates = false;
     ForEachValue(plan_.steps[index], [&](ValueIndex value) {
@@ -136,7 +135,7 @@ class StreamWaitPlacer {
 
   void AddDataWaits(StepIndex index, StepClock& needed) {
     const int own = steps_[index].stream;
-    // A collective touches its buffers until its wait.
+    // A collective uses its buffers until its wait, so the wait counts as touching them too.
     const bool is_wait = plan_.steps[index].kind == Step::Kind::kWait;
     const Step& step = plan_.steps[is_wait ? launches_[plan_.steps[index].call] : index];
     ForEachTouch(step, [&](ValueIndex value, bool writes) {
@@ -235,10 +234,10 @@ class StreamWaitPlacer {
   std::vector<StreamStep>& steps_;
   std::vector<const StreamUse*> uses_;
   std::vector<SharedStorage> storages_;
-  std::vector<StepIndex> launches_;  // For each call.
-  std::vector<StepIndex> ends_;      // Where each step's work ends: itself, or its wait.
+  std::vector<StepIndex> launches_;  // The step that launches each collective.
+  std::vector<StepIndex> ends_;      // The step ending each step's work: itself or its wait.
   std::vector<Stream> streams_;
-  std::vector<StepClock> clocks_;  // After each step so far.
+  std::vector<StepClock> clocks_;  // For each step so far, its stream's clock after it.
 };
 
 }  // namespace

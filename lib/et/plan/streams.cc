@@ -8,9 +8,9 @@
 namespace et {
 namespace {
 
-// Whether the step's recorded stream is one that the job chose. Since PyTorch 2.8 a blocking
-// collective runs on its caller's stream. An asynchronous one runs on NCCL's own stream, as it will
-// in a replay, and says nothing about the caller's.
+// Whether the step's recorded stream is the caller's current stream. Since PyTorch 2.8 this holds
+// for a blocking collective. An asynchronous one runs on NCCL's own stream, as it will in a replay,
+// so its recorded stream says nothing about the caller's.
 bool RanOnCallersStream(const Plan& plan, StepIndex index) {
   const Step& step = plan.steps[index];
   if (step.kind == Step::Kind::kWait) return false;
@@ -39,10 +39,11 @@ void FollowLaterUses(const Plan& plan, std::span<const StreamUse* const> uses,
   }
 }
 
-// A batch is launched at once, so its calls share a stream. A wait goes on the stream of its
-// launch.
+// Puts each wait on its collective's stream, and all calls of a batch (one launch) on one stream.
 void KeepCallsTogether(const Plan& plan, std::vector<StreamStep>& steps) {
-  std::map<int, int> streams;  // By call, or by the complement of a batch's number.
+  // Maps to a stream. The key is the call index, or `~batch` for batched calls (negative, so keys
+  // never clash).
+  std::map<int, int> streams;
   for (std::size_t index = 0; index < steps.size(); ++index) {
     const int call = plan.steps[index].call;
     if (call == kNone) continue;
@@ -69,7 +70,7 @@ std::vector<const StreamUse*> FindStreamUses(const Plan& plan) {
       continue;
     }
     uses[index] = use_of(step.node);
-    // Ranges from an old profiler are matched by name, so perhaps only an inner node has a match.
+    // Old Kineto traces are matched to nodes by name, so only an inner node may have been matched.
     for (const NodeIndex inner : program.tree.descendants(step.node)) {
       if (uses[index] != nullptr) break;
       uses[index] = use_of(inner);

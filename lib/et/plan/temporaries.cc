@@ -55,8 +55,8 @@ std::optional<std::int64_t> PeakOfTemporaries(const Program& program, NodeIndex 
   for (std::size_t i = 0; i < inner.size(); ++i) {
     while (!open.empty() && !program.tree.IsWithin(inner[i], open.back().second)) close(i);
     open.emplace_back(i, inner[i]);
-    // Inner calls may use the node's result. That must not count as a use of the earlier tensor at
-    // the same address.
+    // This node's output may reuse a freed address. Forget the old tensor there now, or the
+    // children's uses would extend its lifetime.
     const Node& node = program.nodes[inner[i]];
     if (!AllocatesOutputs(node)) continue;
     ForEachTensor(node.outputs, [&](const RecordedTensor& output) {

@@ -11,10 +11,9 @@
 namespace et {
 namespace {
 
-// The buffers of the collectives in flight. Conflicts are between byte ranges and not storages,
-// because some buckets of one flat storage are reduced while others are still being filled. Any
-// number of buffers may be in flight, so they are sorted by first byte, with a segment tree of
-// their maximum end.
+// Finds the in-flight collectives whose buffers overlap a tensor. It compares byte ranges, because
+// some buckets of one flat storage are reduced while others are still being filled. Any number may
+// be in flight, so buffers are sorted by first byte, with a segment tree of their maximum end.
 class HeldBuffers {
  public:
   explicit HeldBuffers(const Plan& plan) : plan_(plan) {
@@ -36,7 +35,7 @@ class HeldBuffers {
     SetEnd(slot, std::max<std::int64_t>(plan_.values[value].tensor->EndByte(), 0));
   }
 
-  // The Take functions append the collectives that hold the buffers to `calls`, and forget them.
+  // Each Take function removes the matching buffers and appends their collectives to `calls`.
   void TakeOverlapping(ValueIndex value, SmallVector<int>& calls) {
     if (ends_[1] == kLowest) return;
     const StorageIndex storage = plan_.StorageOf(value);
@@ -95,9 +94,9 @@ class HeldBuffers {
 
   const Plan& plan_;
   std::vector<Key> keys_;
-  std::vector<SmallVector<int>> holders_;  // Calls, by slot. Some may have had their wait.
+  std::vector<SmallVector<int>> holders_;  // Each buffer's calls, some maybe already awaited.
   std::size_t leaves_ = 0;
-  std::vector<std::int64_t> ends_;  // Node n has the children 2n and 2n + 1.
+  std::vector<std::int64_t> ends_;  // The segment tree. Node n has the children 2n and 2n + 1.
 };
 
 class WaitPlacer {
@@ -171,7 +170,7 @@ class WaitPlacer {
   }
 
   Plan& plan_;
-  std::vector<StepIndex> launches_;  // For each call so far; kNone once it has been waited for.
+  std::vector<StepIndex> launches_;  // Each call's launching step; kNone once it is waited for.
   int in_flight_ = 0;
   HeldBuffers read_;
   HeldBuffers written_;
