@@ -21,7 +21,7 @@ namespace {
 std::string TensorSignature(const Node& node) {
   std::string tensors;
   for (const Value& argument : node.inputs) {
-    constexpr std::size_t kAlwaysRecorded = 4096;  // The observer truncates longer lists.
+    constexpr std::size_t kAlwaysRecorded = 4096;  // PyTorch's observer truncates longer lists.
     const std::span<const Value> items = argument.items();
     ForEachTensor(items.empty() ? std::span(&argument, 1)
                                 : items.first(std::min(items.size(), kAlwaysRecorded)),
@@ -45,7 +45,7 @@ std::vector<NodeIndex> RunAsRecorded(const Program& original, const RankEvidence
   }
   std::vector<NodeIndex> nodes;
   for (const NodeId id : replay.run_as_recorded) {
-    // An id that several nodes have is skipped here. REPLAY-015 reports it.
+    // Skip an id that several nodes share; REPLAY-015 reports that.
     if (by_id[id].size() == 1) nodes.push_back(by_id[id].front());
   }
   return nodes;
@@ -70,7 +70,7 @@ double WorkOf(const Node& node) {
 struct Calls {
   const Node* first = nullptr;
   std::int64_t count = 0;
-  std::map<std::string_view, double> inner_work;  // By name.
+  std::map<std::string_view, double> inner_work;  // The WorkOf the operators inside, by name.
 
   void AddInner(const Node& node) {
     if (const double work = WorkOf(node); work > 0) inner_work[node.name] += work;
@@ -103,7 +103,8 @@ CallsBySignature RecordedCalls(const Program& job, std::span<const NodeIndex> ru
     const auto inner = tree.descendants(index);
     for (std::size_t i = 0; i < inner.size(); ++i) {
       const Node& node = job.nodes[inner[i]];
-      // A dispatch mode or tensor subclass repeats the call, and may add calls of its own.
+      // Skip nodes that the builder added or that ran as steps of their own. Also skip a dispatch
+      // mode or tensor subclass, which repeats the outer call and may add calls of its own.
       if (node.is_added() || run_alone.contains(node.id) || IsModeDispatch(node) ||
           IsSubclassDispatch(node)) {
         i += tree.descendants(inner[i]).size();
@@ -178,9 +179,9 @@ RecordingComparison CompareRecording(const Program& original, const RankEvidence
       continue;
     }
     comparison.assumptions[Assumption::kInnerCalls][std::string(job.first->name)] += job.count;
-    // Another version or processor may choose another kernel.
+    // A new inner call may only mean that another PyTorch version or CPU chose another kernel.
     const auto is_new = [&](const auto& inner) { return !job.inner_work.contains(inner.first); };
-    // A layer's work depends only on its shapes, and oneDNN does that work without inner nodes.
+    // Layers such as convolutions do work fixed by their shapes, and oneDNN shows no inner calls.
     const bool is_fixed = IsLayer(job.first->name) && InfoOf(*job.first).needs == nullptr;
     if (is_fixed || difference < noise::kCallElements * static_cast<double>(job.count) ||
         std::ranges::any_of(in_replay.inner_work, is_new)) {
@@ -235,7 +236,7 @@ Findings CompareRecycling(const RankResult& recycled, const RankResult& kept) {
   const auto [with, without] = std::ranges::mismatch(recycled_sums, kept_sums, agree);
   Findings findings;
   if (with != recycled_sums.end() && without != kept_sums.end()) {
-    // A library's operator may read uninitialised memory, and later operators inherit the result.
+    // A third-party operator may read uninitialised memory, and later operators inherit the result.
     const bool follows_library =
         std::ranges::any_of(recycled_sums.begin(), with + 1, &Checksum::is_from_library);
     findings.Add(

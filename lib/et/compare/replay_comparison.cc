@@ -59,11 +59,11 @@ struct CallDataflow {
   bool is_result_read = false;
 };
 
-// `names` gives, for each step, the names of the job's operators that the step corresponds to.
+// Returns each collective's dataflow. `names[i]` has the job's operators that step i stands for.
 std::vector<CallDataflow> FindDataflow(const Plan& plan, const std::vector<OperatorNames>& names) {
   struct Content {
     OperatorNames computed_by;
-    std::set<int> calls;  // The collectives whose results it holds, as yet unread.
+    std::set<int> calls;  // The collectives whose unread results the storage holds.
 
     void Add(const Content& other) {
       computed_by.insert(other.computed_by.begin(), other.computed_by.end());
@@ -132,13 +132,13 @@ class CallComparer {
     }
     result_.calls_missed = (std::ssize(lost) + passes - 1) / passes;
     if (!ReportUnmatched(lost)) CheckOrder();
-    // After a lost call, equal calls may have been paired with the wrong partners.
+    // If the replay lacks a call, identical calls may have been paired with the wrong partners.
     if (!lost.empty()) return;
     for (const auto& [recorded, replayed] : pairs_) CheckPair(recorded, replayed);
   }
 
  private:
-  // The message is the text of the job's call, followed by `what`.
+  // Adds a finding whose message describes the job's call `recorded` and ends with `what`.
   void Report(const Collective& recorded, const std::string& what,
               Rule rule = Rule::kReplayerCalls) {
     ++result_.differences;
@@ -227,7 +227,7 @@ class CallComparer {
           "sent what the job had computed, but in the replay a buffer that none of its "
           "operators wrote");
     }
-    // If operators differ, the checks below would only repeat those findings.
+    // If the replay's operators differ from the job's, the checks below would only say so again.
     if (!result_.of_operators.empty()) return;
     if (!recorded.computed_by.empty() && std::ranges::none_of(recorded.computed_by, is_shared)) {
       report(fmt::format("sent the result of {}, but in the replay that of {}",
@@ -243,7 +243,7 @@ class CallComparer {
   const std::vector<CallDataflow> recorded_dataflow_;
   const std::vector<CallDataflow> replayed_dataflow_;
   std::map<std::string, std::deque<int>> unmatched_;  // The replay's calls, by CallKey.
-  // Indices of a job's call and of its match in the replay.
+  // Each pair is an index into `recorded_` and the index of its match in `replayed_`.
   std::vector<std::pair<int, int>> pairs_;
 };
 

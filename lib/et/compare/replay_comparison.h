@@ -14,39 +14,38 @@ namespace et {
 
 using OperatorNames = std::set<std::string_view>;
 
-// Which of a job's operators are in the trace of some replayer's run of it.
+// The result of looking for a job's operators in the trace that a replayer's run produced.
 struct ReplayedOperators {
   Findings findings;
   Assumptions assumptions;
-  std::optional<std::int64_t> passes;  // Empty if the job computes nothing.
+  std::optional<std::int64_t> passes;  // How often the job was repeated; empty without compute.
   std::int64_t missed = 0;
   std::int64_t added = 0;
-  // For each of the job's steps, its operator's name if it does work.
+  // For each step of the job's plan, the operator's name; an empty set if the step does no work.
   std::vector<OperatorNames> names_in_job;
-  // For each of the replay's steps, the job's operators that were matched with an equal step.
+  // For each replay step, the names of the job's operators matched with it or an identical step.
   std::vector<OperatorNames> names_in_replay;
 };
 
 bool OnlyMakesOrCopiesData(const Node& node);
 
-// An operator counts as replayed if the replay has one with the same name, shapes and flags, or has
-// its translation for another device, or has the inner calls that do all its work.
+// An operator of the job counts as replayed if `replay` has one with the same name, shapes and
+// non-float arguments, or its equivalent on another device, or the inner calls that do its work.
 ReplayedOperators MatchOperators(const Plan& job, const Plan& replay);
 
-// How the trace of any replayer's run differs from one rank of the job. The caller adds the rank to
-// the findings.
+// How a replayer's trace differs from one rank of the job. The caller sets the findings' rank.
 struct ReplayComparison {
   Findings of_operators;
   Findings of_calls;
   Findings of_buffers;
   Assumptions assumptions;
-  Account account;  // The classes of the job's nodes.
+  Account account;  // How many of the job's nodes are in each NodeClass.
   std::int64_t operators_missed = 0;
   std::int64_t calls_missed = 0;
   std::int64_t differences = 0;
 };
 
-// `replay` may hold several passes, and the operators that generated its inputs.
+// `replay` may repeat the job several times, and may include operators that generated its inputs.
 ReplayComparison CompareReplay(const Plan& job, const Plan& replay);
 
 }  // namespace et

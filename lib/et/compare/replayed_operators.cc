@@ -29,7 +29,7 @@ std::string OperatorKey(const Node& node) {
   return fmt::format("{}({}){}", node.name, inputs, has_result ? " -> " + ToText(*result) : "");
 }
 
-// The bool, int and string arguments, which choose what an operator does. Floats are only data.
+// Formats the bool, int and string arguments, which select behaviour. Floats count as mere data.
 std::string FlagsOf(const Node& node) {
   std::string flags;
   for (std::size_t i = 0; i < std::min(node.inputs.size(), node.schema->arguments.size()); ++i) {
@@ -44,7 +44,7 @@ std::string FlagsOf(const Node& node) {
   return flags;
 }
 
-// A key that an operator shares with its translation for another device: only the first input.
+// A key to match an operator with its equivalent on another device: `name` and the first tensor.
 std::string TranslationKey(std::string_view name, const Node& node) {
   const TensorList inputs = TensorsOf(node.inputs);
   return fmt::format("{} of {}", name, inputs.empty() ? "" : ToText(*inputs.front()));
@@ -87,8 +87,7 @@ class OperatorMatcher {
     for (std::int64_t pass = 1; pass < result_.passes; ++pass) {
       left.insert(left.end(), once.begin(), once.end());
     }
-    // The strictest match goes first, so that a loose match cannot take another operator's exact
-    // one.
+    // Try strict matches first, so that a loose match cannot take another operator's exact one.
     for (const auto take : {&OperatorMatcher::TakeSame, &OperatorMatcher::TakeWithOtherFlags,
                             &OperatorMatcher::TakeTranslation, &OperatorMatcher::TakeInnerCalls}) {
       std::erase_if(left, [&](NodeIndex node) { return (this->*take)(sought_ = node); });
@@ -103,8 +102,8 @@ class OperatorMatcher {
  private:
   const Node& NodeAt(NodeIndex node) const { return job_.nodes()[node]; }
 
-  // The number of passes is the median ratio of an operator's count in the replay to its count in
-  // the job. Fills and copies are left out, because a replayer also uses them to make its data.
+  // Estimates how often the replay repeats the job: the median, over operators, of replay count /
+  // job count. Fills and copies are left out, because a replayer also uses them to make its data.
   void CountPasses(const std::vector<NodeIndex>& nodes) {
     std::map<std::string, std::int64_t> counts;
     for (const NodeIndex node : nodes) {
@@ -267,7 +266,7 @@ class OperatorMatcher {
           std::string(NodeAt(index).name));
     }
     result_.missed = std::ssize(std::set(left.begin(), left.end())) + std::ssize(altered_);
-    // The added operators may be how the replayer did the work of the unjudged ones.
+    // Extra operators in the replay may be doing the `unjudged` work, so do not report them.
     if (!unjudged.empty()) data_steps_.merge(added);
     for (const auto& [name, index] : added) {
       findings.Add(Rule::kReplayerOperators, std::nullopt,
@@ -283,12 +282,12 @@ class OperatorMatcher {
   const Plan& replay_;
   // The OperatorKey of each step of the replay that does work.
   std::map<StepIndex, std::string> keys_;
-  // The replay's steps, under each of their keys.
+  // The replay's steps, each under its OperatorKey, that key with flags, and its TranslationKey.
   std::map<std::string, std::deque<StepIndex>> steps_;
   std::vector<bool> is_taken_;
   NodeIndex sought_ = kNoNode;  // The job's operator that is being matched.
   StepIndex last_taken_ = kNone;
-  std::map<std::string, OperatorNames> taken_for_;  // By the OperatorKey in the replay.
+  std::map<std::string, OperatorNames> taken_for_;  // Matched job operators, by the step's key.
   std::set<NodeIndex> altered_;  // The job's operators that were replayed with other flags.
   std::multimap<std::string_view, StepIndex> data_steps_;  // Steps that make the replayer's data.
   ReplayedOperators result_;

@@ -34,7 +34,7 @@ enum class CheckOutcome : std::uint8_t {
   kFailed,
   kKnownFailure,
   kIncomplete,
-  kNothingToCheck,  // Such as collectives in a job that has none.
+  kNothingToCheck,  // For example, a check of collectives in a job that has none.
   kNotRun,          // An earlier failure, or a filter, kept it from running.
 };
 
@@ -61,7 +61,7 @@ struct RankCertificate {
   std::int64_t collectives_verified = 0;
   std::vector<NodeId> substituted;  // Nodes that got a generated input in place of a computed one.
 
-  // For the charts. Set only if Certificate::traffic is.
+  // The fields below feed the report's charts. They are set only if Certificate::traffic is set.
   std::int64_t flops = 0;
   std::int64_t bytes_sent = 0;
   std::int64_t peak_bytes = 0;
@@ -84,7 +84,7 @@ struct Certificate {
   std::string remedy;
   Assumptions assumptions;
   std::optional<TimeComparison> time;
-  // Lines of an expected-failure list, shared with other jobs, that match no finding of this job.
+  // If several jobs share an expected-failure list, its lines that match no finding of this job.
   std::set<std::string> unmatched_entries;
   std::vector<std::string> notices;  // Advice for the user. It does not affect the verdict.
 

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A truncated recording has too little work, so a complete one would look like a regression.
+// A truncated recording must not be a baseline: a complete one would then look like a regression.
 bool IsCutShort(const Finding& finding) {
   return std::ranges::count(std::array{Rule::kCutOff, Rule::kLimitPassed, Rule::kSalvaged,
                                        Rule::kNotesCutOff, Rule::kNoWholeStep, Rule::kNoOperator},
@@ -172,7 +172,7 @@ Result<std::vector<Certificate>> Certification::Conclude() const {
     certificates.push_back(*std::move(certificate));
   }
   certificates.insert(certificates.end(), unopened_.begin(), unopened_.end());
-  // An entry of a shared list is stale only if it matches in no job.
+  // An entry of a shared expected-failure list is stale only if it matches a finding in no job.
   for (const std::string& entry : std::set(certificates.front().unmatched_entries)) {
     const auto is_unmatched = [&](const Certificate& job) {
       return job.unmatched_entries.contains(entry) || job.findings.Has(Rule::kStaleExpectation);

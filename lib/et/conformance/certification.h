@@ -18,19 +18,19 @@ inline constexpr std::string_view kExpectedFailuresName = "expected-failures.txt
 
 struct CertifyRequest {
   std::filesystem::path path;
-  ConformanceOptions options;  // Without its baseline, which is read from the file below.
+  ConformanceOptions options;  // Its `baseline` is left unset, and read from the path below.
   bool is_recursive = false;   // Certify every job under `path`.
-  // Files, or in a recursive run folders with the same subfolders as `path`.
+  // Each of these two is a file, or in a recursive run a folder with the same subfolders as `path`.
   std::optional<std::filesystem::path> baseline;
   std::optional<std::filesystem::path> new_baseline;
   // In a recursive run, either one list for all jobs or a folder with a list in each subfolder.
   std::optional<std::filesystem::path> expected_failures;
-  std::function<ProgressCallback()> make_progress_bar;  // For reading each job.
+  std::function<ProgressCallback()> make_progress_bar;  // Shows progress while a job is read.
   // Reads a job. A program that links the Chakra stage passes chakra::AnalyzeAnyJob.
   std::function<Result<Job>(const std::filesystem::path&, const JobOptions&,
                             const ProgressCallback&)>
       analyze = [](const auto&... arguments) { return AnalyzeJob(arguments...); };
-  // Chakra files can only be checked at level static. Asking for another level is an error.
+  // Whether the user chose the level. If so, any level but static is an error for Chakra files.
   bool is_level_given = false;
 };
 
@@ -45,10 +45,10 @@ class Certification {
   // Reads the jobs and their baselines. `replayer` must outlive the result.
   static Result<Certification> Open(CertifyRequest request, Replayer& replayer);
 
-  // The caller runs their checks, as GoogleTest tests or in a loop.
+  // One session for each job. The caller runs the checks, as GoogleTest tests or in a loop.
   std::deque<Session>& sessions() { return sessions_; }
 
-  // A certificate for each session, and then for each job that could not be opened or is gone.
+  // Returns a certificate for each session, then for each unreadable job or orphaned baseline.
   Result<std::vector<Certificate>> Conclude() const;
 
   // Writes the requested baselines. Returns an error for each one that was not written.

@@ -31,7 +31,7 @@ CheckReport StaticFindings(const Runs& runs, std::initializer_list<std::string_v
   return {.findings = runs.static_findings().Where(is_selected)};
 }
 
-// A check of the files' contents cannot pass if part of a file could not be read.
+// Like StaticFindings, but if part of a file was unreadable, the check is "not run", not passed.
 CheckReport ContentFindings(const Runs& runs, std::initializer_list<std::string_view> families) {
   CheckReport report = StaticFindings(runs, families);
   const bool are_whole = std::ranges::all_of(runs.job().ranks, &RankDigest::is_whole);
@@ -93,7 +93,7 @@ CheckReport CollectiveResultsAreRight(Runs& runs) {
     if (!HasResults(outcome)) return report.findings.empty() ? NotRun() : report;
     std::vector<std::int64_t> right =
         VerifyCollectives(job.Comms(), *job.match, outcome->ranks, report.findings);
-    // Keep each rank's lower count of the two runs.
+    // For each rank, keep the smaller of the two runs' counts of correct collectives.
     std::ranges::transform(report.verified, right, right.begin(), std::ranges::min);
     report.verified = std::move(right);
   }
@@ -129,8 +129,8 @@ CheckReport RecyclingKeepsResults(Runs& runs) {
                           kept->ranks[i].rank);
   }
   if (!report.findings.Has(Rule::kRecyclingChangesResults)) return report;
-  // Atomic adds and racing writes give different results in any two runs. So repeat both runs, and
-  // blame recycling only if each gives the same results again.
+  // Atomic adds and racing writes can make any two runs differ. So repeat both runs, and blame
+  // recycling only if each run reproduces its own results.
   for (const auto& [first, again] :
        {std::pair(recycled, Run::kCombinedAgain), {kept, Run::kCombinedKeptAgain}}) {
     const JobResult* const second = runs.Outcome(again);

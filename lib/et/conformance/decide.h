@@ -15,23 +15,23 @@ namespace et {
 struct ExpectedFailure {
   Rule rule = Rule::kMissingRank;
   Place place;       // An empty rank or node matches any rank or node.
-  std::string text;  // Part of the message.
-  std::string line;  // As the user wrote it.
+  std::string text;  // A substring that the finding's message must contain.
+  std::string line;  // The whole entry, as the user wrote it.
 
   // Looks only at the finding's own message and places, not at the repeats folded into it.
   bool Matches(const Finding& finding) const;
 };
 
-// Splits folded findings so that all repeats in one finding match the same `entries`. Otherwise an
-// expected finding could hide an unexpected repeat.
+// A Finding can stand for many repeats. Splits each so that all its repeats match the same
+// `entries`; otherwise an expected finding could hide an unexpected repeat.
 Findings SeparateExpected(const Findings& findings, std::span<const ExpectedFailure> entries);
 
 bool IsListed(const Finding& finding, std::span<const ExpectedFailure> entries);
 
 Result<std::vector<ExpectedFailure>> ReadExpectedFailures(const std::filesystem::path& file);
 
-// One entry a line: `RULE-ID [rank=N] [node=N] [text]`. A # that starts a line or has spaces around
-// it begins a comment.
+// Each line is an entry, `RULE-ID [rank=N] [node=N] [text]`. A # begins a comment if it starts the
+// line or has spaces around it.
 Result<std::vector<ExpectedFailure>> ParseExpectedFailures(std::string_view text);
 
 // The user's options that affect the verdict.
@@ -48,7 +48,7 @@ struct Decision {
   std::string remedy;
 };
 
-// The only place that chooses a verdict. `difference` is empty if the job was not compared.
+// The only place that chooses a verdict. `difference` is empty if no baseline was compared.
 Decision Decide(const Findings& findings, const Expectations& expectations,
                 const std::optional<Difference>& difference);
 

@@ -77,7 +77,7 @@ std::map<int, RankPaths> FindRecordings(const std::filesystem::path& out,
   return ranks;
 }
 
-// A replayer may run the whole trace or only its first whole step, so the closer match counts.
+// Compares `replay` with the whole job and with its first whole step, and returns the closer match.
 Result<ReplayComparison> CompareRank(const RankPaths& paths, JobOptions options, const Plan& replay,
                                      bool& is_of_one_step) {
   AssumedCatalog catalog;

@@ -34,7 +34,7 @@ struct File {
   std::vector<bool> holds_pinned;  // The pinned nodes and their ancestors.
 };
 
-using Kept = std::vector<std::vector<bool>>;                    // By file and node.
+using Kept = std::vector<std::vector<bool>>;                    // Indexed by file, then node.
 using Unit = std::vector<std::pair<std::size_t, std::size_t>>;  // (file, node), removed together.
 
 bool FindingIsAt(const Finding& finding, const RankPaths& file, bool is_alone, NodeId node) {
@@ -93,7 +93,7 @@ Result<Finding> ChooseFinding(const Findings& findings, const ReduceOptions& opt
       "warning");
 }
 
-// Delta debugging: tries to remove ever shorter runs of units, and keeps each removal after which
+// Delta debugging: tries to remove ever shorter ranges of nodes, and keeps each removal after which
 // the finding still occurs.
 class Reducer {
  public:
@@ -110,7 +110,7 @@ class Reducer {
   }
 
   Result<Reduced> Run() && {
-    // Most findings need only the pinned nodes, so try those before the whole job.
+    // Most findings need only the pinned nodes and their ancestors, so try that small job first.
     Kept named;
     for (const File& file : files_) named.push_back(file.holds_pinned);
     const auto recurs = [&] { return Try(named) || Try(kept_); };
@@ -135,7 +135,7 @@ class Reducer {
 
  private:
   enum class Pass : std::uint8_t {
-    // Removes the n-th node of a name from all ranks at once, so that collectives still match.
+    // Removes the n-th node with a given name from all ranks at once, so collectives still match.
     kAcrossRanks,
     kSubtrees,
     kSingleNodes,  // The children of a removed node move to its parent.
@@ -143,7 +143,7 @@ class Reducer {
 
   bool CanGoOn() const { return !error_ && result_.trials < options_.max_trials; }
 
-  // Sorted by id, which is the order of starting, so that consecutive nodes form whole subtrees.
+  // The nodes that `pass` may remove, sorted by id (start order) so that a subtree is contiguous.
   std::vector<std::size_t> Removable(std::size_t file, Pass pass) const {
     const std::vector<SplitTrace::Node>& nodes = files_[file].trace.nodes();
     std::vector<std::size_t> indices;
@@ -220,7 +220,7 @@ class Reducer {
     const Result<Findings> findings =
         options_.findings_of(is_folder_ ? folder_ : folder_ / files_.front().name);
     if (!findings.ok()) {
-      // Other errors only mean that this candidate has lost too much.
+      // Any error but a machine fault only means that too many nodes were removed.
       if (findings.error().fault == Fault::kMachine) error_ = findings.error();
       return false;
     }
@@ -237,13 +237,13 @@ class Reducer {
     return true;
   }
 
-  // Saved data and notes can be large, so they are copied only if the finding needs them.
+  // Copies the notes and resource folders. They can be large, so this is done only if needed.
   bool CopyResources() {
     bool has_any = false;
     for (const File& file : files_) {
       if (const std::optional<fs::path>& notes = file.paths.notes;
           notes && StaysInItsFolder(*notes)) {
-        std::error_code ignored;  // Run reports it if the finding does not recur.
+        std::error_code ignored;  // If the copy fails and matters, Run reports that.
         has_any = fs::copy_file(*notes, folder_ / notes->filename(), ignored) || has_any;
       }
       const std::optional<fs::path>& resources = file.paths.resources;
@@ -251,7 +251,7 @@ class Reducer {
       const fs::path copy = folder_ / resources->filename();
       std::error_code error;
       fs::create_directory(copy, error);
-      // The result is sent to others, so skip symlinks that lead out of the folder.
+      // Users share the reduced job, so skip symlinks that lead out of the folder.
       for (const fs::path& entry : fs::directory_iterator(*resources, error)) {
         if (error || !FindFileInside(*resources, entry.string())) continue;
         fs::copy_file(entry, copy / entry.filename(), error);
@@ -278,7 +278,7 @@ class Reducer {
 }  // namespace
 
 SplitTrace::SplitTrace(std::string text) : text_(std::move(text)) {
-  // What follows the last whole node, such as half of one, is left as the file's tail.
+  // Any text after the last whole node, such as a truncated node, is kept as the file's tail.
   ForEachNodeText(text_, [&](const NodeText& found) {
     Node& node = nodes_.emplace_back(found.begin, found.end, found.id, std::string(found.name));
     if (found.parent_key_end > 0) {
@@ -337,7 +337,7 @@ Result<Reduced> Reduce(const fs::path& path, const fs::path& output, const Reduc
   const auto cannot_write = [&](const std::string& reason) {
     return MachineError(fmt::format("cannot write {}: {}", output.string(), reason));
   };
-  // Beside the target, so that one rename puts it in place.
+  // Work in a folder beside the target, so that one rename puts the result in place.
   const Result<TemporaryFolder> scratch = TemporaryFolder::Create(target.parent_path());
   if (!scratch.ok()) return cannot_write(scratch.error().message);
   const fs::path draft = scratch->path() / "job";

@@ -13,8 +13,8 @@
 
 namespace et {
 
-// A trace's text, split into nodes. Parsing and rewriting a Trace would repair the faults that a
-// reduction must keep, so nodes are copied byte for byte, even broken ones.
+// A trace's JSON text, split into nodes. Nodes are copied byte for byte, even broken ones, because
+// parsing and rewriting a Trace would repair the faults that Reduce must preserve.
 class SplitTrace {
  public:
   struct Node {
@@ -30,10 +30,10 @@ class SplitTrace {
 
   const std::vector<Node>& nodes() const { return nodes_; }  // In the file's order.
 
-  // The nearest first. A cycle ends the list.
+  // Returns the indices of the node's ancestors, nearest first. A cycle ends the list.
   std::vector<std::size_t> Ancestors(std::size_t node) const;
 
-  // The text with only the kept nodes. A node whose parent is gone gets its nearest kept ancestor.
+  // Returns the text with only the kept nodes. Orphans are reparented to the nearest kept ancestor.
   std::string Write(const std::vector<bool>& is_kept) const;
 
  private:
@@ -42,7 +42,7 @@ class SplitTrace {
 };
 
 struct ReduceOptions {
-  std::optional<Rule> rule;  // The finding to keep; by default the most severe non-warning.
+  std::optional<Rule> rule;  // The rule to reproduce; by default the most severe non-warning.
   int max_trials = 2000;
   // Checks the job at a path. It is called for the original, and then for each smaller candidate.
   std::function<Result<Findings>(const std::filesystem::path&)> findings_of;
@@ -55,14 +55,14 @@ struct ReducedFile {
 };
 
 struct Reduced {
-  Finding finding;  // As the reduced job gives it.
+  Finding finding;  // The finding as the reduced job reports it.
   std::vector<ReducedFile> files;
   int trials = 0;
   bool ran_out_of_trials = false;
 };
 
-// Writes the job at `path` into the new or empty folder `output`, with as few nodes as still give
-// the finding: the same rule and subject, at the same ranks and nodes, with no new kind of error.
+// Copies the job at `path` into the new or empty folder `output`, dropping as many nodes as it can.
+// The copy must give the same finding (rule, subject, ranks and nodes), and no new kind of error.
 // The folder appears whole or not at all.
 Result<Reduced> Reduce(const std::filesystem::path& path, const std::filesystem::path& output,
                        const ReduceOptions& options);

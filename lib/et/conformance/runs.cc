@@ -11,7 +11,7 @@ Runs::Runs(std::filesystem::path path, Job job, ConformanceOptions options, Repl
       job_(std::move(job)),
       options_(std::move(options)),
       replayer_(replayer) {
-  // A replay reports hidden work more precisely, because it knows which libraries were loaded.
+  // Leave hidden work to the replay, if one will run: it knows which libraries were loaded.
   const bool will_run =
       job_.is_runnable() &&
       (options_.level == Level::kProbe || !options_.other_replayer.empty() ||
@@ -113,8 +113,8 @@ const Judgement* Runs::JudgeOtherReplayer() {
   return judgement_ ? &*judgement_ : nullptr;
 }
 
-// All passes in one process have the same memory layout and cores, so the real noise shows only
-// between separate launches.
+// Times several launches of the replay. Passes within one process share a memory layout and cores,
+// so they understate the noise.
 const Findings& Runs::MeasureTime() {
   constexpr int kLaunches = 7;
   if (timing_findings_) return *timing_findings_;

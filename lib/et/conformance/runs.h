@@ -18,14 +18,14 @@ struct ConformanceOptions {
   Level level = Level::kReplay;
   bool is_strict = false;
   std::vector<ExpectedFailure> expected_failures;
-  bool shares_expected_failures = false;  // The list serves several jobs.
+  bool shares_expected_failures = false;  // `expected_failures` is shared by several jobs.
   std::int64_t available_memory = 0;      // Bytes of host memory.
   std::optional<Baseline> baseline;
   std::string baseline_file;
   Tolerances tolerances;
   bool is_timed = false;  // --gate-time, which needs level replay.
   bool draws_charts = false;
-  std::optional<Machine> machine;  // For the charts' estimate.
+  std::optional<Machine> machine;  // The machine whose times the charts estimate.
   std::string other_replayer;      // A shell command to check in place of et_replay.
   // How the job is read and where it runs. The checks choose the path, the mode and the passes.
   ReplayRequest replay;
@@ -38,8 +38,8 @@ struct Judgement {
   bool is_of_one_step = false;          // The replayer ran only one of the job's profiler steps.
 };
 
-// Runs `command` in a shell, with `path` for {trace} and a new folder for {out}, and compares the
-// traces that it writes there with those of `job`, which must be runnable.
+// Runs `command` in a shell, replacing {trace} with `path` and {out} with a new folder. Compares
+// the traces that the command writes to that folder with those of `job`, which must be runnable.
 Result<Judgement> JudgeReplayer(const std::string& command, const std::filesystem::path& path,
                                 const Job& job, const JobOptions& options,
                                 std::chrono::milliseconds timeout);
@@ -49,9 +49,9 @@ enum class Run : std::uint8_t {
   kCompute,
   kComm,
   kCombined,
-  kCombinedKept,  // Without recycling storages.
+  kCombinedKept,  // Like kCombined, but without recycling storages.
   kTimed,
-  kCombinedAgain,  // The last two are repeats, to tell whether results are deterministic.
+  kCombinedAgain,  // This and the next repeat a run, to test if it is deterministic.
   kCombinedKeptAgain
 };
 
@@ -66,14 +66,14 @@ class Runs {
   // The job's findings, except those that a replay at this level will report again.
   const Findings& static_findings() const { return findings_; }
   const ConformanceOptions& options() const { return options_; }
-  // A fault of the machine or the request, after which there is no verdict.
+  // Set if the machine or the request was at fault. The job then gets no verdict.
   const std::optional<Error>& error() const { return error_; }
   void Fail(Error error) { error_ = std::move(error); }
 
-  // One finding if the replay does not fit in host memory, otherwise none.
+  // Returns one finding if the replay does not fit in host memory, and otherwise none.
   Findings MemoryShortage(bool recycles) const;
 
-  // Both return null if the replay cannot be started or sets error().
+  // Both run the replay on first use. They return null if it cannot run, or fails and sets error().
   const JobResult* Outcome(Run run);
   const Judgement* JudgeOtherReplayer();
   // Sets time(), or returns the findings that prevented the measurement.

@@ -10,7 +10,7 @@ namespace {
 
 void AddStaleExpectations(const Runs& runs, Certificate& certificate) {
   const ConformanceOptions& options = runs.options();
-  // An entry may be about a check that did not get to run.
+  // If the job could not be replayed, an unmatched entry may belong to a check that never ran.
   if (!runs.job().is_runnable() && options.level != Level::kStatic) return;
   for (const ExpectedFailure& entry : options.expected_failures) {
     // Skip the rules that this level may not report, so that one list serves all levels.
@@ -78,7 +78,7 @@ void AddCharts(const Runs& runs, const Estimate& estimate, Certificate& certific
                                                        : estimate.ranks[i].timeline;
     rank.live_bytes = job.ranks[i].live_bytes;
   }
-  // The other runs verify results between operators, which distorts their times.
+  // Use only the timed run: the others verify results between operators, which distorts times.
   const JobResult* const timed = runs.Made(Run::kTimed);
   if (timed == nullptr || !timed->finished) return;
   Breakdown& average = certificate.replayed.emplace();
@@ -183,7 +183,7 @@ Result<Certificate> Session::Conclude() const {
                           .assumptions = job.is_runnable() ? StaticAssumptions(job) : Assumptions(),
                           .baseline = options.baseline_file};
   if (options.level != Level::kStatic) {
-    // The ranks report these two themselves, because they know which libraries were loaded.
+    // The replaying ranks report these two assumptions, as they know which libraries were loaded.
     certificate.assumptions.erase(Assumption::kEquivalent);
     certificate.assumptions.erase(Assumption::kInductorKernels);
   }
@@ -214,7 +214,7 @@ Result<Certificate> Session::Conclude() const {
   }
   if (estimate_) AddCharts(runs_, *estimate_, certificate);
   AddDecision(runs_, certificate);
-  // A check that could not run should have left a finding. If it has not, nothing is certified.
+  // A check that could not run should have left a finding. If it left none, refuse to certify.
   const auto not_run =
       std::ranges::find(certificate.checks, CheckOutcome::kNotRun, &CheckResult::outcome);
   if (certificate.verdict == Verdict::kCertified && not_run != certificate.checks.end()) {

@@ -7,20 +7,20 @@ namespace et {
 struct CheckReport {
   Findings findings;
   std::string detail;
-  std::optional<CheckOutcome> outcome;  // Used if no finding decides. The default is kPassed.
+  std::optional<CheckOutcome> outcome;  // Used unless a finding sets it. Empty means kPassed.
   std::vector<std::string> complaints;  // Problems that are not findings, such as regressions.
   Assumptions assumptions;
-  std::vector<std::int64_t> verified;  // For each rank, the collectives whose results were right.
+  std::vector<std::int64_t> verified;  // For each rank, how many collectives gave correct results.
   std::optional<Difference> difference;
 };
 
 struct Check {
   std::string_view name;
-  Level level;  // Static checks belong to every level, the others to their own.
+  Level level;  // A static check runs at every level; any other runs only at its own.
   CheckReport (*run)(Runs& runs);
   bool (*is_asked_for)(const ConformanceOptions& options) = nullptr;  // Null means always.
 
-  // With --replayer, these checks take the place of the other checks of level replay.
+  // With --replayer, the "Replayer." checks run instead of the other checks of Level::kReplay.
   bool is_of_other_replayer() const { return name.starts_with("Replayer."); }
 };
 
@@ -36,14 +36,14 @@ class Session {
   std::vector<std::string> CheckNames() const;
   CheckResult RunCheck(const std::string& name);
 
-  // Fails if the machine or the request was at fault, so that there is no verdict.
+  // Returns the job's certificate, or an error if the machine or the request was at fault.
   Result<Certificate> Conclude() const;
 
   const Runs& runs() const { return runs_; }
 
  private:
   Runs runs_;
-  std::optional<Estimate> estimate_;                                   // For the charts.
+  std::optional<Estimate> estimate_;
   std::map<std::string, std::pair<CheckReport, CheckResult>> checks_;  // Checks that have run.
   Findings replay_findings_;
 };

@@ -38,7 +38,7 @@ ExactShares::ExactShares(int members, std::int64_t elements, DType dtype)
   const std::int64_t most_members_per_element = is_byte ? 2 : 4;
   const std::int64_t wanted = (members + most_members_per_element - 1) / most_members_per_element;
   stride_ = std::clamp<std::int64_t>(elements, 1, wanted);
-  // In a tensor shorter than the wanted stride, more members add to each element, so each adds 1.
+  // A short tensor forces a smaller stride, so more members add to an element. Each then adds 1.
   largest_share_ = stride_ == wanted ? 3 : 1;
 }
 
@@ -53,7 +53,7 @@ Expectation ExactShares::Expect(Reduction reduction, int receiver, std::int64_t 
     operands.push_back(Share(static_cast<int>(member), receiver, element));
   }
   Expectation expected = ExpectedResult(reduction, Describe(dtype_), operands, members_);
-  // A float holds every whole number up to 2 / epsilon.
+  // A floating-point dtype represents every integer up to 2 / epsilon, so such a sum is exact.
   if (reduction == Reduction::kSum && expected.value * Describe(dtype_).epsilon <= 2) {
     expected.tolerance = 0;
   }

@@ -31,8 +31,8 @@ Result<JobResult> ReadResults(const Result<SupervisedRun>& run) {
     }
   }
   if (run->crash) std::erase_if(results, std::not_fn(&RankResult::finished));
-  // A rank that timed out waiting for others knows which rank is missing, but only the stall
-  // finding says where that rank is. So the finding replaces the error.
+  // A rank that timed out waiting for others can name the missing rank, but only the stall finding
+  // says what that rank was doing. So drop the time-out error and keep the finding.
   bool gave_up = false;
   for (RankResult& result : results) {
     if (!run->stall || !result.error || result.error->fault != Fault::kTrace) continue;

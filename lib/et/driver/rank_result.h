@@ -20,20 +20,20 @@ struct Digest {
   static constexpr int kSamplesOfEachTensor = 64;
 
   std::uint64_t hash = 0;       // Covers every byte.
-  std::vector<double> samples;  // For reductions. Their positions depend only on the length.
+  std::vector<double> samples;  // To check reductions. Their positions depend only on the length.
 };
 
 struct CallDigests {
-  std::vector<Digest> sent;  // By member of the group.
+  std::vector<Digest> sent;  // Indexed by the other member's position in the group.
   std::vector<Digest> received;
   std::string wrong_sum;  // Describes a wrong element, if the inputs were ExactShares.
 };
 
-// The sum of a sample of an operator's output elements.
+// A sum over a few elements of one operator's outputs, used to compare two replays.
 struct Checksum {
   NodeId node = 0;
   double sum = 0;
-  double magnitude = 0;  // The sum of their absolute values.
+  double magnitude = 0;  // The sum of the elements' absolute values.
   bool is_from_library = false;
 };
 
@@ -45,15 +45,16 @@ struct ReplayedCall {
   std::vector<CallTime> times;      // For each timed pass.
 };
 
-// The job's times for the part that was replayed, from its Kineto trace or its notes.
+// The recorded job's times for the part that was replayed, from its Kineto trace or its notes.
 struct OriginalTime {
   std::string file;
   std::optional<double> step_ms;
   std::optional<double> host_gaps_ms;
   std::string fault;           // Why `file` could not be read.
   bool is_comparable = false;  // The job and the replay both ran on a GPU, or neither did.
-  std::optional<int> threads;  // Set only for notes, whose times exclude the recording overhead.
-  std::map<std::string, SourceLocation> slowest_calls;  // By operator.
+  // The job's thread count. Set only for times from the notes, which omit the recording overhead.
+  std::optional<int> threads;
+  std::map<std::string, SourceLocation> slowest_calls;  // By operator name.
 };
 
 struct RankSetup {
@@ -63,7 +64,7 @@ struct RankSetup {
   std::string backend;  // Empty if the rank had no collective to run.
   int gpus = 0;
   int threads = 1;
-  int streams = 1;  // Besides NCCL's own.
+  int streams = 1;  // Not counting NCCL's internal streams.
   std::string max_connections;
 };
 
@@ -74,16 +75,16 @@ struct RankTimes {
   std::map<int, std::vector<int>> groups;  // The member ranks of each group in `calls`.
   std::optional<OriginalTime> original;
   bool is_paced = false;
-  double planning_ms = 0;    // Reading, planning and matching.
-  double allocation_ms = 0;  // Generating the inputs for the first pass.
+  double planning_ms = 0;    // Time to read the trace, plan it and match the collectives.
+  double allocation_ms = 0;  // Time to generate the inputs for the first pass.
 };
 
-// Peaks, in bytes.
+// A rank's peak memory use, in bytes.
 struct RankMemory {
   std::int64_t predicted = 0;
-  std::int64_t process = 0;            // On the host.
+  std::int64_t process = 0;            // The process's host memory.
   std::optional<std::int64_t> device;  // Tensors on a GPU.
-  std::int64_t generated_in_pass = 0;  // Not a peak: the data that a timed pass wrote itself.
+  std::int64_t generated_in_pass = 0;  // Not a peak: the data generated during a timed pass.
 };
 
 // How the replay's own recording differs from the job's trace.
@@ -91,7 +92,7 @@ struct RecordingComparison {
   Findings missing_operators;
   Findings missing_inner_calls;
   Assumptions assumptions;
-  std::int64_t inner_calls_compared = 0;  // Operators that ran on their recorded kind of device.
+  std::int64_t inner_calls_compared = 0;  // Counts operators run on their recorded kind of device.
 };
 
 // The data that the conformance checks compare. Gathered only if ReplayRequest::verifies is set.
@@ -104,17 +105,16 @@ struct RankEvidence {
   RecordingComparison recording;  // Only with ReplayRequest::compares_recording.
 };
 
-// What one rank's replay hands back.
 struct RankResult {
   int rank = 0;
   bool finished = false;       // It ran every pass to the end.
-  std::optional<Error> error;  // What stopped the rank, if that is not a finding.
+  std::optional<Error> error;  // Why the rank stopped, unless a finding says so.
   Account account;
   Findings findings;
   // Nodes whose computed input was replaced with a generated one, to make the input valid or to
   // give the output its recorded shape.
   std::vector<NodeId> substituted;
-  Assumptions assumptions;  // What was assumed about its operators.
+  Assumptions assumptions;  // What the replay had to assume about the rank's operators.
   RankSetup setup;
   RankTimes times;
   RankMemory memory;

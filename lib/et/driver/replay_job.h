@@ -13,11 +13,11 @@ namespace et {
 // Creates the ranks' output folders, so that an unwritable one is reported before the replay.
 Status PrepareFolders(const ReplayRequest& request);
 
-// The static analysis of the job that `request` would replay.
+// Loads the job that `request` would replay, and applies the static rules to it.
 Result<Job> AnalyzeRequest(const ReplayRequest& request, const ProgressCallback& on_progress = {});
 
-// Replays a runnable `job`, unless it would not fit in memory. `on_start` is told the number of
-// processes before they start.
+// Replays `job`, which must be runnable. If it would not fit in memory, returns only a finding.
+// `on_start` is called with the number of processes before they start.
 Result<JobResult> ReplayJob(const Job& job, const ReplayRequest& request, Replayer& replayer,
                             const std::function<void(int)>& on_start = {});
 

@@ -25,17 +25,16 @@ Result<JobResult> ProcessReplayer::Run(const Job& job, const ReplayRequest& requ
                .processes = ProcessCount(job, request),
                .timeout = request.timeout,
                .on_progress = options_.make_progress_bar ? options_.make_progress_bar() : nullptr};
-  // A fork saves loading LibTorch again, but suits only a single CPU rank. LibTorch has already
-  // read its thread count, which several ranks would have to divide, and CUDA does not survive a
-  // fork.
+  // Forking without exec saves loading LibTorch again, but suits only one CPU rank. Several ranks
+  // need fewer threads each, but LibTorch has already read its count. CUDA does not survive a fork.
   if (run.processes == 1 && request.device.kind == DeviceRequest::Kind::kCpu) {
     run.body = options_.rank_body;
   }
   return ReadResults(Supervise(run));
 }
 
-// Asks a rank process, because only those link LibTorch. If CUDA fails there, this returns 0 and
-// the replay itself reports the failure.
+// Starts a rank process to count the GPUs, because only ranks link LibTorch. If CUDA fails there,
+// this returns 0 and the replay itself reports the failure.
 int ProcessReplayer::CountGpus() {
   if (!gpus_) {
     const Result<JobResult> answer = Run({}, {.probes = true, .counts_gpus = true});

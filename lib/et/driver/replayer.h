@@ -34,8 +34,8 @@ class ProcessReplayer : public Replayer {
     std::string program = SiblingProgram("et_replay");
     std::string launcher;  // A shell command such as "srun -n 16"; empty for local ranks.
     std::function<ProgressCallback()> make_progress_bar;
-    // A rank's main function, which lets a single CPU rank be forked instead of executed. Only for
-    // a caller that links the replay engine and has no other threads.
+    // A rank's main function. If set, a single CPU rank is forked without exec. Set it only if the
+    // caller links the replay engine and has no other threads.
     ChildBody rank_body;
   };
 

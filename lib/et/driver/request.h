@@ -13,7 +13,7 @@
 
 namespace et {
 
-// If this is 1, the GPU starts the kernels of all streams in the order that they were launched.
+// If this variable is 1, the GPU starts the kernels of all streams in the order of their launch.
 inline constexpr const char* kMaxConnectionsVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
 
 struct DeviceRequest {
@@ -22,7 +22,7 @@ struct DeviceRequest {
   Kind kind = Kind::kAny;
   std::optional<int> gpu;  // If empty, the local rank chooses the GPU.
   bool allows_tf32 = false;
-  std::string max_connections;  // The variable's value, since a launcher may not pass it to ranks.
+  std::string max_connections;  // Value of kMaxConnectionsVariable; a launcher may not forward it.
 };
 
 struct AccuracyOptions {
@@ -34,7 +34,7 @@ struct AccuracyOptions {
 
 struct ProfileOptions {
   std::filesystem::path folder;
-  int first_pass = 0;  // Counted among the timed passes.
+  int first_pass = 0;  // An index into the timed passes.
   std::optional<int> passes;
   bool gzips = false;
 };
@@ -50,8 +50,8 @@ struct ReplayRequest {
   std::vector<std::filesystem::path> libraries;
   std::string backend;  // A c10d backend that an imported module registers; empty for Gloo or NCCL.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
-  std::optional<int> processes;  // One for each trace if empty. A launcher sets its own number.
-  bool shrinks = false;          // There may be fewer processes than the job has ranks.
+  std::optional<int> processes;  // If empty, one for each trace. A launcher overrides this.
+  bool shrinks = false;          // Allows fewer processes than the job has ranks.
   bool shares_trace = false;     // Every rank replays the first trace at `path`.
   CommEdits edits;
   AccuracyOptions accuracy;
@@ -60,26 +60,25 @@ struct ReplayRequest {
   bool keeps_pace = false;  // Keep the job's time between operators (--pace recorded).
   bool profiles_memory = false;
   bool verifies = false;            // The ranks gather their RankEvidence.
-  bool checks_results = false;      // That evidence is used to check the collectives' results.
+  bool checks_results = false;      // The RankEvidence is used to check collectives' results.
   bool compares_recording = false;  // Each rank compares its trace in `record_into` with the job's.
   bool probes = false;              // One process runs each operator signature once, and no more.
-  // Where ranks under a launcher leave their results for whoever started it.
+  // The folder in which ranks under a launcher leave results for the process that ran the launcher.
   std::optional<std::filesystem::path> results_folder;
-  bool counts_gpus = false;  // A probe that reads no trace, and only fills in RankSetup::gpus.
+  bool counts_gpus = false;  // The process reads no trace, and only fills in RankSetup::gpus.
 };
 
-// Turns the backends "gloo" and "nccl" into a choice of device. Fails if another device was
-// requested, or if the backend is neither and no module is imported that could register it.
+// Replaces backend "gloo" by the CPU device, and "nccl" by the GPU. Fails if the other device was
+// requested, or if another backend is named with no module to import that could register it.
 Status SettleBackend(ReplayRequest& request);
 
 // How many processes replay `job` here.
 int ProcessCount(const Job& job, const ReplayRequest& request);
 
-// The traces that the run of `identity` would replay. Fails if their number does not fit its world
-// size.
+// Returns the traces to replay. Fails if their number does not suit `identity.world_size`.
 Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identity);
 
-// Whether the process of `identity` has modules to import, graphs to compile or kernels to launch.
+// Whether this rank needs Python: to import modules, compile graphs or launch Python kernels.
 bool NeedsPython(const ReplayRequest& request, const Identity& identity);
 
 // Builds a job in which every rank has the trace of `digest`. The world size is `least_ranks`, or
@@ -87,7 +86,7 @@ bool NeedsPython(const ReplayRequest& request, const Identity& identity);
 Result<Job> ShareTrace(const RankPaths& paths, RankDigest digest, int least_ranks,
                        const JobOptions& options);
 
-// The communication that `processes` processes run for a runnable `job`.
+// Returns the collectives of a runnable `job`, with the request's edits, for `processes` ranks.
 Result<EditedComms> CommsToRun(const Job& job, const ReplayRequest& request, int processes);
 
 }  // namespace et

@@ -23,7 +23,7 @@ std::vector<DType> SampleDTypes(const Collective& call) {
   return dtypes;
 }
 
-// Returns the expected value, or nothing if reducing `operands` in `dtype` can give `actual`.
+// Returns nullopt if reducing `operands` in `dtype` can give `actual`, else the expected value.
 std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtype,
                                       const std::vector<double>& operands, double actual) {
   auto [expected, tolerance] =
@@ -31,8 +31,7 @@ std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtyp
   double magnitude = std::abs(expected);
   for (const double operand : operands) magnitude += std::abs(operand);
   if (dtype.kind == DTypeClass::kBool) expected = expected != 0 ? 1 : 0;
-  // The order of a reduction decides between NaN and infinity, and whether half precision
-  // overflows.
+  // Accept any result where the order of reduction picks NaN or infinity, or can overflow float16.
   constexpr double kLargestHalf = 65504;
   if (!std::isfinite(magnitude) ||
       (!std::isfinite(actual) && dtype.item_size <= 2 && magnitude > kLargestHalf)) {
@@ -46,7 +45,7 @@ std::optional<double> ExpectedInstead(Reduction reduction, const DTypeInfo& dtyp
   return error <= tolerance ? std::nullopt : std::optional(expected);
 }
 
-// What each participant sent and received in one call of a sequence.
+// What each participating rank sent and received in one collective, or in one send and its receive.
 class Delivery {
  public:
   Delivery(std::span<const CallLog> ranks, const JobMatch& match,
@@ -62,7 +61,7 @@ class Delivery {
 
   const Collective& call(std::size_t participant) const { return sides_[participant].call; }
 
-  // Empty if what arrived at `participant` is right.
+  // Describes what is wrong with the data that `participant` received; nullopt if it is correct.
   std::optional<std::string> FaultAt(std::size_t participant) const {
     if (Reduces(call(participant).kind)) return ReductionFaultAt(participant);
     for (std::size_t from = 0; from < sides_.size(); ++from) {
@@ -110,8 +109,8 @@ class Delivery {
     return std::nullopt;
   }
 
-  // Samples can miss a single wrong element, so the ranks of an all-reduce also vote by the hash of
-  // their results, which must all be equal.
+  // Checks a reduction's result. Samples can miss a single wrong element, so after an all-reduce,
+  // where all results must be equal, a rank's hash must also agree with the majority's.
   std::optional<std::string> ReductionFaultAt(std::size_t participant) const {
     if (auto fault = SampleFaultAt(participant)) return fault;
     if (const std::string& fault = sides_[participant].digests->wrong_sum; !fault.empty()) {

@@ -17,12 +17,12 @@ struct Expectation {
   double tolerance = 0;
 };
 
-// The result of reducing `operands` in a group of `members`. Members with no operand give zero.
+// The result of reducing `operands` in a group of `members` ranks. Missing operands count as zero.
 Expectation ExpectedResult(Reduction reduction, const DTypeInfo& dtype,
                            std::span<const double> operands, int members);
 
-// Inputs for a sum or an average in which rounding cannot hide a lost or doubled contribution (a
-// "share"). Only a few members add to any one element, and they add small integers.
+// Generates inputs for a sum or an average so that rounding cannot hide a member's contribution
+// (its "share") being lost or doubled. Only a few members add to each element, with small integers.
 class ExactShares {
  public:
   // `elements` is the length of one member's result.
@@ -45,9 +45,9 @@ class ExactShares {
   std::uint64_t largest_share_;
 };
 
-// Compares what each rank received with what the others sent: every byte of data that is only
-// moved, and samples of a reduction, within its rounding error. Reports REPLAY-008, and returns how
-// many of each rank's calls were right. `results` must come from a finished replay with
+// Compares what each rank received with what the others sent. Data that is only moved must match in
+// every byte; a reduction's samples must match within rounding error. Reports REPLAY-008, and
+// returns each rank's number of correct calls. `results` must come from a finished replay with
 // ReplayRequest::verifies set.
 std::vector<std::int64_t> VerifyCollectives(std::span<const CallLog> ranks, const JobMatch& match,
                                             std::span<const RankResult> results,

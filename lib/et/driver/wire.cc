@@ -12,8 +12,8 @@
 namespace et {
 namespace {
 
-// Nested lists, sent as MessagePack and not JSON, because samples may be NaN and labels need not be
-// UTF-8.
+// A message is nested arrays. It is sent as MessagePack, because JSON allows neither NaN samples
+// nor labels that are not UTF-8.
 using Message = nlohmann::json;
 
 template <typename T>
@@ -23,7 +23,7 @@ concept Optional = requires(T value) { value.has_value(); };
 template <typename T>
 concept Pair = requires(T value) { value.second; };
 
-// A Workload is not sent: only the gate and the estimate use it, and no rank runs those.
+// A Workload is not sent: only baseline comparisons and estimates use it, and no rank runs those.
 template <typename T>
 concept LeftOut = std::is_same_v<T, std::shared_ptr<const Workload>>;
 

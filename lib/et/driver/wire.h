@@ -11,7 +11,7 @@
 
 namespace et {
 
-// The messages between the processes of one run. All processes are the same build, so the format
+// Serializes the messages between the processes of one run. All are the same build, so the format
 // has no version and must not be stored. Boost.PFR finds the fields of each struct, so a new field
 // needs no change here.
 

@@ -38,8 +38,8 @@ std::string AbsolutePath(const Tracee& call, int folder, const std::string& path
   return base + "/" + path;
 }
 
-// Whether the job's path already reaches the redirected file. Such a path is not replaced, because
-// an executed script would see the replacement as its own path.
+// Whether `request.path` and `redirected` name the same file. The path is then left as it is,
+// because an executed script would see a replaced path as its own name.
 bool ReachesSameFile(const PathRequest& request, const std::string& redirected) {
   if (redirected == request.path) return true;
   if (redirected.starts_with("/proc/") && request.path.starts_with("/proc/")) return true;
@@ -109,7 +109,7 @@ CallChange CallGuard::JudgeFileCall(const Tracee& call, const FileCall& form) {
     const std::uint64_t address = given(argument.path) ? call.argument(argument.path) : 0;
     const std::string path = address != 0 ? call.ReadPath(address) : "";
     PathRequest request = RequestOf(call, argument);
-    if (path.empty()) {  // The call is about the descriptor, which cannot be redirected.
+    if (path.empty()) {  // The call acts on an open file, which cannot be redirected.
       if (argument.use != PathUse::kChange || !IsRealFile(call.LinkTo(folder))) continue;
       if (form.paths.size() > 1) FailCall(EXDEV);
       return {.is_skipped = true};

@@ -16,7 +16,7 @@ struct CallChange {
   struct Replacement {
     int argument = 0;
     std::string bytes;      // The data that the argument will point to.
-    bool has_size = false;  // The next argument is the size of that data.
+    bool has_size = false;  // If set, the next argument is changed to the size of `bytes`.
   };
 
   std::vector<Replacement> replacements;
@@ -28,10 +28,10 @@ class CallGuard {
  public:
   explicit CallGuard(const Isolation& isolation);
 
-  // Throws std::system_error with the error that the call should fail with.
+  // Returns how to change `call`. To refuse it, throws std::system_error with the errno to return.
   CallChange Judge(const Tracee& call);
 
-  // Removes the scratch prefix from the path that a finished getcwd wrote to `buffer`.
+  // After getcwd returns, strips the scratch tree's prefix from the path that it wrote to `buffer`.
   void HideScratchInResult(Tracee& call, std::uint64_t buffer) const;
 
  private:

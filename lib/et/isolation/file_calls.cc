@@ -30,7 +30,7 @@ std::span<const FileCall> FileCalls() {
   using enum PathUse;
   using enum PathArgument::Links;
   constexpr int kNone = PathArgument::kNone;
-  // Old headers lack these numbers, which are the same on every architecture.
+  // Old kernel headers lack these system call numbers, which are the same on every architecture.
   constexpr int kFaccessat2 = 439;
   constexpr int kFchmodat2 = 452;
   static const std::vector<FileCall> kCalls = {

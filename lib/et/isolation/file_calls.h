@@ -8,12 +8,12 @@
 
 namespace et {
 
-// One path of a system call. Each int is an index into the call's arguments.
+// Where a system call takes a path, and how it uses it. Each int is an argument index, or kNone.
 struct PathArgument {
   static constexpr int kNone = -1;
   enum class Links : std::uint8_t { kFollowed, kKept };
 
-  // The descriptor that the path is relative to, or the file if there is no path.
+  // The descriptor that the path is relative to. With no path, the descriptor of the file itself.
   int folder = kNone;
   int path = kNone;
   PathUse use = PathUse::kLook;
@@ -29,7 +29,7 @@ struct FileCall {
 // Every system call that takes a path, or that can change a file through a read-only descriptor.
 std::span<const FileCall> FileCalls();
 
-// How `call` uses the path in `argument`. The caller fills in PathRequest::path.
+// Reads from `call`'s flags how it uses the path `argument`. The caller fills in PathRequest::path.
 PathRequest RequestOf(const Tracee& call, const PathArgument& argument);
 
 }  // namespace et

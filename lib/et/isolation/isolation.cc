@@ -43,8 +43,8 @@ class Tracer {
   }
 
  private:
-  // Replaced paths go in a buffer that is mapped into the job. The space below the stack pointer
-  // will not do, because a goroutine has no room there.
+  // Replacement paths are written to a buffer that the tracer maps into the job. They cannot go
+  // below the stack pointer, because a goroutine's stack has no room there.
   static constexpr std::size_t kBufferBytes = 4 * PATH_MAX;
 
   struct Thread {
@@ -74,7 +74,7 @@ class Tracer {
         job_threads_.insert(static_cast<pid_t>(child));
       }
     } catch (const std::system_error&) {
-      // The thread is probably gone. If it is not, its call must not run unchanged.
+      // The thread has probably exited. If not, kill it so that its call cannot run unchecked.
       kill(thread, SIGKILL);
     }
     ptrace(request, thread, nullptr, std::intptr_t{event == 0 && signal != kCallEnd ? signal : 0});
@@ -149,11 +149,11 @@ class Tracer {
 
   CallGuard guard_;
   std::unordered_map<pid_t, Thread> threads_;
-  std::unordered_set<pid_t> job_threads_;  // Includes exited ones: a group outlives its leader.
+  std::unordered_set<pid_t> job_threads_;  // Keeps exited ids: process groups outlive leaders.
 };
 
-// The job waits for a byte that says that the tracer has attached. It answers with the errno of
-// installing the kernel rules, or 0.
+// Runs in the forked child. Waits for a byte on `link`, sent once the tracer has attached. Then
+// installs the kernel rules, replies with the errno (0 on success), and runs `job`.
 [[noreturn]] void BecomeJob(const Isolation& isolation, int link, const std::function<int()>& job) {
   std::uint8_t error = 0;
   if (read(link, &error, 1) != 1) _exit(1);

@@ -28,7 +28,7 @@ constexpr int kLandlockAddRule = 445;
 constexpr int kLandlockRestrictSelf = 446;
 constexpr int kFirstUnknownCall = 463;
 
-// Reports a call as not implemented. Programs have a fallback for that error.
+// The seccomp action that fails a call as not implemented. Programs have a fallback for that error.
 constexpr std::uint32_t kAbsent = SECCOMP_RET_ERRNO | ENOSYS;
 
 class Filter {
@@ -73,7 +73,7 @@ class Filter {
 };
 
 void FilterFileCalls(Filter& filter) {
-  // The C library implements fstat with these. They are frequent, so they are not traced.
+  // libc implements fstat as these calls with AT_EMPTY_PATH. fstat is frequent, so it isn't traced.
   filter.On(SYS_newfstatat, 3, BPF_JSET, AT_EMPTY_PATH, SECCOMP_RET_ALLOW);
   filter.On(SYS_statx, 2, BPF_JSET, AT_EMPTY_PATH, SECCOMP_RET_ALLOW);
   for (const FileCall& call : FileCalls()) filter.On(call.number, SECCOMP_RET_TRACE);
@@ -89,7 +89,7 @@ void FilterFileCalls(Filter& filter) {
   }
 }
 
-// A second guard, if the kernel has Landlock: a write that the tracer misses fails.
+// If the kernel has Landlock, uses it as a second guard: any write that the tracer misses fails.
 void ForbidWritesElsewhere(const Isolation& isolation) {
   constexpr std::uint64_t kWriteFile = 1U << 1U;
   constexpr std::uint64_t kMakeRemoveAndMove = 0x3ff0;

@@ -50,8 +50,8 @@ bool IsThisHost(const std::string& host) {
   return false;
 }
 
-// The sockets on `port` that are in `state`, named as their links in /proc name them. `state` is
-// the hexadecimal code in /proc/net: 0A for a listening TCP socket, 07 for an unconnected UDP one.
+// Returns "socket:[INODE]" for each socket on `port` that is in `state`. `state` is the hexadecimal
+// code in /proc/net: 0A for a listening TCP socket, 07 for an unconnected UDP one.
 std::vector<std::string> SocketsAt(int port, std::string_view protocol, std::string_view state) {
   std::vector<std::string> listeners;
   for (const char* const version : {"", "6"}) {

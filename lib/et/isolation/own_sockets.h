@@ -15,7 +15,7 @@ class OwnSockets {
   explicit OwnSockets(const std::filesystem::path& scratch) : folder_(scratch / "sockets") {}
   void Prepare() const;
 
-  // `name` is a Unix socket's path or abstract name, or a TCP socket's "socket:[INODE]" in /proc.
+  // Lets jobs reach `name`: a Unix socket's path or abstract name, or "socket:[INODE]" for TCP.
   void Add(std::string_view name) const;
 
   // These throw std::system_error unless the job may reach the socket. `address` holds a sockaddr.
@@ -24,7 +24,7 @@ class OwnSockets {
 
   std::vector<std::string> Refused() const;
 
-  // A short path for a socket, since its address has room for only 107 bytes.
+  // Returns a short path to `socket`, through a symlink, because sockaddr_un holds only 107 bytes.
   std::string ShortPathOf(const std::filesystem::path& socket) const;
   const std::filesystem::path& folder() const { return folder_; }
 

@@ -20,8 +20,8 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view kPartialLink = "/.et_replay-partial";
-// The sticky bit marks a placeholder, since it has no other meaning on a file. A placeholder is
-// empty until it is moved, and then holds the path of the real file.
+// A placeholder stands for an unchanged real file, and is marked by the sticky bit, which files do
+// not otherwise use. It is empty until it is moved, and then holds the real file's path.
 constexpr mode_t kPlaceholderMode = S_IFREG | S_ISVTX | S_IRUSR | S_IWUSR;
 
 std::string Join(std::string_view folder, std::string_view name) {
@@ -91,8 +91,8 @@ std::string ScratchFiles::ContentsOf(const Entry& entry) const {
                                                                             : entry.real;
 }
 
-// `folder.real` was read before this lookup, so the name is found even if another process completes
-// the folder in between.
+// Looks up `name` in the scratch tree, then in the real folder. `folder.real` was read earlier, so
+// the name is found even if another process has run Complete on the folder since.
 ScratchFiles::Entry ScratchFiles::Find(const Entry& folder, std::string_view name) const {
   Entry entry{.path = Join(folder.path, name)};
   const bool is_proc_or_sys = entry.path == "/proc" || entry.path == "/sys";
@@ -117,7 +117,7 @@ ScratchFiles::Entry ScratchFiles::Find(const Entry& folder, std::string_view nam
   return entry;
 }
 
-// Resolves a path as the kernel does. Only the last entry can be missing.
+// Resolves a path component by component, as the kernel does. Only the last one may be missing.
 ScratchFiles::Trail ScratchFiles::Walk(const PathRequest& request) const {
   constexpr int kMostLinks = 40;
   Trail trail = {{"/", TargetOf(tree_ + std::string(kPartialLink)), S_IFDIR, true}};
@@ -155,8 +155,8 @@ std::string ScratchFiles::Redirect(const PathRequest& request) {
     const Entry entry = Walk(request).back();
     if (entry.mode == 0) FailCall(ENOENT);
     if (!S_ISDIR(entry.mode) || request.use == PathUse::kLook) return ContentsOf(entry) + slash;
-    // Relative paths are resolved from the kernel's name for an open folder, so the real folder is
-    // opened only if the job knows it by its real path.
+    // The tracer resolves relative paths from the kernel's name for an open folder. So open the
+    // real folder only if its path is the one that the job sees.
     const bool may_be_real = request.use == PathUse::kEnter || !entry.is_in_scratch;
     if (may_be_real && entry.real == entry.path) return entry.real;
   }
@@ -197,8 +197,7 @@ std::string ScratchFiles::PrepareChange(const PathRequest& request, Trail trail)
   return CopyOf(entry);
 }
 
-// Creates an entry in the scratch tree without its contents: a link, a placeholder or a partial
-// folder.
+// Adds `entry` to the scratch tree without contents, as a symlink, placeholder or partial folder.
 void ScratchFiles::Mirror(Entry& entry) {
   if (std::exchange(entry.is_in_scratch, true)) return;
   if (S_ISLNK(entry.mode)) return fs::copy_symlink(entry.real, CopyOf(entry));

@@ -12,11 +12,11 @@
 
 namespace et {
 
-// What a system call does with one of its paths. The code compares these, so their order matters.
+// What a system call does with one of its paths. The order matters: code tests ranges of values.
 enum class PathUse : std::uint8_t {
   kLook,       // stat, readlink, execve
   kEnter,      // chdir, statfs
-  kRead,       // open for reading, which lists a folder
+  kRead,       // open for reading; a folder opened this way can be listed
   kWrite,      // open for writing
   kOverwrite,  // open with O_TRUNC
   kChange,     // chmod, truncate, the source of a link
@@ -29,7 +29,7 @@ enum class PathUse : std::uint8_t {
 struct PathRequest {
   std::string path;  // Absolute.
   PathUse use = PathUse::kLook;
-  bool follows_link = true;  // If the last component is a symbolic link.
+  bool follows_link = true;  // Whether a symlink in the last component is followed.
   bool may_create = false;
   pid_t thread = 0;  // The thread that /proc/self refers to.
 };
@@ -37,10 +37,10 @@ struct PathRequest {
 // The machine's files as an isolated job sees them. A file that the job changes is first copied to
 // a scratch tree with the same layout, so the kernel itself runs each call and reports its errors.
 //
-// A folder in that tree starts out partial: it holds a link to the real folder, where names that
-// the copy lacks are looked up. Before the folder is listed or a real file is removed from it, it
-// is completed with a placeholder for each real file. All state is on disk, so several processes
-// can share one tree.
+// A folder in the scratch tree starts out "partial": it holds a symlink to the real folder, and
+// names missing from the copy are looked up there. Before the job lists the folder or removes a
+// real file from it, the folder is "completed": it gets a small placeholder file for each real
+// file. All state is on disk, so several processes can share one tree.
 class ScratchFiles {
  public:
   // Makes the empty tree in `scratch`, whose path must have no symbolic links.
@@ -49,22 +49,22 @@ class ScratchFiles {
   // Each process needs its own object.
   explicit ScratchFiles(const std::filesystem::path& scratch);
 
-  // The path to give the kernel in place of the requested one. For a use that changes something,
-  // the result is in the scratch tree, is a character device, or is under /proc/PID. Throws
-  // std::system_error with the error that the call should fail with.
+  // Returns the path to give the kernel in place of `request.path`. If the call changes the file,
+  // the result is in the scratch tree, is a character device, or is under /proc/PID. To refuse the
+  // call, throws std::system_error with the errno to return.
   std::string Redirect(const PathRequest& request);
 
-  // Turns a path that the kernel reported into the path that the job knows.
+  // Strips any scratch tree prefix from a path that the kernel reported, to give the job's view.
   std::string_view WithoutScratch(std::string_view path) const;
 
  private:
   struct Entry {
-    std::string path;  // As the job names it, without links.
-    std::string real;  // Where its unchanged contents are, if it has any.
-    mode_t mode = 0;   // 0 if it does not exist.
+    std::string path;  // The path as the job sees it, with symlinks resolved.
+    std::string real;  // The real file or folder that supplies the contents; empty if none.
+    mode_t mode = 0;   // 0 if the file does not exist.
     bool is_in_scratch = false;
   };
-  using Trail = std::vector<Entry>;  // From the root to an entry.
+  using Trail = std::vector<Entry>;  // The entries along a path, starting at the root.
 
   std::string CopyOf(const Entry& entry) const { return tree_ + entry.path; }
   std::string ContentsOf(const Entry& entry) const;

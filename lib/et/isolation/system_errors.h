@@ -5,7 +5,7 @@
 
 namespace et {
 
-// If this is thrown while a job's system call is handled, that call fails with `error`.
+// Throws `error`. If the tracer is handling a job's system call, that call then fails with `error`.
 [[noreturn]] inline void FailCall(int error) {
   throw std::system_error(error, std::generic_category());
 }

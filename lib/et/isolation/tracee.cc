@@ -79,7 +79,7 @@ std::string Tracee::Read(std::uint64_t address, std::size_t size) const {
 }
 
 std::string Tracee::ReadPath(std::uint64_t address) const {
-  constexpr std::size_t kPiece = 512;  // Aligned pieces never cross into an unmapped page.
+  constexpr std::size_t kPiece = 512;  // An aligned read never crosses into an unmapped page.
   std::string path;
   while (path.size() < PATH_MAX) {
     const std::uint64_t at = address + path.size();

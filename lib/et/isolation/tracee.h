@@ -26,17 +26,17 @@ class Tracee {
   // These change a copy of the registers, which Store writes back.
   void SetArgument(int index, std::uint64_t value);
   void SetResult(std::int64_t result);
-  void Rewind();  // Repeats the call, if registers read at its start are stored at its end.
+  void Rewind();  // Makes the call run again. Use on its entry registers, and Store at its exit.
   void Store();
 
-  // Store for the start of a call, which also changes the call's number. -1 skips the call.
+  // Like Store, but also changes the call's number; -1 skips the call. Use only at a call's entry.
   void StoreWithNumber(std::int64_t number);
 
   std::string Read(std::uint64_t address, std::size_t size) const;
   std::string ReadPath(std::uint64_t address) const;
   void Write(std::uint64_t address, std::string_view bytes) const;
 
-  // The link in /proc to an open file, or with AT_FDCWD to the working folder.
+  // The /proc symlink to the open file `descriptor`, or to the working folder if it is AT_FDCWD.
   std::string LinkTo(int descriptor) const;
 
  private:

@@ -70,7 +70,7 @@ void BecomeChild(pid_t parent, bool is_rank, int output, const std::vector<int>&
   _exit(WriteAll(STDERR_FILENO, "the program could not be started\n") ? 127 : 126);
 }
 
-// `process` and then its descendants. `visit` is called on each before its children are listed.
+// Returns `process` and its descendants. Calls `visit` on each one before listing its children.
 std::vector<pid_t> FamilyOf(pid_t process, const std::function<void(pid_t)>& visit) {
   std::vector<pid_t> family = {process};
   for (std::size_t i = 0; i < family.size(); ++i) {

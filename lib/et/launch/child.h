@@ -22,13 +22,13 @@ using ChildBody = std::function<int(const Environment&)>;
 // Kills a process and all its descendants.
 void KillFamily(pid_t process);
 
-// A process that cannot outlive this object, nor the thread that started it. It talks to its
-// parent through memory files, so that nothing is left on disk however either of them ends.
+// A child process that dies when this object is destroyed or the thread that started it exits. It
+// talks to its parent through memfd files, so nothing is left on disk however either of them ends.
 class Child {
  public:
-  // If `identity` is given, Supervision::Find works in the child, and can read the file `request`.
-  // If `body` is given, the child runs it instead of `command`; the caller must then have no other
-  // threads.
+  // If `identity` is given, the child is a rank: it can call Supervision::Find, and read `request`
+  // through the result. If `body` is given, the forked child runs it instead of `command`, and the
+  // caller must have no other threads.
   static Result<std::unique_ptr<Child>> Start(const std::vector<std::string>& command,
                                               Environment environment,
                                               const std::optional<Identity>& identity,
@@ -67,10 +67,10 @@ class Child {
   Progress* progress_ = nullptr;
 };
 
-// Calls exec, so open files stay open. Returns only on failure.
+// Replaces this process with `command` by exec, so open files stay open. Returns only on failure.
 Error ExecuteInstead(std::vector<std::string> command, const Environment& environment);
 
-// What a process that Child::Start gave an identity uses to talk to its parent.
+// A rank's link to its parent. It exists only if Child::Start was given an identity for the rank.
 struct Supervision {
   static std::optional<Supervision> Find(const Environment& environment);
 

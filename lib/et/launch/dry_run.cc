@@ -65,7 +65,7 @@ class RankScheduler {
   struct Process {
     std::unique_ptr<Child> child;
     Awaited awaited;             // Empty unless the rank is blocked.
-    std::int64_t last_busy = 0;  // The last round in which it was not blocked.
+    std::int64_t last_busy = 0;  // The last polling round in which the rank was not blocked.
     bool is_told_to_exit = false;
   };
 
@@ -108,8 +108,7 @@ class RankScheduler {
       if (HasRoom(busy)) return Start(*next);
       return busy == 0 ? DeferLongestWaiting() : Ok();
     }
-    // The ranks are not all polled at the same instant, so a deadlock must be seen in two rounds in
-    // a row.
+    // Ranks are polled one by one, so declare a deadlock only after two idle rounds in a row.
     is_idle_ = busy == 0;
     return is_idle_ && was_idle ? MarkAllStuck() : Ok();
   }
@@ -137,7 +136,7 @@ class RankScheduler {
     return log_.Set(Mark::kEnded, rank);
   }
 
-  // Prefers a rank that others wait for, so that they can finish and free their memory.
+  // Picks the rank to start. Prefers one that others wait for, so they can finish and free memory.
   std::optional<int> ChooseNext() const {
     const auto can_start = [&](int rank) {
       const auto found = deferred_.find(rank);
@@ -156,7 +155,7 @@ class RankScheduler {
     return ready != deferred_.end() ? std::optional(ready->first) : std::nullopt;
   }
 
-  // Keeps memory in reserve for each busy rank, since it may still grow.
+  // Whether another rank may start. Memory is reserved for each busy rank, which may still grow.
   bool HasRoom(int busy) const {
     return alive_.empty() || (std::ssize(alive_) < request_.most_processes &&
                               SpareMemory() > (busy + 2) * rank_bytes_);
@@ -219,7 +218,7 @@ class RankScheduler {
   std::set<int> unstarted_;
   std::map<int, Process> alive_;
   std::map<int, Awaited> deferred_;  // Ranks that were ended to free memory, and will run again.
-  std::int64_t rank_bytes_ = std::int64_t{400} << 20;  // The largest rank so far; at first a guess.
+  std::int64_t rank_bytes_ = std::int64_t{400} << 20;  // Most memory seen in a rank, or a guess.
   std::int64_t round_ = 0;
   int first_rank_ = 0;
   bool is_idle_ = false;
@@ -271,7 +270,7 @@ Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
         "--allow-network it runs anyway, and may then overwrite checkpoints",
         works.error().message));
   }
-  // Without a network these libraries retry for minutes, even for a model that is in the cache.
+  // Hugging Face and W&B retry for minutes without a network, even for a model that is cached.
   if (isolation.guards_network) {
     environment.insert({{"HF_HUB_OFFLINE", "1"}, {"WANDB_MODE", "offline"}});
   }

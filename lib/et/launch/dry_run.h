@@ -23,7 +23,7 @@ struct DryRunRequest {
   bool allows_writes = false;
   bool allows_network = false;
   std::function<void(double)> on_progress;
-  std::function<void(const std::string&)> on_refusal;  // Gets each address that a rank is refused.
+  std::function<void(const std::string&)> on_refusal;  // Called once for each blocked address.
 };
 
 struct DryRunFolders {
@@ -32,7 +32,7 @@ struct DryRunFolders {
       : log(temporary / "log"), scratch(temporary / "job"), output(std::move(traces)) {}
 
   std::filesystem::path log;      // Holds the ranks' MessageLog.
-  std::filesystem::path scratch;  // Takes the ranks' writes to any other folder.
+  std::filesystem::path scratch;  // Receives the ranks' writes outside `log` and `output`.
   std::filesystem::path output;
 };
 
@@ -42,19 +42,19 @@ Result<std::vector<int>> ParseRanks(std::string_view list, int world_size);
 struct RankFailed {
   int rank = 0;
   int status = 0;               // The exit status, as a shell reports it.
-  std::optional<int> left_out;  // A rank whose message it needed, but which was not run.
+  std::optional<int> left_out;  // A rank that was not run, but whose message this rank needed.
 };
 
 struct DryRunEnd {
-  std::string output;      // What the failed rank printed, or else the first rank.
+  std::string output;      // What the failed rank printed; if none failed, what the first one did.
   std::vector<int> stuck;  // Ranks that exited early because a message was never sent.
   std::optional<RankFailed> failure;
 };
 
 // Runs `command` once for each rank, as many at a time as the cores and memory allow. A rank that
-// waits for a message takes no core; if memory is short, it is ended and run again once the message
-// arrives. The first failure ends the run. Fails if the ranks cannot be isolated as requested. The
-// ranks may reach the abstract Unix socket named `socket`.
+// waits for a message frees its core; if memory is short, the rank exits and is rerun once the
+// message arrives. The first rank to fail ends the run. Returns an error if the ranks cannot be
+// isolated as requested. The ranks may reach the abstract Unix socket named `socket`.
 Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
                                 const std::vector<std::string>& command, Environment environment,
                                 const DryRunFolders& folders, const std::string& socket);
@@ -62,7 +62,7 @@ Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
 // Prepares the scratch folder, and runs a trial process to check that isolation works here.
 Status PrepareAndTry(const Isolation& isolation);
 
-// The returned child is the command's tracer, and exits with the command's status.
+// Starts `command` under a tracer. The returned child is the tracer; it exits with the same status.
 Result<std::unique_ptr<Child>> StartIsolated(const std::vector<std::string>& command,
                                              const Environment& environment,
                                              const Isolation& isolation);

@@ -17,7 +17,7 @@ namespace {
 
 struct Launcher {
   std::string_view name;
-  std::string_view marker;  // A variable that is set only in processes that it started.
+  std::string_view marker;  // A variable that is set only in this launcher's processes.
   std::string_view rank;
   std::string_view world_size;
   std::string_view local_size;
@@ -46,7 +46,7 @@ class Variables {
     std::erase_if(environment_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
   }
 
-  // The first of `names` that is set and not empty.
+  // Returns the value of the first of `names` that is set and not empty.
   std::string_view Get(std::initializer_list<std::string_view> names) const {
     for (const std::string_view name : names) {
       const auto found = environment_.find(name);
@@ -64,7 +64,7 @@ class Variables {
 
   bool IsStartedBy(const Launcher& launcher) const {
     if (Get({launcher.marker}).empty() || Get({launcher.world_size}).empty()) return false;
-    // SLURM numbers its batch, external and interactive steps just below 2^32.
+    // SLURM's batch, external and interactive steps have ids near 2^32, which don't parse as int.
     return launcher.name != "srun" || ParseInteger<int>(Get({"SLURM_STEP_ID"})).value_or(-1) >= 0;
   }
 
@@ -80,7 +80,7 @@ std::uint64_t HashOfRun(const Variables& variables, const Identity& identity) {
         "PMI_JOBID", "MPIRUN_ID"}) {
     for (const char character : variables.Get({name})) hash = Mix(hash, character);
   }
-  // MPICH's Hydra exports no id, but it starts one proxy process for each run on each machine.
+  // MPICH's Hydra exports no run id. Use the pid of its proxy: each run has one on each machine.
   const auto socket = ParseInteger<int>(variables.Get({"PMI_FD"}));
   if (socket && identity.launcher == "MPICH" && identity.is_single_machine()) {
     if (const auto proxy = PeerProcess(*socket)) hash = Mix(hash, *proxy);
@@ -88,7 +88,7 @@ std::uint64_t HashOfRun(const Variables& variables, const Identity& identity) {
   return hash;
 }
 
-// The port lies below Linux's range of ephemeral ports.
+// Derives the store's port from the run's hash. The port is below Linux's ephemeral range.
 int PortOfRun(std::uint64_t hash) {
   constexpr int kTorchDefault = 29500;
   return hash == 0 ? kTorchDefault : 20000 + static_cast<int>(hash % 9000);
@@ -152,8 +152,8 @@ Result<std::optional<Identity>> DetectLauncher(const Environment& environment) {
   const auto* launcher = std::ranges::find_if(
       kLaunchers, [&](const Launcher& each) { return variables.IsStartedBy(each); });
   if (launcher == kLaunchers.end()) return std::optional<Identity>();
-  // mpirun starts its daemons on the other nodes with srun. Only the ranks on those nodes see that
-  // step's variables, so all ranks ignore them.
+  // mpirun starts its daemons on the other nodes with srun, so only the ranks on those nodes see
+  // SLURM_STEP_* variables. Drop the variables, so that all ranks agree.
   if (IsOneOf(launcher->name, {"Open MPI", "MPICH", "MVAPICH"})) {
     variables.EraseWithPrefix("SLURM_STEP_");
   }

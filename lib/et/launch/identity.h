@@ -23,14 +23,14 @@ struct Identity {
   std::string store_host = "127.0.0.1";
   int store_port = 0;
   std::optional<int> store_socket;  // For rank 0: a socket that already listens on that port.
-  bool store_is_hosted = false;     // The launcher runs the store, so rank 0 is a client too.
-  std::string key_prefix;           // Keeps this run's keys apart in a hosted store.
+  bool store_is_hosted = false;     // The launcher runs the store; rank 0 is only a client.
+  std::string key_prefix;           // Separates this run's keys from others' in the store.
 
   bool is_single_machine() const { return local_size == world_size; }
 };
 
-// The identity that a launcher gave this process; empty if there is no launcher. A batch or
-// interactive SLURM shell has SLURM's variables too, but only an srun step counts.
+// Reads the variables that a launcher, such as torchrun or srun, sets. Empty without a launcher. A
+// batch or interactive SLURM shell has SLURM's variables too, but only an srun step counts.
 Result<std::optional<Identity>> DetectLauncher(const Environment& environment);
 
 // The first host of a SLURM list such as "gpu[007-010,15],cpu3".

@@ -23,7 +23,7 @@ Result<std::unique_ptr<Child>> StartTracer(const std::string& name, const Isolat
                                            const std::function<int()>& job) {
   return Child::Start({name}, {}, std::nullopt, Descriptor(), [&](const Environment&) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    // The inherited signal handlers need a thread that does not survive the fork.
+    // Reset the inherited signal handlers: they rely on a thread that does not survive the fork.
     for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM}) {
       std::signal(signal, SIG_DFL);
     }
@@ -32,7 +32,7 @@ Result<std::unique_ptr<Child>> StartTracer(const std::string& name, const Isolat
   });
 }
 
-// Connects to an unbound socket. The guard answers ENETUNREACH; the kernel gives another error.
+// Connects to an unbound socket. The tracer refuses with ENETUNREACH; the kernel's error differs.
 bool IsNetworkGuarded() {
   const Descriptor own(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const sockaddr_un nameless = {.sun_family = AF_UNIX};

@@ -13,7 +13,7 @@ namespace et {
 namespace fs = std::filesystem;
 namespace {
 
-// The number after `key` in a file of words; with no key, the file's first word.
+// Returns the number that follows the word `key` in `file`, or with no key the file's first word.
 std::optional<std::int64_t> ReadNumber(const fs::path& file, std::string_view key = {}) {
   std::ifstream in(file);
   std::string word;
@@ -22,8 +22,8 @@ std::optional<std::int64_t> ReadNumber(const fs::path& file, std::string_view ke
   return in >> word ? ParseInteger<std::int64_t>(word) : std::nullopt;
 }
 
-// The page cache counts towards a cgroup's usage but can be evicted, so only anonymous memory is
-// subtracted from the limit.
+// Returns the bytes left under a cgroup's limit. Only anonymous memory counts as used, because the
+// page cache can be evicted.
 std::int64_t RoomInGroup(const fs::path& group) {
   auto limit = ReadNumber(group / "memory.max");
   auto used = ReadNumber(group / "memory.stat", "anon");

@@ -10,7 +10,7 @@
 
 namespace et {
 
-// The memory of a rank's process before it holds a tensor: LibTorch, its threads and the plan.
+// The memory that a rank's process uses apart from tensors: LibTorch, its threads and the plan.
 inline constexpr std::int64_t kProcessBytes = std::int64_t{160} << 20;
 
 // The bytes that new processes can allocate, within the limits of this process's cgroup. `root` is
@@ -22,10 +22,10 @@ std::int64_t SpareMemory();
 
 std::int64_t PeakResidentBytes();
 
-// The resident memory of a process that no file backs; 0 once it has exited.
+// The resident anonymous (not file-backed) memory of `process`; 0 once the process has exited.
 std::int64_t AnonymousBytes(int process);
 
-// REPLAY-009 if processes with these costs do not fit in `available` bytes together.
+// Returns a REPLAY-009 finding if ranks with these costs do not fit in `available` bytes together.
 std::optional<Finding> CheckMemory(std::span<const Cost> costs, std::int64_t available);
 
 }  // namespace et

@@ -14,7 +14,7 @@ namespace et {
 
 struct MessageName {
   int sender = 0;
-  std::string name;  // Unique among the sender's. It has no slash and no space.
+  std::string name;  // Unique among one sender's messages. It contains no slash or space.
 };
 
 // The messages that a rank waits for. Any one of them unblocks it.
@@ -27,7 +27,7 @@ class MessageLog {
   // A flag on a rank, set by the rank or by the scheduler. Some carry a text.
   enum class Mark : std::uint8_t {
     kWaits,   // The rank is blocked. The text lists the awaited messages.
-    kLacked,  // The rank continued without a message. The text is the sender.
+    kLacked,  // The rank continued without an awaited message. The text is the sender's rank.
     kEnded,   // The rank will send nothing more.
     kLeave,   // The rank must exit now, and will be run again later.
     kStuck,   // The messages that the rank waits for will never arrive.
@@ -35,8 +35,7 @@ class MessageLog {
 
   explicit MessageLog(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  // Does nothing if the message exists, because others may have read it before its sender was
-  // rerun.
+  // Keeps an existing message: the sender may be a rerun, and others may have read the first copy.
   Status Post(const MessageName& message, std::string_view bytes) const;
   std::optional<std::string> Read(const MessageName& message) const;
 

@@ -17,12 +17,12 @@ namespace et {
 // the rank crashes or stalls. One thread writes; a reader may see a half-written description.
 class Progress {
  public:
-  // Starts something outside the plan, such as reading the trace.
+  // Notes the start of work that is not a step of the plan, such as reading the trace.
   void Begin(std::string_view activity) { Enter(kNoNodeId, activity, /*waits=*/false); }
-  // Starts waiting for other ranks, outside the plan.
+  // Notes the start of a wait for other ranks that is not a step of the plan.
   void BeginMeeting(std::string_view activity) { Enter(kNoNodeId, activity, /*waits=*/true); }
 
-  // Starts the user's own code, whose crash or stall says nothing about the trace.
+  // Notes the import of a user's module. A crash or stall there is not the trace's fault.
   void BeginImport(const std::string& module) {
     Enter(kNoNodeId, "importing " + module, /*waits=*/false, Rule::kModuleNotImported);
   }
@@ -45,15 +45,14 @@ class Progress {
   int rank() const { return rank_; }
   std::uint64_t ticks() const { return ticks_.load(kOrder); }
   bool waits() const { return waits_; }
-  // The rule that a crash here would break.
-  Rule on_crash() const { return on_crash_; }
+  Rule on_crash() const { return on_crash_; }  // The rule to report if the rank crashes now.
   bool is_importing() const { return on_crash_ == Rule::kModuleNotImported; }
-  // How long past the time-out the rank may make no progress. On a GPU, the host blocks in some
-  // operator after a hung collective, and can name that collective only once c10d aborts it.
+  // Extra time past the time-out before the rank counts as stalled. On a GPU, a hung collective
+  // blocks the host in a later operator, and can be named only once c10d has aborted it.
   std::chrono::seconds grace() const { return std::chrono::seconds(queues_work_ ? 15 : 0); }
   double share_done() const { return share_done_; }
   std::string description() const { return {description_.data(), length_}; }
-  // "in aten::mm (node 12)", "while reading rank-0.json".
+  // Returns, for example, "in aten::mm (node 12)" or "while reading rank-0.json".
   std::string Whereabouts() const {
     const NodeId node = node_;
     if (node == kNoNodeId) return "while " + description();

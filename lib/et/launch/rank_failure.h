@@ -12,8 +12,7 @@
 
 namespace et {
 
-// Detects that a progress counter has stopped changing. Every watcher of ranks or of the store uses
-// one.
+// Detects that a progress counter has stopped changing. Used to watch both ranks and the store.
 class StallDetector {
  public:
   using Clock = std::chrono::steady_clock;
@@ -23,8 +22,8 @@ class StallDetector {
 
   // Records the counter's value, and returns whether it has not changed for longer than `limit`.
   bool HasStalled(std::uint64_t ticks, std::chrono::milliseconds limit) {
-    // Polls are far more frequent than this. A longer gap means that the whole job was suspended,
-    // so it counts only up to this length.
+    // Polls come far more often than once a second. A longer gap means that the whole job was
+    // suspended, so at most one second of it counts towards `limit`.
     constexpr std::chrono::seconds kLongestGap(1);
     const Clock::time_point last = std::exchange(last_poll_, now_());
     longest_gap_ = std::max(longest_gap_, last_poll_ - last);
@@ -50,9 +49,9 @@ class StallDetector {
 Finding CrashOf(const Progress& rank, std::optional<int> signal);
 Finding StallOf(const Progress& rank, std::chrono::milliseconds timeout);
 
-// Watches for a crash or stall of this process, for a rank under a launcher, which has no
-// supervisor. `report` gets the finding on another thread. The process then dies of its signal, or
-// exits with status 1 after a stall. `progress` must live until the process ends.
+// Makes a rank under a launcher, which has no supervisor, watch itself for a crash or stall.
+// `report` gets the finding on another thread. After a crash the process dies of the signal; after
+// a stall it exits with status 1. `progress` must live until the process ends.
 void WatchOwnRank(const Progress& progress, std::chrono::milliseconds timeout,
                   const std::function<void(const Finding&)>& report);
 

@@ -15,8 +15,8 @@ namespace et {
 namespace fs = std::filesystem;
 namespace {
 
-// Up to 4 KiB from the start or the end of a regular file. Empty for a symbolic link, which always
-// counts as the user's file.
+// Reads up to 4 KiB from the start or the end of a regular file. Returns nullopt for a symlink,
+// which always counts as the user's file.
 std::optional<std::string> ReadEdge(const fs::path& file, std::ios::seekdir edge = std::ios::beg) {
   std::error_code error;
   if (!fs::is_regular_file(fs::symlink_status(file, error))) return std::nullopt;
@@ -37,7 +37,7 @@ RankFiles::RankFiles(const fs::path& folder, int rank)
     : stem_(folder / fmt::format("rank-{}", rank)), writer_{.rank = rank} {
   const std::optional<std::string> notes_start = ReadEdge(notes());
   const auto header = nlohmann::json::parse(FirstLine(notes_start.value_or("")), nullptr, false);
-  // A kill or a full disk can leave a file empty.
+  // Empty notes count as the recorder's, because a kill or a full disk can leave a file empty.
   const bool has_notes = header.contains("et_replay_notes") || notes_start == "";
   const auto member = [&]<typename Value>(const char* key, const Value& absent) {
     const bool fits = header.contains(key) &&
@@ -49,8 +49,8 @@ RankFiles::RankFiles(const fs::path& folder, int rank)
   time_ms_ = static_cast<std::int64_t>(member("time_ms", 0.0));
   is_hang_mode_ = header.contains("hang_mode") && header["hang_mode"] == true;
 
-  // Earlier releases had PyTorch's observer write the trace. Such a trace has no "recorder" field,
-  // so it is recognised by the process id in the notes.
+  // A trace that PyTorch's observer wrote for an earlier release has no "recorder" field. It is
+  // recognised by having the same process id as the notes.
   const std::optional<std::string> start = ReadEdge(trace());
   const std::string line = start.value_or("").substr(0, start.value_or("").find("\"nodes\""));
   const bool has_trace =

@@ -15,7 +15,7 @@ class RankFiles {
  public:
   RankFiles(const std::filesystem::path& folder, int rank);
 
-  // The ranks that have own files in `folder`.
+  // Returns the ranks for which `folder` has files that the recorder wrote.
   static std::vector<RankFiles> In(const std::filesystem::path& folder);
 
   int rank() const { return writer_.rank; }
@@ -27,10 +27,10 @@ class RankFiles {
   const RecordingProcess& writer() const { return writer_; }
   std::int64_t time_ms() const { return time_ms_; }  // When recording began; 0 if unknown.
 
-  bool IsBeingWritten() const;  // By another process.
+  bool IsBeingWritten() const;  // Whether another process holds a write lock on the notes.
   bool EndedBeforeItsStep() const;
 
-  // These move or remove only own files, and a move overwrites only own files.
+  // Both touch only the recorder's files. MoveTo fails instead of overwriting a foreign file.
   bool MoveTo(const std::filesystem::path& folder) const;
   void Remove() const;
 
@@ -38,7 +38,7 @@ class RankFiles {
   void RemoveEmptyResources() const;
 
   std::string stem_;
-  // The notes come last, because they prove that the other files are the recorder's.
+  // The notes are moved or removed last, as they prove that the other files are the recorder's.
   std::vector<std::filesystem::path> own_;
   std::optional<std::filesystem::path> foreign_;
   RecordingProcess writer_;

@@ -17,9 +17,9 @@ namespace et {
 namespace fs = std::filesystem;
 namespace {
 
-// DeepSpeed's launcher hands variables that start with PYTHON to other hosts. It pastes their
-// values into a shell command or joins them with commas, as users do for ssh and srun, so the
-// settings go as hexadecimal digits.
+// The settings' variable starts with PYTHON, because DeepSpeed's launcher passes such variables to
+// other hosts. The value is hex-encoded, because that launcher pastes values into a shell command
+// or joins them with commas, as users also do for ssh and srun.
 Environment EnvironmentFor(const nlohmann::json& settings, const fs::path& startup) {
   const std::string text = settings.dump();
   Environment environment = ProcessEnvironment();
@@ -45,8 +45,7 @@ bool IsPartOfJob(const RecordRequest& request) {
           std::ranges::any_of(request.command, names_node));
 }
 
-// The ranks write to a new subfolder, so that the script cannot change the other files in the
-// output folder.
+// A dry run writes to a new subfolder, so that the script cannot change the output folder's files.
 Result<RecordedJob> RunDry(const RecordRequest& request, const DryRunRequest& dry_run,
                            nlohmann::json settings, const fs::path& startup) {
   const Result<TemporaryFolder> draft =

@@ -13,10 +13,10 @@
 
 namespace et {
 
-// Runs a command in this process's group and terminal, and returns its exit status as a shell
-// reports it. A signal reaches the command once, whether it was sent to this process or to the
-// group. If this process is killed, so are the command and its descendants. Signals stay blocked
-// afterwards. `on_poll` is called about five times a second.
+// Runs a command in this process's process group and terminal, and returns its exit status as a
+// shell reports it. A signal reaches the command once, whether it was sent to this process or to
+// the group. If this process is killed, so are the command and its descendants. Signals stay
+// blocked in this thread afterwards. `on_poll` is called about five times a second.
 Result<int> RunWrappedJob(const std::vector<std::string>& command, const Environment& environment,
                           const std::function<void()>& on_poll);
 
@@ -38,8 +38,8 @@ struct RecordedJob {
   std::optional<DryRunEnd> dry_run;
 };
 
-// Runs the command with `startup` first on its PYTHONPATH, and waits for it. An earlier recording
-// in the folder is replaced if there is a new one.
+// Runs `request.command` with the folder `startup` first on its PYTHONPATH, and waits for it. If
+// the job leaves a new recording, it replaces any earlier one in `request.folder`.
 Result<RecordedJob> RecordJob(const RecordRequest& request, const std::filesystem::path& startup);
 
 }  // namespace et

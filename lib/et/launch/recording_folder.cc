@@ -31,7 +31,7 @@ Error NotOurs(const fs::path& file) {
                   file.string()));
 }
 
-// The process of the larger job has priority, and then a process over those that it starts.
+// Whether `one` gets a rank that both claim. The larger world size wins, then the ancestor process.
 bool HasPriority(const RecordingProcess& one, const RecordingProcess& other) {
   return std::tuple(one.world_size, -one.depth) > std::tuple(other.world_size, -other.depth);
 }
@@ -66,8 +66,8 @@ void VacateRanksOfLargerJob(const fs::path& folder, const RecordingProcess& proc
   }
 }
 
-// Restores or deletes the backup of `rank`, or of all ranks if none is given. Rank 0 also means
-// all, because it backed up the extra ranks of a larger job.
+// Restores or deletes the backup of `rank`, or of all ranks if none is given. Rank 0 also handles
+// all ranks, because it is rank 0 that backs up the extra ranks of an earlier, larger job.
 void ResolveBackups(const fs::path& folder, bool restores, int rank = -1) {
   const fs::path backup = BackupFolderIn(folder);
   for (const RankFiles& files :
@@ -90,8 +90,8 @@ Result<fs::path> ClaimRank(const fs::path& folder, const RecordingProcess& proce
   const auto is_of_this_run = [&](const RankFiles& files) {
     return !process.run.empty() && files.writer().run == process.run;
   };
-  // The folder is in use if an et_record holds it, unless this process runs under et_record: such a
-  // script may call et_replay.record() on the same folder.
+  // Refuse a folder that an et_record is using, unless this process itself runs under et_record.
+  // The recorded script may call et_replay.record() on the same folder.
   if (!ProcessEnvironment().contains("PYTHON_ET_RECORD") && RecorderSocket::IsBound(folder)) {
     return InUse(RankFiles(folder, process.rank));
   }

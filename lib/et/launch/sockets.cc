@@ -27,7 +27,7 @@ Descriptor NewSocket() {
   return Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-// `call` is bind or connect.
+// Calls `call`, which is bind or connect, with the abstract Unix address `name`.
 bool CallWithName(decltype(connect)* call, const Descriptor& socket, const std::string& name) {
   sockaddr_un address = {.sun_family = AF_UNIX};
   const std::size_t size = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
@@ -89,7 +89,7 @@ Result<RecorderSocket> RecorderSocket::Bind(const std::filesystem::path& folder,
   RecorderSocket own;
   own.name_ = SocketName(folder, suffix);
   own.socket_ = NewSocket();
-  // Any other error is ignored, because the job can run without the socket.
+  // Errors other than EADDRINUSE are ignored, because the job can run without the socket.
   if (!CallWithName(bind, own.socket_, own.name_) && errno == EADDRINUSE) {
     return UsageError(
         fmt::format("a running job is recording to {}; choose another folder", folder.string()));

@@ -27,12 +27,12 @@ inline bool IsLoopback(std::string_view address) {
   return address.starts_with("127.") || address == "::1";
 }
 
-// The process at the other end of a local socket.
+// Returns the pid of the process at the other end of a Unix socket.
 std::optional<int> PeerProcess(int socket);
 
-// An abstract Unix socket that is named after the output folder. The job's processes send it their
-// reasons for having no recording. A name can be bound only once, so it also keeps a second
-// et_record on this host out of the folder. Unlike a lock file, it disappears when its process is
+// An abstract Unix socket named after the output folder. The job's processes use it to tell
+// et_record why they left no recording. It also locks the folder against a second et_record on this
+// host, since a name can be bound only once. Unlike a lock file, it disappears when its process is
 // killed and needs no disk space.
 class RecorderSocket {
  public:
@@ -41,11 +41,11 @@ class RecorderSocket {
 
   static bool IsBound(const std::filesystem::path& folder);  // Checks the name with no suffix.
 
-  const std::string& name() const { return name_; }  // Without the NUL that it starts with.
+  const std::string& name() const { return name_; }  // Omits the abstract name's leading NUL.
 
   // Call this regularly, because the kernel queues only a few messages.
   void Receive();
-  // The first reason from the process that got furthest, which a message's first digit tells.
+  // Returns the first reason with the highest leading digit, which tells how far its sender got.
   std::string BestReason() const { return best_.empty() ? "" : best_.substr(1); }
 
  private:

@@ -46,8 +46,8 @@ Result<Children> StartRanks(const LocalRun& run) {
   return children;
 }
 
-// The memory is predicted from recorded shapes, but an operator's other arguments can make it
-// allocate any amount.
+// Returns a finding if the ranks hold more than `allowed` bytes. The earlier check predicts memory
+// from recorded shapes, but an operator's other arguments can make it allocate any amount.
 std::optional<Finding> FindMemoryOverrun(const Children& children, std::int64_t allowed) {
   std::vector<std::int64_t> held;
   for (const auto& child : children) held.push_back(child->HeldBytes());
@@ -63,10 +63,10 @@ std::optional<Finding> FindMemoryOverrun(const Children& children, std::int64_t 
 }
 
 struct Watched {
-  const Child* failed = nullptr;  // The first to fail. Later ones only lost their peer.
+  const Child* failed = nullptr;  // The first rank to fail. Later ones only lost their peer.
   std::optional<Finding> memory_overrun;
-  // Time-outs keep running while a rank is stopped or the run is suspended, so a wait that fails
-  // afterwards says nothing about the trace.
+  // These two record a stopped rank or a suspended run. Time-outs keep running meanwhile, so a wait
+  // that times out afterwards is not the trace's fault.
   std::optional<std::string> stopped;
   std::chrono::milliseconds suspended_for{};
 };
@@ -109,8 +109,8 @@ Watched Watch(const Children& children, const LocalRun& run) {
   return watched;
 }
 
-// Prefers a rank that died of a signal. A rank that lost its peer can exit before waitpid reports
-// the peer's death.
+// Returns the rank to blame, preferring one that died of a signal over `failed`. A rank that lost
+// its peer can exit before waitpid reports the peer's death.
 const Child* FindCulprit(const Children& children, const Child* failed) {
   if (failed == nullptr || failed->signal()) return failed;
   std::this_thread::sleep_for(200ms);

@@ -14,7 +14,7 @@ namespace et {
 
 struct LocalRun {
   std::vector<std::string> command;  // The same for every process.
-  std::string request;               // Also the same for every process.
+  std::string request;               // The bytes that each process reads as its request.
   int processes = 1;
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   ProgressCallback on_progress;
@@ -26,13 +26,13 @@ struct SupervisedRun {
   std::vector<std::string> results;  // What each process handed back.
   bool has_failure = false;          // A process crashed or exited with an error.
   std::optional<Finding> crash;
-  std::optional<Finding> stall;           // Of a rank that was still running at the end.
+  std::optional<Finding> stall;           // Names a rank that was still running at the end.
   std::optional<Finding> memory_overrun;  // The processes exceeded LocalRun::memory.
 };
 
-// Starts the processes with a store on a free loopback port. Kills them all when one fails, they
-// use too much memory, or none makes progress within the time-out. Each of those cases gives a
-// finding that names the rank and node; a kill from outside is an error.
+// Starts the ranks, with a TCPStore on a free loopback port, and waits for them. Kills all if one
+// fails, they use too much memory, or none makes progress within the time-out. Each case gives a
+// finding that names the rank and node. A rank that is killed from outside gives an error instead.
 Result<SupervisedRun> Supervise(const LocalRun& run);
 
 // The path of the program `name` in the folder of the running executable.

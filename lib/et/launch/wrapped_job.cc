@@ -20,8 +20,8 @@
 namespace et {
 namespace {
 
-// A signal does not say whether it was sent to a whole group. So a second process in the group, the
-// witness, counts the signals that it gets: those have reached the job too.
+// A process cannot tell if a signal was sent to it alone or to its group. So a helper in the group,
+// the witness, counts the signals that it gets. Those reached the job too, and are not forwarded.
 struct Witnessed {
   std::atomic<pid_t> job = 0;
   std::array<std::atomic<int>, NSIG> counts = {};
@@ -42,8 +42,7 @@ struct Witnessed {
   _exit(0);
 }
 
-// Schedulers signal each process of a job in turn, so the witness may get its signal a little
-// later.
+// Whether the witness got `signal` too. Waits briefly, as schedulers signal processes one by one.
 bool WasWitnessed(int signal, const Witnessed& witnessed, int& handled) {
   constexpr int kGraceMs = 250;
   const std::atomic<int>& count = witnessed.counts.at(signal);
@@ -77,7 +76,7 @@ int WaitAndForwardSignals(pid_t job, const sigset_t& signals, const Witnessed& w
   return ShellStatus(status);
 }
 
-// The pipe closes when the command starts, or carries the reason why it cannot.
+// Forks and execs `command`. A pipe reports the outcome: exec closes it, or it carries the error.
 Result<pid_t> StartJob(const std::vector<std::string>& command, const Environment& environment,
                        const sigset_t& mask, Witnessed& witnessed) {
   std::array<int, 2> ends = {};

@@ -57,7 +57,7 @@ std::optional<OriginalTime> AddJobTimes(const Plan& plan, Timeline& timeline, bo
                         .step_ms = JobStepMs(plan),
                         .is_comparable = times.is_on_gpu == ran_on_gpu,
                         .threads = is_from_notes ? std::optional(times.threads) : std::nullopt};
-  // If some compute is not replayed, the gaps would include its time.
+  // Report gaps only if all compute is replayed; otherwise they would include the skipped compute.
   if (const Result<Pace> pace = FindPace(plan); pace.ok() && RunsAllCompute(plan.options)) {
     original.host_gaps_ms = pace->gaps_ms;
   }
@@ -98,8 +98,8 @@ std::optional<TimeComparison> CompareWithNotes(std::span<const RankResult> ranks
 }
 
 // Times are noisy and machines differ. So an operator is reported only if it is several times too
-// fast after allowing for this machine's speed: the larger of the ratio of thread counts and the
-// speed-up of the other operators.
+// fast after allowing for this machine's speed-up over the job's. That speed-up is taken as the
+// ratio of thread counts or the speed-up of the other operators, whichever is larger.
 Findings FindMissingTime(std::span<const RankResult> ranks,
                          std::span<const RankResult> first_pass) {
   Findings findings;

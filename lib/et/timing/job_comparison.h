@@ -5,15 +5,15 @@
 
 namespace et {
 
-// Compares a replay's times with the job's.
+// Compares a replay's times with the times of the job that was recorded.
 
-// Adds to each operator in a rank's `timeline` the time that it took in the job, and returns the
-// job's other times for the part that was replayed. Empty if the job has no times.
+// Sets each operator's `original_us` in `timeline` to its time in the job. Returns the job's other
+// times for the part that was replayed, or nullopt if the job has no times.
 std::optional<OriginalTime> AddJobTimes(const Plan& plan, Timeline& timeline, bool ran_on_gpu);
 
-// Operator times are means over the ranks.
+// Replayed against recorded times. Operator times are averaged over the ranks.
 struct TimeComparison {
-  double replayed_ms = 0;  // The total of the operators that have a recorded time.
+  double replayed_ms = 0;  // The replay's total for the operators that have a recorded time.
   double recorded_ms = 0;
   double replayed_step_ms = 0;
   std::optional<double> unrecorded_step_ms;
@@ -24,8 +24,7 @@ struct TimeComparison {
 std::optional<TimeComparison> CompareWithNotes(std::span<const RankResult> ranks);
 
 // Reports operators that ran much faster than in the job because their inputs were generated. If
-// the job may have been recorded without a warm-up, an operator must be too fast in `first_pass`
-// too.
+// the job may have been recorded cold, they must also be too fast in `first_pass`, a cold replay.
 Findings FindMissingTime(std::span<const RankResult> ranks, std::span<const RankResult> first_pass);
 
 }  // namespace et

@@ -105,7 +105,7 @@ class ProbeWriter {
 
   void AddProducts() {
     Sample(&MachineFigures::float32_tflops, [&] { MultiplyAsALayer(); });
-    // Many CPUs are very slow in these dtypes, so their matrices are small.
+    // Many CPUs are very slow in the dtypes below, so a CPU gets small matrices.
     const std::int64_t side = is_gpu_ ? 4096 : 320;
     for (const auto& probe : {std::pair(&MachineFigures::float16_tflops, DType::kFloat16),
                               std::pair(&MachineFigures::bfloat16_tflops, DType::kBFloat16),
@@ -146,7 +146,7 @@ class ProbeWriter {
 
   void AllReduce(double MachineFigures::* figure, std::int64_t elements) {
     const Value& buffer = Input({elements}, DType::kFloat32, -1);
-    // A barrier comes first, so that waiting for a late rank does not count as the collective's
+    // Start with a barrier, so that waiting for a late rank does not count as the collective's
     // time.
     const RecordedGroup world{
         .name = "0", .size = ranks_, .own_position = rank_, .is_default = true};

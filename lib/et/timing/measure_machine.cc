@@ -31,7 +31,7 @@ double ProbeUs(const Probe& probe, const Program& program, const Pricer& pricer,
   return std::max(call_us, compute_us + ((1 - pricer.figures.overlap) * call_us));
 }
 
-// A sample takes as long as on its slowest rank.
+// Appends the time of each of the probe's samples, in microseconds, on the rank that took longest.
 void AddSamples(const Probe& probe, std::span<const RankResult> ranks,
                 std::vector<double>& samples) {
   for (const auto& [before, after] : probe.samples) {
@@ -46,8 +46,8 @@ void AddSamples(const Probe& probe, std::span<const RankResult> ranks,
   }
 }
 
-// Sets the probe's figure so that the model predicts `measured_us`. The predicted time is monotonic
-// in the figure, so this bisects, on a logarithmic scale.
+// Adjusts `probe.figure` in `pricer` until the cost model predicts `measured_us`. The prediction is
+// monotonic in that value, so this bisects, on a logarithmic scale.
 void Fit(const Probe& probe, double measured_us, const Program& program, int ranks,
          Pricer& pricer) {
   const bool is_a_time = probe.figure == &MachineFigures::launch_us ||
@@ -60,7 +60,7 @@ void Fit(const Probe& probe, double measured_us, const Program& program, int ran
   }
 }
 
-// Sets the name and the figures of `machine`.
+// Replays the probes on `ranks` processes, and sets the name and the figures of `machine`.
 Status MeasureRanks(ReplayRequest request, int ranks, Replayer& replayer, Machine& machine) {
   constexpr int kLaunches = 3;
   const Result<TemporaryFolder> folder = TemporaryFolder::Create();

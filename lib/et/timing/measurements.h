@@ -12,7 +12,7 @@
 // Statistics over what the ranks measured. docs/replay.md defines each figure.
 namespace et {
 
-// Percentiles interpolate between samples, as NumPy's do. All zero for no samples.
+// Percentiles interpolate between samples, as NumPy's do. With no samples, every field is zero.
 struct Distribution {
   std::int64_t count = 0;
   double total = 0;
@@ -29,13 +29,13 @@ struct Distribution {
 
 Distribution Distribute(std::vector<double> samples);
 
-// In milliseconds. An iteration takes as long as its slowest rank.
+// The iterations' times in milliseconds. Each iteration takes as long as its slowest rank.
 Distribution IterationTimes(std::span<const RankResult> ranks);
 
 struct Breakdown {
   double compute_ms = 0;
-  double communication_ms = 0;  // While at least one collective was in flight.
-  double exposed_ms = 0;        // While compute was blocked, launching or waiting for a collective.
+  double communication_ms = 0;  // Time with at least one collective in flight.
+  double exposed_ms = 0;  // Time that compute was blocked, launching or awaiting a collective.
 };
 
 Breakdown BreakDown(const Timeline& timeline);
@@ -48,7 +48,7 @@ struct OperatorTime {
   std::optional<double> original_ms;  // The job's time, if it is known for every call.
 };
 
-// The slowest first.
+// Returns one entry for each operator name, sorted by total time, longest first.
 std::vector<OperatorTime> OperatorTimes(std::span<const RankResult> ranks);
 
 // An operator whose share of all operator time is very different in the replay and in the job.
@@ -59,7 +59,7 @@ struct SkewedOperator {
   double original_ms = 0;
 };
 
-// Empty unless the job ran on the same kind of device.
+// Returns nothing unless the job and the replay ran on the same kind of device.
 std::vector<SkewedOperator> FindSkewedOperators(std::span<const RankResult> ranks);
 
 // The calls of one kind, dtype and size on one group, over all members and timed passes.

@@ -9,7 +9,7 @@
 namespace et {
 namespace {
 
-// Below this, an operator's time is mostly dispatch, and recording blurs where it begins.
+// An operator shorter than this is mostly dispatch, and the recording overhead blurs its start.
 constexpr double kMostDispatchUs = 100;
 
 struct Moment {
@@ -44,8 +44,8 @@ class HostTimeline {
   bool empty() const { return std::ranges::none_of(steps_, &std::optional<NodeTimes>::has_value); }
   double recorded_nodes() const { return recorded_before_.back(); }
 
-  // Estimates the recording overhead of one node: the 10th percentile of the time per node between
-  // the starts of two steps. The quickest steps do almost nothing else.
+  // Estimates the recording overhead of one node: the 10th percentile of (time between two steps'
+  // starts) / (nodes between them). The quickest steps consist of almost nothing but overhead.
   double EstimateOverheadUs() const {
     std::vector<double> times;
     const NodeTimes* last = nullptr;
@@ -77,8 +77,8 @@ class HostTimeline {
   Pace MakePace(const std::optional<NodeTimes>& bounds, double overhead_us) const {
     Pace pace;
     std::optional<Moment> reached = bounds ? std::optional(bounds->begin) : std::nullopt;
-    double dispatch_us = 0;  // Of the previous step.
-    // These two totals include the overhead.
+    double dispatch_us = 0;  // The previous step's duration, if it was mostly dispatch.
+    // Unlike `dispatch_us`, these two totals still include the recording overhead.
     double all_gaps_us = 0;
     double all_dispatch_us = 0;
     const auto advance = [&](const Moment& to) {
@@ -93,7 +93,7 @@ class HostTimeline {
       beat.host_us = step ? advance(step->begin) : std::exchange(dispatch_us, 0);
       if (plan_.steps[index].kind == Step::Kind::kWait) continue;
       if (!step) {
-        reached.reset();  // A step with no times cannot be told apart from the gaps around it.
+        reached.reset();  // Skip the gaps around an untimed step: they would include its time.
       } else if (!reached || step->end.us > reached->us) {
         const double took_us = step->end.us - step->begin.us;
         const double own_us = took_us - (overhead_us * NodesBetween(step->begin, step->end));
@@ -115,7 +115,7 @@ class HostTimeline {
   }
 
  private:
-  // A node that was added to the trace takes the times of the recorded label that contains it.
+  // A node that the builder added has no times, so it takes those of its nearest recorded ancestor.
   std::optional<NodeTimes> TimesOf(NodeIndex index) const {
     const CallTree& tree = plan_.program->tree;
     while (index != kNoNode && nodes_[index].is_added()) index = tree.parent(index);
@@ -134,10 +134,10 @@ class HostTimeline {
     return std::max(recorded_before_[to.node] - recorded_before_[from.node], 0);
   }
 
-  // The part of a gap that the host spent waiting for other ranks or the device, up to the end of
-  // the last collective that ended in the gap. It is left out, because a replay has its own waits.
+  // Returns how much of a gap the host spent waiting for the GPU, or for other ranks until the last
+  // collective that ended in the gap. The caller subtracts it, because a replay has its own waits.
   double WaitingUs(const Moment& from, const Moment& to) const {
-    constexpr double kNotedLateUs = 1000;  // The host may wake before the end is recorded.
+    constexpr double kNotedLateUs = 1000;  // A collective's end may be recorded this late.
     if (SynchronizesBetween(from, to)) return to.us - from.us;
     const auto ending_after = [&](double us) {
       return std::ranges::upper_bound(calls_, us, {}, &HostTimes::end_us);
@@ -155,7 +155,7 @@ class HostTimeline {
     return std::max(waiting_us, 0.0);
   }
 
-  // A host spins while it waits for a GPU, so such a wait does not show as idle time.
+  // Whether the job waited for the GPU in this gap. That wait spins, so it isn't seen as idle time.
   bool SynchronizesBetween(const Moment& from, const Moment& to) const {
     const JobTimes& times = plan_.program->times;
     if (times.host_source != TimeSource::kNotes || from.node == 0 || to.node < from.node) {
@@ -168,13 +168,13 @@ class HostTimeline {
   const Plan& plan_;
   NodeSpan nodes_;
   std::vector<HostTimes> calls_;      // The collectives' times on their backend, sorted by end.
-  std::vector<int> recorded_before_;  // How many recorded nodes precede each node, and the end.
+  std::vector<int> recorded_before_;  // Prefix sums: the recorded nodes before each index.
   std::vector<std::optional<NodeTimes>> steps_;  // Empty for a wait, or a step with no times.
 };
 
-// The recorder cannot time how long PyTorch takes to reach its callbacks, nor the cache misses that
-// it causes. That overhead is estimated from how much longer a recorded step is than an unrecorded
-// one.
+// The recorder subtracts its own time, but cannot measure PyTorch's time to reach its callbacks or
+// the cache misses that it causes. Estimate those from how much longer a recorded training step
+// took than an unrecorded one.
 Pace PaceByNotes(const Plan& plan, const HostTimeline& timeline) {
   constexpr double kMinOverheadUs = 0.1;
   constexpr double kUsualOverheadUs = 2;
