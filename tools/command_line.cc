@@ -70,9 +70,9 @@ int Fail(const Error& error) {
 }
 
 int GuardedMain(const std::function<int()>& body) noexcept {
-  std::signal(SIGCHLD, SIG_DFL);  // If it stayed ignored, children's statuses would be lost.
-  std::signal(SIGXFSZ, SIG_IGN);  // A write past ulimit -f then fails as on a full disk.
-  // If a standard stream is closed, the next file opened would take its number and get its output.
+  std::signal(SIGCHLD, SIG_DFL);  // An inherited SIG_IGN would lose children's exit statuses.
+  std::signal(SIGXFSZ, SIG_IGN);  // Makes a write past ulimit -f fail, as on a full disk.
+  // Reopen closed standard streams, or the next file opened would take their number and output.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
@@ -128,7 +128,7 @@ Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> 
     if (name.empty() || name.starts_with("/dev/")) continue;
     const fs::path file = resolve(name);
     auto user = users.find(file);
-    // With --recursive a flag names a folder, in which each job has a file of a fixed name.
+    // With --recursive, a flag may name a folder that holds a file with this name for each job.
     if (IsOneOf(file.filename().string(), {kBaselineName, kExpectedFailuresName})) {
       user = std::ranges::find_if(
           users, [&](const auto& each) { return IsUnder(file.native(), each.first.native()); });

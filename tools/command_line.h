@@ -23,33 +23,32 @@ inline constexpr int kExitMachine = 4;
 
 inline constexpr int kMostGpus = 1024;
 
-// Prints one line to standard error, after the program's name.
+// Prints one line to standard error, prefixed with the program's name.
 void PrintDiagnostic(std::string_view line);
 
-// Prints the error under the program's name and returns its exit status.
+// Prints the error with PrintDiagnostic, and returns the exit status for its kind.
 int Fail(const Error& error);
 
 // Runs a program's body, so that an exception ends in a message and not in an abort.
 int GuardedMain(const std::function<int()>& body) noexcept;
 
-// Keeps glibc from returning each rank's memory to the kernel only to fault it in again for the
-// next rank. For programs that analyse many ranks and hold no tensors. Call it before any thread
-// starts.
+// Stops glibc from returning freed memory to the kernel, only to fault it in again for the next
+// rank. Use it in programs that analyse many ranks and hold no tensors, before any thread starts.
 void KeepFreedMemory();
 
-// Empty if the program should go on; otherwise the status to exit with, after help or an error.
+// Returns an exit status after --help, --version or an error, or nullopt if the program may go on.
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
 
-// Fails if an output flag names the same file as another output flag or an input flag. `files` has
-// further outputs that `app` did not parse, by flag.
+// Fails if an output flag names the same file as another output flag or an input flag. `files` adds
+// outputs that `app` did not parse, as a map from flag to path.
 Status CheckFilesDiffer(const CLI::App& app, std::initializer_list<const char*> outputs,
                         std::initializer_list<const char*> inputs,
                         std::map<std::string, std::string> files = {});
 
-// Warns of each name given to --skip that matched no operator, going by the replay's `findings`.
+// Warns about each --skip name that matched no operator, according to the replay's `findings`.
 void WarnOfUnusedSkips(const std::vector<std::string>& names, const Findings& findings);
 
-// An option whose integer value must lie from `least` to `most`.
+// Adds an integer option whose value must be between `least` and `most`, inclusive.
 template <typename Target>
 CLI::Option* AddNumberFlag(CLI::App& app, const std::string& names, Target& target, int least,
                            int most, const std::string& help) {
@@ -58,32 +57,31 @@ CLI::Option* AddNumberFlag(CLI::App& app, const std::string& names, Target& targ
       ->type_name("N");
 }
 
-// A required positional argument.
 template <typename Target>
 void AddArgument(CLI::App& app, const std::string& name, Target& target, const std::string& help) {
   app.add_option(name, target, help)->required()->type_name("");
 }
 
-// For a flag's callback: turns an error into a parse error of `flag`.
+// Unwraps `result` in a flag's callback. On an error, throws a CLI11 validation error for `flag`.
 template <typename T>
 T ValueOrParseError(const std::string& flag, Result<T> result) {
   if (!result.ok()) throw CLI::ValidationError(flag, result.error().message);
   return *std::move(result);
 }
 
-// --rank, --some-ranks, --groups and the limits. The file of --groups is read during parsing.
+// Adds --rank, --some-ranks, --groups and the --max-* limits. Parsing --groups reads its file.
 void AddJobFlags(CLI::App& app, JobOptions& options);
-// --step, --subgraph, --replay-mode and the others that shape a plan.
+// Adds --step, --subgraph, --replay-mode and the other flags that affect the replay's plan.
 void AddPlanFlags(CLI::App& app, PlanOptions& options);
 void AddSkipFlag(CLI::App& app, PlanOptions& options);
 void AddStepFlag(CLI::App& app, PlanOptions& options);
-// --load-library, --import, --backend and --seed.
+// Adds --load-library, --import, --trust-code, --backend and --seed.
 void AddOperatorFlags(CLI::App& app, ReplayRequest& request);
 
 CLI::Option* AddKinetoFlag(CLI::App& app, JobOptions& options);
 void AddTimeoutFlag(CLI::App& app, std::chrono::milliseconds& timeout);
 
-// A bar on standard error if that is a terminal; otherwise null.
+// Returns a callback that draws a progress bar on standard error, or null if that is no terminal.
 ProgressCallback TerminalProgress(const std::string& label);
 
 }  // namespace et

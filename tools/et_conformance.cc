@@ -127,8 +127,8 @@ Status CheckOutputs(const Flags& flags) {
   return Ok();
 }
 
-// Each check prints a line when it ends. With --recursive, a job prints one row after its last
-// check instead, and adds its path to `shown`.
+// Registers a job's checks as GoogleTest tests. Each prints a line when it ends. With --recursive,
+// the job instead prints one row after its last check, and adds its path to `shown`.
 void Register(const CertifyRequest& request, Session& session, std::set<std::string>& shown) {
   const auto print = [&request, &session, &shown](const CheckResult& check) {
     if (!request.is_recursive) {
@@ -200,7 +200,7 @@ int Certify(Flags& flags) {
   std::set<std::string> shown;
   for (Session& session : jobs->sessions()) Register(flags.request, session, shown);
   GTEST_FLAG_SET(catch_exceptions, false);
-  // The verdict says more than GoogleTest's status, which knows nothing of "incomplete".
+  // The exit status comes from the verdict, because GoogleTest's cannot express "incomplete".
   std::ignore = RUN_ALL_TESTS();
   return GTEST_FLAG_GET(list_tests) ? kExitOk : Report(flags, *jobs, shown);
 }
@@ -226,7 +226,7 @@ int Main(std::vector<char*> arguments) {
     return Fail(UsageError("--trace is required; see --help"));
   }
   if (flags.lists_jobs) return ListJobs(flags.request.path);
-  // --write-baseline may well name the file that --baseline reads.
+  // --baseline is not checked against --write-baseline, because both may name the same file.
   const auto inputs = {"--groups", "--expect-failures", "--machine", "--load-library"};
   const auto reports = {"--json", "--html", "--junit", "--markdown", "--annotations"};
   for (const Status& apart :

@@ -40,7 +40,7 @@ struct Flags {
   ExportFlags exporting;
 };
 
-// Findings go to standard error, so that the output can be piped.
+// Prints findings to standard error, so that the output can be piped. Returns the exit status.
 int Conclude(const Findings& findings, const Job* job) {
   std::cout.flush();
   std::cerr << FindingsText(findings, job);
@@ -78,7 +78,7 @@ int ShowJob(const Flags& flags, bool only_estimates) {
     return Fail(
         TraceError(flags.path.string() + " is at fault or incomplete, so it has no estimate"));
   }
-  // The overview already lists the operators that are stood in.
+  // Drop the hidden-work findings of operators that the overview already lists.
   const auto is_new = [&](const Finding& finding) {
     return !overview || finding.rule != Rule::kHiddenWork ||
            !overview->stood_in.contains(finding.subject);
@@ -100,7 +100,7 @@ int ShowPlansAsJson(const Flags& flags) {
   return Conclude(job->findings, &*job);
 }
 
-// One rank at a time, so that a large job's plans need not fit in memory.
+// Prints the plans one rank at a time, so that a large job's plans need not all fit in memory.
 int ShowPlans(const Flags& flags) {
   const Result<JobPaths> paths = ChooseTraces(flags.path, flags.job);
   if (!paths.ok()) return Fail(paths.error());
@@ -118,7 +118,7 @@ int ShowPlans(const Flags& flags) {
   return Conclude(findings, nullptr);
 }
 
-// Each argument of et_trace diff is either a job's traces or a baseline file.
+// Loads one argument of `et_trace diff`, which is either a job's traces or a baseline file.
 Result<Baseline> ReadSide(const fs::path& path, const JobOptions& options) {
   const Result<Job> job = ReadWork(path, options);
   if (!job.ok()) {
@@ -160,7 +160,7 @@ int ReduceJob(Flags& flags) {
   flags.checks.available_memory = AvailableMemory();
   flags.reduce.findings_of = [&flags](const fs::path& path) {
     ProcessReplayer replayer({});
-    // The later checks would cost a replay each.
+    // Without --rule, stop at the first failed check, because each later check costs a replay.
     return CheckJob(path, flags.checks, replayer, /*stops_early=*/!flags.reduce.rule);
   };
   const Result<Reduced> reduced = Reduce(flags.path, flags.output, flags.reduce);

@@ -8,7 +8,6 @@
 #include "et/cost/machine.h"
 #include "et/job/job.h"
 
-// et_trace export.
 namespace et {
 
 struct ExportFlags {

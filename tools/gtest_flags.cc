@@ -17,8 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// `flag` is FORMAT, FORMAT:FILE or FORMAT:FOLDER/. The report gets the file name that GoogleTest
-// would give it.
+// Redirects GoogleTest's report to an in-memory file. `flag` is FORMAT, FORMAT:FILE or
+// FORMAT:FOLDER/. The final file gets the name that GoogleTest would have given it.
 GoogleTestReport DivertReport(const std::string& flag) {
   const std::string format = flag.substr(0, flag.find(':'));
   if (!IsOneOf(format, {"xml", "json"})) return {};
@@ -41,7 +41,7 @@ GoogleTestReport DivertReport(const std::string& flag) {
 
 Status GoogleTestReport::CheckPath() const {
   if (file.empty()) return Ok();
-  std::error_code ignored;  // CheckOutputPath reports a failure.
+  std::error_code ignored;  // If this fails, CheckOutputPath reports the problem.
   fs::create_directories(fs::absolute(file).parent_path(), ignored);
   return CheckOutputPath(fs::absolute(file));
 }

@@ -66,7 +66,7 @@ inline CLI::Option* AddMachineFlags(CLI::App& app, std::optional<Machine>& chose
   return machine;
 }
 
-// How a job is read, and where the checks replay it.
+// Adds the flags that control how a job is read and on which device it is replayed.
 inline void AddReplayFlags(CLI::App& app, ReplayRequest& request) {
   AddJobFlags(app, request.job);
   AddSkipFlag(app, request.job.plan);

@@ -7,11 +7,11 @@
 
 namespace et {
 
-// The folder of the et_replay package that came with this program, if one did.
+// Returns the folder of the et_replay Python package that came with this program, if there is one.
 std::optional<std::filesystem::path> FindPythonPackage();
 
-// The command that runs `main()` of a module of the Python package that goes with this program.
-// Empty if there is none, as after cmake --install.
+// Returns the command that runs `main()` of `module` in this program's Python package. Returns
+// nullopt if there is no package or no Python, as after cmake --install.
 std::optional<std::vector<std::string>> PythonCommand(const std::string& module);
 
 }  // namespace et

@@ -8,7 +8,7 @@
 
 namespace et {
 
-// Empty if the program should go on; otherwise the status to exit with.
+// Parses the flags into `command`. Returns an exit status if the program should stop, else nullopt.
 std::optional<int> ParseReplayFlags(std::vector<std::string> arguments, ReplayCommand& command);
 
 }  // namespace et

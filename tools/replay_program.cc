@@ -28,7 +28,7 @@ extern "C" void __gcov_dump();  // NOLINT
 namespace et {
 namespace {
 
-// These programs have no exit status for a failure of the machine, so it counts as a failed replay.
+// Reports a failed replay. A replay has no exit status for a machine error, so that also gives 1.
 int FailReplay(const Error& error) {
   if (Fail(error) == kExitUsage) return kExitUsage;
   std::cerr << kReplayFailed;
@@ -78,7 +78,7 @@ std::optional<TemporaryFolder>& ConvertedTraces() {
   return folder;
 }
 
-// Exits without running destructors, which RankProcess requires.
+// Exits without running destructors, because RankProcess's could wait forever for a stuck thread.
 [[noreturn]] void ExitNow(int status) {
   std::cout.flush();
 #ifdef ET_COVERAGE
@@ -87,7 +87,6 @@ std::optional<TemporaryFolder>& ConvertedTraces() {
   std::_Exit(status);
 }
 
-// How this process was started.
 struct Invocation {
   std::vector<std::string> words;  // The program's name, and its arguments.
   PythonHost* python = nullptr;
@@ -104,7 +103,7 @@ void MoveIntoPython(const Invocation& invocation, const ReplayRequest& request,
   ExitNow(FailReplay(ExecuteInstead(*command, environment)));
 }
 
-// Returns only if no supervisor started this process.
+// If a supervisor started this process, runs it as a rank and exits. Otherwise returns.
 void RunIfSupervised(const Invocation& invocation, const Environment& environment) {
   const std::optional<Supervision> supervision = Supervision::Find(environment);
   if (!supervision) return;
@@ -139,7 +138,8 @@ void RunIfSupervised(const Invocation& invocation, const Environment& environmen
   ExitNow(*succeeded ? status : kExitFailed);
 }
 
-// No launcher, or a dry run: checks the job, then starts this program again for each rank.
+// Used without a launcher, or for --dry-run. Checks the job, then starts a process for each rank
+// unless this is a dry run.
 int RunHere(const Invocation& invocation, ReplayCommand& command) {
   ReplayRequest& request = command.request;
   const Result<Job> job = AnalyzeRequest(request, TerminalProgress("Reading"));
@@ -194,7 +194,7 @@ int WriteMachine(const Invocation& invocation, ReplayRequest request,
   return kExitOk;
 }
 
-// Our protobuf cannot share a process with LibTorch's copy, so et_trace converts the Chakra files.
+// Runs et_trace to convert Chakra files, as our protobuf cannot share a process with LibTorch's.
 Result<TemporaryFolder> ConvertChakra(const ReplayRequest& request) {
   if (request.job.plan.mode != Mode::kComm) {
     return UsageError(std::string(kWhyChakraHasNoCompute) +

@@ -12,8 +12,8 @@
 namespace et::chakra {
 namespace {
 
-// Empty if ASTRA-sim has no such collective. Derived from the kind's routing, so that a new kind
-// needs no case here.
+// Maps a kind to ASTRA-sim's collective, or to nullopt if it has none. The choice follows how the
+// kind routes data, so a new kind needs no case here.
 std::optional<CommType> CommTypeOf(CollectiveKind kind) {
   if (IsBarrier(kind) || IsAllReduce(kind)) return CommType::kAllReduce;
   if (IsRooted(kind) && IsInPlace(kind) && !Reduces(kind)) return CommType::kBroadcast;

@@ -12,7 +12,7 @@ bool EndsAlone(CollectiveKind kind) {
   return kind == CollectiveKind::kSend || kind == CollectiveKind::kBroadcast;
 }
 
-// Issues each call once those that it depends on have ended, as ASTRA-sim does.
+// Simulates ASTRA-sim's scheduling: a call is issued once all calls that it depends on have ended.
 class DependencySimulator : public Simulator {
  public:
   DependencySimulator(const Exchanges& job, std::span<const std::vector<Gate>> gates,
@@ -31,7 +31,8 @@ class DependencySimulator : public Simulator {
     }
   }
 
-  // Whether each rank would have started the same call, however long the earlier ones took.
+  // Whether the deadlock is independent of timing. It is if, on each blocked rank, the queued calls
+  // have the same dependencies as the running call, so none of them could have become ready first.
   bool AreChoicesFixed(const Standstill& standstill) const {
     return std::ranges::all_of(standstill.waits, [&](const auto& wait) {
       const auto after = [&](int call) {
@@ -46,7 +47,7 @@ class DependencySimulator : public Simulator {
   struct Graph {
     std::vector<std::vector<int>> users;  // For each gate, the gates that depend on it.
     std::vector<std::size_t> unmet;       // For each gate, the number of its unmet dependencies.
-    std::vector<int> gate_of;             // For each call.
+    std::vector<int> gate_of;             // For each call, the index of its gate.
     std::vector<int> open;                // Gates whose last dependency has just been met.
   };
 

@@ -122,8 +122,8 @@ class Exporter {
     return Ok();
   }
 
-  // Replaces each call's placeholder, whose id is in `places`, by the call's node. If the call has
-  // several nodes or none, the placeholder becomes an empty node that depends on all of them.
+  // Replaces each placeholder node (ids in `places`) with its communication call's node. If a call
+  // has several nodes or none, its placeholder becomes an empty node that depends on them all.
   void AddCalls(int rank, const std::vector<std::uint64_t>& places, const Machine& machine,
                 std::vector<Node>& nodes) const {
     std::optional<std::uint64_t> previous;
@@ -154,8 +154,8 @@ class Exporter {
     }
   }
 
-  // A collective's duration in microseconds, or 0 if the machine's link is not known. ASTRA-sim
-  // uses it only for a broadcast and in its replay-only mode.
+  // Estimates a collective's duration in microseconds; 0 if the machine's link speed is unknown.
+  // ASTRA-sim reads a collective's duration only for a broadcast, or in its replay-only mode.
   std::uint64_t EstimateOf(int rank, int call, const Machine& machine) const {
     const JobMatch& match = job_.match.value();  // NOLINT(bugprone-unchecked-optional-access)
     const Assignment& assignment = match.ranks[rank][call];

@@ -17,23 +17,23 @@ struct ExportRequest {
   std::filesystem::path prefix;
   // Operator durations come from `replayed` if it is given, else from an estimate for `machine`.
   // With neither, they are the job's recorded times, or estimates where it has none.
-  std::vector<Timeline> replayed;  // For each rank.
+  std::vector<Timeline> replayed;  // One timeline for each rank.
   std::optional<Machine> machine;
   ProgressCallback on_progress;
 };
 
-// The counts are summed over ranks, except that `equivalents` counts a collective only once.
+// Export's totals. Counts are summed over ranks, but `equivalents` counts each collective once.
 struct Exported {
   int ranks = 0;
   std::filesystem::path group_file;
-  std::map<std::string, std::int64_t> durations;  // Operators, by their duration's source.
+  std::map<std::string, std::int64_t> durations;  // Operator counts, by source of timing.
   std::int64_t calls = 0;
   std::int64_t views = 0;
   std::map<std::string, std::int64_t> equivalents;
   std::map<std::string, std::int64_t> stood_in;
 };
 
-// Writes PREFIX.<rank>.et and PREFIX.groups.json for a runnable job that was loaded with `options`.
+// Writes PREFIX.<rank>.et and PREFIX.groups.json. `job` must be runnable and loaded with `options`.
 Result<Exported> Export(const Job& job, const JobOptions& options, const ExportRequest& request);
 
 std::string ToText(const Exported& exported, const std::filesystem::path& prefix);

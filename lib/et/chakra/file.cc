@@ -96,7 +96,7 @@ Node FromRecord(const records::GraphNode& record) {
   return node;
 }
 
-// Older protobufs do not show a lite message's unknown fields, but count them in its size.
+// Detects unknown fields by size, because older protobuf versions hide them in a lite message.
 bool HasOtherFields(records::Header header) {
   header.clear_version();
   header.clear_attributes();
@@ -155,7 +155,7 @@ class RecordReader {
   }
 
   bool Decode() {
-    // A node can parse as a header too, but then leaves unknown fields.
+    // A node record also parses as a header, but leaves unknown fields, which tells the two apart.
     if (records::Header header;
         count_ == 0 && header.ParseFromString(record_) && !HasOtherFields(header)) {
       file_.version = header.version();

@@ -8,8 +8,8 @@
 #include "et/base/byte_source.h"
 #include "et/base/finding.h"
 
-// MLCommons Chakra's .et files, as ASTRA-sim reads them. Only this stage links protobuf, and no
-// program that links LibTorch links it.
+// Reads and writes MLCommons Chakra's .et files, as ASTRA-sim reads them. Only et::chakra links
+// protobuf, and no program links both et::chakra and LibTorch.
 namespace et::chakra {
 
 // These two enums use Chakra's numbering. A file may hold values that are not listed.
@@ -36,7 +36,7 @@ enum class CommType : std::int32_t {  // NOLINT(performance-enum-size)
   kBarrier
 };
 
-// ASTRA-sim never finishes a smaller all-gather, because it cannot split it into chunks.
+// ASTRA-sim never finishes an all-gather of fewer bytes, as it cannot split the data into chunks.
 inline constexpr std::int64_t kLeastGatheredBytes = 4;
 
 enum class ValueType : std::uint8_t {
@@ -58,7 +58,7 @@ struct Attribute {
   std::string text;
 };
 
-// The only type in which all of ASTRA-sim's readers accept the attribute; kOther if it is unknown.
+// Returns the only type that all of ASTRA-sim's readers accept for an attribute; kOther if unknown.
 ValueType TypeOf(std::string_view attribute);
 Attribute MakeAttribute(std::string_view name, std::int64_t value);
 
@@ -66,7 +66,7 @@ struct Attributes {
   std::vector<Attribute> all;
 
   const Attribute* Find(std::string_view name) const;
-  std::int64_t Integer(std::string_view name) const;  // 0 if there is none.
+  std::int64_t Integer(std::string_view name) const;  // 0 if the attribute is missing.
 };
 
 struct Node {
@@ -76,7 +76,7 @@ struct Node {
   std::vector<std::uint64_t> dependencies;  // Both control and data dependencies.
   std::uint64_t duration_us = 0;
   Attributes attributes;
-  std::string input_values;  // Read only for a metadata node.
+  std::string input_values;  // Filled only for a metadata node.
 
   NodeId place() const { return static_cast<NodeId>(id); }
   bool is_call() const { return type >= NodeType::kSend && type <= NodeType::kCollective; }
@@ -90,8 +90,8 @@ struct File {
   Findings findings;
 };
 
-// Never fails: faults go to File::findings. The nodes before a fault are kept, unless the file
-// exceeds a limit.
+// Parses a Chakra file, and reports errors in File::findings instead of failing. The nodes before
+// an error are kept, unless the error is an exceeded limit.
 File Read(ByteSource& source, const Limits& limits = {});
 
 std::string Encode(const File& file);

@@ -16,7 +16,7 @@ namespace {
 
 using nlohmann::json;
 
-// Returns a discarded value for invalid JSON. Drops anything nested deeper than a list of groups.
+// Parses JSON, dropping anything nested deeper than a group list. Bad JSON gives a discarded value.
 json ParseShallow(std::string_view text) {
   return json::parse(
       text, [](int depth, json::parse_event_t, json&) { return depth <= 3; },
@@ -31,7 +31,7 @@ std::optional<std::vector<int>> AsRanks(const json& list) {
   return list.get<std::vector<int>>();
 }
 
-// The caller puts the file's name before the error message.
+// An error message has no subject, because the caller puts the file name in front of it.
 Result<Groups> ReadGroupFile(const std::filesystem::path& file) {
   const bool may_be_one = IdentifyFile(file) == Content::kOtherJson;
   const Result<std::string> text = may_be_one ? ReadTextFile(file) : std::string();
@@ -74,7 +74,7 @@ Result<Groups> FindGroupsBeside(const std::filesystem::path& trace) {
   for (const auto& [distance, file] : files) {
     Result<Groups> groups = ReadGroupFile(file);
     if (groups.ok() && !groups->empty()) return groups;
-    // Going on could find another job's groups.
+    // Stop at a file named *group*, even if it is unusable. Later files may belong to another job.
     if (const std::string own = file.filename().string(); Contains(own, "group")) {
       return groups.ok() ? groups : TraceError(own + " " + groups.error().message);
     }

@@ -10,17 +10,17 @@
 
 namespace et::chakra {
 
-// Global ranks by a group's number. Number 0 is all ranks, and needs no entry.
+// Maps a process group's number to its global ranks. Group 0 means all ranks and needs no entry.
 using Groups = std::map<int, std::vector<int>>;
 
-// The file for ASTRA-sim's --comm-group-configuration.
+// Returns the contents of the file that ASTRA-sim takes as --comm-group-configuration.
 std::string GroupsJson(const Groups& groups);
 
-// Reads the groups from a JSON file in the folder of `trace`, trying the most similar name first.
-// Empty if no file has any. Fails only for an invalid file with "group" in its name.
+// Reads the groups from a JSON file in the folder of `trace`, trying names most like the trace's
+// first. Returns no groups if none are found. Fails only on an invalid file named *group*.
 Result<Groups> FindGroupsBeside(const std::filesystem::path& trace);
 
-// The groups that Chakra's own converter stores in a metadata node. An empty list means all ranks.
+// Returns the groups that Chakra's converter stores in metadata nodes. An empty list is all ranks.
 Groups GroupsInNodes(const File& file);
 
 }  // namespace et::chakra

@@ -34,8 +34,8 @@ RankFile Open(const RankPaths& paths, int world_size, const Result<Groups>& grou
   return {std::move(file), {paths.rank.value_or(0), world_size, &groups, limits}};
 }
 
-// ASTRA-sim matches the default group's collectives by a counter that other groups' collectives
-// also increment. So it hangs if the counters differ between ranks.
+// Reports a hang in ASTRA-sim's default group. It matches that group's collectives by a per-rank
+// counter that other groups' collectives also increment, so the counters must agree across ranks.
 void CheckDefaultGroup(Job& job) {
   std::vector<int> first;
   for (const RankDigest& rank : job.ranks) {
@@ -57,7 +57,7 @@ void CheckDefaultGroup(Job& job) {
   }
 }
 
-// MatchJob identifies a group by its members, but ASTRA-sim by its number, so those must agree too.
+// Checks that all members give a group one number. ASTRA-sim matches groups by number, not members.
 void CheckGroupNumbers(Job& job, const JobMatch& match) {
   std::map<int, std::pair<int, std::string_view>> first_users;
   for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
@@ -80,8 +80,8 @@ void CheckGroupNumbers(Job& job, const JobMatch& match) {
   }
 }
 
-// MatchJob assumes that a rank issues its calls in a fixed order, but a Chakra file gives only
-// their dependencies. So this replaces its deadlock findings by those that hold for ASTRA-sim.
+// Replaces MatchJob's deadlock findings with those that hold for ASTRA-sim. MatchJob assumes that a
+// rank issues its calls in a fixed order, but a Chakra file gives only their dependencies.
 void JudgeAsSimulated(Job& job, std::span<const std::vector<Gate>> gates) {
   const bool lacks_groups = job.findings.Has(Rule::kChakraGroup);
   job.findings = job.findings.Where([&](const Finding& finding) {
@@ -113,7 +113,7 @@ int WorldSizeOf(const ChakraPaths& paths, const Groups& groups) {
 Trace TraceOfCalls(const CallLog& log) {
   TraceMaker maker;
   maker.AddGroupTable(log.groups);
-  std::multimap<int, int> waits;  // Each call, by the number of calls issued before its wait.
+  std::multimap<int, int> waits;  // From the number of calls issued before a wait to its call.
   for (int call = 0; call < std::ssize(log.collectives); ++call) {
     maker.AddCall(log.collectives.FormOf(call), call);
     waits.emplace(log.collectives.WaitedAfter(call), call);
@@ -158,7 +158,7 @@ Result<Job> AnalyzeAnyJob(const std::filesystem::path& path, const JobOptions& o
 }
 
 Status WriteCallsAsTraces(const Job& job, const std::filesystem::path& folder) {
-  // NCCL's records have no tags.
+  // The traces imitate NCCL's records, which have no tags, so the calls must match without tags.
   std::vector<CallLog> untagged = job.Comms();
   for (CallLog& rank : untagged) {
     rank.collectives.EditEach([](Collective& call) { call.tag = 0; });

@@ -4,12 +4,12 @@
 
 namespace et::chakra {
 
-// As AnalyzeJob, but `path` may hold Chakra files too.
+// Like AnalyzeJob, but accepts Chakra files at `path` as well as execution traces.
 Result<Job> AnalyzeAnyJob(const std::filesystem::path& path, const JobOptions& options,
                           const ProgressCallback& on_progress = {});
 
 // Writes the communication calls of a runnable job into `folder`, as one execution trace per rank.
-// Fails if they cannot be replayed in sequence without tags.
+// Fails if the calls would not match up when issued in sequence and without their tags.
 Status WriteCallsAsTraces(const Job& job, const std::filesystem::path& folder);
 
 }  // namespace et::chakra

@@ -20,8 +20,8 @@ class NodeChecker {
                   std::string(subject));
   }
 
-  // ASTRA-sim's older reader reads an integer of the wrong type as 0, and its newer reader throws
-  // on such an integer unless it is 0.
+  // Reports attributes of the wrong type. ASTRA-sim's older reader reads a mistyped integer as 0
+  // and its newer reader throws unless the value is 0, so a mistyped 0 is accepted.
   void CheckTypes() const {
     for (const Attribute& attribute : node_.attributes.all) {
       const ValueType wanted = TypeOf(attribute.name);

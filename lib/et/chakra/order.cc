@@ -59,7 +59,7 @@ class Orderer {
     std::vector<int> users;
     std::size_t unmet = 0;
     double ready_us = 0;
-    int gate = -1;  // The node's own gate, or else the one gate that it depends on.
+    int gate = -1;  // The node's own gate if it has one, else the one gate it depends on, or -1.
   };
 
   void Issue(int index) {
@@ -74,7 +74,7 @@ class Orderer {
       states_[index].gate = *after.begin();
     }
     order_.steps.push_back({index});
-    // A send ends without its receive.
+    // A send completes at once, without waiting for the receive. Other calls stay in flight.
     if (node.is_call() && node.type != NodeType::kSend) return in_flight_.push_back(index);
     End(index);
   }

@@ -11,14 +11,14 @@ namespace et::chakra {
 // a point where several dependencies join.
 struct Gate {
   int call = -1;           // Index among the calls in Order::steps; -1 for a join.
-  std::vector<int> after;  // The gates that it depends on.
+  std::vector<int> after;  // Indices of the gates that this gate depends on.
 };
 
 // A sequential order of a file's nodes that respects their dependencies.
 struct Order {
   struct Step {
-    int node = 0;          // Into File::nodes.
-    bool is_wait = false;  // The step waits for the node, which is a call issued earlier.
+    int node = 0;          // Index into File::nodes.
+    bool is_wait = false;  // If set, the step waits for `node`, a call that was issued earlier.
   };
 
   std::vector<Step> steps;
@@ -29,8 +29,8 @@ struct Order {
 // when nothing else can be issued. Reports duplicate ids, dependencies on missing ids, and cycles.
 Order FindOrder(const File& file, Findings& findings);
 
-// Finds where ASTRA-sim would deadlock, given that it runs one collective or send of a rank at a
-// time. `gates` has the gates of each rank. The ranks must agree on their calls.
+// Reports where ASTRA-sim would deadlock, given that each rank runs one collective or send at a
+// time. `gates` is indexed by rank. The ranks' calls must already be known to match.
 std::optional<Finding> FindDeadlock(const Exchanges& job, std::span<const std::vector<Gate>> gates);
 
 }  // namespace et::chakra

@@ -118,7 +118,7 @@ Trace RankFile::ToTrace() const {
     } else if (node.is_call()) {
       ids[maker.AddCall(CallOf(node), index).id] = node.place();
     } else if (node.type > NodeType::kMetadata) {
-      // The operator reads and writes each element.
+      // tensor_size counts bytes read plus bytes written, so each 4-byte element accounts for 8.
       const std::int64_t elements = std::clamp<std::int64_t>(
           node.attributes.Integer("tensor_size") / 8, 1, setting_.limits.tensor_bytes / 4);
       const std::int64_t operations = std::max<std::int64_t>(node.attributes.Integer("num_ops"), 0);

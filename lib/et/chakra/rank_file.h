@@ -16,17 +16,17 @@ void CheckNode(const Node& node, int rank, int world_size, const Limits& limits,
 struct Setting {
   int rank = 0;
   int world_size = 1;
-  const Result<Groups>* groups = nullptr;  // Required. From FindGroupsBeside.
+  const Result<Groups>* groups = nullptr;  // The result of FindGroupsBeside. Must not be null.
   Limits limits;
 };
 
-// Checks one rank's Chakra file, and converts it to an execution trace for the other stages. Every
-// call in that trace has dtype uint8. If the file has errors, none of its nodes is converted.
+// Checks one rank's Chakra file and converts it to an execution trace. Every communication call in
+// the trace has dtype uint8. If the file has errors, none of its nodes is converted.
 class RankFile {
  public:
   RankFile(File file, const Setting& setting);
 
-  // Its nodes have the file's ids. Each compute node is one operator of ops/added_ops.h.
+  // Nodes keep the file's ids. Each compute node becomes a chakra::compute (see ops/added_ops.h).
   Trace ToTrace() const;
 
   const std::vector<Gate>& gates() const { return order_.gates; }

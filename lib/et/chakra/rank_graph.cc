@@ -13,7 +13,7 @@ namespace {
 
 using Ids = std::set<std::uint64_t>;
 
-// The node that last wrote each part of a storage.
+// Tracks which node last wrote each byte range of one storage.
 class Writers {
  public:
   void AddTo(Ids& ids, const RecordedTensor& tensor) const {
@@ -112,14 +112,14 @@ class GraphMaker {
     const et::Node& op = plan_.NodeOf(step);
     const auto measured = durations_.us.find(op.id);
     ++(measured != durations_.us.end() ? graph_.measured : graph_.estimated);
-    // The format has whole microseconds, so the rounding error carries over to the next node.
+    // Chakra stores whole microseconds, so carry each node's rounding error over to the next node.
     owed_us_ += measured != durations_.us.end() ? measured->second
                                                 : pricer_(kernels).total_us(pricer_.is_gpu);
     const double whole_us = std::round(std::clamp(owed_us_, 0.0, 1e15));
     owed_us_ -= whole_us;
     const std::int64_t flops = CountFlops(*plan_.program, step.node);
-    // ASTRA-sim's statistics throw on a CPU node. Its roofline model divides by num_ops and
-    // tensor_size, so both are at least 1.
+    // Mark the node as a GPU node, because ASTRA-sim's statistics throw on a CPU node. Its roofline
+    // model divides by num_ops and tensor_size, so keep both at least 1.
     return Node{
         .name = std::string(op.name),
         .type = NodeType::kCompute,

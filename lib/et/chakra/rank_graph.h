@@ -13,20 +13,20 @@
 
 namespace et::chakra {
 
-// A job's communication calls, rewritten as the collectives, sends and receives that ASTRA-sim
-// supports, in an order in which it cannot deadlock.
+// Rewrites a job's communication calls as the collectives, sends and receives that ASTRA-sim
+// supports, and orders them so that ASTRA-sim cannot deadlock.
 class SimulatedCalls {
  public:
-  // `job` must be whole and runnable, and outlive this.
+  // `job` must have all its ranks, be runnable, and outlive this object.
   explicit SimulatedCalls(const Job& job);
 
-  // The nodes have no ids or dependencies yet. There are none if the call moves no data.
+  // Returns a call's Chakra nodes, without ids or dependencies. Empty if the call moves no data.
   std::vector<Node> NodesOf(int rank, int call) const;
-  // The rank's calls, in an order that is consistent across all ranks.
+  // Returns the indices of the rank's calls, in an order that is consistent across all ranks.
   const std::vector<int>& OrderOf(int rank) const { return orders_[rank]; }
 
   const Groups& groups() const { return groups_; }
-  // Counts the rewritten calls, by a text such as "barrier: an all-reduce of 4 bytes...".
+  // Counts the rewritten calls by description, such as "barrier: an all-reduce of 4 bytes...".
   const std::map<std::string, std::int64_t>& equivalents() const { return equivalents_; }
 
  private:
@@ -49,20 +49,20 @@ struct Durations {
   std::unordered_map<NodeId, double> us;
 };
 
-// A plan as Chakra nodes. A node's id is its index. Each communication call is a placeholder node
-// that has only its dependencies.
+// One rank's plan, converted to Chakra nodes. A node's id is its index. Each communication call is
+// a placeholder node that has only its dependencies.
 struct RankGraph {
   std::vector<Node> nodes;
   std::vector<std::uint64_t> calls;  // The id of each call's placeholder.
 
-  std::int64_t measured = 0;  // Operators with a measured time. The others have an estimate.
+  std::int64_t measured = 0;  // Counts operators with a measured time. The rest are `estimated`.
   std::int64_t estimated = 0;
   std::int64_t views = 0;                        // Views and allocations, which get no node.
-  std::map<std::string, std::int64_t> stood_in;  // Operators whose work is not known, by name.
+  std::map<std::string, std::int64_t> stood_in;  // Counts operators of unknown work, by name.
 };
 
-// A node depends on the nodes whose results it uses, on the previous node of its stream, and on the
-// calls and streams that its stream has waited for.
+// Builds the graph. A node depends on the nodes whose results it uses, on the previous node of its
+// stream, and on the communication calls and other streams that its stream has waited for.
 RankGraph MakeRankGraph(const Plan& plan, const Durations& durations, const Pricer& pricer);
 
 }  // namespace et::chakra

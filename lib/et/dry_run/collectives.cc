@@ -54,8 +54,8 @@ void Combine(Reduction reduction, const at::Tensor& part, const at::Tensor& tota
   }
 }
 
-// One c10d call. It sends when it is created and receives when it is waited for, so that a rank may
-// post a receive before a send.
+// The Work of one emulated c10d call. The constructor sends and wait() receives, so a rank can post
+// a receive before a send without blocking.
 class LoggedWork : public c10d::Work {
  public:
   LoggedWork(Messages& messages, JobHost& host, CollectiveKind kind, const C10dOperator& form,
@@ -115,7 +115,7 @@ class LoggedWork : public c10d::Work {
     }
     const std::optional<Misfit> misfit = FindMisfit(call_, own_);
     TORCH_CHECK(!misfit, misfit->message);
-    // Exchange integers and short float tensors, because control flow may depend on them.
+    // Only integers and short float tensors are really sent, as control flow may depend on them.
     constexpr std::int64_t kMaxFloats = 64;
     are_integers_ = std::ranges::all_of(typed, IsIntegerOrBool, &at::Tensor::scalar_type);
     const bool is_split = Describe(call_.kind).inputs.part != Route::Part::kWhole;
@@ -162,7 +162,7 @@ class LoggedWork : public c10d::Work {
   void Await(const Awaited& awaited) {
     if (messages_.Await(awaited)) return;
     messages_.NoteMissingSender(awaited.front().sender);
-    recorder::BeginWait(this);  // If C++ is waiting, Python's wrapper does not note it.
+    recorder::BeginWait(this);  // Python's wrapper does not see a wait that C++ makes.
     recorder::EndWait(this, /*has_failed=*/true);
     TORCH_CHECK(false, "the job would hang in ", ToText(call_), ", waiting for rank ",
                 awaited.front().sender);
@@ -184,8 +184,8 @@ class LoggedWork : public c10d::Work {
     name_ = messages_.NextName(TransferSequence(*call_.peer, own_.position));
   }
 
-  // The bytes that `member` sent to this rank. If it sent none, or made a different call, it is
-  // assumed to have sent the same as this rank. Empty if this rank sent nothing either.
+  // Returns the bytes that `member` sent to this rank. If `member` sent nothing or made a different
+  // call, this rank's own message is used instead. Empty if this rank sent nothing either.
   std::string PartFrom(int member) {
     const MessageName name{members_[member], name_};
     Await({name});
@@ -206,7 +206,7 @@ class LoggedWork : public c10d::Work {
     for (int member = 0; member < own_.group_size; ++member) {
       const std::vector<Slice> slices = OutputsReceivedFrom(call_, own_, member);
       if (slices.empty()) continue;
-      // Unknown floats will be zeros, whatever the others send.
+      // Stop if no data was sent, or if the result is floats that are unknown and will be zeroed.
       if (!is_exchanged_ || (is_unknown_ && !are_integers_)) return is_unknown_ = true;
       const std::string part = PartFrom(member);
       std::string_view rest = part;
@@ -266,12 +266,12 @@ class LoggedWork : public c10d::Work {
   std::string name_;  // Every member's message for this call has this name.
   Buffers outputs_;
   bool are_integers_ = false;
-  bool is_exchanged_ = false;  // Whether real data is sent. All members decide alike.
+  bool is_exchanged_ = false;  // Whether real data is sent. All members agree on this.
   bool is_unknown_ = false;
   bool has_ended_ = false;
 };
 
-// A c10d operator returns its first argument and a Work, only a Work, or nothing if it blocks.
+// Runs a c10d operator. It returns (first argument, Work), a Work, or, if it blocks, nothing.
 void Issue(Messages& messages, JobHost& host, CollectiveKind kind, const C10dOperator& form,
            const c10::FunctionSchema& schema, c10::Stack& stack) {
   const c10::Stack arguments = torch::jit::pop(stack, schema.arguments().size());

@@ -23,7 +23,7 @@ std::atomic<c10::StreamId> last_stream = 0;
 thread_local c10::DeviceIndex current_gpu = 0;
 thread_local std::array<c10::StreamId, 128> current_streams = {};  // By device.
 
-// Every kernel has finished when its call returns, so no stream or event has anything to wait for.
+// Emulates CUDA devices. A kernel ends before its call returns, so streams and events never wait.
 struct AbsentGpuGuard : c10::impl::DeviceGuardImplInterface {
   static c10::Stream StreamOf(c10::Device device, c10::StreamId id) {
     return c10::Stream(c10::Stream::UNSAFE, {c10::kCUDA, IndexOf(device)}, id);
@@ -75,7 +75,7 @@ struct AbsentGpuGuard : c10::impl::DeviceGuardImplInterface {
   void synchronizeEvent(void* /*event*/) const override {}
   void synchronizeDevice(c10::DeviceIndex /*device*/) const override {}
   double elapsedTime(void* /*start*/, void* /*end*/, c10::DeviceIndex /*device*/) const override {
-    return 1;  // Not 0, because scripts divide by it.
+    return 1;  // Not 0, because scripts divide by the elapsed time.
   }
 };
 
@@ -94,7 +94,7 @@ struct AbsentGpuHooks : at::CUDAHooksInterface {
   void deviceSynchronize(c10::DeviceIndex /*device*/) const override {}
   c10::Allocator* getPinnedMemoryAllocator() const override { return UnbackedAllocator(c10::kCPU); }
   c10::Allocator* getCUDADeviceAllocator() const override { return UnbackedAllocator(c10::kCUDA); }
-  // Small kernels run on the CPU, so they need its generators.
+  // Small kernels really run on the CPU, so they need CPU generators.
   const at::Generator& getDefaultGenerator(c10::DeviceIndex /*device*/) const override {
     return at::detail::getDefaultCPUGenerator();
   }
@@ -138,8 +138,8 @@ void StandInForGpus(int count) {
   gpu_count = static_cast<c10::DeviceIndex>(count);
   const c10::impl::DeviceGuardImplRegistrar registrar(c10::kCUDA, new AbsentGpuGuard);
   c10::SetAllocator(c10::kCUDA, UnbackedAllocator(c10::kCUDA), kHighestAllocatorPriority);
-  // PyTorch chooses its CUDA hooks on import and has no way to change them. The object has no data
-  // members, so it can be overwritten in place.
+  // PyTorch picks its CUDA hooks object on import and has no way to change it. That object has no
+  // data members, so construct ours on top of it.
   static_assert(sizeof(AbsentGpuHooks) == sizeof(at::CUDAHooksInterface));
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
   new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) AbsentGpuHooks;

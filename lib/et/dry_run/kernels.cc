@@ -39,7 +39,7 @@ void Unpin(const c10::FunctionSchema& schema, c10::Stack& stack) {
   }
 }
 
-// One call of an operator that reads or writes tensor elements.
+// Runs one call of an operator that reads or writes tensor elements, or skips it if it is large.
 class DryCall {
  public:
   DryCall(const c10::OperatorHandle& op, c10::Stack arguments)
@@ -78,7 +78,7 @@ class DryCall {
         cpu_kernel(returns_ = arguments_);
       } catch (const c10::Error&) {
         if (!is_unknown_ || !has_shapes) throw;
-        // The kernel rejected placeholder values, and not the job's real ones.
+        // The kernel rejected placeholder values, not the job's data, so just allocate the results.
         const HiddenFromJob hidden;
         returns_.clear();
         Allocate(*results);
@@ -91,7 +91,7 @@ class DryCall {
   }
 
  private:
-  // The position of the argument that the result aliases, if any.
+  // Returns the index of the argument that the given result aliases, if any.
   std::optional<std::size_t> SourceOf(std::size_t result) const {
     const c10::AliasInfo* const alias = schema_.returns()[result].alias_info();
     for (std::size_t i = 0; alias != nullptr && i < arguments_.size(); ++i) {
@@ -134,7 +134,7 @@ class DryCall {
     return stack;
   }
 
-  // Computes the allocated results on the CPU. False if that fails, as when it has no such kernel.
+  // Computes the allocated results on the CPU. Returns false on an error, such as a missing kernel.
   bool TryOnHost() const {
     try {
       const Tensors computed = DefinedTensorsIn(ComputeOnHost());
@@ -148,12 +148,12 @@ class DryCall {
     }
   }
 
-  // For a GPU call whose output shapes are unknown until the CPU has computed it.
+  // Runs a GPU call whose output shapes could not be predicted: computes on the CPU, then copies.
   void RunWithoutShapes() {
     const auto is_on_host = [](const at::Tensor& tensor) {
       return tensor.is_cpu() && tensor.dim() > 0 && !IsIntegerOrBool(tensor.scalar_type());
     };
-    // The CPU kernel would accept a mix of devices that the GPU kernel rejects.
+    // Reject mixed devices as the GPU kernel would. The CPU kernel sees only CPU tensors.
     TORCH_CHECK(op_.hasTag(at::Tag::dynamic_output_shape) || !gpu_ ||
                     std::ranges::none_of(DefinedTensorsIn(arguments_), is_on_host),
                 schema_.name(), " refuses its arguments, which are on both cuda and cpu");
@@ -236,7 +236,7 @@ void RunOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::
   RunDry(op, *stack, nullptr);
 }
 
-// The kernel for `empty` and `empty_strided`, through which all other operators allocate.
+// Implements `empty` and `empty_strided` for CUDA. All other operators allocate through these two.
 void AllocateOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const c10::Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
@@ -312,8 +312,8 @@ void Intercept(const c10::OperatorHandle& op) {
 
 }  // namespace
 
-// Only ATen is intercepted. A library's operators run unchanged, because the trace needs their
-// inner calls.
+// Only ATen operators are intercepted. Custom operators run unchanged, because the trace needs the
+// calls that they make.
 void SkipLargeKernels(JobHost& host) {
   UseThisFakeMode(host);
   c10::SetAllocator(c10::kCPU, UnbackedAllocator(c10::kCPU), kHighestAllocatorPriority);

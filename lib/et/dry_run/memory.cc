@@ -19,7 +19,7 @@ class Unbacked : public c10::Allocator {
  public:
   explicit Unbacked(c10::DeviceType type) : type_(type) {}
 
-  // A block starts with its size, so that the address of its data is enough to free it.
+  // Each block has a header with its size, so that Free needs only the data pointer.
   c10::DataPtr allocate(std::size_t bytes) override {
     const c10::Device device =
         type_ == c10::kCPU ? c10::Device(type_) : c10::impl::getDeviceGuardImpl(type_)->getDevice();
@@ -65,7 +65,7 @@ class Unbacked : public c10::Allocator {
   c10::DeviceType type_;
 };
 
-// The weak references keep each address from being reused by another storage.
+// The set of unknown storages. Weak references keep a new storage from reusing a listed address.
 struct UnknownStorages {
   std::mutex lock;
   std::unordered_map<const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>> all;

@@ -7,8 +7,8 @@
 
 namespace et::dry_run {
 
-// Allocates zeroed host memory, for CUDA too. A large block takes only address space until it is
-// written, yet it has an address of its own and can be read.
+// Returns an allocator of zeroed host memory, even for CUDA. A large block has a unique address and
+// can be read, but uses no physical memory until it is written.
 c10::Allocator* UnbackedAllocator(c10::DeviceType type);
 inline constexpr std::uint8_t kHighestAllocatorPriority = 255;
 
@@ -26,10 +26,10 @@ inline bool IsUnknown(const at::Tensor& tensor) {
   return HasUnknownStorage(*tensor.unsafeGetTensorImpl());
 }
 void MarkUnknown(const at::Tensor& tensor);
-// `tensor` was overwritten with known values. If it covers its storage, that becomes known.
+// Call after writing known values to all of `tensor`. If it spans its storage, that becomes known.
 void MarkOverwritten(const at::Tensor& tensor);
 
-// A CPU tensor that aliases the memory of `tensor`. It does not keep that memory alive.
+// Returns a CPU tensor that aliases the memory of `tensor` without keeping that memory alive.
 at::Tensor OnHost(const at::Tensor& tensor);
 
 }  // namespace et::dry_run

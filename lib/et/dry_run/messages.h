@@ -16,7 +16,7 @@ namespace et::dry_run {
 struct Message {
   std::uint64_t key = 0;  // The call's MatchKey.
   bool is_unknown = false;
-  std::vector<std::string> parts;  // One for each member, or one for all.
+  std::vector<std::string> parts;  // One part for each group member, or one part for all members.
 
   const std::string& PartFor(int position) const {
     return parts.at(parts.size() == 1 ? 0 : position);
@@ -29,13 +29,13 @@ class Messages {
   Messages(int rank, const std::filesystem::path& log) : rank_(rank), log_(log) {}
 
   int rank() const { return rank_; }
-  // The name of the next message in `sequence`. With `advances`, the name is used up.
+  // Returns the name of the next message in `sequence`. With `advances`, also moves past that name.
   std::string NextName(const std::string& sequence, bool advances = true);
   void Send(const std::string& name, const Message& message) const;
   std::optional<Message> Read(const MessageName& name) const;
 
-  // Blocks until one of the messages has arrived or all their senders have ended. Returns false on
-  // a deadlock. Exits the process if the scheduler needs its memory, or the dry run is over.
+  // Blocks until one of the messages arrives or all their senders have ended. Returns false on a
+  // deadlock. Exits if the dry run is over, or its scheduler needs this process's memory.
   bool Await(const Awaited& awaited) const;
 
   // Records that a message from `sender` never came, so the scheduler can explain a later failure.

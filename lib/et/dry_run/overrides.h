@@ -15,7 +15,7 @@ void Override(const c10::OperatorName& op, c10::DispatchKey key, Kernel kernel);
 // Registers `kernel` for all operators that have no kernel for `key`.
 void AddFallback(c10::DispatchKey key, Kernel kernel);
 
-// While one exists, the calling thread is inside a kernel, and its inner CPU calls run unchanged.
+// Marks the calling thread as inside a kernel, so that nested CPU calls run their real kernels.
 class InKernel {
  public:
   InKernel() { ++depth_; }
@@ -29,8 +29,8 @@ class InKernel {
   static inline thread_local int depth_ = 0;
 };
 
-// A guard for the operators that the dry run itself calls. It hides them from the trace, autograd,
-// autocast and the job's dispatch modes.
+// A scope guard for the dry run's own operator calls. It hides those calls from the trace,
+// autograd, autocast and the job's dispatch modes.
 struct HiddenFromJob {
   InKernel in_kernel;
   at::DisableRecordFunctionGuard unrecorded;

@@ -109,7 +109,7 @@ const Results& FindResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IVa
   }
   Results results;
   try {
-    results = InferResults(op, arguments);  // It takes the GIL, so no lock is held.
+    results = InferResults(op, arguments);  // This takes the GIL, so `lock` must not be held.
   } catch (const std::exception&) {
     known.host->ForgetError();
   }

@@ -13,21 +13,21 @@ namespace et::dry_run {
 struct Results {
   // In both stacks, each tensor is a meta tensor.
   c10::Stack returns;
-  c10::Stack arguments;              // After the call, which may resize one.
+  c10::Stack arguments;              // As they are after the call, which may resize them.
   std::vector<c10::Device> devices;  // The real device of each tensor in `returns`.
   bool is_large = false;             // Whether any argument or result is large.
   bool are_known = false;  // False if shapes depend on values, or the operator rejects the call.
 };
 
-// Call this once, inside a FakeTensorMode. FindResults uses that mode because it knows the shapes
-// and strides that each device produces, which the meta device does not.
+// Captures the active FakeTensorMode for FindResults; call this once. Unlike the meta device, that
+// mode knows the shapes and strides that each device produces.
 void UseThisFakeMode(JobHost& host);
 
-// Results are cached by operator and argument metadata, and last as long as the process.
+// Predicts a call's results. They are cached by operator and argument metadata, and never freed.
 const Results& FindResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
 
-// Throws the common errors that only the real kernel would find: mixed dtypes, and a known token id
-// or class label that is out of range.
+// Throws two common errors that FakeTensorMode misses: mixed dtypes, and a token id or class label
+// that is out of range. Indices are checked only if their values are known.
 void CheckAsTheKernelWould(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments);
 
 }  // namespace et::dry_run

@@ -87,7 +87,7 @@ class Interpreter {
   Status SettleMode() {
     PlanOptions& plan = request_.job.plan;
     request_.edits.evens_splits = Text("--rebalance-policy") == "equal";
-    // Compute has the shapes of the recorded job, so it cannot feed collectives of other sizes.
+    // Operators keep their recorded shapes, so resized collectives must be replayed without them.
     if (request_.shrinks || request_.edits.evens_splits || is_comm_replay()) {
       if ((Has("--replay-mode") || Has("--compute")) && plan.mode != Mode::kComm) {
         return UsageError(

@@ -16,10 +16,10 @@
 #include "et/driver/request.h"
 #include "et/launch/identity.h"
 
-// The spellings of flags in all versions of PARAM, and which of those flags have no effect here.
+// Interprets the flags of every version of PARAM, the replayer whose command line we accept.
 namespace et {
 
-// PARAM's replay config.
+// The contents of PARAM's --replay-config file.
 struct ReplayConfig {
   std::vector<std::string> skipped;  // Operator names.
   std::vector<std::string> modules;  // Python modules to import.
@@ -30,22 +30,21 @@ inline constexpr std::string_view kEmptyReplayConfig =
 
 Result<ReplayConfig> ParseReplayConfig(std::string_view text);
 
-// Returns the config `text`, which must be valid, with each stood-in operator added to "skip
-// nodes".
+// Adds each operator that could not run to "skip nodes" in `text`, which must be a valid config.
 std::string WithStandInsSkipped(std::string_view text, const Findings& findings);
 
-// Returns `arguments` with each long flag spelled as in `known`. A flag that has no effect is
-// dropped, and adds a line to `notices`. Fails for an unknown or unsupported flag. With
-// `takes_prefixes`, a unique prefix of a flag is accepted, as in PARAM's et_replay.
+// Rewrites each long flag to its spelling in `known`. Drops a flag that has no effect here, and
+// adds a line about it to `notices`. Fails on an unknown or unsupported flag. With
+// `takes_prefixes`, accepts a unique prefix of a flag, as PARAM's et_replay does.
 Result<std::vector<std::string>> RespellFlags(std::span<const std::string> arguments,
                                               std::span<const std::string> known,
                                               bool takes_prefixes,
                                               std::vector<std::string>& notices);
 
-// "3", "0,2", "0:3" or "all", as ranges with both ends included.
+// Parses "3", "0,2", "0:3" or "all" into inclusive ranges. Returns nullopt for invalid text.
 std::optional<std::vector<std::pair<int, int>>> ParseRankRanges(std::string_view text);
 
-// The two programs differ in their defaults and in what they print.
+// Which program is running. The two differ in their defaults and in what they print.
 enum class Front : std::uint8_t { kEtReplay, kCommReplay };
 
 // What to print and write once the ranks have finished.
@@ -65,17 +64,16 @@ struct ReplayCommand {
   Front front = Front::kEtReplay;
   ReplayRequest request;
   ReplayOutputs report;
-  Environment overrides;             // Replace the launcher's environment variables.
-  std::vector<std::string> notices;  // About flags that have no effect.
+  Environment overrides;             // These replace the launcher's environment variables.
+  std::vector<std::string> notices;  // Messages about flags that have no effect.
   bool ignores_launcher = false;
   bool is_dry_run = false;
   std::optional<std::filesystem::path> machine_file;  // --write-machine; no trace is replayed.
-  // InterpretFlags copies these two into `request` if the other flags call for it.
+  // InterpretFlags copies `gpu` and `profile` into `request` if the flags enable them.
   int gpu = -1;
   ProfileOptions profile;
 };
 
-// A command with PARAM's defaults for `front`.
 ReplayCommand DefaultCommand(Front front);
 
 // The last value of each flag that was given, by its long name.
@@ -85,7 +83,7 @@ using GivenFlags = std::map<std::string, std::string>;
 // have stored the simple values in `command`.
 Status InterpretFlags(const GivenFlags& given, ReplayCommand& command);
 
-// Applies PARAM's behaviour that depends on a launcher. `identity` is empty if there is none.
+// Adapts `command` to a launcher such as torchrun, as PARAM does. With none, `identity` is empty.
 void FitToLauncher(const std::optional<Identity>& identity, ReplayCommand& command);
 
 }  // namespace et

@@ -10,17 +10,16 @@
 #include "et/param/command.h"
 #include "et/trace/trace.h"
 
-// The lines and files that scripts written for PARAM read. Their wording and columns are a
-// contract.
+// Output that scripts written for PARAM parse. Do not change its wording or columns.
 namespace et {
 
-// The collectives that `name` means, in PARAM's spelling or ours. Case and underscores are ignored.
+// Looks up collectives by PARAM's name or ours, ignoring case and underscores.
 std::vector<CollectiveKind> KindsNamed(std::string_view name);
 
 // The lines that end et_replay's output.
 std::string ParamReplayText(std::span<const RankResult> ranks);
 
-// comm_replay's output. As in PARAM, the statistics are those of a single rank.
+// These three form comm_replay's output. As in PARAM, the statistics cover a single rank.
 std::string HelloText(std::span<const RankResult> ranks);
 std::string MessageSizesText(std::span<const Collective> calls);
 std::string CommPerformanceText(const RankResult& rank, int calls_in_batch);
@@ -32,11 +31,10 @@ std::string SummaryReportText(std::span<const RankResult> ranks);
 // validate_trace's first line.
 std::string ParamCountsText(const Trace& trace);
 
-// Creates the output folders and checks the output paths, so that a bad one fails before the
-// replay.
+// Creates the output folders and checks the output paths, so a bad path fails before the replay.
 Status PrepareOutputs(const ReplayCommand& command);
 
-// The measurements of a finished replay, ending in the lines that PARAM's scripts read.
+// Formats the measurements of a finished replay, ending with the lines that PARAM's scripts parse.
 std::string FiguresText(const ReplayCommand& command, const std::vector<RankResult>& ranks);
 
 Status WriteOutputs(const ReplayCommand& command, const std::vector<RankResult>& ranks,

@@ -146,7 +146,7 @@ std::string CommPerformanceText(const RankResult& rank, int calls_in_batch) {
 std::string ReplayedCommsJson(const RankResult& rank) {
   Json entries = Json::array();
   for (std::size_t pass = 0; pass < rank.times.iteration_ms.size(); ++pass) {
-    std::map<std::pair<int, bool>, int> issued;  // By group; sends and receives count separately.
+    std::map<std::pair<int, bool>, int> issued;  // Counts by group, with send/recv counted apart.
     for (const ReplayedCall& call : rank.times.calls) {
       const Collective& collective = call.collective;
       const CallTime& time = call.times[pass];
@@ -205,8 +205,8 @@ std::string SummaryReportText(std::span<const RankResult> ranks) {
   return text;
 }
 
-// Counts the operators that are not inside another. As in PARAM, nesting follows the recorded
-// parent ids, even where they are wrong.
+// Counts only top-level operators, not those nested in another operator. As in PARAM, nesting
+// follows the recorded parent ids, even where those ids are wrong.
 std::string ParamCountsText(const Trace& trace) {
   std::vector<std::optional<bool>> is_inside(trace.nodes.size());
   std::int64_t operators = 0;

@@ -23,7 +23,7 @@ enum class Handling : std::uint8_t {
 struct ParamFlag {
   std::string_view name;
   Handling handling;
-  std::string_view text;  // Our spelling of a renamed flag; otherwise the reason for the user.
+  std::string_view text;  // Our name for a renamed flag; otherwise the reason shown to the user.
 };
 
 constexpr std::string_view kDead = "it has none in PARAM either";
@@ -92,8 +92,8 @@ constexpr auto kParamFlags = std::to_array<ParamFlag>({
     {"--use-timestamp", kIgnored, "an execution trace holds no times"},
 });
 
-// The flags that a prefix may stand for. The list is fixed, so that a new flag cannot make a prefix
-// in someone's script ambiguous.
+// The flags that may be abbreviated to a prefix. The list is fixed, so that a new flag cannot make
+// a prefix in someone's script ambiguous.
 constexpr std::string_view kShortenable =
     "--cpu --cuda --debug --delay --device-memory-threshold --dump --dump-path "
     "--enable-lazy-tensor-allocation --et --generator --gpu --input --iter --output --output-path "

@@ -15,7 +15,7 @@
 namespace et {
 namespace {
 
-// The JSON member `,"key":N` for the integer argument `name`; empty if the operator has none.
+// Returns `,"key":N`, where N is the integer argument `name`, or "" if there is no such argument.
 std::string MemberFor(const NamedArguments& named, std::string_view key, std::string_view name) {
   const std::optional<int> value = named.Integer(name);
   return value ? fmt::format(R"(,"{}":{})", key, *value) : "";
@@ -35,7 +35,7 @@ std::string BufferMembers(const std::vector<at::Tensor>& inputs,
 
 }  // namespace
 
-// Writes the group's record at its first use. Returns its size, or 0 if its members are unknown.
+// Writes a group's record on first use. Returns the group's size, or 0 if its members are unknown.
 int CallNotes::DeclareGroup(const std::string& name) {
   {
     const std::scoped_lock lock(lock_);
@@ -94,7 +94,7 @@ std::optional<std::int64_t> CallNotes::Begin(const c10::FunctionSchema& schema,
   return calls_++;
 }
 
-// Holding the work would keep its tensors alive, so only its address is kept.
+// Keeps only the Work's address, because a reference would keep the Work's tensors alive.
 void CallNotes::End(std::int64_t call, c10::ArrayRef<c10::IValue> results) {
   if (results.empty() || !results.back().isCustomClass()) return;
   const void* const work = results.back().toCustomClass<c10d::Work>().get();
@@ -130,7 +130,7 @@ void CallNotes::EndWait(void* work, std::uint64_t after, bool has_failed) {
 }
 
 void CallNotes::Release(const void* work, std::uint64_t after) {
-  if (after == 0) return;  // No operators are being noted.
+  if (after == 0) return;  // Operators are not being recorded.
   const std::optional<Issued> issued = Find(work);
   writer_.Add(issued ? fmt::format(R"({{"released":{},"after":{}}})", issued->call, after)
                      : fmt::format(R"({{"sync":{}}})", after));

@@ -17,22 +17,22 @@
 
 namespace et {
 
-// Notes each c10d call before it starts, and each wait for a call.
+// Writes a record to the notes file before each c10d call starts, and for each wait on a call.
 class CallNotes {
  public:
   CallNotes(NotesWriter& writer, JobHost& host) : writer_(writer), host_(host) {}
 
-  // Returns the call's id. A call of an unknown kind or on meta tensors is not noted, and has none.
+  // Returns the call's id. A call of unknown kind or on meta tensors is skipped, and gets nullopt.
   std::optional<std::int64_t> Begin(const c10::FunctionSchema& schema,
                                     c10::ArrayRef<c10::IValue> arguments,
                                     OperatorNotes::Scope scope);
   void End(std::int64_t call, c10::ArrayRef<c10::IValue> results);
 
-  // `work` is a c10d::Work, and `after` is the id of the last operator that began. A work that is
-  // null or that no noted call returned may belong to any call, so it is noted as a wait for all.
+  // `work` is a c10d::Work, and `after` is the rf_id of the last operator that began. If `work` is
+  // null or no recorded call returned it, its call is unknown, so a wait for all calls is written.
   void BeginWait(const void* work, std::uint64_t after, const SourceLocation* forward);
   void EndWait(void* work, std::uint64_t after, bool has_failed);
-  // The job took the work's future, or polled it and found it complete.
+  // Records that the job took the work's future, or polled the work and found it complete.
   void Release(const void* work, std::uint64_t after);
 
   // A counter that rises with each call and each wait, so that a stall can be detected.

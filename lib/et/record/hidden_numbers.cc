@@ -8,7 +8,7 @@
 namespace et {
 namespace {
 
-// A shorter dimension is assumed to count heads, gates or similar, and not a vocabulary.
+// Rows of a shorter dimension keep their indices, as they are probably heads or gates, not tokens.
 constexpr std::int64_t kLongDimension = 64;
 
 const c10::TensorImpl* PlainTensorIn(const c10::IValue& value) {
@@ -77,8 +77,8 @@ bool HiddenNumbers::HideRow(NumberRole role, c10::ArrayRef<const c10::IValue> in
   }
   std::optional<std::int64_t> shown;
   if (is_backward || PlainTensorIn(inputs[0]) == nullptr) {
-    // There is no plain tensor whose rows could be numbered: a backward operator makes a new one,
-    // and a subclass wraps the real one. An index that could be a token id becomes 0.
+    // Rows cannot be renumbered here: a backward operator creates a new tensor, and a subclass
+    // hides the real one. So an index that could be a token id is written as 0.
     const bool is_long =
         is_backward && inputs[1].isIntList() &&
         inputs[1].toIntVector().at(c10::maybe_wrap_dim(
@@ -86,8 +86,8 @@ bool HiddenNumbers::HideRow(NumberRole role, c10::ArrayRef<const c10::IValue> in
     if (index >= (is_long ? 0 : kLongDimension)) shown = 0;
   } else if (!is_range || inputs[0].toTensor().dim() > 1 ||
              private_.contains(static_cast<double>(index))) {
-    // A one-element slice of a 1-D tensor is renumbered only if its index is private. It may be a
-    // parameter in a flat buffer, whose neighbours keep their offsets.
+    // Renumber a one-element slice of a 1-D tensor only if its index is private. The slice may be a
+    // parameter in a flat buffer, and renumbering would move it relative to its neighbours.
     shown = RenumberRow(inputs[0].toTensor(), inputs[1].toInt(), index, call);
   }
   if (shown) call.substitutes.emplace_back(at, *shown);

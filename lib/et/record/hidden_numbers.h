@@ -26,10 +26,10 @@ namespace et {
 class HiddenNumbers {
  public:
   struct Call {
-    // The values to write in place of arguments, each with the argument's position.
+    // Pairs of an argument's position and the value to write to the trace in its place.
     c10::SmallVector<std::pair<std::size_t, c10::IValue>, 2> substitutes;
     bool hides_result = false;
-    // Views of `storage` that the call returns are written with their offset reduced by `shift`.
+    // If the call returns a view of `storage`, the trace gets the view's offset minus `shift`.
     const c10::StorageImpl* storage = nullptr;
     std::int64_t shift = 0;
   };
@@ -40,7 +40,7 @@ class HiddenNumbers {
   void End(const Call& call, c10::ArrayRef<c10::IValue> outputs);
 
   bool IsPrivate(double value);
-  // The storage offset to write to the trace.
+  // Returns the storage offset to write to the trace, which differs if rows were renumbered.
   std::int64_t ShownOffset(const c10::TensorImpl& tensor);
 
  private:

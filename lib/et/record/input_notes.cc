@@ -16,8 +16,8 @@
 namespace et {
 namespace {
 
-// The largest tensors whose values are saved: those that decide how much work an operator does,
-// and other integer tensors if the user asked for them.
+// The largest tensors whose values are saved. "Steering" tensors decide how much work an operator
+// does. Other integer tensors are saved only with --save-integers.
 constexpr std::int64_t kMaxSteeringElements = 4096;
 constexpr std::int64_t kMaxIntegerElements = 1 << 20;
 
@@ -38,7 +38,7 @@ class ByPosition {
   std::string members_;
 };
 
-// Whether the trace's six decimals would change this float.
+// Whether this is a float that changes when rounded to six decimals, as the trace rounds it.
 bool IsRounded(const c10::IValue& value) {
   return value.isDouble() && std::isfinite(value.toDouble()) &&
          std::round(value.toDouble() * 1e6) / 1e6 != value.toDouble();
@@ -49,7 +49,7 @@ bool IsReadable(const at::Tensor& tensor) {
   return IsPlain(inner) && HoldsData(StorageWithin(inner)) && inner.is_contiguous();
 }
 
-// The copy is invisible to the job and to the trace.
+// Copies the tensor's values as int64, unseen by the job and by the trace.
 std::vector<std::int64_t> ReadIntegers(const at::Tensor& tensor) {
   const at::DisableRecordFunctionGuard unrecorded;
   // Bypasses autograd, dispatch modes and functorch transforms.
@@ -120,7 +120,7 @@ class InputReader {
   const at::RecordFunction& call_;
   HiddenNumbers* hidden_;
   JobHost& host_;
-  std::optional<c10::FunctionSchema> schema_;  // Fetched only if needed, because that copies it.
+  std::optional<c10::FunctionSchema> schema_;  // Fetched lazily, because fetching copies it.
   std::size_t argument_ = 0;
   std::size_t tensors_ = 0;
   ByPosition floats_;

@@ -10,11 +10,11 @@ namespace et {
 // Where a thread is in the job's Python code. The locations last as long as the process.
 struct CodePosition {
   const SourceLocation* location = nullptr;
-  // The same line, with the innermost module that has been running since an earlier Locate.
+  // The same line, but with the innermost module call that an earlier Locate also saw.
   const SourceLocation* enclosing = nullptr;
   bool is_in_forward = false;    // The module in `location` is running its forward pass.
   bool is_in_c10d = false;       // The innermost frame is in torch.distributed.
-  bool is_in_transform = false;  // Deep in nested torch.func transforms, within that module.
+  bool is_in_transform = false;  // Deep in nested torch.func transforms, inside `enclosing`.
 };
 
 struct GroupMembers {
@@ -28,7 +28,7 @@ class JobHost {
  public:
   virtual ~JobHost() = default;
 
-  // In a backward pass, `forward` is where the forward operator was called.
+  // Finds the calling thread's position. In backward, `forward` is the forward operator's location.
   virtual CodePosition Locate(const SourceLocation* forward) = 0;
   virtual GroupMembers MembersOf(const std::string& group) = 0;
   virtual bool HasImportedSinceLastAsked() = 0;

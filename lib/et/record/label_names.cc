@@ -25,7 +25,7 @@ bool IsListed(std::string_view name, at::RecordScope scope) {
       R"((_base|_coalesced|_into_tensor_coalesced|_tensor_coalesced|_barrier)?|)"
       R"((torch::distributed::|torch\.distributed\.ddp\.)reducer::)"
       R"((mul_out|copy_bucket_to_grad|search_unused_parameters))");
-  // PyTorch's backward nodes end in a digit. Those of a custom autograd function do not.
+  // PyTorch's own backward nodes have a digit after "Backward". Custom autograd functions do not.
   static const std::regex kBackward(
       R"([A-Za-z0-9]+Backward\d(_copy)?|)"
       R"(torch::autograd::(AccumulateGrad|CopySlices|CopyBackwards|GraphRoot|UndefinedGrad(Backward)?))");
@@ -58,7 +58,7 @@ std::string LabelNames::Choose(std::string_view name, at::RecordScope scope) {
   for (const std::string_view start :
        {"## Call CompiledFxGraph ", "FSDP::", "FullyShardedDataParallel._", "_native::", "triton_",
         "gloo:", "nccl:", "torch::autograd::CppNode", "torch::", "torch."}) {
-    // FSDP appends the module's name after a space. Dropping it gives each phase one number.
+    // FSDP appends a space and the module's name. Drop both, so each FSDP phase gets one number.
     const bool is_fsdp = start == "FSDP::";
     if (name.starts_with(start)) {
       return std::string(start) + Number(is_fsdp ? name.substr(0, name.find(' ')) : name);

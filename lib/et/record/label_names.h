@@ -10,8 +10,9 @@
 
 namespace et {
 
-// Chooses the names of labels in an anonymized trace. PyTorch's own labels keep their names. Any
-// other becomes name_N, and keeps only a prefix or suffix by which the trace reader knows its kind.
+// Renames labels (nodes with no schema, such as record_function ranges) in an anonymized trace.
+// PyTorch's own keep their names. Others become name_N, plus any prefix or suffix that tells the
+// trace reader their kind.
 class LabelNames {
  public:
   const std::string& Rename(std::string_view name, at::RecordScope scope);

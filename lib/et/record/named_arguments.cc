@@ -40,7 +40,7 @@ std::optional<Reduction> NamedArguments::FindReduction() const {
     case c10d::ReduceOp::BXOR:
       return Reduction::kBitXor;
     default:
-      return Reduction::kSum;  // PREMUL_SUM too.
+      return Reduction::kSum;  // PREMUL_SUM also counts as a sum.
   }
 }
 

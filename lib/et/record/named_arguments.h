@@ -18,7 +18,7 @@ class NamedArguments {
   NamedArguments(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> values)
       : schema_(schema), values_(values) {}
 
-  // Each returns None or an empty result if the operator has no such argument.
+  // These getters return None or an empty result if the operator has no such argument.
   c10::IValue Get(std::string_view name) const;
   std::vector<at::Tensor> Tensors(std::string_view name) const;
   std::optional<int> Integer(std::string_view name) const;

@@ -13,20 +13,21 @@
 
 namespace et {
 
-// Writes a rank's notes file. Thread-safe. After a fault it writes nothing more.
+// Writes a rank's notes file: JSON lines with what the trace cannot hold. Thread-safe. After an
+// error it writes nothing more.
 class NotesWriter {
  public:
   // With `keeps_latest`, the file is periodically rewritten to hold only the latest calls.
   NotesWriter(RankOutput& output, std::string_view header, bool keeps_latest);
 
-  // Each takes one record, without a newline. Add may buffer it. The others write it to the file
-  // before they return, so that it survives a kill.
+  // These take one record, without a newline. Add may buffer the record. The others write it to the
+  // file before they return, so that it survives if the process is killed.
   void Add(std::string_view record);
   void AddNow(std::string_view record);
   void AddCall(std::string_view record, const std::string& sequence);
-  void Define(std::string_view record);  // Later records refer to it, so it is never dropped.
+  void Define(std::string_view record);  // For records that later ones refer to; never dropped.
 
-  // The JSON member `,"place":N`, or nothing for null. Writes the place's record at its first use.
+  // Returns `,"place":N`, or "" for null. On a location's first use, writes the record defining N.
   std::string PlaceMember(const SourceLocation* location);
 
   void Fail(const std::string& why);
@@ -46,7 +47,7 @@ class NotesWriter {
   std::unordered_map<const SourceLocation*, std::size_t> places_;
   std::string definitions_;
   std::deque<std::string> latest_;
-  // The last call of each sequence is never dropped, because it holds the sequence's count.
+  // Each sequence's last call (see CallNotes) is never dropped, as it holds the sequence's count.
   std::map<std::string, std::string> last_calls_;
 };
 

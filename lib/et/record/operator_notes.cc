@@ -74,8 +74,8 @@ struct OperatorNotes::Thread {
     std::uint64_t last_op = 0;
   };
 
-  // Reading the thread's CPU clock costs a system call. So shortly after a reading, the thread is
-  // assumed to have been running ever since.
+  // Returns the thread's CPU time. Reading that clock costs a system call, so for 50 us after a
+  // reading the thread is assumed to have kept running.
   std::int64_t CpuNs(std::int64_t now_ns) {
     constexpr std::int64_t kJustAfterNs = 50'000;
     if (now_ns - read_ns < kJustAfterNs) return read_cpu_ns + (now_ns - read_ns);
@@ -89,16 +89,16 @@ struct OperatorNotes::Thread {
   std::int64_t read_cpu_ns = 0;
   std::vector<Entry> open;
   std::optional<c10::Device> gpu;  // The last GPU that the thread used.
-  int operators = 0;  // The ATen and c10d operators in `open`. Time inside them is never a gap.
+  int operators = 0;  // Counts ATen and c10d operators in `open`. Their time is never a gap.
   std::int64_t overhead_ns = 0;
   std::int64_t idle_ns = 0;    // Time off the CPU, outside operators.
   std::int64_t paused_ns = 0;  // When the recorder last took over from the job.
   std::int64_t paused_cpu_ns = 0;
   std::int64_t resumed_ns = 0;  // When the job last resumed outside operators.
   std::int64_t resumed_cpu_ns = -1;
-  std::optional<Usage> in_function;  // Set if it resumed in what may be a custom autograd function.
+  std::optional<Usage> in_function;  // Usage at that time, if maybe in a custom autograd function.
   bool was_in_transform = false;     // As of the last node that began outside operators.
-  std::int64_t collection_cpu_ns = 0;  // When the last garbage collection began.
+  std::int64_t collection_cpu_ns = 0;  // CPU time when the last garbage collection began.
   std::int64_t left_out_ns = 0;        // When the current LeaveOut span began; 0 outside one.
   std::int64_t left_out_cpu_ns = 0;
 };
@@ -112,14 +112,14 @@ struct OperatorNotes::Open : at::ObserverContext {
   const SourceLocation* location = nullptr;
   std::optional<c10::StreamId> stream;
   StorageNotes::Numbers storages;
-  std::optional<std::int64_t> process_cpu_ns;  // At the start. Only for a library's operator.
+  std::optional<std::int64_t> process_cpu_ns;  // At the start. Set only for a custom operator.
 };
 
 OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden)
     : writer_(writer), host_(host), storages_(writer), hidden_(hidden), created_ns_(NowNs()) {}
 
 void OperatorNotes::StartClock() {
-  host_.HasImportedSinceLastAsked();  // So that earlier imports do not hide the first gap.
+  host_.HasImportedSinceLastAsked();  // Clears the flag, so old imports do not hide the first gap.
   queued_ns_ = QueuedNs();
   began_ns_ = NowNs();
 }
@@ -154,8 +154,8 @@ void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
   AddOverhead(thread, now - std::exchange(thread.paused_ns, now));
 }
 
-// A gap is CPU time outside operators, so neither waiting nor a busy machine creates one. Time
-// spent importing modules or freeing large storages does not count.
+// Writes a record for the gap that just ended. Gaps are CPU time, so neither waiting nor a busy
+// machine creates one. Time spent importing modules or freeing large storages does not count.
 void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint64_t previous_op) {
   constexpr std::int64_t kShortestNs = 100'000;
   constexpr std::int64_t kBytesUnmappedPerNs = 4;
@@ -164,7 +164,7 @@ void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint6
   std::int64_t gap_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns - freeing_ns;
   const std::int64_t away_ns = thread.paused_ns - thread.resumed_ns - gap_ns - freeing_ns;
   thread.idle_ns += away_ns;
-  // A custom function slept while other threads, which ran no operator, did its work.
+  // Detect a custom autograd function that slept while other threads, using no operator, worked.
   const bool is_handed_off = thread.in_function && away_ns > std::max(gap_ns, 10 * kShortestNs) &&
                              thread.in_function->last_op == previous_op &&
                              Sleeps() > thread.in_function->sleeps;
@@ -184,8 +184,8 @@ void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint6
       thread.was_in_transform || next.is_in_transform ? R"(,"transform":true)" : ""));
 }
 
-// Where the forward operator of a backward node was called. An operator that writes into a view
-// creates extra autograd nodes with the next sequence numbers, so the nearest lower number is used.
+// Returns the location of a backward node's forward operator. A write into a view creates extra
+// autograd nodes with the following sequence numbers, so fall back to the nearest lower number.
 const SourceLocation* OperatorNotes::ForwardOf(const at::RecordFunction& call) {
   const std::scoped_lock lock(lock_);
   const auto after = forwards_.upper_bound({call.forwardThreadId(), call.seqNr()});
@@ -198,7 +198,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   Thread& thread = OwnThread();
   const std::uint64_t previous_op = last_op_.exchange(call.handle());
   const Node named{.name = call.name()};
-  if (call.isAsync() || IsBackendRange(named)) {  // It ends on another thread.
+  if (call.isAsync() || IsBackendRange(named)) {  // Such a node ends on another thread.
     auto range = IsBackendRange(named) ? std::make_unique<Open>() : nullptr;
     if (range) range->host_ns = HostNs(thread.paused_ns);
     Resume(thread, false);
@@ -229,7 +229,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   const c10::ArrayRef<const c10::IValue> inputs = InputsOfCall(call);
   const std::optional<c10::Device> gpu = GpuAmong(inputs);
   if (gpu) thread.gpu = gpu;
-  // NCCL's record of a wait has no tensor.
+  // NCCL's record_param_comms node for a wait has no tensor, so use the thread's last GPU.
   open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
   open->storages = storages_.NoteTensors(inputs, call.handle(), /*is_older=*/is_outermost);
   if (const std::string record = InputsRecord(call, hidden_, host_); !record.empty()) {
@@ -252,7 +252,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
 void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContext& context) {
   Thread& thread = OwnThread();
   const auto& open = dynamic_cast<const Open&>(context);
-  if (open.thread == nullptr) {  // A backend's range.
+  if (open.thread == nullptr) {  // A range such as gloo:all_reduce.
     writer_.Add(fmt::format(R"({{"call_ended_ns":{},"began_ns":{}}})", HostNs(thread.paused_ns),
                             open.host_ns));
     return;
@@ -265,13 +265,13 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   const std::int64_t overhead_ns = thread.overhead_ns - open.overhead_ns;
   std::int64_t duration_ns = thread.paused_ns - open.began_ns - overhead_ns;
   if (entry->is_operator && --thread.operators == 0) {
-    // The overhead is wall time, so it can include a stall and exceed the CPU time.
+    // The overhead is wall time, so after a stall it can exceed the CPU time. Then don't subtract.
     const std::int64_t cpu_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns;
     duration_ns = std::min(duration_ns, overhead_ns < cpu_ns ? cpu_ns - overhead_ns : cpu_ns);
     storages_.TakeLargeFrees();
   }
-  // A library's operator may compute on other threads, so the CPU time of the whole process is the
-  // bound that leaves out stalls.
+  // Cap a custom operator's duration by CPU time, to leave out stalls. Use the whole process's CPU
+  // time, because the operator may compute on other threads.
   if (open.process_cpu_ns) {
     duration_ns = std::min(duration_ns, NowNs(CLOCK_PROCESS_CPUTIME_ID) - *open.process_cpu_ns);
   }
@@ -318,8 +318,8 @@ OperatorNotes::Scope OperatorNotes::CurrentScope() {
 
 void OperatorNotes::NoteEdge() { writer_.Add(fmt::format(R"({{"edge_ns":{}}})", HostNs(NowNs()))); }
 
-// Time in the run queue is left out because gaps are measured in CPU time. Otherwise a busy machine
-// would shrink their share of the total.
+// Run-queue time is left out because gaps are measured in CPU time. Otherwise a busy machine would
+// make the gaps look like a smaller share of the total.
 std::int64_t OperatorNotes::ElapsedNs() {
   const auto queued_ns = static_cast<double>(QueuedNs() - queued_ns_);
   const std::int64_t all_ns = std::max<std::int64_t>(NowNs() - began_ns_, 1);

@@ -17,22 +17,23 @@
 
 namespace et {
 
-// The arguments of a call that is beginning. The dispatcher's stack may hold other values too.
+// Returns the arguments of a starting call, without any other values on the dispatcher's stack.
 c10::ArrayRef<const c10::IValue> InputsOfCall(const at::RecordFunction& call);
 
-// The `inputs` record, with the values that the trace loses: exact floats, Python numbers passed as
-// tensors, and tensors that decide how much work the operator does. If `hidden` is null, it has
-// other integer tensors too. Empty if there is nothing to save.
+// Returns the notes' `inputs` record, or "" if there is nothing to save. It has what the trace
+// loses: exact floats, Python numbers passed as tensors, and tensors that decide how much work the
+// operator does. If `hidden` is null, it also has other integer tensors.
 std::string InputsRecord(const at::RecordFunction& call, HiddenNumbers* hidden, JobHost& host);
 
-// Notes each node's source location, time and inputs. For each RecordFunction callback, call
-// `Pause`, write the trace, then call `Begin` or `End`. The time in between counts as overhead.
+// Writes each node's source location, time and inputs to the notes. In each RecordFunction
+// callback, call `Pause`, write the trace, then call `Begin` or `End`. The time in between counts
+// as overhead. A "gap" is CPU time that the job spends outside operators.
 class OperatorNotes {
  public:
   // The innermost node that is open on a thread.
   struct Scope {
     std::uint64_t op = 0;
-    const SourceLocation* forward = nullptr;  // In a backward pass, its forward operator's.
+    const SourceLocation* forward = nullptr;  // In backward, the forward operator's location.
   };
 
   OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden);
@@ -42,17 +43,17 @@ class OperatorNotes {
   std::unique_ptr<at::ObserverContext> Begin(const at::RecordFunction& call);
   void End(const at::RecordFunction& call, const at::ObserverContext& context);
 
-  // The calling thread starts or stops a garbage collection, whose time is left out of gaps.
+  // Call when this thread starts or ends a garbage collection, so its time is not counted as a gap.
   void NoteCollection(bool starts);
 
-  // The calling thread starts or stops work that is not part of the step. It counts as overhead.
+  // Call when this thread starts or ends work outside the step. That time counts as overhead.
   void LeaveOut(bool starts);
 
   Scope CurrentScope();
   std::uint64_t last_op() const { return last_op_; }
   // The time since StartClock, minus the recorder's overhead and the time spent waiting for a core.
   std::int64_t ElapsedNs();
-  // Notes the time at which the recorded part of the job starts or ends.
+  // Writes a timestamp for the start or the end of the recorded part of the job.
   void NoteEdge();
   StorageNotes& storages() { return storages_; }
 
@@ -63,7 +64,7 @@ class OperatorNotes {
   Thread& OwnThread();
   void NoteGap(Thread& thread, const CodePosition& next, std::uint64_t previous_op);
   void AddOverhead(Thread& thread, std::int64_t ns);
-  // A clock that stands still while the recorder runs.
+  // Converts `now_ns` to the time since StartClock, minus the recorder's overhead.
   std::int64_t HostNs(std::int64_t now_ns) const { return now_ns - began_ns_ - overhead_ns_; }
   void Resume(Thread& thread, bool is_outside_operators);
   const SourceLocation* ForwardOf(const at::RecordFunction& call);

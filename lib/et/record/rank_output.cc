@@ -29,8 +29,8 @@ RankOutput::RankOutput(std::filesystem::path trace, bool restores)
   descriptors_[kNotes] = Create(paths_[kNotes]);
 }
 
-// The lock tells other processes that the file is in use. A file system that has no locks fails
-// with a different errno, and the file is then used unlocked.
+// Opens, locks and empties the file. The lock tells other processes that the file is in use. On a
+// file system without locks, lockf fails with another errno, and the file is used unlocked.
 Descriptor RankOutput::Create(const std::filesystem::path& path) {
   Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
   if (file.is_open() && lockf(file.get(), F_TLOCK, 0) != 0 &&

@@ -12,13 +12,13 @@
 
 namespace et {
 
-// A rank's trace and notes files. Thread-safe. If a write fails, or the files grow larger than the
-// disk's free space, both are removed at once, to leave room for the job's checkpoints.
+// Owns a rank's trace and notes files. Thread-safe. If a write fails, or the files grow larger than
+// the disk's free space, both are removed at once, to leave room for the job's checkpoints.
 class RankOutput {
  public:
   enum File : std::uint8_t { kTrace, kNotes };
 
-  // Opens the notes. With `restores`, removing these files brings back the previous recording.
+  // Opens the notes file. With `restores`, removing the files brings back the previous recording.
   RankOutput(std::filesystem::path trace, bool restores);
 
   void OpenTrace();  // Truncates a trace that was already open.
@@ -45,7 +45,7 @@ class RankOutput {
   std::string fault_;
 };
 
-// `text` as a JSON string, with bytes that are not UTF-8 replaced.
+// Returns `text` as a JSON string, with invalid UTF-8 replaced.
 std::string Quoted(std::string_view text);
 
 }  // namespace et

@@ -57,8 +57,8 @@ struct Recording {
   std::optional<at::CallbackHandle> callback;
 };
 
-// Another thread may still be in a callback when a recording ends, so each callback holds a
-// shared_ptr. A forked child reads only `is_on`, because it may have inherited a held lock.
+// The active recording. Callbacks hold a shared_ptr, as a recording may end while another thread is
+// in one. A forked child reads only `is_on`, because it may have inherited a held lock.
 struct Current {
   std::atomic<bool> is_on = false;
   std::atomic<std::shared_ptr<Recording>> recording;
@@ -174,9 +174,9 @@ void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::S
   });
 }
 
-// Notes c10d calls from a BackendSelect kernel, which costs other operators nothing. Every call
-// passes that key once, below any mode or subclass, and c10d has no kernel of its own there. The
-// kernels are never removed, because that would race with their callers.
+// Records c10d calls from a BackendSelect kernel, so other operators pay nothing. Every call passes
+// that key once, below any mode or subclass, and c10d has no kernel of its own there. The kernels
+// are never unregistered, because that would race with their callers.
 void InterceptCalls() {
   static auto* const registrations = new std::vector<c10::RegistrationHandleRAII>;
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();

@@ -15,7 +15,7 @@ namespace et {
 struct RecorderOptions {
   std::filesystem::path trace;    // The path that ClaimRank returned. The notes go beside it.
   std::string header;             // The first record of the notes.
-  bool notes_only_calls = false;  // Note c10d calls only, with no trace and no cost to operators.
+  bool notes_only_calls = false;  // Record only c10d calls: no trace, no cost to other operators.
   bool keeps_latest = false;      // Drop old calls, so that the notes stay small.
   bool saves_integers = false;
   bool anonymizes = false;
@@ -23,8 +23,8 @@ struct RecorderOptions {
                                   // False under et_record, which does that itself.
 };
 
-// The recorder, of which a process has one. A fault in it ends the notes and never reaches the job.
-// In a forked child it does nothing.
+// The process-wide recorder. An internal error ends the notes file and never propagates to the job.
+// In a forked child the recorder does nothing.
 namespace recorder {
 
 // `host` must outlive the process's threads.
@@ -32,9 +32,9 @@ Status Open(const RecorderOptions& options, JobHost& host);
 // Starts the trace. `tensors` holds the addresses of the live TensorImpls. `groups` is the table of
 // process groups as JSON, or empty.
 void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& groups);
-// Ends the trace. Records may still be added.
+// Ends the trace. Records can still be added to the notes.
 void StopObserving();
-// Returns the fault that ended the notes early, if any.
+// Ends the recording. Returns the error that ended the notes early, or "".
 std::string Close(bool has_whole_step);
 // Ends the recording but keeps its notes file open. The next recording appends to that file.
 void Pause();
@@ -50,15 +50,15 @@ void BeginWait(void* work);
 void EndWait(void* work, bool has_failed);
 void Release(void* work);
 
-// A CUDA event is recorded on `stream`, or `stream` waits for it. No stream means all streams.
+// Logs that `stream` records a CUDA event or, with `waits`, waits for it. Nullopt is all streams.
 void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> stream);
-// The job is about to read a value that a dry run did not compute or receive.
+// Logs that the job reads a value that the dry run did not really compute or receive.
 void NoteUnknownRead();
-// The calling thread starts or stops a garbage collection.
+// Call when this thread starts or ends a garbage collection.
 void NoteCollection(bool starts);
-// The calling thread starts or stops work that is not part of the step: compiling, or recording.
+// Call when this thread starts or ends compiling or recorder work, which is not part of the step.
 void LeaveOut(bool starts);
-// The recorded part of the job starts or ends.
+// Call when the recorded part of the job starts or ends.
 void NoteEdge();
 // Whether the calling thread's operators are recorded now.
 bool IsObserved();
@@ -67,7 +67,7 @@ std::uint64_t CurrentOp();
 void AddRecord(const std::string& record);
 // A counter that rises with each c10d call and each wait.
 std::int64_t Progress();
-// The rank has made no call or wait for `seconds`, and is at `location`.
+// Logs that the rank is at `location` and has made no c10d call or wait for `seconds`.
 void NoteIdle(double seconds, const SourceLocation* location);
 
 }  // namespace recorder

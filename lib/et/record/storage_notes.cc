@@ -61,7 +61,7 @@ std::int64_t StorageNotes::NoteTensor(const c10::TensorImpl& tensor, std::uint64
   if (data != entry.data && data != nullptr) FindOwner(storage, data, entry);
   const std::int64_t number = data != nullptr ? entry.owner : -1;
   if (bytes == entry.bytes) return number;
-  // Frees are searched for only when the peak would rise by more than 0.5%, which bounds its error.
+  // Scan for frees only if the peak would rise by over 0.5%, so the peak's error is at most 0.5%.
   constexpr std::int64_t kToleranceDivisor = 200;
   Growth& growth = growth_.at(entry.is_on_gpu ? 1 : 0);
   if (!is_older &&

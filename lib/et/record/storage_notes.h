@@ -15,32 +15,31 @@
 
 namespace et {
 
-// Notes each storage when it is first seen, resized or found freed. PyTorch has no hook for frees
-// short of replacing the allocator, so all storages are scanned whenever the peak may have risen.
+// Logs each storage when it is first seen, resized or found freed. PyTorch has no hook for frees
+// short of replacing the allocator, so all storages are scanned whenever peak memory may rise.
 class StorageNotes {
  public:
   explicit StorageNotes(NotesWriter& writer) : writer_(writer) {}
 
-  // Returns the number of the tensor's storage, or -1 if it has no memory. Tensors that share
-  // memory get the same number. With `is_older`, a storage not seen before is noted as older than
-  // the recording. Pass false for an inner call's inputs, which the outer call may have made.
+  // Returns the id of the tensor's storage, or -1 if it has no memory. Tensors that share memory
+  // get the same id. With `is_older`, a storage not seen before is logged as predating the
+  // recording. Pass false for a nested call's inputs, which the outer call may have created.
   std::int64_t NoteTensor(const c10::TensorImpl& tensor, std::uint64_t op, bool is_older);
-  // Calls NoteTensor for each tensor in `values`.
   using Numbers = c10::SmallVector<std::int64_t, 4>;
   Numbers NoteTensors(std::span<const c10::IValue> values, std::uint64_t op, bool is_older);
 
-  // The bytes of large storages on the host that were freed since the last call.
+  // Returns the total bytes of large host storages that were freed since the last call.
   std::int64_t TakeLargeFrees();
 
  private:
   using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
   struct Entry {
-    WeakStorage storage;  // Keeps its address from being reused, without keeping its data alive.
+    WeakStorage storage;  // Keeps the StorageImpl's address from reuse, but not its data alive.
     std::int64_t id = 0;
     std::int64_t bytes = 0;
     bool is_on_gpu = false;
     const void* data = nullptr;
-    // The id of the first storage with this data. Tensors made from NumPy can have several.
+    // The id of the first storage that points to `data`. With NumPy, several storages may share it.
     std::int64_t owner = 0;
   };
   // Bytes allocated since the recording began.
@@ -56,7 +55,7 @@ class StorageNotes {
   NotesWriter& writer_;
   std::mutex lock_;
   std::unordered_map<const c10::StorageImpl*, Entry> live_;
-  std::unordered_map<const void*, const c10::StorageImpl*> by_data_;  // Some may have been freed.
+  std::unordered_map<const void*, const c10::StorageImpl*> by_data_;  // May list freed storages.
   std::vector<std::pair<WeakStorage, std::int64_t>> large_;
   std::int64_t next_id_ = 0;
   std::array<Growth, 2> growth_;  // For the host and for the GPU.

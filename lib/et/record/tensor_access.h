@@ -29,7 +29,7 @@ inline std::vector<at::Tensor> DefinedTensorsIn(c10::ArrayRef<c10::IValue> value
   return tensors;
 }
 
-// A copy of `value` in which each defined tensor is replaced by `change(tensor)`.
+// Returns a copy of `value` in which each defined tensor is replaced by `change(tensor)`.
 template <typename Change>
 c10::IValue MapTensors(const c10::IValue& value, const Change& change) {
   if (value.isTensor() && value.toTensor().defined()) return at::Tensor(change(value.toTensor()));
@@ -52,7 +52,7 @@ inline bool IsPlain(const c10::TensorImpl& tensor) {
          !tensor.is_python_dispatch() && !tensor.is_nested();
 }
 
-// Does not materialize a copy-on-write storage.
+// Whether the storage has memory. Asking does not materialize a copy-on-write storage.
 inline bool HoldsData(c10::StorageImpl* storage) {
   return storage != nullptr && storage->_mutable_data_ptr_no_checks().get() != nullptr;
 }

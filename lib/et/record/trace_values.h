@@ -12,7 +12,7 @@
 
 namespace et {
 
-// Nodes, tensors and storages share one sequence of ids. Thread-safe.
+// Hands out the ids of nodes, tensors and storages, which share one sequence. Thread-safe.
 class TraceIds {
  public:
   static constexpr std::uint64_t kRoot = 1;
@@ -36,7 +36,7 @@ class TraceValues {
   void AddOnlyType(const c10::IValue& value);
   std::string Json() const;
 
-  // Whether a tensor has no strides (sparse CSR) or no single shape (nested).
+  // Whether any added tensor had no strides (sparse CSR) or no single shape (nested).
   bool has_unknown_layout() const { return has_unknown_layout_; }
 
  private:

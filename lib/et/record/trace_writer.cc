@@ -39,7 +39,7 @@ bool IsStockDescription(std::string_view text) {
   return IsOneOf(text, {"default_pg", "undefined"});
 }
 
-// A copy of `value` in which each string that `is_kept` rejects is empty.
+// Returns a copy of `value` in which each string that `is_kept` rejects is replaced by "".
 template <typename Filter>
 c10::IValue WithoutTexts(const c10::IValue& value, const Filter& is_kept) {
   if (value.isString()) return is_kept(value.toStringRef()) ? value : c10::IValue("");
@@ -102,7 +102,7 @@ c10::IValue TraceWriter::Anonymized(const at::RecordFunction& call, const OpenNo
   });
 }
 
-// No lock is held while tensors are read, since a subclass may answer from Python.
+// Holds no lock while reading tensors, because a tensor subclass may call into Python.
 bool TraceWriter::Begin(const at::RecordFunction& call, OpenNode& node) {
   HiddenNumbers::Call outer;
   {

@@ -17,9 +17,9 @@
 
 namespace et {
 
-// Writes a trace in the format of PyTorch's ExecutionTraceObserver. That observer will not do: a
-// process has only one, which the job may want; it crashes on a tensor without strides; and it
-// writes the job's data to disk before anything can filter it. Thread-safe.
+// Writes a trace in the format of PyTorch's ExecutionTraceObserver. Thread-safe. We avoid that
+// observer because a process has only one, which the job may want; it crashes on a tensor without
+// strides; and it writes the job's data to disk before anything can filter it.
 class TraceWriter {
  private:
   struct Operator {
@@ -67,7 +67,7 @@ class TraceWriter {
     bool is_in_operator = false;
   };
 
-  // The caller must hold `lock_`.
+  // The caller of these three must hold `lock_`.
   std::vector<StackEntry>& StackOf(std::uint64_t thread);
   const Operator* OperatorOf(const at::RecordFunction& call);
   void Write(const OpenNode& node, std::string_view outputs, const Attributes& attributes);

@@ -8,13 +8,13 @@
 // Reports on one or more jobs in the formats that CI systems display.
 namespace et {
 
-// A suite for each job, with a case for each check and one for the verdict.
+// Returns a test suite for each job, with a test case for each check and one for the verdict.
 std::string JUnitXml(std::span<const Certificate> certificates);
 std::string MarkdownSummary(std::span<const Certificate> certificates);
-// GitHub's workflow commands, one a line.
+// Returns GitHub Actions workflow commands, such as ::error, one per line.
 std::string GitHubAnnotations(std::span<const Certificate> certificates);
 
-// One page, with a part for each job. It has no script and loads nothing.
+// Returns one self-contained page, with a section for each job. It has no scripts.
 std::string HtmlReport(std::span<const Certificate> certificates);
 
 }  // namespace et

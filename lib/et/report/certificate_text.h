@@ -8,18 +8,18 @@
 
 namespace et {
 
-// As the terminal shows it: "ok", "FAILED".
+// Returns the word that the terminal shows for an outcome, such as "ok" or "FAILED".
 std::string_view Mark(CheckOutcome outcome);
 
 // One line for each notice or assumption.
 std::string NoticesText(const std::vector<std::string>& notices);
 std::string AssumptionsText(const Assumptions& assumptions);
 
-// "certified (replay)".
+// Returns the verdict and the level, as in "certified (replay)".
 std::string VerdictText(const Certificate& certificate);
-// One sentence, without a trailing newline.
+// Counts the ranks, operators and collectives in one sentence, without a trailing newline.
 std::string TotalsText(const Certificate& certificate);
-// One line for each change. At most `most_details` changes with Effect::kChanged are shown.
+// Lists one change per line. Shows at most `most_details` of those with Effect::kChanged.
 std::string DifferenceText(const Difference& difference, std::size_t most_details);
 
 std::string CheckLine(const CheckResult& check);

@@ -28,7 +28,7 @@ std::string ForXml(std::string_view text) {
 }
 
 std::string ForMarkdown(std::string_view text) {
-  // A backslash escapes nothing inside a code span, so these two are written as hex codes.
+  // A backslash escapes nothing in a code span, so backticks and pipes are written as hex codes.
   const std::string code = Replaced(Printable(text), {{'`', "\\x60"}, {'|', "\\x7c"}});
   return code.empty() ? "" : "`" + code + "`";
 }

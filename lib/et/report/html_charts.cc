@@ -26,7 +26,7 @@ std::string GridLine(double x1, double y1, double x2, double y2) {
   return fmt::format(R"(<path class="grid" d="M{:.1f} {:.1f}L{:.1f} {:.1f}"/>)", x1, y1, x2, y2);
 }
 
-// A round step that cuts `length` into at most ten parts.
+// Returns a round distance between axis ticks that cuts `length` into at most ten parts.
 double TickStep(double length) {
   const double power = std::pow(10, std::floor(std::log10(length)));
   if (length / power < 2) return power / 5;
@@ -86,7 +86,7 @@ std::string MemoryChart(std::span<const RankGroup> groups) {
   constexpr double kTop = 10;
   constexpr double kHeight = 170;
   constexpr int kColours = 6;
-  // Equal curves would hide each other, so they are drawn once and share a name.
+  // Identical curves would hide each other, so draw each once and label it with all its ranks.
   std::vector<const std::vector<std::int64_t>*> curves;
   std::map<std::vector<std::int64_t>, std::vector<int>> owners;
   std::int64_t peak = 1;

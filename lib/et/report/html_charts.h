@@ -9,10 +9,10 @@
 // Charts as inline SVG. Their CSS classes are defined in html_report.cc.
 namespace et {
 
-// Similar ranks that share one row or column of the page. Charts draw the first of them.
+// Similar ranks that share one row or column of the report. Charts draw only the first rank.
 struct RankGroup {
   std::vector<const RankCertificate*> ranks;
-  std::string name;  // "ranks 0-7".
+  std::string name;  // For example, "ranks 0-7".
 };
 
 std::string TimelineChart(std::span<const RankGroup> groups);

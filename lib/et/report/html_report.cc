@@ -90,8 +90,8 @@ std::string LeftOut(std::size_t count) {
                      count - kMostListed);
 }
 
-// In a large job, ranks share a group if they have the same node counts and the same checks report
-// them. If there are too many groups, those that a check reports are kept first.
+// In a large job, groups the ranks that have the same node counts and are flagged by the same
+// checks. If there are too many groups to show, flagged groups are kept first.
 std::vector<RankGroup> GroupRanks(const Certificate& certificate) {
   using Likeness = std::tuple<decltype(ClassCounts::counts), std::int64_t, std::vector<bool>, int>;
   std::map<Likeness, std::size_t> positions;
@@ -272,7 +272,7 @@ std::string ChartSections(const Certificate& certificate, std::span<const RankGr
 }
 
 std::string CheckCell(const CheckResult& check, int rank) {
-  // The check failed on other ranks. That may have stopped this rank too, so it is not "ok".
+  // The check flagged only other ranks. Their failure may have stopped this rank, so avoid "ok".
   if (!check.ranks.empty() && !check.ranks.contains(rank)) return Cell("no finding", "quiet");
   std::string_view style = "quiet";
   if (check.outcome == CheckOutcome::kPassed) style = "good";

@@ -349,7 +349,7 @@ std::string PlansJson(const Job& job, const std::map<std::string, std::string>& 
   Json ranks = Json::array();
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
     const RankDigest& rank = job.ranks[index];
-    if (rank.like) continue;  // It was not recorded.
+    if (rank.like) continue;  // This rank has no trace of its own.
     ranks.push_back({{"rank", rank.comms.rank},
                      {"operators", Json::parse(operators.at(rank.file))},
                      {"collectives", CollectivesJson(job, index)}});

@@ -10,7 +10,7 @@
 namespace et {
 
 std::string CertificateJson(const Certificate& certificate);
-// The certificates of --recursive, under "jobs".
+// Returns the certificates of a --recursive run, as an array under the key "jobs".
 std::string CertificatesJson(const std::vector<Certificate>& certificates);
 std::string DifferenceJson(const Difference& difference, const std::vector<std::string>& notices,
                            const Assumptions& assumptions);
@@ -19,9 +19,9 @@ std::string JobInfoJson(const Job& job, const std::optional<Overview>& overview 
 std::string EstimateJson(const Overview& overview);
 std::string MeasurementsJson(std::span<const RankResult> ranks, const Findings& findings);
 
-// The compute operators of one rank. The caller can keep this text and free the plan and its trace.
+// Returns one rank's compute operators. Keeping this text lets the caller free the plan and trace.
 std::string OperatorsJson(const Plan& plan);
-// The operators and collectives of each recorded rank. `operators` has each file's OperatorsJson.
+// Lists each recorded rank's operators and collectives. `operators` has each file's OperatorsJson.
 std::string PlansJson(const Job& job, const std::map<std::string, std::string>& operators);
 
 }  // namespace et

@@ -8,7 +8,7 @@ namespace et {
 
 using Json = nlohmann::ordered_json;
 
-// Indented JSON with a final newline. Names in a trace may be invalid UTF-8, which is replaced.
+// Returns indented JSON with a final newline. Replaces invalid UTF-8, which a trace may contain.
 inline std::string Dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -10,11 +10,11 @@
 
 namespace et {
 
-// The output of et_trace info. Without an overview, as for a job that cannot run, it lists every
-// rank.
+// Returns the output of `et_trace info`. If there is no overview, as when the job cannot run, it
+// lists every rank instead of grouping similar ones.
 std::string JobInfoText(const Job& job, const std::optional<Overview>& overview);
 
-// The output of et_trace estimate.
+// Returns the output of `et_trace estimate`.
 std::string EstimateText(const Overview& overview);
 
 // The tables and sentences below are shared with the HTML report. Their text is not escaped.
@@ -31,7 +31,7 @@ Grid GroupsTable(const Overview& overview);
 std::string EstimateSentence(const Overview& overview);
 std::string RecordedSentence(const RecordedStep& recorded);
 std::string StoodInSentence(const Counts& stood_in);
-// "aten::mm 41%, aten::gelu 12%".
+// Lists up to `most` shares of the total time, as in "aten::mm 41%, aten::gelu 12%".
 std::string SharesSentence(std::span<const CostShare> shares, double total_us, std::size_t most);
 std::string JobPeakSentence(const LikeRanks& ranks);
 std::string HoldersSentence(const MemoryHolders& memory);

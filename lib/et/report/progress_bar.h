@@ -8,8 +8,8 @@
 
 namespace et {
 
-// A callback that draws a bar on `terminal` once the work has taken `delay`, and erases it when
-// its last copy is destroyed. Quick work shows nothing.
+// Returns a callback that draws a progress bar on `terminal` once `delay` has passed, so quick work
+// shows nothing. The bar is erased when the last copy of the callback is destroyed.
 ProgressCallback MakeProgressBar(std::ostream& terminal, const std::string& label,
                                  std::chrono::milliseconds delay = std::chrono::seconds(1));
 

@@ -10,13 +10,11 @@
 #include "et/rules/finding_lines.h"
 #include "et/rules/job_analysis.h"
 
-// Text for a terminal. Each function returns whole lines, and text from a trace has its control
-// characters escaped.
-
-// The measurements of a finished replay, as text. docs/replay.md describes them.
+// Formats reports for a terminal. Each function returns whole lines, and escapes control characters
+// in text from a trace. docs/replay.md describes the measurements.
 namespace et {
 
-// The FindingLines, followed by the remedy of each rule that is more severe than a warning.
+// Returns FindingLines, followed by the remedy for each rule that is more severe than a warning.
 std::string FindingsText(const Findings& findings, const Job* job);
 
 std::string AccountText(const Account& account);  // Without a trailing newline.
@@ -27,21 +25,21 @@ std::string ReplayText(const std::vector<RankResult>& ranks);
 
 std::string RuleText(const RuleInfo& rule);
 std::string RuleListText();
-std::string RulesMarkdown();  // docs/rules.md
+std::string RulesMarkdown();  // The contents of docs/rules.md.
 
-// Every node, indented by its depth in the call tree.
+// Lists every node, indented by its depth in the call tree.
 std::string NodesText(const Program& program);
 
-// The plan's steps in order. A value is written as %3. Its first mention also gives its type and
-// storage, as in %3=float32[4]@2.
+// Lists the plan's steps in order. A tensor is written as %3. Its first mention also gives its type
+// and storage number, as in %3=float32[4]@2.
 std::string PlanText(const Plan& plan);
 
-// Tables of ranks, operators and collectives. Long ones keep their slowest rows and say so.
+// Returns tables of ranks, operators and collectives. A long table shows only its slowest rows.
 std::string MeasurementsText(std::span<const RankResult> ranks);
 
-// The rank's set-up times, and percentiles of its operators' times.
+// Reports the rank's set-up times, and percentiles of its operators' times.
 std::string DebugText(const RankResult& rank);
-// The nodes that increased the allocated memory most.
+// Lists the nodes that increased the allocated memory most.
 std::string MemoryGrowthText(const RankResult& rank);
 
 }  // namespace et
