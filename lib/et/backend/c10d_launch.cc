@@ -71,7 +71,7 @@ C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bo
   Tensors& in = flat.inputs;
   Tensors& out = flat.outputs;
   const std::int64_t item_size = in.empty() ? 0 : in.front().element_size();
-  // Data that is only moved goes as bytes, so that its type does not matter.
+  // A call that does not reduce sends its data as bytes, so that any dtype works.
   for (Tensors* side : {&in, &out}) {
     if (!Reduces(collective.kind)) std::ranges::transform(*side, side->begin(), AsBytes);
   }

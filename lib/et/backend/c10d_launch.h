@@ -14,14 +14,14 @@ namespace et {
 using C10dGroup = c10::intrusive_ptr<c10d::Backend>;
 using C10dWork = c10::intrusive_ptr<c10d::Work>;
 
-// Connects the members of the group with the given number, and throws if it cannot.
+// Creates group `number`, an index into the job's groups, and connects it. Throws on failure.
 using GroupFactory = std::function<C10dGroup(int number, const Group& group, int group_rank)>;
 
 // Creates the groups that contain `rank`. The keys are indices into `groups`.
 std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<const Group> groups,
                                          int rank);
 
-// Whether c10d's backends support the call's reduction for its dtypes. True if it does not reduce.
+// Whether c10d's backends can reduce the call's dtypes. True for a call that does not reduce.
 bool IsPlainReduction(const PreparedComm& call);
 
 // Launches the call on contiguous 1-D tensors. If `averages` is false, an average runs as a sum and
@@ -30,8 +30,8 @@ bool IsPlainReduction(const PreparedComm& call);
 template <typename AnyGroup>
 C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool averages);
 
-// Turns any exception into an Error, since Gloo throws types of its own. Only the first line is
-// kept, because c10's messages go on with a backtrace.
+// Runs `action` and turns any exception into an Error, since Gloo throws types of its own. Keeps
+// only the message's first line, because c10 appends a backtrace.
 template <typename Action>
 auto Guarded(const Action& action) -> decltype(action()) {
   try {

@@ -45,14 +45,14 @@ struct IoTensors {
 };
 
 struct WorkTime {
-  // From the launch until the backend started the call. If empty, the calls of a group are assumed
-  // to run one after another.
+  // The time from the launch until the backend started the call. If empty, the calls of a group are
+  // assumed to run one after another.
   std::optional<double> queued_us;
   double running_us = 0;
 };
 
-// Blocks the host until a call has ended on the device, or the time-out has passed. It keeps no
-// tensor alive.
+// Blocks the host until a call has ended on the device or timed out, and returns the call's times.
+// A Completion keeps no tensor alive.
 using Completion = std::function<Result<WorkTime>()>;
 
 // A call in flight. It keeps its tensors alive.
@@ -60,16 +60,16 @@ class Work {
  public:
   virtual ~Work() = default;
 
-  // Operators queued on the device after this see the call's result. Fails at the backend's
-  // time-out. Call it once.
+  // Makes the call's result visible to operators that are queued on the device afterwards. Fails at
+  // the backend's time-out. Call it once.
   virtual Status Wait() = 0;
-  // The executor takes the Completion after Wait and calls it at the end of the pass, in launch
-  // order; on a GPU the first pass calls it at once. Return null if the call has ended when Wait
-  // returns and the backend does not time it.
+  // Returns null if the call has ended when Wait returns and the backend does not time it. The
+  // executor takes each Completion after Wait, and calls them in launch order at the end of the
+  // pass. In the first pass on a GPU, it calls each one right after Wait.
   virtual Completion TakeCompletion() { return nullptr; }
 };
 
-// Used from one thread. After a failure a backend is good only for being destroyed.
+// Runs collectives. Use it from one thread. After a failure, it may only be destroyed.
 class CommBackend {
  public:
   virtual ~CommBackend() = default;

@@ -14,7 +14,7 @@ namespace et {
 
 c10::Device Device::Place(std::string_view recorded) const {
   if (recorded == "meta") return c10::kMeta;
-  // A sparse tensor's device is not recorded, and is taken to be that of the dense ones.
+  // A sparse tensor has no recorded device, so it goes to the compute device.
   return recorded == "cpu" && keeps_host_tensors_ ? c10::kCPU : compute_device();
 }
 

@@ -23,17 +23,17 @@ struct DeviceMemory {
   std::int64_t peak = 0;  // The peak bytes of tensors, as the allocator counts them.
 };
 
-// Where a replay computes. Work on one stream is queued in order, and may run after the call that
-// queued it has returned. Only Synchronize makes the host wait.
+// The CPU or GPU that a replay computes on. Work on one stream runs in order, possibly after the
+// call that queued it has returned. Only Synchronize makes the host wait.
 class Device {
  public:
   Device() { InstallHostAllocator(); }
   virtual ~Device() = default;
 
   virtual std::string Name() const = 0;
-  // The device for a tensor that was recorded on `recorded`: "cpu", "cuda:3", "meta", ...
+  // Returns where to put a tensor whose recorded device is "cpu", "cuda:3", "meta", ...
   c10::Device Place(std::string_view recorded) const;
-  // Keeps CPU tensors on the CPU, for a job that ran on a GPU. Otherwise they go to this device.
+  // Makes Place keep CPU tensors on the CPU rather than this device. Use it for a GPU job.
   void KeepHostTensors() { keeps_host_tensors_ = true; }
   virtual c10::Device compute_device() const = 0;
 
@@ -43,10 +43,10 @@ class Device {
   // every run.
   virtual void ZeroAllocations() { ZeroHostAllocations(); }
 
-  // Whether work may run after its call has returned. Only such a device has streams.
+  // Whether the device runs work asynchronously. Only an asynchronous device has streams.
   bool queues_work() const { return compute_device().is_cuda(); }
-  // Later work, marks and events go to this stream, and Synchronize waits for it. Streams are
-  // numbered from 0.
+  // Sends later work, marks and events to `stream`, and makes Synchronize wait for that stream.
+  // Streams are numbered from 0.
   virtual void UseStream(int /*stream*/) {}
   virtual void RecordEvent(std::size_t /*event*/) {}
   virtual void WaitForEvent(std::size_t /*event*/) {}
@@ -59,7 +59,7 @@ class Device {
   virtual double MicrosecondsTo(std::size_t slot) const = 0;
 
   virtual std::int64_t AllocatedBytes() const = 0;
-  // Empty for a device that uses the host's memory.
+  // Returns the device's available and peak memory. Empty if it uses the host's memory.
   virtual std::optional<DeviceMemory> OwnMemory() const { return std::nullopt; }
 
  private:
@@ -81,20 +81,20 @@ class CpuDevice : public Device {
   std::vector<std::chrono::steady_clock::time_point> marks_;
 };
 
-// The index of the GPU to use in a process that sees `gpus` GPUs; empty for the CPU. A launcher may
-// show each process only its own GPU, so only CheckGpusDiffer can tell that there are too few.
+// Returns which of the process's `gpus` visible GPUs to use; empty for the CPU. Too few GPUs are
+// left for CheckGpusDiffer to find, because a launcher may show each process only its own GPU.
 Result<std::optional<int>> ChooseGpu(const DeviceRequest& request, int gpus, int local_rank);
 
 // Fails if two ranks share a GPU, or if only some ranks have one. `gpus` holds the UUID of each
 // rank's GPU, or an empty string for the CPU.
 Status CheckGpusDiffer(const std::vector<std::string>& gpus);
-// "ranks 0 and 1 would share a GPU, but ...", if any would.
+// Returns the message "ranks 0 and 1 would share a GPU, but ...", or empty if no ranks would.
 std::optional<std::string> FindSharedGpu(const std::vector<std::string>& gpus);
 
 // False if kernels launch but compute nothing, as with the fake CUDA libraries in tests/standin.
 bool ComputesResults(const Device& device);
 
-// Quantized types come out as plain integers of their size, since a trace holds no scales.
+// Maps quantized dtypes to plain integers of the same size, since a trace holds no scales.
 c10::ScalarType ScalarTypeOf(DType dtype);
 
 }  // namespace et

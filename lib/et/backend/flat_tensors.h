@@ -7,8 +7,8 @@
 
 namespace et {
 
-// A call's tensors flattened to contiguous 1-D tensors, in which a Slice counts its elements. Each
-// is a view of the original if possible, and a copy otherwise.
+// A call's tensors as contiguous 1-D tensors, which is the form that a Slice indexes. Each is a
+// view of the original if possible, and a copy otherwise.
 class FlatTensors {
  public:
   explicit FlatTensors(const IoTensors& tensors);
@@ -33,7 +33,7 @@ class FlatTensors {
 
 at::Tensor AsBytes(const at::Tensor& flat);
 
-// Makes the view without calling an operator, so it is not recorded and costs no dispatch.
+// Returns a view of `storage`. It calls no operator, so it is not traced and costs no dispatch.
 at::Tensor ViewOfStorage(c10::Storage storage, at::ScalarType type, at::IntArrayRef shape,
                          at::IntArrayRef strides, std::int64_t offset);
 

@@ -17,7 +17,7 @@ using Clock = std::chrono::steady_clock;
 // When each of a group's worker threads last ended a call.
 using Workers = std::vector<Clock::time_point>;
 
-// A call starts when it has been launched and a worker is free.
+// Returns a Completion that times the call, taking it to start once launched and a worker is free.
 Completion TimeCall(const C10dWork& handle, Clock::time_point launch, Workers& workers) {
   const auto end = std::make_shared<Clock::time_point>();
   // The callback runs before any wait for the call returns.
@@ -35,15 +35,15 @@ bool IsUneven(const std::vector<std::int64_t>& sizes) {
   return std::ranges::adjacent_find(sizes, std::not_equal_to()) != sizes.end();
 }
 
-// Uses only facts that all members share, so that all reach the same answer. A list all-to-all
-// always falls back, because a rank cannot know whether the other ranks' lists are even.
+// Whether the call must run as a ByteExchange. Uses only facts that all members share, so that they
+// agree. True for any list all-to-all, since a rank can't know whether the others' lists are even.
 bool GlooLacks(const PreparedComm& call) {
   const CollectiveKind kind = call.collective.kind;
   return kind == kAllToAll || !IsPlainReduction(call) ||
          ((kind == kAllGather || kind == kReduceScatter) && IsUneven(SharedSizes(call.collective)));
 }
 
-// Gloo ends a transfer or a reduce-scatter only when it is waited for, and has no future for it.
+// Gloo has no future for a send, receive or reduce-scatter, which end only when waited for.
 bool HasFuture(const PreparedComm& call) {
   const CollectiveKind kind = call.collective.kind;
   const bool scatters = Reduces(kind) && !IsInPlace(kind);

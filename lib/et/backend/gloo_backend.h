@@ -8,7 +8,7 @@ namespace et {
 
 class Rendezvous;
 
-// c10d's Gloo backend between the ranks of `rendezvous`, which must outlive it.
+// Returns a Gloo backend for the ranks of `rendezvous`, which must outlive the backend.
 std::unique_ptr<CommBackend> MakeGlooBackend(const Rendezvous& rendezvous);
 
 }  // namespace et

@@ -18,8 +18,8 @@ std::vector<std::string> NamedInterfaces(const Identity& identity) {
   return SplitAtCommas(ProcessEnvironment()["GLOO_SOCKET_IFNAME"]);
 }
 
-// Debian and Ubuntu resolve a machine's own name to 127.0.1.1, which no other machine can reach. So
-// a rank whose route to the store is loopback uses the local address of its route to a remote rank.
+// Returns this rank's local address on its route to the store or, if that is loopback, to a remote
+// rank. Debian and Ubuntu resolve a machine's own name to 127.0.1.1, which others cannot reach.
 std::optional<std::string> ReachableAddress(const Rendezvous& rendezvous) {
   const Identity& identity = rendezvous.identity();
   const auto key = [](int rank) { return "address/" + std::to_string(rank); };
@@ -39,7 +39,7 @@ NetworkDevices OpenNetworkDevices(const Rendezvous& rendezvous) {
   for (const std::string& interface : NamedInterfaces(identity)) {
     devices.push_back(Gloo::createDeviceForInterface(interface));
   }
-  // Called even if `devices` is set, because it publishes an address that other ranks wait for.
+  // Call this even if `devices` is not empty: it publishes an address that other ranks wait for.
   const std::optional<std::string> address = ReachableAddress(rendezvous);
   if (!devices.empty()) return devices;
   return {address ? Gloo::createDeviceForHostname(*address) : Gloo::createDefaultDevice()};

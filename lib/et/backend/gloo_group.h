@@ -5,8 +5,8 @@
 
 namespace et {
 
-// The groups share their network devices: loopback if all ranks are on this machine, else the
-// interfaces in GLOO_SOCKET_IFNAME, else the one that leads to rank 0.
+// All groups from one factory share network devices: loopback if all ranks are on this machine,
+// else the interfaces in GLOO_SOCKET_IFNAME, else the interface that leads to rank 0.
 GroupFactory MakeGlooGroupFactory(const Rendezvous& rendezvous);
 
 // How many calls a group runs at once: two for each network device, as in PyTorch.

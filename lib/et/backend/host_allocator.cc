@@ -62,7 +62,7 @@ class HostAllocator final : public c10::Allocator {
 };
 
 HostAllocator& TheAllocator() {
-  static auto* const kAllocator = new HostAllocator();  // Tensors outlive main.
+  static auto* const kAllocator = new HostAllocator();  // Leaked, as tensors outlive main.
   return *kAllocator;
 }
 

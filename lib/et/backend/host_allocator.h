@@ -36,8 +36,8 @@ class TensorHeap {
   std::set<std::pair<std::size_t, std::byte*>> holes_;  // The size and start of each free block.
 };
 
-// The host had no memory for a tensor. LibTorch throws a plain c10::Error for that, which differs
-// from an operator's error only in its text.
+// Thrown when the host has no memory for a tensor. LibTorch throws a plain c10::Error, which
+// differs from an operator's error only in its text.
 struct HostMemoryError : c10::Error {
   explicit HostMemoryError(const c10::Error& error) : c10::Error(error) {}
 };
@@ -52,7 +52,7 @@ void ZeroHostAllocations();
 // Puts later large tensors in a TensorHeap while it has room. Only the first call has an effect.
 void PackHostAllocations(std::size_t capacity);
 
-// The bytes in use in that TensorHeap and in the C heap.
+// Returns the bytes in use in malloc's heap plus those in PackHostAllocations' TensorHeap.
 std::size_t AllocatedHostBytes();
 
 }  // namespace et

@@ -37,7 +37,7 @@ class ImportedBackend : public CommBackend {
                                        const IoTensors& tensors) override {
     return Guarded([&]() -> Result<std::unique_ptr<Work>> {
       if (call.is_self_transfer()) return self_transfers_.Launch(call, tensors);
-      // Many backends lack the all-to-all of lists.
+      // A list all-to-all runs as a ByteExchange too, because many backends lack it.
       const bool as_bytes =
           !IsPlainReduction(call) || call.collective.kind == CollectiveKind::kAllToAll;
       auto work = std::make_unique<PlainWork>();

@@ -15,10 +15,10 @@ namespace {
 
 using enum CollectiveKind;
 
-// Returns non-owning views of the tensors. c10d's work handle keeps its tensors alive, and the
-// Completion needs that handle until the pass ends, which would hold on to their memory. NcclWork
-// owns the memory instead, until the compute stream has been told to wait for the call. Freeing it
-// then is safe, because the allocator reuses memory only in that stream's order.
+// Returns non-owning views to pass to c10d. Its work handle keeps its tensors alive, and the
+// Completion holds that handle until the pass ends, so owning tensors would be freed late. NcclWork
+// owns the memory instead, until the compute stream has been told to wait for the call. Freeing is
+// safe from then on, because the allocator reuses memory only in that stream's order.
 IoTensors Borrow(IoTensors tensors) {
   for (std::vector<at::Tensor>* side : {&tensors.inputs, &tensors.outputs}) {
     for (at::Tensor& flat : *side) {
@@ -32,7 +32,7 @@ IoTensors Borrow(IoTensors tensors) {
 
 // One launch on a communicator: a collective, or a whole batch of transfers.
 struct NcclLaunch {
-  // The host may be far ahead of the device, so the time-out starts here and not at the launch.
+  // The time-out counts from now and not from the launch, as the host may be far ahead of the GPU.
   Result<WorkTime> WaitOnHost() const {
     const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (!handle->isCompleted()) {
@@ -61,7 +61,7 @@ struct NcclLaunch {
   C10dGroup group;
   std::chrono::milliseconds timeout;
   C10dWork handle;
-  // Transfers that start when their batch ends.
+  // The batch's sends and receives so far. EndBatch starts them together.
   std::vector<std::pair<PreparedComm, IoTensors>> deferred;
   bool is_awaited = false;
 };

@@ -15,18 +15,18 @@ struct NcclSetup {
   c10::Device device = c10::kCPU;
   int rank = 0;
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
-  // Runs the calls that NCCL cannot: those on CPU tensors, and those that MustBeStaged. Null if no
-  // rank has such a call.
+  // Runs the calls that NCCL cannot: those on CPU tensors, and those for which MustBeStaged is
+  // true. Null if no rank has either kind.
   std::unique_ptr<CommBackend> host_backend;
 };
 
-// NCCL has no tags and runs a group's calls in order. A transfer that has a tag or must overtake an
-// earlier call therefore goes through a host copy and the host backend.
+// Whether a send or receive must go through a CPU copy and `host_backend`. NCCL has no tags and
+// runs a group's calls in order, so it cannot run one that has a tag or must overtake a call.
 inline bool MustBeStaged(const PreparedComm& call) {
   return !call.is_self_transfer() && (call.collective.tag != 0 || call.must_overtake);
 }
 
-// Holds all the logic for NCCL but calls no CUDA function, so it can be tested without a device.
+// The backend has all the NCCL logic but calls no CUDA function, so it can be tested without a GPU.
 std::unique_ptr<CommBackend> MakeNcclBackend(NcclSetup setup);
 
 }  // namespace et

@@ -9,7 +9,7 @@
 
 namespace et {
 
-// A call on a c10d backend that has no streams, and the copies to make after it has ended.
+// The Work of a call on a c10d backend without streams. Wait also copies results to the outputs.
 struct PlainWork : Work {
   // With `as_bytes`, the call runs as a ByteExchange, which every backend supports.
   template <typename AnyGroup>

@@ -38,7 +38,7 @@ std::string PlatformVersions() {
 namespace {
 
 #ifdef ET_CUDA
-// A GPU that cannot be opened is no fault of the trace.
+// Runs `action`. Any failure becomes a MachineError, as an unusable GPU is not the trace's fault.
 template <typename Action>
 auto OnGpu(const Action& action) -> decltype(action()) {
   auto result = Guarded(action);

@@ -28,8 +28,8 @@ Result<Rendezvous> Rendezvous::Join(const Identity& identity, std::chrono::milli
   const std::string host = is_loopback ? "127.0.0.1" : identity.store_host;
   try {
     auto store = c10::make_intrusive<c10d::TCPStore>(host, options);
-    // A launcher's store outlives the program, which a script may run again, so each run gets its
-    // own key prefix.
+    // Each run gets its own key prefix, because a launcher's store outlives this program and a
+    // script may run the program again.
     const std::int64_t run =
         store->add(fmt::format("{}/runs/{}", identity.key_prefix, identity.rank), 1);
     const std::string prefix = fmt::format("{}/{}", identity.key_prefix, run);

@@ -15,8 +15,8 @@ namespace et {
 // ranks that did not arrive. All ranks must make the same calls in the same order.
 class Rendezvous {
  public:
-  // Rank 0 serves the store unless the launcher does. If all ranks are local, rank 0 listens only
-  // on loopback.
+  // Connects to the store, which rank 0 serves unless the launcher does. If all ranks are local,
+  // rank 0 listens only on loopback.
   static Result<Rendezvous> Join(const Identity& identity, std::chrono::milliseconds timeout);
 
   Rendezvous(c10::intrusive_ptr<c10d::Store> store, Identity identity,
@@ -24,10 +24,10 @@ class Rendezvous {
 
   // Returns each rank's `bytes`, in rank order. `purpose` completes the error "rank N did not ...".
   Result<std::vector<std::string>> AllGather(const std::string& purpose, const std::string& bytes);
-  // As AllGather on rank 0. Other ranks get an empty list and do not wait.
+  // Rank 0 gets the same result as from AllGather. Other ranks get an empty list and do not wait.
   Result<std::vector<std::string>> Gather(const std::string& purpose, const std::string& bytes);
   Status Barrier(const std::string& purpose, std::chrono::milliseconds grace = {});
-  // Call this last. Rank 0 waits in it, to keep the store up until no rank needs it.
+  // Call this last. Rank 0 blocks until all ranks have called it, to keep the store up for them.
   Status Leave();
 
   const c10::intrusive_ptr<c10d::Store>& store() const { return store_; }

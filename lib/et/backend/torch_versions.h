@@ -8,7 +8,7 @@
 #define ET_TORCH_AT_LEAST(major, minor) \
   (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major) * 100 + (minor))
 
-// c10d's methods for one tensor on each side. 2.14 renamed them, and deprecated the old names.
+// c10d's collectives with one input and output. PyTorch 2.14 renamed them and deprecated old names.
 #if ET_TORCH_AT_LEAST(2, 14)
 #define ET_ALL_GATHER_SINGLE all_gather_single
 #define ET_ALL_GATHER_SINGLE_COALESCED all_gather_single_coalesced
@@ -16,7 +16,7 @@
 #define ET_REDUCE_SCATTER_SINGLE_COALESCED reduce_scatter_single_coalesced
 #define ET_ALL_TO_ALL_SINGLE all_to_all_single
 #else
-// 2.13 has renamed them in ProcessGroup, but not in Backend.
+// 2.13 has the new names in ProcessGroup but not in Backend, so use the deprecated ones for both.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #define ET_ALL_GATHER_SINGLE _allgather_base
 #define ET_ALL_GATHER_SINGLE_COALESCED allgather_into_tensor_coalesced
@@ -27,14 +27,14 @@
 
 namespace et {
 
-// nccl2 gathers a list by a broadcast into each tensor. ProcessGroupNCCL gathers into one tensor of
-// its own, and copies from that.
+// Whether a list all-gather writes straight to its outputs. nccl2 does, with a broadcast into each.
+// ProcessGroupNCCL gathers into a temporary tensor and copies from that.
 template <typename Backend>
 bool GathersListsInPlace(const Backend& group) {
   return group.getBackendName() == "nccl2";
 }
 
-// `call` is a ParamCommsDebugInfo. Empty on releases in which it has no such flag.
+// Returns a ParamCommsDebugInfo's async flag. Empty on PyTorch releases that lack the flag.
 template <typename Call>
 std::optional<bool> IsAsyncCall(const Call& call) {
   if constexpr (requires { call.isAsynchronizedOp(); }) return call.isAsynchronizedOp();

@@ -15,8 +15,8 @@ namespace et {
 
 using namespace std::chrono_literals;
 
-// Shared with detached threads. They cannot be joined, since a call to a stopped store never
-// returns.
+// The state shared with the watchdog's threads. They are detached rather than joined, since a call
+// to a stopped store never returns.
 struct Watchdog::State {
   static constexpr auto kPollPeriod = 250ms;
   static constexpr auto kAnswerTime = 2s;
@@ -69,8 +69,8 @@ struct Watchdog::State {
     if (!is_over && !is_raised) on_alarm(found);
   }
 
-  // A store client waits forever for a stopped server, both in Run and on the rank's main thread.
-  // So this thread reports the store as gone if Run stops polling.
+  // Calls `on_alarm` if Run stops polling. This needs its own thread, because a stopped store
+  // server blocks its clients forever, both in Run and on the rank's main thread.
   void WatchTheStore(std::chrono::milliseconds timeout) const {
     for (StallDetector server; !is_over && !is_raised && !is_concluded;) {
       if (server.HasStalled(polls, timeout + (2 * kAnswerTime))) {

@@ -9,20 +9,20 @@
 
 namespace et {
 
-// Finds the rank at fault when a launcher such as torchrun started the ranks, so there is no
-// supervisor. When any rank raises the alarm, a thread on each rank writes to the store what its
-// rank is doing, and each concludes from those answers which rank died or stalled.
+// Finds which rank died or stalled when a launcher such as torchrun started the ranks, so no parent
+// process of ours watches them. When any rank calls Raise, a thread on each rank writes to the
+// store what its rank is doing, reads the others' answers, and makes an Error that names the cause.
 class Watchdog {
  public:
-  // If another rank raised the alarm, `on_alarm` gets that conclusion on the watchdog's thread. It
-  // should end the process, whose main thread may be blocked. `progress` must never be destroyed.
+  // If another rank calls Raise, `on_alarm` gets that Error on the watchdog's thread. It should end
+  // the process, whose main thread may be blocked. `progress` must never be destroyed.
   Watchdog(const Rendezvous& rendezvous, const Progress& progress,
            std::function<void(const Error&)> on_alarm);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
-  // Raises the alarm and returns the conclusion, within a few seconds whatever the others do.
+  // Alerts all ranks and returns the cause. Takes a few seconds at most, whatever the others do.
   Error Raise();
 
  private:

@@ -48,7 +48,7 @@ class BlockingBackend : public BackendWrapper {
   }
 };
 
-// The observer records any custom class as "<Object>", so the class does not matter.
+// Returns a placeholder argument. Any custom class will do: the observer records all as "<Object>".
 c10::IValue AnyObject() { return c10::make_intrusive<c10d::ReduceOp>(); }
 
 c10::IValue AsType(const c10::TypePtr& type, const std::vector<at::Tensor>& tensors) {
@@ -87,7 +87,7 @@ c10::IValue RecordedArgument(const c10::Argument& argument, const C10dOperator& 
   }
 }
 
-// Hides the copies and sums that a backend makes in Wait, which are not operators of the job.
+// Keeps the backend's copies and sums in Wait out of the trace, as they aren't the job's operators.
 class UnrecordedWait : public Work {
  public:
   explicit UnrecordedWait(std::unique_ptr<Work> work) : work_(std::move(work)) {}

@@ -10,7 +10,6 @@
 #include "et/backend/comm_backend.h"
 #include "et/backend/flat_tensors.h"
 
-// Backends and Work objects that add behaviour to another backend's.
 namespace et {
 
 // The base of a backend that changes only how another backend's calls are launched.
@@ -40,9 +39,9 @@ std::unique_ptr<Work> RunAfterWait(std::unique_ptr<Work> work, std::function<voi
 // neither a wait for late ranks nor contention with other calls. Sends and receives pass through.
 std::unique_ptr<CommBackend> MakeBlockingBackend(std::unique_ptr<CommBackend> real);
 
-// Makes PyTorch's execution trace observer record each call as the c10d:: operator that a job would
-// have used, with the backend's own nodes as its children. For a job the dispatcher does this, but
-// a replay calls the backend directly.
+// Wraps `real` so that PyTorch's execution trace observer records each call as the c10d:: operator
+// that a job would have used, with the backend's own nodes as its children. In a job the dispatcher
+// creates that operator's node, but a replay calls the backend directly.
 std::unique_ptr<CommBackend> MakeRecordedBackend(std::unique_ptr<CommBackend> real);
 
 // Runs a rank's sends to itself, which NCCL allows within a batch but other backends do not. The
@@ -68,7 +67,7 @@ class SelfTransfers {
   }
 
  private:
-  // By group and tag.
+  // The sends and the receives that have no partner yet, keyed by group and tag.
   std::map<std::pair<int, int>, std::array<std::deque<FlatTensors>, 2>> unpaired_;
 };
 

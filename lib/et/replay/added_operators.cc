@@ -21,9 +21,9 @@
 namespace et {
 namespace {
 
-// The graph that is being compiled. Python obtains a graph by tracing its interpreter on fake
-// tensors. So Inductor sees only operators that passed BindOperator, already translated for this
-// device.
+// The interpreter of the graph that is being compiled. Python obtains the graph by tracing this
+// interpreter on fake tensors, so Inductor sees only operators that BindOperator has accepted and
+// translated for this device.
 BoundOperator* traced_graph = nullptr;
 
 std::vector<at::Tensor> TraceGraph(at::TensorList inputs) {
@@ -45,8 +45,8 @@ void RegisterTracing() {
   static_cast<void>(kLibrary);
 }
 
-// Inductor pastes string arguments into the code that it generates, so only known option names are
-// safe.
+// Whether every string in `values` is a known operator option, such as "tanh". Other strings are
+// unsafe, because Inductor pastes them into the code that it generates.
 bool HasOnlyKnownWords(std::span<const Value> values) {
   return std::ranges::all_of(values, [](const Value& value) {
     return HasOnlyKnownWords(value.items()) &&

@@ -13,19 +13,19 @@
 
 namespace et {
 
-// One of the operators of ops/added_ops.h. `caveat` is set if it does not run the way it ran in the
-// job.
+// An operator for code that the job's dispatcher did not see, such as a compiled graph or a Triton
+// kernel (see ops/added_ops.h). `caveat` is set if it runs differently than it did in the job.
 struct AddedOperator : BoundOperator {
   std::string Caveat() const override { return caveat; }
 
   std::string caveat;
 };
 
-// Runs the operators of a graph one by one. The error says why one of them cannot run here.
+// Returns an operator that runs the graph's operators one by one. Fails if one cannot run here.
 Result<std::unique_ptr<AddedOperator>> BindGraph(const Program& program, NodeIndex graph,
                                                  const Device& device);
 
-// A rank may take this long to compile, without counting as stalled.
+// A rank that is compiling does not count as stalled until this much time has passed.
 inline constexpr std::chrono::hours kLongestCompilation{1};
 
 // Binds the operators of ops/added_ops.h. Graphs are compiled here, before any pass.
@@ -36,7 +36,7 @@ class AddedOperators {
                  Progress& progress)
       : program_(program), device_(device), python_(python), progress_(progress) {}
 
-  // The error says why the node cannot run here.
+  // Returns the node's operator, or an error that says why the node cannot run here.
   Result<std::unique_ptr<BoundOperator>> Bind(NodeIndex index);
 
  private:
@@ -47,7 +47,7 @@ class AddedOperators {
   const Device& device_;
   PythonHost* python_;
   Progress& progress_;
-  // By the node's first argument, which identifies its graph.
+  // PythonHost::Prepare's result for each graph. The key is the graph node's first argument.
   std::map<std::string_view, Result<std::int64_t>> compiled_;
 };
 

@@ -53,7 +53,7 @@ std::optional<c10::IValue> ToScalar(const Value& value, TypeKind kind) {
 std::optional<c10::IValue> ToConstant(const Value& value, const c10::TypePtr& declared,
                                       const Device& device) {
   const c10::TypePtr type = WithoutOptional(declared);
-  // Random numbers come from the default generator, which each pass seeds.
+  // An optional Generator becomes None, which selects the default generator that each pass seeds.
   if (type != declared && (value.is(Kind::kNone) || type->kind() == TypeKind::GeneratorType)) {
     return c10::IValue();
   }
@@ -98,7 +98,7 @@ class Binder {
       }
     }
     for (std::size_t i = 0; i < is_used_.size() && translation_ == nullptr; ++i) {
-      // An argument from a newer PyTorch is harmless if it is None, false or 0.
+      // Reject recorded arguments that this LibTorch lacks, unless they are None, false or 0.
       const Value& value = node_.inputs[i];
       if (is_used_[i] || value.is(Kind::kNone) || value.boolean() == false ||
           value.number() == 0.0) {
@@ -149,7 +149,7 @@ class Binder {
       return Value::Bool(false);
     }
     if (result == nullptr || !result->is_defined()) return value;
-    // A recorded copy between two devices must still copy when both map to this device.
+    // If the job's call copied, force a copy, as its two devices may be the same device here.
     if (argument == "copy" && HasData(*result) && !SharesInputStorage(node_, *result)) {
       return Value::Bool(true);
     }
@@ -172,8 +172,8 @@ class Binder {
     const c10::TypePtr type = WithoutOptional(argument.type());
     const bool is_list = type->kind() == TypeKind::ListType;
     const c10::TypePtr item = is_list ? type->containedType(0) : type;
-    // A trace records a Python number passed for a tensor as a tensor, but a saved graph keeps the
-    // number.
+    // Wrap a Python number that was passed for a Tensor argument. A trace records it as a tensor
+    // already, but a saved graph keeps the plain number.
     if (const auto number = ToScalar(value, TypeKind::NumberType);
         number && number->isScalar() && node_.is_added() && type->kind() == TypeKind::TensorType) {
       bound_.constants.emplace_back(at::native::wrapped_scalar_tensor(number->toScalar()));

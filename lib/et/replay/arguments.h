@@ -13,7 +13,7 @@
 
 namespace et {
 
-// An argument that is filled in from the frame at each call.
+// An argument that holds tensors. They are taken from the Frame at each call.
 struct TensorArgument {
   enum class Form : std::uint8_t { kTensor, kList, kOptionalList };
 
@@ -22,20 +22,20 @@ struct TensorArgument {
   c10::SmallVector<int, 2> inputs;  // Indices into TensorsOf(node.inputs); -1 for None.
 };
 
-// Stored inline, so that the executor can prefetch a small call as one piece of memory.
+// A call's arguments. They are stored inline, so that a small call can be prefetched in one piece.
 struct BoundArguments {
   c10::SmallVector<c10::IValue, 4> constants;  // Every argument, with None in place of the tensors.
   c10::SmallVector<TensorArgument, 2> tensors;
 };
 
 // Gives each argument of `schema` the recorded input of the same name, else its default, so that
-// traces from older and newer PyTorch versions bind. The error says why they cannot.
+// traces from older and newer PyTorch versions work. Fails if the inputs do not fit `schema`.
 Result<BoundArguments> BindArguments(const Node& node, const c10::FunctionSchema& schema,
                                      const Translation* translation, const Device& device,
                                      Rounding rounding);
 
-// Gives a dynamically quantized layer its weights, which a trace holds only as "<Object>". Their
-// shape follows from those of the layer's input and result.
+// Generates packed weights for a dynamically quantized layer, as a trace records only "<Object>".
+// Their shape follows from the shapes of the layer's input and result.
 Status PackWeights(const Node& node, BoundArguments& arguments);
 
 }  // namespace et

@@ -13,7 +13,7 @@ namespace {
 // The dimensions of queries, keys and values.
 enum AttentionDim : std::uint8_t { kBatchDim, kHeadDim, kTokenDim };
 
-// The same values, in rows that each start at a multiple of `alignment` elements.
+// Returns `tensor` or a padded copy, so that each row starts at a multiple of `alignment` elements.
 at::Tensor WithAlignedRows(const at::Tensor& tensor, std::int64_t alignment) {
   const auto is_aligned = [&](std::int64_t stride) { return stride % alignment == 0; };
   if (tensor.stride(-1) == 1 &&
@@ -74,8 +74,7 @@ class FittedAttention : public BoundOperator {
     }
     fit(mask_,
         [&](const at::Tensor& mask) { return FitMask(mask, *inputs[query_], *inputs[key_]); });
-    // CUDA's forward kernel pads the rows of logsumexp to 32 elements. A generated one is not
-    // padded.
+    // Pad the rows of a generated logsumexp to a multiple of 32 elements, as CUDA's forward does.
     fit(log_sum_, [](const at::Tensor& sums) { return WithAlignedRows(sums, 32); });
     fit(result_, [](const at::Tensor& result) {
       return result.transpose(kHeadDim, kTokenDim).contiguous().transpose(kHeadDim, kTokenDim);
@@ -83,8 +82,8 @@ class FittedAttention : public BoundOperator {
     kernel_->Call(fitted, outputs);
     copies_ = std::move(copies);
     for (std::size_t i = 0; i < (is_backward_ ? outputs.size() : 1); ++i) {
-      // Outputs after the first are the gradients of the key and the value. Summing them over each
-      // group of query heads is work that any grouped-query kernel does.
+      // Sum the key and value gradients (the outputs after the first) over each group of query
+      // heads. This is not extra work, as any grouped-query kernel does it.
       if (i > 0 && group_size > 1) {
         outputs[i] = outputs[i].unflatten(kHeadDim, {-1, group_size}).sum(kHeadDim + 1);
       }
@@ -114,7 +113,7 @@ class FittedAttention : public BoundOperator {
   std::size_t mask_ = 0;
   std::size_t result_ = 0;
   std::size_t log_sum_ = 0;
-  Copies copies_;  // Every pass computes the same, so the first pass's copies are reused.
+  Copies copies_;  // Inputs copied for the kernel. Reused, as every pass computes the same.
 };
 
 }  // namespace

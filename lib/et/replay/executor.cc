@@ -30,8 +30,8 @@ void AddAssumption(const Plan& plan, const Node& node, const OperatorStep& op,
   }
 }
 
-// Runs are compared by ascending node ids, so an added node uses the id of the last recorded node
-// before it.
+// Returns the id to log for the step. The checks expect ascending node ids, so a node that the
+// trace lacks (see ops/added_ops.h) uses the id of the last recorded node before it.
 NodeId IdInOrder(const Plan& plan, const Step& step) {
   NodeIndex node = step.node;
   while (plan.nodes()[node].is_added()) --node;
@@ -94,7 +94,7 @@ void Executor::Prepare() {
   Synchronize(nullptr);
 }
 
-// A failure of the device is reported at `node`, if there is one.
+// Waits for the device. If it has failed, adds a finding at `node` (may be null) and returns false.
 bool Executor::Synchronize(const Node* node) {
   const Status idle = context_.device.Synchronize();
   return idle.ok() || FailDevice(node, idle.error().message, /*is_full=*/false);
@@ -172,7 +172,7 @@ bool Executor::RunStep(const Step& step, std::size_t index) {
     const bool waits = step.kind == Step::Kind::kWait;
     context_.progress.Enter(call.collective.node, call.description, waits);
     const Status status = waits ? Wait(step, index) : Launch(step, index);
-    // A GPU reports an earlier call's failure at the next one.
+    // On a GPU the error may come from an earlier collective, so check those first.
     for (int earlier = 0; !status.ok() && context_.device.queues_work() && earlier < step.call;
          ++earlier) {
       if (!Complete(earlier)) return false;
@@ -225,8 +225,8 @@ Status Executor::Wait(const Step& step, std::size_t index) {
   return status;
 }
 
-// The first pass synchronizes after each operator, so a hung collective would block the host in
-// some later operator. Completing the call here times out at the call itself.
+// Waits for a collective to end, and verifies it. The first pass synchronizes after each operator,
+// so without this wait a hung collective would block in a later operator, not time out at its node.
 bool Executor::CheckCall(const Step& wait) {
   if (context_.device.queues_work() && !Complete(wait.call)) return false;
   if (verifier_) {

@@ -20,15 +20,15 @@
 
 namespace et {
 
-// What an executor runs on. All of it must outlive the executor.
+// The device, backend and settings of an Executor. Everything referred to must outlive it.
 struct ExecutionContext {
   Device& device;
   Progress& progress;
-  CommBackend* backend = nullptr;  // With its groups created. Null if the plan has no collective.
+  CommBackend* backend = nullptr;  // Its groups must exist. Null if there is no collective.
   std::span<const PreparedComm> calls;
   std::uint64_t seed = 0;
-  bool verifies = false;           // Gather what the checks compare during the first pass.
-  bool uses_exact_shares = false;  // In that pass, also replace the inputs of sums by ExactShares.
+  bool verifies = false;           // Collect checksums and digests in the first pass.
+  bool uses_exact_shares = false;  // In that pass, also feed ExactShares to summing collectives.
   std::int64_t spare_bytes = 0;    // See Frame's constructor.
   PythonHost* python = nullptr;
   bool may_compile = false;  // Whether any rank of the job may compile code.
@@ -40,21 +40,21 @@ struct PassOptions {
   std::function<void(const Step&)> before_step;
 };
 
-// Runs a plan, pass after pass. Operators are looked up once, here; a pass looks up no name.
+// Runs a plan repeatedly; each run is a pass. Only the constructor looks up operators by name.
 class Executor {
  public:
   Executor(const Plan& plan, const ExecutionContext& context);
 
   // Resets the inputs and the random seed. Call it before each pass; it is not timed.
   void Prepare();
-  // False if a collective or the device failed, after which no further pass can run. An operator
-  // that fails is reported and stood in. The first pass also checks inputs and outputs, and waits
-  // for the device after each operator; later ones wait for it only at their end.
+  // Returns false if a collective or the device failed; no further pass can run then. An operator
+  // that fails is reported, and its outputs are generated instead. The first pass also checks
+  // inputs and outputs, and synchronizes after each operator. Later passes do so only at the end.
   [[nodiscard]] bool RunPass(const PassOptions& options = {});
 
   // The times of the last pass.
   const PassTimer& times() const { return timer_; }
-  // The account, findings and evidence of the passes so far.
+  // Returns the node counts, findings and verification data of the passes so far.
   RankResult Summarize() const;
 
  private:

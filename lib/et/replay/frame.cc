@@ -77,8 +77,8 @@ void Frame::Reset() {
   generated_bytes_ = 0;
 }
 
-// A copy from the host would block the host, so the block of data stays on the device for later
-// passes.
+// Fills `flat` by repeating a block of generated data. If the storage will be filled again, a GPU
+// keeps the block, because copying it from the host in each pass would block the host.
 void Frame::FillStorage(const at::Tensor& flat, StorageIndex storage) {
   generated_bytes_ += static_cast<std::int64_t>(flat.nbytes());
   if (blocks_[storage].defined()) return Tile(flat, blocks_[storage]);
@@ -116,9 +116,9 @@ bool Frame::CanShare(StorageIndex a, StorageIndex b) const {
          content(a) == content(b) && plan_.storages[a].need == plan_.storages[b].need;
 }
 
-// Returns a storage that already holds the data for `storage`, so that later passes need not fill
-// it. Read-only storages with the same kind of content share memory if they are never live
-// together. Null if there was no room in the first pass.
+// Returns cached memory that already holds the data for `storage`, so that later passes need not
+// fill it. Read-only storages with the same size and kind of data share memory if they are never
+// live together. Null if `spare_bytes_` had no room for it in the first pass.
 c10::Storage Frame::Prefilled(StorageIndex storage) {
   StorageIndex& owner = prefilled_owners_[storage];
   if (owner == kUnseen) {

@@ -17,28 +17,27 @@ namespace et {
 // The tensors of a replay in progress, indexed by the plan's ValueIndex.
 class Frame {
  public:
-  // Allocates no tensor. `plan` and `device` must outlive the frame. The frame may use
-  // `spare_bytes` more than the plan predicts to keep generated outputs, so that only the first
-  // pass fills them.
+  // Allocates no tensor. `plan` and `device` must outlive the frame. The frame may exceed the
+  // plan's predicted memory by `spare_bytes` to cache generated outputs, so that only the first
+  // pass has to fill them.
   Frame(const Plan& plan, const Device& device, std::uint64_t seed, std::int64_t spare_bytes = 0);
 
-  // Brings the inputs to the state in which every pass starts, so that all passes compute the
-  // same and nothing drifts towards overflow. With storage recycling only tiny inputs are made
-  // here.
+  // Restores the inputs to their initial data, so that all passes compute the same and no value
+  // drifts towards overflow. With `recycle_storages`, only tiny inputs are created here.
   void Reset();
 
-  // Returns `value`, creating it if needed as a view of the storage that an earlier step made, or
-  // of a new storage with generated data.
+  // Returns the tensor of `value`. If there is none yet, creates it as a view of the storage that
+  // an earlier step made, or of a new storage with generated data.
   const at::Tensor& Supply(ValueIndex value);
   // A generated tensor of the recorded shape, for an output that `step` did not produce.
   at::Tensor StandIn(const Step& step, ValueIndex output);
-  // Gives data to `allocated`, an uninitialized `value` that is read before it is written. Returns
-  // either `allocated` or a tensor that replaces it.
+  // Fills `allocated`, the uninitialized tensor of `value`, because the plan reads it before
+  // writing it. Returns either `allocated` or an already filled replacement.
   at::Tensor Filled(ValueIndex value, at::Tensor allocated);
 
   const at::Tensor& operator[](ValueIndex value) const { return values_[value]; }
   void Set(ValueIndex value, at::Tensor tensor);
-  // Drops what `step` is the last to use.
+  // Releases the tensors and storages whose last use is `step`.
   void Release(const Step& step);
 
   Recipe RecipeFor(StorageIndex storage) const;
@@ -59,7 +58,7 @@ class Frame {
   const Device& device_;
   std::uint64_t seed_;
   std::vector<Placement> places_;
-  // For each value, its storage if that storage is_viewed; otherwise kNone.
+  // For each value, its storage if Supply makes views of that storage; otherwise kNone.
   std::vector<StorageIndex> viewed_;
   std::vector<at::Tensor> values_;
   std::vector<c10::Storage> storages_;  // The live storages that Supply makes views of.
@@ -72,8 +71,8 @@ class Frame {
   std::int64_t generated_bytes_ = 0;
 };
 
-// The buffers of a collective's step. In combined mode they are the tensors that the operators
-// wrote and will read, and nothing is allocated. In comm-only mode they are newly generated.
+// Returns the tensors for a collective's step. When operators are replayed too, these are the
+// tensors that they wrote and will read, and nothing is allocated. In comm-only mode they are new.
 IoTensors GenerateIoTensors(const Step& step, Frame& frame);
 
 }  // namespace et

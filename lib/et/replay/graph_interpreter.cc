@@ -20,7 +20,7 @@ class GraphInterpreter : public AddedOperator {
                   [&](const RecordedTensor& input) { inputs_.push_back(SlotOf(input)); });
   }
 
-  // `op` is null for a hint, which passes its first input through.
+  // Appends a node. `op` is null for a no-op (see IsHint), which returns its first input.
   void Add(const Node& node, std::unique_ptr<BoundOperator> op) {
     Inner inner{.node = &node, .op = std::move(op), .results = TensorsOf(node.outputs)};
     ForEachTensor(node.inputs,
@@ -90,9 +90,9 @@ class GraphInterpreter : public AddedOperator {
                          .dtype(ScalarTypeOf(recorded.dtype())));
   }
 
-  // Gives a result the layout that it was saved with, which the graph's later views rely on. Only
-  // the first result must have the saved shape: the others may be state for the backward pass,
-  // which differs between devices.
+  // Returns `result` in the layout that the saved graph has for it, which later views rely on. Only
+  // an operator's first result must have the saved shape: the others may be state for the backward
+  // pass, which differs between devices.
   at::Tensor InSavedLayout(at::Tensor result, const Inner& inner, std::size_t position) const {
     const RecordedTensor& saved = *inner.results[position];
     const bool has_shape =

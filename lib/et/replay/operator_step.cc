@@ -19,7 +19,7 @@ bool IsAnyOf(const std::exception& error) {
   return (... || (dynamic_cast<const Errors*>(&error) != nullptr));
 }
 
-// Values to retry with. Most operators accept one of these; the likeliest comes first.
+// Returns the kinds of data to retry a failed operator with, likeliest first. Most accept one.
 std::vector<DataNeed> SafeValues(const RecordedTensor& tensor) {
   using enum DataNeed::Pattern;
   const Shape shape = tensor.shape();
@@ -63,8 +63,8 @@ at::Tensor OperatorStep::GenerateFor(const InputNeed& need, const Frame& frame) 
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
   const PlannedValue& value = frame.plan().values[step_->inputs[need.input]];
   Recipe recipe = frame.RecipeFor(value.storage);
-  // Keep the storage's bounds if the need has none: this operator's outputs may reach the value's
-  // other users, which set those bounds.
+  // If `need` sets no bounds, keep the storage's. They come from other operators that read this
+  // input, and this operator's outputs may reach those operators too.
   const std::optional<Bounds> bounds = need.need.bounds ? need.need.bounds : recipe.need.bounds;
   recipe.need = need.need;
   recipe.need.bounds = bounds;
@@ -97,7 +97,7 @@ void OperatorStep::CheckInputs(const Frame& frame) {
 void OperatorStep::CheckOutputs(const Frame& frame, std::span<const at::Tensor> outputs,
                                 Findings& findings) {
   const Node& node = frame.plan().NodeOf(*step_);
-  // A view such as detach passes on saved state whose shape differs from the recorded one.
+  // Skip a view, such as detach, of saved state whose shape already differs from the recorded one.
   if (!got_recorded_inputs_ && OnlyViews(node)) return;
   const bool runs_elsewhere = RunsElsewhere(node, frame.device());
   const TensorList recorded = TensorsOf(node.outputs);
@@ -121,9 +121,9 @@ void OperatorStep::Call(const Frame& frame, std::vector<at::Tensor>& outputs) {
   operator_->Call({inputs.data(), inputs.size()}, outputs);
 }
 
-// Retries with other values for each input alone, then for all inputs together. If that fails,
-// repeats the attempts with recorded floats of 0 and 1 nudged, as they may have been rounded. An
-// input that is written or returned is never replaced, since later steps share its storage.
+// Retries a failed call with other data for each input alone, then for all inputs together. Then
+// tries again with float arguments of 0 and 1 moved just inside (0, 1), as the trace may have
+// rounded them. Never replaces an input that is written or returned: later steps share its storage.
 bool OperatorStep::RetryWithOtherValues(const Frame& frame, std::vector<at::Tensor>& outputs) {
   constexpr std::size_t kMostInputs = 8;
   const Plan& plan = frame.plan();
@@ -166,7 +166,7 @@ bool OperatorStep::RetryWithOtherValues(const Frame& frame, std::vector<at::Tens
   return false;
 }
 
-// Meta tensors have no values. If they raise the same error, the recorded call itself is invalid.
+// Whether meta tensors raise the error `refusal` too. If so, the call is invalid whatever its data.
 bool OperatorStep::FailsOnMetaTensors(const Frame& frame, std::string_view refusal) {
   const Plan& plan = frame.plan();
   std::vector<at::Tensor> tensors(step_->inputs.size());
@@ -197,9 +197,9 @@ void OperatorStep::StandIn(std::string reason) {
   operator_.reset();
 }
 
-// The job ran this same call on the recorded type of device. So on that type of device, an error
-// that no input values explain means that the trace is wrong. Any other error is a limit of this
-// machine or of generated data.
+// Runs the operator in the first pass, with checks. The job ran this call, so an error means a
+// wrong trace if the device type is the recorded one and the input data is not the cause. Any other
+// error is a limit of this machine or of generated data.
 void OperatorStep::RunFirst(const Frame& frame, std::vector<at::Tensor>& outputs,
                             Findings& findings) {
   const Node& node = frame.plan().NodeOf(*step_);

@@ -11,8 +11,8 @@
 
 namespace et {
 
-// A long plan does not fit in the CPU cache, and cache misses would be a quarter of a tiny
-// operator's time.
+// Loads `data` into the CPU cache. A long plan does not fit in the cache, and without prefetching
+// the misses would take a quarter of a tiny operator's time.
 inline void Prefetch(const void* data, std::size_t bytes) {
   constexpr std::size_t kLine = 64;
   for (std::size_t at = 0; at < bytes; at += kLine) {
@@ -35,12 +35,12 @@ class OperatorStep {
     Prefetch(&node, 1);
   }
 
-  // Throws only when the device has failed or is full.
+  // Runs the step and stores its outputs in `frame`. Throws only if the device fails or is full.
   void Run(Frame& frame, bool is_first_pass, Findings& findings);
 
   void StandIn(std::string reason);
   std::string Caveat() const { return runs() ? operator_->Caveat() : ""; }
-  // Why the operator became a stand-in although the plan meant to run it; otherwise empty.
+  // Why the step became a stand-in although the plan meant to run it; otherwise empty.
   const std::optional<std::string>& failure() const { return failure_; }
   bool runs() const { return operator_ != nullptr; }
   bool replaces_computed_input() const { return replaces_computed_input_; }
@@ -67,7 +67,7 @@ class OperatorStep {
   const Step* step_;
   std::unique_ptr<BoundOperator> operator_;
   std::vector<Replacement> replacements_;
-  std::vector<Repair> repairs_;  // For each output; empty if none needs any.
+  std::vector<Repair> repairs_;  // For each output; empty if no output needs a repair.
   std::optional<std::string> failure_;
   bool replaces_computed_input_ = false;
   bool got_recorded_inputs_ = true;

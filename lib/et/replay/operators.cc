@@ -20,7 +20,7 @@ class DispatchedOperator : public BoundOperator {
   }
 
   void Call(std::span<const at::Tensor* const> inputs, std::vector<at::Tensor>& outputs) override {
-    // Kept between calls, so that a call allocates no stack of its own.
+    // The stack is reused, so that a call does not allocate one.
     static thread_local std::vector<c10::IValue> stack;
     stack.clear();
     const TensorArgument* next = arguments_.tensors.begin();
@@ -79,7 +79,7 @@ class DispatchedOperator : public BoundOperator {
   c10::SmallVector<std::size_t, 1> tensors_in_output_;
 };
 
-// A matrix product that first copies its factors into the layout that the CPU multiplies fast.
+// A matmul that first makes both operands contiguous along the reduced dimension, for CPU speed.
 class ProductWithFastLayout : public BoundOperator {
  public:
   ProductWithFastLayout(std::unique_ptr<BoundOperator> product, std::size_t first_factor)
@@ -119,7 +119,7 @@ c10::OperatorName NameOf(const Translation& translation) {
           std::string(translation.to.substr(std::min(dot + 1, translation.to.size())))};
 }
 
-// What the trace lacks for replaying the node on any device; empty if nothing.
+// Says what the trace lacks to replay the node on any device. Empty if it lacks nothing.
 std::optional<std::string> MissingFromTrace(const Node& node) {
   constexpr std::size_t kLengthOfCutList = 4097;
   if (std::ranges::any_of(node.inputs, [&](const Value& input) {
@@ -204,7 +204,7 @@ Support TorchCatalog::Check(const Node& node) {
 }
 
 Status LoadOperatorLibrary(const std::filesystem::path& library) {
-  // A bare name would be searched for on the system's paths.
+  // Pass an absolute path, because dlopen would look for a bare name in the system's folders.
   if (dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr) {
     return Ok();
   }

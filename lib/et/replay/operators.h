@@ -22,17 +22,17 @@ class BoundOperator {
  public:
   virtual ~BoundOperator() = default;
 
-  // `inputs` and `outputs` follow the node's recorded tensors. An output that the operator does
-  // not return is left undefined. Throws what the operator throws.
+  // `inputs` and `outputs` have one entry for each of the node's recorded tensors, in order. An
+  // output that the operator does not return is left undefined. Throws what the operator throws.
   virtual void Call(std::span<const at::Tensor* const> inputs,
                     std::vector<at::Tensor>& outputs) = 0;
 
-  // Why its time differs from the job's, if that is known. In a message it follows the operator's
-  // name.
+  // Why the operator's time differs from its time in the job, such as "ran unfused"; empty if no
+  // reason is known. Messages put this text after the operator's name.
   virtual std::string Caveat() const { return ""; }
 };
 
-// The error says why `node` cannot run here.
+// Looks up the node's operator and converts its arguments. The error says why it cannot run here.
 Result<std::unique_ptr<BoundOperator>> BindOperator(const Node& node, const Device& device,
                                                     Rounding rounding = Rounding::kAsRecorded);
 
@@ -56,9 +56,9 @@ Status LoadOperatorLibrary(const std::filesystem::path& library);
 std::unique_ptr<BoundOperator> FitToEfficientAttention(const Node& node,
                                                        std::unique_ptr<BoundOperator> kernel);
 
-// Calls `handle` without boxing, which would be a tenth of a tiny operator's time. Null unless the
-// operator is ATen's, writes no input, returns one tensor and has one of the most common
-// signatures.
+// Returns an operator that calls `handle` without boxing, which costs a tenth of a tiny operator's
+// time. Null unless the operator is ATen's, writes no input, returns one tensor and has one of the
+// most common signatures.
 std::unique_ptr<BoundOperator> BindUnboxed(const c10::OperatorHandle& handle,
                                            const BoundArguments& arguments);
 

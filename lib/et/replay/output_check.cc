@@ -18,7 +18,7 @@ std::string Describe(const at::Tensor& tensor) {
 
 }  // namespace
 
-// The stride of a dimension of size 1 means nothing, and kernels differ in it.
+// Ignores dimensions of size 1, whose strides mean nothing and differ between kernels.
 bool HasStrides(const at::Tensor& actual, const TensorLayout& layout) {
   if (!layout.strides || actual.layout() != at::kStrided || actual.numel() == 0) return true;
   for (std::size_t dim = 0; dim < layout.shape.size(); ++dim) {
@@ -34,8 +34,8 @@ bool HasShapeAndType(const at::Tensor& actual, const RecordedTensor& recorded) {
 
 Repair CheckOutput(const Node& node, std::size_t index, const RecordedTensor& recorded,
                    const at::Tensor& actual, bool runs_elsewhere, Findings& findings) {
-  // State saved for the backward pass differs between releases and devices. The backward kernel
-  // here needs it as this forward kernel made it.
+  // Do not compare state that is saved for the backward pass. It differs between releases and
+  // devices, and this machine's backward kernel needs it as this machine's forward kernel made it.
   if (const auto saved = InfoOf(node).first_saved_state; saved && index >= *saved) {
     return actual.defined() ? Repair::kKeep : Repair::kReplace;
   }
@@ -76,7 +76,7 @@ at::Tensor Restrided(const at::Tensor& actual, const RecordedTensor& recorded) {
   const at::Tensor copy =
       actual.new_empty_strided(actual.sizes(), recorded.layout->StridesOrContiguous(),
                                actual.options().dtype(ScalarTypeOf(recorded.dtype())));
-  // In a broadcast layout many elements share one address, and copy_ refuses to write to it.
+  // Only convert the dtype for a broadcast layout: its elements overlap, so copy_ would throw.
   if (recorded.layout->Span() < recorded.numel()) return actual.to(copy.scalar_type());
   return copy.copy_(actual);
 }

@@ -10,7 +10,7 @@
 
 namespace et {
 
-// What an output needs so that the operators after it see what they saw in the job.
+// How to fix an output so that later operators get the shape, dtype and strides that the job had.
 enum class Repair : std::uint8_t {
   kKeep,
   kRestride,  // A copy with the recorded dtype and strides.

@@ -17,8 +17,8 @@ std::int64_t ThreadPageFaults() {
   return usage.ru_minflt;
 }
 
-// The time of one page fault. It is the minimum of a few tries, since the first touch of a page can
-// be slow in a virtual machine.
+// Measures the time of one page fault. Takes the minimum of a few tries, since the first touch of a
+// page can be slow in a virtual machine.
 double MeasureFaultUs() {
   constexpr std::size_t kBytes = 8U << 20U;
   constexpr std::size_t kSmallestPage = 4096;
@@ -67,8 +67,8 @@ void Pacer::WaitFor(std::size_t step) {
   constexpr double kSpunUs = 2000;  // A sleep may overrun by this much, so the end of a wait spins.
   constexpr double kDayUs = 86'400e6;
   double now_us = NowUs();
-  // The replay catches up on delays only across tiny operators. After a kernel or a wait the
-  // schedule restarts, so that slow kernels and collectives show in full.
+  // After a wait, or an operator whose time is not mostly dispatch, restart the schedule from now.
+  // Otherwise the replay would catch up afterwards, and hide slow kernels and collectives.
   if (step > 0 && pace_.beats[step - 1].sets_own_time) {
     due_us_ = now_us + (IsKernel(plan_, pace_, step - 1) ? paging_us_ : 0);
   }

@@ -14,7 +14,7 @@ class Pacer {
   Pacer(const Plan& plan, const Pace& pace);
 
   void StartPass();
-  // Call it for each step in turn, and then with the number of steps for the end of the pass.
+  // Blocks until `step` is due. Call it for each step, then with the step count to end the pass.
   void WaitFor(std::size_t step);
 
  private:
@@ -24,7 +24,7 @@ class Pacer {
   const Pace& pace_;
   double kernels_ = 0;   // The number of operators whose time is not mostly dispatch.
   double fault_us_ = 0;  // The time of one page fault on this machine.
-  // The delay after each kernel, for the page faults that the job had and the last pass did not.
+  // The delay after each of those operators, for the job's page faults that the last pass lacked.
   double paging_us_ = 0;
   std::int64_t faults_at_start_ = 0;
   std::chrono::steady_clock::time_point start_;

@@ -37,8 +37,8 @@ CallTime PassTimer::TimeOfCall(std::size_t call) const {
           static_cast<float>(timed.time ? timed.time->running_us : waited - launch)};
 }
 
-// Stream 0 was idle from `from_us` to `to_us`, waiting for the steps `awaited` on other streams.
-// That is exposed communication if one of them belongs to a collective.
+// Adds a span of exposed communication if any `awaited` step belongs to a collective. Stream 0 was
+// idle from `from_us` to `to_us`, waiting for those steps on other streams.
 void PassTimer::AddExposed(std::span<const StepIndex> awaited, double from_us, double to_us,
                            Timeline& timeline) const {
   const auto step = std::ranges::find_if(

@@ -14,7 +14,7 @@ namespace et {
 
 // What a pass measures besides its total time.
 enum class Detail : std::uint8_t {
-  kCalls,  // Two marks for each collective, and none for an operator.
+  kCalls,  // Times each collective's launch and end of wait, but no operator.
   kSteps,
   kStepsAndMemory,
 };
@@ -36,12 +36,12 @@ class PassTimer {
 
   double Milliseconds() const { return device_.MicrosecondsTo(1) / 1000; }
   CallTime TimeOfCall(std::size_t call) const;
-  // Only after a pass that timed its steps.
+  // Call this only after a pass with Detail::kSteps or kStepsAndMemory.
   Timeline MakeTimeline() const;
 
  private:
   struct TimedCall {
-    std::size_t launch = 0;  // The indices of the call's two steps.
+    std::size_t launch = 0;  // The step indices of the call's launch and wait.
     std::size_t wait = 0;
     std::optional<WorkTime> time;
   };

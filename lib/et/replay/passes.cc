@@ -36,7 +36,7 @@ class PassRunner {
     RankResult result = executor_.Summarize();
     if (succeeded.ok() && *succeeded) {
       AddMeasurements(result);
-      // A rank that closed its connections early would fail a peer that is still receiving.
+      // Wait for all ranks, as closing connections early would fail a peer that is still receiving.
       context_.progress.BeginMeeting("waiting for the other ranks to finish");
       const Status met = rendezvous_.Barrier("finish its last pass");
       if (!met.ok()) succeeded = met.error();
@@ -60,8 +60,8 @@ class PassRunner {
       profile_.emplace(plan_, context_.device.compute_device().is_cuda());
     }
     context_.progress.BeginMeeting("waiting for the other ranks to start a pass");
-    // The first wait allows for compilation. The supervisor or the watchdog still finds a rank that
-    // dies or stalls meanwhile.
+    // The first barrier waits longer, as other ranks may be compiling. The parent process or the
+    // Watchdog still detects a rank that dies or stalls meanwhile.
     const Status met = rendezvous_.Barrier(
         fmt::format("start pass {}", pass + 1),
         pass == 0 && context_.may_compile ? kLongestCompilation : std::chrono::hours());

@@ -14,7 +14,7 @@ PreparedComm Prepare(const Collective& collective, const Assignment& assignment)
                     .membership = assignment.membership,
                     .reduction = assignment.reduction.value_or(collective.ReductionToRun().value),
                     .description = ToText(collective)};
-  // Naming the sender keeps a receive from any source from taking another one's message.
+  // Give a receive from any source its matched sender, so that it cannot take another's message.
   call.collective.peer = assignment.peer;
   for (int member = 0; IsAllToAll(collective.kind) && member < call.group_size(); ++member) {
     call.send_counts.push_back(AllToAllSent(collective, call.group_size(), member));
@@ -41,8 +41,8 @@ std::vector<bool> FindBatchedWithNext(const CallLog& rank, const std::vector<Ass
 
 bool IsGlooTransfer(const Collective& call) { return IsTransfer(call.kind) && !call.is_from_nccl; }
 
-// Gloo's transfers can overtake each other, but NCCL runs a group's calls in order. Returns whether
-// the job would deadlock if each call or batch blocked its rank until it ended.
+// Whether the job would deadlock if each call or batch blocked its rank until it ended. Gloo's
+// sends and receives can overtake each other, but NCCL runs a group's calls in order.
 bool TransfersMustOvertake(std::span<const CallLog> ranks, const JobMatch& match) {
   const auto has_any = [](const CallLog& rank) {
     return std::ranges::any_of(rank.collectives.forms(), IsGlooTransfer);

@@ -9,7 +9,7 @@
 namespace et {
 
 struct PreparedComms {
-  // The groups of the JobMatch. A group that no rank uses has no members here.
+  // A copy of JobMatch::groups, in which a group that no rank uses has no members.
   std::vector<Group> groups;
   std::vector<PreparedComm> calls;
 };
@@ -19,9 +19,9 @@ struct PreparedComms {
 PreparedComms PrepComms(std::span<const Collective> collectives, const JobMatch& match,
                         std::size_t index);
 
-// Sets `batch` on the transfers that are launched together, as batch_isend_irecv did in the job,
-// and sets `must_overtake`. NCCL uses different communicators for a batch and a single transfer, so
-// one batch on any of `ranks` puts all of that group's transfers into batches.
+// Sets `must_overtake`, and sets `batch` on sends and receives that the job launched together, as
+// with batch_isend_irecv. If any of `ranks` has a batch in a group, all of that group's sends and
+// receives are batched, because NCCL uses different communicators for batched and single ones.
 void MarkBatches(std::span<const CallLog> ranks, const JobMatch& match, std::size_t index,
                  std::span<PreparedComm> calls);
 

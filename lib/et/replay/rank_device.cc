@@ -9,8 +9,8 @@
 namespace et {
 namespace {
 
-// A trace does not record which memory was pinned. A copy to or from pageable memory blocks the
-// host, so a job that asks for a non_blocking copy is assumed to have pinned the host tensor.
+// Pins the CPU side of each non_blocking copy to or from a GPU. A trace does not record pinning,
+// but pageable memory would block the host, so the job is assumed to have pinned the tensor.
 void PinAsynchronousCopies(const Plan& plan, std::vector<Placement>& places) {
   for (const Step& step : plan.steps) {
     if (step.kind != Step::Kind::kOperator ||

@@ -18,7 +18,7 @@ struct Placement {
   bool is_pinned = false;
 };
 
-// Where each of the plan's storages goes when the replay has to make it.
+// Returns the device and pinning to use for each of the plan's storages, if the replay creates it.
 std::vector<Placement> PlaceStorages(const Plan& plan, const Device& device);
 
 template <typename Predicate>
@@ -31,8 +31,8 @@ bool RanOnGpu(NodeSpan nodes);
 // Whether the node is replayed on another type of device than it was recorded on.
 bool RunsElsewhere(const Node& node, const Device& device);
 
-// The device that all ranks open, given each rank's GPU in `gpus`. If the user chose no device and
-// ranks would share a GPU, it is the CPU, and `notices` says why.
+// Returns the device for all ranks to open. `gpus` has each rank's GPU UUID. If the user chose no
+// device and ranks would share a GPU, returns the CPU and adds the reason to `notices`.
 Result<DeviceRequest> AgreeOnDevice(DeviceRequest request, const std::vector<std::string>& gpus,
                                     Findings& notices);
 
@@ -40,19 +40,19 @@ Result<DeviceRequest> AgreeOnDevice(DeviceRequest request, const std::vector<std
 Result<Platform> OpenPlatformTogether(const DeviceRequest& request, Rendezvous& rendezvous,
                                       Findings& notices);
 
-// A finding if the device's kernels compute nothing; otherwise empty.
+// Returns a finding if the device's kernels compute nothing, and none otherwise.
 Findings NoticesOf(const Platform& platform);
 
-// Whether any rank has a call that NCCL cannot carry.
+// Asks all ranks whether any has a call that NCCL cannot run, so that Gloo is needed too.
 Result<bool> NeedsHostBackend(const Plan& plan, std::span<const PreparedComm> calls,
                               const Device& device, Rendezvous& rendezvous);
 
-// A finding if the plan does not fit in memory. `processes` processes with similar plans share the
-// host's memory.
+// Returns a finding if the plan does not fit in memory. `processes` is the number of processes with
+// similar plans that share the host's memory.
 std::optional<Finding> FindShortage(const Plan& plan, const Device& device, int processes);
 
-// The memory that a replay may use beyond its plan's peak: half of this process's share of the
-// remaining memory.
+// Returns the bytes that a replay may use beyond its plan's peak: half of this process's share of
+// the remaining memory.
 std::int64_t SpareBytes(const Plan& plan, const Device& device, int processes);
 
 }  // namespace et

@@ -63,7 +63,7 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
     events.on_own_failure(result);
     std::ignore = leave({result});
   };
-  // Every rank finds this usage error by itself, so it is checked before joining the others.
+  // Check the number of traces before joining the others, as every rank finds a mismatch itself.
   if (const auto paths = TracesFor(request, identity); !paths.ok()) return paths.error();
   own_progress_.set_rank(rank);
   own_progress_.BeginMeeting("starting");
@@ -75,8 +75,8 @@ Result<bool> RankProcess::RunLaunched(const ReplayRequest& request, const Identi
   if (const Status joined = Join(request, identity, own_progress_); !joined.ok()) {
     return joined.error();
   }
-  // If a rank died or stopped, that is why this rank's calls failed, so it replaces this rank's
-  // result.
+  // If the watchdog finds that a rank died or stopped, save that error in place of this rank's
+  // result, because it is why this rank's calls failed.
   const auto conclude = [rank, leave](const Error& conclusion) {
     if (conclusion.fault == Fault::kMachine) {
       std::ignore = leave({{.rank = rank, .error = conclusion}});

@@ -14,13 +14,13 @@
 
 namespace et {
 
-// How a rank under a launcher reports its outcome. The callbacks must report at once, since the
-// launcher may kill the rank as soon as another rank exits.
+// Callbacks that report a rank's outcome under a launcher such as torchrun. They must report at
+// once, since the launcher may kill the rank as soon as another rank exits.
 struct RankEvents {
   // Called on rank 0. The result is empty if the job is not runnable.
   std::function<void(const Job&, const Result<JobResult>&)> on_job_end;
-  // These two may be called on another thread. `on_alarm` means that another rank has failed, and
-  // must end the process.
+  // These two may be called on another thread. `on_alarm` is called when another rank has failed,
+  // and must end the process.
   std::function<void(const RankResult&)> on_own_failure;
   std::function<void(const Error&)> on_alarm;
 };
@@ -32,10 +32,10 @@ class RankProcess {
   // `python` is null in a process without a Python interpreter.
   explicit RankProcess(PythonHost* python) : python_(python) {}
 
-  // Takes the request from the supervisor and hands back the results. False if the rank failed.
+  // Gets the request from the parent process and sends the results back. False if the rank failed.
   bool RunSupervised(const Supervision& supervision);
 
-  // False if the rank failed and `events` have been told why.
+  // Runs under a launcher. Returns false if the rank failed and `events` has been told why.
   Result<bool> RunLaunched(const ReplayRequest& request, const Identity& identity,
                            const RankEvents& events);
 

@@ -56,11 +56,11 @@ std::string HostName() {
   return name.data();
 }
 
-// Fails if the pace has a pause as long as the time-out, which would be mistaken for a stall.
+// Returns the job's host timing. Fails if a pause reaches `timeout`, as it would look like a stall.
 Result<Pace> PaceWithin(const Plan& plan, std::chrono::milliseconds timeout) {
   Result<Pace> pace = FindPace(plan);
   if (!pace.ok()) return pace;
-  // A page fault takes about a microsecond.
+  // A page fault takes about a microsecond, so the count of faults serves as a time.
   const double longest_us =
       std::max(std::ranges::max(pace->beats, {}, &Pace::Beat::host_us).host_us, pace->page_faults);
   if (longest_us < std::chrono::duration<double, std::micro>(timeout).count()) return pace;
@@ -103,8 +103,8 @@ class RankSession {
     }
     if (backend_ != nullptr) result.setup.backend = backend_->Name();
     result.memory.process = PeakResidentBytes();
-    // After a failure Gloo's threads may be stuck in a call, and destroying a group joins them.
-    // Destroying NCCL's groups takes all ranks, and ending the process frees them as well.
+    // Leak the backend after a failure, as destroying a Gloo group joins threads that may be stuck.
+    // Leak it on a GPU too: destroying NCCL's groups needs all ranks, and exit frees them anyway.
     if (!result.finished || !platform_.gpu.empty()) std::ignore = backend_.release();
     return std::move(replay_);
   }
@@ -122,7 +122,7 @@ class RankSession {
     const int index = identity_.rank;
     rank_ = job.ranks[index].comms.rank;
     progress_.set_rank(rank_);
-    // The job's analysis decided which recorded trace this rank replays.
+    // An unrecorded rank copies a recorded one, chosen by the analysis, so read the trace again.
     if (job.has_unrecorded_ranks()) {
       if (const Result<RankDigest> own = ReadOwnTrace(job.paths.ranks[index], true); !own.ok()) {
         return own.error();
@@ -157,10 +157,10 @@ class RankSession {
     }
 
     TuneAllocator();
-    // Saved results must come from the usual data, and emulated peers add nothing to a sum.
+    // No ExactShares if results are saved (they need the usual data) or emulated peers add nothing.
     const bool uses_exact_shares =
         plan_.options.mode == Mode::kComm && saved_results_ == nullptr && !job.is_partial;
-    // Prefilled stand-ins can share memory and so data, which would change what the checks compare.
+    // Cached stand-in outputs can share memory, and so data, which would change the checksums.
     const bool prefills_stand_ins = !request_.verifies;
     RankResult& result = replay_.result;
     result = RunPasses(
@@ -204,9 +204,9 @@ class RankSession {
     return Ok();
   }
 
-  // A supervisor has already checked the total of its ranks. Under a launcher, the ranks on this
-  // machine are assumed to need as much memory as this one. If any rank is short, all stop with its
-  // message; otherwise the others would only report a lost peer.
+  // Whether every rank's plan fits in memory. If our parent process started the ranks, it has
+  // checked their total. Under a launcher, each local rank is assumed to need as much as this one.
+  // If any rank is short, all stop with its message, rather than only reporting a lost peer.
   Result<bool> FitsInMemory() {
     const auto shortage = FindShortage(plan_, *platform_.device,
                                        identity_.launcher.empty() ? 1 : identity_.local_size);
@@ -270,7 +270,7 @@ class RankSession {
     return std::move(analysis->digest);
   }
 
-  // Reads this process's own trace; when shrinking, also its share of those that will not run.
+  // Reads this process's trace. With fewer processes than traces, also reads its share of the rest.
   Result<std::vector<RankDigest>> ReadOwnTraces(const JobPaths& paths) {
     std::vector<RankDigest> digests;
     for (std::size_t index = request_.shares_trace ? 0 : identity_.rank; index < paths.ranks.size();
@@ -282,7 +282,7 @@ class RankSession {
     return digests;
   }
 
-  // Each process reads its own traces. Rank 0 matches them, and sends the job to the others.
+  // Each process reads its traces. Rank 0 matches their collectives and sends the Job to the rest.
   Result<Job> AnalyzeTogether() {
     Result<JobPaths> paths = TracesFor(request_, identity_);
     if (!paths.ok()) return paths.error();
@@ -342,7 +342,7 @@ class RankSession {
   Progress& progress_;
   PythonHost* python_;
   const Identity& identity_;
-  // The rank in the recorded job, which differs from the process's if one rank is replayed alone.
+  // The rank in the recorded job. It differs from `identity_.rank` if one rank is replayed alone.
   int rank_ = identity_.rank;
   Findings notices_;
   Platform platform_;

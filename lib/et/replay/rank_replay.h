@@ -11,10 +11,9 @@
 
 namespace et {
 
-// Runs the passes that `request` asks for, with a barrier between the ranks before each: the
-// warm-up, the timed passes, and one more that times every operator. If only one pass is asked for,
-// operators are timed in that pass, since the first pass's checks already disturb it more than
-// timing does.
+// Runs the warm-up passes, the timed passes, and one extra pass that times every operator, with a
+// barrier between the ranks before each. If `request` asks for only one pass, operators are timed
+// in that pass, since the first pass's checks already slow it more than timing does.
 RankResult RunPasses(const Plan& plan, const ExecutionContext& context,
                      const ReplayRequest& request, Rendezvous& rendezvous,
                      std::span<const Group> groups, int rank);
@@ -27,12 +26,12 @@ struct RankReplay {
   RankResult result;
 };
 
-// One process's part of a replay: it reads its own trace, checks with the other ranks that their
-// collectives match, and runs its passes. `python` is null in a process without an interpreter.
+// Replays one rank: reads its trace, checks with the other ranks that their collectives match, and
+// runs its passes. `python` is null in a process without an interpreter.
 RankReplay ReplayRank(const ReplayRequest& request, Rendezvous& rendezvous, Progress& progress,
                       PythonHost* python);
 
-// Runs each operator signature of the whole job once, in this process. One result for each trace.
+// Runs each operator signature of the job once, in this process. Returns one result for each trace.
 std::vector<RankResult> ProbeJob(const ReplayRequest& request, Progress& progress,
                                  PythonHost* python);
 

@@ -18,7 +18,7 @@ namespace {
 
 namespace profiler = torch::profiler::impl;
 
-// Kineto writes names into its JSON without escaping them.
+// Replaces quotes, backslashes and control characters, which Kineto writes to JSON unescaped.
 std::string PlainName(std::string name) {
   std::ranges::replace(name, '"', '\'');
   std::ranges::replace(name, '\\', '/');
@@ -41,7 +41,7 @@ Status CheckWritten(const std::filesystem::path& file, std::string_view last_key
 }  // namespace
 
 TraceRecording::TraceRecording(const std::filesystem::path& file) : file_(file) {
-  std::error_code ignored;  // The observer then fails to open the file.
+  std::error_code ignored;  // On an error, the observer fails to open the file below.
   std::filesystem::create_directories(file.parent_path(), ignored);
   is_on_ = profiler::addExecutionTraceObserver(file.string());
   if (is_on_) profiler::enableExecutionTraceObserver();
@@ -102,7 +102,7 @@ void KinetoRecording::BeginPass(int number) {
 
 void KinetoRecording::BeginStep(const Step& step) {
   const std::vector<NodeIndex> labels = plan_.program->LabelsAround(step.node);
-  // A wait that the trace does not record has no labels of its own.
+  // A wait that is not in the trace has no labels of its own, so it keeps the previous step's.
   if (step.kind != Step::Kind::kWait || step.wait_source == Source::kRecorded) {
     const auto first_new = std::ranges::mismatch(labels, labels_).in1;
     CloseTo(1 + (first_new - labels.begin()));

@@ -13,7 +13,6 @@ namespace at {
 struct RecordFunction;
 }  // namespace at
 
-// Record a replay with PyTorch's execution trace observer or with Kineto.
 namespace et {
 
 // Records everything that runs during this object's lifetime as an execution trace.
@@ -25,8 +24,8 @@ class TraceRecording {
   ~TraceRecording();
 
   bool is_on() const { return is_on_; }
-  // Records the table of process groups as PyTorch's profiler would, since nccl2's records do not
-  // list a group's members.
+  // Adds the table of process groups to the trace, as PyTorch's profiler would. The nodes that
+  // c10d's nccl2 backend records do not list a group's members.
   static void AddGroups(std::span<const Group> groups, int rank);
   // Ends the recording.
   Status Finish();
@@ -36,8 +35,8 @@ class TraceRecording {
   bool is_on_ = false;
 };
 
-// Records passes with Kineto. Each step is a range named after its node, within ranges for the
-// labels that were around that node in the job.
+// Profiles passes with Kineto. Each step is a range named after its node, nested in copies of the
+// record_function ranges (labels) that enclosed that node in the job.
 class KinetoRecording {
  public:
   KinetoRecording(const Plan& plan, bool uses_cuda);

@@ -10,13 +10,13 @@
 
 namespace et {
 
-// Keeps the inputs and outputs of the first pass's collectives. When checking, it replaces their
-// inputs with those that an earlier run saved, and compares their outputs with that run's.
+// A backend wrapper that keeps the inputs and outputs of the first pass's collectives. With
+// `check_against`, it feeds them the inputs that an earlier run saved, and compares the outputs.
 class SavedResults : public BackendWrapper {
  public:
   SavedResults(std::unique_ptr<CommBackend> real, AccuracyOptions options, int rank);
 
-  // Call it before the first launch. Fails if the saved file is for other calls.
+  // Reads the `check_against` file, if any; fails if it holds other calls. Call it before Launch.
   Status Load(std::span<const PreparedComm> calls);
   Status Save() const;
   const Findings& mismatches() const { return mismatches_; }

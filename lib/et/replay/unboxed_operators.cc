@@ -12,8 +12,8 @@ namespace {
 
 using CallInputs = std::span<const at::Tensor* const>;
 
-// One bound argument of a C++ signature. Fits is false for a constant of the wrong type, so that
-// the boxed call is used and reports the error.
+// One argument of an unboxed call. Fits returns false for a constant of the wrong type, so that the
+// boxed call is used instead and reports the error.
 template <typename Type>
 struct UnboxedArgument {
   using Constant = std::remove_cvref_t<Type>;
@@ -86,7 +86,7 @@ std::unique_ptr<BoundOperator> BindUnboxed(const c10::OperatorHandle& handle,
   using Tensor = const at::Tensor&;
   using Scalar = const at::Scalar&;
   const c10::FunctionSchema& schema = handle.schema();
-  // Only ATen's generated code ties a C++ signature to a schema.
+  // A schema determines the C++ signature only for ATen's operators, whose code is generated.
   if (!IsAten(schema.name()) || schema.returns().size() != 1 ||
       schema.returns().front().type()->kind() != c10::TypeKind::TensorType) {
     return nullptr;

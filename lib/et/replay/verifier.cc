@@ -15,8 +15,8 @@
 namespace et {
 namespace {
 
-// Whether the call sums or averages real numbers. Its inputs must be contiguous, as they are in
-// comm-only mode.
+// Whether the call sums or averages real numbers and its inputs are contiguous, as they always are
+// in comm-only mode.
 bool IsSumOfReals(const PreparedComm& call, const IoTensors& tensors) {
   const auto is_summed = [&](const at::Tensor& tensor) {
     const auto dtype = static_cast<DType>(tensor.scalar_type());
@@ -28,8 +28,8 @@ bool IsSumOfReals(const PreparedComm& call, const IoTensors& tensors) {
          std::ranges::all_of(tensors.inputs, is_summed);
 }
 
-// All members of an all-reduce get the same result from the same inputs, so they count as one
-// receiver.
+// Returns the `receiver` to pass to ExactShares. It is 0 for all members of an all-reduce, because
+// they get the same result from the same inputs.
 int Receiver(const PreparedComm& call, int member) {
   return IsInPlace(call.collective.kind) ? 0 : member;
 }
@@ -93,7 +93,7 @@ std::string FindWrongSum(const PreparedComm& call, const IoTensors& tensors) {
   return "";
 }
 
-// One digest for each member. Most collectives route the same slices to all of them.
+// Returns a digest of the slices exchanged with each member. Repeated slices reuse the last digest.
 template <typename Route, typename Cut>
 std::vector<Digest> DigestByMember(const PreparedComm& call, const Route& route, const Cut& cut) {
   const at::DisableRecordFunctionGuard not_part_of_the_trace;
@@ -142,10 +142,10 @@ void Verifier::AfterOperator(const Step& step, const Frame& frame) {
     if (computes_nothing) continue;
     constexpr int kSamples = 8;
     for (const double sample : SampleElements(frame[value], kSamples)) {
-      // Attention masks contain infinities, but no healthy job makes a NaN.
+      // Count only NaNs as bad outputs, because attention masks contain infinities.
       if (std::isnan(sample)) ++result_.evidence.non_finite_outputs;
       if (!std::isfinite(sample)) continue;
-      // A mask may also be the lowest double, two of which would overflow the sum.
+      // Clamp, because a mask may hold the lowest double, and two of those would overflow the sum.
       const double bounded = std::clamp(sample, -1e300, 1e300);
       checksum.sum += bounded;
       checksum.magnitude += std::abs(bounded);

@@ -8,7 +8,7 @@
 
 namespace et {
 
-// Watches one pass and stores in a RankResult the checksums and digests that the checks compare.
+// Computes checksums and digests of one pass's tensors, for the conformance checks to compare.
 class Verifier {
  public:
   Verifier(const Plan& plan, RankResult& result, bool uses_exact_shares = false);

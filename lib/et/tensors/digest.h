@@ -9,8 +9,8 @@
 
 namespace et {
 
-// Up to `count` evenly spaced elements, including the first and last. Complex elements give their
-// real part. Empty if the tensor's elements cannot be read as numbers.
+// Returns up to `count` evenly spaced elements, including the first and last. Complex elements give
+// their real part. Empty if the tensor's elements cannot be read as numbers.
 std::vector<double> SampleElements(const at::Tensor& tensor, int count);
 
 // One digest for all of `pieces`, which must be contiguous.

@@ -46,7 +46,7 @@ std::vector<double> GenerateFloats(std::int64_t count, const Recipe& recipe) {
   // A one-element tensor is a scale, a step count or a Python constant, for all of which 1 is safe.
   // An input that must be positive gets 2, since its logarithm may be used as a divisor.
   if (count == 1 && pattern != kProbability) return {pattern == kPositive ? 2.0 : 1.0};
-  // Magnitudes of 1/4 to 1 have a mean square of 7/16, and stay away from zero for division.
+  // Magnitudes are 1/4 to 1, to be safe as divisors. `scale` allows for their mean square of 7/16.
   const double scale = std::min(
       1.0, std::sqrt(16.0 / 7 / static_cast<double>(std::max<std::int64_t>(recipe.fan_in, 1))));
   std::vector<double> numbers(count);
@@ -82,7 +82,7 @@ at::Tensor GenerateSparse(const RecordedTensor& recorded, const Recipe& recipe) 
   const bool is_given = recipe.need.pattern == kSparseEntries;
   const auto dims = std::clamp<std::int64_t>(recipe.need.sparse_dims, 0, std::ssize(shape));
   const std::int64_t places = Product(shape.first(dims));
-  // The trace does not record the number of entries. An embedding's gradient has few.
+  // The trace does not record nnz. The default is small, like that of an embedding's gradient.
   const std::int64_t entries = is_given ? recipe.need.count : std::min<std::int64_t>(places, 64);
   std::vector<std::int64_t> indices(dims * entries);
   for (std::int64_t entry = 0; entry < entries && places > 0; ++entry) {
@@ -115,7 +115,7 @@ at::Tensor GenerateBlock(std::int64_t count, at::ScalarType type, const Recipe& 
     return BytesAs(type, ToTensor(GenerateFloats(std::min(count, kPeriod), recipe)));
   }
   if (type == at::kBool && !need.bounds && count > 1) need.bounds = Bounds{0, 1};
-  // Indices into a large table must not repeat soon, or the table would fit in the cache.
+  // Don't repeat indices into a large table, or the rows that are read would fit in the cache.
   const bool may_repeat =
       !IsIntegerPattern(need.pattern) && (!need.bounds || need.bounds->max < kPeriod);
   return BytesAs(type, ToTensor(GenerateIntegers(may_repeat ? std::min(count, kPeriod) : count,
@@ -174,7 +174,7 @@ bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
     return tensor.ge(0).logical_and(tensor.le(1)).all().item<bool>();
   }
   if (need.pattern == kPositiveDefinite) {
-    return false;  // Only factorising it would tell.
+    return false;  // Assume not, as checking would take a factorization.
   }
   if (need.pattern == kNonZeroCount && need.values.empty()) {
     return tensor.count_nonzero().item<std::int64_t>() == need.count;
@@ -184,7 +184,7 @@ bool Satisfies(const at::Tensor& tensor, const DataNeed& need) {
     if (FillFromFile(saved, need)) return saved.equal(tensor.cpu());
   }
   if (need.along && tensor.dim() > 1) {
-    return false;  // Only running the operator would tell.
+    return false;  // Assume not, as only running the operator would tell.
   }
   // Floats are read as their bits, which is enough to count distinct values and runs.
   const at::Tensor numbers =

@@ -11,9 +11,9 @@
 
 namespace et {
 
-// `count` integers that meet `need`, or come as close as possible. Equal seeds give equal numbers.
-// If `need` has no pattern and no bounds they are all 1, which is valid as a divisor, a length, a
-// mask and most indices.
+// Returns `count` integers that meet `need`, or come as close as possible. Equal seeds give equal
+// numbers. If `need` has no pattern and no bounds they are all 1, which is valid as a divisor, a
+// length, a mask and most indices.
 std::vector<std::int64_t> GenerateIntegers(std::int64_t count, const DataNeed& need,
                                            std::uint64_t seed);
 
@@ -28,8 +28,8 @@ struct Recipe {
   std::uint64_t seed = 0;
 };
 
-// The data for `count` elements, as a byte tensor on the CPU. It may be one period of data that
-// repeats.
+// Returns the data for `count` elements, as a byte tensor on the CPU. The block may hold fewer
+// elements than `count`; Tile then repeats it.
 at::Tensor GenerateBlock(std::int64_t count, at::ScalarType type, const Recipe& recipe);
 
 // Repeats `block` over a contiguous tensor on the same device, without making the host wait.

@@ -20,7 +20,7 @@ std::int64_t Draw(std::uint64_t seed, std::size_t index, Bounds bounds) {
                                    (width == 0 ? bits : bits % width));
 }
 
-// Not std::shuffle, whose results differ between standard libraries.
+// std::shuffle is not used, because its results differ between standard libraries.
 void Shuffle(Numbers& numbers, std::uint64_t seed) {
   for (std::size_t i = numbers.size(); i > 1; --i) {
     std::swap(numbers[i - 1], numbers[Mix(seed, i) % i]);

@@ -20,7 +20,7 @@
 
 namespace et::contract {
 
-// Each of these runs the collectives of one family with `count` elements for each member.
+// Each Check function below runs one family of collectives, with `count` elements for each member.
 
 inline void CheckReductions(const Member& self, std::int64_t count) {
   const auto own = [&](int part) { return ToTensor(Ramp(self.rank, part, count)); };

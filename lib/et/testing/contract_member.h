@@ -21,9 +21,9 @@
 
 namespace et {
 
-// c10d's flight recorder is one object for the process, and it changes a map before it takes its
-// lock, so ranks that are threads crash it. It reads this variable once, when the first group is
-// made, which may be in another test; so it is set before main.
+// Turns off c10d's flight recorder, which crashes when ranks are threads: it is one object for the
+// process, and changes a map before taking its lock. c10d reads the variable once, when the first
+// group is made, which may be in another test. So the variable is set before main.
 inline const bool kFlightRecorderIsOff =
     setenv("TORCH_FR_BUFFER_SIZE", "0", /*replace=*/1) == 0;  // NOLINT(concurrency-mt-unsafe)
 
@@ -52,7 +52,7 @@ using enum CollectiveKind;
 using Numbers = std::vector<double>;
 using Tensors = std::vector<at::Tensor>;
 
-// Consecutive numbers from 1000 * (rank + 1) + 100 * part, so that a wrong value shows its source.
+// Counts up from 1000 * (rank + 1) + 100 * part, so that a wrong value shows where it came from.
 inline Numbers Ramp(int rank, int part, std::int64_t count) {
   Numbers numbers(count);
   std::iota(numbers.begin(), numbers.end(), (1000.0 * (rank + 1)) + (100.0 * part));
@@ -62,7 +62,7 @@ inline Numbers Ramp(int rank, int part, std::int64_t count) {
 // The device of the rank that this thread runs.
 inline thread_local c10::Device rank_device = c10::kCPU;
 
-// Complex elements get an imaginary part too.
+// Returns the numbers on `rank_device`. A complex dtype gets imaginary parts too.
 inline at::Tensor ToTensor(const Numbers& numbers, at::ScalarType type = at::kFloat) {
   const at::Tensor tensor = at::detail::empty_cpu({std::ssize(numbers)}, at::kDouble);
   std::ranges::copy(numbers, tensor.mutable_data_ptr<double>());
@@ -75,7 +75,7 @@ inline at::Tensor Blank(std::int64_t count, at::ScalarType type = at::kFloat) {
   return ToTensor(Numbers(count), type);
 }
 
-// Bools are read as bytes, to show those that are neither true nor false.
+// Reads bools as bytes, so that a byte other than 0 or 1 shows up.
 inline Numbers ToNumbers(const at::Tensor& tensor) {
   at::Tensor flat = tensor.cpu().contiguous().view({tensor.numel()});
   if (flat.is_complex()) flat = flat.to(at::kComplexDouble).view(at::kDouble);
@@ -98,7 +98,7 @@ inline IoTensors InPlace(const Tensors& tensors) { return {tensors, tensors}; }
 
 // One rank's handle on one group. Its methods throw on failure.
 struct Member {
-  // Takes the dtype and the sizes from `tensors`.
+  // Launches `collective`, after setting its dtypes and element counts from `tensors`.
   std::unique_ptr<Work> Launch(Collective collective, const IoTensors& tensors,
                                Batch batch = Batch::kAlone) const {
     for (const at::Tensor& input : tensors.inputs) collective.in_numel.push_back(input.numel());

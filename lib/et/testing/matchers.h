@@ -10,7 +10,7 @@
 
 namespace et {
 
-// A Finding of the rule with this id ("COMM-004") whose message matches.
+// Matches a Finding that has this rule id ("COMM-004") and a message that matches `message`.
 MATCHER_P2(IsFinding, id, message,
            "is " + std::string(id) + " with a message that " +
                ::testing::DescribeMatcher<const std::string&>(message)) {
@@ -18,20 +18,19 @@ MATCHER_P2(IsFinding, id, message,
          ::testing::ExplainMatchResult(message, arg.message, result_listener);
 }
 
-// A Finding at exactly this place. std::nullopt matches a finding with no rank, or no node.
+// Matches a Finding at exactly this rank and node. std::nullopt means that the finding has none.
 inline auto IsAt(std::optional<int> rank, std::optional<NodeId> node) {
   return ::testing::Field("place", &Finding::place,
                           ::testing::AllOf(::testing::Field("rank", &Place::rank, rank),
                                            ::testing::Field("node", &Place::node, node)));
 }
 
-// A Result or Status that holds a value.
 MATCHER(IsOk, negation ? "fails" : "succeeds") {
   if (!arg.ok()) *result_listener << "which fails with: " << arg.error();
   return arg.ok();
 }
 
-// A Result or Status that holds an error whose message matches.
+// Matches a Result or Status that holds an error whose message matches `message`.
 MATCHER_P(FailsWith, message,
           "fails with a message that " + ::testing::DescribeMatcher<const std::string&>(message)) {
   if (arg.ok()) {

@@ -43,7 +43,7 @@ class MockCommBackend : public CommBackend {
   };
 };
 
-// A PreparedComm made from the collective with this node id.
+// Matches a PreparedComm whose collective has this node id.
 MATCHER_P(IsCallOf, node, "") { return arg.collective.node == node; }
 
 }  // namespace et

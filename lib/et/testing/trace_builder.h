@@ -13,7 +13,7 @@ namespace et {
 
 using Dims = std::vector<std::int64_t>;
 
-// A tensor as the observer would record it. Edit a copy to recycle an id or to break a field.
+// A tensor as PyTorch's trace observer records it. Edit a copy to reuse an id or to break a field.
 struct TestTensor {
   std::int64_t id = 0;
   std::int64_t storage = 0;
@@ -28,7 +28,7 @@ struct TestTensor {
 
 using TestTensors = std::vector<TestTensor>;
 
-// An input or output, as the JSON text of its four columns. The default is None.
+// A node's input or output, as JSON text for its value, type, shape and strides. Defaults to None.
 struct Arg {
   Arg() = default;
   // NOLINTBEGIN(*-explicit-constructor)
@@ -61,7 +61,7 @@ using Args = std::vector<Arg>;
 struct TestCall {
   CollectiveKind kind = CollectiveKind::kAllReduce;
   TestTensors inputs;   // An in-place call or a receive has all its tensors here.
-  TestTensors outputs;  // Flattened.
+  TestTensors outputs;  // A list of lists is flattened.
   int root_or_peer = 0;
   int tag = 0;
   Dims in_splits;
@@ -69,7 +69,7 @@ struct TestCall {
   bool is_async = false;
 };
 
-// A group as one rank's NCCL records describe it.
+// A process group, as one rank's record_param_comms nodes describe it.
 struct TestGroup {
   std::string name = "0";
   std::string description = "default_pg";
@@ -96,11 +96,11 @@ class TraceBuilder {
   // the allocator reuses addresses.
   TestTensor Recycled(const TestTensor& freed, const Dims& shape, DType dtype = DType::kFloat32);
 
-  // `signature` is an op_schema, which gives the node its name.
+  // Adds an operator without children. `signature` is its op_schema, which also gives its name.
   NodeId Op(std::string_view signature, const Args& inputs, const Args& outputs = {});
-  NodeId Label(std::string_view name, const Args& inputs = {});  // Written unescaped.
+  NodeId Label(std::string_view name, const Args& inputs = {});  // `name` is not escaped.
 
-  // Nodes made before the matching End are children.
+  // Opens an operator. Nodes that are added before the matching End become its children.
   NodeId BeginOp(std::string_view signature, const Args& inputs);
   // `scope` is an at::RecordScope: 0 function, 1 backward function, 7 user.
   NodeId BeginLabel(std::string_view name, const Args& inputs = {}, int scope = 7);
@@ -109,28 +109,28 @@ class TraceBuilder {
   void Abandon();
   // Adds an attribute to the innermost open node.
   void Attr(std::string_view name, const Arg& value);
-  // Later nodes belong to this thread. The main thread is 1.
+  // Puts later nodes on `thread`. The main thread is 1.
   void OnThread(int thread);
 
-  // Members are global ranks. An empty list means the default group, of all `size` ranks.
+  // Adds the table of process groups. Members are global ranks; empty means all `size` ranks.
   NodeId GroupTable(const std::vector<DeclaredGroup>& groups);
 
-  // A c10d:: operator with a gloo: range inside.
+  // Adds a c10d:: operator with a gloo: range inside.
   NodeId Gloo(const TestCall& call);
   // As Gloo, but the range stays open until FinishGloo, so later nodes get wrong parents.
   NodeId StartGloo(const TestCall& call);
   void FinishGloo();
 
-  // A c10d:: operator around a record_param_comms around an nccl: range. Returns the id of the
-  // record_param_comms.
+  // Adds a c10d:: operator that holds a record_param_comms node, which holds an nccl: range.
+  // Returns the id of the record_param_comms node.
   NodeId Nccl(const TestCall& call, std::int64_t sequence, const TestGroup& group = {});
   NodeId NcclWait(std::int64_t sequence, bool is_transfer = false, const std::string& group = "");
 
-  // A c10d:: operator whose children the test adds itself.
+  // Opens a c10d:: operator. The test adds its children and then calls EndC10d.
   NodeId BeginC10d(const TestCall& call);
   NodeId EndC10d();
 
-  // Nodes that are still open are left out.
+  // Returns the trace as JSON, without the nodes that are still open.
   std::string Json() const;
   Trace Build() const;
 

@@ -50,8 +50,8 @@ class CudaDevice : public Device {
     random_numbers.set_current_seed(seed);
   }
 
-  // Operators such as conv2d read these global flags, so the arguments recorded for their inner
-  // calls have no effect.
+  // Sets PyTorch's global flags. Operators such as conv2d read these flags, so the arguments
+  // recorded for their inner calls have no effect.
   void Apply(const KernelSwitches& switches) override {
     at::Context& context = at::globalContext();
     context.setUserEnabledCuDNN(switches.cudnn_enabled.value_or(true));
@@ -65,7 +65,7 @@ class CudaDevice : public Device {
     context.setSDPUseMath(switches.math_attention.value_or(true));
   }
 
-  // Operators take memory from the caching allocator directly, so it cannot be wrapped.
+  // Uses an allocation hook. The caching allocator can't be wrapped, as operators call it directly.
   void ZeroAllocations() override {
     ZeroHostAllocations();
     c10::cuda::CUDACachingAllocator::attachAllocatorTraceTracker([](const auto& entry) {
@@ -76,7 +76,7 @@ class CudaDevice : public Device {
     });
   }
 
-  // Streams are created here because PyTorch's stream pool wraps around, and would hand out streams
+  // Creates its own streams, because PyTorch's stream pool wraps around and would hand out streams
   // that NCCL's groups are using.
   void UseStream(int stream) override {
     while (stream >= std::ssize(streams_)) {
@@ -137,7 +137,7 @@ class CudaDevice : public Device {
   std::vector<cudaEvent_t> events_;
 };
 
-// A container may be given the device files without the driver.
+// Whether a GPU is present despite `error`. A container may have the device files but no driver.
 bool SeemsToHaveGpu(cudaError_t error) {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
   if (error == cudaErrorNoDevice || (visible != nullptr && IsOneOf(visible, {"", "-1"}))) {

@@ -12,7 +12,7 @@ Result<int> CudaDeviceCount();
 std::string CudaVersion();
 std::string CudaDeviceUuid(int index);
 
-// The device's stream 0 is the GPU's current CUDA stream. Throws if the GPU cannot be used.
+// Opens GPU `index`, or throws. The Device's stream 0 is the GPU's current CUDA stream.
 std::unique_ptr<Device> MakeCudaDevice(int index, bool allows_tf32);
 
 }  // namespace et

@@ -9,8 +9,8 @@
 
 #include "et/backend/torch_versions.h"
 
-// NcclGroup::Options embeds ncclConfig_t, whose size changes between versions. With another
-// version's header the heap is corrupted, and nothing says so.
+// NcclGroup::Options embeds ncclConfig_t, whose size changes between NCCL versions. Compiling with
+// another version's nccl.h would silently corrupt the heap.
 static_assert(
     NCCL_VERSION_CODE == ET_TORCH_NCCL_VERSION,
     "this nccl.h is not from the NCCL that PyTorch was built with; set ET_NCCL_INCLUDE_DIR");
@@ -46,7 +46,7 @@ GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous, c10::Device devi
     const auto options = NcclGroup::Options::create();
     options->timeout = rendezvous.timeout();
     options->group_name = std::to_string(number);
-    // c10d's own records and messages name ranks by this.
+    // c10d's trace records and error messages take their global ranks from this list.
     options->global_ranks_in_group.assign(group.members.begin(), group.members.end());
     const auto store =
         c10::make_intrusive<c10d::PrefixStore>("nccl/" + options->group_name, rendezvous.store());

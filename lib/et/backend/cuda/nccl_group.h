@@ -13,7 +13,7 @@ std::string NcclVersion();
 // The name of the c10d class that MakeNcclGroupFactory creates.
 std::string NcclGroupName();
 
-// Fails if the LibTorch that was loaded has another NCCL than the one this was compiled against.
+// Fails if the loaded LibTorch's NCCL version differs from the one this was compiled against.
 Status CheckNcclVersion();
 
 GroupFactory MakeNcclGroupFactory(const Rendezvous& rendezvous, c10::Device device);

@@ -1,4 +1,4 @@
-// LibTorch does not ship Gloo's headers, yet ProcessGroupGloo.hpp includes five of them. It holds
+// LibTorch does not ship Gloo's headers, yet ProcessGroupGloo.hpp includes five. That header holds
 // Gloo's types only through pointers, so these declarations are enough to construct a group. Only
 // gloo_group.cc sees them, and it must call no inline member that touches a Gloo type.
 #ifndef ET_BACKEND_GLOO_DECLARATIONS_GLOO_CONTEXT_H_

@@ -1,1 +1,1 @@
-// Included by ProcessGroupGloo.hpp. All that it needs is in gloo/context.h.
+// An empty stub that ProcessGroupGloo.hpp includes. The declarations are in gloo/context.h.
