@@ -27,7 +27,8 @@ std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job
   }
   std::string why = job.why_nothing;
   if (job.status != 0) {
-    why = fmt::format("the job ended with status {}", job.status);
+    why = fmt::format("the job ended with status {}. If it hung, --hang-mode finds the cause",
+                      job.status);
   } else if (why.empty()) {
     why =
         "no Python process on this host imported torch with the recorder loaded. Each rank needs "

@@ -67,9 +67,6 @@ const SourceLocation* PythonFrames::Join(const SourceLocation* module, const std
 CodePosition PythonFrames::Locate(nb::handle innermost, const SourceLocation* forward) {
   static const nb::handle kBack = Interned("f_back");
   static const nb::handle kLine = Interned("f_lineno");
-  // About four nested vmaps. Shallower nesting costs no more than other Python code.
-  constexpr int kDeepTransformFrames = 8;
-  int transform_frames = 0;
   CodePosition position;
   const KnownCode* site = nullptr;
   int line = 0;
@@ -84,8 +81,6 @@ CodePosition PythonFrames::Locate(nb::handle innermost, const SourceLocation* fo
     if (code.kind == Code::kEngine) {
       if (forward != nullptr) break;
       is_below_engine = true;
-    } else if (code.kind == Code::kTransform) {
-      position.is_in_transform = ++transform_frames >= kDeepTransformFrames;
     } else if (code.kind == Code::kModuleCall && enclosing == nullptr && !is_below_engine) {
       const bool was_seen = MarkAsSeen(frame);
       const SourceLocation* const own = module == nullptr || was_seen ? ModuleOf(frame) : nullptr;

@@ -24,7 +24,6 @@ class PythonFrames {
     kC10d,
     kModuleCall,
     kEngine,
-    kTransform,
     kLibrary,
     kLibraryForward,
     kUser

@@ -99,12 +99,12 @@ std::pair<std::filesystem::path, std::string> Claim(const std::filesystem::path&
 
 // Returns an error message, or an empty string.
 std::string Open(const std::filesystem::path& trace, const std::string& header, nb::object host,
-                 bool notes_only_calls, bool keeps_latest, bool saves_integers, bool anonymizes,
-                 bool restores_earlier) {
+                 bool notes_only_calls, bool keeps_latest, bool follows_step, bool saves_integers,
+                 bool anonymizes, bool restores_earlier) {
   RecordedPython::Get().Configure(std::move(host), anonymizes);
-  const Status opened = recorder::Open(
-      {trace, header, notes_only_calls, keeps_latest, saves_integers, anonymizes, restores_earlier},
-      RecordedPython::Get());
+  const Status opened = recorder::Open({trace, header, notes_only_calls, keeps_latest, follows_step,
+                                        saves_integers, anonymizes, restores_earlier},
+                                       RecordedPython::Get());
   return opened.ok() ? "" : opened.error().message;
 }
 
@@ -145,6 +145,11 @@ NB_MODULE(_recorder, module) {
   module.def("is_observed", recorder::IsObserved);
   module.def("current_op", recorder::CurrentOp);
   module.def("add_record", recorder::AddRecord);
+  module.def("keep_record", recorder::KeepRecord);
+  module.def("count_layers", recorder::CountLayers);
+  module.def("note_raise", [](nb::handle frame) {
+    recorder::NoteRaise(RecordedPython::Get().frames.Locate(frame, nullptr).location);
+  });
   module.def("progress", recorder::Progress);
   module.def(
       "note_idle",

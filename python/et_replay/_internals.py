@@ -27,9 +27,6 @@ RELEASE = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
 MODULE_CALL_FUNCTION = "_call_impl"
 RUN_BACKWARD_FUNCTION = "_engine_run_backward"
 C10D_FILE = "distributed/distributed_c10d.py"
-TRANSFORM_FILES = tuple(
-    f"_functorch/{name}.py" for name in ("autograd_function", "eager_transforms", "vmap")
-)
 # The attributes in which FSDP, activation checkpointing and torch.compile hold a module.
 WRAPPED_MODULES = ("_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_orig_mod")
 

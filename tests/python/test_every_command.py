@@ -31,7 +31,7 @@ KINDS = {
     "real": ("", "", "", ""),
     "anonymized steps": ("--anonymize --skip 1 --steps 2", "", "", ""),
     "dry": ("--dry-run --world-size 2", "", "", ""),
-    "no notes": ("", "", "rm *.notes", ""),
+    "lost notes": ("", "", "rm *.notes", ""),
     "gzipped": ("", "", "gzip *", ""),
     "dry with --ranks": (f"{DRY} --ranks 1", "", "", ""),
     "--some-ranks": ("", "", "rm rank-0*", "--some-ranks"),
@@ -41,9 +41,9 @@ KINDS = {
 }
 # The exit status for each kind, in that order.
 COMMANDS = {
-    "et_conformance {job} --level static --html r.html --json r.json": "0000033331",
-    "et_conformance {job} --level static --write-baseline b.json": "0000033111",
-    "et_conformance {job} --level probe": "0000033331",
+    "et_conformance {job} --level static --html r.html --json r.json": "0003033331",
+    "et_conformance {job} --level static --write-baseline b.json": "0001033111",
+    "et_conformance {job} --level probe": "0003033331",
     "et_trace info {job} --json": "0000000001",
     "et_trace estimate {job} --machine h100 --json": "0000000111",
     "et_trace plan {job}": "0000000001",

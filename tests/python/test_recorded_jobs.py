@@ -179,7 +179,7 @@ def test_races_and_reductions(recorded, tmp_path):
     assert errors("reductions") == {"MATCH-014"}
     assert errors("overlapped") == set()
     (tmp_path / "overlapped" / "rank-1.notes").unlink()
-    assert errors("overlapped") == set()
+    assert errors("overlapped") == {"FILE-013"}
 
 
 def test_ranks_that_both_receive_first_are_a_deadlock(recorded, tmp_path):

@@ -137,6 +137,14 @@ class Case {
               : rule == kNoWholeStep                    ? "false}"
                                                         : "tr");
         return Static();
+      case kHeavierStep:
+      case kEvaluationLeftOut:
+        return Later(Pick<std::string>(
+            "", fmt::format(R"({{"heavier_step":5,"evaluates":{}}})", rule == kEvaluationLeftOut)));
+      case kRaisedLater:
+        return Later(Pick("", R"({"raised":true})"), /*exits=*/!is_broken_);
+      case kNotExited:
+        return Later("", /*exits=*/!is_broken_);
       case kIdleOptimizer:
         Ranks(1, Negate);
         Notes(0, is_broken_ ? R"({"idle_optimizer":64})" : "");
@@ -508,7 +516,7 @@ class Case {
         return Static({Pick("--gtest_filter=Static.*", "--gtest_filter=*Graph*")});
       case kStaleExpectation:
         Ranks(1, Negate);
-        Write("list", Pick("", "GRAPH-004"));
+        Write("list", Pick("GRAPH-004", "GRAPH-005"));
         return Static({"--expect-failures", File("list")});
       case kVanishedJob:
         Ranks(1, Negate);
@@ -566,6 +574,15 @@ class Case {
              std::string_view end = "true}") const {
     Write(fmt::format("rank-{}.notes", rank),
           fmt::format("{{\"et_replay_notes\":1,\"pid\":{}}}\n{}\n{{\"end\":{}", pid, records, end));
+  }
+
+  // Checks a job whose notes go on with `records` after the recorded step.
+  Ids Later(const std::string& records, bool exits = true) const {
+    Ranks(1, Negate);
+    Notes(0, "", 100,
+          fmt::format("true}}\n{}\n{}\n{}", R"({"et_replay_notes":1,"after_step":true})", records,
+                      exits ? R"({"exited":true})" : ""));
+    return Static();
   }
 
   void Ranks(int count, const Script& script) const {

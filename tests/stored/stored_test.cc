@@ -167,10 +167,14 @@ TEST_F(Stored, AnOldBaselineExcusesNothing) {
 
 // Expected-failure lists name rules by their ids.
 TEST_F(Stored, RulesKeepTheirIdsAndSeverities) {
+  // CHANGELOG.md has the upgrade step for each.
+  const std::map<std::string, std::string> changed = {
+      {"FILE-013 warning", "FILE-013 incomplete"}, {"REPLAY-024 incomplete", "REPLAY-024 warning"}};
   const std::string rules = "\n" + Sh("et_conformance --list-rules | tr -s ' '").output;
   for (const fs::path& release : Releases()) {
     for (const std::string& rule : LinesOf(release / "rules.txt")) {
-      EXPECT_THAT(rules, HasSubstr("\n" + rule + " "));
+      EXPECT_THAT(rules,
+                  HasSubstr("\n" + (changed.contains(rule) ? changed.at(rule) : rule) + " "));
     }
   }
 }

@@ -207,7 +207,7 @@ TEST_F(Lists, EveryProgramThatRecommendsOneTakesIt) {
                " --expect-failures lists")
                 .status,
             0);
-  EXPECT_THAT(With("MATCH-004\\nGRAPH-004", all + " --level static"),
+  EXPECT_THAT(With("MATCH-004\\nGRAPH-005", all + " --level static"),
               FieldsAre(1, HasSubstr("occurs in no job")));
 }
 
@@ -245,7 +245,7 @@ exec(saving + plain[plain.index("observer.start"):] if len(sys.argv) > 2 else pl
               FieldsAre(0, AllOf(HasSubstr(".dat"), Not(HasSubstr("Assumed: generated")))));
 }
 
-TEST_F(Files, KinetoTracesInMegatronsAndNemosFoldersShowAKernelOnTheCpu) {
+TEST_F(Files, KinetoTracesInMegatronsAndNemosFoldersShowTimeInNoOperator) {
   ASSERT_TRUE(WriteAtomically(File("job.py"), R"(
 import os, time, torch
 class Slow(torch.autograd.Function):
@@ -261,10 +261,10 @@ with torch.profiler.profile(execution_trace_observer=observer) as profile:
 profile.export_chrome_trace("torch_profile/rank-0.json")
 )")
                   .ok());
-  const auto names_it = FieldsAre(3, HasSubstr("REPLAY-019: Slow spent"));
+  const auto names_it = FieldsAre(0, HasSubstr("WORK-003: Slow spent"));
   EXPECT_THAT(Sh("python job.py && et_conformance chakra"), names_it);
   EXPECT_THAT(Sh("mv chakra host && mv torch_profile device && et_conformance host"), names_it);
-  EXPECT_EQ(Sh("rm -r device && et_conformance host").status, 0);
+  EXPECT_THAT(Sh("rm -r device && et_conformance host"), FieldsAre(0, Not(HasSubstr("WORK-003"))));
 }
 
 TEST_F(Files, ARankThatIsStoppedFromOutsideIsTheMachinesFault) {

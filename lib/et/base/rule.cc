@@ -11,9 +11,11 @@ using enum Severity;
 constexpr auto kCatalogue = std::to_array<RuleInfo>({
 #define ET_RULE(name, ...) {Rule::name, __VA_ARGS__},
 #define ET_HINT(name, id, ...) {Rule::name, id, kWarning, __VA_ARGS__, true},
+#define ET_NOTICE(name, id, ...) {Rule::name, id, kWarning, __VA_ARGS__, true, true},
 #include "et/base/rules.inc"
 #undef ET_RULE
 #undef ET_HINT
+#undef ET_NOTICE
 });
 
 }  // namespace

@@ -20,9 +20,11 @@ std::string_view ToString(Severity severity);
 enum class Rule : std::uint8_t {
 #define ET_RULE(name, ...) name,
 #define ET_HINT(name, ...) name,
+#define ET_NOTICE(name, ...) name,
 #include "et/base/rules.inc"
 #undef ET_RULE
 #undef ET_HINT
+#undef ET_NOTICE
 };
 
 struct RuleInfo {
@@ -32,6 +34,7 @@ struct RuleInfo {
   std::string_view requirement;  // States what the rule requires.
   std::string_view remedy;       // What to try when the rule is broken.
   bool is_hint = false;  // A warning that healthy jobs also get. --strict does not fail on it.
+  bool comes_and_goes = false;  // A hint that two recordings of one program may differ in.
 };
 
 // Every rule, in the order of the enum.

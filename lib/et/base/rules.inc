@@ -1,6 +1,7 @@
 // The catalogue of rules: ET_RULE(name in the code, id, severity, what holds, what to try).
 // Users see the ids, which are never reused. ET_HINT is a warning that healthy jobs get too, and
-// that --strict leaves alone.
+// that --strict leaves alone. ET_NOTICE is a hint that can come and go between two recordings of one
+// program, so baselines leave it out and its expected failures never go stale.
 
 ET_RULE(kMissingRank, "PATH-001", kError, "A folder holds a trace for every rank of its job.",
      "Copy the missing ranks' files into the folder, or name one file to check it alone.")
@@ -22,8 +23,8 @@ ET_RULE(kCopiedRank, "PATH-006", kError, "No rank's file is a copy of another's.
 ET_RULE(kDifferentRuns, "PATH-007", kError,
      "Ranks that ran on one host were recorded at the same time.",
      "An earlier run has left a file behind. Record into an empty folder.")
-ET_HINT(kClocksApart, "PATH-008", "By their own clocks, ranks on different hosts were recorded at the same time.",
-     "Check that all files come from one run. Nothing to do if a host's clock is wrong.")
+ET_NOTICE(kClocksApart, "PATH-008", "By their own clocks, ranks on different hosts were recorded at the same time.",
+     "Check that all files come from one run, and that the hosts' clocks are right.")
 ET_RULE(kRanksLeftOut, "PATH-009", kIncomplete, "Every rank was recorded, and none is assumed to behave like another.",
      "Record every rank to check them against each other, or accept the gap with "
      "--expect-failures.")
@@ -60,19 +61,27 @@ ET_RULE(kNoOperator, "FILE-011", kIncomplete,
      "Call start() on the observer before the step and stop() after it.")
 ET_HINT(kSalvaged, "FILE-012", "--salvage has nothing to leave out.",
      "The replay lacks what was lost. Record or copy again to have it all.")
-ET_RULE(kNotesCutOff, "FILE-013", kWarning, "The recorder's notes can be read to their end.",
-     "They were used as far as they go, and the rest is inferred. Copy or record them again.")
+ET_RULE(kNotesCutOff, "FILE-013", kIncomplete, "A trace that et_record wrote has its notes, whole.",
+     "Copy each rank's .notes file along with its trace, or record again.")
 ET_RULE(kNotesOfAnotherRun, "FILE-014", kWarning,
      "The notes beside a trace were written with it.",
      "They were ignored. Copy a trace and its notes together, or remove the notes.")
 ET_RULE(kNoWholeStep, "FILE-015", kIncomplete, "The recorder saw a step to its end.",
-     "Let the job run for longer, or lower et_record's --skip. To certify a job, record it without "
-     "--hang-mode.")
+     "Mend the job if it failed. If it was too short, lower et_record's --skip. To certify a job, "
+     "record it without --hang-mode.")
 ET_RULE(kIdleOptimizer, "FILE-016", kWarning,
      "Each of the job's optimizers takes part in every step.",
      "If it steps only now and then, as a GAN's generator does, its work is missing. End each "
      "whole "
      "round with et_replay.step(), and record again.")
+ET_RULE(kHeavierStep, "FILE-017", kIncomplete, "No later training step does much more than the recorded ones.",
+     "Record a whole round of steps with et_record --steps, or end each round with et_replay.step().")
+ET_NOTICE(kEvaluationLeftOut, "FILE-018", "The job does not evaluate between its later steps.",
+     "To cover the evaluation too, record the step that holds it with et_record --skip.")
+ET_RULE(kRaisedLater, "FILE-019", kWarning, "No rank raised an exception after the recorded step.",
+     "The job's output has the traceback. The certificate covers only the recorded step.")
+ET_NOTICE(kNotExited, "FILE-020", "Every rank exited normally after the recorded step.",
+     "If the job is not still running and you did not stop it, look at its output.")
 ET_RULE(kClashingIds, "GRAPH-001", kError, "No two nodes share an id.",
      "Use the file as PyTorch wrote it; traces cannot be joined by concatenation.")
 ET_RULE(kParentCycle, "GRAPH-002", kError, "No node is its own ancestor, the root apart.",
@@ -80,9 +89,9 @@ ET_RULE(kParentCycle, "GRAPH-002", kError, "No node is its own ancestor, the roo
 ET_RULE(kMissingRoot, "GRAPH-003", kError,
      "The trace has its process node, which PyTorch writes last.",
      "Record again, and call unregister_callback() before the process exits.")
-ET_RULE(kMissingParent, "GRAPH-004", kWarning, "Every node's parent is in the file.",
-     "Nothing to do: exceptions (activation checkpointing), stop() inside a range and Gloo's "
-     "threads cause this, and the orphans are replayed.")
+ET_NOTICE(kMissingParent, "GRAPH-004", "Every node's parent is in the file.",
+     "Nothing to do, so only the JSON report lists it. Activation checkpointing, stop() inside a "
+     "range and Gloo's threads cause this, and the orphans are replayed.")
 ET_RULE(kWorkerIds, "GRAPH-005", kWarning, "No forked process wrote into the file.",
      "Record with num_workers=0, or start the DataLoader's workers before the observer is "
      "registered.")
@@ -109,7 +118,7 @@ ET_RULE(kChakraGroup, "CHAKRA-007", kIncomplete, "The members of every group are
      "Put the simulator's group file beside the traces, as PREFIX.groups.json.")
 ET_RULE(kChakraLimitsSimulator, "CHAKRA-008", kWarning,
      "The file means the same to every mode and build of ASTRA-sim.",
-     "Nothing to do if yours is not the one that the message names.")
+     "If you use the mode or build that the message names, mend the node.")
 ET_RULE(kChakraRace, "CHAKRA-009", kWarning,
      "Whether the simulator deadlocks does not depend on how long calls take.",
      "Chain each rank's collectives and sends in an order that all ranks share.")
@@ -145,10 +154,9 @@ ET_HINT(kHiddenWork, "WORK-001", "The trace describes all of the job's work.",
      "A replay leaves this work out and is incomplete, unless --load-library supplies the "
      "operator.")
 ET_HINT(kSuspectedWork, "WORK-002", "Nothing hints at a kernel that left no node.",
-     "Nothing to do if the job does this on purpose. If a kernel ran here, register it as an "
-     "operator.")
-ET_HINT(kUnaccountedTime, "WORK-003", "Operators account for the kernels and the time in the job's Kineto trace and notes.",
-     "Nothing to do if the job was waiting. If a kernel ran here, register it as an operator.")
+     "If a kernel ran here, register it as an operator.")
+ET_NOTICE(kUnaccountedTime, "WORK-003", "Operators account for the kernels and the time in the job's Kineto trace and notes.",
+     "If a kernel ran here, register it as an operator. Plain Python is not replayed.")
 ET_RULE(kRecordedWithoutData, "WORK-004", kIncomplete,
      "The job computed on real tensors, not on meta or fake ones.",
      "Such a trace does not show what would run. Record with real tensors; smaller ones will do "
@@ -176,8 +184,7 @@ ET_RULE(kRecordDisagrees, "COMM-007", kError,
      "A record's named attributes, its arguments and its c10d operator say the same.",
      "When editing a trace, change every copy of the value.")
 ET_RULE(kUnreadableGroupTable, "COMM-008", kWarning, "The process group table is whole.",
-     "Nothing to do unless groups come out ambiguous: they were rebuilt from the records and "
-     "the other ranks.")
+     "The groups were rebuilt from the calls. If they come out ambiguous, record with et_record.")
 ET_RULE(kGroupMembership, "COMM-009", kError,
      "A rank is a member of each group it uses, at the place and size that it records.",
      "Check that each file's name carries the rank that wrote it.")
@@ -242,8 +249,8 @@ ET_RULE(kNeverEnded, "MATCH-016", kError,
      "The job hung. Look at what the rank named was doing, and at the group that it gave its last "
      "call.")
 ET_HINT(kComputeDiffers, "MATCH-017", "Ranks that issue the same collectives compute within a factor of four of each other.",
-     "Nothing to do if the work is uneven by design. Otherwise check each rank's batch, and that "
-     "all files come from one run.")
+     "Unless the work is uneven by design, check each rank's batch, and that all files come from "
+     "one run.")
 ET_RULE(kModuleOrderDiffers, "MATCH-018", kError,
      "Ranks that run the same modules' collectives run them in one order.",
      "The sizes agree, so nothing fails, but each module gets another's data. Call the modules in "
@@ -277,7 +284,7 @@ ET_RULE(kTooLittleMemory, "REPLAY-009", kIncomplete, "The replay fits in this ma
      "--level probe.")
 ET_RULE(kStridesDiffer, "REPLAY-010", kWarning,
      "On the recorded kind of device, each output has its recorded strides.",
-     "Nothing to do unless timing matters: the output is copied into the recorded layout.")
+     "The replay adds a copy into the recorded layout. For exact times, replay with the job's PyTorch.")
 ET_RULE(kDetachedBuffer, "REPLAY-011", kError,
      "In combined mode, collectives carry the tensors that compute wrote.",
      "The replayer is at fault, not the trace. Report it with the trace.")
@@ -321,11 +328,10 @@ ET_HINT(kTooFewGpus, "REPLAY-022", "Where there are GPUs, each rank has its own.
 ET_RULE(kModuleNotImported, "REPLAY-023", kIncomplete,
      "Each module named with --import is imported.",
      "Check that the Python in which et_replay is installed can import it, from this folder.")
-ET_RULE(kTimeMissing, "REPLAY-024", kIncomplete,
+ET_NOTICE(kTimeMissing, "REPLAY-024",
      "On the recorded kind of device, an operator whose work follows its values takes about its "
      "recorded time.",
-     "Generated values give it less to do. If integers steer it, record with --save-integers; or "
-     "accept the gap with --expect-failures.")
+     "Generated values give it less to do. If integers steer it, record with --save-integers.")
 ET_HINT(kTimeNotTheJobs, "REPLAY-025", "Compiled and fused code runs as it did in the job, so that its time is the job's.",
      "Its work is replayed all the same. For its time, replay with the Python package, a C++ "
      "compiler and the job's libraries, on the recorded kind of device.")

@@ -9,6 +9,9 @@
 namespace et {
 namespace {
 
+// Storage number 0 of the notes gets this id, which is above all of the trace's storage ids.
+constexpr std::int64_t kFirstId = std::int64_t{1} << 32;
+
 // Replaces a float that the trace rounded with `exact`. If they differ by more than rounding, the
 // trace was edited, so its value is kept.
 void MakeExact(Value& value, double exact) {
@@ -53,7 +56,8 @@ KernelSwitches NotedSwitches(const Notes& notes) {
 
 using NotedPlaces = std::unordered_map<std::int64_t, const SourceLocation*>;
 
-void AddGaps(const Notes& notes, NotedPlaces& places, Program& program) {
+void AddGapsAndChanges(const Notes& notes, NotedPlaces& places, Program& program) {
+  if (notes.gaps.empty() && notes.changes.empty()) return;
   std::unordered_map<std::int64_t, NodeIndex> nodes;
   for (NodeIndex index = 0; index < std::ssize(program.nodes); ++index) {
     nodes[program.nodes[index].record_id] = index;
@@ -62,8 +66,14 @@ void AddGaps(const Notes& notes, NotedPlaces& places, Program& program) {
   for (const GapNote& gap : notes.gaps) {
     // In a job with collectives, time on other threads may be Gloo's work.
     if (gap.is_on_other_threads && !notes.calls.empty()) continue;
-    program.times.gaps.push_back({gap.us, nodes.contains(gap.op) ? nodes[gap.op] : kNoNode,
-                                  places[gap.place], gap.is_in_transform});
+    program.times.gaps.push_back(
+        {gap.us, nodes.contains(gap.op) ? nodes[gap.op] : kNoNode, places[gap.place]});
+  }
+  for (const ChangeNote& change : notes.changes) {
+    if (!nodes.contains(change.op) || change.storage < 0 || change.storage >= kFirstId) continue;
+    program.changed_storages.push_back(
+        {kFirstId + change.storage, nodes.contains(change.since) ? nodes[change.since] : kNoNode,
+         nodes[change.op], change.is_at_end});
   }
 }
 
@@ -89,7 +99,6 @@ void AddTimes(const Notes& notes, JobTimes& times) {
 // ambiguous: a storage that FSDP frees and refills may get the address of a tensor that still looks
 // alive. In a node without a note, such as Gloo's, an address means the storage that last had it.
 void AddNotedArguments(const Notes& notes, Builder& builder) {
-  constexpr std::int64_t kFirstId = std::int64_t{1} << 32;  // Above all the trace's storage ids.
   std::unordered_map<std::int64_t, std::int64_t> latest;
   const auto renumber = [&](std::span<const Value> values, std::span<const std::int64_t> numbers) {
     const bool are_noted = numbers.size() == CountTensors(values);
@@ -118,7 +127,7 @@ void AddNotedFacts(const Notes& notes, Program& program) {
   NotedPlaces places;
   for (const auto& [id, place] : notes.places) places[id] = &program.places.emplace_back(place);
   AddTimes(notes, program.times);
-  if (notes.is_closed && !notes.gaps.empty()) AddGaps(notes, places, program);
+  if (notes.is_closed) AddGapsAndChanges(notes, places, program);
   program.node_facts.resize(program.nodes.size());
   for (NodeIndex index = 0; index < std::ssize(program.nodes); ++index) {
     const Node& node = program.nodes[index];

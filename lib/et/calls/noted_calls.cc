@@ -72,11 +72,12 @@ Collective CallOfNote(const CallNote& note, CollectiveKind kind) {
 // Builds a CallLog from the notes, leaving out calls on groups whose members are unknown.
 CallLog MakeHistory(const Notes& notes, const Program& program) {
   CallLog log{.rank = notes.rank};
-  LogNotes& own = log.notes.emplace(LogNotes{.world_size = notes.world_size,
-                                             .is_closed = notes.is_closed,
-                                             .has_whole_step = notes.has_whole_step,
-                                             .has_exited = notes.has_exited,
-                                             .idle_s = notes.idle_s});
+  LogNotes& own =
+      log.notes.emplace(LogNotes{.world_size = notes.world_size,
+                                 .is_closed = notes.is_closed,
+                                 .has_whole_step = notes.has_whole_step && !notes.keeps_latest,
+                                 .has_exited = notes.has_exited,
+                                 .idle_s = notes.idle_s});
   for (const auto& [name, group] : notes.groups) {
     log.groups.push_back({.name = name, .members = group.members});
   }
@@ -122,6 +123,7 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
 void AddNotedCalls(const Notes& notes, Program& program) {
   // Skip unclosed notes if the trace is complete: the file was truncated, not the rank killed.
   if (notes.is_closed || !program.is_whole) program.history = MakeHistory(notes, program);
+  if (notes.later) program.later_calls = MakeHistory(*notes.later, program);
   RecordedComms& log = program.comms;
   DeclareNotedGroups(notes, log);
   std::unordered_map<std::int64_t, std::int64_t> calls_by_op;

@@ -10,6 +10,8 @@
 namespace et {
 namespace {
 
+constexpr double kLongWaitS = 8;
+
 // Simulates a dry run's calls. A dry run stops each rank after that rank's own step, so a log may
 // lack calls that the rank was about to issue. Waiting for one of those does not count as a hang.
 class DryRunSimulator : public Simulator {
@@ -62,6 +64,12 @@ class DryRunSimulator : public Simulator {
   std::string LineOf(CallRef call) const { return AtLocation(job().LocationOf(call)); }
 };
 
+// DDP waits in C++, where the recorder does not see it. So a rank that was killed, or that stood
+// still and then raised, may have been waiting for any call in flight.
+bool MayHaveWaited(const LogNotes& notes) {
+  return !notes.is_closed || (notes.idle_s > 0 && !notes.has_whole_step && !notes.has_exited);
+}
+
 // Finds where each rank waits: the call that its notes show as blocked, else its first stuck call.
 Standstill FindNotedStandstill(const Exchanges& job) {
   Standstill standstill;
@@ -70,9 +78,8 @@ Standstill FindNotedStandstill(const Exchanges& job) {
     const CallLog& log = job.LogOf(rank);
     for (int call = 0; call < std::ssize(log.collectives); ++call) {
       const CallState state = log.collectives.FormOf(call).state;
-      // A rank that closed its notes with a call in flight was not waiting for that call.
       const bool may_wait = state != CallState::kEnded && !standstill.waits.contains(rank) &&
-                            log.notes && !log.notes->is_closed;
+                            log.notes && MayHaveWaited(*log.notes);
       if (state != CallState::kBlocked && !may_wait) continue;
       const auto [absent, rival] = diagnosis.Examine({rank, call});
       if (!absent.empty() || rival) standstill.waits[rank] = call;
@@ -186,7 +193,6 @@ std::optional<Finding> FindHangAhead(const Exchanges& job) {
 }
 
 std::optional<Finding> FindNotedHang(const Exchanges& job) {
-  constexpr double kLongWaitS = 8;
   const Standstill standstill = FindNotedStandstill(job);
   Diagnosis diagnosis(job, standstill);
   const bool are_all_idle = std::ranges::all_of(std::views::iota(0, job.size()), [&](int rank) {
@@ -207,6 +213,16 @@ std::optional<Finding> FindNotedHang(const Exchanges& job) {
     return std::nullopt;
   }
   return diagnosis.Explain();
+}
+
+bool HungOnDifferentCalls(const Exchanges& job) {
+  const Standstill standstill = FindNotedStandstill(job);
+  const auto is_stuck = [&](const auto& wait) {
+    const std::optional<LogNotes>& notes = job.LogOf(wait.first).notes;
+    return notes && (notes->calls[wait.second].has_failed || notes->idle_s >= kLongWaitS);
+  };
+  return std::ranges::any_of(standstill.waits, is_stuck) &&
+         Diagnosis(job, standstill).FindDisagreement();
 }
 
 std::optional<OddRank> FindOddRank(const Exchanges& job) {

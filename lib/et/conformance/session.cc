@@ -14,11 +14,11 @@ void AddStaleExpectations(const Runs& runs, Certificate& certificate) {
   if (!runs.job().is_runnable() && options.level != Level::kStatic) return;
   for (const ExpectedFailure& entry : options.expected_failures) {
     // Skip the rules that this level may not report, so that one list serves all levels.
-    if (options.level == Level::kStatic
-            ? Describe(entry.rule).id.starts_with("REPLAY-")
-            : entry.rule == Rule::kHiddenWork || entry.rule == Rule::kUnaccountedTime) {
-      continue;
-    }
+    const RuleInfo& rule = Describe(entry.rule);
+    const bool is_of_other_level = options.level == Level::kStatic
+                                       ? rule.id.starts_with("REPLAY-")
+                                       : entry.rule == Rule::kHiddenWork;
+    if (is_of_other_level || rule.comes_and_goes) continue;
     if (std::ranges::any_of(certificate.findings,
                             [&](const Finding& finding) { return entry.Matches(finding); })) {
       continue;
@@ -100,7 +100,7 @@ void AddDecision(const Runs& runs, Certificate& certificate) {
   certificate.verdict = decision.verdict;
   certificate.remedy = decision.remedy;
   certificate.reason = decision.reason;
-  certificate.finding_lines = FindingLines(certificate.findings, &runs.job());
+  certificate.finding_lines = FindingLines(WorthShowing(certificate.findings), &runs.job());
   if (!decision.finding) return;
   Findings decisive;
   decisive.Add(*decision.finding);

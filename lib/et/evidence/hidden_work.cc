@@ -110,6 +110,7 @@ HiddenWork FindHiddenWork(const Program& program) {
   FindIgnoredInputs(program, flow, found);
   FindGradientsWithNoProducer(program, flow, found);
   FindOpaqueResults(program, flow, found);
+  FindChangedStorages(program, flow, found);
   DropExplainedEvidence(program, found);
   return found;
 }

@@ -21,6 +21,14 @@ struct HiddenWork : std::map<NodeIndex, WorkEvidence> {
     WorkEvidence& kept = try_emplace(node, sign).first->second;
     if (is_certain && kept.kind != kHiddenKernel) kept = sign;
   }
+
+  // For a kernel outside all of those, the evidence goes on the operator that reads its result.
+  // Outside the model, the "kernel" may only be code that loads a batch.
+  void AddAtReader(NodeIndex reader, bool is_in_model, const std::string& message) {
+    using enum WorkEvidence::Kind;
+    try_emplace(reader, WorkEvidence{.kind = is_in_model ? kKernelInModule : kSuspectedKernel,
+                                     .message = message});
+  }
 };
 
 HiddenWork FindHiddenWork(const Program& program);
@@ -29,5 +37,9 @@ HiddenWork FindHiddenWork(const Program& program);
 void FindUnwrittenBuffers(const Program& program, const StorageFlow& flow, HiddenWork& found);
 void FindIgnoredInputs(const Program& program, const StorageFlow& flow, HiddenWork& found);
 void FindIdleOptimizers(const Program& program, const StorageFlow& flow, HiddenWork& found);
+void FindChangedStorages(const Program& program, const StorageFlow& flow, HiddenWork& found);
+
+// Whether the notes place the node in a module's forward or backward pass. False for kNoNode.
+bool IsInModel(const Program& program, NodeIndex node);
 
 }  // namespace et

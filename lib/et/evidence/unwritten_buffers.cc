@@ -15,7 +15,7 @@ namespace {
 class BufferTracker {
  public:
   BufferTracker(const Program& program, const StorageFlow& flow, HiddenWork& found)
-      : nodes_(program.nodes), flow_(flow), found_(found) {}
+      : program_(program), nodes_(program.nodes), flow_(flow), found_(found) {}
 
   void Run() {
     for (std::size_t number = 0; number < flow_.events.size(); ++number) {
@@ -29,7 +29,7 @@ class BufferTracker {
         // node's parent is missing from the trace (the parent may have written it).
         if (use.is_new && OnlyAllocates(node) && node.parent != kNoNode &&
             !(InfoOf(node).only_changes_metadata && AnyTensor(node.inputs, HasData))) {
-          buffers_[use.allocation] = {use.tensor, event.scope};
+          buffers_[use.allocation] = {use.tensor, event.node, event.scope};
         } else if (const auto buffer = buffers_.find(use.allocation);
                    buffer != buffers_.end() && IsSettledBy(number, use, buffer->second)) {
           buffers_.erase(buffer);
@@ -50,6 +50,7 @@ class BufferTracker {
  private:
   struct Buffer {
     const RecordedTensor* tensor;
+    NodeIndex producer;
     NodeIndex scope;  // The scope that allocated it, or else the function it was passed to.
     bool was_handed_in = false;
     std::int64_t written_bytes = 0;
@@ -89,8 +90,11 @@ class BufferTracker {
     const std::string_view amount = buffer.written_bytes == 0 ? "" : " more than a part of";
     if (scope == kNoNode) {
       if (IsInteger(use.tensor->dtype())) return true;  // DDP fills its bucket indices in C++.
-      found_.Add(
-          event.node, false,
+      const bool is_in_model = event.kind == Kind::kOperator && buffer.written_bytes == 0 &&
+                               IsInModel(program_, buffer.producer) &&
+                               IsInModel(program_, event.node) && !IsAccumulateGrad(node);
+      found_.AddAtReader(
+          event.node, is_in_model,
           fmt::format("reads {}, though nothing recorded wrote{} it", ToText(*use.tensor), amount));
     } else {
       // Megatron adds a weight's gradient to a buffer of its own, and gives autograd a dummy.
@@ -103,6 +107,7 @@ class BufferTracker {
     return true;
   }
 
+  const Program& program_;
   const std::vector<Node>& nodes_;
   const StorageFlow& flow_;
   HiddenWork& found_;

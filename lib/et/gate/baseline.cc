@@ -77,10 +77,8 @@ Baseline MakeBaseline(const Job& job) {
     CountCollectives(job, index, baseline);
   }
   for (const Finding& finding : job.findings) {
-    // Leave out findings that can differ between two recordings of one program: the first three
-    // depend on timing, and the others on the state of the files.
-    if (finding.rule == Rule::kMissingParent || finding.rule == Rule::kUnaccountedTime ||
-        finding.rule == Rule::kClocksApart || finding.rule == Rule::kNotesCutOff ||
+    // Leave out the findings that describe this one run or its files, and not the program.
+    if (Describe(finding.rule).comes_and_goes || finding.rule == Rule::kRaisedLater ||
         finding.rule == Rule::kNotesOfAnotherRun || finding.rule == Rule::kRanksLeftOut) {
       continue;
     }

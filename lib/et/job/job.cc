@@ -48,6 +48,7 @@ RankDigest MakeDigest(const Plan& plan, const JobOptions& options) {
                     .findings = program.findings,
                     .comms = plan.comms.Pack(),
                     .history = program.history,
+                    .later_calls = program.later_calls,
                     .account = CountClasses(plan),
                     .cost = plan.cost,
                     .profiler_steps = program.profiler_steps,

@@ -29,8 +29,9 @@ struct RankDigest {
   Findings findings;  // Their `place.rank` is not set yet.
   Assumptions assumptions;
 
-  CallLog comms;                   // The calls that a replay would make.
-  std::optional<CallLog> history;  // All noted calls. Empty if the notes alone are cut off.
+  CallLog comms;                       // The calls that a replay would make.
+  std::optional<CallLog> history;      // All calls in its notes, unless only the notes are cut off.
+  std::optional<CallLog> later_calls;  // The latest calls after its recorded step.
   Account account;
   Cost cost;
   std::vector<ProfilerStep> profiler_steps;

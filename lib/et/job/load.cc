@@ -27,6 +27,32 @@ std::string WhyFromAnotherRun(const Notes& notes, const Origin& origin) {
   return began_together ? "" : "they were begun at another time than the trace";
 }
 
+void ReportLaterSteps(const Notes& later, Findings& findings) {
+  for (const HeavierStep& step : later.heavier_steps) {
+    const std::string work =
+        fmt::format("{} calls of layers and matrix products, and the recorded step {}", step.calls,
+                    step.recorded_calls);
+    if (step.evaluates) {
+      findings.Add(
+          Rule::kEvaluationLeftOut, std::nullopt,
+          fmt::format("step {} evaluates a model, which the recording leaves out: it has {}",
+                      step.step, work));
+    } else {
+      findings.Add({.rule = Rule::kHeavierStep,
+                    .message = fmt::format("the recording lacks work that only some steps do: step "
+                                           "{} has {}",
+                                           step.step, work),
+                    .advice = fmt::format("Record a whole round with et_record --steps {}.",
+                                          step.steps_to_record)});
+    }
+  }
+  if (!later.raised_at) return;
+  Finding raised{.rule = Rule::kRaisedLater,
+                 .message = "the rank raised an exception after its recorded step"};
+  if (const SourceLocation* const place = later.FindPlace(*later.raised_at)) raised.source = *place;
+  findings.Add(std::move(raised));
+}
+
 // Returns nothing if the notes are unreadable or from another run. Faults go to `trace.findings`.
 std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_trace,
                                  const Limits& limits, Trace& trace) {
@@ -44,7 +70,8 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
   }
   if (const std::string why = lacks_trace ? "" : WhyFromAnotherRun(*notes, trace.origin);
       !why.empty()) {
-    report(Rule::kNotesOfAnotherRun, " is ignored, as the notes are of another run: " + why);
+    report(trace.has_notes ? Rule::kNotesCutOff : Rule::kNotesOfAnotherRun,
+           " is ignored, as the notes are of another run: " + why);
     return std::nullopt;
   }
   if (notes->keeps_latest) {
@@ -55,11 +82,11 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
     report(Rule::kNoWholeStep, " says that the job ended within the step");
   } else if (notes->has_failed) {
     report(Rule::kNoWholeStep, " says that the recorder failed within the step",
-           "The job's output says why. Remove the notes to check the trace alone.");
-  } else if (!notes->is_closed && trace.is_whole) {
-    report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault) +
-                                   ", so time outside operators is not checked");
+           "The job's output says why. Remove that cause, and record again.");
+  } else if ((!notes->is_closed || !notes->fault.empty()) && trace.is_whole) {
+    report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault));
   }
+  if (notes->later) ReportLaterSteps(*notes->later, trace.findings);
   for (const std::int64_t parameters : notes->idle_optimizers) {
     report(Rule::kIdleOptimizer,
            fmt::format(" says that an optimizer of {} does not take part in every step",
@@ -81,7 +108,12 @@ Result<std::shared_ptr<const Program>> LoadProgram(const RankPaths& paths,
                       .resources = paths.resources,
                       .file = paths.name.empty() ? paths.trace.filename().string() : paths.name,
                       .prefers_kineto = options.reads_kineto && options.kineto};
-  if (paths.notes) records.notes = ReadNotesOf(*paths.notes, has_only_notes, limits, records.trace);
+  if (paths.notes) {
+    records.notes = ReadNotesOf(*paths.notes, has_only_notes, limits, records.trace);
+  } else if (records.trace.has_notes) {
+    records.trace.findings.Add(Rule::kNotesCutOff, std::nullopt,
+                               "et_record wrote this trace, but its .notes file is not beside it");
+  }
   const int rank = options.rank.value_or(paths.rank.value_or(0));
   const bool needs_kineto = records.prefers_kineto && records.trace.is_whole;
   if (options.reads_kineto && records.trace.is_whole) {

@@ -43,6 +43,7 @@ class Classifier {
         nodes_(program_.nodes),
         tree_(program_.tree),
         catalog_(catalog),
+        cached_calls_(FindCachedCalls(program_)),
         comm_roles_(nodes_.size(), Role::kNone),
         holds_comm_(nodes_.size()),
         needs_expansion_(nodes_.size()),
@@ -98,7 +99,7 @@ class Classifier {
       const NodeIndex parent = tree_.parent(index);
       if (parent == kNoNode) continue;
       if (holds_comm_[index] || comm_roles_[index] != Role::kNone) holds_comm_[parent] = true;
-      if (needs_expansion_[index]) needs_expansion_[parent] = true;
+      if (needs_expansion_[index] || cached_calls_.contains(index)) needs_expansion_[parent] = true;
     }
   }
 
@@ -151,7 +152,8 @@ class Classifier {
     if (WorksOnWrappers(node) && !IsHint(node) && !InnerOperators(program_, index).empty()) {
       return Set(index, kExpanded);
     }
-    if (IsHint(node) || WorksOnWrappers(node) || ReturnsOnlyMetaTensors(node)) {
+    if (IsHint(node) || WorksOnWrappers(node) || ReturnsOnlyMetaTensors(node) ||
+        cached_calls_.contains(index)) {
       Set(index, kTranslated, Role::kNothing);
       hides_children_[index] = true;
       return;
@@ -323,6 +325,7 @@ class Classifier {
   NodeSpan nodes_;
   const CallTree& tree_;
   OperatorCatalog& catalog_;
+  const std::set<NodeIndex> cached_calls_;
   std::vector<Role> comm_roles_;
   std::vector<bool> holds_comm_;       // A collective or wait is nested in the node.
   std::vector<bool> needs_expansion_;  // The node, or one below it, must be expanded.

@@ -100,6 +100,32 @@ bool ComputesUnseen(const Program& program, NodeIndex node) {
   return computes(node) && std::ranges::none_of(program.tree.descendants(node), takes_over);
 }
 
+std::set<NodeIndex> FindCachedCalls(const Program& program) {
+  std::set<NodeIndex> cached;
+  std::set<std::pair<std::string_view, std::int64_t>> results;  // An operator and a storage.
+  const auto computes = [&](NodeIndex index) {
+    const Node& node = program.nodes[index];
+    return node.schema != nullptr && ComputesBySchema(node) && !OnlyViews(node);
+  };
+  for (NodeIndex mode = 0; mode < std::ssize(program.nodes); ++mode) {
+    if (!IsModeDispatch(program.nodes[mode])) continue;
+    const NodeIndex call = program.tree.parent(mode);
+    if (call == kNoNode || program.tree.IsTall(call) || !computes(call)) continue;
+    const Node& node = program.nodes[call];
+    const RecordedTensor* const result = FirstResult(node);
+    if (result == nullptr || result->storage == program.null_storage ||
+        SharesInputStorage(node, *result)) {
+      continue;
+    }
+    if (std::ranges::any_of(program.tree.descendants(mode), computes)) {
+      results.emplace(node.name, result->storage);
+    } else if (results.contains({node.name, result->storage})) {
+      cached.insert(call);
+    }
+  }
+  return cached;
+}
+
 std::string UndescribedWork(const Program& program, NodeIndex node) {
   const auto is_compiled = [&](NodeIndex index) { return IsCompiledCode(program.nodes[index]); };
   const Node& label = program.nodes[node];

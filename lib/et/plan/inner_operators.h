@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <set>
+
 #include "et/plan/account.h"
 #include "et/program/program.h"
 
@@ -24,6 +26,10 @@ bool Redispatches(const Program& program, NodeIndex node);
 
 // Whether `node` is a computing operator with no inner operator that computes or has its name.
 bool ComputesUnseen(const Program& program, NodeIndex node);
+
+// Finds the operators that a dispatch mode answered with the result of an earlier call, without
+// running them. Selective checkpointing does so in its recomputation, for the results that it kept.
+std::set<NodeIndex> FindCachedCalls(const Program& program);
 
 // Returns why a label of compiled code or of a Triton kernel cannot be replayed; else "".
 std::string UndescribedWork(const Program& program, NodeIndex node);

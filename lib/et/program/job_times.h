@@ -22,7 +22,6 @@ struct Gap {
   double us = 0;
   NodeIndex around = kNoNode;  // The enclosing label or extension operator.
   const SourceLocation* place = nullptr;
-  bool is_in_transform = false;  // The gap began or ended in a torch.func transform, such as vmap.
 };
 
 // The job's step time, as reports show it.

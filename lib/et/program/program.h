@@ -28,6 +28,14 @@ struct ProfilerStep {
 // The values or min/max that PyTorch saved of a node's integer inputs, by RecordedTensor::View().
 using SavedInputs = std::map<std::tuple<std::int64_t, std::int64_t, const TensorLayout*>, DataNeed>;
 
+// The contents of a storage changed outside any operator.
+struct StorageChange {
+  std::int64_t storage = 0;
+  NodeIndex since = kNoNode;  // The last node that saw the old contents, if any did.
+  NodeIndex node = kNoNode;   // It saw the new contents as it began, or with `is_at_end` ended.
+  bool is_at_end = false;
+};
+
 // What one rank of the job did, merged from all of its files. BuildProgram makes it, and all of
 // the rank's plans share it unchanged.
 struct Program {
@@ -55,11 +63,13 @@ struct Program {
   RecordedComms comms;
   // The collectives as the notes list them. Unlike the trace, the notes survive a killed rank.
   std::optional<CallLog> history;
+  std::optional<CallLog> later_calls;  // The latest of those that followed the recorded step.
   Streams streams;
   KernelSwitches switches;
   std::unordered_map<NodeIndex, SavedInputs> saved_inputs;
   std::unordered_map<NodeIndex, InputNotes> noted_inputs;
   std::vector<NodeFacts> node_facts;
+  std::vector<StorageChange> changed_storages;
   JobTimes times;
 
   bool is_dry_run = false;

@@ -15,17 +15,15 @@ struct Threshold {
   std::optional<Rule> in_replay;
 };
 
-// The first row whose kind matches and whose amount is exceeded picks the rule.
+// The first row whose kind matches and whose amount is exceeded picks the rule. Evidence from a
+// measured time leads only to rules that change no verdict.
 constexpr auto kThresholds = std::to_array<Threshold>({
     {kSuspectedKernel, 0, Rule::kSuspectedWork},
     // PyTorch itself runs a few operators on meta tensors to compute shapes.
     {kNoData, 0.5, Rule::kRecordedWithoutData},
-    {kGapInModel, 0.1, Rule::kHiddenWork, Rule::kKernelNotReplayed},
-    {kGapElsewhere, 0.1, Rule::kUnaccountedTime},
-    {kShortGaps, 2.0 / 3, Rule::kHiddenWork, Rule::kKernelNotReplayed},
-    {kShortGaps, 0.1, Rule::kUnaccountedTime},
+    {kKernelInModule, 0, Rule::kHiddenWork, Rule::kKernelNotReplayed},
+    {kGap, 0.1, Rule::kUnaccountedTime},
     {kKernelsOutsideOperators, 0, Rule::kUnaccountedTime, Rule::kKernelNotReplayed},
-    {kGapInFunction, 0.1, Rule::kUnaccountedTime, Rule::kKernelNotReplayed},
     {kFewerInnerCalls, 0.02, std::nullopt, Rule::kInnerCallsMissing},
     {kLessTime, 0.15, std::nullopt, Rule::kTimeMissing},
 });

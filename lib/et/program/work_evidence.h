@@ -10,15 +10,12 @@ struct WorkEvidence {
   enum class Kind : std::uint8_t {
     // From the dataflow between tensors. A node with kHiddenKernel is replayed by a stand-in.
     kHiddenKernel,
+    kKernelInModule,  // A kernel in a module's own code, outside any function that could stand in.
     kSuspectedKernel,
     kNoData,  // Operators ran on meta or fake tensors.
-    // From the notes. A "gap" is CPU time spent outside any operator.
-    kGapInModel,  // In a module or an autograd function.
-    kGapElsewhere,
-    kShortGaps,  // Gaps so short that each could be Python overhead.
-    // From a Kineto trace.
+    // From the notes or a Kineto trace.
+    kGap,  // Time in no operator.
     kKernelsOutsideOperators,
-    kGapInFunction,
     // From a replay: an operator did less than in the job.
     kFewerInnerCalls,
     kLessTime,
@@ -37,8 +34,7 @@ namespace noise {
 // Tensors with fewer elements than this are often read by Python only for logging.
 inline constexpr std::int64_t kBookkeepingElements = 1024;
 inline constexpr double kPythonPauseUs = 1000;
-inline constexpr double kTransformPauseUs = 5000;  // Four nested vmaps take over 1 ms to unwind.
-inline constexpr double kShortGapsUs = 10'000;     // For the sum of a function's short gaps.
+inline constexpr double kShortGapsUs = 10'000;  // The sum of one function's short gaps.
 inline constexpr double kCheckElements = 4096;  // Less work than this may be only argument checks.
 // Processing this many elements takes about as long as the overhead of one operator call.
 inline constexpr double kCallElements = 16384;

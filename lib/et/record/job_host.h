@@ -12,9 +12,8 @@ struct CodePosition {
   const SourceLocation* location = nullptr;
   // The same line, but with the innermost module call that an earlier Locate also saw.
   const SourceLocation* enclosing = nullptr;
-  bool is_in_forward = false;    // The module in `location` is running its forward pass.
-  bool is_in_c10d = false;       // The innermost frame is in torch.distributed.
-  bool is_in_transform = false;  // Deep in nested torch.func transforms, inside `enclosing`.
+  bool is_in_forward = false;  // The module in `location` is running its forward pass.
+  bool is_in_c10d = false;     // The innermost frame is in torch.distributed.
 };
 
 struct GroupMembers {

@@ -96,9 +96,8 @@ struct OperatorNotes::Thread {
   std::int64_t paused_cpu_ns = 0;
   std::int64_t resumed_ns = 0;  // When the job last resumed outside operators.
   std::int64_t resumed_cpu_ns = -1;
-  std::optional<Usage> in_function;  // Usage at that time, if maybe in a custom autograd function.
-  bool was_in_transform = false;     // As of the last node that began outside operators.
-  std::int64_t collection_cpu_ns = 0;  // CPU time when the last garbage collection began.
+  std::optional<Usage> in_function;  // Set if it resumed in what may be a custom autograd function.
+  std::int64_t collection_cpu_ns = 0;  // When the last garbage collection began.
   std::int64_t left_out_ns = 0;        // When the current LeaveOut span began; 0 outside one.
   std::int64_t left_out_cpu_ns = 0;
 };
@@ -112,14 +111,23 @@ struct OperatorNotes::Open : at::ObserverContext {
   const SourceLocation* location = nullptr;
   std::optional<c10::StreamId> stream;
   StorageNotes::Numbers storages;
-  std::optional<std::int64_t> process_cpu_ns;  // At the start. Set only for a custom operator.
+  std::optional<StorageWatch::Role> role;
+  std::size_t mark = 0;
+  std::optional<std::int64_t> process_cpu_ns;  // At the start. Only for a library's operator.
 };
 
 OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden)
     : writer_(writer), host_(host), storages_(writer), hidden_(hidden), created_ns_(NowNs()) {}
 
-void OperatorNotes::StartClock() {
-  host_.HasImportedSinceLastAsked();  // Clears the flag, so old imports do not hide the first gap.
+void OperatorNotes::Start(std::span<const c10::TensorImpl* const> older, bool is_distributed,
+                          bool has_values) {
+  if (has_values) watch_.emplace(writer_);
+  for (const c10::TensorImpl* tensor : older) {
+    const std::int64_t number = storages_.NoteTensor(*tensor, 0, /*is_older=*/true);
+    // A collective from before the recording may still be writing the tensor.
+    if (watch_ && !is_distributed) watch_->Add(*tensor, number);
+  }
+  host_.HasImportedSinceLastAsked();  // So that earlier imports do not hide the first gap.
   queued_ns_ = QueuedNs();
   began_ns_ = NowNs();
 }
@@ -177,11 +185,10 @@ void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint6
     AddOverhead(thread, gap_ns);
     return;
   }
-  writer_.Add(fmt::format(
-      R"({{"gap_ns":{},"in":{}{}{}{}}})", gap_ns,
-      thread.open.empty() ? 0 : thread.open.back().scope.op, writer_.PlaceMember(next.enclosing),
-      is_handed_off ? R"(,"other_threads":true)" : "",
-      thread.was_in_transform || next.is_in_transform ? R"(,"transform":true)" : ""));
+  writer_.Add(fmt::format(R"({{"gap_ns":{},"in":{}{}{}}})", gap_ns,
+                          thread.open.empty() ? 0 : thread.open.back().scope.op,
+                          writer_.PlaceMember(next.enclosing),
+                          is_handed_off ? R"(,"other_threads":true)" : ""));
 }
 
 // Returns the location of a backward node's forward operator. A write into a view creates extra
@@ -194,11 +201,31 @@ const SourceLocation* OperatorNotes::ForwardOf(const at::RecordFunction& call) {
   return key.first == call.forwardThreadId() ? location : nullptr;
 }
 
+// Empty for a node that the watch ignores. Call it before the node is added to `thread`.
+std::optional<StorageWatch::Role> OperatorNotes::RoleOf(const at::RecordFunction& call,
+                                                        const Thread& thread) {
+  using enum StorageWatch::Role;
+  const Node named{.name = call.name()};
+  if (!watch_) return std::nullopt;
+  if (IsC10dOperator(named) || IsParamComms(named)) return kCollective;
+  if (thread.operators > 0) return kInner;
+  if (IsAten(named.name)) return kOperator;
+  if (IsOptimizerStep(named)) return kWideScope;
+  if (call.scope() > at::RecordScope::BACKWARD_FUNCTION || IsAutogradsOwn(named) ||
+      IsLabelOperator(named.name)) {
+    return std::nullopt;
+  }
+  // Looking at all storages is slow, so only a function's first call gets that.
+  const std::scoped_lock lock(lock_);
+  return !call.operator_name() && functions_.emplace(named.name).second ? kWideScope : kScope;
+}
+
 std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFunction& call) {
   Thread& thread = OwnThread();
   const std::uint64_t previous_op = last_op_.exchange(call.handle());
   const Node named{.name = call.name()};
-  if (call.isAsync() || IsBackendRange(named)) {  // Such a node ends on another thread.
+  if (call.isAsync() || IsBackendRange(named)) {  // It ends on another thread.
+    if (watch_ && IsBackendRange(named)) watch_->Share(InputsOfCall(call));
     auto range = IsBackendRange(named) ? std::make_unique<Open>() : nullptr;
     if (range) range->host_ns = HostNs(thread.paused_ns);
     Resume(thread, false);
@@ -220,7 +247,6 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
     const CodePosition position = host_.Locate(entry.scope.forward);
     if (position.location != nullptr) open->location = entry.location = position.location;
     NoteGap(thread, position, previous_op);
-    thread.was_in_transform = position.is_in_transform;
   }
   if (call.seqNr() >= 0 && !is_backward) {
     const std::scoped_lock lock(lock_);
@@ -232,6 +258,9 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   // NCCL's record_param_comms node for a wait has no tensor, so use the thread's last GPU.
   open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
   open->storages = storages_.NoteTensors(inputs, call.handle(), /*is_older=*/is_outermost);
+  open->role = RoleOf(call, thread);
+  if (watch_ && open->role)
+    open->mark = watch_->Begin(*open->role, call.handle(), inputs, open->storages);
   if (const std::string record = InputsRecord(call, hidden_, host_); !record.empty()) {
     writer_.Add(record);
   }
@@ -277,6 +306,8 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   }
   thread.open.erase(entry);
   const auto results = storages_.NoteTensors(call.outputs(), call.handle(), /*is_older=*/false);
+  if (watch_ && open.role)
+    watch_->End(*open.role, call.handle(), open.mark, call.outputs(), results);
   const auto stream = open.stream ? open.stream : CurrentStreamOf(GpuAmong(call.outputs()));
   writer_.Add(fmt::format(
       R"({{"op":{},"at_ns":{},"ns":{},"takes":[{}],"gives":[{}]{}{},"host_ns":[{},{},{},{}]}})",

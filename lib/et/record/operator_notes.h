@@ -7,6 +7,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -14,6 +16,7 @@
 #include "et/record/job_host.h"
 #include "et/record/notes_writer.h"
 #include "et/record/storage_notes.h"
+#include "et/record/storage_watch.h"
 
 namespace et {
 
@@ -38,7 +41,8 @@ class OperatorNotes {
 
   OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden);
 
-  void StartClock();
+  // Starts the clock. `older` are the tensors that exist already.
+  void Start(std::span<const c10::TensorImpl* const> older, bool is_distributed, bool has_values);
   void Pause(bool ends);  // `ends` is true before End and false before Begin.
   std::unique_ptr<at::ObserverContext> Begin(const at::RecordFunction& call);
   void End(const at::RecordFunction& call, const at::ObserverContext& context);
@@ -51,11 +55,10 @@ class OperatorNotes {
 
   Scope CurrentScope();
   std::uint64_t last_op() const { return last_op_; }
-  // The time since StartClock, minus the recorder's overhead and the time spent waiting for a core.
+  // The time since Start, minus the recorder's overhead and the time spent waiting for a core.
   std::int64_t ElapsedNs();
   // Writes a timestamp for the start or the end of the recorded part of the job.
   void NoteEdge();
-  StorageNotes& storages() { return storages_; }
 
  private:
   struct Thread;
@@ -67,11 +70,13 @@ class OperatorNotes {
   // Converts `now_ns` to the time since StartClock, minus the recorder's overhead.
   std::int64_t HostNs(std::int64_t now_ns) const { return now_ns - began_ns_ - overhead_ns_; }
   void Resume(Thread& thread, bool is_outside_operators);
+  std::optional<StorageWatch::Role> RoleOf(const at::RecordFunction& call, const Thread& thread);
   const SourceLocation* ForwardOf(const at::RecordFunction& call);
 
   NotesWriter& writer_;
   JobHost& host_;
   StorageNotes storages_;
+  std::optional<StorageWatch> watch_;
   HiddenNumbers* const hidden_;
   const std::int64_t created_ns_;  // Distinguishes this recording from others in the process.
   std::int64_t began_ns_ = 0;
@@ -81,6 +86,7 @@ class OperatorNotes {
   std::atomic<std::uint64_t> last_op_ = 0;
   std::atomic<bool> has_python_kernels_ = false;
   std::mutex lock_;
+  std::set<std::string, std::less<>> functions_;  // The custom functions that were called.
   // The locations of forward operators, by thread and autograd sequence number.
   std::map<std::pair<std::uint64_t, std::int64_t>, const SourceLocation*> forwards_;
 };

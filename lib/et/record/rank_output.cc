@@ -24,9 +24,16 @@ std::string Quoted(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-RankOutput::RankOutput(std::filesystem::path trace, bool restores)
+RankOutput::RankOutput(std::filesystem::path trace, bool restores, bool appends)
     : paths_{trace, trace.replace_extension(".notes")}, restores_(restores) {
-  descriptors_[kNotes] = Create(paths_[kNotes]);
+  if (!appends) {
+    descriptors_[kNotes] = Create(paths_[kNotes]);
+    return;
+  }
+  descriptors_[kNotes] =
+      Descriptor(open(paths_[kNotes].c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
+  kept_bytes_ = lseek(descriptors_[kNotes].get(), 0, SEEK_END);
+  if (*kept_bytes_ < 0) Remove(SystemReason());
 }
 
 // Opens, locks and empties the file. The lock tells other processes that the file is in use. On a
@@ -68,7 +75,12 @@ void RankOutput::WriteTo(const Descriptor& descriptor, std::string_view bytes) {
 
 void RankOutput::ReplaceNotes(std::string_view bytes) {
   const std::scoped_lock lock(lock_);
-  if (!is_open_ || !IsStillAtPath(kNotes)) return;
+  if (!is_open_ || (!kept_bytes_ && !IsStillAtPath(kNotes))) return;
+  if (kept_bytes_) {
+    bytes_ = 0;
+    if (ftruncate(descriptors_[kNotes].get(), *kept_bytes_) != 0) return Remove(SystemReason());
+    return WriteTo(descriptors_[kNotes], bytes);
+  }
   const std::filesystem::path& notes = paths_[kNotes];
   const std::filesystem::path draft = notes.parent_path() / ("." + notes.filename().string());
   Descriptor next = Create(draft);
@@ -99,6 +111,10 @@ void RankOutput::GiveUp(const std::string& why) {
 void RankOutput::Remove(const std::string& why) {
   if (!is_open_.exchange(false)) return;
   fault_ = fmt::format("cannot record to {}: {}", paths_[kTrace].parent_path().string(), why);
+  if (kept_bytes_) {
+    std::ignore = ftruncate(descriptors_[kNotes].get(), *kept_bytes_);
+    return;
+  }
   const bool has_rank = !descriptors_[kNotes].is_open() || IsStillAtPath(kNotes);
   // A forked worker may hold the files open, so unlinking alone would not free their space.
   for (const Descriptor& each : descriptors_) std::ignore = ftruncate(each.get(), 0);

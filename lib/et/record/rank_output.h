@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,8 +19,9 @@ class RankOutput {
  public:
   enum File : std::uint8_t { kTrace, kNotes };
 
-  // Opens the notes file. With `restores`, removing the files brings back the previous recording.
-  RankOutput(std::filesystem::path trace, bool restores);
+  // Opens the notes. With `restores`, removing these files brings back the previous recording.
+  // With `appends` it adds to existing notes, and only ever replaces or removes what it added.
+  RankOutput(std::filesystem::path trace, bool restores, bool appends = false);
 
   void OpenTrace();  // Truncates a trace that was already open.
   void Write(File file, std::string_view bytes);
@@ -41,6 +43,7 @@ class RankOutput {
   std::atomic<bool> is_open_ = true;
   mutable std::mutex lock_;
   std::array<Descriptor, 2> descriptors_;
+  std::optional<std::int64_t> kept_bytes_;  // When appending, the earlier size of the notes.
   std::int64_t bytes_ = 0;
   std::string fault_;
 };

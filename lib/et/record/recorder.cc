@@ -15,6 +15,7 @@
 
 #include "et/base/text.h"
 #include "et/ops/collective_info.h"
+#include "et/ops/op_traits.h"
 #include "et/record/call_notes.h"
 #include "et/record/operator_notes.h"
 #include "et/record/trace_writer.h"
@@ -24,7 +25,7 @@ namespace {
 
 struct OpenNotes {
   OpenNotes(const RecorderOptions& options, JobHost& host)
-      : output(options.trace, options.restores_earlier),
+      : output(options.trace, options.restores_earlier, options.follows_step),
         writer(output, options.header, options.keeps_latest),
         calls(writer, host) {}
 
@@ -213,7 +214,8 @@ Status Open(const RecorderOptions& options, JobHost& host) {
   return Ok();
 }
 
-void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& groups) {
+void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& groups,
+             bool has_values) {
   const std::shared_ptr<Recording> current = CurrentRecording();
   if (current == nullptr || !current->trace) return;
   if (!groups.empty()) current->trace->AddGroupTable(groups);
@@ -221,12 +223,13 @@ void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& grou
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     recording.writer.AddNow(fmt::format(R"({{"observing_ms":{}}})",
                                         std::chrono::ceil<std::chrono::milliseconds>(now).count()));
+    std::vector<const c10::TensorImpl*> older;
+    older.reserve(tensors.size());
     for (const std::uintptr_t address : tensors) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      const auto* const tensor = reinterpret_cast<const c10::TensorImpl*>(address);
-      recording.operators->storages().NoteTensor(*tensor, 0, /*is_older=*/true);
+      older.push_back(reinterpret_cast<const c10::TensorImpl*>(address));
     }
-    recording.operators->StartClock();
+    recording.operators->Start(older, /*is_distributed=*/!groups.empty(), has_values);
   });
   current->callback = at::addGlobalCallback(at::RecordFunctionCallback(BeginCall, EndCall)
                                                 .needsInputs(true)
@@ -325,6 +328,34 @@ std::uint64_t CurrentOp() {
 
 void AddRecord(const std::string& record) {
   WithRecording([&](Recording& recording) { recording.writer.Add(record); });
+}
+
+void KeepRecord(const std::string& record) {
+  WithRecording([&](Recording& recording) { recording.writer.Define(record); });
+}
+
+void NoteRaise(const SourceLocation* location) {
+  WithRecording([&](Recording& recording) {
+    recording.writer.Define(
+        fmt::format(R"({{"raised":true{}}})", recording.writer.PlaceMember(location)));
+  });
+}
+
+std::int64_t CountLayers(bool is_on) {
+  static std::atomic<std::int64_t> calls = 0;
+  static std::optional<at::CallbackHandle> callback;
+  const auto count = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+    if (IsLayer(call.name())) ++calls;
+    return nullptr;
+  };
+  if (is_on && !callback) {
+    callback = at::addGlobalCallback(
+        at::RecordFunctionCallback(count).scopes({at::RecordScope::FUNCTION}));
+  } else if (!is_on && callback) {
+    at::removeCallback(*callback);
+    callback.reset();
+  }
+  return calls;
 }
 
 std::int64_t Progress() {

@@ -17,6 +17,7 @@ struct RecorderOptions {
   std::string header;             // The first record of the notes.
   bool notes_only_calls = false;  // Record only c10d calls: no trace, no cost to other operators.
   bool keeps_latest = false;      // Drop old calls, so that the notes stay small.
+  bool follows_step = false;      // Append to the closed notes of a step, and never remove them.
   bool saves_integers = false;
   bool anonymizes = false;
   bool restores_earlier = false;  // Bring back the previous recording if this one is removed.
@@ -30,9 +31,10 @@ namespace recorder {
 // `host` must outlive the process's threads.
 Status Open(const RecorderOptions& options, JobHost& host);
 // Starts the trace. `tensors` holds the addresses of the live TensorImpls. `groups` is the table of
-// process groups as JSON, or empty.
-void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& groups);
-// Ends the trace. Records can still be added to the notes.
+// process groups as JSON, or empty. `has_values` is false in a dry run.
+void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& groups,
+             bool has_values);
+// Ends the trace. Records may still be added.
 void StopObserving();
 // Ends the recording. Returns the error that ended the notes early, or "".
 std::string Close(bool has_whole_step);
@@ -65,6 +67,13 @@ bool IsObserved();
 // The rf_id of the innermost node that is open on the calling thread, or 0.
 std::uint64_t CurrentOp();
 void AddRecord(const std::string& record);
+// Writes a record at once, and keeps it when hang mode drops old ones.
+void KeepRecord(const std::string& record);
+// The rank is ending with an exception that was raised at `location`.
+void NoteRaise(const SourceLocation* location);
+// Starts or stops counting the calls of layers and matrix products, and returns the count so far.
+// It needs no recording, and costs an operator a small part of what tracing does.
+std::int64_t CountLayers(bool is_on);
 // A counter that rises with each c10d call and each wait.
 std::int64_t Progress();
 // Logs that the rank is at `location` and has made no c10d call or wait for `seconds`.

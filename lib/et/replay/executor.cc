@@ -299,7 +299,7 @@ RankResult Executor::Summarize() const {
                         "own, and were replayed with them");
   }
   if (plan_.options.mode != Mode::kComm) {
-    result.findings.Merge(JudgeWork(MeasureGaps(plan_), JudgedAt::kReplay));
+    result.findings.Merge(JudgeWork(HiddenWorkOf(plan_), JudgedAt::kReplay));
   }
   plan_.program->Locate(result.findings);
   AddStreamAssumptions(plan_, result);

@@ -193,7 +193,8 @@ std::string FindingsSection(const Certificate& certificate) {
   }
   body += "</ul>" + LeftOut(lines.size());
   std::set<std::pair<Rule, std::string_view>> remedies;
-  for (const Finding& finding : certificate.findings) {
+  const Findings shown = WorthShowing(certificate.findings);
+  for (const Finding& finding : shown) {
     remedies.emplace(finding.rule, finding.remedy());
   }
   for (const auto& [rule, remedy] : remedies) {

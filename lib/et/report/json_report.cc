@@ -335,12 +335,14 @@ std::string OperatorsJson(const Plan& plan) {
   for (NodeIndex index = 0; index < std::ssize(plan.roles); ++index) {
     if (plan.roles[index] != Role::kOperator && plan.roles[index] != Role::kNothing) continue;
     const Node& node = plan.nodes()[index];
+    const bool does_nothing =
+        plan.classes[index] == NodeClass::kTranslated && plan.roles[index] == Role::kNothing;
     operators.push_back({{"node", node.id},
                          {"name", node.name},
                          {"status", ToString(plan.classes[index])},
                          {"inputs", TensorsJson(node.inputs)},
                          {"outputs", TensorsJson(node.outputs)},
-                         {"flops", CountFlops(*plan.program, index)}});
+                         {"flops", does_nothing ? 0 : CountFlops(*plan.program, index)}});
   }
   return Dump(operators);
 }

@@ -40,7 +40,7 @@ std::string StreamsText(const RankResult& rank) {
 
 std::string FindingsText(const Findings& findings, const Job* job) {
   std::string text;
-  for (const std::string& line : FindingLines(findings, job)) text += line + "\n";
+  for (const std::string& line : FindingLines(WorthShowing(findings), job)) text += line + "\n";
   std::set<std::pair<Rule, std::string_view>> advised;
   for (const Finding& finding : findings) {
     if (finding.severity() == Severity::kWarning ||

@@ -255,7 +255,10 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   }
   job.findings.Merge(match->findings);
   if (!match->ranks.empty()) job.match = *std::move(match);
-  if (job.match && job.match->is_runnable) CheckRanks(job, job.findings);
+  if (job.match && job.match->is_runnable) {
+    CheckRanks(job, job.findings);
+    CheckLaterCalls(job, job.findings);
+  }
   return job;
 }
 

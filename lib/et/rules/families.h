@@ -26,9 +26,14 @@ Findings ExplainDisagreements(const Findings& findings, const Exchanges& noted);
 // would have hung the job, so the recorded steps must end at different points, as with DDP join().
 std::optional<Finding> FindUnevenSteps(const Findings& findings, const Exchanges& noted);
 
+// Reports a job that hung or stopped after its recorded step, in later_rules.cc.
+void CheckLaterCalls(const Job& job, Findings& findings);
+
 // Applies the WORK rules, which report the job's work that a replay of `plan` would leave out.
 void CheckWork(const Plan& plan, RankDigest& digest);
 
+// The signs of hidden kernels in nodes that the plan neither replays whole nor stands in.
+std::vector<WorkEvidence> HiddenWorkOf(const Plan& plan);
 // The long intervals in which the notes show the job computing outside any operator of the plan.
 std::vector<WorkEvidence> MeasureGaps(const Plan& plan);
 // The kernels and long intervals that the Kineto trace shows outside any operator of the plan.

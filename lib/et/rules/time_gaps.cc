@@ -34,7 +34,7 @@ std::vector<bool> FindExplainedNodes(const Plan& plan) {
   return is_explained;
 }
 
-// Sums the gaps of one kind: those in one function, in all modules, or in the rest of the job.
+// The total of the gaps within one function, within any module, or in the rest of the job.
 struct GapSum {
   double us = 0;
   double longest_us = 0;
@@ -141,9 +141,9 @@ std::vector<WorkEvidence> MeasureGaps(const Plan& plan) {
   const JobTimes& times = program.times;
   if (times.gaps.empty()) return {};
   const std::vector<bool> is_explained = FindExplainedNodes(plan);
-  std::map<std::pair<WorkEvidence::Kind, std::string>, GapSum> sums;
-  std::map<WorkEvidence::Kind, double> total_us;
-  for (const auto& [us, index, place, is_in_transform] : times.gaps) {
+  std::map<std::string, GapSum> sums;
+  double total_us = 0;
+  for (const auto& [us, index, place] : times.gaps) {
     if (index != kNoNode && (is_explained[index] || IsFsdpRange(program.nodes[index]) ||
                              plan.classes[index] == NodeClass::kNotSelected)) {
       continue;
@@ -151,31 +151,25 @@ std::vector<WorkEvidence> MeasureGaps(const Plan& plan) {
     const bool is_in_function = index != kNoNode && HoldsOwnCode(plan, index);
     const bool is_in_module = place != nullptr && place->is_in_module();
     if (us < noise::kPythonPauseUs && !is_in_function) continue;
-    // On a GPU, a gap may be a thread that spins while it waits for the device.
-    const bool is_in_model = (is_in_function || is_in_module) && !times.is_on_gpu;
-    WorkEvidence::Kind kind = is_in_model ? kGapInModel : kGapElsewhere;
-    if (us < (is_in_model && is_in_transform ? noise::kTransformPauseUs : noise::kPythonPauseUs)) {
-      kind = kShortGaps;
-    }
     const char* const outside = is_in_module ? "a module" : "the job";
-    GapSum& sum = sums[{kind, std::string(is_in_function ? program.nodes[index].name : outside)}];
+    GapSum& sum = sums[std::string(is_in_function ? program.nodes[index].name : outside)];
     sum.us += us;
-    total_us[kind] += us;
-    if (us > sum.longest_us)
+    total_us += us;
+    if (us > sum.longest_us) {
       sum = {sum.us, us, index, is_in_function ? program.Locate(index) : place};
+    }
   }
   std::vector<WorkEvidence> evidence;
-  for (const auto& [key, sum] : sums) {
-    const auto& [kind, name] = key;
-    if (kind == kShortGaps && sum.us < noise::kShortGapsUs) continue;
+  for (const auto& [name, sum] : sums) {
+    if (sum.longest_us < noise::kPythonPauseUs && sum.us < noise::kShortGapsUs) continue;
     WorkEvidence& sign = evidence.emplace_back(WorkEvidence{
-        .kind = kind == kShortGaps && times.is_on_gpu ? kGapElsewhere : kind,
+        .kind = kGap,
         .subject = name,
         .message =
             fmt::format("{} computed for {:.1f} ms in no operator, of the {:.1f} ms recorded", name,
                         sum.us / 1000, times.noted_us / 1000),
-        // Long gaps are summed over all functions, and short gaps per function.
-        .amount = (kind == kShortGaps ? sum.us : total_us[kind]) / times.noted_us});
+        // Gaps count together, however many functions they are spread over.
+        .amount = total_us / times.noted_us});
     if (sum.node != kNoNode) sign.node = program.nodes[sum.node].id;
     if (sum.location != nullptr) sign.source = *sum.location;
   }
@@ -212,10 +206,8 @@ std::vector<WorkEvidence> MeasureProfiledWork(const Plan& plan) {
           Counted(work.kernels, "kernel"), work.kernels_us / 1000, work.first_kernel.substr(0, 80));
     } else if (times.events.work_us.empty() && plan.comms.collectives.empty() &&
                (node == nullptr || !IsDataLoaderRange(*node))) {
-      // Gloo records no waits, so gaps count only in a job without collectives. A gap in an
-      // optimizer is not certain either, since its first step imports modules.
-      const bool is_function = node != nullptr && (!IsLabel(*node) || MayBeCustomFunction(*node));
-      sign.kind = is_function ? kGapInFunction : kGapElsewhere;
+      // Gloo records no wait, so in a job with collectives a gap may be one.
+      sign.kind = kGap;
       sign.amount = RegularGapsUs(work) / step_us;
       sign.message =
           fmt::format("{} spent {:.1f} ms at a stretch in no operator, of the {:.1f} ms recorded",

@@ -11,7 +11,7 @@
 namespace et {
 namespace {
 
-std::string_view AdviceFor(const Node& node) {
+std::string_view AdviceFor(const Node& node, bool has_notes) {
   if (IsTritonKernel(node)) {
     return "If you trust the trace's source code, replay with --trust-code, and with its resources "
            "folder beside it; or accept the gap with --expect-failures.";
@@ -19,6 +19,9 @@ std::string_view AdviceFor(const Node& node) {
   if (HoldsGraph(node)) {
     return "If the graph has a library's operator, name the library with --import or "
            "--load-library; or accept the gap with --expect-failures.";
+  }
+  if (IsCompiledCode(node) && has_notes) {
+    return "Record the job without torch.compile, or accept the gap with --expect-failures.";
   }
   if (IsCompiledCode(node)) {
     return "Record the job with et_record, which saves Inductor's graphs, or without "
@@ -28,6 +31,10 @@ std::string_view AdviceFor(const Node& node) {
   if (IsScriptFunction(node)) {
     return "Record the module before it is frozen or optimised, or accept the gap with "
            "--expect-failures.";
+  }
+  if ((IsLabel(node) || CallsPython(node)) && has_notes) {
+    return "Name the function's module with --import; or register the kernel as an operator and "
+           "replay with --load-library; or accept the gap with --expect-failures.";
   }
   if (IsLabel(node) || CallsPython(node)) {
     return "Record with et_record and name the function's module with --import; or register the "
@@ -100,16 +107,11 @@ Finding StandInFinding(Rule rule, const Program& program, NodeIndex node, std::s
           .place = {.node = stood_in.id},
           .message = std::move(message),
           .subject = std::string(stood_in.name),
-          .advice = std::string(AdviceFor(stood_in))};
+          .advice = std::string(AdviceFor(stood_in, program.history.has_value()))};
 }
 
-void CheckWork(const Plan& plan, RankDigest& digest) {
+std::vector<WorkEvidence> HiddenWorkOf(const Plan& plan) {
   const Program& program = *plan.program;
-  for (const auto& [index, reason] : plan.reasons) {
-    digest.findings.Add(
-        StandInFinding(Rule::kHiddenWork, program, index,
-                       fmt::format("{} would be stood in: {}", program.nodes[index].name, reason)));
-  }
   std::vector<WorkEvidence> evidence;
   for (const auto& [index, sign] : program.hidden_work) {
     const Node& node = program.nodes[index];
@@ -126,12 +128,23 @@ void CheckWork(const Plan& plan, RankDigest& digest) {
     evidence.push_back({sign.kind, node.id, std::string(node.name),
                         fmt::format("{} {}", node.name, sign.message)});
   }
+  return evidence;
+}
+
+void CheckWork(const Plan& plan, RankDigest& digest) {
+  const Program& program = *plan.program;
+  for (const auto& [index, reason] : plan.reasons) {
+    digest.findings.Add(
+        StandInFinding(Rule::kHiddenWork, program, index,
+                       fmt::format("{} would be stood in: {}", program.nodes[index].name, reason)));
+  }
+  std::vector<WorkEvidence> evidence = HiddenWorkOf(plan);
   MeasureDatalessWork(plan, evidence);
   const std::vector<WorkEvidence> profiled = MeasureProfiledWork(plan);
   for (const auto& part : {evidence, MeasureGaps(plan), profiled}) {
     digest.findings.Merge(JudgeWork(part, JudgedAt::kStaticCheck));
   }
-  // Save only the Kineto evidence. A replay judges the notes' gaps itself, given its libraries.
+  // Save only the Kineto evidence. A replay judges the rest itself, given its libraries.
   digest.unreplayed_kernels = JudgeWork(profiled, JudgedAt::kReplay);
 }
 

@@ -148,7 +148,16 @@ class NotesReader {
       }
     } else if (kind == "gap_ns") {
       notes.gaps.push_back({record.Microseconds(kind), record.Integer("in").value_or(0), place,
-                            record.Flag("other_threads"), record.Flag("transform")});
+                            record.Flag("other_threads")});
+    } else if (kind == "changed") {
+      notes.changes.push_back({id, record.Integer("since").value_or(0),
+                               record.Integer("op").value_or(0), record.Flag("at_end")});
+    } else if (kind == "heavier_step") {
+      notes.heavier_steps.push_back(
+          {id, record.Integer("calls").value_or(0), record.Integer("recorded_calls").value_or(0),
+           record.Integer("steps_to_record").value_or(0), record.Flag("evaluates")});
+    } else if (kind == "raised") {
+      notes.raised_at = place;
     } else if (kind == "record_event" || kind == "wait_event") {
       notes.events.push_back({kind == "wait_event", id,
                               record.Integer("stream").value_or(StreamWait::kAll),
@@ -381,6 +390,7 @@ const SourceLocation* Notes::FindPlace(std::int64_t place) const {
 
 Result<Notes> ReadNotes(ByteSource& source, const Limits& limits) {
   NotesReader reader;
+  std::optional<Notes> step;  // Set once `reader` has gone on to what followed the step.
   NoteLines lines(source, limits);
   JsonTape tape(limits.nesting);
   for (std::int64_t count = 0;; ++count) {
@@ -393,13 +403,20 @@ Result<Notes> ReadNotes(ByteSource& source, const Limits& limits) {
       if (count == 0) return TraceError(reader.notes.fault);
       break;
     }
-    if (count > 0) {
+    const Record record(&tape.root());
+    if (reader.notes.is_closed && !step && record.Flag("after_step")) {
+      step = std::exchange(reader, {}).Finish();
+    } else if (count > 0) {
       reader.Read(tape.root(), *line);
-    } else if (const Status header = reader.ReadHeader(Record(&tape.root())); !header.ok()) {
-      return header.error();
+      continue;
     }
+    if (const Status header = reader.ReadHeader(record); !header.ok()) return header.error();
   }
-  return std::move(reader).Finish();
+  if (!step) return std::move(reader).Finish();
+  step->later = std::make_shared<const Notes>(std::move(reader).Finish());
+  step->has_exited = step->later->has_exited;
+  step->fault = step->later->fault;
+  return *std::move(step);
 }
 
 }  // namespace et

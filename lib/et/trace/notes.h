@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -91,7 +92,23 @@ struct GapNote {
   std::int64_t op = 0;  // The enclosing label or library operator, or 0 if there is none.
   std::int64_t place = -1;
   bool is_on_other_threads = false;
-  bool is_in_transform = false;  // Began or ended in a torch.func transform such as vmap.
+};
+
+// A storage's contents changed outside any operator.
+struct ChangeNote {
+  std::int64_t storage = 0;
+  std::int64_t since = 0;  // The `op` at which it last had its old contents, or 0 for the start.
+  std::int64_t op = 0;     // The change was seen as this node began, or with `is_at_end` ended.
+  bool is_at_end = false;
+};
+
+// A step after the recorded ones that ran more matrix products and layers than they did.
+struct HeavierStep {
+  std::int64_t step = 0;  // Counted from 1.
+  std::int64_t calls = 0;
+  std::int64_t recorded_calls = 0;
+  std::int64_t steps_to_record = 0;  // A value of --steps that would include it.
+  bool evaluates = false;            // It put a module in eval mode.
 };
 
 struct EventNote {
@@ -143,6 +160,7 @@ struct Notes {
   bool has_python_kernels = false;     // PyTorch ran a GPU kernel that is registered from Python.
   std::optional<bool> has_all_graphs;  // Whether the recorder supports every compiler that ran.
   std::vector<GapNote> gaps;
+  std::vector<ChangeNote> changes;
   std::vector<EventNote> events;
   // For each `place`, how often the job read a value that the dry run had not computed.
   std::map<std::int64_t, std::int64_t> unknown_reads;
@@ -162,6 +180,11 @@ struct Notes {
   std::vector<HostTimes> backend_times;  // The start and end of each call that a backend completed.
   // When the recorded code began and ended, on the clock of HostTimes.
   std::vector<double> edges_us;
+
+  // After the step the recorder goes on in hang mode, and writes these notes to the same file.
+  std::shared_ptr<const Notes> later;
+  std::vector<HeavierStep> heavier_steps;
+  std::optional<std::int64_t> raised_at;  // The `place` of the exception that ended the rank.
 
   std::string fault;  // Why reading stopped before the end of the file.
 

@@ -197,6 +197,7 @@ class Reader {
     if (key == "nodes" && Take('[')) return ReadNodes();
     if (!ParseValue()) return false;
     if (key == "schema") trace_.schema = tape_.root().text;
+    if (key == "recorder") trace_.has_notes = tape_.root().text == "et_replay";
     if (key == "time") trace_.origin.time = tape_.root().text;
     if (!tape_.root().is(JsonToken::Kind::kInt)) return true;
     if (key == "pid") trace_.origin.pid = tape_.root().integer;

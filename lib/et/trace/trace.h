@@ -93,6 +93,7 @@ struct Origin {
 struct Trace {
   std::string schema;
   Origin origin;
+  bool has_notes = false;   // Our recorder wrote it, and so wrote notes too.
   std::vector<Node> nodes;  // In the order they began.
   // False if reading stopped early. `nodes` then has the complete nodes before that point.
   bool is_whole = true;

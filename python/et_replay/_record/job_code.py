@@ -29,20 +29,16 @@ class Code(IntEnum):
     C10D = 1
     MODULE_CALL = 2
     ENGINE = 3
-    TRANSFORM = 4
-    LIBRARY = 5
-    LIBRARY_FORWARD = 6
-    USER = 7
+    LIBRARY = 4
+    LIBRARY_FORWARD = 5
+    USER = 6
 
 
 TORCH_CODE = {
     _internals.MODULE_CALL_FUNCTION: Code.MODULE_CALL,
     _internals.RUN_BACKWARD_FUNCTION: Code.ENGINE,
 }
-TORCH_FILES = {
-    _internals.C10D_FILE: Code.C10D,
-    **dict.fromkeys(_internals.TRANSFORM_FILES, Code.TRANSFORM),
-}
+TORCH_FILES = {_internals.C10D_FILE: Code.C10D}
 
 
 class Host:

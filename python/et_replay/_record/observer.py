@@ -41,6 +41,7 @@ class Options:
     ancestors: Ancestors = field(default_factory=Ancestors)
     dry_run: DryRun | None = None
     before_step: bool = False  # A dry run also notes the c10d calls of the steps that it skips.
+    after_step: bool = False  # Hang mode, appended to the notes of the recorded step.
 
     @property
     def notes_only_calls(self) -> bool:
@@ -111,9 +112,12 @@ class Recording:
     current: ClassVar["Recording | None"] = None
 
     def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
+        if Recording.current is not None and Recording.current.follows_step:
+            Recording.current.end(has_whole_step=False)
         if Recording.current is not None:
             raise Error("this process is already recording", 2)
         self._options = options
+        self.follows_step: bool = options.after_step
         self._rank, self._world_size = rank_and_world_size()
         self.trace = options.folder.absolute() / f"rank-{self._rank}.json"
         self._undo = ExitStack()
@@ -150,7 +154,8 @@ class Recording:
             tell(f"only PyTorch's trace is written, and no notes: {why}")
             return
         tensors = self.look_at_the_job()
-        self._recorder.observe(_internals.addresses_of(tensors), _group_table(options.anonymize))
+        groups, has_values = _group_table(options.anonymize), options.dry_run is None
+        self._recorder.observe(_internals.addresses_of(tensors), groups, has_values)
         del tensors  # This reference would keep them alive after the step frees them.
         self._note_edge()
 
@@ -202,6 +207,8 @@ class Recording:
             "unrecorded_step_ms": unrecorded and unrecorded.ms,
             "unrecorded_page_faults": unrecorded and unrecorded.page_faults,
         }
+        if options.after_step:
+            header |= {"after_step": True}
         if options.dry_run is not None:
             header |= {"dry_run": True, "some_ranks": options.dry_run.some_ranks}
         self._claim(process)
@@ -211,13 +218,15 @@ class Recording:
             Host(options.anonymize),
             options.notes_only_calls,
             options.hang_mode,
+            options.after_step,
             options.save_integers,
             options.anonymize,
             not options.run,
         ):
             raise Error(fault, EXIT_MACHINE)
         self._recorder = _recorder
-        waits.note_waits(self._undo, self._end_notes)
+        if self._world_size > 1 or not options.after_step:
+            waits.note_waits(self._undo, self._end_notes)
         if self._world_size > 1 and options.dry_run is None:
             waits.watch_for_stall(self._undo, self._tell_of_fault)
         if not options.notes_only_calls:
@@ -247,13 +256,15 @@ class Recording:
 
     def _end_notes(self, why: str) -> None:
         """Ends the notes after missing work that the trace does not show, as they would mislead."""
-        tell(f"{why}, so the notes end here and the recording will not be certified")
+        if not self.follows_step:
+            tell(f"{why}, so the notes end here and the recording will not be certified")
         self._has_told_of_fault = True
         if self._recorder is not None:
             self._recorder.fail(why)
 
     def _tell_of_fault(self) -> None:
-        if self._options.hang_mode:  # Other modes report the fault when the recording ends.
+        # Other modes report the fault when the recording ends.
+        if self._options.hang_mode and not self.follows_step:
             tell(f"the recording has ended: {self._recorder.fault()}")
 
     def look_at_the_job(self) -> list[torch.Tensor]:
@@ -265,6 +276,10 @@ class Recording:
     def add_record(self, **members: object) -> None:
         if self._recorder is not None:
             self._recorder.add_record(json.dumps(members))
+
+    @property
+    def has_notes(self) -> bool:
+        return self._recorder is not None
 
     def end(self, *, has_whole_step: bool) -> None:
         """Raises Error if the trace or the notes are incomplete."""
@@ -284,7 +299,10 @@ class Recording:
         self._recorder.stop_observing()
         if self._graphs is not None:
             self._graphs.save()
-        fault = self._recorder.close(has_whole_step)
+        # et_record reads from the last `end` record whether the notes have a whole step.
+        fault = self._recorder.close(has_whole_step or self.follows_step)
+        if self.follows_step:
+            return ""
         if not self.trace.with_suffix(".notes").exists():
             return f"{fault}. The recording was removed, to leave the space to the job"
         # Without a whole step, et_record chooses between this recording and the earlier one.

@@ -8,13 +8,14 @@ import resource
 import statistics
 import sys
 import time
+import traceback
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.optim import Optimizer
@@ -30,6 +31,9 @@ from .idle_optimizers import IdleOptimizers
 from .observer import DryRun, Options, Recording, StepCost, rank_and_world_size
 from .reasons import Progress, give_reason
 from .watching import RAISED, After, Feature, tell
+
+if TYPE_CHECKING:
+    from .later_steps import LaterSteps
 
 _NO_GROUP = "no process called init_process_group"
 _NO_STEP = (
@@ -79,6 +83,26 @@ def _usual_step(totals: list[StepCost]) -> StepCost | None:
     )
 
 
+def _has_overflowed(optimizer: Optimizer) -> bool:
+    """GradScaler calls a fused optimizer's step even after an overflow, with `found_inf` set."""
+    found_inf = getattr(optimizer, "found_inf", None)
+    if not isinstance(found_inf, torch.Tensor) or gpu_clock.is_capturing():
+        return False
+    _internals.show_operators(False)
+    try:
+        return bool(found_inf.any())
+    finally:
+        _internals.show_operators(True)
+
+
+def _note_raise(error: BaseException | None) -> None:
+    from .. import _recorder
+
+    if isinstance(error, Exception) and error.__traceback__ is not None:
+        *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+        _recorder.note_raise(innermost)
+
+
 class Steps:
     def __init__(self, options: Options, skip: int, steps: int, socket: str) -> None:
         """If `steps` is 0, every step after the skipped ones is recorded."""
@@ -94,6 +118,8 @@ class Steps:
         self._ends: list[StepCost] = []  # Running totals at the ends of the last skipped steps.
         self._recording: Recording | None = None
         self._ended: Recording | None = None
+        self._following: Recording | None = None  # Hang mode, from the recorded step's end on.
+        self._later_steps: LaterSteps | None = None
         self._idle_optimizers: IdleOptimizers | None = None
         self._stepped: set[int] = set()  # Ids of optimizers that ran since the last skipped step.
         self._stepped_before: set[int] = set()  # Ids of those that ran in the last skipped step.
@@ -106,6 +132,7 @@ class Steps:
     def join_job(self) -> None:
         """Restarts the step count if the process's rank has changed, as in Lightning's launcher."""
         before, (rank, world_size) = self._place, rank_and_world_size()
+        self._stop_following()
         if before is None or before == (rank, world_size) or before[1] > world_size:
             return
         self._end_label()
@@ -148,6 +175,34 @@ class Steps:
         self._idle_optimizers = None if options.notes_only_calls else IdleOptimizers()
         self._recording = Recording(options, unrecorded)
         self._is_in_step = not options.before_step
+        # A job that calls et_replay.step() chooses what a step holds, and a dry run stops after it.
+        if self._can_follow(self._recording) and not self._are_marked:
+            from .later_steps import LaterSteps
+
+            self._later_steps = LaterSteps(self._skip)
+
+    def _can_follow(self, recording: Recording) -> bool:
+        return recording.has_notes and not self.is_dry_run and not self._options.hang_mode
+
+    def _follow(self) -> None:
+        """Goes on in hang mode, so that a later failure or hang is reported too."""
+        if self._ended is not None and self._can_follow(self._ended):
+            with suppress(Error):  # The user may have moved the recording away.
+                self._following = Recording(replace(self._options, hang_mode=True, after_step=True))
+        if self._later_steps is not None:
+            self._later_steps.watch_for_evaluation()
+
+    def _stop_counting(self) -> None:
+        later_steps, self._later_steps = self._later_steps, None
+        if later_steps is not None:
+            later_steps.stop()
+
+    def _stop_following(self) -> None:
+        following, self._following = self._following, None
+        if following is not None:
+            self._stop_counting()
+            following.end(has_whole_step=False)
+            self._ended = following
 
     def _label_step(self) -> None:
         if self._steps != 1 and self._recording is not None and not self._options.hang_mode:
@@ -179,17 +234,27 @@ class Steps:
             self._recording.pause()
             self._recording = None
         with suppress(Exception):
+            self._stop_counting()
+            self._stop_following()
             self._end(has_whole_step=False)
+
+    def _is_choosing(self) -> bool:
+        """Whether the first step to record has not ended yet."""
+        return self._count <= self._skip and not self._are_marked and not self._options.hang_mode
 
     @harmless
     def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
         """A step ends when the first optimizer steps, if a forward pass ran since it last did."""
+        if self._is_choosing() and not self.is_dry_run and _has_overflowed(optimizer):
+            return
         self.optimizer_steps += 1
         if self._count < self._skip or self._recording is not None:
             self._stepped.add(id(optimizer))
         if not is_outermost:
             return
         if self._leader() is None:
+            if self._following is not None:
+                self._stop_counting()  # Another model trains from here on.
             self._leader = weakref.ref(optimizer)
         if self._are_marked or self._leader() is not optimizer:
             return
@@ -231,13 +296,24 @@ class Steps:
                 self._recording.look_at_the_job()
         elif self._count <= self._skip:
             self._end_skipped_step()
-        elif self._count == self._skip + self._steps:
-            self._end(has_whole_step=True)
-            if self.is_dry_run:
-                dry_rank.stop(0)
-        else:
+        elif self._steps == 0 or self._count <= self._skip + self._steps:
+            self._end_recorded_step()
+        elif self._later_steps is not None:
+            is_followed = self._following is not None and Recording.current is self._following
+            if not is_followed or not self._later_steps.end_later_step(self._count):
+                self._stop_counting()
+
+    def _end_recorded_step(self) -> None:
+        if self._later_steps is not None:
+            self._later_steps.end_recorded_step()
+        if self._count != self._skip + self._steps:
             self._end_label()
             self._label_step()
+            return
+        self._end(has_whole_step=True)
+        if self.is_dry_run:
+            dry_rank.stop(0)
+        self._follow()
 
     def _why_too_short(self) -> str:
         if self._options.hang_mode:
@@ -270,6 +346,10 @@ class Steps:
                     "Run it for longer, lower --skip, or end each step with et_replay.step()"
                 )
         # multiprocessing catches a child's exception, so that shows only in sys.exc_info().
+        error = getattr(sys, "last_value", None) or sys.exc_info()[1]
+        if self._following is not None and Recording.current is self._following:
+            _note_raise(error)
+        self._stop_following()
         if self._ended is not None and not has_raised and sys.exc_info()[0] is None:
             self._ended.note_exit()
 

@@ -54,16 +54,13 @@ def check_uncompiled():
 
 
 def check_frames():
-    """Module._call_impl, torch.autograd.graph._engine_run_backward, the files of torch._functorch"""
+    """Module._call_impl, torch.autograd.graph._engine_run_backward"""
     module = nn.ReLU()
     frames = stack_in(lambda note: (module.register_forward_hook(note), module(torch.ones(1))))
     assert internals.MODULE_CALL_FUNCTION in [frame.name for frame in frames]
     x = torch.ones(1, requires_grad=True)
     frames = stack_in(lambda note: (x.register_hook(note), x.backward()))
     assert internals.RUN_BACKWARD_FUNCTION in [frame.name for frame in frames]
-    frames = stack_in(lambda note: torch.vmap(lambda row: note() or row)(x))
-    assert any(frame.filename.endswith(internals.TRANSFORM_FILES) for frame in frames)
-    assert all((Path(torch.__file__).parent / file).exists() for file in internals.TRANSFORM_FILES)
     assert dist.distributed_c10d.__file__.endswith(internals.C10D_FILE)
 
 

@@ -67,6 +67,17 @@ class NotedJob {
   }
 };
 
+TEST(NotedHang, ARankThatRaisesAfterStandingInAnUnseenWaitHasHung) {
+  NotedJob job({{4, 8}, {4}});
+  job.ranks[0].calls.back().state = CallState::kInFlight;
+  job.ranks[0].notes.is_closed = true;
+  EXPECT_FALSE(job.Hang());
+  job.ranks[0].notes.idle_s = job.ranks[1].notes.idle_s = 8;
+  EXPECT_EQ(job.FoundHang().place.rank, 1);
+  job.ranks[0].notes.has_exited = true;
+  EXPECT_FALSE(job.Hang());
+}
+
 TEST(HangAhead, ACallIsMissingOnlyFromARankThatFinishedItsStep) {
   NotedJob job({{4, 8}, {4}, {4, 8}});
   job.ranks[0].notes.has_whole_step = job.ranks[2].notes.has_whole_step = true;

@@ -166,10 +166,10 @@ TEST_F(SessionTest, AnErrorOutranksWhatIsIncompleteAndGivesTheReason) {
 }
 
 TEST_F(SessionTest, AWarningStandsUnlessStrict) {
-  Plant(Rule::kMissingParent);
-  EXPECT_EQ(Checked(), "certified GRAPH-004");
+  Plant(Rule::kWorkerIds);
+  EXPECT_EQ(Checked(), "certified GRAPH-005");
   options_.is_strict = true;
-  EXPECT_EQ(Checked(), "nonconformant GRAPH-004");
+  EXPECT_EQ(Checked(), "nonconformant GRAPH-005");
 }
 
 TEST_F(SessionTest, AFilteredRunIsNeverCertified) {

@@ -23,7 +23,8 @@ TEST(Decide, TakesTheWorstWhateverTheOrder) {
 }
 
 TEST(Decide, StrictCountsAWarningButNotAHint) {
-  EXPECT_EQ(VerdictOf({Rule::kMissingParent}, {.is_strict = true}), Verdict::kNonconformant);
+  EXPECT_EQ(VerdictOf({Rule::kWorkerIds}, {.is_strict = true}), Verdict::kNonconformant);
+  EXPECT_EQ(VerdictOf({Rule::kMissingParent}, {.is_strict = true}), Verdict::kCertified);
   ASSERT_TRUE(Describe(Rule::kUnaccountedTime).is_hint);
   EXPECT_EQ(VerdictOf({Rule::kUnaccountedTime}, {.is_strict = true}), Verdict::kCertified);
 }

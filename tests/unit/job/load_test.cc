@@ -31,7 +31,7 @@ TEST_F(Loading, MergesTheNotesIntoTheProgram) {
 TEST_F(Loading, TakesNothingFromTheNotesOfAnotherProcess) {
   std::filesystem::rename(File("rank-1.notes.gz"), File("rank-0.notes.gz"));
   const auto program = *FirstRank();
-  EXPECT_TRUE(program->findings.Has(Rule::kNotesOfAnotherRun));
+  EXPECT_TRUE(program->findings.Has(Rule::kNotesCutOff));
   EXPECT_EQ(program->times.host_source, TimeSource::kNone);
   EXPECT_FALSE(program->history);
 }

@@ -14,7 +14,7 @@ std::string Judged(WorkEvidence::Kind kind, double amount, JudgedAt when) {
 
 TEST(JudgeWork, AStaticCheckWarnsOfWhatMakesAReplayIncomplete) {
   using enum WorkEvidence::Kind;
-  for (const auto kind : {kGapInModel, kShortGaps, kKernelsOutsideOperators, kGapInFunction}) {
+  for (const auto kind : {kKernelInModule, kKernelsOutsideOperators}) {
     EXPECT_EQ(Judged(kind, 0.9, JudgedAt::kStaticCheck), "warning");
     EXPECT_EQ(Judged(kind, 0.9, JudgedAt::kReplay), "incomplete");
   }
@@ -22,10 +22,10 @@ TEST(JudgeWork, AStaticCheckWarnsOfWhatMakesAReplayIncomplete) {
 
 TEST(JudgeWork, WeakEvidenceNeverMakesAReplayIncomplete) {
   using enum WorkEvidence::Kind;
-  EXPECT_EQ(Judged(kGapInModel, 0.05, JudgedAt::kStaticCheck), "nothing");
-  EXPECT_EQ(Judged(kShortGaps, 0.3, JudgedAt::kStaticCheck), "warning");
-  EXPECT_EQ(Judged(kShortGaps, 0.3, JudgedAt::kReplay), "nothing");
-  EXPECT_EQ(Judged(kGapElsewhere, 0.9, JudgedAt::kReplay), "nothing");
+  EXPECT_EQ(Judged(kGap, 0.05, JudgedAt::kStaticCheck), "nothing");
+  EXPECT_EQ(Judged(kGap, 0.9, JudgedAt::kStaticCheck), "warning");
+  EXPECT_EQ(Judged(kGap, 0.9, JudgedAt::kReplay), "nothing");
+  EXPECT_EQ(Judged(kLessTime, 0.9, JudgedAt::kReplay), "warning");
   EXPECT_EQ(Judged(kSuspectedKernel, 1, JudgedAt::kReplay), "nothing");
 }
 

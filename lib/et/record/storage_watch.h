@@ -1,0 +1,80 @@
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "et/record/notes_writer.h"
+
+namespace et {
+
+// Notes each CPU storage whose contents change while no operator runs, which shows a kernel that
+// bypasses the dispatcher however it was called. It compares hashes of a sample of the bytes, and
+// the hashes never leave the process.
+//
+// It follows only the thread that created it. A storage that another thread or a collective has
+// used may change at any time, so it is no longer watched.
+class StorageWatch {
+ public:
+  enum class Role : std::uint8_t {
+    kOperator,  // An outermost ATen operator, which may change its own tensors.
+    kInner,     // A node inside such an operator.
+    kCollective,
+    kScope,      // A custom function or a library's operator, whose code may launch a kernel.
+    kWideScope,  // A scope whose kernel may write tensors that no node shows, as an optimizer's.
+  };
+
+  explicit StorageWatch(NotesWriter& writer) : writer_(writer) {}
+
+  // Starts watching a tensor that is older than the recording. `number` is its storage's number.
+  void Add(const c10::TensorImpl& tensor, std::int64_t number);
+
+  // Stops watching the tensors that a communication backend has been given.
+  void Share(std::span<const c10::IValue> values) {
+    Use(Role::kCollective, 0, Look::kRemember, values, {});
+  }
+
+  // `numbers` has the storage number of each tensor in `values`. Begin returns the `mark` for End.
+  std::size_t Begin(Role role, std::uint64_t op, std::span<const c10::IValue> values,
+                    std::span<const std::int64_t> numbers);
+  void End(Role role, std::uint64_t op, std::size_t mark, std::span<const c10::IValue> values,
+           std::span<const std::int64_t> numbers);
+
+ private:
+  using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
+  struct Sample {
+    const void* data = nullptr;  // Null if the contents are not known.
+    std::size_t bytes = 0;
+    std::size_t hash = 0;
+  };
+  struct Entry {
+    WeakStorage storage;  // Keeps its address from being reused, without keeping its data alive.
+    std::int64_t number = -1;
+    Sample sample;
+    std::uint64_t since = 0;  // The node at which the sample was taken.
+    bool is_shared = false;
+  };
+  enum class Look : std::uint8_t { kRemember, kCompare, kCompareAtEnd };
+
+  Entry* Find(const c10::TensorImpl& tensor, std::int64_t number);
+  void Use(Role role, std::uint64_t op, Look look, std::span<const c10::IValue> values,
+           std::span<const std::int64_t> numbers);
+  void TakeSample(c10::StorageImpl& storage, Entry& entry, std::uint64_t op, Look look);
+  void Revisit(std::span<const WeakStorage> storages, std::uint64_t op, Look look);
+  std::vector<WeakStorage> AllWatched();
+
+  NotesWriter& writer_;
+  const std::thread::id thread_ = std::this_thread::get_id();
+  std::mutex lock_;  // Guards `entries_`.
+  std::unordered_map<const c10::StorageImpl*, Entry> entries_;
+  std::size_t prune_at_ = 0;       // The size of `entries_` at which freed storages are dropped.
+  std::vector<WeakStorage> used_;  // By the nodes that are open, in order.
+  int open_nodes_ = 0;
+};
+
+}  // namespace et

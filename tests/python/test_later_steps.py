@@ -1,0 +1,118 @@
+"""The recorded step must stand for the job, and what follows it is not passed over."""
+
+import json
+
+import et_replay
+
+JOB = """import sys, torch
+model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8))
+optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+def update():
+    model(torch.ones(8)).sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+@torch.no_grad()
+def roll_out(passes):
+    for _ in range(passes):
+        model(torch.ones(8))
+"""
+ROUNDS = JOB + "for _ in range(3):\n    {}\n    for _ in range(4): update()\n"
+TWO_RANKS = """import datetime, time, torch.distributed as dist
+dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=60))
+rank = dist.get_rank()
+def train(steps):
+    for _ in range(steps):
+        dist.all_reduce(torch.ones(2))
+        update()
+"""
+
+
+def check(traces, **options):
+    certificate = et_replay.certify(traces, level="static", **options)
+    findings = [f for f in certificate.findings if f.rule not in ("WORK-003", "GRAPH-004")]
+    return certificate.verdict, findings
+
+
+def test_rollouts_that_several_updates_share_need_a_whole_round(recorded):
+    script = ROUNDS.format("roll_out(20)")
+    verdict, [finding] = check(recorded("-c", script)[0])
+    assert (verdict, finding.rule) == ("incomplete", "FILE-017")
+    assert "step 5" in finding.message and "--steps 4." in finding.remedy
+    assert check(recorded("-c", script, flags=["--steps=4"])[0]) == ("certified", [])
+
+
+def test_evaluation_is_a_hint_and_logging_is_nothing(recorded):
+    traces, _ = recorded("-c", ROUNDS.format("model.eval(); roll_out(20); model.train()"))
+    verdict, findings = check(traces, flags=["--strict"])
+    assert (verdict, [f.rule for f in findings]) == ("certified", ["FILE-018"])
+    logs = "roll_out(1); [p.norm().item() for p in model.parameters() for _ in range(50)]"
+    assert check(recorded("-c", ROUNDS.format(logs))[0]) == ("certified", [])
+
+
+def test_a_step_that_overflowed_is_left_out_for_a_fused_optimizer(recorded):
+    script = (
+        JOB
+        + """scaler = torch.amp.GradScaler("cpu")
+for step in range(8):
+    scaler.scale(model(torch.ones(8)).sum() * (float("inf") if step < 4 else 1)).backward()
+    scaler.step(optimizer)
+    scaler.update()
+    optimizer.zero_grad()
+"""
+    )
+    traces, _ = recorded("-c", script)
+    records = map(json.loads, (traces / "rank-0.notes").read_text().splitlines())
+    flags = [value for r in records for value in r.get("steering", {}).values()]
+    assert flags and all(value == [0] for value in flags)
+    assert not [op for op in et_replay.load(traces).operators if op.name == "aten::any"]
+
+
+def test_an_exception_after_the_step_is_reported_with_its_line(recorded, tmp_path):
+    (tmp_path / "job.py").write_text(
+        JOB + "for step in range(9):\n    update()\n    1 / (step - 7)\n"
+    )
+    verdict, [finding] = check(recorded("job.py", status=1)[0])
+    assert (verdict, finding.rule, finding.rank) == ("certified", "FILE-019", 0)
+    assert (finding.source.file, finding.source.line) == ("job.py", 14)
+
+
+def test_a_job_that_is_killed_after_the_step_gets_a_hint(recorded):
+    traces, _ = recorded(
+        "-c", JOB + "for _ in range(4): update()\nimport os; os._exit(9)", status=9
+    )
+    verdict, findings = check(traces, flags=["--strict"])
+    assert (verdict, [f.rule for f in findings]) == ("certified", ["FILE-020"])
+
+
+def test_the_script_can_record_again_after_the_step(recorded, tmp_path):
+    script = JOB + "for _ in range(4): update()\nimport et_replay\n"
+    traces, _ = recorded("-c", script + "with et_replay.record('own'): update()\nupdate()")
+    assert check(traces)[0] == check(tmp_path / "own")[0] == "certified"
+
+
+def test_a_hang_long_after_the_step_is_diagnosed(recorded, tmp_path):
+    # So many calls pass that the recorder drops the older ones, and the step must survive that.
+    script = (
+        JOB
+        + TWO_RANKS
+        + """group = dist.new_group(timeout=datetime.timedelta(seconds=3))
+train(4)
+for _ in range(6000): dist.all_reduce(torch.ones(1))
+if rank == 0:
+    dist.broadcast(torch.ones(4), 1, group)
+dist.barrier(group)
+"""
+    )
+    (tmp_path / "job.py").write_text(script)
+    traces, _ = recorded("job.py", ranks=2, status=1)
+    verdict, findings = check(traces)
+    assert verdict == "nonconformant"
+    assert "after its recorded step" in findings[0].message and "job.py:23" in findings[0].message
+    assert "FILE-013" not in [f.rule for f in findings]
+    assert (traces / "rank-0.notes").read_text().count('{"call":') < 6000
+
+
+def test_a_healthy_job_of_two_ranks_gets_no_finding(recorded, tmp_path):
+    (tmp_path / "job.py").write_text(JOB + TWO_RANKS + "train(9)\ndist.destroy_process_group()")
+    traces, output = recorded("job.py", ranks=2)
+    assert check(traces) == ("certified", []) and output.endswith("has 2 ranks\n")
