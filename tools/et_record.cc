@@ -122,7 +122,11 @@ int Main(int argc, char** argv) {
                "Write no trace, and keep only the latest collectives, for as long as the job runs")
       ->excludes(skip, steps, integers, is_dry);
   AddArgument(app, "command", request.command, "The job, after --");
+  app.positionals_at_end();
   if (const auto status = ParseFlags(app, argc, argv)) return *status;
+  // CLI11 reads a word such as [64,128] as a list, so take the job's words from argv as they are.
+  const auto words = std::ranges::count(app.parse_order(), app.get_option("command"));
+  request.command.assign(argv + argc - words, argv + argc);
   if (app.count("--ranks") > 0) {
     Result<std::vector<int>> chosen = ParseRanks(ranks, dry_run.world_size);
     if (!chosen.ok()) return Fail(UsageError("--ranks: " + chosen.error().message));
