@@ -154,6 +154,23 @@ def test_writes_that_no_schema_declares_are_the_operators_own(tmp_path):
     assert not rules & {"WORK-001", "WORK-002"}
 
 
+def test_a_kernel_at_the_end_of_the_model_is_found(tmp_path):
+    class Last(nn.Module):
+        def forward(self, x):
+            return kernel(x * 2)
+
+    model = Last()
+    assert hidden(certify(tmp_path, lambda: model(torch.ones(8)).sum()))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pytorchs_quantized_operators_hide_nothing(tmp_path):
+    model = nn.Sequential(nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU())
+    model, x = torch.ao.quantization.quantize_dynamic(model), torch.randn(8, 32)
+    findings = certify(tmp_path, lambda: model(x), level="static").findings
+    assert not [f for f in findings if "outside any operator" in f.message]
+
+
 def test_memory_that_is_freed_and_filled_again_hides_nothing(tmp_path):
     weight = torch.ones(1000)
 
@@ -169,6 +186,6 @@ def test_memory_that_is_freed_and_filled_again_hides_nothing(tmp_path):
 
 def test_a_batch_that_is_loaded_outside_the_model_is_only_a_hint(tmp_path):
     model, batch = Layer(torch.neg), torch.zeros(8)
-    certificate = certify(tmp_path, lambda: model(kernel(batch)))
+    certificate = certify(tmp_path, lambda: model(batch) + model(kernel(batch)))
     assert certificate.verdict == "certified"
     assert "WORK-002" in [f.rule for f in certificate.findings]

@@ -54,7 +54,7 @@ def test_a_step_that_overflowed_is_left_out_for_a_fused_optimizer(recorded):
         JOB
         + """scaler = torch.amp.GradScaler("cpu")
 for step in range(8):
-    scaler.scale(model(torch.ones(8)).sum() * (float("inf") if step < 4 else 1)).backward()
+    scaler.scale(model(torch.ones(8)).sum() * (float("inf") if step in (0, 3, 4) else 1)).backward()
     scaler.step(optimizer)
     scaler.update()
     optimizer.zero_grad()
@@ -63,8 +63,9 @@ for step in range(8):
     traces, _ = recorded("-c", script)
     records = map(json.loads, (traces / "rank-0.notes").read_text().splitlines())
     flags = [value for r in records for value in r.get("steering", {}).values()]
-    assert flags and all(value == [0] for value in flags)
-    assert not [op for op in et_replay.load(traces).operators if op.name == "aten::any"]
+    assert flags[-1] == [0]  # The optimizer's found_inf.
+    names = [op.name for op in et_replay.load(traces).operators]
+    assert names.count("aten::_fused_adamw_") == 1 and "aten::any" not in names
 
 
 def test_an_exception_after_the_step_is_reported_with_its_line(recorded, tmp_path):

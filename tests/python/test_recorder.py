@@ -233,6 +233,12 @@ def test_products_that_selective_checkpointing_kept_run_once(tmp_path, shape, bi
     assert et_replay.certify(tmp_path).verdict == "certified"
 
 
+def test_the_job_gets_its_arguments_as_they_were_typed(recorded):
+    words = ["[64,128]", "[]", '["a","b"]', "[[x]]", "{}", "", "--", "-o", "a b", "%%"]
+    _, output = recorded("-c", "import sys; print(sys.argv[1:])", *words)
+    assert str(words) in output
+
+
 def test_notes_as_users_pass_them_on(tmp_path):
     for name in ("job", "other"):
         time.sleep(0.01)

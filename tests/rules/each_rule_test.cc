@@ -160,6 +160,24 @@ class Case {
           trace.Gloo({.inputs = {buffer}, .is_async = true});
           trace.Op(kNeg, {buffer}, {trace.Tensor({4})});
         });
+      case kCallsOnThreads:
+        return Job(2, [&](TraceBuilder& trace, int rank) {
+          trace.GroupTable({{.name = "0", .size = 2}, {.name = "1", .members = {0, 1}}});
+          Negate(trace, rank);
+          std::string records = R"({"group":"0","ranks":[0,1]})"
+                                "\n"
+                                R"({"group":"1","ranks":[0,1]})";
+          for (const int turn : {0, 1}) {
+            const int group = Odd(rank, turn, 1 - turn);
+            trace.OnThread(1 + group);
+            trace.Gloo({.inputs = {trace.Tensor({4 + group})}});
+            records += fmt::format(
+                "\n"
+                R"({{"call":{},"op":{},"name":"c10d::allreduce_","group":"{}"}})",
+                turn, 3 + (2 * turn), group);
+          }
+          Notes(rank, records);
+        });
       case kModuleOrderDiffers:
         return Job(2, [&](TraceBuilder& trace, int rank) {
           World(trace, 2);

@@ -24,8 +24,9 @@ class LostFiles : public Script {
                                                    {});
     for (const std::filesystem::path& file : files) {
       // Nothing in a trace says that a Kineto trace or another file should lie beside it.
-      if (!std::regex_match(file.filename().string(), std::regex(R"(rank-\d+\.(json|notes))")))
+      if (!std::regex_match(file.filename().string(), std::regex(R"(rank-\d+\.(json|notes))"))) {
         continue;
+      }
       const std::string whole = *ReadFile(file);
       // What follows the step is still being written while a job runs, so its end proves nothing.
       const std::size_t size = std::min(whole.size(), whole.find("{\"end\":"));

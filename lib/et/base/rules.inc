@@ -255,6 +255,10 @@ ET_RULE(kModuleOrderDiffers, "MATCH-018", kError,
      "Ranks that run the same modules' collectives run them in one order.",
      "The sizes agree, so nothing fails, but each module gets another's data. Call the modules in "
      "the same order on all ranks.")
+ET_RULE(kCallsOnThreads, "MATCH-019", kIncomplete,
+     "Collectives that a rank issues from several threads can be replayed in one order.",
+     "A replay has one thread. Record a step in which no background thread, such as that of an "
+     "asynchronous checkpoint, communicates.")
 ET_RULE(kOutputDiffers, "REPLAY-001", kError, "Each output has its recorded shape and dtype.",
      "If the trace is unedited, this LibTorch differs from the recording one: replay with that "
      "version.")

@@ -145,8 +145,9 @@ class GraphCutter {
   // Inductor keeps the order of collectives, but may run one in place, on a copy if necessary.
   bool CutAtCollective(NodeIndex index) {
     std::size_t op = first_unplaced_;
-    while (op < operators_.size() && (is_placed_[op] || !IsFunctionalCollective(operators_[op])))
+    while (op < operators_.size() && (is_placed_[op] || !IsFunctionalCollective(operators_[op]))) {
       ++op;
+    }
     const Node& node = nodes_[index];
     if (op == operators_.size() ||
         FindFunctionalCollective(node.name) != FindFunctionalCollective(operators_[op].name)) {

@@ -32,7 +32,8 @@ void AddCompiledGraphs(Builder& builder, const Notes& notes, const Limits& limit
     if (!IsGraphCall(node)) {
       if (notes.has_all_graphs == true) {
         builder.Set(index, Standing::kDescribed);
-      } else if (IsCompiledFrame(node) && (notes.has_all_graphs || !notes.graphs.empty())) {
+      } else if (IsCompiledFrame(node) &&
+                 (notes.has_all_graphs.has_value() || !notes.graphs.empty())) {
         faults[node.id] = "the job may use a backend that the recorder does not follow";
       }
       continue;
@@ -84,7 +85,7 @@ void AddUnseenCode(Builder& builder, const Notes* notes,
     return;
   }
   DropCompilation(builder);
-  // Graphs rename storages, so they are added first and the other additions see the new ids.
+  // Adding a graph gives its results new storage ids, which functions and kernels must then use.
   if (notes != nullptr) {
     const std::vector<FunctionCall> calls = ClaimFunctionCalls(builder, *notes, functions);
     AddCompiledGraphs(builder, *notes, options.limits, program.graph_faults);

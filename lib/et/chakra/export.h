@@ -22,7 +22,8 @@ struct ExportRequest {
   ProgressCallback on_progress;
 };
 
-// Export's totals. Counts are summed over ranks, but `equivalents` counts each collective once.
+// Totals over all ranks. `equivalents` counts the collectives that were written as another kind,
+// such as a barrier as an all-reduce, once each and not once for each rank.
 struct Exported {
   int ranks = 0;
   std::filesystem::path group_file;

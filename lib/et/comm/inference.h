@@ -11,16 +11,17 @@
 
 namespace et {
 
+// One group, and one sender, that a call may have used.
 struct SearchOption {
   Assignment assignment;
   SequencePlace place;
-  bool is_feasible = false;  // Set by the search: some complete solution takes this option.
+  bool is_feasible = false;  // The search found a way for all ranks to finish that uses it.
 };
 
 struct SearchCall {
   const Collective* collective = nullptr;
-  std::uint64_t key = 0;
-  int wait_point = 0;  // The call must end before the rank issues the call with this index.
+  std::uint64_t key = 0;  // Calls can match only if their keys are equal.
+  int wait_point = 0;     // The call must end before the rank issues the call with this index.
   std::vector<SearchOption> options;
 };
 
@@ -47,8 +48,9 @@ inline bool HasChoices(const Candidates& candidates) {
 }
 
 // Fills in the groups of `match` and gives each call its likeliest assignment. A call that fits no
-// group gets a COMM finding. With `doubts_tables`, evenly spaced groups that no group table
-// declares are candidates too. If there are too many candidates, `match.ranks` is left empty.
+// group gets a COMM finding. `doubts_tables` makes undeclared groups with a constant stride, such
+// as {0,2,4}, candidates for every call. If there are too many candidates, `match.ranks` is left
+// empty.
 Candidates FindCandidates(std::span<const CallLog> ranks, const GivenGroups& given, JobMatch& match,
                           bool doubts_tables = false);
 

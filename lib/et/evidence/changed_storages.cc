@@ -31,8 +31,11 @@ class ChangeReader {
     const NodeIndex last = change.is_at_end ? LastInside(change.node) : change.node - 1;
     const NodeIndex first = std::min(std::max(change.since, 0), last + 1);
     const auto has_own_writes = [&](NodeIndex node) {
-      return IsKnownWriter(node) || IsDataLoaderRange(program_.nodes[node]) ||
-             IsFsdpRange(program_.nodes[node]) || program_.is_backend_internal[node];
+      const Node& op = program_.nodes[node];
+      // The recorder knows only ATen's operators as PyTorch's own, and not quantized:: and others.
+      const bool is_pytorchs = !IsLabel(op) && IsBuiltIn(op) && !IsAten(op.name);
+      return IsKnownWriter(node) || is_pytorchs || IsDataLoaderRange(op) || IsFsdpRange(op) ||
+             program_.is_backend_internal[node];
     };
     if (writers_before_[last + 1] > writers_before_[first] ||
         Around(change.node, has_own_writes) != kNoNode ||
@@ -40,20 +43,20 @@ class ChangeReader {
       return;
     }
     const RecordedTensor* tensor = nullptr;
-    bool has_contents = true;
-    const Use* next = nullptr;  // The first use of the contents after the change.
+    NodeIndex writer = kNoNode;  // The last node that wrote or allocated it before the change.
+    const Use* next = nullptr;   // The first use of the contents after the change.
     for (const Use& each : uses_.at(change.storage)) {
       tensor = each.use->tensor;
       if (each.event->node <= last) {
-        const bool allocates = each.use->is_new && OnlyAllocates(program_.nodes[each.event->node]);
-        has_contents = !allocates && (has_contents || each.use->access > Access::kRead);
+        if (each.use->access > Access::kRead) writer = each.event->node;
       } else if (each.use->access != Access::kNone) {
         next = &each;
         break;
       }
     }
     // Memory that nothing has filled, or that FSDP has freed and allocated again, holds leftovers.
-    if (!has_contents || (next != nullptr && next->use->access == Access::kOverwrite)) return;
+    const bool is_unfilled = writer != kNoNode && OnlyAllocates(program_.nodes[writer]);
+    if (is_unfilled || (next != nullptr && next->use->access == Access::kOverwrite)) return;
     const std::string what = tensor != nullptr ? ToText(*tensor) : "a tensor";
     const NodeIndex scope =
         Around(change.is_at_end ? change.node : program_.tree.parent(change.node),
@@ -61,8 +64,7 @@ class ChangeReader {
     if (scope != kNoNode && change.since >= scope) {
       found_.Add(scope, true, fmt::format("changes {} outside any operator", what));
     } else if (next != nullptr && next->event->kind == StorageFlow::Event::Kind::kOperator) {
-      const NodeIndex reader = next->event->node;
-      found_.AddAtReader(reader, IsInModel(program_, change.since) && IsInModel(program_, reader),
+      found_.AddAtReader(next->event->node, IsInModel(program_, writer),
                          fmt::format("reads {}, which changed outside any operator", what));
     }
   }

@@ -85,7 +85,7 @@ std::optional<Kernel> ParseKernel(std::string_view text) {
     double number = 0;
     std::from_chars(word.data() + std::min(name.size() + 1, word.size()), word.data() + word.size(),
                     number);
-    if (!(number >= 0 && std::isfinite(number))) return std::nullopt;
+    if (!std::isfinite(number) || number < 0) return std::nullopt;
     for (const auto& [known, amount] : kKernelAmounts) {
       if (name == known) kernel.*amount = number;
     }

@@ -1,5 +1,7 @@
 #include "et/job/job.h"
 
+#include "et/ops/labels.h"
+
 namespace et {
 namespace {
 
@@ -20,6 +22,20 @@ std::optional<RecordedStep> FindRecordedStep(const Plan& plan) {
   if (times.profiled && times.profiled->step_us > 0 && has_all_steps) return times.profiled;
   if (!times.unrecorded_step_ms) return std::nullopt;
   return RecordedStep{TimeSource::kNotes, *times.unrecorded_step_ms * 1e3 * plan.StepCount()};
+}
+
+// Autograd's threads do not count, since the main thread waits for them.
+bool HasBackgroundCalls(const Program& program) {
+  std::set<std::int32_t> threads;
+  for (const RecordedCall& call : program.comms.calls)
+    threads.insert(program.nodes[call.outer].thread);
+  if (threads.size() < 2) return false;
+  const auto first_operator = std::ranges::find_if(program.nodes, &Node::schema);
+  if (first_operator != program.nodes.end()) threads.erase(first_operator->thread);
+  for (const Node& node : program.nodes) {
+    if (IsBackwardRange(node)) threads.erase(node.thread);
+  }
+  return !threads.empty();
 }
 
 }  // namespace
@@ -53,6 +69,7 @@ RankDigest MakeDigest(const Plan& plan, const JobOptions& options) {
                     .cost = plan.cost,
                     .profiler_steps = program.profiler_steps,
                     .profiler_step = plan.profiler_step,
+                    .has_background_calls = HasBackgroundCalls(program),
                     .has_added_code = std::ranges::any_of(program.nodes, &Node::is_added),
                     .is_dry_run = program.is_dry_run,
                     .is_of_some_ranks = program.is_of_some_ranks,

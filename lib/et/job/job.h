@@ -36,6 +36,7 @@ struct RankDigest {
   Cost cost;
   std::vector<ProfilerStep> profiler_steps;
   std::optional<std::int64_t> profiler_step;  // The selected step. Empty if all steps are.
+  bool has_background_calls = false;          // A background thread issued some of its collectives.
   bool has_added_code = false;  // The builder added nodes, so a replay may have to compile.
 
   bool is_dry_run = false;

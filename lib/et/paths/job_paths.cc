@@ -452,7 +452,7 @@ std::optional<fs::path> KinetoTraceOf(const RankPaths& paths, int rank,
                                       const std::optional<fs::path>& named) {
   // In a job of several ranks, FindJob has already paired each rank with its Kineto trace.
   if (!named && (paths.kineto || !paths.is_alone)) return paths.kineto;
-  const fs::path path = named ? *named : fs::absolute(paths.trace).parent_path();
+  fs::path path = named ? *named : fs::absolute(paths.trace).parent_path();
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return path;
   std::set<fs::path> files;

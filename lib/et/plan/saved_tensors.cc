@@ -14,8 +14,8 @@ struct Allocation {
   explicit Allocation(std::pmr::memory_resource* memory) : makers(memory) {}
 
   NodeIndex allocated_in = kNoNode;  // The replayed operator during which it was allocated.
-  // The inner node that made each tensor, by offset and layout. kNoNode if the plan already has the
-  // tensor, as an input or output of a running operator.
+  // By offset and layout, the node nested in a replayed operator that made the tensor. kNoNode if a
+  // replayed operator has already taken or returned it.
   std::pmr::map<std::pair<std::int64_t, const TensorLayout*>, NodeIndex> makers;
 };
 
@@ -82,7 +82,7 @@ std::vector<NodeIndex> FindPackingCopy(const Program& program, NodeIndex produce
        inputs.back()->is_on_host() == packed->is_on_host())) {
     return {};
   }
-  // A copy that the kernel makes for itself is used again before the kernel returns.
+  // If one of the next siblings takes the copy, it is the kernel's temporary and not a pack hook's.
   constexpr std::ptrdiff_t kSoon = 16;
   const bool is_used = std::any_of(
       next, next + std::min(kSoon, siblings.end() - next),
@@ -107,7 +107,7 @@ bool IsCopyForBackward(const Program& program, NodeIndex node) {
       !copy.Argument("memory_format").is(Value::Kind::kNone)) {
     return false;
   }
-  // A copy that the kernel makes for itself is used again before the kernel returns.
+  // If a later sibling takes the copy, it is the kernel's temporary and not saved for backward.
   return std::ranges::none_of(program.tree.children(parent).subspan(1), [&](NodeIndex sibling) {
     return program.nodes[sibling].HasInputIn(result->storage);
   });

@@ -19,7 +19,7 @@ struct Threshold {
 // measured time leads only to rules that change no verdict.
 constexpr auto kThresholds = std::to_array<Threshold>({
     {kSuspectedKernel, 0, Rule::kSuspectedWork},
-    // PyTorch itself runs a few operators on meta tensors to compute shapes.
+    // Over half of the elements, since PyTorch itself uses a few meta tensors to compute shapes.
     {kNoData, 0.5, Rule::kRecordedWithoutData},
     {kKernelInModule, 0, Rule::kHiddenWork, Rule::kKernelNotReplayed},
     {kGap, 0.1, Rule::kUnaccountedTime},

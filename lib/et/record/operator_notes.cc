@@ -259,8 +259,9 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   open->stream = CurrentStreamOf(IsParamComms(named) ? thread.gpu : gpu);
   open->storages = storages_.NoteTensors(inputs, call.handle(), /*is_older=*/is_outermost);
   open->role = RoleOf(call, thread);
-  if (watch_ && open->role)
+  if (watch_ && open->role) {
     open->mark = watch_->Begin(*open->role, call.handle(), inputs, open->storages);
+  }
   if (const std::string record = InputsRecord(call, hidden_, host_); !record.empty()) {
     writer_.Add(record);
   }
@@ -306,8 +307,9 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
   }
   thread.open.erase(entry);
   const auto results = storages_.NoteTensors(call.outputs(), call.handle(), /*is_older=*/false);
-  if (watch_ && open.role)
+  if (watch_ && open.role) {
     watch_->End(*open.role, call.handle(), open.mark, call.outputs(), results);
+  }
   const auto stream = open.stream ? open.stream : CurrentStreamOf(GpuAmong(call.outputs()));
   writer_.Add(fmt::format(
       R"({{"op":{},"at_ns":{},"ns":{},"takes":[{}],"gives":[{}]{}{},"host_ns":[{},{},{},{}]}})",

@@ -169,8 +169,9 @@ at::Tensor Frame::StandIn(const Step& step, ValueIndex output) {
   for (const ValueList* side : {&step.inputs, &step.outputs}) {
     if (is_new) break;
     for (const ValueIndex other : *side) {
-      if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage)
+      if (other == kNone || !values_[other].defined() || plan_.StorageOf(other) != storage) {
         continue;
+      }
       if (values_[other].has_storage()) return ViewOrGenerate(output, values_[other].storage());
     }
   }

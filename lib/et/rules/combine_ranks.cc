@@ -245,6 +245,15 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
 
   Result<JobMatch> match = MatchRanks(job.Comms(), job, options);
   if (!match.ok()) return match.error();
+  // The match puts all of a rank's calls in one order, which its threads did not have to keep.
+  if (match->findings.Has(Rule::kDeadlock) &&
+      std::ranges::any_of(job.ranks, &RankDigest::has_background_calls)) {
+    match->findings = match->findings.Without(Rule::kDeadlock);
+    match->findings.Add(
+        Rule::kCallsOnThreads, std::nullopt,
+        "a background thread issued collectives, and the ranks interleaved them "
+        "differently with their other ones, so no deadlock can be shown or ruled out");
+  }
   if (has_all_notes && has_calls) {
     match->findings = ExplainDisagreements(match->findings, noted);
     if (const std::optional<Finding> uneven = FindUnevenSteps(match->findings, noted)) {

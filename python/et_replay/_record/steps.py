@@ -246,6 +246,7 @@ class Steps:
     def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
         """A step ends when the first optimizer steps, if a forward pass ran since it last did."""
         if self._is_choosing() and not self.is_dry_run and _has_overflowed(optimizer):
+            self.drop_step(optimizer)
             return
         self.optimizer_steps += 1
         if self._count < self._skip or self._recording is not None:

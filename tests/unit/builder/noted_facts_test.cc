@@ -16,7 +16,7 @@ TEST(NotedFacts, ALongListOfInputsIsSearchedByItsNotedStorages) {
   const Trace trace = builder.Build();
   Notes notes;
   OperatorNote& note = notes.operators[trace.nodes[IndexOfNode(trace.nodes, id)].record_id];
-  for (std::size_t part = 0; part < parts.size(); ++part) note.input_storages.push_back(part);
+  for (std::int64_t part = 0; part < std::ssize(parts); ++part) note.input_storages.push_back(part);
   const auto program = BuildProgram({trace, notes});
   const Node& cat = program->nodes[IndexOfNode(program->nodes, id)];
   ForEachTensor(cat.inputs, [&](const RecordedTensor& input) {

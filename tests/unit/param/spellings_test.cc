@@ -46,8 +46,9 @@ TEST_F(Respelling, RefusesWhatItCannotHonour) {
 
 TEST(RankRanges, IncludeBothEnds) {
   EXPECT_EQ(ParseRankRanges("0:3,5"), (std::vector<std::pair<int, int>>{{0, 3}, {5, 5}}));
-  for (const char* const text : {"3:0", "-1", "a", "1:"})
+  for (const char* const text : {"3:0", "-1", "a", "1:"}) {
     EXPECT_FALSE(ParseRankRanges(text)) << text;
+  }
 }
 
 }  // namespace

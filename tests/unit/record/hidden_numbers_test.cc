@@ -11,7 +11,7 @@ namespace {
 class Hiding : public testing::Test {
  protected:
   HiddenNumbers::Call Call(const char* name, const char* overload,
-                           const std::vector<c10::IValue>& inputs, c10::IValue output) {
+                           const std::vector<c10::IValue>& inputs, const c10::IValue& output) {
     const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
     const c10::ArrayRef<const c10::IValue> arguments(inputs.data(), inputs.size());
     HiddenNumbers::Call call = numbers_.Begin(op.schema(), arguments, {});
