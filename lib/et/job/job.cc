@@ -27,8 +27,9 @@ std::optional<RecordedStep> FindRecordedStep(const Plan& plan) {
 // Autograd's threads do not count, since the main thread waits for them.
 bool HasBackgroundCalls(const Program& program) {
   std::set<std::int32_t> threads;
-  for (const RecordedCall& call : program.comms.calls)
+  for (const RecordedCall& call : program.comms.calls) {
     threads.insert(program.nodes[call.outer].thread);
+  }
   if (threads.size() < 2) return false;
   const auto first_operator = std::ranges::find_if(program.nodes, &Node::schema);
   if (first_operator != program.nodes.end()) threads.erase(first_operator->thread);
