@@ -49,6 +49,17 @@ def test_evaluation_is_a_hint_and_logging_is_nothing(recorded):
     assert check(recorded("-c", ROUNDS.format(logs))[0]) == ("certified", [])
 
 
+def test_a_step_under_a_dispatch_mode_is_not_heavier(recorded):
+    script = (
+        JOB
+        + """from torch.utils.flop_counter import FlopCounterMode
+for _ in range(4): update()
+with FlopCounterMode(display=False), FlopCounterMode(display=False): update()
+"""
+    )
+    assert check(recorded("-c", script)[0]) == ("certified", [])
+
+
 def test_a_step_that_overflowed_is_left_out_for_a_fused_optimizer(recorded):
     script = (
         JOB

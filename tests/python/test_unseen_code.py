@@ -74,12 +74,10 @@ with et_replay.record({str(tmp_path)!r}):
 @pytest.mark.long
 def test_hidden_work_at_a_graph_break_shows_in_a_first_recording(python, tmp_path):
     job = f"""
-import time, torch, et_replay
+import ctypes, torch, et_replay
 @torch.compiler.disable
 def kernel(x):
-    end = time.thread_time() + 0.2
-    while time.thread_time() < end:
-        pass
+    ctypes.memset(x.data_ptr(), 0x3F, x.nbytes)
     return x
 class Model(torch.nn.Module):
     def forward(self, x):
@@ -91,7 +89,7 @@ with et_replay.record({str(tmp_path)!r}):
 """
     assert python("-c", job).returncode == 0
     (message,) = messages(et_replay.certify(tmp_path, level="static"), "WORK-001")
-    assert "in no operator" in message
+    assert "changed outside any operator" in message
 
 
 @pytest.mark.numpy

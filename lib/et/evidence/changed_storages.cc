@@ -79,8 +79,8 @@ class ChangeReader {
   bool IsKnownWriter(NodeIndex index) const {
     const Node& node = program_.nodes[index];
     const auto sign = found_.find(index);
-    return (node.standing != Standing::kRecorded && !IsResultsLabel(node)) || IsUnseenCode(node) ||
-           IsCompilation(node) ||
+    return node.is_added() || (node.standing == Standing::kSuperseded && !IsResultsLabel(node)) ||
+           IsUnseenCode(node) || IsCompilation(node) ||
            (sign != found_.end() && sign->second.kind == WorkEvidence::Kind::kHiddenKernel);
   }
 

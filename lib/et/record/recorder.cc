@@ -114,6 +114,15 @@ void WithOperators(const Action& action) {
   });
 }
 
+// Lives as long as a layer's call. Calls nested in it are not counted, since a dispatch mode such
+// as FlopCounterMode would repeat each one.
+struct InLayer : at::ObserverContext {
+  InLayer() { is_open = true; }
+  ~InLayer() override { is_open = false; }
+
+  static inline thread_local bool is_open = false;
+};
+
 struct OpenCall : at::ObserverContext {
   std::weak_ptr<Recording> recording;  // A label may outlive its recording and end in a later one.
   TraceWriter::OpenNode node;
@@ -345,8 +354,9 @@ std::int64_t CountLayers(bool is_on) {
   static std::atomic<std::int64_t> calls = 0;
   static std::optional<at::CallbackHandle> callback;
   const auto count = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
-    if (IsLayer(call.name())) ++calls;
-    return nullptr;
+    if (InLayer::is_open || !IsLayer(call.name())) return nullptr;
+    ++calls;
+    return std::make_unique<InLayer>();
   };
   if (is_on && !callback) {
     callback = at::addGlobalCallback(
