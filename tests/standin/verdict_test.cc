@@ -196,7 +196,8 @@ class LongCorpus : public ::testing::Test {
   }
 
   static void ExpectOnlyMissingKernelsAreStoodIn(const StandInRun& run) {
-    ASSERT_THAT(run.Rules(), ElementsAre("REPLAY-004", "REPLAY-021", "REPLAY-025")) << run.ending;
+    ASSERT_THAT(run.Rules(), ElementsAre("REPLAY-004", "REPLAY-021")) << run.ending;
+    EXPECT_THAT(run.ending.output, HasSubstr("warning REPLAY-025"));
     for (const nlohmann::json& finding : run.json.at("findings")) {
       if (finding.at("rule") != "REPLAY-004") continue;
       EXPECT_THAT(finding.at("message").get<std::string>(),
@@ -215,7 +216,8 @@ TEST_F(LongCorpus, NoOperatorIsRefused) {
 TEST_F(LongCorpus, DlrmRunsOnItsStreams) {
   const StandInRun run =
       ReplayOnStandIns(Corpus("public/dlrm_8r"), {"--kineto", Corpus("public/dlrm_8r_kineto")});
-  ASSERT_THAT(run.Rules(), ElementsAre("REPLAY-021", "REPLAY-025")) << run.ending;
+  ASSERT_THAT(run.Rules(), ElementsAre("REPLAY-021")) << run.ending;
+  EXPECT_THAT(run.ending.output, HasSubstr("warning REPLAY-025"));
   EXPECT_EQ(run.json["ranks"][0]["streams"], 4);
   EXPECT_EQ(run.json["ranks"][0]["generated_in_pass_bytes"], 0);
 }

@@ -93,6 +93,9 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*d
     case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
       *value = kSharedMemory;
       break;
+    case cudaDevAttrWarpSize:
+      *value = 32;
+      break;
     case cudaDevAttrMaxGridDimX:
       *value = 0x7fffffff;
       break;
