@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import et_replay
 
 JOB = """import sys, torch
@@ -99,7 +101,15 @@ def test_a_job_that_is_killed_after_the_step_gets_a_hint(recorded):
 def test_the_script_can_record_again_after_the_step(recorded, tmp_path):
     script = JOB + "for _ in range(4): update()\nimport et_replay\n"
     traces, _ = recorded("-c", script + "with et_replay.record('own'): update()\nupdate()")
-    assert check(traces)[0] == check(tmp_path / "own")[0] == "certified"
+    assert check(traces) == check(tmp_path / "own") == ("certified", [])
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_file_that_takes_the_place_of_the_notes_is_left_alone(recorded, moves):
+    script = JOB + "for _ in range(4): update()\nimport os\n"
+    script += "os.rename('traces', 'moved'); os.mkdir('traces')\n" * moves
+    traces, _ = recorded("-c", script + "open('traces/rank-0.notes', 'w').write('mine'); update()")
+    assert (traces / "rank-0.notes").read_text() == "mine"
 
 
 def test_a_hang_long_after_the_step_is_diagnosed(recorded, tmp_path):

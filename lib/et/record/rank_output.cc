@@ -58,7 +58,16 @@ void RankOutput::OpenTrace() {
 
 void RankOutput::Write(File file, std::string_view bytes) {
   const std::scoped_lock lock(lock_);
+  StopIfRewritten();
   WriteTo(descriptors_.at(file), bytes);
+}
+
+// The notes of a finished step are the user's. If something else has written to them since, they
+// are left as they are.
+void RankOutput::StopIfRewritten() {
+  if (kept_bytes_ && lseek(descriptors_[kNotes].get(), 0, SEEK_END) != *kept_bytes_ + bytes_) {
+    is_open_ = false;
+  }
 }
 
 void RankOutput::WriteTo(const Descriptor& descriptor, std::string_view bytes) {
@@ -75,6 +84,7 @@ void RankOutput::WriteTo(const Descriptor& descriptor, std::string_view bytes) {
 
 void RankOutput::ReplaceNotes(std::string_view bytes) {
   const std::scoped_lock lock(lock_);
+  StopIfRewritten();
   if (!is_open_ || (!kept_bytes_ && !IsStillAtPath(kNotes))) return;
   if (kept_bytes_) {
     bytes_ = 0;

@@ -35,6 +35,7 @@ class RankOutput {
  private:
   Descriptor Create(const std::filesystem::path& path);
   void WriteTo(const Descriptor& descriptor, std::string_view bytes);
+  void StopIfRewritten();
   bool IsStillAtPath(File file) const;
   void Remove(const std::string& why);
 

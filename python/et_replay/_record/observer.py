@@ -112,8 +112,7 @@ class Recording:
     current: ClassVar["Recording | None"] = None
 
     def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
-        if Recording.current is not None and Recording.current.follows_step:
-            Recording.current.end(has_whole_step=False)
+        Recording.end_followed_job()
         if Recording.current is not None:
             raise Error("this process is already recording", 2)
         self._options = options
@@ -276,6 +275,14 @@ class Recording:
     def add_record(self, **members: object) -> None:
         if self._recorder is not None:
             self._recorder.add_record(json.dumps(members))
+
+    @staticmethod
+    def end_followed_job() -> None:
+        """Notes that the job whose step was recorded has ended without a failure."""
+        current = Recording.current
+        if current is not None and current.follows_step:
+            import_module("et_replay._recorder").keep_record('{"exited":true}')
+            current.end(has_whole_step=False)
 
     @property
     def has_notes(self) -> bool:

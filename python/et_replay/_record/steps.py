@@ -95,10 +95,12 @@ def _has_overflowed(optimizer: Optimizer) -> bool:
         _internals.show_operators(True)
 
 
-def _note_raise(error: BaseException | None) -> None:
+def _note_ending(error: BaseException | None) -> None:
     from .. import _recorder
 
-    if isinstance(error, Exception) and error.__traceback__ is not None:
+    if error is None:
+        Recording.end_followed_job()
+    elif isinstance(error, Exception) and error.__traceback__ is not None:
         *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
         _recorder.note_raise(innermost)
 
@@ -132,6 +134,7 @@ class Steps:
     def join_job(self) -> None:
         """Restarts the step count if the process's rank has changed, as in Lightning's launcher."""
         before, (rank, world_size) = self._place, rank_and_world_size()
+        Recording.end_followed_job()
         self._stop_following()
         if before is None or before == (rank, world_size) or before[1] > world_size:
             return
@@ -202,7 +205,7 @@ class Steps:
         if following is not None:
             self._stop_counting()
             following.end(has_whole_step=False)
-            self._ended = following
+            self._ended = None  # Its notes were open until now, so nothing is added by path.
 
     def _label_step(self) -> None:
         if self._steps != 1 and self._recording is not None and not self._options.hang_mode:
@@ -349,7 +352,7 @@ class Steps:
         # multiprocessing catches a child's exception, so that shows only in sys.exc_info().
         error = getattr(sys, "last_value", None) or sys.exc_info()[1]
         if self._following is not None and Recording.current is self._following:
-            _note_raise(error)
+            _note_ending(error)
         self._stop_following()
         if self._ended is not None and not has_raised and sys.exc_info()[0] is None:
             self._ended.note_exit()
