@@ -9,6 +9,7 @@
 #include "et/base/text.h"
 #include "et/gate/baseline.h"
 #include "et/launch/recorded_job.h"
+#include "et/paths/job_paths.h"
 #include "python_command.h"
 #include "version.h"
 
@@ -27,8 +28,11 @@ std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job
   }
   std::string why = job.why_nothing;
   if (job.status != 0) {
-    why = fmt::format("the job ended with status {}. If it hung, --hang-mode finds the cause",
-                      job.status);
+    why = fmt::format("the job ended with status {}", job.status);
+    if (contents.has_notes_before_step) {
+      why += fmt::format(". If it hung, et_conformance {} finds the cause",
+                         Printable(BeforeStepFolder(request.folder).string()));
+    }
   } else if (why.empty()) {
     why =
         "no Python process on this host imported torch with the recorder loaded. Each rank needs "

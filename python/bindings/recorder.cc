@@ -118,6 +118,8 @@ NB_MODULE(_recorder, module) {
   module.attr("torch_version") = nb::make_tuple(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
   module.def("claim", et::Claim);
   module.def("keep", et::KeepRank);
+  module.def("remove",
+             [](const std::filesystem::path& trace) { et::DiscardRank(trace, /*restores=*/false); });
   module.def("discard", recorder::Discard);
   module.def("open", et::Open);
   module.def("observe", recorder::Observe);

@@ -29,6 +29,7 @@ RUN_BACKWARD_FUNCTION = "_engine_run_backward"
 C10D_FILE = "distributed/distributed_c10d.py"
 # The attributes in which FSDP, activation checkpointing and torch.compile hold a module.
 WRAPPED_MODULES = ("_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_orig_mod")
+_own_hooks: set[int] = set()
 
 
 def uncompiled(function: F, *, recursively: bool = True) -> F:
@@ -45,6 +46,21 @@ def children_of(module: torch.nn.Module) -> list[object] | None:
     """Runs none of the module's code. None if Module.__init__ has not run."""
     children = vars(module).get("_modules")
     return None if children is None else list(children.values())
+
+
+def hook_all_modules(hook: Callable[..., None]) -> Callable[[], None]:
+    """Adds a global forward pre-hook, and returns a function that removes it.
+
+    torch.compile warns of global hooks, so it is told only of the job's own.
+    """
+    scope: Any = torch.nn.modules.module
+    hooks = scope._global_forward_pre_hooks
+    others = (scope._global_forward_hooks, scope._global_backward_hooks)
+    others += (scope._global_backward_pre_hooks,)
+    handle = scope.register_module_forward_pre_hook(hook)
+    _own_hooks.add(handle.id)
+    scope._has_any_global_hook = lambda: any(others) or bool(hooks.keys() - _own_hooks)
+    return handle.remove  # type: ignore[no-any-return]
 
 
 # Tensors
@@ -163,6 +179,11 @@ def remove_observer() -> None:
 def next_autograd_node() -> int:
     """The sequence number that this thread's next node will get."""
     return int(core._autograd._get_sequence_nr())
+
+
+def backward_runner() -> Method:
+    """The function that backward() and torch.autograd.grad() both call."""
+    return torch.autograd, RUN_BACKWARD_FUNCTION
 
 
 def forward_of(context: Any) -> tuple[Any, int]:

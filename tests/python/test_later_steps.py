@@ -138,3 +138,23 @@ def test_a_healthy_job_of_two_ranks_gets_no_finding(recorded, tmp_path):
     (tmp_path / "job.py").write_text(JOB + TWO_RANKS + "train(9)\ndist.destroy_process_group()")
     traces, output = recorded("job.py", ranks=2)
     assert check(traces) == ("certified", []) and output.endswith("has 2 ranks\n")
+
+
+@pytest.mark.parametrize("has_earlier", [False, True])
+def test_a_hang_before_the_step_is_diagnosed(recorded, tmp_path, has_earlier):
+    if has_earlier:
+        recorded("-c", JOB + "for _ in range(3): update()")
+    hang = """group = dist.new_group(timeout=datetime.timedelta(seconds=3))
+train(1)
+if rank == 0:
+    dist.broadcast(torch.ones(4), 1, group)
+dist.barrier(group)
+"""
+    (tmp_path / "job.py").write_text(JOB + TWO_RANKS + hang)
+    traces, output = recorded("job.py", ranks=2, status=1)
+    assert "et_conformance traces/before-step" in output and "for longer" not in output
+    verdict, findings = check(traces / "before-step" if has_earlier else traces)
+    assert verdict == "nonconformant" and "job.py:22" in findings[0].message
+    assert not has_earlier or check(traces) == ("certified", [])
+    recorded("-c", JOB + "for _ in range(3): update()")
+    assert not (traces / "before-step").exists()

@@ -95,6 +95,14 @@ bool RankFiles::IsBeingWritten() const {
   return fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+bool RankFiles::HasWholeStep() const {
+  std::ifstream file(notes());
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(R"({"end":)")) return line.starts_with(R"({"end":true)");
+  }
+  return false;
+}
+
 bool RankFiles::EndedBeforeItsStep() const {
   const std::string end = ReadEdge(notes(), std::ios::end).value_or("");
   return !is_hang_mode_ && Contains(end, "\n{\"end\":false");

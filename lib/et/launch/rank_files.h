@@ -28,7 +28,9 @@ class RankFiles {
   std::int64_t time_ms() const { return time_ms_; }  // When recording began; 0 if unknown.
 
   bool IsBeingWritten() const;  // Whether another process holds a write lock on the notes.
+  // Both are false if the rank was killed in its step.
   bool EndedBeforeItsStep() const;
+  bool HasWholeStep() const;
 
   // Both touch only the recorder's files. MoveTo fails instead of overwriting a foreign file.
   bool MoveTo(const std::filesystem::path& folder) const;

@@ -109,7 +109,7 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
   if (const int added = CountPlainTraces(folder) - plain_traces; added > 0 && contents.ranks == 0) {
     job->contents = {.ranks = added};
   }
-  job->why_nothing = socket->BestReason();
+  job->why_nothing = contents.fault.empty() ? socket->BestReason() : contents.fault;
   return job;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include "et/base/files.h"
@@ -18,6 +19,9 @@ namespace fs = std::filesystem;
 namespace {
 
 fs::path BackupFolderIn(const fs::path& folder) { return folder / ".et_record-earlier"; }
+
+// Where ranks record inference, until they find that the job trains.
+fs::path InferenceFolderIn(const fs::path& folder) { return folder / ".inference"; }
 
 Error InUse(const RankFiles& files) {
   return UsageError(fmt::format("a running job is recording to {}; choose another folder",
@@ -84,6 +88,49 @@ void ResolveBackups(const fs::path& folder, bool restores, int rank = -1) {
 
 int RankOf(const fs::path& trace) { return RankInFileName(trace.filename().string()).value_or(0); }
 
+Status MoveFiles(const std::vector<RankFiles>& ranks, const fs::path& folder) {
+  for (const RankFiles& files : ranks) {
+    const RankFiles there(folder, files.rank());
+    if (there.foreign_file()) return NotOurs(*there.foreign_file());
+  }
+  for (const RankFiles& files : ranks) {
+    Status free = Vacate(folder, RankFiles(folder, files.rank()), /*is_of_this_run=*/false);
+    if (!free.ok()) return free;
+    if (!files.MoveTo(folder)) {
+      return MachineError(fmt::format("cannot write in {}: {}", folder.string(), SystemReason()));
+    }
+  }
+  return Ok();
+}
+
+// Deletes the files in a folder of drafts for which `is_done` holds, and the folder if it is empty.
+template <typename Predicate>
+void RemoveDrafts(const fs::path& drafts, const Predicate& is_done) {
+  for (int attempt = kMostAttempts; attempt >= 1; --attempt) {
+    const fs::path place = AttemptFolder(drafts, attempt);
+    for (const RankFiles& files : RankFiles::In(place)) {
+      if (is_done(files) && !files.IsBeingWritten()) files.Remove();
+    }
+    ResolveBackups(place, /*restores=*/false);
+    rmdir(place.c_str());
+  }
+}
+
+// Moves the run's inference into `folder`, unless the run has trained. A job that failed before the
+// end of a step may have been about to train, so its inference replaces no earlier recording.
+Status AdoptInference(const fs::path& folder, const EndedRun& ended) {
+  const auto is_own = [&](const RankFiles& files) { return files.writer().run == ended.run; };
+  const std::vector<RankFiles> present = RankFiles::In(folder);
+  std::vector<RankFiles> drafts = RankFiles::In(InferenceFolderIn(folder));
+  std::erase_if(drafts, std::not_fn(is_own));
+  const bool adopts = std::ranges::none_of(present, is_own) &&
+                      (present.empty() || std::ranges::any_of(drafts, &RankFiles::HasWholeStep));
+  Status moved = adopts ? MoveFiles(drafts, folder) : Ok();
+  RemoveDrafts(InferenceFolderIn(folder),
+               [&](const RankFiles& files) { return is_own(files) || !ended.is_part_of_job; });
+  return moved;
+}
+
 }  // namespace
 
 Result<fs::path> ClaimRank(const fs::path& folder, const RecordingProcess& process) {
@@ -141,6 +188,7 @@ Status PrepareFolder(const fs::path& folder) {
 }
 
 FolderContents SettleFolder(const fs::path& folder, const EndedRun& ended) {
+  const Status adopted = AdoptInference(folder, ended);
   std::vector<RankFiles> fresh;
   std::vector<RankFiles> stale;
   int world_size = 0;
@@ -171,6 +219,12 @@ FolderContents SettleFolder(const fs::path& folder, const EndedRun& ended) {
     if (attempt > 1 && ranks > 0) ++contents.later_attempts;
     if (attempt > 1 && (has_earlier || !fresh.empty())) rmdir(place.c_str());
   }
+  RemoveDrafts(BeforeStepFolder(folder), [&](const RankFiles& files) {
+    return files.writer().run == ended.run ? ended.needs_whole_step || (!lacks_step && contents.ranks == world_size)
+                                           : !ended.is_part_of_job;
+  });
+  if (!adopted.ok()) contents.fault = adopted.error().message;
+  contents.has_notes_before_step = !RankFiles::In(BeforeStepFolder(folder)).empty();
   return contents;
 }
 
@@ -184,19 +238,7 @@ int CountPlainTraces(const fs::path& folder) {
 }
 
 Status MoveRanks(const fs::path& draft, const fs::path& folder) {
-  const std::vector<RankFiles> ranks = RankFiles::In(draft);
-  for (const RankFiles& files : ranks) {
-    const RankFiles there(folder, files.rank());
-    if (there.foreign_file()) return NotOurs(*there.foreign_file());
-  }
-  for (const RankFiles& files : ranks) {
-    Status free = Vacate(folder, RankFiles(folder, files.rank()), /*is_of_this_run=*/false);
-    if (!free.ok()) return free;
-    if (!files.MoveTo(folder)) {
-      return MachineError(fmt::format("cannot write in {}: {}", folder.string(), SystemReason()));
-    }
-  }
-  return Ok();
+  return MoveFiles(RankFiles::In(draft), folder);
 }
 
 }  // namespace et

@@ -40,6 +40,8 @@ struct FolderContents {
   int later_attempts = 0;
   bool lacks_step = false;  // Every new rank ended before it completed a step.
   bool has_earlier_recording = false;
+  bool has_notes_before_step = false;  // In BeforeStepFolder.
+  std::string fault;  // Why a recording of inference could not be moved into the folder.
 };
 
 struct EndedRun {
@@ -50,7 +52,8 @@ struct EndedRun {
   bool needs_whole_step = false;  // An earlier recording is kept unless the new one has a step.
 };
 
-// Leaves either the new recording or the earlier one in `folder`, and deletes the other.
+// Leaves either the new recording or the earlier one in `folder`, and deletes the other. If no
+// process of the run trained, the new recording is that of its inference.
 FolderContents SettleFolder(const std::filesystem::path& folder, const EndedRun& ended);
 
 // Counts rank-N.json traces with no notes. A rank writes one if it cannot load the recorder.

@@ -337,7 +337,9 @@ Result<JobPaths> FindInFolder(const fs::path& folder) {
   Result<Listing> listing = List(folder);
   if (!listing.ok()) return listing.error();
   if (listing->traces.empty()) {
-    Result<JobPaths> nested = FindInSubfolders(folder);
+    std::error_code ignored;
+    const bool has_early_notes = fs::is_directory(fs::symlink_status(BeforeStepFolder(folder), ignored));
+    Result<JobPaths> nested = has_early_notes ? FindInFolder(BeforeStepFolder(folder)) : FindInSubfolders(folder);
     return nested.ok() ? nested : NoTraceIn(folder, *listing);
   }
   JobPaths job{.ranks = std::move(listing->traces),
@@ -431,6 +433,8 @@ void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings)
 fs::path AttemptFolder(const fs::path& folder, int attempt) {
   return attempt == 1 ? folder : folder / fmt::format("attempt-{}", attempt);
 }
+
+fs::path BeforeStepFolder(const fs::path& folder) { return folder / "before-step"; }
 
 fs::path ReplayRecordingPath(const fs::path& output_folder, int rank) {
   return output_folder / "replay_et" / fmt::format("rank-{}.json", rank);

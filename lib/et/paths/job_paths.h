@@ -61,6 +61,8 @@ void ReportMissingRanks(const JobPaths& job, int world_size, Findings& findings)
 // The recorder puts each attempt of a restarted job in its own folder. Attempt 1 is in `folder`.
 inline constexpr int kMostAttempts = 8;
 std::filesystem::path AttemptFolder(const std::filesystem::path& folder, int attempt);
+// Where the recorder keeps the hang mode's notes until a rank has recorded its step.
+std::filesystem::path BeforeStepFolder(const std::filesystem::path& folder);
 
 // The path of the execution trace that `rank` writes when its replay is itself recorded.
 std::filesystem::path ReplayRecordingPath(const std::filesystem::path& output_folder, int rank);

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from .._programs import EXIT_MACHINE, Error
 
+_INSTALLED = "et_replay._record.install"  # This module is loaded only under et_record.
+
 
 @contextmanager
 def record(
@@ -17,6 +19,8 @@ def record(
 
     Raises Error if recording cannot begin. A later fault is only printed, so the job continues.
     """
+    if recorder := sys.modules.get(_INSTALLED):
+        recorder.rule_out_inference()
     try:
         from .._record.observer import Options, Recording
         from .._record.watching import tell
@@ -41,5 +45,5 @@ def step() -> None:
 
     It does nothing outside et_record.
     """
-    if steps := sys.modules.get("et_replay._record.steps"):
-        steps.end_marked_step()
+    if recorder := sys.modules.get(_INSTALLED):
+        recorder.end_marked_step()

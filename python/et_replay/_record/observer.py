@@ -42,6 +42,7 @@ class Options:
     dry_run: DryRun | None = None
     before_step: bool = False  # A dry run also notes the c10d calls of the steps that it skips.
     after_step: bool = False  # Hang mode, appended to the notes of the recorded step.
+    is_draft: bool = False  # It goes to a subfolder, and et_record decides whether it is needed.
 
     @property
     def notes_only_calls(self) -> bool:
@@ -102,8 +103,8 @@ class StepCost:
     page_faults: int  # On the main thread.
 
 
-# The trace paths that were claimed under et_record, by pid, rank and world size.
-_claimed: dict[tuple[int, int, int], Path] = {}
+# The trace paths that were claimed under et_record, by folder, pid, rank and world size.
+_claimed: dict[tuple[Path, int, int, int], Path] = {}
 
 
 class Recording:
@@ -112,11 +113,12 @@ class Recording:
     current: ClassVar["Recording | None"] = None
 
     def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
-        Recording.end_followed_job()
+        Recording.end_hang_mode()
         if Recording.current is not None:
             raise Error("this process is already recording", 2)
         self._options = options
-        self.follows_step: bool = options.after_step
+        # Hang mode before or after the recorded step. It is silent, and gives way to a recording.
+        self.is_in_background: bool = options.after_step or (options.hang_mode and options.is_draft)
         self._rank, self._world_size = rank_and_world_size()
         self.trace = options.folder.absolute() / f"rank-{self._rank}.json"
         self._undo = ExitStack()
@@ -142,7 +144,7 @@ class Recording:
         options = self._options
         if not (why := why_no_notes()):
             self._open_notes(unrecorded)
-        elif options.hang_mode or options.anonymize:
+        elif options.hang_mode or options.anonymize or options.is_draft:
             raise Error(why, EXIT_MACHINE)
         if options.notes_only_calls:
             return
@@ -162,7 +164,7 @@ class Recording:
         """Claims the rank's files. Under et_record, a process that records again keeps its path."""
         from .. import _recorder
 
-        key = (os.getpid(), self._rank, self._world_size)
+        key = (self._options.folder, os.getpid(), self._rank, self._world_size)
         if self._options.run and key in _claimed:
             self.trace = _claimed[key]
             return
@@ -255,7 +257,7 @@ class Recording:
 
     def _end_notes(self, why: str) -> None:
         """Ends the notes after missing work that the trace does not show, as they would mislead."""
-        if not self.follows_step:
+        if not self.is_in_background:
             tell(f"{why}, so the notes end here and the recording will not be certified")
         self._has_told_of_fault = True
         if self._recorder is not None:
@@ -263,7 +265,7 @@ class Recording:
 
     def _tell_of_fault(self) -> None:
         # Other modes report the fault when the recording ends.
-        if self._options.hang_mode and not self.follows_step:
+        if self._options.hang_mode and not self.is_in_background:
             tell(f"the recording has ended: {self._recorder.fault()}")
 
     def look_at_the_job(self) -> list[torch.Tensor]:
@@ -277,10 +279,10 @@ class Recording:
             self._recorder.add_record(json.dumps(members))
 
     @staticmethod
-    def end_followed_job() -> None:
-        """Notes that the job whose step was recorded has ended without a failure."""
+    def end_hang_mode() -> None:
+        """Ends the recording in the background, with a note that the rank did not fail in it."""
         current = Recording.current
-        if current is not None and current.follows_step:
+        if current is not None and current.is_in_background:
             import_module("et_replay._recorder").keep_record('{"exited":true}')
             current.end(has_whole_step=False)
 
@@ -307,8 +309,8 @@ class Recording:
         if self._graphs is not None:
             self._graphs.save()
         # et_record reads from the last `end` record whether the notes have a whole step.
-        fault = self._recorder.close(has_whole_step or self.follows_step)
-        if self.follows_step:
+        fault = self._recorder.close(has_whole_step or self._options.after_step)
+        if self.is_in_background:
             return ""
         if not self.trace.with_suffix(".notes").exists():
             return f"{fault}. The recording was removed, to leave the space to the job"
@@ -336,6 +338,15 @@ class Recording:
                 self.trace.unlink(missing_ok=True)
             else:
                 self._recorder.discard()
+
+    def remove(self) -> None:
+        """Removes a draft's files, whether or not it has ended."""
+        if Recording.current is self:
+            self.discard()
+        else:
+            self._recorder.remove(self.trace)
+        with suppress(OSError):
+            self.trace.parent.rmdir()
 
     def pause(self) -> None:
         """Ends the recording but keeps the notes open. The next recording appends to them."""

@@ -14,7 +14,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -25,21 +24,15 @@ from .._dry_run import rank as dry_rank
 from .._internals import uncompiled
 from .._programs import Error
 from . import gpu_clock
-from .ancestors import Ancestors
-from .graph_scripts import keep_graph_scripts
 from .idle_optimizers import IdleOptimizers
-from .observer import DryRun, Options, Recording, StepCost, rank_and_world_size
+from .observer import Options, Recording, StepCost, rank_and_world_size
 from .reasons import Progress, give_reason
-from .watching import RAISED, After, Feature, tell
+from .watching import Feature, tell
 
 if TYPE_CHECKING:
     from .later_steps import LaterSteps
 
-_NO_GROUP = "no process called init_process_group"
-_NO_STEP = (
-    "no step ended. A step ends with that of the first torch.optim optimizer; "
-    "a job without one calls et_replay.step()"
-)
+NO_GROUP = "no process called init_process_group"
 
 
 def harmless(method: Callable[..., None]) -> Callable[..., None]:
@@ -55,8 +48,7 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
             if self.is_dry_run:
                 dry_rank.fail(str(error))
             self.has_failed = True
-            tell(f"the recording has ended, and the job goes on: {error}")
-            self.give_reason(Progress.FAULT, str(error))
+            self.report(error)
             self.abandon()
 
     return uncompiled(guarded)
@@ -99,7 +91,7 @@ def _note_ending(error: BaseException | None) -> None:
     from .. import _recorder
 
     if error is None:
-        Recording.end_followed_job()
+        Recording.end_hang_mode()
     elif isinstance(error, Exception) and error.__traceback__ is not None:
         *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
         _recorder.note_raise(innermost)
@@ -110,6 +102,7 @@ class Steps:
         """If `steps` is 0, every step after the skipped ones is recorded."""
         self.has_failed = False
         self.is_dry_run = options.dry_run is not None
+        self.is_inference = False  # So far the job has neither trained nor marked a step.
         self.optimizer_steps = 0
         self.give_reason = functools.partial(give_reason, socket)
         self._options, self._skip, self._steps = options, skip, steps
@@ -122,6 +115,7 @@ class Steps:
         self._ended: Recording | None = None
         self._following: Recording | None = None  # Hang mode, from the recorded step's end on.
         self._later_steps: LaterSteps | None = None
+        self._preceding: Recording | None = None  # Hang mode, until the recorded step begins.
         self._idle_optimizers: IdleOptimizers | None = None
         self._stepped: set[int] = set()  # Ids of optimizers that ran since the last skipped step.
         self._stepped_before: set[int] = set()  # Ids of those that ran in the last skipped step.
@@ -130,14 +124,32 @@ class Steps:
         self._is_in_step = False
         self._place: tuple[int, int] | None = None  # The rank and world size of the steps so far.
 
+    def report(self, error: Exception) -> None:
+        tell(f"the recording has ended, and the job goes on: {error}")
+        self.give_reason(Progress.FAULT, str(error))
+
     @harmless
     def join_job(self) -> None:
         """Restarts the step count if the process's rank has changed, as in Lightning's launcher."""
         before, (rank, world_size) = self._place, rank_and_world_size()
-        Recording.end_followed_job()
+        Recording.end_hang_mode()
         self._stop_following()
-        if before is None or before == (rank, world_size) or before[1] > world_size:
-            return
+        if before is not None and before != (rank, world_size) and before[1] <= world_size:
+            self._restart()
+        if Recording.current is None and self._count < self._skip:
+            self._precede(world_size)
+
+    def _precede(self, world_size: int) -> None:
+        """Starts the hang mode, in a subfolder so that it displaces no recording."""
+        if world_size > max(self._options.ancestors.trainer_ranks, 1):
+            folder = self._options.folder / "before-step"
+            self._call_at_exit()
+            with suppress(Error):  # The step's own recording reports the cause.
+                self._preceding = Recording(
+                    replace(self._options, folder=folder, hang_mode=True, is_draft=True)
+                )
+
+    def _restart(self) -> None:
         self._end_label()
         if self._recording is not None:
             self._recording.discard()
@@ -145,7 +157,21 @@ class Steps:
         self._count, self._ends, self._is_in_step = 0, [], False
         self._leader = lambda: None
         if self._skip == 0:
-            _begin_with_the_next_forward()
+            self.begin_with_the_next_forward()
+
+    def begin_with_the_next_forward(self) -> Callable[..., None]:
+        """Recording does not begin on import, because launchers import PyTorch too."""
+
+        @uncompiled
+        def before_forward(*_: object) -> None:
+            if not torch.compiler.is_compiling():
+                remove_hook()
+                self.begin_first_step()
+
+        remove_hook = lambda: None
+        with Feature("the first forward pass").guard():
+            remove_hook = _internals.hook_all_modules(before_forward)
+        return before_forward
 
     @harmless
     def begin_first_step(self) -> None:
@@ -169,11 +195,7 @@ class Steps:
             raise Error(
                 "the job's trainer started this process, and the recording is the trainer's", 2
             )
-        if self._pid != os.getpid():
-            self._pid = os.getpid()
-            atexit.register(self.end_with_the_job)
-            # A multiprocessing child runs these finalizers at its exit, and no atexit handlers.
-            multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
+        self._call_at_exit()
         self.abandon()
         self._idle_optimizers = None if options.notes_only_calls else IdleOptimizers()
         self._recording = Recording(options, unrecorded)
@@ -183,6 +205,13 @@ class Steps:
             from .later_steps import LaterSteps
 
             self._later_steps = LaterSteps(self._skip)
+
+    def _call_at_exit(self) -> None:
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            atexit.register(self.end_with_the_job)
+            # A multiprocessing child runs these finalizers at its exit, and no atexit handlers.
+            multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
 
     def _can_follow(self, recording: Recording) -> bool:
         return recording.has_notes and not self.is_dry_run and not self._options.hang_mode
@@ -230,6 +259,13 @@ class Steps:
                 recording.add_record(idle_optimizer=parameters)
         recording.end(has_whole_step=has_whole_step)
         self._ended = recording
+        if has_whole_step:
+            self.remove_notes_before_step()
+
+    def remove_notes_before_step(self) -> None:
+        preceding, self._preceding = self._preceding, None
+        if preceding is not None:
+            preceding.remove()
 
     def abandon(self) -> None:
         if self.is_dry_run and self._recording is not None:
@@ -292,9 +328,7 @@ class Steps:
     def _end_step(self) -> None:
         self._count += 1
         if self._count == 1:
-            self._place = self._place or rank_and_world_size()
-            self._options.ancestors.note_step(self._place[1])
-            self.give_reason(Progress.STEPPED, self._why_too_short())
+            self._note_first_step()
         if self._options.hang_mode:
             if self._count == 1 and self._recording is not None:
                 self._recording.look_at_the_job()
@@ -306,6 +340,11 @@ class Steps:
             is_followed = self._following is not None and Recording.current is self._following
             if not is_followed or not self._later_steps.end_later_step(self._count):
                 self._stop_counting()
+
+    def _note_first_step(self) -> None:
+        self._place = self._place or rank_and_world_size()
+        self._options.ancestors.note_step(self._place[1])
+        self.give_reason(Progress.STEPPED, self._why_too_short())
 
     def _end_recorded_step(self) -> None:
         if self._later_steps is not None:
@@ -321,7 +360,7 @@ class Steps:
 
     def _why_too_short(self) -> str:
         if self._options.hang_mode:
-            return _NO_GROUP
+            return NO_GROUP
         return (
             f"the job ended before step {self._skip + 1} did, which is the first to record. "
             "Run it for longer, or lower --skip"
@@ -336,115 +375,25 @@ class Steps:
         if self._count == self._skip:
             self.begin(_usual_step(self._ends))
 
+    def _steps_recorded_at_exit(self) -> int:
+        """With --skip 0, the whole of an inference job is its step."""
+        return self._count - self._skip + self.is_inference
+
     @harmless
     def end_with_the_job(self) -> None:
         if self._pid != os.getpid():
             return
-        has_raised = hasattr(sys, "last_value")
-        if self._recording is not None:
-            recorded = self._count - self._skip
-            self._end(has_whole_step=recorded > 0 and not has_raised)
-            if recorded < max(self._steps, 1) and not self._options.hang_mode and not has_raised:
-                tell(
-                    f"the job ended after {self._count} steps, of which {self._skip} were skipped. "
-                    "Run it for longer, lower --skip, or end each step with et_replay.step()"
-                )
         # multiprocessing catches a child's exception, so that shows only in sys.exc_info().
         error = getattr(sys, "last_value", None) or sys.exc_info()[1]
-        if self._following is not None and Recording.current is self._following:
+        if self._recording is not None:
+            recorded = self._steps_recorded_at_exit()
+            self._end(has_whole_step=recorded > 0 and error is None)
+            if 0 < recorded < self._steps and not self._options.hang_mode and error is None:
+                tell(f"the job ended after {recorded} of the {self._steps} steps to record")
+        if Recording.current is not None and Recording.current.is_in_background:
             _note_ending(error)
+        if self._preceding is not None:
+            self._preceding.end(has_whole_step=False)
         self._stop_following()
-        if self._ended is not None and not has_raised and sys.exc_info()[0] is None:
+        if self._ended is not None and error is None:
             self._ended.note_exit()
-
-
-_steps: Steps
-
-
-def end_marked_step() -> None:
-    if not torch.compiler.is_compiling():
-        _steps.end_marked_step()
-
-
-def _count_optimizer_steps() -> None:
-    feature = Feature("optimizers' steps")
-    depth = 0  # One optimizer may wrap another.
-
-    def count(optimizer: Optimizer, /, *_: object, **__: object) -> After | None:
-        nonlocal depth
-        if torch.compiler.is_compiling():
-            return None
-        depth += 1
-
-        def after(result: object) -> None:
-            nonlocal depth
-            depth -= 1
-            if result is not RAISED:
-                _steps.end_optimizer_step(optimizer, depth == 0)
-
-        return after
-
-    with feature.guard():
-        _internals.wrap_optimizer_steps(
-            lambda step: feature.attempt(feature.around, step, count) or step
-        )
-
-
-def _drop_steps_that_overflow() -> None:
-    def watch(_scaler: object, optimizer: Optimizer, /, *_: object, **__: object) -> After | None:
-        before = _steps.optimizer_steps
-
-        def after(result: object) -> None:
-            if result is not RAISED and _steps.optimizer_steps == before:
-                _steps.drop_step(optimizer)
-
-        return None if torch.compiler.is_compiling() else after
-
-    feature = Feature("steps that GradScaler skips")
-    with feature.guard():
-        feature.watch(_internals.scaler_step(), watch)
-
-
-def _after_the_default_group(begin: Callable[[], None]) -> None:
-    if not torch.distributed.is_available() and not _steps.is_dry_run:
-        return
-    feature = Feature("process groups", dry_rank.fail) if _steps.is_dry_run else Feature("ranks")
-    with feature.guard():
-        setter = _internals.default_group_setter()
-        feature.watch(setter, lambda group: None if group is None else lambda _: begin())
-
-
-def _begin_with_the_next_forward() -> Callable[..., None]:
-    """Recording does not begin on import, because launchers import PyTorch too."""
-
-    @uncompiled
-    def before_forward(*_: object) -> None:
-        if not torch.compiler.is_compiling():
-            hook.remove()
-            _steps.begin_first_step()
-
-    hook = torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
-    return before_forward
-
-
-def install(settings: dict[str, Any]) -> None:
-    global _steps
-    skip, steps = settings.pop("skip"), settings.pop("steps")
-    dry_run = DryRun(**settings.pop("dry_run")) if "dry_run" in settings else None
-    folder, socket = Path(settings.pop("folder")), settings.pop("socket")
-    options = Options(folder, ancestors=Ancestors.inherit(), dry_run=dry_run, **settings)
-    _steps = Steps(options, skip, steps, socket)
-    _steps.give_reason(Progress.IMPORTED, _NO_GROUP if options.hang_mode else _NO_STEP)
-    gpu_clock.watch_captures()
-    _count_optimizer_steps()
-    _drop_steps_that_overflow()
-    if dry_run is not None:
-        dry_rank.install(dry_run)
-    if options.hang_mode or dry_run is not None:
-        _after_the_default_group(_steps.begin if options.hang_mode else _steps.begin_before_step)
-    else:
-        _after_the_default_group(_steps.join_job)
-        keep_graph_scripts()
-    if skip == 0 and not options.hang_mode:
-        begin = _begin_with_the_next_forward()
-        Feature("new optimizers").watch((Optimizer, "__init__"), lambda *_, **__: begin)

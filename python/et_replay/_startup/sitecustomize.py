@@ -22,7 +22,7 @@ def install() -> None:
     settings = json.loads(bytes.fromhex(os.environ["PYTHON_ET_RECORD"]))
     reasons = importlib.import_module("et_replay._record.reasons")
     try:
-        importlib.import_module("et_replay._record.steps").install(dict(settings))
+        importlib.import_module("et_replay._record.install").install(dict(settings))
     except Exception as error:
         why = f"the recorder cannot start: {error!r}"
         reasons.give_reason(settings["socket"], reasons.Progress.FAULT, why)

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import sys
 import traceback
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -62,6 +63,25 @@ def check_frames():
     frames = stack_in(lambda note: (x.register_hook(note), x.backward()))
     assert internals.RUN_BACKWARD_FUNCTION in [frame.name for frame in frames]
     assert dist.distributed_c10d.__file__.endswith(internals.C10D_FILE)
+
+
+def check_module_hooks():
+    """torch.nn.modules.module: _has_any_global_hook, _global_forward_pre_hooks,
+    _global_forward_hooks, _global_backward_hooks, _global_backward_pre_hooks"""
+    seen, model = [], torch.compile(nn.ReLU(), backend="eager")
+    remove = internals.hook_all_modules(
+        lambda module, _: None if torch.compiler.is_compiling() else seen.append(module)
+    )
+    with warnings.catch_warnings(record=True) as shown:
+        model(torch.ones(1))
+        assert seen[0] is model and not [each for each in shown if "hooks" in str(each.message)]
+        remove()
+        nn.modules.module.register_module_forward_hook(lambda *_: None)
+        model(torch.ones(1))
+        assert "global hooks" in str(shown[-1].message)
+    x = torch.ones(1, requires_grad=True)
+    both = lambda: (x.backward(), torch.autograd.grad(x * x, x))
+    assert len(calls_of(internals.backward_runner(), both)) == 2
 
 
 def check_modules():
