@@ -51,6 +51,13 @@ void WrapClassMethod(const nb::type_object& type, const std::string& name,
       (entry->ml_flags & METH_KEYWORDS) != 0 ? reinterpret_cast<PyCFunction>(with_keywords) : Call;
 }
 
+void SetMethod(const nb::type_object& type, const std::string& name, nb::handle method) {
+  const nb::object members = nb::steal(PyObject_GenericGetDict(type.ptr(), nullptr));
+  if (!members.is_valid()) throw nb::python_error();
+  members[name.c_str()] = method;
+  PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
 void RestoreClassMethod() {
   WrappedMethod& method = Wrapped();
   if (method.entry == nullptr) return;

@@ -14,4 +14,7 @@ void WrapClassMethod(const nanobind::type_object& type, const std::string& name,
                      const nanobind::callable& wrap);
 void RestoreClassMethod();
 
+// As setattr, but also for a type that is written in C, such as torch.Stream.
+void SetMethod(const nanobind::type_object& type, const std::string& name, nanobind::handle method);
+
 }  // namespace et

@@ -9,6 +9,7 @@
 #include <pybind11/conduit/pybind11_conduit_v1.h>
 #include <torch/headeronly/version.h>
 
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,6 +18,7 @@
 #include "et/dry_run/dry_run.h"
 #include "et/launch/recording_folder.h"
 #include "et/ops/privacy.h"
+#include "et/record/device_samples.h"
 #include "et/record/recorder.h"
 #include "python_frames.h"
 
@@ -79,6 +81,10 @@ class RecordedPython : public JobHost {
   Py_ssize_t modules_ = 0;
 };
 
+struct Capture {
+  std::shared_ptr<const CapturedGraph> graph;
+};
+
 void* WorkOf(nb::handle work) {
   if (work.is_none()) return nullptr;
   void* const pointer =
@@ -98,13 +104,14 @@ std::pair<std::filesystem::path, std::string> Claim(const std::filesystem::path&
 }
 
 // Returns an error message, or an empty string.
-std::string Open(const std::filesystem::path& trace, const std::string& header, nb::object host,
-                 bool notes_only_calls, bool keeps_latest, bool follows_step, bool saves_integers,
-                 bool anonymizes, bool restores_earlier) {
+std::string Open(const std::optional<std::filesystem::path>& trace, const std::string& header,
+                 nb::object host, bool notes_only_calls, bool keeps_latest, bool follows_step,
+                 bool saves_integers, bool anonymizes, bool is_dry_run, bool restores_earlier) {
   RecordedPython::Get().Configure(std::move(host), anonymizes);
-  const Status opened = recorder::Open({trace, header, notes_only_calls, keeps_latest, follows_step,
-                                        saves_integers, anonymizes, restores_earlier},
-                                       RecordedPython::Get());
+  const Status opened =
+      recorder::Open({trace.value_or(""), header, notes_only_calls, keeps_latest, follows_step,
+                      saves_integers, anonymizes, is_dry_run, restores_earlier},
+                     RecordedPython::Get());
   return opened.ok() ? "" : opened.error().message;
 }
 
@@ -118,10 +125,23 @@ NB_MODULE(_recorder, module) {
   module.attr("torch_version") = nb::make_tuple(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
   module.def("claim", et::Claim);
   module.def("keep", et::KeepRank);
-  module.def("remove",
-             [](const std::filesystem::path& trace) { et::DiscardRank(trace, /*restores=*/false); });
+  module.def("remove", [](const std::filesystem::path& trace) {
+    et::DiscardRank(trace, /*restores=*/false);
+  });
   module.def("discard", recorder::Discard);
-  module.def("open", et::Open);
+  module.def("open", et::Open, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  const nb::class_<et::Capture> capture(module, "Capture");
+  module.def("end_capture", [](std::int64_t stream) {
+    const auto graph = recorder::EndCapture(stream);
+    return graph != nullptr ? std::optional(et::Capture{graph}) : std::nullopt;
+  });
+  module.def("note_launch", [](const et::Capture& captured, std::int64_t stream) {
+    recorder::NoteLaunch(captured.graph, stream);
+  });
+  module.def("set_capturing", et::DeviceSamples::SetCapturing);
+  module.def("note_device_wait", recorder::NoteDeviceWait);
+  module.def("set_method", et::SetMethod);
   module.def("observe", recorder::Observe);
   module.def("stop_observing", recorder::StopObserving);
   module.def("close", recorder::Close);
@@ -155,10 +175,12 @@ NB_MODULE(_recorder, module) {
   module.def("progress", recorder::Progress);
   module.def(
       "note_idle",
-      [](double seconds, nb::handle frame) {
-        recorder::NoteIdle(seconds, RecordedPython::Get().frames.Locate(frame, nullptr).location);
+      [](double seconds, nb::handle frame, bool asks_device) {
+        const auto* const location = RecordedPython::Get().frames.Locate(frame, nullptr).location;
+        const nb::gil_scoped_release unlocked;  // A hung driver may hold up a query.
+        recorder::NoteIdle(seconds, location, asks_device);
       },
-      nb::arg(), nb::arg().none());
+      nb::arg(), nb::arg().none(), nb::arg());
   module.def("is_public_text", et::IsPublicText);
 
 #ifdef ET_DRY_RUN

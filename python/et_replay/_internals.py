@@ -55,8 +55,11 @@ def hook_all_modules(hook: Callable[..., None]) -> Callable[[], None]:
     """
     scope: Any = torch.nn.modules.module
     hooks = scope._global_forward_pre_hooks
-    others = (scope._global_forward_hooks, scope._global_backward_hooks)
-    others += (scope._global_backward_pre_hooks,)
+    others = [
+        scope._global_forward_hooks,
+        scope._global_backward_hooks,
+        scope._global_backward_pre_hooks,
+    ]
     handle = scope.register_module_forward_pre_hook(hook)
     _own_hooks.add(handle.id)
     scope._has_any_global_hook = lambda: any(others) or bool(hooks.keys() - _own_hooks)
@@ -94,6 +97,12 @@ def no_modes() -> Iterator[None]:
         yield
 
 
+def is_fake(value: object) -> bool:
+    from torch._subclasses import FakeTensor
+
+    return isinstance(value, FakeTensor)
+
+
 def fake_tensors(*, allows_real_inputs: bool) -> Any:
     from torch._subclasses import FakeTensorMode
 
@@ -101,6 +110,8 @@ def fake_tensors(*, allows_real_inputs: bool) -> Any:
 
 
 # Operators
+
+_CPU_RNG_BYTES = 5056
 
 
 def schema_of(function: object) -> Any:
@@ -117,6 +128,28 @@ def call_in_place(operator: Any, mutating: Any, arguments: dict[str, Any]) -> An
     from torch._higher_order_ops import auto_functionalize
 
     return getattr(auto_functionalize, f"{operator.name()}_dense")(mutating, (), **arguments)
+
+
+def attention() -> Any:
+    """An attention kernel with no mask or seed. A replay translates it for a GPU."""
+    return _aten._scaled_dot_product_flash_attention_for_cpu.default
+
+
+def attention_backward() -> Any:
+    return _aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+
+
+def rng_state_bytes(device: torch.device) -> int:
+    """The size of the state that run_and_save_rng_state returns. CUDA's is a seed and an offset."""
+    return _CPU_RNG_BYTES if device.type == "cpu" else 16
+
+
+def triton_kernel_of(arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The user's kernel that triton_kernel_wrapper_functional launches, and all its arguments."""
+    from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table as table
+
+    constants = table.get_constant_args(arguments["constant_args_idx"])
+    return table.get_kernel(arguments["kernel_idx"]), constants | arguments["kwargs"]
 
 
 def has_meta_kernel(name: str) -> bool:
@@ -298,6 +331,7 @@ def claim_nccl() -> None:
 
 # From 2.14, Inductor keeps its input graph only if structured tracing is on.
 INDUCTOR_KEEPS_ITS_INPUT = RELEASE < (2, 14)
+_SUBGRAPH = re.compile(r"= (<lambda>|GraphModule)\(\)|^ +class \w+\(torch.nn.Module", re.MULTILINE)
 # As in  name: "f32[2, 3][3, 1]cpu" = self.attribute
 _CONSTANT = re.compile(r'"(\w+)\[([\d, ]*)\](?:\[([\d, ]*)\])?([\w:]+)" = self\.(\w+)')
 
@@ -322,6 +356,10 @@ _PASSES: dict[str, Callable[..., Any]] = {
 
 def has_inductor() -> bool:
     return "torch._inductor" in sys.modules
+
+
+def is_inductors_code(file: str) -> bool:
+    return "/torch/_inductor/" in file
 
 
 def inductor_setup() -> Method:
@@ -393,33 +431,47 @@ def script_of(graph: torch.fx.GraphModule) -> str:
     """The graph's source. `load_graph` reads it from a compiled graph's `et_replay_script`."""
     from torch._dynamo.debug_utils import NNModuleToString
 
+    if any(isinstance(child, torch.fx.GraphModule) for child in graph.children()):
+        # Only this form has the subgraphs, as of torch.cond.
+        return graph.print_readable(print_output=False, include_stride=True, include_device=True)
     return str(NNModuleToString.convert(graph))
 
 
-def load_graph(compiled: Any) -> Callable[..., Any]:
-    """Rebuilds the graph as a function, to be called on fake tensors.
+def text_of(compiled: Any) -> str:
+    """The source of a compiled graph. Inductor keeps a graph only as text, in its cache too.
 
-    Inductor keeps a graph only as text, in its cache too. If the input graph was not kept, this
-    uses the graph after Inductor's own passes.
+    If the input graph was not kept whole, this is the graph after Inductor's own passes.
     """
+    script: str = getattr(compiled, "et_replay_script", "")
+    if not script and INDUCTOR_KEEPS_ITS_INPUT:
+        script = compiled.runnable_graph_str.partition("def load_args(")[0]
+        script = "" if _SUBGRAPH.search(script) else script
+    return script or compiled.inductor_post_grad_graph_str
+
+
+def _instantiate(kind: type) -> Any:
+    """The text has a class for each subgraph, where the code expects a module."""
+    module = kind()
+    for name, inner in vars(kind).items():
+        if isinstance(inner, type):
+            vars(module)[name] = _instantiate(inner)
+    return module
+
+
+def load_graph(compiled: Any) -> Callable[..., Any]:
+    """Rebuilds the graph as a function, to be called on fake tensors."""
     from torch.utils._dtype_abbrs import dtype_abbrs
 
     names = {"torch": torch, "device": torch.device, "tensor": torch.tensor, "math": math}
     scope: dict[str, Any] = vars(torch.nn) | names | {"inf": math.inf, "nan": math.nan}
-    script = getattr(compiled, "et_replay_script", "")
-    if not script and INDUCTOR_KEEPS_ITS_INPUT:
-        script = compiled.runnable_graph_str.partition("def load_args(")[0]
-    if script:
-        # The script omits subgraphs, as of torch.cond. With a dummy in their place, saving fails
-        # at the operator that uses one, which gives a clearer reason.
-        script = script.replace("= <lambda>()", "= torch.nn.Module()")
-        exec(script[script.rindex("from torch.nn import *") :], scope)  # noqa: S102
+    text = text_of(compiled)
+    if not text.startswith("class "):
+        exec(text[text.rindex("from torch.nn import *") :], scope)  # noqa: S102
         return scope["Repro"]().forward  # type: ignore[no-any-return]
 
-    text = compiled.inductor_post_grad_graph_str
     scope |= {f"torch__inductor_fx_passes_post_grad_{name}": each for name, each in _PASSES.items()}
     exec("class Graph" + text[text.index("(") :], scope)  # noqa: S102
-    module = scope["Graph"]()
+    module = _instantiate(scope["Graph"])
     dtypes = {short: dtype for dtype, short in dtype_abbrs.items()}
     for dtype, shape, strides, device, name in _CONSTANT.findall(text):
         layout = ([int(size) for size in re.findall(r"\d+", each)] for each in (shape, strides))

@@ -181,6 +181,7 @@ class RankMeasurements:
     collectives: Counts
     host_gaps_ms: float | None = None
     is_paced: bool = False
+    core_wait_share: float = 0.0
 
 
 @dataclass(frozen=True)

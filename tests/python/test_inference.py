@@ -26,7 +26,9 @@ def batches_in(traces):
     certificate = et_replay.certify(traces, level="static", flags=["--strict"])
     assert certificate, certificate
     operators = et_replay.load(traces).operators
-    return [op.inputs[0].shape[0] for op in operators if op.name in ("aten::linear", "aten::relu")][::2]
+    return [op.inputs[0].shape[0] for op in operators if op.name in ("aten::linear", "aten::relu")][
+        ::2
+    ]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,11 @@ def batches_in(traces):
         ("torch.nn.ReLU()(torch.ones(1)); infer(1, 2, 3, 4)", [], [3]),
         ("infer(1); train()", [], [7]),
         ("infer(1, 2, 3, 4, 5); train(); infer(1, 2, 3, 4)", [], [7]),
-        ("infer(1, 2, 3, 4)\nimport et_replay\nfor _ in 'abc': infer(5); et_replay.step()", [], [5]),
+        (
+            "infer(1, 2, 3, 4)\nimport et_replay\nfor _ in 'abc': infer(5); et_replay.step()",
+            [],
+            [5],
+        ),
     ],
 )
 def test_what_is_recorded(recorded, script, flags, batches):
@@ -58,7 +64,10 @@ def test_another_process_of_the_command_that_trains_wins(recorded, order):
 
 @pytest.mark.parametrize(
     ("script", "status"),
-    [("for _ in range(5): infer(1); model(torch.ones(8)).sum().backward()", 0), ("infer(1); 1/0", 1)],
+    [
+        ("for _ in range(5): infer(1); model(torch.ones(8)).sum().backward()", 0),
+        ("infer(1); 1/0", 1),
+    ],
 )
 def test_what_may_be_training_leaves_the_earlier_recording(recorded, script, status):
     recorded("-c", MODEL + "infer(6)")

@@ -43,6 +43,18 @@ def test_rollouts_that_several_updates_share_need_a_whole_round(recorded):
     assert check(recorded("-c", script, flags=["--steps=4"])[0]) == ("certified", [])
 
 
+def test_notes_that_lose_what_followed_the_step_are_cut_off(recorded):
+    traces, _ = recorded("-c", ROUNDS.format("roll_out(20)"))
+    lines = (traces / "rank-0.notes").read_text().splitlines(keepends=True)
+    end = next(number for number, line in enumerate(lines) if line.startswith('{"end"'))
+    assert len(lines) - end > 3
+    for kept in range(end + 1, len(lines)):
+        (traces / "rank-0.notes").write_text("".join(lines[:kept]), newline="\r\n")
+        assert "FILE-013" in [each.rule for each in check(traces)[1]]
+    (traces / "rank-0.notes").write_text("".join(lines), newline="\r\n")
+    assert [each.rule for each in check(traces)[1]] == ["FILE-017"]
+
+
 def test_evaluation_is_a_hint_and_logging_is_nothing(recorded):
     traces, _ = recorded("-c", ROUNDS.format("model.eval(); roll_out(20); model.train()"))
     verdict, findings = check(traces, flags=["--strict"])
@@ -108,8 +120,10 @@ def test_the_script_can_record_again_after_the_step(recorded, tmp_path):
 def test_a_file_that_takes_the_place_of_the_notes_is_left_alone(recorded, moves):
     script = JOB + "for _ in range(4): update()\nimport os\n"
     script += "os.rename('traces', 'moved'); os.mkdir('traces')\n" * moves
-    traces, _ = recorded("-c", script + "open('traces/rank-0.notes', 'w').write('mine'); update()")
-    assert (traces / "rank-0.notes").read_text() == "mine"
+    traces, output = recorded(
+        "-c", script + "open('traces/rank-0.notes', 'w').write('mine'); update()"
+    )
+    assert (traces / "rank-0.notes").read_text() == "mine" and "for longer" not in output
 
 
 def test_a_hang_long_after_the_step_is_diagnosed(recorded, tmp_path):

@@ -1,5 +1,7 @@
 import json
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +26,31 @@ def test_a_paced_replay_keeps_the_gaps_that_a_plain_one_names(recorded):
     assert flat.ranks[0].host_gaps_ms == paced.ranks[0].host_gaps_ms > 399
     assert (flat.ranks[0].is_paced, paced.ranks[0].is_paced) == (False, True)
     assert paced.iteration_ms.min > 399
+
+
+def test_waits_for_a_core_are_named_and_are_no_part_of_the_pace(recorded, tmp_path):
+    script = """
+import os, subprocess, time, torch, et_replay
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+loops = [subprocess.Popen(["timeout", "60", "sh", "-c", "while :; do :; done"]) for _ in range(4)]
+for step in range(3):
+    began = time.time(), time.thread_time()
+    for _ in range(10):
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end: pass
+        torch.ones(4)
+    took = time.time() - began[0], time.thread_time() - began[1]
+    et_replay.step()
+[loop.terminate() for loop in loops]
+print(*took)
+"""
+    traces, output = recorded("-c", script)
+    wall_s, cpu_s = map(float, output.splitlines()[-2].split())
+    gaps_s = et_replay.replay(traces, iterations=1).ranks[0].host_gaps_ms / 1000
+    assert 0.19 < gaps_s < (wall_s + cpu_s) / 2
+    program = Path(et_replay.__file__).parent / "bin" / "et_replay"
+    report = subprocess.check_output([program, "--trace-path", traces], text=True)
+    assert "the job waited for a core" in report
 
 
 def test_a_trace_without_times_cannot_be_paced(fixtures):

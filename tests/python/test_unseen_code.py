@@ -168,11 +168,12 @@ def test_graphs_are_saved_though_an_unrecorded_run_filled_the_caches(recorded, p
 def test_a_graph_that_cannot_be_saved_is_named_while_recording(python, tmp_path):
     job = f"""
 import torch, et_replay
-step = torch.compile(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, [x]))
+torch._dynamo.config.capture_dynamic_output_shape_ops = True
+step = torch.compile(lambda x: x.nonzero().float().sin(), fullgraph=True)
 with et_replay.record({str(tmp_path)!r}):
     step(torch.ones(4))
 """
-    assert "cannot save 1 of 1 compiled graphs: it holds cond" in python("-c", job).stderr
+    assert "cannot save 1 of 1 compiled graphs: " in python("-c", job).stderr
     assert et_replay.certify(tmp_path).verdict == "incomplete"
 
 

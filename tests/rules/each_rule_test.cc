@@ -323,6 +323,12 @@ class Case {
                    {trace.Tensor(shape, DType::kFloat32, "meta")});
         });
 
+      case kSymmetricMemory:
+        return Alone([&](TraceBuilder& trace) {
+          trace.Op(
+              Pick<std::string_view>(kNeg, "symm_mem::one_shot_all_reduce(Tensor input) -> Tensor"),
+              {trace.Tensor({4})}, {trace.Tensor({4})});
+        });
       case kUnreadableCollective:
         return Edited("\"allreduce\"", "\"allinduce\"", AllReduce, 2);
       case kUndeclaredGroup:

@@ -23,18 +23,21 @@ c10d::ReduceOp ReduceOpOf(const PreparedComm& call, bool averages) {
   return in_order_of_reduction.at(static_cast<std::size_t>(call.reduction));
 }
 
-template <typename Options>
-Options With(const c10d::ReduceOp& op) {
-  Options options;
-  options.reduceOp = op;
-  return options;
-}
+// Converts to the options of any of c10d's collectives.
+struct CallOptions {
+  template <typename Options>
+  operator Options() const {  // NOLINT(google-explicit-constructor)
+    Options options;
+    options.asyncOp = is_async;
+    if constexpr (requires { options.reduceOp; }) options.reduceOp = reduction;
+    if constexpr (requires { options.rootRank; }) options.rootRank = root;
+    return options;
+  }
 
-template <typename Options>
-Options Rooted(const PreparedComm& call, Options options = {}) {
-  options.rootRank = call.collective.root.value_or(0);
-  return options;
-}
+  c10d::ReduceOp reduction;
+  int root = 0;
+  bool is_async = true;
+};
 
 }  // namespace
 
@@ -66,7 +69,7 @@ bool IsPlainReduction(const PreparedComm& call) {
 }
 
 template <typename AnyGroup>
-C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool averages) {
+C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool is_nccl) {
   const Collective& collective = call.collective;
   Tensors& in = flat.inputs;
   Tensors& out = flat.outputs;
@@ -75,55 +78,52 @@ C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bo
   for (Tensors* side : {&in, &out}) {
     if (!Reduces(collective.kind)) std::ranges::transform(*side, side->begin(), AsBytes);
   }
-  const c10d::ReduceOp op = ReduceOpOf(call, averages);
+  const CallOptions options{ReduceOpOf(call, /*averages=*/is_nccl), collective.root.value_or(0),
+                            !is_nccl || !call.blocks};
   const bool is_root = collective.root == call.group_rank();
   std::vector<Tensors> lists;
   // There is no default case, so that a new kind fails to compile until it is handled here.
   switch (collective.kind) {
     case kAllReduce:
     case kAllReduceCoalesced:
-      return in.size() == 1
-                 ? group.allreduce(in, With<c10d::AllreduceOptions>(op))
-                 : group.allreduce_coalesced(in, With<c10d::AllreduceCoalescedOptions>(op));
+      return in.size() == 1 ? group.allreduce(in, options) : group.allreduce_coalesced(in, options);
     case kBroadcast:
-      return group.broadcast(in, Rooted<c10d::BroadcastOptions>(call));
+      return group.broadcast(in, options);
     case kReduce:
-      return group.reduce(in, Rooted(call, With<c10d::ReduceOptions>(op)));
+      return group.reduce(in, options);
     case kAllGather:
       lists = {out};
-      return group.allgather(lists, in);
+      return group.allgather(lists, in, options);
     case kAllGatherCoalesced:
       for (auto first = out.begin(); first != out.end(); first += std::ssize(in)) {
         lists.emplace_back(first, first + std::ssize(in));
       }
-      return group.allgather_coalesced(lists, in);
+      return group.allgather_coalesced(lists, in, options);
     case kAllGatherIntoTensor:
     case kAllGatherIntoTensorCoalesced:
-      return in.size() == 1 ? group.ET_ALL_GATHER_SINGLE(out.front(), in.front())
-                            : group.ET_ALL_GATHER_SINGLE_COALESCED(out, in);
+      return in.size() == 1 ? group.ET_ALL_GATHER_SINGLE(out.front(), in.front(), options)
+                            : group.ET_ALL_GATHER_SINGLE_COALESCED(out, in, options);
     case kGather:
       if (is_root) lists = {out.size() == 1 ? out.front().tensor_split(call.group_size()) : out};
-      return group.gather(lists, in, Rooted<c10d::GatherOptions>(call));
+      return group.gather(lists, in, options);
     case kScatter:
       if (is_root) lists = {in};
-      return group.scatter(out, lists, Rooted<c10d::ScatterOptions>(call));
+      return group.scatter(out, lists, options);
     case kReduceScatter:
       lists = {in};
-      return group.reduce_scatter(out, lists, With<c10d::ReduceScatterOptions>(op));
+      return group.reduce_scatter(out, lists, options);
     case kReduceScatterTensor:
-      return group.ET_REDUCE_SCATTER_SINGLE(out.front(), in.front(),
-                                            With<c10d::ReduceScatterOptions>(op));
+      return group.ET_REDUCE_SCATTER_SINGLE(out.front(), in.front(), options);
     case kReduceScatterTensorCoalesced:
-      return group.ET_REDUCE_SCATTER_SINGLE_COALESCED(out, in,
-                                                      With<c10d::ReduceScatterOptions>(op));
+      return group.ET_REDUCE_SCATTER_SINGLE_COALESCED(out, in, options);
     case kAllToAll:
-      return group.alltoall(out, in);
+      return group.alltoall(out, in, options);
     case kAllToAllSingle: {
       std::array counts = {call.receive_counts, call.send_counts};
       for (std::vector<std::int64_t>& side : counts) {
         for (std::int64_t& count : side) count *= item_size;
       }
-      return group.ET_ALL_TO_ALL_SINGLE(out.front(), in.front(), counts[0], counts[1]);
+      return group.ET_ALL_TO_ALL_SINGLE(out.front(), in.front(), counts[0], counts[1], options);
     }
     case kSend:
       return group.send(in, collective.peer.value_or(0), collective.tag);

@@ -24,11 +24,11 @@ std::map<int, C10dGroup> CreateOwnGroups(const GroupFactory& create, std::span<c
 // Whether c10d's backends can reduce the call's dtypes. True for a call that does not reduce.
 bool IsPlainReduction(const PreparedComm& call);
 
-// Launches the call on contiguous 1-D tensors. If `averages` is false, an average runs as a sum and
-// the caller must divide. The group is a c10d::Backend or a c10d::ProcessGroup, which have the same
-// method names but no common base class.
+// Launches the call on contiguous 1-D tensors. Unless `is_nccl`, an average runs as a sum and the
+// caller must divide. NCCL may return null for a call that `blocks`. The group is a c10d::Backend
+// or a c10d::ProcessGroup, which have the same method names but no common base class.
 template <typename AnyGroup>
-C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool averages);
+C10dWork StartCall(AnyGroup& group, const PreparedComm& call, IoTensors flat, bool is_nccl);
 
 // Runs `action` and turns any exception into an Error, since Gloo throws types of its own. Keeps
 // only the message's first line, because c10 appends a backtrace.

@@ -31,6 +31,8 @@ struct PreparedComm {
   Batch batch = Batch::kAlone;
   // Set on the transfers of a job that would deadlock if a group's calls ran in launch order.
   bool must_overtake = false;
+  bool blocks =
+      false;  // The job made it with async_op=False, so NCCL ran it on the caller's stream.
 
   int group_rank() const { return membership.position; }
   int group_size() const { return membership.group_size; }

@@ -5,6 +5,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,8 +50,14 @@ class Device {
   // Sends later work, marks and events to `stream`, and makes Synchronize wait for that stream.
   // Streams are numbered from 0.
   virtual void UseStream(int /*stream*/) {}
+  // Call this before any stream is used. See Streams::priorities.
+  virtual void SetPriorities(const std::map<int, int>& /*priorities*/) {}
   virtual void RecordEvent(std::size_t /*event*/) {}
   virtual void WaitForEvent(std::size_t /*event*/) {}
+
+  // Captures the work that `queue` sends to the current stream as a CUDA graph, without running it,
+  // and returns a function that launches the graph. Null if the device or the work allows none.
+  virtual std::function<void()> Capture(const std::function<void()>& /*queue*/) { return nullptr; }
 
   // Stores in `slot` the time at which the device finishes the work queued so far.
   virtual void Mark(std::size_t slot) = 0;

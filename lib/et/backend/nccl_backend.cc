@@ -1,5 +1,7 @@
 #include "et/backend/nccl_backend.h"
 
+#include <c10/core/Event.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -35,7 +37,7 @@ struct NcclLaunch {
   // The time-out counts from now and not from the launch, as the host may be far ahead of the GPU.
   Result<WorkTime> WaitOnHost() const {
     const auto deadline = std::chrono::steady_clock::now() + timeout;
-    while (!handle->isCompleted()) {
+    while (!(handle ? handle->isCompleted() : ended->query())) {
       if (std::chrono::steady_clock::now() > deadline) {
         group->abort();  // Otherwise NCCL's kernel would spin on the device forever.
         return TraceError(
@@ -44,15 +46,17 @@ struct NcclLaunch {
       }
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
-    if (const std::exception_ptr error = handle->exception()) std::rethrow_exception(error);
+    if (handle && handle->exception()) std::rethrow_exception(handle->exception());
     // c10d's watchdog marks a time-out on its own copy of the handle, so ask the group instead.
     if (group->getError() != c10d::ErrorType::SUCCESS && !EndedBeforeAbort()) {
       return TraceError("its communicator was aborted, after a time-out or an error of NCCL's");
     }
-    return WorkTime{.running_us = 1000.0 * handle->getDuration()};
+    return WorkTime{.running_us =
+                        1000.0 * (handle ? handle->getDuration() : began->elapsedTime(*ended))};
   }
 
   bool EndedBeforeAbort() const {
+    if (!handle) return false;
     const auto result = handle->getFutureResult();
     return result->completed() &&
            result->value().toInt() == static_cast<int>(c10d::WorkResult::SUCCESS);
@@ -64,13 +68,16 @@ struct NcclLaunch {
   // The batch's sends and receives so far. EndBatch starts them together.
   std::vector<std::pair<PreparedComm, IoTensors>> deferred;
   bool is_awaited = false;
+  // Around a blocking call, which runs on the caller's stream and has no handle.
+  std::optional<c10::Event> began;
+  std::optional<c10::Event> ended;
 };
 
 struct NcclWork : Work {
   Status Wait() override {
     return Guarded([&]() -> Status {
-      if (!launch->handle) return TraceError("it was waited for before its batch ended");
-      if (!std::exchange(launch->is_awaited, true)) launch->handle->wait();
+      if (!launch->deferred.empty()) return TraceError("it was waited for before its batch ended");
+      if (!std::exchange(launch->is_awaited, true) && launch->handle) launch->handle->wait();
       finish();
       return Ok();
     });
@@ -101,7 +108,7 @@ void StartListGather(c10d::Backend& group, PreparedComm call, const FlatTensors&
   const at::Tensor& own = flat.inputs().front();
   const at::Tensor gathered = own.new_empty({call.group_size(), own.numel()});
   call.collective.kind = kAllGatherIntoTensor;
-  work.launch->handle = StartCall(group, call, Borrow({{own}, {gathered}}), /*averages=*/true);
+  work.launch->handle = StartCall(group, call, Borrow({{own}, {gathered}}), /*is_nccl=*/true);
   work.finish = [flat, gathered] {
     for (std::int64_t member = 0; member < gathered.size(0); ++member) {
       flat.outputs()[member].copy_(gathered[member]);
@@ -183,7 +190,10 @@ class NcclBackend : public CommBackend {
     };
     if (IsBarrier(call.collective.kind)) {
       work.launch->handle = Barrier(*group);
-    } else if (call.batch != Batch::kAlone) {
+      return;
+    }
+    if (call.blocks) Mark(work.launch->began);
+    if (call.batch != Batch::kAlone) {
       batch_ = work.launch;
       batch_->deferred.emplace_back(call, Borrow({flat.inputs(), flat.outputs()}));
     } else if (IsEvenListGather(call.collective) && !GathersListsInPlace(*group)) {
@@ -192,12 +202,19 @@ class NcclBackend : public CommBackend {
       const ByteExchange exchange(call, flat);
       work.launch->handle =
           StartCall(*group, exchange.AsAllToAll(call),
-                    Borrow({{exchange.sent}, {exchange.received}}), /*averages=*/true);
+                    Borrow({{exchange.sent}, {exchange.received}}), /*is_nccl=*/true);
       work.finish = [=] { exchange.Finish(call, flat); };
     } else {
       work.launch->handle =
-          StartCall(*group, call, Borrow({flat.inputs(), flat.outputs()}), /*averages=*/true);
+          StartCall(*group, call, Borrow({flat.inputs(), flat.outputs()}), /*is_nccl=*/true);
     }
+    if (call.blocks) Mark(work.launch->ended);
+  }
+
+  void Mark(std::optional<c10::Event>& event) const {
+    if (!setup_.device.is_cuda()) return;
+    event.emplace(c10::kCUDA, TimingFlag<c10::EventFlag>())
+        .record(c10::impl::getDeviceGuardImpl(c10::kCUDA)->getStream(setup_.device));
   }
 
   void EndBatch() {
@@ -205,7 +222,7 @@ class NcclBackend : public CommBackend {
     if (!batch) return;
     batch->group->startCoalescing();
     for (const auto& [call, tensors] : std::exchange(batch->deferred, {})) {
-      StartCall(*batch->group, call, tensors, /*averages=*/true);
+      StartCall(*batch->group, call, tensors, /*is_nccl=*/true);
     }
     batch->handle = batch->group->endCoalescing();
   }

@@ -24,11 +24,11 @@ struct PlainWork : Work {
     if (as_bytes) {
       const ByteExchange exchange(call, flat);
       handle = StartCall(group, exchange.AsAllToAll(call), {{exchange.sent}, {exchange.received}},
-                         /*averages=*/false);
+                         /*is_nccl=*/false);
       finish = [=] { exchange.Finish(call, flat); };
       return;
     }
-    handle = StartCall(group, call, {flat.inputs(), flat.outputs()}, /*averages=*/false);
+    handle = StartCall(group, call, {flat.inputs(), flat.outputs()}, /*is_nccl=*/false);
     const int divisor = Reduces(kind) && call.reduction == Reduction::kAvg ? call.group_size() : 1;
     finish = [=] {
       for (const at::Tensor& output : flat.outputs()) {

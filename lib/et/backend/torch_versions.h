@@ -27,6 +27,16 @@
 
 namespace et {
 
+// The flag of a c10::Event that can be timed. Newer releases deprecate its old name.
+template <typename EventFlag>
+constexpr EventFlag TimingFlag() {
+  if constexpr (requires { EventFlag::TIMING; }) {
+    return EventFlag::TIMING;
+  } else {
+    return EventFlag::BACKEND_DEFAULT;
+  }
+}
+
 // Whether a list all-gather writes straight to its outputs. nccl2 does, with a broadcast into each.
 // ProcessGroupNCCL gathers into a temporary tensor and copies from that.
 template <typename Backend>

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <future>
 #include <vector>
 
@@ -12,6 +13,20 @@ namespace et {
 int UsableCores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+CoreTimes CoreTimes::Now() {
+  CoreTimes times;
+  std::ifstream("/proc/thread-self/schedstat") >> times.running_ns >> times.waiting_ns;
+  return times;
+}
+
+double CoreTimes::WaitingShareSince(const CoreTimes& start) const {
+  const auto waiting =
+      static_cast<double>(std::max<std::int64_t>(waiting_ns - start.waiting_ns, 0));
+  const auto running =
+      static_cast<double>(std::max<std::int64_t>(running_ns - start.running_ns, 1));
+  return waiting / (waiting + running);
 }
 
 void ParallelFor(std::size_t count, const std::function<void(std::size_t)>& body) {

@@ -191,6 +191,9 @@ ET_RULE(kGroupMembership, "COMM-009", kError,
 ET_RULE(kUsedInFlight, "COMM-010", kError,
      "No operator uses a buffer while its collective is in flight.",
      "Call wait() on the collective's work first. As it is, the job's results depend on timing.")
+ET_RULE(kSymmetricMemory, "COMM-011", kIncomplete, "Ranks exchange data only through process groups.",
+     "A replay cannot copy from another rank's memory. Record the job with symmetric memory and "
+     "asynchronous tensor parallelism off, or accept the gap with --expect-failures.")
 ET_RULE(kGroupTablesDisagree, "MATCH-001", kError,
      "Members of a group declare the same members.",
      "Check that all files come from one run and are named after their ranks.")

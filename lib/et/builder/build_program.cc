@@ -62,6 +62,7 @@ std::shared_ptr<const Program> Build(RankRecords records, const CodeOptions& opt
   if (records.kineto) activity = AddKinetoFacts(records, *program);
   if (activity.launches.empty() && notes != nullptr) activity = NotedActivity(*notes, *program);
   program->streams = FindStreams(std::move(activity));
+  if (notes != nullptr) AddStreamPriorities(*notes, *program);
   AddCudnnSwitches(nodes, program->switches);
   program->is_backend_internal = FindBackendInternals(nodes, tree, program->comms);
   program->null_storage = FindNullStorage(nodes, tree);

@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -18,8 +20,9 @@ namespace {
 class GraphCutter {
  public:
   GraphCutter(Builder& builder, NodeIndex label, const SavedGraph& graph,
-              std::span<const RecordedTensor> inputs)
+              std::span<const RecordedTensor> inputs, std::optional<std::filesystem::path> trusted)
       : builder_(builder),
+        trusted_(std::move(trusted)),
         nodes_(builder.nodes()),
         label_(label),
         call_(graph, builder, inputs),
@@ -58,9 +61,7 @@ class GraphCutter {
     for (const auto& [storage, at, to] : renames_) builder_.Rename(storage, at, to);
     ReturnOutputs(results);
     const std::int64_t record_id = parts_.size() == 1 ? nodes_[label_].record_id : 0;
-    for (const Part& part : parts_) {
-      call_.AddPart(part.operators, part.slot, kCompiledGraphOp, kCompiledGraphOp, record_id);
-    }
+    for (const Part& part : parts_) AddPart(part, record_id);
     for (const NodeIndex node : superseded) builder_.Set(node, Standing::kSuperseded);
     builder_.Set(label_, Standing::kDescribed);
     return Ok();
@@ -76,6 +77,36 @@ class GraphCutter {
     NodeIndex at;
     std::int64_t to;
   };
+
+  // A Triton kernel is a call of its own, between the parts before and after it.
+  void AddPart(const Part& part, std::int64_t record_id) {
+    std::vector<std::size_t> operators;
+    const auto add_operators = [&] {
+      if (operators.empty()) return;
+      call_.AddPart(std::exchange(operators, {}), part.slot, kCompiledGraphOp, kCompiledGraphOp,
+                    std::exchange(record_id, 0));
+    };
+    for (const std::size_t op : part.operators) {
+      if (!TritonCallOf(op)) {
+        operators.push_back(op);
+        continue;
+      }
+      add_operators();  // This may give the kernel's tensors their final ids.
+      if (const std::optional<Node> kernel = TritonCallOf(op)) builder_.Add(part.slot, {*kernel});
+    }
+    add_operators();
+  }
+
+  std::optional<Node> TritonCallOf(std::size_t op) {
+    if (!trusted_ || op >= operators_.size() || operators_[op].name != kTritonInGraphOp ||
+        saved(op).inputs.empty()) {
+      return std::nullopt;
+    }
+    std::vector<RecordedTensor> tensors;
+    for (const std::size_t used : saved(op).uses) tensors.push_back(call_.tensor(used));
+    return MakeTritonCall(builder_, nlohmann::json::parse(saved(op).inputs[0].text, nullptr, false),
+                          "triton_kernel", tensors, *trusted_);
+  }
 
   static Error CollectivesDiffer() {
     return TraceError("its saved graph has other collectives than it ran");
@@ -248,6 +279,7 @@ class GraphCutter {
   }
 
   Builder& builder_;
+  const std::optional<std::filesystem::path> trusted_;
   const std::vector<Node>& nodes_;
   NodeIndex label_;
   GraphCall call_;
@@ -264,7 +296,8 @@ class GraphCutter {
 
 }  // namespace
 
-Status AddCompiledGraph(Builder& builder, NodeIndex label, const SavedGraph& graph) {
+Status AddCompiledGraph(Builder& builder, NodeIndex label, const SavedGraph& graph,
+                        const std::optional<std::filesystem::path>& trusted) {
   const std::vector<Node>& nodes = builder.nodes();
   const auto children = builder.tree().children(label);
   if (children.empty() || !IsResultsLabel(nodes[children.back()])) {
@@ -277,7 +310,7 @@ Status AddCompiledGraph(Builder& builder, NodeIndex label, const SavedGraph& gra
       !GraphCall::Fit(graph, graph.outputs, TensorsAt(builder, outputs, label))) {
     return TraceError("its saved graph has other inputs or outputs than the call");
   }
-  return GraphCutter(builder, label, graph, inputs).Run(children.back());
+  return GraphCutter(builder, label, graph, inputs, trusted).Run(children.back());
 }
 
 }  // namespace et

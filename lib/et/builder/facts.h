@@ -22,6 +22,7 @@ void AddNotedFacts(const Notes& notes, Program& program);
 
 // Converts the streams and events in the notes to the form that a Kineto trace gives.
 DeviceActivity NotedActivity(const Notes& notes, const Program& program);
+void AddStreamPriorities(const Notes& notes, Program& program);  // Needs Program::streams.
 
 // Moves the Kineto trace from `records` into `program`, and returns its GPU activity. If it is
 // unreadable or from another process, only JobTimes::kineto_file and kineto_fault are set.

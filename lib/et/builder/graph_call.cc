@@ -154,7 +154,9 @@ void GraphCall::AddPart(std::span<const std::size_t> operators, Builder::Slot sl
   }
   // The call's text holds a hash that covers the call too, so first make the call with no text.
   nodes.front() = builder_.MakeCall(op, name, "", inputs, accesses, outputs);
-  const std::string text = fmt::format("{} {:016x}", graph_.pass, HashOfGraph(nodes));
+  const std::string text =
+      fmt::format("{} {:016x}{}", graph_.pass, HashOfGraph(nodes),
+                  graph_.has_flex_attention ? fmt::format(" {}", kFlexAttention) : "");
   nodes.front() = builder_.MakeCall(op, name, text, inputs, accesses, outputs);
   nodes.front().record_id = record_id;
   builder_.Add(slot, std::move(nodes));

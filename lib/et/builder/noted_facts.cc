@@ -85,6 +85,8 @@ void AddTimes(const Notes& notes, JobTimes& times) {
            .threads = notes.threads,
            .unrecorded_step_ms = notes.unrecorded_step_ms,
            .unrecorded_page_faults = notes.unrecorded_page_faults,
+           .device_waits = notes.device_waits,
+           .core_wait_share = notes.core_wait_share,
            .noted_us = notes.recorded_us};
   if (notes.is_dry_run) times.work_source = times.host_source = TimeSource::kNone;
   if (notes.is_on_gpu) times.device_syncs = notes.syncs;
@@ -149,6 +151,25 @@ void AddNotedFacts(const Notes& notes, Program& program) {
     const bool has_line = place != nullptr && !place->file.empty();
     program.unknown_reads[has_line ? fmt::format("{}:{}", place->file, place->line) : "reads"] +=
         count;
+  }
+}
+
+void AddStreamPriorities(const Notes& notes, Program& program) {
+  const auto add = [&](const Node& caller, const Node& launcher) {
+    const OperatorNote* const note = NoteOf(notes.operators, caller);
+    const auto use = program.streams.uses.find(launcher.id);
+    if (note != nullptr && note->stream && notes.stream_priorities.contains(*note->stream) &&
+        use != program.streams.uses.end()) {
+      program.streams.priorities[use->second.stream] = notes.stream_priorities.at(*note->stream);
+    }
+  };
+  if (notes.stream_priorities.empty()) return;
+  for (const Node& node : program.nodes) {
+    if (IsAten(node.name)) add(node, node);
+  }
+  // Only a blocking collective runs on the stream that it was called on.
+  for (const RecordedCall& call : program.comms.calls) {
+    if (call.blocks.value) add(program.nodes[call.outer], program.nodes[call.node]);
   }
 }
 

@@ -11,7 +11,8 @@ namespace {
 // Describes the launch of an Inductor kernel in the format of the recorder's notes. The node's
 // inputs are the kernel's arguments, then (in older PyTorch) the grid as a string, then the stream.
 nlohmann::json LaunchOf(const Node& node) {
-  nlohmann::json launch = {{"name", node.name}, {"inductor", true}};
+  nlohmann::json launch = {
+      {"name", node.name}, {"inductor", true}, {"file", node.Attr("kernel_file").text()}};
   nlohmann::json& arguments = launch["arguments"] = nlohmann::json::array();
   int tensors = 0;
   for (const Value& value : node.inputs.first(node.inputs.size() - 1)) {
@@ -35,27 +36,33 @@ nlohmann::json LaunchOf(const Node& node) {
 bool AddTritonKernel(Builder& builder, NodeIndex index, const CodeNote* note,
                      const std::filesystem::path& resources) {
   const Node& node = builder.nodes()[index];
-  const std::vector<RecordedTensor> inputs = TensorsAt(builder, node.inputs, index);
-  const auto file =
-      FindFileInside(resources, note != nullptr ? note->module : node.Attr("kernel_file").text());
-  if (!file || inputs.empty()) return false;
-  nlohmann::json launch =
-      note != nullptr ? nlohmann::json::parse(note->record, nullptr, false) : LaunchOf(node);
-  if (!launch.is_object()) return false;
-  launch["file"] = std::filesystem::absolute(*file).string();
-  launch.erase("triton");
-  // Traces don't record which tensors a kernel writes, so assume that it overwrites them all.
-  Node call = builder.MakeCall(
-      kTritonOp, node.name, launch.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
-      inputs, std::vector(inputs.size(), Access::kOverwrite), {});
-  call.record_id = node.record_id;
+  std::optional<Node> call = MakeTritonCall(
+      builder,
+      note != nullptr ? nlohmann::json::parse(note->record, nullptr, false) : LaunchOf(node),
+      node.name, TensorsAt(builder, node.inputs, index), resources);
+  if (!call) return false;
+  call->record_id = node.record_id;
   builder.SupersedeInside(index);
   builder.Set(index, Standing::kDescribed);
-  builder.Add({index}, {call});
+  builder.Add({index}, {*call});
   return true;
 }
 
 }  // namespace
+
+std::optional<Node> MakeTritonCall(Builder& builder, nlohmann::json launch, std::string_view name,
+                                   std::span<const RecordedTensor> tensors,
+                                   const std::filesystem::path& resources) {
+  if (!launch.is_object() || !launch["file"].is_string() || tensors.empty()) return std::nullopt;
+  const auto file = FindFileInside(resources, launch["file"].get<std::string>());
+  if (!file) return std::nullopt;
+  launch["file"] = std::filesystem::absolute(*file).string();
+  launch.erase("triton");
+  // Traces don't record which tensors a kernel writes, so assume that it overwrites them all.
+  return builder.MakeCall(kTritonOp, name,
+                          launch.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
+                          tensors, std::vector(tensors.size(), Access::kOverwrite), {});
+}
 
 void AddTritonKernels(Builder& builder, const Notes* notes,
                       const std::filesystem::path& resources) {

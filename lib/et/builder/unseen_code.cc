@@ -20,7 +20,28 @@ void DropCompilation(Builder& builder) {
   }
 }
 
+// DataLoader pins batches on a thread of its own, beside the step and at no fixed place in it. That
+// is left out, as its workers' operators are. Such a thread pins, and uses no GPU tensor.
+std::set<std::int32_t> FindPinningThreads(NodeSpan nodes) {
+  std::set<std::int32_t> threads;
+  for (const Node& node : nodes) {
+    if (node.schema != nullptr && InfoOf(node).pins) threads.insert(node.thread);
+  }
+  const auto is_on_gpu = [](const RecordedTensor& tensor) { return !tensor.is_on_host(); };
+  bool has_other_thread = false;
+  for (const Node& node : nodes) {
+    if (threads.empty()) break;
+    if (AnyTensor(node.inputs, is_on_gpu) || AnyTensor(node.outputs, is_on_gpu) ||
+        IsLayer(node.name)) {
+      threads.erase(node.thread);
+    }
+    has_other_thread |= node.schema != nullptr && !threads.contains(node.thread);
+  }
+  return has_other_thread ? threads : std::set<std::int32_t>();
+}
+
 void AddCompiledGraphs(Builder& builder, const Notes& notes, const Limits& limits,
+                       const std::optional<std::filesystem::path>& trusted,
                        std::map<NodeId, std::string>& faults) {
   std::map<std::int64_t, Result<SavedGraph>> graphs;
   for (const auto& [number, record] : notes.graphs) {
@@ -49,7 +70,7 @@ void AddCompiledGraphs(Builder& builder, const Notes& notes, const Limits& limit
       added = TraceError(
           LimitText("with its graph there are more nodes", std::to_string(limits.nodes), "nodes"));
     }
-    if (added.ok()) added = AddCompiledGraph(builder, index, *graph);
+    if (added.ok()) added = AddCompiledGraph(builder, index, *graph, trusted);
     if (!added.ok()) faults[node.id] = added.error().message;
   }
 }
@@ -74,7 +95,9 @@ void AddUnseenCode(Builder& builder, const Notes* notes,
                    const CodeOptions& options, const std::set<std::string>& functions) {
   Program& program = builder.program();
   const NodeSpan nodes = program.nodes;
+  const std::set<std::int32_t> pinning = FindPinningThreads(nodes);
   const auto may_change = [&](const Node& node) {
+    if (pinning.contains(node.thread)) return true;
     if (node.schema != nullptr) return !IsAten(node.name) && MayHaveEquivalent(node);
     return IsResultsLabel(node) || IsCompilation(node) || MayHaveEquivalent(node) ||
            (notes != nullptr && IsCompiledCode(node)) ||
@@ -88,13 +111,15 @@ void AddUnseenCode(Builder& builder, const Notes* notes,
   // Adding a graph gives its results new storage ids, which functions and kernels must then use.
   if (notes != nullptr) {
     const std::vector<FunctionCall> calls = ClaimFunctionCalls(builder, *notes, functions);
-    AddCompiledGraphs(builder, *notes, options.limits, program.graph_faults);
+    AddCompiledGraphs(builder, *notes, options.limits,
+                      options.trusts_code ? resources : std::nullopt, program.graph_faults);
     for (const FunctionCall& call : calls) AddFunctionCall(builder, call);
   }
   if (options.trusts_code && resources) AddTritonKernels(builder, notes, *resources);
   AddEquivalents(builder);
   for (NodeIndex index = 0; index < std::ssize(nodes); ++index) {
-    if (IsResultsLabel(nodes[index])) builder.Set(index, Standing::kSuperseded);
+    const bool pins = nodes[index].schema != nullptr && pinning.contains(nodes[index].thread);
+    if (pins || IsResultsLabel(nodes[index])) builder.Set(index, Standing::kSuperseded);
   }
   builder.Finish();
 }

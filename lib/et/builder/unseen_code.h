@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <filesystem>
 #include <optional>
 #include <set>
@@ -27,7 +29,9 @@ std::set<std::string> FindFunctionsToCall(const Program& program, const Notes& n
 // The rest of this header declares the helpers of AddUnseenCode.
 
 // Adds `graph`'s operators under `label`. Fails if the graph does not match the recorded call.
-Status AddCompiledGraph(Builder& builder, NodeIndex label, const SavedGraph& graph);
+// Its Triton kernels can run only with `trusted`, the folder of their sources.
+Status AddCompiledGraph(Builder& builder, NodeIndex label, const SavedGraph& graph,
+                        const std::optional<std::filesystem::path>& trusted);
 struct FunctionCall {
   NodeIndex label = kNoNode;    // Autograd's label for the forward or backward call.
   NodeIndex results = kNoNode;  // The recorder's label that holds the call's tensors.
@@ -38,6 +42,10 @@ std::vector<FunctionCall> ClaimFunctionCalls(Builder& builder, const Notes& note
                                              const std::set<std::string>& wanted);
 void AddFunctionCall(Builder& builder, const FunctionCall& call);
 void AddTritonKernels(Builder& builder, const Notes* notes, const std::filesystem::path& resources);
+// Returns a call of the kernel that `launch` describes, unless its file is not in `resources`.
+std::optional<Node> MakeTritonCall(Builder& builder, nlohmann::json launch, std::string_view name,
+                                   std::span<const RecordedTensor> tensors,
+                                   const std::filesystem::path& resources);
 bool MayHaveEquivalent(const Node& node);
 void AddEquivalents(Builder& builder);
 

@@ -69,6 +69,17 @@ Collective CallOfNote(const CallNote& note, CollectiveKind kind) {
   return call;
 }
 
+// NCCL does not block the host, so a hung rank may have issued calls that its GPU never reached.
+std::int64_t FirstCallNotStarted(const Notes& notes) {
+  const auto stuck = notes.calls.find(notes.unfinished_call.value_or(-1));
+  if (stuck == notes.calls.end()) return kNever;
+  // A batch of sends and receives is one launch, whose calls have all started.
+  auto next = stuck->second.wait_began ? notes.calls.lower_bound(stuck->second.calls_before_wait)
+                                       : std::next(stuck);
+  while (stuck->second.peer && next != notes.calls.end() && next->second.peer) ++next;
+  return next != notes.calls.end() ? next->first : kNever;
+}
+
 // Builds a CallLog from the notes, leaving out calls on groups whose members are unknown.
 CallLog MakeHistory(const Notes& notes, const Program& program) {
   CallLog log{.rank = notes.rank};
@@ -98,12 +109,15 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
     nodes[program.nodes[call.outer].record_id] = call.collective.node;
   }
   nodes.erase(0);
+  const std::int64_t not_started = FirstCallNotStarted(notes);
   std::vector<Collective> calls;
   std::vector<std::int64_t> ids;
   for (const auto& [id, note] : notes.calls) {
     const auto form = FindC10dOperator(note.name);
     if (!form || !notes.groups.contains(note.group)) continue;
+    if (id >= not_started) break;
     calls.emplace_back(CallOfNote(note, form->first)).node = nodes[note.op];
+    if (id == notes.unfinished_call) calls.back().state = CallState::kBlocked;
     own.calls.push_back({keep_place(note.place), keep_place(note.wait_place), note.turn,
                          note.number, note.has_failed, note.is_in_forward});
     ids.push_back(id);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "et/job/job.h"
+#include "et/trace/reader.h"
 
 namespace et::chakra {
 

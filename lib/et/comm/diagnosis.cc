@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "et/base/numbers.h"
 #include "et/base/text.h"
 
 namespace et {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "et/base/text.h"
 #include "et/comm/simulator.h"
 
 namespace et {
@@ -221,8 +222,9 @@ bool HungOnDifferentCalls(const Exchanges& job) {
     const std::optional<LogNotes>& notes = job.LogOf(wait.first).notes;
     return notes && (notes->calls[wait.second].has_failed || notes->idle_s >= kLongWaitS);
   };
-  return std::ranges::any_of(standstill.waits, is_stuck) &&
-         Diagnosis(job, standstill).FindDisagreement();
+  if (std::ranges::none_of(standstill.waits, is_stuck)) return false;
+  Diagnosis diagnosis(job, standstill);
+  return diagnosis.FindDisagreement() || diagnosis.Explain().rule == Rule::kDeadlock;
 }
 
 std::optional<OddRank> FindOddRank(const Exchanges& job) {

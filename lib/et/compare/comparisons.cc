@@ -93,6 +93,14 @@ Calls& AddCall(const Node& node, CallsBySignature& all) {
   return calls;
 }
 
+// torch.func's transforms dispatch a call a second time, which leaves a second node and no more
+// work.
+bool RepeatsCall(const Node& inner, const Node& outer) {
+  return inner.schema == outer.schema && inner.schema != nullptr &&
+         std::ranges::equal(TensorsOf(inner.inputs), TensorsOf(outer.inputs), {},
+                            &RecordedTensor::View, &RecordedTensor::View);
+}
+
 CallsBySignature RecordedCalls(const Program& job, std::span<const NodeIndex> run,
                                const RankEvidence& replay) {
   const CallTree& tree = job.tree;
@@ -108,7 +116,7 @@ CallsBySignature RecordedCalls(const Program& job, std::span<const NodeIndex> ru
       if (node.is_added() || run_alone.contains(node.id) || IsModeDispatch(node) ||
           IsSubclassDispatch(node)) {
         i += tree.descendants(inner[i]).size();
-      } else {
+      } else if (!RepeatsCall(node, job.nodes[tree.parent(inner[i])])) {
         calls.AddInner(node);
       }
     }

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "et/base/parallel.h"
 #include "et/base/text.h"
 #include "et/compare/comparisons.h"
 #include "et/driver/verify_collectives.h"
@@ -234,8 +235,9 @@ CheckReport IsTimed(Runs& runs) {
   if (!runs.job().is_runnable()) return NotRun();
   CheckReport report{.findings = runs.MeasureTime()};
   if (const std::optional<StepTime>& time = runs.time()) {
-    report.detail = fmt::format("{:.3f} ms, the median of {} launches", time->median_ms(),
-                                time->launches_ms.size());
+    report.detail = fmt::format("{:.3f} ms, the median of {} launches{}", time->median_ms(),
+                                time->launches_ms.size(),
+                                time->core_wait_share > kBusyShare ? " on a busy machine" : "");
   } else {
     report.outcome = CheckOutcome::kNotRun;
   }

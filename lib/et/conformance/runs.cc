@@ -114,7 +114,7 @@ const Judgement* Runs::JudgeOtherReplayer() {
 }
 
 // Times several launches of the replay. Passes within one process share a memory layout and cores,
-// so they understate the noise.
+// so they understate the noise. Noise only adds time, so each launch counts with its fastest pass.
 const Findings& Runs::MeasureTime() {
   constexpr int kLaunches = 7;
   if (timing_findings_) return *timing_findings_;
@@ -131,7 +131,10 @@ const Findings& Runs::MeasureTime() {
     if (!outcome) return findings;
     if (!outcome->finished) return findings = outcome->findings;
     time.device = outcome->ranks.front().setup.device;
-    time.launches_ms.push_back(std::ceil(IterationTimes(outcome->ranks).p50 * 1e3) / 1e3);
+    time.launches_ms.push_back(std::ceil(IterationTimes(outcome->ranks).min * 1e3) / 1e3);
+    for (const RankResult& rank : outcome->ranks) {
+      time.core_wait_share = std::max(time.core_wait_share, rank.times.core_wait_share);
+    }
   }
   std::ranges::sort(time.launches_ms);
   time_ = std::move(time);

@@ -54,6 +54,7 @@ struct OriginalTime {
   bool is_comparable = false;  // The job and the replay both ran on a GPU, or neither did.
   // The job's thread count. Set only for times from the notes, which omit the recording overhead.
   std::optional<int> threads;
+  double core_wait_share = 0;                           // Of the recorded step; see CoreTimes.
   std::map<std::string, SourceLocation> slowest_calls;  // By operator name.
 };
 
@@ -75,8 +76,9 @@ struct RankTimes {
   std::map<int, std::vector<int>> groups;  // The member ranks of each group in `calls`.
   std::optional<OriginalTime> original;
   bool is_paced = false;
-  double planning_ms = 0;    // Time to read the trace, plan it and match the collectives.
-  double allocation_ms = 0;  // Time to generate the inputs for the first pass.
+  double core_wait_share = 0;  // Over the life of the rank's main thread; see CoreTimes.
+  double planning_ms = 0;      // Time to read the trace, plan it and match the collectives.
+  double allocation_ms = 0;    // Time to generate the inputs for the first pass.
 };
 
 // A rank's peak memory use, in bytes.

@@ -80,7 +80,7 @@ class ChangeReader {
     const Node& node = program_.nodes[index];
     const auto sign = found_.find(index);
     return node.is_added() || (node.standing == Standing::kSuperseded && !IsResultsLabel(node)) ||
-           IsUnseenCode(node) || IsCompilation(node) ||
+           IsUnseenCode(node) || IsCompilation(node) || IsCudaGraphLaunch(node) ||
            (sign != found_.end() && sign->second.kind == WorkEvidence::Kind::kHiddenKernel);
   }
 

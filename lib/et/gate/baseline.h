@@ -20,7 +20,8 @@ struct RankWork {
 
 struct StepTime {
   std::string device;
-  std::vector<double> launches_ms;  // Each replay launch's median pass time. Sorted, never empty.
+  std::vector<double> launches_ms;  // Each replay launch's fastest pass. Sorted, never empty.
+  double core_wait_share = 0;       // The largest of any rank (see CoreTimes). It is not stored.
 
   double median_ms() const;
 };

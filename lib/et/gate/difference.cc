@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "et/base/numbers.h"
+#include "et/base/parallel.h"
 #include "et/base/text.h"
 #include "et/cost/machine.h"
 #include "et/job/signatures.h"
@@ -308,36 +309,29 @@ void CompareFindings(const Baseline& before, const Baseline& after, Difference& 
   }
 }
 
-// Compares each old launch's time with each new one's (a Mann-Whitney test), so one outlier decides
-// nothing. With seven launches a side, equal jobs reach kDecisiveShare 1.3% of the time.
+// A job is slower only if its fastest launch is: noise can slow any launch, but speeds up none.
 Change CompareTimes(const StepTime& before, const StepTime& after, double tolerance) {
-  constexpr double kDecisiveShare = 0.85;
-  constexpr double kShareWithinTolerance = 0.6;
   const auto text = [](const StepTime& time) {
     return fmt::format("{:.3f} ms ({:.3f} to {:.3f})", time.median_ms(), time.launches_ms.front(),
                        time.launches_ms.back());
-  };
-  const auto share_of_pairs = [&](const auto& holds) {
-    double pairs = 0;
-    for (const double old : before.launches_ms) {
-      for (const double now : after.launches_ms) pairs += holds(Growth(old, now)) ? 1 : 0;
-    }
-    return pairs / static_cast<double>(before.launches_ms.size() * after.launches_ms.size());
   };
   Change change = RateGrowth(before.median_ms(), after.median_ms(), tolerance);
   change.what = "time";
   change.before = text(before);
   change.after = text(after);
-  const bool is_worse = change.effect == kWorse;
-  const bool is_clear = share_of_pairs([&](double growth) {
-                          return is_worse ? growth > 0 : growth < 0;
-                        }) >= kDecisiveShare;
-  const bool is_within = !is_worse && share_of_pairs([&](double growth) {
-                                        return growth <= tolerance;
-                                      }) >= kShareWithinTolerance;
-  if (change.effect == kTolerated ? !is_within : !is_clear) {
-    change.effect = is_within ? kTolerated : kUndecided;
-    change.note += ", but the launches are too noisy to tell";
+  // A thread that shares its core and caches also runs slower while it has the core.
+  constexpr double kMostSlowdownOfSharedCore = 2;
+  const bool is_busy = after.core_wait_share > kBusyShare;
+  const double least_ms = after.launches_ms.front() *
+                          (is_busy ? (1 - after.core_wait_share) / kMostSlowdownOfSharedCore : 1);
+  const bool is_clear =
+      change.effect == kWorse
+          ? Growth(before.median_ms(), least_ms) > tolerance && least_ms > before.launches_ms.back()
+          : after.launches_ms.back() < before.launches_ms.front();
+  if (change.effect != kTolerated && !is_clear) {
+    change.effect = kTolerated;
+    change.note += is_busy ? ", but the machine was too busy to tell"
+                           : ", but the launches are too noisy to tell";
   }
   return change;
 }

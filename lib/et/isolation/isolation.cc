@@ -11,6 +11,7 @@
 #include <climits>
 #include <csignal>
 #include <optional>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -153,7 +154,7 @@ class Tracer {
 };
 
 // Runs in the forked child. Waits for a byte on `link`, sent once the tracer has attached. Then
-// installs the kernel rules, replies with the errno (0 on success), and runs `job`.
+// installs the kernel rules, and runs `job`. If that fails it replies with the errno.
 [[noreturn]] void BecomeJob(const Isolation& isolation, int link, const std::function<int()>& job) {
   std::uint8_t error = 0;
   if (read(link, &error, 1) != 1) _exit(1);
@@ -163,8 +164,9 @@ class Tracer {
   } catch (const std::system_error& fault) {
     error = fault.code().value();
   }
-  if (write(link, &error, 1) != 1 || error != 0) _exit(1);
-  _exit(job());
+  if (error == 0) _exit(job());
+  std::ignore = write(link, &error, 1);
+  _exit(1);
 }
 
 }  // namespace
@@ -196,13 +198,15 @@ Result<int> RunIsolated(const Isolation& isolation, const std::function<int()>& 
     Require(process > 0);
     step = "ptrace";
     Require(ptrace(PTRACE_SEIZE, process, nullptr, kOptions) == 0);
-    step = "seccomp";
     std::uint8_t error = 0;
-    Require(write(link.get(), &error, 1) == 1 && read(link.get(), &error, 1) == 1);
-    if (error != 0) FailCall(error);
+    Require(write(link.get(), &error, 1) == 1);
     step = "tracing";
     umask(0);  // Files copied to the scratch tree keep their modes.
-    return Tracer(isolation).Run(process);
+    // Waiting for a reply first could deadlock: a signal stops the child until the tracer runs.
+    const int status = Tracer(isolation).Run(process);
+    step = "seccomp";
+    if (recv(link.get(), &error, 1, MSG_DONTWAIT) == 1) FailCall(error);
+    return status;
   } catch (const std::system_error& error) {
     return MachineError(std::string(step) + " failed: " + error.code().message());
   }

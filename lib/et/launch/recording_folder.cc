@@ -220,8 +220,9 @@ FolderContents SettleFolder(const fs::path& folder, const EndedRun& ended) {
     if (attempt > 1 && (has_earlier || !fresh.empty())) rmdir(place.c_str());
   }
   RemoveDrafts(BeforeStepFolder(folder), [&](const RankFiles& files) {
-    return files.writer().run == ended.run ? ended.needs_whole_step || (!lacks_step && contents.ranks == world_size)
-                                           : !ended.is_part_of_job;
+    return files.writer().run == ended.run
+               ? ended.needs_whole_step || (!lacks_step && contents.ranks == world_size)
+               : !ended.is_part_of_job;
   });
   if (!adopted.ok()) contents.fault = adopted.error().message;
   contents.has_notes_before_step = !RankFiles::In(BeforeStepFolder(folder)).empty();

@@ -19,6 +19,11 @@ inline constexpr std::string_view kEquivalentOp = "et_replay::equivalent";
 inline constexpr std::string_view kFunctionOp = "et_replay::function";
 inline constexpr std::string_view kTritonOp = "et_replay::triton";
 
+// A user's Triton kernel in a saved graph. Its arguments are the launch, as JSON, and the tensors.
+inline constexpr std::string_view kTritonInGraphOp = "et_replay::triton_launch";
+// This ends a compiled graph's string if the graph has an equivalent in place of flex attention.
+inline constexpr std::string_view kFlexAttention = "flex_attention";
+
 // Copies a compiled graph's tensor for a collective that works in place.
 inline constexpr std::string_view kCloneSchema =
     "aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor";
@@ -33,6 +38,9 @@ inline bool IsAddedOp(const Node& node, std::string_view op) {
 }
 inline bool HoldsGraph(const Node& node) {
   return IsAddedOp(node, kCompiledGraphOp) || IsAddedOp(node, kEquivalentOp);
+}
+inline bool HasFlexAttention(const Node& node) {
+  return IsAddedOp(node, kCompiledGraphOp) && node.inputs.front().text().ends_with(kFlexAttention);
 }
 inline bool CallsPython(const Node& node) {
   return IsAddedOp(node, kFunctionOp) || IsAddedOp(node, kTritonOp);

@@ -37,6 +37,11 @@ inline bool IsLabel(const Node& node) {
 inline bool IsGraphCall(const Node& node) { return node.name == "## et_replay graph ##"; }
 inline bool IsResultsLabel(const Node& node) { return node.name == "## et_replay results ##"; }
 
+// The recorder's label for a launch of a CUDA graph. Its children are the calls that were captured.
+inline bool IsCudaGraphLaunch(const Node& node) {
+  return node.name == "## et_replay CUDA graph ##";
+}
+
 // A kernel that `import torch` registers from Python. The parent node is its operator.
 inline bool IsPythonKernel(const Node& node) { return node.name.starts_with("_native::"); }
 bool IsTritonKernel(const Node& node);

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "et/base/numbers.h"
+#include "et/base/text.h"
 #include "et/ops/op_info.h"
 #include "et/ops/op_traits.h"
 
@@ -37,6 +38,20 @@ Count AttentionCount(const Node& node) {
   const RecordedTensor* const key = TensorOfRank(node.Argument("key"), 2);
   if (query == nullptr || key == nullptr) return std::nullopt;
   return SaturatingMultiply(SaturatingMultiply(query->numel(), key->shape().end()[-2]),
+                            IsBackward(node) ? 5 : 2);
+}
+
+// As AttentionCount, for kernels that may take all sequences packed into one dimension. It counts
+// each as if it had the most keys; PackedShareOf corrects that where the offsets were recorded.
+Count PackedAttentionCount(const Node& node) {
+  const RecordedTensor* const query = TensorOfRank(node.Argument("query"), 3);
+  const RecordedTensor* const key = TensorOfRank(node.Argument("key"), 3);
+  if (query == nullptr || key == nullptr) return std::nullopt;
+  // Only cuDNN has the heads before the sequence.
+  const std::int64_t unpacked = key->shape()[Contains(node.name, "cudnn") ? 2 : 1];
+  const std::int64_t keys = node.Argument("max_k").integer().value_or(
+      node.Argument("max_seqlen_k").integer().value_or(unpacked));
+  return SaturatingMultiply(SaturatingMultiply(query->numel(), std::max<std::int64_t>(keys, 0)),
                             IsBackward(node) ? 5 : 2);
 }
 
@@ -141,7 +156,22 @@ constexpr auto kLayerOps = std::to_array<OpInfo>({
      .on_cpu = &kAsCpuAttention},
     {.names = "aten::_flash_attention_forward aten::_efficient_attention_forward "
               "aten::_cudnn_attention_forward",
+     .multiply_adds = PackedAttentionCount,
+     .product = ProductKind::kAttention,
+     .packs_sequences = true,
      .first_saved_state = 1},
+    {.names = "aten::_flash_attention_backward aten::_efficient_attention_backward "
+              "aten::_cudnn_attention_backward",
+     .multiply_adds = PackedAttentionCount,
+     .product = ProductKind::kAttention,
+     .packs_sequences = true},
+    {.names = "torch_attn::_varlen_attn torch_attn::_varlen_attn_out "
+              "torch_attn::_varlen_attn_backward aten::_flash_attention_forward_no_dropout_inplace "
+              "aten::_cudnn_attention_forward_no_dropout_inplace",
+     .may_be_absent = true,
+     .multiply_adds = PackedAttentionCount,
+     .product = ProductKind::kAttention,
+     .packs_sequences = true},
     {.names = "aten::_scaled_dot_product_flash_attention_backward "
               "aten::_scaled_dot_product_cudnn_attention_backward "
               "aten::_scaled_dot_product_efficient_attention_backward",

@@ -65,6 +65,11 @@ struct OpInfo {
   bool wraps_python_data = false;  // Python has filled its input, as in torch.tensor().
   bool is_plain_copy = false;      // A copy of the kind that communication backends make.
   bool returns_sparse_rows = false;  // It returns a sparse gradient whose rows are dense.
+  // Forward-mode AD calls these inside an operator: as it begins to compute the tangent of the
+  // result, and with that tangent as the first argument.
+  bool precedes_tangent = false;
+  bool checks_tangent = false;
+  bool pins = false;  // It copies its input to pinned memory.
   Elements elements = Elements::kComputed;
 
   // How the operator is planned.
@@ -88,6 +93,8 @@ struct OpInfo {
   // The host must read tensor values to compute the result or its shape.
   Condition reads_on_host = nullptr;
   ProductKind product = ProductKind::kMatrix;  // Used only if `multiply_adds` is set.
+  bool packs_sequences =
+      false;  // Its first two offsets arguments cut queries and keys into sequences.
   bool chooses_kernels = false;  // Its children do the work, and show which kernel it chose.
   bool is_layer = false;         // It takes model weights, though it has no `multiply_adds`.
 

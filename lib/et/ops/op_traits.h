@@ -11,6 +11,7 @@
 
 namespace et {
 
+inline bool UsesSymmetricMemory(const Node& node) { return node.name.starts_with("symm_mem::"); }
 inline bool IsAten(std::string_view name) { return name.starts_with("aten::"); }
 // Whether the operator belongs to PyTorch itself, and not to an extension library.
 bool IsBuiltIn(const Node& node);

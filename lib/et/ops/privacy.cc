@@ -52,7 +52,7 @@ bool SteersWork(std::string_view op, std::string_view argument, DType dtype) {
   if (dtype == DType::kBool) return FindOp(op).has_data_dependent_shape != nullptr;
   return IsInteger(dtype) &&
          (argument.ends_with("offsets") || argument.ends_with("lengths") ||
-          argument.starts_with("cum_seq") || argument.starts_with("cu_seqlens") ||
+          argument.starts_with("cum_seq") || argument.starts_with("cu_seq") ||
           IsOneOf(argument, {"offs", "repeats", "batch_sizes", "tensor_indices_or_sections"}));
 }
 

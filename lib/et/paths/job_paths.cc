@@ -338,8 +338,10 @@ Result<JobPaths> FindInFolder(const fs::path& folder) {
   if (!listing.ok()) return listing.error();
   if (listing->traces.empty()) {
     std::error_code ignored;
-    const bool has_early_notes = fs::is_directory(fs::symlink_status(BeforeStepFolder(folder), ignored));
-    Result<JobPaths> nested = has_early_notes ? FindInFolder(BeforeStepFolder(folder)) : FindInSubfolders(folder);
+    const bool has_early_notes =
+        fs::is_directory(fs::symlink_status(BeforeStepFolder(folder), ignored));
+    Result<JobPaths> nested =
+        has_early_notes ? FindInFolder(BeforeStepFolder(folder)) : FindInSubfolders(folder);
     return nested.ok() ? nested : NoTraceIn(folder, *listing);
   }
   JobPaths job{.ranks = std::move(listing->traces),

@@ -44,6 +44,7 @@ class Classifier {
         tree_(program_.tree),
         catalog_(catalog),
         cached_calls_(FindCachedCalls(program_)),
+        tangent_work_(FindTangentWork(program_)),
         comm_roles_(nodes_.size(), Role::kNone),
         holds_comm_(nodes_.size()),
         needs_expansion_(nodes_.size()),
@@ -80,7 +81,15 @@ class Classifier {
       return (tensor.storage == program_.null_storage && HasData(tensor)) ||
              program_.storageless_wrappers.contains(tensor.layout);
     };
-    return AnyTensor(node.inputs, is_wrapper) || AnyTensor(node.outputs, is_wrapper);
+    return AnyTensor(node.outputs, is_wrapper) ||
+           (AnyTensor(node.inputs, is_wrapper) && !FillsInZeroTensor(node));
+  }
+
+  // Forward-mode AD's zero tangents have no memory either. A product fills one in and then runs.
+  bool FillsInZeroTensor(const Node& node) const {
+    const auto children = tree_.children(static_cast<NodeIndex>(&node - nodes_.data()));
+    return InfoOf(node).multiply_adds != nullptr && !children.empty() &&
+           InfoOf(nodes_[children.front()]).fills_with_zeros;
   }
 
   static bool ReturnsOnlyMetaTensors(const Node& node) {
@@ -99,7 +108,11 @@ class Classifier {
       const NodeIndex parent = tree_.parent(index);
       if (parent == kNoNode) continue;
       if (holds_comm_[index] || comm_roles_[index] != Role::kNone) holds_comm_[parent] = true;
-      if (needs_expansion_[index] || cached_calls_.contains(index)) needs_expansion_[parent] = true;
+      const auto children = tree_.children(index);
+      const bool has_tangent = !children.empty() && tangent_work_.contains(children.back());
+      if (needs_expansion_[index] || cached_calls_.contains(index) || has_tangent) {
+        needs_expansion_[parent] = true;
+      }
     }
   }
 
@@ -117,7 +130,8 @@ class Classifier {
   void Decide(NodeIndex index) {
     const Node& node = nodes_[index];
     const NodeIndex parent = tree_.parent(index);
-    const bool is_hidden = parent != kNoNode && hides_children_[parent];
+    const bool is_hidden = parent != kNoNode && hides_children_[parent] &&
+                           !(plan_.classes[parent] == kRun && tangent_work_.contains(index));
     plan_.reasons.erase(index);
     stays_hidden_[index] = false;
     if (comm_roles_[index] != Role::kNone) {
@@ -326,6 +340,7 @@ class Classifier {
   const CallTree& tree_;
   OperatorCatalog& catalog_;
   const std::set<NodeIndex> cached_calls_;
+  const std::set<NodeIndex> tangent_work_;
   std::vector<Role> comm_roles_;
   std::vector<bool> holds_comm_;       // A collective or wait is nested in the node.
   std::vector<bool> needs_expansion_;  // The node, or one below it, must be expanded.

@@ -126,6 +126,35 @@ std::set<NodeIndex> FindCachedCalls(const Program& program) {
   return cached;
 }
 
+std::set<NodeIndex> FindTangentWork(const Program& program) {
+  std::set<NodeIndex> work;
+  std::unordered_set<std::int64_t> tangents;  // By storage.
+  for (NodeIndex marker = 0; marker < std::ssize(program.nodes); ++marker) {
+    const Node& node = program.nodes[marker];
+    const OpInfo& info = InfoOf(node);
+    const NodeIndex outer = program.tree.parent(marker);
+    if ((!info.precedes_tangent && !info.checks_tangent) || outer == kNoNode) continue;
+    const Node& op = program.nodes[outer];
+    const auto is_tangent = [&](const RecordedTensor& input) {
+      return HasData(input) && tangents.contains(input.storage) && !op.HasInputIn(input.storage);
+    };
+    const auto begins = [&](NodeIndex child) {
+      return child == marker || AnyTensor(program.nodes[child].inputs, is_tangent);
+    };
+    if (op.schema != nullptr && !OnlyViews(op) && !tangents.empty() && !work.contains(marker)) {
+      const auto children = program.tree.children(outer);
+      work.insert(std::ranges::find_if(children, begins), children.end());
+      // An operator that works in place first copies its old value, which the formula needs.
+      if (op.name.ends_with('_') && InfoOf(program.nodes[children.front()]).is_plain_copy) {
+        work.insert(children.front());
+      }
+    }
+    const TensorList inputs = TensorsOf(node.inputs);
+    if (info.checks_tangent && !inputs.empty()) tangents.insert(inputs.front()->storage);
+  }
+  return work;
+}
+
 std::string UndescribedWork(const Program& program, NodeIndex node) {
   const auto is_compiled = [&](NodeIndex index) { return IsCompiledCode(program.nodes[index]); };
   const Node& label = program.nodes[node];

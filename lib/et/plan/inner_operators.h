@@ -31,6 +31,10 @@ bool ComputesUnseen(const Program& program, NodeIndex node);
 // running them. Selective checkpointing does so in its recomputation, for the results that it kept.
 std::set<NodeIndex> FindCachedCalls(const Program& program);
 
+// Finds the calls by which forward-mode AD computes tangents. PyTorch makes them inside an
+// operator, after its kernel, and only for dual tensors, which a replay does not have.
+std::set<NodeIndex> FindTangentWork(const Program& program);
+
 // Returns why a label of compiled code or of a Triton kernel cannot be replayed; else "".
 std::string UndescribedWork(const Program& program, NodeIndex node);
 

@@ -44,10 +44,37 @@ void MakeSparse(double share, Kernel& product) {
   product.bytes_written += bytes;
 }
 
+// For attention on packed sequences, the share of its counted work that their lengths leave.
+std::optional<double> PackedShareOf(const Program& program, NodeIndex index) {
+  const Node& node = program.nodes[index];
+  const auto noted = program.noted_inputs.find(index);
+  if (!InfoOf(node).packs_sequences || noted == program.noted_inputs.end() ||
+      noted->second.steering.empty()) {
+    return std::nullopt;
+  }
+  const auto& offsets = noted->second.steering;
+  const std::vector<std::int64_t>& queries = offsets.begin()->second;
+  const std::vector<std::int64_t>& keys =
+      std::next(offsets.begin(), offsets.size() > 1 ? 1 : 0)->second;
+  const auto most_keys = node.Argument("max_k").integer().value_or(
+      node.Argument("max_seqlen_k").integer().value_or(0));
+  if (queries.size() != keys.size() || queries.empty() || queries.back() <= 0 || most_keys <= 0) {
+    return std::nullopt;
+  }
+  const auto length = [](const std::vector<std::int64_t>& ends, std::size_t i) {
+    return static_cast<double>(ends[i]) - static_cast<double>(ends[i - 1]);
+  };
+  double scores = 0;
+  for (std::size_t i = 1; i < keys.size(); ++i) scores += length(queries, i) * length(keys, i);
+  return std::clamp(scores / static_cast<double>(queries.back()) / static_cast<double>(most_keys),
+                    0.0, 1.0);
+}
+
 void AddKernel(const Program& program, NodeIndex node, std::vector<Kernel>& kernels) {
   std::optional<Kernel> kernel = KernelOf(program.nodes[node]);
   if (!kernel) return;
   if (const std::optional<double> share = SparseShareOf(program, node)) MakeSparse(*share, *kernel);
+  kernel->flops *= PackedShareOf(program, node).value_or(1);
   kernel->allows_tf32 = kernel->product == ProductKind::kConvolution
                             ? program.switches.cudnn_allows_tf32.value_or(true)
                             : program.switches.matmul_allows_tf32.value_or(false);
@@ -147,7 +174,8 @@ std::int64_t CountFlops(const Program& program, NodeIndex node) {
     const Node& op = program.nodes[index];
     const auto count = InfoOf(op).multiply_adds;
     const std::optional<std::int64_t> dense = count != nullptr ? count(op) : std::nullopt;
-    const std::optional<double> share = SparseShareOf(program, index);
+    std::optional<double> share = SparseShareOf(program, index);
+    if (dense && !share) share = PackedShareOf(program, index);
     if (!dense || !share) return dense;
     return std::llround(std::clamp(static_cast<double>(*dense) * *share, 0.0, 1e18));
   };

@@ -46,6 +46,8 @@ struct JobTimes {
   std::int64_t unrecorded_page_faults = 0;
   std::optional<Interval> edges_us;        // When the recorded code began and ended.
   std::vector<std::int64_t> device_syncs;  // Record ids of the nodes after which the host waited.
+  std::vector<HostTimes> device_waits;     // When it waited, in order. Older notes lack this.
+  double core_wait_share = 0;              // See CoreTimes.
   double noted_us = 0;                     // The length of the recording.
   std::vector<Gap> gaps;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <unordered_map>
 #include <vector>
 
@@ -39,6 +40,8 @@ struct Streams {
   // times if no events were recorded, and kAssumed if no GPU work was recorded.
   Source source = Source::kAssumed;
   std::unordered_map<NodeId, StreamUse> uses;  // Only for nodes that launched GPU work.
+  std::map<int, int>
+      priorities;  // As CUDA counts them: lower is more urgent, and the default is 0.
 };
 
 Streams FindStreams(DeviceActivity activity);

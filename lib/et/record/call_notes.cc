@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 
 #include "et/ops/comm_ops.h"
 #include "et/record/named_arguments.h"
+#include "et/record/tensor_access.h"
 #include "et/trace/dtype.h"
 
 namespace et {
@@ -52,9 +54,9 @@ int CallNotes::DeclareGroup(const std::string& name) {
   return group_sizes_[name] = static_cast<int>(members.ranks.size());
 }
 
-std::optional<std::int64_t> CallNotes::Begin(const c10::FunctionSchema& schema,
-                                             c10::ArrayRef<c10::IValue> arguments,
-                                             OperatorNotes::Scope scope) {
+std::optional<CallNotes::Issued> CallNotes::Begin(const c10::FunctionSchema& schema,
+                                                  c10::ArrayRef<c10::IValue> arguments,
+                                                  OperatorNotes::Scope scope) {
   const auto found = FindC10dOperator(schema.name());
   const NamedArguments named(schema, arguments);
   const c10::IValue group_argument = named.Get("process_group");
@@ -78,28 +80,56 @@ std::optional<std::int64_t> CallNotes::Begin(const c10::FunctionSchema& schema,
   members += writer_.PlaceMember(position.location);
   if (position.is_in_forward) members += R"(,"in_forward":true)";
   if (position.is_in_c10d) members += R"(,"from_python":true)";
-  if (!std::ranges::all_of(inputs, &at::Tensor::is_cpu) ||
-      !std::ranges::all_of(outputs, &at::Tensor::is_cpu)) {
-    members += R"(,"gpu":true)";
+  const c10::IValue is_async = named.Get("async_op");
+  Issued issued{.is_from_any_source = kind == CollectiveKind::kRecvAnySource,
+                .blocks = is_async.isBool() && !is_async.toBool()};
+  for (const std::vector<at::Tensor>* side : {&inputs, &outputs}) {
+    if (!side->empty() && !side->front().is_cpu()) issued.gpu = side->front().device();
   }
+  if (issued.gpu) members += R"(,"gpu":true)";
   const std::string sequence = IsTransfer(kind) ? name + schema.name() + route : name;
 
   const std::scoped_lock lock(lock_);
   ++progress_;
   if (has_others && !IsTransfer(kind)) members += fmt::format(R"(,"number":{})", collectives_++);
-  if (kind == CollectiveKind::kRecvAnySource) last_from_any_source_ = calls_;
   writer_.AddCall(fmt::format(R"({{"call":{},"op":{},"name":"{}","group":{},"turn":{}{}}})", calls_,
                               scope.op, schema.name(), Quoted(name), turns_[sequence]++, members),
                   sequence);
+  issued.call = calls_++;
+  return issued;
+}
+
+std::int64_t CallNotes::Repeat(nlohmann::ordered_json record) {
+  const std::string group = record.at("group");
+  std::string sequence = group;
+  if (record.contains("tag")) {
+    sequence += record.at("name").get<std::string>();
+    for (const char* key : {"peer", "tag"}) {
+      if (record.contains(key)) sequence += fmt::format(R"(,"{}":{})", key, record[key].dump());
+    }
+  }
+  DeclareGroup(group);
+  const std::scoped_lock lock(lock_);
+  ++progress_;
+  record["call"] = calls_;
+  record["turn"] = turns_[sequence]++;
+  if (record.contains("number")) record["number"] = collectives_++;
+  writer_.AddCall(record.dump(), sequence);
   return calls_++;
 }
 
+void CallNotes::MarkOnDevice(const Issued& issued, bool is_awaited) {
+  if (!issued.gpu || !issued.gpu->is_cuda() || !marks_device_ || host_.IsCapturingGraph()) return;
+  device_progress_.Mark(issued.call, CurrentStreamOn(*issued.gpu), is_awaited);
+}
+
 // Keeps only the Work's address, because a reference would keep the Work's tensors alive.
-void CallNotes::End(std::int64_t call, c10::ArrayRef<c10::IValue> results) {
+void CallNotes::End(const Issued& issued, c10::ArrayRef<c10::IValue> results) {
+  MarkOnDevice(issued, issued.blocks);
   if (results.empty() || !results.back().isCustomClass()) return;
   const void* const work = results.back().toCustomClass<c10d::Work>().get();
   const std::scoped_lock lock(lock_);
-  if (work != nullptr) works_[work] = {call, call == last_from_any_source_};
+  if (work != nullptr) works_[work] = issued;
 }
 
 std::optional<CallNotes::Issued> CallNotes::Find(const void* work) {
@@ -120,6 +150,7 @@ void CallNotes::EndWait(void* work, std::uint64_t after, bool has_failed) {
   const std::optional<Issued> issued = Find(work);
   if (!issued) return;
   ++progress_;
+  if (!has_failed) MarkOnDevice(*issued, /*is_awaited=*/true);
   std::string members = has_failed ? R"(,"failed":true)" : "";
   if (issued->is_from_any_source && !has_failed) {
     members = fmt::format(R"(,"sender":{})", static_cast<c10d::Work*>(work)->sourceRank());

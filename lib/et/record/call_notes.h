@@ -2,6 +2,7 @@
 
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
+#include <nlohmann/json_fwd.hpp>
 
 #include <atomic>
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "et/record/device_progress.h"
 #include "et/record/job_host.h"
 #include "et/record/notes_writer.h"
 #include "et/record/operator_notes.h"
@@ -20,13 +22,23 @@ namespace et {
 // Writes a record to the notes file before each c10d call starts, and for each wait on a call.
 class CallNotes {
  public:
-  CallNotes(NotesWriter& writer, JobHost& host) : writer_(writer), host_(host) {}
+  // `marks_device` is false in a dry run, whose GPUs are not real.
+  CallNotes(NotesWriter& writer, JobHost& host, bool marks_device)
+      : writer_(writer), host_(host), marks_device_(marks_device) {}
 
-  // Returns the call's id. A call of unknown kind or on meta tensors is skipped, and gets nullopt.
-  std::optional<std::int64_t> Begin(const c10::FunctionSchema& schema,
-                                    c10::ArrayRef<c10::IValue> arguments,
-                                    OperatorNotes::Scope scope);
-  void End(std::int64_t call, c10::ArrayRef<c10::IValue> results);
+  struct Issued {
+    std::int64_t call = 0;
+    bool is_from_any_source = false;
+    bool blocks = false;
+    std::optional<c10::Device> gpu;
+  };
+
+  // A call of unknown kind or on meta tensors is skipped, and gets nullopt.
+  std::optional<Issued> Begin(const c10::FunctionSchema& schema,
+                              c10::ArrayRef<c10::IValue> arguments, OperatorNotes::Scope scope);
+  void End(const Issued& issued, c10::ArrayRef<c10::IValue> results);
+  // Writes the record of a call that a CUDA graph has captured, as the next call. Returns its id.
+  std::int64_t Repeat(nlohmann::ordered_json record);
 
   // `work` is a c10d::Work, and `after` is the rf_id of the last operator that began. If `work` is
   // null or no recorded call returned it, its call is unknown, so a wait for all calls is written.
@@ -38,27 +50,27 @@ class CallNotes {
   // A counter that rises with each call and each wait, so that a stall can be detected.
   std::int64_t progress() const { return progress_; }
 
- private:
-  struct Issued {
-    std::int64_t call = 0;
-    bool is_from_any_source = false;
-  };
+  // The call that the GPU is stuck in, if any. Call it only after a stall.
+  std::optional<std::int64_t> FindUnfinished() { return device_progress_.FindUnfinished(); }
 
+ private:
+  void MarkOnDevice(const Issued& issued, bool is_awaited);
   std::optional<Issued> Find(const void* work);
   int DeclareGroup(const std::string& name);
 
   NotesWriter& writer_;
   JobHost& host_;
+  const bool marks_device_;
   std::atomic<std::int64_t> progress_ = 0;
   std::mutex lock_;
   std::int64_t calls_ = 0;
   std::int64_t collectives_ = 0;
-  std::int64_t last_from_any_source_ = -1;
   std::map<std::string, int> group_sizes_;
   // The number of calls so far in each sequence: a group's collectives, or its sends or receives
   // with one peer and tag.
   std::map<std::string, std::int64_t> turns_;
   std::unordered_map<const void*, Issued> works_;
+  DeviceProgress device_progress_;
 };
 
 }  // namespace et

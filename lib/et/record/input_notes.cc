@@ -1,7 +1,6 @@
 #include "et/record/operator_notes.h"
 
 #include <ATen/core/function_schema.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -51,11 +50,7 @@ bool IsReadable(const at::Tensor& tensor) {
 
 // Copies the tensor's values as int64, unseen by the job and by the trace.
 std::vector<std::int64_t> ReadIntegers(const at::Tensor& tensor) {
-  const at::DisableRecordFunctionGuard unrecorded;
-  // Bypasses autograd, dispatch modes and functorch transforms.
-  const c10::impl::ForceDispatchKeyGuard plain(
-      c10::default_included_set, c10::default_excluded_set | c10::autograd_dispatch_keyset |
-                                     c10::python_ks | c10::functorch_transforms_ks);
+  const PlainCalls plain;
   const at::Tensor copy = tensor.to(at::kCPU, at::kLong);
   const auto* const first = copy.const_data_ptr<std::int64_t>();
   return {first, first + copy.numel()};

@@ -41,10 +41,14 @@ void NotesWriter::Define(std::string_view record) {
   buffer_.append(record).push_back('\n');
   if (keeps_latest_) definitions_.append(record).push_back('\n');
   Flush();
+  output_.Seal();
 }
 
 std::string NotesWriter::PlaceMember(const SourceLocation* location) {
-  if (location == nullptr) return "";
+  return location == nullptr ? "" : fmt::format(R"(,"place":{})", PlaceNumber(location));
+}
+
+std::size_t NotesWriter::PlaceNumber(const SourceLocation* location) {
   const std::scoped_lock lock(lock_);
   const auto [entry, is_new] = places_.try_emplace(location, places_.size());
   if (is_new) {
@@ -56,7 +60,14 @@ std::string NotesWriter::PlaceMember(const SourceLocation* location) {
     buffer_ += record;
     if (keeps_latest_) definitions_ += record;
   }
-  return fmt::format(R"(,"place":{})", entry->second);
+  return entry->second;
+}
+
+std::vector<const SourceLocation*> NotesWriter::places() const {
+  const std::scoped_lock lock(lock_);
+  std::vector<const SourceLocation*> by_number(places_.size());
+  for (const auto& [location, number] : places_) by_number[number] = location;
+  return by_number;
 }
 
 void NotesWriter::Flush() {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "et/base/finding.h"
 #include "et/record/rank_output.h"
@@ -29,6 +30,9 @@ class NotesWriter {
 
   // Returns `,"place":N`, or "" for null. On a location's first use, writes the record defining N.
   std::string PlaceMember(const SourceLocation* location);
+  std::size_t PlaceNumber(const SourceLocation* location);
+
+  std::vector<const SourceLocation*> places() const;  // By their numbers.
 
   void Fail(const std::string& why);
   bool is_open() const { return !has_failed_ && output_.is_open(); }

@@ -1,13 +1,11 @@
 #include "et/record/operator_notes.h"
 
-#include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <ctime>
-#include <fstream>
 #include <vector>
 
 #include "et/ops/comm_ops.h"
@@ -33,14 +31,6 @@ std::int64_t Sleeps() {
   return usage.ru_nvcsw;
 }
 
-// How long the main thread has waited in the run queue; 0 if the kernel does not count it.
-std::int64_t QueuedNs() {
-  std::int64_t running_ns = 0;
-  std::int64_t queued_ns = 0;
-  std::ifstream("/proc/self/schedstat") >> running_ns >> queued_ns;
-  return queued_ns;
-}
-
 template <typename Values>
 std::optional<c10::Device> GpuAmong(const Values& values) {
   std::optional<c10::Device> gpu;
@@ -56,7 +46,7 @@ std::optional<c10::Device> GpuAmong(const Values& values) {
 
 std::optional<c10::StreamId> CurrentStreamOf(std::optional<c10::Device> gpu) {
   if (!gpu) return std::nullopt;
-  return c10::impl::getDeviceGuardImpl(gpu->type())->getStream(*gpu).id();
+  return CurrentStreamOn(*gpu).id();
 }
 
 }  // namespace
@@ -84,9 +74,19 @@ struct OperatorNotes::Thread {
     return read_cpu_ns;
   }
 
+  // Returns how much of `away_ns`, time off the CPU that has just ended, was a wait for a core.
+  std::int64_t TakeCoreWait(std::int64_t away_ns) {
+    constexpr std::int64_t kWorthAskingNs = 100'000;
+    if (away_ns < kWorthAskingNs) return 0;
+    const std::int64_t before = std::exchange(core_wait_ns, CoreTimes::Now().waiting_ns);
+    return std::clamp<std::int64_t>(core_wait_ns - before, 0, away_ns);
+  }
+
   std::int64_t recording = 0;  // The `created_ns_` of the recording that this state belongs to.
   std::int64_t read_ns = 0;    // When CpuNs last read the CPU clock.
   std::int64_t read_cpu_ns = 0;
+  std::int64_t core_wait_ns = CoreTimes::Now().waiting_ns;  // When TakeCoreWait last asked.
+  std::int64_t core_wait_in_gaps_ns = 0;                    // It is a part of `overhead_ns`.
   std::vector<Entry> open;
   std::optional<c10::Device> gpu;  // The last GPU that the thread used.
   int operators = 0;  // Counts ATen and c10d operators in `open`. Their time is never a gap.
@@ -116,8 +116,13 @@ struct OperatorNotes::Open : at::ObserverContext {
   std::optional<std::int64_t> process_cpu_ns;  // At the start. Only for a library's operator.
 };
 
-OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden)
-    : writer_(writer), host_(host), storages_(writer), hidden_(hidden), created_ns_(NowNs()) {}
+OperatorNotes::OperatorNotes(NotesWriter& writer, JobHost& host, StorageNumbers& numbers,
+                             HiddenNumbers* hidden)
+    : writer_(writer),
+      host_(host),
+      storages_(writer, numbers),
+      hidden_(hidden),
+      created_ns_(NowNs()) {}
 
 void OperatorNotes::Start(std::span<const c10::TensorImpl* const> older, bool is_distributed,
                           bool has_values) {
@@ -128,7 +133,7 @@ void OperatorNotes::Start(std::span<const c10::TensorImpl* const> older, bool is
     if (watch_ && !is_distributed) watch_->Add(*tensor, number);
   }
   host_.HasImportedSinceLastAsked();  // So that earlier imports do not hide the first gap.
-  queued_ns_ = QueuedNs();
+  core_times_ = CoreTimes::Now();
   began_ns_ = NowNs();
 }
 
@@ -170,7 +175,12 @@ void OperatorNotes::NoteGap(Thread& thread, const CodePosition& next, std::uint6
   const std::int64_t freeing_ns = storages_.TakeLargeFrees() / kBytesUnmappedPerNs;
   if (thread.resumed_cpu_ns < 0) return;
   std::int64_t gap_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns - freeing_ns;
-  const std::int64_t away_ns = thread.paused_ns - thread.resumed_ns - gap_ns - freeing_ns;
+  std::int64_t away_ns = thread.paused_ns - thread.resumed_ns - gap_ns - freeing_ns;
+  // A wait for a core is the machine's doing, so the job's pace must not include it.
+  const std::int64_t core_wait_ns = thread.TakeCoreWait(away_ns);
+  AddOverhead(thread, core_wait_ns);
+  thread.core_wait_in_gaps_ns += core_wait_ns;
+  away_ns -= core_wait_ns;
   thread.idle_ns += away_ns;
   // Detect a custom autograd function that slept while other threads, using no operator, worked.
   const bool is_handed_off = thread.in_function && away_ns > std::max(gap_ns, 10 * kShortestNs) &&
@@ -299,6 +309,7 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
     const std::int64_t cpu_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns;
     duration_ns = std::min(duration_ns, overhead_ns < cpu_ns ? cpu_ns - overhead_ns : cpu_ns);
     storages_.TakeLargeFrees();
+    thread.TakeCoreWait(thread.paused_ns - thread.resumed_ns - cpu_ns);
   }
   // Cap a custom operator's duration by CPU time, to leave out stalls. Use the whole process's CPU
   // time, because the operator may compute on other threads.
@@ -349,15 +360,22 @@ OperatorNotes::Scope OperatorNotes::CurrentScope() {
   return thread.open.empty() ? Scope() : thread.open.back().scope;
 }
 
-void OperatorNotes::NoteEdge() { writer_.Add(fmt::format(R"({{"edge_ns":{}}})", HostNs(NowNs()))); }
+std::int64_t OperatorNotes::HostNs() const { return HostNs(NowNs()); }
+
+void OperatorNotes::Finish() {
+  if (watch_) watch_->Finish();
+}
+
+void OperatorNotes::NoteEdge() { writer_.Add(fmt::format(R"({{"edge_ns":{}}})", HostNs())); }
 
 // Run-queue time is left out because gaps are measured in CPU time. Otherwise a busy machine would
 // make the gaps look like a smaller share of the total.
 std::int64_t OperatorNotes::ElapsedNs() {
-  const auto queued_ns = static_cast<double>(QueuedNs() - queued_ns_);
+  const auto queued_ns = static_cast<double>(CoreTimes::Now().waiting_ns - core_times_.waiting_ns);
   const std::int64_t all_ns = std::max<std::int64_t>(NowNs() - began_ns_, 1);
   const double share = std::max(1 - (queued_ns / static_cast<double>(all_ns)), 0.0);
-  return static_cast<std::int64_t>(static_cast<double>(all_ns - OwnThread().overhead_ns) * share);
+  const std::int64_t own_ns = OwnThread().overhead_ns - OwnThread().core_wait_in_gaps_ns;
+  return static_cast<std::int64_t>(static_cast<double>(all_ns - own_ns) * share);
 }
 
 }  // namespace et

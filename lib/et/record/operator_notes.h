@@ -12,6 +12,7 @@
 #include <string>
 #include <utility>
 
+#include "et/base/parallel.h"
 #include "et/record/hidden_numbers.h"
 #include "et/record/job_host.h"
 #include "et/record/notes_writer.h"
@@ -39,7 +40,7 @@ class OperatorNotes {
     const SourceLocation* forward = nullptr;  // In backward, the forward operator's location.
   };
 
-  OperatorNotes(NotesWriter& writer, JobHost& host, HiddenNumbers* hidden);
+  OperatorNotes(NotesWriter& writer, JobHost& host, StorageNumbers& numbers, HiddenNumbers* hidden);
 
   // Starts the clock. `older` are the tensors that exist already.
   void Start(std::span<const c10::TensorImpl* const> older, bool is_distributed, bool has_values);
@@ -55,8 +56,15 @@ class OperatorNotes {
 
   Scope CurrentScope();
   std::uint64_t last_op() const { return last_op_; }
-  // The time since Start, minus the recorder's overhead and the time spent waiting for a core.
+  void set_last_op(std::uint64_t op) { last_op_ = op; }
+  StorageNotes& storages() { return storages_; }
+  // The time since Start, minus the recorder's overhead.
+  std::int64_t HostNs() const;
+  // The same, less the time spent waiting for a core.
   std::int64_t ElapsedNs();
+  double CoreWaitShare() const { return CoreTimes::Now().WaitingShareSince(core_times_); }
+  // Call after the last node. Writes the changes that were found in storages on a GPU.
+  void Finish();
   // Writes a timestamp for the start or the end of the recorded part of the job.
   void NoteEdge();
 
@@ -80,7 +88,7 @@ class OperatorNotes {
   HiddenNumbers* const hidden_;
   const std::int64_t created_ns_;  // Distinguishes this recording from others in the process.
   std::int64_t began_ns_ = 0;
-  std::int64_t queued_ns_ = 0;  // QueuedNs() at `began_ns_`.
+  CoreTimes core_times_;  // At `began_ns_`.
   // Summed over threads, because the main thread waits while autograd's thread runs backward.
   std::atomic<std::int64_t> overhead_ns_ = 0;
   std::atomic<std::uint64_t> last_op_ = 0;

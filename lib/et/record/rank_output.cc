@@ -34,6 +34,26 @@ RankOutput::RankOutput(std::filesystem::path trace, bool restores, bool appends)
       Descriptor(open(paths_[kNotes].c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
   kept_bytes_ = lseek(descriptors_[kNotes].get(), 0, SEEK_END);
   if (*kept_bytes_ < 0) Remove(SystemReason());
+  header_ = Descriptor(open(paths_[kNotes].c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+  std::string start(128, ' ');
+  std::ignore = read(header_.get(), start.data(), start.size());
+  constexpr std::string_view kMember = R"("later_records": ")";
+  if (const std::size_t at = start.find(kMember); at != std::string::npos) {
+    seal_offset_ = at + kMember.size();
+  }
+}
+
+void RankOutput::Seal() {
+  const std::scoped_lock lock(lock_);
+  StopIfRewritten();
+  if (is_open_) WriteSeal(added_records_);
+}
+
+void RankOutput::WriteSeal(std::int64_t records) {
+  if (!seal_offset_) return;
+  const std::string digits = fmt::format("{:010}", records);
+  std::ignore =
+      pwrite(header_.get(), digits.data(), digits.size(), static_cast<off_t>(*seal_offset_));
 }
 
 // Opens, locks and empties the file. The lock tells other processes that the file is in use. On a
@@ -53,13 +73,22 @@ Descriptor RankOutput::Create(const std::filesystem::path& path) {
 void RankOutput::OpenTrace() {
   const std::scoped_lock lock(lock_);
   descriptors_[kTrace] = Descriptor();
-  if (is_open_) descriptors_[kTrace] = Create(paths_[kTrace]);
+  if (is_open_ && !in_memory_) descriptors_[kTrace] = Create(paths_[kTrace]);
 }
 
 void RankOutput::Write(File file, std::string_view bytes) {
   const std::scoped_lock lock(lock_);
+  if (in_memory_) {
+    if (file == kNotes) in_memory_->append(bytes);
+    return;
+  }
   StopIfRewritten();
   WriteTo(descriptors_.at(file), bytes);
+}
+
+std::string RankOutput::TakeNotes() {
+  const std::scoped_lock lock(lock_);
+  return std::exchange(in_memory_, "").value_or("");
 }
 
 // The notes of a finished step are the user's. If something else has written to them since, they
@@ -73,6 +102,7 @@ void RankOutput::StopIfRewritten() {
 void RankOutput::WriteTo(const Descriptor& descriptor, std::string_view bytes) {
   if (!is_open_) return;
   if (!WriteAll(descriptor.get(), bytes)) return Remove(SystemReason());
+  if (kept_bytes_) added_records_ += std::ranges::count(bytes, '\n');
   constexpr std::int64_t kCheckEvery = 256 << 10;  // Bytes between checks of the free space.
   const std::int64_t before = std::exchange(bytes_, bytes_ + std::ssize(bytes));
   struct statvfs disk = {};
@@ -87,9 +117,12 @@ void RankOutput::ReplaceNotes(std::string_view bytes) {
   StopIfRewritten();
   if (!is_open_ || (!kept_bytes_ && !IsStillAtPath(kNotes))) return;
   if (kept_bytes_) {
-    bytes_ = 0;
+    bytes_ = added_records_ = 0;
+    WriteSeal(0);
     if (ftruncate(descriptors_[kNotes].get(), *kept_bytes_) != 0) return Remove(SystemReason());
-    return WriteTo(descriptors_[kNotes], bytes);
+    WriteTo(descriptors_[kNotes], bytes);
+    if (is_open_) WriteSeal(added_records_);
+    return;
   }
   const std::filesystem::path& notes = paths_[kNotes];
   const std::filesystem::path draft = notes.parent_path() / ("." + notes.filename().string());
@@ -119,9 +152,10 @@ void RankOutput::GiveUp(const std::string& why) {
 }
 
 void RankOutput::Remove(const std::string& why) {
-  if (!is_open_.exchange(false)) return;
+  if (!is_open_.exchange(false) || in_memory_) return;
   fault_ = fmt::format("cannot record to {}: {}", paths_[kTrace].parent_path().string(), why);
   if (kept_bytes_) {
+    WriteSeal(0);
     std::ignore = ftruncate(descriptors_[kNotes].get(), *kept_bytes_);
     return;
   }
@@ -135,6 +169,7 @@ void RankOutput::Close() {
   const std::scoped_lock lock(lock_);
   is_open_ = false;
   descriptors_ = {Descriptor(), Descriptor()};
+  header_ = Descriptor();
 }
 
 std::string RankOutput::fault() const {

@@ -23,10 +23,19 @@ class RankOutput {
   // With `appends` it adds to existing notes, and only ever replaces or removes what it added.
   RankOutput(std::filesystem::path trace, bool restores, bool appends = false);
 
+  // Writes no file: it keeps the notes in memory, and drops the trace.
+  RankOutput() : restores_(false), in_memory_("") {}
+
+  bool is_in_memory() const { return in_memory_.has_value(); }
+  std::string TakeNotes();  // Only if is_in_memory().
+
   void OpenTrace();  // Truncates a trace that was already open.
   void Write(File file, std::string_view bytes);
   void ReplaceNotes(std::string_view bytes);  // Atomic: a kill leaves the old or the new notes.
-  void GiveUp(const std::string& why);        // Removes both files.
+  // When appending, puts the number of records added so far into the header of the notes. A reader
+  // can then tell notes that lost their end from those of a job that is still running.
+  void Seal();
+  void GiveUp(const std::string& why);  // Removes both files.
   void Close();
 
   bool is_open() const { return is_open_; }
@@ -36,6 +45,7 @@ class RankOutput {
   Descriptor Create(const std::filesystem::path& path);
   void WriteTo(const Descriptor& descriptor, std::string_view bytes);
   void StopIfRewritten();
+  void WriteSeal(std::int64_t records);
   bool IsStillAtPath(File file) const;
   void Remove(const std::string& why);
 
@@ -46,7 +56,11 @@ class RankOutput {
   std::array<Descriptor, 2> descriptors_;
   std::optional<std::int64_t> kept_bytes_;  // When appending, the earlier size of the notes.
   std::int64_t bytes_ = 0;
+  std::int64_t added_records_ = 0;
+  Descriptor header_;  // The notes again, since a file that appends cannot write at an offset.
+  std::optional<std::size_t> seal_offset_;
   std::string fault_;
+  std::optional<std::string> in_memory_;
 };
 
 // Returns `text` as a JSON string, with invalid UTF-8 replaced.

@@ -11,12 +11,14 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "et/base/text.h"
 #include "et/ops/collective_info.h"
 #include "et/ops/op_traits.h"
 #include "et/record/call_notes.h"
+#include "et/record/captured_notes.h"
 #include "et/record/operator_notes.h"
 #include "et/record/trace_writer.h"
 
@@ -25,22 +27,31 @@ namespace {
 
 struct OpenNotes {
   OpenNotes(const RecorderOptions& options, JobHost& host)
-      : output(options.trace, options.restores_earlier, options.follows_step),
+      : output(options.trace.empty()
+                   ? RankOutput()
+                   : RankOutput(options.trace, options.restores_earlier, options.follows_step)),
         writer(output, options.header, options.keeps_latest),
-        calls(writer, host) {}
+        calls(writer, host, /*marks_device=*/!options.is_dry_run) {}
 
   RankOutput output;
   NotesWriter writer;
   CallNotes calls;
 };
 
+// A recording has its own ids, until a CUDA graph is captured. From then on all share them.
+struct Identities {
+  TraceIds trace;
+  StorageNumbers storages;
+};
+
 struct Recording {
-  Recording(std::shared_ptr<OpenNotes> open, const RecorderOptions& options, JobHost& job)
-      : notes(std::move(open)), host(job) {
+  Recording(std::shared_ptr<OpenNotes> open, std::shared_ptr<Identities> identities,
+            const RecorderOptions& options, JobHost& job)
+      : notes(std::move(open)), ids(std::move(identities)), host(job) {
     if (options.notes_only_calls) return;
     HiddenNumbers* const filter = options.saves_integers ? nullptr : &hidden;
-    operators.emplace(writer, host, filter);
-    trace.emplace(notes->output, filter, options.anonymizes);
+    operators.emplace(writer, host, ids->storages, filter);
+    trace.emplace(notes->output, ids->trace, filter, options.anonymizes);
   }
 
   OperatorNotes::Scope scope() {
@@ -49,6 +60,7 @@ struct Recording {
   std::uint64_t last_op() const { return operators ? operators->last_op() : 0; }
 
   std::shared_ptr<OpenNotes> notes;
+  std::shared_ptr<Identities> ids;
   JobHost& host;
   NotesWriter& writer = notes->writer;
   CallNotes& calls = notes->calls;
@@ -56,6 +68,7 @@ struct Recording {
   std::optional<OperatorNotes> operators;
   std::optional<TraceWriter> trace;
   std::optional<at::CallbackHandle> callback;
+  std::set<std::shared_ptr<const CapturedGraph>> launched;
 };
 
 // The active recording. Callbacks hold a shared_ptr, as a recording may end while another thread is
@@ -64,6 +77,7 @@ struct Current {
   std::atomic<bool> is_on = false;
   std::atomic<std::shared_ptr<Recording>> recording;
   std::shared_ptr<OpenNotes> paused;
+  std::shared_ptr<Identities> shared_ids;
 };
 
 Current& TheCurrent() {
@@ -75,11 +89,21 @@ std::shared_ptr<Recording> CurrentRecording() {
   return TheCurrent().is_on ? TheCurrent().recording.load() : nullptr;
 }
 
+template <typename Action>
+void Attempt(Recording& recording, const Action& action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    recording.writer.Fail(fmt::format("the recorder failed: {}", FirstLine(error.what())));
+  }
+}
+
 void StopTrace(Recording& recording) {
   if (!recording.callback) return;
   at::removeCallback(*recording.callback);
   recording.callback.reset();
   recording.trace->Finish();
+  Attempt(recording, [&] { recording.operators->Finish(); });
 }
 
 std::shared_ptr<Recording> TakeRecording() {
@@ -89,15 +113,6 @@ std::shared_ptr<Recording> TakeRecording() {
   TheCurrent().recording.store({});
   StopTrace(*recording);
   return recording;
-}
-
-template <typename Action>
-void Attempt(Recording& recording, const Action& action) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    recording.writer.Fail(fmt::format("the recorder failed: {}", FirstLine(error.what())));
-  }
 }
 
 template <typename Action>
@@ -170,7 +185,7 @@ void EndCall(const at::RecordFunction& call, at::ObserverContext* context) {
 
 void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
-  std::optional<std::int64_t> call;
+  std::optional<CallNotes::Issued> call;
   WithRecording([&](Recording& recording) {
     call = recording.calls.Begin(schema, torch::jit::last(*stack, schema.arguments().size()),
                                  recording.scope());
@@ -205,6 +220,11 @@ void InterceptCalls() {
 
 }  // namespace
 
+struct CapturedGraph {
+  std::shared_ptr<const TraceWriter> nodes;
+  CapturedNotes notes;
+};
+
 namespace recorder {
 
 Status Open(const RecorderOptions& options, JobHost& host) {
@@ -216,7 +236,10 @@ Status Open(const RecorderOptions& options, JobHost& host) {
   } else {
     notes = std::make_shared<OpenNotes>(options, host);
   }
-  const auto recording = std::make_shared<Recording>(notes, options, host);
+  std::shared_ptr<Identities>& shared_ids = TheCurrent().shared_ids;
+  const auto ids = shared_ids != nullptr ? shared_ids : std::make_shared<Identities>();
+  if (options.trace.empty()) shared_ids = ids;
+  const auto recording = std::make_shared<Recording>(notes, ids, options, host);
   if (!recording->writer.is_open()) return MachineError(recording->writer.fault());
   TheCurrent().recording = recording;
   TheCurrent().is_on = true;
@@ -253,11 +276,39 @@ void StopObserving() {
 std::string Close(bool has_whole_step) {
   const std::shared_ptr<Recording> recording = TakeRecording();
   if (recording == nullptr) return "";
-  recording->writer.AddNow(
-      fmt::format(R"({{"end":{},"ns":{}}})", has_whole_step,
-                  recording->operators ? recording->operators->ElapsedNs() : 0));
+  std::optional<OperatorNotes>& operators = recording->operators;
+  recording->writer.AddNow(fmt::format(R"({{"end":{},"ns":{},"core_wait_share":{:.3f}}})",
+                                       has_whole_step, operators ? operators->ElapsedNs() : 0,
+                                       operators ? operators->CoreWaitShare() : 0));
+  recording->notes->output.Seal();
   recording->notes->output.Close();
   return recording->writer.fault();
+}
+
+std::shared_ptr<const CapturedGraph> EndCapture(std::int64_t stream) {
+  const std::shared_ptr<Recording> recording = TakeRecording();
+  if (recording == nullptr || !recording->operators || !recording->trace ||
+      !recording->writer.is_open()) {
+    return nullptr;
+  }
+  CapturedNotes notes{.kept_storages = recording->operators->storages().KeepNumbers(),
+                      .stream = stream};
+  recording->writer.AddNow(R"({"end":true})");
+  notes.text = recording->notes->output.TakeNotes();
+  notes.places = recording->writer.places();
+  return std::make_shared<CapturedGraph>(
+      std::shared_ptr<const TraceWriter>(recording, &*recording->trace), std::move(notes));
+}
+
+void NoteLaunch(const std::shared_ptr<const CapturedGraph>& graph, std::int64_t stream) {
+  WithRecording([&](Recording& recording) {
+    if (!recording.trace || !recording.operators) return;
+    const GraphLaunchNote launch{recording.trace->Repeat(*graph->nodes), recording.scope().op,
+                                 stream, recording.operators->HostNs(),
+                                 recording.launched.insert(graph).second};
+    RepeatNotes(graph->notes, launch, recording.writer, recording.calls);
+    if (!launch.ops.empty()) recording.operators->set_last_op(launch.ops.rbegin()->second);
+  });
 }
 
 void Pause() {
@@ -304,6 +355,19 @@ void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> strea
     recording.writer.Add(fmt::format(R"({{"{}_event":{},"after":{}{}}})", waits ? "wait" : "record",
                                      event, recording.last_op(),
                                      stream ? fmt::format(R"(,"stream":{})", *stream) : ""));
+  });
+}
+
+void NoteDeviceWait(bool starts) {
+  static thread_local std::int64_t began_ns = 0;
+  WithRecording([&](Recording& recording) {
+    if (!recording.operators) return;
+    const std::int64_t now_ns = recording.operators->HostNs();
+    if (starts) {
+      began_ns = now_ns;
+    } else {
+      recording.writer.Add(fmt::format(R"({{"synced_ns":{},"began_ns":{}}})", now_ns, began_ns));
+    }
   });
 }
 
@@ -373,10 +437,18 @@ std::int64_t Progress() {
   return recording != nullptr ? recording->calls.progress() : 0;
 }
 
-void NoteIdle(double seconds, const SourceLocation* location) {
+void NoteIdle(double seconds, const SourceLocation* location, bool asks_device) {
   WithRecording([&](Recording& recording) {
-    recording.writer.AddNow(
-        fmt::format(R"({{"idle_s":{}{}}})", seconds, recording.writer.PlaceMember(location)));
+    std::optional<std::int64_t> call;
+    try {
+      if (asks_device) call = recording.calls.FindUnfinished();
+    } catch (const c10::Error&) {
+      call.reset();  // The GPU has failed, which the job will report itself.
+    }
+    recording.writer.AddNow(fmt::format(R"({{"idle_s":{}{}{}}})", seconds,
+                                        recording.writer.PlaceMember(location),
+                                        call ? fmt::format(R"(,"unfinished":{})", *call) : ""));
+    recording.notes->output.Seal();
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <typeinfo>
@@ -13,16 +14,22 @@
 namespace et {
 
 struct RecorderOptions {
-  std::filesystem::path trace;    // The path that ClaimRank returned. The notes go beside it.
+  // The path that ClaimRank returned; the notes go beside it. It is empty for the capture of a CUDA
+  // graph, which is recorded to memory and ended with EndCapture.
+  std::filesystem::path trace;
   std::string header;             // The first record of the notes.
   bool notes_only_calls = false;  // Record only c10d calls: no trace, no cost to other operators.
   bool keeps_latest = false;      // Drop old calls, so that the notes stay small.
   bool follows_step = false;      // Append to the closed notes of a step, and never remove them.
   bool saves_integers = false;
   bool anonymizes = false;
+  bool is_dry_run = false;
   bool restores_earlier = false;  // Bring back the previous recording if this one is removed.
                                   // False under et_record, which does that itself.
 };
+
+// The calls that a CUDA graph has captured.
+struct CapturedGraph;
 
 // The process-wide recorder. An internal error ends the notes file and never propagates to the job.
 // In a forked child the recorder does nothing.
@@ -38,6 +45,10 @@ void Observe(const std::vector<std::uintptr_t>& tensors, const std::string& grou
 void StopObserving();
 // Ends the recording. Returns the error that ended the notes early, or "".
 std::string Close(bool has_whole_step);
+// Ends the recording of a capture that began on `stream`. Null if the recorder failed in it.
+std::shared_ptr<const CapturedGraph> EndCapture(std::int64_t stream);
+// Records the graph's calls as if this thread had just made them on `stream`.
+void NoteLaunch(const std::shared_ptr<const CapturedGraph>& graph, std::int64_t stream);
 // Ends the recording but keeps its notes file open. The next recording appends to that file.
 void Pause();
 // Ends the recording and removes its files.
@@ -54,6 +65,8 @@ void Release(void* work);
 
 // Logs that `stream` records a CUDA event or, with `waits`, waits for it. Nullopt is all streams.
 void NoteEvent(bool waits, std::int64_t event, std::optional<std::int64_t> stream);
+// Call when the host begins or ends a wait for the GPU.
+void NoteDeviceWait(bool starts);
 // Logs that the job reads a value that the dry run did not really compute or receive.
 void NoteUnknownRead();
 // Call when this thread starts or ends a garbage collection.
@@ -76,8 +89,9 @@ void NoteRaise(const SourceLocation* location);
 std::int64_t CountLayers(bool is_on);
 // A counter that rises with each c10d call and each wait.
 std::int64_t Progress();
-// Logs that the rank is at `location` and has made no c10d call or wait for `seconds`.
-void NoteIdle(double seconds, const SourceLocation* location);
+// Logs that the rank is at `location` and has made no c10d call or wait for `seconds`. With
+// `asks_device`, it also logs the call that the GPU is stuck in.
+void NoteIdle(double seconds, const SourceLocation* location, bool asks_device);
 
 }  // namespace recorder
 

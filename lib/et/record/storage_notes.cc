@@ -49,8 +49,10 @@ std::int64_t StorageNotes::NoteTensor(const c10::TensorImpl& tensor, std::uint64
   const std::scoped_lock lock(lock_);
   auto found = live_.find(storage);
   if (found == live_.end()) {
+    const auto kept = numbers_.kept.find(storage);
+    const std::int64_t id = kept != numbers_.kept.end() ? kept->second.second : numbers_.next++;
     found = live_
-                .emplace(storage, Entry{tensor.unsafe_storage().getWeakStorageImpl(), next_id_++, 0,
+                .emplace(storage, Entry{tensor.unsafe_storage().getWeakStorageImpl(), id, 0,
                                         !storage->device().is_cpu()})
                 .first;
   } else {
@@ -94,6 +96,18 @@ void StorageNotes::FindFrees(std::uint64_t op) {
     if (bytes < entry.bytes) Resize(entry, bytes, op, /*is_older=*/false);
     at = is_freed ? live_.erase(at) : std::next(at);
   }
+}
+
+std::unordered_set<std::int64_t> StorageNotes::KeepNumbers() {
+  const std::scoped_lock lock(lock_);
+  FindFrees(0);
+  std::erase_if(numbers_.kept, [](const auto& kept) { return kept.second.first.expired(); });
+  std::unordered_set<std::int64_t> ids;
+  for (const auto& [storage, entry] : live_) {
+    numbers_.kept.try_emplace(storage, entry.storage, entry.id);
+    ids.insert(entry.id);
+  }
+  return ids;
 }
 
 std::int64_t StorageNotes::TakeLargeFrees() {

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -15,11 +16,20 @@
 
 namespace et {
 
+// Gives storages their numbers. One that outlives the capture of a CUDA graph keeps its number in
+// later recordings, so that they show which of their tensors the graph uses.
+struct StorageNumbers {
+  using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
+
+  std::int64_t next = 0;
+  std::unordered_map<const c10::StorageImpl*, std::pair<WeakStorage, std::int64_t>> kept;
+};
+
 // Logs each storage when it is first seen, resized or found freed. PyTorch has no hook for frees
 // short of replacing the allocator, so all storages are scanned whenever peak memory may rise.
 class StorageNotes {
  public:
-  explicit StorageNotes(NotesWriter& writer) : writer_(writer) {}
+  StorageNotes(NotesWriter& writer, StorageNumbers& numbers) : writer_(writer), numbers_(numbers) {}
 
   // Returns the id of the tensor's storage, or -1 if it has no memory. Tensors that share memory
   // get the same id. With `is_older`, a storage not seen before is logged as predating the
@@ -31,8 +41,11 @@ class StorageNotes {
   // Returns the total bytes of large host storages that were freed since the last call.
   std::int64_t TakeLargeFrees();
 
+  // Logs all frees so far, and returns the storages that remain. They keep their numbers.
+  std::unordered_set<std::int64_t> KeepNumbers();
+
  private:
-  using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
+  using WeakStorage = StorageNumbers::WeakStorage;
   struct Entry {
     WeakStorage storage;  // Keeps the StorageImpl's address from reuse, but not its data alive.
     std::int64_t id = 0;
@@ -53,11 +66,11 @@ class StorageNotes {
   void FindFrees(std::uint64_t op);
 
   NotesWriter& writer_;
+  StorageNumbers& numbers_;
   std::mutex lock_;
   std::unordered_map<const c10::StorageImpl*, Entry> live_;
   std::unordered_map<const void*, const c10::StorageImpl*> by_data_;  // May list freed storages.
   std::vector<std::pair<WeakStorage, std::int64_t>> large_;
-  std::int64_t next_id_ = 0;
   std::array<Growth, 2> growth_;  // For the host and for the GPU.
 };
 

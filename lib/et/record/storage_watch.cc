@@ -33,8 +33,9 @@ std::size_t HashOfSample(std::string_view bytes) {
 // data, which its owner may refill.
 StorageWatch::Entry* StorageWatch::Find(const c10::TensorImpl& tensor, std::int64_t number) {
   const c10::StorageImpl* const storage = StorageWithin(tensor);
-  if (storage == nullptr || storage->allocator() == nullptr || !storage->device().is_cpu() ||
-      tensor.is_wrapped_number() || tensor.is_python_dispatch()) {
+  if (storage == nullptr || storage->allocator() == nullptr ||
+      (!storage->device().is_cpu() && !storage->device().is_cuda()) || tensor.is_wrapped_number() ||
+      tensor.is_python_dispatch()) {
     return nullptr;
   }
   auto found = entries_.find(storage);
@@ -51,29 +52,57 @@ StorageWatch::Entry* StorageWatch::Find(const c10::TensorImpl& tensor, std::int6
 
 void StorageWatch::TakeSample(c10::StorageImpl& storage, Entry& entry, std::uint64_t op,
                               Look look) {
-  if (entry.is_shared) return;
+  const bool is_on_gpu = storage.device().is_cuda();
+  if (entry.is_shared || (!is_on_gpu && std::this_thread::get_id() != thread_)) return;
   Sample now{storage._mutable_data_ptr_no_checks().get(), storage.nbytes()};
-  if (now.data != nullptr) now.hash = HashOfSample({static_cast<const char*>(now.data), now.bytes});
+  if (now.bytes == 0) now.data = nullptr;
+  if (now.data != nullptr && is_on_gpu) {
+    const c10::Stream stream = now.stream.emplace(CurrentStreamOn(storage.device()));
+    const std::optional<std::size_t> slot = device_samples_.Take(now.data, now.bytes, stream);
+    now = slot ? Sample{now.data, now.bytes, *slot, stream} : Sample();
+  } else if (now.data != nullptr) {
+    now.hash = HashOfSample({static_cast<const char*>(now.data), now.bytes});
+  }
   const Sample before = std::exchange(entry.sample, now);
   const std::uint64_t since = std::exchange(entry.since, op);
   if (look == Look::kRemember || now.data == nullptr || now.data != before.data ||
-      now.bytes != before.bytes || now.hash == before.hash) {
+      now.bytes != before.bytes || now.stream != before.stream || now.hash == before.hash) {
     return;
   }
-  writer_.Add(fmt::format(R"({{"changed":{},"since":{},"op":{}{}}})", entry.number, since, op,
-                          look == Look::kCompareAtEnd ? R"(,"at_end":true)" : ""));
+  std::string record = fmt::format(R"({{"changed":{},"since":{},"op":{}{}}})", entry.number, since,
+                                   op, look == Look::kCompareAtEnd ? R"(,"at_end":true)" : "");
+  if (is_on_gpu) {
+    comparisons_.push_back({before.hash, now, std::move(record)});
+  } else {
+    writer_.Add(record);
+  }
 }
 
+void StorageWatch::Finish() {
+  const std::scoped_lock lock(lock_);
+  if (!device_samples_.Finish()) return writer_.Fail("the GPU did not finish the step");
+  for (const auto& [before, now, record] : std::exchange(comparisons_, {})) {
+    if (!device_samples_.AreEqual(before, now.hash, now.bytes)) writer_.Add(record);
+  }
+}
+
+StorageWatch::OpenNodes& StorageWatch::OwnNodes() {
+  const std::scoped_lock lock(lock_);
+  return open_nodes_[std::this_thread::get_id()];
+}
+
+// A GPU may still be writing a tensor on any stream, so that is watched only from its first use.
 void StorageWatch::Add(const c10::TensorImpl& tensor, std::int64_t number) {
   const std::scoped_lock lock(lock_);
-  if (Entry* const entry = Find(tensor, number)) {
+  if (Entry* const entry = tensor.is_cuda() ? nullptr : Find(tensor, number)) {
     TakeSample(*StorageWithin(tensor), *entry, 0, Look::kRemember);
   }
 }
 
 void StorageWatch::Use(Role role, std::uint64_t op, Look look, std::span<const c10::IValue> values,
                        std::span<const std::int64_t> numbers) {
-  const bool shares = role == Role::kCollective || std::this_thread::get_id() != thread_;
+  const bool is_other_thread = std::this_thread::get_id() != thread_;
+  OpenNodes& open = OwnNodes();
   const std::scoped_lock lock(lock_);
   auto number = numbers.begin();
   for (const c10::IValue& value : values) {
@@ -81,12 +110,13 @@ void StorageWatch::Use(Role role, std::uint64_t op, Look look, std::span<const c
       Entry* const entry =
           Find(*tensor.unsafeGetTensorImpl(), number != numbers.end() ? *number++ : -1);
       if (entry == nullptr) return;
+      const bool shares = role == Role::kCollective || (is_other_thread && !tensor.is_cuda());
       entry->is_shared = entry->is_shared || shares;
       if (shares || role == Role::kInner) {
         entry->sample = {};
       } else {
         TakeSample(*StorageWithin(*tensor.unsafeGetTensorImpl()), *entry, op, look);
-        used_.push_back(entry->storage);
+        open.used.push_back(entry->storage);
       }
     });
   }
@@ -98,7 +128,10 @@ void StorageWatch::Revisit(std::span<const WeakStorage> storages, std::uint64_t 
     const c10::intrusive_ptr<c10::StorageImpl> storage = weak.lock();
     if (!storage) continue;
     const std::scoped_lock lock(lock_);
-    TakeSample(*storage, entries_.at(storage.get()), op, look);
+    Entry& entry = entries_.at(storage.get());
+    // A sample on this stream could see another stream's operator half done.
+    if (entry.sample.stream && entry.sample.stream != CurrentStreamOn(storage->device())) continue;
+    TakeSample(*storage, entry, op, look);
   }
 }
 
@@ -114,9 +147,10 @@ std::vector<StorageWatch::WeakStorage> StorageWatch::AllWatched() {
 std::size_t StorageWatch::Begin(Role role, std::uint64_t op, std::span<const c10::IValue> values,
                                 std::span<const std::int64_t> numbers) {
   std::size_t mark = 0;
-  if (role != Role::kInner && role != Role::kCollective && std::this_thread::get_id() == thread_) {
-    mark = used_.size();
-    ++open_nodes_;
+  if (role != Role::kInner && role != Role::kCollective) {
+    OpenNodes& open = OwnNodes();
+    mark = open.used.size();
+    ++open.count;
     if (role == Role::kWideScope) Revisit(AllWatched(), op, Look::kCompare);
   }
   Use(role, op, Look::kCompare, values, numbers);
@@ -126,17 +160,18 @@ std::size_t StorageWatch::Begin(Role role, std::uint64_t op, std::span<const c10
 void StorageWatch::End(Role role, std::uint64_t op, std::size_t mark,
                        std::span<const c10::IValue> values, std::span<const std::int64_t> numbers) {
   const Look look = role == Role::kOperator ? Look::kRemember : Look::kCompareAtEnd;
-  if (role == Role::kInner || role == Role::kCollective || std::this_thread::get_id() != thread_) {
+  if (role == Role::kInner || role == Role::kCollective) {
     return Use(role, op, look, values, numbers);
   }
+  OpenNodes& open = OwnNodes();
   // An operator's inputs are sampled again too, since not every schema declares what it writes.
   if (role == Role::kWideScope) {
     Revisit(AllWatched(), op, look);
   } else {
-    Revisit(std::span(used_).subspan(std::min(mark, used_.size())), op, look);
+    Revisit(std::span(open.used).subspan(std::min(mark, open.used.size())), op, look);
   }
   Use(role, op, look, values, numbers);
-  if (--open_nodes_ == 0) used_.clear();
+  if (--open.count == 0) open.used.clear();
 }
 
 }  // namespace et

@@ -4,21 +4,24 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <string>
 #include <thread>
 #include <unordered_map>
 #include <vector>
 
+#include "et/record/device_samples.h"
 #include "et/record/notes_writer.h"
 
 namespace et {
 
-// Notes each CPU storage whose contents change while no operator runs, which shows a kernel that
-// bypasses the dispatcher however it was called. It compares hashes of a sample of the bytes, and
-// the hashes never leave the process.
+// Notes each storage whose contents change while no operator runs, which shows a kernel that
+// bypasses the dispatcher however it was called. It compares samples of the bytes, which never
+// leave the process.
 //
-// It follows only the thread that created it. A storage that another thread or a collective has
-// used may change at any time, so it is no longer watched.
+// A storage that a collective has used may change at any time, so it is no longer watched. Nor is
+// one on the CPU that another thread has used. On a GPU, only samples of one stream are compared.
 class StorageWatch {
  public:
   enum class Role : std::uint8_t {
@@ -45,12 +48,16 @@ class StorageWatch {
   void End(Role role, std::uint64_t op, std::size_t mark, std::span<const c10::IValue> values,
            std::span<const std::int64_t> numbers);
 
+  // Compares the samples that were taken on GPUs.
+  void Finish();
+
  private:
   using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
   struct Sample {
     const void* data = nullptr;  // Null if the contents are not known.
     std::size_t bytes = 0;
-    std::size_t hash = 0;
+    std::size_t hash = 0;  // On a GPU, its slot in `device_samples_`.
+    std::optional<c10::Stream> stream;
   };
   struct Entry {
     WeakStorage storage;  // Keeps its address from being reused, without keeping its data alive.
@@ -58,6 +65,15 @@ class StorageWatch {
     Sample sample;
     std::uint64_t since = 0;  // The node at which the sample was taken.
     bool is_shared = false;
+  };
+  struct Comparison {
+    std::size_t before = 0;
+    Sample now;
+    std::string record;  // To write if they differ.
+  };
+  struct OpenNodes {
+    int count = 0;
+    std::vector<WeakStorage> used;  // In order.
   };
   enum class Look : std::uint8_t { kRemember, kCompare, kCompareAtEnd };
 
@@ -67,14 +83,17 @@ class StorageWatch {
   void TakeSample(c10::StorageImpl& storage, Entry& entry, std::uint64_t op, Look look);
   void Revisit(std::span<const WeakStorage> storages, std::uint64_t op, Look look);
   std::vector<WeakStorage> AllWatched();
+  OpenNodes& OwnNodes();
 
   NotesWriter& writer_;
   const std::thread::id thread_ = std::this_thread::get_id();
-  std::mutex lock_;  // Guards `entries_`.
+  std::mutex lock_;
   std::unordered_map<const c10::StorageImpl*, Entry> entries_;
-  std::size_t prune_at_ = 0;       // The size of `entries_` at which freed storages are dropped.
-  std::vector<WeakStorage> used_;  // By the nodes that are open, in order.
-  int open_nodes_ = 0;
+  std::size_t prune_at_ = 0;  // The size of `entries_` at which freed storages are dropped.
+  // By thread, since a GPU's backward pass has its own.
+  std::unordered_map<std::thread::id, OpenNodes> open_nodes_;
+  DeviceSamples device_samples_;
+  std::vector<Comparison> comparisons_;
 };
 
 }  // namespace et

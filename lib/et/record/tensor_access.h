@@ -2,10 +2,26 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
+#include <ATen/record_function.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <vector>
 
 namespace et {
+
+// While this lives, the thread's operators leave no node, and bypass autograd, dispatch modes and
+// functorch transforms.
+struct PlainCalls {
+  at::DisableRecordFunctionGuard unrecorded;
+  c10::impl::ForceDispatchKeyGuard keys{c10::default_included_set,
+                                        c10::default_excluded_set | c10::autograd_dispatch_keyset |
+                                            c10::python_ks | c10::functorch_transforms_ks};
+};
+
+inline c10::Stream CurrentStreamOn(c10::Device gpu) {
+  return c10::impl::getDeviceGuardImpl(gpu.type())->getStream(gpu);
+}
 
 // Calls `visit` with each tensor in `value`, in the order in which a trace lists them.
 template <typename Visitor>

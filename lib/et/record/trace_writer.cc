@@ -10,6 +10,7 @@
 #include <chrono>
 #include <ctime>
 #include <iterator>
+#include <utility>
 
 #include "et/backend/torch_versions.h"
 #include "et/base/text.h"
@@ -35,6 +36,13 @@ std::string LocalTime() {
   return text.data();
 }
 
+// Takes an id from PyTorch's own counter, so that no later node gets it. No observer is called.
+std::uint64_t NextRecordId() {
+  at::StepCallbacks none;
+  none.needs_ids_ = true;
+  return at::RecordFunction(std::move(none)).handle();
+}
+
 bool IsStockDescription(std::string_view text) {
   return IsOneOf(text, {"default_pg", "undefined"});
 }
@@ -54,8 +62,8 @@ c10::IValue WithoutTexts(const c10::IValue& value, const Filter& is_kept) {
 
 }  // namespace
 
-TraceWriter::TraceWriter(RankOutput& output, HiddenNumbers* hidden, bool anonymizes)
-    : output_(output), hidden_(hidden), anonymizes_(anonymizes) {
+TraceWriter::TraceWriter(RankOutput& output, TraceIds& ids, HiddenNumbers* hidden, bool anonymizes)
+    : output_(output), hidden_(hidden), anonymizes_(anonymizes), ids_(ids) {
   output_.OpenTrace();
   output_.Write(RankOutput::kTrace, fmt::format(R"({{
   "schema": "1.1.1-chakra.0.0.4", "pid": {}, "time": "{}", "start_ts": {}, "recorder": "et_replay",
@@ -225,10 +233,32 @@ void TraceWriter::AddGroupTable(const std::string& table) {
         kNoValues, {.thread = thread});
 }
 
+std::map<std::uint64_t, std::uint64_t> TraceWriter::Repeat(const TraceWriter& other) {
+  const std::uint64_t thread = at::RecordFunction::currentThreadId();
+  std::map<std::uint64_t, std::uint64_t> rf_ids;
+  std::unordered_map<std::uint64_t, std::uint64_t> ids;
+  const std::scoped_lock lock(lock_);
+  const std::uint64_t label = StackOf(thread).back().id;
+  for (auto [id, kept] : other.kept_) {
+    kept.node.id = ids[id] = ids_.Next();
+    kept.node.parent = ids.contains(kept.node.parent) ? ids[kept.node.parent] : label;
+    kept.node.forward_parent = 0;
+    kept.attributes.thread = thread;
+    const std::uint64_t rf_id = NextRecordId();
+    rf_ids[std::exchange(kept.attributes.rf_id, rf_id)] = rf_id;
+    Write(kept.node, kept.outputs, kept.attributes);
+  }
+  return rf_ids;
+}
+
 void TraceWriter::Write(const OpenNode& node, std::string_view outputs,
                         const Attributes& attributes) {
   constexpr std::size_t kBufferBytes = 16U << 10U;
   if (is_finished_) return;
+  if (output_.is_in_memory()) {
+    if (attributes.rf_id != 0) kept_[node.id] = {node, std::string(outputs), attributes};
+    return;
+  }
   fmt::format_to(
       std::back_inserter(buffer_),
       R"(

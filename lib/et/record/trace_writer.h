@@ -4,6 +4,7 @@
 #include <ATen/record_function.h>
 
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -41,17 +42,6 @@ class TraceWriter {
     bool is_inside_operator = false;
   };
 
-  // `hidden` may be null.
-  TraceWriter(RankOutput& output, HiddenNumbers* hidden, bool anonymizes);
-
-  // Both return false if a replay would need a tensor that the format cannot describe.
-  bool Begin(const at::RecordFunction& call, OpenNode& node);
-  bool End(const at::RecordFunction& call, const OpenNode& node);
-
-  void AddGroupTable(const std::string& table);
-  void Finish();
-
- private:
   struct Attributes {
     std::uint64_t rf_id = 0;
     std::int64_t sequence = -1;
@@ -60,6 +50,26 @@ class TraceWriter {
     std::uint64_t forward_thread = 0;
     std::string extra;  // More attributes as JSON, each after a comma.
   };
+  struct KeptNode {
+    OpenNode node;
+    std::string outputs;
+    Attributes attributes;
+  };
+
+  // `hidden` may be null. If `output` is in memory, the nodes are kept for Repeat.
+  TraceWriter(RankOutput& output, TraceIds& ids, HiddenNumbers* hidden, bool anonymizes);
+
+  // Both return false if a replay would need a tensor that the format cannot describe.
+  bool Begin(const at::RecordFunction& call, OpenNode& node);
+  bool End(const at::RecordFunction& call, const OpenNode& node);
+
+  void AddGroupTable(const std::string& table);
+  // Writes the nodes that `other` kept, as children of this thread's innermost open node. They get
+  // new ids. Returns each one's new rf_id by its old one.
+  std::map<std::uint64_t, std::uint64_t> Repeat(const TraceWriter& other);
+  void Finish();
+
+ private:
   // A node that is open on a thread. The first entry of each stack is the thread's own node.
   struct StackEntry {
     std::uint64_t id = 0;
@@ -79,12 +89,13 @@ class TraceWriter {
   RankOutput& output_;
   HiddenNumbers* const hidden_;
   const bool anonymizes_;
-  TraceIds ids_;
+  TraceIds& ids_;
   std::mutex lock_;
   std::unordered_map<std::uint64_t, std::vector<StackEntry>> stacks_;  // By thread.
   std::unordered_map<c10::OperatorName, Operator> operators_;
   LabelNames labels_;
   std::string buffer_;
+  std::map<std::uint64_t, KeptNode> kept_;  // By id, and so in the order in which they began.
   bool is_finished_ = false;
 };
 

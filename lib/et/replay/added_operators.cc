@@ -165,7 +165,11 @@ Result<std::unique_ptr<BoundOperator>> AddedOperators::Bind(NodeIndex index) {
   const std::string_view text = node.inputs.front().text();
   if (!compiled_.contains(text)) compiled_.emplace(text, Compile(index, **interpreter));
   const Result<std::int64_t>& number = compiled_.at(text);
-  if (number.ok()) return Bound(std::make_unique<PythonOperator>(node, *number));
+  if (number.ok()) {
+    auto op = std::make_unique<PythonOperator>(node, *number);
+    if (HasFlexAttention(node)) op->caveat = "ran flex attention as PyTorch's own attention";
+    return Bound(std::move(op));
+  }
   (*interpreter)->caveat = fmt::format("ran unfused ({})", number.error().message);
   return Bound(*std::move(interpreter));
 }

@@ -59,7 +59,10 @@ Executor::Executor(const Plan& plan, const ExecutionContext& context)
       frame_(plan, context.device, context.seed, context.spare_bytes),
       timer_(plan, context.calls, context.device),
       in_flight_(context.calls.size()),
-      completions_(context.calls.size()) {
+      completions_(context.calls.size()),
+      graphs_(context.captures_graphs ? GraphLaunch::FindAll(plan) : std::vector<GraphLaunch>()) {
+  context.device.SetPriorities(plan.streams.steps.empty() ? std::map<int, int>()
+                                                          : plan.program->streams.priorities);
   context.device.Apply(plan.program->switches);
   if (context.device.queues_work()) context.progress.set_queues_work();
   operators_.reserve(plan.steps.size());
@@ -104,24 +107,56 @@ bool Executor::RunPass(const PassOptions& options) {
   if (has_failed_) return false;
   // The backward pass is in the trace, so autograd has nothing to record.
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  const bool has_streams = !plan_.streams.steps.empty();
-  std::size_t index = 0;
   timer_.Start(options.detail);
   if (pacer_) pacer_->StartPass();
   try {
-    for (; index < plan_.steps.size(); ++index) {
-      if (pacer_) pacer_->WaitFor(index);
-      if (options.before_step) options.before_step(plan_.steps[index]);
-      const Step& step = plan_.steps[index];
-      if (!(has_streams ? RunOnStream(step, index) : RunStep(step, index))) return false;
+    auto graph = graphs_.begin();
+    for (std::size_t index = 0; index < plan_.steps.size();) {
+      const bool is_graph = graph != graphs_.end() && graph->begin == index;
+      if (!(is_graph ? RunGraph(*graph, options) : RunPlainly(index, options))) return false;
+      index = is_graph ? graph++->end : index + 1;
     }
   } catch (const c10::Error& error) {
-    return FailDevice(&plan_.NodeOf(plan_.steps[index]), error.what(),
+    return FailDevice(&plan_.NodeOf(plan_.steps[step_]), error.what(),
                       dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
                           dynamic_cast<const HostMemoryError*>(&error) != nullptr);
   }
-  if (pacer_) pacer_->WaitFor(index);
+  if (pacer_) pacer_->WaitFor(plan_.steps.size());
   return EndPass();
+}
+
+bool Executor::RunPlainly(std::size_t index, const PassOptions& options) {
+  const Step& step = plan_.steps[step_ = index];
+  if (pacer_) pacer_->WaitFor(index);
+  if (options.before_step) options.before_step(step);
+  if (plan_.streams.steps.empty()) return RunStep(step, index);
+  EnterStream(index);
+  if (!RunStep(step, index)) return false;
+  if (plan_.streams.steps[index].is_awaited) context_.device.RecordEvent(index);
+  return true;
+}
+
+bool Executor::RunGraph(GraphLaunch& graph, const PassOptions& options) {
+  // A pass that times or labels each step has to run them one by one.
+  if (!graph.is_captured() || options.detail != Detail::kCalls || options.before_step) {
+    const bool captures = is_first_pass() && context_.device.queues_work();
+    const Frame::State before = captures ? frame_.state() : Frame::State();
+    for (std::size_t index = graph.begin; index < graph.end; ++index) {
+      if (!RunPlainly(index, options)) return false;
+    }
+    if (captures) graph.Capture(frame_, before, operators_, context_.device);
+    return true;
+  }
+  if (pacer_) pacer_->WaitFor(step_ = graph.begin);
+  const Node& label = plan_.nodes()[graph.label];
+  context_.progress.Enter(label.id, label.name, /*waits=*/false);
+  const bool has_streams = !plan_.streams.steps.empty();
+  if (has_streams) EnterStream(graph.begin);
+  graph.Launch(frame_);
+  for (std::size_t index = graph.begin; has_streams && index < graph.end; ++index) {
+    if (plan_.streams.steps[index].is_awaited) context_.device.RecordEvent(index);
+  }
+  return true;
 }
 
 bool Executor::Complete(std::size_t call) {
@@ -148,13 +183,10 @@ bool Executor::EndPass() {
   return true;
 }
 
-bool Executor::RunOnStream(const Step& step, std::size_t index) {
+void Executor::EnterStream(std::size_t index) {
   const StreamStep& own = plan_.streams.steps[index];
   if (own.stream != stream_) context_.device.UseStream(stream_ = own.stream);
   for (const StepIndex awaited : own.waits) context_.device.WaitForEvent(awaited);
-  if (!RunStep(step, index)) return false;
-  if (own.is_awaited) context_.device.RecordEvent(index);
-  return true;
 }
 
 bool Executor::RunStep(const Step& step, std::size_t index) {
@@ -236,6 +268,15 @@ bool Executor::CheckCall(const Step& wait) {
 }
 
 bool Executor::FailCall(const PreparedComm& call, const Error& error) {
+  // NCCL allocates buffers when it first uses an algorithm, and has no error type for a failure.
+  constexpr std::int64_t kLeastForNccl = std::int64_t{256} << 20;
+  const std::optional<DeviceMemory> memory = context_.device.OwnMemory();
+  if (is_first_pass() && memory && memory->available > 0 && memory->available < kLeastForNccl) {
+    return FailDevice(nullptr,
+                      fmt::format("{} failed with only {} free for NCCL's buffers",
+                                  call.description, FormatBytes(memory->available)),
+                      /*is_full=*/true);
+  }
   result_.findings.Add(Rule::kCollectiveFailed, call.collective.node,
                        fmt::format("{} failed: {}", call.description, error.message));
   has_failed_ = true;
@@ -278,6 +319,12 @@ RankResult Executor::Summarize() const {
     if (context_.verifies && classes[node] == NodeClass::kRun && op->got_recorded_inputs()) {
       result.evidence.run_as_recorded.push_back(id);
     }
+  }
+  for (const GraphLaunch& graph : graphs_) {
+    if (graph.is_captured() || passes_ == 0) continue;
+    result.findings.Add(Rule::kTimeNotTheJobs, plan_.nodes()[graph.label].id,
+                        "a CUDA graph ran operator by operator, so its time is not the job's",
+                        "CUDA graph");
   }
   result.account = CountClasses(plan_, classes);
   for (NodeIndex index = 0; index < std::ssize(classes); ++index) {

@@ -12,6 +12,7 @@
 #include "et/driver/rank_result.h"
 #include "et/launch/progress.h"
 #include "et/replay/frame.h"
+#include "et/replay/graph_launch.h"
 #include "et/replay/operator_step.h"
 #include "et/replay/pacer.h"
 #include "et/replay/pass_timer.h"
@@ -33,6 +34,7 @@ struct ExecutionContext {
   PythonHost* python = nullptr;
   bool may_compile = false;  // Whether any rank of the job may compile code.
   const Pace* pace = nullptr;
+  bool captures_graphs = false;  // Replay the job's CUDA graphs as graphs, where that is possible.
 };
 
 struct PassOptions {
@@ -60,7 +62,9 @@ class Executor {
  private:
   bool is_first_pass() const { return passes_ == 0; }
   bool RunStep(const Step& step, std::size_t index);
-  bool RunOnStream(const Step& step, std::size_t index);
+  void EnterStream(std::size_t index);
+  bool RunGraph(GraphLaunch& graph, const PassOptions& options);
+  bool RunPlainly(std::size_t index, const PassOptions& options);
   bool RunOperator(const Step& step, std::size_t index);
   Status Launch(const Step& step, std::size_t index);
   Status Wait(const Step& step, std::size_t index);
@@ -79,11 +83,13 @@ class Executor {
   std::vector<std::optional<OperatorStep>> operators_;  // For each step.
   std::vector<std::unique_ptr<Work>> in_flight_;        // For each call.
   std::vector<Completion> completions_;                 // For each call.
+  std::vector<GraphLaunch> graphs_;
   RankResult result_;
   std::optional<Verifier> verifier_;
   bool has_failed_ = false;
   int passes_ = 0;
   int stream_ = 0;
+  std::size_t step_ = 0;  // The step that is running.
 };
 
 }  // namespace et

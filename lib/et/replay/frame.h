@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "et/backend/comm_backend.h"
@@ -40,6 +41,22 @@ class Frame {
   // Releases the tensors and storages whose last use is `step`.
   void Release(const Step& step);
 
+  // All that a step can change, so that steps can be undone, or applied without running them.
+  struct State {
+    std::vector<at::Tensor> values;
+    std::vector<c10::Storage> storages;
+  };
+  State state() const { return {values_, storages_}; }
+  void Restore(State state) {
+    values_ = std::move(state.values);
+    storages_ = std::move(state.storages);
+  }
+  void SetStorage(StorageIndex index, c10::Storage storage) {
+    storages_[index] = std::move(storage);
+  }
+  // Whether the storage is an input that has one address in all passes.
+  bool IsKept(const PlannedStorage& storage) const;
+
   Recipe RecipeFor(StorageIndex storage) const;
   // The bytes of data that were generated since Reset returned.
   std::int64_t generated_bytes() const { return generated_bytes_; }
@@ -47,7 +64,6 @@ class Frame {
   const Device& device() const { return device_; }
 
  private:
-  bool IsKept(const PlannedStorage& storage) const;
   void FillStorage(const at::Tensor& flat, StorageIndex storage);
   c10::Storage GenerateStorage(StorageIndex storage);
   c10::Storage Prefilled(StorageIndex storage);

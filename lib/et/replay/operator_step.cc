@@ -53,6 +53,12 @@ bool OperatorStep::has_generated_needs() const {
          std::ranges::any_of(step_->needs, is_generated);
 }
 
+std::vector<at::Tensor> OperatorStep::substitutes() const {
+  std::vector<at::Tensor> tensors(replacements_.size());
+  std::ranges::transform(replacements_, tensors.begin(), &Replacement::tensor);
+  return tensors;
+}
+
 void OperatorStep::Reset(const Frame& frame) {
   for (Replacement& replacement : replacements_) {
     replacement.tensor = GenerateFor(replacement.need, frame);
@@ -241,6 +247,16 @@ void OperatorStep::Run(Frame& frame, bool is_first_pass, Findings& findings) {
       StandIn(fmt::format("it failed here: {}", FirstLine(error.what())));
     }
   }
+  StoreOutputs(frame, outputs);
+}
+
+void OperatorStep::RunOrThrow(Frame& frame) {
+  std::vector<at::Tensor> outputs;
+  Call(frame, outputs);
+  StoreOutputs(frame, outputs);
+}
+
+void OperatorStep::StoreOutputs(Frame& frame, std::vector<at::Tensor>& outputs) {
   for (std::size_t i = 0; i < step_->outputs.size(); ++i) {
     const ValueIndex value = step_->outputs[i];
     if (value == kNone) continue;

@@ -38,6 +38,9 @@ class OperatorStep {
   // Runs the step and stores its outputs in `frame`. Throws only if the device fails or is full.
   void Run(Frame& frame, bool is_first_pass, Findings& findings);
 
+  // As Run in a later pass, but any failure throws and changes nothing about the step.
+  void RunOrThrow(Frame& frame);
+
   void StandIn(std::string reason);
   std::string Caveat() const { return runs() ? operator_->Caveat() : ""; }
   // Why the step became a stand-in although the plan meant to run it; otherwise empty.
@@ -47,6 +50,8 @@ class OperatorStep {
   bool rejected_generated_values() const { return rejected_generated_values_; }
   bool may_crash_on_values() const { return may_crash_on_values_; }
   bool has_generated_needs() const;
+  // The inputs that were generated in place of the frame's. Reset makes new ones.
+  std::vector<at::Tensor> substitutes() const;
   bool got_recorded_inputs() const { return got_recorded_inputs_; }
 
  private:
@@ -58,6 +63,7 @@ class OperatorStep {
   void CheckInputs(const Frame& frame);
   void CheckOutputs(const Frame& frame, std::span<const at::Tensor> outputs, Findings& findings);
   void Call(const Frame& frame, std::vector<at::Tensor>& outputs);
+  void StoreOutputs(Frame& frame, std::vector<at::Tensor>& outputs);
   void Substitute(const InputNeed& need, const Frame& frame);
   bool RetryWithOtherValues(const Frame& frame, std::vector<at::Tensor>& outputs);
   bool FailsOnMetaTensors(const Frame& frame, std::string_view refusal);

@@ -110,7 +110,10 @@ const Translation* TranslationOf(const Node& node, const Device& device) {
     return info.without_python;
   }
   if (device.compute_device().is_cpu()) return info.on_cpu;
-  return device.Place("cpu").is_cpu() ? nullptr : info.on_cuda;
+  const bool stays_on_host =
+      device.Place("cpu").is_cpu() &&
+      std::ranges::all_of(TensorsOf(node.inputs), &RecordedTensor::is_on_host);
+  return stays_on_host ? nullptr : info.on_cuda;
 }
 
 c10::OperatorName NameOf(const Translation& translation) {

@@ -1,6 +1,7 @@
 #include "et/replay/prep_comms.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "et/comm/hangs.h"
@@ -80,6 +81,18 @@ void MarkBatches(std::span<const CallLog> ranks, const JobMatch& match, std::siz
     call.must_overtake = must_overtake && IsGlooTransfer(call.collective);
     if (!IsTransfer(call.collective.kind) || !has_batches[call.group]) continue;
     call.batch = with_next[number] ? Batch::kContinues : Batch::kEnds;
+  }
+}
+
+void MarkBlockingCalls(const Plan& plan, std::span<PreparedComm> calls) {
+  std::unordered_set<NodeIndex> blocking;
+  for (const RecordedCall& call : plan.program->comms.calls) {
+    if (call.blocks.value && call.blocks.source == Source::kRecorded) blocking.insert(call.node);
+  }
+  for (const Step& step : plan.steps) {
+    if (step.kind != Step::Kind::kCollective) continue;
+    PreparedComm& call = calls[step.call];
+    call.blocks = blocking.contains(step.node) && !IsTransfer(call.collective.kind);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "et/backend/comm_backend.h"
 #include "et/comm/job_match.h"
+#include "et/plan/plan.h"
 
 namespace et {
 
@@ -24,5 +25,8 @@ PreparedComms PrepComms(std::span<const Collective> collectives, const JobMatch&
 // receives are batched, because NCCL uses different communicators for batched and single ones.
 void MarkBatches(std::span<const CallLog> ranks, const JobMatch& match, std::size_t index,
                  std::span<PreparedComm> calls);
+
+// Sets PreparedComm::blocks.
+void MarkBlockingCalls(const Plan& plan, std::span<PreparedComm> calls);
 
 }  // namespace et

@@ -13,6 +13,7 @@
 #include "et/backend/platform.h"
 #include "et/backend/wrappers.h"
 #include "et/base/numbers.h"
+#include "et/base/parallel.h"
 #include "et/compare/comparisons.h"
 #include "et/driver/wire.h"
 #include "et/job/load.h"
@@ -144,6 +145,7 @@ class RankSession {
     }
     PreparedComms comms = PrepComms(plan_.comms.collectives, edited->match, index);
     MarkBatches(edited->ranks, edited->match, index, comms.calls);
+    MarkBlockingCalls(plan_, comms.calls);
     const std::chrono::duration<double, std::milli> planning =
         std::chrono::steady_clock::now() - start;
     if (std::ranges::any_of(edited->match.ranks,
@@ -169,9 +171,11 @@ class RankSession {
          request_.verifies, uses_exact_shares,
          prefills_stand_ins ? SpareBytes(plan_, *platform_.device, identity_.local_size) : 0,
          python_, std::ranges::any_of(job.ranks, &RankDigest::has_added_code),
-         pace ? &*pace : nullptr},
+         pace ? &*pace : nullptr,
+         /*captures_graphs=*/!request_.verifies && !request_.record_into},
         request_, rendezvous_, comms.groups, rank_);
     result.times.is_paced = request_.keeps_pace;
+    result.times.core_wait_share = CoreTimes::Now().WaitingShareSince({});
     result.times.planning_ms = planning.count();
     for (const ReplayedCall& call : result.times.calls) {
       result.times.groups.try_emplace(call.group, comms.groups[call.group].members);

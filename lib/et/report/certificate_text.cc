@@ -34,7 +34,7 @@ std::string TimeText(const TimeComparison& time) {
       text += fmt::format("  {}: {}\n", Printable(op.name), ratio(op.total_ms, *op.original_ms));
     }
   }
-  return text.empty() ? "" : "Times:\n" + text + "\n";
+  return text.empty() ? "" : "Times:\n" + text + time.busy_machine + "\n";
 }
 
 }  // namespace

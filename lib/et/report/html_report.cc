@@ -14,6 +14,7 @@
 #include "et/report/escape.h"
 #include "et/report/html_charts.h"
 #include "et/report/overview_text.h"
+#include "et/rules/finding_lines.h"
 
 namespace et {
 namespace {

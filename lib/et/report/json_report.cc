@@ -266,6 +266,7 @@ Json RankResultJson(const RankResult& rank) {
           {"original_step_ms", original ? OrNull(original->step_ms) : Json()},
           {"host_gaps_ms", original ? OrNull(original->host_gaps_ms) : Json()},
           {"is_paced", rank.times.is_paced},
+          {"core_wait_share", rank.times.core_wait_share},
           {"compute_ms", parts.compute_ms},
           {"communication_ms", parts.communication_ms},
           {"exposed_communication_ms", parts.exposed_ms},

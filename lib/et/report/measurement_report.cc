@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "et/base/text.h"
+#include "et/timing/job_comparison.h"
 #include "et/timing/measurements.h"
 
 namespace et {
@@ -129,6 +130,7 @@ std::string OriginalText(Ranks ranks) {
   if ((slowest_ms || is_compared) && !is_from_notes) {
     text += "The original times include the cost of recording the job.\n";
   }
+  text += BusyMachineNotice(ranks);
   return text.empty() ? "" : "\n" + text;
 }
 

@@ -111,6 +111,13 @@ void CheckBuffersInFlight(const Plan& plan, Findings& findings) {
 
 void CheckCommunication(const Plan& plan, Findings& findings) {
   CheckBuffersInFlight(plan, findings);
+  for (std::size_t index = 0; index < plan.classes.size(); ++index) {
+    const Node& node = plan.nodes()[index];
+    if (!UsesSymmetricMemory(node) || plan.classes[index] == NodeClass::kNotSelected) continue;
+    findings.Add(Rule::kSymmetricMemory, node.id,
+                 fmt::format("{} communicates through symmetric memory", node.name),
+                 std::string(node.name));
+  }
 }
 
 void CheckModuleOrder(const Exchanges& noted, Findings& findings) {

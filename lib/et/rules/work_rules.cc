@@ -18,7 +18,8 @@ std::string_view AdviceFor(const Node& node, bool has_notes) {
   }
   if (HoldsGraph(node)) {
     return "If the graph has a library's operator, name the library with --import or "
-           "--load-library; or accept the gap with --expect-failures.";
+           "--load-library. If it has a Triton kernel whose source you trust, use --trust-code. Or "
+           "accept the gap with --expect-failures.";
   }
   if (IsCompiledCode(node) && has_notes) {
     return "Record the job without torch.compile, or accept the gap with --expect-failures.";
@@ -152,6 +153,7 @@ void AddAssumptionOfCode(const Plan& plan, const Node& node, Assumptions& assump
   if (IsAddedOp(node, kEquivalentOp)) {
     ++assumptions[Assumption::kEquivalent][std::string(node.name)];
   }
+  if (HasFlexAttention(node)) ++assumptions[Assumption::kEquivalent][std::string(kFlexAttention)];
   if (IsAddedOp(node, kTritonOp) && !plan.nodes()[node.parent].Attr("kernel_file").text().empty()) {
     ++assumptions[Assumption::kInductorKernels][std::string(node.name)];
   }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "et/base/parallel.h"
 #include "et/timing/pace.h"
 
 namespace et {
@@ -56,7 +57,8 @@ std::optional<OriginalTime> AddJobTimes(const Plan& plan, Timeline& timeline, bo
   OriginalTime original{.file = is_from_notes ? "the notes" : times.kineto_file,
                         .step_ms = JobStepMs(plan),
                         .is_comparable = times.is_on_gpu == ran_on_gpu,
-                        .threads = is_from_notes ? std::optional(times.threads) : std::nullopt};
+                        .threads = is_from_notes ? std::optional(times.threads) : std::nullopt,
+                        .core_wait_share = is_from_notes ? times.core_wait_share : 0};
   // Report gaps only if all compute is replayed; otherwise they would include the skipped compute.
   if (const Result<Pace> pace = FindPace(plan); pace.ok() && RunsAllCompute(plan.options)) {
     original.host_gaps_ms = pace->gaps_ms;
@@ -76,9 +78,27 @@ std::optional<OriginalTime> AddJobTimes(const Plan& plan, Timeline& timeline, bo
   return original;
 }
 
+std::string BusyMachineNotice(std::span<const RankResult> ranks) {
+  double in_job = 0;
+  double in_replay = 0;
+  for (const RankResult& rank : ranks) {
+    if (rank.times.original) in_job = std::max(in_job, rank.times.original->core_wait_share);
+    in_replay = std::max(in_replay, rank.times.core_wait_share);
+  }
+  std::string text;
+  for (const auto& [who, share] : {std::pair("job", in_job), std::pair("replay", in_replay)}) {
+    if (share <= kBusyShare) continue;
+    text += fmt::format("{}the {} waited for a core {:.0f}% of the time",
+                        text.empty() ? "The machine was busy, so these times are rough: " : " and ",
+                        who, 100 * share);
+  }
+  return text.empty() ? "" : text + ".\n";
+}
+
 std::optional<TimeComparison> CompareWithNotes(std::span<const RankResult> ranks) {
   constexpr std::size_t kShown = 3;
-  TimeComparison comparison{.replayed_step_ms = IterationTimes(ranks).p50};
+  TimeComparison comparison{.replayed_step_ms = IterationTimes(ranks).p50,
+                            .busy_machine = BusyMachineNotice(ranks)};
   for (const RankResult& rank : ranks) {
     const std::optional<OriginalTime>& original = rank.times.original;
     if (!original || !original->threads || !original->is_comparable) return std::nullopt;

@@ -11,6 +11,9 @@ namespace et {
 // times for the part that was replayed, or nullopt if the job has no times.
 std::optional<OriginalTime> AddJobTimes(const Plan& plan, Timeline& timeline, bool ran_on_gpu);
 
+// A line that says if the job or its replay had to wait for cores, or "".
+std::string BusyMachineNotice(std::span<const RankResult> ranks);
+
 // Replayed against recorded times. Operator times are averaged over the ranks.
 struct TimeComparison {
   double replayed_ms = 0;  // The replay's total for the operators that have a recorded time.
@@ -18,6 +21,7 @@ struct TimeComparison {
   double replayed_step_ms = 0;
   std::optional<double> unrecorded_step_ms;
   std::vector<OperatorTime> worst;  // The operators whose times differ most, largest first.
+  std::string busy_machine;         // See BusyMachineNotice.
 };
 
 // Empty unless all ranks have notes and ran on their recorded kind of device.

@@ -1,4 +1,5 @@
 #include "et/timing/pace.h"
+#include "et/base/parallel.h"
 
 #include <fmt/format.h>
 
@@ -138,7 +139,7 @@ class HostTimeline {
   // collective that ended in the gap. The caller subtracts it, because a replay has its own waits.
   double WaitingUs(const Moment& from, const Moment& to) const {
     constexpr double kNotedLateUs = 1000;  // A collective's end may be recorded this late.
-    if (SynchronizesBetween(from, to)) return to.us - from.us;
+    if (SynchronizesBetween(from, to)) return DeviceWaitUs(from.us, to.us);
     const auto ending_after = [&](double us) {
       return std::ranges::upper_bound(calls_, us, {}, &HostTimes::end_us);
     };
@@ -153,6 +154,17 @@ class HostTimeline {
       waiting_us = std::min(waiting_us, *to.idle_us - *from.idle_us);
     }
     return std::max(waiting_us, 0.0);
+  }
+
+  double DeviceWaitUs(double from_us, double to_us) const {
+    const std::vector<HostTimes>& waits = plan_.program->times.device_waits;
+    if (waits.empty()) return to_us - from_us;
+    double us = 0;
+    for (auto wait = std::ranges::upper_bound(waits, from_us, {}, &HostTimes::end_us);
+         wait != waits.end() && wait->begin_us < to_us; ++wait) {
+      us += std::max(std::min(wait->end_us, to_us) - std::max(wait->begin_us, from_us), 0.0);
+    }
+    return std::min(us, to_us - from_us);
   }
 
   // Whether the job waited for the GPU in this gap. That wait spins, so it isn't seen as idle time.
@@ -185,7 +197,7 @@ Pace PaceByNotes(const Plan& plan, const HostTimeline& timeline) {
   if (times.edges_us) {
     const auto [begin_us, end_us] = *times.edges_us;
     whole = {{.us = begin_us}, {.us = end_us, .node = static_cast<NodeIndex>(plan.nodes().size())}};
-    if (times.unrecorded_step_ms) {
+    if (times.unrecorded_step_ms && times.core_wait_share <= kBusyShare) {
       const std::size_t steps = std::max<std::size_t>(plan.program->profiler_steps.size(), 1);
       const double excess_us =
           end_us - begin_us - (1000 * static_cast<double>(steps) * *times.unrecorded_step_ms);

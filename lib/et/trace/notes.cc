@@ -172,6 +172,11 @@ class NotesReader {
       notes.code.clear();
     } else if (kind == "call_ended_ns") {
       notes.backend_times.push_back({record.Microseconds("began_ns"), record.Microseconds(kind)});
+    } else if (kind == "synced_ns") {
+      notes.device_waits.push_back({record.Microseconds("began_ns"), record.Microseconds(kind)});
+    } else if (kind == "priority_of") {
+      notes.stream_priorities[id] =
+          static_cast<int>(std::clamp(record.Number("priority").value_or(0), -100.0, 0.0));
     } else if (kind == "edge_ns") {
       notes.edges_us.push_back(record.Microseconds(kind));
     } else if (kind == "sync") {
@@ -179,6 +184,8 @@ class NotesReader {
     } else if (kind == "idle_s") {
       notes.idle_s = record.Number(kind).value_or(0);
       notes.idle_place = place;
+      // After a time-out NCCL aborts its kernels, so a later record that names no call is ignored.
+      if (const auto call = record.Integer("unfinished")) notes.unfinished_call = call;
     } else if (kind == "observing_ms") {
       notes.observing_ms = id;
     } else if (kind == "idle_optimizer") {
@@ -191,6 +198,7 @@ class NotesReader {
       notes.is_closed = true;
       notes.has_whole_step = record.Flag(kind);
       notes.recorded_us = record.Microseconds("ns");
+      notes.core_wait_share = std::clamp(record.Number("core_wait_share").value_or(0), 0.0, 1.0);
     }
   }
 
@@ -198,6 +206,7 @@ class NotesReader {
     const Memory& memory = memory_.at(notes.is_on_gpu ? 1 : 0);
     notes.peak_bytes = SaturatingAdd(memory.older, memory.most_growth);
     std::ranges::sort(notes.syncs);
+    std::ranges::sort(notes.device_waits, {}, &HostTimes::end_us);
     if (notes.is_dry_run) {
       notes.gaps.clear();
       notes.unrecorded_step_ms.reset();
@@ -290,6 +299,7 @@ class NotesReader {
 
   void EndIdling() {
     if (notes.idle_s <= 0) return;
+    notes.unfinished_call.reset();
     double& usual = notes.usual_idle_s[notes.idle_place];
     usual = std::max(usual, std::exchange(notes.idle_s, 0));
   }
@@ -391,6 +401,7 @@ const SourceLocation* Notes::FindPlace(std::int64_t place) const {
 Result<Notes> ReadNotes(ByteSource& source, const Limits& limits) {
   NotesReader reader;
   std::optional<Notes> step;  // Set once `reader` has gone on to what followed the step.
+  std::int64_t missing = 0;   // The records after the step that are promised, and not yet read.
   NoteLines lines(source, limits);
   JsonTape tape(limits.nesting);
   for (std::int64_t count = 0;; ++count) {
@@ -404,13 +415,19 @@ Result<Notes> ReadNotes(ByteSource& source, const Limits& limits) {
       break;
     }
     const Record record(&tape.root());
-    if (reader.notes.is_closed && !step && record.Flag("after_step")) {
+    if (count == 0) missing = ParseInteger<std::int64_t>(record.Text("later_records")).value_or(0);
+    const bool begins_later = reader.notes.is_closed && !step && record.Flag("after_step");
+    if (step || begins_later) --missing;
+    if (begins_later) {
       step = std::exchange(reader, {}).Finish();
     } else if (count > 0) {
       reader.Read(tape.root(), *line);
       continue;
     }
     if (const Status header = reader.ReadHeader(record); !header.ok()) return header.error();
+  }
+  if (missing > 0 && reader.notes.fault.empty()) {
+    reader.notes.fault = fmt::format("it lacks {} from after the step", Counted(missing, "record"));
   }
   if (!step) return std::move(reader).Finish();
   step->later = std::make_shared<const Notes>(std::move(reader).Finish());

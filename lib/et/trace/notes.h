@@ -162,12 +162,15 @@ struct Notes {
   std::vector<GapNote> gaps;
   std::vector<ChangeNote> changes;
   std::vector<EventNote> events;
+  std::map<std::int64_t, int> stream_priorities;
   // For each `place`, how often the job read a value that the dry run had not computed.
   std::map<std::int64_t, std::int64_t> unknown_reads;
   std::int64_t peak_bytes = 0;  // Peak GPU memory for a GPU job, otherwise peak host memory.
 
   double idle_s = 0;  // The time from the last call or wait to the end of the notes.
   std::int64_t idle_place = -1;
+  // The key of the first call that the GPU had not finished in that time, though the host went on.
+  std::optional<std::int64_t> unfinished_call;
   // For each `place`, the longest that the rank sat idle there and then continued.
   std::map<std::int64_t, double> usual_idle_s;
   bool is_closed = false;   // The notes have their "end" record.
@@ -177,6 +180,8 @@ struct Notes {
   // For each optimizer that missed a step, the number of elements in its parameters.
   std::vector<std::int64_t> idle_optimizers;
   double recorded_us = 0;                // The recording's duration, excluding recording overhead.
+  double core_wait_share = 0;            // See CoreTimes.
+  std::vector<HostTimes> device_waits;   // When the host waited for the GPU.
   std::vector<HostTimes> backend_times;  // The start and end of each call that a backend completed.
   // When the recorded code began and ended, on the clock of HostTimes.
   std::vector<double> edges_us;

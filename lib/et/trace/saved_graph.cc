@@ -23,6 +23,7 @@ class GraphReader {
 
   SavedGraph Read(const Json& json) && {
     graph_.pass = json.value("pass", "forward");
+    graph_.has_flex_attention = json.value("flex_attention", false);
     for (const Json& tensor : json.at("tensors")) AddTensor(tensor);
     is_seen_.resize(graph_.tensors.size());
     for (const Json& input : json.at("inputs")) graph_.inputs.push_back(Define(input));

@@ -40,6 +40,7 @@ struct SavedGraph {
   std::vector<std::size_t> outputs;
   std::vector<Operator> operators;
   std::string pass;  // The pass that Inductor compiled it for: forward, backward or inference.
+  bool has_flex_attention = false;  // It is saved as a call of PyTorch's own attention kernel.
 };
 
 // Values for the named sizes and dtypes of a size-generic graph, such as "N" in "N + 1".

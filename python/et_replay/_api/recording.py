@@ -22,9 +22,11 @@ def record(
     if recorder := sys.modules.get(_INSTALLED):
         recorder.rule_out_inference()
     try:
+        from .._record.cuda_graphs import cuda_graphs
         from .._record.observer import Options, Recording
         from .._record.watching import tell
 
+        cuda_graphs()
         recording = Recording(Options(Path(folder), anonymize, save_integers))
     except (AttributeError, ImportError) as error:
         raise Error(f"cannot record with this PyTorch: {error}", EXIT_MACHINE) from error

@@ -1,27 +1,31 @@
 """Waits for a rank's GPU, so that a step's time includes its kernels."""
 
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from .. import _internals
-from .watching import RAISED, After, Feature
 
 _captures = 0  # CUDA graph captures in progress on any thread. CUDA reports only the caller's.
+_captures_lock = threading.Lock()
 
 
-def watch_captures() -> None:
-    def begin(*_: object, **__: object) -> After:
-        global _captures
-        _captures += 1
-        return lambda result: end(result) if result is RAISED else None
+def count_captures(change: int) -> None:
+    global _captures
+    with _captures_lock:
+        _captures = max(_captures + change, 0)
+    if recorder := sys.modules.get("et_replay._recorder"):
+        recorder.set_capturing(_captures > 0)
 
-    def end(_result: object) -> None:
-        global _captures
-        _captures = max(_captures - 1, 0)
 
-    feature = Feature("CUDA graph captures")
-    with feature.guard():
-        feature.watch((torch.cuda.CUDAGraph, "capture_begin"), begin, is_leaf=True)
-        feature.watch((torch.cuda.CUDAGraph, "capture_end"), lambda *_: end, is_leaf=True)
+@contextmanager
+def no_new_capture() -> Iterator[bool]:
+    """Yields whether none is in progress. A query of an event, on any thread, would break one."""
+    with _captures_lock:
+        yield _captures == 0
 
 
 def gpus_in_use() -> list[int]:

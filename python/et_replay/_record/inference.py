@@ -12,6 +12,7 @@ import torch
 
 from .. import _internals
 from .._programs import Error
+from .cuda_graphs import cuda_graphs
 from .observer import Options
 from .reasons import Progress
 from .steps import Steps, harmless
@@ -45,11 +46,14 @@ class InferenceSteps(Steps):
     one or two calls, so the skipped steps are recorded too, and each replaces the one before.
     """
 
-    def __init__(self, options: Options, skip: int, steps: int, socket: str, training: Steps) -> None:
+    def __init__(
+        self, options: Options, skip: int, steps: int, socket: str, training: Steps
+    ) -> None:
         draft = replace(options, folder=options.folder / ".inference", is_draft=True)
         super().__init__(draft, skip, steps, socket)
         self._watching = ExitStack()
         self._has_begun = False
+        self._keeps_spares = skip <= _MOST_SPARE_STEPS
         self._training = training
 
     def watch(self, feature: Feature) -> None:
@@ -73,7 +77,8 @@ class InferenceSteps(Steps):
         self._training.remove_notes_before_step()
 
         def call(model: Any, /, *arguments: Any, **named: Any) -> Any:
-            return super(kind, model).__call__(*arguments, **named)
+            parent: Any = super(kind, model)
+            return parent.__call__(*arguments, **named)
 
         inherited = _internals.uncompiled(call, recursively=False)
         kind.__call__ = feature.around(own or inherited, lambda model, *_, **__: self._call(model))
@@ -83,17 +88,19 @@ class InferenceSteps(Steps):
             self._watching.callback(setattr, kind, "__call__", own)
         self._call(module)
 
-    @harmless
     def _call(self, model: torch.nn.Module) -> None:
-        if model is not self._leader() or torch.compiler.is_compiling():
-            return
+        if model is self._leader() and not torch.compiler.is_compiling():
+            cuda_graphs().defer(self._begin_step, is_before=True)
+
+    @harmless
+    def _begin_step(self) -> None:
         if (generate := _outermost_generate()) is not None:
             if not _is_new(generate) and self._has_begun:
                 return
             self._are_marked = True  # Longer answers are more of the same work, not other work.
         if self._has_begun:
             self._end_step()
-        elif self._skip <= _MOST_SPARE_STEPS:
+        elif self._keeps_spares:
             self.begin()
         self._has_begun = True
 
@@ -101,14 +108,11 @@ class InferenceSteps(Steps):
         self.give_reason(Progress.STEPPED, self._why_too_short())
 
     def _end_skipped_step(self) -> None:
-        if self._skip > _MOST_SPARE_STEPS:
+        if self._keeps_spares:
+            self._discard()
+            self.begin()
+        else:
             super()._end_skipped_step()
-            return
-        self._end_label()
-        if self._recording is not None:
-            self._recording.discard()
-            self._recording = None
-        self.begin()
 
     def report(self, error: Exception) -> None:
         """Prints nothing, because the job may yet train."""

@@ -1,6 +1,9 @@
 """Installs the recorder in a process of the job, and tells Steps what the job does."""
 
+import weakref
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +12,12 @@ from torch.optim import Optimizer
 
 from .. import _internals
 from .._dry_run import rank as dry_rank
-from . import gpu_clock
 from .ancestors import Ancestors
+from .cuda_graphs import cuda_graphs
+from .gpu_clock import is_capturing
 from .graph_scripts import keep_graph_scripts
 from .inference import InferenceSteps
-from .observer import DryRun, Options
+from .observer import DryRun, Options, Recording, rank_and_world_size, why_no_notes
 from .reasons import Progress
 from .steps import NO_GROUP, Steps
 from .watching import RAISED, After, Feature
@@ -37,7 +41,14 @@ def rule_out_inference(*_: object, **__: object) -> None:
 def end_marked_step() -> None:
     if not torch.compiler.is_compiling():
         rule_out_inference()
-        _steps.end_marked_step()
+        cuda_graphs().defer(_steps.end_marked_step)
+
+
+def _end_optimizer_step(
+    reference: "weakref.ref[Optimizer]", is_outermost: bool, is_captured: bool
+) -> None:
+    if (optimizer := reference()) is not None:
+        _steps.end_optimizer_step(optimizer, is_outermost, is_captured)
 
 
 def _count_optimizer_steps() -> None:
@@ -54,7 +65,8 @@ def _count_optimizer_steps() -> None:
             nonlocal depth
             depth -= 1
             if result is not RAISED:
-                _steps.end_optimizer_step(optimizer, depth == 0)
+                step = (weakref.ref(optimizer), depth == 0, is_capturing())
+                cuda_graphs().defer(partial(_end_optimizer_step, *step))
 
         return after
 
@@ -72,7 +84,7 @@ def _drop_steps_that_overflow() -> None:
             if result is not RAISED and _steps.optimizer_steps == before:
                 _steps.drop_step(optimizer)
 
-        return None if torch.compiler.is_compiling() else after
+        return None if torch.compiler.is_compiling() or is_capturing() else after
 
     feature = Feature("steps that GradScaler skips")
     with feature.guard():
@@ -96,6 +108,20 @@ def _watch_for_inference(inference: InferenceSteps) -> None:
         inference.watch(feature)
 
 
+def _prepare_for_capture(options: Options, is_inductors: bool) -> Options | None:
+    counters = [each for each in (_steps, _inference) if each is not None]
+    for each in counters:
+        each.leave_out_capture(is_inductors)
+    is_too_late = _steps.has_failed or any(each.has_recorded for each in counters)
+    is_busy = Recording.current is not None and not Recording.current.is_in_background
+    # Inductor's graph is saved anyway, and only its collectives would be missing.
+    is_known = is_inductors and rank_and_world_size()[1] == 1
+    if is_too_late or is_busy or is_known or why_no_notes():
+        return None
+    _steps.remove_notes_before_step()
+    return replace(options, is_capture=True)
+
+
 def install(settings: dict[str, Any]) -> None:
     global _steps, _inference
     skip, steps = settings.pop("skip"), settings.pop("steps")
@@ -104,7 +130,7 @@ def install(settings: dict[str, Any]) -> None:
     options = Options(folder, ancestors=Ancestors.inherit(), dry_run=dry_run, **settings)
     _steps = Steps(options, skip, steps, socket)
     _steps.give_reason(Progress.IMPORTED, NO_GROUP if options.hang_mode else _NO_STEP)
-    gpu_clock.watch_captures()
+    graphs = cuda_graphs()
     _count_optimizer_steps()
     _drop_steps_that_overflow()
     if dry_run is not None:
@@ -115,6 +141,7 @@ def install(settings: dict[str, Any]) -> None:
         _inference = InferenceSteps(options, skip, steps, socket, _steps)
         _steps.is_inference = True
         _watch_for_inference(_inference)
+        graphs.prepare = partial(_prepare_for_capture, options)
         _after_the_default_group(_steps.join_job)
         keep_graph_scripts()
     if skip == 0 and not options.hang_mode:

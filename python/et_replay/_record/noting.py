@@ -1,7 +1,7 @@
 """Helpers for noting compiled graphs, autograd functions and Triton kernels."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,8 @@ import torch
 
 from .. import _recorder
 from .._internals import enter_label, exit_label
+
+SaveSource = Callable[[str, str], None]  # It gets a Triton kernel's file name and source.
 
 
 def is_noting() -> bool:

@@ -42,6 +42,7 @@ class Options:
     dry_run: DryRun | None = None
     before_step: bool = False  # A dry run also notes the c10d calls of the steps that it skips.
     after_step: bool = False  # Hang mode, appended to the notes of the recorded step.
+    is_capture: bool = False  # Of a CUDA graph. It stays in memory, for the graph's launches.
     is_draft: bool = False  # It goes to a subfolder, and et_record decides whether it is needed.
 
     @property
@@ -111,6 +112,7 @@ class Recording:
     """Recording begins in the constructor, which raises Error if it cannot begin."""
 
     current: ClassVar["Recording | None"] = None
+    has_captured: ClassVar[bool] = False
 
     def __init__(self, options: Options, unrecorded: StepCost | None = None) -> None:
         Recording.end_hang_mode()
@@ -124,12 +126,14 @@ class Recording:
         self._undo = ExitStack()
         self._recorder: Any = None
         self._graphs: Any = None
+        self.sources: dict[str, str] = {}  # Of Triton kernels, by file name.
         self._has_told_of_fault = False
         # The size and mtime of the closed notes, to detect that a later recording replaced them.
         self._closed_notes: tuple[int, int] | None = None
         self._plain: PlainTrace | None = None
         try:
-            self.trace.parent.mkdir(parents=True, exist_ok=True)
+            if not options.is_capture:
+                self.trace.parent.mkdir(parents=True, exist_ok=True)
             self._begin(unrecorded)
         except BaseException as error:
             self._undo.close()
@@ -144,19 +148,22 @@ class Recording:
         options = self._options
         if not (why := why_no_notes()):
             self._open_notes(unrecorded)
-        elif options.hang_mode or options.anonymize or options.is_draft:
+        elif options.hang_mode or options.anonymize or options.is_draft or options.is_capture:
             raise Error(why, EXIT_MACHINE)
         if options.notes_only_calls:
             return
-        with Feature("custom operators", self._end_notes).guard():
+        with Feature("custom operators", self.end_notes).guard():
             self._undo.enter_context(_internals.show_custom_operators())
         if self._recorder is None:
             self._plain = PlainTrace(self.trace, self._undo)
             tell(f"only PyTorch's trace is written, and no notes: {why}")
             return
-        tensors = self.look_at_the_job()
-        groups, has_values = _group_table(options.anonymize), options.dry_run is None
-        self._recorder.observe(_internals.addresses_of(tensors), groups, has_values)
+        # Looking is slow, and a job may capture thousands of graphs.
+        tensors = [] if options.is_capture and Recording.has_captured else self.look_at_the_job()
+        if options.is_capture:
+            Recording.has_captured, tensors = True, []
+        groups = "" if options.is_capture else _group_table(options.anonymize)
+        self._recorder.observe(_internals.addresses_of(tensors), groups, self._has_values)
         del tensors  # This reference would keep them alive after the step frees them.
         self._note_edge()
 
@@ -193,6 +200,7 @@ class Recording:
         gpus = gpus_in_use()
         header = {
             "et_replay_notes": 1,
+            "later_records": "0" * 10,  # The recorder overwrites these digits after the step.
             **process,
             "time_ms": time.time_ns() // 1_000_000,
             "pid": os.getpid(),
@@ -212,9 +220,10 @@ class Recording:
             header |= {"after_step": True}
         if options.dry_run is not None:
             header |= {"dry_run": True, "some_ranks": options.dry_run.some_ranks}
-        self._claim(process)
+        if not options.is_capture:
+            self._claim(process)
         if fault := _recorder.open(
-            self.trace,
+            None if options.is_capture else self.trace,
             json.dumps(header),
             Host(options.anonymize),
             options.notes_only_calls,
@@ -222,16 +231,17 @@ class Recording:
             options.after_step,
             options.save_integers,
             options.anonymize,
+            options.dry_run is not None,
             not options.run,
         ):
             raise Error(fault, EXIT_MACHINE)
         self._recorder = _recorder
         if self._world_size > 1 or not options.after_step:
-            waits.note_waits(self._undo, self._end_notes)
-        if self._world_size > 1 and options.dry_run is None:
+            waits.note_waits(self._undo, self.end_notes)
+        if self._world_size > 1 and self._has_values:
             waits.watch_for_stall(self._undo, self._tell_of_fault)
         if not options.notes_only_calls:
-            waits.note_events(self._undo, self._end_notes)
+            waits.note_events(self._undo, self.end_notes)
             self._note_unseen_code()
             gc.callbacks.append(_recorder.note_collection)
             self._undo.callback(gc.callbacks.remove, _recorder.note_collection)
@@ -239,25 +249,38 @@ class Recording:
     def _note_unseen_code(self) -> None:
         """Watches Inductor, Triton and autograd functions. It imports neither of the first two."""
         hides_names = self._options.anonymize
+        save_source = None if hides_names else self.save_source
         if _internals.has_inductor():
             from .graph_notes import GraphNotes
 
-            self._graphs = GraphNotes(self._undo, self._end_notes, hides_names)
+            self._graphs = GraphNotes(
+                self._undo,
+                self.end_notes,
+                save_source,
+                is_capture=self._options.is_capture,
+                has_values=self._has_values,
+            )
         if "triton.runtime.jit" in sys.modules:
-            resources = self.trace.with_name(f"{self.trace.stem}_resources")
-            feature = Feature("Triton kernels", self._end_notes)
+            feature = Feature("Triton kernels", self.end_notes)
             with feature.guard():
                 from .triton_notes import note_triton_kernels
 
-                note_triton_kernels(feature, self._undo, None if hides_names else resources)
+                note_triton_kernels(feature, self._undo, save_source)
         if not hides_names:
             from .function_notes import note_functions
 
             note_functions(self._undo)
 
-    def _end_notes(self, why: str) -> None:
+    def save_source(self, name: str, source: str) -> None:
+        if name not in self.sources and not self._options.is_capture:
+            resources = self.trace.with_name(f"{self.trace.stem}_resources")
+            resources.mkdir(exist_ok=True)
+            (resources / name).write_text(source, encoding="utf-8")
+        self.sources[name] = source
+
+    def end_notes(self, why: str) -> None:
         """Ends the notes after missing work that the trace does not show, as they would mislead."""
-        if not self.is_in_background:
+        if not self.is_in_background and not self._has_told_of_fault:
             tell(f"{why}, so the notes end here and the recording will not be certified")
         self._has_told_of_fault = True
         if self._recorder is not None:
@@ -289,6 +312,25 @@ class Recording:
     @property
     def has_notes(self) -> bool:
         return self._recorder is not None
+
+    @property
+    def is_tracing(self) -> bool:
+        return self.has_notes and not self._options.notes_only_calls
+
+    @property
+    def _has_values(self) -> bool:
+        return self._options.dry_run is None and not self._options.is_capture
+
+    def end_capture(self, stream: int) -> Any:
+        """Returns what the recorder needs for the graph's launches, or None after a fault."""
+        if Recording.current is not self:
+            return None
+        Recording.current = None
+        with self._undo:
+            self._recorder.stop_observing()
+            if self._graphs is not None:
+                self._graphs.save()
+            return self._recorder.end_capture(stream)
 
     def end(self, *, has_whole_step: bool) -> None:
         """Raises Error if the trace or the notes are incomplete."""

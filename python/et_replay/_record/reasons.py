@@ -10,7 +10,8 @@ class Progress(IntEnum):
 
     IMPORTED = 1
     STEPPED = 2
-    FAULT = 3
+    RECORDED = 3
+    FAULT = 4
 
 
 def give_reason(name: str, progress: Progress, reason: str) -> None:

@@ -1,13 +1,17 @@
 """Writes one of Inductor's graphs as data, for the sizes of one call."""
 
+import json
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from .. import _internals, _recorder
+from .higher_order import Expander
+from .noting import SaveSource
 
 _FORMATS = (
     torch.contiguous_format,
@@ -17,6 +21,7 @@ _FORMATS = (
 )
 # These operators compute nothing, and would fail on the values that a replay generates.
 _CHECKS = ("aten::_assert", "aten::_functional_assert", "aten::sym_constrain_range")
+_TRITON_LAUNCH = "et_replay::triton_launch(str launch, Tensor(a!)[] tensors) -> ()"
 
 
 class Layout(NamedTuple):
@@ -26,14 +31,30 @@ class Layout(NamedTuple):
     device: torch.device
 
 
+@dataclass
+class GraphCall:
+    """What a graph's work depends on, as the recorder saw it in one call."""
+
+    compiled: Any
+    arguments: list[Any]  # With a Layout in place of each tensor.
+    choices: tuple[bool, ...] = ()  # The predicates of cond and while_loop, in order.
+    # By position, the inputs that may be a BlockMask's numbers of blocks.
+    block_counts: dict[int, torch.Tensor] = field(default_factory=dict)
+
+
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
 class _Writer(TorchFunctionMode):
-    def __init__(self, anonymizes: bool) -> None:
+    def __init__(self, choices: Sequence[bool], save_source: SaveSource | None) -> None:
         super().__init__()
-        self._anonymizes = anonymizes
+        self._anonymizes = save_source is None
+        self._save_source = save_source
+        self.block_counts: dict[int, list[float]] = {}  # By the id of the fake input.
+        self.expander = Expander(
+            choices, lambda tensor: self.block_counts.get(id(tensor)), self._launch_kernel
+        )
         self.tensors: list[dict[str, Any]] = []
         self.nodes: list[dict[str, Any]] = []
         self._numbers: dict[int, int] = {}
@@ -96,15 +117,27 @@ class _Writer(TorchFunctionMode):
         is_text = self._anonymizes and isinstance(value, str)
         return "" if is_text and not _recorder.is_public_text(operator, argument, value) else value
 
+    def _launch_kernel(self, kernel: Any, given: dict[str, Any], grid: Any) -> None:
+        from .triton_notes import describe_compiled_launch
+
+        if self._save_source is None:
+            raise ValueError("it has a Triton kernel")
+        tensors: list[torch.Tensor] = []
+        launch = describe_compiled_launch(kernel, given, grid, tensors, self._save_source)
+        inputs = [json.dumps(launch), self._value(tensors)]
+        self.nodes.append({"schema": _TRITON_LAUNCH, "inputs": inputs, "outputs": []})
+
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
         if _internals.is_higher_order(func):
-            if not func.name().startswith("auto_functionalized"):
-                raise ValueError(f"it holds {func.name()}, which is no plain operator")
             with self:
-                return _internals.call_in_place(func, args[0], kwargs)
+                if func.name().startswith("auto_functionalized"):
+                    return _internals.call_in_place(func, args[0], kwargs)
+                if expand := getattr(self.expander, func.name(), None):
+                    return expand(*args, **kwargs)
+            raise ValueError(f"it holds {func.name()}, which is no plain operator")
         if _internals.schema_of(func) is None:
             return self._call_method(func, args, kwargs)
         if func.name().startswith(_CHECKS):
@@ -133,19 +166,27 @@ class _Writer(TorchFunctionMode):
         return self.__torch_function__(torch.ops.aten.as_strided.default, (), layout)
 
 
-def save_graph(compiled: Any, arguments: Sequence[Any], anonymizes: bool) -> dict[str, Any]:
-    """`arguments` has a Layout in place of each tensor."""
-    writer = _Writer(anonymizes)
+def save_graph(call: GraphCall, save_source: SaveSource | None) -> dict[str, Any]:
+    """Without `save_source`, the graph is anonymized."""
+    writer = _Writer(call.choices, save_source)
+    means = {
+        position: counts.cpu().double().mean((0, 1)).tolist()
+        for position, counts in call.block_counts.items()
+    }
     with _internals.fake_tensors(allows_real_inputs=True), torch.no_grad():
-        forward = _internals.load_graph(compiled)
+        forward = _internals.load_graph(call.compiled)
         fakes = [
             torch.empty_strided(each.shape, each.strides, dtype=each.dtype, device=each.device)
             if isinstance(each, Layout)
             else each
-            for each in arguments
+            for each in call.arguments
         ]
+        writer.block_counts = {id(fakes[position]): mean for position, mean in means.items()}
         inputs = [writer.number_of(each) for each in fakes if isinstance(each, torch.Tensor)]
         with writer:
             results = forward(*fakes)
         outputs = [writer.number_of(each) for each in results if isinstance(each, torch.Tensor)]
-    return {"inputs": inputs, "outputs": outputs, "tensors": writer.tensors, "nodes": writer.nodes}
+    if writer.expander.choices:
+        raise ValueError("it read a value that is no predicate of a branch")
+    saved = {"inputs": inputs, "outputs": outputs, "tensors": writer.tensors, "nodes": writer.nodes}
+    return saved | ({"flex_attention": True} if writer.expander.has_flex_attention else {})

@@ -32,6 +32,7 @@ from .watching import Feature, tell
 if TYPE_CHECKING:
     from .later_steps import LaterSteps
 
+_MOST_PUT_OFF = 8  # A job may capture a CUDA graph in every step.
 NO_GROUP = "no process called init_process_group"
 
 
@@ -82,7 +83,7 @@ def _has_overflowed(optimizer: Optimizer) -> bool:
         return False
     _internals.show_operators(False)
     try:
-        return bool(found_inf.any())
+        return bool(found_inf.cpu().any())
     finally:
         _internals.show_operators(True)
 
@@ -107,6 +108,7 @@ class Steps:
         self.give_reason = functools.partial(give_reason, socket)
         self._options, self._skip, self._steps = options, skip, steps
         self._count = 0
+        self._latest_skip = skip + _MOST_PUT_OFF
         self._are_marked = False
         self._leader: Callable[[], object] = lambda: None
         self._graph_nodes = 0
@@ -149,11 +151,29 @@ class Steps:
                     replace(self._options, folder=folder, hang_mode=True, is_draft=True)
                 )
 
-    def _restart(self) -> None:
+    def _discard(self) -> None:
         self._end_label()
-        if self._recording is not None:
-            self._recording.discard()
-        self._recording = self._ended = self._place = None
+        self._stop_counting()
+        recording, self._recording = self._recording, None
+        if recording is not None:
+            recording.discard()
+
+    @harmless
+    def leave_out_capture(self, is_inductors: bool) -> None:
+        """A step that captures a CUDA graph is not a usual one, so the next is recorded instead."""
+        self._ends = []
+        can_wait = self._count <= self._skip < self._latest_skip and not self._options.hang_mode
+        if self._recording is not None and can_wait and not is_inductors:
+            self._discard()
+            self._skip += self._count == self._skip
+
+    @property
+    def has_recorded(self) -> bool:
+        return self._ended is not None
+
+    def _restart(self) -> None:
+        self._discard()
+        self._ended = self._place = None
         self._count, self._ends, self._is_in_step = 0, [], False
         self._leader = lambda: None
         if self._skip == 0:
@@ -259,7 +279,8 @@ class Steps:
                 recording.add_record(idle_optimizer=parameters)
         recording.end(has_whole_step=has_whole_step)
         self._ended = recording
-        if has_whole_step:
+        if has_whole_step and not self._options.is_draft:
+            self.give_reason(Progress.RECORDED, "the job moved or removed its recording")
             self.remove_notes_before_step()
 
     def remove_notes_before_step(self) -> None:
@@ -282,7 +303,9 @@ class Steps:
         return self._count <= self._skip and not self._are_marked and not self._options.hang_mode
 
     @harmless
-    def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
+    def end_optimizer_step(
+        self, optimizer: Optimizer, is_outermost: bool, is_captured: bool
+    ) -> None:
         """A step ends when the first optimizer steps, if a forward pass ran since it last did."""
         if self._is_choosing() and not self.is_dry_run and _has_overflowed(optimizer):
             self.drop_step(optimizer)
@@ -299,7 +322,7 @@ class Steps:
         if self._are_marked or self._leader() is not optimizer:
             return
         before, self._graph_nodes = self._graph_nodes, _internals.next_autograd_node()
-        if before != self._graph_nodes or not before:
+        if before != self._graph_nodes or not before or is_captured:
             self._end_step()
 
     @harmless

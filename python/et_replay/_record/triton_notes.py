@@ -1,11 +1,11 @@
 """Notes each launch of a hand-written Triton kernel, and saves its source beside the trace."""
 
+import functools
 import hashlib
 import inspect
 import sys
 import textwrap
 from contextlib import ExitStack
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -13,9 +13,9 @@ import torch
 import triton.language as tl
 from triton.runtime.jit import JITFunction
 
-from .._internals import exit_label
+from .._internals import exit_label, is_fake
 from .._plain_values import to_json
-from .noting import add_record, begin_label, is_noting, own_time, tensors_in
+from .noting import SaveSource, add_record, begin_label, is_noting, own_time, tensors_in
 from .watching import After, Feature
 
 
@@ -58,40 +58,58 @@ def _literal(value: Any) -> str:
 
 def _argument(value: Any, tensors: list[torch.Tensor]) -> Any:
     value = value.value if isinstance(value, tl.constexpr) else value
+    if is_fake(value):  # As all tensors are while a graph is saved.
+        tensors.append(value)
+        return {"tensor": len(tensors) - 1}
     return {"triton_dtype": value.name} if isinstance(value, tl.dtype) else to_json(value, tensors)
 
 
-class _Launches:
-    def __init__(self, resources: Path | None) -> None:
-        self._resources = resources
-        self._files: dict[Any, str] = {}
+@functools.lru_cache(maxsize=1024)
+def _source_of(kernel: Any) -> tuple[str, str]:
+    lines = {"triton": "import triton", "tl": "import triton.language as tl"}
+    _add_definition(kernel.fn.__name__, kernel, lines)
+    source = "\n\n".join(lines.values()) + "\n"
+    return hashlib.sha256(source.encode()).hexdigest()[:32] + ".py", source
 
-    def _save(self, kernel: Any, resources: Path) -> str:
-        if kernel.fn not in self._files:
-            lines = {"triton": "import triton", "tl": "import triton.language as tl"}
-            _add_definition(kernel.fn.__name__, kernel, lines)
-            source = "\n\n".join(lines.values()) + "\n"
-            name = hashlib.sha256(source.encode()).hexdigest()[:32] + ".py"
-            resources.mkdir(exist_ok=True)
-            (resources / name).write_text(source, encoding="utf-8")
-            self._files[kernel.fn] = name
-        return self._files[kernel.fn]
+
+def _describe_launch(
+    kernel: Any, given: dict[str, Any], grid: Any, tensors: list[torch.Tensor], save: SaveSource
+) -> dict[str, Any]:
+    """Appends the kernel's tensors to `tensors`."""
+    defaults = inspect.signature(kernel.fn).parameters
+    known = {name: each.default for name, each in defaults.items()} | given
+    file, source = _source_of(kernel)
+    save(file, source)
+    return {
+        "file": file,
+        "name": kernel.fn.__name__,
+        "grid": [int(size) for size in (grid(known) if callable(grid) else grid)],
+        "named": {name: _argument(value, tensors) for name, value in given.items()},
+    }
+
+
+def describe_compiled_launch(
+    kernel: Any, given: dict[str, Any], grid: Any, tensors: list[torch.Tensor], save: SaveSource
+) -> dict[str, Any]:
+    """For a kernel in a compiled graph. Inductor tunes it unseen, so it gets its first config."""
+    if configs := getattr(kernel, "configs", None):
+        kernel, given = kernel.fn, configs[0].all_kwargs() | given
+    names = {name for name, each in given.items() if isinstance(each, torch.Tensor)}
+    if not names <= {*kernel.arg_names}:
+        raise ValueError("its Triton kernel is not the one that this process traced")
+    return _describe_launch(kernel, given, grid, tensors, save)
+
+
+class _Launches:
+    def __init__(self, save: SaveSource | None) -> None:
+        self._save = save
 
     def _describe(
         self, kernel: Any, given: dict[str, Any], grid: Any, tensors: list[torch.Tensor]
     ) -> dict[str, Any] | None:
         """None for a launch that cannot be repeated. A replay then uses a stand-in for it."""
-        if self._resources is None:
-            return None
         try:
-            defaults = inspect.signature(kernel.fn).parameters
-            known = {name: each.default for name, each in defaults.items()} | given
-            return {
-                "file": self._save(kernel, self._resources),
-                "name": kernel.fn.__name__,
-                "grid": [int(size) for size in (grid(known) if callable(grid) else grid)],
-                "named": {name: _argument(value, tensors) for name, value in given.items()},
-            }
+            return self._save and _describe_launch(kernel, given, grid, tensors, self._save)
         except Exception:  # noqa: BLE001
             return None
 
@@ -112,8 +130,8 @@ class _Launches:
         return lambda _: exit_label(label)
 
 
-def note_triton_kernels(feature: Feature, undo: ExitStack, resources: Path | None) -> None:
-    """If `resources` is None, launches get a label in the trace but cannot be replayed."""
-    launches = _Launches(resources)
+def note_triton_kernels(feature: Feature, undo: ExitStack, save: SaveSource | None) -> None:
+    """If `save` is None, launches get a label in the trace but cannot be replayed."""
+    launches = _Launches(save)
     for kind in _kernel_classes():
         feature.watch((kind, "run"), launches.note, undo, is_leaf=True)

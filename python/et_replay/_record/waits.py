@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from .. import _recorder
+from .gpu_clock import no_new_capture
+from .noting import add_record
 from .watching import RAISED, After, Feature
 
 
@@ -22,17 +24,44 @@ def _note_poll(work: Any) -> After:
     return lambda result: None if result is False or result is RAISED else _recorder.release(work)
 
 
-def _note_sync(awaited: Any = None, *_: object, **__: object) -> None:
+def _note_sync(awaited: Any = None, *_: object, **__: object) -> After:
     """When the host waits for an event, a stream or the device, later work on all streams waits."""
-    if not isinstance(awaited, torch.cuda.Event):
+    if not isinstance(awaited, torch.cuda.Event | torch.Event):
         _recorder.note_event(False, id(awaited), getattr(awaited, "stream_id", None))
     _recorder.note_event(True, id(awaited), None)
     _recorder.release(None)
+    _recorder.note_device_wait(True)
+    return lambda _: _recorder.note_device_wait(False)
 
 
-def _note_event(waits: bool, event: Any, stream: Any = None) -> None:
-    stream = torch.cuda.current_stream() if stream is None else stream
-    _recorder.note_event(waits, id(event), stream.stream_id)
+class _Events:
+    def __init__(self) -> None:
+        self._streams = {0}  # Those whose priority is noted. The default stream has none.
+
+    def note(self, waits: bool, event: Any, stream: Any = None) -> None:
+        if stream is None and not torch.cuda.is_initialized():
+            return
+        stream = torch.cuda.current_stream() if stream is None else stream
+        if stream.stream_id not in self._streams and stream.device.type == "cuda":
+            self._streams.add(stream.stream_id)
+            own = torch.cuda.Stream(
+                stream_id=stream.stream_id,
+                device_index=stream.device_index,
+                device_type=stream.device_type,
+            )
+            add_record({"priority_of": stream.stream_id, "priority": own.priority})
+        _recorder.note_event(waits, id(event), stream.stream_id)
+
+    # torch.Stream does these three in C++, without a call of an event's methods.
+    def note_record(self, stream: Any, *_: object, **__: object) -> After:
+        return lambda event: None if event is RAISED else self.note(False, event, stream)
+
+    def note_wait(self, stream: Any, event: Any) -> None:
+        self.note(True, event, stream)
+
+    def note_wait_for_stream(self, own: Any, /, stream: Any) -> None:
+        self.note(False, stream, stream)
+        self.note(True, stream, own)
 
 
 def note_waits(undo: ExitStack, on_fault: Callable[[str], None]) -> None:
@@ -52,10 +81,24 @@ def note_events(undo: ExitStack, on_fault: Callable[[str], None]) -> None:
     feature = Feature("CUDA events", on_fault)
     watch = partial(feature.watch, undo=undo, is_leaf=True)
     with feature.guard():
-        for owner in (torch.cuda, torch.cuda.Stream, torch.cuda.Event):
+        events = _Events()
+        for owner in (torch.cuda, torch.accelerator, torch.cuda.Stream, torch.cuda.Event):
             watch((owner, "synchronize"), _note_sync)
-        watch((torch.cuda.Event, "record"), partial(_note_event, False))
-        watch((torch.cuda.Event, "wait"), partial(_note_event, True))
+        watch((torch.cuda.Event, "record"), partial(events.note, False))
+        watch((torch.cuda.Event, "wait"), partial(events.note, True))
+        observers: dict[tuple[type, str], Callable[..., Any]] = {
+            (torch.Event, "synchronize"): _note_sync,
+            (torch.Event, "record"): partial(events.note, False),
+            (torch.Event, "wait"): partial(events.note, True),
+            (torch.Stream, "synchronize"): _note_sync,
+            (torch.Stream, "record_event"): events.note_record,
+            (torch.Stream, "wait_event"): events.note_wait,
+            (torch.Stream, "wait_stream"): events.note_wait_for_stream,
+        }
+        for (kind, name), observe in observers.items():
+            original = vars(kind)[name]
+            undo.callback(_recorder.set_method, kind, name, original)
+            _recorder.set_method(kind, name, feature.around(original, observe, is_leaf=True))
 
 
 def watch_for_stall(undo: ExitStack, on_fault: Callable[[], None]) -> None:
@@ -74,7 +117,8 @@ def watch_for_stall(undo: ExitStack, on_fault: Callable[[], None]) -> None:
             if progress != (progress := _recorder.progress()):
                 idle_s, next_s = 0.0, 0.5
             elif idle_s >= next_s:
-                _recorder.note_idle(idle_s, sys._current_frames().get(watched))
+                with no_new_capture() as may_ask_device:
+                    _recorder.note_idle(idle_s, sys._current_frames().get(watched), may_ask_device)
                 next_s += min(next_s, 30)
 
     threading.Thread(target=watch, name="et_replay", daemon=True).start()

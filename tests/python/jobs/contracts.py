@@ -120,7 +120,7 @@ def check_modes():
     real = torch.ones(2, 2)
     with internals.fake_tensors(allows_real_inputs=True), torch.autocast("cpu"):
         assert torch.empty(1 << 50).numel() == 1 << 50
-        assert type(real @ real) is not torch.Tensor
+        assert internals.is_fake(real @ real) and not internals.is_fake(real)
         with internals.no_modes():
             product = real @ real
     assert (type(product), product.dtype) == (torch.Tensor, torch.float32)
@@ -324,6 +324,23 @@ def check_inductors_graphs():
     torch.compile(torch.neg, backend=lambda graph, _: graph)(torch.ones(1))
     assert internals.has_inductor() and internals.backend_names() == {"inductor", "<lambda>"}
     assert (internals.pass_of(compiled), shape_from(compiled)) == ("inference", [3, 2])
+
+
+def check_higher_order_operators():
+    """torch._higher_order_ops.triton_kernel_wrap.kernel_side_table,
+    aten._scaled_dot_product_flash_attention_for_cpu and
+    aten._scaled_dot_product_flash_attention_for_cpu_backward"""
+    from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table as table
+
+    named = {"kernel_idx": table.add_kernel("kernel"), "kwargs": {"x": 1}}
+    named["constant_args_idx"] = table.add_constant_args({"n": 2})
+    assert internals.triton_kernel_of(named) == ("kernel", {"x": 1, "n": 2})
+    assert internals.rng_state_bytes(torch.device("cpu")) == torch.get_rng_state().numel()
+    x = torch.ones(1, 2, 4, 8)
+    out, logsumexp = internals.attention()(x, x, x, 0.0, True)
+    assert (out.shape, logsumexp.shape) == (x.shape, x.shape[:3])
+    assert len(internals.attention_backward()(x, x, x, x, out, logsumexp, 0.0, True)) == 3
+    assert internals.is_inductors_code(torch._inductor.compile_fx.__file__)
 
 
 def check_inductors_compiler():

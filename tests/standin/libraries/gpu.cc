@@ -71,11 +71,17 @@ Stream& Gpu::Find(void* stream) {
                                                        : *static_cast<Stream*>(stream);
 }
 
-Stream* Gpu::NewStream() {
+Stream* Gpu::NewStream(int priority) {
   const std::scoped_lock lock(mutex_);
   OpenContext(CurrentDevice());
   const auto id = static_cast<int>(streams_.size());
-  return &(streams_[id] = {id});
+  if (priority != 0) Log("priority s" + std::to_string(id) + " " + std::to_string(priority));
+  return &(streams_[id] = {id, priority});
+}
+
+int Gpu::PriorityOf(void* stream) {
+  const std::scoped_lock lock(mutex_);
+  return Find(stream).priority;
 }
 
 Event* Gpu::NewEvent(bool is_timed) {
@@ -187,12 +193,22 @@ void Gpu::BeginCapture(void* stream) {
   const std::scoped_lock lock(mutex_);
   Log("capture" + On(Find(stream)));
   capturing_ = &Find(stream);
+  captured_from_us_ = capturing_->position.us =
+      std::max(capturing_->position.us, HostMicroseconds());
 }
 
-bool Gpu::EndCapture() {
+std::optional<double> Gpu::EndCapture() {
   const std::scoped_lock lock(mutex_);
-  capturing_ = nullptr;
-  return !std::exchange(is_capture_spoiled_, false);
+  Stream& stream = *std::exchange(capturing_, nullptr);
+  Log("captured" + On(stream));
+  const double us = std::exchange(stream.position.us, captured_from_us_) - captured_from_us_;
+  return std::exchange(is_capture_spoiled_, false) ? std::nullopt : std::optional(us);
+}
+
+void Gpu::LaunchGraph(void* stream, double us) {
+  const std::scoped_lock lock(mutex_);
+  Log("graph" + On(Find(stream)));
+  Run(Find(stream), Activity::Kind::kKernel, "graph", us);
 }
 
 bool Gpu::IsCapturing(void* stream) {

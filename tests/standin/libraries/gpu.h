@@ -28,6 +28,7 @@ struct Position {
 
 struct Stream {
   int id = 0;
+  int priority = 0;
   Position position;
 };
 
@@ -63,7 +64,8 @@ class Gpu {
   void Wait(void* stream, const Event& event);
   void Abort();
 
-  Stream* NewStream();
+  Stream* NewStream(int priority = 0);
+  int PriorityOf(void* stream);
   Event* NewEvent(bool is_timed);
   bool HasReached(const Event& event);
   bool IsIdle(void* stream);
@@ -77,7 +79,9 @@ class Gpu {
 
   // While a stream captures a graph, a wait for the device or for that stream fails and spoils it.
   void BeginCapture(void* stream);
-  bool EndCapture();  // False if it is spoiled.
+  // Returns the time that the captured work takes at each launch. Empty if the capture is spoiled.
+  std::optional<double> EndCapture();
+  void LaunchGraph(void* stream, double us);
   bool IsCapturing(void* stream);
   bool SpoilsCapture(std::optional<void*> awaited);
 
@@ -110,7 +114,8 @@ class Gpu {
   std::map<int, Stream> streams_ = {{0, {}}};
   int events_ = 0;
   std::set<int> contexts_;
-  const Stream* capturing_ = nullptr;
+  Stream* capturing_ = nullptr;
+  double captured_from_us_ = 0;
   bool is_capture_spoiled_ = false;
   std::map<const char*, std::size_t> allocations_;
   std::size_t total_bytes_;

@@ -1,5 +1,5 @@
-// The capture of CUDA graphs. Captured work takes its time at once, and a graph's launch is one
-// kernel. The runtime's header is left out, since these calls differ between its versions.
+// The capture of CUDA graphs. A graph is only the time that its work takes at each
+// launch. The runtime's header is left out, since these calls differ between its versions.
 
 #include "gpu.h"
 
@@ -7,6 +7,9 @@ using et::standin::Gpu;
 
 ET_SUCCEEDS(cudaGraphDestroy)
 ET_SUCCEEDS(cudaGraphExecDestroy)
+ET_SUCCEEDS(cudaGraphRetainUserObject)
+ET_SUCCEEDS(cudaUserObjectCreate)
+ET_SUCCEEDS(cudaUserObjectRelease)
 ET_SUCCEEDS(cudaThreadExchangeStreamCaptureMode)
 
 extern "C" {
@@ -18,8 +21,9 @@ int cudaStreamBeginCapture(void* stream) {
 
 int cudaStreamEndCapture(void* /*stream*/, void** graph) {
   constexpr int kCaptureInvalidated = 901;
-  *graph = &Gpu::Get();
-  return Gpu::Get().EndCapture() ? 0 : kCaptureInvalidated;
+  const std::optional<double> us = Gpu::Get().EndCapture();
+  *graph = new double(us.value_or(0));
+  return us ? 0 : kCaptureInvalidated;
 }
 
 int cudaStreamIsCapturing(void* stream, int* status) {
@@ -48,8 +52,8 @@ int cudaGraphInstantiateWithFlags(void** executable, void* graph) {
   return 0;
 }
 
-int cudaGraphLaunch(void* /*executable*/, void* stream) {
-  Gpu::Get().Launch(stream, "graph");
+int cudaGraphLaunch(void* executable, void* stream) {
+  Gpu::Get().LaunchGraph(stream, *static_cast<double*>(executable));
   return 0;
 }
 

@@ -22,6 +22,7 @@ struct ncclComm {  // NOLINT(readability-identifier-naming)
   std::string name;  // The same on all members.
   int splits = 0;
   et::standin::Position position;
+  bool is_connected = false;
 };
 
 namespace {
@@ -35,6 +36,12 @@ size_t SizeOf(ncclDataType_t type) {
 ncclResult_t Call(const std::string& name, size_t count, ncclDataType_t type, ncclComm_t comm,
                   cudaStream_t stream) {
   static std::int64_t calls = 0;
+  // NCCL connects an algorithm at its first use. The barrier that opens a group has one element.
+  const std::int64_t bytes = Setting("CONNECTION_MIB", 0) << 20;
+  if (count > 1 && bytes > 0 && !std::exchange(comm->is_connected, true) &&
+      Gpu::Get().Allocate(bytes) == nullptr) {
+    return ncclUnhandledCudaError;
+  }
   Gpu::Get().Communicate(
       stream, comm->position,
       name + " " + std::to_string(count * SizeOf(type)) + " of " + std::to_string(comm->size),

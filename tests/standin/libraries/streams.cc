@@ -28,13 +28,13 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
   return cudaStreamCreate(stream);
 }
 
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/,
-                                         int /*priority*/) {
-  return cudaStreamCreate(stream);
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/, int priority) {
+  *stream = reinterpret_cast<cudaStream_t>(Gpu::Get().NewStream(priority));
+  return cudaSuccess;
 }
 
-cudaError_t cudaStreamGetPriority(cudaStream_t /*stream*/, int* priority) {
-  *priority = 0;
+cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
+  *priority = Gpu::Get().PriorityOf(stream);
   return cudaSuccess;
 }
 

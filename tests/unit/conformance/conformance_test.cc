@@ -15,12 +15,8 @@
 namespace et {
 namespace {
 
-namespace fs = std::filesystem;
 using enum CheckOutcome;
-using ::testing::AllOf;
-using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using ::testing::IsEmpty;
 
 Job Analyzed(const std::string& name) { return *AnalyzeJob(ET_SOURCE_DIR "/fixtures/" + name, {}); }
 

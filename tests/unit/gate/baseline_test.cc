@@ -151,16 +151,20 @@ TEST(Difference, FailsForOtherRanksOrANewFinding) {
 }
 
 TEST(Difference, GatesTimeOnlyBeyondItsNoise) {
-  const auto timed = [](std::vector<double> launches) {
+  const auto timed = [](std::vector<double> launches, double core_wait_share = 0) {
     Baseline baseline = BaselineOf({});
-    baseline.time = {"CPU", std::move(launches)};
+    baseline.time = {"CPU", std::move(launches), core_wait_share};
     return baseline;
   };
   const Baseline before = timed({9, 10, 10, 11, 14});
   EXPECT_THAT(Changes(before, timed({15, 15, 16, 17, 18})), HasSubstr("regressed"));
-  EXPECT_TRUE(IsUndecided(Compare(before, timed({9, 10, 12, 17, 18}), {})));
-  EXPECT_TRUE(IsUndecided(Compare(timed({5, 6, 10, 15, 20}), timed({7, 8, 10, 25, 30}), {})));
-  EXPECT_FALSE(IsUndecided(Compare(before, before, {})));
+  for (const Baseline& noisy : {timed({9, 10, 12, 17, 18}), timed({12, 13, 20, 25, 30}),
+                                timed({30, 31, 32, 33, 34}, 0.6)}) {
+    const Difference difference = Compare(before, noisy, {});
+    EXPECT_FALSE(HasRegressed(difference) || IsUndecided(difference));
+    EXPECT_THAT(difference.front().note, HasSubstr("to tell"));
+  }
+  EXPECT_TRUE(HasRegressed(Compare(before, timed({100, 101, 102, 103, 104}, 0.6), {})));
   EXPECT_THAT(Changes(before, timed({9, 10, 10, 11, 900})), HasSubstr("passed"));
 }
 

@@ -17,7 +17,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using ::testing::IsEmpty;
 using Tensors = std::vector<at::Tensor>;
 
 c10::FunctionSchema SchemaOf(const std::string& name, const std::string& overload = "") {

@@ -16,10 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 using enum CollectiveKind;
 using enum Span::Kind;
-using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using ::testing::Not;
 
 TEST(Distribution, InterpolatesAsNumPyDoes) {
   const Distribution spread = Distribute({40, 10, 30, 20});

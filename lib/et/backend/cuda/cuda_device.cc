@@ -2,8 +2,10 @@
 
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAGeneratorImpl.h>
+#include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -11,6 +13,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <span>
+#include <tuple>
 
 #include "et/base/text.h"
 
@@ -80,12 +83,42 @@ class CudaDevice : public Device {
   // that NCCL's groups are using.
   void UseStream(int stream) override {
     while (stream >= std::ssize(streams_)) {
-      cudaStream_t created = nullptr;
-      C10_CUDA_CHECK(cudaStreamCreateWithPriority(&created, cudaStreamNonBlocking, 0));
-      streams_.push_back(c10::cuda::getStreamFromExternal(created, index_));
+      streams_.push_back(NewStream(priorities_[static_cast<int>(streams_.size())]));
     }
     c10::cuda::setCurrentCUDAStream(streams_[stream]);
     stream_ = streams_[stream].stream();
+  }
+
+  void SetPriorities(const std::map<int, int>& priorities) override {
+    priorities_ = priorities;
+    if (priorities_[0] == 0) return;
+    C10_CUDA_CHECK(cudaStreamSynchronize(stream_));
+    streams_.front() = NewStream(priorities_[0]);
+    UseStream(0);
+  }
+
+  // The graphs share a memory pool, which is safe because they are launched in the order captured.
+  std::function<void()> Capture(const std::function<void()>& queue) override {
+    if (!capture_stream_) {
+      capture_stream_ = NewStream(0);
+      pool_ = at::cuda::graph_pool_handle();
+    }
+    const c10::cuda::CUDAStreamGuard on_own_stream(*capture_stream_);
+    const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+    // Other threads, such as NCCL's watchdog, may use CUDA meanwhile.
+    graph->capture_begin(pool_, cudaStreamCaptureModeThreadLocal);
+    const auto succeeds = [](const std::function<void()>& action) {
+      try {
+        action();
+        return true;
+      } catch (const std::exception&) {
+        std::ignore = cudaGetLastError();
+        return false;
+      }
+    };
+    const bool is_queued = succeeds(queue);
+    if (!succeeds([&] { graph->capture_end(); }) || !is_queued) return nullptr;
+    return [graph] { graph->replay(); };
   }
 
   void RecordEvent(std::size_t event) override { Record(events_, event, cudaEventDisableTiming); }
@@ -118,6 +151,12 @@ class CudaDevice : public Device {
   }
 
  private:
+  c10::cuda::CUDAStream NewStream(int priority) const {
+    cudaStream_t created = nullptr;
+    C10_CUDA_CHECK(cudaStreamCreateWithPriority(&created, cudaStreamNonBlocking, priority));
+    return c10::cuda::getStreamFromExternal(created, index_);
+  }
+
   void Record(std::vector<cudaEvent_t>& events, std::size_t slot, unsigned flags) {
     if (slot >= events.size()) events.resize(slot + 1);
     if (events[slot] == nullptr) C10_CUDA_CHECK(cudaEventCreateWithFlags(&events[slot], flags));
@@ -133,6 +172,9 @@ class CudaDevice : public Device {
   std::string name_;
   std::vector<c10::cuda::CUDAStream> streams_;
   cudaStream_t stream_;  // The current stream.
+  std::map<int, int> priorities_;
+  std::optional<c10::cuda::CUDAStream> capture_stream_;
+  at::cuda::MempoolId_t pool_;
   std::vector<cudaEvent_t> marks_;
   std::vector<cudaEvent_t> events_;
 };
