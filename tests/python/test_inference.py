@@ -42,6 +42,8 @@ def batches_in(traces):
         ("generate(3)", [], [9, 1, 1, 1]),
         ("for n in (1, 1, 2, 30, 1): generate(n)", [], [9, 1, 1]),
         ("torch.nn.ReLU()(torch.ones(1)); infer(1, 2, 3, 4)", [], [3]),
+        ("unused = torch.optim.SGD(model.parameters()); infer(1, 2, 3, 4)", [], [3]),
+        ("unused = torch.optim.SGD(model.parameters()); infer(1, 2, 3, 4); train()", [], [7]),
         ("infer(1); train()", [], [7]),
         ("infer(1, 2, 3, 4, 5); train(); infer(1, 2, 3, 4)", [], [7]),
         (
@@ -73,6 +75,14 @@ def test_what_may_be_training_leaves_the_earlier_recording(recorded, script, sta
     recorded("-c", MODEL + "infer(6)")
     traces, output = recorded("-c", MODEL + script, status=status)
     assert batches_in(traces) == [6] and "keeps its earlier recording" in output
+
+
+@pytest.mark.long
+def test_a_compiled_training_step_is_compiled_once(recorded):
+    script = """torch._dynamo.config.error_on_recompile = True
+optimizer, loss = torch.optim.SGD(model.parameters()), torch.compile(lambda x: model(x).sum())
+for _ in range(4): loss(torch.ones(8)).backward(); optimizer.step()"""
+    assert et_replay.certify(recorded("-c", MODEL + script)[0], level="static")
 
 
 def test_the_model_is_saved_without_the_recorder(recorded, tmp_path):

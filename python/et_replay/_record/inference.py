@@ -1,5 +1,6 @@
 """Finds the steps of a job that does not train, and records one in case it never does."""
 
+import functools
 import sys
 import weakref
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import torch
 from .. import _internals
 from .._programs import Error
 from .cuda_graphs import cuda_graphs
-from .observer import Options
+from .observer import Options, StepCost
 from .reasons import Progress
 from .steps import Steps, harmless
 from .watching import Feature
@@ -43,7 +44,8 @@ class InferenceSteps(Steps):
     """A step begins with each call of the job's first model, and lasts until the next or the exit.
 
     All calls inside one call of a function named `generate` are one step. A script may make only
-    one or two calls, so the skipped steps are recorded too, and each replaces the one before.
+    one or two calls, so the skipped steps are recorded too, and each replaces the one before. That
+    is not done once the job has an optimizer, as it is then likely to train.
     """
 
     def __init__(
@@ -51,7 +53,8 @@ class InferenceSteps(Steps):
     ) -> None:
         draft = replace(options, folder=options.folder / ".inference", is_draft=True)
         super().__init__(draft, skip, steps, socket)
-        self._watching = ExitStack()
+        self._hook, self._watching = ExitStack(), ExitStack()
+        self._has_optimizer = False
         self._has_begun = False
         self._keeps_spares = skip <= _MOST_SPARE_STEPS
         self._training = training
@@ -62,19 +65,32 @@ class InferenceSteps(Steps):
             if not torch.compiler.is_compiling():
                 feature.attempt(self._adopt, module, feature)
 
+        # A hook that Dynamo has traced would cost the job a second compilation when it is removed.
+        @functools.cache
+        def watch_compiler() -> None:
+            begin, _ = _internals.compiling_edges()
+            feature.watch(begin, lambda *_: self._hook.close(), is_leaf=True)
+
         if self._skip > 0:
-            self._watching.callback(_internals.hook_all_modules(find_model))
+            self._hook.callback(_internals.hook_all_modules(find_model))
+            feature.watch(_internals.inductor_setup(), lambda *_, **__: watch_compiler())
+
+    def note_optimizer(self) -> None:
+        self._has_optimizer = True
+        if self._has_begun:
+            self.rule_out()
+        self._keeps_spares = False
 
     def _adopt(self, module: torch.nn.Module, feature: Feature) -> None:
         """Watches the model's class, since a hook on the model would be saved along with it."""
         if next(module.parameters(), None) is None or torch.utils.data.get_worker_info():
             return
-        self._watching.close()
+        self._hook.close()
+        if self._has_optimizer and torch.is_grad_enabled():
+            return
         kind: Any = type(module)
         own: Callable[..., Any] | None = vars(kind).get("__call__")
         self._leader = weakref.ref(module)
-        # They would end here, and if other ranks run no model this one would seem to have left.
-        self._training.remove_notes_before_step()
 
         def call(model: Any, /, *arguments: Any, **named: Any) -> Any:
             parent: Any = super(kind, model)
@@ -94,6 +110,8 @@ class InferenceSteps(Steps):
 
     @harmless
     def _begin_step(self) -> None:
+        if self._has_optimizer and torch.is_grad_enabled():
+            return self.rule_out()
         if (generate := _outermost_generate()) is not None:
             if not _is_new(generate) and self._has_begun:
                 return
@@ -103,6 +121,11 @@ class InferenceSteps(Steps):
         elif self._keeps_spares:
             self.begin()
         self._has_begun = True
+
+    def _begin(self, options: Options, unrecorded: StepCost | None = None) -> None:
+        # They would end here, and if other ranks run no model this one would seem to have left.
+        self._training.remove_notes_before_step()
+        super()._begin(options, unrecorded)
 
     def _note_first_step(self) -> None:
         self.give_reason(Progress.STEPPED, self._why_too_short())
@@ -119,6 +142,7 @@ class InferenceSteps(Steps):
         self.give_reason(Progress.IMPORTED, str(error))
 
     def rule_out(self) -> None:
+        self._hook.close()
         self._watching.close()
         self.has_failed = True
         drafts = [each for each in (self._following, self._recording, self._ended) if each]

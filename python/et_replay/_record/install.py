@@ -47,6 +47,7 @@ def end_marked_step() -> None:
 def _end_optimizer_step(
     reference: "weakref.ref[Optimizer]", is_outermost: bool, is_captured: bool
 ) -> None:
+    rule_out_inference()
     if (optimizer := reference()) is not None:
         _steps.end_optimizer_step(optimizer, is_outermost, is_captured)
 
@@ -103,7 +104,7 @@ def _after_the_default_group(begin: Callable[[], None]) -> None:
 def _watch_for_inference(inference: InferenceSteps) -> None:
     feature = Feature("the steps of inference", lambda _: rule_out_inference())
     with feature.guard():
-        feature.watch((Optimizer, "__init__"), rule_out_inference)
+        feature.watch((Optimizer, "__init__"), lambda *_, **__: inference.note_optimizer())
         feature.watch(_internals.backward_runner(), rule_out_inference)
         inference.watch(feature)
 
