@@ -85,7 +85,8 @@ class FlowBuilder {
     if (!IsLabel(node) && IsBuiltIn(node)) {
       // For a wrapper subclass, only the inner operators show the tensors that hold the data.
       const auto is_wrapper = [&](const RecordedTensor& tensor) {
-        return HasData(tensor) && !OwnsData(tensor);
+        return (HasData(tensor) && !OwnsData(tensor)) ||
+               program_.storageless_wrappers.contains(tensor.layout);
       };
       skips_children_[index] =
           !AnyTensor(node.inputs, is_wrapper) && !AnyTensor(node.outputs, is_wrapper);

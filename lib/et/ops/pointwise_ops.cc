@@ -81,6 +81,9 @@ constexpr auto kPointwiseOps = std::to_array<OpInfo>({
     {.names = "aten::normal_ aten::uniform_ aten::random_ aten::exponential_ aten::geometric_ "
               "aten::cauchy_ aten::log_normal_",
      .overwrites_self = true},
+    {.names = "aten::_philox_normal_ aten::_philox_uniform_ aten::_philox_randint_",
+     .may_be_absent = true,
+     .overwrites_self = true},
     {.names = "aten::bernoulli_",
      .overwrites_self = true,
      .needs = [](InputNeeds& op) { op.Require("p", {kProbability}); }},

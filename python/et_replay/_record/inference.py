@@ -126,6 +126,7 @@ class InferenceSteps(Steps):
         # They would end here, and if other ranks run no model this one would seem to have left.
         self._training.remove_notes_before_step()
         super()._begin(options, unrecorded)
+        self._idle_optimizers = None
 
     def _note_first_step(self) -> None:
         self.give_reason(Progress.STEPPED, self._why_too_short())

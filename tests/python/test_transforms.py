@@ -1,4 +1,4 @@
-"""Forward-mode AD computes tangents inside the operators that it differentiates."""
+"""Forward-mode AD and torch.func do their work inside the operators that they transform."""
 
 import pytest
 import torch
@@ -38,3 +38,17 @@ def test_tangents_are_counted_and_replayed(tmp_path, step):
     assert "aten::tanh_backward" in [op.name for op in operators]
     certificate = et_replay.certify(tmp_path, flags=["--strict"])
     assert certificate.verdict == "certified", certificate
+
+
+class Doubled(torch.autograd.Function):
+    generate_vmap_rule = True
+    forward = staticmethod(lambda rows: rows * 2)
+    setup_context = staticmethod(lambda *_: None)
+    backward = staticmethod(lambda _, gradient: gradient * 2)
+
+
+def test_a_function_under_vmap_hides_no_kernel(tmp_path):
+    rows = ROWS.clone().requires_grad_()
+    with et_replay.record(tmp_path):
+        torch.vmap(Doubled.apply)(rows).sum().backward()
+    assert et_replay.certify(tmp_path, flags=["--strict"]).verdict == "certified"
