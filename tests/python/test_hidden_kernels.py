@@ -189,3 +189,45 @@ def test_a_batch_that_is_loaded_outside_the_model_is_only_a_hint(tmp_path):
     certificate = certify(tmp_path, lambda: model(batch) + model(kernel(batch)))
     assert certificate.verdict == "certified"
     assert "WORK-002" in [f.rule for f in certificate.findings]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("work", "is_hidden"),
+    [(kernel, True), (lambda x: kernel(torch.empty_like(x)), True), (lambda x: x, False)],
+    ids=["in place", "empty", "none"],
+)
+def test_a_kernel_at_a_graph_break_is_found(tmp_path, work, is_hidden):
+    torch.compiler.reset()
+    eager = torch.compiler.disable(lambda x: work(x))
+    model, x = torch.compile(Layer(lambda x: eager(x.sin()).cos())), torch.ones(64)
+    model(x)
+    certificate = certify(tmp_path, lambda: model(x))
+    assert bool(hidden(certificate)) == is_hidden == (certificate.verdict != "certified")
+
+
+AFTER_A_COLLECTIVE = """import ctypes, sys, torch, torch.distributed as dist, et_replay
+dist.init_process_group("gloo")
+class Parallel(torch.nn.Module):
+    def forward(self, x):
+        y, z = x * 2, x * 3
+        early = dist.all_reduce(z[:4], async_op=True)
+        dist.all_reduce(z[4:])
+        dist.all_reduce(y)
+        ctypes.memset(y.data_ptr(), 0x3F, y.nbytes * int(sys.argv[1]))
+        early.wait()
+        return y + z
+model = Parallel()
+for _ in range(3):
+    model(torch.ones(8)); et_replay.step()
+dist.destroy_process_group()
+"""
+
+
+@pytest.mark.parametrize("writes", [0, 1])
+def test_a_kernel_on_the_result_of_a_collective_is_found(recorded, tmp_path, writes):
+    (tmp_path / "job.py").write_text(AFTER_A_COLLECTIVE)
+    findings = et_replay.certify(
+        recorded("job.py", str(writes), ranks=2)[0], level="static"
+    ).findings
+    assert [f.rule for f in findings if f.rule != "WORK-003"] == ["WORK-001"] * 2 * writes

@@ -60,7 +60,7 @@ void AddGapsAndChanges(const Notes& notes, NotedPlaces& places, Program& program
   if (notes.gaps.empty() && notes.changes.empty()) return;
   std::unordered_map<std::int64_t, NodeIndex> nodes;
   for (NodeIndex index = 0; index < std::ssize(program.nodes); ++index) {
-    nodes[program.nodes[index].record_id] = index;
+    nodes.try_emplace(program.nodes[index].record_id, index);  // Added nodes repeat their label's.
   }
   nodes.erase(0);
   for (const GapNote& gap : notes.gaps) {
@@ -71,9 +71,20 @@ void AddGapsAndChanges(const Notes& notes, NotedPlaces& places, Program& program
   }
   for (const ChangeNote& change : notes.changes) {
     if (!nodes.contains(change.op) || change.storage < 0 || change.storage >= kFirstId) continue;
+    std::int64_t storage = kFirstId + change.storage;
+    // The builder gives a compiled graph's results other ids, which their readers then have.
+    const Node& node = program.nodes[nodes[change.op]];
+    if (const OperatorNote* const note = NoteOf(notes.operators, node)) {
+      const TensorList inputs = TensorsOf(node.inputs);
+      const auto position =
+          std::ranges::find(note->input_storages, change.storage) - note->input_storages.begin();
+      if (inputs.size() == note->input_storages.size() && position < std::ssize(inputs)) {
+        storage = inputs[position]->storage;
+      }
+    }
     program.changed_storages.push_back(
-        {kFirstId + change.storage, nodes.contains(change.since) ? nodes[change.since] : kNoNode,
-         nodes[change.op], change.is_at_end});
+        {storage, nodes.contains(change.since) ? nodes[change.since] : kNoNode, nodes[change.op],
+         change.is_at_end});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "et/evidence/hidden_work.h"
+#include "et/ops/added_ops.h"
 #include "et/ops/labels.h"
 
 namespace et {
@@ -29,7 +30,12 @@ class ChangeReader {
 
   void Read(const StorageChange& change) {
     const NodeIndex last = change.is_at_end ? LastInside(change.node) : change.node - 1;
-    const NodeIndex first = std::min(std::max(change.since, 0), last + 1);
+    NodeIndex first = std::min(std::max(change.since, 0), last + 1);
+    // The recorder samples a compiled graph's tensors again as it ends.
+    if (change.since != kNoNode && IsGraphCall(program_.nodes[change.since]) &&
+        LastInside(change.since) <= last) {
+      first = LastInside(change.since) + 1;
+    }
     const auto has_own_writes = [&](NodeIndex node) {
       const Node& op = program_.nodes[node];
       // The recorder knows only ATen's operators as PyTorch's own, and not quantized:: and others.
@@ -37,9 +43,11 @@ class ChangeReader {
       return IsKnownWriter(node) || is_pytorchs || IsDataLoaderRange(op) || IsFsdpRange(op) ||
              program_.is_backend_internal[node];
     };
+    // After a wait, `since` is only the last node that had begun, which may be the backend's.
+    const bool follows_wait = change.since != kNoNode && program_.is_backend_internal[change.since];
     if (writers_before_[last + 1] > writers_before_[first] ||
         Around(change.node, has_own_writes) != kNoNode ||
-        Around(change.since, has_own_writes) != kNoNode) {
+        (!follows_wait && Around(change.since, has_own_writes) != kNoNode)) {
       return;
     }
     const RecordedTensor* tensor = nullptr;
@@ -111,6 +119,7 @@ class ChangeReader {
 }  // namespace
 
 bool IsInModel(const Program& program, NodeIndex node) {
+  if (node != kNoNode && HoldsGraph(program.nodes[node])) return true;
   const SourceLocation* const place = node != kNoNode ? program.Locate(node) : nullptr;
   return place != nullptr && place->is_in_module();
 }

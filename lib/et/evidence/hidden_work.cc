@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "et/base/text.h"
+#include "et/ops/added_ops.h"
 #include "et/ops/labels.h"
 
 namespace et {
@@ -92,6 +93,8 @@ void FindOpaqueResults(const Program& program, const StorageFlow& flow, HiddenWo
 void DropExplainedEvidence(const Program& program, HiddenWork& found) {
   const auto is_kernel = [&](NodeIndex index) { return IsUnseenCode(program.nodes[index]); };
   const auto is_explained = [&](const auto& sign) {
+    // This evidence is about a tensor that the graph reads, and not about the graph.
+    if (IsAddedOp(program.nodes[sign.first], kCompiledGraphOp)) return false;
     return program.nodes[sign.first].standing != Standing::kRecorded || is_kernel(sign.first) ||
            (!program.tree.IsTall(sign.first) &&
             std::ranges::any_of(program.tree.descendants(sign.first), is_kernel));

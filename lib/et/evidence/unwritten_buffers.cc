@@ -5,6 +5,7 @@
 
 #include "et/base/numbers.h"
 #include "et/evidence/hidden_work.h"
+#include "et/ops/added_ops.h"
 #include "et/ops/labels.h"
 
 namespace et {
@@ -72,6 +73,7 @@ class BufferTracker {
     const StorageFlow::Event& event = flow_.events[number];
     const Node& node = nodes_[event.node];
     if (event.kind == Kind::kOpaque || IsFilledByPython(number)) return true;
+    if (HoldsGraph(node) && use.access == Access::kUpdate) return true;  // It may only write.
     // A matmul with beta=0 may take an `empty` as the bias that it ignores.
     if (use.access == Access::kNone && Holds(InfoOf(node).ignores_self, node)) return true;
     if (event.kind == Kind::kLabel && buffer.scope == kNoNode && MayBeCustomFunction(node)) {
@@ -86,7 +88,8 @@ class BufferTracker {
     if (use.access == Access::kNone && !IsAccumulateGrad(node)) return false;
     // A filled buffer may have unwritten padding, so report only a read of twice the bytes written.
     if (BytesOfElements(*use.tensor) / 2 < buffer.written_bytes) return false;
-    const NodeIndex scope = buffer.scope != kNoNode ? buffer.scope : event.scope;
+    const NodeIndex scope =
+        buffer.scope != kNoNode || HoldsGraph(node) ? buffer.scope : event.scope;
     const std::string_view amount = buffer.written_bytes == 0 ? "" : " more than a part of";
     if (scope == kNoNode) {
       if (IsInteger(use.tensor->dtype())) return true;  // DDP fills its bucket indices in C++.

@@ -146,9 +146,9 @@ void CallNotes::BeginWait(const void* work, std::uint64_t after, const SourceLoc
                              writer_.PlaceMember(host_.Locate(forward).location)));
 }
 
-void CallNotes::EndWait(void* work, std::uint64_t after, bool has_failed) {
+std::optional<std::int64_t> CallNotes::EndWait(void* work, std::uint64_t after, bool has_failed) {
   const std::optional<Issued> issued = Find(work);
-  if (!issued) return;
+  if (!issued) return std::nullopt;
   ++progress_;
   if (!has_failed) MarkOnDevice(*issued, /*is_awaited=*/true);
   std::string members = has_failed ? R"(,"failed":true)" : "";
@@ -158,6 +158,7 @@ void CallNotes::EndWait(void* work, std::uint64_t after, bool has_failed) {
   writer_.AddNow(fmt::format(R"({{"waited":{},"after":{}{}}})", issued->call, after, members));
   const std::scoped_lock lock(lock_);
   works_.erase(work);
+  return has_failed ? std::nullopt : std::optional(issued->call);
 }
 
 void CallNotes::Release(const void* work, std::uint64_t after) {

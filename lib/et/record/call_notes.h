@@ -43,7 +43,8 @@ class CallNotes {
   // `work` is a c10d::Work, and `after` is the rf_id of the last operator that began. If `work` is
   // null or no recorded call returned it, its call is unknown, so a wait for all calls is written.
   void BeginWait(const void* work, std::uint64_t after, const SourceLocation* forward);
-  void EndWait(void* work, std::uint64_t after, bool has_failed);
+  // Returns the call, if it is known and has not failed.
+  std::optional<std::int64_t> EndWait(void* work, std::uint64_t after, bool has_failed);
   // Records that the job took the work's future, or polled the work and found it complete.
   void Release(const void* work, std::uint64_t after);
 

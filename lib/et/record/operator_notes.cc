@@ -56,6 +56,7 @@ struct OperatorNotes::Thread {
     Scope scope;
     const SourceLocation* location = nullptr;
     bool is_operator = false;
+    bool is_graph = false;
     bool may_be_function = false;
   };
   struct Usage {
@@ -219,10 +220,15 @@ std::optional<StorageWatch::Role> OperatorNotes::RoleOf(const at::RecordFunction
   if (!watch_) return std::nullopt;
   if (IsC10dOperator(named) || IsParamComms(named)) return kCollective;
   if (thread.operators > 0) return kInner;
-  if (IsAten(named.name)) return kOperator;
+  // A compiled graph writes unseen, but only to the tensors that its two labels show.
+  const bool is_in_graph = !thread.open.empty() && thread.open.back().is_graph;
+  if (IsAten(named.name) || IsGraphCall(named) || (is_in_graph && IsResultsLabel(named))) {
+    return kOperator;
+  }
   if (IsOptimizerStep(named)) return kWideScope;
   if (call.scope() > at::RecordScope::BACKWARD_FUNCTION || IsAutogradsOwn(named) ||
-      IsLabelOperator(named.name)) {
+      IsLabelOperator(named.name) || IsCompiledCode(named) ||
+      (!call.operator_name() && call.num_inputs() == 0)) {
     return std::nullopt;
   }
   // Looking at all storages is slow, so only a function's first call gets that.
@@ -248,6 +254,7 @@ std::unique_ptr<at::ObserverContext> OperatorNotes::Begin(const at::RecordFuncti
   Thread::Entry entry = thread.open.empty() ? Thread::Entry() : thread.open.back();
   entry.scope.op = call.handle();
   entry.is_operator = IsAten(named.name) || IsC10dOperator(named);
+  entry.is_graph = IsGraphCall(named);
   entry.may_be_function =
       call.scope() <= at::RecordScope::BACKWARD_FUNCTION && !IsAutogradsOwn(named);
   const bool is_backward = call.forwardThreadId() != 0;

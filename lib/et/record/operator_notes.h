@@ -57,6 +57,7 @@ class OperatorNotes {
   Scope CurrentScope();
   std::uint64_t last_op() const { return last_op_; }
   void set_last_op(std::uint64_t op) { last_op_ = op; }
+  StorageWatch* watch() { return watch_ ? &*watch_ : nullptr; }  // Null if there are no values.
   StorageNotes& storages() { return storages_; }
   // The time since Start, minus the recorder's overhead.
   std::int64_t HostNs() const;

@@ -57,6 +57,7 @@ struct Recording {
   OperatorNotes::Scope scope() {
     return operators ? operators->CurrentScope() : OperatorNotes::Scope();
   }
+  StorageWatch* watch() { return operators ? operators->watch() : nullptr; }
   std::uint64_t last_op() const { return operators ? operators->last_op() : 0; }
 
   std::shared_ptr<OpenNotes> notes;
@@ -189,6 +190,9 @@ void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::S
   WithRecording([&](Recording& recording) {
     call = recording.calls.Begin(schema, torch::jit::last(*stack, schema.arguments().size()),
                                  recording.scope());
+    if (call && recording.watch() != nullptr) {
+      recording.watch()->BeginCall(call->call, torch::jit::last(*stack, schema.arguments().size()));
+    }
   });
   op.redispatchBoxed(
       keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect),
@@ -196,6 +200,10 @@ void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::S
   if (!call) return;
   WithRecording([&](Recording& recording) {
     recording.calls.End(*call, torch::jit::last(*stack, schema.returns().size()));
+    // On a GPU, whatever follows a blocking call on its stream runs after it.
+    if (call->blocks && call->gpu && recording.watch() != nullptr) {
+      recording.watch()->EndCall(call->call, recording.last_op());
+    }
   });
 }
 
@@ -342,7 +350,9 @@ void BeginWait(void* work) {
 
 void EndWait(void* work, bool has_failed) {
   WithRecording([&](Recording& recording) {
-    recording.calls.EndWait(work, recording.last_op(), has_failed);
+    const auto call = recording.calls.EndWait(work, recording.last_op(), has_failed);
+    if (call && recording.watch() != nullptr)
+      recording.watch()->EndCall(*call, recording.last_op());
   });
 }
 

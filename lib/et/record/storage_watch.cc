@@ -78,6 +78,36 @@ void StorageWatch::TakeSample(c10::StorageImpl& storage, Entry& entry, std::uint
   }
 }
 
+void StorageWatch::BeginCall(std::int64_t call, std::span<const c10::IValue> values) {
+  const std::scoped_lock lock(lock_);
+  for (const c10::IValue& value : values) {
+    ForEachTensorIn(value, [&](const at::Tensor& tensor) {
+      const auto found = entries_.find(StorageWithin(*tensor.unsafeGetTensorImpl()));
+      if (found == entries_.end()) return;
+      ++found->second.calls_in_flight;
+      calls_[call].push_back(found->second.storage);
+    });
+  }
+}
+
+void StorageWatch::EndCall(std::int64_t call, std::uint64_t op) {
+  std::vector<WeakStorage> free;
+  {
+    const std::scoped_lock lock(lock_);
+    for (const WeakStorage& storage : calls_[call]) {
+      const auto found = entries_.find(storage._unsafe_get_target());
+      if (found == entries_.end() || --found->second.calls_in_flight > 0 ||
+          found->second.is_of_other_thread) {
+        continue;
+      }
+      found->second.is_shared = false;
+      free.push_back(storage);
+    }
+    calls_.erase(call);
+  }
+  Revisit(free, op, Look::kRemember);
+}
+
 void StorageWatch::Finish() {
   const std::scoped_lock lock(lock_);
   if (!device_samples_.Finish()) return writer_.Fail("the GPU did not finish the step");
@@ -111,6 +141,8 @@ void StorageWatch::Use(Role role, std::uint64_t op, Look look, std::span<const c
           Find(*tensor.unsafeGetTensorImpl(), number != numbers.end() ? *number++ : -1);
       if (entry == nullptr) return;
       const bool shares = role == Role::kCollective || (is_other_thread && !tensor.is_cuda());
+      if (is_other_thread && !tensor.is_cuda() && !entry->is_shared)
+        entry->is_of_other_thread = true;
       entry->is_shared = entry->is_shared || shares;
       if (shares || role == Role::kInner) {
         entry->sample = {};
@@ -160,7 +192,8 @@ std::size_t StorageWatch::Begin(Role role, std::uint64_t op, std::span<const c10
 void StorageWatch::End(Role role, std::uint64_t op, std::size_t mark,
                        std::span<const c10::IValue> values, std::span<const std::int64_t> numbers) {
   const Look look = role == Role::kOperator ? Look::kRemember : Look::kCompareAtEnd;
-  if (role == Role::kInner || role == Role::kCollective) {
+  if (role == Role::kCollective) return;
+  if (role == Role::kInner) {
     return Use(role, op, look, values, numbers);
   }
   OpenNodes& open = OwnNodes();

@@ -20,8 +20,9 @@ namespace et {
 // bypasses the dispatcher however it was called. It compares samples of the bytes, which never
 // leave the process.
 //
-// A storage that a collective has used may change at any time, so it is no longer watched. Nor is
-// one on the CPU that another thread has used. On a GPU, only samples of one stream are compared.
+// A storage may change at any time from a collective's start until the job waits for it, so it is
+// not watched then. Nor is one on the CPU that another thread has used. On a GPU, only samples of
+// one stream are compared.
 class StorageWatch {
  public:
   enum class Role : std::uint8_t {
@@ -48,6 +49,10 @@ class StorageWatch {
   void End(Role role, std::uint64_t op, std::size_t mark, std::span<const c10::IValue> values,
            std::span<const std::int64_t> numbers);
 
+  // Call as a c10d call begins, and once the job has waited for it, after the node `op`.
+  void BeginCall(std::int64_t call, std::span<const c10::IValue> values);
+  void EndCall(std::int64_t call, std::uint64_t op);
+
   // Compares the samples that were taken on GPUs.
   void Finish();
 
@@ -65,6 +70,8 @@ class StorageWatch {
     Sample sample;
     std::uint64_t since = 0;  // The node at which the sample was taken.
     bool is_shared = false;
+    bool is_of_other_thread = false;  // One that was not running a collective on it.
+    int calls_in_flight = 0;
   };
   struct Comparison {
     std::size_t before = 0;
@@ -92,6 +99,7 @@ class StorageWatch {
   std::size_t prune_at_ = 0;  // The size of `entries_` at which freed storages are dropped.
   // By thread, since a GPU's backward pass has its own.
   std::unordered_map<std::thread::id, OpenNodes> open_nodes_;
+  std::unordered_map<std::int64_t, std::vector<WeakStorage>> calls_;
   DeviceSamples device_samples_;
   std::vector<Comparison> comparisons_;
 };
