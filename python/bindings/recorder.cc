@@ -143,7 +143,9 @@ NB_MODULE(_recorder, module) {
   module.def("note_device_wait", recorder::NoteDeviceWait);
   module.def("set_method", et::SetMethod);
   module.def("observe", recorder::Observe);
-  module.def("stop_observing", recorder::StopObserving);
+  module.def("stop_observing", recorder::StopObserving,
+             nb::call_guard<nb::gil_scoped_release>());  // It waits for the GPU, which may hang.
+  module.def("reset_call_totals", recorder::ResetCallTotals);
   module.def("close", recorder::Close);
   module.def("pause", recorder::Pause);
   module.def("fail", recorder::Fail);

@@ -395,6 +395,10 @@ def backend_names() -> set[str | None]:
     return {getattr(backend, "compiler_name", None) for backend in backends}
 
 
+def has_compiled() -> bool:
+    return "torch._dynamo" in sys.modules and bool(backend_names())
+
+
 def compiling_edges() -> tuple[Method, Method]:
     """The methods that run as compilation starts and ends.
 

@@ -75,6 +75,7 @@ def test_what_may_be_training_leaves_the_earlier_recording(recorded, script, sta
     recorded("-c", MODEL + "infer(6)")
     traces, output = recorded("-c", MODEL + script, status=status)
     assert batches_in(traces) == [6] and "keeps its earlier recording" in output
+    assert "for longer" not in output
 
 
 @pytest.mark.long
@@ -83,6 +84,35 @@ def test_a_compiled_training_step_is_compiled_once(recorded):
 optimizer, loss = torch.optim.SGD(model.parameters()), torch.compile(lambda x: model(x).sum())
 for _ in range(4): loss(torch.ones(8)).backward(); optimizer.step()"""
     assert et_replay.certify(recorded("-c", MODEL + script)[0], level="static")
+
+
+LARGER = "larger = torch.nn.Sequential(*[torch.nn.Linear(8, 8)] * 9); x = torch.ones(8)\n"
+
+
+@pytest.mark.parametrize(
+    "script", ["infer(1); larger(x); infer(1)", "infer(1, 1, 1, 1); larger(x)"]
+)
+def test_another_model_that_the_step_lacks_needs_the_whole_run(recorded, script):
+    certificate = et_replay.certify(recorded("-c", MODEL + LARGER + script)[0], level="static")
+    [finding] = [each for each in certificate.findings if each.severity != "warning"]
+    assert finding.rule == "FILE-017" and "--skip 0" in finding.remedy
+    traces, _ = recorded("-c", MODEL + LARGER + script, flags=["--skip=0"])
+    assert len(batches_in(traces)) > 5
+
+
+def test_calls_from_several_threads_at_once_are_no_steps(recorded):
+    script = """import threading
+together = threading.Barrier(2)
+model[1].forward = lambda x: (together.wait(), x)[1]
+for _ in range(2): threading.Thread(target=infer, args=[1, 1, 1, 1]).start()"""
+    traces, output = recorded("-c", MODEL + script)
+    assert "several threads" in output and not list(traces.iterdir())
+
+
+def test_a_traced_model_is_recorded_and_not_its_tracing(recorded):
+    script = "model = torch.jit.trace(model, torch.ones(9, 8)); infer(1, 2, 3, 4)"
+    operators = et_replay.load(recorded("-c", MODEL + script)[0]).operators
+    assert sum(op.flops for op in operators) == 2 * 3 * 8 * 8
 
 
 def test_the_model_is_saved_without_the_recorder(recorded, tmp_path):

@@ -172,3 +172,17 @@ dist.barrier(group)
     assert not has_earlier or check(traces) == ("certified", [])
     recorded("-c", JOB + "for _ in range(3): update()")
     assert not (traces / "before-step").exists()
+
+
+def test_a_hang_after_one_rank_has_evaluated_is_diagnosed(recorded, tmp_path):
+    script = """group = dist.new_group(timeout=datetime.timedelta(seconds=3))
+dist.barrier(group)
+roll_out(4 if rank == 0 else 0)
+dist.barrier(group)
+train(1)
+dist.broadcast(torch.ones(4), 1, group) if rank == 0 else dist.barrier(group)
+"""
+    (tmp_path / "job.py").write_text(JOB + TWO_RANKS + script)
+    verdict, findings = check(recorded("job.py", ranks=2, status=1)[0])
+    assert verdict == "nonconformant" and "job.py:24" in findings[0].message
+    assert "job.py:20" not in findings[0].message and "job.py:22" not in findings[0].message

@@ -145,6 +145,8 @@ class Case {
         return Later(Pick("", R"({"raised":true})"), /*exits=*/!is_broken_);
       case kNotExited:
         return Later("", /*exits=*/!is_broken_);
+      case kGraphsBeginLater:
+        return Later(Pick("", R"({"captured_after":3})"), /*exits=*/true);
       case kIdleOptimizer:
         Ranks(1, Negate);
         Notes(0, is_broken_ ? R"({"idle_optimizer":64})" : "");

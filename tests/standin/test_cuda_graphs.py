@@ -44,6 +44,29 @@ def test_a_whole_step_in_a_graph(record, logged, warm_up):
     assert products(many) == products(few) > 0
 
 
+OUTSIDE = "graph = capture(lambda: layer(x).sum().backward())\nfor _ in range(9): graph.replay(); optimizer.step()"
+UNROLLED = "graph = capture(lambda: (step(), step()))\nfor _ in range(9): graph.replay()"
+WARMED = "step(); step(); graph = capture(step)\nfor _ in range(9): graph.replay()"
+
+
+@long
+@pytest.mark.parametrize(
+    ("script", "flags", "passes"), [(OUTSIDE, [], 1), (UNROLLED, [], 2), (WARMED, ["--steps=3"], 3)]
+)
+def test_where_a_step_with_a_graph_ends(record, script, flags, passes):
+    traces, _ = record("-c", MODEL + TRAINS + "step()\n" + script, flags=flags)
+    assert et_replay.certify(traces, level="static")
+    trace = (traces / "rank-0.json").read_text()
+    assert trace.count('"aten::linear"') == passes and "CUDA graph" in trace
+
+
+@long
+def test_a_warm_up_that_was_recorded_gets_a_hint(record):
+    traces, _ = record("-c", MODEL + TRAINS + "step()\n" + WARMED)
+    [hint] = [f for f in et_replay.certify(traces, level="static").findings if f.rule == "FILE-021"]
+    assert "--skip 4" in hint.remedy
+
+
 @long
 def test_each_launch_counts(record):
     script = """with torch.no_grad(): graph = capture(lambda: layer(x).relu())

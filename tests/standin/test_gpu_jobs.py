@@ -12,6 +12,7 @@ def run(step):
     for _ in range(3):
         step()
         et_replay.step()
+    time.sleep(1)  # PyTorch's autograd thread can abort a process that exits right after backward.
 """
 
 

@@ -36,6 +36,11 @@ def test_two_groups_in_opposite_orders(hang, steps, is_async):
     assert "rank 0 waits for rank 1" in finding.message and "1 waits for rank 0" in finding.message
 
 
+def test_a_hang_in_the_recorded_step(hang):
+    findings = hang("dist.all_reduce(x[:3]); x.neg(); et_replay.step()", steps=2).findings
+    assert any("wait in all_reduce" in each.message for each in findings), findings
+
+
 @pytest.mark.parametrize(
     "script",
     [

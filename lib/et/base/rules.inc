@@ -82,6 +82,8 @@ ET_RULE(kRaisedLater, "FILE-019", kWarning, "No rank raised an exception after t
      "The job's output has the traceback. The certificate covers only the recorded step.")
 ET_NOTICE(kNotExited, "FILE-020", "Every rank exited normally after the recorded step.",
      "If the job is not still running and you did not stop it, look at its output.")
+ET_NOTICE(kGraphsBeginLater, "FILE-021", "The job does not begin to use CUDA graphs after its recorded step.",
+     "To replay the graphs, and not the warm-up before them, raise et_record's --skip.")
 ET_RULE(kClashingIds, "GRAPH-001", kError, "No two nodes share an id.",
      "Use the file as PyTorch wrote it; traces cannot be joined by concatenation.")
 ET_RULE(kParentCycle, "GRAPH-002", kError, "No node is its own ancestor, the root apart.",

@@ -136,7 +136,9 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
 
 void AddNotedCalls(const Notes& notes, Program& program) {
   // Skip unclosed notes if the trace is complete: the file was truncated, not the rank killed.
-  if (notes.is_closed || !program.is_whole) program.history = MakeHistory(notes, program);
+  if (notes.is_closed || !program.is_whole || notes.unfinished_call) {
+    program.history = MakeHistory(notes, program);
+  }
   if (notes.later) program.later_calls = MakeHistory(*notes.later, program);
   RecordedComms& log = program.comms;
   DeclareNotedGroups(notes, log);

@@ -27,7 +27,7 @@ std::string WhyFromAnotherRun(const Notes& notes, const Origin& origin) {
   return began_together ? "" : "they were begun at another time than the trace";
 }
 
-void ReportLaterSteps(const Notes& later, Findings& findings) {
+void ReportOtherSteps(const Notes& later, Findings& findings) {
   for (const HeavierStep& step : later.heavier_steps) {
     const std::string work =
         fmt::format("{} calls of layers and matrix products, and the recorded step {}", step.calls,
@@ -42,9 +42,19 @@ void ReportLaterSteps(const Notes& later, Findings& findings) {
                     .message = fmt::format("the recording lacks work that only some steps do: step "
                                            "{} has {}",
                                            step.step, work),
-                    .advice = fmt::format("Record a whole round with et_record --steps {}.",
-                                          step.steps_to_record)});
+                    .advice = step.steps_to_record == 0
+                                  ? "Record the whole run with et_record --skip 0."
+                                  : fmt::format("Record a whole round with et_record --steps {}.",
+                                                step.steps_to_record)});
     }
+  }
+  if (later.captured_after) {
+    findings.Add({.rule = Rule::kGraphsBeginLater,
+                  .message = fmt::format("the job captured a CUDA graph after step {}, so the "
+                                         "recorded step may be a warm-up that launches none",
+                                         *later.captured_after),
+                  .advice = fmt::format("To replay the graph, record with et_record --skip {}.",
+                                        *later.captured_after + 1)});
   }
   if (!later.raised_at) return;
   Finding raised{.rule = Rule::kRaisedLater,
@@ -86,7 +96,8 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
   } else if ((!notes->is_closed || !notes->fault.empty()) && trace.is_whole) {
     report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault));
   }
-  if (notes->later) ReportLaterSteps(*notes->later, trace.findings);
+  ReportOtherSteps(*notes, trace.findings);
+  if (notes->later) ReportOtherSteps(*notes->later, trace.findings);
   for (const std::int64_t parameters : notes->idle_optimizers) {
     report(Rule::kIdleOptimizer,
            fmt::format(" says that an optimizer of {} does not take part in every step",

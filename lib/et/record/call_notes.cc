@@ -35,7 +35,32 @@ std::string BufferMembers(const std::vector<at::Tensor>& inputs,
                      fmt::join(inputs | kNumel, ","), fmt::join(outputs | kNumel, ","));
 }
 
+struct CallTotals {
+  std::mutex lock;
+  std::int64_t collectives = 0;
+  std::map<std::string, std::int64_t> turns;
+};
+
+CallTotals& Totals() {
+  static auto* const totals = new CallTotals;  // Threads outlive static destructors.
+  return *totals;
+}
+
 }  // namespace
+
+CallNotes::CallNotes(NotesWriter& writer, JobHost& host, Options options)
+    : writer_(writer), host_(host), options_(options) {
+  if (!options.begins_at_totals) return;
+  const std::scoped_lock lock(Totals().lock);
+  collectives_ = Totals().collectives;
+  turns_ = Totals().turns;
+}
+
+void CallNotes::ResetTotals() {
+  const std::scoped_lock lock(Totals().lock);
+  Totals().collectives = 0;
+  Totals().turns.clear();
+}
 
 // Writes a group's record on first use. Returns the group's size, or 0 if its members are unknown.
 int CallNotes::DeclareGroup(const std::string& name) {
@@ -89,8 +114,12 @@ std::optional<CallNotes::Issued> CallNotes::Begin(const c10::FunctionSchema& sch
   if (issued.gpu) members += R"(,"gpu":true)";
   const std::string sequence = IsTransfer(kind) ? name + schema.name() + route : name;
 
-  const std::scoped_lock lock(lock_);
+  const std::scoped_lock lock(lock_, Totals().lock);
   ++progress_;
+  if (options_.adds_to_totals) {
+    ++Totals().turns[sequence];
+    if (has_others && !IsTransfer(kind)) ++Totals().collectives;
+  }
   if (has_others && !IsTransfer(kind)) members += fmt::format(R"(,"number":{})", collectives_++);
   writer_.AddCall(fmt::format(R"({{"call":{},"op":{},"name":"{}","group":{},"turn":{}{}}})", calls_,
                               scope.op, schema.name(), Quoted(name), turns_[sequence]++, members),
@@ -119,7 +148,8 @@ std::int64_t CallNotes::Repeat(nlohmann::ordered_json record) {
 }
 
 void CallNotes::MarkOnDevice(const Issued& issued, bool is_awaited) {
-  if (!issued.gpu || !issued.gpu->is_cuda() || !marks_device_ || host_.IsCapturingGraph()) return;
+  if (!issued.gpu || !issued.gpu->is_cuda() || !options_.marks_device || host_.IsCapturingGraph())
+    return;
   device_progress_.Mark(issued.call, CurrentStreamOn(*issued.gpu), is_awaited);
 }
 

@@ -22,9 +22,16 @@ namespace et {
 // Writes a record to the notes file before each c10d call starts, and for each wait on a call.
 class CallNotes {
  public:
-  // `marks_device` is false in a dry run, whose GPUs are not real.
-  CallNotes(NotesWriter& writer, JobHost& host, bool marks_device)
-      : writer_(writer), host_(host), marks_device_(marks_device) {}
+  struct Options {
+    bool marks_device = true;  // False in a dry run, whose GPUs are not real.
+    // The process keeps totals of its calls. Notes that one rank alone interrupts for another
+    // recording go on from those, so that their turns still agree with the other ranks'.
+    bool adds_to_totals = true;
+    bool begins_at_totals = false;
+  };
+
+  CallNotes(NotesWriter& writer, JobHost& host, Options options);
+  static void ResetTotals();  // Call when the process joins a job.
 
   struct Issued {
     std::int64_t call = 0;
@@ -61,7 +68,7 @@ class CallNotes {
 
   NotesWriter& writer_;
   JobHost& host_;
-  const bool marks_device_;
+  const Options options_;
   std::atomic<std::int64_t> progress_ = 0;
   std::mutex lock_;
   std::int64_t calls_ = 0;

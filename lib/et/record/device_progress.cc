@@ -9,7 +9,9 @@ namespace et {
 void DeviceProgress::Mark(std::int64_t call, c10::Stream stream, bool is_awaited) {
   // CUDA lets the host get about a thousand launches ahead, so older events have been reached.
   constexpr std::size_t kMostEntries = 1024;
-  const std::scoped_lock lock(lock_);
+  // A query may block in a hung driver, and the job must not wait for that.
+  const std::unique_lock lock(lock_, std::try_to_lock);
+  if (!lock) return;
   c10::Event event(stream.device_type());
   if (entries_.size() == kMostEntries) {
     Entry& oldest = entries_.front();

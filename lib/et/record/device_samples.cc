@@ -56,7 +56,7 @@ std::optional<std::size_t> DeviceSamples::Take(const void* data, std::size_t byt
 
 bool DeviceSamples::Finish() const {
   if (is_any_capturing) return streams_.empty();
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
   return std::ranges::all_of(streams_, [&](c10::Stream stream) {
     const c10::DeviceGuard on_its_gpu(stream.device());
     c10::Event copied(stream.device_type());

@@ -31,7 +31,10 @@ struct OpenNotes {
                    ? RankOutput()
                    : RankOutput(options.trace, options.restores_earlier, options.follows_step)),
         writer(output, options.header, options.keeps_latest),
-        calls(writer, host, /*marks_device=*/!options.is_dry_run) {}
+        calls(writer, host,
+              {.marks_device = !options.is_dry_run,
+               .adds_to_totals = !options.trace.empty(),
+               .begins_at_totals = options.keeps_latest && !options.follows_step}) {}
 
   RankOutput output;
   NotesWriter writer;
@@ -103,8 +106,9 @@ void StopTrace(Recording& recording) {
   if (!recording.callback) return;
   at::removeCallback(*recording.callback);
   recording.callback.reset();
-  recording.trace->Finish();
+  // This waits for the GPU. If the rank hangs here and is killed, its trace must not look whole.
   Attempt(recording, [&] { recording.operators->Finish(); });
+  recording.trace->Finish();
 }
 
 std::shared_ptr<Recording> TakeRecording() {
@@ -441,6 +445,8 @@ std::int64_t CountLayers(bool is_on) {
   }
   return calls;
 }
+
+void ResetCallTotals() { CallNotes::ResetTotals(); }
 
 std::int64_t Progress() {
   const std::shared_ptr<Recording> recording = CurrentRecording();

@@ -87,6 +87,7 @@ void NoteRaise(const SourceLocation* location);
 // Starts or stops counting the calls of layers and matrix products, and returns the count so far.
 // It needs no recording, and costs an operator a small part of what tracing does.
 std::int64_t CountLayers(bool is_on);
+void ResetCallTotals();  // Call when the process joins a job.
 // A counter that rises with each c10d call and each wait.
 std::int64_t Progress();
 // Logs that the rank is at `location` and has made no c10d call or wait for `seconds`. With

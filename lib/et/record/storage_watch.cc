@@ -57,16 +57,16 @@ void StorageWatch::TakeSample(c10::StorageImpl& storage, Entry& entry, std::uint
   Sample now{storage._mutable_data_ptr_no_checks().get(), storage.nbytes()};
   if (now.bytes == 0) now.data = nullptr;
   if (now.data != nullptr && is_on_gpu) {
-    const c10::Stream stream = now.stream.emplace(CurrentStreamOn(storage.device()));
+    const c10::Stream stream = CurrentStreamOn(storage.device());
     const std::optional<std::size_t> slot = device_samples_.Take(now.data, now.bytes, stream);
-    now = slot ? Sample{now.data, now.bytes, *slot, stream} : Sample();
+    now = slot ? Sample{now.data, now.bytes, *slot} : Sample();
   } else if (now.data != nullptr) {
     now.hash = HashOfSample({static_cast<const char*>(now.data), now.bytes});
   }
   const Sample before = std::exchange(entry.sample, now);
   const std::uint64_t since = std::exchange(entry.since, op);
   if (look == Look::kRemember || now.data == nullptr || now.data != before.data ||
-      now.bytes != before.bytes || now.stream != before.stream || now.hash == before.hash) {
+      now.bytes != before.bytes || now.hash == before.hash) {
     return;
   }
   std::string record = fmt::format(R"({{"changed":{},"since":{},"op":{}{}}})", entry.number, since,
@@ -97,7 +97,7 @@ void StorageWatch::EndCall(std::int64_t call, std::uint64_t op) {
     for (const WeakStorage& storage : calls_[call]) {
       const auto found = entries_.find(storage._unsafe_get_target());
       if (found == entries_.end() || --found->second.calls_in_flight > 0 ||
-          found->second.is_of_other_thread) {
+          found->second.stays_shared) {
         continue;
       }
       found->second.is_shared = false;
@@ -140,9 +140,12 @@ void StorageWatch::Use(Role role, std::uint64_t op, Look look, std::span<const c
       Entry* const entry =
           Find(*tensor.unsafeGetTensorImpl(), number != numbers.end() ? *number++ : -1);
       if (entry == nullptr) return;
-      const bool shares = role == Role::kCollective || (is_other_thread && !tensor.is_cuda());
-      if (is_other_thread && !tensor.is_cuda() && !entry->is_shared)
-        entry->is_of_other_thread = true;
+      const std::optional<c10::Stream>& stream = entry->stream;
+      const bool is_elsewhere =
+          tensor.is_cuda() ? stream && stream != CurrentStreamOn(tensor.device()) : is_other_thread;
+      if (tensor.is_cuda() && !stream) entry->stream = CurrentStreamOn(tensor.device());
+      const bool shares = role == Role::kCollective || is_elsewhere;
+      entry->stays_shared = entry->stays_shared || (is_elsewhere && !entry->is_shared);
       entry->is_shared = entry->is_shared || shares;
       if (shares || role == Role::kInner) {
         entry->sample = {};
@@ -162,7 +165,7 @@ void StorageWatch::Revisit(std::span<const WeakStorage> storages, std::uint64_t 
     const std::scoped_lock lock(lock_);
     Entry& entry = entries_.at(storage.get());
     // A sample on this stream could see another stream's operator half done.
-    if (entry.sample.stream && entry.sample.stream != CurrentStreamOn(storage->device())) continue;
+    if (entry.stream && entry.stream != CurrentStreamOn(storage->device())) continue;
     TakeSample(*storage, entry, op, look);
   }
 }

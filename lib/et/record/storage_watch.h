@@ -21,8 +21,8 @@ namespace et {
 // leave the process.
 //
 // A storage may change at any time from a collective's start until the job waits for it, so it is
-// not watched then. Nor is one on the CPU that another thread has used. On a GPU, only samples of
-// one stream are compared.
+// not watched then. Nor is one on the CPU that another thread has used. Nor one on a GPU that two
+// streams have.
 class StorageWatch {
  public:
   enum class Role : std::uint8_t {
@@ -62,15 +62,15 @@ class StorageWatch {
     const void* data = nullptr;  // Null if the contents are not known.
     std::size_t bytes = 0;
     std::size_t hash = 0;  // On a GPU, its slot in `device_samples_`.
-    std::optional<c10::Stream> stream;
   };
   struct Entry {
     WeakStorage storage;  // Keeps its address from being reused, without keeping its data alive.
     std::int64_t number = -1;
     Sample sample;
-    std::uint64_t since = 0;  // The node at which the sample was taken.
+    std::uint64_t since = 0;            // The node at which the sample was taken.
+    std::optional<c10::Stream> stream;  // On a GPU, that of its first use.
     bool is_shared = false;
-    bool is_of_other_thread = false;  // One that was not running a collective on it.
+    bool stays_shared = false;  // Another thread or stream has used it, and not for a collective.
     int calls_in_flight = 0;
   };
   struct Comparison {

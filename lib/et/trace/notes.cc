@@ -156,6 +156,8 @@ class NotesReader {
       notes.heavier_steps.push_back(
           {id, record.Integer("calls").value_or(0), record.Integer("recorded_calls").value_or(0),
            record.Integer("steps_to_record").value_or(0), record.Flag("evaluates")});
+    } else if (kind == "captured_after") {
+      notes.captured_after = notes.captured_after.value_or(id);
     } else if (kind == "raised") {
       notes.raised_at = place;
     } else if (kind == "record_event" || kind == "wait_event") {

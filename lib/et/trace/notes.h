@@ -107,8 +107,9 @@ struct HeavierStep {
   std::int64_t step = 0;  // Counted from 1.
   std::int64_t calls = 0;
   std::int64_t recorded_calls = 0;
-  std::int64_t steps_to_record = 0;  // A value of --steps that would include it.
-  bool evaluates = false;            // It put a module in eval mode.
+  std::int64_t steps_to_record =
+      0;                   // A value of --steps that would include it, or 0 if none would.
+  bool evaluates = false;  // It put a module in eval mode.
 };
 
 struct EventNote {
@@ -189,7 +190,8 @@ struct Notes {
   // After the step the recorder goes on in hang mode, and writes these notes to the same file.
   std::shared_ptr<const Notes> later;
   std::vector<HeavierStep> heavier_steps;
-  std::optional<std::int64_t> raised_at;  // The `place` of the exception that ended the rank.
+  std::optional<std::int64_t> captured_after;  // The steps that had ended at a later capture.
+  std::optional<std::int64_t> raised_at;       // The `place` of the exception that ended the rank.
 
   std::string fault;  // Why reading stopped before the end of the file.
 

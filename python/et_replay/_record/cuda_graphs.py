@@ -37,6 +37,8 @@ class CudaGraphs:
     def __init__(self) -> None:
         # It clears the way for a capture, and returns the options to record it with, if it should be.
         self.prepare: Callable[[bool], Options | None] = lambda _: None
+        self.after_capture: Callable[[], None] = lambda: None
+        self.on_launch: Callable[[], None] = lambda: None
         self._graphs: weakref.WeakKeyDictionary[Any, _Graph] = weakref.WeakKeyDictionary()
         self._open: _Graph | None = None
         self._recording: Recording | None = None
@@ -50,9 +52,10 @@ class CudaGraphs:
     def defer(self, action: Callable[[], None], *, is_before: bool = False) -> None:
         """Calls `action` now or, during a capture, before or after each launch of that graph."""
         if self._open is None:
-            action()
-        else:
-            (self._open.before_launch if is_before else self._open.after_launch).append(action)
+            return action()
+        actions = self._open.before_launch if is_before else self._open.after_launch
+        if action not in actions:  # One launch is one step, however many it holds.
+            actions.append(action)
 
     @staticmethod
     def _end_notes(why: str) -> None:
@@ -76,9 +79,11 @@ class CudaGraphs:
         graph, recording, self._open, self._recording = self._open, self._recording, None, None
         if graph is not None and recording is not None:
             graph.capture, graph.sources = recording.end_capture(self._stream), recording.sources
+            self.after_capture()
 
     def _launch(self, launched: Any) -> After:
         graph = self._graphs.get(launched, _Graph())
+        self.on_launch()
         for action in graph.before_launch:
             self.defer(action, is_before=True)
         recording = Recording.current

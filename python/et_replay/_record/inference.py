@@ -1,9 +1,11 @@
 """Finds the steps of a job that does not train, and records one in case it never does."""
 
 import functools
+import os
 import sys
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import FrameType
@@ -14,22 +16,40 @@ import torch
 from .. import _internals
 from .._programs import Error
 from .cuda_graphs import cuda_graphs
-from .observer import Options, StepCost
+from .job_code import TORCH
+from .observer import Options, Recording, StepCost
 from .reasons import Progress
-from .steps import Steps, harmless
-from .watching import Feature
+from .steps import HEAVIER_FACTOR, Steps, harmless
+from .watching import After, Feature
 
 # With more skipped steps than this, the user has said that the job is long.
 _MOST_SPARE_STEPS = 2
 
 
-def _outermost_generate() -> FrameType | None:
-    found, frame = None, sys._getframe().f_back
+_TRACERS = tuple(f"{TORCH}{package}/" for package in ("export", "fx", "jit", "onnx"))
+_IS_CONCURRENT = (
+    "the job calls its model from several threads at once, so it has no steps. Record one call with "
+    "et_replay.record()"
+)
+
+
+def _stack() -> Iterator[FrameType]:
+    frame = sys._getframe().f_back
     while frame is not None:
-        if frame.f_code.co_name == "generate":
-            found = frame
+        yield frame
         frame = frame.f_back
-    return found
+
+
+def _outermost_generate() -> FrameType | None:
+    return next(reversed([each for each in _stack() if each.f_code.co_name == "generate"]), None)
+
+
+def _is_model(module: torch.nn.Module) -> bool:
+    """Transforms and losses have no parameters. Quantized and frozen models hide theirs."""
+    kinds = (type(each).__module__ for each in module.modules())
+    return next(module.parameters(), None) is not None or any(
+        kind.startswith(("torch.ao.", "torch.jit.")) for kind in kinds
+    )
 
 
 def _is_new(frame: FrameType) -> bool:
@@ -58,12 +78,19 @@ class InferenceSteps(Steps):
         self._has_begun = False
         self._keeps_spares = skip <= _MOST_SPARE_STEPS
         self._training = training
+        self._lock = threading.RLock()
+        self._callers: list[int] = []  # The threads that are in a call of the model.
+        self._first_caller = 0
+        self._heaviest_spare = (0, 0)  # Its calls of layers, and its number.
 
     def watch(self, feature: Feature) -> None:
         @_internals.uncompiled
         def find_model(module: torch.nn.Module, _inputs: object) -> None:
             if not torch.compiler.is_compiling():
-                feature.attempt(self._adopt, module, feature)
+                with self._lock:
+                    is_first = self._leader() is None and not self.has_failed
+                    if is_first:
+                        feature.attempt(self._adopt, module, feature)
 
         # A hook that Dynamo has traced would cost the job a second compilation when it is removed.
         @functools.cache
@@ -83,14 +110,15 @@ class InferenceSteps(Steps):
 
     def _adopt(self, module: torch.nn.Module, feature: Feature) -> None:
         """Watches the model's class, since a hook on the model would be saved along with it."""
-        if next(module.parameters(), None) is None or torch.utils.data.get_worker_info():
+        is_traced = any(each.f_code.co_filename.startswith(_TRACERS) for each in _stack())
+        if is_traced or not _is_model(module) or torch.utils.data.get_worker_info():
             return
         self._hook.close()
         if self._has_optimizer and torch.is_grad_enabled():
             return
         kind: Any = type(module)
         own: Callable[..., Any] | None = vars(kind).get("__call__")
-        self._leader = weakref.ref(module)
+        self._leader, self._first_caller = weakref.ref(module), threading.get_ident()
 
         def call(model: Any, /, *arguments: Any, **named: Any) -> Any:
             parent: Any = super(kind, model)
@@ -102,11 +130,36 @@ class InferenceSteps(Steps):
             self._watching.callback(delattr, kind, "__call__")
         else:
             self._watching.callback(setattr, kind, "__call__", own)
-        self._call(module)
+        cuda_graphs().defer(self._begin_step, is_before=True)
 
-    def _call(self, model: torch.nn.Module) -> None:
-        if model is self._leader() and not torch.compiler.is_compiling():
-            cuda_graphs().defer(self._begin_step, is_before=True)
+    def _call(self, model: torch.nn.Module) -> After | None:
+        if model is not self._leader() or torch.compiler.is_compiling():
+            return None
+        thread = threading.get_ident()
+        with self._lock:
+            if any(other != thread for other in self._callers) or self._is_in_first_call(thread):
+                self._stop_for_threads()
+            elif not self._callers:
+                cuda_graphs().defer(self._begin_step, is_before=True)
+            self._callers.append(thread)
+        return lambda _: self._callers.remove(thread)
+
+    def _is_in_first_call(self, caller: int) -> bool:
+        """Whether another thread is still in the call that the hook saw, which no wrapper counts."""
+        frame = sys._current_frames().get(self._first_caller) if self._count == 0 else None
+        while frame is not None and self._first_caller != caller:
+            if frame.f_code.co_name == _internals.MODULE_CALL_FUNCTION:
+                return True
+            frame = frame.f_back
+        return False
+
+    def _stop_for_threads(self) -> None:
+        if self.has_recorded:
+            self._watching.close()
+            self._stop_counting()
+        elif not self.has_failed:
+            self.rule_out()
+            self.give_reason(Progress.STEPPED, _IS_CONCURRENT)
 
     @harmless
     def _begin_step(self) -> None:
@@ -129,14 +182,44 @@ class InferenceSteps(Steps):
         self._idle_optimizers = None
 
     def _note_first_step(self) -> None:
-        self.give_reason(Progress.STEPPED, self._why_too_short())
+        self._call_at_exit()
 
     def _end_skipped_step(self) -> None:
-        if self._keeps_spares:
-            self._discard()
-            self.begin()
-        else:
-            super()._end_skipped_step()
+        if not self._keeps_spares:
+            return super()._end_skipped_step()
+        if self._later_steps is not None:
+            self._later_steps.end_recorded_step()
+            spare = (self._later_steps.recorded_calls, self._count)
+            self._heaviest_spare = max(self._heaviest_spare, spare)
+        self._discard()
+        self.begin()
+
+    def _end(self, has_whole_step: bool) -> None:
+        """Notes a skipped step that did much more, as when another model ran between two calls."""
+        calls, step = self._heaviest_spare
+        # Compiling makes such calls too, on fake tensors.
+        if (
+            has_whole_step
+            and self._recording
+            and self._later_steps
+            and not _internals.has_compiled()
+        ):
+            self._later_steps.end_recorded_step()
+            recorded = self._later_steps.recorded_calls
+            if calls > HEAVIER_FACTOR * recorded and not self._are_marked:
+                self._recording.add_record(heavier_step=step, calls=calls, recorded_calls=recorded)
+        super()._end(has_whole_step)
+
+    @harmless
+    def end_with_the_job(self) -> None:
+        """The last step ends only now, and holds whatever follows the model's last call."""
+        if self._pid != os.getpid():
+            return
+        self.give_reason(Progress.STEPPED, self._why_too_short())
+        is_followed = self._following is not None and Recording.current is self._following
+        if is_followed and self._later_steps is not None and not _internals.has_compiled():
+            self._later_steps.end_later_step(self._count + 1, is_last=True)
+        super().end_with_the_job()
 
     def report(self, error: Exception) -> None:
         """Prints nothing, because the job may yet train."""
@@ -153,6 +236,8 @@ class InferenceSteps(Steps):
             for draft in drafts:
                 draft.remove()
         self._following = self._recording = self._ended = None
+        if drafts:
+            self._training.resume_hang_mode()
 
     def _steps_recorded_at_exit(self) -> int:
         return max(self._count + 1 - self._skip, 1)

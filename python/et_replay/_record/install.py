@@ -24,7 +24,7 @@ from .watching import RAISED, After, Feature
 
 _NO_STEP = (
     "no step ended. A step ends with that of the first torch.optim optimizer, or in a job that "
-    "does not train, with a model's call; any other job calls et_replay.step()"
+    "does not train, with the call of a module that has parameters; any other job calls et_replay.step()"
 )
 
 _steps: Steps
@@ -44,12 +44,10 @@ def end_marked_step() -> None:
         cuda_graphs().defer(_steps.end_marked_step)
 
 
-def _end_optimizer_step(
-    reference: "weakref.ref[Optimizer]", is_outermost: bool, is_captured: bool
-) -> None:
+def _end_optimizer_step(reference: "weakref.ref[Optimizer]", is_outermost: bool) -> None:
     rule_out_inference()
     if (optimizer := reference()) is not None:
-        _steps.end_optimizer_step(optimizer, is_outermost, is_captured)
+        _steps.end_optimizer_step(optimizer, is_outermost)
 
 
 def _count_optimizer_steps() -> None:
@@ -66,7 +64,7 @@ def _count_optimizer_steps() -> None:
             nonlocal depth
             depth -= 1
             if result is not RAISED:
-                step = (weakref.ref(optimizer), depth == 0, is_capturing())
+                step = (weakref.ref(optimizer), depth == 0)
                 cuda_graphs().defer(partial(_end_optimizer_step, *step))
 
         return after
@@ -132,6 +130,7 @@ def install(settings: dict[str, Any]) -> None:
     _steps = Steps(options, skip, steps, socket)
     _steps.give_reason(Progress.IMPORTED, NO_GROUP if options.hang_mode else _NO_STEP)
     graphs = cuda_graphs()
+    graphs.on_launch, graphs.after_capture = _steps.note_forward, _steps.resume_hang_mode
     _count_optimizer_steps()
     _drop_steps_that_overflow()
     if dry_run is not None:

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 import torch
 
 from .. import _recorder
+from .steps import HEAVIER_FACTOR
 from .watching import Feature
 
 WATCHED_STEPS = 64  # Counting slows tiny operators a little, so it does not go on for ever.
-HEAVIER_FACTOR = 2  # Routing and dropped layers move the count by less.
 
 
 class LaterSteps:
@@ -29,6 +29,10 @@ class LaterSteps:
         before, self._total = self._total, _recorder.count_layers(True)
         return self._total - before
 
+    @property
+    def recorded_calls(self) -> int:
+        return self._recorded_calls
+
     def end_recorded_step(self) -> None:
         self._recorded_calls = max(self._recorded_calls, self._take_calls())
 
@@ -40,7 +44,7 @@ class LaterSteps:
         with feature.guard():
             feature.watch((torch.nn.Module, "train"), note_mode, self._undo)
 
-    def end_later_step(self, step: int) -> bool:
+    def end_later_step(self, step: int, *, is_last: bool = False) -> bool:
         """Notes the step if it is heavier than the recorded ones. Returns whether to go on."""
         calls, evaluates, self._evaluates = self._take_calls(), self._evaluates, False
         is_heavier = calls > HEAVIER_FACTOR * self._recorded_calls
@@ -51,7 +55,7 @@ class LaterSteps:
                 "calls": calls,
                 "recorded_calls": self._recorded_calls,
                 # A round usually begins with step 1, so this is its length if two are skipped.
-                "steps_to_record": step - max(self._skip - 1, 0),
+                "steps_to_record": 0 if is_last else step - max(self._skip - 1, 0),
                 "evaluates": evaluates,
             }
             _recorder.keep_record(json.dumps(record))

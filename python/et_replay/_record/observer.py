@@ -299,7 +299,7 @@ class Recording:
 
     def add_record(self, **members: object) -> None:
         if self._recorder is not None:
-            self._recorder.add_record(json.dumps(members))
+            self._recorder.keep_record(json.dumps(members))
 
     @staticmethod
     def end_hang_mode() -> None:
@@ -312,6 +312,10 @@ class Recording:
     @property
     def has_notes(self) -> bool:
         return self._recorder is not None
+
+    @property
+    def has_failed(self) -> bool:
+        return self._has_told_of_fault
 
     @property
     def is_tracing(self) -> bool:

@@ -32,6 +32,7 @@ from .watching import Feature, tell
 if TYPE_CHECKING:
     from .later_steps import LaterSteps
 
+HEAVIER_FACTOR = 2  # Routing and dropped layers move the count of layers by less.
 _MOST_PUT_OFF = 8  # A job may capture a CUDA graph in every step.
 NO_GROUP = "no process called init_process_group"
 
@@ -124,6 +125,7 @@ class Steps:
         self._label: Any = None
         self._pid = 0  # The process that began recording.
         self._is_in_step = False
+        self._has_peers = False
         self._place: tuple[int, int] | None = None  # The rank and world size of the steps so far.
 
     def report(self, error: Exception) -> None:
@@ -138,12 +140,15 @@ class Steps:
         self._stop_following()
         if before is not None and before != (rank, world_size) and before[1] <= world_size:
             self._restart()
-        if Recording.current is None and self._count < self._skip:
-            self._precede(world_size)
+        self._has_peers = world_size > max(self._options.ancestors.trainer_ranks, 1)
+        if recorder := sys.modules.get("et_replay._recorder"):
+            recorder.reset_call_totals()
+        self.resume_hang_mode()
 
-    def _precede(self, world_size: int) -> None:
-        """Starts the hang mode, in a subfolder so that it displaces no recording."""
-        if world_size > max(self._options.ancestors.trainer_ranks, 1):
+    @harmless
+    def resume_hang_mode(self) -> None:
+        """Until the step, it goes to a subfolder, so that it displaces no recording."""
+        if self._has_peers and Recording.current is None and self._count < self._skip:
             folder = self._options.folder / "before-step"
             self._call_at_exit()
             with suppress(Error):  # The step's own recording reports the cause.
@@ -162,10 +167,13 @@ class Steps:
     def leave_out_capture(self, is_inductors: bool) -> None:
         """A step that captures a CUDA graph is not a usual one, so the next is recorded instead."""
         self._ends = []
-        can_wait = self._count <= self._skip < self._latest_skip and not self._options.hang_mode
-        if self._recording is not None and can_wait and not is_inductors:
+        if is_inductors or self._options.hang_mode:
+            return
+        if self._recording is not None and self._count < max(self._skip, self._latest_skip):
             self._discard()
-            self._skip += self._count == self._skip
+            self._skip = max(self._skip, self._count + 1)
+        elif self._following is not None and Recording.current is self._following:
+            self._following.add_record(captured_after=self._count)
 
     @property
     def has_recorded(self) -> bool:
@@ -234,7 +242,12 @@ class Steps:
             multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
 
     def _can_follow(self, recording: Recording) -> bool:
-        return recording.has_notes and not self.is_dry_run and not self._options.hang_mode
+        return (
+            recording.has_notes
+            and not recording.has_failed
+            and not self.is_dry_run
+            and not self._options.hang_mode
+        )
 
     def _follow(self) -> None:
         """Goes on in hang mode, so that a later failure or hang is reported too."""
@@ -303,9 +316,7 @@ class Steps:
         return self._count <= self._skip and not self._are_marked and not self._options.hang_mode
 
     @harmless
-    def end_optimizer_step(
-        self, optimizer: Optimizer, is_outermost: bool, is_captured: bool
-    ) -> None:
+    def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
         """A step ends when the first optimizer steps, if a forward pass ran since it last did."""
         if self._is_choosing() and not self.is_dry_run and _has_overflowed(optimizer):
             self.drop_step(optimizer)
@@ -322,8 +333,12 @@ class Steps:
         if self._are_marked or self._leader() is not optimizer:
             return
         before, self._graph_nodes = self._graph_nodes, _internals.next_autograd_node()
-        if before != self._graph_nodes or not before or is_captured:
+        if before != self._graph_nodes or not before:
             self._end_step()
+
+    def note_forward(self) -> None:
+        """Call this for work that may be a forward pass though autograd does not see it."""
+        self._graph_nodes = 0
 
     @harmless
     def drop_step(self, optimizer: Optimizer) -> None:
