@@ -80,7 +80,8 @@ class FittedAttention : public BoundOperator {
       return result.transpose(kHeadDim, kTokenDim).contiguous().transpose(kHeadDim, kTokenDim);
     });
     kernel_->Call(fitted, outputs);
-    copies_ = std::move(copies);
+    // The fake tensors on which a graph is traced must not reach a later call.
+    if (!inputs[query_]->unsafeGetTensorImpl()->is_python_dispatch()) copies_ = std::move(copies);
     for (std::size_t i = 0; i < (is_backward_ ? outputs.size() : 1); ++i) {
       // Sum the key and value gradients (the outputs after the first) over each group of query
       // heads. This is not extra work, as any grouped-query kernel does it.

@@ -248,8 +248,8 @@ void Gpu::Free(void* memory) {
 bool Gpu::Owns(const void* address) {
   const std::scoped_lock lock(mutex_);
   const auto* const byte = static_cast<const char*>(address);
-  auto after = allocations_.upper_bound(byte);
-  return after != allocations_.begin() && (--after, byte < after->first + after->second);
+  const auto after = allocations_.upper_bound(byte);
+  return after != allocations_.begin() && byte < std::prev(after)->first + std::prev(after)->second;
 }
 
 std::size_t Gpu::FreeBytes() {

@@ -27,8 +27,9 @@ PinnedMemory& Pinned() {
 bool IsPinned(const void* address) {
   const std::scoped_lock lock(Pinned().mutex);
   const auto* const byte = static_cast<const char*>(address);
-  auto after = Pinned().blocks.upper_bound(byte);
-  return after != Pinned().blocks.begin() && (--after, byte < after->first + after->second);
+  const auto after = Pinned().blocks.upper_bound(byte);
+  return after != Pinned().blocks.begin() &&
+         byte < std::prev(after)->first + std::prev(after)->second;
 }
 
 std::string KindOf(const void* address) {

@@ -200,7 +200,7 @@ ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataTyp
   return Call("AllGather", count, type, comm, stream);
 }
 
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 0)
+#if NCCL_VERSION_CODE >= 22800
 ncclResult_t ncclAlltoAll(const void* /*from*/, void* /*to*/, size_t count, ncclDataType_t type,
                           ncclComm_t comm, cudaStream_t stream) {
   return Call("AlltoAll", count, type, comm, stream);
