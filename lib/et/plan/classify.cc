@@ -131,7 +131,7 @@ class Classifier {
     const Node& node = nodes_[index];
     const NodeIndex parent = tree_.parent(index);
     const bool is_hidden = parent != kNoNode && hides_children_[parent] &&
-                           !(plan_.classes[parent] == kRun && tangent_work_.contains(index));
+                           (plan_.classes[parent] != kRun || !tangent_work_.contains(index));
     plan_.reasons.erase(index);
     stays_hidden_[index] = false;
     if (comm_roles_[index] != Role::kNone) {

@@ -148,8 +148,9 @@ std::int64_t CallNotes::Repeat(nlohmann::ordered_json record) {
 }
 
 void CallNotes::MarkOnDevice(const Issued& issued, bool is_awaited) {
-  if (!issued.gpu || !issued.gpu->is_cuda() || !options_.marks_device || host_.IsCapturingGraph())
+  if (!issued.gpu || !issued.gpu->is_cuda() || !options_.marks_device || host_.IsCapturingGraph()) {
     return;
+  }
   device_progress_.Mark(issued.call, CurrentStreamOn(*issued.gpu), is_awaited);
 }
 

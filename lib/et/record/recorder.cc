@@ -355,8 +355,9 @@ void BeginWait(void* work) {
 void EndWait(void* work, bool has_failed) {
   WithRecording([&](Recording& recording) {
     const auto call = recording.calls.EndWait(work, recording.last_op(), has_failed);
-    if (call && recording.watch() != nullptr)
+    if (call && recording.watch() != nullptr) {
       recording.watch()->EndCall(*call, recording.last_op());
+    }
   });
 }
 

@@ -82,8 +82,9 @@ void GraphLaunch::Capture(Frame& frame, const Frame::State& before,
       const Step& step = plan.steps[index];
       for (const ValueIndex value : step.supplies) frame.Supply(value);
       for (const ValueIndex value : step.inputs) {
-        if (value != kNone && !made.contains(plan.StorageOf(value)))
+        if (value != kNone && !made.contains(plan.StorageOf(value))) {
           inputs_.push_back(frame[value]);
+        }
       }
       OperatorStep& op = operators[index].value();  // NOLINT(bugprone-unchecked-optional-access)
       std::ranges::copy(op.substitutes(), std::back_inserter(inputs_));
