@@ -35,7 +35,7 @@ def _current_stream() -> int:
 
 class CudaGraphs:
     def __init__(self) -> None:
-        # It clears the way for a capture, and returns the options to record it with, if it should be.
+        # Called before a capture. It returns the options to record that with, or None not to.
         self.prepare: Callable[[bool], Options | None] = lambda _: None
         self.after_capture: Callable[[], None] = lambda: None
         self.on_launch: Callable[[], None] = lambda: None
@@ -43,6 +43,8 @@ class CudaGraphs:
         self._open: _Graph | None = None
         self._recording: Recording | None = None
         self._stream = 0
+        # After a fault in a capture, launches must still be watched, to report their missing work.
+        self._capturing = Feature("the capture of a CUDA graph")
         feature, owner = Feature("CUDA graphs", self._end_notes), torch.cuda.CUDAGraph
         with feature.guard():
             feature.watch((owner, "capture_begin"), self._begin_capture, is_leaf=True)
@@ -68,7 +70,7 @@ class CudaGraphs:
         self._open = self._graphs[graph] = _Graph()
         if options is not None:
             self._stream = _current_stream()
-            self._recording = Recording(options)
+            self._recording = self._capturing.attempt(Recording, options)
         elif not is_inductors:
             self._end_notes("a CUDA graph was captured in the recording, and its work did not run")
         gpu_clock.count_captures(1)
@@ -78,7 +80,8 @@ class CudaGraphs:
         gpu_clock.count_captures(-1)
         graph, recording, self._open, self._recording = self._open, self._recording, None, None
         if graph is not None and recording is not None:
-            graph.capture, graph.sources = recording.end_capture(self._stream), recording.sources
+            graph.capture = self._capturing.attempt(recording.end_capture, self._stream)
+            graph.sources = recording.sources
             self.after_capture()
 
     def _launch(self, launched: Any) -> After:

@@ -49,10 +49,7 @@ def _note_choices(undo: ExitStack, feature: Feature) -> list[bool]:
         return lambda value: choices.append(value) if isinstance(value, bool) else None
 
     for name in ("item", "__bool__"):
-        observe = partial(read, name == "__bool__")
-        wrapper = feature.around(getattr(torch.Tensor, name), observe, is_leaf=True)
-        undo.callback(delattr, torch.Tensor, name)
-        setattr(torch.Tensor, name, wrapper)
+        feature.watch((torch.Tensor, name), partial(read, name == "__bool__"), undo, is_leaf=True)
     return choices
 
 

@@ -83,7 +83,9 @@ class Feature:
     ) -> None:
         owner, name = method
         wrapper = self.around(getattr(owner, name), observe, is_leaf=is_leaf)
-        if undo is not None:
+        if undo is not None and name not in vars(owner):
+            undo.callback(delattr, owner, name)
+        elif undo is not None:
             # Restore the entry in vars(), because getattr may have bound or unwrapped a descriptor.
             undo.callback(setattr, owner, name, vars(owner)[name])
         setattr(owner, name, wrapper)
