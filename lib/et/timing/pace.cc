@@ -138,7 +138,9 @@ class HostTimeline {
   // Returns how much of a gap the host spent waiting for the GPU, or for other ranks until the last
   // collective that ended in the gap. The caller subtracts it, because a replay has its own waits.
   double WaitingUs(const Moment& from, const Moment& to) const {
-    constexpr double kNotedLateUs = 1000;  // A collective's end may be recorded this late.
+    // A collective's end may be recorded this late, as the backend's thread has to get a core.
+    const bool is_busy = plan_.program->times.core_wait_share > kBusyShare;
+    const double noted_late_us = std::max(is_busy ? 20'000.0 : 1000.0, (to.us - from.us) / 20);
     if (SynchronizesBetween(from, to)) return DeviceWaitUs(from.us, to.us);
     const auto ending_after = [&](double us) {
       return std::ranges::upper_bound(calls_, us, {}, &HostTimes::end_us);
@@ -146,7 +148,7 @@ class HostTimeline {
     const auto after_gap = ending_after(to.us);
     double waiting_us = after_gap != calls_.begin() ? after_gap[-1].end_us - from.us : 0;
     if (waiting_us <= 0 &&
-        std::any_of(after_gap, ending_after(to.us + kNotedLateUs),
+        std::any_of(after_gap, ending_after(to.us + noted_late_us),
                     [&](const HostTimes& call) { return call.begin_us < to.us; })) {
       waiting_us = to.us - from.us;
     }

@@ -6,7 +6,9 @@ import logging
 import multiprocessing
 import os
 import random
+import signal
 import sys
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import torch
@@ -21,6 +23,8 @@ from .._torch_fit import build_notes
 
 def stop(status: int) -> NoReturn:
     """Exits at once, because the rest of the script might save values that were never computed."""
+    with suppress(ValueError):  # Only the main thread may set a handler, and only it runs one.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # DataLoader's raises when a worker dies.
     for worker in multiprocessing.active_children():
         worker.kill()
     sys.stdout.flush()
