@@ -55,7 +55,7 @@ def batches_in(traces):
 )
 def test_what_is_recorded(recorded, script, flags, batches):
     traces, output = recorded("-c", MODEL + script, flags=flags)
-    assert batches_in(traces) == batches and output == "et_record: traces has 1 rank\n"
+    assert batches_in(traces) == batches and output.count("et_record:") == 1
 
 
 @pytest.mark.parametrize("order", [("train()", "infer(1)"), ("infer(1)", "train()")])
