@@ -51,12 +51,20 @@ struct NcclLaunch {
     if (group->getError() != c10d::ErrorType::SUCCESS && !EndedBeforeAbort()) {
       return TraceError("its communicator was aborted, after a time-out or an error of NCCL's");
     }
-    return WorkTime{.running_us =
-                        1000.0 * (handle ? handle->getDuration() : began->elapsedTime(*ended))};
+    return WorkTime{.running_us = 1000 * Milliseconds()};
+  }
+
+  double Milliseconds() const {
+    return handle ? handle->getDuration() : began->elapsedTime(*ended);
   }
 
   bool EndedBeforeAbort() const {
-    if (!handle) return false;
+    // A blocking call has no result to ask, but one that ran into the time-out took about that
+    // long.
+    if (!handle) {
+      return group->getError() == c10d::ErrorType::TIMEOUT &&
+             2 * Milliseconds() < static_cast<double>(timeout.count());
+    }
     const auto result = handle->getFutureResult();
     return result->completed() &&
            result->value().toInt() == static_cast<int>(c10d::WorkResult::SUCCESS);

@@ -16,6 +16,8 @@ const char* Variable(std::string_view name) {
   return std::getenv(("ET_STANDIN_" + std::string(name)).c_str());  // NOLINT(concurrency-mt-unsafe)
 }
 
+constexpr double kHourUs = 3600e6;
+
 std::string On(const Stream& stream) { return " s" + std::to_string(stream.id); }
 
 }  // namespace
@@ -114,7 +116,8 @@ void Gpu::Communicate(void* stream, Position& communicator, std::string_view cal
   position = {std::max(position.us, communicator.us),
               position.hangs || communicator.hangs || hangs};
   Run(Find(stream), Activity::Kind::kKernel,
-      "ncclDevKernel_" + std::string(call.substr(0, call.find(' '))), 5 * kernel_us_);
+      "ncclDevKernel_" + std::string(call.substr(0, call.find(' '))),
+      hangs ? kHourUs : 5 * kernel_us_);
   communicator = position;
 }
 

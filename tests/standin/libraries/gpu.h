@@ -58,7 +58,8 @@ class Gpu {
   // `stream` is a cudaStream_t.
   void Launch(void* stream, std::string_view kernel);
   void Copy(void* stream, std::string_view what);
-  // It takes as long as five kernels. A `communicator` runs one call at a time, on any stream.
+  // It takes as long as five kernels, or an hour if it hangs. A `communicator` runs one call at a
+  // time, on any stream.
   void Communicate(void* stream, Position& communicator, std::string_view call, bool hangs);
   void Record(Event& event, void* stream);
   void Wait(void* stream, const Event& event);
