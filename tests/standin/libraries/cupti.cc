@@ -178,3 +178,22 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t bytes, CUpti_Acti
   *record = reinterpret_cast<CUpti_Activity*>(next);
   return CUPTI_SUCCESS;
 }
+
+// Without a driver, CUPTI's own forms of these recurse until the stack is full.
+CUptiResult cuptiGetVersion(uint32_t* version) {
+  *version = CUPTI_API_VERSION;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult /*result*/, const char** text) {
+  *text = "an error of the stand-ins";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain /*domain*/, uint32_t id, const char** name) {
+  *name = "cudaLaunchKernel";
+  if (id == CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020) *name = "cudaMemcpyAsync";
+  if (id == CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_v3020) *name = "cudaEventRecord";
+  if (id == CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_v3020) *name = "cudaStreamWaitEvent";
+  return CUPTI_SUCCESS;
+}
