@@ -1,6 +1,7 @@
 """A job that does not train is recorded with no edit, and one that does is not taken for it."""
 
 import pytest
+import torch
 
 import et_replay
 
@@ -109,6 +110,7 @@ for _ in range(2): threading.Thread(target=infer, args=[1, 1, 1, 1]).start()"""
     assert "several threads" in output and not list(traces.iterdir())
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no torch.jit.trace")
 def test_a_traced_model_is_recorded_and_not_its_tracing(recorded):
     script = "model = torch.jit.trace(model, torch.ones(9, 8)); infer(1, 2, 3, 4)"
     operators = et_replay.load(recorded("-c", MODEL + script)[0]).operators
