@@ -29,6 +29,7 @@ if(ET_RECORDER)
   target_link_options(_recorder PRIVATE LINKER:-z,now)  # With the wrong PyTorch, fail on import.
 endif()
 if(ET_DRY_RUN)
+  target_sources(_recorder PRIVATE bindings/dry_run_functions.cc)
   target_link_libraries(_recorder PRIVATE et::dry_run)
   target_compile_definitions(_recorder PRIVATE ET_DRY_RUN)
 endif()

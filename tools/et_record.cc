@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <iostream>
@@ -52,16 +53,32 @@ void TellOfRefusal(const std::string& address) {
       address);
 }
 
+void TellOfSlowRank(const SlowRank& slow) {
+  std::cerr << fmt::format("et_record: rank {} has spent {} s in step {}{}\n", slow.rank, slow.seconds,
+                           slow.step, slow.place.empty() ? "" : ", and is at " + Printable(slow.place));
+}
+
+// A progress bar may be on the terminal's last line. It is drawn again below the new one.
+void ShowOutput(std::string_view line) {
+  static const bool kHasBar = isatty(STDERR_FILENO) != 0 && isatty(STDOUT_FILENO) != 0;
+  std::cout << (kHasBar ? "\r\x1b[K" : "") << line << std::flush;
+}
+
+bool AreOutputsTheSame() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/fd/1", ignored) ==
+         std::filesystem::read_symlink("/proc/self/fd/2", ignored);
+}
+
 void TellOfDryRun(const DryRunEnd& end, bool allows_network) {
-  (end.failure ? std::cerr : std::cout) << end.output << std::flush;
-  if (end.failure) {
+  if (const std::optional<RankFailed>& failure = end.failure) {
+    if (!failure->was_shown || !AreOutputsTheSame()) std::cerr << failure->output;
     std::cerr << fmt::format("et_record: rank {} ended with status {}; its output is above",
-                             end.failure->rank, end.failure->status);
-    if (const std::optional<int> sender = end.failure->left_out) {
-      std::cerr << fmt::format(". It lacked a message from rank {}, which --ranks left out",
-                               *sender);
-    }
-    if (!allows_network && Contains(Lowercase(end.output), "offline")) {
+                             failure->rank, failure->status);
+    constexpr std::size_t kErrorBytes = 1000;
+    const std::string& output = failure->output;
+    if (!allows_network &&
+        Contains(Lowercase(output.substr(output.size() - std::min(output.size(), kErrorBytes))), "offline")) {
       std::cerr << ". A dry run downloads nothing without --allow-network";
     }
     std::cerr << '\n';
@@ -73,15 +90,64 @@ void TellOfDryRun(const DryRunEnd& end, bool allows_network) {
   }
 }
 
-CLI::Option* AddDryRunFlags(CLI::App& app, DryRunRequest& request, std::string& ranks) {
+struct DryRunFlags {
+  DryRunRequest request;
+  std::optional<std::string> ranks;
+  std::optional<std::string> traced_ranks;
+  std::string machine = request.machine.name;
+};
+
+Result<DryRunRequest> RequestOf(const DryRunFlags& flags) {
+  DryRunRequest request = flags.request;
+  for (const auto& [name, list, ranks] :
+       {std::tuple("--ranks", &flags.ranks, &request.ranks),
+        std::tuple("--trace-ranks", &flags.traced_ranks, &request.traced_ranks)}) {
+    if (!list->has_value()) continue;
+    Result<std::vector<int>> chosen = ParseRanks(list->value_or(""), request.world_size);
+    if (!chosen.ok()) return UsageError(fmt::format("{}: {}", name, chosen.error().message));
+    *ranks = *std::move(chosen);
+  }
+  if (!request.ranks.empty() && !std::ranges::includes(request.ranks, request.traced_ranks)) {
+    return UsageError("--trace-ranks has a rank that --ranks leaves out");
+  }
+  const Result<Machine> machine = FindMachine(flags.machine);
+  if (!machine.ok()) return UsageError("--machine: " + machine.error().message);
+  const MachineFigures& figures = machine->figures;
+  if (!machine->is_gpu || figures.memory_gib * figures.compute_capability * figures.multiprocessors == 0) {
+    return UsageError(fmt::format(
+        "--machine: a dry run needs a GPU with memory_gib, compute_capability and multiprocessors, "
+        "which {} is not", Printable(flags.machine)));
+  }
+  request.machine = *machine;
+  request.task = FindDryRunTask(ProcessEnvironment());
+  request.on_output = ShowOutput;
+  request.on_refusal = TellOfRefusal;
+  request.on_slow_rank = TellOfSlowRank;
+  request.on_progress = TerminalProgress("Recording");
+  return request;
+}
+
+constexpr int kMostSteps = 1 << 30;
+
+CLI::Option* AddDryRunFlags(CLI::App& app, DryRunFlags& flags) {
+  DryRunRequest& request = flags.request;
   CLI::Option* const dry_run =
       app.add_flag("--dry-run")
           ->description("Run COMMAND as each rank in turn, with no cluster, GPU or large tensor");
   CLI::Option* const size = AddNumberFlag(app, "--world-size", request.world_size, 1,
                                           static_cast<int>(Limits().ranks), "The job's ranks")
                                 ->needs(dry_run);
-  app.add_option("--ranks", ranks, "Record only these, such as 0,8-11 or 0-448:64")
+  app.add_option("--ranks", flags.ranks, "Run only these, such as 0,8-11 or 0-448:64")
       ->type_name("LIST")
+      ->needs(dry_run);
+  app.add_option("--trace-ranks", flags.traced_ranks, "Run and check all ranks, but trace only these")
+      ->type_name("LIST")
+      ->needs(dry_run);
+  AddNumberFlag(app, "--check-steps", request.check_steps, 1, kMostSteps,
+                "Go on through this many steps, checking their collectives and memory")
+      ->needs(dry_run);
+  app.add_option("--machine", flags.machine, "The GPU that the script sees; by default a100")
+      ->type_name("NAME|FILE")
       ->needs(dry_run);
   AddNumberFlag(app, "--max-processes", request.most_processes, 1, request.most_processes,
                 "The most ranks alive at once; by default as memory allows")
@@ -96,7 +162,6 @@ CLI::Option* AddDryRunFlags(CLI::App& app, DryRunRequest& request, std::string& 
 }
 
 int Main(int argc, char** argv) {
-  constexpr int kMostSteps = 1 << 30;
   RecordRequest request;
   CLI::App app("Runs a command, and records each rank that it starts with no change to its code.",
                "et_record");
@@ -119,9 +184,8 @@ int Main(int argc, char** argv) {
                    "Also save the contents of integer inputs, such as token ids");
   app.add_flag("--anonymize", request.anonymizes, "Leave out files, lines and the job's own names")
       ->excludes(integers);
-  DryRunRequest dry_run;
-  std::string ranks;
-  CLI::Option* const is_dry = AddDryRunFlags(app, dry_run, ranks);
+  DryRunFlags dry_run;
+  CLI::Option* const is_dry = AddDryRunFlags(app, dry_run);
   app.add_flag("--hang-mode", request.is_hang_mode,
                "Write no trace, and keep only the latest collectives, for as long as the job runs")
       ->excludes(skip, steps, integers, is_dry);
@@ -131,15 +195,11 @@ int Main(int argc, char** argv) {
   // CLI11 reads a word such as [64,128] as a list, so take the job's words from argv as they are.
   const auto words = std::ranges::count(app.parse_order(), app.get_option("command"));
   request.command.assign(argv + argc - words, argv + argc);
-  if (app.count("--ranks") > 0) {
-    Result<std::vector<int>> chosen = ParseRanks(ranks, dry_run.world_size);
-    if (!chosen.ok()) return Fail(UsageError("--ranks: " + chosen.error().message));
-    dry_run.ranks = *std::move(chosen);
-  }
   if (is_dry->count() > 0) {
     TemporaryFolder::RemoveAllOnSignal();
-    dry_run.on_refusal = TellOfRefusal;
-    request.dry_run.emplace(dry_run).on_progress = TerminalProgress("Recording");
+    Result<DryRunRequest> wanted = RequestOf(dry_run);
+    if (!wanted.ok()) return Fail(wanted.error());
+    request.dry_run = *std::move(wanted);
   }
 
   const std::optional<std::filesystem::path> package = FindPythonPackage();
@@ -150,9 +210,10 @@ int Main(int argc, char** argv) {
   const Result<RecordedJob> job = RecordJob(request, *package / "_startup");
   request.dry_run.reset();  // Erases the progress bar.
   if (!job.ok()) return Fail(job.error());
-  if (job->dry_run) TellOfDryRun(*job->dry_run, dry_run.allows_network);
+  if (job->dry_run) TellOfDryRun(*job->dry_run, dry_run.request.allows_network);
   if (job->dry_run && job->dry_run->failure) return job->status;
-  std::cerr << "et_record: " << WhatWasRecorded(request, *job) << '\n';
+  std::cerr << fmt::format("et_record: {}{}\n", WhatWasRecorded(request, *job),
+                           job->dry_run && job->contents.ranks > 0 ? ", from a dry run for --machine " + Printable(dry_run.machine) : "");
   return job->status;
 }
 

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "class_method.h"
-#include "et/dry_run/dry_run.h"
+#include "dry_run_functions.h"
 #include "et/launch/recording_folder.h"
 #include "et/ops/privacy.h"
 #include "et/record/device_samples.h"
@@ -189,6 +189,7 @@ NB_MODULE(_recorder, module) {
   module.def("reset_call_totals", recorder::ResetCallTotals);
   module.def("call_totals", recorder::CollectiveTotals);
   module.def("close", recorder::Close);
+  module.def("end_checked_step", recorder::EndCheckedStep);
   module.def("pause", recorder::Pause);
   module.def("fail", recorder::Fail);
   module.def("wrap_class_method", et::WrapClassMethod);
@@ -266,19 +267,7 @@ NB_MODULE(_recorder, module) {
   module.def("is_public_text", et::IsPublicText);
 
 #ifdef ET_DRY_RUN
-  namespace dry_run = et::dry_run;
-  module.def("skip_large_kernels", [] { dry_run::SkipLargeKernels(RecordedPython::Get()); });
-  module.def("stand_in_for_backends",
-             [](int rank, const std::filesystem::path& log, nb::object host) {
-               RecordedPython::Get().Configure(std::move(host), /*anonymizes=*/false);
-               dry_run::StandInForBackends(rank, log, RecordedPython::Get());
-             });
-  module.def("stand_in_for_gpus", dry_run::StandInForGpus);
-  module.def("show_gpus", dry_run::ShowGpus);
-  module.def("gpu_random_state", dry_run::GetGpuRandomState);
-  module.def("set_gpu_random_state", dry_run::SetGpuRandomState);
-  module.def("note_read_of", dry_run::NoteReadOf);
-  module.def("resize_storage", dry_run::ResizeStorage);
+  et::DefineDryRun(module, RecordedPython::Get());
 #endif
 #ifdef ET_COVERAGE
   module.def("dump_coverage", __gcov_dump);

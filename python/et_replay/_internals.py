@@ -5,12 +5,13 @@ tests/python/test_internals.py checks the behaviour that we rely on for each nam
 """
 
 import math
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -369,6 +370,8 @@ def meet_no_other_rank(rendezvous: Callable[..., Any]) -> None:
 
 def claim_nccl() -> None:
     _c10d()._NCCL_AVAILABLE = True
+    core._nccl_version = lambda: 2 << 32 | 28 << 16 | 9  # That of pip's PyTorch 2.11.
+    core._nccl_version_suffix = lambda: b""
 
 
 # torch.compile
@@ -626,8 +629,33 @@ def new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
     return core.StorageBase.__new__(kind, *arguments, **named)
 
 
+# From 2.16, fused attention takes inputs without a batch, and every kernel takes grouped heads.
+ATTENTION_IS_GENERAL = RELEASE >= (2, 16)
+
+
+def prefer_cudnn_attention() -> None:
+    """As on Hopper and Blackwell. The cuDNN of pip's 2.10 is too old for that."""
+    if RELEASE >= (2, 11) and os.environ.get("TORCH_CUDNN_SDPA_DEPRIORITIZED") != "1":
+        cudnn = int(torch.nn.attention.SDPBackend.CUDNN_ATTENTION)
+        others = [each for each in core._get_sdp_priority_order() if each != cudnn]
+        core._set_sdp_priority_order([cudnn, *others])
+
+
+class Allocator(NamedTuple):
+    """Stands in for CUDA's caching allocator. An int is a GPU's index."""
+
+    stats: Callable[[int], dict[str, Any]]
+    empty_cache: Callable[[], None]
+    reset_peaks: Callable[[int], None]
+    reset_totals: Callable[[int], None]
+
+
 def stand_in_for_cuda(
-    on_start: Callable[[], None], properties: object, public: dict[str, Any]
+    on_start: Callable[[], None],
+    properties: object,
+    allocator: Allocator,
+    is_capturing: Callable[[], bool],
+    public: dict[str, Any],
 ) -> None:
     """Redirects torch.cuda to torch.accelerator, whose devices and streams the dry run emulates.
 
@@ -640,11 +668,12 @@ def stand_in_for_cuda(
 
     nothing = lambda *_: None
     vars(core).update(
-        _cuda_emptyCache=nothing,
+        _cuda_emptyCache=allocator.empty_cache,
+        _cuda_memoryStats=allocator.stats,
         _cuda_hasPrimaryContext=lambda index: index == core._accelerator_getDeviceIndex(),
         _cuda_ipc_collect=nothing,
-        _cuda_resetAccumulatedMemoryStats=nothing,
-        _cuda_resetPeakMemoryStats=nothing,
+        _cuda_resetAccumulatedMemoryStats=allocator.reset_totals,
+        _cuda_resetPeakMemoryStats=allocator.reset_peaks,
         _cuda_setMemoryFraction=nothing,
         _cuda_set_sync_debug_mode=nothing,
         _cuda_sleep=nothing,
@@ -657,8 +686,12 @@ def stand_in_for_cuda(
         _cuda_setStream=lambda **stream: core._accelerator_setStream(torch.Stream(**stream)),
         _cuda_getCurrentRawStream=lambda index: core._accelerator_getStream(index).stream_id,
         _cuda_getAllocatorBackend=lambda: "native",
-        _accelerator_isAllocatorInitialized=lambda: False,
-        _accelerator_getMemoryInfo=lambda _: public["mem_get_info"](),
+        _accelerator_isAllocatorInitialized=lambda: True,
+        _accelerator_getDeviceStats=allocator.stats,
+        _accelerator_emptyCache=allocator.empty_cache,
+        _accelerator_resetAccumulatedStats=allocator.reset_totals,
+        _accelerator_resetPeakStats=allocator.reset_peaks,
+        _accelerator_getMemoryInfo=public["mem_get_info"],
     )
     ranges = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")
     private = {
@@ -668,7 +701,8 @@ def stand_in_for_cuda(
         # Dynamo needs this to be a different function from the one above.
         "_maybe_exchange_device": lambda index: _exchange_device(index),
         "_get_device_properties": lambda _: properties,
-        "_cuda_isCurrentStreamCapturing": lambda: False,
+        "_cuda_isCurrentStreamCapturing": is_capturing,
+        "_is_in_bad_fork": lambda: False,
         "_nvtx": SimpleNamespace(**dict.fromkeys(ranges, lambda *_: 0)),
     }
     for name, value in (private | public).items():

@@ -40,6 +40,7 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"dry_run", "in a dry run no large kernel ran, and no time shows work outside the operators"},
     {"unknown_values",
      "the job takes the same path with the values that the dry run lacked as with real ones"},
+    {"untraced_ranks", "the ranks that wrote no trace compute what the traced ones do"},
     {"replayers_own",
      "what the replayer adds only makes or copies its data, or starts its ranks together"},
     {"replayers_groups", "where a trace does not name a call's group, the replayer used the job's"},
@@ -63,7 +64,8 @@ std::string ToText(Assumption assumption, const std::map<std::string, std::int64
   std::ranges::stable_sort(names, std::greater(), [](const auto& name) { return name.second; });
   std::vector<std::string> parts;
   for (std::size_t i = 0; i < std::min(kShown, names.size()); ++i) {
-    parts.push_back(fmt::format("{} ({})", names[i].first, Counted(names[i].second, "call")));
+    const auto& [name, count] = names[i];
+    parts.push_back(count == 0 ? name : fmt::format("{} ({})", name, Counted(count, "call")));
   }
   if (names.size() > kShown) parts.push_back(fmt::format("and {} more", names.size() - kShown));
   return fmt::format("{}: {}", kAssumptions.at(static_cast<std::size_t>(assumption)).text,

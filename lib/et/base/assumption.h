@@ -25,6 +25,7 @@ enum class Assumption : std::uint8_t {
   kUnseenWork,
   kDryRun,
   kUnknownValues,
+  kUntracedRanks,
   kReplayersOwn,
   kReplayersGroups,
 };

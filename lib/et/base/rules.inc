@@ -281,6 +281,9 @@ ET_RULE(kBranchDiffers, "SYNC-004", kWarning,
      "The job will hang when they do. All-reduce the condition first.")
 ET_HINT(kUnneededReductions, "SYNC-005", "Gradients are reduced once for each update.",
      "Use no_sync() for all but the last micro-batch, and do not reduce what DDP already has.")
+ET_RULE(kRanOutOfMemory, "MEMORY-001", kWarning, "A dry run stays within the memory of its GPU.",
+     "Use a smaller batch, more sharding or checkpointing, or name your GPU with et_record "
+     "--machine. Compiled code needs less than a dry run shows.")
 ET_RULE(kOutputDiffers, "REPLAY-001", kError, "Each output has its recorded shape and dtype.",
      "If the trace is unedited, this LibTorch differs from the recording one: replay with that "
      "version.")

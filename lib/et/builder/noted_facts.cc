@@ -187,7 +187,7 @@ void AddNotedFacts(const Notes& notes, Program& program) {
   }
   program.switches = NotedSwitches(notes);
   program.is_dry_run = notes.is_dry_run;
-  program.is_of_some_ranks = notes.is_of_some_ranks;
+  program.dry_run = notes.dry_run;
   program.host = notes.host;
   if (notes.replicas && notes.has_whole_step) {
     program.replicas = ReplicaFactsOf(*notes.replicas, program.nodes);

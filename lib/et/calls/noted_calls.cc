@@ -30,6 +30,7 @@ std::map<std::int64_t, std::int64_t> FindKnownEnds(const Notes& notes) {
   std::map<std::string_view, std::int64_t> by_group;
   std::int64_t of_any_group = kNever;
   for (const auto& [id, call] : notes.calls | std::views::reverse) {
+    if (notes.is_dry_run && call.op == 0) continue;  // It is not of the recorded step.
     const auto sync = std::ranges::lower_bound(notes.syncs, call.op);
     const bool is_tracked = call.is_from_python || call.wait_began;
     const std::int64_t own =
@@ -86,7 +87,7 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
   LogNotes& own =
       log.notes.emplace(LogNotes{.world_size = notes.world_size,
                                  .is_closed = notes.is_closed,
-                                 .has_whole_step = notes.has_whole_step && !notes.keeps_latest,
+                                 .has_whole_step = notes.has_whole_step && !notes.keeps_latest && !notes.raised_at,
                                  .has_exited = notes.has_exited,
                                  .idle_s = notes.idle_s});
   for (const auto& [name, group] : notes.groups) {
@@ -119,7 +120,7 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
     calls.emplace_back(CallOfNote(note, form->first)).node = nodes[note.op];
     if (id == notes.unfinished_call) calls.back().state = CallState::kBlocked;
     own.calls.push_back({keep_place(note.place), keep_place(note.wait_place), note.turn,
-                         note.number, note.has_failed, note.is_in_forward});
+                         note.number, note.has_failed, note.is_in_forward, note.wait_began.has_value()});
     ids.push_back(id);
   }
   for (std::size_t i = 0; i < ids.size(); ++i) {
@@ -127,6 +128,11 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
     const auto next =
         note.wait_began ? std::ranges::lower_bound(ids, note.calls_before_wait) : ids.end();
     calls[i].waited_after = static_cast<int>(next - ids.begin());
+  }
+  for (const CheckedStep& step : notes.checked_steps) {
+    const auto first = std::ranges::lower_bound(ids, step.first_call);
+    const auto end = std::ranges::lower_bound(ids, step.first_call + step.calls);
+    own.checked_steps.push_back({step.number, first - ids.begin(), end - first});
   }
   log.collectives = calls;
   return log;
@@ -162,7 +168,7 @@ void AddNotedCalls(const Notes& notes, Program& program) {
   for (RecordedCall& call : log.calls) {
     const Node& node = program.nodes[call.outer];
     const auto id = calls_by_op.find(node.record_id);
-    if (id == calls_by_op.end() || notes.calls.at(id->second).name != node.name) continue;
+    if (id == calls_by_op.end() || node.record_id == 0 || notes.calls.at(id->second).name != node.name) continue;
     const CallNote& note = notes.calls.at(id->second);
     Collective& collective = call.collective;
     if (const auto reduction = ParseReduction(note.reduction)) collective.reduction = reduction;

@@ -4,6 +4,7 @@
 
 #include "et/base/finding.h"
 #include "et/comm/collective.h"
+#include "et/trace/notes.h"
 
 namespace et {
 
@@ -91,6 +92,8 @@ struct NotedCall {
   std::int64_t number = -1;  // Index among the rank's collectives on groups of 2 or more ranks.
   bool has_failed = false;
   bool is_in_forward = false;
+  bool has_wait = false;
+  std::int64_t checked_step = 0;  // The later step of a dry run that issued it, or 0.
 };
 
 // The source locations of a rank's calls, and what the rank was doing when its notes ended.
@@ -98,6 +101,7 @@ struct LogNotes {
   int world_size = 1;
   std::vector<NotedCall> calls;  // One for each call of the log.
   std::vector<SourceLocation> places;
+  std::vector<CheckedStep> checked_steps;  // With indices of calls, until UnrollCheckedSteps.
   bool is_closed = false;  // The recorder closed the notes, so the rank was not killed.
   bool has_whole_step = false;
   bool has_exited = false;

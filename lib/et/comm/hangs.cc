@@ -189,7 +189,13 @@ std::optional<Finding> FindHangAhead(const Exchanges& job) {
     return std::nullopt;
   }
   Finding finding = diagnosis.Explain();
-  finding.message = "the job would hang: " + finding.message;
+  const auto step_of = [&](const auto& wait) {
+    const NotedCall* const note = job.NoteOf({wait.first, wait.second});
+    return note != nullptr ? note->checked_step : 0;
+  };
+  const std::int64_t step = std::ranges::min(standstill.waits | std::views::transform(step_of));
+  finding.message = fmt::format("the job would hang{}: {}",
+                                step > 0 ? fmt::format(" after step {}", step - 1) : "", finding.message);
   return finding;
 }
 

@@ -41,7 +41,7 @@ CheckReport ContentFindings(const Runs& runs, std::initializer_list<std::string_
 
 CheckReport CrossRankFindings(const Runs& runs, std::string_view family) {
   CheckReport report = StaticFindings(runs, {family});
-  if (report.findings.Has(Severity::kError)) return report;
+  if (report.findings.Has(Severity::kError) || runs.job().has_untraced_ranks) return report;
   if (!runs.job().is_runnable()) return NotRun();
   if (runs.job().is_partial || runs.job().has_unrecorded_ranks()) {
     return NotRun("it needs every rank's trace");
@@ -53,8 +53,8 @@ CheckReport ReplicasAgree(Runs& runs) {
   const Job& job = runs.job();
   if (job.world_size == 1) return NothingToCheck("one rank");
   if (job.replica_findings) return StaticFindings(runs, {"SYNC"});
-  if (!job.is_runnable()) return NotRun();
-  return NotRun(job.is_partial || job.has_unrecorded_ranks()
+  if (!job.is_runnable() && !job.has_untraced_ranks) return NotRun();
+  return NotRun(job.is_partial || job.has_unrecorded_ranks() || job.has_untraced_ranks
                     ? "it needs every rank's trace"
                     : "it needs the notes that et_record writes on parameters");
 }
@@ -292,7 +292,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Static.CollectivesAreWellFormed", Level::kStatic,
      [](Runs& runs) {
        const CheckReport report = ContentFindings(runs, {"COMM"});
-       return runs.job().match || report.findings.Has(Severity::kError) ? report : NotRun();
+       return runs.job().match || runs.job().has_untraced_ranks || report.findings.Has(Severity::kError) ? report : NotRun();
      }},
     {"Static.RanksAgree", Level::kStatic,
      [](Runs& runs) {
@@ -302,6 +302,12 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Static.NothingDeadlocks", Level::kStatic,
      [](Runs& runs) { return CrossRankFindings(runs, "DEADLOCK"); }},
     {kReplicasCheck, Level::kStatic, ReplicasAgree},
+    {"Static.FitsItsGpu", Level::kStatic,
+     [](Runs& runs) {
+       return std::ranges::any_of(runs.job().ranks, &RankDigest::is_dry_run)
+                  ? StaticFindings(runs, {"MEMORY"})
+                  : NothingToCheck("not a dry run");
+     }},
     {"Probe.EachSignatureRuns", Level::kProbe, Replays<Run::kProbe>},
     {"Replay.FitsInMemory", Level::kReplay, FitsInMemory},
     {"Replay.ComputeOnly", Level::kReplay, Replays<Run::kCompute>},

@@ -55,6 +55,9 @@ constexpr auto kMachineFigures = std::to_array<FigureInfo>({
     {"network_latency_us", &MachineFigures::network_latency_us, false, 0},
     {"network_gbit_per_s", &MachineFigures::network_gbit_per_s},
     {"overlap", &MachineFigures::overlap, false, 0, 1},
+    {"memory_gib", &MachineFigures::memory_gib, false, kMinRate, 1e6},
+    {"compute_capability", &MachineFigures::compute_capability, false, 5, 99},
+    {"multiprocessors", &MachineFigures::multiprocessors, false, 1, 1e6},
 });
 
 Status SetFigure(MachineFigures& figures, std::string_view key, double value) {
@@ -93,8 +96,8 @@ void WriteFigures(const MachineFigures& figures, const MachineFigures& defaults,
 }
 
 // Completes a GPU's figures with assumed values. The given `figures` are the dense peak rates and
-// one-way link bandwidths from NVIDIA's data sheets.
-Machine Gpu(std::string name, MachineFigures figures) {
+// one-way link bandwidths from NVIDIA's data sheets, and the memory that CUDA reports.
+Machine Gpu(std::string name, std::string gpu_name, MachineFigures figures) {
   figures.bfloat16_tflops = figures.float16_tflops;
   figures.convolution_share = figures.attention_share = 0.6;
   figures.vector_gops = figures.float32_tflops * 500;
@@ -103,10 +106,10 @@ Machine Gpu(std::string name, MachineFigures figures) {
   figures.ranks_per_node = 8;
   figures.node_latency_us = 3;
   figures.network_latency_us = 8;
-  return {std::move(name), true, figures};
+  return {std::move(name), true, figures, std::nullopt, std::move(gpu_name)};
 }
 
-MachineFigures Hopper(double memory_gb_per_s) {
+MachineFigures Hopper(double memory_gb_per_s, double memory_gib) {
   return {.float32_tflops = 67,
           .tf32_tflops = 495,
           .float16_tflops = 989,
@@ -115,7 +118,10 @@ MachineFigures Hopper(double memory_gb_per_s) {
           .memory_gb_per_s = memory_gb_per_s,
           .host_gb_per_s = 64,
           .node_gb_per_s = 450,
-          .network_gbit_per_s = 400};
+          .network_gbit_per_s = 400,
+.memory_gib = memory_gib,
+.compute_capability = 9,
+.multiprocessors = 132};
 }
 
 }  // namespace
@@ -153,7 +159,7 @@ std::span<const Machine> KnownMachines() {
         .node_gb_per_s = 2,
         .network_latency_us = 150,
         .network_gbit_per_s = 10}},
-      Gpu("a100", {.float32_tflops = 19.5,
+      Gpu("a100", "NVIDIA A100-SXM4-80GB", {.float32_tflops = 19.5,
                    .tf32_tflops = 156,
                    .float16_tflops = 312,
                    .float64_tflops = 19.5,
@@ -161,9 +167,12 @@ std::span<const Machine> KnownMachines() {
                    .memory_gb_per_s = 2039,
                    .host_gb_per_s = 32,
                    .node_gb_per_s = 300,
-                   .network_gbit_per_s = 200}),
-      Gpu("h100", Hopper(3350)),
-      Gpu("h200", Hopper(4800)),
+                   .network_gbit_per_s = 200,
+.memory_gib = 79.25,
+.compute_capability = 8,
+.multiprocessors = 108}),
+      Gpu("h100", "NVIDIA H100 80GB HBM3", Hopper(3350, 79.19)),
+      Gpu("h200", "NVIDIA H200", Hopper(4800, 139.81)),
   };
   return kMachines;
 }

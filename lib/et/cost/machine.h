@@ -32,6 +32,9 @@ struct MachineFigures {
   double network_latency_us = 0;
   double network_gbit_per_s = 0;
   double overlap = 1;
+  double memory_gib = 0;
+  double compute_capability = 0;
+  double multiprocessors = 0;
 };
 
 struct Machine {
@@ -39,6 +42,7 @@ struct Machine {
   bool is_gpu = false;
   MachineFigures figures;
   std::optional<MachineFigures> alone;  // Figures for a one-rank job, which gets all the cores.
+  std::string gpu_name;                 // As CUDA gives it. Only built-in machines have one.
 
   const MachineFigures& FiguresFor(bool is_alone) const {
     return is_alone && alone ? *alone : figures;

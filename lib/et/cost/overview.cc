@@ -161,11 +161,20 @@ void DescribeGroups(const Job& job, const JobMatch& match, const Estimate& estim
 }
 
 void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview) {
-  std::map<std::tuple<std::int64_t, std::int64_t, std::int64_t>, std::size_t> positions;
+  std::map<std::array<std::int64_t, 4>, std::size_t> positions;
+  std::vector<std::int64_t> peaks;
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
     const RankDigest& rank = job.ranks[index];
+    // The middle stages of a pipeline do the same work, but keep different numbers of micro-batches.
+    constexpr double kLikePeaks = 1.01;
+    const auto is_like = [&](std::int64_t peak) {
+      const auto [less, more] = std::minmax<double>({1.0 * peak, 1.0 * rank.work->memory.peak_bytes()});
+      return more <= less * kLikePeaks;
+    };
+    const auto like = std::ranges::find_if(peaks, is_like);
+    const std::int64_t peak = like != peaks.end() ? *like : peaks.emplace_back(rank.work->memory.peak_bytes());
     const auto [position, is_new] = positions.try_emplace(
-        {std::ssize(rank.work->schedule.steps), rank.cost.flops, rank.account.collectives.total()},
+        {std::ssize(rank.work->schedule.steps), rank.cost.flops, rank.account.collectives.total(), peak},
         overview.ranks.size());
     if (is_new) {
       overview.ranks.push_back({{}, index, rank.cost, {}, estimate.ranks[index]});

@@ -24,6 +24,8 @@ namespace {
 
 using Buffers = std::vector<at::Tensor>;
 
+Messages* own_messages = nullptr;  // Never freed, as threads outlive static destructors.
+
 at::Tensor FlatCopy(const at::Tensor& tensor) {
   return OnHost(tensor).clone(at::MemoryFormat::Contiguous).view(-1);
 }
@@ -158,11 +160,12 @@ class LoggedWork : public c10d::Work {
       }
     }
     messages_.Send(name_, message);
+    own_part_ = message.PartFor(own_.position);
   }
 
   void Await(const Awaited& awaited) {
     if (messages_.Await(awaited)) return;
-    messages_.NoteMissingSender(awaited.front().sender);
+    messages_.NoteMissingMessage();
     recorder::BeginWait(this);  // Python's wrapper does not see a wait that C++ makes.
     recorder::EndWait(this, /*has_failed=*/true);
     TORCH_CHECK(false, "the job would hang in ", ToText(call_), ", waiting for rank ",
@@ -189,16 +192,19 @@ class LoggedWork : public c10d::Work {
   // call, this rank's own message is used instead. Empty if this rank sent nothing either.
   std::string PartFrom(int member) {
     const MessageName name{members_[member], name_};
-    Await({name});
-    std::optional<Message> message = messages_.Read(name);
-    if (!message || message->key != MatchKey(call_)) {
-      is_unknown_ = true;
-      messages_.NoteMissingSender(name.sender);
-      message = messages_.Read({messages_.rank(), name_});
+    // A rank that is left out is asked only if this one has no message of its own for the call.
+    const bool is_asked = !own_part_ || !messages_.IsLeftOut(name.sender);
+    if (is_asked) {
+      Await({name});
+      const std::optional<Message> message = messages_.Read(name);
+      if (message && message->key == MatchKey(call_)) {
+        is_unknown_ = is_unknown_ || message->is_unknown;
+        return message->PartFor(own_.position);
+      }
+      messages_.NoteMissingMessage();
     }
-    if (!message) return "";
-    is_unknown_ = is_unknown_ || message->is_unknown;
-    return message->PartFor(own_.position);
+    is_unknown_ = true;
+    return own_part_.value_or("");
   }
 
   // Fills `flat` with what the members sent. Returns false if this rank receives nothing.
@@ -235,7 +241,9 @@ class LoggedWork : public c10d::Work {
   void PassBarrier() {
     constexpr int kMaxFullBarrier = 16;
     const int awaited = own_.group_size <= kMaxFullBarrier ? own_.group_size : 1;
-    for (int member = 0; member < awaited; ++member) Await({{members_[member], name_}});
+    for (int member = 0; member < awaited; ++member) {
+      if (!messages_.IsLeftOut(members_[member])) Await({{members_[member], name_}});
+    }
   }
 
   void Receive() {
@@ -270,6 +278,7 @@ class LoggedWork : public c10d::Work {
   bool are_integers_ = false;
   bool is_exchanged_ = false;  // Whether real data is sent. All members agree on this.
   bool is_unknown_ = false;
+  std::optional<std::string> own_part_;  // What this rank sent to itself.
   bool has_ended_ = false;
 };
 
@@ -290,7 +299,7 @@ void Issue(Messages& messages, JobHost& host, CollectiveKind kind, const C10dOpe
 }  // namespace
 
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host) {
-  static auto* const messages = new Messages(rank, log);
+  own_messages = new Messages(rank, log);
   for (const CollectiveKind kind : AllCollectiveKinds()) {
     for (const C10dOperator& form : Describe(kind).operators) {
       const c10::OperatorName name(std::string(form.name), "");
@@ -299,11 +308,13 @@ void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& hos
            {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::SparseCPU}) {
         Override(name, key,
                  [kind, &form, &host](const c10::OperatorHandle& op, auto, c10::Stack* stack) {
-                   Issue(*messages, host, kind, form, op.schema(), *stack);
+                   Issue(*own_messages, host, kind, form, op.schema(), *stack);
                  });
       }
     }
   }
 }
+
+void ReportPosition(int steps, const std::string& place) { own_messages->ReportPosition(steps, place); }
 
 }  // namespace et::dry_run

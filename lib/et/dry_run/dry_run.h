@@ -3,8 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <utility>
+#include <functional>
+#include <string>
+#include <vector>
 
+#include "et/cost/caching_allocator.h"
 #include "et/record/job_host.h"
 
 // These functions turn the process into one rank of a dry run. Their changes cannot be undone, and
@@ -15,20 +18,44 @@ namespace et::dry_run {
 // computing them. Call this inside a FakeTensorMode.
 void SkipLargeKernels(JobHost& host);
 
+// Calls `action` before each kernel, until it returns true.
+void BeforeKernels(std::function<bool()> action);
+
 // Replaces the c10d backends with an exchange of messages through the MessageLog in `log`.
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host);
+// Tells the scheduler how many steps this rank has ended, and where it is.
+void ReportPosition(int steps, const std::string& place);
 
-// Emulates `count` CUDA devices, with streams and events, without ever calling the CUDA driver.
+// Emulates `count` CUDA devices, with streams and events, without ever calling the CUDA driver. The
+// first `count` generators that are made afterwards become their default ones.
 void StandInForGpus(int count);
 // Sets whether PyTorch reports that CUDA is available.
 void ShowGpus(bool are_shown);
 
-using GpuRandomState = std::pair<std::uint64_t, std::uint64_t>;  // A seed and an offset.
-GpuRandomState GetGpuRandomState();
-void SetGpuRandomState(GpuRandomState state);
+// What the choice of an attention kernel depends on, besides the call and PyTorch's switches.
+struct AttentionRules {
+  int major_capability = 8;
+  bool has_general_kernels = false;  // They take inputs without a batch, and all take grouped heads.
+};
+// Makes attention and batch norms choose the kernels that they would on a GPU.
+void ChooseKernelsAsOnGpus(const AttentionRules& rules);
 
-// Takes the address of a TensorImpl that Python reads. Logs the read if the values are unknown.
+void SetGpuCapacity(std::int64_t bytes, JobHost& host);
+void WithGpuBooks(int gpu, const std::function<void(CachingAllocator&)>& action);
+// The fullest GPU of the process, since it began. The job cannot reset these.
+struct GpuMemoryUse {
+  std::int64_t peak_allocated = 0;
+  std::int64_t peak_reserved = 0;
+  std::int64_t refused_bytes = 0;  // The first request that did not fit, and its line.
+  SourceLocation refused_at;
+};
+GpuMemoryUse GpuMemoryUseSoFar();
+// Begins the capture of a CUDA graph in this private pool, or ends it if `pool` is 0.
+void SetCapturingPool(std::int64_t pool);
+
+// These take the addresses of TensorImpls. The first logs Python's read of unknown values.
 void NoteReadOf(std::uintptr_t tensor);
+void ForgetValuesOf(const std::vector<std::uintptr_t>& tensors);
 // Resizes the StorageImpl at this address. Copies only as much as the largest computed tensor has.
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes);
 

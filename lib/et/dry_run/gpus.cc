@@ -1,8 +1,4 @@
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Context.h>
-#include <ATen/SDPBackend.h>
 #include <ATen/detail/CUDAHooksInterface.h>
-#include <ATen/native/transformers/attention.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
@@ -12,6 +8,8 @@
 #include <utility>
 
 #include "et/dry_run/dry_run.h"
+#include "et/dry_run/gpu_memory.h"
+#include "et/dry_run/kernel_choice.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/random.h"
 
@@ -94,15 +92,17 @@ struct AbsentGpuHooks : at::CUDAHooksInterface {
   c10::DeviceIndex getCurrentDevice() const override { return current_gpu; }
   void deviceSynchronize(c10::DeviceIndex /*device*/) const override {}
   bool isPinnedPtr(const void* data) const override { return IsPinned(data); }
-  c10::Allocator* getPinnedMemoryAllocator() const override { return UnbackedAllocator(c10::kCPU); }
-  c10::Allocator* getCUDADeviceAllocator() const override { return UnbackedAllocator(c10::kCUDA); }
-  // Small kernels really run on the CPU, so they need CPU generators.
-  const at::Generator& getDefaultGenerator(c10::DeviceIndex /*device*/) const override {
-    return GpuGenerator();
+  c10::Allocator* getPinnedMemoryAllocator() const override { return UnbackedAllocator(); }
+  c10::Allocator* getCUDADeviceAllocator() const override { return GpuAllocator(); }
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex device) const override {
+    return DefaultGpuGenerator(device < 0 ? current_gpu : device);
   }
-  at::Generator getNewGenerator(c10::DeviceIndex /*device*/) const override {
-    return at::detail::createCPUGenerator();
+  at::Generator getNewGenerator(c10::DeviceIndex device) const override {
+    return NewGpuGenerator(device);
   }
+  bool compiledWithCuDNN() const override { return IsCudnnShown(); }
+  long versionCuDNN() const override { return 90000; }  // NOLINT(google-runtime-int)
+  double batchnormMinEpsilonCuDNN() const override { return 0; }
 };
 
 struct NoTimer : c10d::Timer {
@@ -111,41 +111,17 @@ struct NoTimer : c10d::Timer {
   }
 };
 
-// Chooses the kernel of scaled_dot_product_attention as on an A100. Without this, a CPU build of
-// PyTorch would decompose attention into its matrix products.
-std::int64_t ChooseAttention(const at::Tensor& query, const at::Tensor& key,
-                             const at::Tensor& value, const std::optional<at::Tensor>& mask,
-                             double /*dropout*/, bool is_causal, std::optional<double> /*scale*/,
-                             bool /*enable_gqa*/) {
-  const at::Context& switches = at::globalContext();
-  at::SDPBackend choice = at::SDPBackend::math;
-  if (query.dim() == 4 && query.scalar_type() != at::kDouble && query.sym_stride(-1) == 1) {
-    const bool fits_flash = query.scalar_type() != at::kFloat && !(mask && mask->defined()) &&
-                            query.sym_size(-1) <= 256 && query.sym_size(-1) == value.sym_size(-1) &&
-                            (!is_causal || query.sym_size(2) == key.sym_size(2));
-    const int alignment = query.scalar_type() == at::kFloat ? 4 : 8;
-    if (fits_flash && switches.userEnabledFlashSDP()) {
-      choice = at::SDPBackend::flash_attention;
-    } else if (switches.userEnabledMemEfficientSDP() && query.sym_size(1) == key.sym_size(1) &&
-               query.sym_size(-1) % alignment == 0) {
-      choice = at::SDPBackend::efficient_attention;
-    }
-  }
-  return static_cast<std::int64_t>(choice);
-}
-
 }  // namespace
 
 void StandInForGpus(int count) {
   gpu_count = static_cast<c10::DeviceIndex>(count);
   const c10::impl::DeviceGuardImplRegistrar registrar(c10::kCUDA, new AbsentGpuGuard);
-  c10::SetAllocator(c10::kCUDA, UnbackedAllocator(c10::kCUDA), kHighestAllocatorPriority);
+  c10::SetAllocator(c10::kCUDA, GpuAllocator(), kHighestAllocatorPriority);
   // PyTorch picks its CUDA hooks object on import and has no way to change it. That object has no
   // data members, so construct ours on top of it.
   static_assert(sizeof(AbsentGpuHooks) == sizeof(at::CUDAHooksInterface));
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
   new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) AbsentGpuHooks;
-  at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(ChooseAttention);
   // DDP's default timer would create real CUDA events.
   c10d::TimerRegistry()->Register(
       c10::kCUDA, [](c10::Device /*device*/) { return std::make_unique<NoTimer>(); },

@@ -3,12 +3,16 @@
 #include <c10/core/DeviceGuard.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "et/base/text.h"
 #include "et/dry_run/dry_run.h"
+#include "et/dry_run/gpu_memory.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
 #include "et/dry_run/random.h"
@@ -24,6 +28,8 @@ namespace {
 
 using c10::DispatchKey;
 using Tensors = std::vector<at::Tensor>;
+
+std::function<bool()> before_kernels;  // The process has one thread until it is cleared.
 
 bool IsWritten(const c10::Argument& argument) {
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
@@ -66,17 +72,22 @@ class DryCall {
   // `cpu_kernel` runs the operator's real CPU kernel. It is null for a call on a GPU.
   c10::Stack Run(const std::function<void(c10::Stack&)>& cpu_kernel) && {
     const bool is_random = op_.hasTag(at::Tag::nondeterministic_seeded);
-    const std::optional<std::uint64_t> draw = DrawOfResults(is_random, cpu_kernel == nullptr);
-    std::optional<DrawsOnGpu> on_gpu;
-    if (is_random && cpu_kernel == nullptr) on_gpu.emplace();
+    const bool is_on_gpu = cpu_kernel == nullptr;
+    const std::optional<std::uint64_t> draw = DrawOfResults(is_random, is_on_gpu);
+    if (is_random && is_on_gpu) seed_ = TakeSeed(GeneratorOfCall(is_on_gpu));
     const bool reads_on_host = op_.hasTag(at::Tag::data_dependent_output);
+    // A graph's kernels run at each launch, on values that a dry run does not follow.
+    if (is_on_gpu && IsCapturing()) {
+      TORCH_CHECK(!reads_on_host, "CUDA error: operation not permitted when stream is capturing");
+      is_unknown_ = true;
+    }
     const Results* const results = reads_on_host ? nullptr : &FindResults(op_, arguments_);
     const bool has_shapes = results != nullptr && results->are_known;
     if (is_unknown_ && !has_shapes &&
         (reads_on_host || op_.hasTag(at::Tag::dynamic_output_shape))) {
       recorder::NoteUnknownRead();
     }
-    if (has_shapes && (results->is_large || cpu_kernel == nullptr)) {
+    if (has_shapes && (results->is_large || is_on_gpu)) {
       const HiddenFromJob hidden;
       CheckAsTheKernelWould(schema_, arguments_);
       Allocate(*results);
@@ -136,9 +147,14 @@ class DryCall {
   c10::Stack ComputeOnHost() const {
     c10::Stack stack;
     for (const c10::IValue& value : arguments_) {
-      stack.push_back(value.isDevice() ? c10::IValue(c10::Device(c10::kCPU))
-                                       : MapTensors(value, OnHost));
+      stack.push_back(value.isDevice()      ? c10::IValue(c10::Device(c10::kCPU))
+                      : value.isGenerator() ? c10::IValue()
+                                            : MapTensors(value, OnHost));
     }
+    std::optional<DrawsFromSeed> draws;
+    if (seed_) draws.emplace(*seed_);
+    const bool widens = TakesIntegersOnlyOnGpus(schema_.name());
+    if (widens) stack.front() = stack.front().toTensor().to(c10::kDouble);
     op_.callBoxed(stack);
     return stack;
   }
@@ -186,10 +202,13 @@ class DryCall {
       return source.isTensor() ? DrawOf(source.toTensor()) : std::nullopt;
     }
     if (!is_random) return std::nullopt;
+    return ValueDigests::OfGenerator(GeneratorOfCall(is_on_gpu));
+  }
+
+  at::Generator GeneratorOfCall(bool is_on_gpu) const {
     const auto given = std::ranges::find_if(arguments_, &c10::IValue::isGenerator);
-    if (given != arguments_.end()) return ValueDigests::OfGenerator(given->toGenerator());
-    return ValueDigests::OfGenerator(is_on_gpu ? GpuGenerator()
-                                               : at::detail::getDefaultCPUGenerator());
+    if (given != arguments_.end()) return given->toGenerator();
+    return at::globalContext().defaultGenerator(is_on_gpu ? gpu_.value_or(c10::kCUDA) : c10::kCPU);
   }
 
   void MarkDraw(std::optional<std::uint64_t> draw) const {
@@ -254,11 +273,13 @@ class DryCall {
   Tensors overwritten_;
   std::optional<c10::Device> gpu_;
   std::optional<std::size_t> first_read_;  // The first argument whose elements it reads.
+  std::optional<std::uint64_t> seed_;      // For a random kernel on a GPU.
   bool is_unknown_ = false;
 };
 
 void RunDry(const c10::OperatorHandle& op, c10::Stack& stack,
             const std::function<void(c10::Stack&)>& cpu_kernel) {
+  if (before_kernels && before_kernels()) before_kernels = nullptr;
   const InKernel in_kernel;
   Unpin(op.schema(), stack);
   for (c10::IValue& value :
@@ -267,12 +288,16 @@ void RunDry(const c10::OperatorHandle& op, c10::Stack& stack,
   }
 }
 
+void InterceptLibraries();
+
 void RunOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::Stack* stack) {
+  InterceptLibraries();
   RunDry(op, *stack, nullptr);
 }
 
 // Implements `empty` and `empty_strided` for CUDA. All other operators allocate through these two.
 void AllocateOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, c10::Stack* stack) {
+  InterceptLibraries();
   const c10::FunctionSchema& schema = op.schema();
   const c10::Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
   const NamedArguments named(schema, arguments);
@@ -281,7 +306,7 @@ void AllocateOnGpu(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, 
   const c10::ScalarType type =
       c10::dtype_or_default(named.Get("dtype").toOptional<c10::ScalarType>());
   const c10::DispatchKeySet keys(DispatchKey::CUDA);
-  c10::Allocator* const allocator = UnbackedAllocator(c10::kCUDA);
+  c10::Allocator* const allocator = GpuAllocator();
   const std::vector<std::int64_t> size = named.Get("size").toIntVector();
   stack->emplace_back(at::Tensor(
       named.Get("stride").isNone()
@@ -305,6 +330,12 @@ bool TouchesNoElement(const c10::OperatorHandle& op) {
                          !schema.returns().empty();
   return info.only_allocates || info.only_changes_metadata || info.hides_alias || only_asks ||
          op.hasTag(at::Tag::inplace_view) || std::ranges::any_of(schema.returns(), is_view);
+}
+
+// resize_ copies a tensor's elements to its new block.
+void NoteUseOfResult(const c10::Stack& stack) {
+  if (stack.empty() || !stack.back().isTensor() || !stack.back().toTensor().has_storage()) return;
+  NoteUseOf(*stack.back().toTensor().storage().unsafeGetStorageImpl());
 }
 
 // Replaces the operator's CPU and CUDA kernels. A composite operator is left alone, because the
@@ -338,6 +369,7 @@ void Intercept(const c10::OperatorHandle& op) {
       const bool pins = !computes && Unpin(own.schema(), *stack);
       on_cpu.callBoxed(own, keys, stack);
       if (pins) MarkPinned(stack->back().toTensor());
+      if (own.schema().is_mutable()) NoteUseOfResult(*stack);
       return;
     }
     RunDry(own, *stack, [&](c10::Stack& arguments) { on_cpu.callBoxed(own, keys, &arguments); });
@@ -347,26 +379,81 @@ void Intercept(const c10::OperatorHandle& op) {
   if (!computes) Override(name, DispatchKey::CUDA, allocates ? AllocateOnGpu : kernel);
 }
 
+// The operators that libraries have defined. Their kernels follow in the same import, so they are
+// looked at only when the job next uses a GPU.
+class NewOperators : public c10::OpRegistrationListener {
+ public:
+  static std::vector<c10::OperatorName> Take() {
+    if (!are_any_.exchange(false)) return {};
+    const std::scoped_lock lock(lock_);
+    return std::exchange(names_, {});
+  }
+
+  void onOperatorRegistered(const c10::OperatorHandle& op) override {
+    if (op.operator_name().getNamespace() == "aten") return;
+    const std::scoped_lock lock(lock_);
+    names_.push_back(op.operator_name());
+    are_any_ = true;
+  }
+  void onOperatorDeregistered(const c10::OperatorHandle& /*op*/) override {}
+
+ private:
+  static inline std::atomic<bool> are_any_ = false;
+  static inline std::mutex lock_;
+  static inline std::vector<c10::OperatorName> names_;
+};
+
+// Whether the operator has a CUDA kernel in C++. The dispatcher tells only in its description.
+bool HasCompiledCudaKernel(const c10::OperatorHandle& op) {
+  if (!op.hasKernelForDispatchKey(DispatchKey::CUDA)) return false;
+  const std::string state = op.dumpState();
+  const std::size_t begin = state.find("\nCUDA:");
+  const std::string_view line = FirstLine(std::string_view(state).substr(begin + 1));
+  return Contains(line, ".cpp:") || Contains(line, ".cu:") || Contains(line, ".cc:");
+}
+
+// A library's operator runs unchanged, because the trace needs the calls that it makes, unless it
+// would launch a kernel of its own.
+void InterceptLibraries() {
+  for (const c10::OperatorName& name : NewOperators::Take()) {
+    const std::optional<c10::OperatorHandle> op = c10::Dispatcher::singleton().findSchema(name);
+    if (op && !RunsAsInnerCalls(name.name) &&
+        (LaunchesFromPython(name.name) || HasCompiledCudaKernel(*op))) {
+      Override(name, DispatchKey::CUDA, RunOnGpu);
+    }
+  }
+}
+
 }  // namespace
 
-// Only ATen operators are intercepted. Custom operators run unchanged, because the trace needs the
-// calls that they make.
 void SkipLargeKernels(JobHost& host) {
   UseThisFakeMode(host);
   ValueDigests::ReadWith(HashValuesOrDraw);
-  c10::SetAllocator(c10::kCPU, UnbackedAllocator(c10::kCPU), kHighestAllocatorPriority);
+  c10::SetAllocator(c10::kCPU, UnbackedAllocator(), kHighestAllocatorPriority);
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
     if (op && name.getNamespace() == "aten") Intercept(*op);
   }
   AddFallback(DispatchKey::CUDA, RunOnGpu);
+  static const auto* const kListener = new c10::RegistrationHandleRAII(
+      dispatcher.addRegistrationListener(std::make_unique<NewOperators>()));
+  std::ignore = kListener;
 }
+
+void BeforeKernels(std::function<bool()> action) { before_kernels = std::move(action); }
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
 void NoteReadOf(std::uintptr_t tensor) {
   const auto* const read = reinterpret_cast<const c10::TensorImpl*>(tensor);
   if (HasUnknownStorage(*read)) recorder::NoteUnknownRead();
+}
+
+void ForgetValuesOf(const std::vector<std::uintptr_t>& tensors) {
+  using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  for (const std::uintptr_t address : tensors) {
+    MarkUnknown(at::Tensor(Pointer::reclaim_copy(reinterpret_cast<c10::TensorImpl*>(address))));
+  }
 }
 
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
@@ -375,9 +462,11 @@ void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
   TORCH_CHECK(resized->resizable(), "Trying to resize storage that is not resizable");
   c10::DataPtr data = resized->allocator()->allocate(bytes);
   const std::size_t kept = std::min({bytes, resized->nbytes(), std::size_t{8} * kMaxRealIntegers});
-  if (kept > 0 && resized->data() != nullptr) std::memcpy(data.get(), resized->data(), kept);
-  resized->set_data_ptr_noswap(std::move(data));
+  const c10::DataPtr before = resized->set_data_ptr(std::move(data));
   resized->set_nbytes(bytes);
+  if (kept == 0 || before.get() == nullptr) return;
+  NoteUseOf(*resized);
+  std::memcpy(resized->mutable_data(), before.get(), kept);
 }
 // NOLINTEND(performance-no-int-to-ptr)
 

@@ -2,7 +2,6 @@
 
 #include <ATen/Context.h>
 #include <c10/core/alignment.h>
-#include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "et/dry_run/gpu_memory.h"
 #include "et/record/tensor_access.h"
 
 namespace et::dry_run {
@@ -18,12 +18,9 @@ namespace {
 
 class Unbacked : public c10::Allocator {
  public:
-  explicit Unbacked(c10::DeviceType type) : type_(type) {}
-
   // Each block has a header with its size, so that Free needs only the data pointer.
   c10::DataPtr allocate(std::size_t bytes) override {
-    const c10::Device device =
-        type_ == c10::kCPU ? c10::Device(type_) : c10::impl::getDeviceGuardImpl(type_)->getDevice();
+    const c10::Device device = c10::kCPU;
     if (bytes == 0) return {nullptr, nullptr, Free, device};
     const std::size_t size = ((bytes + kHeader - 1) / kHeader * kHeader) + kHeader;
     void* block = nullptr;
@@ -62,8 +59,6 @@ class Unbacked : public c10::Allocator {
       std::free(block);  // NOLINT(cppcoreguidelines-no-malloc)
     }
   }
-
-  c10::DeviceType type_;
 };
 
 // The set of unknown storages. Weak references keep a new storage from reusing a listed address.
@@ -103,10 +98,9 @@ bool IsPinned(const void* data) {
   return found != Pinned().all.end() && !found->second.expired();
 }
 
-c10::Allocator* UnbackedAllocator(c10::DeviceType type) {
-  static auto* const host = new Unbacked(c10::kCPU);
-  static auto* const gpu = new Unbacked(c10::kCUDA);
-  return type == c10::kCPU ? host : gpu;
+c10::Allocator* UnbackedAllocator() {
+  static auto* const allocator = new Unbacked;
+  return allocator;
 }
 
 bool IsIntegerOrBool(c10::ScalarType type) {
@@ -145,10 +139,13 @@ void MarkOverwritten(const at::Tensor& tensor) {
 at::Tensor OnHost(const at::Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_cuda()) return tensor;
   const c10::Storage& own = tensor.storage();
+  NoteUseOf(*own.unsafeGetStorageImpl());
   c10::Storage storage(c10::Storage::use_byte_size_t(), own.nbytes(),
                        c10::DataPtr(own.mutable_data(), c10::kCPU));
   at::Tensor alias = at::detail::make_tensor<c10::TensorImpl>(
       std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+  alias._set_conj(tensor.is_conj());
+  alias._set_neg(tensor.is_neg());
   alias.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides(),
                                                      tensor.storage_offset());
   return alias;

@@ -7,9 +7,9 @@
 
 namespace et::dry_run {
 
-// Returns an allocator of zeroed host memory, even for CUDA. A large block has a unique address and
+// Returns an allocator of zeroed host memory. A large block has a unique address and
 // can be read, but uses no physical memory until it is written.
-c10::Allocator* UnbackedAllocator(c10::DeviceType type);
+c10::Allocator* UnbackedAllocator();
 inline constexpr std::uint8_t kHighestAllocatorPriority = 255;
 
 // Kernels run only on tensors of up to this many elements. The limit for integers is higher,
@@ -33,7 +33,8 @@ void MarkOverwritten(const at::Tensor& tensor);
 void MarkPinned(const at::Tensor& tensor);
 bool IsPinned(const void* data);
 
-// Returns a CPU tensor that aliases the memory of `tensor` without keeping that memory alive.
+// Returns a CPU tensor that aliases the memory of `tensor` without keeping that memory alive. It is
+// the only way to a CUDA tensor's elements.
 at::Tensor OnHost(const at::Tensor& tensor);
 
 }  // namespace et::dry_run

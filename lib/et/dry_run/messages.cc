@@ -56,8 +56,17 @@ bool Messages::Await(const Awaited& awaited) const {
   return !log_.Get(Mark::kStuck, rank_);
 }
 
-void Messages::NoteMissingSender(int sender) const {
-  Require(log_.Set(Mark::kLacked, rank_, std::to_string(sender)));
+bool Messages::IsLeftOut(int sender) {
+  const std::scoped_lock lock(lock_);
+  const auto [entry, is_new] = are_left_out_.try_emplace(sender);
+  if (is_new) entry->second = sender != rank_ && log_.Get(Mark::kLeftOut, sender);
+  return entry->second;
+}
+
+void Messages::NoteMissingMessage() const { Require(log_.Set(Mark::kLacked, rank_)); }
+
+void Messages::ReportPosition(int steps, const std::string& place) const {
+  std::ignore = log_.Set(Mark::kPosition, rank_, fmt::format("{} {}", steps, place));
 }
 
 }  // namespace et::dry_run

@@ -38,13 +38,16 @@ class Messages {
   // deadlock. Exits if the dry run is over, or its scheduler needs this process's memory.
   bool Await(const Awaited& awaited) const;
 
-  // Records that a message from `sender` never came, so the scheduler can explain a later failure.
-  void NoteMissingSender(int sender) const;
+  bool IsLeftOut(int sender);
+  // Records that a message never came, so that a later failure counts as a result of that.
+  void NoteMissingMessage() const;
+  void ReportPosition(int steps, const std::string& place) const;
 
  private:
   int rank_;
   MessageLog log_;
   std::mutex lock_;
+  std::map<int, bool> are_left_out_;
   std::map<std::string, std::int64_t> turns_;  // The number of messages so far, by sequence.
 };
 

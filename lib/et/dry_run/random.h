@@ -11,16 +11,20 @@
 // remembers the state of the generator that drew each tensor, through copies and updates.
 namespace et::dry_run {
 
-// All emulated GPUs share this one. It is seeded anew from a seed and an offset, as CUDA's is.
-const at::Generator& GpuGenerator();
+// A GPU's generator is a seed and an offset, as CUDA's is. DTensor and Megatron set them.
+at::Generator NewGpuGenerator(c10::DeviceIndex gpu);
+const at::Generator& DefaultGpuGenerator(c10::DeviceIndex gpu);
 
-// While this lives, a kernel that is computed on the host draws from the GPUs' generator.
-class DrawsOnGpu {
+// Advances a GPU's generator as one kernel would. Returns a seed for that kernel's numbers.
+std::uint64_t TakeSeed(at::Generator generator);
+
+// While this lives, the host's default generator draws from `seed`.
+class DrawsFromSeed {
  public:
-  DrawsOnGpu();
-  DrawsOnGpu(const DrawsOnGpu&) = delete;
-  DrawsOnGpu& operator=(const DrawsOnGpu&) = delete;
-  ~DrawsOnGpu();
+  explicit DrawsFromSeed(std::uint64_t seed);
+  DrawsFromSeed(const DrawsFromSeed&) = delete;
+  DrawsFromSeed& operator=(const DrawsFromSeed&) = delete;
+  ~DrawsFromSeed();
 
  private:
   at::Tensor hosts_state_;

@@ -73,7 +73,7 @@ RankDigest MakeDigest(const Plan& plan, const JobOptions& options) {
                     .has_background_calls = HasBackgroundCalls(program),
                     .has_added_code = std::ranges::any_of(program.nodes, &Node::is_added),
                     .is_dry_run = program.is_dry_run,
-                    .is_of_some_ranks = program.is_of_some_ranks,
+                    .dry_run = program.dry_run,
                     .recorded_step = FindRecordedStep(plan),
                     .is_profiled = program.times.profiled.has_value(),
                     .kineto_fault = program.times.kineto_fault};

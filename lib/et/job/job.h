@@ -21,6 +21,7 @@ struct JobOptions {
   bool reads_kineto = false;
   bool describes_work = false;  // Fill in RankDigest::work.
   bool checks_replicas = false;
+  bool is_only_checked = false;  // Nothing will replay or price the job.
 };
 
 // A summary of one rank, kept after its Program is freed. Ranks also send it to each other.
@@ -43,7 +44,7 @@ struct RankDigest {
   bool has_added_code = false;  // The builder added nodes, so a replay may have to compile.
 
   bool is_dry_run = false;
-  bool is_of_some_ranks = false;  // It comes from a dry run of only some of the job's ranks.
+  DryRunFacts dry_run;
   std::optional<int> like;        // For an unrecorded rank, the recorded rank that it copies.
   std::optional<RecordedStep> recorded_step;
   bool is_profiled = false;     // A Kineto trace of this recording was read.
@@ -66,6 +67,7 @@ struct Job {
   std::vector<RankDigest> ranks;  // Parallel to paths.ranks.
   bool is_partial = false;        // Only one rank of a larger job was loaded.
   bool is_for_gpus = false;       // Known only with JobOptions::describes_work.
+  bool has_untraced_ranks = false;  // Some ranks have only notes, and all ranks' notes agree.
   std::optional<JobMatch> match;  // Empty if faults in the files leave nothing to match.
   Findings findings;              // From every rank, and from the checks across ranks.
   // Apart, since a job whose replicas drift can still be replayed. Empty if they were not checked.

@@ -63,6 +63,18 @@ void ReportOtherSteps(const Notes& later, Findings& findings) {
   findings.Add(std::move(raised));
 }
 
+void ReportLackOfMemory(const GpuMemoryNote& memory, Findings& findings) {
+  if (memory.refused_bytes == 0) return;
+  findings.Add(
+      {.rule = Rule::kRanOutOfMemory,
+       .message = fmt::format("the job would run out of memory in step {}, asking for {}: its "
+                              "tensors need up to {}, and the {} has {}",
+                              memory.refused_in_step, FormatBytes(memory.refused_bytes),
+                              FormatBytes(memory.peak_allocated), Printable(memory.gpu),
+                              FormatBytes(memory.capacity)),
+       .source = memory.refused_at});
+}
+
 // Returns nothing if the notes are unreadable or from another run. Faults go to `trace.findings`.
 std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_trace,
                                  const Limits& limits, Trace& trace) {
@@ -72,7 +84,8 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
   };
   Result<Notes> notes = ReadWith(ReadNotes, file, limits);
   const bool needs_no_trace =
-      notes.ok() && (notes->keeps_latest || (notes->is_dry_run && !notes->has_whole_step));
+      notes.ok() && (notes->keeps_latest || notes->dry_run.is_untraced ||
+(notes->is_dry_run && !notes->has_whole_step));
   if (lacks_trace && !needs_no_trace) report(Rule::kMissingRank, " has no trace beside it");
   if (!notes.ok()) {
     report(Rule::kNotesCutOff, " is ignored: " + notes.error().message);
@@ -86,17 +99,20 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
   }
   if (notes->keeps_latest) {
     report(Rule::kNoWholeStep, " holds only the latest collectives");
-  } else if (lacks_trace && notes->is_dry_run) {
+  } else if (notes->is_closed && notes->has_whole_step && notes->lacks_checked_steps) {
+    report(Rule::kNotesCutOff, " is cut off within the steps after the recorded one");
+  } else if (lacks_trace && notes->is_dry_run && !notes->has_whole_step) {
     report(Rule::kNoWholeStep, " says that the rank ended before its recorded step");
   } else if (notes->is_closed && !notes->has_whole_step) {
     report(Rule::kNoWholeStep, " says that the job ended within the step");
   } else if (notes->has_failed) {
     report(Rule::kNoWholeStep, " says that the recorder failed within the step",
            "The job's output says why. Remove that cause, and record again.");
-  } else if ((!notes->is_closed || !notes->fault.empty()) && trace.is_whole) {
+  } else if ((!notes->is_closed || !notes->fault.empty()) && (trace.is_whole || notes->dry_run.is_untraced)) {
     report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault));
   }
   ReportOtherSteps(*notes, trace.findings);
+  if (notes->gpu_memory) ReportLackOfMemory(*notes->gpu_memory, trace.findings);
   if (notes->later) ReportOtherSteps(*notes->later, trace.findings);
   for (const std::int64_t parameters : notes->idle_optimizers) {
     report(Rule::kIdleOptimizer,

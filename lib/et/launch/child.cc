@@ -98,6 +98,12 @@ void KillFamily(pid_t process) {
   }
 }
 
+std::int64_t HeldBytesOfFamily(pid_t process) {
+  std::int64_t bytes = 0;
+  FamilyOf(process, [&](pid_t member) { bytes += AnonymousBytes(member); });
+  return bytes;
+}
+
 Result<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& command,
                                             Environment environment,
                                             const std::optional<Identity>& identity,
@@ -181,10 +187,7 @@ std::optional<int> Child::signal() const {
 std::int64_t Child::HeldBytes() const { return is_running() ? AnonymousBytes(pid_) : 0; }
 
 std::int64_t Child::HeldBytesWithDescendants() const {
-  if (!is_running()) return 0;
-  std::int64_t bytes = 0;
-  FamilyOf(pid_, [&](pid_t member) { bytes += AnonymousBytes(member); });
-  return bytes;
+  return is_running() ? HeldBytesOfFamily(pid_) : 0;
 }
 
 std::string Child::Output() const { return ReadAll(output_.get()); }

@@ -22,6 +22,8 @@ using ChildBody = std::function<int(const Environment&)>;
 // Kills a process and all its descendants.
 void KillFamily(pid_t process);
 
+std::int64_t HeldBytesOfFamily(pid_t process);  // Resident anonymous memory.
+
 // A child process that dies when this object is destroyed or the thread that started it exits. It
 // talks to its parent through memfd files, so nothing is left on disk however either of them ends.
 class Child {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
-#include <regex>
 #include <set>
 #include <thread>
 
@@ -15,64 +14,80 @@
 #include "et/launch/memory.h"
 #include "et/launch/message_log.h"
 #include "et/launch/rank_files.h"
+#include "et/launch/rank_processes.h"
 
 namespace et {
 namespace {
 
 using Mark = MessageLog::Mark;
+using Clock = std::chrono::steady_clock;
 
 class RankScheduler {
  public:
   RankScheduler(const DryRunRequest& request, const std::vector<std::string>& command,
                 Environment environment, const DryRunFolders& folders, const Isolation& isolation)
       : request_(request),
-        command_(command),
-        environment_(std::move(environment)),
+        host_size_(HostSize(environment)),
         output_(folders.output),
         isolation_(isolation),
-        log_(folders.log) {}
+        log_(folders.log),
+        // With two ranks, each server would fork only once.
+        processes_(command, std::move(environment), isolation, folders.log,
+                   CountOwnRanks() > 2 && RunsPythonDirectly(command)) {}
 
   Result<DryRunEnd> Run() && {
     for (int rank = 0; rank < request_.world_size; ++rank) {
-      if (!IsLeftOut(rank)) {
-        unstarted_.insert(rank);
-      } else if (const Status set = log_.Set(Mark::kEnded, rank); !set.ok()) {
-        return set.error();
-      }
+      (IsLeftOut(rank) ? helpers_ : unstarted_).insert(rank);
+      const Status set = IsLeftOut(rank) ? log_.Set(Mark::kLeftOut, rank) : Ok();
+      if (!set.ok()) return set.error();
     }
-    const auto count = static_cast<double>(unstarted_.size());
     first_rank_ = *unstarted_.begin();
-    while (!end_.failure && unfinished() > 0) {
+    while (!end_.failure && finished_ < CountOwnRanks()) {
       if (const Status ran = RunRound(); !ran.ok()) return ran.error();
       ReportRefusals();
-      if (request_.on_progress) {
-        request_.on_progress(1 - (static_cast<double>(unfinished()) / count));
-      }
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      if (request_.on_progress) request_.on_progress(FractionDone());
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
-    if (end_.failure) {
-      for (const auto& [rank, process] : alive_) {
-        process.child->KillWithDescendants();
-        RankFiles(output_, rank).Remove();
-      }
-      for (const auto& [rank, awaited] : deferred_) RankFiles(output_, rank).Remove();
+    for (const auto& [rank, state] : alive_) processes_.Remove(rank);
+    for (const RankFiles& files : RankFiles::In(output_)) {
+      const int rank = files.rank();
+      if (IsLeftOut(rank) || alive_.contains(rank) || deferred_.contains(rank)) files.Remove();
     }
     std::ranges::sort(end_.stuck);
     return std::move(end_);
   }
 
  private:
-  struct Process {
-    std::unique_ptr<Child> child;
+  struct RankState {
     Awaited awaited;             // Empty unless the rank is blocked.
     std::int64_t last_busy = 0;  // The last polling round in which the rank was not blocked.
     bool is_told_to_exit = false;
+    int steps = 0;
+    Clock::duration busy_in_step{};
   };
 
-  std::size_t unfinished() const { return unstarted_.size() + alive_.size() + deferred_.size(); }
+  int HostSize(const Environment& environment) const {
+    const auto given = environment.find("LOCAL_WORLD_SIZE");
+    const int size = ParseInteger<int>(given != environment.end() ? given->second : "")
+                         .value_or(static_cast<int>(request_.machine.figures.ranks_per_node));
+    constexpr int kMostGpus = 127;  // PyTorch's device index has eight bits.
+    return std::clamp(size, 1, std::min(request_.world_size, kMostGpus));
+  }
+
+  int CountOwnRanks() const {
+    return request_.ranks.empty() ? request_.world_size : static_cast<int>(request_.ranks.size());
+  }
 
   bool IsLeftOut(int rank) const {
     return !request_.ranks.empty() && !std::ranges::binary_search(request_.ranks, rank);
+  }
+
+  double FractionDone() const {
+    double done = finished_;
+    for (const auto& [rank, state] : alive_) {
+      if (!IsLeftOut(rank)) done += state.steps / std::max(state.steps + 1.0, 1.0 * request_.expected_steps);
+    }
+    return done / CountOwnRanks();
   }
 
   void ReportRefusals() {
@@ -81,24 +96,57 @@ class RankScheduler {
     }
   }
 
+  // A rank that is run again prints its first lines again, so they are counted and not repeated.
+  void ShowOutput(bool has_ended) {
+    const std::string text = processes_.OutputOf(first_rank_, read_bytes_);
+    for (std::string_view rest = text; !rest.empty();) {
+      const std::size_t end = rest.find_first_of("\r\n");
+      if (end == std::string_view::npos && !has_ended) return;
+      const std::string_view line = rest.substr(0, std::min(end, rest.size() - 1) + 1);
+      rest.remove_prefix(line.size());
+      read_bytes_ += line.size();
+      if (++read_lines_ <= shown_lines_) continue;
+      shown_lines_ = read_lines_;
+      if (request_.on_output) request_.on_output(line);
+    }
+  }
+
+  // Tells of a rank that ends no step, at intervals that double, and of one such rank at a time.
+  void WatchProgress(int rank, RankState& state, Clock::duration elapsed) {
+    rank_bytes_ = std::max(rank_bytes_, processes_.HeldBytesOf(rank));
+    const std::string position = log_.Get(Mark::kPosition, rank).value_or("0 ");
+    const std::size_t space = position.find(' ');
+    const int steps = ParseInteger<int>(position.substr(0, space)).value_or(0);
+    state.busy_in_step =
+        steps == std::exchange(state.steps, steps) ? state.busy_in_step + elapsed : Clock::duration();
+    if (state.busy_in_step < slow_after_ || !request_.on_slow_rank) return;
+    request_.on_slow_rank(
+        {rank, steps + 1, static_cast<int>(slow_after_.count()), position.substr(space + 1)});
+    slow_after_ *= 2;
+  }
+
   Status RunRound() {
     ++round_;
+    const Clock::duration since_watch = Clock::now() - last_watch_;
+    const bool watches = since_watch > std::chrono::milliseconds(100);
+    if (watches) last_watch_ += since_watch;
+    processes_.Poll();
     int busy = 0;
     for (auto at = alive_.begin(); at != alive_.end() && !end_.failure;) {
-      auto& [rank, process] = *at;
-      process.child->Poll();
-      if (!process.child->is_running()) {
-        if (Status noted = NoteEnd(rank, process); !noted.ok()) return noted;
+      auto& [rank, state] = *at;
+      if (const std::optional<int> status = processes_.StatusOf(rank)) {
+        if (Status noted = NoteEnd(rank, state, *status); !noted.ok()) return noted;
+        processes_.Remove(rank);
         at = alive_.erase(at);
         continue;
       }
-      rank_bytes_ = std::max(rank_bytes_, process.child->HeldBytesWithDescendants());
-      if (process.awaited.empty()) process.awaited = log_.GetAwaited(rank);
-      if (log_.IsSettled(process.awaited) || log_.Get(Mark::kStuck, rank) ||
-          process.is_told_to_exit) {
-        process.awaited.clear();
-        process.last_busy = round_;
+      if (rank == first_rank_ && watches) ShowOutput(/*has_ended=*/false);
+      if (state.awaited.empty()) state.awaited = log_.GetAwaited(rank);
+      if (log_.IsSettled(state.awaited) || log_.Get(Mark::kStuck, rank) || state.is_told_to_exit) {
+        state.awaited.clear();
+        state.last_busy = round_;
         ++busy;
+        if (watches) WatchProgress(rank, state, since_watch);
       }
       ++at;
     }
@@ -113,25 +161,19 @@ class RankScheduler {
     return is_idle_ && was_idle ? MarkAllStuck() : Ok();
   }
 
-  Status NoteEnd(int rank, const Process& process) {
-    const Child& child = *process.child;
+  Status NoteEnd(int rank, const RankState& state, int status) {
     const Awaited awaited = log_.GetAwaited(rank);
-    log_.Clear(Mark::kWaits, rank);
-    log_.Clear(Mark::kLeave, rank);
-    if (process.is_told_to_exit && !awaited.empty()) {
+    for (const Mark mark : {Mark::kWaits, Mark::kLeave, Mark::kPosition}) log_.Clear(mark, rank);
+    if (state.is_told_to_exit && !awaited.empty()) {
       deferred_[rank] = awaited;
       return Ok();
     }
-    if (rank == first_rank_) end_.output = child.Output();
-    if (!child.succeeded()) {
-      const std::optional<int> sender =
-          ParseInteger<int>(log_.Get(Mark::kLacked, rank).value_or(""));
-      if (sender && !IsLeftOut(*sender)) {
-        end_.stuck.push_back(rank);
-      } else {
-        end_.failure = {rank, child.shell_status(), sender};
-        end_.output = child.Output();
-      }
+    if (rank == first_rank_) ShowOutput(/*has_ended=*/true);
+    finished_ += IsLeftOut(rank) ? 0 : 1;
+    if (status != 0 && !log_.Get(Mark::kLacked, rank)) {
+      end_.failure = {rank, status, processes_.OutputOf(rank), rank == first_rank_};
+    } else if (status != 0 && !IsLeftOut(rank)) {
+      end_.stuck.push_back(rank);
     }
     return log_.Set(Mark::kEnded, rank);
   }
@@ -139,20 +181,27 @@ class RankScheduler {
   // Picks the rank to start. Prefers one that others wait for, so they can finish and free memory.
   std::optional<int> ChooseNext() const {
     const auto can_start = [&](int rank) {
+      if (!processes_.CanStart(rank)) return false;
       const auto found = deferred_.find(rank);
       return found == deferred_.end()
-                 ? unstarted_.contains(rank)
+                 ? unstarted_.contains(rank) || helpers_.contains(rank)
                  : log_.IsSettled(found->second) || log_.Get(Mark::kStuck, rank).has_value();
     };
-    for (const auto& [rank, process] : alive_) {
-      for (const MessageName& message : process.awaited) {
-        if (can_start(message.sender)) return message.sender;
-      }
+    const auto find_sender = [&](const Awaited& awaited) -> std::optional<int> {
+      const auto found = std::ranges::find_if(awaited, can_start, &MessageName::sender);
+      return found != awaited.end() ? std::optional(found->sender) : std::nullopt;
+    };
+    for (const auto& [rank, state] : alive_) {
+      if (const std::optional<int> sender = find_sender(state.awaited)) return sender;
     }
-    if (!unstarted_.empty()) return *unstarted_.begin();
-    const auto ready =
-        std::ranges::find_if(deferred_, can_start, [](const auto& entry) { return entry.first; });
-    return ready != deferred_.end() ? std::optional(ready->first) : std::nullopt;
+    if (const auto next = std::ranges::find_if(unstarted_, can_start); next != unstarted_.end()) {
+      return *next;
+    }
+    for (const auto& [rank, awaited] : deferred_) {
+      if (can_start(rank)) return rank;
+      if (const std::optional<int> sender = find_sender(awaited)) return sender;
+    }
+    return std::nullopt;
   }
 
   // Whether another rank may start. Memory is reserved for each busy rank, which may still grow.
@@ -162,10 +211,10 @@ class RankScheduler {
   }
 
   Status DeferLongestWaiting() {
-    auto& [rank, process] = *std::ranges::min_element(
+    auto& [rank, state] = *std::ranges::min_element(
         alive_, {}, [](const auto& entry) { return entry.second.last_busy; });
-    process.is_told_to_exit = true;
-    process.awaited.clear();
+    state.is_told_to_exit = true;
+    state.awaited.clear();
     return log_.Set(Mark::kLeave, rank);
   }
 
@@ -182,76 +231,53 @@ class RankScheduler {
   }
 
   Status Start(int rank) {
-    constexpr int kGpusInAHost = 8;
-    Environment own = environment_;
-    const int host_size = std::clamp(
-        ParseInteger<int>(own["LOCAL_WORLD_SIZE"]).value_or(kGpusInAHost), 1, request_.world_size);
+    const bool is_traced = !IsLeftOut(rank) && (request_.traced_ranks.empty() ||
+                                                std::ranges::binary_search(request_.traced_ranks, rank));
+    Environment own;
     for (const auto& [name, number] : {std::pair("RANK", rank),
                                        {"WORLD_SIZE", request_.world_size},
-                                       {"LOCAL_RANK", rank % host_size},
-                                       {"LOCAL_WORLD_SIZE", host_size},
-                                       {"GROUP_RANK", rank / host_size},
-                                       {"PYTHON_ET_DRY_RANK", rank}}) {
+                                       {"LOCAL_RANK", rank % host_size_},
+                                       {"LOCAL_WORLD_SIZE", host_size_},
+                                       {"GROUP_RANK", rank / host_size_},
+                                       {"PYTHON_ET_DRY_RANK", rank},
+                                       {"PYTHON_ET_DRY_TRACES", is_traced ? 1 : 0}}) {
       own[name] = std::to_string(number);
     }
-    own.insert({{"MASTER_ADDR", "127.0.0.1"},
-                {"MASTER_PORT", "29500"},
-                {"TORCHELASTIC_RUN_ID", "none"},
-                {"OMP_NUM_THREADS", "1"}});
     if (deferred_.contains(rank)) RankFiles(output_, rank).Remove();
-    Result<std::unique_ptr<Child>> child = StartIsolated(command_, own, isolation_);
-    if (!child.ok()) return child.error();
+    if (rank == first_rank_) read_bytes_ = read_lines_ = 0;
     unstarted_.erase(rank);
+    helpers_.erase(rank);
     deferred_.erase(rank);
-    alive_[rank] = {.child = *std::move(child), .last_busy = round_};
-    return Ok();
+    alive_[rank] = {.last_busy = round_};
+    return processes_.Start(rank, own);
   }
 
   const DryRunRequest& request_;
-  const std::vector<std::string>& command_;
-  const Environment environment_;
+  const int host_size_;
   const std::filesystem::path output_;
   const Isolation& isolation_;
   const MessageLog log_;
+  RankProcesses processes_;
   const int cores_ = UsableCores();
   std::set<std::string> refused_;
   std::set<int> unstarted_;
-  std::map<int, Process> alive_;
+  std::set<int> helpers_;  // The ranks that are left out, and that no rank has needed yet.
+  std::map<int, RankState> alive_;
   std::map<int, Awaited> deferred_;  // Ranks that were ended to free memory, and will run again.
   std::int64_t rank_bytes_ = std::int64_t{400} << 20;  // Most memory seen in a rank, or a guess.
   std::int64_t round_ = 0;
+  int finished_ = 0;
   int first_rank_ = 0;
+  std::size_t read_bytes_ = 0;
+  std::size_t read_lines_ = 0;
+  std::size_t shown_lines_ = 0;
+  Clock::time_point last_watch_ = Clock::now();
+  std::chrono::seconds slow_after_ = request_.slow_after;
   bool is_idle_ = false;
   DryRunEnd end_;
 };
 
 }  // namespace
-
-Result<std::vector<int>> ParseRanks(std::string_view list, int world_size) {
-  static const std::regex kRange(R"((\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?)");
-  std::set<int> ranks;
-  for (const std::string& item : SplitAtCommas(list)) {
-    const std::string range(Trim(item).substr(0, 64));
-    std::smatch parts;
-    const bool fits = std::regex_match(range, parts, kRange);
-    const int first = ParseInteger<int>(parts.str(1)).value_or(0);
-    const int last = ParseInteger<int>(parts.str(2)).value_or(first);
-    if (!fits || last < first) {
-      return UsageError(
-          fmt::format("\"{}\" is no rank, and no range such as 8-15 or 0-56:8", range));
-    }
-    const int stride = ParseInteger<int>(parts.str(3)).value_or(1);
-    for (int rank = first; rank <= last; rank += stride) {
-      if (rank >= world_size) {
-        return UsageError(
-            fmt::format("rank {} is not in a job of {}", rank, Counted(world_size, "rank")));
-      }
-      ranks.insert(rank);
-    }
-  }
-  if (ranks.empty()) return UsageError("the list of ranks is empty");
-  return std::vector(ranks.begin(), ranks.end());
-}
 
 Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
                                 const std::vector<std::string>& command, Environment environment,
@@ -283,6 +309,11 @@ Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
   // A folder that the job has changed is on the scratch folder's file system, and by default Git
   // does not look for a repository across file systems.
   if (isolation.guards_files) environment.insert({"GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"});
+  environment.insert({{"MASTER_ADDR", "127.0.0.1"},
+                      {"MASTER_PORT", "29500"},
+                      {"TORCHELASTIC_RUN_ID", "none"},
+                      {"OMP_NUM_THREADS", "1"},
+                      {"PYTHONUNBUFFERED", "1"}});
   return RankScheduler(request, command, std::move(environment), folders, isolation).Run();
 }
 

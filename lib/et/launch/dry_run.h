@@ -1,8 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,20 +10,36 @@
 #include <vector>
 
 #include "et/base/result.h"
-#include "et/isolation/isolation.h"
-#include "et/launch/child.h"
+#include "et/cost/machine.h"
+#include "et/launch/dry_run_ranks.h"
 #include "et/launch/identity.h"
 
 namespace et {
 
+// A rank that has run for long without ending a step.
+struct SlowRank {
+  int rank = 0;
+  int step = 0;
+  int seconds = 0;
+  std::string place;
+};
+
 struct DryRunRequest {
   int world_size = 1;
-  std::vector<int> ranks;  // The ranks to run, in ascending order. Empty for all.
+  std::vector<int> ranks;         // The ranks to run, in ascending order. Empty for all.
+  std::vector<int> traced_ranks;  // Those of them that write operators. Empty for all.
+  std::optional<DryRunTask> task;  // If set, this run takes only its share of the ranks.
+  int check_steps = 0;
+  int expected_steps = 1;  // Only for the progress.
+  Machine machine = ReferenceMachine(/*is_gpu=*/true);
   int most_processes = 256;
   bool allows_writes = false;
   bool allows_network = false;
   std::function<void(double)> on_progress;
+  std::function<void(std::string_view)> on_output;     // Gets the first rank's, in whole lines.
   std::function<void(const std::string&)> on_refusal;  // Called once for each blocked address.
+  std::function<void(const SlowRank&)> on_slow_rank;
+  std::chrono::seconds slow_after{30};
 };
 
 struct DryRunFolders {
@@ -36,35 +52,25 @@ struct DryRunFolders {
   std::filesystem::path output;
 };
 
-// Parses a list such as "0,8-11,16-64:16" into ascending ranks below `world_size`.
-Result<std::vector<int>> ParseRanks(std::string_view list, int world_size);
-
 struct RankFailed {
   int rank = 0;
-  int status = 0;               // The exit status, as a shell reports it.
-  std::optional<int> left_out;  // A rank that was not run, but whose message this rank needed.
+  int status = 0;  // The exit status, as a shell reports it.
+  std::string output;
+  bool was_shown = false;  // `on_output` has had its output.
 };
 
 struct DryRunEnd {
-  std::string output;      // What the failed rank printed; if none failed, what the first one did.
   std::vector<int> stuck;  // Ranks that exited early because a message was never sent.
   std::optional<RankFailed> failure;
 };
 
 // Runs `command` once for each rank, as many at a time as the cores and memory allow. A rank that
 // waits for a message frees its core; if memory is short, the rank exits and is rerun once the
-// message arrives. The first rank to fail ends the run. Returns an error if the ranks cannot be
+// message arrives. A rank that is left out is run, with no recording, only if another cannot do
+// without its message. The first rank to fail ends the run. Returns an error if the ranks cannot be
 // isolated as requested. The ranks may reach the abstract Unix socket named `socket`.
 Result<DryRunEnd> RunRanksAlone(const DryRunRequest& request,
                                 const std::vector<std::string>& command, Environment environment,
                                 const DryRunFolders& folders, const std::string& socket);
-
-// Prepares the scratch folder, and runs a trial process to check that isolation works here.
-Status PrepareAndTry(const Isolation& isolation);
-
-// Starts `command` under a tracer. The returned child is the tracer; it exits with the same status.
-Result<std::unique_ptr<Child>> StartIsolated(const std::vector<std::string>& command,
-                                             const Environment& environment,
-                                             const Isolation& isolation);
 
 }  // namespace et

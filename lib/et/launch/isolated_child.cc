@@ -1,4 +1,4 @@
-#include "et/launch/dry_run.h"
+#include "et/launch/rank_processes.h"
 
 #include <sys/prctl.h>
 #include <sys/socket.h>

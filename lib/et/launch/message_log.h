@@ -27,7 +27,9 @@ class MessageLog {
   // A flag on a rank, set by the rank or by the scheduler. Some carry a text.
   enum class Mark : std::uint8_t {
     kWaits,   // The rank is blocked. The text lists the awaited messages.
-    kLacked,  // The rank continued without an awaited message. The text is the sender's rank.
+    kLacked,  // The rank continued without an awaited message.
+    kLeftOut,  // The rank runs only if another waits for it.
+    kPosition,  // The text is the number of steps that the rank has ended, a space, and its line.
     kEnded,   // The rank will send nothing more.
     kLeave,   // The rank must exit now, and will be run again later.
     kStuck,   // The messages that the rank waits for will never arrive.

@@ -1,16 +1,20 @@
 #include "et/launch/recorded_job.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <random>
+#include <ranges>
 #include <span>
 
 #include "et/base/files.h"
 #include "et/base/text.h"
+#include "et/launch/rank_files.h"
 #include "et/launch/sockets.h"
 
 namespace et {
@@ -39,14 +43,35 @@ bool IsPartOfJob(const RecordRequest& request) {
   const auto names_node = [](const std::string& word) {
     return MatchesAny("--nnodes* --node-rank* --node_rank* --machine_rank*", word);
   };
-  return !request.dry_run &&
-         (std::ranges::any_of(
+  if (request.dry_run) return request.dry_run->task.has_value();
+  return std::ranges::any_of(
               std::array{"RANK", "SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}, is_set) ||
-          std::ranges::any_of(request.command, names_node));
+          std::ranges::any_of(request.command, names_node);
+}
+
+std::string RandomHex(int words) {
+  std::random_device random;
+  std::string text;
+  for (int word = 0; word < words; ++word) text += fmt::format("{:08x}", random());
+  return text;
+}
+
+fs::path KeyFileOf(const fs::path& folder, const std::string& run) {
+  return folder / (".et_record-key-" + run);
+}
+
+// The tasks of a dry run hash values with one key. The first puts it in `file`, and the last removes it.
+std::string SharedKey(const fs::path& file, const fs::path& own_folder) {
+  const std::string own = RandomHex(4);
+  const fs::path draft = own_folder / "key";
+  WriteAll(Descriptor(open(draft.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)).get(), own);
+  std::ignore = link(draft.c_str(), file.c_str());
+  const Result<std::string> shared = ReadFile(file);
+  return shared.ok() ? *shared : own;
 }
 
 // A dry run writes to a new subfolder, so that the script cannot change the output folder's files.
-Result<RecordedJob> RunDry(const RecordRequest& request, const DryRunRequest& dry_run,
+Result<RecordedJob> RunDry(const RecordRequest& request, DryRunRequest dry_run,
                            nlohmann::json settings, const fs::path& startup) {
   const Result<TemporaryFolder> draft =
       TemporaryFolder::Create(fs::canonical(request.folder), ".et_record-");
@@ -55,13 +80,28 @@ Result<RecordedJob> RunDry(const RecordRequest& request, const DryRunRequest& dr
   if (!temporary.ok()) return temporary.error();
   const DryRunFolders folders(fs::canonical(temporary->path()), draft->path());
   settings["folder"] = draft->path().string();
-  std::random_device random;
+  const Machine& machine = dry_run.machine;
+  const MachineFigures& figures = machine.figures;
+  const int capability = static_cast<int>(std::lround(10 * figures.compute_capability));
   settings["dry_run"] = {
-      {"digest_key",
-       fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random())},
+      {"digest_key", dry_run.task ? SharedKey(KeyFileOf(request.folder, settings["run"]), draft->path()) : RandomHex(4)},
       {"log", folders.log.string()},
       {"world_size", dry_run.world_size},
-      {"some_ranks", !dry_run.ranks.empty() && std::ssize(dry_run.ranks) < dry_run.world_size}};
+      {"some_ranks", !dry_run.ranks.empty() && std::ssize(dry_run.ranks) < dry_run.world_size},
+      {"is_split", dry_run.task.has_value()},
+      {"check_steps", dry_run.check_steps},
+      {"gpu",
+       {{"name", machine.gpu_name.empty() ? machine.name : machine.gpu_name},
+        {"major", capability / 10},
+        {"minor", capability % 10},
+        {"total_memory", std::llround(figures.memory_gib * 1024) << 20},
+        {"multi_processor_count", std::lround(figures.multiprocessors)}}}};
+  dry_run.expected_steps = std::max(request.skip + request.steps, dry_run.check_steps + 1);
+  if (dry_run.task) {
+    if (dry_run.ranks.empty()) std::ranges::copy(std::views::iota(0, dry_run.world_size), std::back_inserter(dry_run.ranks));
+    dry_run.ranks = dry_run.task->ShareOf(dry_run.ranks);
+    if (dry_run.ranks.empty()) return RecordedJob{.why_nothing = "there are more tasks than ranks", .dry_run = DryRunEnd()};
+  }
   Result<DryRunEnd> end = RunRanksAlone(dry_run, request.command, EnvironmentFor(settings, startup),
                                         folders, settings["socket"].get<std::string>());
   if (!end.ok()) return end.error();
@@ -77,9 +117,11 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
   if (const Status made = MakeWritableFolder(request.folder); !made.ok()) return made.error();
   const std::string folder = fs::absolute(request.folder);
   if (ValidUtf8(folder) != folder) return UsageError("the folder's path is not UTF-8");
-  std::random_device random;
-  const std::string run = fmt::format("{:08x}{:08x}", random(), random());
-  Result<RecorderSocket> socket = RecorderSocket::Bind(folder, IsPartOfJob(request) ? run : "");
+  const std::string own = RandomHex(2);
+  const bool is_split = request.dry_run && request.dry_run->task;
+  const std::string run =
+      is_split ? fmt::format("{:016x}", std::hash<std::string>()(request.dry_run->task->job)) : own;
+  Result<RecorderSocket> socket = RecorderSocket::Bind(folder, IsPartOfJob(request) ? own : "");
   if (!socket.ok()) return socket.error();
   if (const Status ready = PrepareFolder(request.folder); !ready.ok()) return ready.error();
   const int plain_traces = CountPlainTraces(folder);
@@ -107,12 +149,20 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
       request.folder,
       {run, began / std::chrono::milliseconds(1), IsPartOfJob(request), needs_whole_step});
   if (!job.ok()) return job;
+  if (is_split) {
+    const DryRunRequest& whole = *request.dry_run;
+    const auto is_own = [&](const RankFiles& files) { return files.writer().run == run; };
+    const auto done = std::ranges::count_if(RankFiles::In(folder), is_own);
+    if (done >= (whole.ranks.empty() ? whole.world_size : std::ssize(whole.ranks))) {
+      unlink(KeyFileOf(folder, run).c_str());
+    }
+  }
   socket->Receive();
   job->contents = contents;
   if (const int added = CountPlainTraces(folder) - plain_traces; added > 0 && contents.ranks == 0) {
     job->contents = {.ranks = added};
   }
-  job->why_nothing = contents.fault.empty() ? socket->BestReason() : contents.fault;
+  if (job->why_nothing.empty()) job->why_nothing = contents.fault.empty() ? socket->BestReason() : contents.fault;
   return job;
 }
 

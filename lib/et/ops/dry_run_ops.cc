@@ -13,7 +13,7 @@ UnknownResult UnknownResultOf(std::string_view op) {
 }
 
 bool RunsAsInnerCalls(std::string_view op) {
-  return IsOneOf(op, {"aten::_safe_softmax", "aten::_pack_padded_sequence"});
+  return MatchesAny("aten::_safe_softmax aten::_pack_padded_sequence c10d::* _c10d_functional*", op);
 }
 
 KernelChecks KernelChecksOf(std::string_view op) {
@@ -29,5 +29,11 @@ KernelChecks KernelChecksOf(std::string_view op) {
 }
 
 bool IsFusedOnlyOnGpus(std::string_view op) { return op == "aten::_fused_rms_norm"; }
+
+bool TakesIntegersOnlyOnGpus(std::string_view op) { return op == "aten::histc"; }
+
+bool LaunchesFromPython(std::string_view op) {
+  return MatchesAny("bitsandbytes::* flash_attn::* flash_attn_3::*", op);
+}
 
 }  // namespace et

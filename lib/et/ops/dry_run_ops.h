@@ -30,4 +30,13 @@ KernelChecks KernelChecksOf(std::string_view op);
 // Whether the operator is one kernel on a GPU, but a composite in a CPU build of PyTorch.
 bool IsFusedOnlyOnGpus(std::string_view op);
 
+// Whether the operator's CPU kernel refuses the integers that its CUDA kernel takes as `self`.
+bool TakesIntegersOnlyOnGpus(std::string_view op);
+
+// Whether the operator's kernel is Python code that calls CUDA through ctypes or an extension.
+bool LaunchesFromPython(std::string_view op);
+
+// The operator that chooses between cuDNN's batch norm and PyTorch's own.
+inline constexpr std::string_view kChoosesBatchNorm = "aten::_batch_norm_impl_index";
+
 }  // namespace et

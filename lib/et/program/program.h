@@ -96,7 +96,7 @@ struct Program {
   JobTimes times;
 
   bool is_dry_run = false;
-  bool is_of_some_ranks = false;  // The dry run left other ranks out.
+  DryRunFacts dry_run;
   // How often a dry run read tensor values that it does not have, by "file:line".
   std::map<std::string, std::int64_t> unknown_reads;
   std::optional<NotedMemory> memory;

@@ -128,10 +128,11 @@ std::optional<CallNotes::Issued> CallNotes::Begin(const c10::FunctionSchema& sch
     if (!IsTransfer(kind)) ++Totals().by_group[name];
     if (has_others && !IsTransfer(kind)) ++Totals().collectives;
   }
+  const std::string content = held_ ? schema.name() + name + members : "";
   if (has_others && !IsTransfer(kind)) members += fmt::format(R"(,"number":{})", collectives_++);
-  writer_.AddCall(fmt::format(R"({{"call":{},"op":{},"name":"{}","group":{},"turn":{}{}}})", calls_,
+  WriteCall(fmt::format(R"({{"call":{},"op":{},"name":"{}","group":{},"turn":{}{}}})", calls_,
                               scope.op, schema.name(), Quoted(name), turns_[sequence]++, members),
-                  sequence);
+                  content, sequence);
   issued.call = calls_++;
   return issued;
 }
@@ -148,11 +149,46 @@ std::int64_t CallNotes::Repeat(nlohmann::ordered_json record) {
   DeclareGroup(group);
   const std::scoped_lock lock(lock_);
   ++progress_;
+  const std::string content = held_ ? record.dump() : "";
   record["call"] = calls_;
   record["turn"] = turns_[sequence]++;
   if (record.contains("number")) record["number"] = collectives_++;
-  writer_.AddCall(record.dump(), sequence);
+  WriteCall(record.dump(), content, sequence);
   return calls_++;
+}
+
+void CallNotes::RepeatWait(nlohmann::ordered_json record) {
+  const std::string kind = record.begin().key();
+  const std::int64_t call = record[kind];
+  record.erase(kind);
+  const std::string members = record.dump();
+  const std::scoped_lock lock(lock_);
+  WriteWait(kind, call, "," + members.substr(1, members.size() - 2));
+}
+
+void CallNotes::WriteCall(const std::string& record, std::string_view content,
+                          const std::string& sequence) {
+  if (!held_) return writer_.AddCall(record, sequence);
+  held_->records.append(record).push_back('\n');
+  held_->content += content;
+}
+
+void CallNotes::WriteWait(std::string_view kind, std::int64_t call, std::string_view members) {
+  const std::string record = fmt::format(R"({{"{}":{}{}}})", kind, call, members);
+  if (!held_) return writer_.AddNow(record);
+  held_->records.append(record).push_back('\n');
+  held_->content += fmt::format("{}{}{}", kind, calls_ - call, members);
+}
+
+void CallNotes::EndCheckedStep(std::int64_t step, bool is_last) {
+  const std::scoped_lock lock(lock_);
+  if (held_) {
+    const auto [entry, is_new] = first_calls_.try_emplace(held_->content, held_->first_call);
+    writer_.AddNow(fmt::format(R"({}{{"checked_step":{},"first_call":{},"calls":{}{}}})",
+                               is_new ? held_->records : "", step, entry->second,
+                               calls_ - held_->first_call, is_last ? R"(,"last":true)" : ""));
+  }
+  held_ = is_last ? std::nullopt : std::optional(HeldStep{calls_});
 }
 
 void CallNotes::MarkOnDevice(const Issued& issued, bool is_awaited) {
@@ -181,8 +217,9 @@ void CallNotes::BeginWait(const void* work, std::uint64_t after, const SourceLoc
   const std::optional<Issued> issued = Find(work);
   if (!issued) return Release(nullptr, after);
   ++progress_;
-  writer_.AddNow(fmt::format(R"({{"wait":{},"after":{}{}}})", issued->call, after,
-                             writer_.PlaceMember(host_.Locate(forward).location)));
+  const std::string place = writer_.PlaceMember(host_.Locate(forward).location);
+  const std::scoped_lock lock(lock_);
+  WriteWait("wait", issued->call, fmt::format(R"(,"after":{}{})", after, place));
 }
 
 std::optional<std::int64_t> CallNotes::EndWait(void* work, std::uint64_t after, bool has_failed) {
@@ -194,8 +231,8 @@ std::optional<std::int64_t> CallNotes::EndWait(void* work, std::uint64_t after, 
   if (issued->is_from_any_source && !has_failed) {
     members = fmt::format(R"(,"sender":{})", static_cast<c10d::Work*>(work)->sourceRank());
   }
-  writer_.AddNow(fmt::format(R"({{"waited":{},"after":{}{}}})", issued->call, after, members));
   const std::scoped_lock lock(lock_);
+  WriteWait("waited", issued->call, fmt::format(R"(,"after":{}{})", after, members));
   works_.erase(work);
   return has_failed ? std::nullopt : std::optional(issued->call);
 }

@@ -47,6 +47,9 @@ class CallNotes {
   void End(const Issued& issued, c10::ArrayRef<c10::IValue> results);
   // Writes the record of a call that a CUDA graph has captured, as the next call. Returns its id.
   std::int64_t Repeat(nlohmann::ordered_json record);
+  void RepeatWait(nlohmann::ordered_json record);
+
+  void EndCheckedStep(std::int64_t step, bool is_last);  // See recorder.h.
 
   // `work` is a c10d::Work, and `after` is the rf_id of the last operator that began. If `work` is
   // null or no recorded call returned it, its call is unknown, so a wait for all calls is written.
@@ -63,6 +66,16 @@ class CallNotes {
   std::optional<std::int64_t> FindUnfinished() { return device_progress_.FindUnfinished(); }
 
  private:
+  // The records of a dry run's later step, which are written only if no earlier step had the same.
+  struct HeldStep {
+    std::int64_t first_call = 0;
+    std::string records;
+    std::string content;  // The records without their counters.
+  };
+
+  // These two need `lock_`.
+  void WriteCall(const std::string& record, std::string_view content, const std::string& sequence);
+  void WriteWait(std::string_view kind, std::int64_t call, std::string_view members);
   void MarkOnDevice(const Issued& issued, bool is_awaited);
   std::optional<Issued> Find(const void* work);
   int DeclareGroup(const std::string& name);
@@ -79,6 +92,8 @@ class CallNotes {
   // with one peer and tag.
   std::map<std::string, std::int64_t> turns_;
   std::unordered_map<const void*, Issued> works_;
+  std::optional<HeldStep> held_;
+  std::unordered_map<std::string, std::int64_t> first_calls_;  // Of the written steps, by content.
   DeviceProgress device_progress_;
 };
 

@@ -40,6 +40,18 @@ void MoveToLaunch(NoteRecord& record, const CapturedNotes& captured, const Graph
 
 }  // namespace
 
+void RepeatCalls(const CapturedNotes& captured, NotesWriter& writer, CallNotes& calls) {
+  CapturedNotes only_calls{.places = captured.places};
+  std::istringstream lines(captured.text);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(R"({"call":)") || line.starts_with(R"({"wait":)") ||
+        line.starts_with(R"({"waited":)")) {
+      only_calls.text += line + '\n';
+    }
+  }
+  RepeatNotes(only_calls, {}, writer, calls);
+}
+
 void RepeatNotes(const CapturedNotes& captured, const GraphLaunchNote& launch, NotesWriter& writer,
                  CallNotes& calls) {
   std::unordered_map<std::int64_t, std::int64_t> call_ids;
@@ -65,6 +77,8 @@ void RepeatNotes(const CapturedNotes& captured, const GraphLaunchNote& launch, N
     MoveToLaunch(record, captured, launch, writer);
     if (kind == "call") {
       call_ids[id] = calls.Repeat(std::move(record));
+    } else if (IsOneOf(kind, {"wait", "waited"})) {
+      calls.RepeatWait(std::move(record));
     } else {
       writer.Add(record.dump());
     }

@@ -31,4 +31,7 @@ struct GraphLaunchNote {
 void RepeatNotes(const CapturedNotes& captured, const GraphLaunchNote& launch, NotesWriter& writer,
                  CallNotes& calls);
 
+// The same for a recording that has only c10d calls.
+void RepeatCalls(const CapturedNotes& captured, NotesWriter& writer, CallNotes& calls);
+
 }  // namespace et

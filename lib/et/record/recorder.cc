@@ -243,11 +243,12 @@ namespace recorder {
 Status Open(const RecorderOptions& options, JobHost& host) {
   static std::once_flag once;
   std::call_once(once, InterceptCalls);
-  std::shared_ptr<OpenNotes> notes = std::exchange(TheCurrent().paused, nullptr);
-  if (notes != nullptr) {
-    notes->writer.AddNow(options.header);
-  } else {
+  std::shared_ptr<OpenNotes> notes =
+      options.trace.empty() ? nullptr : std::exchange(TheCurrent().paused, nullptr);
+  if (notes == nullptr) {
     notes = std::make_shared<OpenNotes>(options, host);
+  } else if (!options.header.empty()) {
+    notes->writer.AddNow(options.header);
   }
   std::shared_ptr<Identities>& shared_ids = TheCurrent().shared_ids;
   const auto ids = shared_ids != nullptr ? shared_ids : std::make_shared<Identities>();
@@ -319,16 +320,24 @@ StorageSizes DescribeStorages(const std::vector<std::uintptr_t>& tensors) {
   return TheCurrent().swept.Describe(TensorsAt(tensors));
 }
 
-std::string Close(bool has_whole_step) {
+std::string Close(bool has_whole_step, bool pauses) {
   const std::shared_ptr<Recording> recording = TakeRecording();
   if (recording == nullptr) return "";
   std::optional<OperatorNotes>& operators = recording->operators;
   recording->writer.AddNow(fmt::format(R"({{"end":{},"ns":{},"core_wait_share":{:.3f}}})",
                                        has_whole_step, operators ? operators->ElapsedNs() : 0,
                                        operators ? operators->CoreWaitShare() : 0));
-  recording->notes->output.Seal();
-  recording->notes->output.Close();
+  if (pauses) {
+    TheCurrent().paused = recording->notes;
+  } else {
+    recording->notes->output.Seal();
+    recording->notes->output.Close();
+  }
   return recording->writer.fault();
+}
+
+void EndCheckedStep(std::int64_t step, bool is_last) {
+  WithRecording([&](Recording& recording) { recording.calls.EndCheckedStep(step, is_last); });
 }
 
 std::shared_ptr<const CapturedGraph> EndCapture(std::int64_t stream) {
@@ -348,7 +357,9 @@ std::shared_ptr<const CapturedGraph> EndCapture(std::int64_t stream) {
 
 void NoteLaunch(const std::shared_ptr<const CapturedGraph>& graph, std::int64_t stream) {
   WithRecording([&](Recording& recording) {
-    if (!recording.trace || !recording.operators) return;
+    if (!recording.trace || !recording.operators) {
+      return RepeatCalls(graph->notes, recording.writer, recording.calls);
+    }
     const GraphLaunchNote launch{recording.trace->Repeat(*graph->nodes), recording.scope().op,
                                  stream, recording.operators->HostNs(),
                                  recording.launched.insert(graph).second};

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "et/base/text.h"
+#include "et/comm/checked_steps.h"
 #include "et/comm/hangs.h"
 #include "et/comm/unrecorded_ranks.h"
 #include "et/rules/families.h"
@@ -37,7 +38,7 @@ bool MayLackRanks(const Job& job, const JobOptions& options) {
     return rank.is_dry_run && rank.findings.Has(Rule::kNoWholeStep);
   };
   return options.has_some_ranks || std::ranges::any_of(job.ranks, has_failed) ||
-         std::ranges::all_of(job.ranks, &RankDigest::is_of_some_ranks);
+         std::ranges::all_of(job.ranks, &DryRunFacts::is_of_some_ranks, &RankDigest::dry_run);
 }
 
 Status PlaceLoneTrace(Job& job, const JobOptions& options) {
@@ -127,6 +128,7 @@ std::vector<CallLog> HistoriesOf(const Job& job) {
   for (const RankDigest& rank : job.ranks) {
     if (rank.history && rank.comms.rank < job.world_size) logs[rank.comms.rank] = *rank.history;
   }
+  UnrollCheckedSteps(logs);
   return logs;
 }
 
@@ -148,6 +150,28 @@ bool ReportNotedHang(Job& job, const Exchanges& noted) {
   return true;
 }
 
+// Removes the ranks that a dry run ran without tracing, if others were traced. Their calls have been
+// checked, and for all else they are like ranks that were not recorded.
+bool SetAsideUntracedRanks(Job& job) {
+  const auto count = std::ranges::count_if(job.ranks, &DryRunFacts::is_untraced, &RankDigest::dry_run);
+  if (count == 0) return false;
+  if (count == std::ssize(job.ranks)) {
+    job.findings.Add(Rule::kRanksLeftOut, std::nullopt, "none of these ranks wrote a trace");
+    return false;
+  }
+  std::vector<RankDigest> ranks;
+  std::vector<RankPaths> paths;
+  for (std::size_t at = 0; at < job.ranks.size(); ++at) {
+    if (job.ranks[at].dry_run.is_untraced) continue;
+    ranks.push_back(std::move(job.ranks[at]));
+    paths.push_back(std::move(job.paths.ranks[at]));
+  }
+  job.ranks = std::move(ranks);
+  job.paths.ranks = std::move(paths);
+  job.ranks.front().assumptions[Assumption::kUntracedRanks][Counted(count, "rank")] = 0;
+  return true;
+}
+
 // Copies a recorded rank's digest and paths to each unrecorded rank, or reports why it cannot.
 void AddRanksLeftOut(Job& job, const JobOptions& options) {
   const std::vector<CallLog> recorded = job.Comms();
@@ -158,11 +182,13 @@ void AddRanksLeftOut(Job& job, const JobOptions& options) {
   const std::string what =
       fmt::format("only {} of {} ranks {} recorded, {}", recorded.size(), job.world_size,
                   recorded.size() == 1 ? "was" : "were", FormatList(numbers));
-  job.findings.Add(Rule::kRanksLeftOut, std::nullopt,
+  if (!job.has_untraced_ranks || (!filled.match && !options.is_only_checked)) {
+    job.findings.Add(Rule::kRanksLeftOut, std::nullopt,
                    filled.match ? what + "; the others are assumed to behave like them"
                                 : what +
                                       ", and they cannot stand for the others. Record one of "
                                       "each kind, such as each stage of a pipeline");
+  }
   if (!filled.match) return;
   std::vector<RankDigest> ranks;
   std::vector<RankPaths> paths;
@@ -224,6 +250,8 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   const bool has_all_notes = std::ssize(job.ranks) == job.world_size &&
                              std::ranges::none_of(histories, &CallLog::is_left_out);
   if (std::ranges::all_of(job.ranks, &RankDigest::is_dry_run)) {
+    CheckTasksOfDryRun(job.ranks, job.findings);
+    if (job.findings.Has(Rule::kMissingRank) && !job.ranks.front().dry_run.split_run.empty()) return job;
     // A dry run's ranks never communicate, so find hangs by simulating the calls of all steps.
     const auto hang = !job.is_partial && has_calls ? FindHangAhead(noted) : std::nullopt;
     if (hang) job.findings.Prepend(*hang);
@@ -234,6 +262,10 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   if (job.findings.Has(Severity::kError)) {
     MatchCutOffFiles(job, options);
     return job;
+  }
+  if (SetAsideUntracedRanks(job) && has_all_notes) {
+    if (has_calls) CheckModuleOrder(noted, job.findings);
+    job.has_untraced_ranks = true;
   }
   const auto has_only_notes = [](const RankPaths& rank) { return rank.notes == rank.trace; };
   if (std::ranges::any_of(job.paths.ranks, has_only_notes)) return job;

@@ -17,6 +17,7 @@ void CheckCommunication(const Plan& plan, Findings& findings);  // comm_rules.cc
 // Rules for a whole job, in job_rules.cc. CheckFiles runs before the ranks' calls are matched, and
 // CheckRanks only if they match.
 void CheckFiles(std::span<const RankDigest> ranks, Findings& findings);
+void CheckTasksOfDryRun(std::span<const RankDigest> ranks, Findings& findings);
 void CheckRanks(const Job& job, Findings& findings);
 
 // Rules for the calls in the ranks' notes, in comm_rules.cc.

@@ -114,7 +114,9 @@ class NotesReader {
     notes.world_size = std::clamp(record.Int32("world_size").value_or(1), 1, kMaxRanks);
     notes.keeps_latest = record.Flag("hang_mode");
     notes.is_dry_run = record.Flag("dry_run");
-    notes.is_of_some_ranks = record.Flag("some_ranks");
+    notes.dry_run = {record.Flag("some_ranks"), record.Flag("untraced"),
+                     record.Flag("split") ? record.Text("run") : ""};
+    notes.lacks_checked_steps = record.Flag("checks_steps");
     notes.host.python_version = record.Text("python");
     notes.is_of_block = record.Text("run").empty();
     notes.threads = std::max(record.Int32("threads").value_or(1), 1);
@@ -140,6 +142,7 @@ class NotesReader {
     if (IsOneOf(kind, {"digest", "digest_key", "rank_set", "parameter", "reused", "branch"})) {
       return ReadReplicas(kind, id, record);
     }
+    if (IsOneOf(kind, {"checked_step", "gpu_memory"})) return ReadDryRun(kind, id, record);
     if (kind == "inputs") return ReadInputs(notes.inputs[id], record);
     if (kind == "call") return ReadCall(notes.calls[id], record);
     if (IsOneOf(kind, {"wait", "waited", "released"})) return ReadWait(kind, id, record);
@@ -297,6 +300,18 @@ class NotesReader {
       notes.still_kept = record.Integers("storages");
       if (id == 1) notes.next_kept = Sizes(record.Find("new_sizes"));
     }
+  }
+
+  void ReadDryRun(std::string_view kind, std::int64_t id, const Record& record) {
+    if (kind == "gpu_memory") {
+      notes.gpu_memory = {record.Text("gpu"),       record.Amount("capacity"),
+                          record.Amount(kind),      record.Amount("reserved"),
+                          record.Amount("refused"), record.Amount("step"),
+                          record.Location()};
+      return;
+    }
+    notes.checked_steps.push_back({id, record.Amount("first_call"), record.Amount("calls")});
+    notes.lacks_checked_steps = !record.Flag("last");
   }
 
   void ReadHostWork(std::string_view kind, const Record& record) {

@@ -193,6 +193,33 @@ struct HostNotes {
   std::vector<std::pair<std::string, SourceLocation>> graph_breaks;  // With Dynamo's reason.
 };
 
+// A step after the recorded one, of a dry run with --check-steps. It takes in all calls since the end
+// of the step before. If it repeats an earlier step, these are that step's calls.
+struct CheckedStep {
+  std::int64_t number = 0;  // Counted from 1.
+  std::int64_t first_call = 0;
+  std::int64_t calls = 0;
+};
+
+// What PyTorch's allocator would have held on a dry run's fullest GPU, in the whole run.
+struct GpuMemoryNote {
+  std::string gpu;
+  std::int64_t capacity = 0;
+  std::int64_t peak_allocated = 0;
+  std::int64_t peak_reserved = 0;
+  // The first request that would have failed, if any.
+  std::int64_t refused_bytes = 0;
+  std::int64_t refused_in_step = 0;
+  SourceLocation refused_at;
+};
+
+// What only the notes of a dry run have.
+struct DryRunFacts {
+  bool is_of_some_ranks = false;  // Only some of the job's ranks were run.
+  bool is_untraced = false;       // The rank was run, but wrote no trace.
+  std::string split_run;          // The id of the run, if several tasks shared it.
+};
+
 struct Notes {
   std::int64_t pid = 0;
   // PyTorch's ExecutionTraceObserver started between these two times, on the steady clock.
@@ -203,8 +230,8 @@ struct Notes {
   bool keeps_latest = false;  // Recorded in hang mode, which keeps only the latest calls.
   // In a dry run, times are meaningless, and `calls` goes back to the start of the job.
   bool is_dry_run = false;
+  DryRunFacts dry_run;
   bool is_of_block = false;       // et_replay.record() wrote them, and not et_record.
-  bool is_of_some_ranks = false;  // The dry run ran only some of the job's ranks.
   bool is_on_gpu = false;
   int threads = 1;
   std::map<std::string, bool> switches;
@@ -266,6 +293,10 @@ struct Notes {
   std::vector<HeavierStep> heavier_steps;
   std::optional<std::int64_t> captured_after;  // The steps that had ended at a later capture.
   std::optional<std::int64_t> raised_at;       // The `place` of the exception that ended the rank.
+
+  std::vector<CheckedStep> checked_steps;
+  bool lacks_checked_steps = false;  // The header promises some, and the last one is missing.
+  std::optional<GpuMemoryNote> gpu_memory;
 
   std::string fault;  // Why reading stopped before the end of the file.
 

@@ -1,32 +1,40 @@
 """torch.cuda for a dry run, on top of the emulated GPUs. It never calls the driver."""
 
 import os
-import struct
-from collections import defaultdict
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.nn import attention
 
 from .. import _internals, _recorder
+from . import graphs
 
 if TYPE_CHECKING:
     from typing_extensions import Self  # typing has it only from Python 3.11.
 
 cuda: Any = torch.cuda
-PROPERTIES = SimpleNamespace(
-    name="NVIDIA A100 (dry run)",
-    major=8,
-    minor=0,
-    total_memory=80 << 30,
-    multi_processor_count=108,
-    max_threads_per_multi_processor=2048,
-    regs_per_multiprocessor=65536,
-    warp_size=32,
-    L2_cache_size=40 << 20,
-    gcnArchName="",
-    uuid="dry-run",
-)
+
+
+def _properties_of(gpu: dict[str, Any]) -> SimpleNamespace:
+    """What `gpu` lacks is as on an A100, or from compute capability 9 on as on an H100."""
+    is_new = gpu["major"] >= 9
+    return SimpleNamespace(
+        **gpu,
+        max_threads_per_multi_processor=2048,
+        max_threads_per_block=1024,
+        regs_per_multiprocessor=65536,
+        warp_size=32,
+        L2_cache_size=(50 if is_new else 40) << 20,
+        shared_memory_per_block=48 << 10,
+        shared_memory_per_block_optin=(227 if is_new else 163) << 10,
+        shared_memory_per_multiprocessor=(228 if is_new else 164) << 10,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+        gcnArchName=gpu["name"],
+        uuid="dry-run",
+    )
 
 
 class Event(torch.Event):
@@ -66,30 +74,6 @@ class Stream(torch.Stream):
         pass
 
 
-class Generator:
-    """The GPUs' generator. Its state is a seed and an offset, which DTensor and Megatron set."""
-
-    def manual_seed(self, seed: int) -> "Self":
-        _recorder.set_gpu_random_state((seed % (1 << 64), 0))
-        return self
-
-    def seed(self) -> int:
-        return self.initial_seed()
-
-    def initial_seed(self) -> int:
-        return _recorder.gpu_random_state()[0]
-
-    def get_state(self) -> torch.Tensor:
-        state = struct.pack("<QQ", *_recorder.gpu_random_state())
-        return torch.frombuffer(bytearray(state), dtype=torch.uint8)
-
-    def set_state(self, state: torch.Tensor) -> None:
-        values = bytes(state.untyped_storage().tolist())
-        _recorder.set_gpu_random_state(
-            struct.unpack_from("<QQ", values, int(state.storage_offset()))
-        )
-
-
 _shown = 0
 
 
@@ -118,20 +102,47 @@ def _new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
     return torch.empty(size, dtype=torch.uint8, device=named["device"]).untyped_storage()
 
 
-def install() -> None:
+def _choose_attention_as_on(major: int) -> None:
+    """No attention kernel runs, so FlashAttention 3 and 4 need not be installed to be activated."""
+    for name in attention.list_flash_attention_impls():
+        attention.register_flash_attention_impl(name, register_fn=lambda *_: None)
+    if major in (9, 10):
+        _internals.prefer_cudnn_attention()
+
+
+def install(gpu: dict[str, Any]) -> None:
     count = int(os.environ["LOCAL_WORLD_SIZE"])
-    _recorder.stand_in_for_gpus(count)
+    capacity, major = gpu["total_memory"], gpu["major"]
+    _recorder.stand_in_for_gpus(count, capacity, major, _internals.ATTENTION_IS_GENERAL)
     _show(0 if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") else count)
+
+    def memory_info(device: Any = None) -> tuple[int, int]:
+        return max(capacity - cuda.memory_reserved(device), 0), capacity
+
+    def on_each_gpu(action: Callable[[int], None]) -> None:
+        for index in range(count):
+            action(index)
+
     public = {
         "device_count": lambda: _shown,
-        "default_generators": tuple(Generator() for _ in range(count)),
-        "memory_stats": lambda *_, **__: defaultdict(int),
-        "memory_summary": lambda *_, **__: "A dry run takes no memory on a GPU.",
-        "mem_get_info": lambda *_, **__: (PROPERTIES.total_memory,) * 2,
+        "default_generators": tuple(torch.Generator(f"cuda:{index}") for index in range(count)),
+        "mem_get_info": memory_info,
         "Stream": Stream,
         "Event": Event,
+        "CUDAGraph": graphs.CUDAGraph,
+        "graph": graphs.graph,
+        "graph_pool_handle": graphs.graph_pool_handle,
     }
-    _internals.stand_in_for_cuda(lambda: _show(count), PROPERTIES, public)
+    allocator = _internals.Allocator(
+        stats=_recorder.memory_stats,
+        empty_cache=lambda: on_each_gpu(_recorder.empty_cache),
+        reset_peaks=_recorder.reset_peaks,
+        reset_totals=_recorder.reset_totals,
+    )
+    _internals.stand_in_for_cuda(
+        lambda: _show(count), _properties_of(gpu), allocator, graphs.is_capturing, public
+    )
+    _choose_attention_as_on(major)
     storages: Any = torch.UntypedStorage
     storages.resize_ = _resize
     storages.__new__ = staticmethod(_new_storage)

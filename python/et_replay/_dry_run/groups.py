@@ -29,8 +29,12 @@ class ProcessGroupNCCL:
             self.config = SimpleNamespace()
 
 
+def own_rank() -> int:
+    return int(os.environ["PYTHON_ET_DRY_RANK"])
+
+
 def require_own_rank(rank: int, world_size: int, options: DryRun) -> None:
-    own = int(os.environ["PYTHON_ET_DRY_RANK"])
+    own = own_rank()
     if rank not in (-1, own) or world_size not in (-1, options.world_size):
         fail(
             f"rank {own} of {options.world_size} calls itself rank {rank} of {world_size}. Give the "
@@ -45,6 +49,7 @@ def _make_shell(_store: object, rank: int, size: int, _timeout: object) -> Any:
 
 def _standing_in(make: Any) -> Any:
     def make_group(*arguments: Any, **named: Any) -> Any:
+        own_rank()  # A fork server becomes a rank here at the latest.
         given = inspect.signature(make).bind(*arguments, **named).arguments
         backend = given["backend"]
         if backend == "gloo" and not dist.is_initialized():
@@ -64,7 +69,7 @@ def install(options: DryRun) -> None:
         _url: str, rank: int = -1, world_size: int = -1, **_: object
     ) -> Iterator[tuple[Store, int, int]]:
         require_own_rank(rank, world_size, options)
-        yield HashStore(), int(os.environ["PYTHON_ET_DRY_RANK"]), options.world_size
+        yield HashStore(), own_rank(), options.world_size
 
     # No other rank can set a key in the store, so a wait for one must time out quickly.
     set_default = getattr(*_internals.default_group_setter())

@@ -9,12 +9,56 @@ from typing import Any
 
 import torch
 
-from .._internals import replace_code_generation
+from .. import _internals, _recorder
+
+
+def _unknown_like(tensor: Any, dtype: torch.dtype | None = None, *shape: int) -> Any:
+    if not isinstance(tensor, torch.Tensor):
+        return None
+    made = tensor.new_empty(shape, dtype=dtype) if shape else torch.empty_like(tensor)
+    _recorder.forget_values_of(_internals.addresses_of([made]))
+    return made
+
+
+class _FusedKernels:
+    """Each method stands for the higher-order operator of its name, which is one kernel on a GPU.
+
+    PyTorch's eager form of flex attention would hold the scores of all pairs of tokens.
+    """
+
+    @staticmethod
+    def flex_attention(query: Any, _key: Any, value: Any, *_: object) -> Any:
+        order = sorted(range(query.dim()), key=query.stride, reverse=True)
+        shape = (*query.shape[:-1], value.shape[-1])
+        out = _unknown_like(query, None, *(shape[each] for each in order))
+        by_row = (_unknown_like(query, torch.float32, *shape[:-1]) for _ in range(2))
+        return out.permute([order.index(each) for each in range(len(order))]), *by_row
+
+    @staticmethod
+    def flex_attention_backward(*arguments: Any) -> Any:
+        captured = arguments[12] if len(arguments) > 12 else ()
+        return *map(_unknown_like, arguments[:3]), tuple(map(_unknown_like, captured))
+
+    @staticmethod
+    def triton_kernel_wrapper_functional(**named: Any) -> Any:
+        from .triton_kernels import forget_values
+
+        forget_values(named["kwargs"].values())
+        return named["kwargs"]
+
+    triton_kernel_wrapper_mutation = triton_kernel_wrapper_functional
+
+
+class _Interpreter(torch.fx.Interpreter):
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if _internals.is_higher_order(target):
+            target = getattr(_FusedKernels, target.name(), target)
+        return target(*args, **kwargs)
 
 
 def _interpret(graph: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
     with torch.no_grad():
-        return torch.fx.Interpreter(graph).boxed_run(inputs)  # type: ignore[arg-type]
+        return _Interpreter(graph).boxed_run(inputs)  # type: ignore[arg-type]
 
 
-UnfusedGraph = replace_code_generation(_interpret)
+UnfusedGraph = _internals.replace_code_generation(_interpret)

@@ -2,12 +2,14 @@
 
 import functools
 import importlib
+import importlib.util
 import logging
 import multiprocessing
 import os
 import random
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -16,10 +18,12 @@ import torch
 from .. import _internals
 from .._programs import EXIT_MACHINE
 from .._record.availability import why_no_notes
-from .._record.job_code import Host
+from .._record.job_code import Host, LiveObjects
 from .._record.observer import DryRun
 from .._record.watching import Feature, tell
 from .._torch_fit import build_notes
+
+_UNSEEDED = 0x5EED_0000  # A seed that no script is likely to choose.
 
 
 def stop(status: int) -> NoReturn:
@@ -66,22 +70,54 @@ def _prepare_for_compiling() -> None:
     Feature("compiled graphs", fail).watch(_internals.inductor_setup(), prepare)
 
 
-def _install(options: DryRun) -> None:
+def _preload() -> None:
+    """Does once what each rank would do. A frozen object costs a fork neither time nor memory."""
+    for name in ("gate_notes", "replica_notes", "step_facts", "function_notes", "waits"):
+        importlib.import_module(f"et_replay._record.{name}")
+    LiveObjects.freeze()
+
+
+def _seed(rank: int) -> None:
+    """Gives the rank its own numbers, which are the same if it is run again.
+
+    A generator that the script has already seeded is left alone.
+    """
+    seed = _UNSEEDED + 1 + rank
+    if random.getstate() == random.Random(_UNSEEDED).getstate():
+        random.seed(seed)
+    for generator in (torch.default_generator, *torch.cuda.default_generators):
+        if generator.initial_seed() == _UNSEEDED:
+            generator.manual_seed(seed)
+    numpy = sys.modules.get("numpy.random")
+    if numpy is not None and numpy.get_bit_generator().seed_seq is not None:
+        numpy.seed(seed)
+
+
+def _begin_rank(options: DryRun, on_begin: Callable[[], None]) -> None:
     from .. import _recorder
-    from . import gpus, groups, shapes
+    from . import groups
+
+    rank = groups.own_rank()
+    groups.require_own_rank(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), options)
+    _seed(rank)
+    _recorder.stand_in_for_backends(rank, options.log)
+    on_begin()
+
+
+def _install(options: DryRun, on_begin: Callable[[], None]) -> None:
+    from .. import _recorder
 
     if not hasattr(_recorder, "stand_in_for_gpus"):
         fail(build_notes())
-    rank = int(os.environ["PYTHON_ET_DRY_RANK"])
-    groups.require_own_rank(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), options)
-    # Fixed seeds, so that a rank that is restarted sends the same messages again.
-    random.seed(rank)
-    torch.default_generator.manual_seed(rank)
-    gpus.Generator().manual_seed(rank)
-    gpus.install()
+    from . import gpus, groups, shapes
+
+    _recorder.set_host(Host(anonymizes=False), False)
+    gpus.install(options.gpu)
+    random.seed(_UNSEEDED)
+    for generator in (torch.default_generator, *torch.cuda.default_generators):
+        generator.manual_seed(_UNSEEDED)
     groups.install(options)
     shapes.install()
-    _recorder.stand_in_for_backends(rank, options.log, Host(anonymizes=False))
     # Errors under fake tensors are not logged. If the call is invalid, the real kernel reports it.
     fake_tensors = _internals.fake_tensors(allows_real_inputs=False)
     logging.getLogger(type(fake_tensors).__module__).disabled = True
@@ -89,13 +125,27 @@ def _install(options: DryRun) -> None:
         _recorder.skip_large_kernels()
     _note_reads()
     _prepare_for_compiling()
+    if importlib.util.find_spec("triton") is not None:
+        importlib.import_module(".triton_kernels", __package__).install()
+    server = sys.modules["et_replay_fork_server"]
+    _recorder.before_kernels(_internals.uncompiled(server.become_rank_unless_importing))
+    server.when_rank(_or_fail(_preload), _or_fail(lambda: _begin_rank(options, on_begin)))
 
 
-def install(options: DryRun) -> None:
+def _or_fail(action: Callable[[], None]) -> Callable[[], None]:
     """Exits on any failure, because the script would otherwise allocate its full memory."""
+
+    def attempt() -> None:
+        try:
+            action()
+        except Exception as error:  # noqa: BLE001
+            fail(repr(error))
+
+    return _internals.uncompiled(attempt)
+
+
+def install(options: DryRun, on_begin: Callable[[], None]) -> None:
+    """`on_begin` is called once the process is a rank, and no longer a fork server."""
     if why := why_no_notes():
         fail(why)
-    try:
-        _install(options)
-    except Exception as error:  # noqa: BLE001
-        fail(repr(error))
+    _or_fail(lambda: _install(options, on_begin))()

@@ -5,6 +5,7 @@ import traceback
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from .watching import RAISED, After, Feature
 @dataclass
 class _Graph:
     capture: Any = None  # From the recorder, unless the capture was not recorded.
+    # A dry run traces a capture that every step makes, and that stands for the first launch.
+    traced_in: Recording | None = None
     sources: dict[str, str] = field(default_factory=dict)  # Of its Triton kernels.
     before_launch: list[Callable[[], None]] = field(default_factory=list)
     after_launch: list[Callable[[], None]] = field(default_factory=list)
@@ -71,6 +74,8 @@ class CudaGraphs:
         if options is not None:
             self._stream = _current_stream()
             self._recording = self._capturing.attempt(Recording, options)
+        elif Recording.current is not None and Recording.current.is_dry_run:
+            self._open.traced_in = Recording.current
         elif not is_inductors:
             self._end_notes("a CUDA graph was captured in the recording, and its work did not run")
         gpu_clock.count_captures(1)
@@ -90,7 +95,13 @@ class CudaGraphs:
         for action in graph.before_launch:
             self.defer(action, is_before=True)
         recording = Recording.current
-        label = self._note(graph, recording) if recording and recording.is_tracing else None
+        label = None
+        if recording is not None and recording is graph.traced_in:
+            graph.traced_in = None
+        elif recording is not None and recording.is_tracing:
+            label = self._note(graph, recording)
+        elif recording is not None and recording.is_dry_run and graph.capture is not None:
+            import_module("et_replay._recorder").note_launch(graph.capture, 0)
 
         def after(result: object) -> None:
             if label is not None:

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from .. import _internals
 from .._dry_run import rank as dry_rank
+from .._dry_run.steps import DrySteps
 from .ancestors import Ancestors
 from .availability import why_no_notes
 from .cuda_graphs import cuda_graphs
@@ -94,9 +95,10 @@ def _drop_steps_that_overflow() -> None:
 
 
 def _after_the_default_group(begin: Callable[[], None]) -> None:
-    if not torch.distributed.is_available() and not _steps.is_dry_run:
+    is_dry_run = isinstance(_steps, DrySteps)
+    if not torch.distributed.is_available() and not is_dry_run:
         return
-    feature = Feature("process groups", dry_rank.fail) if _steps.is_dry_run else Feature("ranks")
+    feature = Feature("process groups", dry_rank.fail) if is_dry_run else Feature("ranks")
     with feature.guard():
         setter = _internals.default_group_setter()
         feature.watch(setter, lambda group: None if group is None else lambda _: begin())
@@ -131,7 +133,9 @@ def install(settings: dict[str, Any]) -> None:
     folder, socket = Path(settings.pop("folder")), settings.pop("socket")
     options = Options(folder, ancestors=Ancestors.inherit(), dry_run=dry_run, **settings)
     options = replace(options, is_first_step=skip == 0 and steps > 0)
-    _steps = Steps(options, skip, steps, socket)
+    _steps = (Steps if dry_run is None else DrySteps)(options, skip, steps, socket)
+    if dry_run is not None and isinstance(_steps, DrySteps):
+        dry_rank.install(dry_run, _steps.report_positions)  # It replaces torch.cuda.CUDAGraph.
     _steps.give_reason(Progress.IMPORTED, NO_GROUP if options.hang_mode else _NO_STEP)
     graphs = cuda_graphs()
     graphs.on_launch, graphs.after_capture = _steps.note_forward, _steps.resume_hang_mode
@@ -142,10 +146,11 @@ def install(settings: dict[str, Any]) -> None:
         Feature("the first step").watch(
             (Optimizer, "__init__"), lambda *_, **__: _steps.note_optimizer()
         )
-    if dry_run is not None:
-        dry_rank.install(dry_run)
-    if options.hang_mode or dry_run is not None:
-        _after_the_default_group(_steps.begin if options.hang_mode else _steps.begin_before_step)
+    if isinstance(_steps, DrySteps):
+        graphs.prepare, graphs.after_capture = _steps.prepare_for_capture, _steps.note_calls
+        _after_the_default_group(_steps.note_calls)
+    elif options.hang_mode:
+        _after_the_default_group(_steps.begin)
     else:
         _inference = InferenceSteps(options, skip, steps, socket, _steps)
         _steps.is_inference = True

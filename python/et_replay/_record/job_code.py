@@ -1,10 +1,12 @@
 """What the recorder needs to know of the job's code, modules and groups."""
 
 import gc
+import itertools
 import os
 import re
 import sys
 import sysconfig
+import weakref
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -92,6 +94,9 @@ class Host:
         return is_capturing()
 
 
+_frozen: list["weakref.ref[object]"] = []
+
+
 @dataclass(frozen=True)
 class LiveObjects:
     modules: list[torch.nn.Module]
@@ -99,10 +104,18 @@ class LiveObjects:
     optimizers: list[torch.optim.Optimizer]
 
     @staticmethod
+    def freeze() -> None:
+        """Calls gc.freeze(), and keeps what that hides for `find`."""
+        live = LiveObjects.find()
+        _frozen[:] = list(map(weakref.ref, [*live.modules, *live.tensors, *live.optimizers]))
+        gc.freeze()
+
+    @staticmethod
     def find() -> "LiveObjects":
         # Avoid isinstance, which would make a lazy proxy load its target.
         kinds = (torch.nn.Module, torch.Tensor, torch.optim.Optimizer)
-        found = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+        objects = itertools.chain((each() for each in _frozen), gc.get_objects())
+        found = [each for each in objects if issubclass(type(each), kinds)]
         modules, tensors, optimizers = (
             [each for each in found if issubclass(type(each), kind)] for kind in kinds
         )

@@ -34,7 +34,20 @@ class DryRun:
     log: str
     world_size: int
     some_ranks: bool
+    is_split: bool  # Among several tasks.
+    check_steps: int
     digest_key: str
+    gpu: dict[str, Any]  # Some of the fields of torch.cuda.get_device_properties().
+
+    @property
+    def traces(self) -> bool:
+        """Whether this rank writes its operators."""
+        return os.environ["PYTHON_ET_DRY_TRACES"] == "1"
+
+    def header(self) -> dict[str, bool]:
+        flags = {"untraced": not self.traces, "split": self.is_split, "checks_steps": self.check_steps}
+        given = {name: True for name, is_set in flags.items() if is_set}
+        return {"dry_run": True, "some_ranks": self.some_ranks, **given}
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,8 @@ class Options:
     run: str = ""  # The id of the et_record run that started the job; empty without one.
     ancestors: Ancestors = field(default_factory=Ancestors)
     dry_run: DryRun | None = None
-    before_step: bool = False  # A dry run also notes the c10d calls of the steps that it skips.
+    is_untraced: bool = False  # A dry run also notes the c10d calls of steps that it does not trace.
+    resumes: bool = False  # It goes on with paused notes, and writes no header.
     after_step: bool = False  # Hang mode, appended to the notes of the recorded step.
     is_first_step: bool = False  # No step is skipped.
     is_capture: bool = False  # Of a CUDA graph. It stays in memory, for the graph's launches.
@@ -54,7 +68,7 @@ class Options:
 
     @property
     def notes_only_calls(self) -> bool:
-        return self.hang_mode or self.before_step
+        return self.hang_mode or self.is_untraced
 
 
 def rank_and_world_size() -> tuple[int, int]:
@@ -236,12 +250,12 @@ class Recording:
         if options.after_step:
             header |= {"after_step": True}
         if options.dry_run is not None:
-            header |= {"dry_run": True, "some_ranks": options.dry_run.some_ranks}
+            header |= options.dry_run.header()
         if not options.is_capture:
             self._claim(process)
         if fault := _recorder.open(
             None if options.is_capture else self.trace,
-            json.dumps(header),
+            "" if options.resumes else json.dumps(header),
             Host(options.anonymize),
             options.notes_only_calls,
             options.hang_mode,
@@ -334,6 +348,10 @@ class Recording:
         return self._has_told_of_fault
 
     @property
+    def is_dry_run(self) -> bool:
+        return self._options.dry_run is not None
+
+    @property
     def is_tracing(self) -> bool:
         return self.has_notes and not self._options.notes_only_calls
 
@@ -377,7 +395,9 @@ class Recording:
         if self._graphs is not None:
             self._graphs.save()
         # et_record reads from the last `end` record whether the notes have a whole step.
-        fault = self._recorder.close(has_whole_step or self._options.after_step)
+        dry_run = self._options.dry_run
+        goes_on = has_whole_step and dry_run is not None and dry_run.check_steps > 0
+        fault = self._recorder.close(has_whole_step or self._options.after_step, goes_on)
         if self.is_in_background:
             return ""
         if not self.trace.with_suffix(".notes").exists():

@@ -20,7 +20,6 @@ import torch
 from torch.optim import Optimizer
 
 from .. import _internals
-from .._dry_run import rank as dry_rank
 from .._internals import uncompiled
 from .._programs import Error
 from . import digest_key, gpu_clock
@@ -41,7 +40,7 @@ NO_GROUP = "no process called init_process_group"
 
 
 def harmless(method: Callable[..., None]) -> Callable[..., None]:
-    """Makes an exception in the method end the recording, and not the job. A dry run exits."""
+    """Makes an exception in the method end the recording, and not the job."""
 
     @functools.wraps(method)
     def guarded(self: "Steps", *arguments: Any) -> None:
@@ -50,11 +49,7 @@ def harmless(method: Callable[..., None]) -> Callable[..., None]:
         try:
             method(self, *arguments)
         except Exception as error:  # noqa: BLE001
-            if self.is_dry_run:
-                dry_rank.fail(str(error))
-            self.has_failed = True
-            self.report(error)
-            self.abandon()
+            self.give_up(error)
 
     return uncompiled(guarded)
 
@@ -80,19 +75,12 @@ def _usual_step(totals: list[StepCost]) -> StepCost | None:
     )
 
 
-def _has_overflowed(optimizer: Optimizer) -> bool:
-    """GradScaler calls a fused optimizer's step even after an overflow, with `found_inf` set."""
-    found_inf = getattr(optimizer, "found_inf", None)
-    if not isinstance(found_inf, torch.Tensor) or gpu_clock.is_capturing():
-        return False
-    _internals.show_operators(False)
-    try:
-        return bool(found_inf.cpu().any())
-    finally:
-        _internals.show_operators(True)
+def final_exception() -> BaseException | None:
+    """multiprocessing catches a child's exception, so that shows only in sys.exc_info()."""
+    return getattr(sys, "last_value", None) or sys.exc_info()[1]
 
 
-def _note_ending(error: BaseException | None) -> None:
+def note_ending(error: BaseException | None) -> None:
     from .. import _recorder
 
     if error is None:
@@ -106,7 +94,6 @@ class Steps:
     def __init__(self, options: Options, skip: int, steps: int, socket: str) -> None:
         """If `steps` is 0, every step after the skipped ones is recorded."""
         self.has_failed = False
-        self.is_dry_run = options.dry_run is not None
         self.is_inference = False  # So far the job has neither trained nor marked a step.
         self.optimizer_steps = 0
         self.give_reason = functools.partial(give_reason, socket)
@@ -129,6 +116,11 @@ class Steps:
         self._is_in_step = False
         self._has_peers = False
         self._place: tuple[int, int] | None = None  # The rank and world size of the steps so far.
+
+    def give_up(self, error: Exception) -> None:
+        self.has_failed = True
+        self.report(error)
+        self.abandon()
 
     def report(self, error: Exception) -> None:
         tell(f"the recording has ended, and the job goes on: {error}")
@@ -212,11 +204,6 @@ class Steps:
             self.begin()
 
     @harmless
-    def begin_before_step(self) -> None:
-        if self._recording is None:
-            self._begin(replace(self._options, before_step=True))
-
-    @harmless
     def begin(self, unrecorded: StepCost | None = None) -> None:
         self._begin(self._options, unrecorded)
         self._label_step()
@@ -230,8 +217,8 @@ class Steps:
         self._call_at_exit()
         self.abandon()
         self._recording = Recording(options, unrecorded)
-        self._is_in_step = not options.before_step
-        # A job that calls et_replay.step() chooses what a step holds, and a dry run stops after it.
+        self._is_in_step = True
+        # A job that calls et_replay.step() chooses what a step holds.
         if self._can_follow(self._recording) and not self._are_marked:
             from .later_steps import LaterSteps
 
@@ -245,12 +232,7 @@ class Steps:
             multiprocessing.util.Finalize(None, self.end_with_the_job, exitpriority=0)
 
     def _can_follow(self, recording: Recording) -> bool:
-        return (
-            recording.has_notes
-            and not recording.has_failed
-            and not self.is_dry_run
-            and not self._options.hang_mode
-        )
+        return recording.has_notes and not recording.has_failed and not self._options.hang_mode
 
     def _follow(self) -> None:
         """Goes on in hang mode, so that a later failure or hang is reported too."""
@@ -306,14 +288,21 @@ class Steps:
             preceding.remove()
 
     def abandon(self) -> None:
-        if self.is_dry_run and self._recording is not None:
-            self._end_label()
-            self._recording.pause()
-            self._recording = None
         with suppress(Exception):
             self._stop_counting()
             self._stop_following()
             self._end(has_whole_step=False)
+
+    def _has_overflowed(self, optimizer: Optimizer) -> bool:
+        """GradScaler calls a fused optimizer's step even after an overflow, with `found_inf` set."""
+        found_inf = getattr(optimizer, "found_inf", None)
+        if not isinstance(found_inf, torch.Tensor) or gpu_clock.is_capturing():
+            return False
+        _internals.show_operators(False)
+        try:
+            return bool(found_inf.cpu().any())
+        finally:
+            _internals.show_operators(True)
 
     def _is_choosing(self) -> bool:
         """Whether the first step to record has not ended yet."""
@@ -322,7 +311,7 @@ class Steps:
     @harmless
     def end_optimizer_step(self, optimizer: Optimizer, is_outermost: bool) -> None:
         """A step ends when the first optimizer steps, if a forward pass ran since it last did."""
-        if self._is_choosing() and not self.is_dry_run and _has_overflowed(optimizer):
+        if self._is_choosing() and self._has_overflowed(optimizer):
             self.drop_step(optimizer)
             return
         self.optimizer_steps += 1
@@ -360,12 +349,14 @@ class Steps:
         if not self._are_marked and not self._options.hang_mode and self._skip > 0:
             self.abandon()
             self._count, self._ends = 0, []
-            if self.is_dry_run:
-                self.begin_before_step()
+            self._begin_skipped_steps()
         elif not self._are_marked and self._count > 0:
             self._count -= 1
         self._are_marked = True
         self._end_step()
+
+    def _begin_skipped_steps(self) -> None:
+        """Called when the count of steps starts again. A real job notes nothing more in them."""
 
     def _end_step(self) -> None:
         self._count += 1
@@ -434,8 +425,6 @@ class Steps:
             self._label_step()
             return
         self._end(has_whole_step=True)
-        if self.is_dry_run:
-            dry_rank.stop(0)
         self._follow()
 
     def _why_too_short(self) -> str:
@@ -463,15 +452,14 @@ class Steps:
     def end_with_the_job(self) -> None:
         if self._pid != os.getpid():
             return
-        # multiprocessing catches a child's exception, so that shows only in sys.exc_info().
-        error = getattr(sys, "last_value", None) or sys.exc_info()[1]
+        error = final_exception()
         if self._recording is not None:
             recorded = self._steps_recorded_at_exit()
             self._end(has_whole_step=recorded > 0 and error is None)
             if 0 < recorded < self._steps and not self._options.hang_mode and error is None:
                 tell(f"the job ended after {recorded} of the {self._steps} steps to record")
         if Recording.current is not None and Recording.current.is_in_background:
-            _note_ending(error)
+            note_ending(error)
         if self._preceding is not None:
             self._preceding.end(has_whole_step=False)
         self._stop_following()

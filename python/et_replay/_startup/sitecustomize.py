@@ -65,6 +65,8 @@ def run_the_one_that_this_hides() -> None:
         spec.loader.exec_module(sys.modules[__name__])
 
 
+if "PYTHON_ET_DRY_RANK" in os.environ:
+    importlib.import_module("et_replay_fork_server")
 if "PYTHON_ET_RECORD" in os.environ:
     sys.meta_path.insert(0, AfterTorch())
 run_the_one_that_this_hides()

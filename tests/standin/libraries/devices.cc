@@ -30,6 +30,8 @@ std::vector<int> VisibleDevices() {
   return devices;
 }
 
+int Major() { return static_cast<int>(Setting("MAJOR", 9)); }
+
 constexpr int kSharedMemory = 227 << 10;
 constexpr int kMultiprocessors = 132;
 
@@ -63,7 +65,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   std::snprintf(its.name, sizeof(its.name), "stand-in");
   its.uuid.bytes[0] = static_cast<char>(devices[device] + 1);
   its.totalGlobalMem = Gpu::Get().total_bytes();
-  its.major = 9;
+  its.major = Major();
   its.multiProcessorCount = kMultiprocessors;
   its.warpSize = 32;
   its.maxThreadsPerBlock = its.maxThreadsDim[0] = its.maxThreadsDim[1] = 1024;
@@ -83,7 +85,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor:
-      *value = 9;
+      *value = Major();
       break;
     case cudaDevAttrMultiProcessorCount:
       *value = kMultiprocessors;

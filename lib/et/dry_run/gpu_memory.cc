@@ -1,0 +1,144 @@
+#include "et/dry_run/gpu_memory.h"
+
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "et/dry_run/dry_run.h"
+#include "et/dry_run/memory.h"
+
+namespace et::dry_run {
+namespace {
+
+struct GpuBlock {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+  c10::DeviceIndex gpu = 0;
+  std::int64_t address = 0;  // In the books.
+  std::atomic<bool> is_used = false;
+};
+
+struct GpuBooks {
+  CachingAllocator& Of(int gpu) { return by_gpu.try_emplace(gpu, capacity).first->second; }
+
+  std::mutex lock;
+  JobHost* host = nullptr;
+  std::int64_t capacity = 0;
+  std::map<int, CachingAllocator> by_gpu;
+  std::unordered_map<std::size_t, std::vector<void*>> unused;  // Freed, and still all zeros.
+  GpuMemoryUse use;
+  std::atomic<std::int64_t> capturing_pool = 0;
+};
+
+GpuBooks& Books() {
+  static auto* const books = new GpuBooks;  // Threads outlive static destructors.
+  return *books;
+}
+
+void FreeOnGpu(void* context) {
+  const std::unique_ptr<GpuBlock> block(static_cast<GpuBlock*>(context));
+  constexpr std::size_t kMostSizes = 4096;  // A process may have only some 65,000 mappings.
+  GpuBooks& books = Books();
+  const std::scoped_lock lock(books.lock);
+  books.Of(block->gpu).Free(block->address);
+  if (!block->is_used && (books.unused.size() < kMostSizes || books.unused.contains(block->bytes))) {
+    books.unused[block->bytes].push_back(block->data);
+  } else {
+    UnbackedAllocator()->raw_deallocate(block->data);
+  }
+}
+
+class BookedAllocator : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(std::size_t bytes) override {
+    const auto* const gpus = c10::impl::getDeviceGuardImpl(c10::kCUDA);
+    const c10::Device gpu = gpus->getDevice();
+    if (bytes == 0) return {nullptr, gpu};
+    auto block = std::make_unique<GpuBlock>(TakeAddresses(bytes), bytes, gpu.index());
+    if (Book(*block, gpus->getStream(gpu).id())) LocateRefusal();
+    void* const data = block->data;
+    return {data, block.release(), FreeOnGpu, gpu};
+  }
+
+  void copy_data(void* to, const void* from, std::size_t count) const override {
+    default_copy_data(to, from, count);
+  }
+
+ private:
+  static void* TakeAddresses(std::size_t bytes) {
+    const std::scoped_lock lock(Books().lock);
+    const auto found = Books().unused.find(bytes);
+    if (found == Books().unused.end() || found->second.empty()) {
+      return UnbackedAllocator()->raw_allocate(bytes);
+    }
+    void* const data = found->second.back();
+    found->second.pop_back();
+    return data;
+  }
+
+  // Returns true for the first request that the GPU would refuse.
+  static bool Book(GpuBlock& block, std::int64_t stream) {
+    GpuBooks& books = Books();
+    const std::scoped_lock lock(books.lock);
+    CachingAllocator& own = books.Of(block.gpu);
+    const std::int64_t pool = stream != 0 ? books.capturing_pool.load() : 0;
+    block.address = own.Allocate({static_cast<std::int64_t>(block.bytes), stream, pool});
+    const CachingAllocator::Statistics& now = own.statistics();
+    GpuMemoryUse& use = books.use;
+    use.peak_allocated = std::max(use.peak_allocated, now.allocated_bytes[0].current);
+    use.peak_reserved = std::max(use.peak_reserved, now.reserved_bytes[0].current);
+    if (now.refusals == 0 || use.refused_bytes > 0) return false;
+    use.refused_bytes = static_cast<std::int64_t>(block.bytes);
+    return true;
+  }
+
+  static void LocateRefusal() {
+    const SourceLocation* const location = Books().host->Locate(nullptr).location;
+    const std::scoped_lock lock(Books().lock);
+    if (location != nullptr) Books().use.refused_at = *location;
+  }
+};
+
+}  // namespace
+
+c10::Allocator* GpuAllocator() {
+  static auto* const allocator = new BookedAllocator;
+  return allocator;
+}
+
+void NoteUseOf(const c10::StorageImpl& storage) {
+  if (auto* const block = storage.data_ptr().cast_context<GpuBlock>(FreeOnGpu)) {
+    block->is_used = true;
+  }
+}
+
+void SetGpuCapacity(std::int64_t bytes, JobHost& host) {
+  Books().capacity = bytes;
+  Books().host = &host;
+}
+
+void WithGpuBooks(int gpu, const std::function<void(CachingAllocator&)>& action) {
+  const std::scoped_lock lock(Books().lock);
+  action(Books().Of(gpu));
+}
+
+GpuMemoryUse GpuMemoryUseSoFar() {
+  const std::scoped_lock lock(Books().lock);
+  return Books().use;
+}
+
+void SetCapturingPool(std::int64_t pool) { Books().capturing_pool = pool; }
+
+// Autograd's threads and streams that joined the capture are captured too. A data loader's thread
+// is not, and it stays on the default stream, which can never be captured.
+bool IsCapturing() {
+  if (Books().capturing_pool == 0) return false;
+  const auto* const gpus = c10::impl::getDeviceGuardImpl(c10::kCUDA);
+  return gpus->getStream(gpus->getDevice()).id() != 0;
+}
+
+}  // namespace et::dry_run

@@ -1,0 +1,105 @@
+#include "dry_run_functions.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+#include <utility>
+
+#include "et/dry_run/dry_run.h"
+
+namespace et {
+namespace {
+
+namespace nb = nanobind;
+
+// In the shape of torch.cuda.memory_stats_as_nested_dict().
+nb::dict MemoryStats(int gpu) {
+  CachingAllocator::Statistics all;
+  dry_run::WithGpuBooks(gpu, [&](const CachingAllocator& books) { all = books.statistics(); });
+  const auto one = [](const CachingAllocator::Statistic& statistic) {
+    nb::dict numbers;
+    numbers["current"] = statistic.current;
+    numbers["peak"] = statistic.peak;
+    numbers["allocated"] = statistic.allocated;
+    numbers["freed"] = statistic.freed;
+    return numbers;
+  };
+  nb::dict stats;
+  // A block is active until other streams are done with it, and in a dry run they always are.
+  for (const auto& [name, pools] : {std::pair("allocation", all.allocation),
+                                    {"active", all.allocation},
+                                    {"segment", all.segment},
+                                    {"inactive_split", all.inactive_split},
+                                    {"allocated_bytes", all.allocated_bytes},
+                                    {"active_bytes", all.allocated_bytes},
+                                    {"reserved_bytes", all.reserved_bytes},
+                                    {"inactive_split_bytes", all.inactive_split_bytes},
+                                    {"requested_bytes", all.requested_bytes}}) {
+    nb::dict by_pool;
+    by_pool["all"] = one(pools[0]);
+    by_pool["small_pool"] = one(pools[1]);
+    by_pool["large_pool"] = one(pools[2]);
+    stats[name] = by_pool;
+  }
+  stats["oversize_allocations"] = one({});
+  stats["oversize_segments"] = one({});
+  stats["max_split_size"] = -1;
+  stats["num_alloc_retries"] = all.retries;
+  stats["num_ooms"] = all.refusals;
+  stats["num_sync_all_streams"] = all.retries;
+  stats["num_device_alloc"] = all.segment[0].allocated;
+  stats["num_device_free"] = all.segment[0].freed;
+  return stats;
+}
+
+nb::dict MemoryUse() {
+  const dry_run::GpuMemoryUse use = dry_run::GpuMemoryUseSoFar();
+  nb::dict facts;
+  facts["gpu_memory"] = use.peak_allocated;
+  facts["reserved"] = use.peak_reserved;
+  if (use.refused_bytes == 0) return facts;
+  facts["refused"] = use.refused_bytes;
+  facts["file"] = use.refused_at.file;
+  facts["line"] = use.refused_at.line;
+  facts["user_file"] = use.refused_at.user_file;
+  facts["user_line"] = use.refused_at.user_line;
+  return facts;
+}
+
+}  // namespace
+
+void DefineDryRun(nb::module_& module, JobHost& host) {
+  module.def("skip_large_kernels", [&] { dry_run::SkipLargeKernels(host); });
+  module.def("before_kernels", dry_run::BeforeKernels);
+  module.def("stand_in_for_backends", [&](int rank, const std::filesystem::path& log) {
+    dry_run::StandInForBackends(rank, log, host);
+  });
+  module.def("report_position", dry_run::ReportPosition);
+  module.def("stand_in_for_gpus", [&](int count, std::int64_t bytes, int major, bool is_general) {
+    dry_run::StandInForGpus(count);
+    dry_run::SetGpuCapacity(bytes, host);
+    dry_run::ChooseKernelsAsOnGpus({major, is_general});
+  });
+  module.def("show_gpus", dry_run::ShowGpus);
+  module.def("memory_stats", MemoryStats);
+  module.def("memory_use", MemoryUse);
+  for (const auto& [name, method] : {std::pair("empty_cache", &CachingAllocator::EmptyCache),
+                                     {"reset_peaks", &CachingAllocator::ResetPeaks},
+                                     {"reset_totals", &CachingAllocator::ResetTotals}}) {
+    module.def(name, [method](int gpu) { dry_run::WithGpuBooks(gpu, method); });
+  }
+  module.def("hold_pool", [](int gpu, std::int64_t pool, bool holds) {
+    dry_run::WithGpuBooks(gpu, [&](CachingAllocator& books) {
+      holds ? books.HoldPool(pool) : books.ReleasePool(pool);
+    });
+  });
+  module.def("set_capturing_pool", dry_run::SetCapturingPool);
+  module.def("note_read_of", dry_run::NoteReadOf);
+  module.def("forget_values_of", dry_run::ForgetValuesOf);
+  module.def("resize_storage", dry_run::ResizeStorage);
+}
+
+}  // namespace et
