@@ -74,6 +74,7 @@ def recipe(model, *options):
 
     found = filter(None, (re.fullmatch(r"(\wp)(\d+)", each) for each in options))
     degrees = {DEGREES[each[1]]: int(each[2]) for each in found}
+    context = degrees.pop(DEGREES["cp"], 1)  # A recipe is valid only once its attention is changed.
     parallelism = ParallelismConfig(
         **degrees,
         pipeline_parallel_schedule="Interleaved1F1B" if "interleaved" in options else "1F1B",
@@ -87,7 +88,8 @@ def recipe(model, *options):
     if "saves" in options or "asyncsaves" in options:
         mode = "disabled" if "saves" in options else "async"
         config.checkpointer = CheckpointManager.Config(interval=5, async_mode=mode)
-    if DEGREES["cp"] in degrees:
+    if context > 1:
+        config.parallelism.context_parallel_degree = context
         config = with_context_parallelism(config, is_flex="flex" in options)
     return config
 

@@ -187,6 +187,7 @@ void AddNotedFacts(const Notes& notes, Program& program) {
   }
   program.switches = NotedSwitches(notes);
   program.is_dry_run = notes.is_dry_run;
+  program.world_axes = notes.world_axes;
   program.dry_run = notes.dry_run;
   program.host = notes.host;
   if (notes.replicas && notes.has_whole_step) {

@@ -79,7 +79,7 @@ std::pair<int, bool> FindStages(const Job& job, const JobMatch& match) {
 
 std::string_view PurposeText(Purpose purpose, bool is_pipeline) {
   constexpr auto kTexts =
-      std::to_array<std::string_view>({"", "tensor parallel", "all-to-all", "point-to-point",
+      std::to_array<std::string_view>({"", "tensor parallel", "context parallel", "expert parallel", "all-to-all", "point-to-point",
                                        "sharded data parallel", "data parallel"});
   if (purpose == Purpose::kTransfer && is_pipeline) return "pipeline parallel";
   return kTexts.at(static_cast<std::size_t>(purpose));

@@ -16,6 +16,7 @@
 #include "et/dry_run/messages.h"
 #include "et/dry_run/overrides.h"
 #include "et/dry_run/random.h"
+#include "et/dry_run/results.h"
 #include "et/record/named_arguments.h"
 #include "et/record/recorder.h"
 
@@ -300,6 +301,7 @@ void Issue(Messages& messages, JobHost& host, CollectiveKind kind, const C10dOpe
 
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host) {
   own_messages = new Messages(rank, log);
+  ShareResultsIn(log / "results");
   for (const CollectiveKind kind : AllCollectiveKinds()) {
     for (const C10dOperator& form : Describe(kind).operators) {
       const c10::OperatorName name(std::string(form.name), "");

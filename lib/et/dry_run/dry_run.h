@@ -22,6 +22,7 @@ void SkipLargeKernels(JobHost& host);
 void BeforeKernels(std::function<bool()> action);
 
 // Replaces the c10d backends with an exchange of messages through the MessageLog in `log`.
+// The ranks also share there what they know of shapes.
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host);
 // Tells the scheduler how many steps this rank has ended, and where it is.
 void ReportPosition(int steps, const std::string& place);

@@ -29,11 +29,8 @@ namespace {
 using c10::DispatchKey;
 using Tensors = std::vector<at::Tensor>;
 
-std::function<bool()> before_kernels;  // The process has one thread until it is cleared.
-
-bool IsWritten(const c10::Argument& argument) {
-  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
-}
+// The process has one thread until this is cleared. It must not be freed after Python has ended.
+const std::function<bool()>* before_kernels = nullptr;
 
 at::Tensor EmptyLike(const at::Tensor& tensor, c10::Device device) {
   return at::empty_strided(tensor.sizes(), tensor.strides(), tensor.options().device(device));
@@ -65,6 +62,9 @@ class DryCall {
         if (is_read && !first_read_) first_read_ = i;
         if (IsWritten(argument)) (is_read ? updated_ : overwritten_).push_back(tensor);
         if (tensor.is_cuda() && !gpu_) gpu_ = tensor.device();
+      }
+      if (arguments_[i].isDevice() && arguments_[i].toDevice().is_cuda()) {
+        gpu_ = arguments_[i].toDevice();
       }
     }
   }
@@ -122,22 +122,21 @@ class DryCall {
   }
 
   void Allocate(const Results& results) {
+    auto written = results.written.begin();
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
       if (!IsWritten(schema_.arguments()[i])) continue;
-      const Tensors metas = DefinedTensorsIn(results.arguments[i]);
-      auto meta = metas.begin();
       for (const at::Tensor& tensor : DefinedTensorsIn(arguments_[i])) {
-        if (tensor.sizes() != meta->sizes()) {
-          tensor.resize_(meta->sizes()).as_strided_(meta->sizes(), meta->strides());
+        const at::Tensor& meta = *written++;
+        if (tensor.sizes() != meta.sizes()) {
+          tensor.resize_(meta.sizes()).as_strided_(meta.sizes(), meta.strides());
         }
-        ++meta;
       }
     }
-    auto device = results.devices.begin();
+    auto is_on_gpu = results.are_on_gpu.begin();
     for (std::size_t i = 0; i < results.returns.size(); ++i) {
       const std::optional<std::size_t> source = SourceOf(i);
       const c10::IValue made = MapTensors(results.returns[i], [&](const at::Tensor& meta) {
-        const c10::Device own = *device++;
+        const c10::Device own = *is_on_gpu++ ? gpu_.value_or(c10::kCUDA) : c10::kCPU;
         return source ? meta : EmptyLike(meta, own);
       });
       returns_.push_back(source ? arguments_[*source] : made);
@@ -279,7 +278,7 @@ class DryCall {
 
 void RunDry(const c10::OperatorHandle& op, c10::Stack& stack,
             const std::function<void(c10::Stack&)>& cpu_kernel) {
-  if (before_kernels && before_kernels()) before_kernels = nullptr;
+  if (before_kernels != nullptr && (*before_kernels)()) before_kernels = nullptr;
   const InKernel in_kernel;
   Unpin(op.schema(), stack);
   for (c10::IValue& value :
@@ -441,7 +440,7 @@ void SkipLargeKernels(JobHost& host) {
   std::ignore = kListener;
 }
 
-void BeforeKernels(std::function<bool()> action) { before_kernels = std::move(action); }
+void BeforeKernels(std::function<bool()> action) { before_kernels = new std::function(std::move(action)); }
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
 void NoteReadOf(std::uintptr_t tensor) {

@@ -3,17 +3,15 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ThreadLocalState.h>
 #include <ATen/ops/empty_strided.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <iterator>
 #include <mutex>
 #include <span>
 #include <string>
 #include <unordered_map>
 
 #include "et/dry_run/memory.h"
+#include "et/dry_run/shared_results.h"
 #include "et/ops/dry_run_ops.h"
 #include "et/record/named_arguments.h"
 #include "et/record/tensor_access.h"
@@ -26,6 +24,7 @@ struct KnownResults {
   JobHost* host = nullptr;
   std::mutex lock;
   std::unordered_map<std::string, Results> by_signature;
+  std::optional<SharedResults> shared;
 };
 
 KnownResults& Known() {
@@ -33,26 +32,57 @@ KnownResults& Known() {
   return *known;
 }
 
-// Appends `value` to a cache key. Floats are usually left out: they do not change the shapes of an
+// A call's cache key. Floats are usually left out: they do not change the shapes of an
 // operator that takes a tensor, and a learning rate schedule would give a new key in every step.
-void AddSignature(const c10::IValue& value, bool with_floats, std::string& text) {
-  const auto out = std::back_inserter(text);
-  if (value.isTensor() && value.toTensor().defined()) {
-    const at::Tensor& tensor = value.toTensor();
-    fmt::format_to(out, "{}{}{}{}{}", tensor.device().str(), c10::toString(tensor.scalar_type()),
-                   std::span(tensor.sizes()), std::span(tensor.strides()),
-                   tensor.unsafeGetTensorImpl()->is_wrapped_number());
-  } else if (value.isList()) {
-    for (const c10::IValue& item : value.toListRef()) AddSignature(item, with_floats, text);
-  } else if (value.isInt() || value.isBool()) {
-    fmt::format_to(out, "{}", value.isInt() ? value.toInt() : static_cast<int>(value.toBool()));
-  } else if (value.isDouble() && with_floats) {
-    fmt::format_to(out, "{}", value.toDouble());
-  } else if (value.isDevice() || value.isString()) {
-    text += value.isDevice() ? value.toDevice().str() : value.toStringRef();
+// A GPU is written as its distance from the first one in the call, so that all ranks have one key.
+class Signature {
+ public:
+  Signature(const c10::OperatorName& op, bool with_floats) : with_floats_(with_floats) {
+    text.reserve(512);
+    text.append(op.name).append(op.overload_name);
   }
-  fmt::format_to(out, "{};", value.tagKind());
-}
+
+  void Add(const c10::IValue& value) {
+    if (value.isTensor() && value.toTensor().defined()) {
+      const at::Tensor& tensor = value.toTensor();
+      Append('T', tensor.scalar_type(), tensor.unsafeGetTensorImpl()->is_wrapped_number(),
+             tensor.dim());
+      AddDevice(tensor.device());
+      for (const std::int64_t size : tensor.sizes()) Append(size);
+      for (const std::int64_t stride : tensor.strides()) Append(stride);
+    } else if (value.isList()) {
+      Append('L', value.toListRef().size());
+      for (const c10::IValue& item : value.toListRef()) Add(item);
+    } else if (value.isInt()) {
+      Append('I', value.toInt());
+    } else if (value.isBool()) {
+      Append('B', value.toBool());
+    } else if (value.isDouble()) {
+      Append('F', with_floats_ ? value.toDouble() : 0);
+    } else if (value.isDevice()) {
+      AddDevice(value.toDevice());
+    } else {
+      text.append(value.isString() ? value.toStringRef() : value.tagKind()).push_back(';');
+    }
+  }
+
+  std::string text;
+
+ private:
+  template <typename... Plain>
+  void Append(const Plain&... values) {
+    (text.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
+  }
+
+  void AddDevice(c10::Device device) {
+    const bool is_numbered_gpu = device.is_cuda() && device.has_index();
+    if (is_numbered_gpu && !first_gpu_) first_gpu_ = device.index();
+    Append('D', device.type(), is_numbered_gpu ? device.index() - first_gpu_.value_or(0) : 0);
+  }
+
+  bool with_floats_;
+  std::optional<int> first_gpu_;
+};
 
 at::Tensor FakeLike(const at::Tensor& tensor) {
   if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return tensor;
@@ -78,11 +108,15 @@ Results InferResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> a
   };
   for (const c10::IValue& value : stack) {
     results.returns.push_back(MapTensors(value, [&](const at::Tensor& fake) {
-      results.devices.push_back(fake.device());
+      results.are_on_gpu.push_back(fake.is_cuda());
       return to_meta(fake);
     }));
   }
-  for (const c10::IValue& value : fakes) results.arguments.push_back(MapTensors(value, to_meta));
+  for (std::size_t i = 0; i < fakes.size(); ++i) {
+    const std::vector<at::Tensor> metas = DefinedTensorsIn(MapTensors(fakes[i], to_meta));
+    if (!IsWritten(op.schema().arguments()[i])) continue;
+    results.written.insert(results.written.end(), metas.begin(), metas.end());
+  }
   return results;
 }
 
@@ -93,19 +127,23 @@ void UseThisFakeMode(JobHost& host) {
   Known().fake_mode.emplace();
 }
 
+void ShareResultsIn(const std::filesystem::path& file) { Known().shared.emplace(file); }
+
 const Results& FindResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
   const bool is_factory = std::ranges::none_of(
       arguments, [](const c10::IValue& value) { return value.isTensor() || value.isTensorList(); });
   const bool resizes_output = std::ranges::any_of(op.schema().arguments(), &c10::Argument::is_out);
-  std::string signature = c10::toString(op.operator_name());
-  for (const c10::IValue& value : arguments) {
-    AddSignature(value, is_factory || resizes_output, signature);
-  }
+  Signature of_call(op.operator_name(), is_factory || resizes_output);
+  for (const c10::IValue& value : arguments) of_call.Add(value);
+  const std::string& signature = of_call.text;
   KnownResults& known = Known();
   {
     const std::scoped_lock lock(known.lock);
     const auto found = known.by_signature.find(signature);
     if (found != known.by_signature.end()) return found->second;
+    if (std::optional<Results> shared = known.shared ? known.shared->Find(signature) : std::nullopt) {
+      return known.by_signature.try_emplace(signature, *std::move(shared)).first->second;
+    }
   }
   Results results;
   try {
@@ -114,6 +152,7 @@ const Results& FindResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IVa
     known.host->ForgetError();
   }
   const std::scoped_lock lock(known.lock);
+  if (known.shared) known.shared->Add(signature, results);
   return known.by_signature.try_emplace(signature, std::move(results)).first->second;
 }
 

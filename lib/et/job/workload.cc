@@ -1,8 +1,10 @@
 #include "et/job/workload.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string_view>
 
+#include "et/base/text.h"
 #include "et/calls/read_calls.h"
 #include "et/job/signatures.h"
 #include "et/ops/added_ops.h"
@@ -50,10 +52,35 @@ bool StartsBackwardWork(const Node& node) {
   return IsBackwardRange(node) || IsBackwardFunction(node);
 }
 
+// Reads names as DeviceMesh and Megatron give them, such as mesh_tp and CONTEXT_PARALLEL_GROUP.
+Purpose PurposeOfName(const std::string& name) {
+  std::string axis = Lowercase(name);
+  if (axis.starts_with("mesh_")) axis.erase(0, std::strlen("mesh_"));
+  if (MatchesAny("tp etp tensor tensor_parallel* tensor_model_parallel*", axis)) return Purpose::kTensor;
+  if (MatchesAny("cp context context_parallel*", axis)) return Purpose::kContext;
+  return MatchesAny("ep expert experts expert_parallel* expert_model_parallel*", axis) ? Purpose::kExpert : Purpose::kOther;
+}
+
+// FSDP and DDP may use a group of another name: torchtitan also shards over context parallelism.
+Purpose NamedPurpose(const Program& program, const Collective& call, Parallelism parallelism) {
+  const std::vector<DeclaredGroup>& groups = program.comms.groups;
+  const auto group = std::ranges::find(groups, call.group.name, &DeclaredGroup::name);
+  if (group == groups.end()) return Purpose::kOther;
+  Purpose purpose = PurposeOfName(group->description);
+  if (purpose == Purpose::kTensor) return purpose;
+  if (parallelism != Parallelism::kUnknown) return Purpose::kOther;
+  for (const std::string& axis : program.world_axes) {
+    if (purpose == Purpose::kOther && group->description == "default_pg") purpose = PurposeOfName(axis);
+  }
+  return purpose;
+}
+
 // `activations` holds the element counts of the layers' outputs.
 Purpose GuessPurpose(const Plan& plan, const Step& step, Parallelism parallelism,
                      const std::set<std::int64_t>& activations) {
   const Collective& call = plan.comms.collectives[step.call];
+  const Purpose named = NamedPurpose(*plan.program, call, parallelism);
+  if (named != Purpose::kOther) return named;
   if (IsAllToAll(call.kind)) return Purpose::kAllToAll;
   if (parallelism != Parallelism::kUnknown) {
     if (!IsFloat(call.dtype) || Sum(call.in_numel) <= 1) return Purpose::kOther;

@@ -11,10 +11,13 @@
 
 namespace et {
 
-// The kind of parallelism that a collective serves, guessed from its kind, sizes and context.
+// The kind of parallelism that a collective serves. Its group's name tells, or else it is guessed
+// from its kind, sizes and context.
 enum class Purpose : std::uint8_t {
   kOther,
   kTensor,
+  kContext,
+  kExpert,
   kAllToAll,
   kTransfer,
   kShardedData,

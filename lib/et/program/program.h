@@ -95,6 +95,7 @@ struct Program {
   std::vector<StorageChange> changed_storages;
   JobTimes times;
 
+  std::vector<std::string> world_axes;  // See Notes.
   bool is_dry_run = false;
   DryRunFacts dry_run;
   // How often a dry run read tensor values that it does not have, by "file:line".

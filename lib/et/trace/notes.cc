@@ -179,6 +179,8 @@ class NotesReader {
       record.ForEachMember("calls", [&](std::string_view group, const JsonToken& count) {
         later.calls[std::string(group)] = count.integer;
       });
+    } else if (kind == "world_axis") {
+      notes.world_axes.push_back(record.Text(kind));
     } else if (kind == "captured_after") {
       notes.captured_after = notes.captured_after.value_or(id);
     } else if (kind == "raised") {

@@ -294,6 +294,7 @@ struct Notes {
   std::optional<std::int64_t> captured_after;  // The steps that had ended at a later capture.
   std::optional<std::int64_t> raised_at;       // The `place` of the exception that ended the rank.
 
+  std::vector<std::string> world_axes;  // The names of mesh dimensions that span all ranks.
   std::vector<CheckedStep> checked_steps;
   bool lacks_checked_steps = false;  // The header promises some, and the last one is missing.
   std::optional<GpuMemoryNote> gpu_memory;

@@ -72,8 +72,10 @@ def _prepare_for_compiling() -> None:
 
 def _preload() -> None:
     """Does once what each rank would do. A frozen object costs a fork neither time nor memory."""
-    for name in ("gate_notes", "replica_notes", "step_facts", "function_notes", "waits"):
+    for name in ("gate_notes", "replica_notes", "step_facts", "function_notes", "graph_notes"):
         importlib.import_module(f"et_replay._record.{name}")
+    if _internals.has_inductor():
+        _internals.graph_call()  # It imports a part of Inductor.
     LiveObjects.freeze()
 
 

@@ -66,11 +66,17 @@ class DrySteps(Steps):
             self._begin(replace(self._options, is_untraced=True, resumes=self._has_notes_file))
             self._is_in_step = was_in_step
 
-    _begin_skipped_steps = note_calls
+    def _begin_skipped_steps(self) -> None:
+        self._is_in_step = False
+        self.note_calls()
 
     def _begin(self, options: Options, unrecorded: StepCost | None = None) -> None:
         super()._begin(options if self._dry_run.traces else replace(options, is_untraced=True))
         self._has_notes_file = True
+
+    def begin_optimizer_step(self, optimizer: Optimizer) -> None:
+        if self._count == 0 and self._dry_run.traces:
+            super().begin_optimizer_step(optimizer)
 
     def _label_step(self) -> None:
         if self._dry_run.traces:

@@ -1,5 +1,6 @@
 """What the recorder needs to know of the job's code, modules and groups."""
 
+import atexit
 import gc
 import itertools
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import CodeType
 
 import torch
+from torch.distributed.device_mesh import DeviceMesh
 
 from .. import _internals
 from .._internals import children_of, uncompiled
@@ -102,6 +104,7 @@ class LiveObjects:
     modules: list[torch.nn.Module]
     tensors: list[torch.Tensor]
     optimizers: list[torch.optim.Optimizer]
+    meshes: list[DeviceMesh]
 
     @staticmethod
     def freeze() -> None:
@@ -109,17 +112,26 @@ class LiveObjects:
         live = LiveObjects.find()
         _frozen[:] = list(map(weakref.ref, [*live.modules, *live.tensors, *live.optimizers]))
         gc.freeze()
+        atexit.register(gc.unfreeze)  # Extensions complain of objects that outlive Python.
 
     @staticmethod
     def find() -> "LiveObjects":
         # Avoid isinstance, which would make a lazy proxy load its target.
-        kinds = (torch.nn.Module, torch.Tensor, torch.optim.Optimizer)
+        kinds = (torch.nn.Module, torch.Tensor, torch.optim.Optimizer, DeviceMesh)
         objects = itertools.chain((each() for each in _frozen), gc.get_objects())
         found = [each for each in objects if issubclass(type(each), kinds)]
-        modules, tensors, optimizers = (
+        modules, tensors, optimizers, meshes = (
             [each for each in found if issubclass(type(each), kind)] for kind in kinds
         )
-        return LiveObjects(modules, tensors, list(filter(_internals.is_initialized, optimizers)))
+        return LiveObjects(modules, tensors, list(filter(_internals.is_initialized, optimizers)), meshes)
+
+
+def names_of_world_axes(meshes: list[DeviceMesh]) -> list[str]:
+    """A dimension that spans all ranks uses the default group, which does not get its name."""
+    size = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 0
+    named = (each for each in meshes if getattr(each, "mesh_dim_names", None))
+    dimensions = (each for mesh in named for each in zip(mesh.mesh_dim_names or (), mesh.shape, strict=True))
+    return sorted({str(name) for name, ranks in dimensions if ranks == size})
 
 
 Model = list[tuple[str, torch.nn.Module]]  # A module that no other holds, and all those in it.

@@ -20,7 +20,7 @@ from .ancestors import Ancestors
 from .availability import why_no_notes
 from .gpu_clock import gpus_in_use
 from .idle_optimizers import IdleOptimizers
-from .job_code import Host, LiveObjects, name_modules
+from .job_code import Host, LiveObjects, name_modules, names_of_world_axes
 from .plain_trace import PlainTrace
 from .watching import Feature, tell
 
@@ -193,6 +193,9 @@ class Recording:
             from .replica_notes import ReplicaNotes
 
             self.replicas = ReplicaNotes(live, names, self._options)
+            if live.meshes and not anonymizes:
+                for name in Feature("meshes").attempt(names_of_world_axes, live.meshes) or ():
+                    self.add_record(world_axis=name)
         tensors = _internals.addresses_of(live.tensors)
         self._recorder.observe(tensors, _group_table(anonymizes), self._has_values)
         del live  # It would keep tensors alive after the step frees them.
