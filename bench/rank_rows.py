@@ -1,9 +1,12 @@
 """What jobs of many ranks cost."""
 
 import shutil
+import re
 import sys
+import threading
 from collections.abc import Iterator
 from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
 
 from compare import Command, Row, interleave, median, run
@@ -75,13 +78,37 @@ def dry_run_rows(programs: Path, scratch: Path) -> Iterator[Row]:
     yield Row(
         "An 8B model's dry run, 1 rank of 512, over a minute", one.wall_s / 60, "at most", 1, detail
     )
-    recording = run([*record, "--world-size=64", *script]).wall_s
+    every = run([*record, "--world-size=64", *script]).wall_s
+    work = "All 64 ranks on two cores, over 32 runs of one rank"
+    yield Row(work, every / (32 * one.wall_s), "at most", 0.25, f"{every:.0f} s")
+    with peak_memory_in_use() as peak_bytes:
+        whole = run([*record, "--world-size=512", "--trace-ranks=0", *script]).wall_s
+    disk = sum(file.stat().st_size for file in (scratch / "dry").iterdir())
     check = static_check(programs, scratch / "dry")().wall_s
-    work, detail = (
-        "All 64 ranks and their check, over 5 minutes",
-        f"{recording:.0f} s and {check:.0f} s",
-    )
-    yield Row(work, (recording + check) / 300, "at most", 1, detail)
+    detail = f"{whole:.0f} s, and {check:.0f} s to check"
+    yield Row("All 512 ranks with one trace, over 10 minutes", whole / 600, "at most", 1, detail)
+    yield Row("Their memory, over 4 GiB", peak_bytes[0] / (4096 * MIB), "at most", 1, "")
+    yield Row("Their files, over 1 GiB", disk / (1024 * MIB), "at most", 1, "")
+
+
+@contextmanager
+def peak_memory_in_use() -> Iterator[list[int]]:
+    """Samples the whole machine, since forks share pages. The list's one item is the peak so far."""
+
+    def available() -> int:
+        found = re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text())
+        return 1024 * int(found[1]) if found else 0
+
+    def watch() -> None:
+        while not ended.wait(0.1):
+            peak[0] = max(peak[0], before - available())
+
+    before, peak, ended = available(), [0], threading.Event()
+    threading.Thread(target=watch).start()
+    try:
+        yield peak
+    finally:
+        ended.set()
 
 
 def replica_rows(programs: Path, scratch: Path) -> Iterator[Row]:

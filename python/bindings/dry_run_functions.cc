@@ -98,6 +98,7 @@ void DefineDryRun(nb::module_& module, JobHost& host) {
   });
   module.def("set_capturing_pool", dry_run::SetCapturingPool);
   module.def("note_read_of", dry_run::NoteReadOf);
+  module.def("is_unknown", dry_run::IsUnknownAt);
   module.def("forget_values_of", dry_run::ForgetValuesOf);
   module.def("resize_storage", dry_run::ResizeStorage);
 }

@@ -39,7 +39,7 @@ def base_recipe(model, **named):
     from torchtitan_recipes.tests.models import deepseek_v3, gpt_oss, llama3, qwen3
 
     if model == "gptoss":
-        return gpt_oss.gpt_oss_debugmodel(parallelism=named["parallelism"])
+        return gpt_oss.gpt_oss_debugmodel_flex(parallelism=named["parallelism"])
     debug_models = {
         "llama3": llama3.llama3_debugmodel,
         "deepseek": deepseek_v3.deepseek_v3_debugmodel,

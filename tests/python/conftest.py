@@ -71,3 +71,20 @@ def recorded(et_record, tmp_path):
         return tmp_path / "traces", output
 
     return run
+
+
+@pytest.fixture
+def dry_run(recorded):
+    def run(*script, size, flags=(), **options):
+        return recorded(*script, flags=["--dry-run", f"--world-size={size}", *flags], **options)
+
+    return run
+
+
+@pytest.fixture
+def line_of():
+    def find(job, text):
+        lines = (Path(__file__).parent / "jobs" / job).read_text().splitlines()
+        return next(number for number, line in enumerate(lines, 1) if text in line)
+
+    return find

@@ -14,18 +14,6 @@ long = pytest.mark.long
 numpy = pytest.mark.numpy  # PyTorch's collectives of objects need it.
 
 
-@pytest.fixture
-def dry_run(recorded):
-    def run(*script, size, flags=(), **options):
-        return recorded(*script, flags=["--dry-run", f"--world-size={size}", *flags], **options)
-
-    return run
-
-
-def line_of(job, text):
-    return next(number for number, line in enumerate((JOBS / job).open(), 1) if text in line)
-
-
 def baseline_of(traces):
     """Without Python's work, the one count that may differ between recordings."""
     file = traces.with_suffix(".json")
@@ -73,7 +61,7 @@ def test_the_baseline_is_that_of_the_real_job(recorded, dry_run, monkeypatch, ki
         pytest.param(["evaluation"], "# evaluation", marks=long),
     ],
 )
-def test_a_bug_on_one_rank_is_named_with_its_line(dry_run, bug, at):
+def test_a_bug_on_one_rank_is_named_with_its_line(dry_run, line_of, bug, at):
     traces, _ = dry_run(JOBS / "planted.py", *bug, size=3)
     certificate = et_replay.certify(traces, level="static")
     hang = certificate.findings[0]
@@ -83,7 +71,7 @@ def test_a_bug_on_one_rank_is_named_with_its_line(dry_run, bug, at):
 
 @long
 @pytest.mark.parametrize("bug", [["receive"], ["receive_count", "1"]])
-def test_ranks_that_both_receive_first_do_not_hang_the_dry_run(dry_run, bug):
+def test_ranks_that_both_receive_first_do_not_hang_the_dry_run(dry_run, line_of, bug):
     traces, _ = dry_run(JOBS / "planted.py", *bug, size=2)
     hang = et_replay.certify(traces, level="static").findings[0]
     assert hang.rule == "MATCH-010"
@@ -94,7 +82,7 @@ def test_ranks_that_both_receive_first_do_not_hang_the_dry_run(dry_run, bug):
     ("device", "flags"), [("cuda", []), pytest.param("cpu", ["--max-processes=2"], marks=long)]
 )
 @numpy
-def test_small_messages_arrive_and_a_read_of_routing_is_named(dry_run, device, flags):
+def test_small_messages_arrive_and_a_read_of_routing_is_named(dry_run, line_of, device, flags):
     traces, _ = dry_run(JOBS / "messages.py", device, size=3 if flags else 2, flags=flags)
     certificate = et_replay.certify(traces)
     assert certificate.verdict == "certified", certificate
@@ -105,7 +93,7 @@ def test_small_messages_arrive_and_a_read_of_routing_is_named(dry_run, device, f
 
 
 @long
-def test_a_script_for_gpus_runs_without_one(dry_run):
+def test_a_script_for_gpus_runs_without_one(dry_run, line_of):
     traces, _ = dry_run(JOBS / "for_gpus.py", size=2)
     certificate = et_replay.certify(traces, level="static")
     assert certificate.verdict == "certified", certificate
@@ -124,9 +112,10 @@ def test_a_fault_that_a_kernel_would_find_fails_the_dry_run(dry_run, fault, text
 
 @long
 @numpy
-def test_a_sender_that_was_left_out_is_named(dry_run):
-    _, output = dry_run(JOBS / "parallel.py", "pipeline", size=4, flags=["--ranks=1"], status=1)
-    assert "a message from rank 0, which --ranks left out" in output
+def test_a_sender_that_was_left_out_is_run_and_not_recorded(dry_run):
+    traces, _ = dry_run(JOBS / "parallel.py", "pipeline", size=4, flags=["--ranks=1"])
+    assert sorted(file.name for file in traces.iterdir()) == ["rank-1.json", "rank-1.notes"]
+    assert et_replay.certify(traces, level="static").verdict == "incomplete"
 
 
 @long
@@ -172,7 +161,18 @@ def test_a_launcher_is_refused(dry_run):
     assert "command of one rank, with no launcher" in output
 
 
-@pytest.mark.parametrize("flags", [["--ranks=4"], ["--ranks=1-"], ["--hang-mode"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--ranks=4"],
+        ["--ranks=1-"],
+        ["--hang-mode"],
+        ["--machine=cpu"],
+        ["--machine=absent"],
+        ["--ranks=1", "--trace-ranks=0"],
+        ["--check-steps=0"],
+    ],
+)
 def test_flags_that_do_not_fit_are_refused(tmp_path, flags):
     dry = ["--dry-run", "--world-size=4", *flags]
     command = [PROGRAMS / "et_record", "-o", tmp_path, *dry, "--", sys.executable]

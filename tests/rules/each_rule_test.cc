@@ -144,6 +144,10 @@ class Case {
             "", fmt::format(R"({{"heavier_step":5,"evaluates":{}}})", rule == kEvaluationLeftOut)));
       case kRaisedLater:
         return Later(Pick("", R"({"raised":true})"), /*exits=*/!is_broken_);
+      case kRanOutOfMemory:
+        Ranks(1, Negate);
+        Notes(0, fmt::format(R"({{"gpu_memory":4096,"refused":{}}})", Pick(0, 512)));
+        return Static();
       case kNotExited:
         return Later("", /*exits=*/!is_broken_);
       case kGraphsBeginLater:

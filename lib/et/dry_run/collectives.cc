@@ -70,6 +70,7 @@ class LoggedWork : public c10d::Work {
     TORCH_CHECK(!members_.empty(), "a dry run takes only groups that torch.distributed made");
     own_ = {group->getRank(), group->getSize()};
     group_ = fmt::format("{:x}", std::hash<std::string>()(group->getGroupName()));
+    if (recorder::IsBackgroundThread()) group_ += "-background";
     if (IsBarrier(kind)) {
       name_ = messages_.NextName(group_);
       messages_.Send(name_, {});
@@ -317,6 +318,8 @@ void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& hos
   }
 }
 
-void ReportPosition(int steps, const std::string& place) { own_messages->ReportPosition(steps, place); }
+void ReportPosition(int steps, const std::string& place) {
+  own_messages->ReportPosition(steps, place);
+}
 
 }  // namespace et::dry_run

@@ -36,7 +36,8 @@ void ShowGpus(bool are_shown);
 // What the choice of an attention kernel depends on, besides the call and PyTorch's switches.
 struct AttentionRules {
   int major_capability = 8;
-  bool has_general_kernels = false;  // They take inputs without a batch, and all take grouped heads.
+  bool has_general_kernels =
+      false;  // They take inputs without a batch, and all take grouped heads.
 };
 // Makes attention and batch norms choose the kernels that they would on a GPU.
 void ChooseKernelsAsOnGpus(const AttentionRules& rules);
@@ -56,6 +57,7 @@ void SetCapturingPool(std::int64_t pool);
 
 // These take the addresses of TensorImpls. The first logs Python's read of unknown values.
 void NoteReadOf(std::uintptr_t tensor);
+bool IsUnknownAt(std::uintptr_t tensor);
 void ForgetValuesOf(const std::vector<std::uintptr_t>& tensors);
 // Resizes the StorageImpl at this address. Copies only as much as the largest computed tensor has.
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes);

@@ -45,7 +45,8 @@ void FreeOnGpu(void* context) {
   GpuBooks& books = Books();
   const std::scoped_lock lock(books.lock);
   books.Of(block->gpu).Free(block->address);
-  if (!block->is_used && (books.unused.size() < kMostSizes || books.unused.contains(block->bytes))) {
+  if (!block->is_used &&
+      (books.unused.size() < kMostSizes || books.unused.contains(block->bytes))) {
     books.unused[block->bytes].push_back(block->data);
   } else {
     UnbackedAllocator()->raw_deallocate(block->data);
@@ -114,6 +115,11 @@ void NoteUseOf(const c10::StorageImpl& storage) {
   if (auto* const block = storage.data_ptr().cast_context<GpuBlock>(FreeOnGpu)) {
     block->is_used = true;
   }
+}
+
+bool WasUsed(const c10::StorageImpl& storage) {
+  const auto* const block = storage.data_ptr().cast_context<GpuBlock>(FreeOnGpu);
+  return block == nullptr || block->is_used;
 }
 
 void SetGpuCapacity(std::int64_t bytes, JobHost& host) {

@@ -11,6 +11,7 @@ c10::Allocator* GpuAllocator();
 // Call before reading or writing a storage's bytes. Addresses that were never used are given out
 // again, which saves most system calls of a step.
 void NoteUseOf(const c10::StorageImpl& storage);
+bool WasUsed(const c10::StorageImpl& storage);
 
 // Whether the calling thread's work is being captured in a CUDA graph.
 bool IsCapturing();

@@ -62,11 +62,13 @@ struct AttentionCall {
 
   bool FitsCudnn() const {
     const int major = attention_rules.major_capability;
-    const bool fits_heads = (query.sym_size(-1) <= 128 && value.sym_size(-1) <= 128) ||
-                            ((major == 9 || major == 10) && (HasHeads(192, 128) || HasHeads(256, 256)));
+    const bool fits_heads =
+        (query.sym_size(-1) <= 128 && value.sym_size(-1) <= 128) ||
+        ((major == 9 || major == 10) && (HasHeads(192, 128) || HasHeads(256, 256)));
     const bool has_exact_dropout = dropout * 16 == std::round(dropout * 16);
-    return major >= 8 && IsHalf() && fits_heads && AreHeadsMultiplesOf(8) && key.sym_size(-2) != 1 &&
-           has_exact_dropout && !at::globalContext().deterministicAlgorithms();
+    return major >= 8 && IsHalf() && fits_heads && AreHeadsMultiplesOf(8) &&
+           key.sym_size(-2) != 1 && has_exact_dropout &&
+           !at::globalContext().deterministicAlgorithms();
   }
 
   const at::Tensor& query;
@@ -85,8 +87,9 @@ std::int64_t ChooseAttention(const at::Tensor& query, const at::Tensor& key,
   for (const at::SDPBackend kernel : at::globalContext().sDPPriorityOrder()) {
     if (call.Fits(kernel)) return static_cast<std::int64_t>(kernel);
   }
-  TORCH_CHECK(false, "No available kernel: none of the attention kernels that are enabled takes "
-                     "these inputs");
+  TORCH_CHECK(false,
+              "No available kernel: none of the attention kernels that are enabled takes "
+              "these inputs");
 }
 
 }  // namespace
@@ -96,8 +99,17 @@ bool IsCudnnShown() { return is_in_batch_norm; }
 void ChooseKernelsAsOnGpus(const AttentionRules& rules) {
   attention_rules = rules;
   at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(ChooseAttention);
+  Override(
+      {std::string(kChoosesAttention), ""}, c10::DispatchKey::CUDA,
+      [](const c10::OperatorHandle& op, auto, c10::Stack* stack) {
+        const c10::Stack given = torch::jit::pop(*stack, op.schema().arguments().size());
+        stack->emplace_back(ChooseAttention(given[0].toTensor(), given[1].toTensor(),
+                                            given[2].toTensor(), given[3].toOptional<at::Tensor>(),
+                                            given[4].toDouble(), given[5].toBool(), {}, false));
+      });
   const c10::OperatorName name(std::string(kChoosesBatchNorm), "");
-  const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(), "");
+  const c10::OperatorHandle op =
+      c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(), "");
   const Kernel with_cudnn = [choose = op.getComputedKernelForDispatchKey(c10::DispatchKey::CUDA)](
                                 const c10::OperatorHandle& own, auto keys, c10::Stack* stack) {
     is_in_batch_norm = true;

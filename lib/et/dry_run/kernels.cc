@@ -91,7 +91,7 @@ class DryCall {
       const HiddenFromJob hidden;
       CheckAsTheKernelWould(schema_, arguments_);
       Allocate(*results);
-      if (results->is_large || !TryOnHost()) is_unknown_ = true;
+      if (results->is_large || WorksOnBitsOfFloats() || !TryOnHost()) is_unknown_ = true;
     } else if (cpu_kernel != nullptr) {
       try {
         cpu_kernel(returns_ = arguments_);
@@ -141,6 +141,18 @@ class DryCall {
       });
       returns_.push_back(source ? arguments_[*source] : made);
     }
+  }
+
+  // Compiled code views large float tensors as integers, to pack or round them. Such integers were
+  // never written, so computing on them would only take time.
+  bool WorksOnBitsOfFloats() const {
+    if (!is_unknown_ || returns_.size() != 1 || !returns_.front().isTensor()) return false;
+    const at::Tensor& result = returns_.front().toTensor();
+    const auto is_blank = [](const at::Tensor& tensor) {
+      return tensor.dim() == 0 || !WasUsed(*tensor.storage().unsafeGetStorageImpl());
+    };
+    return result.numel() > kMaxRealFloats && result.scalar_type() != c10::kBool &&
+           std::ranges::all_of(DefinedTensorsIn(arguments_), is_blank);
   }
 
   c10::Stack ComputeOnHost() const {
@@ -234,22 +246,23 @@ class DryCall {
       if (SourceOf(i)) continue;
       for (const at::Tensor& result : DefinedTensorsIn(returns_[i])) {
         MarkUnknown(result);
-        if (!IsLarge(result) && result.layout() == c10::kStrided) MakePlausible(OnHost(result));
+        if (!IsLarge(result) && result.layout() == c10::kStrided) MakePlausible(result);
       }
     }
   }
 
   // Adjusts a result that was computed from placeholder values. NaN and infinity become 0, so that
   // a division by a placeholder does not look like divergence. Integers follow UnknownResultOf.
-  void MakePlausible(const at::Tensor& result) const {
-    if (!IsIntegerOrBool(result.scalar_type())) {
-      if (result.is_floating_point()) {
-        result.element_size() > 1 ? result.nan_to_num_(0, 0, 0) : result.zero_();
+  void MakePlausible(const at::Tensor& made) const {
+    if (!IsIntegerOrBool(made.scalar_type())) {
+      if (made.is_floating_point() && WasUsed(*made.storage().unsafeGetStorageImpl())) {
+        made.element_size() > 1 ? OnHost(made).nan_to_num_(0, 0, 0) : OnHost(made).zero_();
       }
       return;
     }
     const UnknownResult kind = UnknownResultOf(schema_.name());
     if (kind == UnknownResult::kZero) return;
+    const at::Tensor result = OnHost(made);
     const at::Tensor& input = arguments_.front().toTensor();
     if (kind == UnknownResult::kTrue) {
       if (input.numel() > kMaxRealFloats) result.fill_(true);
@@ -440,12 +453,17 @@ void SkipLargeKernels(JobHost& host) {
   std::ignore = kListener;
 }
 
-void BeforeKernels(std::function<bool()> action) { before_kernels = new std::function(std::move(action)); }
+void BeforeKernels(std::function<bool()> action) {
+  before_kernels = new std::function(std::move(action));
+}
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
+bool IsUnknownAt(std::uintptr_t tensor) {
+  return HasUnknownStorage(*reinterpret_cast<const c10::TensorImpl*>(tensor));
+}
+
 void NoteReadOf(std::uintptr_t tensor) {
-  const auto* const read = reinterpret_cast<const c10::TensorImpl*>(tensor);
-  if (HasUnknownStorage(*read)) recorder::NoteUnknownRead();
+  if (IsUnknownAt(tensor)) recorder::NoteUnknownRead();
 }
 
 void ForgetValuesOf(const std::vector<std::uintptr_t>& tensors) {

@@ -6,8 +6,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <sstream>
-#include <thread>
+#include <utility>
+
+#include "et/record/recorder.h"
 
 namespace et::dry_run {
 namespace {
@@ -43,16 +46,32 @@ std::optional<Message> Messages::Read(const MessageName& name) const {
   return message;
 }
 
-bool Messages::Await(const Awaited& awaited) const {
+void Messages::ShowWait(const Awaited& awaited) {
+  const std::scoped_lock lock(lock_);
+  waits_[std::this_thread::get_id()] = awaited;
+  Awaited all;
+  for (const auto& [thread, own] : waits_) all.insert(all.end(), own.begin(), own.end());
+  all.empty() ? log_.Clear(Mark::kWaits, rank_) : Require(log_.SetAwaited(rank_, all));
+}
+
+bool Messages::Await(const Awaited& awaited) {
   if (log_.IsSettled(awaited)) return true;
-  Require(log_.SetAwaited(rank_, awaited));
   constexpr std::chrono::milliseconds kLongestPause(100);
   std::chrono::milliseconds pause(1);
+  // A background thread's wait blocks the rank only while the other threads are idle too.
+  const bool is_in_background = recorder::IsBackgroundThread();
+  bool is_shown = !is_in_background;
+  if (is_shown) ShowWait(awaited);
   while (!log_.IsSettled(awaited) && !log_.Get(Mark::kStuck, rank_)) {
     if (log_.Get(Mark::kLeave, rank_) || log_.is_gone()) _exit(1);
+    const std::clock_t before = std::clock();
     std::this_thread::sleep_for(pause = std::min(2 * pause, kLongestPause));
+    const bool is_idle = pause == kLongestPause && std::clock() - before < CLOCKS_PER_SEC / 1000;
+    if (is_in_background && is_idle != std::exchange(is_shown, is_idle)) {
+      ShowWait(is_idle ? awaited : Awaited());
+    }
   }
-  log_.Clear(Mark::kWaits, rank_);
+  ShowWait({});
   return !log_.Get(Mark::kStuck, rank_);
 }
 

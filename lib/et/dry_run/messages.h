@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "et/launch/message_log.h"
@@ -36,7 +37,7 @@ class Messages {
 
   // Blocks until one of the messages arrives or all their senders have ended. Returns false on a
   // deadlock. Exits if the dry run is over, or its scheduler needs this process's memory.
-  bool Await(const Awaited& awaited) const;
+  bool Await(const Awaited& awaited);
 
   bool IsLeftOut(int sender);
   // Records that a message never came, so that a later failure counts as a result of that.
@@ -44,9 +45,12 @@ class Messages {
   void ReportPosition(int steps, const std::string& place) const;
 
  private:
+  void ShowWait(const Awaited& awaited);  // Tells the scheduler what this thread waits for.
+
   int rank_;
   MessageLog log_;
   std::mutex lock_;
+  std::map<std::thread::id, Awaited> waits_;
   std::map<int, bool> are_left_out_;
   std::map<std::string, std::int64_t> turns_;  // The number of messages so far, by sequence.
 };

@@ -131,7 +131,8 @@ class InputTracker {
       if (use.access < Access::kUpdate) continue;
       writes = true;
       zeros_.erase(use.allocation);
-      if (InfoOf(node).fills_with_zeros && is_own && use.tensor->numel() > 1) {
+      if (InfoOf(node).fills_with_zeros && is_own && use.tensor->numel() > 1 &&
+          !IsGeneratorState(*use.tensor)) {
         zeros_[use.allocation] = use.tensor;
       }
       if (reads_input) derived_.insert(use.allocation);

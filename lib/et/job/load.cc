@@ -83,9 +83,8 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
         {.rule = rule, .message = file.filename().string() + what, .advice = advice});
   };
   Result<Notes> notes = ReadWith(ReadNotes, file, limits);
-  const bool needs_no_trace =
-      notes.ok() && (notes->keeps_latest || notes->dry_run.is_untraced ||
-(notes->is_dry_run && !notes->has_whole_step));
+  const bool needs_no_trace = notes.ok() && (notes->keeps_latest || notes->dry_run.is_untraced ||
+                                             (notes->is_dry_run && !notes->has_whole_step));
   if (lacks_trace && !needs_no_trace) report(Rule::kMissingRank, " has no trace beside it");
   if (!notes.ok()) {
     report(Rule::kNotesCutOff, " is ignored: " + notes.error().message);
@@ -101,6 +100,8 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
     report(Rule::kNoWholeStep, " holds only the latest collectives");
   } else if (notes->is_closed && notes->has_whole_step && notes->lacks_checked_steps) {
     report(Rule::kNotesCutOff, " is cut off within the steps after the recorded one");
+  } else if (notes->is_dry_run && notes->raised_at) {
+    report(Rule::kNoWholeStep, " says that the rank failed in one of the steps of --check-steps");
   } else if (lacks_trace && notes->is_dry_run && !notes->has_whole_step) {
     report(Rule::kNoWholeStep, " says that the rank ended before its recorded step");
   } else if (notes->is_closed && !notes->has_whole_step) {
@@ -108,7 +109,8 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
   } else if (notes->has_failed) {
     report(Rule::kNoWholeStep, " says that the recorder failed within the step",
            "The job's output says why. Remove that cause, and record again.");
-  } else if ((!notes->is_closed || !notes->fault.empty()) && (trace.is_whole || notes->dry_run.is_untraced)) {
+  } else if ((!notes->is_closed || !notes->fault.empty()) &&
+             (trace.is_whole || notes->dry_run.is_untraced)) {
     report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault));
   }
   ReportOtherSteps(*notes, trace.findings);

@@ -85,7 +85,8 @@ class RankScheduler {
   double FractionDone() const {
     double done = finished_;
     for (const auto& [rank, state] : alive_) {
-      if (!IsLeftOut(rank)) done += state.steps / std::max(state.steps + 1.0, 1.0 * request_.expected_steps);
+      if (!IsLeftOut(rank))
+        done += state.steps / std::max(state.steps + 1.0, 1.0 * request_.expected_steps);
     }
     return done / CountOwnRanks();
   }
@@ -117,8 +118,8 @@ class RankScheduler {
     const std::string position = log_.Get(Mark::kPosition, rank).value_or("0 ");
     const std::size_t space = position.find(' ');
     const int steps = ParseInteger<int>(position.substr(0, space)).value_or(0);
-    state.busy_in_step =
-        steps == std::exchange(state.steps, steps) ? state.busy_in_step + elapsed : Clock::duration();
+    state.busy_in_step = steps == std::exchange(state.steps, steps) ? state.busy_in_step + elapsed
+                                                                    : Clock::duration();
     if (state.busy_in_step < slow_after_ || !request_.on_slow_rank) return;
     request_.on_slow_rank(
         {rank, steps + 1, static_cast<int>(slow_after_.count()), position.substr(space + 1)});
@@ -150,15 +151,18 @@ class RankScheduler {
       }
       ++at;
     }
-    const bool was_idle = std::exchange(is_idle_, false);
+    const std::optional<Clock::time_point> idle_since = std::exchange(idle_since_, std::nullopt);
     if (end_.failure || busy >= cores_) return Ok();
     if (const std::optional<int> next = ChooseNext()) {
       if (HasRoom(busy)) return Start(*next);
       return busy == 0 ? DeferLongestWaiting() : Ok();
     }
-    // Ranks are polled one by one, so declare a deadlock only after two idle rounds in a row.
-    is_idle_ = busy == 0;
-    return is_idle_ && was_idle ? MarkAllStuck() : Ok();
+    if (busy > 0) return Ok();
+    // Ranks are polled one by one, and a rank's threads may take turns at waiting. So a deadlock
+    // has to last, while the waits are read afresh.
+    for (auto& [rank, state] : alive_) state.awaited.clear();
+    idle_since_ = idle_since.value_or(Clock::now());
+    return Clock::now() - *idle_since_ > std::chrono::seconds(1) ? MarkAllStuck() : Ok();
   }
 
   Status NoteEnd(int rank, const RankState& state, int status) {
@@ -231,8 +235,9 @@ class RankScheduler {
   }
 
   Status Start(int rank) {
-    const bool is_traced = !IsLeftOut(rank) && (request_.traced_ranks.empty() ||
-                                                std::ranges::binary_search(request_.traced_ranks, rank));
+    const bool is_traced =
+        !IsLeftOut(rank) &&
+        (request_.traced_ranks.empty() || std::ranges::binary_search(request_.traced_ranks, rank));
     Environment own;
     for (const auto& [name, number] : {std::pair("RANK", rank),
                                        {"WORLD_SIZE", request_.world_size},
@@ -273,7 +278,7 @@ class RankScheduler {
   std::size_t shown_lines_ = 0;
   Clock::time_point last_watch_ = Clock::now();
   std::chrono::seconds slow_after_ = request_.slow_after;
-  bool is_idle_ = false;
+  std::optional<Clock::time_point> idle_since_;
   DryRunEnd end_;
 };
 

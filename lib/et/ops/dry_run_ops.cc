@@ -13,7 +13,9 @@ UnknownResult UnknownResultOf(std::string_view op) {
 }
 
 bool RunsAsInnerCalls(std::string_view op) {
-  return MatchesAny("aten::_safe_softmax aten::_pack_padded_sequence c10d::* _c10d_functional*", op);
+  return op == kChoosesAttention ||
+         MatchesAny("aten::_safe_softmax aten::_pack_padded_sequence c10d::* _c10d_functional*",
+                    op);
 }
 
 KernelChecks KernelChecksOf(std::string_view op) {

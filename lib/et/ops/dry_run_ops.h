@@ -15,7 +15,8 @@ enum class UnknownResult : std::uint8_t {
 UnknownResult UnknownResultOf(std::string_view op);
 
 // Whether a dry run keeps the operator's real kernel. True for kernels that only call other
-// operators, where only those inner calls reveal the cost or the output shapes.
+// operators, where only those inner calls reveal the cost or the output shapes, and for those that
+// a dry run replaces on their own.
 bool RunsAsInnerCalls(std::string_view op);
 
 // Argument checks that the real kernel makes and its meta function does not.
@@ -36,7 +37,8 @@ bool TakesIntegersOnlyOnGpus(std::string_view op);
 // Whether the operator's kernel is Python code that calls CUDA through ctypes or an extension.
 bool LaunchesFromPython(std::string_view op);
 
-// The operator that chooses between cuDNN's batch norm and PyTorch's own.
+// The operators that choose among a GPU's kernels.
+inline constexpr std::string_view kChoosesAttention = "aten::_fused_sdp_choice";
 inline constexpr std::string_view kChoosesBatchNorm = "aten::_batch_norm_impl_index";
 
 }  // namespace et

@@ -64,6 +64,11 @@ bool ComputesBySchema(const Node& node);
 // Whether `tensor` lies in the storage of one of the node's inputs.
 bool SharesInputStorage(const Node& node, const RecordedTensor& tensor);
 
+// Whether `tensor` is a seed and an offset. Attention without dropout returns zeros for them.
+inline bool IsGeneratorState(const RecordedTensor& tensor) {
+  return tensor.dtype() == DType::kUInt64 && tensor.numel() <= 2;
+}
+
 // Whether `tensor` has elements, so that its storage id identifies memory. Empty and meta tensors
 // all share one id.
 inline bool HasData(const RecordedTensor& tensor) {

@@ -55,11 +55,9 @@ bool ChildrenDoTheWork(const Program& program, NodeIndex node) {
     ForEachTensor(program.nodes[child].outputs, [&](const RecordedTensor& output) {
       if (!SharesInputStorage(program.nodes[child], output)) returned.insert(output.storage);
     });
-    // Attention without dropout returns zeros as its generator's state, and no kernel fills them.
     const bool only_initialises = OnlyInitialises(program.nodes[child]);
     ForEachResult(program.nodes[child], [&](const RecordedTensor& result) {
-      const bool is_rng_state = result.dtype() == DType::kUInt64 && result.numel() <= 2;
-      if (!only_initialises || is_rng_state) computed.insert(result.storage);
+      if (!only_initialises || IsGeneratorState(result)) computed.insert(result.storage);
     });
   }
   bool has_effect = !computed.empty() || CountTensors(program.nodes[node].outputs) > 0;

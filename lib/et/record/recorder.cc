@@ -4,6 +4,8 @@
 #include <ATen/record_function.h>
 #include <fmt/format.h>
 #include <pthread.h>
+#include <torch/csrc/autograd/graph_task.h>
+#include <unistd.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include <atomic>
@@ -49,7 +51,10 @@ struct Identities {
 struct Recording {
   Recording(std::shared_ptr<OpenNotes> open, std::shared_ptr<Identities> identities,
             const RecorderOptions& options, JobHost& job)
-      : notes(std::move(open)), ids(std::move(identities)), host(job) {
+      : notes(std::move(open)),
+        ids(std::move(identities)),
+        host(job),
+        is_dry_run(options.is_dry_run) {
     if (options.notes_only_calls) return;
     HiddenNumbers* const filter = options.saves_integers ? nullptr : &hidden;
     operators.emplace(writer, host, ids->storages, filter);
@@ -65,6 +70,7 @@ struct Recording {
   std::shared_ptr<OpenNotes> notes;
   std::shared_ptr<Identities> ids;
   JobHost& host;
+  bool is_dry_run;
   NotesWriter& writer = notes->writer;
   CallNotes& calls = notes->calls;
   HiddenNumbers hidden;
@@ -83,6 +89,8 @@ struct Current {
   std::shared_ptr<Identities> shared_ids;
   SweptStorages swept;
 };
+
+thread_local bool has_begun_recording = false;
 
 Current& TheCurrent() {
   static auto* const current = new Current;  // Threads outlive static destructors.
@@ -183,6 +191,8 @@ void NoteAndCall(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::S
   const c10::FunctionSchema& schema = op.schema();
   std::optional<CallNotes::Issued> call;
   WithRecording([&](Recording& recording) {
+    // A dry run's notes are simulated as one order of calls.
+    if (recording.is_dry_run && recorder::IsBackgroundThread()) return;
     call = recording.calls.Begin(schema, torch::jit::last(*stack, schema.arguments().size()),
                                  recording.scope());
     if (call && recording.watch() != nullptr) {
@@ -241,6 +251,7 @@ struct CapturedGraph {
 namespace recorder {
 
 Status Open(const RecorderOptions& options, JobHost& host) {
+  has_begun_recording = true;
   static std::once_flag once;
   std::call_once(once, InterceptCalls);
   std::shared_ptr<OpenNotes> notes =
@@ -461,6 +472,11 @@ void LeaveOut(bool starts, std::int64_t earlier_ns) {
 }
 
 bool IsObserved() { return TheCurrent().is_on && at::isRecordFunctionEnabled(); }
+
+bool IsBackgroundThread() {
+  return !has_begun_recording && torch::autograd::get_current_graph_task_id() == -1 &&
+         gettid() != getpid();
+}
 
 std::uint64_t CurrentOp() {
   std::uint64_t op = 0;

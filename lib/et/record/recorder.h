@@ -20,7 +20,7 @@ struct RecorderOptions {
   // The path that ClaimRank returned; the notes go beside it. It is empty for the capture of a CUDA
   // graph, which is recorded to memory and ended with EndCapture.
   std::filesystem::path trace;
-  std::string header;  // The first record. Empty to go on with paused notes as they are.
+  std::string header;             // The first record. Empty to go on with paused notes as they are.
   bool notes_only_calls = false;  // Record only c10d calls: no trace, no cost to other operators.
   bool keeps_latest = false;      // Drop old calls, so that the notes stay small.
   bool follows_step = false;      // Append to the closed notes of a step, and never remove them.
@@ -67,8 +67,8 @@ StorageSizes DescribeStorages(const std::vector<std::uintptr_t>& tensors);
 // Ends the recording. Returns the error that ended the notes early, or "". With `pauses`, the next
 // recording appends to the notes.
 std::string Close(bool has_whole_step, bool pauses);
-// Call as each step ends, from the recorded step of a dry run on. A step whose calls repeat those of
-// an earlier one becomes one record.
+// Call as each step ends, from the recorded step of a dry run on. A step whose calls repeat those
+// of an earlier one becomes one record.
 void EndCheckedStep(std::int64_t step, bool is_last);
 // Ends the recording of a capture that began on `stream`. Null if the recorder failed in it.
 std::shared_ptr<const CapturedGraph> EndCapture(std::int64_t stream);
@@ -105,6 +105,9 @@ void LeaveOut(bool starts, std::int64_t earlier_ns = 0);
 void NoteEdge();
 // Whether the calling thread's operators are recorded now.
 bool IsObserved();
+// False for the main thread, one that has begun a recording, and autograd's. An asynchronous
+// checkpoint makes its calls on such a thread, in no fixed order with those of the training.
+bool IsBackgroundThread();
 // The rf_id of the innermost node that is open on the calling thread, or 0.
 std::uint64_t CurrentOp();
 void AddRecord(const std::string& record);

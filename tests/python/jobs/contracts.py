@@ -322,7 +322,8 @@ def check_optimizers():
 
 def check_groups():
     """distributed_c10d: _update_default_pg, _get_default_store, _world, _new_process_group_helper,
-    _store_based_barrier, _NCCL_AVAILABLE; FakeProcessGroup._create_internal, in
+    _store_based_barrier, _nccl_version, _nccl_version_suffix,
+    _NCCL_AVAILABLE; FakeProcessGroup._create_internal, in
     torch._C._distributed_c10d or torch.distributed._backends"""
     os.environ["TORCH_DIST_INIT_BARRIER"] = "1"
     internals.meet_no_other_rank(lambda *_, **__: iter([(dist.HashStore(), 1, 4)]))
@@ -346,7 +347,7 @@ def check_groups():
         "cuda:nccl",
     )
     internals.claim_nccl()
-    assert dist.is_nccl_available()
+    assert dist.is_nccl_available() and torch.cuda.nccl.version() == (2, 28, 9)
 
 
 def product(x):
@@ -436,7 +437,10 @@ def check_cuda_without_a_driver():
     """torch.cuda: _lazy_init, _lazy_call, _initialized, _exchange_device, _maybe_exchange_device,
     _get_device_index, _get_device_properties, _nvtx, _cuda_isCurrentStreamCapturing;
     torch.backends.cudnn._init; torch._C: StorageBase, _cuda_emptyCache, _cuda_ipc_collect,
-    _cuda_hasPrimaryContext,     _cuda_resetAccumulatedMemoryStats, _cuda_resetPeakMemoryStats, _cuda_setMemoryFraction,
+    _cuda_hasPrimaryContext, _cuda_memoryStats, _is_in_bad_fork, _accelerator_getDeviceStats,
+    _accelerator_emptyCache, _accelerator_resetAccumulatedStats, _accelerator_resetPeakStats,
+    _get_sdp_priority_order, _set_sdp_priority_order,
+    _cuda_resetAccumulatedMemoryStats, _cuda_resetPeakMemoryStats, _cuda_setMemoryFraction,
     _cuda_set_sync_debug_mode, _cuda_sleep, _cuda_synchronize, _cuda_getDeviceCount,
     _cuda_getDevice, _cuda_setDevice, _cuda_getCurrentStream, _cuda_getDefaultStream,
     _cuda_setStream, _cuda_getCurrentRawStream, _cuda_getAllocatorBackend,
@@ -447,7 +451,7 @@ def check_cuda_without_a_driver():
     assert not torch.version.cuda or callable(torch._C._cuda_hasPrimaryContext)
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     os.environ["LOCAL_WORLD_SIZE"] = "2"
-    gpus.install()
+    gpus.install({"name": "", "major": 9, "minor": 0, "total_memory": 1 << 30})
     cuda = torch.cuda
     assert cuda.is_available() and not internals.has_cuda_started()
     cuda.set_device(1)
@@ -461,10 +465,13 @@ def check_cuda_without_a_driver():
         assert torch._C._cuda_getCurrentRawStream(1) == stream.stream_id
     assert cuda.current_stream() == cuda.default_stream() and cuda.current_device() == 1
     cuda.manual_seed(7)
-    assert cuda.initial_seed() == 7 and cuda.get_device_capability() == (8, 0)
+    assert cuda.initial_seed() == 7 and cuda.get_device_capability() == (9, 0)
     assert cuda.get_allocator_backend() == "native" and not cuda.is_current_stream_capturing()
     assert torch.backends.cudnn.version() is None and torch.UntypedStorage(3).nbytes() == 3
     assert torch.accelerator.get_memory_info() == cuda.mem_get_info()
+    assert cuda.memory_allocated() == torch.accelerator.max_memory_reserved() == 0
+    is_first = torch._C._get_sdp_priority_order()[0] == int(nn.attention.SDPBackend.CUDNN_ATTENTION)
+    assert is_first == (internals.RELEASE >= (2, 11))
     # Each of these would ask the driver.
     for call in (
         cuda.empty_cache,
@@ -473,6 +480,8 @@ def check_cuda_without_a_driver():
         cuda.reset_peak_memory_stats,
         cuda.synchronize,
         torch.accelerator.empty_cache,
+        torch.accelerator.reset_accumulated_memory_stats,
+        torch.accelerator.reset_peak_memory_stats,
         lambda: cuda.set_per_process_memory_fraction(0.5),
         lambda: cuda.set_sync_debug_mode(1),
         lambda: cuda._sleep(1),

@@ -14,7 +14,7 @@ namespace {
 
 TEST(UnbackedMemory, ReadsAsZerosAndTakesNoPagesUntilItIsTouched) {
   constexpr std::size_t kBytes = std::size_t{1} << 30;
-  const c10::DataPtr block = UnbackedAllocator(c10::kCPU)->allocate(kBytes);
+  const c10::DataPtr block = UnbackedAllocator()->allocate(kBytes);
   char* const bytes = static_cast<char*>(block.get());
   EXPECT_EQ(bytes[kBytes - 1], 0);
   const auto page = static_cast<std::size_t>(getpagesize());

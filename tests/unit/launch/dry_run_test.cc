@@ -19,7 +19,7 @@ receive() {
   echo "$1 m" >"draft-$RANK" && mv "draft-$RANK" "mark-0.$RANK"
   until [ -e "from-$1.m" ]; do
     [ -e "mark-3.$RANK" ] && exit 1
-    if [ -e "mark-4.$RANK" ] || [ -e "mark-2.$1" ]; then printf %s "$1" >"mark-1.$RANK"; exit 1; fi
+    if [ -e "mark-4.$RANK" ] || [ -e "mark-2.$1" ]; then touch "mark-1.$RANK"; exit 1; fi
     sleep 0.01
   done
   rm "mark-0.$RANK"
@@ -36,11 +36,14 @@ DryRunEnd RunShellRanks(DryRunRequest request, const std::string& body) {
 }
 
 TEST(DryRun, ARankThatWaitsMakesRoomAndIsRunAgain) {
-  const DryRunEnd end = RunShellRanks({.world_size = 4, .most_processes = 1}, R"(
+  std::string output;
+  const auto show = [&](std::string_view line) { output += line; };
+  const DryRunEnd end = RunShellRanks({.world_size = 4, .most_processes = 1, .on_output = show}, R"(
+      echo start
       echo run >>"runs-$RANK"; [ "$RANK" = 3 ] || receive $((RANK + 1)); send
       echo "$(wc -l <runs-0) $WORLD_SIZE $LOCAL_RANK")");
   EXPECT_FALSE(end.failure);
-  EXPECT_EQ(end.output, "2 4 0\n");
+  EXPECT_EQ(output, "start\n2 4 0\n");
 }
 
 TEST(DryRun, RanksThatWaitForEachOtherAreLetGo) {
@@ -49,10 +52,39 @@ TEST(DryRun, RanksThatWaitForEachOtherAreLetGo) {
   EXPECT_THAT(end.stuck, ::testing::ElementsAre(0, 1));
 }
 
-TEST(DryRun, ASenderThatIsLeftOutIsNamed) {
-  const DryRunEnd end = RunShellRanks({.world_size = 8, .ranks = {5}}, "receive 4");
-  EXPECT_EQ(end.failure.value_or(RankFailed()).rank, 5);
-  EXPECT_EQ(end.failure.value_or(RankFailed()).left_out, 4);
+TEST(DryRun, ASenderThatIsLeftOutIsRunIfItIsNeeded) {
+  std::string output;
+  const auto show = [&](std::string_view line) { output += line; };
+  const DryRunEnd end = RunShellRanks({.world_size = 8, .ranks = {5}, .on_output = show}, R"(
+      send; [ "$RANK" = 4 ] && sleep 600; receive 4; ls from-*)");
+  EXPECT_FALSE(end.failure);
+  EXPECT_EQ(output, "from-4.m\nfrom-5.m\n");
+}
+
+TEST(DryRun, ARankThatEndsNoStepIsReported) {
+  std::vector<SlowRank> reports;
+  RunShellRanks({.on_slow_rank = [&](const SlowRank& slow) { reports.push_back(slow); },
+                 .slow_after = std::chrono::seconds(1)},
+                "printf '2 train.py:7' >draft; mv draft mark-6.0; sleep 1.8");
+  ASSERT_FALSE(reports.empty());
+  EXPECT_EQ(reports.front().step, 3);
+  EXPECT_EQ(reports.front().place, "train.py:7");
+}
+
+TEST(DryRun, SlurmsTasksShareTheRanks) {
+  EXPECT_FALSE(FindDryRunTask({{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}}));  // A batch script.
+  Environment variables = {{"SLURM_STEP_NUM_TASKS", "2"}, {"SLURM_PROCID", "1"}};
+  const std::vector<int> ranks = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+  const auto share = [&] {
+    return FindDryRunTask(variables).value_or(DryRunTask()).ShareOf(ranks);
+  };
+  EXPECT_THAT(share(), ::testing::ElementsAre(1, 3, 5, 7, 9));
+  variables.insert({{"SLURM_ARRAY_TASK_COUNT", "3"},
+                    {"SLURM_ARRAY_TASK_MIN", "10"},
+                    {"SLURM_ARRAY_TASK_MAX", "20"},
+                    {"SLURM_ARRAY_TASK_STEP", "5"},
+                    {"SLURM_ARRAY_TASK_ID", "15"}});
+  EXPECT_THAT(share(), ::testing::ElementsAre(3, 9));
 }
 
 TEST(DryRun, RanksAreReadAsTheyArePrinted) {

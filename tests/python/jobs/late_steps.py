@@ -1,0 +1,30 @@
+"""Logs every tenth step and saves after step 500. The argument names a bug."""
+
+import sys
+
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+
+bug = sys.argv[1]
+dist.init_process_group("cpu:gloo,cuda:nccl")
+rank = dist.get_rank()
+weight = torch.nn.Parameter(torch.ones(512, 512, device="cuda"))
+optimizer = torch.optim.SGD([weight], lr=0.1)
+saving = []
+for step in range(1, 701):
+    loss = weight.sum()
+    loss.backward()
+    dist.all_reduce(weight.grad)
+    optimizer.step()
+    if step % 10 == 0 and (bug, rank, step) != ("skips_log", 2, 300):
+        dist.reduce(loss.detach(), 0)  # logs
+    if step == 500 and (rank == 0 or bug != "rank_0_saves"):
+        dcp.save({"weight": weight}, checkpoint_id="checkpoint")  # saves
+    if bug == "saves_in_background" and step % 20 == 0:
+        saving = [each.result() for each in saving]
+        saving = [dcp.async_save({"weight": weight}, checkpoint_id=f"checkpoint-{step}")]
+    if (bug, rank, step) == ("leaves", 1, 200):
+        break
+    if (bug, rank, step) == ("raises", 1, 200):
+        raise ValueError("a late fault")

@@ -1,0 +1,134 @@
+"""What a script for GPUs gets from a dry run."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import et_replay
+
+JOBS = Path(__file__).parent / "jobs"
+FEATURES = JOBS / "gpu_features.py"
+long = pytest.mark.long
+
+
+def certified(traces):
+    certificate = et_replay.certify(traces, level="static")
+    assert certificate.verdict == "certified", certificate
+    return certificate
+
+
+def work_of(traces):
+    job = et_replay.load(traces)
+    flops = sum(op.flops for op in job.operators if op.rank == 0)
+    return flops, [call.kind for call in job.collectives if call.rank == 0]
+
+
+def peak_of(traces):
+    records = map(json.loads, (traces / "rank-0.notes").open())
+    return max(each.get("gpu_memory", 0) for each in records)
+
+
+@pytest.mark.parametrize("feature", ["values", pytest.param("checkpoint", marks=pytest.mark.numpy)])
+def test_small_values_are_true(dry_run, feature):
+    certified(dry_run(FEATURES, feature, size=2)[0])
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "cudnn_attention",
+        *(pytest.param(f"{each}_attention", marks=long) for each in ("ragged", "flex")),
+    ],
+)
+def test_fused_attention_has_its_work_and_keeps_no_scores(dry_run, kernel):
+    traces, _ = dry_run(FEATURES, kernel, size=1)
+    certified(traces)
+    assert work_of(traces)[0] == 14 * 16 * 4096**2 * 64
+    assert peak_of(traces) < 16 * 4096**2 // 2
+
+
+@pytest.mark.parametrize(
+    "job", [pytest.param("graph_of_each_step", marks=long), "graph_after_warm_up"]
+)
+def test_a_graph_counts_as_the_work_that_it_captured(dry_run, job):
+    traces, _ = dry_run(FEATURES, job, size=2, flags=["--check-steps=9"])
+    certified(traces)
+    assert work_of(traces) == (2 * 16 * 64 * 64 * 4096, ["all_reduce"])
+
+
+@long
+def test_a_launch_that_one_rank_skips_is_found(dry_run):
+    flags = ["--check-steps=20", "--trace-ranks=0"]
+    traces, _ = dry_run(FEATURES, "graph_after_warm_up", "skips", size=2, flags=flags)
+    assert "the job would hang" in et_replay.certify(traces, level="static").findings[0].message
+
+
+@long
+def test_a_read_in_a_capture_fails_as_on_a_gpu(dry_run):
+    assert "when stream is capturing" in dry_run(FEATURES, "read_in_graph", size=1, status=1)[1]
+
+
+@pytest.mark.parametrize(
+    ("machine", "seen"),
+    [
+        pytest.param([], "NVIDIA A100-SXM4-80GB (8, 0) 79", marks=long),
+        pytest.param(["--machine=h200"], "NVIDIA H200 (9, 0) 139", marks=long),
+        (["--machine=own.json"], "L40S (8, 9) 44"),
+    ],
+)
+def test_the_script_sees_the_named_gpu(dry_run, tmp_path, machine, seen):
+    rates = {"float32_tflops": 90, "memory_gb_per_s": 864}
+    gpu = {"memory_gib": 44.5, "compute_capability": 8.9, "multiprocessors": 142}
+    own = {"format_version": 1, "name": "L40S", "device": "gpu", **rates, **gpu}
+    (tmp_path / "own.json").write_text(json.dumps(own))
+    assert seen in dry_run(FEATURES, "describes_gpu", size=1, flags=machine)[1]
+
+
+def test_memory_that_runs_out_in_a_later_step_is_named(dry_run, line_of):
+    traces, _ = dry_run(FEATURES, "grows_late", size=1, flags=["--check-steps=8"])
+    (finding,) = certified(traces).findings
+    assert (finding.rule, finding.source.line) == (
+        "MEMORY-001",
+        line_of(FEATURES.name, "# too much"),
+    )
+    assert "in step 6, asking for 100.0 GiB" in finding.message
+
+
+def layers_of(traces, steps=1):
+    """The calls of one step that have weights or mix elements, with the shapes of their tensors."""
+    kinds = (
+        "conv",
+        "mm",
+        "norm",
+        "pool",
+        "dropout",
+        "softmax",
+        "embedding",
+        "relu",
+        "threshold",
+        "tanh",
+    )
+    calls = Counter()
+    for op in et_replay.load(traces).operators:
+        shapes = [tuple(each.shape) for each in op.inputs if each.dtype == "float32"]
+        if op.name == "aten::linear" and len(shapes) == 3:  # A replay may run either of the two.
+            calls["aten::addmm", shapes[2], shapes[0], shapes[1][::-1]] += 1
+        elif any(kind in op.name for kind in kinds):
+            calls[(op.name, *shapes)] += 1
+    return {call: count / steps for call, count in calls.items()}
+
+
+@long
+@pytest.mark.parametrize(
+    ("model", "folder", "steps"), [("resnet", "resnet_1.1.1", 3), ("gpt2", "gpt2", 1)]
+)
+def test_the_operators_are_those_of_a_real_gpu(dry_run, model, folder, steps):
+    if "ET_CORPUS_DIR" not in os.environ:
+        pytest.skip("ET_CORPUS_DIR is not set")
+    real = Path(os.environ["ET_CORPUS_DIR"], "public", folder)
+    traces, _ = dry_run(JOBS / "public_models.py", model, size=1)
+    assert work_of(traces)[0] * steps == work_of(real)[0]
+    assert layers_of(traces) == layers_of(real, steps)

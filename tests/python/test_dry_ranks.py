@@ -1,0 +1,172 @@
+"""A dry run of many ranks and many steps."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import et_replay
+
+JOBS = Path(__file__).parent / "jobs"
+LATE = JOBS / "late_steps.py"
+long = pytest.mark.long
+numpy = pytest.mark.numpy
+
+
+def check(traces, **options):
+    return et_replay.certify(traces, level="static", **options)
+
+
+@numpy
+def test_a_checkpoint_that_only_rank_0_saves_is_named(dry_run, line_of):
+    flags = ["--check-steps=500", "--trace-ranks=1"]
+    traces, _ = dry_run(LATE, "rank_0_saves", size=3, flags=flags)
+    certificate = check(traces)
+    hang = certificate.findings[0]
+    assert (certificate.verdict, hang.rank) == ("nonconformant", 0)
+    assert hang.source.line == line_of(LATE.name, "# saves")
+    assert hang.message.startswith("the job would hang after step 500: ")
+
+
+@numpy
+@pytest.mark.parametrize("steps", [500, pytest.param(1000, marks=long)])
+def test_repeated_steps_take_a_line_each_and_none_may_be_lost(dry_run, steps):
+    traces, _ = dry_run(LATE, "none", size=3, flags=[f"--check-steps={steps}"])
+    assert check(traces).verdict == "certified"
+    notes = traces / "rank-1.notes"
+    lines = notes.read_text().splitlines(keepends=True)
+    assert sum(line.startswith('{"call"') for line in lines) < 20
+    assert json.loads(lines[-1])["checked_step"] == min(steps, 700) + 1
+    notes.write_text("".join(lines[:-100]))
+    assert check(traces).verdict != "certified"
+
+
+@long
+@numpy
+@pytest.mark.parametrize(("bug", "rank", "step"), [("skips_log", 2, 300), ("leaves", 1, 200)])
+def test_one_odd_step_among_repeated_ones_is_found(dry_run, bug, rank, step):
+    hang = check(dry_run(LATE, bug, size=3, flags=["--check-steps=400"])[0]).findings[0]
+    assert (hang.rank, hang.message.partition(":")[0]) == (
+        rank,
+        f"the job would hang after step {step}",
+    )
+
+
+@long
+@numpy
+def test_a_checkpoint_in_the_background_is_no_hang(dry_run):
+    traces, _ = dry_run(LATE, "saves_in_background", size=5, flags=["--check-steps=100"])
+    assert check(traces).verdict == "certified"
+
+
+@long
+@numpy
+def test_an_exception_in_a_later_step_fails_the_run(dry_run):
+    traces, output = dry_run(LATE, "raises", size=3, flags=["--check-steps=400"], status=1)
+    assert "a late fault" in output and check(traces).verdict != "certified"
+
+
+def test_ranks_without_traces_are_checked_and_priced(dry_run, tmp_path):
+    script = (JOBS / "parallel.py", "tp_fsdp")
+    check(dry_run(*script, size=4)[0], write_baseline=tmp_path / "baseline.json")
+    traces, _ = dry_run(*script, size=4, flags=["--trace-ranks=3"])
+    assert [file.name for file in traces.glob("*.json")] == ["rank-3.json"]
+    certificate = check(traces, baseline=tmp_path / "baseline.json")
+    assert certificate.verdict == "certified", certificate
+    assert "untraced_ranks" in {each.kind for each in certificate.assumptions}
+    notes = traces / "rank-1.notes"
+    notes.write_text("".join(notes.read_text().splitlines(keepends=True)[:-1]))
+    assert check(traces).verdict != "certified"
+    notes.unlink()
+    assert check(traces).verdict != "certified"
+
+
+@long
+def test_a_bug_on_a_rank_without_a_trace_is_named(dry_run, line_of):
+    traces, _ = dry_run(JOBS / "planted.py", "logged", size=3, flags=["--trace-ranks=0"])
+    hang = check(traces).findings[0]
+    assert (hang.rule, hang.rank) == ("MATCH-016", 1)
+    assert hang.source.line == line_of("planted.py", "# logged")
+
+
+@long
+@numpy
+def test_one_traced_stage_serves_the_check_and_no_baseline(dry_run, tmp_path):
+    traces, _ = dry_run(JOBS / "parallel.py", "pipeline", size=4, flags=["--trace-ranks=0"])
+    assert check(traces).verdict == "certified"
+    assert check(traces, write_baseline=tmp_path / "baseline.json").verdict == "incomplete"
+    assert et_replay.certify(traces).verdict == "incomplete"
+
+
+SHARED_START = """
+import json, os, random, sys
+print("importing")
+import torch
+from torch import nn
+if sys.argv[1] == "seeded":
+    random.seed(0), torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(2, 2))
+facts = [os.getppid(), hash("text"), random.random(), model[0].bias.tolist(), os.environ["RANK"]]
+json.dump(facts, open(f"{os.environ['RANK']}.facts", "w"))
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(3):
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "draws"), [("unseeded", 5), pytest.param("seeded", 1, marks=long)]
+)
+def test_ranks_share_their_imports_and_nothing_else(dry_run, tmp_path, monkeypatch, kind, draws):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    traces, output = dry_run("-c", SHARED_START, kind, size=5, flags=["--allow-writes"])
+    assert output.count("importing") == 1
+    facts = [json.loads((tmp_path / f"{rank}.facts").read_text()) for rank in range(5)]
+    assert [len({str(each) for each in column}) for column in zip(*facts)] == [
+        2,
+        2,
+        draws,
+        draws,
+        5,
+    ]
+    assert '"module":"0","class":"Linear"' in (traces / "rank-4.notes").read_text()
+
+
+def test_the_first_ranks_output_comes_while_it_runs(et_record, tmp_path):
+    script = "import os, time\nprint('waiting')\nwhile not os.path.exists('go'): time.sleep(0.05)"
+    job = et_record("-c", script, flags=["--dry-run", "--world-size=4"])
+    assert job.stdout.readline() == "waiting\n"
+    (tmp_path / "go").touch()
+    assert "waiting" not in job.communicate(timeout=60)[0]
+
+
+@long
+def test_a_rank_that_makes_no_progress_is_named(et_record):
+    job = et_record("-c", "import torch\nwhile True: pass", flags=["--dry-run", "--world-size=1"])
+    assert (
+        job.stdout.readline()
+        == "et_record: rank 0 has spent 30 s in step 1, and is at <string>:2\n"
+    )
+
+
+@long
+@numpy
+def test_tasks_of_a_job_array_fill_one_folder(dry_run, monkeypatch, tmp_path):
+    def run(job, task):
+        array = {"JOB_ID": job, "TASK_COUNT": 2, "TASK_MIN": 3, "TASK_MAX": 4, "TASK_ID": task}
+        for name, value in array.items():
+            monkeypatch.setenv(f"SLURM_ARRAY_{name}", str(value))
+        return dry_run(JOBS / "parallel.py", "ddp", size=4)[0]
+
+    traces = run(job=1, task=4)
+    assert sorted(file.name for file in traces.glob("*.json")) == ["rank-1.json", "rank-3.json"]
+    assert check(traces).verdict != "certified"
+    certificate = check(run(job=1, task=3))
+    assert (certificate.verdict, certificate.findings) == ("certified", [])
+    assert not list(traces.glob(".*"))
+    keys = {line for file in traces.glob("*.notes") for line in file.open() if "digest_key" in line}
+    assert len(keys) == 1
+    shutil.copytree(traces, tmp_path / "whole")
+    assert "different dry runs" in check(run(job=2, task=3)).findings[0].message

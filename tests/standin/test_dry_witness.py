@@ -1,0 +1,38 @@
+"""Holds a dry run against PyTorch's own CUDA code, which runs on the stand-ins."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+JOBS = Path(__file__).parent / "scripts"
+
+
+def on_stand_ins_and_dry(script, folder, machine, major):
+    variables = {"LD_PRELOAD": os.environ["ET_STANDIN_LIBRARY"], "ET_STANDIN_MAJOR": str(major)}
+    real = subprocess.check_output([sys.executable, script], env=os.environ | variables, text=True)
+    flags = ["--dry-run", "--world-size=1", f"--machine={machine}"]
+    command = ["et_record", "-o", folder, *flags, "--", sys.executable, script]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    return real.splitlines(), [line for line in lines if not line.startswith("et_record")]
+
+
+def test_memory_statistics_are_those_of_pytorchs_allocator(tmp_path):
+    real, dry = on_stand_ins_and_dry(JOBS / "allocations.py", tmp_path, "h100", 9)
+    assert len(real) == 6 and dry == real
+
+
+@pytest.mark.parametrize(
+    ("machine", "major"), [("h100", 9), pytest.param("a100", 8, marks=pytest.mark.long)]
+)
+def test_attention_takes_the_kernel_that_pytorch_chooses(tmp_path, machine, major):
+    real, dry = on_stand_ins_and_dry(JOBS / "attention_choices.py", tmp_path, machine, major)
+    # cuDNN's limits on large heads and on dropout differ between releases. We follow the newest.
+    varying = (
+        ("head 192", "head 256", "other values", "dropout") if torch.__version__ < "2.16" else ()
+    )
+    kept = [at for at, line in enumerate(real) if not any(each in line for each in varying)]
+    assert len(kept) > 40 and [dry[at] for at in kept] == [real[at] for at in kept]

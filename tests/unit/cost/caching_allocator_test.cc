@@ -1,0 +1,59 @@
+#include "et/cost/caching_allocator.h"
+
+#include <gtest/gtest.h>
+
+namespace et {
+namespace {
+
+constexpr std::int64_t kMebibyte = 1 << 20;
+
+std::int64_t ReservedMebibytes(const CachingAllocator& gpu) {
+  return gpu.statistics().reserved_bytes[0].current / kMebibyte;
+}
+
+TEST(CachingAllocator, BlocksAreCutFromSegmentsAndMergedAgain) {
+  CachingAllocator gpu(1024 * kMebibyte);
+  const std::int64_t small = gpu.Allocate({1});
+  const std::int64_t first = gpu.Allocate({8 * kMebibyte});
+  const std::int64_t second = gpu.Allocate({8 * kMebibyte});
+  EXPECT_EQ(ReservedMebibytes(gpu), 22);
+  EXPECT_EQ(gpu.statistics().allocated_bytes[1].current, 512);
+  gpu.Free(first);
+  gpu.EmptyCache();
+  EXPECT_EQ(gpu.statistics().inactive_split_bytes[2].current, 12 * kMebibyte);
+  gpu.Free(second);
+  EXPECT_EQ(gpu.Allocate({19 * kMebibyte}), first);
+  EXPECT_EQ(gpu.statistics().allocated_bytes[2].current, 20 * kMebibyte);
+  gpu.Free(small);
+  gpu.EmptyCache();
+  gpu.ResetPeaks();
+  EXPECT_EQ(gpu.statistics().reserved_bytes[0].peak, 20 * kMebibyte);
+}
+
+TEST(CachingAllocator, AFullGpuFreesTheBlocksOfOtherStreamsFirst) {
+  CachingAllocator gpu(100 * kMebibyte);
+  gpu.Free(gpu.Allocate({.bytes = 60 * kMebibyte, .stream = 1}));
+  gpu.Allocate({60 * kMebibyte});
+  EXPECT_EQ(gpu.statistics().retries, 1);
+  EXPECT_EQ(gpu.statistics().refusals, 0);
+  gpu.Allocate({60 * kMebibyte});
+  EXPECT_EQ(gpu.statistics().refusals, 1);
+  gpu.ResetTotals();
+  EXPECT_EQ(gpu.statistics().retries, 0);
+}
+
+TEST(CachingAllocator, AGraphKeepsItsPool) {
+  CachingAllocator gpu(1024 * kMebibyte);
+  gpu.HoldPool(7);
+  gpu.Free(gpu.Allocate({.bytes = 30 * kMebibyte, .graph_pool = 7}));
+  gpu.Free(gpu.Allocate({30 * kMebibyte}));
+  EXPECT_EQ(ReservedMebibytes(gpu), 60);
+  gpu.EmptyCache();
+  EXPECT_EQ(ReservedMebibytes(gpu), 30);
+  gpu.ReleasePool(7);
+  gpu.EmptyCache();
+  EXPECT_EQ(ReservedMebibytes(gpu), 0);
+}
+
+}  // namespace
+}  // namespace et
