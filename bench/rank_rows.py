@@ -1,12 +1,12 @@
 """What jobs of many ranks cost."""
 
-import shutil
 import re
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
-from functools import partial
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from compare import Command, Row, interleave, median, run

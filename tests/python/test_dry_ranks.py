@@ -1,7 +1,6 @@
 """A dry run of many ranks and many steps."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -153,20 +152,22 @@ def test_a_rank_that_makes_no_progress_is_named(et_record):
 
 @long
 @numpy
-def test_tasks_of_a_job_array_fill_one_folder(dry_run, monkeypatch, tmp_path):
+@pytest.mark.parametrize("is_array", [False, True])
+def test_slurms_tasks_fill_one_folder(dry_run, monkeypatch, tmp_path, is_array):
     def run(job, task):
-        array = {"JOB_ID": job, "TASK_COUNT": 2, "TASK_MIN": 3, "TASK_MAX": 4, "TASK_ID": task}
-        for name, value in array.items():
-            monkeypatch.setenv(f"SLURM_ARRAY_{name}", str(value))
-        return dry_run(JOBS / "parallel.py", "ddp", size=4)[0]
+        step = {"JOB_ID": job, "STEP_NUM_TASKS": 2, "PROCID": task}
+        for name, value in ({"ARRAY_JOB_ID": job} if is_array else step).items():
+            monkeypatch.setenv(f"SLURM_{name}", str(value))
+        flags = [f"--ranks={task}-3:2"] * is_array
+        return dry_run(JOBS / "parallel.py", "ddp", size=4, flags=flags)[0]
 
-    traces = run(job=1, task=4)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    traces = run(job=1, task=1)
     assert sorted(file.name for file in traces.glob("*.json")) == ["rank-1.json", "rank-3.json"]
     assert check(traces).verdict != "certified"
-    certificate = check(run(job=1, task=3))
+    certificate = check(run(job=1, task=0))
     assert (certificate.verdict, certificate.findings) == ("certified", [])
     assert not list(traces.glob(".*"))
     keys = {line for file in traces.glob("*.notes") for line in file.open() if "digest_key" in line}
     assert len(keys) == 1
-    shutil.copytree(traces, tmp_path / "whole")
-    assert "different dry runs" in check(run(job=2, task=3)).findings[0].message
+    assert "different dry runs" in check(run(job=2, task=0)).findings[0].message

@@ -26,9 +26,9 @@ struct SlowRank {
 
 struct DryRunRequest {
   int world_size = 1;
-  std::vector<int> ranks;         // The ranks to run, in ascending order. Empty for all.
-  std::vector<int> traced_ranks;  // Those of them that write operators. Empty for all.
-  std::optional<DryRunTask> task;  // If set, this run takes only its share of the ranks.
+  std::vector<int> ranks;          // The ranks to run, in ascending order. Empty for all.
+  std::vector<int> traced_ranks;   // Those of them that write operators. Empty for all.
+  std::optional<DryRunTask> task;  // If set and `ranks` is empty, it runs its share of them.
   int check_steps = 0;
   int expected_steps = 1;  // Only for the progress.
   Machine machine = ReferenceMachine(/*is_gpu=*/true);

@@ -36,9 +36,9 @@ Result<std::vector<int>> ParseRanks(std::string_view list, int world_size) {
   return std::vector(ranks.begin(), ranks.end());
 }
 
-std::vector<int> DryRunTask::ShareOf(const std::vector<int>& ranks) const {
+std::vector<int> DryRunTask::ShareOf(int world_size) const {
   std::vector<int> own;
-  for (std::size_t at = index; at < ranks.size(); at += count) own.push_back(ranks[at]);
+  for (int rank = index; rank < world_size; rank += count) own.push_back(rank);
   return own;
 }
 
@@ -47,22 +47,14 @@ std::optional<DryRunTask> FindDryRunTask(const Environment& environment) {
     const auto found = environment.find(name);
     return found != environment.end() ? found->second : "";
   };
-  const auto number = [&](const char* name, int least) {
-    return std::max(ParseInteger<int>(text(name)).value_or(least), least);
-  };
   // A batch script has SLURM_NTASKS too, but only a step's tasks have this.
-  const int in_step = number("SLURM_STEP_NUM_TASKS", 1);
-  DryRunTask task = {in_step > 1 ? number("SLURM_PROCID", 0) : 0, in_step,
-                     text("SLURM_JOB_ID") + "." + text("SLURM_STEP_ID")};
-  const int in_array = number("SLURM_ARRAY_TASK_COUNT", 1);
-  const int first = number("SLURM_ARRAY_TASK_MIN", 0);
-  const int stride = number("SLURM_ARRAY_TASK_STEP", 1);
-  if (in_array > 1 && (number("SLURM_ARRAY_TASK_MAX", 0) - first) / stride + 1 == in_array) {
-    task.index += (number("SLURM_ARRAY_TASK_ID", 0) - first) / stride * in_step;
-    task.count *= in_array;
-    task.job = text("SLURM_ARRAY_JOB_ID");
-  }
-  return task.count > 1 && task.index < task.count ? std::optional(task) : std::nullopt;
+  const int count = ParseInteger<int>(text("SLURM_STEP_NUM_TASKS")).value_or(1);
+  const int index = ParseInteger<int>(text("SLURM_PROCID")).value_or(-1);
+  const std::string array = text("SLURM_ARRAY_JOB_ID");
+  if (count <= 1 || index < 0)
+    return array.empty() ? std::nullopt : std::optional(DryRunTask{array});
+  return DryRunTask{array.empty() ? text("SLURM_JOB_ID") + "." + text("SLURM_STEP_ID") : array,
+                    index, count};
 }
 
 }  // namespace et

@@ -9,12 +9,10 @@
 #include <chrono>
 #include <cmath>
 #include <random>
-#include <ranges>
 #include <span>
 
 #include "et/base/files.h"
 #include "et/base/text.h"
-#include "et/launch/rank_files.h"
 #include "et/launch/sockets.h"
 
 namespace et {
@@ -45,8 +43,8 @@ bool IsPartOfJob(const RecordRequest& request) {
   };
   if (request.dry_run) return request.dry_run->task.has_value();
   return std::ranges::any_of(
-              std::array{"RANK", "SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}, is_set) ||
-          std::ranges::any_of(request.command, names_node);
+             std::array{"RANK", "SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}, is_set) ||
+         std::ranges::any_of(request.command, names_node);
 }
 
 std::string RandomHex(int words) {
@@ -56,18 +54,23 @@ std::string RandomHex(int words) {
   return text;
 }
 
-fs::path KeyFileOf(const fs::path& folder, const std::string& run) {
-  return folder / (".et_record-key-" + run);
-}
-
-// The tasks of a dry run hash values with one key. The first puts it in `file`, and the last removes it.
-std::string SharedKey(const fs::path& file, const fs::path& own_folder) {
+// The tasks of a dry run must hash values with one key, which no recording may hold. It follows
+// from a secret in the user's cache. Where hosts do not share that, their digests are not compared.
+std::string KeyOfTasks(const std::string& run) {
+  Environment variables = ProcessEnvironment();
   const std::string own = RandomHex(4);
-  const fs::path draft = own_folder / "key";
-  WriteAll(Descriptor(open(draft.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)).get(), own);
-  std::ignore = link(draft.c_str(), file.c_str());
-  const Result<std::string> shared = ReadFile(file);
-  return shared.ok() ? *shared : own;
+  const fs::path cache = variables.contains("XDG_CACHE_HOME")
+                             ? fs::path(variables["XDG_CACHE_HOME"])
+                             : fs::path(variables["HOME"]) / ".cache";
+  const fs::path file = cache / "et_replay" / "dry-run-secret";
+  const fs::path draft = file.string() + "." + RandomHex(2);
+  if (!cache.is_absolute() || !MakeWritableFolder(file.parent_path()).ok()) return own;
+  WriteAll(Descriptor(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)).get(),
+           own);
+  std::ignore = link(draft.c_str(), file.c_str());  // Only the first task's takes its place.
+  unlink(draft.c_str());
+  const Result<std::string> secret = ReadFile(file);
+  return secret.ok() ? *secret + run : own;
 }
 
 // A dry run writes to a new subfolder, so that the script cannot change the output folder's files.
@@ -84,7 +87,7 @@ Result<RecordedJob> RunDry(const RecordRequest& request, DryRunRequest dry_run,
   const MachineFigures& figures = machine.figures;
   const int capability = static_cast<int>(std::lround(10 * figures.compute_capability));
   settings["dry_run"] = {
-      {"digest_key", dry_run.task ? SharedKey(KeyFileOf(request.folder, settings["run"]), draft->path()) : RandomHex(4)},
+      {"digest_key", dry_run.task ? KeyOfTasks(settings["run"]) : RandomHex(4)},
       {"log", folders.log.string()},
       {"world_size", dry_run.world_size},
       {"some_ranks", !dry_run.ranks.empty() && std::ssize(dry_run.ranks) < dry_run.world_size},
@@ -97,10 +100,11 @@ Result<RecordedJob> RunDry(const RecordRequest& request, DryRunRequest dry_run,
         {"total_memory", std::llround(figures.memory_gib * 1024) << 20},
         {"multi_processor_count", std::lround(figures.multiprocessors)}}}};
   dry_run.expected_steps = std::max(request.skip + request.steps, dry_run.check_steps + 1);
-  if (dry_run.task) {
-    if (dry_run.ranks.empty()) std::ranges::copy(std::views::iota(0, dry_run.world_size), std::back_inserter(dry_run.ranks));
-    dry_run.ranks = dry_run.task->ShareOf(dry_run.ranks);
-    if (dry_run.ranks.empty()) return RecordedJob{.why_nothing = "there are more tasks than ranks", .dry_run = DryRunEnd()};
+  if (dry_run.task && dry_run.ranks.empty()) {
+    dry_run.ranks = dry_run.task->ShareOf(dry_run.world_size);
+    if (dry_run.ranks.empty()) {
+      return RecordedJob{.why_nothing = "there are more tasks than ranks", .dry_run = DryRunEnd()};
+    }
   }
   Result<DryRunEnd> end = RunRanksAlone(dry_run, request.command, EnvironmentFor(settings, startup),
                                         folders, settings["socket"].get<std::string>());
@@ -149,20 +153,13 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
       request.folder,
       {run, began / std::chrono::milliseconds(1), IsPartOfJob(request), needs_whole_step});
   if (!job.ok()) return job;
-  if (is_split) {
-    const DryRunRequest& whole = *request.dry_run;
-    const auto is_own = [&](const RankFiles& files) { return files.writer().run == run; };
-    const auto done = std::ranges::count_if(RankFiles::In(folder), is_own);
-    if (done >= (whole.ranks.empty() ? whole.world_size : std::ssize(whole.ranks))) {
-      unlink(KeyFileOf(folder, run).c_str());
-    }
-  }
   socket->Receive();
   job->contents = contents;
   if (const int added = CountPlainTraces(folder) - plain_traces; added > 0 && contents.ranks == 0) {
     job->contents = {.ranks = added};
   }
-  if (job->why_nothing.empty()) job->why_nothing = contents.fault.empty() ? socket->BestReason() : contents.fault;
+  if (job->why_nothing.empty())
+    job->why_nothing = contents.fault.empty() ? socket->BestReason() : contents.fault;
   return job;
 }
 

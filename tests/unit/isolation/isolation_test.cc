@@ -6,7 +6,7 @@
 #include <random>
 
 #include "et/base/files.h"
-#include "et/launch/dry_run.h"
+#include "et/launch/rank_processes.h"
 
 namespace et {
 namespace {

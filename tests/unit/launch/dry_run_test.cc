@@ -73,18 +73,13 @@ TEST(DryRun, ARankThatEndsNoStepIsReported) {
 
 TEST(DryRun, SlurmsTasksShareTheRanks) {
   EXPECT_FALSE(FindDryRunTask({{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}}));  // A batch script.
-  Environment variables = {{"SLURM_STEP_NUM_TASKS", "2"}, {"SLURM_PROCID", "1"}};
-  const std::vector<int> ranks = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
-  const auto share = [&] {
-    return FindDryRunTask(variables).value_or(DryRunTask()).ShareOf(ranks);
+  const auto share = [](const Environment& variables) {
+    return FindDryRunTask(variables).value_or(DryRunTask{.index = 9}).ShareOf(5);
   };
-  EXPECT_THAT(share(), ::testing::ElementsAre(1, 3, 5, 7, 9));
-  variables.insert({{"SLURM_ARRAY_TASK_COUNT", "3"},
-                    {"SLURM_ARRAY_TASK_MIN", "10"},
-                    {"SLURM_ARRAY_TASK_MAX", "20"},
-                    {"SLURM_ARRAY_TASK_STEP", "5"},
-                    {"SLURM_ARRAY_TASK_ID", "15"}});
-  EXPECT_THAT(share(), ::testing::ElementsAre(3, 9));
+  EXPECT_THAT(share({{"SLURM_STEP_NUM_TASKS", "2"}, {"SLURM_PROCID", "1"}}),
+              ::testing::ElementsAre(1, 3));
+  // The tasks of an array may be a sweep of different jobs, so each runs all that it is told to.
+  EXPECT_THAT(share({{"SLURM_ARRAY_JOB_ID", "7"}}), ::testing::SizeIs(5));
 }
 
 TEST(DryRun, RanksAreReadAsTheyArePrinted) {
