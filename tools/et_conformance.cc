@@ -239,10 +239,6 @@ int Main(std::vector<char*> arguments) {
   if (app.count("--tolerance") > 0 && !flags.request.baseline && !flags.request.new_baseline) {
     return Fail(UsageError("--tolerance needs --baseline"));
   }
-  if (flags.request.options.machine && !flags.html && !flags.request.baseline &&
-      !flags.request.new_baseline) {
-    return Fail(UsageError("--machine needs --baseline, --write-baseline or --html"));
-  }
   if (app.count("--replayer") > 0 && flags.request.options.level != Level::kReplay) {
     return Fail(UsageError("--replayer needs --level replay"));
   }

@@ -54,8 +54,9 @@ void TellOfRefusal(const std::string& address) {
 }
 
 void TellOfSlowRank(const SlowRank& slow) {
-  std::cerr << fmt::format("et_record: rank {} has spent {} s in step {}{}\n", slow.rank, slow.seconds,
-                           slow.step, slow.place.empty() ? "" : ", and is at " + Printable(slow.place));
+  std::cerr << fmt::format("et_record: rank {} has spent {} s in step {}{}\n", slow.rank,
+                           slow.seconds, slow.step,
+                           slow.place.empty() ? "" : ", and is at " + Printable(slow.place));
 }
 
 // A progress bar may be on the terminal's last line. It is drawn again below the new one.
@@ -75,10 +76,14 @@ void TellOfDryRun(const DryRunEnd& end, bool allows_network) {
     if (!failure->was_shown || !AreOutputsTheSame()) std::cerr << failure->output;
     std::cerr << fmt::format("et_record: rank {} ended with status {}; its output is above",
                              failure->rank, failure->status);
+    if (failure->was_rerun) {
+      std::cerr << ". For lack of room it was run again, and saw the files of its first run";
+    }
     constexpr std::size_t kErrorBytes = 1000;
     const std::string& output = failure->output;
     if (!allows_network &&
-        Contains(Lowercase(output.substr(output.size() - std::min(output.size(), kErrorBytes))), "offline")) {
+        Contains(Lowercase(output.substr(output.size() - std::min(output.size(), kErrorBytes))),
+                 "offline")) {
       std::cerr << ". A dry run downloads nothing without --allow-network";
     }
     std::cerr << '\n';
@@ -113,10 +118,12 @@ Result<DryRunRequest> RequestOf(const DryRunFlags& flags) {
   const Result<Machine> machine = FindMachine(flags.machine);
   if (!machine.ok()) return UsageError("--machine: " + machine.error().message);
   const MachineFigures& figures = machine->figures;
-  if (!machine->is_gpu || figures.memory_gib * figures.compute_capability * figures.multiprocessors == 0) {
+  if (!machine->is_gpu ||
+      figures.memory_gib * figures.compute_capability * figures.multiprocessors == 0) {
     return UsageError(fmt::format(
         "--machine: a dry run needs a GPU with memory_gib, compute_capability and multiprocessors, "
-        "which {} is not", Printable(flags.machine)));
+        "which {} is not",
+        Printable(flags.machine)));
   }
   request.machine = *machine;
   request.task = FindDryRunTask(ProcessEnvironment());
@@ -140,7 +147,8 @@ CLI::Option* AddDryRunFlags(CLI::App& app, DryRunFlags& flags) {
   app.add_option("--ranks", flags.ranks, "Run only these, such as 0,8-11 or 0-448:64")
       ->type_name("LIST")
       ->needs(dry_run);
-  app.add_option("--trace-ranks", flags.traced_ranks, "Run and check all ranks, but trace only these")
+  app.add_option("--trace-ranks", flags.traced_ranks,
+                 "Run and check all ranks, but trace only these")
       ->type_name("LIST")
       ->needs(dry_run);
   AddNumberFlag(app, "--check-steps", request.check_steps, 1, kMostSteps,
@@ -212,8 +220,11 @@ int Main(int argc, char** argv) {
   if (!job.ok()) return Fail(job.error());
   if (job->dry_run) TellOfDryRun(*job->dry_run, dry_run.request.allows_network);
   if (job->dry_run && job->dry_run->failure) return job->status;
-  std::cerr << fmt::format("et_record: {}{}\n", WhatWasRecorded(request, *job),
-                           job->dry_run && job->contents.ranks > 0 ? ", from a dry run for --machine " + Printable(dry_run.machine) : "");
+  if (job->dry_run) {
+    std::cerr << "et_record: the script saw the GPU of --machine " << Printable(dry_run.machine)
+              << '\n';
+  }
+  std::cerr << "et_record: " << WhatWasRecorded(request, *job) << '\n';
   return job->status;
 }
 

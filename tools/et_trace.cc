@@ -30,6 +30,9 @@ struct Flags {
   bool prints_nodes = false;
   std::optional<Machine> machine;
 
+  std::vector<fs::path> estimated;
+  std::int64_t tokens = 0;
+
   fs::path other_path;
   Tolerances tolerances;
 
@@ -59,31 +62,58 @@ int ShowComms(const Flags& flags) {
   return Conclude(job->findings, &*job);
 }
 
-int ShowJob(const Flags& flags, bool only_estimates) {
-  const Result<Job> read = ReadWork(flags.path, flags.job);
-  if (!read.ok()) return Fail(read.error());
-  const Job& job = *read;
-  std::optional<Overview> overview;
-  if (job.is_runnable()) {
-    const Result<Estimate> estimate = EstimateJob(job, flags.machine);
-    if (!estimate.ok()) return Fail(estimate.error());
-    overview = MakeOverview(job, *estimate);
-  }
-  if (!only_estimates) {
-    std::cout << (flags.prints_json ? JobInfoJson(job, overview) : JobInfoText(job, overview));
-  } else if (overview) {
-    std::cout << (flags.prints_json ? EstimateJson(*overview) : EstimateText(*overview));
-  } else {
-    Conclude(job.findings, &job);
-    return Fail(
-        TraceError(flags.path.string() + " is at fault or incomplete, so it has no estimate"));
-  }
-  // Drop the hidden-work findings of operators that the overview already lists.
-  const auto is_new = [&](const Finding& finding) {
+// Leaves out the hidden work of operators that the overview already lists.
+Findings NewFindings(const Job& job, const std::optional<Overview>& overview) {
+  return job.findings.Where([&](const Finding& finding) {
     return !overview || finding.rule != Rule::kHiddenWork ||
            !overview->stood_in.contains(finding.subject);
+  });
+}
+
+int ShowJob(const Flags& flags) {
+  const Result<Job> job = ReadWork(flags.path, flags.job);
+  if (!job.ok()) return Fail(job.error());
+  std::optional<Overview> overview;
+  if (job->is_runnable()) {
+    const Result<Estimate> estimate = EstimateJob(*job, flags.machine);
+    if (!estimate.ok()) return Fail(estimate.error());
+    overview = MakeOverview(*job, *estimate);
+  }
+  std::cout << (flags.prints_json ? JobInfoJson(*job, overview) : JobInfoText(*job, overview));
+  return Conclude(NewFindings(*job, overview), &*job);
+}
+
+// Exits with a failure only if no job fits, since a sweep is expected to have some that do not.
+int ShowEstimates(const Flags& flags) {
+  const auto tokens = flags.tokens > 0 ? std::optional(flags.tokens) : std::nullopt;
+  std::vector<NamedOverview> jobs;
+  std::string findings;
+  for (const fs::path& path : flags.estimated) {
+    const Result<Job> job = ReadWork(path, flags.job);
+    if (!job.ok()) return Fail(job.error());
+    if (!job->is_runnable()) {
+      Conclude(job->findings, &*job);
+      return Fail(TraceError(path.string() + " is at fault or incomplete, so it has no estimate"));
+    }
+    const Result<Estimate> estimate = EstimateJob(*job, flags.machine);
+    if (!estimate.ok()) return Fail(estimate.error());
+    jobs.emplace_back(path.string(), MakeOverview(*job, *estimate, tokens));
+    const std::string own = FindingsText(NewFindings(*job, jobs.back().second), &*job);
+    findings +=
+        own.empty() || flags.estimated.size() == 1 ? own : Printable(path.string()) + ":\n" + own;
+  }
+  const Overview& first = jobs.front().second;
+  if (flags.prints_json) {
+    std::cout << (jobs.size() > 1 ? EstimatesJson(jobs) : EstimateJson(first));
+  } else {
+    std::cout << (jobs.size() > 1 || tokens ? EstimatesText(jobs) : EstimateText(first));
+  }
+  std::cout.flush();
+  std::cerr << findings;
+  const auto is_too_large = [](const NamedOverview& job) {
+    return job.second.fit && job.second.fit->answer == MemoryFit::Answer::kNo;
   };
-  return Conclude(job.findings.Where(is_new), &job);
+  return std::ranges::all_of(jobs, is_too_large) ? kExitFailed : kExitOk;
 }
 
 int ShowPlansAsJson(const Flags& flags) {
@@ -225,11 +255,16 @@ int Main(int argc, char** argv) {
   CLI::App* const plan = app.add_subcommand("plan", "The steps that a replay would run");
   CLI::App* const comms = app.add_subcommand("comms", "Each rank's collectives, with their groups");
   for (CLI::App* command : {info, estimate, plan, comms}) {
-    AddArgument(*command, "path", flags.path, "A trace, or a folder with one for each rank");
+    if (command != estimate)
+      AddArgument(*command, "path", flags.path, "A trace, or a folder with one for each rank");
     AddJobFlags(*command, flags.job);
     AddPlanFlags(*command, flags.job.plan);
     command->add_flag("--json", flags.prints_json, "Print JSON");
   }
+  AddArgument(*estimate, "path", flags.estimated,
+              "A trace or a folder of traces. Several give one table.");
+  estimate->add_option("--tokens", flags.tokens, "The tokens of one step, over all ranks")
+      ->check(CLI::PositiveNumber);
   for (CLI::App* command : {info, estimate}) {
     AddMachineFlags(*command, flags.machine)->required(command == estimate);
     AddKinetoFlag(*command, flags.job);
@@ -247,7 +282,8 @@ int Main(int argc, char** argv) {
   if (diff->parsed()) return ShowDifference(flags);
   if (reduce->parsed()) return ReduceJob(flags);
   if (comms->parsed()) return ShowComms(flags);
-  if (!plan->parsed()) return ShowJob(flags, estimate->parsed());
+  if (estimate->parsed()) return ShowEstimates(flags);
+  if (info->parsed()) return ShowJob(flags);
   flags.job.reads_kineto = flags.job.plan.uses_streams;
   return flags.prints_json ? ShowPlansAsJson(flags) : ShowPlans(flags);
 }

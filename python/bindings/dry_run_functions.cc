@@ -60,12 +60,10 @@ nb::dict MemoryUse() {
   nb::dict facts;
   facts["gpu_memory"] = use.peak_allocated;
   facts["reserved"] = use.peak_reserved;
-  if (use.refused_bytes == 0) return facts;
-  facts["refused"] = use.refused_bytes;
-  facts["file"] = use.refused_at.file;
-  facts["line"] = use.refused_at.line;
-  facts["user_file"] = use.refused_at.user_file;
-  facts["user_line"] = use.refused_at.user_line;
+  facts["file"] = use.source.file;
+  facts["line"] = use.source.line;
+  facts["user_file"] = use.source.user_file;
+  facts["user_line"] = use.source.user_line;
   return facts;
 }
 
@@ -78,6 +76,9 @@ void DefineDryRun(nb::module_& module, JobHost& host) {
     dry_run::StandInForBackends(rank, log, host);
   });
   module.def("report_position", dry_run::ReportPosition);
+  module.def("report_exit", dry_run::ReportExit);
+  module.def("await_other_ranks", dry_run::AwaitOtherRanks,
+             nb::call_guard<nb::gil_scoped_release>());
   module.def("stand_in_for_gpus", [&](int count, std::int64_t bytes, int major, bool is_general) {
     dry_run::StandInForGpus(count);
     dry_run::SetGpuCapacity(bytes, host);
@@ -96,6 +97,7 @@ void DefineDryRun(nb::module_& module, JobHost& host) {
       holds ? books.HoldPool(pool) : books.ReleasePool(pool);
     });
   });
+  module.def("set_fused", dry_run::SetFused);
   module.def("set_capturing_pool", dry_run::SetCapturingPool);
   module.def("note_read_of", dry_run::NoteReadOf);
   module.def("is_unknown", dry_run::IsUnknownAt);

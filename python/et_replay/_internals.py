@@ -392,6 +392,10 @@ def _mm_plus_mm(mat1: Any, mat2: Any, mat3: Any, mat4: Any) -> Any:
     return _aten.addmm.default(_aten.mm.default(mat1, mat2), mat3, mat4)
 
 
+_FUSED_LIKE_POINTWISE = {"convert_element_type", "full", "iota", "gather", "scatter", "cat"}
+_FUSED_REDUCTIONS = {"sum", "mean", "amax", "amin", "var_mean", "any", "argmax", "argmin"}
+
+
 # Equivalents of the functions that Inductor's passes substitute for operators in a graph.
 _PASSES: dict[str, Callable[..., Any]] = {
     "cat_slice_cat": _cat_slice_cat,
@@ -540,6 +544,18 @@ def load_graph(compiled: Any) -> Callable[..., Any]:
         layout = ([int(size) for size in re.findall(r"\d+", each)] for each in (shape, strides))
         vars(module)[name] = torch.empty_strided(*layout, dtype=dtypes[dtype], device=device)
     return module.forward  # type: ignore[no-any-return]
+
+
+def kind_in_inductor(target: object) -> str:
+    """ "pointwise" or "reduction" for an operator that Inductor fuses, "view" for a view, or ""."""
+    if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
+        return ""
+    name = target.overloadpacket.__name__
+    if target.is_view:
+        return "view"
+    if torch.Tag.pointwise in target.tags or name in _FUSED_LIKE_POINTWISE:
+        return "pointwise"
+    return "reduction" if name in _FUSED_REDUCTIONS else ""
 
 
 def replace_code_generation(run: Callable[[torch.fx.GraphModule, Sequence[Any]], Any]) -> type:

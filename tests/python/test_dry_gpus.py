@@ -89,12 +89,21 @@ def test_the_script_sees_the_named_gpu(dry_run, tmp_path, machine, seen):
 
 def test_memory_that_runs_out_in_a_later_step_is_named(dry_run, line_of):
     traces, _ = dry_run(FEATURES, "grows_late", size=1, flags=["--check-steps=8"])
-    (finding,) = certified(traces).findings
-    assert (finding.rule, finding.source.line) == (
-        "MEMORY-001",
-        line_of(FEATURES.name, "# too much"),
-    )
-    assert "in step 6, asking for 100.0 GiB" in finding.message
+    (warning,) = certified(traces).findings
+    assert warning.rule == "MEMORY-002"
+    certificate = et_replay.certify(traces, level="static", flags=["--machine=h100"])
+    (error,) = certificate.findings
+    assert (certificate.verdict, error.rule) == ("nonconformant", "MEMORY-001")
+    assert error.source.line == line_of(FEATURES.name, "# too much")
+    assert "100.0 GiB of tensors by the end of step 6" in error.message
+    assert not et_replay.certify(traces, level="static", flags=["--machine=h200"]).findings
+
+
+@long
+def test_compiled_code_keeps_only_the_tensors_between_its_kernels(dry_run):
+    weight = 2 * 16 * 4096 * 64
+    traces, _ = dry_run(FEATURES, "compiled_chain", size=1)
+    assert 2 * weight <= peak_of(traces) < 2.1 * weight  # With its gradient.
 
 
 def layers_of(traces, steps=1):

@@ -36,7 +36,8 @@ def test_repeated_steps_take_a_line_each_and_none_may_be_lost(dry_run, steps):
     notes = traces / "rank-1.notes"
     lines = notes.read_text().splitlines(keepends=True)
     assert sum(line.startswith('{"call"') for line in lines) < 20
-    assert json.loads(lines[-1])["checked_step"] == min(steps, 700) + 1
+    assert json.loads(lines[-1 - (steps > 700)])["checked_step"] == min(steps, 700) + 1
+    assert ("after step 700" in str(check(traces))) == (steps > 700)
     notes.write_text("".join(lines[:-100]))
     assert check(traces).verdict != "certified"
 
@@ -57,6 +58,46 @@ def test_one_odd_step_among_repeated_ones_is_found(dry_run, bug, rank, step):
 def test_a_checkpoint_in_the_background_is_no_hang(dry_run):
     traces, _ = dry_run(LATE, "saves_in_background", size=5, flags=["--check-steps=100"])
     assert check(traces).verdict == "certified"
+
+
+@long
+def test_an_all_to_all_of_a_later_step_is_checked(dry_run, line_of):
+    traces, _ = dry_run(LATE, "uneven", size=3, flags=["--check-steps=60", "--trace-ranks=0"])
+    fault = check(traces).findings[0]
+    assert (fault.rule, fault.rank) == ("MATCH-008", 1)
+    assert fault.source.line == line_of(LATE.name, "# swaps")
+
+
+@long
+@pytest.mark.parametrize(("room", "verdict"), [(5, "certified"), (1, "incomplete")])
+def test_no_rank_begins_with_a_later_steps_checkpoint_if_all_fit(dry_run, room, verdict):
+    flags = ["--check-steps=30", f"--max-processes={room}"]
+    assert check(dry_run(LATE, "resumes", size=5, flags=flags)[0]).verdict == verdict
+
+
+PADS = """
+import torch, torch.distributed as dist
+dist.init_process_group("nccl")
+weight = torch.nn.Parameter(torch.ones(1))
+optimizer = torch.optim.SGD([weight])
+for _ in range(3):
+    length = torch.tensor(1 + dist.get_rank(), device="cuda")
+    dist.all_reduce(length, dist.ReduceOp.MAX)
+    dist.all_reduce(torch.ones(int(length), device="cuda"))
+    weight.sum().backward()
+    optimizer.step()
+"""
+
+
+@long
+def test_sizes_that_tasks_could_not_agree_on_are_no_hang(dry_run, monkeypatch, tmp_path):
+    for task in "01":
+        step = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": task, "XDG_CACHE_HOME": str(tmp_path)}
+        for name, value in step.items():
+            monkeypatch.setenv(name, value)
+        traces, _ = dry_run("-c", PADS, size=2)
+    certificate = check(traces)
+    assert (certificate.verdict, certificate.findings[0].rule) == ("incomplete", "PATH-010")
 
 
 @long

@@ -69,6 +69,18 @@ class Case {
         Ranks(2, AllReduce);
         if (is_broken_) std::filesystem::remove(File("rank-1.json"));
         return Static({"--some-ranks"});
+      case kDryRunInDoubt:
+        Ranks(2, Negate);
+        for (int rank = 0; rank < 2; ++rank) {
+          Notes(
+              rank,
+              fmt::format(
+                  R"({{"et_replay_notes":1,"pid":100,"rank":{},"world_size":2,"dry_run":true,"late":true}}
+                                     {{"group":"0","ranks":[0,1]}}
+                                     {{"call":0,"name":"c10d::allreduce_","group":"0","dtypes":["float32"],"inputs":[{}]}})",
+                  rank, Odd(rank, 4, 8)));
+        }
+        return Static();
       case kUnreadJob:
         Ranks(1, Negate);
         std::filesystem::create_directory(File("more"));
@@ -144,10 +156,12 @@ class Case {
             "", fmt::format(R"({{"heavier_step":5,"evaluates":{}}})", rule == kEvaluationLeftOut)));
       case kRaisedLater:
         return Later(Pick("", R"({"raised":true})"), /*exits=*/!is_broken_);
-      case kRanOutOfMemory:
+      case kDoesNotFit:
+      case kMayNotFit:
         Ranks(1, Negate);
-        Notes(0, fmt::format(R"({{"gpu_memory":4096,"refused":{}}})", Pick(0, 512)));
-        return Static();
+        Notes(0, fmt::format(R"({{"gpu_memory":{0},"reserved":{0}}})",
+                             Pick<std::int64_t>(1, rule == kDoesNotFit ? 100 : 78) << 30));
+        return Static({"--machine", "h100"});
       case kNotExited:
         return Later("", /*exits=*/!is_broken_);
       case kGraphsBeginLater:

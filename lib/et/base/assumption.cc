@@ -41,6 +41,7 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"unknown_values",
      "the job takes the same path with the values that the dry run lacked as with real ones"},
     {"untraced_ranks", "the ranks that wrote no trace compute what the traced ones do"},
+    {"ended_early", "the real job ends where the script did, though --check-steps asked for more"},
     {"replayers_own",
      "what the replayer adds only makes or copies its data, or starts its ranks together"},
     {"replayers_groups", "where a trace does not name a call's group, the replayer used the job's"},

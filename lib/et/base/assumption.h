@@ -26,6 +26,7 @@ enum class Assumption : std::uint8_t {
   kDryRun,
   kUnknownValues,
   kUntracedRanks,
+  kEndedEarly,
   kReplayersOwn,
   kReplayersGroups,
 };

@@ -28,6 +28,9 @@ ET_NOTICE(kClocksApart, "PATH-008", "By their own clocks, ranks on different hos
 ET_RULE(kRanksLeftOut, "PATH-009", kIncomplete, "Every rank was recorded, and none is assumed to behave like another.",
      "Record every rank to check them against each other, or accept the gap with "
      "--expect-failures.")
+ET_RULE(kDryRunInDoubt, "PATH-010", kIncomplete,
+     "The ranks of a dry run agree, though they could not all run together.",
+     "Read the calls that the message names. If they can differ in the real job too, it would hang.")
 ET_RULE(kEmptyFile, "FILE-001", kError, "The file is not empty.",
      "Record again, and call unregister_callback() before the process exits.")
 ET_RULE(kCutOff, "FILE-002", kError, "The file runs to the end of its JSON.",
@@ -281,9 +284,12 @@ ET_RULE(kBranchDiffers, "SYNC-004", kWarning,
      "The job will hang when they do. All-reduce the condition first.")
 ET_HINT(kUnneededReductions, "SYNC-005", "Gradients are reduced once for each update.",
      "Use no_sync() for all but the last micro-batch, and do not reduce what DDP already has.")
-ET_RULE(kRanOutOfMemory, "MEMORY-001", kWarning, "A dry run stays within the memory of its GPU.",
-     "Use a smaller batch, more sharding or checkpointing, or name your GPU with et_record "
-     "--machine. Compiled code needs less than a dry run shows.")
+ET_RULE(kDoesNotFit, "MEMORY-001", kError, "The job's tensors fit in the memory of the --machine.",
+     "Use a smaller batch, more sharding or activation checkpointing, or free the tensor of that "
+     "line sooner.")
+ET_RULE(kMayNotFit, "MEMORY-002", kWarning, "The job leaves 5% of its GPU's memory free.",
+     "Leave more room, or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True if much is reserved "
+     "and unused. Name your GPU with --machine.")
 ET_RULE(kOutputDiffers, "REPLAY-001", kError, "Each output has its recorded shape and dtype.",
      "If the trace is unedited, this LibTorch differs from the recording one: replay with that "
      "version.")

@@ -64,6 +64,12 @@ Collective CallOfNote(const CallNote& note, CollectiveKind kind) {
                   .reduction = ParseReduction(note.reduction),
                   .group = {.name = note.group}};
   call.SetDTypes(note.dtypes);
+  if (note.rows.size() == 2) {
+    call.in_splits = note.in_splits;
+    call.out_splits = note.out_splits;
+    call.in_rows = note.rows[0];
+    call.out_rows = note.rows[1];
+  }
   // On a GPU, wait() only blocks a stream, so it does not show that the call has ended.
   if (note.wait_ended && !note.is_on_gpu) call.state = CallState::kEnded;
   if (note.wait_began && !note.wait_ended) call.state = CallState::kBlocked;
@@ -84,12 +90,12 @@ std::int64_t FirstCallNotStarted(const Notes& notes) {
 // Builds a CallLog from the notes, leaving out calls on groups whose members are unknown.
 CallLog MakeHistory(const Notes& notes, const Program& program) {
   CallLog log{.rank = notes.rank};
-  LogNotes& own =
-      log.notes.emplace(LogNotes{.world_size = notes.world_size,
-                                 .is_closed = notes.is_closed,
-                                 .has_whole_step = notes.has_whole_step && !notes.keeps_latest && !notes.raised_at,
-                                 .has_exited = notes.has_exited,
-                                 .idle_s = notes.idle_s});
+  LogNotes& own = log.notes.emplace(
+      LogNotes{.world_size = notes.world_size,
+               .is_closed = notes.is_closed,
+               .has_whole_step = notes.has_whole_step && !notes.keeps_latest && !notes.raised_at,
+               .has_exited = notes.has_exited,
+               .idle_s = notes.idle_s});
   for (const auto& [name, group] : notes.groups) {
     log.groups.push_back({.name = name, .members = group.members});
   }
@@ -120,7 +126,8 @@ CallLog MakeHistory(const Notes& notes, const Program& program) {
     calls.emplace_back(CallOfNote(note, form->first)).node = nodes[note.op];
     if (id == notes.unfinished_call) calls.back().state = CallState::kBlocked;
     own.calls.push_back({keep_place(note.place), keep_place(note.wait_place), note.turn,
-                         note.number, note.has_failed, note.is_in_forward, note.wait_began.has_value()});
+                         note.number, note.has_failed, note.is_in_forward,
+                         note.wait_began.has_value()});
     ids.push_back(id);
   }
   for (std::size_t i = 0; i < ids.size(); ++i) {
@@ -168,7 +175,9 @@ void AddNotedCalls(const Notes& notes, Program& program) {
   for (RecordedCall& call : log.calls) {
     const Node& node = program.nodes[call.outer];
     const auto id = calls_by_op.find(node.record_id);
-    if (id == calls_by_op.end() || node.record_id == 0 || notes.calls.at(id->second).name != node.name) continue;
+    if (id == calls_by_op.end() || node.record_id == 0 ||
+        notes.calls.at(id->second).name != node.name)
+      continue;
     const CallNote& note = notes.calls.at(id->second);
     Collective& collective = call.collective;
     if (const auto reduction = ParseReduction(note.reduction)) collective.reduction = reduction;

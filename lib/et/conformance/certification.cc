@@ -100,8 +100,10 @@ Status Certification::OpenJob(const fs::path& job, Replayer& replayer) {
   if (is_chakra) options->level = Level::kStatic;
   JobOptions reading = options->replay.job;
   reading.reads_kineto = reading.checks_replicas = true;
-  reading.is_only_checked = options->level == Level::kStatic && !request_.baseline && !request_.new_baseline;
-  reading.describes_work = request_.baseline || request_.new_baseline || options->draws_charts;
+  reading.is_only_checked =
+      options->level == Level::kStatic && !request_.baseline && !request_.new_baseline;
+  reading.describes_work =
+      request_.baseline || request_.new_baseline || options->draws_charts || options->machine;
   Result<Job> read = request_.analyze(job, reading, bar);
   if (!read.ok()) return read.error();
   sessions_.emplace_back(job, *std::move(read), *std::move(options), replayer);

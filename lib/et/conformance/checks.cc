@@ -9,6 +9,7 @@
 #include "et/base/parallel.h"
 #include "et/base/text.h"
 #include "et/compare/comparisons.h"
+#include "et/cost/memory_fit.h"
 #include "et/driver/verify_collectives.h"
 
 namespace et {
@@ -57,6 +58,12 @@ CheckReport ReplicasAgree(Runs& runs) {
   return NotRun(job.is_partial || job.has_unrecorded_ranks() || job.has_untraced_ranks
                     ? "it needs every rank's trace"
                     : "it needs the notes that et_record writes on parameters");
+}
+
+CheckReport FitsItsGpu(Runs& runs) {
+  const std::optional<Machine>& machine = runs.options().machine;
+  if (JudgeFit(runs.job(), machine)) return StaticFindings(runs, {"MEMORY"});
+  return NothingToCheck(machine ? "the machine has no memory_gib" : "no --machine");
 }
 
 bool Finished(const JobResult* outcome) { return outcome != nullptr && outcome->finished; }
@@ -292,7 +299,10 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Static.CollectivesAreWellFormed", Level::kStatic,
      [](Runs& runs) {
        const CheckReport report = ContentFindings(runs, {"COMM"});
-       return runs.job().match || runs.job().has_untraced_ranks || report.findings.Has(Severity::kError) ? report : NotRun();
+       return runs.job().match || runs.job().has_untraced_ranks ||
+                      report.findings.Has(Severity::kError)
+                  ? report
+                  : NotRun();
      }},
     {"Static.RanksAgree", Level::kStatic,
      [](Runs& runs) {
@@ -302,12 +312,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"Static.NothingDeadlocks", Level::kStatic,
      [](Runs& runs) { return CrossRankFindings(runs, "DEADLOCK"); }},
     {kReplicasCheck, Level::kStatic, ReplicasAgree},
-    {"Static.FitsItsGpu", Level::kStatic,
-     [](Runs& runs) {
-       return std::ranges::any_of(runs.job().ranks, &RankDigest::is_dry_run)
-                  ? StaticFindings(runs, {"MEMORY"})
-                  : NothingToCheck("not a dry run");
-     }},
+    {"Static.FitsItsGpu", Level::kStatic, FitsItsGpu},
     {"Probe.EachSignatureRuns", Level::kProbe, Replays<Run::kProbe>},
     {"Replay.FitsInMemory", Level::kReplay, FitsInMemory},
     {"Replay.ComputeOnly", Level::kReplay, Replays<Run::kCompute>},

@@ -25,7 +25,7 @@ struct ConformanceOptions {
   Tolerances tolerances;
   bool is_timed = false;  // --gate-time, which needs level replay.
   bool draws_charts = false;
-  std::optional<Machine> machine;  // The machine whose times the charts estimate.
+  std::optional<Machine> machine;  // The job must fit it, and the gate and charts price for it.
   std::string other_replayer;      // A shell command to check in place of et_replay.
   // How the job is read and where it runs. The checks choose the path, the mode and the passes.
   ReplayRequest replay;

@@ -180,7 +180,9 @@ Result<Certificate> Session::Conclude() const {
                           .is_strict = options.is_strict,
                           .world_size = job.world_size,
                           .findings = runs_.static_findings(),
-                          .assumptions = job.is_runnable() ? StaticAssumptions(job) : Assumptions(),
+                          .assumptions = job.is_runnable() || job.has_untraced_ranks
+                                             ? StaticAssumptions(job)
+                                             : Assumptions(),
                           .baseline = options.baseline_file};
   if (options.level != Level::kStatic) {
     // The replaying ranks report these two assumptions, as they know which libraries were loaded.

@@ -65,7 +65,7 @@ class TimedSimulator : public Simulator {
         machine_(machine),
         times_(exchanges.all().size()),
         free_us_(exchanges.sequences().size()),
-        estimate_{.machine = machine.name,
+        estimate_{.machine = machine,
                   .ranks = std::vector<RankEstimate>(job.ranks.size()),
                   .groups = std::vector<GroupEstimate>(match.groups.size())} {
     for (const auto& calls : match.ranks) {
@@ -197,6 +197,15 @@ class TimedSimulator : public Simulator {
   Estimate estimate_;
 };
 
+const Machine& OwnMachine(const Job& job) {
+  const auto named = job.gpu_memory.empty()
+                         ? KnownMachines().end()
+                         : std::ranges::find(KnownMachines(), job.gpu_memory.begin()->second.gpu,
+                                             &Machine::gpu_name);
+  return named != KnownMachines().end() && named->is_gpu ? *named
+                                                         : ReferenceMachine(job.is_for_gpus);
+}
+
 }  // namespace
 
 Result<Estimate> EstimateJob(const Job& job, const std::optional<Machine>& machine,
@@ -204,7 +213,7 @@ Result<Estimate> EstimateJob(const Job& job, const std::optional<Machine>& machi
   if (!job.match) return TraceError("the ranks do not agree, so the job has no estimate");
   const std::vector<CallLog> logs = job.Comms();
   return TimedSimulator(job, *job.match, Exchanges(logs, *job.match),
-                        machine ? *machine : ReferenceMachine(job.is_for_gpus), draws_timelines)
+                        machine ? *machine : OwnMachine(job), draws_timelines)
       .MakeEstimate();
 }
 

@@ -38,15 +38,16 @@ struct GroupEstimate {
 
 // A job's predicted step time, from a first-order model. docs/estimates.md lists its limits.
 struct Estimate {
-  std::string machine;
+  Machine machine;
   double step_us = 0;
   std::vector<RankEstimate> ranks;    // Parallel to Job::ranks.
   std::vector<GroupEstimate> groups;  // Parallel to JobMatch::groups.
 };
 
 // `job` must be runnable, and loaded with JobOptions::describes_work. `machine` defaults to
-// ReferenceMachine for the job's device. If only one rank was loaded, its peers are assumed to keep
-// pace with it. Fails if the machine has no bandwidth for a link that the job needs.
+// that of a dry run, or else ReferenceMachine for the job's device. If only one rank was loaded,
+// its peers are assumed to keep pace with it. Fails if the machine has no bandwidth for a link that
+// the job needs.
 Result<Estimate> EstimateJob(const Job& job, const std::optional<Machine>& machine = std::nullopt,
                              bool draws_timelines = false);
 

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "et/base/text.h"
+#include "et/job/signatures.h"
 
 namespace et {
 namespace {
@@ -78,9 +79,9 @@ std::pair<int, bool> FindStages(const Job& job, const JobMatch& match) {
 }
 
 std::string_view PurposeText(Purpose purpose, bool is_pipeline) {
-  constexpr auto kTexts =
-      std::to_array<std::string_view>({"", "tensor parallel", "context parallel", "expert parallel", "all-to-all", "point-to-point",
-                                       "sharded data parallel", "data parallel"});
+  constexpr auto kTexts = std::to_array<std::string_view>(
+      {"", "tensor parallel", "context parallel", "expert parallel", "all-to-all", "point-to-point",
+       "sharded data parallel", "data parallel"});
   if (purpose == Purpose::kTransfer && is_pipeline) return "pipeline parallel";
   return kTexts.at(static_cast<std::size_t>(purpose));
 }
@@ -98,7 +99,12 @@ std::vector<Purpose> PurposesOf(const GroupUse& use) {
         (purpose == Purpose::kTensor || purpose == Purpose::kReplicatedData);
     const bool is_lesser = purpose == Purpose::kReplicatedData &&
                            own < calls(Purpose::kTensor) + calls(Purpose::kTransfer);
-    if (purpose != Purpose::kOther && !is_in_sharding && !is_lesser) purposes.push_back(purpose);
+    // A contrastive loss gathers the replicas' features.
+    const bool is_among_replicas =
+        purpose == Purpose::kTensor &&
+        calls(Purpose::kReplicatedData) >= own + calls(Purpose::kTransfer);
+    if (purpose != Purpose::kOther && !is_in_sharding && !is_lesser && !is_among_replicas)
+      purposes.push_back(purpose);
   }
   return purposes;
 }
@@ -165,17 +171,21 @@ void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview)
   std::vector<std::int64_t> peaks;
   for (std::size_t index = 0; index < job.ranks.size(); ++index) {
     const RankDigest& rank = job.ranks[index];
-    // The middle stages of a pipeline do the same work, but keep different numbers of micro-batches.
+    // The middle stages of a pipeline do the same work, but keep different numbers of
+    // micro-batches.
     constexpr double kLikePeaks = 1.01;
     const auto is_like = [&](std::int64_t peak) {
-      const auto [less, more] = std::minmax<double>({1.0 * peak, 1.0 * rank.work->memory.peak_bytes()});
+      const auto [less, more] =
+          std::minmax<double>({1.0 * peak, 1.0 * rank.work->memory.peak_bytes()});
       return more <= less * kLikePeaks;
     };
     const auto like = std::ranges::find_if(peaks, is_like);
-    const std::int64_t peak = like != peaks.end() ? *like : peaks.emplace_back(rank.work->memory.peak_bytes());
-    const auto [position, is_new] = positions.try_emplace(
-        {std::ssize(rank.work->schedule.steps), rank.cost.flops, rank.account.collectives.total(), peak},
-        overview.ranks.size());
+    const std::int64_t peak =
+        like != peaks.end() ? *like : peaks.emplace_back(rank.work->memory.peak_bytes());
+    const auto [position, is_new] =
+        positions.try_emplace({std::ssize(rank.work->schedule.steps), rank.cost.flops,
+                               rank.account.collectives.total(), peak},
+                              overview.ranks.size());
     if (is_new) {
       overview.ranks.push_back({{}, index, rank.cost, {}, estimate.ranks[index]});
       overview.ranks.back().estimate.timeline.clear();
@@ -189,7 +199,15 @@ void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview)
       same_work.memory = rank.work->memory;
       same_work.memory.events = {};
     }
-    for (const auto& [name, calls] : rank.work->stood_in) overview.stood_in[name] += calls;
+    const GpuPeak own = FindGpuPeak(job, index).value_or(GpuPeak());
+    if (own.allocated_bytes > same_work.gpu_peak.allocated_bytes) same_work.gpu_peak = own;
+    for (const auto& [name, calls] : rank.work->stood_in) {
+      overview.stood_in[name] += calls;
+      const auto call = rank.work->operators.lower_bound(name + "(");
+      if (call != rank.work->operators.end() && NameInSignature(call->first) == name) {
+        overview.stood_in_tensors.try_emplace(name, call->first);
+      }
+    }
   }
 }
 
@@ -209,6 +227,25 @@ void FindLimit(const Estimate& estimate, Overview& overview) {
   if (us <= 0) return;
   overview.limit = name;
   overview.limit_share = us / static_cast<double>(estimate.ranks.size()) / estimate.step_us;
+}
+
+void FindRates(const Job& job, const Estimate& estimate, std::optional<std::int64_t> tokens,
+               Overview& overview) {
+  if (estimate.step_us <= 0) return;
+  const std::size_t steps = job.ranks.front().profiler_step
+                                ? 1
+                                : std::max<std::size_t>(job.ranks.front().profiler_steps.size(), 1);
+  if (tokens) {
+    overview.tokens_per_s = static_cast<double>(*tokens) * static_cast<double>(steps) /
+                            job.world_size / estimate.step_us * 1e6;
+  }
+  double flops = 0;
+  for (const RankDigest& rank : job.ranks) {
+    flops += static_cast<double>(rank.cost.flops - rank.work->table.recomputed_flops);
+  }
+  if (const double tflops = estimate.machine.figures.bfloat16_tflops; tflops > 0) {
+    overview.mfu = flops / static_cast<double>(job.ranks.size()) / estimate.step_us / 1e6 / tflops;
+  }
 }
 
 std::optional<RecordedStep> AverageRecordedStep(const Job& job) {
@@ -233,9 +270,9 @@ std::optional<RecordedStep> AverageRecordedStep(const Job& job) {
 
 Assumptions StaticAssumptions(const Job& job) {
   Assumptions assumptions;
-  for (std::size_t i = 0; job.match && i < job.ranks.size(); ++i) {
+  for (std::size_t i = 0; (job.match || job.has_untraced_ranks) && i < job.ranks.size(); ++i) {
     AddAssumptions(job.ranks[i].assumptions, assumptions);
-    for (std::size_t call = 0; call < job.match->ranks[i].size(); ++call) {
+    for (std::size_t call = 0; job.match && call < job.match->ranks[i].size(); ++call) {
       if (job.match->ranks[i][call].source != Source::kAmbiguous) continue;
       ++assumptions[Assumption::kGroup]
                    [std::string(ToString(job.ranks[i].comms.collectives.FormOf(call).kind))];
@@ -244,14 +281,17 @@ Assumptions StaticAssumptions(const Job& job) {
   return assumptions;
 }
 
-Overview MakeOverview(const Job& job, const Estimate& estimate) {
-  Overview overview{.machine = estimate.machine,
+Overview MakeOverview(const Job& job, const Estimate& estimate,
+                      std::optional<std::int64_t> tokens) {
+  Overview overview{.machine = estimate.machine.name,
                     .step_us = estimate.step_us,
                     .recorded = AverageRecordedStep(job),
+                    .fit = JudgeFit(job, estimate.machine),
                     .assumptions = StaticAssumptions(job)};
   if (job.match) DescribeGroups(job, *job.match, estimate, overview);
   DescribeRanks(job, estimate, overview);
   FindLimit(estimate, overview);
+  FindRates(job, estimate, tokens, overview);
   return overview;
 }
 

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "et/cost/estimate.h"
+#include "et/cost/memory_fit.h"
 
 namespace et {
 
@@ -17,6 +20,7 @@ struct LikeRanks {
   Cost cost;
   JobMemory memory;       // Without its events.
   RankEstimate estimate;  // Without its timeline.
+  GpuPeak gpu_peak;
 };
 
 // Process groups of one size that make the same calls. The figures are for one member.
@@ -39,12 +43,21 @@ struct Overview {
   std::optional<RecordedStep> recorded;  // Averaged over the ranks.
   std::vector<LikeRanks> ranks;
   std::vector<LikeGroups> groups;  // The costliest first.
+  std::optional<MemoryFit> fit;
+  // The share of the peak bfloat16 rate that goes to products which are not recomputed.
+  std::optional<double> mfu;
+  std::optional<double> tokens_per_s;  // For each rank.
   Counts stood_in;
+  std::map<std::string, std::string> stood_in_tensors;  // By name, the signature of one such call.
   Assumptions assumptions;
 };
 
 // `job` must be runnable, and `estimate` must be its estimate.
-Overview MakeOverview(const Job& job, const Estimate& estimate);
+// `tokens` are those of one step, over all ranks.
+Overview MakeOverview(const Job& job, const Estimate& estimate,
+                      std::optional<std::int64_t> tokens = std::nullopt);
+
+using NamedOverview = std::pair<std::string, Overview>;
 
 // The assumptions made in planning the ranks and in matching their collectives.
 Assumptions StaticAssumptions(const Job& job);

@@ -318,6 +318,10 @@ void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& hos
   }
 }
 
+void ReportExit() { own_messages->ReportExit(); }
+
+void AwaitOtherRanks() { own_messages->Await({MessageLog::AllHaveBegun()}); }
+
 void ReportPosition(int steps, const std::string& place) {
   own_messages->ReportPosition(steps, place);
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "et/cost/caching_allocator.h"
+#include "et/job/caching_allocator.h"
 #include "et/record/job_host.h"
 
 // These functions turn the process into one rank of a dry run. Their changes cannot be undone, and
@@ -26,6 +26,8 @@ void BeforeKernels(std::function<bool()> action);
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host);
 // Tells the scheduler how many steps this rank has ended, and where it is.
 void ReportPosition(int steps, const std::string& place);
+void ReportExit();
+void AwaitOtherRanks();  // Returns once they have all begun.
 
 // Emulates `count` CUDA devices, with streams and events, without ever calling the CUDA driver. The
 // first `count` generators that are made afterwards become their default ones.
@@ -48,10 +50,11 @@ void WithGpuBooks(int gpu, const std::function<void(CachingAllocator&)>& action)
 struct GpuMemoryUse {
   std::int64_t peak_allocated = 0;
   std::int64_t peak_reserved = 0;
-  std::int64_t refused_bytes = 0;  // The first request that did not fit, and its line.
-  SourceLocation refused_at;
+  SourceLocation source;  // Of the last tensor that raised the allocated peak by a hundredth.
 };
 GpuMemoryUse GpuMemoryUseSoFar();
+// While this is set, the thread's new tensors are not booked: a fused kernel has them in registers.
+void SetFused(bool is_fused);
 // Begins the capture of a CUDA graph in this private pool, or ends it if `pool` is 0.
 void SetCapturingPool(std::int64_t pool);
 

@@ -5,11 +5,13 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "et/dry_run/dry_run.h"
 #include "et/dry_run/memory.h"
+#include "et/record/recorder.h"
 
 namespace et::dry_run {
 namespace {
@@ -18,7 +20,7 @@ struct GpuBlock {
   void* data = nullptr;
   std::size_t bytes = 0;
   c10::DeviceIndex gpu = 0;
-  std::int64_t address = 0;  // In the books.
+  std::optional<std::int64_t> address;  // In the books.
   std::atomic<bool> is_used = false;
 };
 
@@ -31,8 +33,11 @@ struct GpuBooks {
   std::map<int, CachingAllocator> by_gpu;
   std::unordered_map<std::size_t, std::vector<void*>> unused;  // Freed, and still all zeros.
   GpuMemoryUse use;
+  std::int64_t located_peak = 0;
   std::atomic<std::int64_t> capturing_pool = 0;
 };
+
+thread_local bool is_in_fused_kernel = false;
 
 GpuBooks& Books() {
   static auto* const books = new GpuBooks;  // Threads outlive static destructors.
@@ -44,7 +49,7 @@ void FreeOnGpu(void* context) {
   constexpr std::size_t kMostSizes = 4096;  // A process may have only some 65,000 mappings.
   GpuBooks& books = Books();
   const std::scoped_lock lock(books.lock);
-  books.Of(block->gpu).Free(block->address);
+  if (block->address) books.Of(block->gpu).Free(*block->address);
   if (!block->is_used &&
       (books.unused.size() < kMostSizes || books.unused.contains(block->bytes))) {
     books.unused[block->bytes].push_back(block->data);
@@ -60,7 +65,7 @@ class BookedAllocator : public c10::Allocator {
     const c10::Device gpu = gpus->getDevice();
     if (bytes == 0) return {nullptr, gpu};
     auto block = std::make_unique<GpuBlock>(TakeAddresses(bytes), bytes, gpu.index());
-    if (Book(*block, gpus->getStream(gpu).id())) LocateRefusal();
+    if (!is_in_fused_kernel && Book(*block, gpus->getStream(gpu).id())) LocatePeak();
     void* const data = block->data;
     return {data, block.release(), FreeOnGpu, gpu};
   }
@@ -81,7 +86,7 @@ class BookedAllocator : public c10::Allocator {
     return data;
   }
 
-  // Returns true for the first request that the GPU would refuse.
+  // Returns true if the block raises the peak enough to be worth a walk of Python's stack.
   static bool Book(GpuBlock& block, std::int64_t stream) {
     GpuBooks& books = Books();
     const std::scoped_lock lock(books.lock);
@@ -92,15 +97,16 @@ class BookedAllocator : public c10::Allocator {
     GpuMemoryUse& use = books.use;
     use.peak_allocated = std::max(use.peak_allocated, now.allocated_bytes[0].current);
     use.peak_reserved = std::max(use.peak_reserved, now.reserved_bytes[0].current);
-    if (now.refusals == 0 || use.refused_bytes > 0) return false;
-    use.refused_bytes = static_cast<std::int64_t>(block.bytes);
+    if (use.peak_allocated <= books.located_peak + (books.located_peak / 100)) return false;
+    books.located_peak = use.peak_allocated;
     return true;
   }
 
-  static void LocateRefusal() {
-    const SourceLocation* const location = Books().host->Locate(nullptr).location;
+  static void LocatePeak() {
+    const SourceLocation* const location =
+        Books().host->Locate(recorder::ForwardLocation()).location;
     const std::scoped_lock lock(Books().lock);
-    if (location != nullptr) Books().use.refused_at = *location;
+    Books().use.source = location != nullptr ? *location : SourceLocation();
   }
 };
 
@@ -136,6 +142,8 @@ GpuMemoryUse GpuMemoryUseSoFar() {
   const std::scoped_lock lock(Books().lock);
   return Books().use;
 }
+
+void SetFused(bool is_fused) { is_in_fused_kernel = is_fused; }
 
 void SetCapturingPool(std::int64_t pool) { Books().capturing_pool = pool; }
 

@@ -84,6 +84,8 @@ bool Messages::IsLeftOut(int sender) {
 
 void Messages::NoteMissingMessage() const { Require(log_.Set(Mark::kLacked, rank_)); }
 
+void Messages::ReportExit() const { std::ignore = log_.Set(Mark::kExiting, rank_); }
+
 void Messages::ReportPosition(int steps, const std::string& place) const {
   std::ignore = log_.Set(Mark::kPosition, rank_, fmt::format("{} {}", steps, place));
 }

@@ -42,6 +42,7 @@ class Messages {
   bool IsLeftOut(int sender);
   // Records that a message never came, so that a later failure counts as a result of that.
   void NoteMissingMessage() const;
+  void ReportExit() const;
   void ReportPosition(int steps, const std::string& place) const;
 
  private:

@@ -45,7 +45,7 @@ struct RankDigest {
 
   bool is_dry_run = false;
   DryRunFacts dry_run;
-  std::optional<int> like;        // For an unrecorded rank, the recorded rank that it copies.
+  std::optional<int> like;  // For an unrecorded rank, the recorded rank that it copies.
   std::optional<RecordedStep> recorded_step;
   bool is_profiled = false;     // A Kineto trace of this recording was read.
   std::string kineto_fault;     // Why its Kineto trace was not used.
@@ -64,12 +64,13 @@ struct RankDigest {
 struct Job {
   JobPaths paths;
   int world_size = 1;
-  std::vector<RankDigest> ranks;  // Parallel to paths.ranks.
-  bool is_partial = false;        // Only one rank of a larger job was loaded.
-  bool is_for_gpus = false;       // Known only with JobOptions::describes_work.
+  std::vector<RankDigest> ranks;    // Parallel to paths.ranks.
+  bool is_partial = false;          // Only one rank of a larger job was loaded.
+  bool is_for_gpus = false;         // Known only with JobOptions::describes_work.
   bool has_untraced_ranks = false;  // Some ranks have only notes, and all ranks' notes agree.
-  std::optional<JobMatch> match;  // Empty if faults in the files leave nothing to match.
-  Findings findings;              // From every rank, and from the checks across ranks.
+  std::optional<JobMatch> match;    // Empty if faults in the files leave nothing to match.
+  std::map<int, GpuMemoryNote> gpu_memory;  // Of each rank that a dry run ran, traced or not.
+  Findings findings;                        // From every rank, and from the checks across ranks.
   // Apart, since a job whose replicas drift can still be replayed. Empty if they were not checked.
   std::optional<Findings> replica_findings;
 

@@ -63,18 +63,6 @@ void ReportOtherSteps(const Notes& later, Findings& findings) {
   findings.Add(std::move(raised));
 }
 
-void ReportLackOfMemory(const GpuMemoryNote& memory, Findings& findings) {
-  if (memory.refused_bytes == 0) return;
-  findings.Add(
-      {.rule = Rule::kRanOutOfMemory,
-       .message = fmt::format("the job would run out of memory in step {}, asking for {}: its "
-                              "tensors need up to {}, and the {} has {}",
-                              memory.refused_in_step, FormatBytes(memory.refused_bytes),
-                              FormatBytes(memory.peak_allocated), Printable(memory.gpu),
-                              FormatBytes(memory.capacity)),
-       .source = memory.refused_at});
-}
-
 // Returns nothing if the notes are unreadable or from another run. Faults go to `trace.findings`.
 std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_trace,
                                  const Limits& limits, Trace& trace) {
@@ -114,7 +102,6 @@ std::optional<Notes> ReadNotesOf(const std::filesystem::path& file, bool lacks_t
     report(Rule::kNotesCutOff, " is cut off" + (notes->fault.empty() ? "" : ": " + notes->fault));
   }
   ReportOtherSteps(*notes, trace.findings);
-  if (notes->gpu_memory) ReportLackOfMemory(*notes->gpu_memory, trace.findings);
   if (notes->later) ReportOtherSteps(*notes->later, trace.findings);
   for (const std::int64_t parameters : notes->idle_optimizers) {
     report(Rule::kIdleOptimizer,

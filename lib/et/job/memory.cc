@@ -1,11 +1,13 @@
 #include "et/job/memory.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "et/job/caching_allocator.h"
 #include "et/job/signatures.h"
 #include "et/ops/idioms.h"
 #include "et/ops/labels.h"
@@ -64,6 +66,28 @@ NotedMemory InferAllocations(const Plan& plan) {
   }
   std::ranges::stable_sort(blocks, {}, &MemoryBlock::begin);
   return {.allocations = std::move(blocks)};
+}
+
+std::int64_t FindReservedBytes(std::span<const MemoryBlock> blocks, bool is_on_gpu) {
+  constexpr std::int64_t kLargestBlock = std::int64_t{1} << 40;   // It keeps the sums in range.
+  std::vector<std::tuple<MemoryTime, bool, std::size_t>> events;  // With true for an allocation.
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    const MemoryBlock& block = blocks[i];
+    if (block.is_on_gpu != is_on_gpu || block.bytes <= 0 || block.end <= block.begin) continue;
+    events.emplace_back(block.begin, true, i);
+    if (block.end != kNeverFreed) events.emplace_back(block.end, false, i);
+  }
+  std::ranges::sort(events);
+  CachingAllocator gpu(std::numeric_limits<std::int64_t>::max());
+  std::vector<std::int64_t> addresses(blocks.size());
+  for (const auto& [time, allocates, i] : events) {
+    if (allocates) {
+      addresses[i] = gpu.Allocate({std::min(blocks[i].bytes, kLargestBlock)});
+    } else {
+      gpu.Free(addresses[i]);
+    }
+  }
+  return gpu.statistics().reserved_bytes[0].peak;
 }
 
 class MemoryAccountant {
@@ -168,9 +192,12 @@ class MemoryAccountant {
       if (bytes > most_bytes && is_selected) std::tie(most_bytes, peak) = std::pair(bytes, time);
       if (memory_.knows_owners) memory_.events.push_back(event);
     }
+    memory_.reserved_bytes = FindReservedBytes(blocks, is_on_gpu);
     Positions positions;
     for (const MemoryBlock& block : blocks) {
       if (block.is_on_gpu != is_on_gpu || block.begin > peak || block.end <= peak) continue;
+      if (block.begin == peak && block.maker != kNoNode)
+        memory_.peak_source = source_of_(block.maker);
       if (block.is_bystander) {
         memory_.bystander_bytes = SaturatingAdd(memory_.bystander_bytes, block.bytes);
       } else {

@@ -59,6 +59,8 @@ struct JobMemory {
   // Baselines do not store the rest.
   std::array<std::int64_t, 3> bytes_by_age = {};  // Made before the step, in forward, and later.
   std::vector<MemoryEvent> events;
+  std::int64_t reserved_bytes = 0;  // The most that CUDA's allocator would hold, on one stream.
+  SourceLocation peak_source;       // The line that makes the last tensor of the peak.
   std::int64_t bystander_bytes =
       0;  // See MemoryBlock. They are part of the peak, and not of `holders`.
   // The line that keeps the largest leak, as `log.append(loss)` or `total += loss` keeps a graph.

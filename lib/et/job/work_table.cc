@@ -168,7 +168,11 @@ class Tabulator {
       WorkEntry& entry =
           Count(table_.priced, WorkSignature(NodeAt(op.node), op.is_fused, details), op.node);
       priced_nodes_[&entry].push_back(op.node);
-      if (IsRecomputed(op.node)) ++table_.recomputed_layers;
+      if (IsRecomputed(op.node)) {
+        ++table_.recomputed_layers;
+        table_.recomputed_flops =
+            SaturatingAdd(table_.recomputed_flops, CountFlops(program_, op.node));
+      }
       for (const Kernel& kernel : op.kernels) ++entry.kernels[kernel];
       entry.flops = SaturatingAdd(entry.flops, CountFlops(program_, op.node));
     }

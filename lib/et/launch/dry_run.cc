@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <map>
 #include <set>
 #include <thread>
@@ -62,6 +63,7 @@ class RankScheduler {
     Awaited awaited;             // Empty unless the rank is blocked.
     std::int64_t last_busy = 0;  // The last polling round in which the rank was not blocked.
     bool is_told_to_exit = false;
+    bool is_rerun = false;
     int steps = 0;
     Clock::duration busy_in_step{};
   };
@@ -153,16 +155,23 @@ class RankScheduler {
     }
     const std::optional<Clock::time_point> idle_since = std::exchange(idle_since_, std::nullopt);
     if (end_.failure || busy >= cores_) return Ok();
-    if (const std::optional<int> next = ChooseNext()) {
-      if (HasRoom(busy)) return Start(*next);
-      return busy == 0 ? DeferLongestWaiting() : Ok();
-    }
+    const std::optional<int> next = ChooseNext();
+    if (next && HasRoom(busy)) return Start(*next);
     if (busy > 0) return Ok();
+    if (IsAnyAtTheGate()) return log_.Post(MessageLog::AllHaveBegun(), "");
+    if (next) return DeferLongestWaiting();
     // Ranks are polled one by one, and a rank's threads may take turns at waiting. So a deadlock
     // has to last, while the waits are read afresh.
     for (auto& [rank, state] : alive_) state.awaited.clear();
     idle_since_ = idle_since.value_or(Clock::now());
     return Clock::now() - *idle_since_ > std::chrono::seconds(1) ? MarkAllStuck() : Ok();
+  }
+
+  bool IsAnyAtTheGate() const {
+    return std::ranges::any_of(alive_, [](const auto& entry) {
+      return std::ranges::count(entry.second.awaited, MessageLog::AllHaveBegun().sender,
+                                &MessageName::sender) > 0;
+    });
   }
 
   Status NoteEnd(int rank, const RankState& state, int status) {
@@ -173,9 +182,11 @@ class RankScheduler {
       return Ok();
     }
     if (rank == first_rank_) ShowOutput(/*has_ended=*/true);
+    // PyTorch sometimes aborts as Python shuts down, if autograd's thread still wants the GIL.
+    if (status == 128 + SIGABRT && log_.Get(Mark::kExiting, rank)) status = 0;
     finished_ += IsLeftOut(rank) ? 0 : 1;
     if (status != 0 && !log_.Get(Mark::kLacked, rank)) {
-      end_.failure = {rank, status, processes_.OutputOf(rank), rank == first_rank_};
+      end_.failure = {rank, status, processes_.OutputOf(rank), rank == first_rank_, state.is_rerun};
     } else if (status != 0 && !IsLeftOut(rank)) {
       end_.stuck.push_back(rank);
     }
@@ -238,6 +249,7 @@ class RankScheduler {
     const bool is_traced =
         !IsLeftOut(rank) &&
         (request_.traced_ranks.empty() || std::ranges::binary_search(request_.traced_ranks, rank));
+    const bool is_late = log_.IsSettled({MessageLog::AllHaveBegun()});
     Environment own;
     for (const auto& [name, number] : {std::pair("RANK", rank),
                                        {"WORLD_SIZE", request_.world_size},
@@ -245,6 +257,7 @@ class RankScheduler {
                                        {"LOCAL_WORLD_SIZE", host_size_},
                                        {"GROUP_RANK", rank / host_size_},
                                        {"PYTHON_ET_DRY_RANK", rank},
+                                       {"PYTHON_ET_DRY_LATE", is_late ? 1 : 0},
                                        {"PYTHON_ET_DRY_TRACES", is_traced ? 1 : 0}}) {
       own[name] = std::to_string(number);
     }
@@ -252,8 +265,7 @@ class RankScheduler {
     if (rank == first_rank_) read_bytes_ = read_lines_ = 0;
     unstarted_.erase(rank);
     helpers_.erase(rank);
-    deferred_.erase(rank);
-    alive_[rank] = {.last_busy = round_};
+    alive_[rank] = {.last_busy = round_, .is_rerun = deferred_.erase(rank) > 0};
     return processes_.Start(rank, own);
   }
 

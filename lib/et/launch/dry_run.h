@@ -57,6 +57,7 @@ struct RankFailed {
   int status = 0;  // The exit status, as a shell reports it.
   std::string output;
   bool was_shown = false;  // `on_output` has had its output.
+  bool was_rerun = false;
 };
 
 struct DryRunEnd {

@@ -26,14 +26,19 @@ class MessageLog {
  public:
   // A flag on a rank, set by the rank or by the scheduler. Some carry a text.
   enum class Mark : std::uint8_t {
-    kWaits,   // The rank is blocked. The text lists the awaited messages.
-    kLacked,  // The rank continued without an awaited message.
-    kLeftOut,  // The rank runs only if another waits for it.
+    kWaits,     // The rank is blocked. The text lists the awaited messages.
+    kLacked,    // The rank continued without an awaited message.
+    kEnded,     // The rank will send nothing more.
+    kLeave,     // The rank must exit now, and will be run again later.
+    kStuck,     // The messages that the rank waits for will never arrive.
+    kLeftOut,   // The rank runs only if another waits for it.
     kPosition,  // The text is the number of steps that the rank has ended, a space, and its line.
-    kEnded,   // The rank will send nothing more.
-    kLeave,   // The rank must exit now, and will be run again later.
-    kStuck,   // The messages that the rank waits for will never arrive.
+    kExiting,   // The script has ended with no exception, and Python is shutting down.
   };
+
+  // The scheduler posts this once all ranks have begun, or as many as fit. Until then none goes on
+  // to its later steps, so that no rank begins by finding a checkpoint of those.
+  static MessageName AllHaveBegun() { return {-1, "begun"}; }
 
   explicit MessageLog(std::filesystem::path folder) : folder_(std::move(folder)) {}
 

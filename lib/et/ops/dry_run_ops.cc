@@ -6,6 +6,7 @@ namespace et {
 
 UnknownResult UnknownResultOf(std::string_view op) {
   if (op == "aten::all") return UnknownResult::kTrue;
+  if (op == "aten::_is_all_true") return UnknownResult::kPasses;
   return IsOneOf(op, {"aten::topk", "aten::sort", "aten::argmax", "aten::argmin", "aten::max",
                       "aten::min", "aten::multinomial"})
              ? UnknownResult::kSpreadIndices

@@ -9,6 +9,7 @@ namespace et {
 enum class UnknownResult : std::uint8_t {
   kZero,
   kTrue,           // All true, so that a check such as `isfinite(x).all()` passes.
+  kPasses,         // True for a tensor of any size. PyTorch's own validations use the operator.
   kSpreadIndices,  // Cycles through the valid indices, so no MoE expert gets all tokens.
 };
 

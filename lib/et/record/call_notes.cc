@@ -105,6 +105,13 @@ std::optional<CallNotes::Issued> CallNotes::Begin(const c10::FunctionSchema& sch
                             MemberFor(named, "tag", "tag");
   std::string members = route + MemberFor(named, "root", "root_rank");
   if (!IsBarrier(kind)) members += BufferMembers(inputs, outputs);
+  if (const c10::IValue splits = named.Get("input_split_sizes");
+      options_.is_dry_run && !splits.isNone()) {
+    members += fmt::format(R"(,"input_splits":[{}],"output_splits":[{}],"rows":[{},{}])",
+                           fmt::join(splits.toIntVector(), ","),
+                           fmt::join(named.Get("output_split_sizes").toIntVector(), ","),
+                           inputs.at(0).size(0), outputs.at(0).size(0));
+  }
   if (const std::optional<Reduction> reduction = named.FindReduction()) {
     members += fmt::format(R"(,"reduction":"{}")", ToString(*reduction));
   }
@@ -131,8 +138,8 @@ std::optional<CallNotes::Issued> CallNotes::Begin(const c10::FunctionSchema& sch
   const std::string content = held_ ? schema.name() + name + members : "";
   if (has_others && !IsTransfer(kind)) members += fmt::format(R"(,"number":{})", collectives_++);
   WriteCall(fmt::format(R"({{"call":{},"op":{},"name":"{}","group":{},"turn":{}{}}})", calls_,
-                              scope.op, schema.name(), Quoted(name), turns_[sequence]++, members),
-                  content, sequence);
+                        scope.op, schema.name(), Quoted(name), turns_[sequence]++, members),
+            content, sequence);
   issued.call = calls_++;
   return issued;
 }
@@ -192,7 +199,7 @@ void CallNotes::EndCheckedStep(std::int64_t step, bool is_last) {
 }
 
 void CallNotes::MarkOnDevice(const Issued& issued, bool is_awaited) {
-  if (!issued.gpu || !issued.gpu->is_cuda() || !options_.marks_device || host_.IsCapturingGraph()) {
+  if (!issued.gpu || !issued.gpu->is_cuda() || options_.is_dry_run || host_.IsCapturingGraph()) {
     return;
   }
   device_progress_.Mark(issued.call, CurrentStreamOn(*issued.gpu), is_awaited);

@@ -23,7 +23,7 @@ namespace et {
 class CallNotes {
  public:
   struct Options {
-    bool marks_device = true;  // False in a dry run, whose GPUs are not real.
+    bool is_dry_run = false;  // Its GPUs are not real, and most of its calls are in no trace.
     // The process keeps totals of its calls. Notes that one rank alone interrupts for another
     // recording go on from those, so that their turns still agree with the other ranks'.
     bool adds_to_totals = true;

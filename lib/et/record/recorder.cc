@@ -33,7 +33,7 @@ struct OpenNotes {
                    : RankOutput(options.trace, options.restores_earlier, options.follows_step)),
         writer(output, options.header, options.keeps_latest),
         calls(writer, host,
-              {.marks_device = !options.is_dry_run,
+              {.is_dry_run = options.is_dry_run,
                .adds_to_totals = !options.trace.empty(),
                .begins_at_totals = options.keeps_latest && !options.follows_step}) {}
 
@@ -482,6 +482,12 @@ std::uint64_t CurrentOp() {
   std::uint64_t op = 0;
   WithRecording([&](Recording& recording) { op = recording.scope().op; });
   return op;
+}
+
+const SourceLocation* ForwardLocation() {
+  const SourceLocation* location = nullptr;
+  WithRecording([&](Recording& recording) { location = recording.scope().forward; });
+  return location;
 }
 
 void AddRecord(const std::string& record) {

@@ -110,6 +110,8 @@ bool IsObserved();
 bool IsBackgroundThread();
 // The rf_id of the innermost node that is open on the calling thread, or 0.
 std::uint64_t CurrentOp();
+// In a traced backward pass, the line of the operator that is being differentiated. Else null.
+const SourceLocation* ForwardLocation();
 void AddRecord(const std::string& record);
 // Writes a record at once, and keeps it when hang mode drops old ones.
 void KeepRecord(const std::string& record);

@@ -221,6 +221,8 @@ Json LikeRanksJson(const LikeRanks& like) {
           {"bubble_ms", own.bubble_us / 1e3},
           {"waiting_ms", own.late_us / 1e3},
           {"hidden_ms", own.hidden_us / 1e3},
+          {"peak_allocated_bytes", like.gpu_peak.allocated_bytes},
+          {"peak_reserved_bytes", like.gpu_peak.reserved_bytes},
           {"operators", ArrayOf(own.costs->operators, CostShareJson)},
           {"modules", ArrayOf(own.costs->modules, CostShareJson)},
           {"memory",
@@ -253,6 +255,9 @@ Json ToJson(const Overview& overview) {
           {"machine", overview.machine},
           {"step_ms", overview.step_us / 1e3},
           {"limit", overview.limit},
+          {"fits", overview.fit ? Json(overview.fit->answer != MemoryFit::Answer::kNo) : Json()},
+          {"mfu", OrNull(overview.mfu)},
+          {"tokens_per_s", OrNull(overview.tokens_per_s)},
           {"recorded", recorded},
           {"ranks", ArrayOf(overview.ranks, LikeRanksJson)},
           {"groups", ArrayOf(overview.groups, LikeGroupsJson)},
@@ -373,6 +378,14 @@ std::string PlansJson(const Job& job, const std::map<std::string, std::string>& 
                      {"collectives", CollectivesJson(job, index)}});
   }
   return JobJson(job, ranks);
+}
+
+std::string EstimatesJson(std::span<const NamedOverview> jobs) {
+  Json json = {{"format_version", kFormatVersion}};
+  for (const auto& [path, overview] : jobs) {
+    json["jobs"].emplace_back(Json{{"path", path}}).update(ToJson(overview));
+  }
+  return Dump(json);
 }
 
 std::string EstimateJson(const Overview& overview) {

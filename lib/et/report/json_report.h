@@ -16,6 +16,7 @@ std::string DifferenceJson(const Difference& difference, const std::vector<std::
                            const Assumptions& assumptions);
 std::string CommsJson(const Job& job);
 std::string JobInfoJson(const Job& job, const std::optional<Overview>& overview = {});
+std::string EstimatesJson(std::span<const NamedOverview> jobs);
 std::string EstimateJson(const Overview& overview);
 std::string MeasurementsJson(std::span<const RankResult> ranks, const Findings& findings);
 

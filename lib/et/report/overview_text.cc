@@ -110,13 +110,25 @@ std::string RanksInfo(const RankDigest& rank, const LikeRanks& like) {
 }
 
 std::string TimeLines(const Overview& overview) {
-  return Printable(EstimateSentence(overview)) + "\n" +
+  const std::string place = overview.fit ? ToText(overview.fit->peak.source) : "";
+  const std::string fit = overview.fit
+                              ? fmt::format("It {}.{}", ToText(*overview.fit),
+                                            place.empty() ? "" : " The peak is at " + place + ".")
+                              : "";
+  return (fit.empty() ? "" : Printable(fit) + "\n") + Printable(EstimateSentence(overview)) + "\n" +
          (overview.recorded ? RecordedSentence(*overview.recorded) + "\n" : "");
 }
 
 std::string CaveatLines(const Overview& overview) {
-  return (overview.stood_in.empty() ? "" : Printable(StoodInSentence(overview.stood_in)) + "\n") +
-         AssumptionsText(overview.assumptions);
+  constexpr std::size_t kShown = 8;
+  constexpr std::size_t kLongest = 200;
+  std::string text =
+      overview.stood_in.empty() ? "" : Printable(StoodInSentence(overview.stood_in)) + "\n";
+  for (const auto& [name, call] : overview.stood_in_tensors | std::views::take(kShown)) {
+    text += fmt::format("  {}{}\n", Printable(call.substr(0, kLongest)),
+                        call.size() > kLongest ? "..." : "");
+  }
+  return text + AssumptionsText(overview.assumptions);
 }
 
 }  // namespace
@@ -235,6 +247,21 @@ std::string JobInfoText(const Job& job, const std::optional<Overview>& overview)
   return text + "\n" + (overview ? CaveatLines(*overview) : "") +
          "The account assumes that PyTorch's own operators run here, and that no custom library is "
          "loaded.\n";
+}
+
+std::string EstimatesText(std::span<const NamedOverview> jobs) {
+  constexpr auto kAnswers = std::to_array<const char*>({"yes", "barely", "no"});
+  Grid table{{"job", "fits", "peak", "step ms", "tokens/s a GPU", "MFU", "limited by"}};
+  for (const auto& [name, overview] : jobs) {
+    const std::optional<MemoryFit>& fit = overview.fit;
+    table.rows.push_back(
+        {name, fit ? kAnswers.at(static_cast<std::size_t>(fit->answer)) : "-",
+         fit ? FormatBytes(fit->peak.reserved_bytes) : "-", MillisecondsCell(overview.step_us),
+         overview.tokens_per_s ? fmt::format("{:.0f}", *overview.tokens_per_s) : "-",
+         overview.mfu ? fmt::format("{:.0f}%", 100 * *overview.mfu) : "-", overview.limit});
+  }
+  return fmt::format("Estimated for {}:\n{}\n{}\n", Printable(jobs.front().second.machine),
+                     TableText(table), kEstimateCaveat);
 }
 
 std::string EstimateText(const Overview& overview) {

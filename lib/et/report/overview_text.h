@@ -15,6 +15,7 @@ namespace et {
 std::string JobInfoText(const Job& job, const std::optional<Overview>& overview);
 
 // Returns the output of `et_trace estimate`.
+std::string EstimatesText(std::span<const NamedOverview> jobs);  // One row for each job.
 std::string EstimateText(const Overview& overview);
 
 // The tables and sentences below are shared with the HTML report. Their text is not escaped.

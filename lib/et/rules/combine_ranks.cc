@@ -150,10 +150,11 @@ bool ReportNotedHang(Job& job, const Exchanges& noted) {
   return true;
 }
 
-// Removes the ranks that a dry run ran without tracing, if others were traced. Their calls have been
-// checked, and for all else they are like ranks that were not recorded.
+// Removes the ranks that a dry run ran without tracing, if others were traced. Their calls have
+// been checked, and for all else they are like ranks that were not recorded.
 bool SetAsideUntracedRanks(Job& job) {
-  const auto count = std::ranges::count_if(job.ranks, &DryRunFacts::is_untraced, &RankDigest::dry_run);
+  const auto count =
+      std::ranges::count_if(job.ranks, &DryRunFacts::is_untraced, &RankDigest::dry_run);
   if (count == 0) return false;
   if (count == std::ssize(job.ranks)) {
     job.findings.Add(Rule::kRanksLeftOut, std::nullopt, "none of these ranks wrote a trace");
@@ -184,10 +185,10 @@ void AddRanksLeftOut(Job& job, const JobOptions& options) {
                   recorded.size() == 1 ? "was" : "were", FormatList(numbers));
   if (!job.has_untraced_ranks || (!filled.match && !options.is_only_checked)) {
     job.findings.Add(Rule::kRanksLeftOut, std::nullopt,
-                   filled.match ? what + "; the others are assumed to behave like them"
-                                : what +
-                                      ", and they cannot stand for the others. Record one of "
-                                      "each kind, such as each stage of a pipeline");
+                     filled.match ? what + "; the others are assumed to behave like them"
+                                  : what +
+                                        ", and they cannot stand for the others. Record one of "
+                                        "each kind, such as each stage of a pipeline");
   }
   if (!filled.match) return;
   std::vector<RankDigest> ranks;
@@ -199,6 +200,7 @@ void AddRanksLeftOut(Job& job, const JobOptions& options) {
     paths.emplace_back(job.paths.ranks[original]).rank = rank;
     if (numbers[original] == rank) continue;
     digest.like = numbers[original];
+    if (job.has_untraced_ranks) digest.file = fmt::format("rank-{}.notes", rank);
     digest.assumptions.clear();
     digest.history.reset();
   }
@@ -234,6 +236,9 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
     return placed.error();
   }
   GatherFindings(job, options);
+  for (const RankDigest& rank : job.ranks) {
+    if (rank.dry_run.gpu_memory) job.gpu_memory[rank.comms.rank] = *rank.dry_run.gpu_memory;
+  }
   if (job.world_size > options.limits.ranks) {
     job.findings.Add(
         Rule::kLimitPassed, std::nullopt,
@@ -250,12 +255,11 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
   const bool has_all_notes = std::ssize(job.ranks) == job.world_size &&
                              std::ranges::none_of(histories, &CallLog::is_left_out);
   if (std::ranges::all_of(job.ranks, &RankDigest::is_dry_run)) {
-    CheckTasksOfDryRun(job.ranks, job.findings);
-    if (job.findings.Has(Rule::kMissingRank) && !job.ranks.front().dry_run.split_run.empty()) return job;
-    // A dry run's ranks never communicate, so find hangs by simulating the calls of all steps.
-    const auto hang = !job.is_partial && has_calls ? FindHangAhead(noted) : std::nullopt;
-    if (hang) job.findings.Prepend(*hang);
-    if (job.findings.Has(Rule::kNoWholeStep) || job.findings.Has(Severity::kError)) return job;
+    if (!job.is_partial && has_calls) CheckDryRun(job.ranks, noted, job.findings);
+    if (job.findings.Has(Rule::kNoWholeStep) || job.findings.Has(Rule::kDryRunInDoubt) ||
+        job.findings.Has(Rule::kMissingRank) || job.findings.Has(Severity::kError)) {
+      return job;
+    }
   } else if (has_all_notes && ReportNotedHang(job, noted)) {
     return job;
   }

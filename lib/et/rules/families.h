@@ -17,7 +17,8 @@ void CheckCommunication(const Plan& plan, Findings& findings);  // comm_rules.cc
 // Rules for a whole job, in job_rules.cc. CheckFiles runs before the ranks' calls are matched, and
 // CheckRanks only if they match.
 void CheckFiles(std::span<const RankDigest> ranks, Findings& findings);
-void CheckTasksOfDryRun(std::span<const RankDigest> ranks, Findings& findings);
+// A dry run's ranks never wait for a large message, so this simulates the calls of all their steps.
+void CheckDryRun(std::span<const RankDigest> ranks, const Exchanges& noted, Findings& findings);
 void CheckRanks(const Job& job, Findings& findings);
 
 // Rules for the calls in the ranks' notes, in comm_rules.cc.

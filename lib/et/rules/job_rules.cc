@@ -126,16 +126,6 @@ void CheckFiles(std::span<const RankDigest> ranks, Findings& findings) {
   FindOtherRuns(ranks, findings);
 }
 
-void CheckTasksOfDryRun(std::span<const RankDigest> ranks, Findings& findings) {
-  const auto run_of = [](const RankDigest& rank) { return rank.dry_run.split_run; };
-  const auto other = std::ranges::adjacent_find(ranks, std::not_equal_to(), run_of);
-  if (other == ranks.end()) return;
-  findings.Add({.rule = Rule::kMissingRank,
-                .message = fmt::format("{} and {} are of different dry runs, so a task of the later "
-                                       "run has not finished",
-                                       other[0].file, other[1].file)});
-}
-
 void CheckRanks(const Job& job, Findings& findings) { CheckComputeIsEven(job.ranks, findings); }
 
 }  // namespace et

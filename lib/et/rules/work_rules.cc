@@ -180,6 +180,9 @@ Assumptions AssumptionsOf(const Plan& plan) {
   if (plan.program->is_dry_run) {
     assumptions[Assumption::kDryRun]["operators"] =
         std::ranges::count(plan.steps, Step::Kind::kOperator, &Step::kind);
+    if (const auto last = plan.program->dry_run.last_step) {
+      assumptions[Assumption::kEndedEarly][fmt::format("after step {}", *last)] = 0;
+    }
     for (const auto& [line, count] : plan.program->unknown_reads) {
       assumptions[Assumption::kUnknownValues][line] = count;
     }

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <set>
 #include <utility>
 
@@ -12,97 +10,14 @@
 #include "et/base/text.h"
 #include "et/trace/json_tape.h"
 #include "et/trace/kineto.h"
+#include "et/trace/note_line.h"
 
 namespace et {
 namespace {
 
-// Wraps one JSON line of the notes. A member of the wrong type is treated as missing.
-class Record {
- public:
-  using Kind = JsonToken::Kind;
-
-  explicit Record(const JsonToken* object) : object_(object) {}
-
-  std::optional<std::int64_t> Integer(std::string_view key) const {
-    const JsonToken* const value = object_->Find(key, Kind::kInt);
-    return value != nullptr ? std::optional(Clamp(value->integer)) : std::nullopt;
-  }
-  std::int64_t PlaceId() const { return Integer("place").value_or(-1); }
-  std::optional<int> Int32(std::string_view key) const {
-    const auto number = Integer(key);
-    return number ? std::optional(ClampToInt32(*number)) : std::nullopt;
-  }
-  std::optional<double> Number(std::string_view key) const {
-    const JsonToken* const value = object_->Find(key);
-    return value != nullptr ? NumberOf(*value) : std::nullopt;
-  }
-  double Microseconds(std::string_view key) const {
-    return static_cast<double>(std::max<std::int64_t>(Integer(key).value_or(0), 0)) / 1000;
-  }
-  bool Flag(std::string_view key) const {
-    const JsonToken* const value = object_->Find(key, Kind::kBool);
-    return value != nullptr && value->integer != 0;
-  }
-  std::string Text(std::string_view key) const {
-    const JsonToken* const value = object_->Find(key, Kind::kString);
-    return value != nullptr ? std::string(value->text) : "";
-  }
-  SourceLocation Location() const {
-    return {Text("module"),    Text("class"),
-            Text("file"),      Int32("line").value_or(0),
-            Text("user_file"), Int32("user_line").value_or(0)};
-  }
-  std::int64_t Amount(std::string_view key) const {
-    return std::max<std::int64_t>(Integer(key).value_or(0), 0);
-  }
-  std::vector<std::int64_t> Integers(std::string_view key) const {
-    return IntegersOf(object_->Find(key));
-  }
-
-  template <typename Visitor>
-  void ForEachMember(std::string_view key, const Visitor& visit) const {
-    const JsonToken* const object = object_->Find(key, Kind::kObject);
-    if (object == nullptr) return;
-    for (const JsonToken* name = object->first_child(); name != object->next();
-         name = name[1].next()) {
-      visit(name->text, name[1]);
-    }
-  }
-  template <typename Visitor>
-  static void ForEachItem(const JsonToken* list, const Visitor& visit) {
-    if (list == nullptr || !list->is(Kind::kArray)) return;
-    for (const JsonToken* item = list->first_child(); item != list->next(); item = item->next()) {
-      visit(*item);
-    }
-  }
-  const JsonToken* Find(std::string_view key) const { return object_->Find(key); }
-
-  static std::optional<double> NumberOf(const JsonToken& token) {
-    if (token.is(Kind::kInt)) return static_cast<double>(token.integer);
-    return token.is(Kind::kDouble) && std::isfinite(token.real) ? std::optional(token.real)
-                                                                : std::nullopt;
-  }
-  static std::vector<std::int64_t> IntegersOf(const JsonToken* list) {
-    std::vector<std::int64_t> numbers;
-    ForEachItem(list, [&](const JsonToken& item) { numbers.push_back(item.integer); });
-    return numbers;
-  }
-  static int ClampToInt32(std::int64_t number) {
-    return static_cast<int>(std::clamp<std::int64_t>(number, -1, std::numeric_limits<int>::max()));
-  }
-
- private:
-  // Leaves enough headroom for later stages to add and double these numbers without overflow.
-  static std::int64_t Clamp(std::int64_t number) {
-    return std::clamp<std::int64_t>(number, -1, std::int64_t{1} << 60);
-  }
-
-  const JsonToken* object_;
-};
-
 class NotesReader {
  public:
-  Status ReadHeader(const Record& record) {
+  Status ReadHeader(const NoteLine& record) {
     const auto version = record.Integer("et_replay_notes");
     if (!version) return TraceError("it does not start as notes do");
     if (version != kNotesVersion) {
@@ -114,7 +29,7 @@ class NotesReader {
     notes.world_size = std::clamp(record.Int32("world_size").value_or(1), 1, kMaxRanks);
     notes.keeps_latest = record.Flag("hang_mode");
     notes.is_dry_run = record.Flag("dry_run");
-    notes.dry_run = {record.Flag("some_ranks"), record.Flag("untraced"),
+    notes.dry_run = {record.Flag("some_ranks"), record.Flag("untraced"), record.Flag("late"),
                      record.Flag("split") ? record.Text("run") : ""};
     notes.lacks_checked_steps = record.Flag("checks_steps");
     notes.host.python_version = record.Text("python");
@@ -132,7 +47,7 @@ class NotesReader {
   void Read(const JsonToken& object, const std::string& line) {
     if (object.size == 0) return;
     const std::string_view kind = object.first_child()->text;
-    const Record record(&object);
+    const NoteLine record(&object);
     const std::int64_t id = record.Integer(kind).value_or(0);
     if (kind == "op") return ReadOperator(id, record);
     if (IsOneOf(kind, {"storage", "owner", "swept", "kept_after"})) {
@@ -162,7 +77,7 @@ class NotesReader {
       GroupNote& group =
           notes.groups[record.Text(kind)] = {.description = record.Text("description")};
       for (const std::int64_t rank : record.Integers("ranks")) {
-        group.members.push_back(Record::ClampToInt32(rank));
+        group.members.push_back(NoteLine::ClampToInt32(rank));
       }
     } else if (kind == "gap_ns") {
       notes.gaps.push_back({record.Microseconds(kind), record.Integer("in").value_or(0), place,
@@ -235,6 +150,9 @@ class NotesReader {
   Notes Finish() && {
     std::ranges::sort(notes.syncs);
     std::ranges::sort(notes.device_waits, {}, &HostTimes::end_us);
+    if (notes.has_exited && !notes.checked_steps.empty()) {
+      notes.dry_run.last_step = notes.checked_steps.back().number - 1;
+    }
     if (notes.is_dry_run) {
       notes.gaps.clear();
       notes.unrecorded_step_ms.reset();
@@ -245,14 +163,14 @@ class NotesReader {
   Notes notes;
 
  private:
-  static std::optional<HostTimes> ReadHostTimes(const Record& record) {
+  static std::optional<HostTimes> ReadHostTimes(const NoteLine& record) {
     const std::vector<std::int64_t> ns = record.Integers("host_ns");
     if (ns.size() != 4) return std::nullopt;
     const auto us = [&](std::size_t index) { return static_cast<double>(ns[index]) / 1000; };
     return HostTimes{us(0), us(1), us(2), us(3)};
   }
 
-  void ReadOperator(std::int64_t op, const Record& record) {
+  void ReadOperator(std::int64_t op, const NoteLine& record) {
     OperatorNote& note = notes.operators[op];
     note = {.begin_us = record.Microseconds("at_ns"),
             .duration_us = record.Microseconds("ns"),
@@ -264,7 +182,7 @@ class NotesReader {
     notes.is_on_gpu = notes.is_on_gpu || note.stream;
   }
 
-  static void ReadCode(std::string_view kind, CodeNote& note, const Record& record,
+  static void ReadCode(std::string_view kind, CodeNote& note, const NoteLine& record,
                        const std::string& line) {
     using enum CodeNote::Kind;
     if (kind == "region") {
@@ -283,12 +201,12 @@ class NotesReader {
   }
 
   static std::vector<std::int64_t> Sizes(const JsonToken* list) {
-    std::vector<std::int64_t> sizes = Record::IntegersOf(list);
+    std::vector<std::int64_t> sizes = NoteLine::IntegersOf(list);
     for (std::int64_t& size : sizes) size = std::max<std::int64_t>(size, 0);
     return sizes;
   }
 
-  void ReadMemory(std::string_view kind, std::int64_t id, const Record& record) {
+  void ReadMemory(std::string_view kind, std::int64_t id, const NoteLine& record) {
     if (kind == "storage") {
       notes.storages.push_back({id, record.Amount("bytes"), record.Amount("op"),
                                 record.Flag("older"), record.Flag("gpu")});
@@ -304,19 +222,18 @@ class NotesReader {
     }
   }
 
-  void ReadDryRun(std::string_view kind, std::int64_t id, const Record& record) {
+  void ReadDryRun(std::string_view kind, std::int64_t id, const NoteLine& record) {
     if (kind == "gpu_memory") {
-      notes.gpu_memory = {record.Text("gpu"),       record.Amount("capacity"),
-                          record.Amount(kind),      record.Amount("reserved"),
-                          record.Amount("refused"), record.Amount("step"),
-                          record.Location()};
+      notes.dry_run.gpu_memory = {record.Text("gpu"),    record.Amount("capacity"),
+                                  record.Amount(kind),   record.Amount("reserved"),
+                                  record.Amount("step"), record.Location()};
       return;
     }
     notes.checked_steps.push_back({id, record.Amount("first_call"), record.Amount("calls")});
     notes.lacks_checked_steps = !record.Flag("last");
   }
 
-  void ReadHostWork(std::string_view kind, const Record& record) {
+  void ReadHostWork(std::string_view kind, const NoteLine& record) {
     if (kind == "python") {
       notes.host.python.push_back({record.Amount(kind), record.Location(), record.Text("function"),
                                    record.Text("callee"), record.Flag("in_loader"),
@@ -329,9 +246,9 @@ class NotesReader {
       record.ForEachMember("shapes", [&](std::string_view name, const JsonToken& shape) {
         step.shapes[std::string(name)] = Sizes(&shape);
       });
-      Record::ForEachItem(record.Find("compilations"), [&](const JsonToken& item) {
+      NoteLine::ForEachItem(record.Find("compilations"), [&](const JsonToken& item) {
         if (!item.is(JsonToken::Kind::kObject)) return;
-        const Record each(&item);
+        const NoteLine each(&item);
         step.compilations.push_back({each.Location(), each.Text("function"), each.Text("guard"),
                                      each.Flag("again"), each.Flag("for_sizes")});
       });
@@ -340,7 +257,7 @@ class NotesReader {
 
   static ParameterNote::Memory ReadRanges(const JsonToken* list) {
     std::vector<ByteRange> ranges;
-    Record::ForEachItem(list, [&](const JsonToken& item) {
+    NoteLine::ForEachItem(list, [&](const JsonToken& item) {
       const std::vector<std::int64_t> numbers = Sizes(&item);
       ranges.push_back(numbers.size() == 3 ? ByteRange{numbers[0], numbers[1], numbers[2]}
                                            : ByteRange());
@@ -349,7 +266,7 @@ class NotesReader {
     return {ranges[0], ranges[1]};
   }
 
-  void ReadReplicas(std::string_view kind, std::int64_t id, const Record& record) {
+  void ReadReplicas(std::string_view kind, std::int64_t id, const NoteLine& record) {
     if (kind == "digest_key") notes.replicas = {id, record.Flag("first_step")};
     if (!notes.replicas) return;
     ReplicaNotes& replicas = *notes.replicas;
@@ -369,7 +286,7 @@ class NotesReader {
     } else if (kind == "rank_set") {
       std::set<int> ranks;
       for (const std::int64_t rank : Sizes(record.Find("ranks"))) {
-        ranks.insert(Record::ClampToInt32(rank));
+        ranks.insert(NoteLine::ClampToInt32(rank));
       }
       replicas.rank_sets[id].assign(ranks.begin(), ranks.end());
     } else if (kind == "parameter") {
@@ -387,25 +304,25 @@ class NotesReader {
     }
   }
 
-  static void ReadInputs(InputNotes& inputs, const Record& record) {
+  static void ReadInputs(InputNotes& inputs, const NoteLine& record) {
     const auto each = [&](std::string_view key, const auto& read) {
       record.ForEachMember(key, [&](std::string_view name, const JsonToken& value) {
         if (const auto position = ParseInteger<std::size_t>(name)) read(*position, value);
       });
     };
     each("floats", [&](std::size_t position, const JsonToken& list) {
-      Record::ForEachItem(&list, [&](const JsonToken& item) {
-        inputs.floats[position].push_back(Record::NumberOf(item).value_or(0));
+      NoteLine::ForEachItem(&list, [&](const JsonToken& item) {
+        inputs.floats[position].push_back(NoteLine::NumberOf(item).value_or(0));
       });
     });
     each("numbers", [&](std::size_t position, const JsonToken& value) {
-      if (const auto number = Record::NumberOf(value)) inputs.numbers[position] = *number;
+      if (const auto number = NoteLine::NumberOf(value)) inputs.numbers[position] = *number;
     });
     each("steering", [&](std::size_t position, const JsonToken& list) {
-      inputs.steering[position] = Record::IntegersOf(&list);
+      inputs.steering[position] = NoteLine::IntegersOf(&list);
     });
     each("integers", [&](std::size_t position, const JsonToken& list) {
-      inputs.integers[position] = Record::IntegersOf(&list);
+      inputs.integers[position] = NoteLine::IntegersOf(&list);
     });
   }
 
@@ -416,7 +333,7 @@ class NotesReader {
     usual = std::max(usual, std::exchange(notes.idle_s, 0));
   }
 
-  void ReadCall(CallNote& call, const Record& record) {
+  void ReadCall(CallNote& call, const NoteLine& record) {
     EndIdling();
     call = {.op = record.Integer("op").value_or(0),
             .name = record.Text("name"),
@@ -425,6 +342,9 @@ class NotesReader {
             .number = record.Integer("number").value_or(-1),
             .in_numel = record.Integers("inputs"),
             .out_numel = record.Integers("outputs"),
+            .in_splits = record.Integers("input_splits"),
+            .out_splits = record.Integers("output_splits"),
+            .rows = record.Integers("rows"),
             .root = record.Int32("root"),
             .peer = record.Int32("peer"),
             .tag = record.Int32("tag").value_or(0),
@@ -433,13 +353,13 @@ class NotesReader {
             .is_in_forward = record.Flag("in_forward"),
             .is_from_python = record.Flag("from_python"),
             .is_on_gpu = record.Flag("gpu")};
-    Record::ForEachItem(record.Find("dtypes"), [&](const JsonToken& name) {
+    NoteLine::ForEachItem(record.Find("dtypes"), [&](const JsonToken& name) {
       const auto known = std::ranges::find(KnownDTypes(), name.text, &DTypeInfo::name);
       call.dtypes.push_back(known != KnownDTypes().end() ? known->dtype : DType::kUnknown);
     });
   }
 
-  void ReadWait(std::string_view kind, std::int64_t id, const Record& record) {
+  void ReadWait(std::string_view kind, std::int64_t id, const NoteLine& record) {
     const auto found = notes.calls.find(id);
     if (kind != "released" && !record.Flag("failed")) EndIdling();
     if (found == notes.calls.end()) return;
@@ -523,7 +443,7 @@ Result<Notes> ReadNotes(ByteSource& source, const Limits& limits) {
       if (count == 0) return TraceError(reader.notes.fault);
       break;
     }
-    const Record record(&tape.root());
+    const NoteLine record(&tape.root());
     if (count == 0) missing = ParseInteger<std::int64_t>(record.Text("later_records")).value_or(0);
     const bool begins_later = reader.notes.is_closed && !step && record.Flag("after_step");
     if (step || begins_later) --missing;

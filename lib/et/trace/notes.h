@@ -67,6 +67,10 @@ struct CallNote {
   std::vector<DType> dtypes;
   std::vector<std::int64_t> in_numel;
   std::vector<std::int64_t> out_numel;
+  // Of a dry run's all_to_all_single.
+  std::vector<std::int64_t> in_splits;
+  std::vector<std::int64_t> out_splits;
+  std::vector<std::int64_t> rows;
   std::optional<int> root;
   std::optional<int> peer;
   int tag = 0;
@@ -193,8 +197,8 @@ struct HostNotes {
   std::vector<std::pair<std::string, SourceLocation>> graph_breaks;  // With Dynamo's reason.
 };
 
-// A step after the recorded one, of a dry run with --check-steps. It takes in all calls since the end
-// of the step before. If it repeats an earlier step, these are that step's calls.
+// A step after the recorded one, of a dry run with --check-steps. It takes in all calls since the
+// end of the step before. If it repeats an earlier step, these are that step's calls.
 struct CheckedStep {
   std::int64_t number = 0;  // Counted from 1.
   std::int64_t first_call = 0;
@@ -207,17 +211,18 @@ struct GpuMemoryNote {
   std::int64_t capacity = 0;
   std::int64_t peak_allocated = 0;
   std::int64_t peak_reserved = 0;
-  // The first request that would have failed, if any.
-  std::int64_t refused_bytes = 0;
-  std::int64_t refused_in_step = 0;
-  SourceLocation refused_at;
+  std::int64_t step = 0;  // That of the allocated peak, from 1. The first has the model's building.
+  SourceLocation source;
 };
 
 // What only the notes of a dry run have.
 struct DryRunFacts {
   bool is_of_some_ranks = false;  // Only some of the job's ranks were run.
   bool is_untraced = false;       // The rank was run, but wrote no trace.
+  bool is_late = false;           // It began after other ranks had gone on to their later steps.
   std::string split_run;          // The id of the run, if several tasks shared it.
+  std::optional<GpuMemoryNote> gpu_memory;
+  std::optional<std::int64_t> last_step;  // If the script ended before --check-steps did.
 };
 
 struct Notes {
@@ -231,7 +236,7 @@ struct Notes {
   // In a dry run, times are meaningless, and `calls` goes back to the start of the job.
   bool is_dry_run = false;
   DryRunFacts dry_run;
-  bool is_of_block = false;       // et_replay.record() wrote them, and not et_record.
+  bool is_of_block = false;  // et_replay.record() wrote them, and not et_record.
   bool is_on_gpu = false;
   int threads = 1;
   std::map<std::string, bool> switches;
@@ -297,7 +302,6 @@ struct Notes {
   std::vector<std::string> world_axes;  // The names of mesh dimensions that span all ranks.
   std::vector<CheckedStep> checked_steps;
   bool lacks_checked_steps = false;  // The header promises some, and the last one is missing.
-  std::optional<GpuMemoryNote> gpu_memory;
 
   std::string fault;  // Why reading stopped before the end of the file.
 

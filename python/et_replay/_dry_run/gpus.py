@@ -30,6 +30,9 @@ def _properties_of(gpu: dict[str, Any]) -> SimpleNamespace:
         shared_memory_per_block=48 << 10,
         shared_memory_per_block_optin=(227 if is_new else 163) << 10,
         shared_memory_per_multiprocessor=(228 if is_new else 164) << 10,
+        pci_bus_id=0,
+        pci_device_id=0,
+        pci_domain_id=0,
         is_integrated=0,
         is_multi_gpu_board=0,
         gcnArchName=gpu["name"],
@@ -127,6 +130,7 @@ def install(gpu: dict[str, Any]) -> None:
         "device_count": lambda: _shown,
         "default_generators": tuple(torch.Generator(f"cuda:{index}") for index in range(count)),
         "mem_get_info": memory_info,
+        "get_per_process_memory_fraction": lambda *_, **__: 1.0,
         "Stream": Stream,
         "Event": Event,
         "CUDAGraph": graphs.CUDAGraph,
@@ -143,6 +147,8 @@ def install(gpu: dict[str, Any]) -> None:
         lambda: _show(count), _properties_of(gpu), allocator, graphs.is_capturing, public
     )
     _choose_attention_as_on(major)
+    cuda.profiler.start = cuda.profiler.stop = lambda: None
+    torch.backends.mha.set_fastpath_enabled(False)  # It makes nested tensors.
     storages: Any = torch.UntypedStorage
     storages.resize_ = _resize
     storages.__new__ = staticmethod(_new_storage)

@@ -49,7 +49,31 @@ class _FusedKernels:
     triton_kernel_wrapper_mutation = triton_kernel_wrapper_functional
 
 
+def _find_fused(graph: torch.fx.Graph) -> set[torch.fx.Node]:
+    """The nodes whose results Inductor keeps in registers, as only kernels that it writes read them."""
+    kinds = {node: _internals.kind_in_inductor(node.target) for node in graph.nodes}
+    unstored: set[torch.fx.Node] = set()
+    for node in reversed(graph.nodes):
+        fuses = (
+            kinds[each] in ("pointwise", "reduction") or each in unstored for each in node.users
+        )
+        if kinds[node] in ("pointwise", "view") and all(fuses):
+            unstored.add(node)
+    return unstored
+
+
 class _Interpreter(torch.fx.Interpreter):
+    def __init__(self, graph: torch.fx.GraphModule) -> None:
+        super().__init__(graph)
+        self._fused = _find_fused(graph.graph)
+
+    def run_node(self, n: torch.fx.Node) -> Any:
+        _recorder.set_fused(n in self._fused)
+        try:
+            return super().run_node(n)
+        finally:
+            _recorder.set_fused(False)
+
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         if _internals.is_higher_order(target):
             target = getattr(_FusedKernels, target.name(), target)

@@ -29,7 +29,7 @@ class DrySteps(Steps):
         self._has_notes_file = False
         self._is_checking = False  # The recorded step has ended, and --check-steps goes on.
         self._last_capture: int | None = None  # The count of steps at the time.
-        self._full_in_step = 0  # The step in which the GPU's memory ran out.
+        self._peak = self._peak_step = 0  # Of the GPU's memory.
 
     def give_up(self, error: Exception) -> None:
         rank.fail(str(error))
@@ -104,14 +104,16 @@ class DrySteps(Steps):
 
     def _note_memory(self, *, writes: bool) -> None:
         use = _recorder().memory_use()
-        if "refused" in use:
-            self._full_in_step = self._full_in_step or self._count + 1
+        if use["gpu_memory"] > 1.01 * self._peak:
+            self._peak, self._peak_step = use["gpu_memory"], self._count + 1
         if writes and use["gpu_memory"] > 0 and self._recording is not None:
             if self._options.anonymize:
-                use = {name: each for name, each in use.items() if not name.endswith(("file", "line"))}
+                use = {
+                    name: each for name, each in use.items() if not name.endswith(("file", "line"))
+                }
             gpu = self._dry_run.gpu
             self._recording.add_record(
-                **use, step=self._full_in_step, gpu=gpu["name"], capacity=gpu["total_memory"]
+                **use, step=self._peak_step, gpu=gpu["name"], capacity=gpu["total_memory"]
             )
 
     def _end_step(self) -> None:
@@ -122,6 +124,7 @@ class DrySteps(Steps):
         if self._dry_run.check_steps == 0:
             rank.stop(0)
         self._is_checking = True
+        _recorder().await_other_ranks()
         self.note_calls()
         _recorder().end_checked_step(self._count, False)
         if self._count > self._dry_run.check_steps:
@@ -144,6 +147,8 @@ class DrySteps(Steps):
     def end_with_the_job(self) -> None:
         if self._pid != os.getpid():
             return
+        if final_exception() is None:
+            _recorder().report_exit()
         if not self._is_checking:
             self._note_memory(writes=True)
             has_step = self._steps_recorded_at_exit() > 0 and final_exception() is None
@@ -154,4 +159,6 @@ class DrySteps(Steps):
             _recorder().end_checked_step(self._count, False)
         self._pid = 0
         self._end_checking(self._count + 1)
+        if final_exception() is None:
+            _recorder().keep_record('{"exited":true}')
         note_ending(final_exception())

@@ -45,7 +45,12 @@ class DryRun:
         return os.environ["PYTHON_ET_DRY_TRACES"] == "1"
 
     def header(self) -> dict[str, bool]:
-        flags = {"untraced": not self.traces, "split": self.is_split, "checks_steps": self.check_steps}
+        flags = {
+            "untraced": not self.traces,
+            "late": os.environ["PYTHON_ET_DRY_LATE"] == "1",
+            "split": self.is_split,
+            "checks_steps": self.check_steps,
+        }
         given = {name: True for name, is_set in flags.items() if is_set}
         return {"dry_run": True, "some_ranks": self.some_ranks, **given}
 
@@ -59,7 +64,9 @@ class Options:
     run: str = ""  # The id of the et_record run that started the job; empty without one.
     ancestors: Ancestors = field(default_factory=Ancestors)
     dry_run: DryRun | None = None
-    is_untraced: bool = False  # A dry run also notes the c10d calls of steps that it does not trace.
+    is_untraced: bool = (
+        False  # A dry run also notes the c10d calls of steps that it does not trace.
+    )
     resumes: bool = False  # It goes on with paused notes, and writes no header.
     after_step: bool = False  # Hang mode, appended to the notes of the recorded step.
     is_first_step: bool = False  # No step is skipped.

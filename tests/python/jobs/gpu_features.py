@@ -26,6 +26,8 @@ def values():
     counts = torch.histc(experts, bins=4, min=0, max=4)
     assert (counts.dtype, counts.tolist()) == (torch.int64, [1, 0, 2, 1])
 
+    torch.distributions.Categorical(torch.empty(8, 50000, device="cuda").softmax(-1))
+
     default = torch.cuda.default_generators[torch.cuda.current_device()]
     copy, shared = default.clone_state(), default.graphsafe_get_state()
     first = torch.rand(4, device="cuda").tolist()
@@ -104,6 +106,10 @@ def describes_gpu():
     gpu = torch.cuda.get_device_properties()
     print(gpu.name, torch.cuda.get_device_capability(), gpu.total_memory >> 30)
     return weight
+
+
+def compiled_chain():
+    return torch.compile(lambda x: (x.float().exp() * x.float().sin()).sum())(weight)
 
 
 def grows_late():

@@ -1,5 +1,6 @@
 """Logs every tenth step and saves after step 500. The argument names a bug."""
 
+import os
 import sys
 
 import torch
@@ -12,11 +13,14 @@ rank = dist.get_rank()
 weight = torch.nn.Parameter(torch.ones(512, 512, device="cuda"))
 optimizer = torch.optim.SGD([weight], lr=0.1)
 saving = []
-for step in range(1, 701):
+first = torch.load("last.pt") + 1 if os.path.exists("last.pt") else 1
+for step in range(first, 701):
     loss = weight.sum()
     loss.backward()
     dist.all_reduce(weight.grad)
     optimizer.step()
+    if step == 5:
+        dist.all_reduce(weight.grad[:2])
     if step % 10 == 0 and (bug, rank, step) != ("skips_log", 2, 300):
         dist.reduce(loss.detach(), 0)  # logs
     if step == 500 and (rank == 0 or bug != "rank_0_saves"):
@@ -24,6 +28,13 @@ for step in range(1, 701):
     if bug == "saves_in_background" and step % 20 == 0:
         saving = [each.result() for each in saving]
         saving = [dcp.async_save({"weight": weight}, checkpoint_id=f"checkpoint-{step}")]
+    if bug == "uneven" and step % 10 == 5:
+        sent = [3, 1, 2] if (rank, step) == (1, 35) else [2, 2, 2]
+        dist.all_to_all_single(
+            torch.empty(6).cuda(), torch.empty(6).cuda(), [2, 2, 2], sent
+        )  # swaps
+    if bug == "resumes" and (rank, step) == (0, 20):
+        torch.save(step, "last.pt")
     if (bug, rank, step) == ("leaves", 1, 200):
         break
     if (bug, rank, step) == ("raises", 1, 200):

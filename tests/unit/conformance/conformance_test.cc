@@ -87,7 +87,7 @@ TEST_F(SessionTest, CertifiesAfterRunningEachModeOnce) {
   for (const auto& [name, outcome] : outcomes_) {
     // The fake runs no operator, and the job has no Kineto trace and no notes.
     const bool is_idle = name == "Replay.InnerCallsMatch" || name == "Replay.TimeIsTheJobs" ||
-                         name == "Replay.KinetoShowsNoMore";
+                         name == "Replay.KinetoShowsNoMore" || name == "Static.FitsItsGpu";
     const CheckOutcome without_notes = is_idle ? kNothingToCheck : kPassed;
     EXPECT_EQ(outcome, name == kReplicasCheck ? kNotRun : without_notes) << name;
   }
@@ -246,6 +246,7 @@ bool RegisterChecksOfAHealthyJob() {
                          {.world_size = 2,
                           .ranks = {rank, rank},
                           .match = JobMatch{.is_runnable = true},
+                          .gpu_memory = {{0, {.capacity = std::int64_t{1} << 40}}},
                           .replica_findings = Findings()},
                          {.level = Level::kStatic}, replayer);
   RegisterChecks(session, "Registered", [](const CheckResult& result) {

@@ -1,4 +1,4 @@
-#include "et/cost/caching_allocator.h"
+#include "et/job/caching_allocator.h"
 
 #include <algorithm>
 #include <iterator>
@@ -126,9 +126,9 @@ void CachingAllocator::ReleasePool(std::int64_t pool) {
 template <typename Change>
 void CachingAllocator::ChangeEach(const Change& change) {
   Statistics& all = statistics_;
-  for (ByPool* const pools : {&all.allocation, &all.segment, &all.inactive_split,
-                              &all.allocated_bytes, &all.reserved_bytes, &all.inactive_split_bytes,
-                              &all.requested_bytes}) {
+  for (ByPool* const pools :
+       {&all.allocation, &all.segment, &all.inactive_split, &all.allocated_bytes,
+        &all.reserved_bytes, &all.inactive_split_bytes, &all.requested_bytes}) {
     std::ranges::for_each(*pools, change);
   }
 }

@@ -1,4 +1,4 @@
-#include "et/cost/caching_allocator.h"
+#include "et/job/caching_allocator.h"
 
 #include <gtest/gtest.h>
 

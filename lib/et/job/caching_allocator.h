@@ -21,7 +21,8 @@ class CachingAllocator {
     void Add(std::int64_t amount);
   };
 
-  // As in torch.cuda.memory_stats(), each is kept for all blocks, the small ones and the large ones.
+  // As in torch.cuda.memory_stats(), each is kept for all blocks, the small ones and the large
+  // ones.
   using ByPool = std::array<Statistic, 3>;
   struct Statistics {
     ByPool allocation;
