@@ -652,7 +652,7 @@ ATTENTION_IS_GENERAL = RELEASE >= (2, 16)
 def prefer_cudnn_attention() -> None:
     """As on Hopper and Blackwell. The cuDNN of pip's 2.10 is too old for that."""
     if RELEASE >= (2, 11) and os.environ.get("TORCH_CUDNN_SDPA_DEPRIORITIZED") != "1":
-        cudnn = int(torch.nn.attention.SDPBackend.CUDNN_ATTENTION)
+        cudnn = int(core._SDPBackend.CUDNN_ATTENTION)
         others = [each for each in core._get_sdp_priority_order() if each != cudnn]
         core._set_sdp_priority_order([cudnn, *others])
 

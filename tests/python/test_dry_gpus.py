@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -141,3 +143,24 @@ def test_the_operators_are_those_of_a_real_gpu(dry_run, model, folder, steps):
     traces, _ = dry_run(JOBS / "public_models.py", model, size=1)
     assert work_of(traces)[0] * steps == work_of(real)[0]
     assert layers_of(traces) == layers_of(real, steps)
+
+
+@long
+def test_several_jobs_give_one_table(dry_run, tmp_path):
+    shutil.move(
+        dry_run(FEATURES, "grows_late", size=1, flags=["--check-steps=8"])[0], tmp_path / "large"
+    )
+    small, _ = dry_run(FEATURES, "cudnn_attention", size=2)
+    program = Path(et_replay.__file__).parent / "bin" / "et_trace"
+    command = [program, "estimate", "--machine=h100", "--tokens=8192", "--json", tmp_path / "large"]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == 1
+    large, fitting = json.loads(subprocess.check_output([*command, small]))["jobs"]
+    assert (large["fits"], fitting["fits"]) == (False, True)
+    assert (
+        large["ranks"][0]["peak_reserved_bytes"]
+        > large["ranks"][0]["peak_allocated_bytes"]
+        > 100 << 30
+    )
+    seconds = fitting["step_ms"] / 1000
+    assert fitting["tokens_per_s"] == pytest.approx(4096 / seconds)
+    assert fitting["mfu"] == pytest.approx(work_of(small)[0] / seconds / 989e12)

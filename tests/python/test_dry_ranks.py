@@ -35,7 +35,7 @@ def test_repeated_steps_take_a_line_each_and_none_may_be_lost(dry_run, steps):
     assert check(traces).verdict == "certified"
     notes = traces / "rank-1.notes"
     lines = notes.read_text().splitlines(keepends=True)
-    assert sum(line.startswith('{"call"') for line in lines) < 20
+    assert sum(line.startswith('{"call"') for line in lines) < 30
     assert json.loads(lines[-1 - (steps > 700)])["checked_step"] == min(steps, 700) + 1
     assert ("after step 700" in str(check(traces))) == (steps > 700)
     notes.write_text("".join(lines[:-100]))

@@ -29,8 +29,8 @@ Runs::Runs(std::filesystem::path path, Job job, ConformanceOptions options, Repl
   };
   Findings findings = job_.findings.Where(stays);
   findings.Merge(job_.replica_findings.value_or(Findings()));
+  findings.Merge(CheckFit(job_, options_.machine));
   findings_ = SeparateExpected(findings, options_.expected_failures);
-  findings_.Merge(CheckFit(job_, options_.machine));
 }
 
 template <typename T>

@@ -39,7 +39,7 @@ class _Driver:
         return torch.cuda.get_device_capability(device)
 
     def get_device_properties(self, device: int) -> dict[str, int]:
-        gpu = torch.cuda.get_device_properties(device)
+        gpu: Any = torch.cuda.get_device_properties(device)
         return {
             "max_shared_mem": gpu.shared_memory_per_block_optin,
             "max_num_regs": gpu.regs_per_multiprocessor,

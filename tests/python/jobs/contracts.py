@@ -439,7 +439,7 @@ def check_cuda_without_a_driver():
     torch.backends.cudnn._init; torch._C: StorageBase, _cuda_emptyCache, _cuda_ipc_collect,
     _cuda_hasPrimaryContext, _cuda_memoryStats, _is_in_bad_fork, _accelerator_getDeviceStats,
     _accelerator_emptyCache, _accelerator_resetAccumulatedStats, _accelerator_resetPeakStats,
-    _get_sdp_priority_order, _set_sdp_priority_order,
+    _get_sdp_priority_order, _set_sdp_priority_order, _SDPBackend,
     _cuda_resetAccumulatedMemoryStats, _cuda_resetPeakMemoryStats, _cuda_setMemoryFraction,
     _cuda_set_sync_debug_mode, _cuda_sleep, _cuda_synchronize, _cuda_getDeviceCount,
     _cuda_getDevice, _cuda_setDevice, _cuda_getCurrentStream, _cuda_getDefaultStream,

@@ -30,9 +30,8 @@ for step in range(first, 701):
         saving = [dcp.async_save({"weight": weight}, checkpoint_id=f"checkpoint-{step}")]
     if bug == "uneven" and step % 10 == 5:
         sent = [3, 1, 2] if (rank, step) == (1, 35) else [2, 2, 2]
-        dist.all_to_all_single(
-            torch.empty(6).cuda(), torch.empty(6).cuda(), [2, 2, 2], sent
-        )  # swaps
+        parts = torch.empty(6, device="cuda")
+        dist.all_to_all_single(parts.clone(), parts, [2, 2, 2], sent)  # swaps
     if bug == "resumes" and (rank, step) == (0, 20):
         torch.save(step, "last.pt")
     if (bug, rank, step) == ("leaves", 1, 200):
