@@ -194,8 +194,9 @@ std::optional<Finding> FindHangAhead(const Exchanges& job) {
     return note != nullptr ? note->checked_step : 0;
   };
   const std::int64_t step = std::ranges::min(standstill.waits | std::views::transform(step_of));
-  finding.message = fmt::format("the job would hang{}: {}",
-                                step > 0 ? fmt::format(" after step {}", step - 1) : "", finding.message);
+  finding.message =
+      fmt::format("the job would hang{}: {}",
+                  step > 0 ? fmt::format(" after step {}", step - 1) : "", finding.message);
   return finding;
 }
 

@@ -42,7 +42,8 @@ Result<JobPaths> TracesFor(const ReplayRequest& request, const Identity& identit
                                          ? LoadNotes(paths->ranks.front(), request.job.limits)
                                          : std::nullopt;
   if (traces == identity.world_size || (traces > identity.world_size && request.shrinks) ||
-      request.job.has_some_ranks || (notes && notes->dry_run.is_of_some_ranks && paths->is_folder)) {
+      request.job.has_some_ranks ||
+      (notes && notes->dry_run.is_of_some_ranks && paths->is_folder)) {
     return paths;
   }
   const char* const advice = traces > identity.world_size ? ", or use --auto-shrink or --local"

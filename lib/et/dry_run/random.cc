@@ -82,7 +82,8 @@ Randomness& TheRandomness() {
 }  // namespace
 
 at::Generator NewGpuGenerator(c10::DeviceIndex gpu) {
-  at::Generator made = at::make_generator<GpuGenerator>(gpu, std::make_shared<GpuGenerator::State>());
+  at::Generator made =
+      at::make_generator<GpuGenerator>(gpu, std::make_shared<GpuGenerator::State>());
   Randomness& all = TheRandomness();
   const std::scoped_lock lock(all.lock);
   all.defaults.try_emplace(gpu, made);
@@ -95,8 +96,9 @@ const at::Generator& DefaultGpuGenerator(c10::DeviceIndex gpu) {
 }
 
 std::uint64_t TakeSeed(at::Generator generator) {
-  TORCH_CHECK(generator.device().is_cuda(), "Expected a 'cuda' device type for generator but found '",
-              generator.device().type(), "'");
+  TORCH_CHECK(generator.device().is_cuda(),
+              "Expected a 'cuda' device type for generator but found '", generator.device().type(),
+              "'");
   constexpr std::uint64_t kOffsetStep = 4;  // CUDA's offsets are multiples of it.
   const std::scoped_lock lock(generator.mutex());
   generator.set_offset(generator.get_offset() + kOffsetStep);

@@ -141,7 +141,8 @@ const Results& FindResults(const c10::OperatorHandle& op, c10::ArrayRef<c10::IVa
     const std::scoped_lock lock(known.lock);
     const auto found = known.by_signature.find(signature);
     if (found != known.by_signature.end()) return found->second;
-    if (std::optional<Results> shared = known.shared ? known.shared->Find(signature) : std::nullopt) {
+    if (std::optional<Results> shared =
+            known.shared ? known.shared->Find(signature) : std::nullopt) {
       return known.by_signature.try_emplace(signature, *std::move(shared)).first->second;
     }
   }

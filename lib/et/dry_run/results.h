@@ -15,7 +15,7 @@ struct Results {
   c10::Stack returns;               // Each of these tensors is a meta tensor.
   std::vector<at::Tensor> written;  // The written arguments, which the call may have resized.
   std::vector<bool> are_on_gpu;     // For each tensor in `returns`.
-  bool is_large = false;             // Whether any argument or result is large.
+  bool is_large = false;            // Whether any argument or result is large.
   bool are_known = false;  // False if shapes depend on values, or the operator rejects the call.
 };
 

@@ -9,8 +9,8 @@
 namespace et {
 
 bool IsBuiltIn(const Node& node) {
-  return IsAten(node.name) || node.name.starts_with("prims::") || HoldsGraph(node) || node.name == "fsdp::chunk_cat_mixed_dtype" ||
-         !InfoOf(node).packs_with.empty();
+  return IsAten(node.name) || node.name.starts_with("prims::") || HoldsGraph(node) ||
+         node.name == "fsdp::chunk_cat_mixed_dtype" || !InfoOf(node).packs_with.empty();
 }
 
 bool IsNamedForSparse(const Node& node) {

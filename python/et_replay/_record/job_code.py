@@ -123,14 +123,18 @@ class LiveObjects:
         modules, tensors, optimizers, meshes = (
             [each for each in found if issubclass(type(each), kind)] for kind in kinds
         )
-        return LiveObjects(modules, tensors, list(filter(_internals.is_initialized, optimizers)), meshes)
+        return LiveObjects(
+            modules, tensors, list(filter(_internals.is_initialized, optimizers)), meshes
+        )
 
 
 def names_of_world_axes(meshes: list[DeviceMesh]) -> list[str]:
     """A dimension that spans all ranks uses the default group, which does not get its name."""
     size = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 0
     named = (each for each in meshes if getattr(each, "mesh_dim_names", None))
-    dimensions = (each for mesh in named for each in zip(mesh.mesh_dim_names or (), mesh.shape, strict=True))
+    dimensions = (
+        each for mesh in named for each in zip(mesh.mesh_dim_names or (), mesh.shape, strict=True)
+    )
     return sorted({str(name) for name, ranks in dimensions if ranks == size})
 
 

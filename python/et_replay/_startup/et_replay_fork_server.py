@@ -107,7 +107,9 @@ def _serve(stem: str) -> dict[str, Any]:
                 if (ended := os.waitpid(child, os.WNOHANG))[0] == child:
                     children.remove(child)
                     status = os.waitstatus_to_exitcode(ended[1])
-                    replies.write(b"ended %d %d\n" % (child, 128 - status if status < 0 else status))
+                    replies.write(
+                        b"ended %d %d\n" % (child, 128 - status if status < 0 else status)
+                    )
             line += requests.readline()
             if not line.endswith(b"\n"):
                 time.sleep(0.005)
@@ -119,7 +121,9 @@ def _serve(stem: str) -> dict[str, Any]:
                 child = os.fork()
             if child == 0:
                 if random is not None:
-                    random.setstate(state)  # A fork reseeds it, though the script may have seeded it.
+                    random.setstate(
+                        state
+                    )  # A fork reseeds it, though the script may have seeded it.
                 return request
             children.append(child)
             replies.write(b"started %d %d\n" % (request["rank"], child))
