@@ -255,8 +255,9 @@ int Main(int argc, char** argv) {
   CLI::App* const plan = app.add_subcommand("plan", "The steps that a replay would run");
   CLI::App* const comms = app.add_subcommand("comms", "Each rank's collectives, with their groups");
   for (CLI::App* command : {info, estimate, plan, comms}) {
-    if (command != estimate)
+    if (command != estimate) {
       AddArgument(*command, "path", flags.path, "A trace, or a folder with one for each rank");
+    }
     AddJobFlags(*command, flags.job);
     AddPlanFlags(*command, flags.job.plan);
     command->add_flag("--json", flags.prints_json, "Print JSON");

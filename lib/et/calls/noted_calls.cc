@@ -176,8 +176,9 @@ void AddNotedCalls(const Notes& notes, Program& program) {
     const Node& node = program.nodes[call.outer];
     const auto id = calls_by_op.find(node.record_id);
     if (id == calls_by_op.end() || node.record_id == 0 ||
-        notes.calls.at(id->second).name != node.name)
+        notes.calls.at(id->second).name != node.name) {
       continue;
+    }
     const CallNote& note = notes.calls.at(id->second);
     Collective& collective = call.collective;
     if (const auto reduction = ParseReduction(note.reduction)) collective.reduction = reduction;

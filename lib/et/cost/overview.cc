@@ -103,8 +103,9 @@ std::vector<Purpose> PurposesOf(const GroupUse& use) {
     const bool is_among_replicas =
         purpose == Purpose::kTensor &&
         calls(Purpose::kReplicatedData) >= own + calls(Purpose::kTransfer);
-    if (purpose != Purpose::kOther && !is_in_sharding && !is_lesser && !is_among_replicas)
+    if (purpose != Purpose::kOther && !is_in_sharding && !is_lesser && !is_among_replicas) {
       purposes.push_back(purpose);
+    }
   }
   return purposes;
 }
@@ -173,11 +174,9 @@ void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview)
     const RankDigest& rank = job.ranks[index];
     // The middle stages of a pipeline do the same work, but keep different numbers of
     // micro-batches.
-    constexpr double kLikePeaks = 1.01;
     const auto is_like = [&](std::int64_t peak) {
-      const auto [less, more] =
-          std::minmax<double>({1.0 * peak, 1.0 * rank.work->memory.peak_bytes()});
-      return more <= less * kLikePeaks;
+      const std::int64_t own = rank.work->memory.peak_bytes();
+      return std::abs(own - peak) <= peak / 100;
     };
     const auto like = std::ranges::find_if(peaks, is_like);
     const std::int64_t peak =

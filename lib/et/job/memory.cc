@@ -196,8 +196,9 @@ class MemoryAccountant {
     Positions positions;
     for (const MemoryBlock& block : blocks) {
       if (block.is_on_gpu != is_on_gpu || block.begin > peak || block.end <= peak) continue;
-      if (block.begin == peak && block.maker != kNoNode)
+      if (block.begin == peak && block.maker != kNoNode) {
         memory_.peak_source = source_of_(block.maker);
+      }
       if (block.is_bystander) {
         memory_.bystander_bytes = SaturatingAdd(memory_.bystander_bytes, block.bytes);
       } else {

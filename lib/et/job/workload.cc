@@ -56,8 +56,9 @@ bool StartsBackwardWork(const Node& node) {
 Purpose PurposeOfName(const std::string& name) {
   std::string axis = Lowercase(name);
   if (axis.starts_with("mesh_")) axis.erase(0, std::strlen("mesh_"));
-  if (MatchesAny("tp etp tensor tensor_parallel* tensor_model_parallel*", axis))
+  if (MatchesAny("tp etp tensor tensor_parallel* tensor_model_parallel*", axis)) {
     return Purpose::kTensor;
+  }
   if (MatchesAny("cp context context_parallel*", axis)) return Purpose::kContext;
   return MatchesAny("ep expert experts expert_parallel* expert_model_parallel*", axis)
              ? Purpose::kExpert
@@ -73,8 +74,9 @@ Purpose NamedPurpose(const Program& program, const Collective& call, Parallelism
   if (purpose == Purpose::kTensor) return purpose;
   if (parallelism != Parallelism::kUnknown) return Purpose::kOther;
   for (const std::string& axis : program.world_axes) {
-    if (purpose == Purpose::kOther && group->description == "default_pg")
+    if (purpose == Purpose::kOther && group->description == "default_pg") {
       purpose = PurposeOfName(axis);
+    }
   }
   return purpose;
 }

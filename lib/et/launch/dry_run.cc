@@ -87,8 +87,9 @@ class RankScheduler {
   double FractionDone() const {
     double done = finished_;
     for (const auto& [rank, state] : alive_) {
-      if (!IsLeftOut(rank))
+      if (!IsLeftOut(rank)) {
         done += state.steps / std::max(state.steps + 1.0, 1.0 * request_.expected_steps);
+      }
     }
     return done / CountOwnRanks();
   }

@@ -51,8 +51,9 @@ std::optional<DryRunTask> FindDryRunTask(const Environment& environment) {
   const int count = ParseInteger<int>(text("SLURM_STEP_NUM_TASKS")).value_or(1);
   const int index = ParseInteger<int>(text("SLURM_PROCID")).value_or(-1);
   const std::string array = text("SLURM_ARRAY_JOB_ID");
-  if (count <= 1 || index < 0)
+  if (count <= 1 || index < 0) {
     return array.empty() ? std::nullopt : std::optional(DryRunTask{array});
+  }
   return DryRunTask{array.empty() ? text("SLURM_JOB_ID") + "." + text("SLURM_STEP_ID") : array,
                     index, count};
 }

@@ -58,7 +58,7 @@ std::string RandomHex(int words) {
 // from a secret in the user's cache. Where hosts do not share that, their digests are not compared.
 std::string KeyOfTasks(const std::string& run) {
   Environment variables = ProcessEnvironment();
-  const std::string own = RandomHex(4);
+  std::string own = RandomHex(4);
   const fs::path cache = variables.contains("XDG_CACHE_HOME")
                              ? fs::path(variables["XDG_CACHE_HOME"])
                              : fs::path(variables["HOME"]) / ".cache";
@@ -158,8 +158,9 @@ Result<RecordedJob> RecordJob(const RecordRequest& request, const fs::path& star
   if (const int added = CountPlainTraces(folder) - plain_traces; added > 0 && contents.ranks == 0) {
     job->contents = {.ranks = added};
   }
-  if (job->why_nothing.empty())
+  if (job->why_nothing.empty()) {
     job->why_nothing = contents.fault.empty() ? socket->BestReason() : contents.fault;
+  }
   return job;
 }
 

@@ -130,9 +130,10 @@ def _serve(stem: str) -> dict[str, Any]:
 
 
 def _audit(event: str, _arguments: object) -> None:
-    if _stem and event in _EVENTS:
-        if event in _THREAD_EVENTS or not _is_in_import(sys._getframe().f_back):
-            become_rank()
+    if not _stem or event not in _EVENTS:
+        return
+    if event in _THREAD_EVENTS or not _is_in_import(sys._getframe().f_back):
+        become_rank()
 
 
 def _watching(method: Callable[..., Any]) -> Callable[..., Any]:
