@@ -15,9 +15,9 @@ def on_stand_ins_and_dry(script, folder, machine, major):
     variables = {"LD_PRELOAD": os.environ["ET_STANDIN_LIBRARY"], "ET_STANDIN_MAJOR": str(major)}
     real = subprocess.check_output([sys.executable, script], env=os.environ | variables, text=True)
     flags = ["--dry-run", "--world-size=1", f"--machine={machine}"]
-    command = ["et_record", "-o", folder, *flags, "--", sys.executable, script]
-    lines = subprocess.check_output(command, text=True).splitlines()
-    return real.splitlines(), [line for line in lines if not line.startswith("et_record")]
+    # A dry run shows the script's warnings on standard output too.
+    command = ["et_record", "-o", folder, *flags, "--", sys.executable, "-W", "ignore", script]
+    return real.splitlines(), subprocess.check_output(command, text=True).splitlines()
 
 
 def test_memory_statistics_are_those_of_pytorchs_allocator(tmp_path):
