@@ -39,7 +39,7 @@ def test_repeated_steps_take_a_line_each_and_none_may_be_lost(dry_run, steps):
     assert json.loads(lines[-1 - (steps > 700)])["checked_step"] == min(steps, 700) + 1
     assert ("after step 700" in str(check(traces))) == (steps > 700)
     notes.write_text("".join(lines[:-100]))
-    assert check(traces).verdict != "certified"
+    assert check(traces).verdict == "incomplete"
 
 
 @long

@@ -90,12 +90,13 @@ std::int64_t FirstCallNotStarted(const Notes& notes) {
 // Builds a CallLog from the notes, leaving out calls on groups whose members are unknown.
 CallLog MakeHistory(const Notes& notes, const Program& program) {
   CallLog log{.rank = notes.rank};
-  LogNotes& own = log.notes.emplace(
-      LogNotes{.world_size = notes.world_size,
-               .is_closed = notes.is_closed,
-               .has_whole_step = notes.has_whole_step && !notes.keeps_latest && !notes.raised_at,
-               .has_exited = notes.has_exited,
-               .idle_s = notes.idle_s});
+  LogNotes& own =
+      log.notes.emplace(LogNotes{.world_size = notes.world_size,
+                                 .is_closed = notes.is_closed,
+                                 .has_whole_step = notes.has_whole_step && !notes.keeps_latest &&
+                                                   !notes.raised_at && !notes.lacks_checked_steps,
+                                 .has_exited = notes.has_exited,
+                                 .idle_s = notes.idle_s});
   for (const auto& [name, group] : notes.groups) {
     log.groups.push_back({.name = name, .members = group.members});
   }
