@@ -668,7 +668,7 @@ ET_RULE(kKernelNotReplayed, "REPLAY-019", kIncomplete,
      "An extension fills a tensor through data_ptr(), so the tensor changes while no operator "
      "runs.")
 ET_RULE(kUpsetByValues, "REPLAY-020", kIncomplete,
-     "A library's operators run correctly on generated values.",
+     "A library's operators and a GPU's kernels run correctly on generated values.",
      "Record with et_record --save-integers, so that the operator gets the job's own integers.",
      "A library's lookup crashes on generated offsets, because it does not check them.")
 ET_RULE(kDeviceComputesNothing, "REPLAY-021", kIncomplete,

@@ -91,7 +91,7 @@ void Executor::Prepare() {
       if (step) step->Reset(frame_);
     }
   } catch (const c10::OutOfMemoryError& error) {
-    FailDevice(nullptr, error.what(), /*is_full=*/true);
+    FailDevice(Rule::kTooLittleMemory, nullptr, error.what());
   }
   context_.device.Seed(context_.seed);
   Synchronize(nullptr);
@@ -100,7 +100,9 @@ void Executor::Prepare() {
 // Waits for the device. If it has failed, adds a finding at `node` (may be null) and returns false.
 bool Executor::Synchronize(const Node* node) {
   const Status idle = context_.device.Synchronize();
-  return idle.ok() || FailDevice(node, idle.error().message, /*is_full=*/false);
+  // The host has accepted the operator's shapes, so its kernel can only have refused the values.
+  return idle.ok() || FailDevice(node != nullptr ? Rule::kUpsetByValues : Rule::kCrash, node,
+                                 idle.error().message);
 }
 
 bool Executor::RunPass(const PassOptions& options) {
@@ -117,9 +119,14 @@ bool Executor::RunPass(const PassOptions& options) {
       index = is_graph ? graph++->end : index + 1;
     }
   } catch (const c10::Error& error) {
-    return FailDevice(&plan_.NodeOf(plan_.steps[step_]), error.what(),
-                      dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-                          dynamic_cast<const HostMemoryError*>(&error) != nullptr);
+    const Node& node = plan_.NodeOf(plan_.steps[step_]);
+    if (dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+        dynamic_cast<const HostMemoryError*>(&error) != nullptr) {
+      return FailDevice(Rule::kTooLittleMemory, &node, error.what());
+    }
+    // An operator that waits for the device raises its own kernel's failure.
+    if (is_first_pass() && operators_[step_] && !Synchronize(&node)) return false;
+    return FailDevice(Rule::kCrash, &node, error.what());
   }
   if (pacer_) pacer_->WaitFor(plan_.steps.size());
   return EndPass();
@@ -272,10 +279,9 @@ bool Executor::FailCall(const PreparedComm& call, const Error& error) {
   constexpr std::int64_t kLeastForNccl = std::int64_t{256} << 20;
   const std::optional<DeviceMemory> memory = context_.device.OwnMemory();
   if (is_first_pass() && memory && memory->available > 0 && memory->available < kLeastForNccl) {
-    return FailDevice(nullptr,
+    return FailDevice(Rule::kTooLittleMemory, nullptr,
                       fmt::format("{} failed with only {} free for NCCL's buffers",
-                                  call.description, FormatBytes(memory->available)),
-                      /*is_full=*/true);
+                                  call.description, FormatBytes(memory->available)));
   }
   result_.findings.Add(Rule::kCollectiveFailed, call.collective.node,
                        fmt::format("{} failed: {}", call.description, error.message));
@@ -283,10 +289,10 @@ bool Executor::FailCall(const PreparedComm& call, const Error& error) {
   return false;
 }
 
-bool Executor::FailDevice(const Node* node, std::string_view reason, bool is_full) {
+bool Executor::FailDevice(Rule rule, const Node* node, std::string_view reason) {
+  const bool is_full = rule == Rule::kTooLittleMemory;
   result_.findings.Add(
-      is_full ? Rule::kTooLittleMemory : Rule::kCrash,
-      node != nullptr ? std::optional(node->id) : std::nullopt,
+      rule, node != nullptr ? std::optional(node->id) : std::nullopt,
       fmt::format("the device {}{}: {}", is_full ? "ran out of memory" : "failed",
                   node != nullptr ? fmt::format(" in {}", node->name) : "", FirstLine(reason)));
   has_failed_ = true;

@@ -73,7 +73,7 @@ class Executor {
   bool Synchronize(const Node* node);
   bool EndPass();
   bool FailCall(const PreparedComm& call, const Error& error);
-  bool FailDevice(const Node* node, std::string_view reason, bool is_full);
+  bool FailDevice(Rule rule, const Node* node, std::string_view reason);
 
   const Plan& plan_;
   ExecutionContext context_;

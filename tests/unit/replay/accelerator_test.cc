@@ -373,9 +373,10 @@ TEST_F(OnMockGpu, AFailedKernelIsReportedWithItsNode) {
       .WillOnce(Return(Ok()))
       .WillOnce(Return(TraceError("device-side assert triggered")));
   EXPECT_FALSE(executor_->RunPass());
-  EXPECT_THAT(executor_->Summarize().findings,
-              ElementsAre(AllOf(IsAt(std::nullopt, last_op_),
-                                IsFinding(Describe(Rule::kCrash).id, HasSubstr("assert")))));
+  EXPECT_THAT(
+      executor_->Summarize().findings,
+      ElementsAre(AllOf(IsAt(std::nullopt, last_op_),
+                        IsFinding(Describe(Rule::kUpsetByValues).id, HasSubstr("assert")))));
 }
 
 TEST_F(OnMockGpu, RunningOutOfMemoryIsReportedWithItsNode) {
