@@ -89,6 +89,18 @@ def test_the_script_sees_the_named_gpu(dry_run, tmp_path, machine, seen):
     assert seen in dry_run(FEATURES, "describes_gpu", size=1, flags=machine)[1]
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "torch.nn.EmbeddingBag(9, 4, sparse=True).cuda()(torch.tensor([[1]]).cuda()).sum().backward()",
+        pytest.param("torch.eye(2).to_sparse().cuda()", marks=long),
+    ],
+)
+def test_a_sparse_tensor_on_a_gpu_is_refused_by_name(dry_run, script):
+    _, output = dry_run("-c", f"import torch; {script}", size=1, status=1)
+    assert "needs a sparse tensor on a GPU" in output
+
+
 READS_EVERY_PROPERTY = """import ast, pathlib, torch
 stub = ast.parse(pathlib.Path(torch.__file__).with_name("_C").joinpath("__init__.pyi").read_text())
 (own,) = (each for each in stub.body if getattr(each, "name", "") == "_CudaDeviceProperties")

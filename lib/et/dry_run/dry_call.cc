@@ -201,6 +201,8 @@ class DryCall {
       const std::optional<std::size_t> source = SourceOf(i);
       returns_.push_back(source ? arguments_[*source]
                                 : MapTensors(computed[i], [&](const at::Tensor& result) {
+                                    TORCH_CHECK_NOT_IMPLEMENTED(result.layout() == c10::kStrided,
+                                                                schema_.name(), kNoSparseTensors);
                                     at::Tensor moved = EmptyLike(result, gpu_.value_or(c10::kCUDA));
                                     if (!IsLarge(moved)) OnHost(moved).copy_(result);
                                     return moved;

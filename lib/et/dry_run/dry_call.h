@@ -6,6 +6,9 @@
 
 namespace et::dry_run {
 
+inline constexpr const char* kNoSparseTensors =
+    " needs a sparse tensor on a GPU, which a dry run does not support; record the real job";
+
 using CpuKernel = std::function<void(c10::Stack&)>;
 
 // Runs one call of an operator that reads or writes tensor elements, or skips it if it is large.

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "et/dry_run/dry_run.h"
@@ -102,6 +103,7 @@ struct AbsentGpuHooks : at::CUDAHooksInterface {
   }
   bool compiledWithCuDNN() const override { return IsCudnnShown(); }
   long versionCuDNN() const override { return 90000; }  // NOLINT(google-runtime-int)
+  std::string showConfig() const override { return "  - CUDA: emulated by a dry run\n"; }
   double batchnormMinEpsilonCuDNN() const override { return 0; }
 };
 

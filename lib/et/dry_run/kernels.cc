@@ -100,10 +100,20 @@ void NoteUseOfResult(const c10::Stack& stack) {
   NoteUseOf(*stack.back().toTensor().storage().unsafeGetStorageImpl());
 }
 
+void RefuseSparse(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/,
+                  c10::Stack* /*stack*/) {
+  TORCH_CHECK_NOT_IMPLEMENTED(false, op.schema().name(), kNoSparseTensors);
+}
+
 // Replaces the operator's CPU and CUDA kernels. A composite operator is left alone, because the
 // operators that it calls are intercepted.
 void Intercept(const c10::OperatorHandle& op) {
   const c10::OperatorName& name = op.operator_name();
+  // PyTorch's own kernels would be launched on a real GPU, with addresses of the host.
+  for (const auto& [on_cpu, on_gpu] : {std::pair(DispatchKey::SparseCPU, DispatchKey::SparseCUDA),
+                                       {DispatchKey::SparseCsrCPU, DispatchKey::SparseCsrCUDA}}) {
+    if (op.hasKernelForDispatchKey(on_cpu)) Override(name, on_gpu, RefuseSparse);
+  }
   const bool has_cpu_kernel = op.hasKernelForDispatchKey(DispatchKey::CPU);
   const bool is_composite =
       !has_cpu_kernel && op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd);

@@ -27,6 +27,7 @@ def values():
     counts = torch.histc(experts, bins=4, min=0, max=4)
     assert (counts.dtype, counts.tolist()) == (torch.int64, [1, 0, 2, 1])
 
+    assert "CUDA" in torch.__config__.show()  # PyTorch Geometric reads this as it is imported.
     torch.distributions.Categorical(torch.empty(8, 50000, device="cuda").softmax(-1))
 
     default = torch.cuda.default_generators[torch.cuda.current_device()]
