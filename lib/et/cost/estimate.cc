@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <set>
 #include <string_view>
 #include <utility>
 
 #include "et/comm/exchanges.h"
 #include "et/comm/simulator.h"
 #include "et/cost/estimate_error.h"
+#include "et/cost/stages.h"
 #include "et/job/signatures.h"
 
 namespace et {
@@ -86,29 +86,6 @@ OperatorCosts PriceSchedule(const Schedule& schedule, Pricer pricer) {
   return costs;
 }
 
-// For each group, whether it has two ranks of which one sends to the other. A stage that ends early
-// waits in such a group, as for the gradients' norm, until the pipeline has drained.
-std::vector<bool> FindGroupsAcrossStages(const Job& job, const JobMatch& match) {
-  std::map<int, std::set<int>> peers;
-  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    const CallLog& comms = job.ranks[index].comms;
-    for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
-      const Assignment& call = match.ranks[index][number];
-      if (call.peer && IsTransfer(comms.collectives.FormOf(number).kind)) {
-        peers[comms.rank].insert(match.MembersOf(call).at(*call.peer));
-      }
-    }
-  }
-  std::vector<bool> is_across(match.groups.size());
-  for (std::size_t group = 0; !peers.empty() && group < is_across.size(); ++group) {
-    const std::set members(match.groups[group].members.begin(), match.groups[group].members.end());
-    is_across[group] = std::ranges::any_of(members, [&](int member) {
-      return std::ranges::any_of(peers[member], [&](int peer) { return members.contains(peer); });
-    });
-  }
-  return is_across;
-}
-
 struct ExchangeTime {
   double ready_us = 0;  // When the last of its members launched it.
   double duration_us = 0;
@@ -125,7 +102,7 @@ class TimedSimulator : public Simulator {
         job_(job),
         match_(match),
         machine_(machine),
-        is_across_stages_(FindGroupsAcrossStages(job, match)),
+        stages_(FindStages(job, match)),
         times_(exchanges.all().size()),
         free_us_(exchanges.sequences().size()),
         estimate_{.machine = machine,
@@ -200,7 +177,8 @@ class TimedSimulator : public Simulator {
       if (step.kind == Step::Kind::kWait) {
         if (!time.end_us) return;
         const bool joins_stages =
-            IsTransfer(kind) || is_across_stages_[match_.ranks[rank][step.subject].group];
+            (stages_.is_pipeline || job_.is_partial) &&
+            (IsTransfer(kind) || stages_.is_across[match_.ranks[rank][step.subject].group]);
         timer.Wait(step, {ToString(kind), joins_stages, time.ready_us, *time.end_us});
         continue;
       }
@@ -257,7 +235,7 @@ class TimedSimulator : public Simulator {
   const Job& job_;
   const JobMatch& match_;
   const Machine& machine_;
-  const std::vector<bool> is_across_stages_;
+  const Stages stages_;
   std::vector<RankTimer> timers_;
   std::vector<ExchangeTime> times_;  // One for each collective or send/receive pair.
   std::vector<double> free_us_;      // When each sequence's latest call ends.

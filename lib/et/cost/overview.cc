@@ -7,12 +7,12 @@
 #include <array>
 #include <functional>
 #include <map>
-#include <set>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
 #include "et/base/text.h"
+#include "et/cost/stages.h"
 #include "et/job/signatures.h"
 
 namespace et {
@@ -41,41 +41,6 @@ std::vector<GroupUse> FindGroupUses(const Job& job, const JobMatch& match) {
     }
   }
   return uses;
-}
-
-// Returns how many ranks are linked by sends and receives, and if they are a pipeline (not a ring).
-std::pair<int, bool> FindStages(const Job& job, const JobMatch& match) {
-  std::map<int, std::set<int>> peers;
-  std::set<int> first_to_send;
-  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
-    const CallLog& comms = job.ranks[index].comms;
-    bool is_first = true;
-    for (std::size_t number = 0; number < match.ranks[index].size(); ++number) {
-      const Assignment& assignment = match.ranks[index][number];
-      const Collective& call = comms.collectives.FormOf(number);
-      if (!IsTransfer(call.kind) || !assignment.peer) continue;
-      const int peer = match.MembersOf(assignment).at(*assignment.peer);
-      peers[comms.rank].insert(peer);
-      peers[peer].insert(comms.rank);
-      // In a ring each rank sends before it waits for anything.
-      if (std::exchange(is_first, false) &&
-          (call.kind == CollectiveKind::kSend ||
-           (comms.collectives.WaitedAfter(number) > static_cast<int>(number) + 1 &&
-            comms.collectives.BatchOf(number)))) {
-        first_to_send.insert(comms.rank);
-      }
-    }
-  }
-  if (peers.empty()) return {0, false};
-  std::set<int> connected = {peers.begin()->first};
-  for (std::vector<int> left = {peers.begin()->first}; !left.empty();) {
-    const int rank = left.back();
-    left.pop_back();
-    for (const int peer : peers[rank]) {
-      if (connected.insert(peer).second) left.push_back(peer);
-    }
-  }
-  return {static_cast<int>(connected.size()), !std::ranges::includes(first_to_send, connected)};
 }
 
 std::string_view PurposeText(Purpose purpose, bool is_pipeline) {
@@ -122,7 +87,7 @@ std::string WorkloadText(const Job& job) {
 void DescribeGroups(const Job& job, const JobMatch& match, const Estimate& estimate,
                     Overview& overview) {
   const std::vector<GroupUse> uses = FindGroupUses(job, match);
-  const auto [stages, is_pipeline] = FindStages(job, match);
+  const Stages stages = FindStages(job, match);
   std::map<Purpose, int> sizes;
   std::map<std::tuple<std::size_t, std::string, Counts>, std::size_t> positions;
   for (std::size_t group = 0; group < uses.size(); ++group) {
@@ -132,10 +97,10 @@ void DescribeGroups(const Job& job, const JobMatch& match, const Estimate& estim
     std::vector<std::string_view> words;
     for (const Purpose purpose : PurposesOf(use)) {
       const int size = purpose == Purpose::kTransfer && !job.is_partial
-                           ? stages
+                           ? stages.count
                            : static_cast<int>(members.size());
       sizes[purpose] = std::max(sizes[purpose], size);
-      words.push_back(PurposeText(purpose, is_pipeline || job.is_partial));
+      words.push_back(PurposeText(purpose, stages.is_pipeline || job.is_partial));
     }
     const int busiest =
         std::ranges::max_element(use.bytes, {}, [](const auto& own) { return own.second; })->first;
@@ -155,8 +120,9 @@ void DescribeGroups(const Job& job, const JobMatch& match, const Estimate& estim
   });
   std::vector<std::string> parts;
   for (const auto& [purpose, size] : sizes) {
-    const bool has_stages = purpose == Purpose::kTransfer && is_pipeline;
-    parts.push_back(fmt::format("{} over {}", PurposeText(purpose, is_pipeline || job.is_partial),
+    const bool has_stages = purpose == Purpose::kTransfer && stages.is_pipeline;
+    parts.push_back(fmt::format("{} over {}",
+                                PurposeText(purpose, stages.is_pipeline || job.is_partial),
                                 Counted(size, has_stages ? "stage" : "rank")));
   }
   if (parts.empty()) {

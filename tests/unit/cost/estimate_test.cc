@@ -104,6 +104,19 @@ TEST(Estimate, CountsTheWaitForAPipelineToDrainAsABubble) {
   EXPECT_EQ(overview.limit, "pipeline bubbles");
 }
 
+TEST(Estimate, FindsNoBubbleInARing) {
+  const auto ring = [](TraceBuilder& builder, int rank) {
+    const TestTensor keys = builder.Tensor({4});
+    builder.Gloo({.kind = CollectiveKind::kSend, .inputs = {keys}, .root_or_peer = 1 - rank});
+    builder.Gloo({.kind = CollectiveKind::kRecv, .inputs = {keys}, .root_or_peer = 1 - rank});
+    if (rank == 1) Layer(builder);
+    builder.Gloo({.inputs = {builder.Tensor({1})}});
+  };
+  const RankEstimate first = Explain(ring, 2)->ranks.at(0).estimate;
+  EXPECT_EQ(first.bubble_us, 0);
+  EXPECT_NEAR(first.late_us, 1000, 1);
+}
+
 TEST(RankTimer, FollowsABubbleThroughTheStreamThatGathersWeights) {
   Machine gpu = RoundMachine();
   gpu.is_gpu = true;
