@@ -54,6 +54,29 @@ class Golden : public ::testing::TestWithParam<std::string> {
   }
 };
 
+// Otherwise no two ranks of a large job would share one.
+TEST(Workload, DoesNotDependOnTheOrderOfFreesThatWereFoundTogether) {
+  AssumedCatalog catalog;
+  const RankPaths paths = FindJob(Fixtures().at("recorded_drift"))->ranks.front();
+  const Plan plan = AnalyzeRank(paths, {.describes_work = true}, catalog)->plan;
+  const Workload before = DescribeWork(plan);
+  std::vector<MemoryBlock>& blocks =
+      std::const_pointer_cast<Program>(plan.program)->memory->allocations;
+  int swaps = 0;
+  for (MemoryBlock& one : blocks) {
+    for (MemoryBlock& next : blocks) {
+      if (one.bytes < next.bytes && one.end.node == next.end.node &&
+          one.end.order + 1 == next.end.order) {
+        std::swap(one.end, next.end);
+        ++swaps;
+      }
+    }
+  }
+  EXPECT_GT(swaps, 0);
+  EXPECT_FALSE(before.memory.events.empty());
+  EXPECT_TRUE(DescribeWork(plan).memory.events == before.memory.events);
+}
+
 TEST_P(Golden, Parsed) {
   EXPECT_THAT(NodesText(*FirstPlan().program), MatchesGolden(View("parsed")));
 }

@@ -90,6 +90,17 @@ std::int64_t FindReservedBytes(std::span<const MemoryBlock> blocks, bool is_on_g
   return gpu.statistics().reserved_bytes[0].peak;
 }
 
+// The recorder notes frees that it finds together in the order of their addresses. Sorting them
+// changes no peak, and lets ranks that are alike share one Workload.
+void SortFrees(std::span<MemoryEvent> events) {
+  const auto is_free = [](const MemoryEvent& event) { return event.bytes < 0; };
+  for (auto first = events.begin(); first != events.end();) {
+    first = std::find_if(first, events.end(), is_free);
+    const auto last = std::find_if_not(first, events.end(), is_free);
+    std::sort(std::exchange(first, last), last);
+  }
+}
+
 class MemoryAccountant {
  public:
   MemoryAccountant(const Plan& plan, const SourceFinder& source_of)
@@ -222,6 +233,7 @@ class MemoryAccountant {
       }
       if (memory_.knows_owners) memory_.events.push_back(event);
     }
+    SortFrees(memory_.events);
     memory_.reserved_bytes = FindReservedBytes(blocks, is_on_gpu);
     Positions positions;
     for (const MemoryBlock& block : blocks) {

@@ -34,7 +34,7 @@ struct MemoryEvent {
   std::int64_t bytes = 0;
   Follows follows = Follows::kModel;  // What may decide its size.
 
-  bool operator==(const MemoryEvent&) const = default;
+  auto operator<=>(const MemoryEvent&) const = default;
 };
 
 using BytesOfKinds = std::array<std::int64_t, kMemoryKindNames.size()>;
