@@ -33,7 +33,7 @@ class MemoryReader {
     for (const StorageNote& note : notes_.storages) Follow(note);
     AddOwners();
     AddWhatIsKept();
-    if (!notes_.is_dry_run) FreeGlooBuffersAtOnce();
+    FreeGlooBuffersAtOnce();
     return std::move(memory_);
   }
 
@@ -115,7 +115,8 @@ class MemoryReader {
   }
 
   // Gloo's thread lets go of a buffer a moment after the job's wait returns. Whether the recorder
-  // saw it freed by then is chance, so the buffer is taken to end with its last use.
+  // saw it freed by then is chance, so the buffer is taken to end with its last use. A dry run
+  // gets the same rule, so that its baseline is the real job's.
   void FreeGlooBuffersAtOnce() {
     std::unordered_map<std::int64_t, NodeIndex> waits;
     for (const RecordedCall& call : program_.comms.calls) {
