@@ -1,5 +1,9 @@
 """What only a job on a GPU does."""
 
+import shlex
+import sys
+from pathlib import Path
+
 import pytest
 from standins import JOIN, TORCHRUN, assert_all_ran, flops_of
 
@@ -29,6 +33,15 @@ def test_a_blocking_collective_runs_on_the_callers_stream(record, logged, is_asy
     }
     assert len(streams) == 1 and (streams == {"s0"}) != is_async
     assert_all_ran(traces)
+
+
+def test_ranks_that_nccl_takes_for_two_hosts_may_share_a_gpu(record, monkeypatch, tmp_path):
+    traces, _ = record(*TORCHRUN, JOIN + START + "run(lambda: dist.all_reduce(x.neg()))")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ET_STANDIN_DEVICES", "1")
+    torchrun = shlex.join([sys.executable, *TORCHRUN[:-2]])
+    assert et_replay.certify(traces, flags=["--launcher", torchrun]).verdict == "certified"  # Gloo
+    assert_all_ran(traces, ["--launcher", f"{torchrun} {Path(__file__).parents[1]}/gpu/own_host"])
 
 
 @pytest.mark.parametrize("module", ["torch", "torch.cuda"])

@@ -69,7 +69,13 @@ Result<std::string> FindGpu(const DeviceRequest& request, int local_rank) {
   const Result<std::optional<int>> gpu = FindGpuIndex(request, local_rank);
   if (!gpu.ok()) return gpu.error();
 #ifdef ET_CUDA
-  if (*gpu) return OnGpu([&]() -> Result<std::string> { return CudaDeviceUuid(**gpu); });
+  // NCCL lets ranks share a GPU if it takes them to be on different hosts.
+  const char* const host = std::getenv("NCCL_HOSTID");  // NOLINT(concurrency-mt-unsafe)
+  if (*gpu) {
+    return OnGpu([&]() -> Result<std::string> {
+      return CudaDeviceUuid(**gpu) + (host != nullptr ? host : "");
+    });
+  }
 #endif
   return std::string();
 }

@@ -36,7 +36,7 @@ struct Platform {
 // Returns 0 on a machine without a GPU, or in a build without CUDA. Fails if CUDA cannot start.
 Result<int> CountGpus();
 
-// The UUID of the GPU that OpenPlatform would open; empty for the CPU. Uses no memory on the GPU.
+// Identifies the GPU that OpenPlatform would open; empty for the CPU. Uses no memory on the GPU.
 Result<std::string> FindGpu(const DeviceRequest& request, int local_rank);
 
 // Opens the requested device. A GPU becomes the calling thread's current CUDA device.
