@@ -96,12 +96,13 @@ Purpose GuessPurpose(const Plan& plan, const Step& step, Parallelism parallelism
   }
   if (IsTransfer(call.kind)) return Purpose::kTransfer;
   if (IsBarrier(call.kind) || IsRooted(call.kind) || !IsFloat(call.dtype)) return Purpose::kOther;
+  if (Sum(call.in_numel) <= 1) return Purpose::kOther;  // A trainer gathers its loss to log it.
   // ZeRO gathers tensors that existed before the step. Tensor parallelism moves whole activations.
   const bool sends_state = !step.inputs.empty() && step.inputs.front() != kNone &&
                            plan.storages[plan.StorageOf(step.inputs.front())].is_input;
   if (sends_state && !Reduces(call.kind)) return Purpose::kShardedData;
   const std::int64_t elements = std::max(Sum(call.in_numel), Sum(call.out_numel));
-  return elements > 1 && activations.contains(elements) ? Purpose::kTensor : Purpose::kOther;
+  return activations.contains(elements) ? Purpose::kTensor : Purpose::kOther;
 }
 
 std::vector<Purpose> FindPurposes(const Plan& plan) {

@@ -104,6 +104,20 @@ TEST(Estimate, CountsTheWaitForAPipelineToDrainAsABubble) {
   EXPECT_EQ(overview.limit, "pipeline bubbles");
 }
 
+TEST(Overview, DoesNotTakeAGatheredLossForSharding) {
+  const auto layout = [](std::int64_t elements) {
+    const auto gathers = [=](TraceBuilder& builder, int) {
+      builder.Gloo({.kind = CollectiveKind::kAllGatherIntoTensor,
+                    .inputs = {builder.Tensor({elements})},
+                    .outputs = {builder.Tensor({2 * elements})}});
+      Layer(builder);
+    };
+    return Explain(gathers, 2)->layout;
+  };
+  EXPECT_THAT(layout(100), HasSubstr("sharded"));
+  EXPECT_THAT(layout(1), ::testing::Not(HasSubstr("sharded")));
+}
+
 TEST(Estimate, FindsNoBubbleInARing) {
   const auto ring = [](TraceBuilder& builder, int rank) {
     const TestTensor keys = builder.Tensor({4});
