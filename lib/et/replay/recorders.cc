@@ -41,8 +41,9 @@ Status CheckWritten(const std::filesystem::path& file, std::string_view last_key
 }  // namespace
 
 TraceRecording::TraceRecording(const std::filesystem::path& file) : file_(file) {
+  // It creates no parents, or it could bring back a temporary folder that an interrupt has removed.
   std::error_code ignored;  // On an error, the observer fails to open the file below.
-  std::filesystem::create_directories(file.parent_path(), ignored);
+  std::filesystem::create_directory(file.parent_path(), ignored);
   is_on_ = profiler::addExecutionTraceObserver(file.string());
   if (is_on_) profiler::enableExecutionTraceObserver();
 }
