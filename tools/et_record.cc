@@ -227,8 +227,8 @@ int Main(int argc, char** argv) {
   if (job->dry_run) TellOfDryRun(*job->dry_run, dry_run.request.allows_network);
   if (job->dry_run && job->dry_run->failure) return job->status;
   if (job->dry_run) {
-    std::cerr << "et_record: the script saw the GPU of --machine " << Printable(dry_run.machine)
-              << '\n';
+    std::cerr << "et_record: the simulated GPU was " << Printable(dry_run.machine)
+              << "; --machine chooses another\n";
   }
   std::cerr << "et_record: " << WhatWasRecorded(request, *job) << '\n';
   return job->status;

@@ -8,6 +8,7 @@
 #include "et/backend/platform.h"
 #include "et/base/files.h"
 #include "et/base/limits.h"
+#include "et/base/text.h"
 #include "et/driver/wire.h"
 #include "et/param/command.h"
 #include "et/paths/content.h"
@@ -67,8 +68,14 @@ class Parser {
   }
   CLI::Option* Choice(const std::string& names, const std::vector<std::string>& choices,
                       const std::string& help) {
-    return Option(names, CLI::detail::join(choices, "|"), help)
-        ->check(CLI::IsMember(choices).description(""));
+    CLI::Option* const option = Option(names, CLI::detail::join(choices, "|"), help);
+    if (!help.empty()) return option->check(CLI::IsMember(choices).description(""));
+    // CLI11's errors leave out the name of a flag that --help does not show.
+    return option->check([names, choices](const std::string& value) {
+      if (std::ranges::count(choices, value) > 0) return std::string();
+      return fmt::format("{} must be {}, not {}", names, CLI::detail::join(choices, " or "),
+                         Printable(value));
+    });
   }
 
   void AddMainFlags() {

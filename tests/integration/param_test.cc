@@ -169,7 +169,7 @@ TEST_F(Param, WhatCannotBeHonouredIsAUsageError) {
       {"--generator", "et_trace plan"},
       {"--data-accuracy-dtype float32", "recorded dtypes"},
       {"--data-accuracy-numelems 8", "recorded sizes"},
-      {"--trace-type kineto", "not in {et}"},
+      {"--trace-type kineto", "--trace-type must be et, not kineto"},
       {"--nw-stack pytorch-xla-tpu", "pytorch-dist"},
       {"--backend mpi", "gloo,nccl"},
       {"--backend gloo --device cuda", "one of the two"},
@@ -294,7 +294,7 @@ TEST_F(Param, AKinetoTraceGivesTheOriginalTimes) {
       "cat": "user_annotation", "name": "ProfilerStep#1", "ts": 0, "dur": 2500}]}' >job/k.json)")
                 .status,
             0);
-  const auto compared = FieldsAre(0, HasSubstr("Original step: 2.500 ms; replayed: "));
+  const auto compared = FieldsAre(0, HasSubstr("Original step: 2.500 ms"));
   EXPECT_THAT(Sh("et_replay --trace-path job"), compared);
   EXPECT_THAT(Sh("et_replay --trace-path two_steps --kineto job/k.json"), compared);
 }

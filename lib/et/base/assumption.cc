@@ -22,7 +22,7 @@ struct AssumptionInfo {
 constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"group", "the trace names no group for these calls, so the likeliest one was chosen"},
     {"reduction", "the trace names no reduction for these calls, so they are sums"},
-    {"wait", "the job waited for these calls when it next used their buffers"},
+    {"wait", "these asynchronous calls finished before their results were used, as DDP's do"},
     {"in_flight", "these calls finished after the recording stopped"},
     {"generated_values", "generated indices and masks cause the same work as the real ones"},
     {"library_values", "a library's operators do the job's work on generated values"},
@@ -40,7 +40,7 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
      "code that the gate cannot see inside is unchanged if its name and tensors are"},
     {"dry_run", "the job runs no kernel outside PyTorch's operators, which a dry run cannot see"},
     {"unknown_values",
-     "the job does not branch on these values, which the dry run did not compute"},
+     "these lines read values that the dry run did not compute, and do not branch on them"},
     {"untraced_ranks", "the ranks that wrote no trace compute what the traced ones do"},
     {"ended_early", "the real job ends where the script did, though --check-steps asked for more"},
     {"replayers_own",

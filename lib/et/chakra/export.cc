@@ -221,7 +221,7 @@ std::string ToText(const Exported& exported, const std::filesystem::path& prefix
   for (const auto& [source, count] : exported.durations) {
     text += fmt::format("Durations of {}: {}\n", Counted(count, "operator"), Printable(source));
   }
-  text += fmt::format("{}; {} views and allocations have no node\n",
+  text += fmt::format("{}; {} views and allocations are left out, as they compute nothing\n",
                       Counted(exported.calls, "collective"), exported.views);
   for (const auto& [equivalent, count] : exported.equivalents) {
     text += fmt::format("Written for {} ({})\n", equivalent, Counted(count, "call"));

@@ -168,10 +168,10 @@ OddRank Diagnosis::DescribeStop(int rank) const {
   OddRank odd{.place = {.rank = rank}};
   const SourceLocation* location = nullptr;
   if (!log.notes) {
-    odd.what = fmt::format("rank {} stopped outside any call", rank);
+    odd.what = fmt::format("rank {} stopped outside any collective", rank);
   } else if (HasStalled(log)) {
     location = log.notes->FindPlace(log.notes->idle_place);
-    odd.what = fmt::format("rank {} stalled outside any call{}, for {:g} s or more", rank,
+    odd.what = fmt::format("rank {} stalled outside any collective{}, for {:g} s or more", rank,
                            AtLocation(location), log.notes->idle_s);
   } else {
     odd.what =

@@ -61,7 +61,7 @@ CheckReport ReplicasAgree(Runs& runs) {
   const auto has_notes = [](const RankDigest& rank) { return rank.history.has_value(); };
   return NotRun(std::ranges::all_of(job.ranks, has_notes)
                     ? "the notes have no parameters, or are from different runs"
-                    : "it needs the notes that et_record writes");
+                    : "it needs the notes that et_record writes beside each trace");
 }
 
 CheckReport FitsItsGpu(Runs& runs) {

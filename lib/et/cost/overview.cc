@@ -183,8 +183,8 @@ void FindLimit(const Estimate& estimate, Overview& overview) {
     for (std::size_t limit = 0; limit < kLimitNames.size(); ++limit) {
       parts[kLimitNames.at(limit)] += rank.costs->limited_us.at(limit);
     }
-    parts[rank.on_host_us > rank.host_us ? "work on CPU tensors" : "the host's launches"] +=
-        rank.launch_us;
+    parts[rank.on_host_us > rank.host_us ? "work on CPU tensors"
+                                         : "the overhead of calling operators"] += rank.launch_us;
     parts["exposed communication"] += rank.exposed_us;
     parts["pipeline bubbles"] += rank.bubble_us;
     parts["waiting for slower ranks"] += rank.late_us;

@@ -371,7 +371,9 @@ Result<Baseline> ParseBaseline(std::string_view json) {
 Result<Baseline> ReadBaseline(const std::filesystem::path& file) {
   const Result<std::string> text = ReadTextFile(file);
   if (!text.ok()) {
-    return UsageError(text.error().message + "; --write-baseline writes a baseline");
+    return UsageError(text.error().message +
+                      ". Write the baseline with --write-baseline or, in a CMake project, by "
+                      "building the target et_baselines");
   }
   Result<Baseline> baseline = ParseBaseline(*text);
   if (baseline.ok()) return baseline;

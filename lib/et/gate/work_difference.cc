@@ -140,7 +140,7 @@ Change RateDataChange(const DataChange& data, double old_ns, double new_ns, doub
   constexpr double kMoreThanChance = 15;
   const bool is_unsure = data.growth > kMoreThanChance && new_ns - old_ns > allowed_ns;
   return {is_unsure ? kUndecided : kTolerated,
-          fmt::format("work that follows the data (modelled for {})", machine),
+          fmt::format("work that follows the data (time estimated for {})", machine),
           "",
           NanosecondsText(old_ns),
           NanosecondsText(new_ns),
@@ -267,7 +267,7 @@ std::optional<Change> FindUnexplainedSizes(const Resized& resized, const Machine
   const std::optional<SourceLocation> source = PlaceOfGain(old, now, &WorkEntry::ns);
   return Change{
       .effect = kUndecided,
-      .what = fmt::format("work in other sizes (modelled for {})", machine.name),
+      .what = fmt::format("work in other sizes (time estimated for {})", machine.name),
       .before = NanosecondsText(old_ns),
       .after = NanosecondsText(new_ns),
       .source = source,

@@ -80,8 +80,8 @@ std::string TotalsText(const Certificate& certificate) {
   }
   const std::string job = Counted(certificate.world_size, "rank");
   if (certificate.level == Level::kStatic) {
-    return fmt::format("{}, {} and {}; nothing was run", job, Counted(all_operators, "operator"),
-                       Counted(all_collectives, "collective"));
+    return fmt::format("{}, {} and {}; checked without a replay", job,
+                       Counted(all_operators, "operator"), Counted(all_collectives, "collective"));
   }
   if (certificate.level == Level::kProbe) {
     return fmt::format("{}, {} ran once each", job, Counted(operators, "distinct operator"));
@@ -144,7 +144,9 @@ std::string SummaryText(const Certificate& certificate, bool is_verbose) {
   if (certificate.straggler) text += Printable(ToText(*certificate.straggler)) + "\n";
   for (const CheckResult& check : certificate.checks) {
     if (check.outcome == CheckOutcome::kNotRun && certificate.verdict == Verdict::kCertified) {
-      text += fmt::format("Not checked: {}, since {}\n", check.name, Printable(check.detail));
+      text += fmt::format("Not checked: {}, since {}\n",
+                          check.name == kReplicasCheck ? "whether replicas stay equal" : check.name,
+                          Printable(check.detail));
     }
   }
   return text + AssumptionsText(certificate.assumptions) + NoticesText(certificate.notices) +

@@ -44,7 +44,9 @@ std::string RanksTable(Ranks ranks) {
                                     row.first->rank, row.second.p50, row.second.deviation,
                                     parts.compute_ms, parts.communication_ms, parts.exposed_ms);
                }) +
-         (rows.empty() ? "" : "The last three columns come from one extra pass.\n");
+         (rows.empty() ? ""
+                       : "The last three columns were timed in a separate pass, so they need not "
+                         "add up to the median.\nExposed time is spent waiting for collectives.\n");
 }
 
 std::string OperatorsTable(Ranks ranks) {
@@ -87,7 +89,7 @@ std::string HostText(Ranks ranks) {
   if (!gaps_ms) return "";
   const double step_ms = most->times.original->step_ms.value_or(0);
   return fmt::format(
-      "The job's host spent {:.3f} ms between operators{}; {}\n", *gaps_ms,
+      "In the job, rank {} spent {:.3f} ms between operators{}; {}\n", most->rank, *gaps_ms,
       step_ms > 0 ? fmt::format(", {:.0f}% of its step", 100 * std::min(*gaps_ms / step_ms, 1.0))
                   : "",
       most->times.is_paced ? "the replay kept that pace" : "--pace recorded keeps those gaps");
@@ -116,8 +118,10 @@ std::string OriginalText(Ranks ranks) {
   }
   if (slowest_ms > 0) {
     const double replayed_ms = IterationTimes(ranks).p50;
-    text += fmt::format("Original step: {:.3f} ms; replayed: {:.3f} ms ({:.2f}x)\n", *slowest_ms,
-                        replayed_ms, replayed_ms / *slowest_ms);
+    text += fmt::format(
+        "Original step: {:.3f} ms{}; the replay's median is {:.3f} ms, or {:.0f}% of that\n",
+        *slowest_ms, ranks.size() > 1 ? " on the slowest rank" : "", replayed_ms,
+        100 * replayed_ms / *slowest_ms);
   }
   text += HostText(ranks);
   for (const SkewedOperator& op : FindSkewedOperators(ranks)) {

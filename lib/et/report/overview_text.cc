@@ -104,7 +104,7 @@ std::string RecordedSentence(const RecordedStep& recorded) {
         MillisecondsCell(recorded.step_us));
   }
   std::string text =
-      fmt::format("Measured in the job by {}: {} ms",
+      fmt::format("Measured in the job by {}: {} ms a step, averaged over its ranks",
                   recorded.source == TimeSource::kNotes ? "et_record" : "PyTorch's profiler",
                   MillisecondsCell(recorded.step_us));
   if (const double us = recorded.communication_us.value_or(0); us > 0) {
@@ -299,7 +299,8 @@ std::string JobInfoText(const Job& job, const std::optional<Overview>& overview)
 std::string EstimatesText(std::span<const NamedOverview> jobs) {
   constexpr double kLikeWork = 0.1;
   constexpr auto kAnswers = std::to_array<const char*>({"yes", "maybe", "no"});
-  Grid table{{"job", "fits", "peak", "step ms", "expect", "tokens/s/GPU", "MFU", "limited by"}};
+  Grid table{
+      {"job", "fits", "peak", "step ms", "expect", "tokens/s/GPU", "MFU (bf16)", "limited by"}};
   for (const auto& [name, overview] : jobs) {
     const std::optional<MemoryFit>& fit = overview.fit;
     table.rows.push_back(

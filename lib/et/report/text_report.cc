@@ -54,12 +54,14 @@ std::string FindingsText(const Findings& findings, const Job* job) {
 }
 
 std::string AccountText(const Account& account) {
+  constexpr std::array<std::string_view, kNodeClassNames.size()> kPlainNames = {
+      "run",          "translated", "wrapping others", "inside others", "marking ranges",
+      "not selected", "stood in",   "skipped"};
   std::string text = Counted(account.nodes.total(), "node");
   std::string_view separator = ": ";
   for (std::size_t i = 0; i < kNodeClassNames.size(); ++i) {
     if (account.nodes.counts.at(i) == 0) continue;
-    std::string name(kNodeClassNames.at(i));
-    std::ranges::replace(name, '_', ' ');
+    const std::string_view name = kPlainNames.at(i);
     text +=
         fmt::format("{}{} {}", std::exchange(separator, ", "), account.nodes.counts.at(i), name);
   }
@@ -152,9 +154,9 @@ std::string RuleText(const RuleInfo& rule) {
   for (const auto line : std::views::split(rule.example, '\n')) {
     example += fmt::format("    {}\n", std::string_view(line.begin(), line.end()));
   }
-  return fmt::format("{} ({})\nRule: {}\nExample:\n{}What to do: {}\n", rule.id,
-                     rule.is_hint ? "hint" : ToString(rule.severity), rule.requirement, example,
-                     rule.remedy);
+  return fmt::format("{} ({})\nWhat should be true: {}\nExample:\n{}What to do: {}\n", rule.id,
+                     rule.is_hint ? "warning, which --strict ignores" : ToString(rule.severity),
+                     rule.requirement, example, rule.remedy);
 }
 
 std::string RuleListText() {

@@ -145,7 +145,7 @@ TEST(Measurements, SayWhatTheTablesLeaveOut) {
   EXPECT_THAT(MeasurementsText(ranks),
               AllOf(::testing::ContainsRegex("exposed ms\n19 +8.000"), HasSubstr("and 4 more"),
                     HasSubstr("k.json was not used: cut off"),
-                    HasSubstr("Original step: 4.000 ms; replayed: 8.000 ms (2.00x)")));
+                    HasSubstr("the replay's median is 8.000 ms, or 200% of that")));
 }
 
 }  // namespace

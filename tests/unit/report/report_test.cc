@@ -155,7 +155,7 @@ TEST(CertificateAsText, EndsWithWhyWhatToDoAndTheVerdict) {
   ExpectHolds(SummaryText(certificate), {"and 2 more", "3 of 4 operators", "1 with a generated"});
   ExpectHolds(VerdictRow(certificate), {"nonconformant (replay)", "job", "the reason"});
   EXPECT_THAT(SummaryText({.level = Level::kStatic, .verdict = Verdict::kCertified}),
-              EndsWith("nothing was run\ncertified (static)\n"));
+              EndsWith("checked without a replay\ncertified (static)\n"));
   EXPECT_THAT(SummaryText({.level = Level::kProbe}), EndsWith("once each\nincomplete (probe)\n"));
   ExpectHolds(CheckLine(certificate.checks[0]), {"FAILED", "Static.RanksAgree"});
   ExpectHolds(CheckLine({"A.B", CheckOutcome::kNotRun, "why\n"}), {"not run", R"(why\n)"});
@@ -166,9 +166,10 @@ TEST(CertificateAsText, IsShortButNamesACheckThatDidNotRun) {
       .level = Level::kStatic,
       .verdict = Verdict::kCertified,
       .checks = {{"A.Ran", CheckOutcome::kPassed}, {"A.DidNot", CheckOutcome::kNotRun, "of this"}}};
-  EXPECT_EQ(SummaryText(healthy),
-            "Not checked: A.DidNot, since of this\n"
-            "0 ranks, 0 operators and 0 collectives; nothing was run\ncertified (static)\n");
+  EXPECT_EQ(
+      SummaryText(healthy),
+      "Not checked: A.DidNot, since of this\n"
+      "0 ranks, 0 operators and 0 collectives; checked without a replay\ncertified (static)\n");
   Certificate failed = Rejection();
   failed.finding_lines = {failed.reason};
   EXPECT_EQ(SummaryText(failed).find(failed.reason), SummaryText(failed).rfind(failed.reason));
