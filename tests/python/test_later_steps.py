@@ -151,7 +151,20 @@ update()
     (tmp_path / "job.py").write_text(script)
     found, (first, *_) = check(recorded("job.py", ranks=2, status=1)[0])
     assert (found, first.rule) == (verdict, rule)
-    assert "rank 1 stalled outside any call at job.py:22" in first.message
+    assert "rank 1 stalled outside any collective at job.py:22" in first.message
+
+
+def test_a_crash_on_calls_of_different_sizes_fails_the_check(recorded, tmp_path):
+    script = """model = torch.nn.parallel.DistributedDataParallel(model)
+train(6)
+if rank == 0:
+    dist.all_reduce(torch.ones(1))
+update()
+"""
+    (tmp_path / "job.py").write_text(JOB + TWO_RANKS + script)
+    verdict, (first, *_) = check(recorded("job.py", ranks=2, status=1)[0])
+    assert (verdict, first.rule) == ("nonconformant", "MATCH-016")
+    assert "after its recorded step" in first.message and "job.py:22" in first.message
 
 
 def test_a_hang_long_after_the_step_is_diagnosed(recorded, tmp_path):

@@ -247,6 +247,10 @@ bool IsCertainlyHung(const Exchanges& job) {
          diagnosis.Explain().rule == Rule::kDeadlock;
 }
 
+bool HasDifferentCalls(const Exchanges& job) {
+  return static_cast<bool>(Diagnosis(job, FindNotedStandstill(job)).FindDisagreement());
+}
+
 std::optional<OddRank> FindOddRank(const Exchanges& job) {
   return Diagnosis(job, FindNotedStandstill(job)).FindOddRank();
 }

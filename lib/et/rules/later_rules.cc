@@ -30,6 +30,11 @@ void CheckLaterCalls(const Job& job, Findings& findings) {
       hang->message = "the job hung after its recorded step: " + hang->message;
       return findings.Prepend(*hang);
     }
+    // Gloo fails at once on calls of different sizes, so no rank waits for long.
+    if (hang && findings.Has(Rule::kRaisedLater) && HasDifferentCalls(calls)) {
+      hang->message = "the job failed after its recorded step: " + hang->message;
+      return findings.Prepend(*hang);
+    }
   }
   // A rank that raised makes the others stop. A long wait alone may be a checkpoint, or a job that
   // its user stopped, so it changes no verdict.
