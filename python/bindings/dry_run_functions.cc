@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "et/dry_run/dry_run.h"
+#include "et/dry_run/memory.h"
 
 namespace et {
 namespace {
@@ -76,6 +78,8 @@ void DefineDryRun(nb::module_& module, JobHost& host) {
   module.def("stand_in_for_backends", [&](int rank, const std::filesystem::path& log) {
     dry_run::StandInForBackends(rank, log, host);
   });
+  module.def("use_nccl_checks", dry_run::UseNcclChecks);
+  module.attr("MAX_REAL_BYTES") = dry_run::kMaxRealBytes;
   module.def("report_position", dry_run::ReportPosition);
   module.def("report_exit", dry_run::ReportExit);
   module.def("await_other_ranks", dry_run::AwaitOtherRanks,
@@ -104,6 +108,8 @@ void DefineDryRun(nb::module_& module, JobHost& host) {
   module.def("set_capturing_pool", dry_run::SetCapturingPool);
   module.def("note_read_of", dry_run::NoteReadOf);
   module.def("is_unknown", dry_run::IsUnknownAt);
+  module.def("history_of", dry_run::HistoryAt);
+  module.attr("LOST_HISTORY") = dry_run::kLostHistory;
   module.def("forget_values_of", dry_run::ForgetValuesOf);
   module.def("resize_storage", dry_run::ResizeStorage);
 }

@@ -36,6 +36,17 @@ def test_an_unchanged_script_is_certified_with_a_witnesss_calls(name, tmp_path, 
     assert certificate.verdict == "certified" and replicas_agree(certificate), certificate
 
 
+@pytest.mark.parametrize("name", ["trainer", "lightning", "zero1", "zero2", "zero3"])
+def test_a_dry_run_finds_no_drift_in_an_unchanged_script(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DS_ACCELERATOR", "cpu")
+    flags = ["--dry-run", "--world-size=2", "--check-steps=4"]
+    script = ["python", HERE / "frameworks.py", name]
+    subprocess.run(["et_record", "-o", "traces", *flags, "--", *script], check=True)
+    certificate = et_replay.certify("traces", level="static")
+    assert certificate.verdict == "certified" and replicas_agree(certificate), certificate
+
+
 def test_a_dry_run_of_a_trainer_that_resumes_leaves_its_checkpoints(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")

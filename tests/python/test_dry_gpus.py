@@ -170,7 +170,7 @@ def test_a_cuda_graph_spares_the_hosts_launches(dry_run):
         dry_run(FEATURES, "many_small_kernels", "eager", size=1, flags=["--machine=b200"])[0]
     )
     assert eager.machine == "b200"
-    assert eager.limit == "the host's launches" and eager.step_range_ms is None
+    assert eager.limit == "the overhead of calling operators" and eager.step_range_ms is None
     assert "expect a longer step" in eager.warnings[0]
     graphed = et_replay.estimate(
         dry_run(FEATURES, "many_small_kernels", "graph", size=1)[0], machine="b200"

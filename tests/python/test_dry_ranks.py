@@ -226,3 +226,17 @@ def test_slurms_tasks_fill_one_folder(dry_run, monkeypatch, tmp_path, is_array):
     keys = {line for file in traces.glob("*.notes") for line in file.open() if "digest_key" in line}
     assert len(keys) == 1
     assert "different dry runs" in check(run(job=2, task=0)).findings[0].message
+
+
+@numpy
+@pytest.mark.parametrize("backend", ["nccl", pytest.param("gloo", marks=long)])
+def test_large_objects_arrive(dry_run, backend):
+    traces, _ = dry_run(JOBS / "large_objects.py", str(5 << 20), backend, size=2)
+    assert check(traces).verdict == "certified"
+
+
+@long
+@numpy
+def test_an_object_past_the_limit_is_refused_and_the_job_is_not_blamed(dry_run):
+    _, output = dry_run(JOBS / "large_objects.py", str(257 << 20), "nccl", size=2, status=4)
+    assert "an object of 257 MiB, and a dry run delivers at most 256 MiB" in output

@@ -18,7 +18,7 @@ HEALTHY = [
     *["ddp", "hooks", "hooks:power_sgd", "two_optimizers", "by_hand", "skips", "ring", "zero"],
     *["zero_redundancy", "fsdp", "fsdp:flat", "sequence_parallel", "tensor_parallel_fsdp"],
     *["tensor_parallel", "tensor_parallel:equal", "tensor_parallel:unmarked", "pipeline"],
-    *["experts", "context_parallel", "owners", "overlapped", "tied"],
+    *["experts", "context_parallel", "owners", "overlapped", "tied", "averaged"],
 ]
 BUGS = {
     "ddp:no_sync": ("SYNC-001", "`1.down.weight` gets 3 local gradients after its last all_reduce"),
@@ -120,6 +120,18 @@ def test_a_bug_is_named_with_the_parameters_that_drift(jobs, name):
     assert marked in ([], [finding.source.line] if finding.source else [])
 
 
+def test_a_model_and_its_average_are_told_apart_in_any_order(jobs):
+    traces = edited(jobs / "averaged", "^$")
+    notes = traces / "rank-1.notes"
+    lines = notes.read_text().splitlines(keepends=True)
+    places = [at for at, line in enumerate(lines) if line.startswith('{"parameter"')]
+    assert len({json.loads(lines[at])["parameter"] for at in places}) == len(places) / 2
+    assert findings(traces) == []
+    lines[places[0] : places[-1] + 1] = [lines[at] for at in reversed(places)]
+    notes.write_text("".join(lines))
+    assert findings(traces) == []
+
+
 def test_a_job_that_drifts_on_purpose_says_so_and_is_replayed(jobs, tmp_path):
     traces = jobs / "two_optimizers:bypass"
     assert et_replay.certify(traces, level="static").verdict == "nonconformant"
@@ -134,7 +146,7 @@ def test_the_check_says_when_it_lacks_the_facts(jobs, fixtures):
     for traces, why in ((fixtures / "ddp_2r", "needs the notes"), (other_keys, "different runs")):
         certificate = et_replay.certify(traces, level="static")
         assert certificate.verdict == "certified"
-        assert re.search(f"Not checked: Static.ReplicasAgree.*{why}", certificate.report)
+        assert re.search(f"Not checked: whether replicas stay equal.*{why}", certificate.report)
 
 
 def test_digests_of_the_same_data_differ_from_run_to_run(jobs, tmp_path):
@@ -200,3 +212,42 @@ def test_values_are_followed_through_compiled_graphs(tmp_path):
     assert findings(without_values(tmp_path / "compiled")) == []
     found = findings(without_values(tmp_path / "compiled:bypass"))
     assert found and named(found) <= drifted(tmp_path / "compiled:bypass")
+
+
+CHANGES = {
+    "clips": "rank 0 changes `0.weight` or its gradient",
+    "late_no_sync": "have changed `0.weight` in different ways by the end of step 9",
+    "evaluates": None,
+    "clips_view": "rank 0 changes `0.weight` or its gradient",
+    "clamps": "rank 1 changes `0.weight` or its gradient",
+    "loads": "have changed `0.weight` in different ways by the end of the recorded step",
+    "loads_first": None,
+    "loads_and_broadcasts": None,
+    "logs": None,
+    "sends_state": None,
+    "reloads": None,
+    "flattens": None,
+}
+CHANGING_JOB = JOB.with_name("one_rank_changes.py")
+
+
+@pytest.mark.parametrize(
+    "change", [pytest.param(each, marks=[LONG] * (at >= 3)) for at, each in enumerate(CHANGES)]
+)
+def test_a_dry_run_sees_what_only_one_rank_changes(dry_run, line_of, change):
+    traces = dry_run(CHANGING_JOB, change, size=2, flags=["--check-steps=10"])[0]
+    certificate = et_replay.certify(traces, level="static")
+    assert certificate.verdict == ("incomplete" if CHANGES[change] else "certified"), certificate
+    if CHANGES[change]:
+        (finding,) = findings(traces)
+        assert finding.rule == "SYNC-006" and CHANGES[change] in finding.message
+    if change.startswith("cl"):
+        assert finding.source.line == line_of(CHANGING_JOB.name, f"# {change.partition('_')[0]}")
+
+
+@LONG
+@pytest.mark.parametrize("change", CHANGES)
+def test_those_changes_are_the_ones_that_make_a_real_job_drift(recorded, change):
+    traces = recorded(CHANGING_JOB, change, ranks=2)[0]
+    assert traces.with_name("drifts").read_text() == str(bool(CHANGES[change]))
+    assert {each.rule for each in findings(traces)} == ({"SYNC-001"} if CHANGES[change] else set())

@@ -227,6 +227,7 @@ class Case {
       case kSwappedContents:
       case kBranchDiffers:
       case kUnneededReductions:
+      case kReplicasMayDrift:
         return Replicas(rule);
       case kTimeMissing:
         Notes(0, fmt::format(R"({{"op":1,"ns":{}}})", Pick<std::int64_t>(1, 1'000'000'000'000)));
@@ -651,7 +652,16 @@ class Case {
       for (int turn = 0; turn < 2 && rule == kSwappedContents; ++turn) {
         job.AllReduce(metrics[Odd(rank, turn, 1 - turn)]);
       }
-      Notes(rank, job.Records());
+      std::string records = job.Records();
+      if (rule == kReplicasMayDrift) {
+        records.insert(records.find(R"("before")"),
+                       fmt::format(R"("history":{},)", Odd(rank, 1, 2)));
+        Write(fmt::format("rank-{}.notes", rank),
+              "{\"et_replay_notes\":1,\"pid\":100,\"dry_run\":true}\n" + records +
+                  "\n{\"end\":true}");
+      } else {
+        Notes(rank, records);
+      }
     });
   }
 

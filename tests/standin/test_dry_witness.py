@@ -57,3 +57,9 @@ def test_attention_takes_the_kernel_that_pytorch_chooses(tmp_path, machine, majo
     )
     kept = [at for at, line in enumerate(real) if not any(each in line for each in varying)]
     assert len(kept) > 40 and [dry[at] for at in kept] == [real[at] for at in kept]
+
+
+def test_collectives_refuse_the_layouts_that_nccls_group_does(tmp_path):
+    script = JOBS / "strided_collectives.py"
+    real, dry = on_stand_ins_and_dry(script, tmp_path, "h100", 9, ranks=2)
+    assert "all_reduce strided input is refused" in real and dry == real

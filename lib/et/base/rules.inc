@@ -556,6 +556,14 @@ ET_HINT(kUnneededReductions, "SYNC-005",
      "with model.no_sync():\n"
      "    for part in parts[:-1]: model(part).backward()\n"
      "model(parts[-1]).backward()")
+ET_RULE(kReplicasMayDrift, "SYNC-006", kIncomplete,
+     "In a dry run, all ranks make the same changes to a replicated parameter and its gradient.",
+     "Make each change, such as clipping or loading, on all ranks. If it leaves the values as "
+     "they are, which a dry run cannot tell, list SYNC-006 with --expect-failures.",
+     "# The fault\n"
+     "if rank == 0: clip_grad_norm_(model.parameters(), 1.0)\n"
+     "# The cure\n"
+     "clip_grad_norm_(model.parameters(), 1.0)")
 ET_RULE(kDoesNotFit, "MEMORY-001", kError,
      "The job's tensors fit in the GPU that --machine named, for the dry run or the check.",
      "Use a smaller batch, more sharding or activation checkpointing, or free a tensor "

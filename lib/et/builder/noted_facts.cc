@@ -195,7 +195,7 @@ void AddNotedFacts(const Notes& notes, Program& program) {
   program.host = notes.host;
   if (notes.replicas && notes.has_whole_step) {
     program.replicas = ReplicaFactsOf(*notes.replicas, program.nodes);
-    if (notes.later) program.replicas->notes.later = notes.later->later_digests;
+    program.replicas->notes.later = (notes.later ? *notes.later : notes).later_digests;
   }
   if (notes.later) {
     std::ranges::copy(notes.later->host.steps, std::back_inserter(program.host.steps));

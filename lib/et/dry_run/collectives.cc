@@ -6,12 +6,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "et/base/numbers.h"
 #include "et/comm/exchanges.h"
 #include "et/comm/routing.h"
 #include "et/dry_run/dry_run.h"
+#include "et/dry_run/history.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/messages.h"
 #include "et/dry_run/overrides.h"
@@ -58,6 +61,39 @@ void Combine(Reduction reduction, const at::Tensor& part, const at::Tensor& tota
   }
 }
 
+struct NcclGroups {
+  std::mutex lock;
+  std::map<std::string, bool> check_all;  // By name. See UseNcclChecks.
+};
+
+NcclGroups& TheNcclGroups() {
+  static auto* const groups = new NcclGroups;
+  return *groups;
+}
+
+// Refuses the tensors that NCCL's process group would.
+void CheckLayouts(const std::string& group, CollectiveKind kind, const Buffers& inputs,
+                  const Buffers& outputs) {
+  const std::scoped_lock lock(TheNcclGroups().lock);
+  const auto found = TheNcclGroups().check_all.find(group);
+  if (found == TheNcclGroups().check_all.end()) return;
+  const bool scatters = Reduces(kind) && Describe(kind).inputs.part != Route::Part::kWhole;
+  const auto check = [&](const Buffers& own, const Buffers& others) {
+    // ProcessGroupNCCL copies a list that has a tensor for each member.
+    const bool is_passed_over =
+        own.size() > others.size() || (scatters && own.size() == others.size());
+    if (is_passed_over && !found->second) return;
+    for (const at::Tensor& tensor : own) {
+      TORCH_CHECK_VALUE(IsTransfer(kind) && !found->second
+                            ? tensor.is_non_overlapping_and_dense()
+                            : tensor.is_contiguous(tensor.suggest_memory_format()),
+                        "Tensors must be contiguous");
+    }
+  };
+  check(inputs, outputs.empty() ? inputs : outputs);
+  check(outputs, inputs.empty() ? outputs : inputs);
+}
+
 // The Work of one emulated c10d call. The constructor sends and wait() receives, so a rank can post
 // a receive before a send without blocking.
 class LoggedWork : public c10d::Work {
@@ -81,8 +117,10 @@ class LoggedWork : public c10d::Work {
     ReadArguments(named, inputs);
     const at::Tensor& first = (inputs.empty() ? outputs_ : inputs).front();
     group->getBackend(first.device().type());  // Throws if the group has no backend for the device.
+    if (first.is_cuda()) CheckLayouts(group->getGroupName(), kind, inputs, outputs_);
     const HiddenFromJob hidden;
     Send(inputs);
+    for (const at::Tensor& input : inputs) RestartHistory(input, is_exchanged_ && !is_unknown_);
   }
 
   bool wait(std::chrono::milliseconds /*timeout*/) override {
@@ -128,6 +166,11 @@ class LoggedWork : public c10d::Work {
     is_exchanged_ = IsAllToAll(call_.kind)
                         ? are_integers_
                         : share <= (are_integers_ ? kMaxRealIntegers : kMaxFloats);
+    // A member that sends nothing cannot tell whether the bytes are an object's, so it asks.
+    may_be_object_ = !is_exchanged_ && !call_.reduction && !IsAllToAll(call_.kind) &&
+                     std::ranges::all_of(typed, MayBePickled);
+    const bool has_one_sender = call_.root || IsTransfer(call_.kind);
+    if (may_be_object_) is_exchanged_ = has_one_sender || std::ranges::none_of(inputs, IsUnknown);
   }
 
   std::string TransferSequence(int sender, int receiver) const {
@@ -145,8 +188,9 @@ class LoggedWork : public c10d::Work {
     const Route route = Describe(call_.kind).inputs;
     if (route.members == Route::Members::kAllOnRoot && call_.root != own_.position) return;
     // A send posts a message even without data, so that a receive from any source finds the sender.
-    if (!is_exchanged_ && !call_.peer) return;
-    const bool has_data = is_exchanged_ && std::ranges::none_of(inputs, IsLarge);
+    if (!is_exchanged_ && !call_.peer && !may_be_object_) return;
+    const bool has_data =
+        is_exchanged_ && std::ranges::none_of(inputs, may_be_object_ ? IsUnknown : IsLarge);
     is_unknown_ = !has_data || std::ranges::any_of(inputs, IsUnknown);
     Message message{MatchKey(call_), is_unknown_};
     Buffers flat;
@@ -267,6 +311,7 @@ class LoggedWork : public c10d::Work {
         OnHost(output).zero_();
       }
       is_unknown_ ? MarkUnknown(output) : MarkOverwritten(output);
+      RestartHistory(output, !is_unknown_);
     }
   }
 
@@ -278,7 +323,8 @@ class LoggedWork : public c10d::Work {
   std::string name_;  // Every member's message for this call has this name.
   Buffers outputs_;
   bool are_integers_ = false;
-  bool is_exchanged_ = false;  // Whether real data is sent. All members agree on this.
+  bool may_be_object_ = false;  // A large one. Each member that sends then posts a message.
+  bool is_exchanged_ = false;   // Whether real data is sent. Otherwise all members agree on this.
   bool is_unknown_ = false;
   std::optional<std::string> own_part_;  // What this rank sent to itself.
   bool has_ended_ = false;
@@ -316,6 +362,11 @@ void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& hos
       }
     }
   }
+}
+
+void UseNcclChecks(const std::string& group, bool checks_all) {
+  const std::scoped_lock lock(TheNcclGroups().lock);
+  TheNcclGroups().check_all[group] = checks_all;
 }
 
 void ReportExit() { own_messages->ReportExit(); }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "et/dry_run/gpu_memory.h"
+#include "et/dry_run/history.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
 #include "et/dry_run/random.h"
@@ -61,7 +62,7 @@ class DryCall {
           !info_.reads_only_shapes && !argument.is_out() && (i > 0 || !info_.overwrites_self);
       for (const at::Tensor& tensor : DefinedTensorsIn(arguments_[i])) {
         is_unknown_ = is_unknown_ || (is_read && IsUnknown(tensor));
-        if (is_read && !first_read_) first_read_ = i;
+        if (is_read && (reads_.empty() || reads_.back() != i)) reads_.push_back(i);
         if (IsWritten(argument)) (is_read ? updated_ : overwritten_).push_back(tensor);
         if (tensor.is_cuda() && !gpu_) gpu_ = tensor.device();
       }
@@ -88,12 +89,15 @@ class DryCall {
         (reads_on_host || op_.hasTag(at::Tag::dynamic_output_shape))) {
       recorder::NoteUnknownRead();
     }
-    if (has_shapes && (results->is_large || is_on_gpu)) {
+    const bool is_large = has_shapes && results->is_large && !MovesPickledBytes(*results);
+    const HistoryStep history(schema_, info_, arguments_, reads_, !is_unknown_ && !is_large,
+                              reads_.empty() ? draw.value_or(0) : 0);
+    if (is_large || (has_shapes && is_on_gpu)) {
       const HiddenFromJob hidden;
       CheckAsTheKernelWould(schema_, arguments_);
       Allocate(*results);
       if (gpu_) BookScratchMemory(info_, NamedArguments(schema_, arguments_), *gpu_);
-      if (results->is_large || WorksOnBitsOfFloats() || !TryOnHost()) is_unknown_ = true;
+      if (is_large || WorksOnBitsOfFloats() || !TryOnHost()) is_unknown_ = true;
     } else if (cpu_kernel != nullptr) {
       try {
         cpu_kernel(returns_ = arguments_);
@@ -109,6 +113,7 @@ class DryCall {
     }
     MarkResults();
     MarkDraw(draw);
+    WriteHistories(history);
     return std::move(returns_);
   }
 
@@ -143,6 +148,18 @@ class DryCall {
       });
       returns_.push_back(source ? arguments_[*source] : made);
     }
+  }
+
+  bool MovesPickledBytes(const Results& results) const {
+    if (is_unknown_ || reads_.empty() ||
+        (info_.elements == Elements::kComputed && schema_.name() != "aten::cat")) {
+      return false;
+    }
+    const auto is_written = [](const at::Tensor& tensor) {
+      return MayBePickled(tensor) && WasUsed(*tensor.storage().unsafeGetStorageImpl());
+    };
+    return std::ranges::all_of(DefinedTensorsIn(arguments_[reads_.front()]), is_written) &&
+           std::ranges::all_of(DefinedTensorsIn(results.returns), MayBePickled);
   }
 
   // Compiled code views large float tensors as integers, to pack or round them. Such integers were
@@ -212,8 +229,8 @@ class DryCall {
 
   // A result has the draw of the first tensor that it is computed from, unless that is in a list.
   std::optional<std::uint64_t> DrawOfResults(bool is_random, bool is_on_gpu) const {
-    if (first_read_) {
-      const c10::IValue& source = arguments_[*first_read_];
+    if (!reads_.empty()) {
+      const c10::IValue& source = arguments_[reads_.front()];
       return source.isTensor() ? DrawOf(source.toTensor()) : std::nullopt;
     }
     if (!is_random) return std::nullopt;
@@ -235,6 +252,15 @@ class DryCall {
     }
     for (std::size_t i = 0; draw && i < returns_.size(); ++i) {
       if (returns_[i].isTensor() && !SourceOf(i)) SetDraw(returns_[i].toTensor(), draw);
+    }
+  }
+
+  void WriteHistories(const HistoryStep& history) const {
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      if (IsWritten(schema_.arguments()[i])) history.Write(arguments_[i]);
+    }
+    for (std::size_t i = 0; i < returns_.size(); ++i) {
+      if (!SourceOf(i)) history.Write(returns_[i]);
     }
   }
 
@@ -294,8 +320,8 @@ class DryCall {
   Tensors updated_;
   Tensors overwritten_;
   std::optional<c10::Device> gpu_;
-  std::optional<std::size_t> first_read_;  // The first argument whose elements it reads.
-  std::optional<std::uint64_t> seed_;      // For a random kernel on a GPU.
+  c10::SmallVector<std::size_t> reads_;  // The arguments whose elements it reads.
+  std::optional<std::uint64_t> seed_;    // For a random kernel on a GPU.
   bool is_unknown_ = false;
 };
 

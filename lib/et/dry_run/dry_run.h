@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ void BeforeKernels(std::function<bool()> action);
 // Replaces the c10d backends with an exchange of messages through the MessageLog in `log`.
 // The ranks also share there what they know of shapes.
 void StandInForBackends(int rank, const std::filesystem::path& log, JobHost& host);
+// Makes a group refuse tensors that are not contiguous. Without `checks_all` it accepts those that
+// ProcessGroupNCCL does, in lists and in a reduce-scatter.
+void UseNcclChecks(const std::string& group, bool checks_all);
 // Tells the scheduler how many steps this rank has ended, and where it is.
 void ReportPosition(int steps, const std::string& place);
 void ReportExit();
@@ -66,6 +70,10 @@ void SetCapturingPool(std::int64_t pool);
 // These take the addresses of TensorImpls. The first logs Python's read of unknown values.
 void NoteReadOf(std::uintptr_t tensor);
 bool IsUnknownAt(std::uintptr_t tensor);
+// See history.h. Empty if nothing is known of the tensor, or if it is as a collective left it.
+std::optional<std::uint64_t> HistoryAt(std::uintptr_t tensor);
+// The history of a tensor that went where the dry run cannot follow, and of all that is made of it.
+inline constexpr std::uint64_t kLostHistory = 3;
 void ForgetValuesOf(const std::vector<std::uintptr_t>& tensors);
 // Resizes the StorageImpl at this address. Copies only as much as the largest computed tensor has.
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes);

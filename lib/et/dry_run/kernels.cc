@@ -217,23 +217,18 @@ void BeforeKernels(std::function<bool()> action) {
   before_kernels = new std::function(std::move(action));
 }
 
-// NOLINTBEGIN(performance-no-int-to-ptr)
-bool IsUnknownAt(std::uintptr_t tensor) {
-  return HasUnknownStorage(*reinterpret_cast<const c10::TensorImpl*>(tensor));
-}
+bool IsUnknownAt(std::uintptr_t tensor) { return IsUnknown(TensorAt(tensor)); }
 
 void NoteReadOf(std::uintptr_t tensor) {
   if (IsUnknownAt(tensor)) recorder::NoteUnknownRead();
 }
 
 void ForgetValuesOf(const std::vector<std::uintptr_t>& tensors) {
-  using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-  for (const std::uintptr_t address : tensors) {
-    MarkUnknown(at::Tensor(Pointer::reclaim_copy(reinterpret_cast<c10::TensorImpl*>(address))));
-  }
+  for (const std::uintptr_t address : tensors) MarkUnknown(TensorAt(address));
 }
 
 void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   auto* const resized = reinterpret_cast<c10::StorageImpl*>(storage);
   const c10::DeviceGuard on_device(resized->device());
   TORCH_CHECK(resized->resizable(), "Trying to resize storage that is not resizable");
@@ -245,6 +240,5 @@ void ResizeStorage(std::uintptr_t storage, std::size_t bytes) {
   NoteUseOf(*resized);
   std::memcpy(resized->mutable_data(), before.get(), kept);
 }
-// NOLINTEND(performance-no-int-to-ptr)
 
 }  // namespace et::dry_run

@@ -103,6 +103,10 @@ c10::Allocator* UnbackedAllocator() {
   return allocator;
 }
 
+bool MayBePickled(const at::Tensor& tensor) {
+  return tensor.scalar_type() == c10::kByte && tensor.dim() == 1 && tensor.numel() <= kMaxRealBytes;
+}
+
 bool IsIntegerOrBool(c10::ScalarType type) {
   return c10::isIntegralType(type, /*includeBool=*/true);
 }

@@ -16,7 +16,10 @@ inline constexpr std::uint8_t kHighestAllocatorPriority = 255;
 // because control flow often depends on them.
 inline constexpr std::int64_t kMaxRealFloats = std::int64_t{1} << 16;
 inline constexpr std::int64_t kMaxRealIntegers = std::int64_t{1} << 22;
+// A row of bytes may be a pickled object, so it is copied and sent up to this size.
+inline constexpr std::int64_t kMaxRealBytes = std::int64_t{1} << 28;
 
+bool MayBePickled(const at::Tensor& tensor);
 bool IsIntegerOrBool(c10::ScalarType type);
 bool IsLarge(const at::Tensor& tensor);
 

@@ -138,9 +138,8 @@ void SetDraw(const at::Tensor& tensor, std::optional<std::uint64_t> draw) {
   all.next_sweep = std::max<std::size_t>(2 * all.draws.size(), 1024);
 }
 
-std::optional<ValueHash> HashValuesOrDraw(const at::Tensor& tensor,
-                                          ValueDigests::HashValues hash_values) {
-  if (!IsUnknown(tensor)) return ValueHash{hash_values(OnHost(tensor))};
+std::optional<ValueHash> HashValuesOrDraw(const at::Tensor& tensor) {
+  if (!IsUnknown(tensor)) return ValueHash{ValueDigests::OfElements(OnHost(tensor))};
   const std::optional<std::uint64_t> draw = DrawOf(tensor);
   return draw ? std::optional(ValueHash{*draw, /*is_drawn=*/true}) : std::nullopt;
 }

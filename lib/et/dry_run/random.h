@@ -35,7 +35,6 @@ std::optional<std::uint64_t> DrawOf(const at::Tensor& tensor);
 void SetDraw(const at::Tensor& tensor, std::optional<std::uint64_t> draw);
 
 // A ValueDigests::Reader.
-std::optional<ValueHash> HashValuesOrDraw(const at::Tensor& tensor,
-                                          ValueDigests::HashValues hash_values);
+std::optional<ValueHash> HashValuesOrDraw(const at::Tensor& tensor);
 
 }  // namespace et::dry_run

@@ -305,10 +305,7 @@ std::pair<std::vector<ValueDigests::Entry>, std::vector<ValueDigests::Reuse>> Ta
 }
 
 std::optional<ValueHash> HashParameter(std::uintptr_t tensor) {
-  using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  auto* const parameter = reinterpret_cast<c10::TensorImpl*>(tensor);
-  return ValueDigests::OfParameter(at::Tensor(Pointer::reclaim_copy(parameter)));
+  return ValueDigests::OfParameter(TensorAt(tensor));
 }
 
 std::int64_t StorageOf(std::uintptr_t tensor) {

@@ -19,6 +19,13 @@ struct PlainCalls {
                                             c10::python_ks | c10::functorch_transforms_ks};
 };
 
+// The tensor whose TensorImpl has this address, which is how Python passes one.
+inline at::Tensor TensorAt(std::uintptr_t address) {
+  using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return at::Tensor(Pointer::reclaim_copy(reinterpret_cast<c10::TensorImpl*>(address)));
+}
+
 inline c10::Stream CurrentStreamOn(c10::Device gpu) {
   return c10::impl::getDeviceGuardImpl(gpu.type())->getStream(gpu);
 }

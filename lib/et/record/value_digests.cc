@@ -33,27 +33,6 @@ bool HasPlainValues(const at::Tensor& tensor) {
                                           tensor.storage_offset()) <= tensor.storage().nbytes();
 }
 
-// Hashes the shape and up to 256 elements. They lie a multiple of the golden ratio apart, because
-// evenly spaced ones could all be padding.
-std::uint64_t HashOfElements(const at::Tensor& tensor) {
-  constexpr std::int64_t kMost = 256;
-  const std::int64_t count = tensor.numel();
-  const std::int64_t step =
-      count <= kMost ? 1 : static_cast<std::int64_t>(static_cast<double>(count) * 0.6180339887) | 1;
-  const auto* const data = static_cast<const char*>(tensor.const_data_ptr());
-  std::uint64_t hash = HashOfBytes(tensor.sizes().data(), tensor.dim() * sizeof(std::int64_t));
-  for (std::int64_t i = 0; i < std::min(count, kMost); ++i) {
-    std::int64_t offset = 0;
-    std::int64_t rest = i * step % count;
-    for (std::int64_t dimension = tensor.dim() - 1; dimension >= 0; --dimension) {
-      offset += rest % tensor.size(dimension) * tensor.stride(dimension);
-      rest /= tensor.size(dimension);
-    }
-    hash = Mix(hash, HashOfBytes(data + (offset * tensor.element_size()), tensor.itemsize()));
-  }
-  return hash;
-}
-
 // Adds up the 64-bit words where the tensor is, so that a large one is never copied. Only what is
 // left over goes to the host. Empty for a large tensor that does not start at a word.
 std::optional<ValueHash> HashOfAllBytes(const at::Tensor& tensor) {
@@ -103,8 +82,28 @@ void ValueDigests::ReadWith(Reader reader) { dry_run_reader = reader; }
 std::optional<ValueHash> ValueDigests::OfParameter(const at::Tensor& parameter) {
   if (!HasPlainValues(parameter) || !parameter.is_non_overlapping_and_dense()) return std::nullopt;
   const PlainCalls plain;
-  if (dry_run_reader != nullptr) return dry_run_reader(parameter, HashOfElements);
+  if (dry_run_reader != nullptr) return dry_run_reader(parameter);
   return HashOfAllBytes(parameter);
+}
+
+// The elements lie a multiple of the golden ratio apart: evenly spaced ones could all be padding.
+std::uint64_t ValueDigests::OfElements(const at::Tensor& tensor) {
+  constexpr std::int64_t kMost = 256;
+  const std::int64_t count = tensor.numel();
+  const std::int64_t step =
+      count <= kMost ? 1 : static_cast<std::int64_t>(static_cast<double>(count) * 0.6180339887) | 1;
+  const auto* const data = static_cast<const char*>(tensor.const_data_ptr());
+  std::uint64_t hash = HashOfBytes(tensor.sizes().data(), tensor.dim() * sizeof(std::int64_t));
+  for (std::int64_t i = 0; i < std::min(count, kMost); ++i) {
+    std::int64_t offset = 0;
+    std::int64_t rest = i * step % count;
+    for (std::int64_t dimension = tensor.dim() - 1; dimension >= 0; --dimension) {
+      offset += rest % tensor.size(dimension) * tensor.stride(dimension);
+      rest /= tensor.size(dimension);
+    }
+    hash = Mix(hash, HashOfBytes(data + (offset * tensor.element_size()), tensor.itemsize()));
+  }
+  return hash;
 }
 
 std::uint64_t ValueDigests::OfGenerator(const at::Generator& generator) {
@@ -141,9 +140,9 @@ void ValueDigests::Note(const at::RecordFunction& call, const SourceLocation* lo
       ++position;
       if (!HasPlainValues(tensor) || tensor.requires_grad()) return;
       if (dry_run_reader == nullptr) {
-        if (tensor.is_cpu()) Add(call, location, position, {HashOfElements(tensor)});
+        if (tensor.is_cpu()) Add(call, location, position, {OfElements(tensor)});
       } else if (trains || tensor.is_cpu()) {
-        const std::optional<ValueHash> value = dry_run_reader(tensor, HashOfElements);
+        const std::optional<ValueHash> value = dry_run_reader(tensor);
         if (value) Add(call, location, position, *value);
       }
     });

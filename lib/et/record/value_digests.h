@@ -39,13 +39,14 @@ class ValueDigests {
     std::int64_t element = 0;
   };
 
-  // A dry run's way to read a tensor. `hash_values` takes a tensor whose values are on the host.
-  using HashValues = std::uint64_t (*)(const at::Tensor&);
-  using Reader = std::optional<ValueHash> (*)(const at::Tensor& tensor, HashValues hash_values);
+  // A dry run's way to read a tensor.
+  using Reader = std::optional<ValueHash> (*)(const at::Tensor& tensor);
   static void ReadWith(Reader reader);
 
   // Hashes all of a parameter. On a GPU it waits for the current stream.
   static std::optional<ValueHash> OfParameter(const at::Tensor& parameter);
+  // Hashes the shape and up to 256 elements of a tensor on the host.
+  static std::uint64_t OfElements(const at::Tensor& tensor);
   static std::uint64_t OfGenerator(const at::Generator& generator);
 
   // `is_forward` is false inside another operator and in the backward pass.

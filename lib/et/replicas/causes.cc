@@ -1,9 +1,46 @@
 #include "et/replicas/causes.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
+#include "et/replicas/value_tracer.h"
+
 namespace et {
+namespace {
+
+// The terms of a parameter's update that have a place, in order.
+std::set<TermIndex> TermsOfUpdate(const Lineage& lineage, const TracedParameter& parameter) {
+  std::set<TermIndex> terms;
+  std::vector<TermIndex> open;
+  if (parameter.updated != kNoTerm) open.push_back(parameter.updated);
+  while (!open.empty()) {
+    const TermIndex index = open.back();
+    open.pop_back();
+    const Term& term = lineage.terms[index];
+    if (term.kind != Term::Kind::kCall && !term.Has(Term::kIsGradient) &&
+        terms.insert(index).second) {
+      std::ranges::copy(lineage.InputsOf(index), std::back_inserter(open));
+    }
+  }
+  std::erase_if(terms, [&](TermIndex index) { return lineage.terms[index].place == kNone; });
+  return terms;
+}
+
+}  // namespace
+
+std::int32_t FindPlaceOfOnly(const Lineage& lineage, const TracedParameter& own,
+                             const Lineage& others_lineage, const TracedParameter& other) {
+  std::unordered_set<std::uint64_t> others;
+  for (const TermIndex term : TermsOfUpdate(others_lineage, other)) {
+    others.insert(HashOfPlace(others_lineage.places[others_lineage.terms[term].place]));
+  }
+  for (const TermIndex term : TermsOfUpdate(lineage, own)) {
+    const std::int32_t place = lineage.terms[term].place;
+    if (!others.contains(HashOfPlace(lineage.places[place]))) return place;
+  }
+  return kNone;
+}
 
 bool CauseFinder::IsData(TermIndex index) const {
   const Term& term = lineage_.terms[index];

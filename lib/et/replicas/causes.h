@@ -23,6 +23,11 @@ struct DriftCause {
   const TracedCall* reduction = nullptr;  // Of other gradients in the update, over both ranks.
 };
 
+// The first place that takes part in the update of `own` and not in that of `other`, which is its
+// replica on another rank. kNone if there is none after the backward pass and the last collective.
+std::int32_t FindPlaceOfOnly(const Lineage& lineage, const TracedParameter& own,
+                             const Lineage& others_lineage, const TracedParameter& other);
+
 class CauseFinder {
  public:
   CauseFinder(const TracedJob& job, RankPairs& pairs, int rank, int peer)

@@ -63,6 +63,7 @@ class DriftCheck {
     }
     std::vector<Drift> drifts;
     for (auto& [reason, drift] : drifts_) drifts.push_back(std::move(drift));
+    for (auto& [is_later, drift] : unproven_) drifts.push_back(std::move(drift));
     return drifts;
   }
 
@@ -75,13 +76,18 @@ class DriftCheck {
     const TracedParameter& other = job_[peer.rank].parameters[counterpart];
     const std::optional<Agreement> measured = CompareDigests(job_, rank_, peer.rank, parameter);
     Drift found{.peer = peer.rank};
-    if (measured == Agreement::kSame) {
+    const bool is_seen = own.bytes == other.bytes &&
+                         (own.updated != kNoTerm || other.updated != kNoTerm) &&
+                         (measured ? measured == Agreement::kDiffers
+                                   : peer.pairs.Differs(rank_, peer.rank, own.updated));
+    if (is_seen) {
+      found.cause = peer.causes.Of(own);
+    } else if (job_.ranks[rank_].is_dry_run) {
+      return JudgeHistories(parameter, counterpart, peer, /*has_values=*/measured.has_value());
+    } else if (measured == Agreement::kSame) {
       found.later_step = FindLaterDifference(peer.later, parameter, counterpart);
       if (found.later_step == 0) return false;
       found.cause = {.place = own.place, .reduction = peer.causes.Of(own).reduction};
-    } else if (own.bytes == other.bytes && (own.updated != kNoTerm || other.updated != kNoTerm) &&
-               (measured || peer.pairs.Differs(rank_, peer.rank, own.updated))) {
-      found.cause = peer.causes.Of(own);
     } else {
       return false;
     }
@@ -100,6 +106,38 @@ class DriftCheck {
                             is_local ? cause.reduction != nullptr : found.later_step != 0,
                             is_local && cause.is_of_data ? kNone : cause.source_place);
     drifts_.try_emplace(reason, found).first->second.parameters.push_back(parameter);
+    return true;
+  }
+
+  bool JudgeHistories(int parameter, int counterpart, Peer& peer, bool has_values) {
+    const TracedParameter& own = lineage_.parameters[parameter];
+    const TracedParameter& other = job_[peer.rank].parameters[counterpart];
+    const ReplicaNotes& notes = job_.ranks[rank_].notes;
+    if (group_.may_hold_shards || has_swaps_ || notes.is_first_step || own.bytes != other.bytes ||
+        (!own.is_settled && !own.is_adjusted) || (!other.is_settled && !other.is_adjusted) ||
+        peer.pairs.Compare(rank_, peer.rank, own.updated) != Agreement::kSame) {
+      return false;
+    }
+    const auto& history = notes.parameters[parameter].history;
+    const auto& others = job_.ranks[peer.rank].notes.parameters[counterpart].history;
+    if (!history || !others) return false;
+    Drift found{.peer = peer.rank, .is_unproven = true, .changing_rank = rank_};
+    if (history == others) {
+      found.later_step = FindLaterDifference(peer.later, parameter, counterpart);
+      if (found.later_step == 0) return false;
+    } else if (has_values) {
+      return false;
+    } else {
+      found.cause.place = FindPlaceOfOnly(lineage_, own, job_[peer.rank], other);
+      if (found.cause.place == kNone) {
+        found.cause.place = FindPlaceOfOnly(job_[peer.rank], other, lineage_, own);
+        found.changing_rank = peer.rank;
+      }
+      // A job that keeps its replicas equal by hand has many ways to give them their first values.
+      if (found.cause.place == kNone && !group_.is_declared) return false;
+    }
+    unproven_.try_emplace(found.later_step != 0, found)
+        .first->second.parameters.push_back(parameter);
     return true;
   }
 
@@ -122,6 +160,7 @@ class DriftCheck {
   const Lineage& lineage_;
   std::size_t drifting_by_data_ = 0;
   std::map<std::tuple<DriftCause::Kind, bool, std::int32_t>, Drift> drifts_;
+  std::map<bool, Drift> unproven_;
 };
 
 }  // namespace

@@ -12,6 +12,9 @@ struct Drift {
   std::vector<int> parameters;  // The largest comes first.
   std::int64_t later_step =
       0;  // If they were equal after the recording, the first known not to be.
+  // A dry run saw the ranks treat them differently, but lacks the values that came of it.
+  bool is_unproven = false;
+  int changing_rank = 0;  // For those, the rank whose lineage has `cause.place`.
 };
 
 // Compares the group's first rank with each other one. With `has_swaps`, gradients that the ranks

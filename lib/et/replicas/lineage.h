@@ -93,6 +93,8 @@ struct TracedParameter {
   TermIndex updated = kNoTerm;  // What the next step computes with. None if it is not written.
   // False if the step ended with the update half done, as between ZeRO's step and its all-gather.
   bool is_settled = true;
+  // It is unsettled only by a change of its own values after the update, as when it is clamped.
+  bool is_adjusted = false;
   bool is_gathered = false;
 
   bool operator==(const TracedParameter&) const = default;
@@ -150,6 +152,7 @@ struct RankLineage {
   std::vector<std::uint64_t> readings;     // What this rank had at the terms that name one.
   ReplicaNotes notes;                      // Without its digests and branches.
   bool ran_on_gpu = false;
+  bool is_dry_run = false;
 };
 
 RankLineage TraceLineage(const Plan& plan);

@@ -27,10 +27,13 @@ bool TracedJob::TakesPart(int peer, int rank, const TracedCall& call) const {
 
 std::optional<Agreement> CompareDigests(const TracedJob& job, int rank, int peer, int parameter) {
   const int other = job[rank].same_parameters.In(job[peer].same_parameters, parameter);
-  if (other == kNone || !job[rank].parameters[parameter].is_settled ||
-      !job[peer].parameters[other].is_settled) {
-    return std::nullopt;
-  }
+  if (other == kNone) return std::nullopt;
+  const auto is_comparable = [](const TracedParameter& one, const TracedParameter& another) {
+    return one.is_settled && (another.is_settled || another.is_adjusted);
+  };
+  const TracedParameter& own = job[rank].parameters[parameter];
+  const TracedParameter& peers = job[peer].parameters[other];
+  if (!is_comparable(own, peers) && !is_comparable(peers, own)) return std::nullopt;
   const ParameterNote& a = job.ranks[rank].notes.parameters[parameter];
   const ParameterNote& b = job.ranks[peer].notes.parameters[other];
   if (!a.digest || !b.digest || a.digest->is_drawn != b.digest->is_drawn) return std::nullopt;

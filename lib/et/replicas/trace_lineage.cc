@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <limits>
 #include <ranges>
+#include <set>
 
 #include "et/ops/comm_ops.h"
 #include "et/replicas/operator_tracer.h"
@@ -40,7 +42,8 @@ class StepTracer {
     return {std::make_shared<const Lineage>(std::move(lineage_)),
             operators_.readings(),
             {notes.key, notes.is_first_step, notes.rank_sets, notes.parameters, notes.later},
-            program_.times.is_on_gpu && !program_.is_dry_run};
+            program_.times.is_on_gpu && !program_.is_dry_run,
+            program_.is_dry_run};
   }
 
  private:
@@ -89,6 +92,16 @@ class StepTracer {
     return weight != kNoTerm && std::ranges::any_of(lineage_.InputsOf(weight), is_call);
   }
 
+  bool IsMadeOnlyOf(TermIndex source, TermIndex term) const {
+    std::set<TermIndex> open = {term};  // Inputs come first, so the last term is never met again.
+    while (!open.empty() && *open.rbegin() > source) {
+      const TermIndex last = open.extract(std::prev(open.end())).value();
+      if (lineage_.terms[last].kind != Term::Kind::kAny) return false;
+      std::ranges::copy(lineage_.InputsOf(last), std::inserter(open, open.end()));
+    }
+    return open == std::set{source};
+  }
+
   void TraceStep() {
     std::optional<std::vector<TermIndex>> at_backward;
     for (const Step& step : plan_.steps) {
@@ -109,7 +122,10 @@ class StepTracer {
     for (std::size_t i = 0; at_backward && i < at_end.size(); ++i) {
       const TermIndex early = (*at_backward)[i];
       const bool is_written_twice = early >= std::ssize(at_end) && at_end[i] > early;
-      lineage_.parameters[i].is_settled = !is_written_twice && !IsResultOfCall(at_end[i]);
+      const bool is_arriving = IsResultOfCall(at_end[i]);
+      lineage_.parameters[i].is_settled = !is_written_twice && !is_arriving;
+      lineage_.parameters[i].is_adjusted =
+          is_written_twice && !is_arriving && IsMadeOnlyOf(static_cast<TermIndex>(i), early);
     }
   }
 
@@ -298,7 +314,6 @@ class StepTracer {
     }
   }
 
-  // Parameters with one name, as of a model and its copy, are told apart by their first uses.
   void FindUsesOfParameters() {
     std::vector<TracedParameter>& all = lineage_.parameters;
     std::vector<TermIndex> gathered;
@@ -309,18 +324,37 @@ class StepTracer {
     }
     const std::vector<bool> is_gathered = MarkSources(
         lineage_, gathered, [](const Term& term) { return term.Has(Term::kFromLayer); });
-    std::vector<std::uint64_t> sites(all.size());
-    std::unordered_map<std::int32_t, int> namesakes;
-    for (TermIndex term = 0; term < std::ssize(lineage_.terms); ++term) {
+    std::vector<TermIndex> first_uses(all.size(), std::numeric_limits<TermIndex>::max());
+    for (auto term = static_cast<TermIndex>(lineage_.terms.size()); term-- > 0;) {
       for (const TermIndex input : lineage_.InputsOf(term)) {
-        if (input >= std::ssize(all) || sites[input] != 0) continue;
+        if (input >= std::ssize(all)) continue;
         all[input].place = lineage_.terms[term].place;
-        sites[input] = namesakes[all[input].name]++ + 1;
+        first_uses[input] = term;
       }
     }
+    for (std::size_t i = 0; i < all.size(); ++i) all[i].is_gathered = is_gathered[i];
+    NumberNamesakes(first_uses);
+  }
+
+  // Tells apart parameters with one name, as of a model and its moving average. The notes list them
+  // in an order that may differ by rank. The trained one comes first, as a rank may lack the other.
+  void NumberNamesakes(std::span<const TermIndex> first_uses) {
+    const std::vector<TracedParameter>& all = lineage_.parameters;
+    std::vector<std::tuple<bool, bool, TermIndex, std::uint64_t, std::size_t>> order;
     for (std::size_t i = 0; i < all.size(); ++i) {
-      all[i].is_gathered = is_gathered[i];
-      sites[i] = Mix(std::hash<std::string>()(parameters()[i].name), std::max(sites[i], 1UL));
+      const ParameterNote& note = parameters()[i];
+      const SourceLocation* const update =
+          all[i].updated != kNoTerm ? lineage_.FindPlace(lineage_.terms[all[i].updated].place)
+                                    : nullptr;
+      order.emplace_back(note.replicas.empty() && note.shards.empty(), note.after.gradient.empty(),
+                         first_uses[i], update != nullptr ? HashOfPlace(*update) : 0, i);
+    }
+    std::ranges::sort(order);
+    std::vector<std::uint64_t> sites(all.size());
+    std::unordered_map<std::int32_t, int> namesakes;
+    for (const auto& entry : order) {
+      const std::size_t i = std::get<4>(entry);
+      sites[i] = Mix(std::hash<std::string>()(parameters()[i].name), ++namesakes[all[i].name]);
     }
     lineage_.same_parameters = Counterparts(sites);
   }

@@ -21,6 +21,7 @@ class DriftWording {
   }
 
   Finding FindingOf(const Drift& drift) const {
+    if (drift.is_unproven) return UnprovenFinding(drift);
     std::int32_t place = kNone;
     const std::string& name = NameOf(drift.parameters.front());
     Finding finding{.rule = group_.is_declared ? Rule::kReplicasDrift : Rule::kUnsyncedParameter,
@@ -37,6 +38,29 @@ class DriftWording {
   }
 
  private:
+  Finding UnprovenFinding(const Drift& drift) const {
+    const std::string& name = NameOf(drift.parameters.front());
+    const SourceLocation* const place = job_[drift.changing_rank].FindPlace(drift.cause.place);
+    const std::string change =
+        place != nullptr
+            ? fmt::format("rank {} changes `{}` or its gradient{}, and rank {} does not",
+                          drift.changing_rank, name, AtLocation(place),
+                          drift.changing_rank == rank_ ? drift.peer : rank_)
+            : fmt::format("ranks {} and {} have changed `{}` in different ways by the end of {}",
+                          rank_, drift.peer, name,
+                          drift.later_step != 0 ? fmt::format("step {}", drift.later_step)
+                                                : "the recorded step");
+    Finding finding{
+        .rule = group_.is_declared ? Rule::kReplicasMayDrift : Rule::kUnsyncedParameter,
+        .message = fmt::format("the replicas on {} may drift apart: {}{}", ListRanks(group_.ranks),
+                               change, OthersText(std::span(drift.parameters).subspan(1))),
+        .involves = {{.rank = rank_}, {.rank = drift.peer}},
+        .subject = name,
+        .advice = group_.is_declared ? "" : AdviceOn({})};
+    if (place != nullptr) finding.source = *place;
+    return finding;
+  }
+
   const Term* SourceOf(const DriftCause& cause) const {
     return cause.source != kNoTerm ? &lineage_.terms[cause.source] : nullptr;
   }

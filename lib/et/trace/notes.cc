@@ -305,8 +305,8 @@ class NotesReader {
           {record.Text(kind), ReadRanges(record.Find("before")), ReadRanges(record.Find("after")),
            sets("replicas"), sets("shards"),
            split.empty() ? std::nullopt : std::optional(split == "sharded"),
-           record.Flag("embedding"), digest("digest", "drawn"),
-           digest("initial", "initial_drawn")});
+           record.Flag("embedding"), digest("digest", "drawn"), digest("initial", "initial_drawn"),
+           record.Integer("history")});
     } else if (kind == "reused") {
       replicas.reuses.push_back({id, record.Amount("op"), record.Amount("element")});
     } else if (kind == "branch") {

@@ -45,6 +45,8 @@ struct ParameterNote {
   bool is_embedding = false;
   std::optional<Digest> digest;   // Of its values after the step.
   std::optional<Digest> initial;  // Before its first update.
+  // In a dry run, a digest of the operators and the data that led to its values after the step.
+  std::optional<std::int64_t> history;
 };
 
 // The digest of a node's input, or of the generator as the node began.
@@ -69,7 +71,7 @@ struct BranchNote {
   SourceLocation place;
 };
 
-// The parameters after a step that followed the recording.
+// The parameters after a step that followed the recording. A dry run has their histories.
 struct LaterDigests {
   std::int64_t step = 0;                      // Counted from 1.
   std::vector<std::int64_t> digests;          // Parallel to the parameters; -1 where there is none.

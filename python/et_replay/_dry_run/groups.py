@@ -10,7 +10,7 @@ from typing import Any
 import torch.distributed as dist
 from torch.distributed import HashStore, Store  # type: ignore[attr-defined]
 
-from .. import _internals
+from .. import _internals, _recorder
 from .._record.observer import DryRun
 from . import gpus
 from .rank import fail
@@ -73,6 +73,8 @@ def _standing_in(make: Any) -> Any:
         group, store = make(**given | {"backend": own, "backend_options": None, "device_id": None})
         if store is not None:
             _internals.rename_backend(group, backend, store)
+            if by_device.get("cuda") == "nccl":
+                _recorder.use_nccl_checks(group.group_name, _internals.NCCL_CHECKS_ALL_LAYOUTS)
         return group, store
 
     return make_group

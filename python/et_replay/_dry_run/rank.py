@@ -48,9 +48,20 @@ def _note_reads() -> None:
     """Wraps the Tensor methods that read values without calling an operator."""
     from .. import _recorder
 
+    def refuse_object(data: torch.Tensor, reader: str) -> None:
+        """It would fail to unpickle, and the job would get the blame."""
+        is_unknown = _recorder.is_unknown(_internals.address_of(data))
+        if is_unknown and reader.startswith("torch.distributed"):
+            fail(
+                f"the job sends an object of {data.numel() >> 20} MiB, and a dry run delivers "
+                f"at most {_recorder.MAX_REAL_BYTES >> 20} MiB"
+            )
+
     def noting(original: Any) -> Any:
         @functools.wraps(original)
         def read(self: torch.Tensor, *arguments: Any, **named: Any) -> Any:
+            if self.dtype == torch.uint8 and self.numel() > _recorder.MAX_REAL_BYTES:
+                refuse_object(self, sys._getframe(1).f_globals.get("__name__", ""))
             result = original(self, *arguments, **named)
             _recorder.note_read_of(_internals.address_of(self))
             return result

@@ -137,7 +137,10 @@ class DrySteps(Steps):
 
     def _end_later_step(self) -> None:
         """It stops only as step N + 1 ends, to see the evaluation or checkpoint that follows N."""
-        if self._count <= self._dry_run.check_steps:
+        is_last = self._count > self._dry_run.check_steps
+        if self._ended is not None and self._ended.replicas is not None:
+            self._ended.replicas.end_later_step(self._count, is_last=is_last)
+        if not is_last:
             _recorder().end_checked_step(self._count, False)
             return
         self._end_checking(self._count)

@@ -113,6 +113,8 @@ class ReplicaNotes:
         self._described: list[tuple[_Parameter, Record]] = []
         self._next_step = 0
         self._is_on_gpu = False
+        # Then the other parameters may have gone the same way unnoticed, so none is compared.
+        self._has_lost_history = False
         if self._key:
             with self._feature.guard(), _internals.no_subclasses():
                 self._parameters = list(self._find_parameters(find_models(live.modules), names))
@@ -155,16 +157,22 @@ class ReplicaNotes:
 
     def _digest_of(self, tensor: torch.Tensor | None, parameter: _Parameter) -> Record:
         """A shard that no other rank can have is not read, and those are the large parameters."""
-        is_wanted = tensor is not None and tensor.requires_grad and parameter.may_have_replicas
-        value = _hash(tensor) if is_wanted else None
-        return {"digest": self._digest(value[0]), "drawn": value[1]} if value else {}
+        if tensor is None or not tensor.requires_grad or not parameter.may_have_replicas:
+            return {}
+        value = _hash(tensor)
+        record: Record = {"digest": self._digest(value[0]), "drawn": value[1]} if value else {}
+        if self._options.dry_run and (local := _local(tensor)) is not None:
+            history = _recorder.history_of(_internals.address_of(local))
+            record |= {"history": self._digest(history)} if history else {}
+            self._has_lost_history |= history == _recorder.LOST_HISTORY
+        return record
 
     def _describe(self, parameter: _Parameter) -> Record | None:
         tensor = parameter.find()
         if tensor is None:
             return None
         record = parameter.record | {"after": _regions(tensor)} | self._digest_of(tensor, parameter)
-        self._is_on_gpu = self._is_on_gpu or tensor.is_cuda
+        self._is_on_gpu = self._is_on_gpu or (tensor.is_cuda and not self._options.dry_run)
         if initial := _initial.get(id(tensor)):
             record |= {"initial": self._digest(initial[0]), "initial_drawn": initial[1]}
         return {key: value for key, value in record.items() if value}
@@ -178,7 +186,10 @@ class ReplicaNotes:
         for ranks, number in self._rank_sets.items():
             yield {"rank_set": number, "ranks": ranks}
         self._described = self._described or self._describe_all()
-        yield from (record for _, record in self._described)
+        for _, record in self._described:
+            if self._has_lost_history:
+                record.pop("history", None)
+            yield record
         digests, reuses = _recorder.take_digests()
         yield from ({"reused": read, "op": op, "element": at} for read, op, at in reuses)
         # With the site and the turn in it, a digest does not show where a rank saw a value twice.
@@ -209,18 +220,19 @@ class ReplicaNotes:
             with self._feature.guard():
                 write_records(list(self._records()))
 
-    def end_later_step(self, step: int) -> None:
+    def end_later_step(self, step: int, *, is_last: bool = False) -> None:
         """The steps that are read get further apart. They are rare if each read waits for a GPU."""
         is_due = (
             step >= 32 and step.bit_count() == 1 if self._is_on_gpu else step >= self._next_step
         )
-        if not self._is_on or not is_due:
+        if not self._is_on or not (is_due or is_last):
             return
         self._next_step = step + max(step // 4 - 1, 1)
         with self._feature.guard(), _internals.no_subclasses():
             found = [self._digest_of(each.find(), each) for each, _ in self._described]
-            if any(found):
-                digests = [each.get("digest", -1) for each in found]
+            if any(found) and not self._has_lost_history:
+                kind = "history" if self._options.dry_run else "digest"
+                digests = [each.get(kind, -1) for each in found]
                 record = {
                     "digests_after": step,
                     "digests": digests,

@@ -442,6 +442,19 @@ def overlapped(_):
         works.pop().wait()
 
 
+def averaged(_bug):
+    """A moving average has the names of the model's parameters."""
+    models = [Block(), Block()]
+    models[0] = DistributedDataParallel(models[0])
+    models[1].load_state_dict(models[0].module.state_dict())
+    yield torch.optim.SGD(models[0].parameters(), 0.1), everywhere(models[0].module)
+    while True:
+        with torch.no_grad():
+            torch._foreach_lerp_(*(list(each.parameters()) for each in models[::-1]), 0.5)
+        loss_of(models[0]).backward()
+        yield
+
+
 def later(bug):
     """With "skips", rank 1 leaves out an update after the recorded step."""
     model = DistributedDataParallel(Block())
