@@ -153,7 +153,7 @@ CLI::Option* AddDryRunFlags(CLI::App& app, DryRunFlags& flags) {
       ->type_name("LIST")
       ->needs(dry_run);
   AddNumberFlag(app, "--check-steps", request.check_steps, 1, kMostSteps,
-                "Run this many steps, and check their collectives and memory")
+                "Check the collectives and memory of this many steps, and what follows the last")
       ->needs(dry_run);
   app.add_option(
          "--machine", flags.machine,
@@ -228,7 +228,7 @@ int Main(int argc, char** argv) {
   if (job->dry_run && job->dry_run->failure) return job->status;
   if (job->dry_run) {
     std::cerr << "et_record: the simulated GPU was " << Printable(dry_run.machine)
-              << "; --machine chooses another\n";
+              << " (set by --machine)\n";
   }
   std::cerr << "et_record: " << WhatWasRecorded(request, *job) << '\n';
   return job->status;

@@ -162,9 +162,14 @@ if rank == 0:
 update()
 """
     (tmp_path / "job.py").write_text(JOB + TWO_RANKS + script)
-    verdict, (first, *_) = check(recorded("job.py", ranks=2, status=1)[0])
+    traces, _ = recorded("job.py", ranks=2, status=1)
+    verdict, (first, *_) = check(traces)
     assert (verdict, first.rule) == ("nonconformant", "MATCH-016")
     assert "after its recorded step" in first.message and "job.py:22" in first.message
+    # The launcher may kill the other rank before it raises.
+    for notes in traces.glob("*.notes"):
+        notes.write_text(notes.read_text().partition('{"raised"')[0])
+    assert check(traces)[0] == "nonconformant"
 
 
 def test_a_hang_long_after_the_step_is_diagnosed(recorded, tmp_path):

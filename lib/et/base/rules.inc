@@ -59,8 +59,8 @@ ET_RULE(kEmptyFile, "FILE-001", kError,
      "The job was killed before PyTorch's observer wrote anything.")
 ET_RULE(kCutOff, "FILE-002", kError,
      "The file runs to the end of its JSON.",
-     "The job died, or the copy is partial. Record or copy it again. et_replay --salvage "
-     "replays what is left.",
+     "If the job is still in its recorded step, check again later. Otherwise it died or the "
+     "copy is partial, so record or copy it again. et_replay --salvage replays what is left.",
      "The job ran out of memory in the recorded step, so the file stops in the middle of a "
      "node.")
 ET_RULE(kInvalidJson, "FILE-003", kError,
@@ -131,7 +131,8 @@ ET_RULE(kNotesOfAnotherRun, "FILE-014", kWarning,
      "et_record.")
 ET_RULE(kNoWholeStep, "FILE-015", kIncomplete,
      "The recorder saw a step to its end.",
-     "If the job failed, fix that first. If it was too short, lower et_record's --skip. A "
+     "If the job is still running, check again later. If it failed, fix that first. If it was "
+     "too short, lower et_record's --skip. A "
      "recording with --hang-mode cannot be certified.",
      "# The fault\n"
      "et_record -o traces -- python train.py --steps 2\n"

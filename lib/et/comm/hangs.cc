@@ -247,8 +247,13 @@ bool IsCertainlyHung(const Exchanges& job) {
          diagnosis.Explain().rule == Rule::kDeadlock;
 }
 
-bool HasDifferentCalls(const Exchanges& job) {
-  return static_cast<bool>(Diagnosis(job, FindNotedStandstill(job)).FindDisagreement());
+bool EndsAtDifferentCalls(const Exchanges& job) {
+  const std::optional<CallRef> odd = Diagnosis(job, FindNotedStandstill(job)).FindDisagreement();
+  return odd && std::ranges::any_of(job.all()[job.IndexOf(*odd)].calls, [&](CallRef call) {
+           const CallLog& log = job.LogOf(call.rank);
+           return call.number + 1 == std::ssize(log.collectives) && log.notes &&
+                  !log.notes->has_exited;
+         });
 }
 
 std::optional<OddRank> FindOddRank(const Exchanges& job) {

@@ -15,7 +15,9 @@ std::optional<Finding> FindNotedHang(const Exchanges& job);
 // Whether the notes rule out a harmless pause. Either ranks issued different calls, or the same
 // ones in another order, and then failed or waited for long; or a rank timed out on a stalled one.
 bool IsCertainlyHung(const Exchanges& job);
-bool HasDifferentCalls(const Exchanges& job);
+// Whether ranks issued different calls, and one of them got no further. Gloo may fail on them at
+// once.
+bool EndsAtDifferentCalls(const Exchanges& job);
 // Returns the one rank whose calls, according to the notes, differ from those of all other ranks.
 std::optional<OddRank> FindOddRank(const Exchanges& job);
 

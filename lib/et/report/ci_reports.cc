@@ -86,7 +86,8 @@ std::string JobMarkdown(const Certificate& certificate) {
     if (difference->empty()) text += "\nNo change from the baseline.\n";
     text += ChangeTable({difference->begin(), details});
     if (details != difference->end()) {
-      text += Fold(Counted(difference->end() - details, "change") + " in detail",
+      text += Fold(Counted(difference->end() - details, "change") +
+                       " in detail (a row of calls lists only those that differ)",
                    ChangeTable({details, difference->end()}));
     }
   }

@@ -69,7 +69,8 @@ std::string BaselineSection(const Certificate& certificate) {
   std::string body =
       difference.empty() ? Paragraph("No change.") : ChangesHtml({difference.begin(), details});
   if (details != difference.end()) {
-    body += Folded(Counted(difference.end() - details, "change") + " in detail",
+    body += Folded(Counted(difference.end() - details, "change") +
+                       " in detail (a row of calls lists only those that differ)",
                    ChangesHtml({details, difference.end()}));
   }
   return Section("baseline", "Difference from the baseline", certificate.baseline, body);

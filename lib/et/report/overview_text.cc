@@ -232,9 +232,9 @@ std::string EstimateSentence(const Overview& overview) {
   return fmt::format(
       "Estimated for {}: {} ms{}{}.", overview.machine, EstimatedCell(overview.step_us),
       overview.range_us ? fmt::format(" (expect {})", RangeText(*overview.range_us)) : "",
-      overview.limit.empty()
-          ? ""
-          : fmt::format(", limited by {} ({:.0f}%)", overview.limit, 100 * overview.limit_share));
+      overview.limit.empty() ? ""
+                             : fmt::format(", limited by {} ({:.0f}% of the step)", overview.limit,
+                                           100 * overview.limit_share));
 }
 
 std::string StoodInSentence(const Counts& stood_in) {

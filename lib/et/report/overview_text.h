@@ -35,6 +35,6 @@ std::string SharesSentence(std::span<const CostShare> shares, double total_us, s
 std::string JobPeakSentence(const LikeRanks& ranks);
 
 inline constexpr std::string_view kEstimateCaveat =
-    "This is a first-order model: it leaves out congestion, topology and the job's own Python.";
+    "This estimate is rough: it leaves out congestion, topology and the job's own Python.";
 
 }  // namespace et

@@ -30,9 +30,8 @@ void CheckLaterCalls(const Job& job, Findings& findings) {
       hang->message = "the job hung after its recorded step: " + hang->message;
       return findings.Prepend(*hang);
     }
-    // Gloo fails at once on calls of different sizes, so no rank waits for long.
-    if (hang && findings.Has(Rule::kRaisedLater) && HasDifferentCalls(calls)) {
-      hang->message = "the job failed after its recorded step: " + hang->message;
+    if (hang && EndsAtDifferentCalls(calls)) {
+      hang->message = "the job stopped after its recorded step: " + hang->message;
       return findings.Prepend(*hang);
     }
   }
