@@ -69,7 +69,7 @@ TEST_F(Gate, AnEstimateNamesItsMachineAndFollowsItsFigures) {
   EXPECT_THAT(
       Sh(estimate),
       FieldsAre(0, testing::AllOf(HasSubstr("Estimated for h100, ranks_per_node=1"),
-                                  HasSubstr("pipeline parallel"), HasSubstr("first-order"))));
+                                  HasSubstr("pipeline parallel"), HasSubstr("is rough"))));
   const auto step_ms = [&](const std::string& rate) {
     EXPECT_EQ(Sh(estimate + "--json >e.json --set network_gbit_per_s=" + rate).status, 0);
     return ReadJson(File("e.json")).at("step_ms").get<double>();
