@@ -66,10 +66,9 @@ TEST_F(Gate, TimeIsGatedOnlyOnRequest) {
 TEST_F(Gate, AnEstimateNamesItsMachineAndFollowsItsFigures) {
   const std::string estimate =
       "et_trace estimate transformer_3d_8r --machine h100 --set ranks_per_node=1 ";
-  EXPECT_THAT(
-      Sh(estimate),
-      FieldsAre(0, testing::AllOf(HasSubstr("Estimated for h100, ranks_per_node=1"),
-                                  HasSubstr("pipeline parallel"), HasSubstr("is rough"))));
+  EXPECT_THAT(Sh(estimate),
+              FieldsAre(0, testing::AllOf(HasSubstr("Estimated for h100, ranks_per_node=1"),
+                                          HasSubstr("pipeline parallel"), HasSubstr("is rough"))));
   const auto step_ms = [&](const std::string& rate) {
     EXPECT_EQ(Sh(estimate + "--json >e.json --set network_gbit_per_s=" + rate).status, 0);
     return ReadJson(File("e.json")).at("step_ms").get<double>();
