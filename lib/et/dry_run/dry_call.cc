@@ -90,7 +90,7 @@ class DryCall {
       recorder::NoteUnknownRead();
     }
     const bool is_large = has_shapes && results->is_large && !MovesPickledBytes(*results);
-    const HistoryStep history(schema_, info_, arguments_, reads_, !is_unknown_ && !is_large,
+    const HistoryStep history(schema_, arguments_, reads_, !is_unknown_ && !is_large,
                               reads_.empty() ? draw.value_or(0) : 0);
     if (is_large || (has_shapes && is_on_gpu)) {
       const HiddenFromJob hidden;
@@ -152,7 +152,7 @@ class DryCall {
 
   bool MovesPickledBytes(const Results& results) const {
     if (is_unknown_ || reads_.empty() ||
-        (info_.elements == Elements::kComputed && schema_.name() != "aten::cat")) {
+        (info_.elements == Elements::kComputed && !JoinsTensors(schema_.name()))) {
       return false;
     }
     const auto is_written = [](const at::Tensor& tensor) {

@@ -14,6 +14,7 @@
 #include "et/dry_run/gpu_memory.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
+#include "et/ops/dry_run_ops.h"
 #include "et/ops/value_flow.h"
 #include "et/record/tensor_access.h"
 #include "et/record/value_digests.h"
@@ -141,7 +142,7 @@ std::uint64_t HistoryOf(const at::Tensor& tensor) {
 
 // As clip_grad_norm_ does, if it is called with no limit just to get the norm.
 bool MultipliesByInfinity(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
-  if (schema.name() != "aten::mul" || !arguments[1].isTensor()) return false;
+  if (!Multiplies(schema.name()) || !arguments[1].isTensor()) return false;
   const at::Tensor& factor = arguments[1].toTensor();
   return factor.unsafeGetTensorImpl()->is_wrapped_number() &&
          factor.scalar_type() == c10::kDouble && std::isinf(*factor.const_data_ptr<double>());
@@ -149,9 +150,8 @@ bool MultipliesByInfinity(const c10::FunctionSchema& schema, c10::ArrayRef<c10::
 
 }  // namespace
 
-HistoryStep::HistoryStep(const c10::FunctionSchema& schema, const OpInfo& info,
-                         c10::ArrayRef<c10::IValue> arguments, c10::ArrayRef<std::size_t> reads,
-                         bool gives_values, std::uint64_t draw) {
+HistoryStep::HistoryStep(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments,
+                         c10::ArrayRef<std::size_t> reads, bool gives_values, std::uint64_t draw) {
   const auto for_each_read = [&](const auto& visit) {
     for (const std::size_t i : reads) {
       std::size_t index = 0;
@@ -167,9 +167,7 @@ HistoryStep::HistoryStep(const c10::FunctionSchema& schema, const OpInfo& info,
   }
   const bool is_per_tensor =
       !arguments.empty() && arguments.front().isList() && WorksPerTensor(schema.name());
-  const bool copies = info.elements == Elements::kCopied ||
-                      info.elements == Elements::kCopiedToSelf ||
-                      schema.name() == "aten::_foreach_copy_";
+  const bool copies = OnlyCopies(schema.name());
   const std::uint64_t start = MultipliesByInfinity(schema, arguments)
                                   ? kLostHistory
                                   : Mix(std::hash<std::string>()(schema.name()), draw);

@@ -7,8 +7,6 @@
 #include <optional>
 #include <vector>
 
-#include "et/ops/op_info.h"
-
 // A tensor's history is a hash of the operators and the data that led to it, back to the nearest
 // collectives. Replicas with different histories were treated differently, which a dry run could
 // not otherwise tell without their values. In doubt histories are equal: they leave out Python's
@@ -20,9 +18,8 @@ class HistoryStep {
  public:
   // Call it before the kernel writes anything. It reads the elements of the arguments `reads`.
   // `gives_values` is true if its results will be known. `draw` is for a random kernel.
-  HistoryStep(const c10::FunctionSchema& schema, const OpInfo& info,
-              c10::ArrayRef<c10::IValue> arguments, c10::ArrayRef<std::size_t> reads,
-              bool gives_values, std::uint64_t draw);
+  HistoryStep(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments,
+              c10::ArrayRef<std::size_t> reads, bool gives_values, std::uint64_t draw);
 
   void Write(const c10::IValue& written) const;
 

@@ -1,6 +1,7 @@
 #include "et/ops/dry_run_ops.h"
 
 #include "et/base/text.h"
+#include "et/ops/op_info.h"
 
 namespace et {
 
@@ -22,6 +23,16 @@ bool RunsAsInnerCalls(std::string_view op) {
          MatchesAny("aten::_safe_softmax aten::_pack_padded_sequence c10d::* _c10d_functional*",
                     op);
 }
+
+bool OnlyCopies(std::string_view op) {
+  const Elements elements = FindOp(op).elements;
+  return elements == Elements::kCopied || elements == Elements::kCopiedToSelf ||
+         op == "aten::_foreach_copy_";
+}
+
+bool JoinsTensors(std::string_view op) { return op == "aten::cat"; }
+
+bool Multiplies(std::string_view op) { return op == "aten::mul"; }
 
 KernelChecks KernelChecksOf(std::string_view op) {
   if (op == "aten::embedding") return {.indices = "indices", .indexed = "weight"};

@@ -22,6 +22,11 @@ UnknownResult UnknownResultOf(std::string_view op);
 // a dry run replaces on their own.
 bool RunsAsInnerCalls(std::string_view op);
 
+// Whether the results are only copies of the elements that the operator reads, one for each tensor.
+bool OnlyCopies(std::string_view op);
+bool JoinsTensors(std::string_view op);
+bool Multiplies(std::string_view op);
+
 // Argument checks that the real kernel makes and its meta function does not.
 struct KernelChecks {
   bool needs_one_dtype = false;  // All tensor arguments must have the same dtype.
