@@ -226,6 +226,9 @@ CHANGES = {
     "logs": None,
     "sends_state": None,
     "reloads": None,
+    "reverts": "have changed `0.weight` in different ways by the end of step",
+    "reverts_all": None,
+    "others_load": None,
     "flattens": None,
 }
 CHANGING_JOB = JOB.with_name("one_rank_changes.py")

@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <map>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "et/base/numbers.h"
 #include "et/dry_run/dry_run.h"
 #include "et/dry_run/gpu_memory.h"
+#include "et/dry_run/history_stamp.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
 #include "et/ops/dry_run_ops.h"
@@ -78,6 +80,7 @@ class Histories {
   void Write(const at::Tensor& tensor, std::optional<std::uint64_t> hash) {
     const Span span = SpanOf(tensor);
     if (span.storage == nullptr) return;
+    if (hash) StampHistory(tensor, span.is_whole() || hash == kCommunicated ? *hash : kLostHistory);
     const std::scoped_lock lock(lock_);
     if (!hash && (span.is_whole() || !all_.contains(span.storage))) {
       all_.erase(span.storage);
@@ -121,6 +124,9 @@ class Histories {
   std::size_t next_sweep_ = 0;
 };
 
+// True once the job has read back a tensor that it saved. Small ones have no room for a stamp.
+std::atomic<bool> has_reloaded = false;
+
 // A tensor of one element may hold a number that Python computed from placeholders.
 std::uint64_t HistoryOf(const at::Tensor& tensor) {
   const Span span = SpanOf(tensor);
@@ -132,8 +138,12 @@ std::uint64_t HistoryOf(const at::Tensor& tensor) {
   }
   const HiddenFromJob hidden;
   const at::Tensor values = OnHost(tensor);
+  if (const std::optional<std::uint64_t> stamped = StampedHistory(values)) {
+    has_reloaded = true;
+    return span.is_whole() ? *stamped : kLostHistory;
+  }
   const std::uint64_t hash = ValueDigests::OfElements(values);
-  // A large tensor that the dry run did not compute comes back from a file or a pickle as zeros.
+  // Without a stamp, a large tensor that the dry run did not compute comes back as zeros.
   const bool is_blank =
       IsLarge(tensor) &&
       hash == ValueDigests::OfElements(at::zeros({}, values.options()).expand(values.sizes()));
@@ -200,7 +210,8 @@ void RestartHistory(const at::Tensor& tensor, bool has_values) {
 
 std::optional<std::uint64_t> HistoryAt(std::uintptr_t tensor) {
   const std::uint64_t hash = HistoryOf(TensorAt(tensor));
-  return hash > kPart ? std::optional(hash) : std::nullopt;
+  const bool may_be_misread = has_reloaded && !IsLarge(TensorAt(tensor));
+  return hash > kPart && !may_be_misread ? std::optional(hash) : std::nullopt;
 }
 
 }  // namespace et::dry_run

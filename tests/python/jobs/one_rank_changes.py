@@ -50,6 +50,16 @@ for step in range(1, 13):
         if change == "reloads" and rank == 0:
             torch.save(model.state_dict(), "saved.pt")
             model.load_state_dict(torch.load("saved.pt"))
+        if change.startswith("reverts") and step == 4 and rank == 0:
+            torch.save(model.state_dict(), "best.pt")
+        if change.startswith("reverts") and step == 7 and (rank == 0 or change == "reverts_all"):
+            model.load_state_dict(torch.load("best.pt"))
+        if change == "others_load" and step == 7:
+            if rank == 0:
+                torch.save(model.state_dict(), "saved.pt")
+            dist.barrier()
+            if rank != 0:
+                model.load_state_dict(torch.load("saved.pt"))
         if change == "flattens" and rank == 0:
             flat = nn.utils.parameters_to_vector(model.parameters())
             nn.utils.vector_to_parameters(flat, model.parameters())
