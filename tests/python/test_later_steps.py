@@ -1,6 +1,7 @@
 """The recorded step must stand for the job, and what follows it is not passed over."""
 
 import json
+import time
 
 import pytest
 
@@ -108,6 +109,31 @@ def test_a_job_that_is_killed_after_the_step_gets_a_hint(recorded):
     )
     verdict, findings = check(traces, flags=["--strict"])
     assert (verdict, [f.rule for f in findings]) == ("certified", ["FILE-020"])
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_job_in_its_recorded_step_is_unfinished_until_it_dies(et_record, tmp_path, ranks):
+    script = """import os, pathlib, time
+for step in range(3):
+    if step == 2:
+        model(torch.ones(8))
+        pathlib.Path(f"{os.getpid()}.waits").touch()
+        while not os.path.exists("die"): time.sleep(0.05)
+        os._exit(9)
+    update()
+"""
+    (tmp_path / "job.py").write_text(JOB + TWO_RANKS * (ranks > 1) + script)
+    job = et_record("job.py", ranks=ranks)
+    while len(list(tmp_path.glob("*.waits"))) < ranks:
+        assert job.poll() is None
+        time.sleep(0.05)
+    verdict, [finding] = check(tmp_path / "traces")
+    assert (verdict, finding.rule) == ("incomplete", "FILE-015")
+    assert "still running" in finding.message
+    (tmp_path / "die").touch()
+    job.communicate(timeout=60)
+    verdict, findings = check(tmp_path / "traces")
+    assert verdict == "nonconformant" and "FILE-002" in [each.rule for each in findings]
 
 
 def test_the_script_can_record_again_after_the_step(recorded, tmp_path):

@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "et/base/byte_source.h"
+#include "et/base/descriptor.h"
 #include "et/base/signals.h"
 
 namespace et {
@@ -140,6 +141,12 @@ std::optional<fs::path> FindFileInside(const fs::path& folder, std::string_view 
   std::error_code ignored;
   if (!fs::is_regular_file(file, ignored) || !StaysInItsFolder(file)) return std::nullopt;
   return file;
+}
+
+bool IsLockedForWriting(const fs::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct flock lock = {.l_type = F_RDLCK};
+  return fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 bool WriteAll(int file, std::string_view text) {

@@ -34,6 +34,9 @@ bool StaysInItsFolder(const std::filesystem::path& path);
 std::optional<std::filesystem::path> FindFileInside(const std::filesystem::path& folder,
                                                     std::string_view name);
 
+// Whether another process holds a write lock on the file, as a recorder does on its notes.
+bool IsLockedForWriting(const std::filesystem::path& path);
+
 // Writes `text` to the descriptor `file`. On failure, errno has the reason.
 bool WriteAll(int file, std::string_view text);
 

@@ -59,8 +59,8 @@ ET_RULE(kEmptyFile, "FILE-001", kError,
      "The job was killed before PyTorch's observer wrote anything.")
 ET_RULE(kCutOff, "FILE-002", kError,
      "The file runs to the end of its JSON.",
-     "If the job is still in its recorded step, check again later. Otherwise it died or the "
-     "copy is partial, so record or copy it again. et_replay --salvage replays what is left.",
+     "The job died or the copy is partial, so record or copy it again. et_replay --salvage "
+     "replays what is left.",
      "The job ran out of memory in the recorded step, so the file stops in the middle of a "
      "node.")
 ET_RULE(kInvalidJson, "FILE-003", kError,

@@ -1,6 +1,5 @@
 #include "et/launch/rank_files.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -8,7 +7,6 @@
 #include <regex>
 #include <set>
 
-#include "et/base/descriptor.h"
 #include "et/base/files.h"
 #include "et/base/text.h"
 
@@ -101,11 +99,7 @@ std::vector<RankFiles> RankFiles::In(const fs::path& folder) {
   return found;
 }
 
-bool RankFiles::IsBeingWritten() const {
-  const Descriptor file(open(notes().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  struct flock lock = {.l_type = F_RDLCK};
-  return fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
+bool RankFiles::IsBeingWritten() const { return IsLockedForWriting(notes()); }
 
 bool RankFiles::HasWholeStep() const {
   std::ifstream file(notes());

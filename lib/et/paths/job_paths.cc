@@ -399,7 +399,14 @@ Result<JobPaths> FindJob(const fs::path& path) {
   if (error) {
     return UsageError(fmt::format("cannot read {}: {}", path.string(), error.message()));
   }
-  if (fs::is_directory(status)) return FindInFolder(path);
+  const auto mark_if_running = [](Result<JobPaths> job) {
+    if (!job.ok()) return job;
+    job->is_being_recorded = std::ranges::any_of(job->ranks, [](const RankPaths& rank) {
+      return rank.notes && IsLockedForWriting(*rank.notes);
+    });
+    return job;
+  };
+  if (fs::is_directory(status)) return mark_if_running(FindInFolder(path));
   if (!fs::is_regular_file(status)) {
     return UsageError(path.string() + " is neither a file nor a folder");
   }
@@ -408,7 +415,7 @@ Result<JobPaths> FindJob(const fs::path& path) {
       content != Content::kUnreadable) {
     return UsageError(fmt::format("{} is {}", path.string(), Describe(content)));
   }
-  return JobPaths{.ranks = {PathsOf(path)}};
+  return mark_if_running(JobPaths{.ranks = {PathsOf(path)}});
 }
 
 std::vector<fs::path> FindJobFolders(const fs::path& root) {
@@ -441,8 +448,6 @@ fs::path BeforeStepFolder(const fs::path& folder) { return folder / "before-step
 fs::path ReplayRecordingPath(const fs::path& output_folder, int rank) {
   return output_folder / "replay_et" / fmt::format("rank-{}.json", rank);
 }
-
-namespace fs = std::filesystem;
 
 std::optional<int> RankOfKinetoTrace(const fs::path& file) {
   static const std::regex kRank(R"("distributedInfo"\s*:\s*\{[^{}]{0,200}?"rank"\s*:\s*(\d{1,7}))");

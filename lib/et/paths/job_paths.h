@@ -33,6 +33,7 @@ struct JobPaths {
   std::map<int, std::string> passed_over;
   // The Kineto traces in the job's folder or a sibling folder.
   std::vector<std::filesystem::path> kineto;
+  bool is_being_recorded = false;  // True if a rank was still running when its files were found.
 };
 
 // The rank in a name such as rank-3.json, Rank03_et.json.gz, job_3.json or job.3.json.

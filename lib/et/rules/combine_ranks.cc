@@ -106,6 +106,22 @@ void GatherFindings(Job& job, const JobOptions& options) {
   }
 }
 
+// The files of a job that has not finished its recorded step are unfinished, not damaged.
+bool ReportStepInProgress(Job& job) {
+  if (!job.paths.is_being_recorded) return false;
+  const Findings others = job.findings.Where([](const Finding& finding) {
+    return finding.rule != Rule::kCutOff && finding.rule != Rule::kEmptyFile &&
+           finding.rule != Rule::kMissingRank && finding.rule != Rule::kNotesCutOff;
+  });
+  if (others.size() == job.findings.size()) return false;
+  job.findings = others;
+  job.findings.Prepend({.rule = Rule::kNoWholeStep,
+                        .message = "the job is still running, and not every rank has finished "
+                                   "writing its recorded step to this folder",
+                        .advice = "Check again later."});
+  return true;
+}
+
 // A hung job gets killed, so look for the mismatch that it hung on even in truncated traces.
 void MatchCutOffFiles(Job& job, const JobOptions& options) {
   const auto is_other_error = [](const Finding& finding) {
@@ -235,6 +251,7 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
     return placed.error();
   }
   GatherFindings(job, options);
+  const bool is_in_step = ReportStepInProgress(job);
   for (const RankDigest& rank : job.ranks) {
     if (rank.dry_run.gpu_memory) job.gpu_memory[rank.comms.rank] = *rank.dry_run.gpu_memory;
   }
@@ -259,7 +276,7 @@ Result<Job> CombineRanks(JobPaths paths, std::vector<RankDigest> ranks, const Jo
         job.findings.Has(Rule::kMissingRank) || job.findings.Has(Severity::kError)) {
       return job;
     }
-  } else if (has_all_notes && ReportNotedHang(job, noted)) {
+  } else if ((has_all_notes && ReportNotedHang(job, noted)) || is_in_step) {
     return job;
   }
   if (job.findings.Has(Severity::kError)) {
