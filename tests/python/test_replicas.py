@@ -249,6 +249,26 @@ def test_a_dry_run_sees_what_only_one_rank_changes(dry_run, line_of, change):
 
 
 @LONG
+@pytest.mark.parametrize(("step", "verdict"), [(4, "certified"), (7, "incomplete")])
+def test_a_checkpoint_of_gpu_tensors_keeps_their_history(dry_run, step, verdict):
+    script = f"""import torch, torch.distributed as dist
+dist.init_process_group("nccl")
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(300, 300, device="cuda"))
+optimizer = torch.optim.AdamW(model.parameters())
+for step in range(1, 12):
+    model(torch.randn(8, 300, device="cuda")).sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    if step == 4 and dist.get_rank() == 0:
+        torch.save([model.state_dict(), optimizer.state_dict()], "best.pt")
+    if step == {step} and dist.get_rank() == 0:
+        for owner, state in zip((model, optimizer), torch.load("best.pt")):
+            owner.load_state_dict(state)"""
+    traces = dry_run("-c", script, size=2, flags=["--check-steps=10"])[0]
+    assert et_replay.certify(traces, level="static").verdict == verdict
+
+
+@LONG
 @pytest.mark.parametrize("change", CHANGES)
 def test_those_changes_are_the_ones_that_make_a_real_job_drift(recorded, change):
     traces = recorded(CHANGING_JOB, change, ranks=2)[0]

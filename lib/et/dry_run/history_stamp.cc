@@ -1,5 +1,7 @@
 #include "et/dry_run/history_stamp.h"
 
+#include <c10/core/CPUAllocator.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -28,8 +30,12 @@ void StampHistory(const at::Tensor& tensor, std::uint64_t history) {
       tensor.scalar_type() == c10::kByte || (tensor.is_floating_point() && IsLarge(tensor));
   if (!tensor.is_cpu() || !may_be_weights || !IsUnknown(tensor)) return;
   const c10::Storage& storage = tensor.storage();
-  // Other memory may be a file's or NumPy's.
-  if (storage.data_ptr().get_deleter() != UnbackedAllocator()->raw_deleter()) return;
+  // Other memory may be a file's or NumPy's. torch.UntypedStorage uses the default allocator.
+  const c10::DeleterFnPtr deleter = storage.data_ptr().get_deleter();
+  if (deleter != UnbackedAllocator()->raw_deleter() &&
+      deleter != c10::GetDefaultCPUAllocator()->raw_deleter()) {
+    return;
+  }
   std::optional<Stamp> stamp = ReadStamp(storage);
   if (!stamp) return;
   for (std::size_t bit = 0; bit < 64; ++bit) {
