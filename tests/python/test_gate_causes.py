@@ -47,6 +47,21 @@ with et_replay.record("traces"):
     }
 
 
+def test_more_optimizer_state_is_not_put_down_to_a_line_of_the_model(recorded, tmp_path):
+    script = """import sys, torch
+model = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.Dropout())
+optimizer = torch.optim.Adam(model.parameters(), fused=True, amsgrad="more" in sys.argv)
+for _ in range(3):
+    model(torch.ones(48 if "more" in sys.argv else 32, 256)).sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()"""
+    baseline = tmp_path / "baseline.json"
+    et_replay.certify(recorded("-c", script)[0], level="static", write_baseline=baseline)
+    result = et_replay.certify(recorded("-c", script, "more")[0], level="static", baseline=baseline)
+    (peak,) = (each for each in result.changes if each.what == "peak memory")
+    assert "optimizer state" in peak.cause and peak.source is None
+
+
 SHARDED = """import sys, torch, torch.distributed as dist
 from torch.distributed.fsdp import fully_shard
 dist.init_process_group("nccl")

@@ -90,8 +90,11 @@ void ExplainPeak(const JobMemory& old, const std::vector<MemoryHolder>& holders,
   };
   const std::size_t grown = std::ranges::max(std::views::iota(std::size_t{0}, is.size()), {}, gain);
   std::vector<MemoryHolder> added = NewHolders(old.holders, holders);
-  // What is older than the step has no line, so the source may be that of another kind.
-  if (std::ranges::any_of(added, [&](const MemoryHolder& each) {
+  // What is older than the step has no line. The line of another kind may have made it in an
+  // earlier step, unless it is the model's or the optimizer's.
+  const auto kind = static_cast<MemoryKind>(grown);
+  if (kind == MemoryKind::kWeights || kind == MemoryKind::kOptimizerState ||
+      std::ranges::any_of(added, [&](const MemoryHolder& each) {
         return static_cast<std::size_t>(each.kind) == grown && SourceOf(each);
       })) {
     std::erase_if(added, [&](const MemoryHolder& each) {
@@ -103,7 +106,7 @@ void ExplainPeak(const JobMemory& old, const std::vector<MemoryHolder>& holders,
   }
   figure.cause = fmt::format("the peak holds {} of {}, was {}", FormatBytes(is.at(grown)),
                              kMemoryKindNames.at(grown), FormatBytes(was.at(grown)));
-  figure.advice = OrAccept(AdviceOn(static_cast<MemoryKind>(grown)));
+  figure.advice = OrAccept(AdviceOn(kind));
 }
 
 Figure ComparePeaks(const JobMemory& old, const JobMemory& now, const Resized* resized,
