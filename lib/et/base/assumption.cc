@@ -22,7 +22,8 @@ struct AssumptionInfo {
 constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
     {"group", "the trace names no group for these calls, so the likeliest one was chosen"},
     {"reduction", "the trace names no reduction for these calls, so they are sums"},
-    {"wait", "these asynchronous calls finished before their results were used, as DDP's do"},
+    {"wait",
+     "the job waits for these asynchronous calls before it uses their results, as DDP does"},
     {"in_flight", "these calls finished after the recording stopped"},
     {"generated_values", "generated indices and masks cause the same work as the real ones"},
     {"library_values", "a library's operators do the job's work on generated values"},

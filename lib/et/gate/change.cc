@@ -122,8 +122,10 @@ Change Change::Brief() const {
 }
 
 std::string Change::FigureText() const {
-  return fmt::format("{}: was {}, now {}{}", Subject(), before, after,
-                     note.empty() ? "" : " (" + note + ")");
+  std::string sides = fmt::format("was {}, now {}", before, after);
+  if (effect == kChanged && before == "none") sides = "added " + after;
+  if (effect == kChanged && after == "none") sides = "removed " + before;
+  return fmt::format("{}: {}{}", Subject(), sides, note.empty() ? "" : " (" + note + ")");
 }
 
 std::string Change::Text() const {

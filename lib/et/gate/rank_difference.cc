@@ -209,7 +209,7 @@ class RankComparison {
                            .cause = found->second.error().message});
       }
     } else if (has_tables && work.is_priced) {
-      changes.AddFigure(rank, {fmt::format("cost (time estimated for {})", work.machine),
+      changes.AddFigure(rank, {fmt::format("cost (kernel time, estimated for {})", work.machine),
                                work.ns_before, work.ns_after, tolerances_.cost, CostText,
                                work.cost_source, false, 1, work.cause.text, work.cause.advice});
     } else if (has_tables || *old.operators != *now.operators) {

@@ -386,9 +386,9 @@ WorkDifference CompareWork(const WorkTable& old_work, const WorkTable& new_work,
   }
   for (Change& change : Details(old.priced, now.priced, &WorkEntry::ns)) {
     if (change.weight != 0) {
-      change.note = fmt::format("{}{} on {}, {:+.1f}%", change.weight < 0 ? "" : "+",
-                                NanosecondsText(change.weight), result.machine,
-                                100 * change.weight / total_ns);
+      change.note =
+          fmt::format("{}{}, or {:+.1f}% of the kernel time", change.weight < 0 ? "" : "+",
+                      NanosecondsText(change.weight), 100 * change.weight / total_ns);
     }
     result.changes.push_back(std::move(change));
   }

@@ -87,7 +87,7 @@ std::string JobMarkdown(const Certificate& certificate) {
     text += ChangeTable({difference->begin(), details});
     if (details != difference->end()) {
       text += Fold(Counted(difference->end() - details, "change") +
-                       " in detail (a row of calls lists only those that differ)",
+                       " in detail. A row leaves out the calls that both sides have.",
                    ChangeTable({details, difference->end()}));
     }
   }

@@ -55,15 +55,17 @@ std::string FindingsText(const Findings& findings, const Job* job) {
 
 std::string AccountText(const Account& account) {
   constexpr std::array<std::string_view, kNodeClassNames.size()> kPlainNames = {
-      "run",          "translated", "wrapping others", "inside others", "marking ranges",
-      "not selected", "stood in",   "skipped"};
+      "run",   "translated",   "wrapper",  "called by those that run",
+      "label", "not selected", "stood in", "skipped"};
   std::string text = Counted(account.nodes.total(), "node");
   std::string_view separator = ": ";
   for (std::size_t i = 0; i < kNodeClassNames.size(); ++i) {
-    if (account.nodes.counts.at(i) == 0) continue;
+    const std::int64_t count = account.nodes.counts.at(i);
+    if (count == 0) continue;
     const std::string_view name = kPlainNames.at(i);
-    text +=
-        fmt::format("{}{} {}", std::exchange(separator, ", "), account.nodes.counts.at(i), name);
+    text += std::exchange(separator, ", ");
+    text += name == "wrapper" || name == "label" ? Counted(count, name)
+                                                 : fmt::format("{} {}", count, name);
   }
   return text;
 }
@@ -99,8 +101,8 @@ std::string ReplayHeading(const Job& job, const ReplayRequest& request, int proc
   }
   std::string ranks = Counted(job.world_size, "rank");
   if (job.is_partial) {
-    ranks = fmt::format("rank {} of {} alone, with its peers emulated", first.comms.rank,
-                        job.world_size);
+    ranks = fmt::format("rank {} of {} alone{}", first.comms.rank, job.world_size,
+                        request.job.plan.mode == Mode::kCompute ? "" : ", with its peers emulated");
   }
   if (processes < std::ssize(job.ranks)) ranks += fmt::format(" shrunk to {}", processes);
   const bool are_whole = std::ranges::all_of(job.ranks, &RankDigest::is_whole);

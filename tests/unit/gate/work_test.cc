@@ -59,7 +59,7 @@ void Item(TraceBuilder& builder, const TestTensor& x) {
 TEST(GateOnCost, FailsASortAndPassesViews) {
   EXPECT_THAT(Gate({}, Sort),
               AllOf(StartsWith("regressed\n  worse     the step now calls aten::sort"),
-                    HasSubstr("cost (time estimated for cpu)"), HasSubstr("[new]")));
+                    HasSubstr("cost (kernel time, estimated for cpu)"), HasSubstr("[new]")));
   EXPECT_THAT(Gate({}, Views), AllOf(StartsWith("passed"), HasSubstr("50 x")));
   EXPECT_THAT(Gate(Sort, {}), StartsWith("passed\n  better    cost"));
 }
