@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import time
 
 import torch
 from torch import nn
@@ -99,10 +100,8 @@ def zero(stage):
     for _ in range(4):
         engine.backward(engine(torch.randn(4, 32)).square().mean())
         engine.step()
-    # Gloo's threads abort the process if they are still freeing tensors as Python exits.
-    torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
 
 
 zero1, zero2, zero3 = (functools.partial(zero, stage) for stage in (1, 2, 3))
 globals()[sys.argv[1]]()
+time.sleep(1)  # Gloo's threads abort the process if they are still freeing tensors as Python exits.

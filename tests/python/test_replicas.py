@@ -12,6 +12,8 @@ import pytest
 
 import et_replay
 
+pytestmark = pytest.mark.numpy  # The jobs use PyTorch's collectives of objects, which need it.
+
 JOB = Path(__file__).parent / "jobs" / "replicas.py"
 LONG = pytest.mark.long
 HEALTHY = [
