@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
 import et_replay
 
@@ -101,7 +102,10 @@ def test_commands_work_as_typed(page, tmp_path):
         (tmp_path / name).symlink_to(ROOT / name)
     for line, shown in commands(page):
         output = type_in(line, tmp_path)
-        assert is_shown(output, shown, "# times vary" in line), f"{line}\n{output}"
+        # On an H100, PyTorch 2.10 takes FlashAttention where later releases take cuDNN's kernel.
+        has_other_kernels = torch.__version__ < "2.11" and line.startswith("et_trace estimate")
+        times_vary = "# times vary" in line or has_other_kernels
+        assert is_shown(output, shown, times_vary), f"{line}\n{output}"
 
 
 def test_each_guide_shows_real_output():
