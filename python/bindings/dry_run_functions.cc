@@ -88,9 +88,10 @@ void DefineDryRun(nb::module_& module, JobHost& host) {
     dry_run::StandInForGpus(count);
     dry_run::ChooseKernelsAsOnGpus({major, is_general});
   });
-  module.def("set_gpu_capacity", [&](std::int64_t bytes, std::size_t workspace, bool is_kept) {
-    dry_run::SetGpuCapacity(bytes, {workspace, is_kept}, host);
-  });
+  module.def("set_gpu_capacity",
+             [&](std::int64_t bytes, std::size_t workspace, bool is_kept, bool reuses_newest) {
+               dry_run::SetGpuCapacity(bytes, {workspace, is_kept}, reuses_newest, host);
+             });
   module.def("show_gpus", dry_run::ShowGpus);
   module.def("memory_stats", MemoryStats);
   module.def("memory_use", MemoryUse);

@@ -648,6 +648,7 @@ def new_storage(kind: type, *arguments: Any, **named: Any) -> Any:
 # From 2.16, fused attention takes inputs without a batch, and every kernel takes grouped heads.
 ATTENTION_IS_GENERAL = RELEASE >= (2, 16)
 CUBLAS_KEEPS_WORKSPACE = RELEASE < (2, 16)
+ALLOCATOR_GOES_BY_ADDRESS = RELEASE < (2, 11)
 NCCL_CHECKS_ALL_LAYOUTS = RELEASE >= (2, 16)
 
 

@@ -52,7 +52,8 @@ struct CublasWorkspace {
   std::size_t bytes = 0;
   bool is_kept = false;  // For each thread and stream. Otherwise each product allocates it anew.
 };
-void SetGpuCapacity(std::int64_t bytes, CublasWorkspace workspace, JobHost& host);
+void SetGpuCapacity(std::int64_t bytes, CublasWorkspace workspace, bool reuses_newest,
+                    JobHost& host);
 void WithGpuBooks(int gpu, const std::function<void(CachingAllocator&)>& action);
 // The fullest GPU of the process, since it began. The job cannot reset these.
 struct GpuMemoryUse {

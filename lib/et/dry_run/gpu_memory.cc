@@ -38,7 +38,7 @@ bool AsksForExpandableSegments() {
 
 struct GpuBooks {
   CachingAllocator& Of(int gpu) {
-    if (!by_gpu.contains(gpu)) by_gpu.try_emplace(gpu, capacity, AsksForExpandableSegments());
+    if (!by_gpu.contains(gpu)) by_gpu.try_emplace(gpu, capacity, AsksForExpandableSegments(), ties);
     return by_gpu.at(gpu);
   }
 
@@ -46,6 +46,7 @@ struct GpuBooks {
   JobHost* host = nullptr;
   std::int64_t capacity = 0;
   CublasWorkspace workspace;
+  CachingAllocator::Ties ties = CachingAllocator::Ties::kOldest;
   std::map<int, CachingAllocator> by_gpu;
   std::unordered_map<std::size_t, std::vector<void*>> unused;  // Freed, and still all zeros.
   GpuMemoryUse use;
@@ -162,7 +163,9 @@ void TakeCublasWorkspace(c10::Device gpu) {
   if (is_kept) std::ignore = workspace.release_context();
 }
 
-void SetGpuCapacity(std::int64_t bytes, CublasWorkspace workspace, JobHost& host) {
+void SetGpuCapacity(std::int64_t bytes, CublasWorkspace workspace, bool reuses_newest,
+                    JobHost& host) {
+  if (reuses_newest) Books().ties = CachingAllocator::Ties::kNewest;
   Books().workspace = workspace;
   Books().capacity = bytes;
   Books().host = &host;

@@ -100,7 +100,8 @@ void CachingAllocator::MakeRoom(std::int64_t bytes) {
 CachingAllocator::Blocks::iterator CachingAllocator::NewSegment(const Kind& kind,
                                                                 std::int64_t bytes) {
   // The gap keeps the blocks of two segments from being merged.
-  const std::int64_t address = std::exchange(next_address_, next_address_ + bytes + kSharedSegment);
+  std::int64_t address = std::exchange(next_address_, next_address_ + bytes + kSharedSegment);
+  if (ties_ == Ties::kNewest) address = (std::int64_t{1} << 62) - next_address_;
   return blocks_.emplace_hint(blocks_.end(), address, Block{kind, bytes, bytes});
 }
 

@@ -43,8 +43,13 @@ class CachingAllocator {
     std::int64_t graph_pool = 0;  // The private pool of a CUDA graph that is being captured, or 0.
   };
 
-  explicit CachingAllocator(std::int64_t capacity, bool is_expandable = false)
-      : capacity_(capacity), is_expandable_(is_expandable) {}
+  // Which segment serves a request if free blocks of the same size fit it. PyTorch 2.10 takes the
+  // lowest address, and new segments usually lie lower.
+  enum class Ties : std::uint8_t { kOldest, kNewest };
+
+  explicit CachingAllocator(std::int64_t capacity, bool is_expandable = false,
+                            Ties ties = Ties::kOldest)
+      : capacity_(capacity), is_expandable_(is_expandable), ties_(ties) {}
 
   std::int64_t Allocate(const Request& request);  // Returns the block's address.
   void Free(std::int64_t address);
@@ -92,6 +97,7 @@ class CachingAllocator {
 
   std::int64_t capacity_;
   bool is_expandable_;
+  Ties ties_;
   std::int64_t next_address_ = 0;
   Blocks blocks_;
   std::set<std::tuple<Kind, std::int64_t, std::int64_t>> cached_;  // With its size and address.

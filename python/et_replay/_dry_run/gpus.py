@@ -126,7 +126,9 @@ def install(gpu: dict[str, Any]) -> None:
     capacity, major = gpu["total_memory"], gpu["major"]
     _recorder.stand_in_for_gpus(count, major, _internals.ATTENTION_IS_GENERAL)
     workspace = 32 << 20 if major >= 9 else (8 << 20) + (128 << 10)
-    _recorder.set_gpu_capacity(capacity, workspace, _internals.CUBLAS_KEEPS_WORKSPACE)
+    _recorder.set_gpu_capacity(
+        capacity, workspace, _internals.CUBLAS_KEEPS_WORKSPACE, _internals.ALLOCATOR_GOES_BY_ADDRESS
+    )
     _show(0 if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") else count)
 
     def memory_info(device: Any = None) -> tuple[int, int]:

@@ -11,6 +11,18 @@ std::int64_t ReservedMebibytes(const CachingAllocator& gpu) {
   return gpu.statistics().reserved_bytes[0].current / kMebibyte;
 }
 
+TEST(CachingAllocator, EqualBlocksAreTakenFromTheOldestSegmentOrTheNewest) {
+  using enum CachingAllocator::Ties;
+  for (const CachingAllocator::Ties ties : {kOldest, kNewest}) {
+    CachingAllocator gpu(1024 * kMebibyte, /*is_expandable=*/false, ties);
+    const std::int64_t older = gpu.Allocate({32 * kMebibyte});
+    const std::int64_t newer = gpu.Allocate({32 * kMebibyte});
+    gpu.Free(older);
+    gpu.Free(newer);
+    EXPECT_EQ(gpu.Allocate({16 * kMebibyte}), ties == kOldest ? older : newer);
+  }
+}
+
 TEST(CachingAllocator, BlocksAreCutFromSegmentsAndMergedAgain) {
   CachingAllocator gpu(1024 * kMebibyte);
   const std::int64_t small = gpu.Allocate({1});
