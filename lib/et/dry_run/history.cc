@@ -3,12 +3,10 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/zeros.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <map>
 #include <mutex>
-#include <unordered_map>
 
 #include "et/base/numbers.h"
 #include "et/dry_run/dry_run.h"
@@ -16,6 +14,7 @@
 #include "et/dry_run/history_stamp.h"
 #include "et/dry_run/memory.h"
 #include "et/dry_run/overrides.h"
+#include "et/dry_run/storage_table.h"
 #include "et/ops/dry_run_ops.h"
 #include "et/ops/value_flow.h"
 #include "et/record/tensor_access.h"
@@ -62,9 +61,9 @@ class Histories {
 
   std::optional<std::uint64_t> Read(const Span& span) {
     const std::scoped_lock lock(lock_);
-    const auto found = all_.find(span.storage);
-    if (found == all_.end()) return std::nullopt;
-    const auto& [storage, base, parts] = found->second;
+    const History* const found = all_.Find(span.storage);
+    if (found == nullptr) return std::nullopt;
+    const auto& [base, parts] = *found;
     if (span.is_whole()) {
       std::uint64_t whole = base;
       for (const auto& [end, part] : parts) whole = Extend(whole, part.hash);
@@ -82,13 +81,11 @@ class Histories {
     if (span.storage == nullptr) return;
     if (hash) StampHistory(tensor, span.is_whole() || hash == kCommunicated ? *hash : kLostHistory);
     const std::scoped_lock lock(lock_);
-    if (!hash && (span.is_whole() || !all_.contains(span.storage))) {
-      all_.erase(span.storage);
+    if (!hash && (span.is_whole() || all_.Find(span.storage) == nullptr)) {
+      all_.Erase(span.storage);
       return;
     }
-    Sweep();
-    History& history =
-        all_.try_emplace(span.storage, tensor.storage().getWeakStorageImpl()).first->second;
+    History& history = all_.FindOrAdd(tensor.storage());
     // The owner of one part of a buffer may leave it as it is, where the others receive it.
     if (span.is_whole() || hash == kCommunicated) {
       history.base = hash.value_or(kUntold);
@@ -108,20 +105,12 @@ class Histories {
     std::uint64_t hash = 0;
   };
   struct History {
-    c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // Keeps its address from being reused.
-    std::uint64_t base = kUntold;                       // Of the last write to all of it.
-    std::map<std::size_t, Part> parts;                  // Later writes, by their ends.
+    std::uint64_t base = kUntold;       // Of the last write to all of it.
+    std::map<std::size_t, Part> parts;  // Later writes, by their ends.
   };
 
-  void Sweep() {
-    if (all_.size() < next_sweep_) return;
-    std::erase_if(all_, [](const auto& entry) { return entry.second.storage.expired(); });
-    next_sweep_ = std::max<std::size_t>(2 * all_.size(), 1024);
-  }
-
   std::mutex lock_;
-  std::unordered_map<const c10::StorageImpl*, History> all_;
-  std::size_t next_sweep_ = 0;
+  StorageTable<History> all_;
 };
 
 // True once the job has read back a tensor that it saved. Small ones have no room for a stamp.

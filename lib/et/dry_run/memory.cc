@@ -4,13 +4,13 @@
 #include <c10/core/alignment.h>
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
 
 #include "et/dry_run/gpu_memory.h"
+#include "et/dry_run/storage_table.h"
 #include "et/record/tensor_access.h"
 
 namespace et::dry_run {
@@ -61,11 +61,9 @@ class Unbacked : public c10::Allocator {
   }
 };
 
-// The set of unknown storages. Weak references keep a new storage from reusing a listed address.
 struct UnknownStorages {
   std::mutex lock;
-  std::unordered_map<const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>> all;
-  std::size_t next_sweep = 0;
+  StorageTable<bool> all;
 };
 
 UnknownStorages& Unknown() {
@@ -119,25 +117,21 @@ bool IsLarge(const at::Tensor& tensor) {
 
 bool HasUnknownStorage(const c10::TensorImpl& tensor) {
   const std::scoped_lock lock(Unknown().lock);
-  return Unknown().all.contains(StorageWithin(tensor));
+  return Unknown().all.Find(StorageWithin(tensor)) != nullptr;
 }
 
 void MarkUnknown(const at::Tensor& tensor) {
   const c10::TensorImpl& inner = *tensor.unsafeGetTensorImpl();
   if (StorageWithin(inner) == nullptr) return;
-  UnknownStorages& unknown = Unknown();
-  const std::scoped_lock lock(unknown.lock);
-  unknown.all.try_emplace(StorageWithin(inner), inner.unsafe_storage().getWeakStorageImpl());
-  if (unknown.all.size() < unknown.next_sweep) return;
-  std::erase_if(unknown.all, [](const auto& entry) { return entry.second.expired(); });
-  unknown.next_sweep = std::max<std::size_t>(2 * unknown.all.size(), 1024);
+  const std::scoped_lock lock(Unknown().lock);
+  Unknown().all.FindOrAdd(inner.unsafe_storage());
 }
 
 void MarkOverwritten(const at::Tensor& tensor) {
   const c10::StorageImpl* const storage = StorageWithin(*tensor.unsafeGetTensorImpl());
   if (storage == nullptr || storage->nbytes() != tensor.nbytes()) return;
   const std::scoped_lock lock(Unknown().lock);
-  Unknown().all.erase(storage);
+  Unknown().all.Erase(storage);
 }
 
 at::Tensor OnHost(const at::Tensor& tensor) {

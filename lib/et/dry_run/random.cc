@@ -6,10 +6,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 
 #include "et/base/numbers.h"
 #include "et/dry_run/memory.h"
+#include "et/dry_run/storage_table.h"
 #include "et/record/tensor_access.h"
 
 namespace et::dry_run {
@@ -63,15 +63,9 @@ class GpuGenerator : public c10::GeneratorImpl {
 };
 
 struct Randomness {
-  struct Draw {
-    c10::weak_intrusive_ptr<c10::StorageImpl> storage;  // Keeps its address from being reused.
-    std::uint64_t hash = 0;
-  };
-
   std::mutex lock;
   std::map<c10::DeviceIndex, at::Generator> defaults;
-  std::unordered_map<const c10::StorageImpl*, Draw> draws;
-  std::size_t next_sweep = 0;
+  StorageTable<std::uint64_t> draws;
 };
 
 Randomness& TheRandomness() {
@@ -118,10 +112,10 @@ DrawsFromSeed::~DrawsFromSeed() {
 std::optional<std::uint64_t> DrawOf(const at::Tensor& tensor) {
   Randomness& all = TheRandomness();
   const std::scoped_lock lock(all.lock);
-  const auto found = all.draws.find(StorageWithin(*tensor.unsafeGetTensorImpl()));
-  if (found == all.draws.end()) return std::nullopt;
+  const std::uint64_t* const draw = all.draws.Find(StorageWithin(*tensor.unsafeGetTensorImpl()));
+  if (draw == nullptr) return std::nullopt;
   const std::int64_t offset = tensor.storage_offset();
-  return offset == 0 ? found->second.hash : Mix(found->second.hash, offset);
+  return offset == 0 ? *draw : Mix(*draw, offset);
 }
 
 void SetDraw(const at::Tensor& tensor, std::optional<std::uint64_t> draw) {
@@ -130,12 +124,11 @@ void SetDraw(const at::Tensor& tensor, std::optional<std::uint64_t> draw) {
   if (storage == nullptr) return;
   Randomness& all = TheRandomness();
   const std::scoped_lock lock(all.lock);
-  all.draws.erase(storage);
-  if (!draw || storage->nbytes() != tensor.nbytes()) return;
-  all.draws.try_emplace(storage, inner.unsafe_storage().getWeakStorageImpl(), *draw);
-  if (all.draws.size() < all.next_sweep) return;
-  std::erase_if(all.draws, [](const auto& entry) { return entry.second.storage.expired(); });
-  all.next_sweep = std::max<std::size_t>(2 * all.draws.size(), 1024);
+  if (draw && storage->nbytes() == tensor.nbytes()) {
+    all.draws.FindOrAdd(inner.unsafe_storage()) = *draw;
+  } else {
+    all.draws.Erase(storage);
+  }
 }
 
 std::optional<ValueHash> HashValuesOrDraw(const at::Tensor& tensor) {
