@@ -52,6 +52,8 @@ for step in range(1, 13):
             model.load_state_dict(torch.load("saved.pt"))
         if change.startswith("reverts") and step == 4 and rank == 0:
             torch.save(model.state_dict(), "best.pt")
+        if change == "reverts_all" and step == 7:
+            dist.barrier()
         if change.startswith("reverts") and step == 7 and (rank == 0 or change == "reverts_all"):
             model.load_state_dict(torch.load("best.pt"))
         if change == "others_load" and step == 7:
