@@ -21,7 +21,11 @@ std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job
   const std::string folder = Printable(request.folder.string());
   const FolderContents& contents = job.contents;
   if (contents.ranks > 0 && (!contents.lacks_step || job.status != 0)) {
-    return fmt::format("{} has {}{}", folder, Counted(contents.ranks, "rank"),
+    const int world_size = request.dry_run ? request.dry_run->world_size : 0;
+    return fmt::format("{} has {}{}", folder,
+                       contents.ranks < world_size
+                           ? fmt::format("{} of the job's {} ranks", contents.ranks, world_size)
+                           : Counted(contents.ranks, "rank"),
                        contents.later_attempts == 0
                            ? ""
                            : fmt::format(", and {} in its subfolders",

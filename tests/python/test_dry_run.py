@@ -113,7 +113,8 @@ def test_a_fault_that_a_kernel_would_find_fails_the_dry_run(dry_run, fault, text
 @long
 @numpy
 def test_a_sender_that_was_left_out_is_run_and_not_recorded(dry_run):
-    traces, _ = dry_run(JOBS / "parallel.py", "pipeline", size=4, flags=["--ranks=1"])
+    traces, output = dry_run(JOBS / "parallel.py", "pipeline", size=4, flags=["--ranks=1"])
+    assert output.endswith("traces has 1 of the job's 4 ranks\n")
     assert sorted(file.name for file in traces.iterdir()) == ["rank-1.json", "rank-1.notes"]
     assert et_replay.certify(traces, level="static").verdict == "incomplete"
 

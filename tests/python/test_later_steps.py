@@ -178,6 +178,7 @@ update()
     found, (first, *_) = check(recorded("job.py", ranks=2, status=1)[0])
     assert (found, first.rule) == (verdict, rule)
     assert "rank 1 stalled outside any collective at job.py:22" in first.message
+    assert "hung after its recorded step" in first.message
 
 
 def test_a_crash_on_calls_of_different_sizes_fails_the_check(recorded, tmp_path):

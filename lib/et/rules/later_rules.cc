@@ -39,7 +39,9 @@ void CheckLaterCalls(const Job& job, Findings& findings) {
   // its user stopped, so it changes no verdict.
   if (findings.Has(Rule::kRaisedLater) && !hang) return;
   findings.Add(Rule::kNotExited, std::nullopt,
-               hang ? "after the recorded step, " + hang->message
+               hang ? "the job may have hung after its recorded step, and the verdict covers only "
+                      "that step: " +
+                          hang->message
                     : fmt::format("{} had not exited normally when the notes were last written",
                                   ListRanks(running)));
 }
