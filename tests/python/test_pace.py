@@ -55,6 +55,30 @@ print(*took)
     assert "the job waited for a core" in report
 
 
+def test_an_earlier_wait_for_a_core_does_not_shorten_the_next_sleep(recorded):
+    script = """
+import os, subprocess, time, torch, et_replay
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+torch.set_num_threads(1)
+square = torch.ones(1024, 1024)
+loops = [subprocess.Popen(["timeout", "60", "sh", "-c", "while :; do :; done"]) for _ in range(4)]
+for step in range(3):
+    end = time.thread_time() + 0.02
+    while time.thread_time() < end: pass
+    torch.ones(4)
+    time.sleep(0.2)
+    square @ square
+    time.sleep(0.2)
+    torch.ones(4)
+    et_replay.step()
+[loop.terminate() for loop in loops]
+"""
+    traces, _ = recorded("-c", script)
+    notes = map(json.loads, (traces / "rank-0.notes").read_text().splitlines())
+    idle_ns = max(note["host_ns"][-1] for note in notes if "host_ns" in note)
+    assert idle_ns > 399e6
+
+
 def test_a_trace_without_times_cannot_be_paced(fixtures):
     with pytest.raises(et_replay.Error, match="--pace recorded needs the job's times"):
         et_replay.replay(fixtures / "ddp_2r", pace="recorded")

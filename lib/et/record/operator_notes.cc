@@ -79,17 +79,26 @@ struct OperatorNotes::Thread {
 
   // Returns how much of `away_ns`, time off the CPU that has just ended, was a wait for a core.
   std::int64_t TakeCoreWait(std::int64_t away_ns) {
-    constexpr std::int64_t kWorthAskingNs = 100'000;
     if (away_ns < kWorthAskingNs) return 0;
     const std::int64_t before = std::exchange(core_wait_ns, CoreTimes::Now().waiting_ns);
     return std::clamp<std::int64_t>(core_wait_ns - before, 0, away_ns);
   }
 
+  // Call as a gap begins. An earlier wait for a core must not be taken out of its sleep.
+  void DropCoreWait(std::int64_t all_away_ns) {
+    if (all_away_ns - dropped_away_ns < kWorthAskingNs) return;
+    dropped_away_ns = all_away_ns;
+    core_wait_ns = CoreTimes::Now().waiting_ns;
+  }
+
+  static constexpr std::int64_t kWorthAskingNs = 100'000;
+
   std::int64_t recording = 0;  // The `created_ns_` of the recording that this state belongs to.
   std::int64_t read_ns = 0;    // When CpuNs last read the CPU clock.
   std::int64_t read_cpu_ns = 0;
-  std::int64_t core_wait_ns = CoreTimes::Now().waiting_ns;  // When TakeCoreWait last asked.
-  std::int64_t core_wait_in_gaps_ns = 0;                    // It is a part of `overhead_ns`.
+  std::int64_t core_wait_ns = CoreTimes::Now().waiting_ns;  // When it was last asked for.
+  std::int64_t dropped_away_ns = 0;       // The clock less the thread's CPU time, at the last drop.
+  std::int64_t core_wait_in_gaps_ns = 0;  // It is a part of `overhead_ns`.
   std::vector<Entry> open;
   std::optional<c10::Device> gpu;  // The last GPU that the thread used.
   int operators = 0;  // Counts ATen and c10d operators in `open`. Their time is never a gap.
@@ -164,6 +173,8 @@ void OperatorNotes::Resume(Thread& thread, bool is_outside_operators) {
     if (thread.operators == 0 && !thread.open.empty() && thread.open.back().may_be_function) {
       thread.in_function = {NowNs(CLOCK_PROCESS_CPUTIME_ID), Sleeps(), last_op_};
     }
+    const std::int64_t before_ns = NowNs();
+    thread.DropCoreWait(before_ns - thread.CpuNs(before_ns));
     thread.resumed_cpu_ns = thread.CpuNs(NowNs());
   }
   const std::int64_t now = NowNs();
@@ -331,7 +342,6 @@ void OperatorNotes::End(const at::RecordFunction& call, const at::ObserverContex
     const std::int64_t cpu_ns = thread.paused_cpu_ns - thread.resumed_cpu_ns;
     duration_ns = std::min(duration_ns, overhead_ns < cpu_ns ? cpu_ns - overhead_ns : cpu_ns);
     storages_.TakeLargeFrees();
-    thread.TakeCoreWait(thread.paused_ns - thread.resumed_ns - cpu_ns);
   }
   // Cap a custom operator's duration by CPU time, to leave out stalls. Use the whole process's CPU
   // time, because the operator may compute on other threads.
