@@ -74,6 +74,22 @@ TEST_F(Chakra, AnEstimateClaimsNoFitAndNoRange) {
                          Not(HasSubstr("(expect")), Not(HasSubstr("job's peak")))));
 }
 
+TEST_F(Chakra, AChainOfCollectivesIsHiddenBehindCompute) {
+  constexpr int kBytes = 1 << 28;
+  const auto compute = [](int id, const std::vector<int>& after) {
+    return wire::Node(id, 4, after,
+                      wire::OnGpu() + wire::Attr("num_ops", wire::kInt64, 1000) +
+                          wire::Attr("tensor_size", wire::kUInt64, kBytes * 7));
+  };
+  std::string nodes = wire::Collective(1, {}, kBytes) + wire::Collective(2, {1}, kBytes);
+  nodes += compute(3, {});
+  for (int id = 4; id < 40; ++id) nodes += compute(id, {id - 1});
+  ASSERT_EQ(Check(nodes, nodes).status, 0);
+  EXPECT_THAT(Sh("et_trace info job --machine h100 --set overlap=1 --json").output,
+              testing::ContainsRegex(R"("exposed_ms": ?0(\.0)?,)"));
+  EXPECT_THAT(Sh("et_trace info job").output, Not(HasSubstr("forward only")));
+}
+
 TEST_F(Chakra, CallsInFlightTogetherAreExportedInOneOrder) {
   ASSERT_EQ(Sh("mkdir crossed").status, 0);
   for (const int rank : {0, 1}) {

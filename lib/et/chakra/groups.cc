@@ -101,4 +101,10 @@ Groups GroupsInNodes(const File& file) {
   return groups;
 }
 
+int GroupNumberOf(const Node& node) {
+  const Attribute* const name = node.attributes.Find("pg_name");
+  if (node.type != NodeType::kCollective || name == nullptr) return 0;
+  return ParseInteger<int>(name->text).value_or(0);
+}
+
 }  // namespace et::chakra

@@ -23,4 +23,7 @@ Result<Groups> FindGroupsBeside(const std::filesystem::path& trace);
 // Returns the groups that Chakra's converter stores in metadata nodes. An empty list is all ranks.
 Groups GroupsInNodes(const File& file);
 
+// Returns 0 for the default group, and for a node that is no collective.
+int GroupNumberOf(const Node& node);
+
 }  // namespace et::chakra

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "et/base/text.h"
+#include "et/chakra/groups.h"
 
 namespace et::chakra {
 namespace {
@@ -43,7 +44,7 @@ class Orderer {
     while (!ready_.empty() || !in_flight_.empty()) {
       if (ready_.empty()) {
         order_.steps.push_back({in_flight_.front(), /*is_wait=*/true});
-        End(in_flight_.front());
+        Release(in_flight_.front(), /*has_ended=*/true);
         in_flight_.pop_front();
       } else {
         Issue(std::get<2>(ready_.extract(ready_.begin()).value()));
@@ -75,16 +76,25 @@ class Orderer {
     }
     order_.steps.push_back({index});
     // A send completes at once, without waiting for the receive. Other calls stay in flight.
-    if (node.is_call() && node.type != NodeType::kSend) return in_flight_.push_back(index);
-    End(index);
+    if (!node.is_call() || node.type == NodeType::kSend) return Release(index, /*has_ended=*/true);
+    in_flight_.push_back(index);
+    Release(index, /*has_ended=*/false);
   }
 
-  void End(int index) {
+  // A group runs its collectives in order, so the next one queues with no wait. Waiting for each
+  // would put all but the first of DDP's all-reduces after the backward pass.
+  static bool QueuesBehind(const Node& first, const Node& next) {
+    return first.type == NodeType::kCollective && next.type == NodeType::kCollective &&
+           GroupNumberOf(first) == GroupNumberOf(next);
+  }
+
+  void Release(int index, bool has_ended) {
     const Node& node = nodes_[index];
     const double end_us =
         states_[index].ready_us + (node.is_call() ? 0 : static_cast<double>(node.duration_us));
     order_.longest_us = std::max(order_.longest_us, end_us);
     for (const int user : states_[index].users) {
+      if (QueuesBehind(node, nodes_[user]) == has_ended) continue;
       State& state = states_[user];
       state.ready_us = std::max(state.ready_us, end_us);
       if (--state.unmet == 0) ready_.emplace(state.ready_us, nodes_[user].id, user);

@@ -11,15 +11,6 @@
 #include "et/ops/added_ops.h"
 
 namespace et::chakra {
-namespace {
-
-int GroupNumberOf(const Node& node) {
-  const Attribute* const name = node.attributes.Find("pg_name");
-  if (node.type != NodeType::kCollective || name == nullptr) return 0;
-  return ParseInteger<int>(name->text).value_or(0);
-}
-
-}  // namespace
 
 RankFile::RankFile(File file, const Setting& setting) : file_(std::move(file)), setting_(setting) {
   setting_.world_size = static_cast<int>(std::clamp<std::int64_t>(

@@ -130,7 +130,9 @@ void DescribeGroups(const Job& job, const JobMatch& match, const Estimate& estim
                         ? "one rank"
                         : fmt::format("{} ranks in no known layout", job.world_size));
   }
-  overview.layout = fmt::format("{}, {}", fmt::join(parts, ", "), WorkloadText(job));
+  // Chakra files do not mark the backward pass or the optimizer.
+  if (!job.ranks.front().is_chakra) parts.push_back(WorkloadText(job));
+  overview.layout = fmt::format("{}", fmt::join(parts, ", "));
 }
 
 void DescribeRanks(const Job& job, const Estimate& estimate, Overview& overview) {
