@@ -1,3 +1,4 @@
+import math
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ import et_replay
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+IS_MANUALS_PYTORCH = f"pytorch={torch.__version__[:4]}" in (ROOT / "environment.yml").read_text()
 OTHER_PAGES = [
     ROOT / "CHANGELOG.md",
     *(page for folder in ("lib", "tests", "fixtures") for page in (ROOT / folder).rglob("*.md")),
@@ -80,10 +82,22 @@ def is_shown(output, shown, times_vary):
     return re.fullmatch(pattern, plain(output)) is not None
 
 
+def with_sizes_of(shown, output):
+    """The manual's sizes are those of one PyTorch. Another's scratch memory moves them by about 1%."""
+    size = re.compile(r"[\d.]+(?= GiB)")
+
+    def as_shown(found):
+        nearest = min(size.findall(shown), key=lambda each: abs(float(each) - float(found[0])))
+        return nearest if math.isclose(float(nearest), float(found[0]), rel_tol=0.02) else found[0]
+
+    return size.sub(as_shown, output)
+
+
 def test_only_dots_and_times_may_differ():
     assert is_shown("a\nb 1.5 ms\nc d\n", "...\nb 20.25 ms\nc...\n", times_vary=True)
     assert not is_shown("a\nb 1.5 ms\n", "...\nb 2.5 ms\n", times_vary=False)
     assert not is_shown("a\nb\n", "a\n", times_vary=False)
+    assert with_sizes_of("50.0 GiB", "50.5 GiB, 52.0 GiB") == "50.0 GiB, 52.0 GiB"
 
 
 # These dry-run a large model, or repeat what the README and the tests of CTest run.
@@ -102,6 +116,8 @@ def test_commands_work_as_typed(page, tmp_path):
         (tmp_path / name).symlink_to(ROOT / name)
     for line, shown in commands(page):
         output = type_in(line, tmp_path)
+        if "GiB" in shown and not IS_MANUALS_PYTORCH:
+            output = with_sizes_of(shown, output)
         # On an H100, PyTorch 2.10 takes FlashAttention where later releases take cuDNN's kernel.
         has_other_kernels = torch.__version__ < "2.11" and line.startswith("et_trace estimate")
         times_vary = "# times vary" in line or has_other_kernels
