@@ -97,7 +97,7 @@ TEST(TimedPass, DoesNotFillStandIns) {
   EXPECT_EQ(OrderOf(ReplayOnStandIns(job.path()).TimedPass(), {"kernel", "copy"}),
             "kernel s0, kernel s0, kernel s0");
   EXPECT_THAT(ReplayOnStandIns(job.path(), {}, {"ET_STANDIN_MEMORY_MIB=174"}).ending.output,
-              HasSubstr("also refills 24.0 MiB of inputs"));
+              HasSubstr("generating 24.0 MiB of input tensors again"));
 }
 
 TEST(TimedPass, DoesNotFitTheCpusAttention) {

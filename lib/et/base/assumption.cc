@@ -41,7 +41,8 @@ constexpr auto kAssumptions = std::to_array<AssumptionInfo>({
      "code that the gate cannot see inside is unchanged if its name and tensors are"},
     {"dry_run", "the job runs no kernel outside PyTorch's operators, which a dry run cannot see"},
     {"unknown_values",
-     "the job's course does not depend on the placeholder values that it read at these lines"},
+     "the job takes the same branches with real values, though code called from these lines read "
+     "values that the dry run did not compute"},
     {"untraced_ranks", "the ranks that wrote no trace compute what the traced ones do"},
     {"ended_early", "the real job ends where the script did, though --check-steps asked for more"},
     {"replayers_own",

@@ -108,8 +108,10 @@ std::string CauseByOperator(const WorkEntries& before, const WorkEntries& after,
 }  // namespace
 
 std::string InModule(const std::optional<SourceLocation>& source) {
-  return source && !source->module.empty() ? fmt::format(" in `{}`", WithoutNumbers(source->module))
-                                           : "";
+  if (!source || source->module.empty()) return "";
+  // The children of an nn.Sequential have numbers for names, which alone would read as counts.
+  const bool is_number = ParseInteger<int>(source->module).has_value();
+  return fmt::format(" in {}`{}`", is_number ? "module " : "", WithoutNumbers(source->module));
 }
 
 // The scores that unfused attention stores grow with the square of the length. So it is worse even

@@ -87,7 +87,7 @@ std::string JobMarkdown(const Certificate& certificate) {
     text += ChangeTable({difference->begin(), details});
     if (details != difference->end()) {
       text += Fold(Counted(difference->end() - details, "change") +
-                       " in detail. A row leaves out the calls that both sides have.",
+                       " in detail. Each row shows only the calls that differ from the baseline.",
                    ChangeTable({details, difference->end()}));
     }
   }

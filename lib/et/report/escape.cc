@@ -28,9 +28,14 @@ std::string ForXml(std::string_view text) {
 }
 
 std::string ForMarkdown(std::string_view text) {
-  // A backslash escapes nothing in a code span, so backticks and pipes are written as hex codes.
-  const std::string code = Replaced(Printable(text), {{'`', "\\x60"}, {'|', "\\x7c"}});
-  return code.empty() ? "" : "`" + code + "`";
+  // A pipe would end a table's cell, and outside a table a backslash does not escape it.
+  const std::string code = Replaced(Printable(text), {{'|', "\\x7c"}});
+  if (code.empty()) return "";
+  // A span ends only at as many backticks as began it, and drops one space at each end.
+  std::string fence = "`";
+  while (Contains(code, fence)) fence += '`';
+  const std::string pad = fence.size() > 1 ? " " : "";
+  return fence + pad + code + pad + fence;
 }
 
 std::string ForAnnotation(std::string_view text) {

@@ -70,7 +70,7 @@ std::string BaselineSection(const Certificate& certificate) {
       difference.empty() ? Paragraph("No change.") : ChangesHtml({difference.begin(), details});
   if (details != difference.end()) {
     body += Folded(Counted(difference.end() - details, "change") +
-                       " in detail. A row leaves out the calls that both sides have.",
+                       " in detail. Each row shows only the calls that differ from the baseline.",
                    ChangesHtml({details, difference.end()}));
   }
   return Section("baseline", "Difference from the baseline", certificate.baseline, body);

@@ -99,8 +99,7 @@ Grid RankTimesTable(const Overview& overview) {
 std::string RecordedSentence(const RecordedStep& recorded) {
   if (recorded.source == TimeSource::kChakra) {
     return fmt::format(
-        "The files' own durations, which the estimate sets aside, come to {} ms without "
-        "communication.",
+        "By the durations in the files, compute takes {} ms. The estimate does not use them.",
         MillisecondsCell(recorded.step_us));
   }
   std::string text =

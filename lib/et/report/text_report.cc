@@ -55,7 +55,7 @@ std::string FindingsText(const Findings& findings, const Job* job) {
 
 std::string AccountText(const Account& account) {
   constexpr std::array<std::string_view, kNodeClassNames.size()> kPlainNames = {
-      "run",   "translated",   "wrapper",  "called by those that run",
+      "run",   "translated",   "wrapper",  "nested inside others",
       "label", "not selected", "stood in", "skipped"};
   std::string text = Counted(account.nodes.total(), "node");
   std::string_view separator = ": ";
@@ -129,9 +129,8 @@ std::string ReplayText(const std::vector<RankResult>& ranks) {
           fmt::format("  {} of tensors measured on the device\n", FormatBytes(*rank.memory.device));
     }
     if (rank.memory.generated_in_pass > 0) {
-      text +=
-          fmt::format("  each timed pass also refills {} of inputs, since their memory is reused\n",
-                      FormatBytes(rank.memory.generated_in_pass));
+      text += fmt::format("  the times include generating {} of input tensors again in each pass\n",
+                          FormatBytes(rank.memory.generated_in_pass));
     }
     if (rank.evidence.non_finite_outputs > 0) {
       text += fmt::format("  {} came out NaN\n",

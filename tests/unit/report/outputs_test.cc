@@ -62,6 +62,8 @@ TEST(Escape, LeavesOrdinaryTextAlone) {
   EXPECT_EQ(Printable("größe 模型"), "größe 模型");
   EXPECT_EQ(ForXml("a<b & \"c\""), "a&lt;b &amp; &quot;c&quot;");
   EXPECT_EQ(Printable("a\xe2\x80\xa8z"), "a\\u2028z");
+  EXPECT_EQ(ForMarkdown("a b"), "`a b`");
+  EXPECT_EQ(ForMarkdown("in `a` and ``"), "``` in `a` and `` ```");
   EXPECT_EQ(ForAnnotationProperty("a:b,5%"), "a%3Ab%2C5%25");
 }
 
@@ -72,7 +74,7 @@ TEST(Reports, KeepATracesTextAsText) {
   for (const std::string& markup : {HtmlReport(job), JUnitXml(job)}) {
     EXPECT_THAT(markup, AllOf(is_harmless, HasSubstr("&lt;img"), Not(HasSubstr("<img"))));
   }
-  EXPECT_THAT(MarkdownSummary(job), AllOf(is_harmless, HasSubstr("`<img src=x>\\x7c\\x60@a")));
+  EXPECT_THAT(MarkdownSummary(job), AllOf(is_harmless, HasSubstr("`` <img src=x>\\x7c`@a")));
   EXPECT_THAT(GitHubAnnotations(job),
               AllOf(is_harmless, HasSubstr("::error file=<img"), HasSubstr(",line=7,")));
 }
