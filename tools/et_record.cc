@@ -17,11 +17,10 @@
 namespace et {
 namespace {
 
-std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job) {
+std::string WhatWasRecorded(const RecordRequest& request, const RecordedJob& job, int world_size) {
   const std::string folder = Printable(request.folder.string());
   const FolderContents& contents = job.contents;
   if (contents.ranks > 0 && (!contents.lacks_step || job.status != 0)) {
-    const int world_size = request.dry_run ? request.dry_run->world_size : 0;
     return fmt::format("{} has {}{}", folder,
                        contents.ranks < world_size
                            ? fmt::format("{} of the job's {} ranks", contents.ranks, world_size)
@@ -234,7 +233,7 @@ int Main(int argc, char** argv) {
     std::cerr << "et_record: the simulated GPU was " << Printable(dry_run.machine)
               << " (set by --machine)\n";
   }
-  std::cerr << "et_record: " << WhatWasRecorded(request, *job) << '\n';
+  std::cerr << "et_record: " << WhatWasRecorded(request, *job, dry_run.request.world_size) << '\n';
   return job->status;
 }
 
