@@ -120,6 +120,8 @@ def test_commands_work_as_typed(page, tmp_path):
             output = with_sizes_of(shown, output)
         # On an H100, PyTorch 2.10 takes FlashAttention where later releases take cuDNN's kernel.
         has_other_kernels = torch.__version__ < "2.11" and line.startswith("et_trace estimate")
+        # In PyTorch 2.16, FSDP over one rank skips copies that it made in 2.13.
+        has_other_kernels |= not IS_MANUALS_PYTORCH and line == "et_trace estimate tp2 tp8"
         times_vary = "# times vary" in line or has_other_kernels
         assert is_shown(output, shown, times_vary), f"{line}\n{output}"
 
